@@ -1,0 +1,36 @@
+/* What the control plane hands to the data plane: a connected, authenticated, non-blocking socket, with
+ * what came with it. It has one owner at a time, who reads, writes and closes it only through here. */
+#pragma once
+
+#include <railhead.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+enum { CHANNEL_ADDRESS_MAX = 64, CHANNEL_PEER_NAME_MAX = 192 };
+
+enum path_priority { PATH_STANDBY = -1, PATH_NORMAL = 0, PATH_PREFERRED = 1 };
+
+/* Both ends of a channel agree on `rail_id` and `priority`. */
+struct path {
+    /* Never 0 and never reused between two processes. Its lowest bit says which of the two chose it, and
+     * each chooses ever larger ones. */
+    uint64_t rail_id;
+    enum path_priority priority;
+    bool same_host;
+    char interface[RH_INTERFACE_MAX];
+    char local[CHANNEL_ADDRESS_MAX]; /* such as 10.0.0.1:7000 */
+    char remote[CHANNEL_ADDRESS_MAX];
+    char peer_name[CHANNEL_PEER_NAME_MAX]; /* such as "train.3 on node2" */
+};
+
+struct channel {
+    int fd;
+    struct path path;
+};
+
+/* These return the number of bytes moved, or a negated errno: -EAGAIN when none can move now. A read
+ * gives 0 at the end of the stream. Neither raises SIGPIPE or is interrupted. */
+ssize_t channel_read(const struct channel *channel, const struct iovec *pieces, size_t count);
+ssize_t channel_write(const struct channel *channel, const struct iovec *pieces, size_t count);
+
+void channel_close(struct channel *channel);

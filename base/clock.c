@@ -1,0 +1,26 @@
+#include "base/clock.h"
+
+#include <limits.h>
+#include <time.h>
+
+nanos clock_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+nanos clock_deadline(nanos now, int timeout_ms)
+{
+    return timeout_ms < 0 ? NEVER : now + timeout_ms * MILLISECOND;
+}
+
+int clock_timeout_ms(nanos now, nanos deadline)
+{
+    if (deadline == NEVER)
+        return -1;
+    if (deadline <= now)
+        return 0;
+    nanos left = (deadline - now + MILLISECOND - 1) / MILLISECOND;
+    return left > INT_MAX ? INT_MAX : (int)left;
+}

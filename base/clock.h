@@ -1,0 +1,25 @@
+/* Time, in nanoseconds on the monotonic clock. Protocol logic takes it as an argument; only the code that
+ * drives that logic reads the clock. */
+#pragma once
+
+#include <stdint.h>
+
+typedef int64_t nanos;
+
+#define MICROSECOND ((nanos)1000)
+#define MILLISECOND ((nanos)1000000)
+#define SECOND ((nanos)1000000000)
+#define NEVER ((nanos)INT64_MAX)
+
+nanos clock_now(void);
+
+/* A timeout of the public API as a deadline; a negative one is NEVER. */
+nanos clock_deadline(nanos now, int timeout_ms);
+
+/* What is left until a deadline, rounded up, as poll() takes it: -1 for NEVER. */
+int clock_timeout_ms(nanos now, nanos deadline);
+
+static inline double clock_seconds(nanos duration)
+{
+    return (double)duration / (double)SECOND;
+}

@@ -1,0 +1,11 @@
+/* The few GNU extensions that the code relies on, under short names. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/param.h> /* MIN and MAX */
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define PRINTF_LIKE(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define COLD __attribute__((cold))

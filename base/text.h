@@ -1,0 +1,25 @@
+/* Text that grows as it is written. All zeros is empty. A failed allocation is remembered, so that a
+ * writer checks once, at the end. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <stdbool.h>
+
+struct text {
+    char *data;
+    size_t length;
+    size_t capacity;
+    bool failed;
+};
+
+void text_add(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Hands the string to the caller, who frees it, and leaves the text empty. NULL if memory ran out. */
+char *text_finish(struct text *text);
+
+/* Copies as much of a string as fits, and always ends it. */
+void text_copy(char *to, size_t capacity, const char *from);
+
+/* Replaces every control character with '?', in place. */
+void text_defuse(char *string);

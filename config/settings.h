@@ -1,0 +1,89 @@
+/* Every setting, validated. settings_load() fills the struct, which then owns its strings and does not
+ * change, so that any thread may read it. */
+#pragma once
+
+#include "base/clock.h"
+
+#include <railhead.h>
+#include <stdbool.h>
+
+struct string_list {
+    char **items;
+    size_t count;
+};
+
+/* Both are 0 when any port will do. */
+struct port_range {
+    uint16_t first;
+    uint16_t last;
+};
+
+enum security { SECURITY_AUTH, SECURITY_NONE };
+enum control_transport { CONTROL_TCP };
+enum { LINK_TCP = 1 << 0, LINK_SHM = 1 << 1 };
+
+/* A string that is not set is NULL. */
+struct settings {
+    char *job;
+    int rank;  /* -1 if not set */
+    int size;  /* 0 if not set */
+    char *key; /* given directly, or read from key_file */
+    char *key_file;
+    char *root;
+    int listen_fd; /* an inherited listening socket, or -1 */
+    struct string_list peers;
+
+    struct {
+        struct string_list include;
+        struct string_list exclude;
+        struct string_list prefer;
+        struct string_list standby;
+        struct string_list advertise;
+        struct port_range ports;
+        int streams;
+    } network;
+
+    unsigned links;
+    enum control_transport control;
+    enum security security;
+
+    struct {
+        nanos start;
+        nanos peer;
+        nanos handshake;
+    } timeouts;
+
+    struct {
+        int radix;
+    } tree;
+
+    struct {
+        size_t eager_limit;
+        size_t fragment_size;
+        size_t receive_budget;
+        size_t replay_budget;
+        nanos spin;
+    } data;
+
+    struct {
+        size_t cache;
+        int fragments;
+    } pool;
+
+    struct {
+        size_t send_buffer; /* 0 leaves it to the kernel, as does receive_buffer */
+        size_t receive_buffer;
+        char *congestion;
+        bool nodelay;
+    } tcp;
+
+    struct {
+        rh_log_level level;
+    } log;
+};
+
+/* Defaults, then the file, the environment and the options, each over the one before. `options` may be
+ * NULL. After a failure there is nothing to free. */
+rh_status settings_load(struct settings *settings, const rh_options *options, rh_error *why);
+
+void settings_free(struct settings *settings);

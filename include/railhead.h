@@ -1,0 +1,494 @@
+/* Railhead gets the processes of a cluster job talking, and keeps them talking.
+ *
+ * These hold for every function, unless its comment says otherwise:
+ *
+ * Threads     Any thread may call it at any time, also from a handler or a callback. Handlers and
+ *             callbacks run only inside calls that wait or poll, one at a time for each context. They
+ *             may start operations and test requests, but should not block.
+ * Failure     It returns a status. A wrong argument gives RH_INVALID, and a log line that names it.
+ *             `why` and `result` may be NULL.
+ * Timeouts    are in milliseconds: 0 does not block, and RH_FOREVER does not give up. A wait that times
+ *             out leaves its operation running.
+ * Operations  never block. One that returns RH_OK completes exactly once, and owns the memory that it
+ *             was given until then. One that returns anything else has not started. Descriptions
+ *             (layouts, their lists, rh_op) are copied by the call.
+ * Growth      A name ending in _abi is called through the macro below it, which tells the library
+ *             which edition of the structs the caller was compiled with.
+ */
+#ifndef RAILHEAD_H
+#define RAILHEAD_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+#define RH_VERSION "0.1.0"
+#define RH_ABI 1
+#define RH_FOREVER (-1)
+
+/* ---- Statuses ---- */
+
+typedef enum rh_status {
+    RH_OK = 0,
+
+    /* Not yet: the same call may succeed later. */
+    RH_BUSY = 1,    /* too far ahead of the peer; poll or wait, then try again */
+    RH_TIMEOUT = 2, /* the wait ended, and the operation goes on */
+
+    /* This operation failed; the peer is fine. */
+    RH_TRUNCATED = 10, /* the buffer was too small; the result has the true length */
+    RH_CANCELLED = 11,
+    RH_REFUSED = 12,   /* by the target: no such region, no such right, out of bounds or misaligned */
+    RH_NOT_FOUND = 13, /* no such value */
+
+    /* The peer is gone, and every operation with it fails. rh_peer_status() has the diagnosis. */
+    RH_PEER_LEFT = 20,        /* it said goodbye */
+    RH_PEER_UNREACHABLE = 21, /* no path to it for timeouts.peer */
+    RH_PEER_LOST = 22,        /* it died */
+    RH_PEER_ABORTED = 23,     /* by rh_peer_abort() */
+
+    /* Something needs mending. */
+    RH_INVALID = 30,    /* a wrong argument */
+    RH_BAD_CONFIG = 31, /* a wrong setting, or ranks that disagree */
+    RH_DENIED = 32,     /* a wrong key, or a process that does not belong to this run */
+    RH_PROTOCOL = 33,   /* the peer speaks another version, or broke the protocol */
+    RH_LIMIT = 34,      /* a stated limit was reached */
+    RH_NO_MEMORY = 35,
+    RH_SYSTEM = 36, /* a system call failed */
+} rh_status;
+
+enum { RH_MESSAGE_MAX = 1024 };
+
+/* A status with its diagnosis, which may have several lines. This struct never grows. */
+typedef struct rh_error {
+    rh_status status;
+    char message[RH_MESSAGE_MAX];
+} rh_error;
+
+/* A few words for a status. The text is static. */
+const char *rh_status_text(rh_status status);
+
+/* The version of the library in use, which may be later than RH_VERSION. */
+const char *rh_version(void);
+
+/* ---- Joining and leaving ---- */
+
+typedef struct rh_context rh_context;
+typedef struct rh_request rh_request;
+
+/* In one's own job, a peer's number is its rank. */
+typedef int64_t rh_peer;
+#define RH_ANY_PEER ((rh_peer)-1)
+#define RH_ALL_PEERS ((rh_peer)-2)
+
+typedef enum rh_log_level { RH_LOG_OFF, RH_LOG_ERROR, RH_LOG_WARN, RH_LOG_INFO, RH_LOG_DEBUG } rh_log_level;
+
+/* Takes one line, which starts with the process name and has no newline at its end. It runs on any
+ * thread, the library's own too, and must not call the library. */
+typedef void rh_log_fn(void *user, rh_log_level level, const char *line);
+
+enum {
+    RH_NO_ENVIRONMENT = 1 << 0, /* ignore the RAILHEAD_* variables */
+    RH_NO_LAUNCHER = 1 << 1,    /* do not look for a launcher */
+};
+
+/* What code says about a context. It wins over the environment, which wins over a file. All zeros is
+ * the default. */
+typedef struct rh_options {
+    unsigned flags;
+    const char *const *settings; /* such as "rank=1" or "timeouts.peer=3s"; ends with NULL */
+    const char *yaml;            /* settings as YAML text, over which `settings` wins */
+    const char *file;            /* a YAML file, in place of RAILHEAD_CONFIG */
+    rh_log_fn *log;              /* in place of stderr */
+    void *log_user;
+} rh_options;
+
+/* Finds the job and joins it, within timeouts.start. `options` may be NULL. On failure there is
+ * nothing to release. */
+rh_status rh_init_abi(int abi, const rh_options *options, rh_context **rh, rh_error *why);
+#define rh_init(...) rh_init_abi(RH_ABI, __VA_ARGS__)
+
+/* The first half of rh_init(): reads the settings and listens, so that rh_uri() is known. */
+rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_error *why);
+#define rh_open(...) rh_open_abi(RH_ABI, __VA_ARGS__)
+
+/* The second half, as an operation that completes once every rank has joined. `root` is rank 0's URI
+ * or host:port; with NULL the settings or the launcher say where to meet. Operations started before
+ * it completes are queued. */
+rh_status rh_join(rh_context *rh, const char *root, rh_request **request);
+
+/* Delivers what was sent, leaves the job and frees the context with all that belongs to it, whatever
+ * the outcome. It fails if something could not be delivered. Receives still posted are dropped. No
+ * other call on this context may be running or follow, and a callback may not call it. */
+rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why);
+
+/* These give -1 or NULL for a NULL context. The texts last as long as the context. */
+int rh_rank(const rh_context *rh);
+int rh_size(const rh_context *rh);
+const char *rh_name(const rh_context *rh); /* such as train.3 */
+const char *rh_uri(const rh_context *rh);  /* such as train.3@tcp://10.0.0.1:7000 */
+
+/* ---- Completion ----
+ *
+ * An operation reports its end in one of four ways: through a request, if `request` is not NULL; to
+ * rh_op.callback; into rh_op.queue; or, with none of these, through the next rh_flush(). A receive
+ * needs one of the first three. */
+
+typedef struct rh_result {
+    rh_status status;
+    uint32_t immediate;
+    rh_peer peer;
+    uint64_t tag;
+    size_t length;                /* of the message, value or transfer, even if it did not fit */
+    void *user;                   /* from rh_op */
+    char message[RH_MESSAGE_MAX]; /* the diagnosis; empty for RH_OK */
+} rh_result;
+
+typedef struct rh_queue rh_queue;
+typedef void rh_callback_fn(rh_context *rh, const rh_result *result);
+
+enum {
+    RH_MATCHED = 1 << 0, /* send: complete only once a receive or a handler has taken the message */
+    RH_NOTIFY = 1 << 1,  /* put: then send an empty message with `notify_tag` and `immediate` */
+};
+
+enum { RH_HEADER_MAX = 256 };
+
+/* The rarer choices for one operation. NULL and all zeros are the default. */
+typedef struct rh_op {
+    unsigned flags;
+    uint32_t immediate;
+    uint64_t notify_tag;
+    const void *header;   /* send: copied, and sent in front of the data as part of one message */
+    size_t header_length; /* at most RH_HEADER_MAX */
+    rh_callback_fn *callback;
+    rh_queue *queue;
+    void *user;
+} rh_op;
+
+/* Waits for a request and returns its operation's status, which frees the request. After RH_TIMEOUT
+ * the request lives on, and result->message says what it waits for. */
+rh_status rh_wait_abi(int abi, rh_context *rh, rh_request *request, int timeout_ms, rh_result *result);
+#define rh_wait(...) rh_wait_abi(RH_ABI, __VA_ARGS__)
+#define rh_test(rh, request, result) rh_wait(rh, request, 0, result)
+
+/* Waits for the first of several, frees it, sets its entry to NULL and stores its place in `index`.
+ * Entries that are NULL already are passed over. */
+rh_status rh_wait_any_abi(int abi, rh_context *rh, rh_request **requests, size_t count, int timeout_ms,
+                          size_t *index, rh_result *result);
+#define rh_wait_any(...) rh_wait_any_abi(RH_ABI, __VA_ARGS__)
+
+/* Waits for all, frees them, sets their entries to NULL and returns the first failure among them.
+ * `results` has `count` entries, or is NULL. After RH_TIMEOUT none has been freed. */
+rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t count, int timeout_ms,
+                          rh_result *results);
+#define rh_wait_all(...) rh_wait_all_abi(RH_ABI, __VA_ARGS__)
+
+/* Asks for a receive or a send that is not yet matched to end with RH_CANCELLED. The request still
+ * completes once, with its ordinary result if this came too late. */
+rh_status rh_cancel(rh_context *rh, rh_request *request);
+
+/* Waits until the earlier puts, gets and atomics with `peer` (or RH_ALL_PEERS) have completed, and the
+ * earlier messages or their announcements are acknowledged. It also completes the operations that have
+ * no other way to report, and returns the first failure among them. */
+rh_status rh_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why);
+
+/* Sends what was held back, takes in what has come, and runs handlers and callbacks. With a timeout,
+ * it waits for a message, a completion or an event, and returns RH_TIMEOUT if none came. */
+rh_status rh_poll(rh_context *rh, int timeout_ms);
+
+/* A descriptor for one's own event loop, or -1. Whenever it is readable, call rh_poll(rh, 0) and look
+ * at one's requests, queues and events. It needs no arming, and belongs to the context. */
+int rh_descriptor(rh_context *rh);
+
+/* A queue collects completions in the order that they happen. Destroying one that an unfinished
+ * operation names gives RH_BUSY; unread completions are dropped. */
+rh_status rh_queue_create(rh_context *rh, rh_queue **queue);
+rh_status rh_queue_destroy(rh_context *rh, rh_queue *queue);
+
+/* Waits for a completion, and takes up to `capacity`. Each has its own status. */
+rh_status rh_queue_read_abi(int abi, rh_context *rh, rh_queue *queue, rh_result *results, size_t capacity,
+                            int timeout_ms, size_t *count);
+#define rh_queue_read(...) rh_queue_read_abi(RH_ABI, __VA_ARGS__)
+
+/* ---- Layouts ---- */
+
+/* Local memory: `count` blocks of `length` bytes that start `stride` bytes apart, or `count` pieces.
+ * Make one with the three functions below. Two sides of a transfer need not have the same shape. */
+typedef struct rh_layout {
+    void *base;
+    size_t length;
+    size_t stride;
+    size_t count;
+    const struct iovec *pieces;
+} rh_layout;
+
+static inline rh_layout rh_strided(const void *base, size_t length, size_t stride, size_t count)
+{
+    rh_layout layout = {(void *)base, length, stride, count, NULL};
+    return layout;
+}
+
+static inline rh_layout rh_buffer(const void *base, size_t length)
+{
+    return rh_strided(base, length, length, 1);
+}
+
+static inline rh_layout rh_iovec(const struct iovec *pieces, size_t count)
+{
+    rh_layout layout = {NULL, 0, 0, count, pieces};
+    return layout;
+}
+
+/* ---- Messages ----
+ *
+ * Messages from one peer match in the order sent. A receive takes a message whose tag equals its own
+ * in the bits of `mask`. */
+
+#define RH_EXACT_TAG UINT64_MAX
+#define RH_ANY_TAG ((uint64_t)0)
+
+/* Completes when the data may be reused; the library then delivers it or reports the peer gone. It
+ * connects on first use. A message of at most rh_limits.copy_limit is copied before the call returns. */
+rh_status rh_send(rh_context *rh, rh_peer peer, uint64_t tag, const void *data, size_t length,
+                  rh_request **request);
+rh_status rh_send_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, const rh_layout *data,
+                           const rh_op *op, rh_request **request);
+#define rh_send_with(...) rh_send_with_abi(RH_ABI, __VA_ARGS__)
+
+/* Completes when a message from `peer` (or RH_ANY_PEER) is in the buffer. A longer message fills the
+ * buffer and gives RH_TRUNCATED. */
+rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer, size_t capacity,
+                  rh_request **request);
+rh_status rh_recv_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,
+                           const rh_layout *buffer, const rh_op *op, rh_request **request);
+#define rh_recv_with(...) rh_recv_with_abi(RH_ABI, __VA_ARGS__)
+
+/* A message that no receive can match any more, and that waits for rh_recv_claimed(). */
+typedef struct rh_claim rh_claim;
+
+/* Waits for a message that such a receive would take, and describes it. With `claim` it also sets the
+ * message aside for the caller. */
+rh_status rh_probe_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, int timeout_ms,
+                       rh_claim **claim, rh_result *result);
+#define rh_probe(...) rh_probe_abi(RH_ABI, __VA_ARGS__)
+
+/* Receives a claimed message and uses up the claim. A NULL buffer discards the message, and needs no
+ * way to report. */
+rh_status rh_recv_claimed_abi(int abi, rh_context *rh, rh_claim *claim, const rh_layout *buffer,
+                              const rh_op *op, rh_request **request);
+#define rh_recv_claimed(...) rh_recv_claimed_abi(RH_ABI, __VA_ARGS__)
+
+/* What a handler sees. `data` is the library's memory, has no particular alignment, and lasts until the
+ * handler returns. A message of at most the sender's eager limit is whole. Of a larger one, `data` is
+ * the start, with any header, and the handler passes `claim` to rh_recv_claimed(), at once or later. */
+typedef struct rh_message {
+    rh_peer peer;
+    uint64_t tag;
+    uint32_t immediate;
+    size_t length;
+    const void *data;
+    size_t available; /* bytes at `data` */
+    rh_claim *claim;  /* NULL for a whole message */
+} rh_message;
+
+typedef void rh_handler_fn(rh_context *rh, const rh_message *message, void *user);
+
+/* Gives every unmatched and future message with this tag to `handler`, each peer's in the order sent.
+ * NULL gives the tag back to receives. */
+rh_status rh_set_handler(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user);
+
+/* A pooled buffer of rh_limits.fragment_size bytes. Fill it in place, then send it or give it back.
+ * Taking gives RH_BUSY while pool.fragments of them are out. A send that starts gives it back by itself,
+ * and needs no way to report. */
+typedef struct rh_fragment rh_fragment;
+rh_status rh_fragment_take(rh_context *rh, rh_fragment **fragment, void **data);
+rh_status rh_fragment_give(rh_context *rh, rh_fragment *fragment);
+rh_status rh_fragment_send_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, rh_fragment *fragment,
+                               size_t length, const rh_op *op, rh_request **request);
+#define rh_fragment_send(...) rh_fragment_send_abi(RH_ABI, __VA_ARGS__)
+
+typedef struct rh_limits {
+    size_t copy_limit;    /* a send or put up to this is copied by the call */
+    size_t eager_limit;   /* a message up to this leaves without waiting for its receive */
+    size_t fragment_size; /* the most that one frame carries */
+} rh_limits;
+
+rh_status rh_get_limits_abi(int abi, rh_context *rh, rh_limits *limits);
+#define rh_get_limits(...) rh_get_limits_abi(RH_ABI, __VA_ARGS__)
+
+/* ---- Regions: put, get and atomics ----
+ *
+ * These need no call by the target, and have no order among themselves until they complete. */
+
+typedef struct rh_region rh_region;
+
+/* Names a region to peers, and dies with it. Plain bytes: send or publish it. */
+typedef struct rh_key {
+    unsigned char bytes[16];
+} rh_key;
+
+enum { RH_READ = 1 << 0, RH_WRITE = 1 << 1 }; /* what peers may do; an atomic that fetches needs both */
+
+rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned rights, rh_region **region);
+
+/* The key of a region that has not been destroyed. NULL gives a key that every target refuses. */
+rh_key rh_region_key(const rh_region *region);
+
+/* Never waits for a peer. Transfers under way are refused, perhaps partly applied, and the library does
+ * not touch the memory again. */
+rh_status rh_region_destroy(rh_context *rh, rh_region *region);
+
+typedef struct rh_extent {
+    uint64_t offset;
+    uint64_t length;
+} rh_extent;
+
+/* Memory in a peer's region, shaped like an rh_layout but by offsets. */
+typedef struct rh_remote {
+    rh_key key;
+    uint64_t offset;
+    uint64_t length;
+    uint64_t stride;
+    size_t count;
+    const rh_extent *extents;
+} rh_remote;
+
+static inline rh_remote rh_remote_strided(rh_key key, uint64_t offset, uint64_t length, uint64_t stride,
+                                          size_t count)
+{
+    rh_remote remote = {key, offset, length, stride, count, NULL};
+    return remote;
+}
+
+static inline rh_remote rh_remote_range(rh_key key, uint64_t offset, uint64_t length)
+{
+    return rh_remote_strided(key, offset, length, length, 1);
+}
+
+static inline rh_remote rh_remote_extents(rh_key key, const rh_extent *extents, size_t count)
+{
+    rh_remote remote = {key, 0, 0, 0, count, extents};
+    return remote;
+}
+
+/* Completes when the bytes are in the target's memory, or it has refused them. The two sides must have
+ * the same number of bytes. The target sees a notification only after the data, and none if it refused. */
+rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data, size_t length,
+                 rh_request **request);
+rh_status rh_put_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *target,
+                          const rh_layout *data, const rh_op *op, rh_request **request);
+#define rh_put_with(...) rh_put_with_abi(RH_ABI, __VA_ARGS__)
+
+/* Completes when the bytes are in the buffer, or the target has refused. */
+rh_status rh_get(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, void *buffer, size_t length,
+                 rh_request **request);
+rh_status rh_get_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *source,
+                          const rh_layout *buffer, const rh_op *op, rh_request **request);
+#define rh_get_with(...) rh_get_with_abi(RH_ABI, __VA_ARGS__)
+
+typedef enum rh_atomic_kind { RH_ADD, RH_AND, RH_OR, RH_XOR, RH_SWAP, RH_COMPARE_SWAP } rh_atomic_kind;
+
+typedef struct rh_update {
+    rh_atomic_kind kind;
+    unsigned width; /* 4 or 8 bytes; the word's address must be a multiple of it */
+    uint64_t operand;
+    uint64_t expected; /* RH_COMPARE_SWAP stores the operand only over this */
+    void *fetched;     /* NULL, or a uint32_t or uint64_t for the old value */
+} rh_update;
+
+/* Changes one word, atomically against other peers and against the owner's C11 atomics. Completes when
+ * the word has changed and any old value is stored, or the target has refused. */
+rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint64_t offset,
+                        const rh_update *update, const rh_op *op, rh_request **request);
+#define rh_atomic(...) rh_atomic_abi(RH_ABI, __VA_ARGS__)
+
+/* ---- Publication ---- */
+
+/* Makes a small value known under this process and `name`, in place of any earlier one. It is copied. */
+rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t length);
+
+/* Waits for a value that `peer` has published or is yet to publish. result->length is its length. */
+rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name, void *buffer,
+                        size_t capacity, int timeout_ms, rh_result *result);
+#define rh_lookup(...) rh_lookup_abi(RH_ABI, __VA_ARGS__)
+
+/* Waits until every rank has called it. After it, lookups see what was published before it. If ranks
+ * were lost meanwhile it gives RH_PEER_LOST and their names. After RH_TIMEOUT, the next call goes on
+ * waiting for the same fence. */
+rh_status rh_fence(rh_context *rh, int timeout_ms, rh_error *why);
+
+/* ---- Peers ---- */
+
+/* RH_OK while operations with this peer can start; otherwise why they cannot. */
+rh_status rh_peer_status(rh_context *rh, rh_peer peer, rh_error *why);
+
+/* Gives up on a peer for good. Its operations complete with RH_PEER_ABORTED before this returns, even
+ * if it is frozen. */
+rh_status rh_peer_abort(rh_context *rh, rh_peer peer);
+
+typedef enum rh_event_kind {
+    RH_EVENT_RAIL_UP,
+    RH_EVENT_RAIL_DOWN,         /* a rail failed, or a path leads nowhere; nothing is lost by it */
+    RH_EVENT_PEER_UNRESPONSIVE, /* something has waited on it for 5 s without an answer */
+    RH_EVENT_PEER_RESPONSIVE,   /* it answers again */
+    RH_EVENT_PEER_GONE,         /* `status` says how */
+    RH_EVENT_OVERFLOW,          /* events were dropped here, because nobody read them */
+} rh_event_kind;
+
+typedef struct rh_event {
+    rh_event_kind kind;
+    rh_status status;
+    rh_peer peer;
+    char message[RH_MESSAGE_MAX];
+} rh_event;
+
+/* Takes the oldest event. Once this has been called, unread events keep rh_descriptor() readable. */
+rh_status rh_next_event_abi(int abi, rh_context *rh, int timeout_ms, rh_event *event);
+#define rh_next_event(...) rh_next_event_abi(RH_ABI, __VA_ARGS__)
+
+/* ---- Looking inside ---- */
+
+typedef struct rh_counters {
+    uint64_t bytes_sent; /* on rails, with frame headers and repeats */
+    uint64_t bytes_received;
+    uint64_t writes; /* calls that moved those bytes */
+    uint64_t reads;
+    uint64_t rails;         /* working now */
+    uint64_t rails_opened;  /* ever */
+    uint64_t rails_failed;  /* ever; each is followed by a reconnect or a verdict */
+    uint64_t frames_resent; /* after those failures */
+    uint64_t messages_sent; /* this and the rest are 0 for an interface */
+    uint64_t messages_received;
+    uint64_t puts; /* started here, as are gets and atomics */
+    uint64_t gets;
+    uint64_t atomics;
+    uint64_t bytes_held; /* received and not yet delivered */
+    uint64_t bytes_kept; /* copied for sending and not yet acknowledged */
+    uint64_t strays;     /* callers that failed the handshake; only for RH_ALL_PEERS */
+} rh_counters;
+
+/* For one peer, or summed over RH_ALL_PEERS. */
+rh_status rh_peer_counters_abi(int abi, rh_context *rh, rh_peer peer, rh_counters *counters);
+#define rh_peer_counters(...) rh_peer_counters_abi(RH_ABI, __VA_ARGS__)
+
+enum { RH_INTERFACE_MAX = 16 };
+
+/* For the interfaces that have carried a rail, from index 0 until RH_NOT_FOUND. */
+rh_status rh_interface_counters_abi(int abi, rh_context *rh, size_t index, char name[RH_INTERFACE_MAX],
+                                    rh_counters *counters);
+#define rh_interface_counters(...) rh_interface_counters_abi(RH_ABI, __VA_ARGS__)
+
+/* Describes one endpoint or RH_ALL_PEERS for people to read. The caller passes `*text` to free(). */
+rh_status rh_dump(rh_context *rh, rh_peer peer, char **text);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

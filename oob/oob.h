@@ -1,0 +1,128 @@
+/* The control plane, as the runtime sees it: it finds the job, keeps the peer table, and turns a wish for
+ * rails into authenticated channels.
+ *
+ * It lives on one libevent loop. oob_open() is called before that loop runs and oob_close() after it has
+ * stopped; everything else, and every callback, is on the loop's thread. Nothing blocks. A callback may
+ * come before the call that caused it returns, and must not call back in. */
+#pragma once
+
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "config/settings.h"
+
+struct event_base;
+struct oob;
+
+/* Every `why` is a whole diagnosis, and lasts only for the call. */
+struct oob_callbacks {
+    void *user;
+
+    /* The answers to oob_join(), oob_fence() and oob_leave(); why->status is RH_OK for success. */
+    void (*joined)(void *user, const rh_error *why);
+    void (*fenced)(void *user, const rh_error *why);
+    void (*left)(void *user, const rh_error *why);
+
+    /* The answer to oob_lookup(). */
+    void (*found)(void *user, uint64_t ticket, const void *value, size_t length, const rh_error *why);
+
+    /* The hand-over, on both ends, whoever wished for it. The callee owns the channel, and answers for it
+     * with oob_rail_failed() or oob_rail_released(), unless the peer is gone first. */
+    void (*rail_ready)(void *user, rh_peer peer, struct channel *channel);
+
+    /* One of a peer's paths leads nowhere. Told once for each; others may work. */
+    void (*path_dead)(void *user, rh_peer peer, const char *why);
+
+    /* A verdict, once for each peer, used or not: why->status is RH_PEER_LEFT, RH_PEER_UNREACHABLE,
+     * RH_PEER_LOST, or the reason for a refusal. No hand-over follows it. */
+    void (*peer_gone)(void *user, rh_peer peer, const rh_error *why);
+
+    /* A socket could not be made or accepted; it is tried again shortly. Idle rails should go. */
+    void (*descriptors_short)(void *user);
+};
+
+/* Fixed from oob_open() on, so any thread may read it. */
+struct oob_identity {
+    const char *name;
+    const char *host;
+    const char *uri;
+    int rank;
+    int size;
+};
+
+struct oob_setup {
+    struct event_base *loop;
+    const struct settings *settings; /* outlives the control plane, as does the logger */
+    struct logger *log;              /* oob_open() writes the process name into it */
+    bool detect_launcher;
+    struct oob_callbacks callbacks;
+};
+
+enum { OOB_VALUE_NAME_MAX = 255, OOB_VALUE_MAX = 64 * 1024 };
+
+/* Works out who this process is, and listens. */
+rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *why);
+void oob_close(struct oob *oob);
+
+const struct oob_identity *oob_identity(const struct oob *oob);
+
+/* Joins within timeouts.start. `root` is NULL, or rank 0's URI or host:port in place of the settings'.
+ * Every call below may come before the join has ended, and then takes effect after it. If the join fails,
+ * they fail with its diagnosis, and every peer is gone. */
+void oob_join(struct oob *oob, const char *root);
+
+/* Says goodbye, after handing over any children; `left` comes by the deadline at the latest. */
+void oob_leave(struct oob *oob, nanos deadline);
+
+/* The CPUs that the ranks on this host may use between them, and how many ranks those are. Known once
+ * joined. */
+struct oob_crowd {
+    int ranks;
+    int cpus;
+};
+struct oob_crowd oob_crowd(const struct oob *oob);
+
+/* ---- Rails ---- */
+
+/* From now on, keep a rail on every working path to this peer. If there has been none for timeouts.peer,
+ * counted from `since`, the peer is unreachable. */
+void oob_want_rails(struct oob *oob, rh_peer peer, nanos since);
+
+/* The rail is closed, and a replacement is wanted. `since` is when its path last worked. */
+void oob_rail_failed(struct oob *oob, rh_peer peer, uint64_t rail_id, nanos since, const char *why);
+
+/* The rail was closed for being idle, by either end. No rail to this peer is wanted until the next
+ * oob_want_rails() or oob_rail_failed(). */
+void oob_rail_released(struct oob *oob, rh_peer peer, uint64_t rail_id);
+
+/* The data plane is finished with this peer for good: it said goodbye on a rail (RH_PEER_LEFT), it was
+ * aborted, or it broke the protocol. No more rails are dialled or accepted, and but for a goodbye the peer
+ * is told, so that its own operations fail. Its place in the tree is not touched. */
+void oob_drop_peer(struct oob *oob, rh_peer peer, rh_status reason);
+
+/* ---- Publication ---- */
+
+rh_status oob_publish(struct oob *oob, const char *name, const void *value, size_t length, rh_error *why);
+
+/* `found` comes once: with the value as soon as there is one, or with a failure when there can be none.
+ * After oob_lookup_cancel() it does not come. */
+void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer peer, const char *name);
+void oob_lookup_cancel(struct oob *oob, uint64_t ticket);
+
+/* One at a time. */
+void oob_fence(struct oob *oob);
+
+/* ---- Looking inside ---- */
+
+/* Such as "train.3 on node2"; without the host while that is not known. */
+void oob_peer_name(const struct oob *oob, rh_peer peer, char name[CHANNEL_PEER_NAME_MAX]);
+
+/* Appends lines that say how dialling this peer goes: its state, the attempts, and each address with its
+ * last outcome. */
+void oob_explain_peer(const struct oob *oob, rh_peer peer, rh_error *why);
+
+/* Appends whom the fence in progress waits for, as far as this rank knows. */
+void oob_explain_fence(const struct oob *oob, rh_error *why);
+
+/* Callers that failed the handshake. */
+uint64_t oob_strays(const struct oob *oob);
