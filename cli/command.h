@@ -1,0 +1,53 @@
+/* What the subcommands share: how one is described, how it reads its options, and how it complains.
+ *
+ * A subcommand is a file or folder that defines one `struct command`, declared below and listed in main.c.
+ * Unlike the library, this code may print and exit. It runs on the main thread. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Besides EXIT_SUCCESS and EXIT_FAILURE. */
+enum { EXIT_USAGE = 2 };
+
+struct command {
+    const char *name;
+    const char *summary;  /* a few words for `railhead --help` */
+    const char *synopsis; /* what follows the name in the usage line */
+    const char *help;     /* whole lines, printed between the usage line and the options */
+    bool takes_program;   /* options end at the first operand, since the rest belong to another program */
+    int (*main)(int argc, char **argv);
+};
+
+/* One option. Exactly one of `on` and `text` is set, and is left alone unless the option is given. */
+struct flag {
+    const char *name;  /* without its dashes; NULL ends a table */
+    char letter;       /* or 0 */
+    const char *value; /* what the help calls its argument, such as FILE */
+    const char *help;
+    bool *on;
+    const char **text;
+};
+
+/* What is left of the command line after the options. The list ends with NULL. */
+struct operands {
+    char **words;
+    int count;
+};
+
+/* Exits after --help, and after a mistake. `flags` may be NULL, and `most` is -1 for any number. */
+struct operands command_parse(const struct command *command, const struct flag *flags, int most, int argc,
+                              char **argv);
+
+/* These read an option's argument, or exit with a message that names the option. */
+int command_integer(const struct command *command, const char *option, const char *text, int least, int most);
+double command_seconds(const struct command *command, const char *option, const char *text);
+uint64_t command_bytes(const struct command *command, const char *option, const char *text, uint64_t most);
+
+/* Says what is wrong with the command line, points to --help, and exits with EXIT_USAGE. */
+_Noreturn void command_misused(const struct command *command, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Writes "railhead NAME: ..." to stderr in one piece, and returns EXIT_FAILURE. */
+int command_fail(const struct command *command, const char *format, ...) PRINTF_LIKE(2, 3);
