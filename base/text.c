@@ -58,3 +58,16 @@ void text_defuse(char *string)
         if ((unsigned char)*string < ' ' || *string == '\x7f')
             *string = '?';
 }
+
+static int lower(char letter)
+{
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+bool text_same_word(const char *one, const char *other)
+{
+    for (; lower(*one) == lower(*other); one++, other++)
+        if (!*one)
+            return true;
+    return false;
+}

@@ -23,3 +23,7 @@ void text_copy(char *to, size_t capacity, const char *from);
 
 /* Replaces every control character with '?', in place. */
 void text_defuse(char *string);
+
+/* Whether two strings differ at most in the case of ASCII letters. Unlike strcasecmp(), it is the same in
+ * every locale. */
+bool text_same_word(const char *one, const char *other);

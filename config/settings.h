@@ -1,8 +1,10 @@
 /* Every setting, validated. settings_load() fills the struct, which then owns its strings and does not
- * change, so that any thread may read it. */
+ * change, so that any thread may read it. A new setting is one field here and one row in table.c. */
 #pragma once
 
 #include "base/clock.h"
+#include "base/compiler.h"
+#include "base/map.h"
 
 #include <railhead.h>
 #include <stdbool.h>
@@ -80,6 +82,8 @@ struct settings {
     struct {
         rh_log_level level;
     } log;
+
+    struct map origins; /* where each value was given; see origin.h */
 };
 
 /* Defaults, then the file, the environment and the options, each over the one before. `options` may be
@@ -87,3 +91,12 @@ struct settings {
 rh_status settings_load(struct settings *settings, const rh_options *options, rh_error *why);
 
 void settings_free(struct settings *settings);
+
+/* RH_BAD_CONFIG, for a mistake that only the user of a setting can see. The message opens with where the
+ * value was given, such as "job.yaml:4:5: peers: ". `value` is the address of a field of `settings`, or
+ * of an item of one of its lists. */
+rh_status settings_reject(const struct settings *settings, const void *value, rh_error *why,
+                          const char *format, ...) PRINTF_LIKE(4, 5) COLD;
+
+/* Whether the field at this address was given, as opposed to having its default. */
+bool settings_given(const struct settings *settings, const void *field);

@@ -1,0 +1,1 @@
+railhead_module(config USES base LIBRARIES PkgConfig::libyaml)

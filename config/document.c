@@ -1,0 +1,301 @@
+#include "config/document.h"
+
+#include "base/error.h"
+#include "config/assign.h"
+#include "config/kind.h"
+#include "config/spelling.h"
+#include "config/syntax.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Where a setting or a section was first met. */
+struct sighting {
+    const yaml_node_t *key;
+    const yaml_node_t *mapping;
+};
+
+struct reader {
+    struct settings *settings;
+    const struct origin *origin;
+    rh_error *why;
+    yaml_document_t document;
+    size_t expanded; /* bytes so far, with each alias counted as what it stands for */
+    struct sighting rows[TABLE_ROWS_MAX];
+    struct sighting sections[TABLE_ROWS_MAX];
+};
+
+/* A mapping that is being read. */
+struct scope {
+    const yaml_node_t *mapping;
+    const char *section; /* "" at the top */
+    int merges;          /* how many "<<" keys led here */
+};
+
+static rh_status read_mapping(struct reader *reader, struct scope scope);
+
+static const char *text_of(const yaml_node_t *node)
+{
+    return node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : "";
+}
+
+static bool is_null(const yaml_node_t *node)
+{
+    const char *text = text_of(node);
+    return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+           (!*text || strcmp(text, "~") == 0 || text_same_word(text, "null"));
+}
+
+static const yaml_node_t *visit(struct reader *reader, int index)
+{
+    const yaml_node_t *node = yaml_document_get_node(&reader->document, index);
+    reader->expanded += 1 + strlen(text_of(node));
+    return node;
+}
+
+/* Puts the node's place in front of the message that has been set. */
+static rh_status blame(const struct reader *reader, const yaml_node_t *node, const struct setting *setting)
+{
+    struct origin origin = syntax_origin(reader->origin, node->start_mark);
+    return origin_blame(&origin, setting, RH_BAD_CONFIG, reader->why);
+}
+
+static rh_status check_expansion(const struct reader *reader, const yaml_node_t *node, int merges)
+{
+    if (merges > SYNTAX_DEPTH_MAX)
+        error_set(reader->why, RH_BAD_CONFIG, "\"<<\" is nested deeper than the limit of %d levels",
+                  SYNTAX_DEPTH_MAX);
+    else if (reader->expanded > SYNTAX_BYTES_MAX)
+        error_set(reader->why, RH_BAD_CONFIG, "aliases expand to more than the limit of %d KiB",
+                  SYNTAX_BYTES_MAX / 1024);
+    else
+        return RH_OK;
+    return blame(reader, node, NULL);
+}
+
+/* ---- Values ---- */
+
+/* Between brackets, YAML cuts a URI at its commas. This takes the item at `*item` with all its pieces. */
+static char *take_item(struct reader *reader, const yaml_node_item_t **item, const yaml_node_item_t *end)
+{
+    struct text text = {0};
+    const yaml_node_t *piece = visit(reader, *(*item)++);
+    text_add(&text, "%s", text_of(piece));
+    while (*item < end) {
+        const yaml_node_t *next = yaml_document_get_node(&reader->document, **item);
+        if (next->start_mark.index != piece->end_mark.index + 1 || !assign_continues_uri(text_of(next)))
+            break;
+        piece = visit(reader, *(*item)++);
+        text_add(&text, ",%s", text_of(piece));
+    }
+    return text_finish(&text);
+}
+
+static rh_status check_item(const struct reader *reader, const struct setting *setting,
+                            const yaml_node_t *node)
+{
+    if (node->type == YAML_MAPPING_NODE)
+        error_set(reader->why, RH_BAD_CONFIG,
+                  "an item is one value; remove the space after its colon, or put it in quotes");
+    else if (node->type == YAML_SEQUENCE_NODE)
+        error_set(reader->why, RH_BAD_CONFIG,
+                  "an item is one value; remove its brackets, or put it in quotes");
+    else if (is_null(node) || !*text_of(node))
+        error_set(reader->why, RH_BAD_CONFIG, "this item is empty; fill it in or remove it");
+    else
+        return check_expansion(reader, node, 0);
+    return blame(reader, node, setting);
+}
+
+static rh_status read_item(struct reader *reader, const struct setting *setting,
+                           const yaml_node_item_t **item, const yaml_node_item_t *end)
+{
+    const yaml_node_t *node = yaml_document_get_node(&reader->document, **item);
+    rh_status status = check_item(reader, setting, node);
+    if (status != RH_OK)
+        return status;
+    char *text = take_item(reader, item, end);
+    if (!text)
+        return error_no_memory(reader->why);
+    struct origin origin = syntax_origin(reader->origin, node->start_mark);
+    status = assign_items(reader->settings, setting, text, &origin, reader->why);
+    free(text);
+    return status;
+}
+
+static rh_status read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node)
+{
+    struct origin origin = syntax_origin(reader->origin, node->start_mark);
+    if (is_null(node))
+        return RH_OK;
+    if (node->type == YAML_SCALAR_NODE)
+        return assign(reader->settings, setting, text_of(node), &origin, reader->why);
+    if (node->type == YAML_MAPPING_NODE || !setting->kind->is_list) {
+        error_set(reader->why, RH_BAD_CONFIG, "this cannot be %s",
+                  node->type == YAML_MAPPING_NODE ? "a section of keys" : "a list");
+        kind_advise(setting, reader->why);
+        return blame(reader, node, setting);
+    }
+    rh_status status = assign_nothing(reader->settings, setting, &origin, reader->why);
+    const yaml_node_item_t *item = node->data.sequence.items.start;
+    while (status == RH_OK && item < node->data.sequence.items.top)
+        status = read_item(reader, setting, &item, node->data.sequence.items.top);
+    return status;
+}
+
+/* ---- Keys ---- */
+
+/* The key by which a setting is reached from this section; false if it lies elsewhere. */
+static bool key_within(const struct setting *setting, const char *section, char key[SETTING_NAME_MAX])
+{
+    setting_section(setting, key);
+    bool is_inside = strcmp(key, section) == 0;
+    if (is_inside)
+        text_copy(key, SETTING_NAME_MAX, setting_key(setting));
+    return is_inside || !*section;
+}
+
+static void list_keys(const char *section, rh_error *why)
+{
+    char previous[SETTING_NAME_MAX] = "";
+    char key[SETTING_NAME_MAX];
+    table_for_each (row) {
+        if (!key_within(row, section, key) || strcmp(key, previous) == 0)
+            continue;
+        error_append(why, "%s%s", *previous ? ", " : "; the keys here are ", key);
+        text_copy(previous, sizeof previous, key);
+    }
+}
+
+static void suggest(const char *section, const char *name, rh_error *why)
+{
+    const struct setting *nearest = table_nearest(name);
+    if (nearest) {
+        error_append(why, "; did you mean %s?", nearest->name);
+        return;
+    }
+    table_for_each (row) {
+        char other[SETTING_NAME_MAX];
+        setting_section(row, other);
+        if (*other && spelling_is_close(name, other)) {
+            error_append(why, "; did you mean %s?", other);
+            return;
+        }
+    }
+    list_keys(section, why);
+}
+
+static rh_status reject_key(const struct reader *reader, struct scope scope, const yaml_node_t *key,
+                            char *name)
+{
+    size_t plain = strcspn(name, ":=");
+    if (name[plain]) {
+        /* What follows is a value, and may be the job key. */
+        name[plain] = '\0';
+        error_set(reader->why, RH_BAD_CONFIG, "write a colon and a space after " QUOTED, name);
+    } else {
+        error_set(reader->why, RH_BAD_CONFIG, QUOTED " is not a setting", name);
+        suggest(scope.section, name, reader->why);
+    }
+    return blame(reader, key, NULL);
+}
+
+static rh_status reject_shape(const struct reader *reader, const yaml_node_t *node, const char *section)
+{
+    error_set(reader->why, RH_BAD_CONFIG,
+              "%s%sexpected lines of \"key: value\", with a space after the colon", section,
+              *section ? ": " : "");
+    list_keys(section, reader->why);
+    return blame(reader, node, NULL);
+}
+
+static rh_status read_section(struct reader *reader, struct scope scope)
+{
+    if (is_null(scope.mapping))
+        return RH_OK;
+    if (scope.mapping->type != YAML_MAPPING_NODE)
+        return reject_shape(reader, scope.mapping, scope.section);
+    return read_mapping(reader, scope);
+}
+
+static rh_status read_pair(struct reader *reader, struct scope scope, const yaml_node_t *key,
+                           const yaml_node_t *value)
+{
+    char name[2 * SETTING_NAME_MAX];
+    snprintf(name, sizeof name, "%s%s%s", scope.section, *scope.section ? "." : "", text_of(key));
+    text_defuse(name);
+    const struct setting *setting = table_find(name);
+    const struct setting *section = table_find_section(name);
+    if (!setting && !section)
+        return reject_key(reader, scope, key, name);
+
+    struct sighting *first =
+        setting ? &reader->rows[table_index(setting)] : &reader->sections[table_index(section)];
+    if (first->key && scope.merges && (first->mapping != scope.mapping || first->key == key))
+        return RH_OK; /* what is merged yields to what is there */
+    if (first->key) {
+        error_set(reader->why, RH_BAD_CONFIG, "%s is given twice, here and at line %zu; %s", name,
+                  first->key->start_mark.line + 1, setting ? "remove one" : "join the two");
+        return blame(reader, key, NULL);
+    }
+    *first = (struct sighting){key, scope.mapping};
+    return setting ? read_value(reader, setting, value)
+                   : read_section(reader, (struct scope){value, name, scope.merges});
+}
+
+/* The value of a "<<" key: a mapping, or a list of them. */
+static rh_status merge(struct reader *reader, struct scope scope, const yaml_node_t *value)
+{
+    scope.merges++;
+    scope.mapping = value;
+    if (value->type != YAML_SEQUENCE_NODE)
+        return read_section(reader, scope);
+    rh_status status = RH_OK;
+    for (const yaml_node_item_t *item = value->data.sequence.items.start;
+         status == RH_OK && item < value->data.sequence.items.top; item++) {
+        scope.mapping = visit(reader, *item);
+        status = read_section(reader, scope);
+    }
+    return status;
+}
+
+static rh_status read_pairs(struct reader *reader, struct scope scope, bool merging)
+{
+    const yaml_node_pair_t *pair = scope.mapping->data.mapping.pairs.start;
+    rh_status status = check_expansion(reader, scope.mapping, scope.merges);
+    for (; status == RH_OK && pair < scope.mapping->data.mapping.pairs.top; pair++) {
+        const yaml_node_t *key = yaml_document_get_node(&reader->document, pair->key);
+        reader->expanded++;
+        if (key->type != YAML_SCALAR_NODE)
+            return reject_shape(reader, key, scope.section);
+        if (merging != (strcmp(text_of(key), "<<") == 0) || strncmp(text_of(key), "x-", 2) == 0)
+            continue;
+        const yaml_node_t *value = visit(reader, pair->value);
+        status = merging ? merge(reader, scope, value) : read_pair(reader, scope, key, value);
+        if (status == RH_OK)
+            status = check_expansion(reader, key, scope.merges);
+    }
+    return status;
+}
+
+/* A mapping's own keys come first, since they win over those that it merges. */
+static rh_status read_mapping(struct reader *reader, struct scope scope)
+{
+    rh_status status = read_pairs(reader, scope, false);
+    return status == RH_OK ? read_pairs(reader, scope, true) : status;
+}
+
+rh_status document_read(struct settings *settings, const char *bytes, size_t length,
+                        const struct origin *origin, rh_error *why)
+{
+    struct reader reader = {.settings = settings, .origin = origin, .why = why};
+    rh_status status = syntax_parse(bytes, length, origin, &reader.document, why);
+    if (status != RH_OK)
+        return status;
+    const yaml_node_t *root = yaml_document_get_root_node(&reader.document);
+    if (root)
+        status = read_section(&reader, (struct scope){.mapping = root, .section = ""});
+    yaml_document_delete(&reader.document);
+    return status;
+}

@@ -1,0 +1,181 @@
+#include "config/syntax.h"
+
+#include "base/error.h"
+
+#include <string.h>
+
+struct input {
+    const char *bytes;
+    size_t length;
+    const struct origin *origin;
+};
+
+/* What the text has used of each limit so far. */
+struct tally {
+    int depth;
+    int nodes;
+    int anchors;
+    int documents;
+};
+
+/* libyaml's reader gives only an offset. */
+static yaml_mark_t mark_at(const struct input *input, size_t offset)
+{
+    yaml_mark_t mark = {0};
+    for (size_t at = 0; at < MIN(offset, input->length); at++) {
+        if (input->bytes[at] == '\n')
+            mark = (yaml_mark_t){.line = mark.line + 1};
+        else if ((input->bytes[at] & 0xc0) != 0x80)
+            mark.column++;
+    }
+    return mark;
+}
+
+static bool indented_with_tab(const struct input *input, size_t line)
+{
+    const char *at = input->bytes;
+    for (; line && at; line--) {
+        at = strchr(at, '\n');
+        at = at ? at + 1 : NULL;
+    }
+    return at && at[strspn(at, " ")] == '\t';
+}
+
+/* libyaml says what it expected; this says what people usually did. */
+static const char *advice_for(const struct input *input, const yaml_parser_t *parser)
+{
+    static const struct {
+        const char *problem;
+        const char *advice;
+    } known[] = {
+        {"mapping values are not allowed",
+         "check the indentation, and that the line before has \": \" after its key"},
+        {"could not find expected ':'", "write \"key: value\", with a space after the colon"},
+        {"expected key", "line up the keys of a section, and put a value that starts with [ in quotes"},
+        {"expected '-' indicator",
+         "line up the items of a list, and put a value that starts with [ in quotes"},
+        {"expected node content",
+         "remove a stray comma or bracket, or put a value that has brackets in quotes"},
+        {"expected ',' or ']'", "close the list with ], and put an item that has brackets in quotes"},
+        {"expected ',' or '}'", "separate the keys with commas, and close with }"},
+        {"unexpected end of stream", "close the quotes"},
+        {"unknown escape", "use single quotes around a value with a backslash"},
+        {"alias", "put a value that starts with * in quotes, or define its anchor earlier"},
+        {"alphabetic or numeric", "put a value that starts with * or & in quotes"},
+        {"cannot start any token", "put the value in quotes"},
+        {"second occurrence", "give each anchor its own name"},
+    };
+    if (parser->error == YAML_READER_ERROR)
+        return "save it as plain text in UTF-8";
+    if (indented_with_tab(input, parser->problem_mark.line))
+        return "indent with spaces, not tabs";
+    for (size_t at = 0; at < COUNT_OF(known); at++)
+        if (strstr(parser->problem, known[at].problem))
+            return known[at].advice;
+    return "check the indentation, brackets and quotes here";
+}
+
+static rh_status explain(const struct input *input, const yaml_parser_t *parser, rh_error *why)
+{
+    if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
+        return error_no_memory(why);
+    yaml_mark_t mark = parser->problem_mark;
+    if (parser->error == YAML_READER_ERROR)
+        mark = mark_at(input, parser->problem_offset);
+    else if (parser->error == YAML_SCANNER_ERROR && !indented_with_tab(input, mark.line) && parser->context)
+        mark =
+            parser->context_mark; /* where the token began, which may be lines before the scanner gave up */
+
+    error_set(why, RH_BAD_CONFIG, "%s", parser->problem);
+    if (parser->context && parser->context_mark.line != mark.line)
+        error_append(why, " (%s at line %zu)", parser->context, parser->context_mark.line + 1);
+    error_append(why, "; %s", advice_for(input, parser));
+    struct origin origin = syntax_origin(input->origin, mark);
+    return origin_blame(&origin, NULL, RH_BAD_CONFIG, why);
+}
+
+static rh_status count_node(struct tally *tally, const yaml_char_t *anchor, bool is_empty, rh_error *why)
+{
+    if (tally->documents > 1 && !is_empty)
+        return error_set(why, RH_BAD_CONFIG, "this is a second YAML document; remove the \"---\" before it");
+    if (tally->depth > SYNTAX_DEPTH_MAX)
+        return error_set(why, RH_BAD_CONFIG, "this is nested deeper than the limit of %d levels",
+                         SYNTAX_DEPTH_MAX);
+    if (++tally->nodes > SYNTAX_NODES_MAX)
+        return error_set(why, RH_BAD_CONFIG, "there are more than the limit of %d values", SYNTAX_NODES_MAX);
+    if (anchor && ++tally->anchors > SYNTAX_ANCHORS_MAX)
+        return error_set(why, RH_BAD_CONFIG, "there are more than the limit of %d anchors",
+                         SYNTAX_ANCHORS_MAX);
+    return RH_OK;
+}
+
+static rh_status count_event(struct tally *tally, const yaml_event_t *event, rh_error *why)
+{
+    switch (event->type) {
+    case YAML_DOCUMENT_START_EVENT:
+        tally->documents++;
+        return RH_OK;
+    case YAML_ALIAS_EVENT:
+        return count_node(tally, NULL, false, why);
+    case YAML_SCALAR_EVENT:
+        if (memchr(event->data.scalar.value, '\0', event->data.scalar.length))
+            return error_set(why, RH_BAD_CONFIG, "this has the control character 0x00; remove it");
+        return count_node(tally, event->data.scalar.anchor, !event->data.scalar.length, why);
+    case YAML_SEQUENCE_START_EVENT:
+        tally->depth++;
+        return count_node(tally, event->data.sequence_start.anchor, false, why);
+    case YAML_MAPPING_START_EVENT:
+        tally->depth++;
+        return count_node(tally, event->data.mapping_start.anchor, false, why);
+    case YAML_SEQUENCE_END_EVENT:
+    case YAML_MAPPING_END_EVENT:
+        tally->depth--;
+        return RH_OK;
+    default:
+        return RH_OK;
+    }
+}
+
+static rh_status check_events(const struct input *input, yaml_parser_t *parser, rh_error *why)
+{
+    struct tally tally = {0};
+    rh_status status = RH_OK;
+    for (bool ended = false; !ended && status == RH_OK;) {
+        yaml_event_t event;
+        if (!yaml_parser_parse(parser, &event))
+            return explain(input, parser, why);
+        struct origin origin = syntax_origin(input->origin, event.start_mark);
+        status = origin_blame(&origin, NULL, count_event(&tally, &event, why), why);
+        ended = event.type == YAML_STREAM_END_EVENT;
+        yaml_event_delete(&event);
+    }
+    return status;
+}
+
+/* Without a document to fill, it only checks. */
+static rh_status run_parser(const struct input *input, yaml_document_t *document, rh_error *why)
+{
+    yaml_parser_t parser;
+    if (!yaml_parser_initialize(&parser))
+        return error_no_memory(why);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)input->bytes, input->length);
+    rh_status status = RH_OK;
+    if (!document)
+        status = check_events(input, &parser, why);
+    else if (!yaml_parser_load(&parser, document))
+        status = explain(input, &parser, why);
+    yaml_parser_delete(&parser);
+    return status;
+}
+
+rh_status syntax_parse(const char *bytes, size_t length, const struct origin *origin,
+                       yaml_document_t *document, rh_error *why)
+{
+    if (length > SYNTAX_BYTES_MAX)
+        return error_set(why, RH_BAD_CONFIG, "%s is larger than the limit of %d KiB", origin->source,
+                         SYNTAX_BYTES_MAX / 1024);
+    /* libyaml's loader has no limits, and is quadratic in depth and in anchors, so a first pass counts. */
+    struct input input = {bytes, length, origin};
+    rh_status status = run_parser(&input, NULL, why);
+    return status == RH_OK ? run_parser(&input, document, why) : status;
+}

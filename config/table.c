@@ -1,0 +1,195 @@
+#include "config/table.h"
+
+#include "config/kind.h"
+#include "config/spelling.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#define FIELD(member)                                                                                        \
+    .name = #member, .offset = offsetof(struct settings, member), .size = sizeof((struct settings){0}.member)
+
+enum { RANKS_MAX = 1000000 };
+
+static const struct word links[] = {{"shm", LINK_SHM, false}, {"tcp", LINK_TCP, false}, {0}};
+
+static const struct word transports[] = {
+    {"tcp", CONTROL_TCP, false}, {"udp", .lacking = true}, {"ud", .lacking = true}, {0}};
+
+static const struct word securities[] = {
+    {"auth", SECURITY_AUTH, false}, {"none", SECURITY_NONE, false}, {"encrypt", .lacking = true}, {0}};
+
+static const struct word levels[] = {{"off", RH_LOG_OFF, false},     {"error", RH_LOG_ERROR, false},
+                                     {"warn", RH_LOG_WARN, false},   {"info", RH_LOG_INFO, false},
+                                     {"debug", RH_LOG_DEBUG, false}, {0}};
+
+/* clang-format off */
+static const struct setting rows[] = {
+    {FIELD(job), &kind_name, NULL, .least = 1, .most = 64,
+     .help = "The job's name, with which the names of its processes begin."},
+    {FIELD(rank), &kind_integer, NULL, .least = 0, .most = RANKS_MAX - 1,
+     .help = "This process's rank. Without it, the launcher or this host's entry in `peers` tells."},
+    {FIELD(size), &kind_integer, NULL, .least = 1, .most = RANKS_MAX,
+     .help = "How many ranks the job has. Without it, the launcher or the length of `peers` tells."},
+    {FIELD(key), &kind_secret, NULL, .least = 16, .most = 4096,
+     .help = "The secret that admits a process to the job. `railhead keygen` makes one."},
+    {FIELD(key_file), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
+     .help = "A file whose one line is the key. In a YAML file, the path is relative to that file."},
+    {FIELD(root), &kind_text, NULL, .least = 1, .most = 4096,
+     .help = "Where rank 0 listens, as host:port or a URI."},
+    {FIELD(listen_fd), &kind_integer, NULL, .least = 0, .most = INT_MAX,
+     .help = "A listening socket that this process inherits. It is for launchers to set."},
+    {FIELD(peers), &kind_addresses, NULL,
+     .help = "Where rank 0, rank 1 and so on listen, each as host:port or a URI."},
+    {FIELD(links), &kind_choices, "shm, tcp", .words = links,
+     .help = "What may carry data. This version has no `shm` link, so the list must hold `tcp`."},
+    {FIELD(control), &kind_choice, "tcp", .words = transports,
+     .help = "What carries control messages."},
+    {FIELD(security), &kind_choice, "auth", .words = securities,
+     .help = "With `auth`, peers prove that they hold the key. With `none`, anyone may join."},
+
+    {FIELD(network.include), &kind_interfaces, NULL,
+     .help = "Use only these interfaces."},
+    {FIELD(network.exclude), &kind_interfaces, NULL,
+     .help = "Never use these interfaces."},
+    {FIELD(network.prefer), &kind_interfaces, NULL,
+     .help = "Use paths through these interfaces before others."},
+    {FIELD(network.standby), &kind_interfaces, NULL,
+     .help = "Use paths through these interfaces only while no other works."},
+    {FIELD(network.advertise), &kind_addresses, NULL,
+     .help = "Addresses by which others reach this process, when it is behind NAT."},
+    {FIELD(network.ports), &kind_ports, "any",
+     .help = "The ports on which to listen. Each process on a host takes one."},
+    {FIELD(network.streams), &kind_integer, "1", .least = 1, .most = 16,
+     .help = "Connections on each path. More help where the network caps each flow."},
+
+    {FIELD(timeouts.start), &kind_duration, "60s", .least = MILLISECOND, .most = 1000 * HOUR,
+     .help = "How long to wait for every rank to join."},
+    {FIELD(timeouts.peer), &kind_duration, "30s", .least = MILLISECOND, .most = 1000 * HOUR,
+     .help = "How long a peer may have no working path before its operations fail."},
+    {FIELD(timeouts.handshake), &kind_duration, "10s", .least = MILLISECOND, .most = 1000 * HOUR,
+     .help = "How long a new connection has to prove who it is."},
+
+    {FIELD(tree.radix), &kind_integer, "16", .least = 1, .most = 1024,
+     .help = "How many children each rank has in the tree that carries control messages."},
+
+    {FIELD(data.eager_limit), &kind_size, "128KiB", .least = 256, .most = MIB,
+     .help = "A message up to this size leaves without waiting for its receive. It may not exceed "
+             "`data.fragment_size`, to which the default shrinks."},
+    {FIELD(data.fragment_size), &kind_size, "1MiB", .least = 4 * KIB, .most = 16 * MIB,
+     .help = "The most that one frame carries."},
+    {FIELD(data.receive_budget), &kind_size, "32MiB", .least = MIB, .most = 1024 * GIB,
+     .help = "Memory for what has been received and not yet delivered."},
+    {FIELD(data.replay_budget), &kind_size, "32MiB", .least = MIB, .most = 1024 * GIB,
+     .help = "Memory for copies of what has been sent and not yet acknowledged."},
+    {FIELD(data.spin), &kind_duration, "100us", .least = 0, .most = 10 * SECOND,
+     .help = "How long a wait spins before it sleeps."},
+
+    {FIELD(pool.cache), &kind_size, "32MiB", .least = 0, .most = 1024 * GIB,
+     .help = "Free memory that is kept for reuse."},
+    {FIELD(pool.fragments), &kind_integer, "256", .least = 1, .most = 1000000,
+     .help = "How many pooled fragments the application may hold at once."},
+
+    {FIELD(tcp.send_buffer), &kind_size, "0", .least = 0, .most = GIB,
+     .help = "Each rail's send buffer in the kernel. With 0 it is chosen automatically."},
+    {FIELD(tcp.receive_buffer), &kind_size, "0", .least = 0, .most = GIB,
+     .help = "Each rail's receive buffer in the kernel. With 0 it is chosen automatically."},
+    {FIELD(tcp.congestion), &kind_name, NULL, .least = 1, .most = 15,
+     .help = "The congestion control algorithm, such as `bbr`, in place of the system's."},
+    {FIELD(tcp.nodelay), &kind_boolean, "true",
+     .help = "Whether the kernel sends small writes at once (`TCP_NODELAY`)."},
+
+    {FIELD(log.level), &kind_choice, "warn", .words = levels,
+     .help = "The least serious kind of line that is logged."},
+};
+/* clang-format on */
+
+_Static_assert(COUNT_OF(rows) <= TABLE_ROWS_MAX, "raise TABLE_ROWS_MAX");
+
+const struct setting *table_first(void)
+{
+    return rows;
+}
+
+const struct setting *table_next(const struct setting *setting)
+{
+    return table_index(setting) + 1 < COUNT_OF(rows) ? setting + 1 : NULL;
+}
+
+size_t table_index(const struct setting *setting)
+{
+    return (size_t)(setting - rows);
+}
+
+const struct setting *table_find(const char *name)
+{
+    table_for_each (row)
+        if (strcmp(row->name, name) == 0)
+            return row;
+    return NULL;
+}
+
+const struct setting *table_find_section(const char *name)
+{
+    size_t length = strlen(name);
+    table_for_each (row)
+        if (strncmp(row->name, name, length) == 0 && row->name[length] == '.')
+            return row;
+    return NULL;
+}
+
+/* How unlikely it is that `name` was meant as this setting; SIZE_MAX if it is out of the question. */
+static size_t remoteness(const char *name, const struct setting *setting)
+{
+    if (spelling_is_close(name, setting->name))
+        return spelling_distance(name, setting->name);
+
+    const char *dot = strrchr(name, '.');
+    if (spelling_distance(dot ? dot + 1 : name, setting_key(setting)) == 0)
+        return 2;
+
+    char section[SETTING_NAME_MAX];
+    char backwards[2 * SETTING_NAME_MAX];
+    setting_section(setting, section);
+    snprintf(backwards, sizeof backwards, "%s.%s", setting_key(setting), section);
+    return *section && spelling_is_close(name, backwards) ? 3 : SIZE_MAX;
+}
+
+const struct setting *table_nearest(const char *name)
+{
+    const struct setting *nearest = NULL;
+    size_t best = SIZE_MAX;
+    table_for_each (row) {
+        size_t score = remoteness(name, row);
+        if (score < best) {
+            best = score;
+            nearest = row;
+        }
+    }
+    return nearest;
+}
+
+const char *setting_key(const struct setting *setting)
+{
+    const char *dot = strchr(setting->name, '.');
+    return dot ? dot + 1 : setting->name;
+}
+
+void setting_section(const struct setting *setting, char section[SETTING_NAME_MAX])
+{
+    const char *dot = strchr(setting->name, '.');
+    snprintf(section, SETTING_NAME_MAX, "%.*s", dot ? (int)(dot - setting->name) : 0, setting->name);
+}
+
+void setting_variable(const struct setting *setting, char variable[SETTING_NAME_MAX])
+{
+    snprintf(variable, SETTING_NAME_MAX, VARIABLE_PREFIX "%s", setting->name);
+    /* Not toupper(), which in a Turkish locale leaves 'i' as it is. */
+    for (char *at = variable; *at; at++) {
+        if (*at == '.')
+            *at = '_';
+        else if (*at >= 'a' && *at <= 'z')
+            *at = (char)(*at - 'a' + 'A');
+    }
+}
