@@ -21,6 +21,6 @@ int clock_timeout_ms(nanos now, nanos deadline)
         return -1;
     if (deadline <= now)
         return 0;
-    nanos left = (deadline - now + MILLISECOND - 1) / MILLISECOND;
+    nanos left = (deadline - now - 1) / MILLISECOND + 1;
     return left > INT_MAX ? INT_MAX : (int)left;
 }
