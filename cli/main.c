@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
+    &config_command,
+    &keygen_command,
     NULL,
 };
 

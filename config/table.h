@@ -34,7 +34,7 @@ const struct setting *table_first(void);
 const struct setting *table_next(const struct setting *setting);
 size_t table_index(const struct setting *setting);
 
-#define table_for_each(row) for (const struct setting *row = table_first(); row; (row) = table_next(row))
+#define table_for_each(row) for (const struct setting *(row) = table_first(); row; (row) = table_next(row))
 
 /* These give NULL if there is none. A section is known by its first row. */
 const struct setting *table_find(const char *name);
