@@ -1,12 +1,28 @@
-cmake_minimum_required(VERSION 3.20)
-project(railhead VERSION 0.1.0 LANGUAGES C)
+cmake_minimum_required(VERSION 3.22)
+project(railhead VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Gets the processes of a cluster job talking, and keeps them talking")
 
+option(RAILHEAD_TESTS "Build the tests, which need cmocka" ${PROJECT_IS_TOP_LEVEL})
+option(RAILHEAD_LTO "Optimise the libraries and the command across files, where the compiler can" ON)
+option(RAILHEAD_WERROR "Treat warnings as errors" OFF)
+set(RAILHEAD_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Module.cmake)
 
-enable_testing()
-foreach(folder base config proto oob dataplane runtime cli examples bench tests)
+set(library_modules base config proto oob dataplane runtime)
+foreach(folder ${library_modules} cli examples bench)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
         add_subdirectory(${folder})
+    else()
+        list(REMOVE_ITEM library_modules ${folder})
     endif()
 endforeach()
+include(cmake/Library.cmake)
+include(cmake/Install.cmake)
+
+if(RAILHEAD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

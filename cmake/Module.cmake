@@ -11,6 +11,7 @@ function(railhead_module name)
     list(TRANSFORM arg_USES PREPEND railhead_)
 
     add_library(railhead_${name} STATIC ${sources})
+    target_compile_options(railhead_${name} PRIVATE ${lto_compile_options})
     target_include_directories(railhead_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)
     target_link_libraries(railhead_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES} Threads::Threads)
 endfunction()

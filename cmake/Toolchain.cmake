@@ -1,7 +1,4 @@
-# Language, warnings, sanitizers and the libraries that Railhead stands on.
-option(RAILHEAD_WERROR "Treat warnings as errors" OFF)
-set(RAILHEAD_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
-
+# Language, warnings, sanitizers, optimisation and the libraries that Railhead stands on.
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo)
 endif()
@@ -15,14 +12,38 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation> $<$<BOOL:${RAILHEAD_WERROR}>:-Werror>)
+add_compile_options(-fno-semantic-interposition)
 if(RAILHEAD_SANITIZE)
     add_compile_options(-fsanitize=${RAILHEAD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${RAILHEAD_SANITIZE})
 endif()
 
+# A small message crosses several files, so what is shipped is optimised at link time. The modules' objects
+# are "fat": they also hold machine code, which spares every test program that slow link. Only GCC can both
+# do this and leave plain machine code in the static library, which any compiler must be able to link.
+set(lto_compile_options "")
+set(lto_link_options "")
+if(RAILHEAD_LTO AND NOT RAILHEAD_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Debug AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    include(CheckLinkerFlag)
+    check_linker_flag(C "-flto=auto;-ffat-lto-objects;-fuse-linker-plugin" RAILHEAD_LTO_WORKS)
+    if(RAILHEAD_LTO_WORKS)
+        set(lto_compile_options -flto -ffat-lto-objects)
+        set(lto_link_options -flto=auto)
+        add_link_options($<IF:$<BOOL:$<TARGET_PROPERTY:RAILHEAD_SHIPPED>>,${lto_link_options},-fno-lto>)
+    endif()
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent_core)
-pkg_check_modules(protobuf_c REQUIRED IMPORTED_TARGET libprotobuf-c)
-pkg_check_modules(libyaml REQUIRED IMPORTED_TARGET yaml-0.1)
-pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto)
+
+# railhead_require(NAME MODULE) gives the target PkgConfig::NAME, and notes that the static library needs it.
+macro(railhead_require name module)
+    pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${module})
+    list(APPEND required_targets PkgConfig::${name})
+    list(APPEND required_modules ${module})
+endmacro()
+
+railhead_require(libevent libevent_core)
+railhead_require(protobuf_c libprotobuf-c)
+railhead_require(libyaml yaml-0.1)
+railhead_require(libcrypto libcrypto)
