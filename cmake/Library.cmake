@@ -9,9 +9,10 @@ add_library(railhead SHARED ${module_objects})
 add_library(railhead::railhead ALIAS railhead)
 target_include_directories(railhead INTERFACE ${public_headers})
 target_link_libraries(railhead PRIVATE ${required_targets} Threads::Threads)
-# A sanitizer's runtime may be left for the program to bring.
-target_link_options(railhead PRIVATE LINKER:--version-script=${exports}
-                    $<$<NOT:$<BOOL:${RAILHEAD_SANITIZE}>>:LINKER:--no-undefined>)
+target_link_options(railhead PRIVATE LINKER:--version-script=${exports})
+if(NOT RAILHEAD_SANITIZE) # whose runtime may be left for the program to bring
+    target_link_options(railhead PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(railhead PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                       LINK_DEPENDS ${exports} LIBRARY_OUTPUT_DIRECTORY lib RAILHEAD_SHIPPED ON)
 

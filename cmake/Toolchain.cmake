@@ -14,8 +14,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmi
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation> $<$<BOOL:${RAILHEAD_WERROR}>:-Werror>)
 add_compile_options(-fno-semantic-interposition)
 if(RAILHEAD_SANITIZE)
-    add_compile_options(-fsanitize=${RAILHEAD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-    add_link_options(-fsanitize=${RAILHEAD_SANITIZE})
+    set(sanitize_option -fsanitize=${RAILHEAD_SANITIZE})
+    add_compile_options(${sanitize_option} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(${sanitize_option})
 endif()
 
 # A small message crosses several files, so what is shipped is optimised at link time. The modules' objects
