@@ -101,7 +101,7 @@ static rh_status parse_item(const struct setting *setting, const char *text, voi
     struct string_list *list = field;
     /* The array doubles whenever the count reaches a power of two. */
     if ((list->count & (list->count - 1)) == 0) {
-        char **items = reallocarray(list->items, MAX(2 * list->count, 1), sizeof *items);
+        char **items = realloc(list->items, MAX(2 * list->count, 1) * sizeof *items);
         if (!items)
             return error_no_memory(why);
         list->items = items;

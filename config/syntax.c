@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 struct input {
     const char *bytes;
     size_t length;
@@ -31,14 +33,22 @@ static yaml_mark_t mark_at(const struct input *input, size_t offset)
     return mark;
 }
 
-static bool indented_with_tab(const struct input *input, size_t line)
+/* What an editor or a paste left on this line that YAML does not allow, or NULL. */
+static const char *stray_on_line(const struct input *input, size_t line)
 {
-    const char *at = input->bytes;
-    for (; line && at; line--) {
-        at = strchr(at, '\n');
-        at = at ? at + 1 : NULL;
-    }
-    return at && at[strspn(at, " ")] == '\t';
+    const char *start = input->bytes;
+    for (; line && *start; start++)
+        line -= *start == '\n';
+    start += strspn(start, " ");
+    if (*start == '\t')
+        return "indent with spaces, not tabs";
+    if (strncmp(start, "```", 3) == 0)
+        return "remove the lines of backquotes";
+    if (strncmp(start, "//", 2) == 0)
+        return "begin a comment with #, not //";
+    if (memmem(start, strcspn(start, "\n"), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+        return "replace the no-break space (U+00A0) with a plain one";
+    return NULL;
 }
 
 /* libyaml says what it expected; this says what people usually did. */
@@ -67,8 +77,12 @@ static const char *advice_for(const struct input *input, const yaml_parser_t *pa
     };
     if (parser->error == YAML_READER_ERROR)
         return "save it as plain text in UTF-8";
-    if (indented_with_tab(input, parser->problem_mark.line))
-        return "indent with spaces, not tabs";
+    /* A plain value runs on, so the cause is often a line or two earlier. */
+    for (size_t back = 0; back <= MIN(parser->problem_mark.line, 2); back++) {
+        const char *stray = stray_on_line(input, parser->problem_mark.line - back);
+        if (stray)
+            return stray;
+    }
     for (size_t at = 0; at < COUNT_OF(known); at++)
         if (strstr(parser->problem, known[at].problem))
             return known[at].advice;
@@ -82,7 +96,7 @@ static rh_status explain(const struct input *input, const yaml_parser_t *parser,
     yaml_mark_t mark = parser->problem_mark;
     if (parser->error == YAML_READER_ERROR)
         mark = mark_at(input, parser->problem_offset);
-    else if (parser->error == YAML_SCANNER_ERROR && !indented_with_tab(input, mark.line) && parser->context)
+    else if (parser->error == YAML_SCANNER_ERROR && !stray_on_line(input, mark.line) && parser->context)
         mark =
             parser->context_mark; /* where the token began, which may be lines before the scanner gave up */
 
@@ -120,6 +134,10 @@ static rh_status count_event(struct tally *tally, const yaml_event_t *event, rh_
     case YAML_SCALAR_EVENT:
         if (memchr(event->data.scalar.value, '\0', event->data.scalar.length))
             return error_set(why, RH_BAD_CONFIG, "this has the control character 0x00; remove it");
+        if (event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+            strstr((const char *)event->data.scalar.value, NO_BREAK_SPACE))
+            return error_set(why, RH_BAD_CONFIG,
+                             "this has a no-break space (U+00A0); replace it with a plain one");
         return count_node(tally, event->data.scalar.anchor, !event->data.scalar.length, why);
     case YAML_SEQUENCE_START_EVENT:
         tally->depth++;

@@ -117,6 +117,17 @@ static void broken_yaml_is_explained(void **state)
     assert_yaml_refused("- job: a", "job.yaml:1:1: expected lines of \"key: value\"*");
 }
 
+static void what_a_paste_left_behind_is_named(void **state)
+{
+    (void)state;
+    assert_yaml_refused("```yaml\njob: a\n```\n", "job.yaml:1:1: *; remove the lines of backquotes");
+    assert_yaml_refused("{\"job\": \"a\",\n // ours\n \"size\": 2}",
+                        "job.yaml:*; begin a comment with #, not //");
+    assert_yaml_refused("job:\u00a0a\nsize: 2\n", "job.yaml:*no-break space*");
+    assert_yaml_refused("log:\n\u00a0\u00a0level: info\n", "job.yaml:2:1: *no-break space*");
+    assert_yaml_refused("peers: [a:1,\u00a0b:1]", "job.yaml:1:13: *no-break space*");
+}
+
 static void unreadable_file_is_explained(void **state)
 {
     (void)state;
@@ -183,17 +194,12 @@ static void alias_expansion_is_limited(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        fixture_test(files_load_as_people_save_them),
-        fixture_test(utf16_file_loads),
-        fixture_test(empty_file_gives_the_defaults),
-        fixture_test(merged_keys_yield_to_written_ones),
-        fixture_test(uri_survives_a_list_in_brackets),
-        fixture_test(wrong_value_has_file_line_column_and_fix),
-        fixture_test(misspelt_key_gets_the_nearest),
-        fixture_test(key_given_twice_names_both_lines),
-        fixture_test(broken_yaml_is_explained),
-        fixture_test(unreadable_file_is_explained),
-        fixture_test(nesting_values_and_anchors_are_limited),
+        fixture_test(files_load_as_people_save_them),  fixture_test(utf16_file_loads),
+        fixture_test(empty_file_gives_the_defaults),   fixture_test(merged_keys_yield_to_written_ones),
+        fixture_test(uri_survives_a_list_in_brackets), fixture_test(wrong_value_has_file_line_column_and_fix),
+        fixture_test(misspelt_key_gets_the_nearest),   fixture_test(key_given_twice_names_both_lines),
+        fixture_test(broken_yaml_is_explained),        fixture_test(what_a_paste_left_behind_is_named),
+        fixture_test(unreadable_file_is_explained),    fixture_test(nesting_values_and_anchors_are_limited),
         fixture_test(alias_expansion_is_limited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
