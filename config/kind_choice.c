@@ -125,11 +125,23 @@ static void describe_boolean(const struct setting *setting, struct text *out)
 }
 
 const struct kind kind_choice = {
-    .size = sizeof(int), .parse = parse_choice, .print = print_choice, .describe = describe_choice};
-const struct kind kind_choices = {.size = sizeof(unsigned),
-                                  .is_list = true,
-                                  .parse = parse_choices,
-                                  .print = print_choices,
-                                  .describe = describe_choices};
+    .size = sizeof(int),
+    .parse = parse_choice,
+    .print = print_choice,
+    .describe = describe_choice,
+};
+
+const struct kind kind_choices = {
+    .size = sizeof(unsigned),
+    .is_list = true,
+    .parse = parse_choices,
+    .print = print_choices,
+    .describe = describe_choices,
+};
+
 const struct kind kind_boolean = {
-    .size = sizeof(bool), .parse = parse_boolean, .print = print_boolean, .describe = describe_boolean};
+    .size = sizeof(bool),
+    .parse = parse_boolean,
+    .print = print_boolean,
+    .describe = describe_boolean,
+};

@@ -18,7 +18,11 @@ struct measure {
 };
 
 /* clang-format off */
-static const struct measure counts = {"a whole number", (const struct unit[]){{"", 1}, {0}}, (const struct unit[]){{0}}};
+static const struct measure counts = {
+    "a whole number",
+    (const struct unit[]){{"", 1}, {0}},
+    (const struct unit[]){{0}},
+};
 
 static const struct measure sizes = {
     "a size",
@@ -29,7 +33,8 @@ static const struct measure sizes = {
 
 static const struct measure durations = {
     "a duration",
-    (const struct unit[]){{"h", HOUR}, {"s", SECOND}, {"ms", MILLISECOND}, {"us", MICROSECOND}, {"ns", 1}, {0}},
+    (const struct unit[]){{"h", HOUR}, {"s", SECOND}, {"ms", MILLISECOND}, {"us", MICROSECOND},
+                          {"ns", 1}, {0}},
     (const struct unit[]){{"\u00b5s", MICROSECOND}, {"\u03bcs", MICROSECOND}, {"sec", SECOND},
                           {"second", SECOND}, {"seconds", SECOND}, {"m", MINUTE}, {"min", MINUTE},
                           {"minute", MINUTE}, {"minutes", MINUTE}, {"hour", HOUR}, {"hours", HOUR}, {0}},
@@ -226,16 +231,31 @@ static void describe_ports(const struct setting *setting, struct text *out)
     text_add(out, "a port from 1 to 65535, a range such as 7000-7099, or any");
 }
 
-const struct kind kind_integer = {.size = sizeof(int),
-                                  .parse = parse_integer,
-                                  .clear = clear_integer,
-                                  .print = print_integer,
-                                  .describe = describe_amount};
+const struct kind kind_integer = {
+    .size = sizeof(int),
+    .parse = parse_integer,
+    .clear = clear_integer,
+    .print = print_integer,
+    .describe = describe_amount,
+};
+
 const struct kind kind_size = {
-    .size = sizeof(size_t), .parse = parse_size, .print = print_size, .describe = describe_amount};
+    .size = sizeof(size_t),
+    .parse = parse_size,
+    .print = print_size,
+    .describe = describe_amount,
+};
+
 const struct kind kind_duration = {
-    .size = sizeof(nanos), .parse = parse_duration, .print = print_duration, .describe = describe_amount};
-const struct kind kind_ports = {.size = sizeof(struct port_range),
-                                .parse = parse_ports,
-                                .print = print_ports,
-                                .describe = describe_ports};
+    .size = sizeof(nanos),
+    .parse = parse_duration,
+    .print = print_duration,
+    .describe = describe_amount,
+};
+
+const struct kind kind_ports = {
+    .size = sizeof(struct port_range),
+    .parse = parse_ports,
+    .print = print_ports,
+    .describe = describe_ports,
+};

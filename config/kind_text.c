@@ -164,32 +164,51 @@ static void describe_list(const struct setting *setting, struct text *out)
              setting->kind == &kind_interfaces ? "interface names, globs or subnets" : "addresses");
 }
 
-const struct kind kind_text = {.size = sizeof(char *),
-                               .parse = parse_text,
-                               .clear = clear_text,
-                               .print = print_text,
-                               .describe = describe_text};
-const struct kind kind_name = {.size = sizeof(char *),
-                               .parse = parse_name,
-                               .clear = clear_text,
-                               .print = print_text,
-                               .describe = describe_text};
-const struct kind kind_path = {.size = sizeof(char *),
-                               .parse = parse_text,
-                               .clear = clear_text,
-                               .print = print_text,
-                               .describe = describe_text};
+const struct kind kind_text = {
+    .size = sizeof(char *),
+    .parse = parse_text,
+    .clear = clear_text,
+    .print = print_text,
+    .describe = describe_text,
+};
+
+const struct kind kind_name = {
+    .size = sizeof(char *),
+    .parse = parse_name,
+    .clear = clear_text,
+    .print = print_text,
+    .describe = describe_text,
+};
+
+const struct kind kind_path = {
+    .size = sizeof(char *),
+    .parse = parse_text,
+    .clear = clear_text,
+    .print = print_text,
+    .describe = describe_text,
+};
+
 const struct kind kind_secret = {
-    .size = sizeof(char *), .parse = parse_text, .clear = clear_text, .describe = describe_text};
-const struct kind kind_addresses = {.size = sizeof(struct string_list),
-                                    .is_list = true,
-                                    .parse = parse_item,
-                                    .clear = clear_list,
-                                    .print = print_list,
-                                    .describe = describe_list};
-const struct kind kind_interfaces = {.size = sizeof(struct string_list),
-                                     .is_list = true,
-                                     .parse = parse_interface,
-                                     .clear = clear_list,
-                                     .print = print_list,
-                                     .describe = describe_list};
+    .size = sizeof(char *),
+    .parse = parse_text,
+    .clear = clear_text,
+    .describe = describe_text,
+};
+
+const struct kind kind_addresses = {
+    .size = sizeof(struct string_list),
+    .is_list = true,
+    .parse = parse_item,
+    .clear = clear_list,
+    .print = print_list,
+    .describe = describe_list,
+};
+
+const struct kind kind_interfaces = {
+    .size = sizeof(struct string_list),
+    .is_list = true,
+    .parse = parse_interface,
+    .clear = clear_list,
+    .print = print_list,
+    .describe = describe_list,
+};
