@@ -52,5 +52,8 @@ _Noreturn void command_misused(const struct command *command, const char *format
 /* Writes "railhead NAME: ..." to stderr in one piece, and returns EXIT_FAILURE. */
 int command_fail(const struct command *command, const char *format, ...) PRINTF_LIKE(2, 3);
 
+extern const struct command bench_command;
+extern const struct command check_command;
 extern const struct command config_command;
 extern const struct command keygen_command;
+extern const struct command run_command;

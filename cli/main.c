@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
+    &run_command,
     &config_command,
     &keygen_command,
     NULL,

@@ -1,0 +1,126 @@
+/* railhead bench: one of five tests between ranks 0 and 1, at one size or as a table. */
+#include "cli/bench/method.h"
+#include "cli/command.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { KIB = 1024, MIB = 1024 * KIB };
+#define LARGEST_SIZE ((uint64_t)1 << 36)
+
+struct test {
+    const char *name;
+    const char *unit;
+    int decimals;
+    size_t usual_size;
+    method_rounds_fn *rounds;
+    double (*value)(double seconds_per_round, size_t size);
+};
+
+static double half_in_microseconds(double seconds, size_t size)
+{
+    (void)size;
+    return seconds / 2 * 1e6;
+}
+
+static double million_messages(double seconds, size_t size)
+{
+    (void)size;
+    return METHOD_WINDOW / seconds / 1e6;
+}
+
+static double megabytes(double seconds, size_t size)
+{
+    return METHOD_WINDOW * (double)size / seconds / 1e6;
+}
+
+static const struct test tests[] = {
+    {"latency", "us", 3, 8, rounds_of_ping_pong, half_in_microseconds},
+    {"rate", "M msg/s", 3, 8, rounds_of_sends, million_messages},
+    {"bandwidth", "MB/s", 1, MIB, rounds_of_sends, megabytes},
+    {"put", "MB/s", 1, MIB, rounds_of_puts, megabytes},
+    {"get", "MB/s", 1, MIB, rounds_of_gets, megabytes},
+};
+
+static const size_t table_sizes[] = {8, 64, 256, 1024, 4096, 16384, 65536, 262144, MIB};
+
+static const struct test *find_test(struct operands operands)
+{
+    static const char choices[] = "latency, rate, bandwidth, put or get";
+    if (operands.count == 0)
+        command_misused(&bench_command, "name a test: %s", choices);
+    for (size_t i = 0; i < COUNT_OF(tests); i++)
+        if (strcmp(operands.words[0], tests[i].name) == 0)
+            return &tests[i];
+    command_misused(&bench_command, "there is no test \"%s\"; choose %s", operands.words[0], choices);
+}
+
+static double measure(struct pair *pair, const struct test *test, size_t size)
+{
+    pair_resize(pair, size);
+    return test->value(method_measure(pair, test->rounds), size);
+}
+
+static void print_json(struct pair *pair, const struct test *test, size_t size)
+{
+    double value = measure(pair, test, size);
+    if (pair->leads)
+        printf("{\"test\": \"%s\", \"size\": %zu, \"value\": %.6g, \"unit\": \"%s\"}\n", test->name, size,
+               value, test->unit);
+}
+
+static void print_table(struct pair *pair, const struct test *test, const size_t *sizes, size_t count)
+{
+    char heading[32];
+    snprintf(heading, sizeof heading, "%s (%s)", test->name, test->unit);
+    if (pair->leads)
+        printf("%12s %18s\n", "size (bytes)", heading);
+    for (size_t i = 0; i < count; i++) {
+        fflush(stdout);
+        double value = measure(pair, test, sizes[i]);
+        if (pair->leads)
+            printf("%12zu %18.*f\n", sizes[i], test->decimals, value);
+    }
+}
+
+static int bench_main(int argc, char **argv)
+{
+    const char *size_text = NULL;
+    bool json = false;
+    const struct flag flags[] = {
+        {"size", 's', "BYTES", "of each message or transfer, such as 8 or 1MiB", .text = &size_text},
+        {"json", 0, NULL, "print one line of JSON", .on = &json},
+        {0},
+    };
+    const struct test *test = find_test(command_parse(&bench_command, flags, 1, argc, argv));
+    size_t size =
+        size_text ? command_bytes(&bench_command, "--size", size_text, LARGEST_SIZE) : test->usual_size;
+
+    struct pair pair;
+    if (pair_join(&pair)) {
+        if (json)
+            print_json(&pair, test, size);
+        else if (size_text)
+            print_table(&pair, test, &size, 1);
+        else
+            print_table(&pair, test, table_sizes, COUNT_OF(table_sizes));
+        fflush(stdout);
+    }
+    pair_leave(&pair);
+    return EXIT_SUCCESS;
+}
+
+const struct command bench_command = {
+    .name = "bench",
+    .summary = "measure latency, message rate or bandwidth, as a rank of a job",
+    .synopsis = "latency|rate|bandwidth|put|get [OPTION...]",
+    .help = "Measures between ranks 0 and 1:  railhead run -n 2 railhead bench latency\n\n"
+            "  latency    half of a ping-pong round trip, in microseconds\n"
+            "  rate       windows of 64 messages, in millions of messages a second\n"
+            "  bandwidth  the same windows, in MB/s\n"
+            "  put, get   windows of 64 transfers, in MB/s\n\n"
+            "Without --size it prints a table over sizes; --json then takes 8 bytes for latency\n"
+            "and rate, and 1 MiB for the others.\n",
+    .main = bench_main,
+};

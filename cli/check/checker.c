@@ -1,0 +1,203 @@
+#include "cli/check/checker.h"
+
+#include "cli/check/batch.h"
+#include "cli/command.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { LARGEST_MIN = 8 * 1024, LARGEST_MAX = 1024 * 1024, ARENA_PARCELS = 8 };
+enum { FAULTS_DESCRIBED = 10, POLL_MS = 10 };
+
+/* ---- Setting up ---- */
+
+/* A sweep over all pairs grows with the square of the job, so larger jobs move smaller parcels. */
+static size_t largest_payload(int ranks)
+{
+    size_t share = 2 * (size_t)LARGEST_MAX / (size_t)ranks;
+    return MIN(MAX(share, (size_t)LARGEST_MIN), (size_t)LARGEST_MAX);
+}
+
+static rh_status share(struct checker *checker, void *base, size_t length, unsigned rights, rh_key *key)
+{
+    rh_region *region;
+    rh_status status = rh_region_create(checker->rh, base, length, rights, &region);
+    if (status == RH_OK)
+        *key = rh_region_key(region);
+    return status;
+}
+
+static rh_status equip(struct checker *checker)
+{
+    checker->largest = largest_payload(rh_size(checker->rh));
+    checker->arena = ARENA_PARCELS * checker->largest;
+    size_t landing_size = sizeof(struct landing) + checker->arena;
+    checker->book = book_create(checker->largest);
+    checker->outbox = malloc(checker->arena);
+    checker->landing = calloc(1, landing_size);
+    if (!checker->book || !checker->outbox || !checker->landing)
+        return RH_NO_MEMORY;
+
+    rh_status status =
+        share(checker, checker->book, book_size(checker->largest), RH_READ, &checker->book_key);
+    if (status == RH_OK)
+        status = share(checker, checker->landing, landing_size, RH_READ | RH_WRITE, &checker->landing_key);
+    if (status == RH_OK)
+        status = rh_queue_create(checker->rh, &checker->queue);
+    return status == RH_OK ? rh_get_limits(checker->rh, &checker->limits) : status;
+}
+
+struct checker *checker_open(int timeout_ms)
+{
+    struct checker *checker = calloc(1, sizeof *checker);
+    rh_error why = {.message = "out of memory"};
+    if (!checker || rh_init(NULL, &checker->rh, &why) != RH_OK) {
+        command_fail(&check_command, "%s", why.message);
+        free(checker);
+        return NULL;
+    }
+    checker->rank = rh_rank(checker->rh);
+    checker->timeout_ms = timeout_ms;
+    rh_status status = equip(checker);
+    if (status == RH_OK)
+        return checker;
+    command_fail(&check_command, "%s: cannot set up: %s", rh_name(checker->rh), rh_status_text(status));
+    checker_close(checker, timeout_ms);
+    return NULL;
+}
+
+bool checker_close(struct checker *checker, int timeout_ms)
+{
+    rh_error why;
+    rh_status status = rh_finalize(checker->rh, timeout_ms, &why);
+    if (status != RH_OK)
+        command_fail(&check_command, "%s", why.message);
+    free(checker->landing);
+    free(checker->outbox);
+    free(checker->book);
+    free(checker);
+    return status == RH_OK;
+}
+
+/* ---- Faults and failures ---- */
+
+void checker_fault(struct checker *checker, enum figure figure, const char *format, ...)
+{
+    if (++checker->tally.figures[figure] > FAULTS_DESCRIBED)
+        return;
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    command_fail(&check_command, "%s: %s from rank %d: %s", rh_name(checker->rh), checker->batch.name,
+                 (int)checker->partner, text);
+}
+
+bool checker_fail(struct checker *checker, rh_status status, const char *diagnosis)
+{
+    if (checker->failed)
+        return false;
+    checker->failed = true;
+    checker->tally.figures[FAILURES]++;
+
+    rh_error why;
+    if (rh_peer_status(checker->rh, checker->partner, &why) != RH_OK)
+        diagnosis = why.message;
+    char outcome[64];
+    if (status == RH_TIMEOUT)
+        snprintf(outcome, sizeof outcome, "nothing completed for %g s", checker->timeout_ms / 1e3);
+    else
+        snprintf(outcome, sizeof outcome, "%s", rh_status_text(status));
+    command_fail(&check_command, "%s: %s with rank %d: %s%s%s", rh_name(checker->rh), checker->batch.name,
+                 (int)checker->partner, outcome, *diagnosis ? "\n" : "", diagnosis);
+    return false;
+}
+
+/* ---- Starting and waiting ---- */
+
+void checker_progress(struct checker *checker)
+{
+    nanos now = clock_now();
+    uint64_t *longest = &checker->tally.figures[LONGEST_STALL_NS];
+    *longest = MAX(*longest, (uint64_t)(now - checker->progress_at));
+    checker->progress_at = now;
+}
+
+bool checker_started(struct checker *checker, rh_status status)
+{
+    return status == RH_OK || checker_fail(checker, status, "");
+}
+
+/* Lets the library work a little, unless there is no point in waiting any more. */
+static bool be_patient(struct checker *checker)
+{
+    rh_poll(checker->rh, POLL_MS);
+    if (clock_now() - checker->progress_at > checker->timeout_ms * MILLISECOND)
+        return checker_fail(checker, RH_TIMEOUT, "");
+    return !checker->failed;
+}
+
+bool checker_retry(struct checker *checker, rh_status status)
+{
+    if (status == RH_BUSY)
+        return be_patient(checker);
+    if (checker_started(checker, status))
+        checker_progress(checker);
+    return false;
+}
+
+bool checker_waited(struct checker *checker, rh_status status, const char *diagnosis)
+{
+    checker_progress(checker);
+    /* A message that is too long is wrong data, which its receiver counts. */
+    return (status == RH_OK || status == RH_TRUNCATED || checker_fail(checker, status, diagnosis)) &&
+           !checker->failed;
+}
+
+bool checker_wait(struct checker *checker, rh_request *request, rh_result *result)
+{
+    result->message[0] = '\0';
+    return checker_waited(checker, rh_wait(checker->rh, request, checker->timeout_ms, result),
+                          result->message);
+}
+
+bool checker_flush(struct checker *checker)
+{
+    rh_error why = {0};
+    return checker_waited(checker, rh_flush(checker->rh, checker->partner, checker->timeout_ms, &why),
+                          why.message);
+}
+
+bool checker_await_callbacks(struct checker *checker)
+{
+    rh_poll(checker->rh, 0);
+    while (checker->batch.pending && be_patient(checker))
+        continue;
+    return !checker->failed;
+}
+
+uint64_t checker_step(struct checker *checker)
+{
+    checker->step_tag += (uint64_t)UINT16_MAX + 1;
+    return checker->step_tag;
+}
+
+bool checker_swap(struct checker *checker, const void *mine, void *theirs, size_t length)
+{
+    uint64_t tag = checker_step(checker);
+    rh_request *received;
+    rh_request *sent = NULL;
+    rh_result result;
+    if (!checker_started(
+            checker, rh_recv(checker->rh, checker->partner, tag, RH_EXACT_TAG, theirs, length, &received)))
+        return false;
+    while (checker_retry(checker, rh_send(checker->rh, checker->partner, tag, mine, length, &sent)))
+        continue;
+    if (!checker->failed && checker_wait(checker, sent, &result) && checker_wait(checker, received, &result))
+        return true;
+    /* The caller's buffers must be its own again. */
+    rh_peer_abort(checker->rh, checker->partner);
+    return false;
+}

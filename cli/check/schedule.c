@@ -1,0 +1,135 @@
+#include "cli/check/schedule.h"
+
+#include "cli/check/exercises.h"
+#include "cli/command.h"
+
+#include <stdlib.h>
+
+enum wish { WISH_MORE, WISH_LAST, WISH_HALT /* something has failed, so everyone should stop */ };
+
+struct greeting {
+    rh_key book;
+    rh_key landing;
+    uint8_t wish;
+};
+
+struct schedule {
+    struct checker *checker;
+    nanos deadline;
+    bool halting;
+    bool *finished; /* for each peer */
+    int unfinished;
+};
+
+/* The large batches lie between the others, which wait for round trips, and so keep the links loaded. */
+static exercise_fn *const exercises[] = {
+    exercise_small_messages, exercise_large_messages, exercise_shaped_messages, exercise_large_puts,
+    exercise_probes,         exercise_handlers,       exercise_large_gets,      exercise_matching,
+    exercise_notified_puts,  exercise_atomics,        exercise_shaped_gets,
+};
+
+static void turn_to(struct checker *checker, rh_peer partner, uint32_t sweep)
+{
+    checker->partner = partner;
+    checker->step_tag = TAG_TRAFFIC | (uint64_t)sweep << 32;
+    checker->failed = false;
+    checker->batch.name = "greeting";
+}
+
+static void finish_pair(struct schedule *schedule, rh_peer partner)
+{
+    schedule->finished[partner] = true;
+    schedule->unfinished--;
+}
+
+/* Aborting gives back every buffer, and tells the partner. What it completes is of no more interest. */
+static void abandon_partner(struct schedule *schedule)
+{
+    struct checker *checker = schedule->checker;
+    rh_peer_abort(checker->rh, checker->partner);
+    rh_poll(checker->rh, 0);
+    rh_result dropped;
+    for (size_t count; rh_queue_read(checker->rh, checker->queue, &dropped, 1, 0, &count) == RH_OK;)
+        continue;
+    schedule->halting = true;
+    finish_pair(schedule, checker->partner);
+}
+
+static enum wish my_wish(const struct schedule *schedule, uint32_t sweep)
+{
+    const struct checker *checker = schedule->checker;
+    if (schedule->halting)
+        return WISH_HALT;
+    /* Time spent on oneself would leave the links idle. */
+    bool enough = checker->partner == checker->rank && rh_size(checker->rh) > 1;
+    return sweep > 0 && (enough || clock_now() >= schedule->deadline) ? WISH_LAST : WISH_MORE;
+}
+
+static bool visit(struct schedule *schedule, uint32_t sweep)
+{
+    struct checker *checker = schedule->checker;
+    struct greeting mine = {checker->book_key, checker->landing_key, (uint8_t)my_wish(schedule, sweep)};
+    struct greeting theirs;
+    if (!checker_swap(checker, &mine, &theirs, sizeof mine))
+        return false;
+    schedule->halting |= theirs.wish == WISH_HALT;
+    if (mine.wish != WISH_MORE || theirs.wish != WISH_MORE) {
+        finish_pair(schedule, checker->partner);
+        return true;
+    }
+    checker->partner_book = theirs.book;
+    checker->partner_landing = theirs.landing;
+    for (size_t i = 0; i < COUNT_OF(exercises); i++)
+        if (!exercises[i](checker))
+            return false;
+    /* The landing is the next partner's only once this one is finished with it. */
+    checker->batch.name = "parting";
+    return checker_swap(checker, NULL, NULL, 0);
+}
+
+/* Each exercise takes all that is due to it, so whatever is left has come twice. */
+static void count_leftovers(struct checker *checker)
+{
+    checker->batch.name = "messages";
+    rh_claim *claim;
+    rh_result result;
+    while (rh_probe(checker->rh, RH_ANY_PEER, TAG_TRAFFIC, TAG_TRAFFIC, 0, &claim, &result) == RH_OK) {
+        checker->partner = result.peer;
+        if (rh_peer_status(checker->rh, result.peer, NULL) == RH_OK)
+            checker_fault(checker, DUPLICATED, "one was left over at the end");
+        rh_recv_claimed(checker->rh, claim, NULL, NULL, NULL);
+    }
+}
+
+static void run_sweep(struct schedule *schedule, uint32_t sweep)
+{
+    struct checker *checker = schedule->checker;
+    int size = rh_size(checker->rh);
+    for (int round = 0; round < size; round++) {
+        rh_peer partner = (round - checker->rank + size) % size;
+        if (schedule->finished[partner])
+            continue;
+        turn_to(checker, partner, sweep);
+        if (!visit(schedule, sweep))
+            abandon_partner(schedule);
+    }
+}
+
+void schedule_run(struct checker *checker, nanos deadline)
+{
+    int size = rh_size(checker->rh);
+    struct schedule schedule = {.checker = checker,
+                                .deadline = deadline,
+                                .finished = calloc((size_t)size, sizeof(bool)),
+                                .unfinished = size};
+    if (!schedule.finished) {
+        checker->tally.figures[FAILURES]++;
+        command_fail(&check_command, "out of memory");
+        return;
+    }
+    checker->progress_at = clock_now();
+    for (uint32_t sweep = 0; schedule.unfinished; sweep++)
+        run_sweep(&schedule, sweep);
+    count_leftovers(checker);
+    free(schedule.finished);
+}
