@@ -1,0 +1,3 @@
+include(../field/harness/Cases.cmake)
+railhead_tests(USES railhead_cli)
+railhead_cases()

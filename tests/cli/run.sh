@@ -1,0 +1,183 @@
+#!/usr/bin/env bash
+# railhead run, with shell commands as ranks.
+# shellcheck source-path=SCRIPTDIR disable=SC2016 # the ranks expand their own variables
+source "$(dirname "$0")/../field/harness/case.sh"
+
+lines() { (($(grep -Ec -- "$2" "$1.log") == $3)); } # NAME PATTERN COUNT
+
+case_ranks_learn_their_place() {
+    local show='echo $RAILHEAD_RANK $RAILHEAD_SIZE $RAILHEAD_ROOT $RAILHEAD_JOB $RAILHEAD_KEY ${RAILHEAD_LISTEN_FD:+fd}'
+    gives 0 first railhead run -n 3 sh -c "$show"
+    says first '^0 3 127.0.0.1:[0-9]+ job-[0-9a-f]+ [0-9a-f]{64} fd$' '^1 3 .* [0-9a-f]{64}$' '^2 3 '
+    equal "$(cut -d ' ' -f 2-5 first.log | uniq | wc -l)" 1
+
+    gives 0 second railhead run -n 1 sh -c "$show"
+    never_says second "$(awk 'NR == 1 { print $4 "|" $5 }' first.log)"
+}
+
+case_rank_0_alone_inherits_the_listening_socket() {
+    gives 0 job railhead run -n 3 sh -c 'echo $RAILHEAD_RANK $(ls -l /proc/$$/fd | grep -c socket:)' </dev/null
+    equal "$(sort job.log | xargs)" "0 1 1 0 2 0"
+}
+
+case_settings_file_reaches_the_ranks() {
+    echo 'job: train' >job.yaml
+    gives 0 job railhead run -n 1 --config job.yaml sh -c 'cd / && echo $RAILHEAD_JOB && cat "$RAILHEAD_CONFIG"'
+    equal "$(xargs <job.log)" "train job: train"
+}
+
+case_bad_settings_are_reported_once_and_nothing_starts() {
+    echo 'network: {ports: "7000:7010"}' >job.yaml
+    gives 1 job railhead run -n 4 --config job.yaml touch started
+    lines job 'job.yaml:1:' 1
+    [[ ! -e started ]]
+}
+
+case_arguments_arrive_intact() {
+    gives 0 job railhead run -n 1 printf '[%s]' 'a b' '' -n --help '$HOME' "'"
+    equal "$(<job.log)" "[a b][][-n][--help][\$HOME][']"
+}
+
+case_input_goes_to_rank_0() {
+    echo words | railhead run -n 3 sh -c 'echo "$RAILHEAD_RANK:$(cat)"' >job.log
+    equal "$(sort job.log | xargs)" "0:words 1: 2:"
+    railhead run -n 2 cat <&-
+}
+
+case_output_comes_in_whole_lines() {
+    railhead run -n 16 sh -c 'for i in $(seq 50); do printf "rank $RAILHEAD_RANK "; /bin/echo "line $i"; done
+                              echo error >&2' >out.log 2>err.log
+    lines out '^rank [0-9]+ line [0-9]+$' 800
+    lines err '^error$' 16
+}
+
+case_one_ranks_output_is_unchanged() {
+    head -c 3000000 /dev/urandom >bytes
+    railhead run -n 1 cat bytes | cmp - bytes
+}
+
+case_prompt_appears_without_a_newline() {
+    spawn job railhead run -n 1 sh -c 'printf "name? "; sleep 1000'
+    await said job '^name\? $'
+}
+
+case_first_failure_ends_the_job() {
+    gives 7 job railhead run -n 16 sh -c '[ $RAILHEAD_RANK != 5 ] || { echo last words; exit 7; }; sleep 1000'
+    equal "$(<job.log)" $'last words\nrailhead run: rank 5 exited with status 7; ending the job'
+
+    gives 137 job railhead run -n 2 sh -c '[ $RAILHEAD_RANK = 0 ] || kill -KILL $$; sleep 1000'
+    says job 'rank 1 died of signal 9'
+}
+
+case_keep_going_lets_the_others_finish() {
+    spawn job railhead run -n 3 --keep-going sh -c \
+        '[ $RAILHEAD_RANK != 1 ] || exit 3; until [ -e go.cue ]; do sleep 0.02; done; echo done; exit $RAILHEAD_RANK'
+    await said job 'rank 1 exited with status 3$'
+    cue go
+    exits 3 job
+    lines job '^done$' 2
+    says job 'rank 2 exited with status 2$'
+}
+
+case_program_that_cannot_start_is_named_once() {
+    gives 127 job railhead run -n 8 no-such-program
+    equal "$(<job.log)" "railhead run: cannot start rank 0: no-such-program: No such file or directory"
+    touch data
+    gives 126 job railhead run -n 8 --keep-going ./data
+    says job 'Permission denied'
+}
+
+case_signals_are_passed_on() {
+    spawn job railhead run -n 2 sh -c \
+        'trap "echo user" USR1; trap "echo interrupted; exit" INT; echo ready; while :; do sleep 0.05; done'
+    await lines job '^ready' 2
+    kill -USR1 "${PID[job]}"
+    await lines job '^user' 2
+    kill -INT "${PID[job]}"
+    exits 130 job
+    lines job '^interrupted' 2
+}
+
+# Starts a job whose ranks each run a program under a shell, and sets PROGRAMS to their process ids.
+start_sleepers() { # [WRAPPER]
+    spawn job railhead run -n 4 --grace 0.2 sh -c "trap '' TERM; ${1:-} sh -c 'echo \$\$; exec sleep 1000'; true"
+    await lines job '^[0-9]+$' 4
+    mapfile -t PROGRAMS <job.log
+}
+
+await_all() { # CONDITION
+    local pid
+    for pid in "${PROGRAMS[@]}"; do
+        await "$1" "$pid"
+    done
+}
+
+running() { ! stopped "$1"; }
+
+case_suspending_the_launcher_suspends_the_job() {
+    start_sleepers
+    kill -TSTP "${PID[job]}"
+    await_all stopped
+    await stopped "${PID[job]}"
+    kill -CONT "${PID[job]}"
+    await_all running
+}
+
+case_ranks_that_ignore_a_signal_are_killed() {
+    start_sleepers
+    kill -TERM "${PID[job]}"
+    exits 143 job
+    await_all gone
+}
+
+case_killed_launcher_leaves_no_orphans() {
+    start_sleepers 'setsid --wait'
+    kill -KILL "${PID[job]}"
+    await_all gone
+}
+
+agent_of() { grep -ls "^PPid:.$1\$" /proc/[0-9]*/status | cut -d / -f 3 || true; } # LAUNCHER
+
+case_killed_agent_leaves_no_orphans() {
+    start_sleepers
+    kill -KILL "$(agent_of "${PID[job]}")"
+    await_all gone
+    fails job
+    says job 'agent of ranks 0 to 3 died'
+}
+
+case_killing_launcher_and_agent_at_once_leaves_no_orphans() {
+    start_sleepers
+    local both=("${PID[job]}" "$(agent_of "${PID[job]}")")
+    kill -STOP "${both[@]}"
+    kill -KILL "${both[@]}"
+    await_all gone
+}
+
+case_what_a_rank_leaves_behind_ends_with_the_job() {
+    gives 0 job railhead run -n 2 --grace 0.1 sh -c 'setsid sleep 1000 & echo $!'
+    mapfile -t PROGRAMS <job.log
+    gone "${PROGRAMS[0]}"
+    gone "${PROGRAMS[1]}"
+}
+
+case_reader_that_leaves_ends_the_job() {
+    gives 141 job bash -o pipefail -c 'railhead run -n 4 yes | head -n 1'
+    equal "$(<job.log)" y
+}
+
+case_reader_that_never_reads_does_not_block_signals() {
+    mkfifo stuck
+    exec 3<>stuck
+    spawn job sh -c 'exec railhead run -n 2 --grace 0.2 sh -c "head -c 200000 /dev/zero; touch full; yes" >stuck'
+    await test -e full
+    kill -TERM "${PID[job]}"
+    exits 143 job
+}
+
+case_many_ranks_start_under_a_low_descriptor_limit() {
+    gives 0 job prlimit --nofile=50:64 railhead run -n 300 sh -c 'echo $RAILHEAD_RANK $(ulimit -n)'
+    equal "$(sort -n job.log | xargs)" "$(seq -f '%g 50' 0 299 | xargs)"
+}
+
+run_case "$@"

@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# The command line itself.
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/../field/harness/case.sh"
+
+case_every_command_has_help() {
+    local command commands
+    gives 0 version railhead --version
+    says version '^railhead [0-9]+\.[0-9]+\.[0-9]+$'
+    gives 0 help railhead --help
+    commands=$(sed -En 's/^  ([a-z]+) .*/\1/p' help.log)
+    [[ $commands == *run* ]]
+    for command in $commands; do
+        gives 0 "$command" railhead "$command" --help
+        says "$command" "^Usage: railhead $command" --help
+    done
+}
+
+refused() { # PATTERN ARGUMENT...
+    gives 2 railhead railhead "${@:2}"
+    says railhead "$1"
+}
+
+case_mistakes_on_the_command_line_are_named() {
+    refused '^Usage'
+    refused 'no command "walk"' walk
+    refused 'no option --fast' run --fast
+    refused 'no option -x' run -x
+    refused '-n needs a value' run -n
+    refused '--keep-going takes no value' run --keep-going=yes
+    refused 'how many ranks' run true
+    refused 'name the program' run -n 2
+    refused '"0" is not a whole number from 1' run -n 0 true
+    refused '"2x" is not a whole number' run -n 2x true
+    refused '"nan" is not a number of seconds' run -n 2 --grace nan true
+}
+
+case_output_that_cannot_be_written_is_a_failure() {
+    gives 1 version sh -c 'railhead --version >/dev/full'
+    gives 1 run sh -c 'railhead run -n 2 echo hello >/dev/full'
+    says run 'cannot write to standard output'
+}
+
+run_case "$@"

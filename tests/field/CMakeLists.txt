@@ -1,0 +1,2 @@
+include(harness/Cases.cmake)
+railhead_cases()
