@@ -71,7 +71,7 @@ static const struct setting rows[] = {
     {FIELD(timeouts.handshake), &kind_duration, "10s", .least = MILLISECOND, .most = 1000 * HOUR,
      .help = "How long a new connection has to prove who it is."},
 
-    {FIELD(tree.radix), &kind_integer, "16", .least = 1, .most = 1024,
+    {FIELD(tree.radix), &kind_integer, "16", .least = 2, .most = 1024,
      .help = "How many children each rank has in the tree that carries control messages."},
 
     {FIELD(data.eager_limit), &kind_size, "128KiB", .least = 256, .most = MIB,

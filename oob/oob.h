@@ -60,6 +60,10 @@ struct oob_setup {
 
 enum { OOB_VALUE_NAME_MAX = 255, OOB_VALUE_MAX = 64 * 1024 };
 
+/* The checks of addresses and interfaces that oob_open() makes, for use without it. It binds and resolves
+ * nothing, and any thread may call it. */
+rh_status oob_check_settings(const struct settings *settings, const struct logger *log, rh_error *why);
+
 /* Works out who this process is, and listens. */
 rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *why);
 void oob_close(struct oob *oob);

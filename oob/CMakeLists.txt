@@ -1,0 +1,1 @@
+railhead_module(oob USES base config proto LIBRARIES PkgConfig::libevent PkgConfig::libcrypto)

@@ -1,0 +1,203 @@
+#include "oob/admit.h"
+
+#include "oob/state.h"
+
+#include <string.h>
+
+Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct way way, uint64_t held[HELD_MAX])
+{
+    struct peer *peer = dial->peer;
+    struct oob *oob = peer->oob;
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.purpose = dial->purpose;
+    hello.job = oob->plan.job;
+    hello.rank = oob->rank;
+    hello.size = oob->size;
+    hello.run = oob->run;
+    hello.card = oob->listening.card;
+    hello.callee_job = (char *)peer->job;
+    hello.callee_rank = peer->rank;
+    hello.callee_incarnation = peer_incarnation(peer);
+    hello.id = id;
+    hello.seen = dial->seen;
+    hello.device = way.local;
+    hello.priority = way.priority;
+    hello.streams = (uint32_t)oob->settings->network.streams;
+    hello.held = held;
+    list_for_each (one, &dial->held, struct held, node)
+        if (hello.n_held < HELD_MAX)
+            held[hello.n_held++] = one->id;
+    return hello;
+}
+
+/* ---- The callee. Each check gives ACCEPTED to let the next one speak. ---- */
+
+static Wire__Reply later(struct oob *oob, const char *state, rh_error *why)
+{
+    error_set(why, RH_BUSY, "%s %s", oob->label, state);
+    return WIRE__REPLY__LATER;
+}
+
+static Wire__Reply check_callee(struct oob *oob, const Wire__Hello *hello, rh_error *why)
+{
+    if (strcmp(hello->callee_job, oob->plan.job) != 0 || hello->callee_rank != oob->rank) {
+        error_set(why, RH_DENIED, "the process there is %s", oob->label);
+        return WIRE__REPLY__NOT_ME;
+    }
+    if (!strcmp(hello->job, oob->plan.job) && hello->run && oob->run && hello->run != oob->run) {
+        error_set(why, RH_DENIED, "%s refused %s.%u on %s, which is left over from another run of the job",
+                  oob->label, hello->job, hello->rank, hello->card->host);
+        callers_complain(oob, why);
+        return WIRE__REPLY__NOT_ME;
+    }
+    if (hello->callee_incarnation && hello->callee_incarnation != oob->incarnation) {
+        error_set(why, RH_DENIED, "the process there is a new start of %s", oob->label);
+        return WIRE__REPLY__NOT_ME;
+    }
+    return oob->run ? WIRE__REPLY__ACCEPTED : later(oob, "has not joined yet", why);
+}
+
+static Wire__Reply refuse_mistake(struct oob *oob, const rh_error *why)
+{
+    callers_complain(oob, why);
+    registry_note(oob, why);
+    return WIRE__REPLY__REFUSED;
+}
+
+static Wire__Reply refuse_twin(struct oob *oob, const Wire__Hello *hello, const char *host, rh_error *why)
+{
+    error_set(why, RH_BAD_CONFIG,
+              "two processes claim to be %s.%u: the first on %s, and a second on %s, which is refused",
+              hello->job, hello->rank, host, hello->card->host);
+    return refuse_mistake(oob, why);
+}
+
+static Wire__Reply check_job(struct oob *oob, const Wire__Hello *hello, rh_error *why)
+{
+    if (hello->size != oob->size || hello->rank >= oob->size) {
+        error_set(why, RH_BAD_CONFIG, "%s.%u on %s says that the job has size %u, but %s says %u", hello->job,
+                  hello->rank, hello->card->host, hello->size, oob->label, oob->size);
+        return refuse_mistake(oob, why);
+    }
+    if (hello->rank == oob->rank)
+        return refuse_twin(oob, hello, oob->identity.host, why);
+
+    /* The next run of the job may call before this one has let go of the address. */
+    bool ending = leave_begun(oob) || news_status(oob, hello->rank) == RH_PEER_LEFT;
+    if (!hello->run && (ending || oob->rank != 0))
+        return later(oob, "belongs to a run that has started already", why);
+    return WIRE__REPLY__ACCEPTED;
+}
+
+/* Before the job has started, a new start of a rank replaces one that is shown to be dead. */
+static Wire__Reply check_incarnation(struct peer *peer, const Wire__Hello *hello, rh_error *why)
+{
+    struct oob *oob = peer->oob;
+    if (!peer->card || peer->card->incarnation == hello->card->incarnation)
+        return WIRE__REPLY__ACCEPTED;
+    if (oob->join.table && news_status(oob, peer->number) != RH_OK) {
+        error_set(why, RH_DENIED,
+                  "%s refused a new start of %s.%u on %s: the job has gone on without that rank", oob->label,
+                  hello->job, hello->rank, hello->card->host);
+        return refuse_mistake(oob, why);
+    }
+    enum claim claim = oob->join.table ? CLAIM_TWIN : oob->rank ? CLAIM_GRANTED : registry_contest(peer);
+    if (claim == CLAIM_PENDING)
+        return later(oob, "is finding out whether an earlier start of this rank still lives", why);
+    return claim == CLAIM_TWIN ? refuse_twin(oob, hello, peer->card->host, why) : WIRE__REPLY__ACCEPTED;
+}
+
+static Wire__Reply check_standing(struct peer *peer, const Wire__Hello *hello, rh_error *why)
+{
+    struct oob *oob = peer->oob;
+    bool rail = hello->purpose == WIRE__PURPOSE__RAIL;
+    if (news_status(oob, peer->number) != RH_OK) {
+        error_set(why, news_status(oob, peer->number), "the job has gone on without it, says %s", oob->label);
+        return WIRE__REPLY__EXPELLED;
+    }
+    if (rail ? leave_begun(oob) : leave_is_final(oob)) {
+        error_set(why, RH_PEER_LEFT, "%s has left the job", oob->label);
+        return WIRE__REPLY__REFUSED;
+    }
+    if (rail && peer->verdict != RH_OK) {
+        rails_describe_drop(oob->label, peer->verdict, why);
+        return WIRE__REPLY__REFUSED;
+    }
+    return rail && !join_done(oob) ? later(oob, "has not joined yet", why) : WIRE__REPLY__ACCEPTED;
+}
+
+static Wire__Reply check_member(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
+{
+    if (strcmp(hello->job, oob->plan.job) != 0) {
+        error_set(why, RH_DENIED, "%s belongs to another job", oob->label);
+        return WIRE__REPLY__REFUSED;
+    }
+    Wire__Reply reply = check_job(oob, hello, why);
+    if (reply != WIRE__REPLY__ACCEPTED)
+        return reply;
+    *peer = peer_get(oob, hello->rank);
+    return *peer ? check_incarnation(*peer, hello, why) : later(oob, "is out of memory", why);
+}
+
+static Wire__Reply check_all(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
+{
+    if (!card_is_sound(hello->card) || job_name_check(hello->job, NULL) != RH_OK ||
+        (hello->purpose != WIRE__PURPOSE__CONTROL && hello->purpose != WIRE__PURPOSE__RAIL)) {
+        error_set(why, RH_PROTOCOL, "%s cannot make sense of this process's greeting", oob->label);
+        return WIRE__REPLY__REFUSED;
+    }
+    Wire__Reply reply = check_callee(oob, hello, why);
+    if (reply == WIRE__REPLY__ACCEPTED && oob->failure)
+        return later(oob, "has failed", why);
+    if (reply == WIRE__REPLY__ACCEPTED)
+        reply = check_member(oob, hello, peer, why);
+    return reply == WIRE__REPLY__ACCEPTED ? check_standing(*peer, hello, why) : reply;
+}
+
+void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, struct admission *admission)
+{
+    struct peer *peer = NULL;
+    error_clear(&admission->why);
+    admission->dial = NULL;
+    admission->reply = check_all(oob, hello, &peer, &admission->why);
+    if (admission->reply != WIRE__REPLY__ACCEPTED)
+        return;
+    if (peer_incarnation(peer) != hello->card->incarnation)
+        peer_set_card(peer, hello->card);
+
+    struct dial *dial = hello->purpose == WIRE__PURPOSE__RAIL ? &peer->rails : &peer->control;
+    if (dial_admit(dial, hello, way)) {
+        admission->dial = dial;
+        return;
+    }
+    admission->reply = WIRE__REPLY__TAKEN;
+    error_set(&admission->why, RH_BUSY, "it works, and is in use by another connection");
+}
+
+/* ---- The dialler ---- */
+
+void admit_learn(struct peer *peer, const Wire__Answer *answer)
+{
+    if (!peer->oob->run)
+        peer->oob->run = answer->run;
+    if (!peer->card && answer->card)
+        peer_set_card(peer, answer->card);
+}
+
+void admit_refused(struct dial *dial, const Wire__Answer *answer)
+{
+    struct peer *peer = dial->peer;
+    struct oob *oob = peer->oob;
+    rh_error why;
+    error_set(&why, failure_status(answer->status), "%s: %s", oob->label, answer->text);
+    text_defuse(why.message);
+
+    if (answer->reply == WIRE__REPLY__EXPELLED)
+        news_record(oob, oob->rank, why.status == RH_PEER_LEFT ? FATE_LEFT : FATE_CUT_OFF, NULL);
+    else if (dial->purpose == WIRE__PURPOSE__RAIL)
+        peer_end(peer, &why);
+    else if (why.status == RH_PEER_LEFT && join_done(oob))
+        news_record(oob, peer->rank, FATE_LEFT, NULL);
+    else if (why.status != RH_PEER_LEFT)
+        oob_fail(oob, &why);
+}

@@ -1,0 +1,260 @@
+/* The dialler's side of one handshake, from connect() to the answer. */
+#include "oob/admit.h"
+#include "oob/candidate.h"
+#include "oob/state.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#define FIRST_RETRY (4 * MILLISECOND)
+#define RETRY_MAX (250 * MILLISECOND)     /* while there is no connection at all */
+#define LOST_PATH_RETRY_MAX SECOND        /* while there is, for a path that has worked */
+#define DEAD_PATH_RETRY_MAX (30 * SECOND) /* and for one that never has */
+#define REDIAL_PAUSE (10 * MILLISECOND)   /* keeps a connection that breaks at once from taking a core */
+
+static struct oob *oob_of(const struct candidate *candidate)
+{
+    return candidate->dial->peer->oob;
+}
+
+void attempt_free_slot(struct candidate *candidate)
+{
+    struct dialling *dialling = &oob_of(candidate)->dialling;
+    dialling->slots += candidate->has_slot;
+    candidate->has_slot = false;
+    struct dial *next = list_first(&dialling->queue, struct dial, queued);
+    if (next && dialling->slots)
+        timer_soon(&next->timer);
+}
+
+void attempt_abandon(struct candidate *candidate)
+{
+    if (candidate->resolution)
+        oob_of(candidate)->platform->calls->resolve_cancel(candidate->resolution);
+    candidate->resolution = NULL;
+    greeting_close(&candidate->greeting);
+    candidate->attempt = ATTEMPT_NONE;
+    attempt_free_slot(candidate);
+}
+
+static nanos retry_limit(const struct candidate *candidate)
+{
+    if (list_empty(&candidate->dial->held))
+        return *candidate->host ? 2 * RETRY_MAX : RETRY_MAX;
+    return candidate->worked ? LOST_PATH_RETRY_MAX : DEAD_PATH_RETRY_MAX;
+}
+
+static void conclude(struct candidate *candidate, enum outcome outcome, const char *words)
+{
+    struct dial *dial = candidate->dial;
+    struct oob *oob = oob_of(candidate);
+    attempt_abandon(candidate);
+    if (outcome != candidate->outcome)
+        log_debug(oob->log, "dialling %s at %s: %s", peer_label(oob, dial->peer->number).text,
+                  candidate_label(candidate).text, words);
+    candidate->outcome = outcome;
+    text_copy(candidate->words, sizeof candidate->words, words);
+    text_defuse(candidate->words);
+    candidate->backoff = MIN(MAX(2 * candidate->backoff, FIRST_RETRY), retry_limit(candidate));
+    candidate->due = oob_now(oob) + candidate->backoff;
+    dial->next_start = 0;
+    timer_soon(&dial->timer);
+    if (dial->purpose == WIRE__PURPOSE__CONTROL)
+        control_attempt_ended(dial->peer);
+}
+
+/* A refusal while nothing works says more about the peer than about the path. */
+static void report_dead_path(struct candidate *candidate)
+{
+    struct dial *dial = candidate->dial;
+    if (dial->purpose != WIRE__PURPOSE__RAIL || candidate->reported ||
+        (candidate->outcome == OUTCOME_REFUSED && list_empty(&dial->held)))
+        return;
+    candidate->reported = true;
+    rails_report_path(dial->peer, candidate_label(candidate).text, candidate->words);
+}
+
+static void fail(struct candidate *candidate, enum outcome outcome, const char *words)
+{
+    conclude(candidate, outcome, words);
+    report_dead_path(candidate);
+}
+
+void attempt_time_out(struct candidate *candidate)
+{
+    fail(candidate, OUTCOME_FAILED,
+         "no answer (a firewall may be dropping it; network.ports sets the range to open)");
+}
+
+/* An attempt that stalled shows that the host was there, until the kernel began to lose patience. */
+static void break_off(struct candidate *candidate, int error)
+{
+    struct oob *oob = oob_of(candidate);
+    struct dial *dial = candidate->dial;
+    bool accepted = candidate->attempt >= ATTEMPT_GREETING;
+    nanos alive = oob_now(oob) - (error == ECONNRESET ? 0 : oob->platform->patience);
+    if (accepted && alive > candidate->began + SECOND)
+        dial->heard = MAX(dial->heard, alive);
+
+    if (error == EMFILE || error == ENFILE) {
+        conclude(candidate, OUTCOME_FAILED,
+                 "not tried: this process has no descriptor to spare (see ulimit -n)");
+        callers_make_room(oob);
+    } else if (error == ECONNREFUSED) {
+        fail(candidate, OUTCOME_REFUSED, "connection refused: nothing listens there");
+    } else if (error == ETIMEDOUT) {
+        attempt_time_out(candidate);
+    } else if (error == ECONNRESET || error == ECONNABORTED || error == EPIPE) {
+        conclude(candidate, OUTCOME_FAILED, "the connection was closed during the handshake");
+    } else {
+        fail(candidate, OUTCOME_FAILED, errno_text(error));
+    }
+}
+
+static void succeed(struct candidate *candidate, const Wire__Answer *answer)
+{
+    struct dial *dial = candidate->dial;
+    struct socket *socket = greeting_take(&candidate->greeting);
+    admit_learn(dial->peer, answer);
+    dial->peer->proven = candidate->route.to;
+    dial_hold(dial, candidate->id, candidate->way);
+    conclude(candidate, OUTCOME_REACHED, "connected");
+    candidate->worked = true;
+    candidate->backoff = 0;
+    candidate->due = oob_now(oob_of(candidate)) + REDIAL_PAUSE;
+    dial_deliver(dial, candidate->id, candidate->way, socket);
+}
+
+static void heed(struct candidate *candidate, const Wire__Answer *answer)
+{
+    struct peer *peer = candidate->dial->peer;
+    if (answer->reply == WIRE__REPLY__NOT_ME) {
+        fail(candidate, OUTCOME_OTHER_PROCESS, answer->text);
+        return;
+    }
+    candidate->dial->heard = oob_now(peer->oob);
+    if (answer->device) {
+        candidate->way.remote = answer->device;
+        candidate->way.priority = priority_of_both(answer->priority, PATH_NORMAL);
+    }
+    if (answer->reply == WIRE__REPLY__ACCEPTED) {
+        succeed(candidate, answer);
+        return;
+    }
+    conclude(candidate, OUTCOME_REACHED, answer->text);
+    if (answer->reply == WIRE__REPLY__REFUSED || answer->reply == WIRE__REPLY__EXPELLED)
+        admit_refused(candidate->dial, answer); /* which may free the candidate */
+}
+
+static void take_answer(struct candidate *candidate)
+{
+    struct iovec body = handshake_body(&candidate->greeting.handshake);
+    Wire__Answer *answer = wire__answer__unpack(NULL, body.iov_len, body.iov_base);
+    if (answer && (!answer->card || card_is_sound(answer->card)))
+        heed(candidate, answer);
+    else
+        fail(candidate, OUTCOME_FAILED, "its answer could not be read");
+    wire__answer__free_unpacked(answer, NULL);
+}
+
+static void meet_other_version(struct candidate *candidate)
+{
+    char words[sizeof candidate->words];
+    handshake_describe_versions(&candidate->greeting.handshake, words, sizeof words);
+    fail(candidate, OUTCOME_OTHER_VERSION, words);
+}
+
+static void take_message(struct candidate *candidate)
+{
+    int result = greeting_read(&candidate->greeting);
+    if (result < 0) {
+        break_off(candidate, -result);
+    } else if (result == HANDSHAKE_NONCE) {
+        candidate->attempt = ATTEMPT_READY;
+        timer_soon(&candidate->dial->timer);
+    } else if (result == HANDSHAKE_PROVEN && candidate->attempt == ATTEMPT_COMMITTED) {
+        take_answer(candidate);
+    } else if (result == HANDSHAKE_VERSION) {
+        meet_other_version(candidate);
+    } else if (result == HANDSHAKE_WRONG_KEY) {
+        fail(candidate, OUTCOME_OTHER_KEY, "the process there has another key");
+    } else if (result != HANDSHAKE_MORE) {
+        fail(candidate, OUTCOME_FAILED, "what listens there is not Railhead");
+    }
+}
+
+static void on_ready(void *owner)
+{
+    struct candidate *candidate = owner;
+    if (candidate->attempt != ATTEMPT_CONNECTING) {
+        take_message(candidate);
+        return;
+    }
+    int error = greeting_send_nonce(&candidate->greeting);
+    if (error)
+        break_off(candidate, -error);
+    else
+        candidate->attempt = ATTEMPT_GREETING;
+}
+
+void attempt_commit(struct candidate *candidate)
+{
+    candidate->attempt = ATTEMPT_COMMITTED;
+    candidate->began = oob_now(oob_of(candidate));
+    candidate->id = dial_new_id(candidate->dial);
+    uint64_t held[HELD_MAX];
+    Wire__Hello hello = admit_hello(candidate->dial, candidate->id, candidate->way, held);
+    int error = greeting_send_proof(&candidate->greeting, &hello.base);
+    if (error)
+        break_off(candidate, -error);
+}
+
+static void on_resolved(void *owner, const struct resolved *resolved)
+{
+    struct candidate *candidate = owner;
+    candidate->resolution = NULL;
+    if (resolved->failure) {
+        char words[sizeof candidate->words];
+        snprintf(words, sizeof words, "the name does not resolve: %s", resolved->failure);
+        fail(candidate, OUTCOME_FAILED, words);
+        return;
+    }
+    candidate->backoff = retry_limit(candidate);
+    conclude(candidate, OUTCOME_RESOLVED, "resolved");
+    candidates_resolved(candidate, resolved);
+}
+
+static int connect_to(struct candidate *candidate)
+{
+    struct oob *oob = oob_of(candidate);
+    struct socket *socket = NULL;
+    int error = oob->platform->calls->connect(oob->platform, &candidate->route, &socket);
+    if (error)
+        return error;
+    socket->ready = on_ready;
+    socket->owner = candidate;
+    greeting_begin(&candidate->greeting, oob->platform, socket, oob->key, true);
+
+    /* TCP joins a socket to itself if the kernel picks the very port that nobody listens on yet. */
+    if (address_same(&socket->local, &socket->remote) && socket->local.port == socket->remote.port)
+        return -ECONNREFUSED;
+    const struct interface *from = interfaces_find(&oob->interfaces, &socket->local);
+    if (from && !candidate->way.local) {
+        candidate->way.local = from->device;
+        candidate->way.priority = priority_of_both(candidate->way.priority, from->priority);
+    }
+    return oob->platform->calls->watch(socket, SOCKET_WRITABLE);
+}
+
+void attempt_begin(struct candidate *candidate)
+{
+    struct platform *platform = oob_of(candidate)->platform;
+    candidate->attempts++;
+    candidate->began = platform->calls->now(platform);
+    candidate->attempt = *candidate->host ? ATTEMPT_RESOLVING : ATTEMPT_CONNECTING;
+    int error = *candidate->host ? platform->calls->resolve(platform, candidate->host, on_resolved, candidate,
+                                                            &candidate->resolution)
+                                 : connect_to(candidate);
+    if (error)
+        break_off(candidate, -error);
+}

@@ -1,0 +1,189 @@
+#include "oob/admit.h"
+#include "oob/candidate.h"
+#include "oob/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FAIR_CHANCE SECOND /* a caller is not dropped for want of room before it has had this */
+#define COMPLAINT_PERIOD (60 * SECOND)
+
+enum { CALLERS_MAX = 256, COMPLAINTS_PER_PERIOD = 10 };
+
+struct caller {
+    struct list node;
+    struct oob *oob;
+    struct greeting greeting;
+    const struct interface *interface; /* NULL if unknown */
+    nanos since;
+};
+
+static void caller_free(struct caller *caller)
+{
+    greeting_close(&caller->greeting);
+    list_remove(&caller->node);
+    caller->oob->callers.count--;
+    free(caller);
+}
+
+static void turn_away(struct caller *caller)
+{
+    caller->oob->callers.strays++;
+    caller_free(caller);
+}
+
+static bool turn_away_oldest(struct oob *oob, nanos age)
+{
+    struct caller *oldest = list_first(&oob->callers.all, struct caller, node);
+    if (!oldest || oob_now(oob) < oldest->since + age)
+        return false;
+    turn_away(oldest);
+    return true;
+}
+
+static void on_deadline(void *owner)
+{
+    struct oob *oob = owner;
+    while (turn_away_oldest(oob, oob->settings->timeouts.handshake))
+        continue;
+    struct caller *oldest = list_first(&oob->callers.all, struct caller, node);
+    if (oldest)
+        timer_set(&oob->callers.deadline, oldest->since + oob->settings->timeouts.handshake);
+}
+
+void callers_init(struct oob *oob)
+{
+    list_init(&oob->callers.all);
+    timer_init(&oob->callers.deadline, &oob->timers, on_deadline, oob);
+}
+
+void callers_free(struct oob *oob)
+{
+    list_for_each (caller, &oob->callers.all, struct caller, node)
+        caller_free(caller);
+}
+
+bool callers_have_room(struct oob *oob)
+{
+    return oob->callers.count < CALLERS_MAX || turn_away_oldest(oob, FAIR_CHANCE);
+}
+
+void callers_make_room(struct oob *oob)
+{
+    while (turn_away_oldest(oob, FAIR_CHANCE))
+        continue;
+    registry_shed(oob);
+    if (!leave_begun(oob))
+        oob->callbacks.descriptors_short(oob->callbacks.user);
+}
+
+void callers_complain(struct oob *oob, const rh_error *why)
+{
+    struct callers *callers = &oob->callers;
+    uint64_t hash = bytes_hash(why->message, strlen(why->message));
+    if (oob_now(oob) >= callers->next_complaint) {
+        callers->next_complaint = oob_now(oob) + COMPLAINT_PERIOD;
+        callers->complaints = 0;
+    } else if (hash == callers->last_complaint || callers->complaints >= COMPLAINTS_PER_PERIOD) {
+        return;
+    }
+    callers->complaints++;
+    callers->last_complaint = hash;
+    log_warn(oob->log, "%s", why->message);
+}
+
+static void rebuff(struct caller *caller, enum handshake_result result)
+{
+    char words[128] = "it has another key";
+    if (result == HANDSHAKE_VERSION)
+        handshake_describe_versions(&caller->greeting.handshake, words, sizeof words);
+    struct address from = address_with_port(caller->greeting.socket->remote, 0);
+    rh_error why;
+    error_set(&why, RH_DENIED, "refused a caller from %s: %s", address_format(&from).text, words);
+
+    /* Once the job runs, such a caller is no rank of it and no concern of its user. */
+    if (!join_done(caller->oob))
+        callers_complain(caller->oob, &why);
+    registry_note(caller->oob, &why);
+    greeting_send_rebuff(&caller->greeting);
+    turn_away(caller);
+}
+
+static void answer_hello(struct caller *caller, const Wire__Hello *hello)
+{
+    struct oob *oob = caller->oob;
+    const struct interface *interface = caller->interface;
+    struct way way = {
+        .local = interface ? interface->device : 0,
+        .remote = hello->device,
+        .priority = priority_of_both(hello->priority, interface ? interface->priority : PATH_NORMAL),
+    };
+    struct admission admission;
+    admit_judge(oob, hello, way, &admission);
+
+    Wire__Answer answer = WIRE__ANSWER__INIT;
+    answer.reply = admission.reply;
+    answer.status = admission.why.status;
+    answer.text = admission.why.message;
+    answer.run = oob->run;
+    answer.card = hello->callee_incarnation ? NULL : oob->listening.card;
+    answer.device = way.local;
+    answer.priority = way.priority;
+    int error = greeting_send_proof(&caller->greeting, &answer.base);
+
+    struct dial *dial = admission.dial;
+    if (dial && error) {
+        dial_forget(dial, hello->id);
+    } else if (dial) {
+        dial->peer->proven = caller->greeting.socket->remote;
+        dial_deliver(dial, hello->id, way, greeting_take(&caller->greeting));
+    }
+}
+
+static void take_hello(struct caller *caller)
+{
+    struct iovec body = handshake_body(&caller->greeting.handshake);
+    Wire__Hello *hello = wire__hello__unpack(NULL, body.iov_len, body.iov_base);
+    if (hello)
+        answer_hello(caller, hello);
+    wire__hello__free_unpacked(hello, NULL);
+    caller_free(caller);
+}
+
+static void on_ready(void *owner)
+{
+    struct caller *caller = owner;
+    int result = greeting_read(&caller->greeting);
+    if (result == HANDSHAKE_NONCE)
+        result = greeting_send_nonce(&caller->greeting);
+    if (result == HANDSHAKE_MORE)
+        return;
+    if (result == HANDSHAKE_PROVEN)
+        take_hello(caller);
+    else if (result == HANDSHAKE_VERSION || result == HANDSHAKE_WRONG_KEY)
+        rebuff(caller, (enum handshake_result)result);
+    else if (result < 0 && caller->greeting.handshake.received)
+        caller_free(caller); /* as the loser of a peer's race does */
+    else
+        turn_away(caller);
+}
+
+void caller_greet(struct oob *oob, struct socket *socket, const struct interface *device)
+{
+    struct caller *caller = calloc(1, sizeof *caller);
+    if (!caller) {
+        oob->platform->calls->close(socket);
+        return;
+    }
+    caller->oob = oob;
+    caller->interface = device ? device : interfaces_find(&oob->interfaces, &socket->local);
+    caller->since = oob_now(oob);
+    socket->ready = on_ready;
+    socket->owner = caller;
+    greeting_begin(&caller->greeting, oob->platform, socket, oob->key, false);
+    list_append(&oob->callers.all, &caller->node);
+    oob->callers.count++;
+    timer_hasten(&oob->callers.deadline, caller->since + oob->settings->timeouts.handshake);
+    if (oob->platform->calls->watch(socket, SOCKET_READABLE))
+        caller_free(caller);
+}

@@ -1,0 +1,72 @@
+/* One way to try a peer: an address with the device to leave by, or a host name that yields such addresses.
+ * path.c lists them, attempt.c takes one through a handshake, and dial.c says when. */
+#pragma once
+
+#include "oob/dial.h"
+#include "oob/greeting.h"
+
+enum attempt {
+    ATTEMPT_NONE,
+    ATTEMPT_RESOLVING,
+    ATTEMPT_CONNECTING,
+    ATTEMPT_GREETING,  /* the host has accepted; the process has yet to answer */
+    ATTEMPT_READY,     /* to prove the key, which a dial's attempts do one at a time */
+    ATTEMPT_COMMITTED, /* the peer may have accepted already */
+};
+
+enum outcome {
+    OUTCOME_NONE,
+    OUTCOME_SKIPPED, /* never tried */
+    OUTCOME_RESOLVED,
+    OUTCOME_REACHED,
+    OUTCOME_FAILED,
+    OUTCOME_REFUSED, /* nothing listens there */
+    OUTCOME_OTHER_PROCESS,
+    OUTCOME_OTHER_KEY,
+    OUTCOME_OTHER_VERSION,
+};
+
+struct candidate {
+    struct list node;
+    struct dial *dial;
+    struct route route;
+    struct way way;         /* a guess, until an attempt has shown it */
+    bool given;             /* by the user, so it is tried whatever the network settings say */
+    struct candidate *name; /* the one that it was resolved from, or NULL */
+
+    enum attempt attempt;
+    struct greeting greeting;
+    struct resolution *resolution;
+    bool has_slot;
+    uint64_t id;
+    nanos began; /* the attempt, or its commitment */
+    nanos due;
+    nanos backoff;
+
+    unsigned attempts;
+    bool worked; /* ever */
+    bool reported;
+    enum outcome outcome;
+    char words[192];
+    char host[]; /* empty for an address */
+};
+
+/* ---- path.c ---- */
+
+void candidates_gather(struct dial *dial);
+void candidates_resolved(struct candidate *name, const struct resolved *resolved);
+void candidate_free(struct candidate *candidate);
+
+/* The address or name, for people. */
+struct address_text candidate_label(const struct candidate *candidate);
+
+/* Standby at either end makes a path standby; otherwise preferred at either end makes it preferred. */
+enum path_priority priority_of_both(int one, int other);
+
+/* ---- attempt.c ---- */
+
+void attempt_begin(struct candidate *candidate);
+void attempt_commit(struct candidate *candidate);
+void attempt_time_out(struct candidate *candidate);
+void attempt_abandon(struct candidate *candidate);
+void attempt_free_slot(struct candidate *candidate);

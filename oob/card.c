@@ -1,0 +1,69 @@
+#include "oob/card.h"
+
+#include "oob/platform.h"
+#include "oob/uri.h"
+
+#include <string.h>
+
+Wire__Card *card_copy(const Wire__Card *card)
+{
+    struct blob *packed = blob_pack(&card->base);
+    Wire__Card *copy = packed ? wire__card__unpack(NULL, packed->length, packed->bytes) : NULL;
+    blob_release(packed);
+    return copy;
+}
+
+void card_free(Wire__Card *card)
+{
+    wire__card__free_unpacked(card, NULL);
+}
+
+static bool contact_is_sound(const Wire__Contact *contact)
+{
+    if (contact->port > UINT16_MAX || contact->priority < PATH_STANDBY || contact->priority > PATH_PREFERRED)
+        return false;
+    if (contact->ip.len)
+        return contact->ip.len == 4 || contact->ip.len == 16;
+    return *contact->host && strlen(contact->host) <= HOST_NAME_LENGTH_MAX;
+}
+
+bool card_is_sound(const Wire__Card *card)
+{
+    if (!card || !card->incarnation || card->port > UINT16_MAX || strlen(card->host) >= HOST_LABEL_MAX ||
+        card->n_contacts > CARD_CONTACTS_MAX)
+        return false;
+    for (size_t i = 0; i < card->n_contacts; i++)
+        if (!contact_is_sound(card->contacts[i]))
+            return false;
+    return true;
+}
+
+struct address contact_address(const Wire__Card *card, const Wire__Contact *contact)
+{
+    struct address address = {.length = (uint8_t)contact->ip.len};
+    address.port = (uint16_t)(contact->port ? contact->port : card->port);
+    if (address.length)
+        memcpy(address.bytes, contact->ip.data, address.length);
+    return address;
+}
+
+static void write_contacts(const Wire__Card *card, bool loopback, struct text *uri)
+{
+    for (size_t i = 0; i < card->n_contacts; i++) {
+        struct address address = contact_address(card, card->contacts[i]);
+        if (address_is_loopback(&address) != loopback)
+            continue;
+        struct address bare = address_with_port(address, 0);
+        struct address_text literal = address_format(&bare);
+        uri_add_location(uri, address.length ? literal.text : card->contacts[i]->host, address.port);
+    }
+}
+
+/* Loopback means something else on every host, so it is named only if there is nothing else. */
+void card_write_uri(const Wire__Card *card, struct text *uri)
+{
+    size_t before = uri->length;
+    write_contacts(card, false, uri);
+    if (uri->length == before)
+        write_contacts(card, true, uri);
+}

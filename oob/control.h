@@ -1,0 +1,38 @@
+/* A peer's control connection: there is one for as long as some module needs it. Messages that come on it go
+ * to the module that they are for. */
+#pragma once
+
+#include "oob/transport/connection.h"
+#include "proto/control.pb-c.h"
+
+struct peer;
+
+enum need {
+    NEED_JOIN = 1 << 0,   /* it is the root, and has yet to refer this rank to a parent */
+    NEED_UPLINK = 1 << 1, /* it is this rank's parent, or might become that */
+    NEED_PROBE = 1 << 2,  /* to learn whether it lives */
+    NEED_FLOW = 1 << 3,   /* letters do not get through the tree */
+    NEED_CHILD = 1 << 4,  /* keeps a connection, but leaves the dialling to the child */
+};
+
+/* Such as MESSAGE(NEWS, .news = &news). */
+#define MESSAGE(kind, ...)                                                                                   \
+    (&(Wire__Message){.base = PROTOBUF_C_MESSAGE_INIT(&wire__message__descriptor),                           \
+                      .body_case = WIRE__MESSAGE__BODY_##kind,                                               \
+                      __VA_ARGS__})
+
+/* `needs` is a set of enum need. */
+void control_need(struct peer *peer, unsigned needs, bool needed);
+
+/* These do nothing without a connection. A signal is a message with an empty body. */
+void control_send(struct peer *peer, const Wire__Message *message);
+void control_send_packed(struct peer *peer, struct blob *message);
+void control_signal(struct peer *peer, Wire__Message__BodyCase kind);
+
+/* Closes the connection, if there is one, after what has been sent. The peer had not been heard for
+ * `silence`. It is dialled again if it is needed. */
+void control_drop(struct peer *peer, nanos silence);
+
+/* From the dial. */
+void control_adopt(struct peer *peer, struct socket *socket, bool dialled);
+void control_attempt_ended(struct peer *peer);

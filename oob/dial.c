@@ -1,0 +1,308 @@
+#include "oob/candidate.h"
+#include "oob/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define STAGGER (25 * MILLISECOND)
+#define CONNECT_TIME (1500 * MILLISECOND) /* room for TCP to send its SYN a second time */
+#define SLOT_TIME SECOND                  /* after which an attempt no longer holds up other peers' */
+#define COMMIT_TIME (500 * MILLISECOND)   /* after which a commitment no longer holds up its rivals */
+
+enum { SLOTS_LEAST = 4, SLOTS_MOST = 64, DESCRIPTORS_PER_SLOT = 12 };
+
+void dialling_init(struct oob *oob)
+{
+    size_t slots = oob->platform->host.descriptor_limit / DESCRIPTORS_PER_SLOT;
+    oob->dialling.slots = MIN(MAX(slots, SLOTS_LEAST), SLOTS_MOST);
+    list_init(&oob->dialling.queue);
+}
+
+/* Otherwise all ranks could fill their tables with calls that none has a descriptor left to accept. */
+void dialling_shed(struct oob *oob)
+{
+    list_for_each (peer, &oob->peers.all, struct peer, node) {
+        list_for_each (candidate, &peer->rails.candidates, struct candidate, node) {
+            if (candidate->attempt != ATTEMPT_GREETING || candidate->has_slot)
+                continue;
+            attempt_abandon(candidate);
+            peer->rails.heard = oob_now(oob);
+            candidate->due = peer->rails.heard + SLOT_TIME;
+            timer_soon(&peer->rails.timer);
+            return;
+        }
+    }
+}
+
+/* ---- Which connections there shall be ---- */
+
+/* Paths that share a device share its speed and its fate, so only a better one may join another. */
+bool dial_has_room(const struct dial *dial, struct way way, uint32_t streams)
+{
+    if (dial->purpose == WIRE__PURPOSE__CONTROL)
+        return list_empty(&dial->held);
+    uint32_t same = 0;
+    list_for_each (held, &dial->held, struct held, node) {
+        bool local = held->way.local == way.local;
+        bool remote = held->way.remote == way.remote;
+        if (local && remote)
+            same++;
+        else if (((local && way.local) || (remote && way.remote)) && held->way.priority >= way.priority)
+            return false;
+    }
+    return same < streams;
+}
+
+/* The process whose name sorts first wins a tie, and chooses the even ids. */
+static bool sorts_first(const struct dial *dial)
+{
+    const struct peer *peer = dial->peer;
+    int order = strcmp(peer->oob->plan.job, peer->job);
+    return order ? order < 0 : peer->oob->rank < peer->rank;
+}
+
+uint64_t dial_new_id(struct dial *dial)
+{
+    return 2 * ++dial->peer->oob->dialling.last_id + !sorts_first(dial);
+}
+
+void dial_hold(struct dial *dial, uint64_t id, struct way way)
+{
+    struct held *held = oob_allocate(dial->peer->oob, sizeof *held);
+    if (!held)
+        return;
+    *held = (struct held){.id = id, .way = way};
+    list_append(&dial->held, &held->node);
+    list_for_each (candidate, &dial->candidates, struct candidate, node)
+        if (candidate->outcome == OUTCOME_REFUSED || candidate->outcome == OUTCOME_OTHER_PROCESS)
+            candidate->outcome = OUTCOME_FAILED; /* no longer a sign of death */
+    timer_soon(&dial->timer);
+}
+
+void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket *socket)
+{
+    if (dial->purpose == WIRE__PURPOSE__CONTROL)
+        control_adopt(dial->peer, socket, id % 2 != sorts_first(dial));
+    else
+        rails_adopt(dial->peer, id, way, socket);
+}
+
+void dial_forget(struct dial *dial, uint64_t id)
+{
+    list_for_each (held, &dial->held, struct held, node) {
+        if (held->id != id)
+            continue;
+        list_remove(&held->node);
+        free(held);
+    }
+    /* Paths that were not worth another look while this one worked may now be all there is. */
+    list_for_each (candidate, &dial->candidates, struct candidate, node) {
+        if (candidate->backoff)
+            candidate->due = 0;
+        candidate->backoff = 0;
+    }
+    timer_soon(&dial->timer);
+}
+
+static struct candidate *committed(const struct dial *dial)
+{
+    list_for_each (candidate, &dial->candidates, struct candidate, node)
+        if (candidate->attempt == ATTEMPT_COMMITTED)
+            return candidate;
+    return NULL;
+}
+
+static bool peer_holds(const Wire__Hello *hello, uint64_t id)
+{
+    for (size_t i = 0; i < hello->n_held; i++)
+        if (hello->held[i] == id)
+            return true;
+    return false;
+}
+
+/* The peer knew of this connection when it spoke, and no longer believed in it. */
+static bool is_stale(const struct held *held, const Wire__Hello *hello)
+{
+    bool its_own = held->id % 2 == hello->id % 2;
+    return (its_own || held->id <= hello->seen) && !peer_holds(hello, held->id);
+}
+
+/* Whether an attempt of this side's, whose answer is still out, goes before the peer's. */
+static bool wins_tie(struct dial *dial, const Wire__Hello *hello)
+{
+    struct candidate *own = committed(dial);
+    if (!own)
+        return false;
+    if (peer_holds(hello, own->id))
+        return true;
+    if (own->id > hello->seen && !sorts_first(dial))
+        return false;
+    if (own->id > hello->seen && oob_now(dial->peer->oob) < own->began + COMMIT_TIME)
+        return true;
+    attempt_abandon(own);
+    timer_soon(&dial->timer);
+    return false;
+}
+
+bool dial_admit(struct dial *dial, const Wire__Hello *hello, struct way way)
+{
+    if (hello->id <= dial->seen || hello->id % 2 != sorts_first(dial) || wins_tie(dial, hello))
+        return false;
+    list_for_each (held, &dial->held, struct held, node) {
+        if (!is_stale(held, hello))
+            continue;
+        if (dial->purpose == WIRE__PURPOSE__CONTROL)
+            control_drop(dial->peer, 0);
+        else
+            dial_forget(dial, held->id);
+    }
+    uint32_t streams = MAX((uint32_t)dial->peer->oob->settings->network.streams, hello->streams);
+    if (!dial_has_room(dial, way, streams))
+        return false;
+    dial->seen = hello->id;
+    dial_hold(dial, hello->id, way);
+    return true;
+}
+
+/* ---- When to try which candidate. Each of these returns when to look again. ---- */
+
+/* A rank that is cut off from its tree does not queue behind its own rails. */
+static bool take_slot(struct candidate *candidate)
+{
+    struct dial *dial = candidate->dial;
+    struct dialling *dialling = &dial->peer->oob->dialling;
+    if (dial->purpose == WIRE__PURPOSE__CONTROL && (dial->peer->needs & (NEED_JOIN | NEED_UPLINK)))
+        return true;
+    if (!dialling->slots)
+        return false;
+    dialling->slots--;
+    candidate->has_slot = true;
+    return true;
+}
+
+static nanos tend_idle(struct candidate *candidate, nanos now, bool *starved)
+{
+    struct dial *dial = candidate->dial;
+    nanos due = MAX(candidate->due, candidate->worked ? 0 : dial->next_start);
+    if (now < due)
+        return due;
+    if (!take_slot(candidate)) {
+        *starved = true;
+        return NEVER;
+    }
+    dial->next_start = now + STAGGER;
+    attempt_begin(candidate);
+    return now + SLOT_TIME;
+}
+
+static nanos tend_ready(struct candidate *candidate, nanos now)
+{
+    struct candidate *rival = committed(candidate->dial);
+    if (rival && now < rival->began + COMMIT_TIME)
+        return rival->began + COMMIT_TIME;
+    if (rival) {
+        attempt_abandon(rival);
+        rival->due = now + COMMIT_TIME;
+    }
+    attempt_commit(candidate);
+    return now + COMMIT_TIME;
+}
+
+static bool is_useful(const struct candidate *candidate)
+{
+    const struct dial *dial = candidate->dial;
+    if (!dial->wanted || candidate->outcome == OUTCOME_SKIPPED)
+        return false;
+    if (candidate->outcome == OUTCOME_RESOLVED)
+        return list_empty(&dial->held);
+    return dial_has_room(dial, candidate->way, (uint32_t)dial->peer->oob->settings->network.streams);
+}
+
+/* An attempt that the host has accepted has no deadline: a stopped process is not an unreachable one. */
+static nanos tend(struct candidate *candidate, nanos now, bool *starved)
+{
+    if (candidate->attempt != ATTEMPT_COMMITTED && !is_useful(candidate)) {
+        attempt_abandon(candidate);
+        return NEVER;
+    }
+    if (candidate->attempt == ATTEMPT_NONE)
+        return tend_idle(candidate, now, starved);
+    if (candidate->attempt == ATTEMPT_READY)
+        return tend_ready(candidate, now);
+    if (now < candidate->began + SLOT_TIME)
+        return candidate->began + SLOT_TIME;
+    attempt_free_slot(candidate);
+    if (candidate->attempt != ATTEMPT_CONNECTING)
+        return NEVER;
+    if (now < candidate->began + CONNECT_TIME)
+        return candidate->began + CONNECT_TIME;
+    attempt_time_out(candidate);
+    return NEVER;
+}
+
+static void free_candidates(struct dial *dial)
+{
+    list_for_each (candidate, &dial->candidates, struct candidate, node)
+        candidate_free(candidate);
+}
+
+static void set_queued(struct dial *dial, bool starved)
+{
+    struct dialling *dialling = &dial->peer->oob->dialling;
+    if (starved)
+        list_append_once(&dialling->queue, &dial->queued);
+    else
+        list_remove(&dial->queued);
+    struct dial *next = list_first(&dialling->queue, struct dial, queued);
+    if (next && dialling->slots)
+        timer_soon(&next->timer);
+}
+
+static void review(void *owner)
+{
+    struct dial *dial = owner;
+    if (dial->wanted && list_empty(&dial->candidates))
+        candidates_gather(dial);
+    nanos now = oob_now(dial->peer->oob);
+    bool starved = false;
+    list_for_each (candidate, &dial->candidates, struct candidate, node)
+        timer_hasten(&dial->timer, tend(candidate, now, &starved));
+    if (!dial->wanted && !committed(dial))
+        free_candidates(dial);
+    set_queued(dial, starved);
+}
+
+void dial_init(struct dial *dial, struct peer *peer, Wire__Purpose purpose)
+{
+    *dial = (struct dial){.peer = peer, .purpose = purpose};
+    list_init(&dial->candidates);
+    list_init(&dial->held);
+    list_init(&dial->queued);
+    timer_init(&dial->timer, &peer->oob->timers, review, dial);
+}
+
+void dial_want(struct dial *dial, bool wanted)
+{
+    if (wanted == dial->wanted)
+        return;
+    dial->wanted = wanted;
+    timer_soon(&dial->timer);
+}
+
+void dial_start_over(struct dial *dial)
+{
+    free_candidates(dial);
+    dial->seen = 0;
+    timer_soon(&dial->timer);
+}
+
+void dial_stop(struct dial *dial)
+{
+    dial->wanted = false;
+    set_queued(dial, false);
+    free_candidates(dial);
+    list_for_each (held, &dial->held, struct held, node)
+        free(held);
+    list_init(&dial->held);
+    timer_stop(&dial->timer);
+}

@@ -1,0 +1,271 @@
+#include "oob/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_RETRY (400 * MILLISECOND)
+
+enum {
+    SEGMENT_BYTES = 32 * 1024,
+    WINDOW_BYTES = 8 * SEGMENT_BYTES,
+    RELAY_BACKLOG_MAX = 4 * 1024 * 1024,
+    LETTER_MAX = 2 * OOB_VALUE_MAX,
+    HOPS_MAX = 2 * TREE_DEPTH_MAX,
+    RETRIES_BEFORE_DIALLING = 2,
+    RETRY_DOUBLINGS_MAX = 3,
+};
+
+struct letter {
+    struct list node;
+    uint64_t offset;
+    struct blob *bytes;
+};
+
+static void take_own(struct peer *origin, const Wire__Segment *segment);
+
+/* ---- Routing ---- */
+
+static struct peer *next_hop(struct oob *oob, rh_peer target, const struct peer *came_from)
+{
+    struct peer *direct = peer_find(oob, target);
+    if (direct && direct->connection)
+        return direct;
+    struct peer *child = tree_child_towards(oob, target);
+    struct peer *hop = child ? child : oob->uplink.parent;
+    return hop == came_from ? NULL : hop;
+}
+
+static void forward(struct peer *hop, Wire__Segment *segment)
+{
+    if (hop && hop->connection && (segment->receipt || hop->connection->backlog < RELAY_BACKLOG_MAX))
+        control_send(hop, MESSAGE(SEGMENT, .segment = segment));
+}
+
+static void emit(struct flow *flow, Wire__Segment *segment)
+{
+    struct peer *peer = flow->peer;
+    segment->origin = peer->oob->rank;
+    segment->target = peer->rank;
+    segment->lane = (uint32_t)(flow - peer->flows);
+    if (peer->number == peer->oob->rank)
+        take_own(peer, segment);
+    else
+        forward(next_hop(peer->oob, peer->number, NULL), segment);
+}
+
+void flows_take_segment(struct peer *neighbour, Wire__Segment *segment)
+{
+    struct oob *oob = neighbour->oob;
+    if (!join_done(oob) || segment->lane >= LANE_COUNT)
+        return;
+    if (segment->target != oob->rank) {
+        if (++segment->hops < HOPS_MAX && segment->target < oob->size)
+            forward(next_hop(oob, segment->target, neighbour), segment);
+        return;
+    }
+    bool live = segment->origin < oob->size && news_status(oob, segment->origin) == RH_OK;
+    struct peer *origin = live ? peer_get(oob, segment->origin) : NULL;
+    if (origin)
+        take_own(origin, segment);
+}
+
+/* ---- Sending ---- */
+
+static void send_next_segment(struct flow *flow)
+{
+    struct letter *letter = list_last(&flow->letters, struct letter, node);
+    while (letter->offset > flow->sent)
+        letter = CONTAINER_OF(letter->node.previous, struct letter, node);
+    size_t start = flow->sent - letter->offset;
+    Wire__Segment segment = WIRE__SEGMENT__INIT;
+    segment.offset = flow->sent;
+    segment.data.data = letter->bytes->bytes + start;
+    segment.data.len = MIN(letter->bytes->length - start, SEGMENT_BYTES);
+    segment.last = start + segment.data.len == letter->bytes->length;
+    flow->sent += segment.data.len;
+    emit(flow, &segment);
+}
+
+static void send_receipt(struct flow *flow)
+{
+    Wire__Segment receipt = WIRE__SEGMENT__INIT;
+    receipt.receipt = true;
+    receipt.offset = flow->received;
+    receipt.gap = flow->gap == GAP_SEEN;
+    flow->receipt_due = false;
+    if (receipt.gap)
+        flow->gap = GAP_TOLD;
+    emit(flow, &receipt);
+}
+
+/* A relay may be stopped, or the tree in pieces. Either way the peer may be reached directly. */
+static void update_need(struct peer *peer)
+{
+    bool stuck = false;
+    for (int lane = 0; lane < LANE_COUNT; lane++) {
+        const struct flow *flow = &peer->flows[lane];
+        stuck |=
+            flow->retries >= RETRIES_BEFORE_DIALLING || (flow_is_busy(flow) && (peer->needs & NEED_FLOW));
+    }
+    control_need(peer, NEED_FLOW, stuck && peer->number != peer->oob->rank);
+}
+
+static void review(void *owner)
+{
+    struct flow *flow = owner;
+    struct peer *peer = flow->peer;
+    if (!join_done(peer->oob) || leave_is_final(peer->oob))
+        return;
+    if (flow->receipt_due)
+        send_receipt(flow);
+    nanos now = oob_now(peer->oob);
+    if (now >= flow->retry_at) {
+        flow->retries++;
+        flow->retry_at = NEVER;
+        if (!peer->connection || !peer->connection->backlog)
+            flow->sent = flow->acknowledged;
+    }
+    while (flow->sent < MIN(flow->queued, flow->acknowledged + WINDOW_BYTES))
+        send_next_segment(flow);
+    if (flow_is_busy(flow) && flow->retry_at == NEVER)
+        flow->retry_at = now + (FIRST_RETRY << MIN(flow->retries, RETRY_DOUBLINGS_MAX));
+    timer_hasten(&flow->timer, flow->retry_at);
+    update_need(peer);
+}
+
+static void enqueue(struct flow *flow, struct blob *bytes)
+{
+    struct letter *letter = bytes ? malloc(sizeof *letter) : NULL;
+    if (!letter) {
+        blob_release(bytes);
+        oob_out_of_memory(flow->peer->oob);
+        return;
+    }
+    *letter = (struct letter){.offset = flow->queued, .bytes = bytes};
+    list_append(&flow->letters, &letter->node);
+    flow->queued += bytes->length;
+    timer_soon(&flow->timer);
+}
+
+void flows_send(struct peer *peer, const Wire__Letter *letter)
+{
+    if (news_status(peer->oob, peer->number) == RH_OK && !peer->oob->failure)
+        enqueue(&peer->flows[LANE_OWN], blob_pack(&letter->base));
+}
+
+static void acknowledge(struct flow *flow, uint64_t offset)
+{
+    flow->acknowledged = offset;
+    flow->sent = MAX(flow->sent, offset);
+    flow->retries = 0;
+    flow->retry_at = NEVER;
+    list_for_each (letter, &flow->letters, struct letter, node) {
+        if (letter->offset + letter->bytes->length > offset)
+            break;
+        list_remove(&letter->node);
+        blob_release(letter->bytes);
+        free(letter);
+    }
+    leave_progress(flow->peer->oob);
+}
+
+static void take_receipt(struct flow *flow, const Wire__Segment *receipt)
+{
+    if (receipt->offset > flow->acknowledged && receipt->offset <= flow->queued)
+        acknowledge(flow, receipt->offset);
+    if (receipt->gap && receipt->offset == flow->acknowledged)
+        flow->sent = flow->acknowledged;
+}
+
+/* ---- Receiving ---- */
+
+static void open_letter(struct peer *origin, const uint8_t *bytes, size_t length)
+{
+    Wire__Letter *letter = wire__letter__unpack(NULL, length, bytes);
+    if (!letter) {
+        rh_error why;
+        error_set(&why, RH_PROTOCOL, "%s: cannot read a control message from %s", origin->oob->label,
+                  peer_label(origin->oob, origin->number).text);
+        peer_end(origin, &why);
+    } else if (letter->body_case == WIRE__LETTER__BODY_DIAL_BACK) {
+        rails_take_dial_back(origin);
+    } else if (letter->body_case == WIRE__LETTER__BODY_DROP) {
+        rails_take_drop(origin, letter->drop);
+    } else if (letter->body_case == WIRE__LETTER__BODY_ASK) {
+        values_take_ask(origin, letter->ask);
+    } else if (letter->body_case == WIRE__LETTER__BODY_TELL) {
+        values_take_tell(origin, letter->tell);
+    } else if (letter->body_case == WIRE__LETTER__BODY_FORGET) {
+        values_take_forget(origin, letter->forget);
+    }
+    wire__letter__free_unpacked(letter, NULL);
+}
+
+static void drop_partial(struct flow *flow)
+{
+    free(flow->partial);
+    flow->partial = NULL;
+    flow->partial_length = 0;
+}
+
+/* A segment that finds no memory is as good as lost, and comes again. */
+static void take_data(struct flow *flow, const Wire__Segment *segment)
+{
+    size_t length = flow->partial_length + segment->data.len;
+    uint8_t *partial = segment->data.len && length <= LETTER_MAX ? realloc(flow->partial, length) : NULL;
+    if (!partial)
+        return;
+    memcpy(partial + flow->partial_length, segment->data.data, segment->data.len);
+    flow->partial = partial;
+    flow->partial_length = length;
+    flow->received += segment->data.len;
+    flow->gap = GAP_NONE;
+    if (!segment->last)
+        return;
+    open_letter(flow->peer, partial, length);
+    drop_partial(flow);
+}
+
+static void take_own(struct peer *origin, const Wire__Segment *segment)
+{
+    struct flow *flow = &origin->flows[segment->lane];
+    timer_soon(&flow->timer);
+    if (segment->receipt) {
+        take_receipt(flow, segment);
+        return;
+    }
+    flow->receipt_due = true;
+    if (segment->offset == flow->received)
+        take_data(flow, segment);
+    else if (segment->offset > flow->received && flow->gap == GAP_NONE)
+        flow->gap = GAP_SEEN;
+}
+
+void flows_init(struct peer *peer)
+{
+    for (struct flow *flow = peer->flows; flow < peer->flows + LANE_COUNT; flow++) {
+        *flow = (struct flow){.peer = peer, .retry_at = NEVER};
+        list_init(&flow->letters);
+        timer_init(&flow->timer, &peer->oob->timers, review, flow);
+    }
+}
+
+void flows_stop(struct peer *peer)
+{
+    for (struct flow *flow = peer->flows; flow < peer->flows + LANE_COUNT; flow++) {
+        acknowledge(flow, flow->queued);
+        drop_partial(flow);
+        flow->receipt_due = false;
+        timer_stop(&flow->timer);
+    }
+}
+
+void flows_rewind(struct peer *peer)
+{
+    for (struct flow *flow = peer->flows; flow < peer->flows + LANE_COUNT; flow++) {
+        if (!flow_is_busy(flow))
+            continue;
+        flow->sent = flow->acknowledged;
+        timer_soon(&flow->timer);
+    }
+}

@@ -1,0 +1,57 @@
+/* Letters from one process to another, in order and exactly once, over a tree that may change or lose them
+ * on the way. Letters are cut into segments, which are numbered by their offset in the flow, acknowledged end
+ * to end, and sent again from the first one that is missing. So a relay keeps no state, and drops what it
+ * cannot queue. */
+#pragma once
+
+#include "oob/timer.h"
+#include "proto/control.pb-c.h"
+
+struct oob;
+struct peer;
+
+/* Each has its own order, so that the control plane's letters never wait behind the application's. */
+enum lane { LANE_OWN, LANE_COUNT };
+
+/* Such as LETTER(ASK, .ask = &ask). */
+#define LETTER(kind, ...)                                                                                    \
+    (&(Wire__Letter){.base = PROTOBUF_C_MESSAGE_INIT(&wire__letter__descriptor),                             \
+                     .body_case = WIRE__LETTER__BODY_##kind,                                                 \
+                     __VA_ARGS__})
+
+/* Both directions of one lane. */
+struct flow {
+    struct peer *peer;
+    struct timer timer;
+
+    struct list letters; /* not yet wholly acknowledged */
+    uint64_t acknowledged;
+    uint64_t sent;
+    uint64_t queued;
+    nanos retry_at;
+    unsigned retries;
+
+    uint64_t received;
+    uint8_t *partial; /* the start of a letter */
+    size_t partial_length;
+    bool receipt_due;
+    enum { GAP_NONE, GAP_SEEN, GAP_TOLD } gap;
+};
+
+void flows_init(struct peer *peer);
+
+/* Drops all that is queued. */
+void flows_stop(struct peer *peer);
+
+/* The route has changed, so what is on its way may be lost. */
+void flows_rewind(struct peer *peer);
+
+/* Does nothing if the peer's process is gone. */
+void flows_send(struct peer *peer, const Wire__Letter *letter);
+
+void flows_take_segment(struct peer *neighbour, Wire__Segment *segment);
+
+static inline bool flow_is_busy(const struct flow *flow)
+{
+    return flow->acknowledged < flow->queued;
+}

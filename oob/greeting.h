@@ -1,0 +1,27 @@
+/* A handshake on a socket, which it owns until greeting_take(). */
+#pragma once
+
+#include "oob/handshake.h"
+#include "oob/platform.h"
+
+struct greeting {
+    struct platform *platform;
+    struct socket *socket; /* NULL if there is no greeting */
+    struct handshake handshake;
+};
+
+void greeting_begin(struct greeting *greeting, struct platform *platform, struct socket *socket,
+                    const char *key, bool dialler);
+
+/* Each sends its message whole and watches for the next, or returns a negated errno. */
+int greeting_send_nonce(struct greeting *greeting);
+int greeting_send_proof(struct greeting *greeting, const ProtobufCMessage *message);
+int greeting_send_rebuff(struct greeting *greeting);
+
+/* Reads what there is of the next message. Returns a handshake_result, or a negated errno; the end of the
+ * stream counts as ECONNRESET. */
+int greeting_read(struct greeting *greeting);
+
+/* Both end the greeting. The second does nothing if there is none. */
+struct socket *greeting_take(struct greeting *greeting);
+void greeting_close(struct greeting *greeting);

@@ -1,0 +1,229 @@
+#include "oob/state.h"
+#include "oob/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FIRST_WARNING (5 * SECOND)
+
+bool join_done(const struct oob *oob)
+{
+    return oob->join.phase == JOIN_DONE;
+}
+
+static bool under_way(const struct oob *oob)
+{
+    return oob->join.phase == JOIN_ENROLLING || oob->join.phase == JOIN_GATHERING;
+}
+
+void join_fail(struct oob *oob, const rh_error *why)
+{
+    bool awaited = under_way(oob);
+    oob->join.phase = JOIN_FAILED;
+    if (awaited)
+        oob->callbacks.joined(oob->callbacks.user, why);
+}
+
+/* Appends what the join waits for. */
+static void explain(struct oob *oob, rh_error *why)
+{
+    struct peer *root = peer_find(oob, 0);
+    if (oob->rank == 0) {
+        registry_explain(oob, why);
+    } else if (root && root->needs && !root->connection) {
+        error_append(why, "cannot reach %s", peer_label(oob, 0).text);
+        dial_explain(&root->control, why);
+    } else if (!tree_explain_waiting(oob, 0, why)) {
+        error_append(why, "no word from %s on who is missing", peer_label(oob, 0).text);
+    }
+}
+
+static void time_out(struct oob *oob)
+{
+    rh_error cause;
+    error_set(&cause, RH_TIMEOUT,
+              "the job did not start within %g s: ", clock_seconds(oob->settings->timeouts.start));
+    explain(oob, &cause);
+    if (oob->rank == 0)
+        tree_send_failure(oob, &cause);
+    rh_error why;
+    error_set(&why, cause.status, "%s: %s", oob->label, cause.message);
+    oob_fail(oob, &why);
+}
+
+/* The ranks of a local job share a terminal, so the root speaks for those that have reached it. */
+static void warn(struct oob *oob, nanos now)
+{
+    nanos waited = now - oob->join.began;
+    oob->join.next_warning = now + waited;
+    rh_error why;
+    error_set(&why, RH_TIMEOUT, "not started after %.1f s: ", clock_seconds(waited));
+    explain(oob, &why);
+    bool spoken_for = oob->rank && oob->run && oob->plan.local;
+    log_write(oob->log, spoken_for ? RH_LOG_INFO : RH_LOG_WARN, "%s", why.message);
+}
+
+static bool is_refused(struct oob *oob)
+{
+    struct peer *root = oob->join.phase == JOIN_ENROLLING ? peer_find(oob, 0) : NULL;
+    rh_status refusal = root ? dial_refusal(&root->control) : RH_OK;
+    if (refusal == RH_OK)
+        return false;
+    rh_error why;
+    error_set(&why, refusal, "%s: cannot join %s", oob->label, peer_label(oob, 0).text);
+    dial_explain(&root->control, &why);
+    oob_fail(oob, &why);
+    return true;
+}
+
+static void review(void *owner)
+{
+    struct oob *oob = owner;
+    if (!under_way(oob) || oob->failure || is_refused(oob))
+        return;
+    nanos now = oob_now(oob);
+    nanos deadline = oob->join.began + oob->settings->timeouts.start;
+    if (now >= deadline) {
+        time_out(oob);
+        return;
+    }
+    if (now >= oob->join.next_warning)
+        warn(oob, now);
+    timer_set(&oob->join.timer, MIN(deadline, oob->join.next_warning));
+}
+
+void join_init(struct oob *oob)
+{
+    oob->join.crowd = (struct oob_crowd){1, 1};
+    timer_init(&oob->join.timer, &oob->timers, review, oob);
+}
+
+static rh_status find_root(struct oob *oob, const char *text, struct uri **root, rh_error *why)
+{
+    if (!text) {
+        *root = oob->plan.root;
+        oob->plan.root = NULL;
+        if (*root)
+            return RH_OK;
+        return error_set(
+            why, RH_BAD_CONFIG,
+            "%s: nothing says where the job meets; set RAILHEAD_ROOT=host:port to where rank 0 listens",
+            oob->label);
+    }
+    rh_status status = uri_parse(text, root, why);
+    if (status != RH_OK || !*(*root)->job || (!strcmp((*root)->job, oob->plan.job) && (*root)->rank == 0))
+        return status;
+    error_set(why, RH_BAD_CONFIG, "%s: the root must be %s.0, but its URI names %s.%u", oob->label,
+              oob->plan.job, (*root)->job, (*root)->rank);
+    free(*root);
+    *root = NULL;
+    return RH_BAD_CONFIG;
+}
+
+static void call_root(struct oob *oob, const char *text)
+{
+    struct peer *root = peer_get(oob, 0);
+    rh_error why;
+    if (root && find_root(oob, text, &root->given, &why) != RH_OK)
+        oob_fail(oob, &why);
+    else if (root)
+        control_need(root, NEED_JOIN, true);
+}
+
+void oob_join(struct oob *oob, const char *root)
+{
+    struct join *join = &oob->join;
+    if (join->phase == JOIN_FAILED && oob->failure)
+        oob->callbacks.joined(oob->callbacks.user, oob->failure);
+    if (join->phase != JOIN_NOT_BEGUN)
+        return;
+    join->phase = oob->rank ? JOIN_ENROLLING : JOIN_GATHERING;
+    join->began = oob_now(oob);
+    join->next_warning = join->began + MIN(FIRST_WARNING, oob->settings->timeouts.start / 2);
+    timer_soon(&join->timer);
+    if (oob->rank)
+        call_root(oob, root);
+    else
+        registry_progress(oob);
+}
+
+void join_connected(struct peer *peer)
+{
+    if (!(peer->needs & NEED_JOIN))
+        return;
+    Wire__Enrol enrol = WIRE__ENROL__INIT;
+    enrol.cpus = (ProtobufCBinaryData){HOST_CPU_BYTES, peer->oob->platform->host.cpus};
+    control_send(peer, MESSAGE(ENROL, .enrol = &enrol));
+}
+
+void join_take_referral(struct peer *root, const Wire__Referral *referral)
+{
+    struct oob *oob = root->oob;
+    if (!(root->needs & NEED_JOIN) || referral->radix < 2 || !card_is_sound(referral->parent))
+        return;
+    oob->tree.radix = referral->radix;
+    struct peer *parent = peer_get(oob, tree_first_parent(oob, oob->rank));
+    if (!parent)
+        return;
+    peer_set_card(parent, referral->parent);
+    oob->join.phase = JOIN_GATHERING;
+    uplink_seek(oob, parent);
+    control_need(root, NEED_JOIN, false);
+}
+
+void join_fill_card(struct peer *peer)
+{
+    struct oob *oob = peer->oob;
+    if (!oob->join.table || peer_incarnation(peer) == table_incarnation(oob->join.table, peer->rank))
+        return;
+    Wire__Card *card = table_card(oob->join.table, peer->rank);
+    if (card_is_sound(card))
+        peer_set_card(peer, card);
+    else
+        oob_out_of_memory(oob);
+    card_free(card);
+}
+
+static void learn_crowd(struct oob *oob)
+{
+    Wire__Card *own = table_card(oob->join.table, oob->rank);
+    int quota = oob->platform->host.cpu_quota;
+    if (own)
+        oob->join.crowd = (struct oob_crowd){(int)MAX(own->crowd_ranks, 1), (int)MAX(own->crowd_cpus, 1)};
+    if (quota)
+        oob->join.crowd.cpus = MIN(oob->join.crowd.cpus, quota);
+    card_free(own);
+}
+
+static ProtobufCBinaryData table_bytes(struct oob *oob)
+{
+    return (ProtobufCBinaryData){oob->join.table->length, oob->join.table->bytes};
+}
+
+void join_send_table(struct peer *child)
+{
+    control_send(child, MESSAGE(TABLE, .table = table_bytes(child->oob)));
+}
+
+void join_take_table(struct oob *oob, ProtobufCBinaryData table)
+{
+    if (oob->join.phase != JOIN_GATHERING || !table_fits(table.data, table.len, oob->size))
+        return;
+    oob->join.table = oob->platform->calls->share(oob->platform, table.data, table.len);
+    if (!oob->join.table) {
+        oob_out_of_memory(oob);
+        return;
+    }
+    oob->join.phase = JOIN_DONE;
+    timer_stop(&oob->join.timer);
+    tree_send_down(oob, MESSAGE(TABLE, .table = table), NULL);
+    learn_crowd(oob);
+    list_for_each (peer, &oob->peers.all, struct peer, node) {
+        if (peer->number < oob->size)
+            join_fill_card(peer);
+        rails_start(peer);
+        flows_rewind(peer);
+    }
+    tree_changed(oob);
+    oob->callbacks.joined(oob->callbacks.user, &(rh_error){RH_OK, ""});
+}

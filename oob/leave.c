@@ -1,0 +1,162 @@
+#include "oob/state.h"
+
+#define LINGER (100 * MILLISECOND) /* since the last rank left */
+#define LINGER_MAX SECOND
+#define ANSWER_TIME SECOND /* a parent that is stopped finds the request when it goes on */
+#define HEALING_TIME (5 * SECOND)
+#define HANG_UP_TIME (250 * MILLISECOND)
+
+bool leave_begun(const struct oob *oob)
+{
+    return oob->leave.phase != LEAVE_NOT_BEGUN;
+}
+
+bool leave_is_final(const struct oob *oob)
+{
+    return oob->leave.phase >= LEAVE_PARTING;
+}
+
+void leave_progress(struct oob *oob)
+{
+    if (leave_begun(oob))
+        timer_soon(&oob->leave.timer);
+}
+
+void leave_others_go(struct oob *oob)
+{
+    struct leave *leave = &oob->leave;
+    if (leave->phase == LEAVE_LINGERING)
+        leave->phase_ends = MIN(oob_now(oob) + LINGER, leave->began + LINGER_MAX);
+}
+
+void leave_take_request(struct peer *child)
+{
+    struct oob *oob = child->oob;
+    if (oob->leave.phase < LEAVE_ASKING)
+        news_record(oob, child->rank, FATE_LEFT, child);
+    else if (child->child)
+        child->child->asks_to_leave = true;
+}
+
+void leave_granted(struct oob *oob)
+{
+    oob->leave.granted = true;
+    leave_progress(oob);
+}
+
+static void enter(struct oob *oob, enum leave_phase phase, nanos duration)
+{
+    oob->leave.phase = phase;
+    oob->leave.phase_ends = oob_now(oob) + duration;
+    timer_soon(&oob->leave.timer);
+}
+
+static void part(struct oob *oob)
+{
+    enter(oob, LEAVE_PARTING, HANG_UP_TIME);
+    news_say_goodbye(oob);
+    uplink_stop(oob);
+    list_for_each (peer, &oob->peers.all, struct peer, node)
+        control_need(peer, ~(unsigned)NEED_CHILD, false);
+}
+
+static bool letters_are_out(const struct oob *oob)
+{
+    list_for_each (peer, &oob->peers.all, struct peer, node)
+        if (flow_is_busy(&peer->flows[LANE_OWN]))
+            return true;
+    return false;
+}
+
+static bool tree_is_whole(const struct oob *oob)
+{
+    return rankset_count(&oob->tree.below) + rankset_count(&oob->news.gone) >= oob->size;
+}
+
+/* Each of these three returns when to look again. */
+
+static nanos linger(struct oob *oob, nanos now)
+{
+    struct leave *leave = &oob->leave;
+    if (now < leave->phase_ends && (!list_empty(&oob->tree.children) || letters_are_out(oob)))
+        return leave->phase_ends;
+    bool root = news_root(oob) == oob->rank;
+    if (!root && oob->uplink.parent) {
+        news_send_up(oob);
+        control_signal(oob->uplink.parent, WIRE__MESSAGE__BODY_LEAVE);
+        leave->asked = oob->uplink.parent;
+        enter(oob, LEAVE_ASKING, ANSWER_TIME);
+    } else if ((root && tree_is_whole(oob)) || now >= leave->began + HEALING_TIME) {
+        part(oob);
+    }
+    return leave->began + HEALING_TIME;
+}
+
+static nanos await_answer(struct oob *oob, nanos now)
+{
+    struct leave *leave = &oob->leave;
+    if (oob->uplink.parent != leave->asked) {
+        enter(oob, LEAVE_LINGERING, 0);
+        list_for_each (child, &oob->tree.children, struct child, node)
+            if (child->asks_to_leave)
+                leave_take_request(child->peer);
+    } else if (now >= leave->phase_ends) {
+        part(oob);
+    }
+    return leave->phase_ends;
+}
+
+static void finish(struct oob *oob)
+{
+    oob->leave.phase = LEAVE_DONE;
+    oob->callbacks.left(oob->callbacks.user, &(rh_error){RH_OK, ""});
+}
+
+/* Closing on unread input would reset the connection, and might take the goodbye with it. */
+static nanos await_hang_up(struct oob *oob, nanos now)
+{
+    if (list_empty(&oob->tree.children) || now >= MIN(oob->leave.phase_ends, oob->leave.deadline))
+        finish(oob);
+    return oob->leave.phase_ends;
+}
+
+static void review(void *owner)
+{
+    struct oob *oob = owner;
+    struct leave *leave = &oob->leave;
+    if (leave->phase == LEAVE_DONE)
+        return;
+    if (!join_done(oob)) {
+        finish(oob);
+        return;
+    }
+    nanos now = oob_now(oob);
+    if (!leave_is_final(oob) && (leave->granted || now >= leave->deadline))
+        part(oob);
+    nanos next = leave->phase == LEAVE_LINGERING ? linger(oob, now)
+                 : leave->phase == LEAVE_ASKING  ? await_answer(oob, now)
+                                                 : await_hang_up(oob, now);
+    if (leave->phase != LEAVE_DONE)
+        timer_hasten(&leave->timer, MIN(next, leave->deadline));
+}
+
+void oob_leave(struct oob *oob, nanos deadline)
+{
+    if (leave_begun(oob))
+        return;
+    if (!join_done(oob)) {
+        rh_error why;
+        error_set(&why, RH_CANCELLED, "%s: left before the job had started", oob->label);
+        oob_fail(oob, &why);
+    }
+    oob->leave.began = oob_now(oob);
+    oob->leave.deadline = deadline;
+    enter(oob, LEAVE_LINGERING, LINGER);
+    list_for_each (peer, &oob->peers.all, struct peer, node)
+        rails_stop(peer);
+}
+
+void leave_init(struct oob *oob)
+{
+    timer_init(&oob->leave.timer, &oob->timers, review, oob);
+}

@@ -1,0 +1,341 @@
+#include "oob/state.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PAUSE (10 * MILLISECOND)
+
+enum { ADDRESSES_MAX = 24, ACCEPTS_PER_TURN = 16, ANY_PORT_TRIES = 32 };
+
+struct listener {
+    struct list node;
+    struct oob *oob;
+    struct socket *socket;
+    const struct interface *device; /* that it is bound to, or NULL */
+};
+
+/* Where to listen. */
+struct addresses {
+    size_t count;
+    struct address items[ADDRESSES_MAX];
+};
+
+/* ---- Accepting ---- */
+
+static void watch_all(struct oob *oob, unsigned events)
+{
+    list_for_each (listener, &oob->listening.listeners, struct listener, node)
+        if (oob->platform->calls->watch(listener->socket, events))
+            oob_out_of_memory(oob);
+}
+
+static void resume(void *owner)
+{
+    watch_all(owner, SOCKET_READABLE);
+}
+
+/* A listener with a call waiting stays readable, so one that cannot accept must not be watched. */
+static void pause_all(struct oob *oob)
+{
+    watch_all(oob, 0);
+    timer_set(&oob->listening.resume, oob_now(oob) + PAUSE);
+}
+
+static void on_ready(void *owner)
+{
+    struct listener *listener = owner;
+    struct oob *oob = listener->oob;
+    for (int turn = 0; turn < ACCEPTS_PER_TURN; turn++) {
+        struct socket *socket = NULL;
+        int error = callers_have_room(oob) ? oob->platform->calls->accept(listener->socket, &socket) : -EBUSY;
+        if (!error) {
+            caller_greet(oob, socket, listener->device);
+            continue;
+        }
+        /* The kernel looks for a free descriptor before it looks for a call. */
+        if (error == -EAGAIN || error == -ECONNABORTED || turn > 0)
+            return;
+        if (error == -EMFILE || error == -ENFILE) {
+            callers_make_room(oob);
+            dialling_shed(oob);
+        }
+        pause_all(oob);
+        return;
+    }
+}
+
+static int add_listener(struct oob *oob, struct socket *socket, const struct interface *device)
+{
+    struct listener *listener = malloc(sizeof *listener);
+    if (!listener) {
+        oob->platform->calls->close(socket);
+        return -ENOMEM;
+    }
+    *listener = (struct listener){.oob = oob, .socket = socket, .device = device};
+    list_append(&oob->listening.listeners, &listener->node);
+    socket->ready = on_ready;
+    socket->owner = listener;
+    oob->listening.port = socket->local.port;
+    return oob->platform->calls->watch(socket, SOCKET_READABLE);
+}
+
+void listening_stop(struct oob *oob)
+{
+    for (struct listener *listener;
+         (listener = list_pop(&oob->listening.listeners, struct listener, node));) {
+        oob->platform->calls->close(listener->socket);
+        free(listener);
+    }
+}
+
+/* ---- Choosing addresses ---- */
+
+static void add_address(struct oob *oob, struct addresses *addresses, const struct address *address)
+{
+    for (size_t i = 0; i < addresses->count; i++)
+        if (address_same(&addresses->items[i], address))
+            return;
+    if (addresses->count < ADDRESSES_MAX)
+        addresses->items[addresses->count++] = address_with_port(*address, 0);
+    else
+        log_info(oob->log, "not listening on %s: %d addresses are enough; network.include chooses which",
+                 address_format(address).text, ADDRESSES_MAX);
+}
+
+/* The address at which the others expect this process is listened on even if the settings leave it out. */
+static void add_expected(struct oob *oob, struct addresses *addresses, const struct location *location)
+{
+    const struct settings *settings = oob->settings;
+    struct resolved resolved = {.count = location->address.length ? 1 : 0, .addresses = {location->address}};
+    if (!resolved.count && !oob->plan.local &&
+        (settings->network.include.count || settings->network.exclude.count))
+        oob->platform->calls->resolve_now(oob->platform, location->host, &resolved);
+    for (size_t i = 0; i < resolved.count; i++)
+        if (interfaces_find(&oob->interfaces, &resolved.addresses[i]))
+            add_address(oob, addresses, &resolved.addresses[i]);
+}
+
+static void choose_addresses(struct oob *oob, struct addresses *addresses)
+{
+    addresses->items[0] = address_loopback(0);
+    addresses->count = 1;
+    for (size_t i = 0; oob->plan.own && i < oob->plan.own->count; i++)
+        add_expected(oob, addresses, &oob->plan.own->locations[i]);
+    for (size_t i = 0; !oob->plan.local && i < oob->interfaces.count; i++) {
+        const struct interface *interface = &oob->interfaces.items[i];
+        if (interface->included && !address_is_loopback(&interface->address))
+            add_address(oob, addresses, &interface->address);
+    }
+}
+
+static rh_status check_key(const struct oob *oob, const struct address *address, rh_error *why)
+{
+    if (address_is_loopback(address) || oob->settings->key || oob->settings->security == SECURITY_NONE)
+        return RH_OK;
+    return error_set(
+        why, RH_BAD_CONFIG,
+        "%s: will not listen on %s without a key; make one with `railhead keygen` and set key_file or "
+        "RAILHEAD_KEY, or set `security: none`",
+        oob->label, address_format(address).text);
+}
+
+/* ---- Binding ---- */
+
+static int listen_on(struct oob *oob, struct address address, const struct interface *device)
+{
+    struct socket *socket = NULL;
+    address.port = oob->listening.port;
+    int error = oob->platform->calls->listen(oob->platform, &address, device ? device->name : NULL, &socket);
+    return error ? error : add_listener(oob, socket, device);
+}
+
+/* The included devices on the address's subnet, each once. */
+static size_t devices_reaching(const struct oob *oob, const struct address *address,
+                               const struct interface *devices[ADDRESSES_MAX])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < oob->interfaces.count && count < ADDRESSES_MAX; i++) {
+        const struct interface *interface = &oob->interfaces.items[i];
+        bool wanted = interface->included && interface_reaches(interface, address);
+        for (size_t known = 0; known < count; known++)
+            wanted &= devices[known]->device != interface->device;
+        if (wanted)
+            devices[count++] = interface;
+    }
+    return count;
+}
+
+/* Where devices share a subnet, any of them may take a call for any of their addresses, and only a socket
+ * that is bound to a device answers through it. */
+static int listen_at(struct oob *oob, const struct address *address)
+{
+    const struct interface *devices[ADDRESSES_MAX];
+    size_t count = devices_reaching(oob, address, devices);
+    if (count < 2)
+        return listen_on(oob, *address, NULL);
+    int error = 0;
+    for (size_t i = 0; i < count && !error; i++)
+        error = listen_on(oob, *address, devices[i]);
+    return error == -EPERM ? listen_on(oob, *address, NULL) : error;
+}
+
+static int try_port(struct oob *oob, const struct addresses *addresses, unsigned port, struct address *failed)
+{
+    oob->listening.port = (uint16_t)port;
+    for (size_t i = 0; i < addresses->count; i++) {
+        int error = listen_at(oob, &addresses->items[i]);
+        if (error) {
+            *failed = address_with_port(addresses->items[i], oob->listening.port);
+            listening_stop(oob);
+            return error;
+        }
+    }
+    return 0;
+}
+
+/* Behind a forwarded port, the one that the others know need not be the one to listen on. */
+static struct port_range ports_to_try(const struct oob *oob)
+{
+    struct port_range range = oob->settings->network.ports;
+    if (!oob->plan.own || (range.first && oob->settings->network.advertise.count))
+        return range;
+    uint16_t port = oob->plan.own->locations[0].address.port;
+    return (struct port_range){port, port};
+}
+
+/* It goes through a range twice, since two processes that try one port at once may both fail. */
+static rh_status bind_addresses(struct oob *oob, const struct addresses *addresses, rh_error *why)
+{
+    struct port_range range = ports_to_try(oob);
+    unsigned count = range.last - range.first + 1U;
+    struct address failed = {0};
+    int error = -EADDRINUSE;
+    for (unsigned i = 0; error == -EADDRINUSE && i < (range.first ? 2 * count : ANY_PORT_TRIES); i++)
+        error = try_port(oob, addresses, range.first + i % count, &failed);
+    if (error == -EADDRINUSE && range.first && (count > 1 || !oob->plan.own))
+        return error_set(
+            why, RH_LIMIT,
+            "%s: the port range %u-%u is used up; network.ports needs a port for each process on a host",
+            oob->label, range.first, range.last);
+    if (error == -EADDRINUSE && oob->plan.own)
+        return error_set(
+            why, RH_SYSTEM, "%s: cannot listen on %s: %s; another process on %s may be running as rank %u",
+            oob->label, address_format(&failed).text, errno_text(-error), oob->identity.host, oob->rank);
+    if (error)
+        return error_set_errno(why, -error, "%s: cannot listen on %s", oob->label,
+                               address_format(&failed).text);
+    return RH_OK;
+}
+
+static rh_status listen_afresh(struct oob *oob, struct addresses *addresses, rh_error *why)
+{
+    choose_addresses(oob, addresses);
+    for (size_t i = 0; i < addresses->count; i++)
+        if (check_key(oob, &addresses->items[i], why) != RH_OK)
+            return RH_BAD_CONFIG;
+    return bind_addresses(oob, addresses, why);
+}
+
+static rh_status inherit(struct oob *oob, struct addresses *addresses, rh_error *why)
+{
+    const struct settings *settings = oob->settings;
+    struct socket *socket = NULL;
+    int error = oob->platform->calls->inherit(oob->platform, settings->listen_fd, &socket);
+    if (error)
+        return settings_reject(settings, &settings->listen_fd, why,
+                               "descriptor %d is no listening TCP socket (%s)", settings->listen_fd,
+                               errno_text(-error));
+    struct address local = socket->local;
+    if (add_listener(oob, socket, NULL))
+        return error_no_memory(why);
+    struct addresses chosen = {.count = 1, .items = {local}};
+    if (address_is_wildcard(&local))
+        choose_addresses(oob, &chosen);
+    for (size_t i = 0; i < chosen.count; i++)
+        if (chosen.items[i].length <= local.length)
+            add_address(oob, addresses, &chosen.items[i]);
+    return check_key(oob, &local, why);
+}
+
+/* ---- The card ---- */
+
+struct draft {
+    Wire__Card card;
+    Wire__Contact contacts[CARD_CONTACTS_MAX];
+    Wire__Contact *pointers[CARD_CONTACTS_MAX];
+    struct location advertised[ADVERTISED_MAX];
+};
+
+static Wire__Contact *add_contact(struct draft *draft, struct address *address)
+{
+    Wire__Contact *contact = &draft->contacts[draft->card.n_contacts];
+    draft->pointers[draft->card.n_contacts++] = contact;
+    wire__contact__init(contact);
+    contact->ip = (ProtobufCBinaryData){address->length, address->bytes};
+    contact->port = address->port;
+    return contact;
+}
+
+static void draft_contacts(struct oob *oob, struct addresses *addresses, struct draft *draft)
+{
+    _Static_assert(ADVERTISED_MAX + ADDRESSES_MAX <= CARD_CONTACTS_MAX, "a card has room for them all");
+    const struct string_list *advertise = &oob->settings->network.advertise;
+    for (size_t i = 0; i < advertise->count; i++) {
+        struct location *location = &draft->advertised[i];
+        location_parse(advertise->items[i], location, NULL);
+        Wire__Contact *contact = add_contact(draft, &location->address);
+        if (!location->address.length)
+            contact->host = location->host;
+    }
+    for (size_t i = 0; i < addresses->count; i++) {
+        const struct interface *interface = interfaces_find(&oob->interfaces, &addresses->items[i]);
+        bool loopback = address_is_loopback(&addresses->items[i]);
+        if (i > 0 && (loopback || (interface && !interface->included)))
+            continue;
+        Wire__Contact *contact = add_contact(draft, &addresses->items[i]);
+        contact->device = interface ? interface->device : 0;
+        contact->priority = interface ? interface->priority : PATH_NORMAL;
+    }
+}
+
+static rh_status make_card(struct oob *oob, struct addresses *addresses, rh_error *why)
+{
+    struct host *host = &oob->platform->host;
+    struct draft draft = {.card = WIRE__CARD__INIT};
+    draft.card.incarnation = oob->incarnation;
+    draft.card.port = oob->listening.port;
+    draft.card.host = host->name;
+    draft.card.machine = host->machine;
+    draft.card.network = host->network;
+    draft.card.contacts = draft.pointers;
+    draft_contacts(oob, addresses, &draft);
+
+    struct text uri = {0};
+    text_add(&uri, "%s@", oob->name);
+    card_write_uri(&draft.card, &uri);
+    oob->listening.uri = text_finish(&uri);
+    oob->listening.card = card_copy(&draft.card);
+    return oob->listening.uri && oob->listening.card ? RH_OK : error_no_memory(why);
+}
+
+void listening_init(struct oob *oob)
+{
+    list_init(&oob->listening.listeners);
+    timer_init(&oob->listening.resume, &oob->timers, resume, oob);
+}
+
+rh_status listening_start(struct oob *oob, rh_error *why)
+{
+    struct addresses addresses = {0};
+    rh_status status =
+        oob->settings->listen_fd >= 0 ? inherit(oob, &addresses, why) : listen_afresh(oob, &addresses, why);
+    return status == RH_OK ? make_card(oob, &addresses, why) : status;
+}
+
+void listening_free(struct oob *oob)
+{
+    listening_stop(oob);
+    card_free(oob->listening.card);
+    free(oob->listening.uri);
+}

@@ -1,0 +1,20 @@
+/* The listening sockets, all on one port, and the card and URI that name them. */
+#pragma once
+
+#include "oob/timer.h"
+#include "proto/control.pb-c.h"
+
+struct oob;
+
+struct listening {
+    struct list listeners;
+    uint16_t port;
+    struct timer resume; /* after a pause for want of room */
+    Wire__Card *card;
+    char *uri;
+};
+
+void listening_init(struct oob *oob);
+rh_status listening_start(struct oob *oob, rh_error *why);
+void listening_stop(struct oob *oob);
+void listening_free(struct oob *oob);

@@ -1,0 +1,197 @@
+#include "oob/state.h"
+
+#include <stdlib.h>
+
+/* Goodbyes go down in batches, or a whole job that leaves would send each rank a message for every other. */
+#define BATCH_TIME (50 * MILLISECOND)
+
+rh_status news_status(const struct oob *oob, rh_peer rank)
+{
+    if (!rankset_has(&oob->news.gone, rank))
+        return RH_OK;
+    return rankset_has(&oob->news.by_fate[FATE_LEFT], rank) ? RH_PEER_LEFT : RH_PEER_LOST;
+}
+
+uint32_t news_root(const struct oob *oob)
+{
+    return rankset_next_absent(&oob->news.gone, 0);
+}
+
+static ProtobufCBinaryData pack_fate(struct oob *oob, const struct rankset *ranks, enum fate fate)
+{
+    rankset_copy(&oob->scratch, ranks);
+    rankset_intersect(&oob->scratch, &oob->news.by_fate[fate]);
+    return oob_pack_ranks(oob, &oob->scratch);
+}
+
+/* To one peer, or with NULL to all children. */
+static void send_ranks(struct oob *oob, const struct rankset *ranks, struct peer *peer)
+{
+    if (rankset_empty(ranks))
+        return;
+    Wire__News news = WIRE__NEWS__INIT;
+    news.left = pack_fate(oob, ranks, FATE_LEFT);
+    news.died = pack_fate(oob, ranks, FATE_DIED);
+    news.cut_off = pack_fate(oob, ranks, FATE_CUT_OFF);
+    if (peer)
+        control_send(peer, MESSAGE(NEWS, .news = &news));
+    else
+        tree_send_down(oob, MESSAGE(NEWS, .news = &news), NULL);
+    free(news.left.data);
+    free(news.died.data);
+    free(news.cut_off.data);
+}
+
+void news_send_all(struct peer *peer)
+{
+    if (peer->connection)
+        send_ranks(peer->oob, &peer->oob->news.gone, peer);
+}
+
+void news_send_up(struct oob *oob)
+{
+    if (oob->uplink.parent)
+        send_ranks(oob, &oob->news.for_parent, oob->uplink.parent);
+    rankset_clear(&oob->news.for_parent);
+}
+
+void news_send_down(struct oob *oob)
+{
+    send_ranks(oob, &oob->news.for_children, NULL);
+    rankset_clear(&oob->news.for_children);
+    oob->news.children_due = NEVER;
+}
+
+static void review(void *owner)
+{
+    struct oob *oob = owner;
+    tree_changed(oob);
+    news_send_up(oob);
+    if (oob_now(oob) >= oob->news.children_due)
+        news_send_down(oob);
+    timer_hasten(&oob->news.timer, oob->news.children_due);
+}
+
+static void describe(struct oob *oob, uint32_t rank, enum fate fate, rh_error *why)
+{
+    static const char *const words[] = {
+        [FATE_LEFT] = "has left the job",
+        [FATE_DIED] = "is lost: it ended without leaving the job",
+        [FATE_CUT_OFF] = "is lost: the job found no path to it within timeouts.peer",
+    };
+    error_set(why, fate == FATE_LEFT ? RH_PEER_LEFT : RH_PEER_LOST, "%s: %s %s", oob->label,
+              peer_label(oob, rank).text, words[fate]);
+    struct peer *peer = peer_find(oob, rank);
+    if (peer && fate == FATE_CUT_OFF)
+        dial_explain(peer->rails.wanted ? &peer->rails : &peer->control, why);
+}
+
+static void hear_of_self(struct oob *oob, enum fate fate)
+{
+    rh_error why;
+    error_set(&why, RH_PEER_LOST, "%s: the job could not reach this process, and has gone on without it",
+              oob->label);
+    if (fate == FATE_LEFT && leave_begun(oob))
+        leave_granted(oob);
+    else
+        oob_fail(oob, &why);
+}
+
+static void note(struct oob *oob, uint32_t rank, enum fate fate)
+{
+    rankset_add(&oob->news.by_fate[fate], rank);
+    rankset_add(&oob->news.gone, rank);
+}
+
+void news_record(struct oob *oob, uint32_t rank, enum fate fate, const struct peer *source)
+{
+    struct news *news = &oob->news;
+    if (rankset_has(&news->gone, rank) || oob->failure)
+        return;
+    if (rank == oob->rank) {
+        hear_of_self(oob, fate);
+        return;
+    }
+    note(oob, rank, fate);
+    if (!source || source != oob->uplink.parent)
+        rankset_add(&news->for_parent, rank);
+    rankset_add(&news->for_children, rank);
+    news->children_due = MIN(news->children_due, fate == FATE_LEFT ? oob_now(oob) + BATCH_TIME : 0);
+    timer_soon(&news->timer);
+    if (fate == FATE_LEFT)
+        leave_others_go(oob);
+
+    /* The rank itself is told last of all, which for one that asked to leave is the answer. */
+    struct peer *peer = peer_find(oob, rank);
+    if (!peer && leave_begun(oob))
+        return;
+    if (peer && peer->connection) {
+        if (peer->child)
+            news_send_up(oob);
+        news_send_all(peer);
+    }
+    rh_error why;
+    describe(oob, rank, fate, &why);
+    peer_depart(oob, rank, &why);
+}
+
+void news_declare(struct oob *oob, uint32_t rank, enum fate fate)
+{
+    if (rankset_has(&oob->news.gone, rank))
+        return;
+    rh_error why;
+    describe(oob, rank, fate, &why);
+    log_info(oob->log, "%s", why.message);
+    news_record(oob, rank, fate, NULL);
+}
+
+void news_say_goodbye(struct oob *oob)
+{
+    note(oob, oob->rank, FATE_LEFT);
+    list_for_each (peer, &oob->peers.all, struct peer, node)
+        if (peer->number < oob->size)
+            news_send_all(peer);
+}
+
+static void take_fate(struct peer *source, struct rankset *ranks, ProtobufCBinaryData packed, enum fate fate)
+{
+    unpack_ranks(ranks, packed);
+    rankset_subtract(ranks, &source->oob->news.gone);
+    rankset_for_each (rank, ranks)
+        news_record(source->oob, rank, fate, source);
+}
+
+void news_take(struct peer *peer, const Wire__News *news)
+{
+    struct oob *oob = peer->oob;
+    struct rankset ranks;
+    if (!rankset_init(&ranks, oob->size)) {
+        oob_out_of_memory(oob);
+        return;
+    }
+    take_fate(peer, &ranks, news->died, FATE_DIED);
+    take_fate(peer, &ranks, news->cut_off, FATE_CUT_OFF);
+    take_fate(peer, &ranks, news->left, FATE_LEFT);
+    rankset_free(&ranks);
+}
+
+bool news_init(struct oob *oob)
+{
+    struct news *news = &oob->news;
+    news->children_due = NEVER;
+    timer_init(&news->timer, &oob->timers, review, oob);
+    for (int fate = 0; fate < FATE_COUNT; fate++)
+        if (!rankset_init(&news->by_fate[fate], oob->size))
+            return false;
+    return rankset_init(&news->gone, oob->size) && rankset_init(&news->for_parent, oob->size) &&
+           rankset_init(&news->for_children, oob->size);
+}
+
+void news_free(struct oob *oob)
+{
+    for (int fate = 0; fate < FATE_COUNT; fate++)
+        rankset_free(&oob->news.by_fate[fate]);
+    rankset_free(&oob->news.gone);
+    rankset_free(&oob->news.for_parent);
+    rankset_free(&oob->news.for_children);
+}

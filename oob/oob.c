@@ -1,0 +1,221 @@
+/* The control plane's beginning, its end, and its failure as a whole. */
+#include "oob/check.h"
+#include "oob/state.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define PATIENCE_LEAST (2 * SECOND) /* keepalives count in seconds, and one must go unanswered */
+#define PATIENCE_MOST (4 * SECOND)
+
+void oob_fail(struct oob *oob, const rh_error *why)
+{
+    if (oob->failure)
+        return;
+    oob->failure_storage = *why;
+    oob->failure = &oob->failure_storage;
+    timer_soon(&oob->collapse);
+}
+
+void oob_out_of_memory(struct oob *oob)
+{
+    rh_error why;
+    error_set(&why, RH_NO_MEMORY, "%s: the control plane is out of memory", oob->label);
+    oob_fail(oob, &why);
+}
+
+void *oob_allocate(struct oob *oob, size_t length)
+{
+    void *memory = calloc(1, length);
+    if (!memory)
+        oob_out_of_memory(oob);
+    return memory;
+}
+
+ProtobufCBinaryData oob_pack_ranks(struct oob *oob, const struct rankset *ranks)
+{
+    ProtobufCBinaryData packed;
+    packed.data = rankset_pack(ranks, &packed.len);
+    if (!packed.data)
+        oob_out_of_memory(oob);
+    return packed;
+}
+
+/* It stops listening too, so that to the rest of the job this process has died. */
+static void collapse(void *owner)
+{
+    struct oob *oob = owner;
+    if (join_done(oob) && !leave_begun(oob))
+        log_error(oob->log, "%s", oob->failure->message);
+    join_fail(oob, oob->failure);
+    listening_stop(oob);
+    callers_free(oob);
+    uplink_stop(oob);
+    for (uint32_t rank = 0; rank < oob->size; rank++)
+        if (rank != oob->rank && !peer_find(oob, rank) && news_status(oob, rank) == RH_OK)
+            peer_depart(oob, rank, oob->failure);
+    list_for_each (peer, &oob->peers.all, struct peer, node) {
+        if (peer->number == oob->rank)
+            values_forget_peer(peer, oob->failure);
+        else
+            peer_depart(oob, peer->number, oob->failure);
+    }
+    fence_fail(oob, oob->failure);
+    leave_progress(oob);
+}
+
+static rh_status survey(struct oob *oob, const struct oob_setup *setup, rh_error *why)
+{
+    int error = oob->platform->calls->interfaces(oob->platform, &oob->interfaces);
+    if (error)
+        return error_set_errno(why, -error, "cannot list this host's interfaces");
+    interfaces_choose(&oob->interfaces, oob->settings);
+    rh_status status = check_settings(oob->settings, &oob->interfaces, oob->log, why);
+    if (status != RH_OK)
+        return status;
+    struct surroundings surroundings = {oob->settings, &oob->interfaces, oob->platform,
+                                        setup->detect_launcher};
+    return bootstrap_plan(&surroundings, &oob->plan, why);
+}
+
+static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *why)
+{
+    uint64_t chance[2];
+    int error = oob->platform->calls->random(oob->platform, chance, sizeof chance);
+    if (error)
+        return error_set_errno(why, -error, "cannot get random numbers");
+    oob->rank = (uint32_t)oob->plan.rank;
+    oob->size = (uint32_t)oob->plan.size;
+    oob->incarnation = chance[0] | 1;
+    oob->run = oob->rank == 0 ? chance[1] | 1 : 0;
+    snprintf(oob->name, sizeof oob->name, "%s.%u", oob->plan.job, oob->rank);
+    snprintf(oob->label, sizeof oob->label, "%s on %s", oob->name, oob->platform->host.name);
+    text_copy(log->name, sizeof log->name, oob->name);
+    oob->identity = (struct oob_identity){
+        .name = oob->name, .host = oob->platform->host.name, .rank = oob->plan.rank, .size = oob->plan.size};
+    return RH_OK;
+}
+
+/* As much as oob_close() needs. */
+static void init_empty(struct oob *oob, struct platform *platform, const struct oob_setup *setup)
+{
+    const struct settings *settings = setup->settings;
+    oob->platform = platform;
+    oob->settings = settings;
+    oob->log = setup->log;
+    oob->callbacks = setup->callbacks;
+    oob->key = settings->key && settings->security != SECURITY_NONE ? settings->key : "";
+    platform->patience = MIN(MAX(settings->timeouts.peer / 4, PATIENCE_LEAST), PATIENCE_MOST);
+    timers_init(&oob->timers, platform);
+    timer_init(&oob->collapse, &oob->timers, collapse, oob);
+    list_init(&oob->connections);
+    list_init(&oob->peers.all);
+    list_init(&oob->tree.children);
+    listening_init(oob);
+    callers_init(oob);
+    dialling_init(oob);
+    join_init(oob);
+    values_init(oob);
+    leave_init(oob);
+}
+
+static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error *why)
+{
+    rh_status status = survey(oob, setup, why);
+    if (status == RH_OK)
+        status = take_identity(oob, setup->log, why);
+    if (status != RH_OK)
+        return status;
+    if (!rankset_init(&oob->scratch, oob->size) || !registry_init(oob) || !tree_init(oob) ||
+        !uplink_init(oob) || !news_init(oob) || !rollcall_init(oob) || !fence_init(oob))
+        return error_no_memory(why);
+    status = listening_start(oob, why);
+    oob->identity.uri = oob->listening.uri;
+    return status;
+}
+
+rh_status oob_open_on(struct platform *platform, const struct oob_setup *setup, struct oob **oob,
+                      rh_error *why)
+{
+    *oob = calloc(1, sizeof **oob);
+    if (!*oob) {
+        platform->calls->destroy(platform);
+        return error_no_memory(why);
+    }
+    init_empty(*oob, platform, setup);
+    rh_status status = start(*oob, setup, why);
+    if (status != RH_OK) {
+        oob_close(*oob);
+        *oob = NULL;
+    }
+    return status;
+}
+
+rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *why)
+{
+    struct platform *platform = platform_new(setup->loop);
+    return platform ? oob_open_on(platform, setup, oob, why) : error_no_memory(why);
+}
+
+/* The listeners go first, so that a peer which sees a connection end cannot make another. */
+void oob_close(struct oob *oob)
+{
+    if (!oob)
+        return;
+    listening_free(oob);
+    callers_free(oob);
+    list_for_each (connection, &oob->connections, struct connection, node)
+        connection->calls->destroy(connection);
+    tree_free(oob);
+    peers_free(oob);
+    registry_free(oob);
+    uplink_free(oob);
+    news_free(oob);
+    rollcall_free(oob);
+    fence_free(oob);
+    values_free(oob);
+    blob_release(oob->join.table);
+    rankset_free(&oob->scratch);
+    plan_free(&oob->plan);
+    free(oob->interfaces.items);
+    oob->platform->calls->destroy(oob->platform);
+    free(oob);
+}
+
+const struct oob_identity *oob_identity(const struct oob *oob)
+{
+    return &oob->identity;
+}
+
+struct oob_crowd oob_crowd(const struct oob *oob)
+{
+    return oob->join.crowd;
+}
+
+uint64_t oob_strays(const struct oob *oob)
+{
+    return oob->callers.strays;
+}
+
+void oob_peer_name(const struct oob *oob, rh_peer peer, char name[CHANNEL_PEER_NAME_MAX])
+{
+    text_copy(name, CHANNEL_PEER_NAME_MAX, peer_label(oob, peer).text);
+}
+
+void oob_explain_peer(const struct oob *oob, rh_peer number, rh_error *why)
+{
+    const struct peer *peer = peer_find(oob, number);
+    if (!join_done(oob))
+        error_append(why, "\n  the job has not started");
+    else if (peer && peer->verdict != RH_OK)
+        error_append(why, "\n  %s", rh_status_text(peer->verdict));
+    else if (!peer || (!peer->rails.wanted && list_empty(&peer->rails.held)))
+        error_append(why, "\n  not connected, and not being dialled");
+    else if (list_empty(&peer->rails.held))
+        error_append(why, "\n  connecting for %.1f s%s", clock_seconds(oob_now(oob) - peer->wish.began),
+                     peer->wish.called_back ? "; it was also asked to dial back" : "");
+    else
+        error_append(why, "\n  connected");
+    if (peer)
+        dial_explain(&peer->rails, why);
+}

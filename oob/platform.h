@@ -1,0 +1,104 @@
+/* All that the control plane needs of the world: time, chance, sockets, names and facts about the host. The
+ * real one is in transport/; the tests have a simulated one. Nothing else in oob/ makes a system call.
+ *
+ * One thread uses a platform. Callbacks come from its loop, never from inside one of these calls. A call
+ * that can fail returns a negated errno. */
+#pragma once
+
+#include "base/clock.h"
+#include "oob/blob.h"
+#include "oob/interfaces.h"
+
+enum { HOST_LABEL_MAX = 65, HOST_CPU_BYTES = 128, RESOLVED_MAX = 8 };
+
+struct host {
+    char name[HOST_LABEL_MAX];
+    uint64_t machine; /* equal for processes that share a kernel */
+    uint64_t network; /* equal for those that also share a loopback interface */
+    uint8_t cpus[HOST_CPU_BYTES];
+    int cpu_quota; /* in whole CPUs, or 0 for none */
+    size_t descriptor_limit;
+};
+
+enum { SOCKET_READABLE = 1 << 0, SOCKET_WRITABLE = 1 << 1 };
+
+/* The platform makes it and fills in the addresses. Its owner sets the callback, which comes for as long as
+ * something that it watches for holds, or the socket has failed. */
+struct socket {
+    struct address local;
+    struct address remote;
+    void (*ready)(void *owner);
+    void *owner;
+};
+
+struct route {
+    struct address to;
+    struct address from;           /* or no address, to leave it to the routing table */
+    char device[RH_INTERFACE_MAX]; /* or empty */
+};
+
+struct resolved {
+    const char *failure; /* static text, or NULL */
+    size_t count;
+    struct address addresses[RESOLVED_MAX];
+};
+
+struct resolution;
+typedef void resolved_fn(void *owner, const struct resolved *resolved);
+
+struct platform {
+    const struct platform_calls *calls;
+    struct host host;
+
+    /* Set by the platform's user. A connection fails once the other host's kernel has acknowledged nothing
+     * for `patience`, be it busy or idle. */
+    nanos patience;
+    void (*alarm)(void *owner);
+    void *owner;
+};
+
+struct platform_calls {
+    nanos (*now)(struct platform *platform);
+    void (*set_alarm)(struct platform *platform, nanos at); /* in place of the last; it rings once */
+    int (*random)(struct platform *platform, void *bytes, size_t length);
+    int (*interfaces)(struct platform *platform, struct interfaces *interfaces);
+
+    /* A copy that may be shared with the platform's other users; NULL if memory ran out. */
+    struct blob *(*share)(struct platform *platform, const void *bytes, size_t length);
+
+    /* `done` comes once, unless cancelled before. resolve_now() blocks, and is for use before the loop runs.
+     */
+    int (*resolve)(struct platform *platform, const char *host, resolved_fn *done, void *owner,
+                   struct resolution **resolution);
+    void (*resolve_cancel)(struct resolution *resolution);
+    void (*resolve_now)(struct platform *platform, const char *host, struct resolved *resolved);
+
+    int (*listen)(struct platform *platform, const struct address *at, const char *device,
+                  struct socket **listener);
+    int (*inherit)(struct platform *platform, int fd, struct socket **listener);
+    int (*accept)(struct socket *listener, struct socket **socket);
+
+    /* The socket turns writable when the attempt ends, and the first write tells how. */
+    int (*connect)(struct platform *platform, const struct route *route, struct socket **socket);
+
+    int (*watch)(struct socket *socket, unsigned events);
+    ssize_t (*read)(struct socket *socket, void *bytes, size_t capacity);
+    ssize_t (*write)(struct socket *socket, const struct iovec *pieces, size_t count);
+    void (*close)(struct socket *socket);
+
+    /* Frees the socket but leaves it open, with no `patience`, and returns the descriptor for a channel. */
+    int (*hand_over)(struct socket *socket);
+
+    void (*destroy)(struct platform *platform);
+};
+
+struct event_base;
+struct oob;
+struct oob_setup;
+
+/* The real one, on a libevent loop. NULL if memory ran out. */
+struct platform *platform_new(struct event_base *loop);
+
+/* oob_open() on any platform, which it takes over whatever the outcome. */
+rh_status oob_open_on(struct platform *platform, const struct oob_setup *setup, struct oob **oob,
+                      rh_error *why);

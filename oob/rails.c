@@ -1,0 +1,207 @@
+#include "oob/state.h"
+
+#include <stdio.h>
+
+#define DIAL_BACK_AFTER (200 * MILLISECOND)
+#define LAST_CHANCE (500 * MILLISECOND) /* for a peer whose time was up before the dialling began */
+#define RECHECK (250 * MILLISECOND)
+
+void rails_describe_drop(const char *label, rh_status reason, rh_error *why)
+{
+    if (reason == RH_PEER_UNREACHABLE)
+        error_set(why, reason, "%s found no path to this process in time, and has given up on it", label);
+    else if (reason == RH_PEER_ABORTED)
+        error_set(why, reason, "%s has aborted its work with this process", label);
+    else
+        error_set(why, reason == RH_PEER_LEFT ? RH_PEER_ABORTED : reason,
+                  "%s has given up on this process: %s", label, rh_status_text(reason));
+}
+
+static void tell_of_drop(struct peer *peer, rh_status reason)
+{
+    Wire__Failure drop = WIRE__FAILURE__INIT;
+    drop.status = reason;
+    flows_send(peer, LETTER(DROP, .drop = &drop));
+}
+
+void rails_take_drop(struct peer *peer, const Wire__Failure *drop)
+{
+    struct oob *oob = peer->oob;
+    rh_error told;
+    rh_error why;
+    rails_describe_drop(peer_label(oob, peer->number).text, failure_status(drop->status), &told);
+    error_set(&why, told.status, "%s: %s", oob->label, told.message);
+    if (told.status == RH_PEER_UNREACHABLE)
+        dial_explain(&peer->rails, &why);
+    peer_end(peer, &why);
+}
+
+static void give_up(struct peer *peer)
+{
+    struct oob *oob = peer->oob;
+    if (!peer->wish.wanted) {
+        peer->wish.asked = false;
+        dial_want(&peer->rails, false);
+        return;
+    }
+    rh_error why;
+    error_set(&why, RH_PEER_UNREACHABLE, "%s: cannot reach %s after %g s", oob->label,
+              peer_label(oob, peer->number).text, clock_seconds(oob->settings->timeouts.peer));
+    dial_explain(&peer->rails, &why);
+    tell_of_drop(peer, why.status);
+    peer_end(peer, &why);
+}
+
+/* Its host accepts; or it is not yet its turn to be dialled; or it has a control connection, and has yet to
+ * read the request to dial back. */
+static bool deserves_more_time(const struct peer *peer)
+{
+    return dial_finds_host(&peer->rails) || !list_empty(&peer->rails.queued) ||
+           (peer->connection && flow_is_busy(&peer->flows[LANE_OWN]));
+}
+
+static void review(void *owner)
+{
+    struct peer *peer = owner;
+    struct rail_wish *wish = &peer->wish;
+    if (!peer->rails.wanted || !list_empty(&peer->rails.held))
+        return;
+    nanos now = oob_now(peer->oob);
+    nanos deadline = MAX(peer->rails.heard + peer->oob->settings->timeouts.peer, wish->began + LAST_CHANCE);
+    if (now >= deadline && !deserves_more_time(peer)) {
+        give_up(peer);
+        return;
+    }
+    timer_set(&wish->timer, now < deadline ? deadline : now + RECHECK);
+    if (!wish->wanted || wish->called_back)
+        return;
+    if (now < wish->began + DIAL_BACK_AFTER || dial_finds_host(&peer->rails) ||
+        !list_empty(&peer->rails.queued)) {
+        timer_hasten(&wish->timer, now + DIAL_BACK_AFTER);
+        return;
+    }
+    wish->called_back = true;
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    flows_send(peer, LETTER(DIAL_BACK, .dial_back = &empty));
+}
+
+void rails_init(struct peer *peer)
+{
+    timer_init(&peer->wish.timer, &peer->oob->timers, review, peer);
+}
+
+void rails_stop(struct peer *peer)
+{
+    peer->wish.wanted = false;
+    peer->wish.asked = false;
+    dial_stop(&peer->rails);
+    timer_stop(&peer->wish.timer);
+}
+
+/* `since` is when the time without a rail began, if it begins now. */
+static void pursue(struct peer *peer, nanos since, bool afresh)
+{
+    if (!join_done(peer->oob) || leave_begun(peer->oob))
+        return;
+    if (afresh || !peer->rails.wanted) {
+        peer->rails.heard = since;
+        peer->wish.began = oob_now(peer->oob);
+        peer->wish.called_back = false;
+    }
+    dial_want(&peer->rails, true);
+    timer_soon(&peer->wish.timer);
+}
+
+void rails_start(struct peer *peer)
+{
+    if (peer->wish.wanted)
+        pursue(peer, oob_now(peer->oob), true);
+}
+
+void rails_take_dial_back(struct peer *peer)
+{
+    if (peer->verdict != RH_OK)
+        return;
+    peer->wish.asked = true;
+    pursue(peer, oob_now(peer->oob), false);
+}
+
+void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *socket)
+{
+    struct oob *oob = peer->oob;
+    struct channel channel = {.path = {.rail_id = id, .priority = way.priority}};
+    struct path *path = &channel.path;
+    path->same_host = peer_shares_host(peer);
+    for (size_t i = 0; i < oob->interfaces.count; i++)
+        if (oob->interfaces.items[i].device == way.local)
+            text_copy(path->interface, sizeof path->interface, oob->interfaces.items[i].name);
+    text_copy(path->local, sizeof path->local, address_format(&socket->local).text);
+    text_copy(path->remote, sizeof path->remote, address_format(&socket->remote).text);
+    text_copy(path->peer_name, sizeof path->peer_name, peer_label(oob, peer->number).text);
+    channel.fd = oob->platform->calls->hand_over(socket);
+    oob->callbacks.rail_ready(oob->callbacks.user, peer->number, &channel);
+}
+
+void rails_report_path(struct peer *peer, const char *address, const char *outcome)
+{
+    struct oob *oob = peer->oob;
+    char why[RH_MESSAGE_MAX];
+    snprintf(why, sizeof why, "no path to %s at %s: %s", peer_label(oob, peer->number).text, address,
+             outcome);
+    oob->callbacks.path_dead(oob->callbacks.user, peer->number, why);
+}
+
+/* NULL if there can be no rail to it. */
+static struct peer *live_peer(struct oob *oob, rh_peer number)
+{
+    struct peer *peer = oob->failure || number == oob->rank ? NULL : peer_get(oob, number);
+    return peer && peer->verdict == RH_OK ? peer : NULL;
+}
+
+void oob_want_rails(struct oob *oob, rh_peer number, nanos since)
+{
+    struct peer *peer = live_peer(oob, number);
+    if (!peer)
+        return;
+    peer->wish.wanted = true;
+    pursue(peer, since, false);
+}
+
+void oob_rail_failed(struct oob *oob, rh_peer number, uint64_t rail_id, nanos since, const char *why)
+{
+    struct peer *peer = live_peer(oob, number);
+    if (!peer)
+        return;
+    log_debug(oob->log, "replacing rail %llu to %s: %s", (unsigned long long)rail_id,
+              peer_label(oob, number).text, why);
+    bool had_rail = !list_empty(&peer->rails.held);
+    dial_forget(&peer->rails, rail_id);
+    peer->wish.wanted = true;
+    pursue(peer, since, had_rail);
+}
+
+void oob_rail_released(struct oob *oob, rh_peer number, uint64_t rail_id)
+{
+    struct peer *peer = live_peer(oob, number);
+    if (!peer)
+        return;
+    peer->wish.wanted = false;
+    peer->wish.asked = false;
+    dial_want(&peer->rails, false);
+    dial_forget(&peer->rails, rail_id);
+}
+
+void oob_drop_peer(struct oob *oob, rh_peer number, rh_status reason)
+{
+    struct peer *peer = live_peer(oob, number);
+    if (!peer)
+        return;
+    peer->verdict = reason;
+    rails_stop(peer);
+    if (reason == RH_PEER_LEFT)
+        return;
+    rh_error why;
+    peer_describe_verdict(peer, &why);
+    values_forget_peer(peer, &why);
+    tell_of_drop(peer, reason);
+}

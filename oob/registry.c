@@ -1,0 +1,198 @@
+#include "oob/state.h"
+#include "oob/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { SHED_AT_ONCE = 16 };
+
+/* The ranks that share a kernel, and so its CPUs. */
+struct machine {
+    uint32_t ranks;
+    uint8_t cpus[HOST_CPU_BYTES];
+};
+
+static bool is_open(const struct oob *oob)
+{
+    return oob->rank == 0 && !oob->join.table && !oob->failure;
+}
+
+static struct machine *machine_of(struct oob *oob, const Wire__Card *card)
+{
+    struct map_key key = map_key(card->machine, 0);
+    struct machine *machine = map_get(&oob->registry.machines, key);
+    if (machine)
+        return machine;
+    machine = calloc(1, sizeof *machine);
+    if (machine && map_put(&oob->registry.machines, key, machine))
+        return machine;
+    free(machine);
+    oob_out_of_memory(oob);
+    return NULL;
+}
+
+static void add_cpus(struct oob *oob, const Wire__Card *card, const uint8_t *cpus, size_t length)
+{
+    struct machine *machine = machine_of(oob, card);
+    for (size_t i = 0; machine && i < MIN(length, HOST_CPU_BYTES); i++)
+        machine->cpus[i] |= cpus[i];
+}
+
+static Wire__Card *card_of(struct oob *oob, uint32_t rank)
+{
+    return rank ? peer_find(oob, rank)->card : oob->listening.card;
+}
+
+static void refer(struct peer *peer)
+{
+    struct oob *oob = peer->oob;
+    uint32_t parent = tree_first_parent(oob, peer->rank);
+    peer->in_lobby = !rankset_has(&oob->registry.enrolled, parent);
+    if (peer->in_lobby)
+        return;
+    Wire__Referral referral = WIRE__REFERRAL__INIT;
+    referral.radix = oob->tree.radix;
+    referral.parent = card_of(oob, parent);
+    control_send(peer, MESSAGE(REFERRAL, .referral = &referral));
+}
+
+void registry_enrol(struct peer *peer, const Wire__Enrol *enrol)
+{
+    struct oob *oob = peer->oob;
+    if (oob->rank != 0 || !peer->card)
+        return;
+    rankset_add(&oob->registry.enrolled, peer->rank);
+    add_cpus(oob, peer->card, enrol->cpus.data, enrol->cpus.len);
+    refer(peer);
+    if (peer->in_lobby)
+        tree_send_waiting(peer);
+
+    uint64_t first = (uint64_t)peer->rank * oob->tree.radix + 1;
+    for (uint64_t rank = first; rank < MIN(first + oob->tree.radix, oob->size); rank++) {
+        struct peer *child = peer_find(oob, (rh_peer)rank);
+        if (child && child->in_lobby)
+            refer(child);
+    }
+    registry_progress(oob);
+}
+
+enum claim registry_contest(struct peer *peer)
+{
+    bool alive = peer->connection || rankset_has(&peer->oob->tree.below, peer->rank);
+    bool dead = !alive && dial_proves_death(&peer->control);
+    control_need(peer, NEED_PROBE, !alive && !dead);
+    if (!dead)
+        return alive ? CLAIM_TWIN : CLAIM_PENDING;
+    rankset_remove(&peer->oob->registry.enrolled, peer->rank);
+    return CLAIM_GRANTED;
+}
+
+void registry_note(struct oob *oob, const rh_error *mistake)
+{
+    if (!is_open(oob))
+        return;
+    free(oob->registry.note);
+    oob->registry.note = strdup(mistake->message);
+}
+
+void registry_shed(struct oob *oob)
+{
+    int left = is_open(oob) ? SHED_AT_ONCE : 0;
+    list_for_each (peer, &oob->peers.all, struct peer, node) {
+        if (!left)
+            return;
+        if (peer->in_lobby) {
+            control_drop(peer, 0);
+            left--;
+        }
+    }
+}
+
+/* Those that have not called; or if all have, those that the tree does not hold. */
+static const struct rankset *missing(struct oob *oob)
+{
+    bool all_called = rankset_count(&oob->registry.enrolled) == oob->size;
+    rankset_copy(&oob->scratch, all_called ? &oob->tree.below : &oob->registry.enrolled);
+    rankset_invert(&oob->scratch);
+    return &oob->scratch;
+}
+
+void registry_explain(struct oob *oob, rh_error *why)
+{
+    tree_describe_waiting(missing(oob), oob->registry.note, why);
+}
+
+static bool count_crowds(struct oob *oob, Wire__Card **cards)
+{
+    add_cpus(oob, oob->listening.card, oob->platform->host.cpus, HOST_CPU_BYTES);
+    for (uint32_t rank = 0; rank < oob->size && !oob->failure; rank++) {
+        cards[rank] = card_of(oob, rank);
+        machine_of(oob, cards[rank])->ranks++;
+    }
+    for (uint32_t rank = 0; rank < oob->size && !oob->failure; rank++) {
+        const struct machine *machine = machine_of(oob, cards[rank]);
+        cards[rank]->crowd_ranks = machine->ranks;
+        cards[rank]->crowd_cpus = 0;
+        for (size_t i = 0; i < HOST_CPU_BYTES; i++)
+            cards[rank]->crowd_cpus += (uint32_t)__builtin_popcount(machine->cpus[i]);
+    }
+    return !oob->failure;
+}
+
+static void start_job(struct oob *oob)
+{
+    Wire__Card **cards = calloc(oob->size, sizeof(Wire__Card *));
+    struct blob *table = cards && count_crowds(oob, cards) ? table_build(cards, oob->size) : NULL;
+    if (table)
+        join_take_table(oob, (ProtobufCBinaryData){table->length, table->bytes});
+    else
+        oob_out_of_memory(oob);
+    blob_release(table);
+    free(cards);
+}
+
+static void review(void *owner)
+{
+    struct oob *oob = owner;
+    struct registry *registry = &oob->registry;
+    if (!is_open(oob) || oob->join.phase != JOIN_GATHERING)
+        return;
+    if (rankset_empty(missing(oob))) {
+        start_job(oob);
+        return;
+    }
+    nanos now = oob_now(oob);
+    if (now >= registry->next_notice) {
+        if (registry->next_notice)
+            tree_announce_waiting(oob, 0, missing(oob), registry->note);
+        registry->next_notice = now + MIN(SECOND, oob->settings->timeouts.start / 8);
+    }
+    timer_set(&registry->timer, registry->next_notice);
+}
+
+void registry_progress(struct oob *oob)
+{
+    if (is_open(oob))
+        timer_soon(&oob->registry.timer);
+}
+
+bool registry_init(struct oob *oob)
+{
+    timer_init(&oob->registry.timer, &oob->timers, review, oob);
+    if (oob->rank != 0)
+        return true;
+    if (!rankset_init(&oob->registry.enrolled, oob->size))
+        return false;
+    rankset_add(&oob->registry.enrolled, 0);
+    return true;
+}
+
+void registry_free(struct oob *oob)
+{
+    size_t position = 0;
+    for (struct machine *machine; (machine = map_next(&oob->registry.machines, &position));)
+        free(machine);
+    map_free(&oob->registry.machines);
+    rankset_free(&oob->registry.enrolled);
+    free(oob->registry.note);
+}

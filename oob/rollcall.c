@@ -1,0 +1,75 @@
+#include "oob/state.h"
+
+#define PROBE_AFTER (100 * MILLISECOND) /* an orphan has usually found a new parent by then */
+#define RECHECK (50 * MILLISECOND)
+#define SLOW_RECHECK (250 * MILLISECOND)
+
+static void strike_off_returned(struct oob *oob)
+{
+    rankset_for_each (rank, &oob->rollcall.missing) {
+        if (!rankset_has(&oob->tree.below, rank) && !rankset_has(&oob->news.gone, rank))
+            continue;
+        rankset_remove(&oob->rollcall.missing, rank);
+        control_need(peer_find(oob, rank), NEED_PROBE, false);
+    }
+}
+
+static void add_newly_missing(struct oob *oob, nanos now)
+{
+    struct rankset *absent = &oob->scratch;
+    rankset_copy(absent, &oob->tree.below);
+    rankset_unite(absent, &oob->news.gone);
+    rankset_unite(absent, &oob->rollcall.missing);
+    rankset_invert(absent);
+    rankset_for_each (rank, absent) {
+        struct peer *peer = peer_get(oob, rank);
+        if (!peer)
+            return;
+        rankset_add(&oob->rollcall.missing, rank);
+        peer->missing_since = now;
+        peer->control.heard = now - MIN(oob->tree.silence, oob->platform->patience);
+    }
+    oob->tree.silence = 0;
+}
+
+/* Returns when to look again. */
+static nanos judge(struct peer *peer, nanos now)
+{
+    struct oob *oob = peer->oob;
+    struct dial *probe = &peer->control;
+    nanos missing_for = now - peer->missing_since;
+    if (missing_for < PROBE_AFTER)
+        return peer->missing_since + PROBE_AFTER;
+    control_need(peer, NEED_PROBE, true);
+
+    bool silent = !dial_finds_host(probe) && list_empty(&probe->queued) &&
+                  now >= probe->heard + oob->settings->timeouts.peer + SILENCE_GRACE;
+    if (missing_for >= DEATH_GRACE && dial_proves_death(probe))
+        news_declare(oob, peer->rank, FATE_DIED);
+    else if (missing_for >= SECOND && silent)
+        news_declare(oob, peer->rank, FATE_CUT_OFF);
+    return now + (missing_for < SECOND ? RECHECK : SLOW_RECHECK);
+}
+
+static void review(void *owner)
+{
+    struct oob *oob = owner;
+    if (!join_done(oob) || leave_is_final(oob) || news_root(oob) != oob->rank)
+        return;
+    nanos now = oob_now(oob);
+    strike_off_returned(oob);
+    add_newly_missing(oob, now);
+    rankset_for_each (rank, &oob->rollcall.missing)
+        timer_hasten(&oob->rollcall.timer, judge(peer_find(oob, rank), now));
+}
+
+bool rollcall_init(struct oob *oob)
+{
+    timer_init(&oob->rollcall.timer, &oob->timers, review, oob);
+    return rankset_init(&oob->rollcall.missing, oob->size);
+}
+
+void rollcall_free(struct oob *oob)
+{
+    rankset_free(&oob->rollcall.missing);
+}

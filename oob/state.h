@@ -1,0 +1,94 @@
+/* The inside of the control plane: one struct with a part for each module, and the few helpers that all of
+ * them use. Only files in oob/ include it, and everything here happens on the loop's thread.
+ *
+ * Modules share one habit. An event records a fact and sets a timer; the timer's `review` then compares the
+ * facts with what is wanted, and acts. So no module runs inside itself, and what follows a broken connection
+ * is the ordinary code, run again. */
+#pragma once
+
+#include "base/error.h"
+#include "oob/bootstrap/bootstrap.h"
+#include "oob/caller.h"
+#include "oob/card.h"
+#include "oob/control.h"
+#include "oob/fence.h"
+#include "oob/join.h"
+#include "oob/leave.h"
+#include "oob/listen.h"
+#include "oob/news.h"
+#include "oob/oob.h"
+#include "oob/peer.h"
+#include "oob/registry.h"
+#include "oob/rollcall.h"
+#include "oob/tree.h"
+#include "oob/uplink.h"
+#include "oob/values.h"
+
+struct oob {
+    struct platform *platform;
+    const struct settings *settings;
+    const struct logger *log;
+    struct oob_callbacks callbacks;
+    struct timers timers;
+
+    struct plan plan;
+    struct oob_identity identity;
+    uint32_t rank;
+    uint32_t size;
+    uint64_t incarnation;
+    uint64_t run; /* 0 until the root has told it */
+    char name[LOG_NAME_MAX];
+    char label[CHANNEL_PEER_NAME_MAX]; /* such as "train.3 on node2" */
+    const char *key;
+
+    struct interfaces interfaces;
+    struct listening listening;
+    struct callers callers;
+    struct dialling dialling;
+    struct list connections;
+    struct peers peers;
+
+    struct join join;
+    struct registry registry;
+    struct tree tree;
+    struct uplink uplink;
+    struct news news;
+    struct rollcall rollcall;
+    struct fence fence;
+    struct values values;
+    struct leave leave;
+
+    struct rankset scratch; /* for use within one function, across no call into another module */
+
+    rh_error *failure; /* NULL, or why the control plane has stopped */
+    rh_error failure_storage;
+    struct timer collapse;
+};
+
+static inline nanos oob_now(const struct oob *oob)
+{
+    return oob->platform->calls->now(oob->platform);
+}
+
+/* Stops the control plane, soon: everything under way fails with this diagnosis, and every peer is gone. */
+void oob_fail(struct oob *oob, const rh_error *why);
+
+/* A protocol that cannot allocate cannot keep its promises, so this is a failure of the whole. */
+void oob_out_of_memory(struct oob *oob);
+
+/* Zeroed memory, or NULL after oob_out_of_memory(). */
+void *oob_allocate(struct oob *oob, size_t length);
+
+/* The caller frees the data. Empty after oob_out_of_memory(). */
+ProtobufCBinaryData oob_pack_ranks(struct oob *oob, const struct rankset *ranks);
+
+static inline void unpack_ranks(struct rankset *ranks, ProtobufCBinaryData packed)
+{
+    rankset_unpack(ranks, packed.data, packed.len);
+}
+
+/* A status from the wire, as one that means failure. */
+static inline rh_status failure_status(uint32_t status)
+{
+    return status >= RH_PEER_LEFT && status <= RH_SYSTEM ? (rh_status)status : RH_PROTOCOL;
+}

@@ -1,0 +1,34 @@
+/* A control connection: whole messages, in order, to and from one authenticated peer, until it ends. This is
+ * all that the protocols above see of a control transport. Messages are lost when a connection ends, and
+ * those protocols make up for it. Callbacks never come from inside one of these calls. */
+#pragma once
+
+#include "oob/timer.h"
+
+enum { CONTROL_MESSAGE_MAX = 1 << 30 };
+
+struct connection {
+    const struct connection_calls *calls;
+    struct list node; /* in the list given at its making, until it is freed */
+    size_t backlog;   /* bytes that have not left yet */
+
+    /* Set by the owner, who closes the connection after `ended`. `error` is an errno value, or 0 if the
+     * other end closed it. */
+    void (*received)(void *owner, const uint8_t *message, size_t length);
+    void (*ended)(void *owner, int error);
+    void *owner;
+};
+
+struct connection_calls {
+    /* Takes a reference. A failure ends the connection. */
+    void (*send)(struct connection *connection, struct blob *message);
+
+    /* Stops the callbacks. It frees itself once its backlog has left, or cannot. */
+    void (*close)(struct connection *connection);
+
+    /* At once, and not from a callback. */
+    void (*destroy)(struct connection *connection);
+};
+
+/* Takes over a socket whose handshake has ended, and closes it if memory runs out. */
+struct connection *tcp_connection_new(struct timers *timers, struct socket *socket, struct list *all);

@@ -1,0 +1,125 @@
+/* What the kernel says about this host. */
+#include "base/compiler.h"
+#include "base/text.h"
+#include "oob/transport/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define CGROUPS "/sys/fs/cgroup"
+
+static bool read_file(const char *path, char *text, size_t capacity)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t length = read(fd, text, capacity - 1);
+    close(fd);
+    text[MAX(length, 0)] = '\0';
+    return length > 0;
+}
+
+/* Without /proc a process is taken to be alone on its host, which costs only the loopback short cut. */
+static void identify(struct host *host)
+{
+    char boot[64];
+    struct stat network;
+    if (read_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot) &&
+        !stat("/proc/thread-self/ns/net", &network)) {
+        host->machine = bytes_hash(boot, strlen(boot));
+        host->network = host->machine + network.st_ino;
+    } else {
+        host->machine = bytes_hash(host->name, strlen(host->name));
+    }
+}
+
+/* One cgroup's limit in whole CPUs, or 0. */
+static int quota_in(const char *folder)
+{
+    char path[PATH_MAX + 16];
+    char text[64];
+    snprintf(path, sizeof path, "%s/cpu.max", folder);
+    if (!read_file(path, text, sizeof text))
+        return 0;
+    char *rest = NULL;
+    long quota = strtol(text, &rest, 10);
+    long period = strtol(rest, NULL, 10);
+    return quota > 0 && period > 0 ? (int)MIN((quota + period - 1) / period, INT_MAX) : 0;
+}
+
+/* The tightest limit from this process's cgroup upwards. */
+static int cpu_quota(void)
+{
+    char text[PATH_MAX];
+    const char *line = read_file("/proc/self/cgroup", text, sizeof text) ? strstr(text, "0::/") : NULL;
+    if (!line)
+        return 0;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, CGROUPS "%.*s", (int)strcspn(line + 3, "\n"), line + 3);
+    int least = 0;
+    for (; strlen(folder) >= strlen(CGROUPS); *strrchr(folder, '/') = '\0') {
+        int quota = quota_in(folder);
+        if (quota && (!least || quota < least))
+            least = quota;
+    }
+    return least;
+}
+
+void host_describe(struct host *host)
+{
+    *host = (struct host){.cpu_quota = cpu_quota(), .descriptor_limit = 1024};
+    if (gethostname(host->name, sizeof host->name - 1))
+        text_copy(host->name, sizeof host->name, "localhost");
+    identify(host);
+
+    cpu_set_t cpus;
+    _Static_assert(sizeof cpus == sizeof host->cpus, "a mask is copied whole");
+    if (sched_getaffinity(0, sizeof cpus, &cpus))
+        memset(&cpus, 0xff, sizeof cpus);
+    memcpy(host->cpus, &cpus, sizeof cpus);
+
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_NOFILE, &limit))
+        host->descriptor_limit = limit.rlim_cur;
+}
+
+static bool describe(const struct ifaddrs *entry, struct interface *interface)
+{
+    if (!entry->ifa_addr || !entry->ifa_netmask)
+        return false;
+    *interface = (struct interface){.address = address_from_socket(entry->ifa_addr)};
+    if (!interface->address.length)
+        return false;
+    struct address mask = address_from_socket(entry->ifa_netmask);
+    for (size_t i = 0; i < mask.length; i++)
+        interface->prefix += (unsigned)__builtin_popcount(mask.bytes[i]);
+    text_copy(interface->name, sizeof interface->name, entry->ifa_name);
+    interface->name[strcspn(interface->name, ":")] = '\0'; /* eth0:1 is an alias of eth0 */
+    interface->device = if_nametoindex(interface->name);
+    interface->up = entry->ifa_flags & IFF_UP;
+    return true;
+}
+
+int interfaces_list(struct interfaces *interfaces)
+{
+    struct ifaddrs *list = NULL;
+    if (getifaddrs(&list))
+        return -errno;
+    size_t most = 1;
+    for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next)
+        most++;
+    *interfaces = (struct interfaces){.items = calloc(most, sizeof *interfaces->items)};
+    for (const struct ifaddrs *entry = list; entry && interfaces->items; entry = entry->ifa_next)
+        interfaces->count += describe(entry, &interfaces->items[interfaces->count]);
+    freeifaddrs(list);
+    return interfaces->items ? 0 : -ENOMEM;
+}

@@ -1,0 +1,195 @@
+#include "base/compiler.h"
+#include "base/descriptor.h"
+#include "oob/transport/system.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <event2/event_struct.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct system_socket {
+    struct socket socket;
+    struct system *system;
+    struct channel channel;
+    struct event event;
+    unsigned watched;
+};
+
+static struct system_socket *inside(struct socket *socket)
+{
+    return CONTAINER_OF(socket, struct system_socket, socket);
+}
+
+static int set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value);
+}
+
+/* Keepalives draw acknowledgements from an idle peer's kernel, so that no heartbeat has to wake a process.
+ * The user timeout also ends a connection whose reader has stopped with a full window. That costs nothing:
+ * its successor stalls in the handshake, which never fills a window, and so shows that the host is there. */
+static int set_patience(int fd, nanos patience)
+{
+    return set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
+           set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)MAX(patience / SECOND / 2, 1)) ||
+           set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1) || set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) ||
+           set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)(patience / MILLISECOND));
+}
+
+/* Before Linux 5.7 this takes a privilege, and fails with EPERM without it. */
+static int bind_device(int fd, const char *device)
+{
+    if (!device || !*device)
+        return 0;
+    return setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, device, (socklen_t)strlen(device));
+}
+
+static int bind_address(int fd, const struct address *address)
+{
+    struct sockaddr_storage storage;
+    socklen_t length = address_to_socket(address, &storage);
+    return bind(fd, (struct sockaddr *)&storage, length);
+}
+
+static int open_for(const struct address *address)
+{
+    return descriptor_socket(address->length == 4 ? AF_INET : AF_INET6, SOCK_STREAM);
+}
+
+static int give_up(int fd)
+{
+    descriptor_close(fd);
+    return -errno;
+}
+
+static int wrap(struct system *system, int fd, const struct address *remote, struct socket **socket)
+{
+    struct sockaddr_storage local = {0};
+    socklen_t length = sizeof local;
+    if (getsockname(fd, (struct sockaddr *)&local, &length))
+        return give_up(fd);
+    struct system_socket *made = calloc(1, sizeof *made);
+    if (!made)
+        return give_up(fd);
+    made->socket.local = address_from_socket((struct sockaddr *)&local);
+    made->socket.remote = *remote;
+    made->system = system;
+    made->channel.fd = fd;
+    *socket = &made->socket;
+    return 0;
+}
+
+/* IP_FREEBIND, because an IPv6 address cannot otherwise be bound while it is checked for duplicates. */
+int socket_listen(struct platform *platform, const struct address *at, const char *device,
+                  struct socket **listener)
+{
+    int fd = open_for(at);
+    if (fd < 0 || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) || set_option(fd, IPPROTO_IP, IP_FREEBIND, 1) ||
+        bind_device(fd, device) || bind_address(fd, at) || listen(fd, INT32_MAX))
+        return give_up(fd);
+    return wrap(system_of(platform), fd, &(struct address){0}, listener);
+}
+
+int socket_inherit(struct platform *platform, int fd, struct socket **listener)
+{
+    int listening = 0;
+    int protocol = 0;
+    socklen_t length = sizeof(int);
+    if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &length) ||
+        getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &length))
+        return -errno;
+    if (!listening || protocol != IPPROTO_TCP)
+        return -EINVAL;
+    if (descriptor_adopt(fd) < 0)
+        return -errno;
+    return wrap(system_of(platform), fd, &(struct address){0}, listener);
+}
+
+int socket_accept(struct socket *listener, struct socket **socket)
+{
+    struct system *system = inside(listener)->system;
+    struct sockaddr_storage storage = {0};
+    socklen_t length = sizeof storage;
+    int fd = descriptor_accept(inside(listener)->channel.fd, (struct sockaddr *)&storage, &length);
+    if (fd < 0 || set_patience(fd, system->platform.patience))
+        return give_up(fd);
+    struct address remote = address_from_socket((struct sockaddr *)&storage);
+    return wrap(system, fd, &remote, socket);
+}
+
+/* SO_REUSEADDR, so that a port which the kernel picks for a dialler stays open to a listener. */
+int socket_connect(struct platform *platform, const struct route *route, struct socket **socket)
+{
+    int fd = open_for(&route->to);
+    if (fd < 0 || set_patience(fd, platform->patience) || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+        (bind_device(fd, route->device) && errno != EPERM))
+        return give_up(fd);
+    if (route->from.length &&
+        (set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1) || bind_address(fd, &route->from)))
+        return give_up(fd);
+    struct sockaddr_storage storage;
+    socklen_t length = address_to_socket(&route->to, &storage);
+    if (connect(fd, (struct sockaddr *)&storage, length) && errno != EINPROGRESS && errno != EINTR)
+        return give_up(fd);
+    return wrap(system_of(platform), fd, &route->to, socket);
+}
+
+static void on_event(evutil_socket_t fd, short events, void *argument)
+{
+    (void)fd;
+    (void)events;
+    struct socket *socket = argument;
+    socket->ready(socket->owner);
+}
+
+int socket_watch(struct socket *socket, unsigned events)
+{
+    struct system_socket *self = inside(socket);
+    if (events == self->watched)
+        return 0;
+    if (self->watched)
+        event_del(&self->event);
+    self->watched = 0;
+    if (!events)
+        return 0;
+    int flags =
+        EV_PERSIST | (events & SOCKET_READABLE ? EV_READ : 0) | (events & SOCKET_WRITABLE ? EV_WRITE : 0);
+    if (event_assign(&self->event, self->system->loop, self->channel.fd, (short)flags, on_event, socket) ||
+        event_add(&self->event, NULL))
+        return -ENOMEM;
+    self->watched = events;
+    return 0;
+}
+
+ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity)
+{
+    return channel_read(&inside(socket)->channel, &(struct iovec){bytes, capacity}, 1);
+}
+
+ssize_t socket_write(struct socket *socket, const struct iovec *pieces, size_t count)
+{
+    return channel_write(&inside(socket)->channel, pieces, count);
+}
+
+static int unwrap(struct socket *socket)
+{
+    int fd = inside(socket)->channel.fd;
+    socket_watch(socket, 0);
+    free(inside(socket));
+    return fd;
+}
+
+void socket_close(struct socket *socket)
+{
+    descriptor_close(unwrap(socket));
+}
+
+int socket_hand_over(struct socket *socket)
+{
+    int fd = unwrap(socket);
+    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 0);
+    return fd;
+}

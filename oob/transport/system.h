@@ -1,0 +1,33 @@
+/* The parts of the real platform, for the files that make it up. */
+#pragma once
+
+#include "oob/platform.h"
+
+struct system {
+    struct platform platform;
+    struct event_base *loop;
+    struct event *alarm;
+};
+
+static inline struct system *system_of(struct platform *platform)
+{
+    return (struct system *)platform;
+}
+
+void host_describe(struct host *host);
+
+int resolver_start(struct platform *platform, const char *host, resolved_fn *done, void *owner,
+                   struct resolution **resolution);
+void resolver_cancel(struct resolution *resolution);
+void resolver_block(struct platform *platform, const char *host, struct resolved *resolved);
+
+int socket_listen(struct platform *platform, const struct address *at, const char *device,
+                  struct socket **listener);
+int socket_inherit(struct platform *platform, int fd, struct socket **listener);
+int socket_accept(struct socket *listener, struct socket **socket);
+int socket_connect(struct platform *platform, const struct route *route, struct socket **socket);
+int socket_watch(struct socket *socket, unsigned events);
+ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity);
+ssize_t socket_write(struct socket *socket, const struct iovec *pieces, size_t count);
+void socket_close(struct socket *socket);
+int socket_hand_over(struct socket *socket);

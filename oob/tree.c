@@ -1,0 +1,188 @@
+#include "oob/state.h"
+
+#include <stdlib.h>
+
+#define GATHER_TIME (100 * MILLISECOND) /* for the rest of a subtree to attach, while the job starts */
+
+uint32_t tree_first_parent(const struct oob *oob, uint32_t rank)
+{
+    return (rank - 1) / oob->tree.radix;
+}
+
+/* How many ranks this one has below it in the heap, with itself. */
+static uint32_t first_subtree_size(const struct oob *oob)
+{
+    uint64_t count = 0;
+    for (uint64_t first = oob->rank, width = 1; first < oob->size; width *= oob->tree.radix) {
+        count += MIN(width, oob->size - first);
+        first = first * oob->tree.radix + 1;
+    }
+    return (uint32_t)count;
+}
+
+struct peer *tree_child_towards(const struct oob *oob, rh_peer rank)
+{
+    list_for_each (child, &oob->tree.children, struct child, node)
+        if (rankset_has(&child->below, rank))
+            return child->peer;
+    return NULL;
+}
+
+void tree_send_down(struct oob *oob, const Wire__Message *message, const struct peer *except)
+{
+    if (list_empty(&oob->tree.children))
+        return;
+    struct blob *packed = blob_pack(&message->base);
+    if (!packed)
+        oob_out_of_memory(oob);
+    list_for_each (child, &oob->tree.children, struct child, node)
+        if (child->peer != except)
+            control_send_packed(child->peer, packed);
+    blob_release(packed);
+}
+
+/* News goes first, so that a rank which has left is never just missing. */
+void tree_report(struct oob *oob)
+{
+    struct tree *tree = &oob->tree;
+    news_send_up(oob);
+    Wire__Subtree subtree = WIRE__SUBTREE__INIT;
+    subtree.ranks = oob_pack_ranks(oob, &tree->below);
+    subtree.silent_ms = (uint32_t)(tree->silence / MILLISECOND);
+    control_send(oob->uplink.parent, MESSAGE(SUBTREE, .subtree = &subtree));
+    free(subtree.ranks.data);
+    rankset_copy(&tree->reported, &tree->below);
+    tree->silence = 0;
+    timer_stop(&tree->timer);
+}
+
+static void review(void *owner)
+{
+    struct oob *oob = owner;
+    if (oob->uplink.parent && !rankset_equal(&oob->tree.below, &oob->tree.reported))
+        tree_report(oob);
+}
+
+void tree_changed(struct oob *oob)
+{
+    struct tree *tree = &oob->tree;
+    rankset_clear(&tree->below);
+    list_for_each (child, &tree->children, struct child, node)
+        rankset_unite(&tree->below, &child->below);
+    rankset_add(&tree->below, oob->rank);
+    rankset_subtract(&tree->below, &oob->news.gone);
+    rankset_subtract(&tree->reported, &oob->news.gone);
+
+    bool gathering = !join_done(oob) && rankset_within(&tree->reported, &tree->below) &&
+                     rankset_count(&tree->below) < first_subtree_size(oob);
+    timer_hasten(&tree->timer, gathering ? oob_now(oob) + GATHER_TIME : 0);
+    registry_progress(oob);
+    timer_soon(&oob->uplink.timer);
+    timer_soon(&oob->rollcall.timer);
+    timer_soon(&oob->fence.timer);
+    leave_progress(oob);
+}
+
+static void child_free(struct child *child)
+{
+    child->peer->child = NULL;
+    list_remove(&child->node);
+    rankset_free(&child->below);
+    rankset_free(&child->arrived);
+    free(child);
+}
+
+static bool add_child(struct peer *peer)
+{
+    struct oob *oob = peer->oob;
+    if (peer->child)
+        child_free(peer->child);
+    struct child *child = oob_allocate(oob, sizeof *child);
+    if (!child)
+        return false;
+    child->peer = peer;
+    peer->child = child;
+    list_insert_after(&oob->tree.children, &child->node); /* so the latest claim to a rank wins */
+    if (!rankset_init(&child->below, oob->size) || !rankset_init(&child->arrived, oob->size)) {
+        child_free(child);
+        oob_out_of_memory(oob);
+        return false;
+    }
+    rankset_add(&child->below, peer->rank);
+    control_need(peer, NEED_CHILD, true);
+    return true;
+}
+
+void tree_take_attach(struct peer *peer, const Wire__Attach *attach)
+{
+    struct oob *oob = peer->oob;
+    if (!uplink_may_adopt(oob, peer->rank) || (attach->joined && !join_done(oob))) {
+        control_signal(peer, WIRE__MESSAGE__BODY_REJECT);
+        return;
+    }
+    if (!add_child(peer))
+        return;
+    uplink_send_lineage(oob, peer);
+    if (join_done(oob) && !attach->joined)
+        join_send_table(peer);
+    fence_catch_up(peer, attach->fences);
+    news_send_all(peer);
+    tree_send_waiting(peer);
+
+    /* The parent may have struck this rank off for attaching there, so it must hear of it even if this
+     * rank never saw it go. */
+    rankset_remove(&oob->tree.reported, peer->rank);
+    tree_changed(oob);
+}
+
+void tree_take_subtree(struct peer *peer, const Wire__Subtree *subtree)
+{
+    struct oob *oob = peer->oob;
+    struct child *child = peer->child;
+    if (!child)
+        return;
+    unpack_ranks(&child->below, subtree->ranks);
+    rankset_add(&child->below, peer->rank);
+
+    /* It may have come from below another child, which is stopped and so will not say that. */
+    list_for_each (other, &oob->tree.children, struct child, node) {
+        if (other == child || child->has_reported || !rankset_has(&other->below, peer->rank))
+            continue;
+        rankset_subtract(&other->below, &child->below);
+        rankset_add(&other->below, other->peer->rank);
+    }
+    child->has_reported = true;
+    oob->tree.silence = MAX(oob->tree.silence, subtree->silent_ms * MILLISECOND);
+    tree_changed(oob);
+}
+
+void tree_remove_child(struct peer *peer, nanos silence)
+{
+    struct oob *oob = peer->oob;
+    if (!peer->child)
+        return;
+    child_free(peer->child);
+    control_need(peer, NEED_CHILD, false);
+    oob->tree.silence = MAX(oob->tree.silence, silence);
+    tree_changed(oob);
+}
+
+bool tree_init(struct oob *oob)
+{
+    struct tree *tree = &oob->tree;
+    tree->radix = (uint32_t)oob->settings->tree.radix;
+    timer_init(&tree->timer, &oob->timers, review, oob);
+    if (!rankset_init(&tree->below, oob->size) || !rankset_init(&tree->reported, oob->size))
+        return false;
+    rankset_add(&tree->below, oob->rank);
+    return true;
+}
+
+void tree_free(struct oob *oob)
+{
+    list_for_each (child, &oob->tree.children, struct child, node)
+        child_free(child);
+    rankset_free(&oob->tree.below);
+    rankset_free(&oob->tree.reported);
+    wire__waiting__free_unpacked(oob->tree.waiting, NULL);
+}

@@ -1,0 +1,148 @@
+#include "oob/uri.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_.-"
+#define SCHEME "tcp://"
+
+enum { LOCATION_TEXT_MAX = HOST_NAME_LENGTH_MAX + 32 };
+
+static bool made_of(const char *text, const char *characters)
+{
+    return *text && !text[strspn(text, characters)];
+}
+
+static bool parse_number(const char *text, unsigned long most, unsigned long *number)
+{
+    if (!made_of(text, DIGITS) || strlen(text) > 10)
+        return false;
+    *number = strtoul(text, NULL, 10);
+    return *number <= most;
+}
+
+/* Copies `length` characters as a string, if they fit. */
+static bool cut_out(char *to, size_t capacity, const char *from, size_t length)
+{
+    if (length >= capacity)
+        return false;
+    memcpy(to, from, length);
+    to[length] = '\0';
+    return true;
+}
+
+rh_status job_name_check(const char *job, rh_error *why)
+{
+    if (made_of(job, NAME_CHARACTERS) && strlen(job) <= JOB_NAME_MAX)
+        return RH_OK;
+    return error_set(why, RH_INVALID, "\"%.80s\" is not a job name; use up to %d letters, digits, _ . and -",
+                     job, JOB_NAME_MAX);
+}
+
+/* Fills in the host, and returns what follows it, or NULL. */
+static const char *parse_host(const char *text, struct location *location)
+{
+    bool bracketed = *text == '[';
+    text += bracketed;
+    size_t length = strcspn(text, bracketed ? "]" : ":");
+    if (!bracketed && address_parse(text, &location->address))
+        length = strlen(text);
+    if (!cut_out(location->host, sizeof location->host, text, length) || (bracketed && !text[length]))
+        return NULL;
+    bool literal = address_parse(location->host, &location->address);
+    bool name =
+        !bracketed && made_of(location->host, NAME_CHARACTERS) && !made_of(location->host, DIGITS ".");
+    return literal || name ? text + length + bracketed : NULL;
+}
+
+rh_status location_parse(const char *text, struct location *location, rh_error *why)
+{
+    *location = (struct location){0};
+    const char *host = strncmp(text, SCHEME, strlen(SCHEME)) ? text : text + strlen(SCHEME);
+    if (strstr(host, "://"))
+        return error_set(why, RH_INVALID, "\"%.80s\" has an unknown scheme; write " SCHEME, text);
+    const char *rest = parse_host(host, location);
+    if (!rest || (*rest && *rest != ':'))
+        return error_set(why, RH_INVALID,
+                         "\"%.80s\" is not an address; write node1:7000, 10.0.0.1:7000 or [fd00::1]:7000",
+                         text);
+    unsigned long port = 0;
+    if (*rest && (!parse_number(rest + 1, UINT16_MAX, &port) || !port))
+        return error_set(why, RH_INVALID, "\"%.80s\" needs a port from 1 to 65535", text);
+    location->address.port = (uint16_t)port;
+    return RH_OK;
+}
+
+bool location_is_loopback(const struct location *location)
+{
+    return address_is_loopback(&location->address) || !strcmp(location->host, "localhost");
+}
+
+static rh_status parse_name(const char *text, size_t length, struct uri *uri, rh_error *why)
+{
+    char name[JOB_NAME_MAX + 16];
+    char *dot = cut_out(name, sizeof name, text, length) ? strrchr(name, '.') : NULL;
+    unsigned long rank = 0;
+    if (!dot || !parse_number(dot + 1, INT32_MAX, &rank))
+        return error_set(why, RH_INVALID, "\"%.*s\" is not a name; write a job and a rank, such as train.3",
+                         (int)MIN(length, 80), text);
+    *dot = '\0';
+    text_copy(uri->job, sizeof uri->job, name);
+    uri->rank = (uint32_t)rank;
+    return job_name_check(name, why);
+}
+
+static rh_status parse_locations(const char *text, struct uri *uri, rh_error *why)
+{
+    for (size_t i = 0; i < uri->count; i++) {
+        char one[LOCATION_TEXT_MAX];
+        size_t length = strcspn(text, ",");
+        if (!cut_out(one, sizeof one, text, length))
+            return error_set(why, RH_INVALID, "\"%.80s...\" is too long for an address", text);
+        rh_status status = location_parse(one, &uri->locations[i], why);
+        if (status != RH_OK)
+            return status;
+        if (!uri->locations[i].address.port)
+            return error_set(why, RH_INVALID, "\"%.80s\" has no port; write node1:7000 or [fd00::1]:7000",
+                             one);
+        text += length + (text[length] == ',');
+    }
+    return RH_OK;
+}
+
+rh_status uri_parse(const char *text, struct uri **uri, rh_error *why)
+{
+    *uri = NULL;
+    const char *at = strchr(text, '@');
+    const char *locations = at ? at + 1 : text;
+    size_t count = 1;
+    for (const char *c = locations; *c; c++)
+        count += *c == ',';
+    if (count > URI_LOCATIONS_MAX)
+        return error_set(why, RH_INVALID, "a URI may have at most %d addresses", URI_LOCATIONS_MAX);
+
+    struct uri *parsed = calloc(1, sizeof *parsed + count * sizeof *parsed->locations);
+    if (!parsed)
+        return error_no_memory(why);
+    parsed->count = count;
+    rh_status status = at ? parse_name(text, (size_t)(at - text), parsed, why) : RH_OK;
+    if (status == RH_OK)
+        status = parse_locations(locations, parsed, why);
+    if (status == RH_OK)
+        *uri = parsed;
+    else
+        free(parsed);
+    return status;
+}
+
+void uri_add_location(struct text *uri, const char *host, uint16_t port)
+{
+    const char *comma = uri->length && uri->data[uri->length - 1] != '@' ? "," : "";
+    if (strchr(host, ':'))
+        text_add(uri, "%s" SCHEME "[%s]:%u", comma, host, port);
+    else
+        text_add(uri, "%s" SCHEME "%s:%u", comma, host, port);
+}

@@ -1,0 +1,34 @@
+/* Names and URIs as text: `train.3@tcp://10.0.0.1:7000,tcp://node2:7000`. The name and the scheme may be
+ * left out, so `node2:7000` is a URI too. Any thread may use these. */
+#pragma once
+
+#include "base/text.h"
+#include "oob/address.h"
+
+enum { JOB_NAME_MAX = 64, HOST_NAME_LENGTH_MAX = 253, URI_LOCATIONS_MAX = 32 };
+
+struct location {
+    char host[HOST_NAME_LENGTH_MAX + 1]; /* as written, without brackets */
+    struct address address;              /* always has the port; has a length only if `host` is a literal */
+};
+
+struct uri {
+    char job[JOB_NAME_MAX + 1]; /* empty if there was no name */
+    uint32_t rank;
+    size_t count;
+    struct location locations[];
+};
+
+rh_status job_name_check(const char *job, rh_error *why);
+
+/* One `host:port`, of which the port may be missing; it is then 0. */
+rh_status location_parse(const char *text, struct location *location, rh_error *why);
+
+/* Whether the text alone proves that it is on this host. */
+bool location_is_loopback(const struct location *location);
+
+/* The caller passes `*uri` to free(). */
+rh_status uri_parse(const char *text, struct uri **uri, rh_error *why);
+
+/* Adds `tcp://host:port`, after a comma unless it is the first. */
+void uri_add_location(struct text *uri, const char *host, uint16_t port);

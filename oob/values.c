@@ -1,0 +1,182 @@
+#include "oob/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { OWN_BYTES_MAX = 16 * 1024 * 1024 };
+
+struct value {
+    Wire__Value wire; /* owns its data */
+    struct value *same_hash;
+    struct list fresh;
+    struct list fenced; /* in `unsent` or `sent` */
+    char name[];
+};
+
+static struct map_key key_of(rh_peer owner, const char *name)
+{
+    return map_key((uint64_t)owner, bytes_hash(name, strlen(name)));
+}
+
+static struct value *find(const struct oob *oob, rh_peer owner, const char *name)
+{
+    struct value *value = map_get(&oob->values.by_name, key_of(owner, name));
+    while (value && strcmp(value->name, name) != 0)
+        value = value->same_hash;
+    return value;
+}
+
+const Wire__Value *values_find(const struct oob *oob, rh_peer owner, const char *name)
+{
+    const struct value *value = find(oob, owner, name);
+    return value && !value->wire.withdrawn ? &value->wire : NULL;
+}
+
+static struct value *add(struct oob *oob, uint32_t owner, const char *name)
+{
+    struct value *value = calloc(1, sizeof *value + strlen(name) + 1);
+    if (!value)
+        return NULL;
+    memcpy(value->name, name, strlen(name));
+    wire__value__init(&value->wire);
+    value->wire.owner = owner;
+    value->wire.name = value->name;
+    list_init(&value->fresh);
+    list_init(&value->fenced);
+    value->same_hash = map_get(&oob->values.by_name, key_of(owner, name));
+    if (map_put(&oob->values.by_name, key_of(owner, name), value))
+        return value;
+    free(value);
+    return NULL;
+}
+
+/* Keeps the later of this and what it has. NULL if memory ran out, and then nothing has changed. */
+static struct value *put(struct oob *oob, const Wire__Value *wire)
+{
+    struct value *value = find(oob, wire->owner, wire->name);
+    if (value && value->wire.version >= wire->version)
+        return value;
+    uint8_t *data = malloc(wire->data.len + 1);
+    if (data && !value)
+        value = add(oob, wire->owner, wire->name);
+    if (!data || !value) {
+        free(data);
+        return NULL;
+    }
+    if (wire->data.len)
+        memcpy(data, wire->data.data, wire->data.len);
+    free(value->wire.data.data);
+    value->wire.data = (ProtobufCBinaryData){wire->data.len, data};
+    value->wire.version = wire->version;
+    value->wire.withdrawn = wire->withdrawn;
+    return value;
+}
+
+static size_t cost_of(const Wire__Value *value)
+{
+    return value ? sizeof(struct value) + strlen(value->name) + value->data.len : 0;
+}
+
+static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
+{
+    struct values *values = &oob->values;
+    const struct value *old = find(oob, oob->rank, wire->name);
+    size_t own_bytes = values->own_bytes - cost_of(old ? &old->wire : NULL) + cost_of(wire);
+    if (own_bytes > OWN_BYTES_MAX)
+        return error_set(why, RH_LIMIT, "cannot publish \"%s\": a process's values may take %d MiB in all",
+                         wire->name, OWN_BYTES_MAX >> 20);
+    wire->owner = oob->rank;
+    wire->version = ++values->last_version;
+    struct value *value = put(oob, wire);
+    if (!value)
+        return error_no_memory(why);
+    values->own_bytes = own_bytes;
+    list_append_once(&values->fresh, &value->fresh);
+    values_announce(oob, &value->wire);
+    return RH_OK;
+}
+
+rh_status oob_publish(struct oob *oob, const char *name, const void *value, size_t length, rh_error *why)
+{
+    if (!*name || strlen(name) > OOB_VALUE_NAME_MAX)
+        return error_set(why, RH_INVALID, "a value's name has from 1 to %d bytes", OOB_VALUE_NAME_MAX);
+    if (length > OOB_VALUE_MAX)
+        return error_set(why, RH_LIMIT, "cannot publish \"%s\": it has %zu bytes, and a value may have %d",
+                         name, length, OOB_VALUE_MAX);
+    Wire__Value wire = WIRE__VALUE__INIT;
+    wire.name = (char *)name;
+    wire.data = (ProtobufCBinaryData){length, (uint8_t *)value};
+    return change_own(oob, &wire, why);
+}
+
+static void mark_unsent(struct oob *oob, struct value *value)
+{
+    list_remove(&value->fenced);
+    list_append(&oob->values.unsent, &value->fenced);
+}
+
+void values_offer_own(struct oob *oob)
+{
+    for (struct value *value; (value = list_pop(&oob->values.fresh, struct value, fresh));)
+        mark_unsent(oob, value);
+}
+
+void values_store(struct oob *oob, Wire__Value *const *values, size_t count, bool pass_on)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (values[i]->owner >= oob->size || values[i]->owner == oob->rank)
+            continue;
+        struct value *value = put(oob, values[i]);
+        if (!value)
+            oob_out_of_memory(oob);
+        else if (pass_on)
+            mark_unsent(oob, value);
+    }
+}
+
+Wire__Value **values_take_unsent(struct oob *oob, size_t *count)
+{
+    struct values *values = &oob->values;
+    Wire__Value **taken = oob_allocate(oob, (list_length(&values->unsent) + 1) * sizeof(Wire__Value *));
+    *count = 0;
+    if (!taken)
+        return NULL;
+    list_for_each (value, &values->unsent, struct value, fenced)
+        taken[(*count)++] = &value->wire;
+    list_splice_after(&values->sent, &values->unsent);
+    return taken;
+}
+
+void values_unsend(struct oob *oob)
+{
+    list_splice_after(&oob->values.unsent, &oob->values.sent);
+}
+
+void values_end_fence(struct oob *oob)
+{
+    values_unsend(oob);
+    while (list_pop(&oob->values.unsent, struct value, fenced))
+        continue;
+}
+
+void values_init(struct oob *oob)
+{
+    list_init(&oob->values.fresh);
+    list_init(&oob->values.unsent);
+    list_init(&oob->values.sent);
+}
+
+void values_free(struct oob *oob)
+{
+    size_t position = 0;
+    for (struct value *chain; (chain = map_next(&oob->values.by_name, &position));) {
+        while (chain) {
+            struct value *value = chain;
+            chain = value->same_hash;
+            free(value->wire.data.data);
+            free(value);
+        }
+    }
+    map_free(&oob->values.by_name);
+    map_free(&oob->values.lookups);
+}

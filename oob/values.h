@@ -1,0 +1,54 @@
+/* Published values: this process's own, and the other ranks' as of the last fence (values.c); and asking an
+ * owner for one that no fence has brought (lookup.c). */
+#pragma once
+
+#include "base/list.h"
+#include "base/map.h"
+#include "proto/control.pb-c.h"
+
+#include <railhead.h>
+
+struct oob;
+struct peer;
+
+struct values {
+    struct map by_name;
+    uint64_t last_version;
+    size_t own_bytes;
+    struct list fresh;  /* own, and changed since this rank last entered a fence */
+    struct list unsent; /* these two are for the fence in progress, from this rank and those below it */
+    struct list sent;
+
+    struct map lookups; /* this process's, by ticket */
+};
+
+void values_init(struct oob *oob);
+void values_free(struct oob *oob);
+
+/* NULL if none is known, or it was withdrawn. */
+const Wire__Value *values_find(const struct oob *oob, rh_peer owner, const char *name);
+
+/* ---- For fences ---- */
+
+void values_offer_own(struct oob *oob);
+void values_store(struct oob *oob, Wire__Value *const *values, size_t count, bool pass_on);
+
+/* The caller frees the array, but not the values. They count as sent until values_unsend(). */
+Wire__Value **values_take_unsent(struct oob *oob, size_t *count);
+void values_unsend(struct oob *oob);
+void values_end_fence(struct oob *oob);
+
+/* ---- Lookups ---- */
+
+/* Tells those who wait for one of this process's values. */
+void values_announce(struct oob *oob, const Wire__Value *value);
+
+void values_take_ask(struct peer *peer, const Wire__Ask *ask);
+void values_take_tell(struct peer *peer, const Wire__Tell *tell);
+void values_take_forget(struct peer *peer, uint64_t ticket);
+
+/* Fails the lookups of its values, and drops its own. */
+void values_forget_peer(struct peer *peer, const rh_error *why);
+
+/* Drops both without a word. */
+void values_free_peer(struct peer *peer);
