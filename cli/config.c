@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "config/environment.h"
 #include "config/print.h"
+#include "oob/oob.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,12 +19,11 @@ static int put(char *text)
     return EXIT_SUCCESS;
 }
 
-static void warn_of_ignored_variables(void)
+static void warn_of_ignored_variables(const struct logger *log)
 {
     for (char **entry = environ; *entry; entry++)
         if (environment_ignores(*entry))
-            fprintf(stderr, "railhead config: warning: %.*s is not a setting, and is ignored\n",
-                    (int)strcspn(*entry, "="), *entry);
+            log_warn(log, "%.*s is not a setting, and is ignored", (int)strcspn(*entry, "="), *entry);
 }
 
 /* The message stands alone, so that an editor finds file:line:column at its start. */
@@ -39,8 +39,11 @@ static int show_settings(const char *file, bool with_origins)
     rh_error why;
     if (settings_load(&settings, &(rh_options){.file = file}, &why) != RH_OK)
         return report(&why);
-    warn_of_ignored_variables();
-    int status = put(print_settings(&settings, with_origins));
+    const struct logger log = {.level = RH_LOG_WARN, .name = "railhead config"};
+    warn_of_ignored_variables(&log);
+    int status = oob_check_settings(&settings, &log, &why) == RH_OK
+                     ? put(print_settings(&settings, with_origins))
+                     : report(&why);
     settings_free(&settings);
     return status;
 }

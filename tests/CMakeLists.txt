@@ -27,15 +27,7 @@ function(railhead_tests)
     endforeach()
 endfunction()
 
-# railhead_script_test(NAME [ARGUMENT...])
-#
-# Makes NAME_test.sh in the current folder the test FOLDER/NAME. It finds `railhead` on its PATH.
-function(railhead_script_test name)
-    cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
-    add_test(NAME ${folder}/${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${name}_test.sh ${ARGN})
-    set_tests_properties(${folder}/${name} PROPERTIES TIMEOUT 300
-                         ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-endfunction()
+include(field/harness/Cases.cmake)
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(file ${folders})

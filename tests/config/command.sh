@@ -1,0 +1,78 @@
+#!/usr/bin/env bash
+# railhead config and railhead keygen, as a user meets them.
+source "$(dirname "$0")/../field/harness/case.sh"
+page=$(realpath "$(dirname "$0")/../../docs/settings.md")
+
+case_command_prints_what_is_in_effect() {
+    printf 'job: train\ntimeouts: {peer: 5s}\n' >job.yaml
+    RAILHEAD_CONFIG=job.yaml RAILHEAD_TIMEOUTS_PEER=3s gives 0 config railhead config
+    says config '^job: train$' '^  peer: 3s$' '^  start: 60s$'
+    gives 2 config railhead config job.yaml job.yaml
+}
+
+case_printed_settings_load_from_another_folder() {
+    mkdir etc
+    railhead keygen etc/train.key
+    echo "key_file: train.key" >etc/job.yaml
+    gives 0 first railhead config etc/job.yaml
+    never_says first "$(cat etc/train.key)"
+    railhead config <(cat first.log) | diff first.log -
+}
+
+case_mistake_gives_its_place_and_nothing_else() {
+    printf 'network:\n  ports: 7000:7010\n' >job.yaml
+    gives 1 config railhead config job.yaml
+    equal "$(cat config.log)" 'job.yaml:2:10: network.ports: "7000:7010" is not a port range; write 7000-7010'
+}
+
+case_malformed_address_gives_its_place() {
+    printf 'peers:\n  - node1:7000\n  - node2:seven\n' >job.yaml
+    gives 1 config railhead config job.yaml
+    says config '^job.yaml:3:5: peers: .*seven'
+    RAILHEAD_ROOT=node1:70000 gives 1 config railhead config
+    says config '^RAILHEAD_ROOT: .*70000'
+}
+
+case_absent_interface_is_an_error_only_if_none_is_left() {
+    printf 'network:\n  include: [lox]\n' >job.yaml
+    gives 1 config railhead config job.yaml
+    says config '^job.yaml:2:13: network.include: .*did you mean lo\?'
+    printf 'network:\n  include: [lo, lox]\n' >job.yaml
+    gives 0 config railhead config job.yaml
+    says config 'warning: job.yaml:2:17: network.include: .*did you mean lo\?'
+}
+
+case_ignored_variable_is_mentioned() {
+    RAILHEAD_COLOUR=crimson gives 0 config railhead config
+    says config 'warning: RAILHEAD_COLOUR is not a setting'
+    never_says config crimson
+}
+
+case_new_keys_differ_and_are_accepted() {
+    local key
+    key=$(railhead keygen)
+    [[ $key =~ ^[0-9a-f]{64}$ ]]
+    [[ $key != "$(railhead keygen)" ]]
+    RAILHEAD_KEY=$key gives 0 config railhead config --origins
+    says config '# from RAILHEAD_KEY$'
+    never_says config "$key"
+}
+
+case_key_file_is_private_and_never_replaced() {
+    umask 0
+    gives 0 keygen railhead keygen train.key
+    equal "$(stat -c %a train.key)" 600
+    cp train.key before
+    gives 1 keygen railhead keygen train.key
+    says keygen 'train.key exists'
+    cmp before train.key
+    gives 1 keygen railhead keygen absent/train.key
+    says keygen 'cannot create absent/train.key'
+}
+
+case_reference_page_is_current() {
+    sed -n '/^| setting | default |/,/^$/{/^|/p}' "$page" >table
+    railhead config --reference | diff table - || fail "docs/settings.md is stale; run ./dev docs"
+}
+
+run_case "$@"
