@@ -55,5 +55,6 @@ int command_fail(const struct command *command, const char *format, ...) PRINTF_
 extern const struct command bench_command;
 extern const struct command check_command;
 extern const struct command config_command;
+extern const struct command info_command;
 extern const struct command keygen_command;
 extern const struct command run_command;

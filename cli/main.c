@@ -11,6 +11,7 @@
 static const struct command *const commands[] = {
     &run_command,
     &config_command,
+    &info_command,
     &keygen_command,
     NULL,
 };
