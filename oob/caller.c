@@ -32,23 +32,21 @@ static void turn_away(struct caller *caller)
     caller_free(caller);
 }
 
-static bool turn_away_oldest(struct oob *oob, nanos age)
+/* Of those that have had `time`. Returns when the next one will have. */
+static nanos turn_away_slow(struct oob *oob, nanos time)
 {
-    struct caller *oldest = list_first(&oob->callers.all, struct caller, node);
-    if (!oldest || oob_now(oob) < oldest->since + age)
-        return false;
-    turn_away(oldest);
-    return true;
+    list_for_each (caller, &oob->callers.all, struct caller, node) {
+        if (oob_now(oob) < caller->since + time)
+            return caller->since + time;
+        turn_away(caller);
+    }
+    return NEVER;
 }
 
 static void on_deadline(void *owner)
 {
     struct oob *oob = owner;
-    while (turn_away_oldest(oob, oob->settings->timeouts.handshake))
-        continue;
-    struct caller *oldest = list_first(&oob->callers.all, struct caller, node);
-    if (oldest)
-        timer_set(&oob->callers.deadline, oldest->since + oob->settings->timeouts.handshake);
+    timer_set(&oob->callers.deadline, turn_away_slow(oob, oob->settings->timeouts.handshake));
 }
 
 void callers_init(struct oob *oob)
@@ -65,13 +63,14 @@ void callers_free(struct oob *oob)
 
 bool callers_have_room(struct oob *oob)
 {
-    return oob->callers.count < CALLERS_MAX || turn_away_oldest(oob, FAIR_CHANCE);
+    if (oob->callers.count >= CALLERS_MAX)
+        turn_away_slow(oob, FAIR_CHANCE);
+    return oob->callers.count < CALLERS_MAX;
 }
 
 void callers_make_room(struct oob *oob)
 {
-    while (turn_away_oldest(oob, FAIR_CHANCE))
-        continue;
+    turn_away_slow(oob, FAIR_CHANCE);
     registry_shed(oob);
     if (!leave_begun(oob))
         oob->callbacks.descriptors_short(oob->callbacks.user);

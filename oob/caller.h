@@ -19,7 +19,7 @@ struct callers {
 void callers_init(struct oob *oob);
 void callers_free(struct oob *oob);
 
-/* Whether another may be accepted, after dropping one that has had its chance if need be. */
+/* Whether another may be accepted, after dropping those that have had their chance if need be. */
 bool callers_have_room(struct oob *oob);
 
 /* Takes over a socket that came in by this device, which is NULL if the listener is bound to none. */

@@ -68,6 +68,17 @@ static void suggest(const struct interfaces *interfaces, const char *typed, rh_e
         error_append(why, "; did you mean %s?", nearest);
 }
 
+static bool names_nothing(const struct interfaces *interfaces, const char *pattern)
+{
+    struct address address;
+    if (strpbrk(pattern, "*?[/") || address_parse(pattern, &address))
+        return false;
+    for (size_t i = 0; i < interfaces->count; i++)
+        if (!strcmp(interfaces->items[i].name, pattern))
+            return false;
+    return true;
+}
+
 static rh_status check_included(const struct settings *settings, const struct interfaces *interfaces,
                                 rh_error *why)
 {
@@ -89,17 +100,6 @@ static rh_status check_included(const struct settings *settings, const struct in
     return RH_BAD_CONFIG;
 }
 
-static bool names_nothing(const struct interfaces *interfaces, const char *pattern)
-{
-    struct address address;
-    if (strpbrk(pattern, "*?[/") || address_parse(pattern, &address))
-        return false;
-    for (size_t i = 0; i < interfaces->count; i++)
-        if (!strcmp(interfaces->items[i].name, pattern))
-            return false;
-    return true;
-}
-
 /* Only a warning, since one file may serve hosts whose devices differ. */
 static void warn_of_absent(const struct settings *settings, const struct string_list *patterns,
                            const struct interfaces *interfaces, const struct logger *log)
@@ -115,14 +115,18 @@ static void warn_of_absent(const struct settings *settings, const struct string_
     }
 }
 
-rh_status check_settings(const struct settings *settings, const struct interfaces *interfaces,
-                         const struct logger *log, rh_error *why)
+static rh_status check_addresses(const struct settings *settings, rh_error *why)
 {
     rh_status status = settings->root ? check_uri(settings, &settings->root, 0, why) : RH_OK;
     if (status == RH_OK)
         status = check_peers(settings, why);
-    if (status == RH_OK)
-        status = check_advertised(settings, why);
+    return status == RH_OK ? check_advertised(settings, why) : status;
+}
+
+rh_status check_settings(const struct settings *settings, const struct interfaces *interfaces,
+                         const struct logger *log, rh_error *why)
+{
+    rh_status status = check_addresses(settings, why);
     if (status == RH_OK)
         status = check_included(settings, interfaces, why);
     if (status != RH_OK)
@@ -133,6 +137,16 @@ rh_status check_settings(const struct settings *settings, const struct interface
     return RH_OK;
 }
 
+/* A file is often checked on a host that is not on the job's subnet. A device's name may be a slip anywhere.
+ */
+static bool may_be_for_other_hosts(const struct settings *settings, const struct interfaces *interfaces)
+{
+    for (size_t i = 0; i < settings->network.include.count; i++)
+        if (names_nothing(interfaces, settings->network.include.items[i]))
+            return false;
+    return check_addresses(settings, NULL) == RH_OK;
+}
+
 rh_status oob_check_settings(const struct settings *settings, const struct logger *log, rh_error *why)
 {
     struct interfaces interfaces;
@@ -140,7 +154,11 @@ rh_status oob_check_settings(const struct settings *settings, const struct logge
     if (error)
         return error_set_errno(why, -error, "cannot list this host's interfaces");
     interfaces_choose(&interfaces, settings);
-    rh_status status = check_settings(settings, &interfaces, log, why);
+    rh_error found;
+    rh_status status = check_settings(settings, &interfaces, log, &found);
+    bool excused = status != RH_OK && may_be_for_other_hosts(settings, &interfaces);
     free(interfaces.items);
-    return status;
+    if (excused)
+        log_warn(log, "%s", found.message);
+    return status == RH_OK || excused ? RH_OK : error_set(why, status, "%s", found.message);
 }

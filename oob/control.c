@@ -91,6 +91,9 @@ static void dispatch(struct peer *peer, const Wire__Message *message)
     case WIRE__MESSAGE__BODY_SUBTREE:
         tree_take_subtree(peer, message->subtree);
         break;
+    case WIRE__MESSAGE__BODY_RECOUNT:
+        tree_take_recount(peer);
+        break;
     case WIRE__MESSAGE__BODY_PING:
         control_signal(peer, WIRE__MESSAGE__BODY_PONG);
         break;

@@ -120,11 +120,23 @@ static bool peer_holds(const Wire__Hello *hello, uint64_t id)
     return false;
 }
 
-/* The peer knew of this connection when it spoke, and no longer believed in it. */
-static bool is_stale(const struct held *held, const Wire__Hello *hello)
+/* A connection that the peer knew of when it spoke, and no longer believed in; or NULL. */
+static struct held *find_stale(const struct dial *dial, const Wire__Hello *hello)
 {
-    bool its_own = held->id % 2 == hello->id % 2;
-    return (its_own || held->id <= hello->seen) && !peer_holds(hello, held->id);
+    list_for_each (held, &dial->held, struct held, node) {
+        bool its_own = held->id % 2 == hello->id % 2;
+        if ((its_own || held->id <= hello->seen) && !peer_holds(hello, held->id))
+            return held;
+    }
+    return NULL;
+}
+
+static void forget_stale(struct dial *dial, const Wire__Hello *hello)
+{
+    if (dial->purpose == WIRE__PURPOSE__CONTROL && find_stale(dial, hello))
+        control_drop(dial->peer, 0);
+    for (struct held *stale; (stale = find_stale(dial, hello));)
+        dial_forget(dial, stale->id);
 }
 
 /* Whether an attempt of this side's, whose answer is still out, goes before the peer's. */
@@ -148,14 +160,7 @@ bool dial_admit(struct dial *dial, const Wire__Hello *hello, struct way way)
 {
     if (hello->id <= dial->seen || hello->id % 2 != sorts_first(dial) || wins_tie(dial, hello))
         return false;
-    list_for_each (held, &dial->held, struct held, node) {
-        if (!is_stale(held, hello))
-            continue;
-        if (dial->purpose == WIRE__PURPOSE__CONTROL)
-            control_drop(dial->peer, 0);
-        else
-            dial_forget(dial, held->id);
-    }
+    forget_stale(dial, hello);
     uint32_t streams = MAX((uint32_t)dial->peer->oob->settings->network.streams, hello->streams);
     if (!dial_has_room(dial, way, streams))
         return false;

@@ -29,10 +29,11 @@ void leave_others_go(struct oob *oob)
         leave->phase_ends = MIN(oob_now(oob) + LINGER, leave->began + LINGER_MAX);
 }
 
+/* Once this rank has asked, the job may count it as gone, and would no longer listen to what it passes on. */
 void leave_take_request(struct peer *child)
 {
     struct oob *oob = child->oob;
-    if (oob->leave.phase < LEAVE_ASKING)
+    if (!oob->leave.asked || news_root(oob) == oob->rank)
         news_record(oob, child->rank, FATE_LEFT, child);
     else if (child->child)
         child->child->asks_to_leave = true;
@@ -81,6 +82,9 @@ static nanos linger(struct oob *oob, nanos now)
     if (now < leave->phase_ends && (!list_empty(&oob->tree.children) || letters_are_out(oob)))
         return leave->phase_ends;
     bool root = news_root(oob) == oob->rank;
+    list_for_each (child, &oob->tree.children, struct child, node)
+        if (child->asks_to_leave)
+            leave_take_request(child->peer);
     if (!root && oob->uplink.parent) {
         news_send_up(oob);
         control_signal(oob->uplink.parent, WIRE__MESSAGE__BODY_LEAVE);
@@ -95,14 +99,10 @@ static nanos linger(struct oob *oob, nanos now)
 static nanos await_answer(struct oob *oob, nanos now)
 {
     struct leave *leave = &oob->leave;
-    if (oob->uplink.parent != leave->asked) {
+    if (oob->uplink.parent != leave->asked)
         enter(oob, LEAVE_LINGERING, 0);
-        list_for_each (child, &oob->tree.children, struct child, node)
-            if (child->asks_to_leave)
-                leave_take_request(child->peer);
-    } else if (now >= leave->phase_ends) {
+    else if (now >= leave->phase_ends)
         part(oob);
-    }
     return leave->phase_ends;
 }
 

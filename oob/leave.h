@@ -23,7 +23,7 @@ struct leave {
     nanos began;
     nanos deadline;
     nanos phase_ends;
-    const struct peer *asked;
+    const struct peer *asked; /* last, or NULL */
     bool granted;
     struct timer timer;
 };

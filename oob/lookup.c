@@ -18,7 +18,7 @@ static struct question *question_new(struct peer *peer, struct list *list, const
     if (!question)
         return NULL;
     *question = (struct question){.peer = peer, .ticket = ask->ticket, .standing = ask->standing};
-    memcpy(question->name, ask->name, strlen(ask->name));
+    memcpy(question->name, ask->name, strlen(ask->name) + 1);
     list_append(list, &question->node);
     return question;
 }

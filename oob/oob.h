@@ -90,19 +90,19 @@ struct oob_crowd oob_crowd(const struct oob *oob);
 
 /* From now on, keep a rail on every working path to this peer. If there has been none for timeouts.peer,
  * counted from `since`, the peer is unreachable. */
-void oob_want_rails(struct oob *oob, rh_peer peer, nanos since);
+void oob_want_rails(struct oob *oob, rh_peer number, nanos since);
 
 /* The rail is closed, and a replacement is wanted. `since` is when its path last worked. */
-void oob_rail_failed(struct oob *oob, rh_peer peer, uint64_t rail_id, nanos since, const char *why);
+void oob_rail_failed(struct oob *oob, rh_peer number, uint64_t rail_id, nanos since, const char *why);
 
 /* The rail was closed for being idle, by either end. No rail to this peer is wanted until the next
  * oob_want_rails() or oob_rail_failed(). */
-void oob_rail_released(struct oob *oob, rh_peer peer, uint64_t rail_id);
+void oob_rail_released(struct oob *oob, rh_peer number, uint64_t rail_id);
 
 /* The data plane is finished with this peer for good: it said goodbye on a rail (RH_PEER_LEFT), it was
  * aborted, or it broke the protocol. No more rails are dialled or accepted, and but for a goodbye the peer
  * is told, so that its own operations fail. Its place in the tree is not touched. */
-void oob_drop_peer(struct oob *oob, rh_peer peer, rh_status reason);
+void oob_drop_peer(struct oob *oob, rh_peer number, rh_status reason);
 
 /* ---- Publication ---- */
 
@@ -110,7 +110,7 @@ rh_status oob_publish(struct oob *oob, const char *name, const void *value, size
 
 /* `found` comes once: with the value as soon as there is one, or with a failure when there can be none.
  * After oob_lookup_cancel() it does not come. */
-void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer peer, const char *name);
+void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name);
 void oob_lookup_cancel(struct oob *oob, uint64_t ticket);
 
 /* One at a time. */
@@ -123,7 +123,7 @@ void oob_peer_name(const struct oob *oob, rh_peer peer, char name[CHANNEL_PEER_N
 
 /* Appends lines that say how dialling this peer goes: its state, the attempts, and each address with its
  * last outcome. */
-void oob_explain_peer(const struct oob *oob, rh_peer peer, rh_error *why);
+void oob_explain_peer(const struct oob *oob, rh_peer number, rh_error *why);
 
 /* Appends whom the fence in progress waits for, as far as this rank knows. */
 void oob_explain_fence(const struct oob *oob, rh_error *why);

@@ -60,7 +60,7 @@ static struct candidate *add(struct dial *dial, const struct target *target, con
     struct candidate *candidate = oob_allocate(dial->peer->oob, sizeof *candidate + strlen(host) + 1);
     if (!candidate)
         return NULL;
-    memcpy(candidate->host, host, strlen(host));
+    memcpy(candidate->host, host, strlen(host) + 1);
     candidate->dial = dial;
     candidate->route.to = target->address;
     candidate->way = target->way;

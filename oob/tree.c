@@ -113,6 +113,25 @@ static bool add_child(struct peer *peer)
     return true;
 }
 
+/* A rank that comes from below a child may have left it for being stopped. So nothing that the child has said
+ * counts until it says so again. */
+static void doubt_former_relay(struct peer *peer)
+{
+    list_for_each (child, &peer->oob->tree.children, struct child, node) {
+        if (child->peer == peer || !rankset_has(&child->below, peer->rank))
+            continue;
+        rankset_clear(&child->below);
+        rankset_add(&child->below, child->peer->rank);
+        control_signal(child->peer, WIRE__MESSAGE__BODY_RECOUNT);
+    }
+}
+
+void tree_take_recount(struct peer *peer)
+{
+    if (peer == peer->oob->uplink.parent)
+        tree_report(peer->oob);
+}
+
 void tree_take_attach(struct peer *peer, const Wire__Attach *attach)
 {
     struct oob *oob = peer->oob;
@@ -122,16 +141,13 @@ void tree_take_attach(struct peer *peer, const Wire__Attach *attach)
     }
     if (!add_child(peer))
         return;
+    doubt_former_relay(peer);
     uplink_send_lineage(oob, peer);
     if (join_done(oob) && !attach->joined)
         join_send_table(peer);
     fence_catch_up(peer, attach->fences);
     news_send_all(peer);
     tree_send_waiting(peer);
-
-    /* The parent may have struck this rank off for attaching there, so it must hear of it even if this
-     * rank never saw it go. */
-    rankset_remove(&oob->tree.reported, peer->rank);
     tree_changed(oob);
 }
 
@@ -143,15 +159,6 @@ void tree_take_subtree(struct peer *peer, const Wire__Subtree *subtree)
         return;
     unpack_ranks(&child->below, subtree->ranks);
     rankset_add(&child->below, peer->rank);
-
-    /* It may have come from below another child, which is stopped and so will not say that. */
-    list_for_each (other, &oob->tree.children, struct child, node) {
-        if (other == child || child->has_reported || !rankset_has(&other->below, peer->rank))
-            continue;
-        rankset_subtract(&other->below, &child->below);
-        rankset_add(&other->below, other->peer->rank);
-    }
-    child->has_reported = true;
     oob->tree.silence = MAX(oob->tree.silence, subtree->silent_ms * MILLISECOND);
     tree_changed(oob);
 }

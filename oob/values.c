@@ -37,7 +37,7 @@ static struct value *add(struct oob *oob, uint32_t owner, const char *name)
     struct value *value = calloc(1, sizeof *value + strlen(name) + 1);
     if (!value)
         return NULL;
-    memcpy(value->name, name, strlen(name));
+    memcpy(value->name, name, strlen(name) + 1);
     wire__value__init(&value->wire);
     value->wire.owner = owner;
     value->wire.name = value->name;

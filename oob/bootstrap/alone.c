@@ -15,12 +15,6 @@ static const struct {
     {"JOB_COMPLETION_INDEX", 0},
 };
 
-static bool applies(const struct surroundings *surroundings)
-{
-    (void)surroundings;
-    return true;
-}
-
 static rh_status check_for_company(rh_error *why)
 {
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
@@ -55,4 +49,4 @@ static rh_status make_plan(const struct surroundings *surroundings, struct plan 
     return RH_OK;
 }
 
-const struct bootstrap bootstrap_alone = {applies, make_plan};
+const struct bootstrap bootstrap_alone = {.plan = make_plan};

@@ -4,7 +4,14 @@
 
 #include <stdlib.h>
 
-static const struct bootstrap *const ways[] = {&bootstrap_peers, &bootstrap_root, &bootstrap_alone};
+static const struct bootstrap *choose(const struct surroundings *surroundings)
+{
+    static const struct bootstrap *const ways[] = {&bootstrap_peers, &bootstrap_root};
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        if (ways[i]->applies(surroundings))
+            return ways[i];
+    return &bootstrap_alone;
+}
 
 rh_status bootstrap_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
 {
@@ -13,10 +20,7 @@ rh_status bootstrap_plan(const struct surroundings *surroundings, struct plan *p
     if (settings->job)
         text_copy(plan->job, sizeof plan->job, settings->job);
 
-    const struct bootstrap *const *way = ways;
-    while (!(*way)->applies(surroundings))
-        way++;
-    rh_status status = (*way)->plan(surroundings, plan, why);
+    rh_status status = choose(surroundings)->plan(surroundings, plan, why);
     if (status == RH_OK && plan->rank >= plan->size)
         return error_set(why, RH_BAD_CONFIG, "rank %d is not in a job of size %d; ranks count from 0",
                          plan->rank, plan->size);

@@ -30,7 +30,7 @@ struct bootstrap {
 
 extern const struct bootstrap bootstrap_peers;
 extern const struct bootstrap bootstrap_root;
-extern const struct bootstrap bootstrap_alone;
+extern const struct bootstrap bootstrap_alone; /* when no other applies */
 
 /* Takes the first way that applies. The caller calls plan_free(), whatever the outcome. */
 rh_status bootstrap_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why);

@@ -1,0 +1,142 @@
+#include "oob/handshake.h"
+#include "proto/control.pb-c.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#define KEY "the key of this test"
+
+enum { MESSAGES = 4, MESSAGE_MAX = 128 };
+
+struct recording {
+    uint8_t bytes[MESSAGES][MESSAGE_MAX];
+    size_t lengths[MESSAGES];
+};
+
+/* A byte at a time. It must have asked for no more than the message by its end. */
+static enum handshake_result feed(struct handshake *handshake, const uint8_t *bytes, size_t length)
+{
+    enum handshake_result result = HANDSHAKE_MORE;
+    for (size_t at = 0; at < length && result == HANDSHAKE_MORE; at++) {
+        struct iovec room = handshake_room(handshake);
+        *(uint8_t *)room.iov_base = bytes[at];
+        result = handshake_took(handshake, 1);
+        if (result == HANDSHAKE_NONCE || result == HANDSHAKE_PROVEN)
+            assert_int_equal(room.iov_len, 1);
+    }
+    return result;
+}
+
+static struct iovec speak(struct handshake *handshake, int step, uint8_t nonce)
+{
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.rank = 3;
+    return step < 2 ? handshake_nonce(handshake, (uint8_t[HANDSHAKE_NONCE_BYTES]){nonce})
+                    : handshake_prove(handshake, &hello.base);
+}
+
+/* Whether both ends get through, when one bit of one message is flipped on its way. */
+static bool exchange(const char *callee_key, int flipped_step, size_t flipped_bit,
+                     struct recording *recording)
+{
+    struct handshake ends[2];
+    handshake_init(&ends[0], KEY, true);
+    handshake_init(&ends[1], callee_key, false);
+    bool going = true;
+    for (int step = 0; step < MESSAGES && going; step++) {
+        struct iovec message = speak(&ends[step % 2], step, (uint8_t)step);
+        uint8_t *bytes = memcpy(recording->bytes[step], message.iov_base, message.iov_len);
+        recording->lengths[step] = message.iov_len;
+        if (step == flipped_step)
+            bytes[flipped_bit / 8] ^= (uint8_t)(1 << flipped_bit % 8);
+        enum handshake_result result = feed(&ends[1 - step % 2], bytes, message.iov_len);
+        going = result == (step < 2 ? HANDSHAKE_NONCE : HANDSHAKE_PROVEN);
+    }
+    handshake_free(&ends[0]);
+    handshake_free(&ends[1]);
+    return going;
+}
+
+static void only_the_same_key_gets_through(void **state)
+{
+    (void)state;
+    struct recording recording;
+    assert_true(exchange(KEY, -1, 0, &recording));
+    assert_false(exchange(KEY "!", -1, 0, &recording));
+    assert_false(exchange("", -1, 0, &recording));
+}
+
+static void every_bit_of_every_message_is_covered(void **state)
+{
+    (void)state;
+    struct recording whole;
+    struct recording damaged;
+    exchange(KEY, -1, 0, &whole);
+    for (int step = 0; step < MESSAGES; step++)
+        for (size_t bit = 0; bit < 8 * whole.lengths[step]; bit++)
+            assert_false(exchange(KEY, step, bit, &damaged));
+}
+
+static void a_recording_does_not_get_in(void **state)
+{
+    (void)state;
+    struct recording old;
+    exchange(KEY, -1, 0, &old);
+    struct handshake callee;
+    handshake_init(&callee, KEY, false);
+    assert_int_equal(feed(&callee, old.bytes[0], old.lengths[0]), HANDSHAKE_NONCE);
+    speak(&callee, 1, 99);
+    assert_int_equal(feed(&callee, old.bytes[2], old.lengths[2]), HANDSHAKE_WRONG_KEY);
+    handshake_free(&callee);
+}
+
+static void a_dialler_does_not_believe_its_own_echo(void **state)
+{
+    (void)state;
+    struct handshake dialler;
+    handshake_init(&dialler, KEY, true);
+    for (int step = 0; step < MESSAGES; step += 2) {
+        uint8_t echo[MESSAGE_MAX];
+        struct iovec message = speak(&dialler, step, 1);
+        memcpy(echo, message.iov_base, message.iov_len);
+        assert_int_equal(feed(&dialler, echo, message.iov_len), step ? HANDSHAKE_WRONG_KEY : HANDSHAKE_NONCE);
+    }
+    handshake_free(&dialler);
+}
+
+static enum handshake_result greet_with(const char *bytes, size_t length, char *words, size_t capacity)
+{
+    struct handshake callee;
+    handshake_init(&callee, KEY, false);
+    enum handshake_result result = feed(&callee, (const uint8_t *)bytes, length);
+    handshake_describe_versions(&callee, words, capacity);
+    handshake_free(&callee);
+    return result;
+}
+
+static void strangers_are_known_by_their_first_bytes(void **state)
+{
+    (void)state;
+    char words[128];
+    assert_int_equal(greet_with("G", 1, words, sizeof words), HANDSHAKE_GARBAGE);
+    assert_int_equal(greet_with("RLHD\1\1\377\377", 8, words, sizeof words), HANDSHAKE_GARBAGE);
+    assert_int_equal(greet_with("RLHD\1\7\20\0", 8, words, sizeof words), HANDSHAKE_MORE);
+    assert_int_equal(greet_with("RLHD\2\3\20\0", 8, words, sizeof words), HANDSHAKE_VERSION);
+    assert_string_equal(words, "it speaks protocol versions 2 to 3, and this process speaks version 1");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_the_same_key_gets_through),
+        cmocka_unit_test(every_bit_of_every_message_is_covered),
+        cmocka_unit_test(a_recording_does_not_get_in),
+        cmocka_unit_test(a_dialler_does_not_believe_its_own_echo),
+        cmocka_unit_test(strangers_are_known_by_their_first_bytes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,58 @@
+/* A simulated process that runs the control plane and notes what it is told. In place of the data plane it
+ * has rails that carry nothing: they are kept until they break, and closed when descriptors run short. */
+#pragma once
+
+#include "base/map.h"
+#include "oob/oob.h"
+#include "sim.h"
+
+struct member_rail {
+    struct list node;
+    struct member *member;
+    rh_peer peer;
+    struct path path;
+    struct socket *socket;
+};
+
+/* How often an answer has come, and the last. */
+struct answer {
+    int count;
+    rh_status status;
+    nanos at;
+    char *text;
+};
+
+struct member {
+    struct sim *sim;
+    struct sim_host *host;
+    struct platform *process;
+    struct settings settings;
+    struct logger log;
+    struct oob *oob; /* NULL if it could not open, and once it has ended */
+    struct sim_event chores;
+
+    struct answer opened, joined, fenced, left, warned, dead_path;
+    struct answer found; /* its text is the value */
+    struct answer gone;
+    struct map verdicts; /* by peer */
+    struct list rails;
+    struct map met; /* peers that there has been a rail to */
+};
+
+/* `settings` is a list such as "rank=1 size=2". It has a key unless that sets another. */
+struct member *member_open(struct sim *sim, struct sim_host *host, size_t descriptors, const char *settings);
+
+/* Ends the process, as a crash would, but keeps its notes. One that has left ends by itself. */
+void member_kill(struct member *member);
+void member_free(struct member *member);
+
+void member_stop(struct member *member, bool stopped);
+void member_want(struct member *member, rh_peer peer);
+
+/* RH_OK if there has been none. */
+rh_status member_verdict(const struct member *member, rh_peer peer);
+
+/* A NULL device counts all. */
+int member_rails(const struct member *member, rh_peer peer, const char *device);
+
+bool answer_says(const struct answer *answer, const char *words);

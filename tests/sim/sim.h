@@ -1,0 +1,101 @@
+/* A seeded simulation of hosts, wires, TCP and processes, on which the real protocol code runs unchanged. One
+ * seed gives one history, so a failure can be replayed: SIM_SEED=N runs only that seed of a test that has
+ * many, SIM_SEEDS=N runs the first N, and SIM_TRACE=1 prints the trace as it happens.
+ *
+ * Time passes only inside sim_step(). The simulation owns everything that is added to it. */
+#pragma once
+
+#include "base/list.h"
+#include "oob/platform.h"
+
+/* ---- Time and chance ---- */
+
+struct sim;
+
+/* All zeros but for the last two is an event that is not scheduled. */
+struct sim_event {
+    size_t place;
+    nanos due;
+    uint64_t order;
+    void (*fire)(void *owner);
+    void *owner;
+};
+
+struct sim *sim_new(uint64_t seed);
+
+/* Every process must have been destroyed. */
+void sim_free(struct sim *sim);
+
+nanos sim_now(const struct sim *sim);
+uint64_t sim_random(struct sim *sim, uint64_t bound);
+
+/* In place of any earlier time. */
+void sim_schedule(struct sim *sim, struct sim_event *event, nanos delay);
+void sim_cancel(struct sim *sim, struct sim_event *event);
+
+/* Runs the next event, or moves on to `until` and gives false. */
+bool sim_step(struct sim *sim, nanos until);
+void sim_run(struct sim *sim, nanos duration);
+
+void sim_trace(struct sim *sim, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Fails the test, after printing the seed and the end of the trace. */
+void sim_fail(struct sim *sim, const char *file, int line, const char *condition);
+
+#define SIM_CHECK(sim, condition) ((condition) ? (void)0 : sim_fail(sim, __FILE__, __LINE__, #condition))
+
+/* Runs until the condition holds, which it must within `limit` of simulated time. */
+#define SIM_AWAIT(sim, limit, condition)                                                                     \
+    do {                                                                                                     \
+        nanos until = sim_now(sim) + (limit);                                                                \
+        while (!(condition) && sim_step(sim, until))                                                         \
+            continue;                                                                                        \
+        SIM_CHECK(sim, condition);                                                                           \
+    } while (0)
+
+/* Calls `scenario` for so many seeds, or for the one in SIM_SEED. */
+void sim_for_seeds(uint64_t count, void (*scenario)(uint64_t seed));
+
+struct sim_counters {
+    uint64_t events;
+    uint64_t writes;
+    uint64_t bytes;
+    uint64_t connects;
+    uint64_t wakes; /* of processes */
+};
+
+struct sim_counters sim_counters(const struct sim *sim);
+
+/* ---- Hosts and faults ---- */
+
+struct sim_host;
+
+struct sim_host *sim_add_host(struct sim *sim, const char *name);
+
+/* Gives a device an address such as "10.0.0.1/24". Devices with the same `wire` number reach each other. */
+void sim_add_address(struct sim_host *host, const char *device, const char *subnet, int wire);
+
+/* From now on, the host's name resolves to this. */
+void sim_set_name(struct sim_host *host, const char *address);
+
+/* These drop packets in silence. A NULL device is all of them. */
+void sim_drop(struct sim_host *host, const char *device, bool dropping);
+void sim_cut(struct sim_host *one, struct sim_host *other, bool cut);
+void sim_drop_new_calls(struct sim_host *host, bool dropping);
+
+/* Resets each of the host's connections with this chance in a hundred. */
+void sim_reset(struct sim_host *host, unsigned percent);
+
+/* ---- Processes ---- */
+
+/* A process is its platform, and ends with that platform's `destroy`. */
+struct platform *sim_add_process(struct sim_host *host, size_t descriptor_limit);
+
+/* A stopped process gets no callback, while its kernel goes on. */
+void sim_stop(struct platform *platform, bool stopped);
+bool sim_is_stopped(const struct platform *process);
+size_t sim_open_sockets(const struct platform *process);
+
+/* The socket behind a descriptor that was handed over, for use with the process's platform calls. It fails
+ * after `patience` of silence, or with 0 never. */
+struct socket *sim_channel(struct platform *process, int fd, nanos patience);

@@ -1,0 +1,93 @@
+/* The inside of the simulation, for the files that make it up. */
+#pragma once
+
+#include "base/map.h"
+#include "sim.h"
+
+enum { SIM_ADDRESSES_MAX = 12, SIM_TRACE_LINES = 300, SIM_LINE_MAX = 256, SIM_LOOPBACK = 1 };
+
+struct sim {
+    uint64_t seed;
+    uint64_t chance;
+    nanos now;
+    struct sim_event **heap; /* from index 1 */
+    size_t events;
+    size_t capacity;
+    uint64_t last_order;
+    struct sim_counters counters;
+
+    struct list hosts;
+    uint64_t last_host;
+    struct map cuts;
+    struct map owners; /* of an address on a wire */
+    struct blob *shared;
+    size_t buffered;     /* in all sockets */
+    struct list starved; /* sockets that wait for that to shrink */
+
+    bool echo;
+    size_t lines;
+    char trace[SIM_TRACE_LINES][SIM_LINE_MAX];
+};
+
+struct sim_address {
+    struct sim_host *host;
+    struct interface interface;
+    int wire;
+    bool dropping;
+};
+
+struct sim_host {
+    struct list node;
+    struct sim *sim;
+    uint64_t number;
+    char name[HOST_LABEL_MAX];
+    struct address resolves_to;
+    struct sim_address addresses[SIM_ADDRESSES_MAX];
+    size_t address_count;
+    bool drops_new_calls;
+    uint16_t last_port;
+    struct list listeners;
+    struct list streams;
+};
+
+struct sim_process {
+    struct platform platform;
+    struct sim *sim;
+    struct sim_host *host;
+    bool stopped;
+    struct sim_event alarm;
+    nanos alarm_at;
+    size_t open_sockets;
+    struct map channels;
+    int last_descriptor;
+};
+
+static inline struct sim_process *process_of(const struct platform *platform)
+{
+    return (struct sim_process *)platform;
+}
+
+void *sim_allocate(size_t length);
+
+/* The ends of the wire by which a route leads somewhere. `to` is NULL if nobody is there. */
+struct sim_path {
+    struct sim_address *from;
+    struct sim_address *to;
+};
+
+struct sim_path sim_route(struct sim_host *host, const struct route *route);
+bool sim_passes(struct sim_path path);
+
+/* After a fault or a stop has begun or ended. */
+void streams_stir(struct sim_host *host);
+
+int stream_listen(struct platform *platform, const struct address *at, const char *device,
+                  struct socket **listener);
+int stream_accept(struct socket *listener, struct socket **socket);
+int stream_connect(struct platform *platform, const struct route *route, struct socket **socket);
+int stream_watch(struct socket *socket, unsigned events);
+ssize_t stream_read(struct socket *socket, void *bytes, size_t capacity);
+ssize_t stream_write(struct socket *socket, const struct iovec *pieces, size_t count);
+void stream_close(struct socket *socket);
+int stream_hand_over(struct socket *socket);
+void streams_free(struct sim_host *host);
