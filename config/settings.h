@@ -21,6 +21,7 @@ struct port_range {
 };
 
 enum security { SECURITY_AUTH, SECURITY_NONE };
+enum membership { MEMBERSHIP_CLOSED, MEMBERSHIP_OPEN };
 enum control_transport { CONTROL_TCP };
 enum { LINK_TCP = 1 << 0, LINK_SHM = 1 << 1 };
 
@@ -34,6 +35,8 @@ struct settings {
     char *root;
     int listen_fd; /* an inherited listening socket, or -1 */
     struct string_list peers;
+    enum membership membership;
+    char *uri_file;
 
     struct {
         struct string_list include;

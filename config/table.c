@@ -20,6 +20,9 @@ static const struct word transports[] = {
 static const struct word securities[] = {
     {"auth", SECURITY_AUTH, false}, {"none", SECURITY_NONE, false}, {"encrypt", .lacking = true}, {0}};
 
+static const struct word memberships[] = {
+    {"closed", MEMBERSHIP_CLOSED, false}, {"open", MEMBERSHIP_OPEN, false}, {0}};
+
 static const struct word levels[] = {{"off", RH_LOG_OFF, false},     {"error", RH_LOG_ERROR, false},
                                      {"warn", RH_LOG_WARN, false},   {"info", RH_LOG_INFO, false},
                                      {"debug", RH_LOG_DEBUG, false}, {0}};
@@ -42,6 +45,10 @@ static const struct setting rows[] = {
      .help = "A listening socket that this process inherits. It is for launchers to set."},
     {FIELD(peers), &kind_addresses, NULL,
      .help = "Where rank 0, rank 1 and so on listen, each as host:port or a URI."},
+    {FIELD(membership), &kind_choice, "closed", .words = memberships,
+     .help = "With `open`, the ranks in `peers` start, leave and restart without waiting for each other."},
+    {FIELD(uri_file), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
+     .help = "A file to which this process writes its URI, in one step, once it listens."},
     {FIELD(links), &kind_choices, "shm, tcp", .words = links,
      .help = "What may carry data. This version has no `shm` link, so the list must hold `tcp`."},
     {FIELD(control), &kind_choice, "tcp", .words = transports,

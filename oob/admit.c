@@ -23,6 +23,9 @@ Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct way way, uint64_t
     hello.device = way.local;
     hello.priority = way.priority;
     hello.streams = (uint32_t)oob->settings->network.streams;
+    hello.open = oob_is_open(oob);
+    hello.association = peer->association ? peer->association->own : 0;
+    hello.callee_association = peer->association ? peer->association->theirs : 0;
     hello.held = held;
     list_for_each (one, &dial->held, struct held, node)
         if (hello.n_held < HELD_MAX)
@@ -44,7 +47,7 @@ static Wire__Reply check_callee(struct oob *oob, const Wire__Hello *hello, rh_er
         error_set(why, RH_DENIED, "the process there is %s", oob->label);
         return WIRE__REPLY__NOT_ME;
     }
-    if (!strcmp(hello->job, oob->plan.job) && hello->run && oob->run && hello->run != oob->run) {
+    if (!hello->association && hello->run && oob->run && hello->run != oob->run) {
         error_set(why, RH_DENIED, "%s refused %s.%u on %s, which is left over from another run of the job",
                   oob->label, hello->job, hello->rank, hello->card->host);
         callers_complain(oob, why);
@@ -54,7 +57,7 @@ static Wire__Reply check_callee(struct oob *oob, const Wire__Hello *hello, rh_er
         error_set(why, RH_DENIED, "the process there is a new start of %s", oob->label);
         return WIRE__REPLY__NOT_ME;
     }
-    return oob->run ? WIRE__REPLY__ACCEPTED : later(oob, "has not joined yet", why);
+    return oob->run || oob_is_open(oob) ? WIRE__REPLY__ACCEPTED : later(oob, "has not joined yet", why);
 }
 
 static Wire__Reply refuse_mistake(struct oob *oob, const rh_error *why)
@@ -79,12 +82,17 @@ static Wire__Reply check_job(struct oob *oob, const Wire__Hello *hello, rh_error
                   hello->rank, hello->card->host, hello->size, oob->label, oob->size);
         return refuse_mistake(oob, why);
     }
+    if (hello->open != oob_is_open(oob)) {
+        error_set(why, RH_BAD_CONFIG, "%s.%u on %s and %s disagree on whether the job's membership is open",
+                  hello->job, hello->rank, hello->card->host, oob->label);
+        return refuse_mistake(oob, why);
+    }
     if (hello->rank == oob->rank)
         return refuse_twin(oob, hello, oob->identity.host, why);
 
     /* The next run of the job may call before this one has let go of the address. */
     bool ending = leave_begun(oob) || news_status(oob, hello->rank) == RH_PEER_LEFT;
-    if (!hello->run && (ending || oob->rank != 0))
+    if (!hello->open && !hello->run && (ending || oob->rank != 0))
         return later(oob, "belongs to a run that has started already", why);
     return WIRE__REPLY__ACCEPTED;
 }
@@ -110,12 +118,12 @@ static Wire__Reply check_incarnation(struct peer *peer, const Wire__Hello *hello
 static Wire__Reply check_standing(struct peer *peer, const Wire__Hello *hello, rh_error *why)
 {
     struct oob *oob = peer->oob;
-    bool rail = hello->purpose == WIRE__PURPOSE__RAIL;
+    bool rail = hello->purpose != WIRE__PURPOSE__CONTROL;
     if (news_status(oob, peer->number) != RH_OK) {
         error_set(why, news_status(oob, peer->number), "the job has gone on without it, says %s", oob->label);
         return WIRE__REPLY__EXPELLED;
     }
-    if (rail ? leave_begun(oob) : leave_is_final(oob)) {
+    if (rail ? leave_begun(oob) : leave_is_final(oob) && !peer->association) {
         error_set(why, RH_PEER_LEFT, "%s has left the job", oob->label);
         return WIRE__REPLY__REFUSED;
     }
@@ -126,23 +134,64 @@ static Wire__Reply check_standing(struct peer *peer, const Wire__Hello *hello, r
     return rail && !join_done(oob) ? later(oob, "has not joined yet", why) : WIRE__REPLY__ACCEPTED;
 }
 
-static Wire__Reply check_member(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
+static Wire__Reply refuse_ended(struct oob *oob, rh_error *why)
 {
-    if (strcmp(hello->job, oob->plan.job) != 0) {
-        error_set(why, RH_DENIED, "%s belongs to another job", oob->label);
-        return WIRE__REPLY__REFUSED;
-    }
-    Wire__Reply reply = check_job(oob, hello, why);
+    if (leave_begun(oob))
+        error_set(why, RH_PEER_LEFT, "%s has left", oob->label);
+    else
+        error_set(why, RH_PEER_UNREACHABLE, "%s has given up on this process", oob->label);
+    return WIRE__REPLY__REFUSED;
+}
+
+/* A call from outside the tree goes on with an association, or begins one in place of any other. */
+static Wire__Reply check_association(struct oob *oob, const Wire__Hello *hello, struct peer **peer,
+                                     rh_error *why)
+{
+    if (!join_done(oob))
+        return later(oob, "has not joined yet", why);
+    *peer = association_find(oob, hello->job, hello->rank);
+    struct association *known = *peer ? (*peer)->association : NULL;
+    if (hello->callee_association ? !known || known->own != hello->callee_association : leave_begun(oob))
+        return refuse_ended(oob, why);
+    if (known && known->theirs && peer_incarnation(*peer) != hello->card->incarnation)
+        return association_contest(*peer) == CLAIM_TWIN
+                   ? refuse_twin(oob, hello, (*peer)->card->host, why)
+                   : later(oob, "is finding out whether an earlier process of this name still lives", why);
+    if (known && hello->association < known->theirs)
+        return refuse_ended(oob, why);
+    *peer = association_accept(oob, *peer, hello);
+    return *peer ? WIRE__REPLY__ACCEPTED : later(oob, "is out of memory", why);
+}
+
+static Wire__Reply check_caller(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
+{
+    bool same_job = !strcmp(hello->job, oob->plan.job);
+    Wire__Reply reply = same_job ? check_job(oob, hello, why) : WIRE__REPLY__ACCEPTED;
     if (reply != WIRE__REPLY__ACCEPTED)
         return reply;
+    if (!same_job || hello->open)
+        return check_association(oob, hello, peer, why);
     *peer = peer_get(oob, hello->rank);
     return *peer ? check_incarnation(*peer, hello, why) : later(oob, "is out of memory", why);
 }
 
+static bool makes_sense(const struct oob *oob, const Wire__Hello *hello)
+{
+    bool outside = hello->open || strcmp(hello->job, oob->plan.job) != 0;
+    return card_is_sound(hello->card) && job_name_check(hello->job, NULL) == RH_OK &&
+           (unsigned)hello->purpose <= WIRE__PURPOSE__SOCKET && outside == (hello->association != 0);
+}
+
+static struct dial *dial_for(struct peer *peer, Wire__Purpose purpose)
+{
+    if (purpose == WIRE__PURPOSE__SOCKET)
+        return sockets_dial(peer);
+    return purpose == WIRE__PURPOSE__RAIL ? &peer->rails : &peer->control;
+}
+
 static Wire__Reply check_all(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
 {
-    if (!card_is_sound(hello->card) || job_name_check(hello->job, NULL) != RH_OK ||
-        (hello->purpose != WIRE__PURPOSE__CONTROL && hello->purpose != WIRE__PURPOSE__RAIL)) {
+    if (*hello->callee_job && !makes_sense(oob, hello)) {
         error_set(why, RH_PROTOCOL, "%s cannot make sense of this process's greeting", oob->label);
         return WIRE__REPLY__REFUSED;
     }
@@ -150,7 +199,7 @@ static Wire__Reply check_all(struct oob *oob, const Wire__Hello *hello, struct p
     if (reply == WIRE__REPLY__ACCEPTED && oob->failure)
         return later(oob, "has failed", why);
     if (reply == WIRE__REPLY__ACCEPTED)
-        reply = check_member(oob, hello, peer, why);
+        reply = check_caller(oob, hello, peer, why);
     return reply == WIRE__REPLY__ACCEPTED ? check_standing(*peer, hello, why) : reply;
 }
 
@@ -165,8 +214,8 @@ void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, stru
     if (peer_incarnation(peer) != hello->card->incarnation)
         peer_set_card(peer, hello->card);
 
-    struct dial *dial = hello->purpose == WIRE__PURPOSE__RAIL ? &peer->rails : &peer->control;
-    if (dial_admit(dial, hello, way)) {
+    struct dial *dial = dial_for(peer, hello->purpose);
+    if (dial && dial_admit(dial, hello, way)) {
         admission->dial = dial;
         return;
     }
@@ -176,12 +225,22 @@ void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, stru
 
 /* ---- The dialler ---- */
 
+bool admit_is_outdated(const struct peer *peer, const Wire__Answer *answer)
+{
+    const struct association *association = peer->association;
+    if (association && association->met && answer->association && answer->association != association->theirs)
+        return true;
+    return answer->card && peer->card && answer->card->incarnation != peer->card->incarnation;
+}
+
 void admit_learn(struct peer *peer, const Wire__Answer *answer)
 {
-    if (!peer->oob->run)
+    if (!peer->oob->run && !peer->association)
         peer->oob->run = answer->run;
     if (!peer->card && answer->card)
         peer_set_card(peer, answer->card);
+    if (peer->association && peer->card)
+        association_meet(peer, answer->association);
 }
 
 void admit_refused(struct dial *dial, const Wire__Answer *answer)
@@ -192,9 +251,12 @@ void admit_refused(struct dial *dial, const Wire__Answer *answer)
     error_set(&why, failure_status(answer->status), "%s: %s", oob->label, answer->text);
     text_defuse(why.message);
 
-    if (answer->reply == WIRE__REPLY__EXPELLED)
+    bool control = dial->purpose == WIRE__PURPOSE__CONTROL;
+    if (peer->association && (control || why.status != RH_PEER_LEFT))
+        association_refused(peer, &why);
+    else if (answer->reply == WIRE__REPLY__EXPELLED)
         news_record(oob, oob->rank, why.status == RH_PEER_LEFT ? FATE_LEFT : FATE_CUT_OFF, NULL);
-    else if (dial->purpose == WIRE__PURPOSE__RAIL)
+    else if (!control)
         peer_end(peer, &why);
     else if (why.status == RH_PEER_LEFT && join_done(oob))
         news_record(oob, peer->rank, FATE_LEFT, NULL);

@@ -6,6 +6,9 @@
 
 enum { HELD_MAX = 256 };
 
+/* Of a new process, to a name that another has. */
+enum claim { CLAIM_GRANTED, CLAIM_PENDING, CLAIM_TWIN };
+
 struct admission {
     Wire__Reply reply;
     rh_error why;
@@ -16,6 +19,9 @@ struct admission {
 Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct way way, uint64_t held[HELD_MAX]);
 
 void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, struct admission *admission);
+
+/* Whether the peer was met anew while this answer was on its way. */
+bool admit_is_outdated(const struct peer *peer, const Wire__Answer *answer);
 
 /* For the dialler, after an acceptance and after a lasting refusal. */
 void admit_learn(struct peer *peer, const Wire__Answer *answer);

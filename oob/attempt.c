@@ -10,7 +10,8 @@
 #define RETRY_MAX (250 * MILLISECOND)     /* while there is no connection at all */
 #define LOST_PATH_RETRY_MAX SECOND        /* while there is, for a path that has worked */
 #define DEAD_PATH_RETRY_MAX (30 * SECOND) /* and for one that never has */
-#define REDIAL_PAUSE (10 * MILLISECOND)   /* keeps a connection that breaks at once from taking a core */
+#define ABSENTEE_RETRY_MAX (3 * SECOND)
+#define REDIAL_PAUSE (10 * MILLISECOND) /* keeps a connection that breaks at once from taking a core */
 
 static struct oob *oob_of(const struct candidate *candidate)
 {
@@ -37,8 +38,12 @@ void attempt_abandon(struct candidate *candidate)
     attempt_free_slot(candidate);
 }
 
+/* A rank of an open job calls all the others when it starts, so they need not hurry to call it. */
 static nanos retry_limit(const struct candidate *candidate)
 {
+    const struct peer *peer = candidate->dial->peer;
+    if (peer->association && !peer->association->met && peer->number < peer->oob->size)
+        return ABSENTEE_RETRY_MAX;
     if (list_empty(&candidate->dial->held))
         return *candidate->host ? 2 * RETRY_MAX : RETRY_MAX;
     return candidate->worked ? LOST_PATH_RETRY_MAX : DEAD_PATH_RETRY_MAX;
@@ -50,7 +55,7 @@ static void conclude(struct candidate *candidate, enum outcome outcome, const ch
     struct oob *oob = oob_of(candidate);
     attempt_abandon(candidate);
     if (outcome != candidate->outcome)
-        log_debug(oob->log, "dialling %s at %s: %s", peer_label(oob, dial->peer->number).text,
+        log_debug(oob->log, "dialling %s at %s: %s", peer_name(dial->peer).text,
                   candidate_label(candidate).text, words);
     candidate->outcome = outcome;
     text_copy(candidate->words, sizeof candidate->words, words);
@@ -130,6 +135,12 @@ static void heed(struct candidate *candidate, const Wire__Answer *answer)
     struct peer *peer = candidate->dial->peer;
     if (answer->reply == WIRE__REPLY__NOT_ME) {
         fail(candidate, OUTCOME_OTHER_PROCESS, answer->text);
+        if (!*peer->job)
+            association_learn_name(peer, answer);
+        return;
+    }
+    if (admit_is_outdated(peer, answer)) {
+        conclude(candidate, OUTCOME_FAILED, "the answer came from an earlier start of the process");
         return;
     }
     candidate->dial->heard = oob_now(peer->oob);

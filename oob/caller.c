@@ -100,8 +100,8 @@ static void rebuff(struct caller *caller, enum handshake_result result)
     rh_error why;
     error_set(&why, RH_DENIED, "refused a caller from %s: %s", address_format(&from).text, words);
 
-    /* Once the job runs, such a caller is no rank of it and no concern of its user. */
-    if (!join_done(caller->oob))
+    /* Once all ranks are there, such a caller is none of them, and no concern of the job's user. */
+    if (!join_done(caller->oob) || oob_is_open(caller->oob))
         callers_complain(caller->oob, &why);
     registry_note(caller->oob, &why);
     greeting_send_rebuff(&caller->greeting);
@@ -125,6 +125,10 @@ static void answer_hello(struct caller *caller, const Wire__Hello *hello)
     answer.status = admission.why.status;
     answer.text = admission.why.message;
     answer.run = oob->run;
+    answer.job = oob->plan.job;
+    answer.rank = oob->rank;
+    if (admission.dial && admission.dial->peer->association)
+        answer.association = admission.dial->peer->association->own;
     answer.card = hello->callee_incarnation ? NULL : oob->listening.card;
     answer.device = way.local;
     answer.priority = way.priority;

@@ -34,6 +34,9 @@ static rh_status check_peers(const struct settings *settings, rh_error *why)
         return settings_reject(settings, &settings->rank, why,
                                "there is no rank %d among %zu peers; ranks count from 0", settings->rank,
                                peers->count);
+    if (settings->membership == MEMBERSHIP_OPEN && (!peers->count || settings->root))
+        return settings_reject(settings, &settings->membership, why,
+                               "an open job needs `peers`, and has no `root`");
     rh_status status = RH_OK;
     for (size_t rank = 0; rank < peers->count && status == RH_OK; rank++)
         status = check_uri(settings, &peers->items[rank], rank, why);

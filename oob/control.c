@@ -55,6 +55,7 @@ void control_drop(struct peer *peer, nanos silence)
     forget_connection(peer);
     tree_remove_child(peer, silence);
     uplink_disconnected(peer);
+    association_progress(peer);
     flows_rewind(peer);
 }
 
@@ -123,10 +124,12 @@ static void dispatch(struct peer *peer, const Wire__Message *message)
 static void on_received(void *owner, const uint8_t *bytes, size_t length)
 {
     struct peer *peer = owner;
-    if (peer->oob->failure || leave_is_final(peer->oob))
+    if (peer->oob->failure || (leave_is_final(peer->oob) && !peer->association))
         return;
     Wire__Message *message = wire__message__unpack(NULL, length, bytes);
-    if (message)
+    if (message && peer->association)
+        association_take(peer, message);
+    else if (message)
         dispatch(peer, message);
     else
         control_drop(peer, 0);
@@ -138,8 +141,9 @@ static void on_ended(void *owner, int error)
     struct peer *peer = owner;
     struct oob *oob = peer->oob;
     if (error)
-        log_debug(oob->log, "control connection to %s: %s", peer_label(oob, peer->number).text,
-                  errno_text(error));
+        log_debug(oob->log, "control connection to %s: %s", peer_name(peer).text, errno_text(error));
+    if (peer->association && !error)
+        association_hung_up(peer);
     bool timed_out = error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
     control_drop(peer, timed_out ? oob->platform->patience : 0);
 }
@@ -160,12 +164,14 @@ void control_adopt(struct peer *peer, struct socket *socket, bool dialled)
         return;
     }
     join_connected(peer);
+    association_connected(peer);
     flows_rewind(peer);
     control_attempt_ended(peer);
 }
 
 void control_attempt_ended(struct peer *peer)
 {
+    association_progress(peer);
     if (peer->needs & NEED_JOIN)
         timer_soon(&peer->oob->join.timer);
     if (peer->needs & NEED_UPLINK)

@@ -12,7 +12,8 @@ enum need {
     NEED_UPLINK = 1 << 1, /* it is this rank's parent, or might become that */
     NEED_PROBE = 1 << 2,  /* to learn whether it lives */
     NEED_FLOW = 1 << 3,   /* letters do not get through the tree */
-    NEED_CHILD = 1 << 4,  /* keeps a connection, but leaves the dialling to the child */
+    NEED_DIRECT = 1 << 4, /* it is outside the tree */
+    NEED_CHILD = 1 << 5,  /* keeps a connection, but leaves the dialling to the child */
 };
 
 /* Such as MESSAGE(NEWS, .news = &news). */

@@ -41,6 +41,8 @@ bool dial_has_room(const struct dial *dial, struct way way, uint32_t streams)
 {
     if (dial->purpose == WIRE__PURPOSE__CONTROL)
         return list_empty(&dial->held);
+    if (dial->purpose == WIRE__PURPOSE__SOCKET)
+        return true;
     uint32_t same = 0;
     list_for_each (held, &dial->held, struct held, node) {
         bool local = held->way.local == way.local;
@@ -81,10 +83,15 @@ void dial_hold(struct dial *dial, uint64_t id, struct way way)
 
 void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket *socket)
 {
-    if (dial->purpose == WIRE__PURPOSE__CONTROL)
-        control_adopt(dial->peer, socket, id % 2 != sorts_first(dial));
-    else
+    bool dialled = id % 2 != sorts_first(dial);
+    if (dial->purpose == WIRE__PURPOSE__CONTROL) {
+        control_adopt(dial->peer, socket, dialled);
+    } else if (dial->purpose == WIRE__PURPOSE__RAIL) {
         rails_adopt(dial->peer, id, way, socket);
+    } else {
+        dial_forget(dial, id);
+        sockets_adopt(dial->peer, socket, dialled);
+    }
 }
 
 void dial_forget(struct dial *dial, uint64_t id)
@@ -297,7 +304,6 @@ void dial_want(struct dial *dial, bool wanted)
 void dial_start_over(struct dial *dial)
 {
     free_candidates(dial);
-    dial->seen = 0;
     timer_soon(&dial->timer);
 }
 

@@ -54,7 +54,7 @@ void dial_want(struct dial *dial, bool wanted);
 /* Ends every attempt at once, and forgets the connections. */
 void dial_stop(struct dial *dial);
 
-/* For a peer whose addresses or incarnation have changed. */
+/* For a peer whose addresses have changed. */
 void dial_start_over(struct dial *dial);
 
 /* The connection has closed; an unknown id is passed over. */

@@ -97,6 +97,13 @@ void oob_fence(struct oob *oob)
         return;
     }
     oob->fence.entered = true;
+    if (oob_is_open(oob)) {
+        rh_error why;
+        error_set(&why, RH_INVALID,
+                  "%s: a job with `membership: open` has no fence, since it waits for nobody", oob->label);
+        fence_fail(oob, &why);
+        return;
+    }
     values_offer_own(oob);
     timer_soon(&oob->fence.timer);
 }

@@ -4,10 +4,12 @@
 #include <string.h>
 
 #define FIRST_RETRY (400 * MILLISECOND)
+#define QUEUE_PAUSE (2 * MILLISECOND)
 
 enum {
     SEGMENT_BYTES = 32 * 1024,
     WINDOW_BYTES = 8 * SEGMENT_BYTES,
+    OWN_BACKLOG_MAX = 4 * SEGMENT_BYTES, /* keeps fences and news from queueing behind parcels */
     RELAY_BACKLOG_MAX = 4 * 1024 * 1024,
     LETTER_MAX = 2 * OOB_VALUE_MAX,
     HOPS_MAX = 2 * TREE_DEPTH_MAX,
@@ -41,6 +43,13 @@ static void forward(struct peer *hop, Wire__Segment *segment)
         control_send(hop, MESSAGE(SEGMENT, .segment = segment));
 }
 
+static struct peer *first_hop(struct peer *peer)
+{
+    if (peer->number == peer->oob->rank)
+        return NULL;
+    return peer->association ? peer : next_hop(peer->oob, peer->number, NULL);
+}
+
 static void emit(struct flow *flow, Wire__Segment *segment)
 {
     struct peer *peer = flow->peer;
@@ -50,7 +59,14 @@ static void emit(struct flow *flow, Wire__Segment *segment)
     if (peer->number == peer->oob->rank)
         take_own(peer, segment);
     else
-        forward(next_hop(peer->oob, peer->number, NULL), segment);
+        forward(first_hop(peer), segment);
+}
+
+static bool is_congested(const struct flow *flow)
+{
+    const struct peer *hop = first_hop(flow->peer);
+    return flow != &flow->peer->flows[LANE_OWN] && hop && hop->connection &&
+           hop->connection->backlog > OWN_BACKLOG_MAX;
 }
 
 void flows_take_segment(struct peer *neighbour, Wire__Segment *segment)
@@ -58,6 +74,10 @@ void flows_take_segment(struct peer *neighbour, Wire__Segment *segment)
     struct oob *oob = neighbour->oob;
     if (!join_done(oob) || segment->lane >= LANE_COUNT)
         return;
+    if (neighbour->association) {
+        take_own(neighbour, segment);
+        return;
+    }
     if (segment->target != oob->rank) {
         if (++segment->hops < HOPS_MAX && segment->target < oob->size)
             forward(next_hop(oob, segment->target, neighbour), segment);
@@ -73,15 +93,18 @@ void flows_take_segment(struct peer *neighbour, Wire__Segment *segment)
 
 static void send_next_segment(struct flow *flow)
 {
-    struct letter *letter = list_last(&flow->letters, struct letter, node);
-    while (letter->offset > flow->sent)
-        letter = CONTAINER_OF(letter->node.previous, struct letter, node);
+    struct letter *letter = flow->cursor;
+    if (!letter || letter->offset > flow->sent)
+        letter = list_first(&flow->letters, struct letter, node);
+    while (letter->offset + letter->bytes->length <= flow->sent)
+        letter = CONTAINER_OF(letter->node.next, struct letter, node);
+    flow->cursor = letter;
     size_t start = flow->sent - letter->offset;
     Wire__Segment segment = WIRE__SEGMENT__INIT;
     segment.offset = flow->sent;
     segment.data.data = letter->bytes->bytes + start;
     segment.data.len = MIN(letter->bytes->length - start, SEGMENT_BYTES);
-    segment.last = start + segment.data.len == letter->bytes->length;
+    segment.total = start ? 0 : (uint32_t)letter->bytes->length;
     flow->sent += segment.data.len;
     emit(flow, &segment);
 }
@@ -107,7 +130,7 @@ static void update_need(struct peer *peer)
         stuck |=
             flow->retries >= RETRIES_BEFORE_DIALLING || (flow_is_busy(flow) && (peer->needs & NEED_FLOW));
     }
-    control_need(peer, NEED_FLOW, stuck && peer->number != peer->oob->rank);
+    control_need(peer, NEED_FLOW, stuck && peer->number != peer->oob->rank && !peer->association);
 }
 
 static void review(void *owner)
@@ -125,8 +148,13 @@ static void review(void *owner)
         if (!peer->connection || !peer->connection->backlog)
             flow->sent = flow->acknowledged;
     }
-    while (flow->sent < MIN(flow->queued, flow->acknowledged + WINDOW_BYTES))
+    while (flow->sent < MIN(flow->queued, flow->acknowledged + WINDOW_BYTES)) {
+        if (is_congested(flow)) {
+            timer_hasten(&flow->timer, now + (QUEUE_PAUSE << 2 * MIN(flow->retries, RETRY_DOUBLINGS_MAX)));
+            break;
+        }
         send_next_segment(flow);
+    }
     if (flow_is_busy(flow) && flow->retry_at == NEVER)
         flow->retry_at = now + (FIRST_RETRY << MIN(flow->retries, RETRY_DOUBLINGS_MAX));
     timer_hasten(&flow->timer, flow->retry_at);
@@ -153,12 +181,19 @@ void flows_send(struct peer *peer, const Wire__Letter *letter)
         enqueue(&peer->flows[LANE_OWN], blob_pack(&letter->base));
 }
 
+uint64_t flows_send_parcel(struct peer *peer, struct blob *parcel)
+{
+    enqueue(&peer->flows[LANE_PARCELS], blob_hold(parcel));
+    return peer->flows[LANE_PARCELS].queued;
+}
+
 static void acknowledge(struct flow *flow, uint64_t offset)
 {
     flow->acknowledged = offset;
     flow->sent = MAX(flow->sent, offset);
     flow->retries = 0;
     flow->retry_at = NEVER;
+    flow->cursor = NULL;
     list_for_each (letter, &flow->letters, struct letter, node) {
         if (letter->offset + letter->bytes->length > offset)
             break;
@@ -175,6 +210,7 @@ static void take_receipt(struct flow *flow, const Wire__Segment *receipt)
         acknowledge(flow, receipt->offset);
     if (receipt->gap && receipt->offset == flow->acknowledged)
         flow->sent = flow->acknowledged;
+    post_progress(flow->peer);
 }
 
 /* ---- Receiving ---- */
@@ -185,7 +221,7 @@ static void open_letter(struct peer *origin, const uint8_t *bytes, size_t length
     if (!letter) {
         rh_error why;
         error_set(&why, RH_PROTOCOL, "%s: cannot read a control message from %s", origin->oob->label,
-                  peer_label(origin->oob, origin->number).text);
+                  peer_name(origin).text);
         peer_end(origin, &why);
     } else if (letter->body_case == WIRE__LETTER__BODY_DIAL_BACK) {
         rails_take_dial_back(origin);
@@ -201,29 +237,66 @@ static void open_letter(struct peer *origin, const uint8_t *bytes, size_t length
     wire__letter__free_unpacked(letter, NULL);
 }
 
-static void drop_partial(struct flow *flow)
+static bool carries_parcels(const struct flow *flow)
 {
-    free(flow->partial);
-    flow->partial = NULL;
-    flow->partial_length = 0;
+    return flow == &flow->peer->flows[LANE_PARCELS];
 }
 
-/* A segment that finds no memory is as good as lost, and comes again. */
+static void drop_partial(struct flow *flow)
+{
+    if (flow->partial && carries_parcels(flow))
+        post_unreserve(flow->peer->oob, flow->partial->length);
+    blob_release(flow->partial);
+    flow->partial = NULL;
+}
+
+/* A letter that finds no room is as good as lost, and comes again. */
+static bool begin_letter(struct flow *flow, size_t length)
+{
+    struct oob *oob = flow->peer->oob;
+    bool parcel = carries_parcels(flow);
+    if (length < (parcel ? PARCEL_HEADER : 1) || length > (parcel ? PARCEL_HEADER + PARCEL_MAX : LETTER_MAX))
+        return false;
+    flow->turned_away = parcel && !post_reserve(oob, length);
+    if (flow->turned_away)
+        return false;
+    flow->partial = blob_new(length);
+    flow->filled = 0;
+    if (!flow->partial && parcel)
+        post_unreserve(oob, length);
+    return flow->partial;
+}
+
 static void take_data(struct flow *flow, const Wire__Segment *segment)
 {
-    size_t length = flow->partial_length + segment->data.len;
-    uint8_t *partial = segment->data.len && length <= LETTER_MAX ? realloc(flow->partial, length) : NULL;
-    if (!partial)
+    if (!segment->data.len || (!flow->partial && !begin_letter(flow, segment->total)) ||
+        segment->data.len > flow->partial->length - flow->filled)
         return;
-    memcpy(partial + flow->partial_length, segment->data.data, segment->data.len);
-    flow->partial = partial;
-    flow->partial_length = length;
+    struct blob *letter = flow->partial;
+    memcpy(letter->bytes + flow->filled, segment->data.data, segment->data.len);
+    flow->filled += segment->data.len;
     flow->received += segment->data.len;
     flow->gap = GAP_NONE;
-    if (!segment->last)
+    if (flow->filled < letter->length)
         return;
-    open_letter(flow->peer, partial, length);
-    drop_partial(flow);
+    flow->partial = NULL;
+    if (carries_parcels(flow)) {
+        post_deliver(flow->peer, letter);
+        return;
+    }
+    open_letter(flow->peer, letter->bytes, letter->length);
+    blob_release(letter);
+}
+
+void flows_invite(struct peer *peer)
+{
+    struct flow *flow = &peer->flows[LANE_PARCELS];
+    if (!flow->turned_away)
+        return;
+    flow->turned_away = false;
+    flow->gap = GAP_SEEN;
+    flow->receipt_due = true;
+    timer_soon(&flow->timer);
 }
 
 static void take_own(struct peer *origin, const Wire__Segment *segment)
@@ -234,10 +307,12 @@ static void take_own(struct peer *origin, const Wire__Segment *segment)
         take_receipt(flow, segment);
         return;
     }
+    if (carries_parcels(flow) && origin->letters_ended)
+        return;
     flow->receipt_due = true;
     if (segment->offset == flow->received)
         take_data(flow, segment);
-    else if (segment->offset > flow->received && flow->gap == GAP_NONE)
+    else if (segment->offset > flow->received && flow->gap == GAP_NONE && !flow->turned_away)
         flow->gap = GAP_SEEN;
 }
 
@@ -250,14 +325,19 @@ void flows_init(struct peer *peer)
     }
 }
 
+void flow_stop(struct flow *flow)
+{
+    acknowledge(flow, flow->queued);
+    drop_partial(flow);
+    flow->receipt_due = false;
+    flow->turned_away = false;
+    timer_stop(&flow->timer);
+}
+
 void flows_stop(struct peer *peer)
 {
-    for (struct flow *flow = peer->flows; flow < peer->flows + LANE_COUNT; flow++) {
-        acknowledge(flow, flow->queued);
-        drop_partial(flow);
-        flow->receipt_due = false;
-        timer_stop(&flow->timer);
-    }
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        flow_stop(&peer->flows[lane]);
 }
 
 void flows_rewind(struct peer *peer)

@@ -11,7 +11,7 @@ struct oob;
 struct peer;
 
 /* Each has its own order, so that the control plane's letters never wait behind the application's. */
-enum lane { LANE_OWN, LANE_COUNT };
+enum lane { LANE_OWN, LANE_PARCELS, LANE_COUNT };
 
 /* Such as LETTER(ASK, .ask = &ask). */
 #define LETTER(kind, ...)                                                                                    \
@@ -24,7 +24,8 @@ struct flow {
     struct peer *peer;
     struct timer timer;
 
-    struct list letters; /* not yet wholly acknowledged */
+    struct list letters;   /* not yet wholly acknowledged */
+    struct letter *cursor; /* the one last sent from, or NULL */
     uint64_t acknowledged;
     uint64_t sent;
     uint64_t queued;
@@ -32,15 +33,17 @@ struct flow {
     unsigned retries;
 
     uint64_t received;
-    uint8_t *partial; /* the start of a letter */
-    size_t partial_length;
+    struct blob *partial; /* a letter that has begun to come */
+    size_t filled;
+    bool turned_away; /* for want of room */
     bool receipt_due;
     enum { GAP_NONE, GAP_SEEN, GAP_TOLD } gap;
 };
 
 void flows_init(struct peer *peer);
 
-/* Drops all that is queued. */
+/* These drop all that is queued. */
+void flow_stop(struct flow *flow);
 void flows_stop(struct peer *peer);
 
 /* The route has changed, so what is on its way may be lost. */
@@ -48,6 +51,12 @@ void flows_rewind(struct peer *peer);
 
 /* Does nothing if the peer's process is gone. */
 void flows_send(struct peer *peer, const Wire__Letter *letter);
+
+/* Takes a reference. The parcel has arrived once so much of its flow is acknowledged. */
+uint64_t flows_send_parcel(struct peer *peer, struct blob *parcel);
+
+/* There may be room for a parcel that was turned away. */
+void flows_invite(struct peer *peer);
 
 void flows_take_segment(struct peer *neighbour, Wire__Segment *segment);
 

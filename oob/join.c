@@ -94,7 +94,7 @@ static void review(void *owner)
 
 void join_init(struct oob *oob)
 {
-    oob->join.crowd = (struct oob_crowd){1, 1};
+    oob->join.crowd = (struct oob_crowd){1, host_cpu_count(oob->platform->host.cpus)};
     timer_init(&oob->join.timer, &oob->timers, review, oob);
 }
 
@@ -130,6 +130,21 @@ static void call_root(struct oob *oob, const char *text)
         control_need(root, NEED_JOIN, true);
 }
 
+/* Acts on all that was asked meanwhile. */
+static void complete(struct oob *oob)
+{
+    oob->join.phase = JOIN_DONE;
+    timer_stop(&oob->join.timer);
+    list_for_each (peer, &oob->peers.all, struct peer, node) {
+        join_fill_card(peer);
+        association_progress(peer);
+        rails_start(peer);
+        sockets_progress(peer);
+        flows_rewind(peer);
+    }
+    oob->callbacks.joined(oob->callbacks.user, &(rh_error){RH_OK, ""});
+}
+
 void oob_join(struct oob *oob, const char *root)
 {
     struct join *join = &oob->join;
@@ -137,6 +152,10 @@ void oob_join(struct oob *oob, const char *root)
         oob->callbacks.joined(oob->callbacks.user, oob->failure);
     if (join->phase != JOIN_NOT_BEGUN)
         return;
+    if (oob_is_open(oob)) {
+        complete(oob);
+        return;
+    }
     join->phase = oob->rank ? JOIN_ENROLLING : JOIN_GATHERING;
     join->began = oob_now(oob);
     join->next_warning = join->began + MIN(FIRST_WARNING, oob->settings->timeouts.start / 2);
@@ -174,7 +193,8 @@ void join_take_referral(struct peer *root, const Wire__Referral *referral)
 void join_fill_card(struct peer *peer)
 {
     struct oob *oob = peer->oob;
-    if (!oob->join.table || peer_incarnation(peer) == table_incarnation(oob->join.table, peer->rank))
+    if (!oob->join.table || peer->association ||
+        peer_incarnation(peer) == table_incarnation(oob->join.table, peer->rank))
         return;
     Wire__Card *card = table_card(oob->join.table, peer->rank);
     if (card_is_sound(card))
@@ -214,16 +234,8 @@ void join_take_table(struct oob *oob, ProtobufCBinaryData table)
         oob_out_of_memory(oob);
         return;
     }
-    oob->join.phase = JOIN_DONE;
-    timer_stop(&oob->join.timer);
     tree_send_down(oob, MESSAGE(TABLE, .table = table), NULL);
     learn_crowd(oob);
-    list_for_each (peer, &oob->peers.all, struct peer, node) {
-        if (peer->number < oob->size)
-            join_fill_card(peer);
-        rails_start(peer);
-        flows_rewind(peer);
-    }
+    complete(oob);
     tree_changed(oob);
-    oob->callbacks.joined(oob->callbacks.user, &(rh_error){RH_OK, ""});
 }

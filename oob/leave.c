@@ -58,7 +58,16 @@ static void part(struct oob *oob)
     news_say_goodbye(oob);
     uplink_stop(oob);
     list_for_each (peer, &oob->peers.all, struct peer, node)
-        control_need(peer, ~(unsigned)NEED_CHILD, false);
+        if (!peer->association)
+            control_need(peer, ~(unsigned)NEED_CHILD, false);
+}
+
+static const struct peer *awaiting_parcels(const struct oob *oob)
+{
+    list_for_each (peer, &oob->peers.all, struct peer, node)
+        if (!list_empty(&peer->deliveries))
+            return peer;
+    return NULL;
 }
 
 static bool letters_are_out(const struct oob *oob)
@@ -74,7 +83,22 @@ static bool tree_is_whole(const struct oob *oob)
     return rankset_count(&oob->tree.below) + rankset_count(&oob->news.gone) >= oob->size;
 }
 
-/* Each of these three returns when to look again. */
+/* Each of these four returns when to look again. */
+
+static nanos drain(struct oob *oob, nanos now)
+{
+    const struct peer *late = awaiting_parcels(oob);
+    if (late && now < oob->leave.deadline)
+        return NEVER;
+    oob->leave.undelivered = late ? late->number : RH_ANY_PEER;
+    oob->leave.began = now;
+    associations_leave(oob);
+    if (oob_is_open(oob))
+        enter(oob, LEAVE_PARTING, 0);
+    else
+        enter(oob, LEAVE_LINGERING, LINGER);
+    return NEVER;
+}
 
 static nanos linger(struct oob *oob, nanos now)
 {
@@ -109,15 +133,21 @@ static nanos await_answer(struct oob *oob, nanos now)
 static void finish(struct oob *oob)
 {
     oob->leave.phase = LEAVE_DONE;
-    oob->callbacks.left(oob->callbacks.user, &(rh_error){RH_OK, ""});
+    rh_error why;
+    error_clear(&why);
+    if (oob->leave.undelivered != RH_ANY_PEER)
+        error_set(&why, RH_TIMEOUT, "%s: left before %s had taken its control messages", oob->label,
+                  peer_label(oob, oob->leave.undelivered).text);
+    oob->callbacks.left(oob->callbacks.user, &why);
 }
 
 /* Closing on unread input would reset the connection, and might take the goodbye with it. */
 static nanos await_hang_up(struct oob *oob, nanos now)
 {
-    if (list_empty(&oob->tree.children) || now >= MIN(oob->leave.phase_ends, oob->leave.deadline))
+    bool children = !list_empty(&oob->tree.children) && now < oob->leave.phase_ends;
+    if ((!children && !oob->associations.count) || now >= oob->leave.deadline)
         finish(oob);
-    return oob->leave.phase_ends;
+    return children ? oob->leave.phase_ends : NEVER;
 }
 
 static void review(void *owner)
@@ -131,11 +161,12 @@ static void review(void *owner)
         return;
     }
     nanos now = oob_now(oob);
-    if (!leave_is_final(oob) && (leave->granted || now >= leave->deadline))
+    if (leave->phase != LEAVE_DRAINING && !leave_is_final(oob) && (leave->granted || now >= leave->deadline))
         part(oob);
-    nanos next = leave->phase == LEAVE_LINGERING ? linger(oob, now)
-                 : leave->phase == LEAVE_ASKING  ? await_answer(oob, now)
-                                                 : await_hang_up(oob, now);
+    nanos next = leave->phase == LEAVE_DRAINING    ? drain(oob, now)
+                 : leave->phase == LEAVE_LINGERING ? linger(oob, now)
+                 : leave->phase == LEAVE_ASKING    ? await_answer(oob, now)
+                                                   : await_hang_up(oob, now);
     if (leave->phase != LEAVE_DONE)
         timer_hasten(&leave->timer, MIN(next, leave->deadline));
 }
@@ -149,14 +180,15 @@ void oob_leave(struct oob *oob, nanos deadline)
         error_set(&why, RH_CANCELLED, "%s: left before the job had started", oob->label);
         oob_fail(oob, &why);
     }
-    oob->leave.began = oob_now(oob);
     oob->leave.deadline = deadline;
-    enter(oob, LEAVE_LINGERING, LINGER);
+    enter(oob, LEAVE_DRAINING, 0);
+    post_invite(oob);
     list_for_each (peer, &oob->peers.all, struct peer, node)
         rails_stop(peer);
 }
 
 void leave_init(struct oob *oob)
 {
+    oob->leave.undelivered = RH_ANY_PEER;
     timer_init(&oob->leave.timer, &oob->timers, review, oob);
 }

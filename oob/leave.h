@@ -12,6 +12,7 @@ struct peer;
 
 enum leave_phase {
     LEAVE_NOT_BEGUN,
+    LEAVE_DRAINING,  /* until the application's parcels are acknowledged */
     LEAVE_LINGERING, /* for children that are leaving too */
     LEAVE_ASKING,    /* the parent */
     LEAVE_PARTING,   /* the goodbye is said, and the children are hanging up */
@@ -25,6 +26,7 @@ struct leave {
     nanos phase_ends;
     const struct peer *asked; /* last, or NULL */
     bool granted;
+    rh_peer undelivered; /* a peer that had parcels due at the deadline, or RH_ANY_PEER */
     struct timer timer;
 };
 

@@ -43,38 +43,38 @@ static void answer(struct oob *oob, uint64_t ticket, ProtobufCBinaryData data)
                          &(rh_error){RH_OK, ""});
 }
 
-static rh_status ask_owner(struct oob *oob, rh_peer owner, Wire__Ask *ask, rh_error *why)
+static void ask_owner(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, bool standing)
 {
-    struct peer *peer = oob->failure ? NULL : peer_get(oob, owner);
-    if (!peer && !oob->failure)
-        return error_set(why, RH_INVALID, "%s: there is no peer %lld", oob->label, (long long)owner);
-    if (peer && peer->verdict != RH_OK)
-        return peer_describe_verdict(peer, why);
-    struct question *lookup = peer ? question_new(peer, &peer->lookups, ask) : NULL;
-    if (lookup && map_put(&oob->values.lookups, map_key(ask->ticket, 0), lookup)) {
-        flows_send(peer, LETTER(ASK, .ask = ask));
-        return RH_OK;
+    Wire__Ask ask = WIRE__ASK__INIT;
+    ask.ticket = ticket;
+    ask.name = (char *)name;
+    ask.standing = standing;
+    rh_error why;
+    struct peer *peer = peer_for_use(oob, owner, &why);
+    struct question *lookup = peer ? question_new(peer, &peer->lookups, &ask) : NULL;
+    if (lookup && map_put(&oob->values.lookups, map_key(ticket, 0), lookup)) {
+        flows_send(peer, LETTER(ASK, .ask = &ask));
+        return;
     }
     if (lookup)
         question_free(lookup);
-    oob_out_of_memory(oob);
-    *why = oob->failure_storage;
-    return why->status;
+    if (peer)
+        error_no_memory(&why);
+    oob->callbacks.found(oob->callbacks.user, ticket, NULL, 0, &why);
 }
 
 void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name)
 {
     const Wire__Value *known = values_find(oob, owner, name);
-    if (known) {
+    if (known)
         answer(oob, ticket, known->data);
-        return;
-    }
-    Wire__Ask ask = WIRE__ASK__INIT;
-    ask.ticket = ticket;
-    ask.name = (char *)name;
-    rh_error why;
-    if (ask_owner(oob, owner, &ask, &why) != RH_OK)
-        oob->callbacks.found(oob->callbacks.user, ticket, NULL, 0, &why);
+    else
+        ask_owner(oob, ticket, owner, name, false);
+}
+
+void oob_watch(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name)
+{
+    ask_owner(oob, ticket, owner, name, true);
 }
 
 void oob_lookup_cancel(struct oob *oob, uint64_t ticket)
@@ -92,8 +92,15 @@ void values_take_tell(struct peer *peer, const Wire__Tell *tell)
     struct question *lookup = map_get(&oob->values.lookups, map_key(tell->ticket, 0));
     if (!lookup || lookup->peer != peer)
         return;
-    lookup_free(lookup);
-    answer(oob, tell->ticket, tell->data);
+    if (tell->withdrawn) {
+        rh_error why;
+        error_set(&why, RH_NOT_FOUND, "%s has withdrawn \"%s\"", peer_name(peer).text, lookup->name);
+        oob->callbacks.found(oob->callbacks.user, tell->ticket, NULL, 0, &why);
+    } else {
+        answer(oob, tell->ticket, tell->data);
+    }
+    if (!lookup->standing)
+        lookup_free(lookup);
 }
 
 /* ---- The owner ---- */

@@ -149,7 +149,7 @@ void news_say_goodbye(struct oob *oob)
 {
     note(oob, oob->rank, FATE_LEFT);
     list_for_each (peer, &oob->peers.all, struct peer, node)
-        if (peer->number < oob->size)
+        if (!peer->association)
             news_send_all(peer);
 }
 

@@ -56,7 +56,9 @@ static void collapse(void *owner)
             peer_depart(oob, rank, oob->failure);
     list_for_each (peer, &oob->peers.all, struct peer, node) {
         if (peer->number == oob->rank)
-            values_forget_peer(peer, oob->failure);
+            peer_hush(peer, oob->failure);
+        else if (peer->association)
+            association_end(peer, oob->failure, RH_OK);
         else
             peer_depart(oob, peer->number, oob->failure);
     }
@@ -131,7 +133,7 @@ static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error 
         return error_no_memory(why);
     status = listening_start(oob, why);
     oob->identity.uri = oob->listening.uri;
-    return status;
+    return status == RH_OK && oob_is_open(oob) ? associations_open_job(oob, why) : status;
 }
 
 rh_status oob_open_on(struct platform *platform, const struct oob_setup *setup, struct oob **oob,
@@ -154,7 +156,15 @@ rh_status oob_open_on(struct platform *platform, const struct oob_setup *setup, 
 rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *why)
 {
     struct platform *platform = platform_new(setup->loop);
-    return platform ? oob_open_on(platform, setup, oob, why) : error_no_memory(why);
+    rh_status status = platform ? oob_open_on(platform, setup, oob, why) : error_no_memory(why);
+    const char *path = setup->settings->uri_file;
+    int error = status == RH_OK && path ? uri_file_write(path, (*oob)->listening.uri) : 0;
+    if (!error)
+        return status;
+    oob_close(*oob);
+    *oob = NULL;
+    return settings_reject(setup->settings, &setup->settings->uri_file, why, "cannot write %s: %s", path,
+                           errno_text(-error));
 }
 
 /* The listeners go first, so that a peer which sees a connection end cannot make another. */
@@ -168,6 +178,7 @@ void oob_close(struct oob *oob)
         connection->calls->destroy(connection);
     tree_free(oob);
     peers_free(oob);
+    map_free(&oob->associations.by_name);
     registry_free(oob);
     uplink_free(oob);
     news_free(oob);
@@ -195,27 +206,4 @@ struct oob_crowd oob_crowd(const struct oob *oob)
 uint64_t oob_strays(const struct oob *oob)
 {
     return oob->callers.strays;
-}
-
-void oob_peer_name(const struct oob *oob, rh_peer peer, char name[CHANNEL_PEER_NAME_MAX])
-{
-    text_copy(name, CHANNEL_PEER_NAME_MAX, peer_label(oob, peer).text);
-}
-
-void oob_explain_peer(const struct oob *oob, rh_peer number, rh_error *why)
-{
-    const struct peer *peer = peer_find(oob, number);
-    if (!join_done(oob))
-        error_append(why, "\n  the job has not started");
-    else if (peer && peer->verdict != RH_OK)
-        error_append(why, "\n  %s", rh_status_text(peer->verdict));
-    else if (!peer || (!peer->rails.wanted && list_empty(&peer->rails.held)))
-        error_append(why, "\n  not connected, and not being dialled");
-    else if (list_empty(&peer->rails.held))
-        error_append(why, "\n  connecting for %.1f s%s", clock_seconds(oob_now(oob) - peer->wish.began),
-                     peer->wish.called_back ? "; it was also asked to dial back" : "");
-    else
-        error_append(why, "\n  connected");
-    if (peer)
-        dial_explain(&peer->rails, why);
 }

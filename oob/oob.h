@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "config/settings.h"
+#include "oob/parcel.h"
 
 struct event_base;
 struct oob;
@@ -23,7 +24,7 @@ struct oob_callbacks {
     void (*fenced)(void *user, const rh_error *why);
     void (*left)(void *user, const rh_error *why);
 
-    /* The answer to oob_lookup(). */
+    /* The answer to oob_lookup(), and each to oob_watch(). */
     void (*found)(void *user, uint64_t ticket, const void *value, size_t length, const rh_error *why);
 
     /* The hand-over, on both ends, whoever wished for it. The callee owns the channel, and answers for it
@@ -39,6 +40,22 @@ struct oob_callbacks {
 
     /* A socket could not be made or accepted; it is tried again shortly. Idle rails should go. */
     void (*descriptors_short)(void *user);
+
+    /* A process outside the tree has answered or called, and has this number until its verdict. A rank of an
+     * open job has the same number each time that it comes. */
+    void (*peer_met)(void *user, rh_peer peer, const char *name);
+
+    /* The answer to oob_add_peer(), oob_send() or oob_dial_socket(); the last only if it fails. */
+    void (*done)(void *user, uint64_t ticket, rh_peer peer, const rh_error *why);
+
+    /* The callee owns the parcel, and says when it is rid of it with oob_parcel_taken(). */
+    void (*parcel_came)(void *user, rh_peer peer, struct blob *parcel);
+
+    /* No more parcels will come from this peer. That may be later than its verdict. May be NULL. */
+    void (*parcels_ended)(void *user, rh_peer peer, const rh_error *why);
+
+    /* The callee owns the descriptor. The ticket is 0 on the side that was called. */
+    void (*socket_ready)(void *user, uint64_t ticket, rh_peer peer, int fd);
 };
 
 /* Fixed from oob_open() on, so any thread may read it. */
@@ -113,10 +130,43 @@ rh_status oob_publish(struct oob *oob, const char *name, const void *value, size
 void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name);
 void oob_lookup_cancel(struct oob *oob, uint64_t ticket);
 
+/* Like a lookup that goes on: `found` comes with the value and with each later one, with RH_NOT_FOUND when it
+ * is withdrawn, and for the last time with any other failure. oob_lookup_cancel() ends it. */
+void oob_watch(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name);
+
+rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why);
+
 /* One at a time. */
 void oob_fence(struct oob *oob);
 
+/* ---- Control messages, peers by URI, and sockets. No ticket is 0. ---- */
+
+/* Takes over the parcel. `done` comes when the peer has it, or with RH_ALL_PEERS every other live rank. */
+void oob_send(struct oob *oob, uint64_t ticket, rh_peer number, struct blob *parcel);
+void oob_parcel_taken(struct oob *oob, size_t length);
+
+/* `done` comes when the process has answered, with its number, or when it cannot. If it is known already, its
+ * addresses are replaced. oob_drop_peer() removes such a peer. */
+void oob_add_peer(struct oob *oob, uint64_t ticket, const char *uri);
+
+/* An authenticated connection that is no rail. Nothing comes after oob_cancel_socket(). */
+void oob_dial_socket(struct oob *oob, uint64_t ticket, rh_peer number);
+void oob_cancel_socket(struct oob *oob, uint64_t ticket, rh_peer number);
+
 /* ---- Looking inside ---- */
+
+/* A row of the peer table. */
+struct oob_peer {
+    rh_peer number;
+    rh_status status;
+    bool connected; /* by a rail or a control connection */
+    const char *name;
+    const char *host; /* empty while it is not known, as is `uri` */
+    const char *uri;
+};
+
+/* Shows every rank, and then every peer met by URI. A row lasts for the call. False if memory ran out. */
+bool oob_list_peers(const struct oob *oob, void (*show)(void *user, const struct oob_peer *row), void *user);
 
 /* Such as "train.3 on node2"; without the host while that is not known. */
 void oob_peer_name(const struct oob *oob, rh_peer peer, char name[CHANNEL_PEER_NAME_MAX]);

@@ -143,11 +143,12 @@ void candidates_gather(struct dial *dial)
         return;
 
     /* The address at which a job meets may be on a network that is not meant for its data. */
-    bool use_given = peer->given && dial->purpose == WIRE__PURPOSE__CONTROL;
-    for (size_t i = 0; use_given && i < peer->given->count; i++) {
+    bool control = dial->purpose == WIRE__PURPOSE__CONTROL;
+    for (size_t i = 0;
+         peer->given && (control || (peer->association && peer->card)) && i < peer->given->count; i++) {
         const struct location *location = &peer->given->locations[i];
         add_target(dial,
-                   &(struct target){.address = location->address, .host = location->host, .given = true});
+                   &(struct target){.address = location->address, .host = location->host, .given = control});
     }
     if (peer->card)
         add_contacts(dial, false);

@@ -14,7 +14,7 @@ struct peer *peer_find(const struct oob *oob, rh_peer number)
     return map_get(&oob->peers.by_number, key_of(number));
 }
 
-static struct peer *peer_new(struct oob *oob, rh_peer number)
+struct peer *peer_new(struct oob *oob, rh_peer number)
 {
     struct peer *peer = calloc(1, sizeof *peer);
     if (!peer || !map_put(&oob->peers.by_number, key_of(number), peer)) {
@@ -29,6 +29,7 @@ static struct peer *peer_new(struct oob *oob, rh_peer number)
     dial_init(&peer->rails, peer, WIRE__PURPOSE__RAIL);
     rails_init(peer);
     flows_init(peer);
+    list_init(&peer->deliveries);
     list_init(&peer->lookups);
     list_init(&peer->interests);
     return peer;
@@ -37,7 +38,7 @@ static struct peer *peer_new(struct oob *oob, rh_peer number)
 struct peer *peer_get(struct oob *oob, rh_peer number)
 {
     struct peer *peer = peer_find(oob, number);
-    if (peer || number < 0 || number >= oob->size)
+    if (peer || number < 0 || number >= oob->size || (oob_is_open(oob) && number != oob->rank))
         return peer;
     peer = peer_new(oob, number);
     if (!peer)
@@ -49,13 +50,42 @@ struct peer *peer_get(struct oob *oob, rh_peer number)
     return peer;
 }
 
-static void peer_free(struct peer *peer)
+rh_status peer_status(const struct peer *peer)
+{
+    return peer->association && !peer->association->met ? peer->association->absence : peer->verdict;
+}
+
+struct peer *peer_for_use(struct oob *oob, rh_peer number, rh_error *why)
+{
+    struct peer *peer = oob->failure ? NULL : peer_get(oob, number);
+    rh_status verdict = peer ? peer_status(peer) : RH_OK;
+    if (oob->failure)
+        *why = *oob->failure;
+    else if (!peer)
+        error_set(why, RH_INVALID, "%s: there is no peer %lld", oob->label, (long long)number);
+    else if (verdict != RH_OK)
+        error_set(why, verdict, "%s: %s: %s", oob->label, peer_name(peer).text, rh_status_text(verdict));
+    else
+        return peer;
+    return NULL;
+}
+
+void peer_unlist(struct peer *peer)
+{
+    if (peer_find(peer->oob, peer->number) == peer)
+        map_remove(&peer->oob->peers.by_number, key_of(peer->number));
+}
+
+void peer_free(struct peer *peer)
 {
     dial_stop(&peer->control);
     rails_stop(peer);
     flows_stop(peer);
     values_free_peer(peer);
-    map_remove(&peer->oob->peers.by_number, key_of(peer->number));
+    post_free_peer(peer);
+    sockets_free(peer);
+    association_free(peer);
+    peer_unlist(peer);
     list_remove(&peer->node);
     card_free(peer->card);
     free(peer->given);
@@ -79,6 +109,7 @@ void peer_set_card(struct peer *peer, const Wire__Card *card)
     if (peer->card && peer->card->incarnation != card->incarnation) {
         control_drop(peer, 0);
         dial_start_over(&peer->control);
+        peer->control.seen = 0;
     }
     card_free(peer->card);
     peer->card = copy;
@@ -94,19 +125,33 @@ bool peer_shares_host(const struct peer *peer)
     return peer->card && peer->card->network && peer->card->network == peer->oob->platform->host.network;
 }
 
+static struct peer_label label_of(const char *job, long long rank, const Wire__Card *card)
+{
+    struct peer_label label;
+    snprintf(label.text, sizeof label.text, "%s.%lld%s%s", job, rank, card ? " on " : "",
+             card ? card->host : "");
+    text_defuse(label.text);
+    return label;
+}
+
+struct peer_label peer_name(const struct peer *peer)
+{
+    return *peer->job ? label_of(peer->job, peer->rank, peer->card) : (struct peer_label){"the peer"};
+}
+
 struct peer_label peer_label(const struct oob *oob, rh_peer number)
 {
     const struct peer *peer = peer_find(oob, number);
-    Wire__Card *looked_up = NULL;
-    if (!peer && oob->join.table && number >= 0 && number < oob->size)
-        looked_up = table_card(oob->join.table, (uint32_t)number);
-    const Wire__Card *card = peer ? peer->card : looked_up;
-
+    if (peer)
+        return peer_name(peer);
     struct peer_label label;
-    snprintf(label.text, sizeof label.text, "%s.%lld%s%s", peer ? peer->job : oob->plan.job,
-             peer ? (long long)peer->rank : (long long)number, card ? " on " : "", card ? card->host : "");
-    text_defuse(label.text);
-    card_free(looked_up);
+    if (number < 0 || number >= oob->size) {
+        snprintf(label.text, sizeof label.text, "peer %lld", (long long)number);
+        return label;
+    }
+    Wire__Card *card = oob->join.table ? table_card(oob->join.table, (uint32_t)number) : NULL;
+    label = label_of(oob->plan.job, number, card);
+    card_free(card);
     return label;
 }
 
@@ -116,17 +161,43 @@ static void tell_runtime(struct oob *oob, rh_peer number, const rh_error *why)
         oob->callbacks.peer_gone(oob->callbacks.user, number, why);
 }
 
+void peer_hush(struct peer *peer, const rh_error *why)
+{
+    if (peer->letters_ended)
+        return;
+    peer->letters_ended = true;
+    values_forget_peer(peer, why);
+    post_forget_peer(peer, why);
+}
+
+void peer_cut_off(struct peer *peer, const rh_error *why)
+{
+    peer->verdict = why->status;
+    rails_stop(peer);
+    sockets_fail(peer, why);
+
+    /* The last letters of one that has left may still be on their way. */
+    if (why->status == RH_PEER_LEFT)
+        return;
+    peer_hush(peer, why);
+    if (peer->association)
+        association_end(peer, why, why->status);
+}
+
 void peer_end(struct peer *peer, const rh_error *why)
 {
     if (peer->verdict != RH_OK)
         return;
-    peer->verdict = why->status;
-    rails_stop(peer);
-    tell_runtime(peer->oob, peer->number, why);
+    if (!peer->association || association_is_known(peer))
+        tell_runtime(peer->oob, peer->number, why);
+    peer_cut_off(peer, why);
+}
 
-    /* The last answers of one that has left may still be on their way through the tree. */
-    if (why->status != RH_PEER_LEFT)
-        values_forget_peer(peer, why);
+void peer_silence(struct peer *peer, const rh_error *why)
+{
+    peer_end(peer, why);
+    peer_hush(peer, why);
+    flows_stop(peer);
 }
 
 void peer_depart(struct oob *oob, rh_peer number, const rh_error *why)
@@ -134,18 +205,11 @@ void peer_depart(struct oob *oob, rh_peer number, const rh_error *why)
     struct peer *peer = peer_find(oob, number);
     if (!peer) {
         tell_runtime(oob, number, why);
+        post_tell_end(oob, number, why);
         return;
     }
-    peer_end(peer, why);
-    values_forget_peer(peer, why);
-    flows_stop(peer);
+    peer_silence(peer, why);
     control_need(peer, peer->needs, false);
     control_drop(peer, 0);
     dial_stop(&peer->control);
-}
-
-rh_status peer_describe_verdict(const struct peer *peer, rh_error *why)
-{
-    return error_set(why, peer->verdict, "%s: %s: %s", peer->oob->label,
-                     peer_label(peer->oob, peer->number).text, rh_status_text(peer->verdict));
 }

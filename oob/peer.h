@@ -1,11 +1,14 @@
 /* The peer table. A rank that has never been used is only its entry in the job's table and a few bits; it
- * gets a `struct peer` on first use, which then lasts as long as the control plane. */
+ * gets a `struct peer` on first use, which then lasts as long as the control plane. Outside the tree, a peer
+ * lasts as long as its association. */
 #pragma once
 
 #include "base/map.h"
+#include "oob/association.h"
 #include "oob/dial.h"
 #include "oob/flow.h"
 #include "oob/rails.h"
+#include "oob/sockets.h"
 #include "oob/uri.h"
 
 struct peer {
@@ -14,11 +17,13 @@ struct peer {
     rh_peer number;
     const char *job;
     uint32_t rank;
+    struct association *association; /* NULL for a rank of the tree */
 
     Wire__Card *card;      /* NULL until it is known */
     struct uri *given;     /* addresses from the user, or NULL */
     struct address proven; /* where it was last reached, or called from */
     rh_status verdict;     /* RH_OK, or why there will be no more rails */
+    bool letters_ended;
 
     struct dial control;
     struct connection *connection; /* NULL if there is none */
@@ -30,9 +35,11 @@ struct peer {
 
     struct dial rails;
     struct rail_wish wish;
+    struct sockets *sockets; /* NULL until one is asked for */
     struct flow flows[LANE_COUNT];
-    struct list lookups;   /* of its values, by this process */
-    struct list interests; /* of this process's values, by it */
+    struct list deliveries; /* of parcels to it, oldest first */
+    struct list lookups;    /* of its values, by this process */
+    struct list interests;  /* of this process's values, by it */
 };
 
 struct peers {
@@ -44,6 +51,12 @@ struct peer_label {
     char text[CHANNEL_PEER_NAME_MAX];
 };
 
+/* NULL after oob_out_of_memory(). */
+struct peer *peer_new(struct oob *oob, rh_peer number);
+
+/* Lets another have its number. It must then be freed. */
+void peer_unlist(struct peer *peer);
+void peer_free(struct peer *peer);
 void peers_free(struct oob *oob);
 
 /* NULL if it has never been used. */
@@ -52,6 +65,12 @@ struct peer *peer_find(const struct oob *oob, rh_peer number);
 /* NULL if the number is no rank, or after oob_out_of_memory(). */
 struct peer *peer_get(struct oob *oob, rh_peer number);
 
+/* RH_OK while operations with it can start. */
+rh_status peer_status(const struct peer *peer);
+
+/* For an operation: NULL with a diagnosis if there is no such peer any more. */
+struct peer *peer_for_use(struct oob *oob, rh_peer number, rh_error *why);
+
 /* Takes a copy, and forgets what it knew of another incarnation. */
 void peer_set_card(struct peer *peer, const Wire__Card *card);
 
@@ -59,13 +78,16 @@ uint64_t peer_incarnation(const struct peer *peer);
 bool peer_shares_host(const struct peer *peer);
 
 /* Such as "train.3 on node2". */
+struct peer_label peer_name(const struct peer *peer);
 struct peer_label peer_label(const struct oob *oob, rh_peer number);
 
-/* Ends the rails with this peer, and tells the runtime, unless that has happened. */
+/* Fails the lookups and parcels that are under way with it, unless that has happened. */
+void peer_hush(struct peer *peer, const rh_error *why);
+
+/* Four degrees of an end, each with those before it: no more operations start; the runtime is told, unless
+ * there has been a verdict; no more letters pass; the control connection closes. For the last, the peer need
+ * never have been used. */
+void peer_cut_off(struct peer *peer, const rh_error *why);
 void peer_end(struct peer *peer, const rh_error *why);
-
-/* The process is gone, so ends everything else too. The peer need never have been used. */
+void peer_silence(struct peer *peer, const rh_error *why);
 void peer_depart(struct oob *oob, rh_peer number, const rh_error *why);
-
-/* For an operation that comes after the verdict. */
-rh_status peer_describe_verdict(const struct peer *peer, rh_error *why);

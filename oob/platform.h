@@ -20,6 +20,14 @@ struct host {
     size_t descriptor_limit;
 };
 
+static inline int host_cpu_count(const uint8_t cpus[HOST_CPU_BYTES])
+{
+    int count = 0;
+    for (size_t i = 0; i < HOST_CPU_BYTES; i++)
+        count += __builtin_popcount(cpus[i]);
+    return count;
+}
+
 enum { SOCKET_READABLE = 1 << 0, SOCKET_WRITABLE = 1 << 1 };
 
 /* The platform makes it and fills in the addresses. Its owner sets the callback, which comes for as long as
@@ -98,6 +106,10 @@ struct oob_setup;
 
 /* The real one, on a libevent loop. NULL if memory ran out. */
 struct platform *platform_new(struct event_base *loop);
+
+/* Replaces the file with one line, so that a reader sees the old one or the new. Not for the loop, since it
+ * may block. */
+int uri_file_write(const char *path, const char *uri);
 
 /* oob_open() on any platform, which it takes over whatever the outcome. */
 rh_status oob_open_on(struct platform *platform, const struct oob_setup *setup, struct oob **oob,

@@ -17,8 +17,11 @@ void rails_describe_drop(const char *label, rh_status reason, rh_error *why)
                   "%s has given up on this process: %s", label, rh_status_text(reason));
 }
 
+/* Outside the tree, the end of the association says it. */
 static void tell_of_drop(struct peer *peer, rh_status reason)
 {
+    if (peer->association)
+        return;
     Wire__Failure drop = WIRE__FAILURE__INIT;
     drop.status = reason;
     flows_send(peer, LETTER(DROP, .drop = &drop));
@@ -29,7 +32,7 @@ void rails_take_drop(struct peer *peer, const Wire__Failure *drop)
     struct oob *oob = peer->oob;
     rh_error told;
     rh_error why;
-    rails_describe_drop(peer_label(oob, peer->number).text, failure_status(drop->status), &told);
+    rails_describe_drop(peer_name(peer).text, failure_status(drop->status), &told);
     error_set(&why, told.status, "%s: %s", oob->label, told.message);
     if (told.status == RH_PEER_UNREACHABLE)
         dial_explain(&peer->rails, &why);
@@ -45,9 +48,9 @@ static void give_up(struct peer *peer)
         return;
     }
     rh_error why;
-    error_set(&why, RH_PEER_UNREACHABLE, "%s: cannot reach %s after %g s", oob->label,
-              peer_label(oob, peer->number).text, clock_seconds(oob->settings->timeouts.peer));
-    dial_explain(&peer->rails, &why);
+    error_set(&why, RH_PEER_UNREACHABLE, "%s: cannot reach %s after %g s", oob->label, peer_name(peer).text,
+              clock_seconds(oob->settings->timeouts.peer));
+    dial_explain(peer->card ? &peer->rails : &peer->control, &why);
     tell_of_drop(peer, why.status);
     peer_end(peer, &why);
 }
@@ -56,7 +59,7 @@ static void give_up(struct peer *peer)
  * read the request to dial back. */
 static bool deserves_more_time(const struct peer *peer)
 {
-    return dial_finds_host(&peer->rails) || !list_empty(&peer->rails.queued) ||
+    return dial_finds_host(peer->card ? &peer->rails : &peer->control) || !list_empty(&peer->rails.queued) ||
            (peer->connection && flow_is_busy(&peer->flows[LANE_OWN]));
 }
 
@@ -137,7 +140,7 @@ void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *
             text_copy(path->interface, sizeof path->interface, oob->interfaces.items[i].name);
     text_copy(path->local, sizeof path->local, address_format(&socket->local).text);
     text_copy(path->remote, sizeof path->remote, address_format(&socket->remote).text);
-    text_copy(path->peer_name, sizeof path->peer_name, peer_label(oob, peer->number).text);
+    text_copy(path->peer_name, sizeof path->peer_name, peer_name(peer).text);
     channel.fd = oob->platform->calls->hand_over(socket);
     oob->callbacks.rail_ready(oob->callbacks.user, peer->number, &channel);
 }
@@ -146,16 +149,15 @@ void rails_report_path(struct peer *peer, const char *address, const char *outco
 {
     struct oob *oob = peer->oob;
     char why[RH_MESSAGE_MAX];
-    snprintf(why, sizeof why, "no path to %s at %s: %s", peer_label(oob, peer->number).text, address,
-             outcome);
+    snprintf(why, sizeof why, "no path to %s at %s: %s", peer_name(peer).text, address, outcome);
     oob->callbacks.path_dead(oob->callbacks.user, peer->number, why);
 }
 
 /* NULL if there can be no rail to it. */
 static struct peer *live_peer(struct oob *oob, rh_peer number)
 {
-    struct peer *peer = oob->failure || number == oob->rank ? NULL : peer_get(oob, number);
-    return peer && peer->verdict == RH_OK ? peer : NULL;
+    rh_error why;
+    return number == oob->rank ? NULL : peer_for_use(oob, number, &why);
 }
 
 void oob_want_rails(struct oob *oob, rh_peer number, nanos since)
@@ -196,12 +198,9 @@ void oob_drop_peer(struct oob *oob, rh_peer number, rh_status reason)
     struct peer *peer = live_peer(oob, number);
     if (!peer)
         return;
-    peer->verdict = reason;
-    rails_stop(peer);
-    if (reason == RH_PEER_LEFT)
-        return;
     rh_error why;
-    peer_describe_verdict(peer, &why);
-    values_forget_peer(peer, &why);
-    tell_of_drop(peer, reason);
+    error_set(&why, reason, "%s: %s: %s", oob->label, peer_name(peer).text, rh_status_text(reason));
+    if (reason != RH_PEER_LEFT)
+        tell_of_drop(peer, reason);
+    peer_cut_off(peer, &why);
 }

@@ -12,9 +12,9 @@ struct machine {
     uint8_t cpus[HOST_CPU_BYTES];
 };
 
-static bool is_open(const struct oob *oob)
+static bool is_enrolling(const struct oob *oob)
 {
-    return oob->rank == 0 && !oob->join.table && !oob->failure;
+    return oob->rank == 0 && !join_done(oob) && !oob->failure;
 }
 
 static struct machine *machine_of(struct oob *oob, const Wire__Card *card)
@@ -89,7 +89,7 @@ enum claim registry_contest(struct peer *peer)
 
 void registry_note(struct oob *oob, const rh_error *mistake)
 {
-    if (!is_open(oob))
+    if (!is_enrolling(oob))
         return;
     free(oob->registry.note);
     oob->registry.note = strdup(mistake->message);
@@ -97,7 +97,7 @@ void registry_note(struct oob *oob, const rh_error *mistake)
 
 void registry_shed(struct oob *oob)
 {
-    int left = is_open(oob) ? SHED_AT_ONCE : 0;
+    int left = is_enrolling(oob) ? SHED_AT_ONCE : 0;
     list_for_each (peer, &oob->peers.all, struct peer, node) {
         if (!left)
             return;
@@ -132,9 +132,7 @@ static bool count_crowds(struct oob *oob, Wire__Card **cards)
     for (uint32_t rank = 0; rank < oob->size && !oob->failure; rank++) {
         const struct machine *machine = machine_of(oob, cards[rank]);
         cards[rank]->crowd_ranks = machine->ranks;
-        cards[rank]->crowd_cpus = 0;
-        for (size_t i = 0; i < HOST_CPU_BYTES; i++)
-            cards[rank]->crowd_cpus += (uint32_t)__builtin_popcount(machine->cpus[i]);
+        cards[rank]->crowd_cpus = (uint32_t)host_cpu_count(machine->cpus);
     }
     return !oob->failure;
 }
@@ -155,7 +153,7 @@ static void review(void *owner)
 {
     struct oob *oob = owner;
     struct registry *registry = &oob->registry;
-    if (!is_open(oob) || oob->join.phase != JOIN_GATHERING)
+    if (!is_enrolling(oob) || oob->join.phase != JOIN_GATHERING)
         return;
     if (rankset_empty(missing(oob))) {
         start_job(oob);
@@ -172,7 +170,7 @@ static void review(void *owner)
 
 void registry_progress(struct oob *oob)
 {
-    if (is_open(oob))
+    if (is_enrolling(oob))
         timer_soon(&oob->registry.timer);
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "oob/admit.h"
 #include "oob/rankset.h"
 #include "oob/timer.h"
 #include "proto/control.pb-c.h"
@@ -18,8 +19,6 @@ struct registry {
     struct timer timer;
     nanos next_notice;
 };
-
-enum claim { CLAIM_GRANTED, CLAIM_PENDING, CLAIM_TWIN };
 
 bool registry_init(struct oob *oob);
 void registry_free(struct oob *oob);

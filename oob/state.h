@@ -18,6 +18,7 @@
 #include "oob/news.h"
 #include "oob/oob.h"
 #include "oob/peer.h"
+#include "oob/post.h"
 #include "oob/registry.h"
 #include "oob/rollcall.h"
 #include "oob/tree.h"
@@ -57,6 +58,8 @@ struct oob {
     struct fence fence;
     struct values values;
     struct leave leave;
+    struct post post;
+    struct associations associations;
 
     struct rankset scratch; /* for use within one function, across no call into another module */
 
@@ -68,6 +71,12 @@ struct oob {
 static inline nanos oob_now(const struct oob *oob)
 {
     return oob->platform->calls->now(oob->platform);
+}
+
+/* Whether the job's ranks come and go as they please, with no tree. */
+static inline bool oob_is_open(const struct oob *oob)
+{
+    return oob->settings->membership == MEMBERSHIP_OPEN;
 }
 
 /* Stops the control plane, soon: everything under way fails with this diagnosis, and every peer is gone. */

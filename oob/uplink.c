@@ -77,7 +77,7 @@ void uplink_stop(struct oob *oob)
 static void attach_to(struct peer *parent, const Wire__Lineage *lineage)
 {
     struct oob *oob = parent->oob;
-    log_debug(oob->log, "attached to %s", peer_label(oob, parent->number).text);
+    log_debug(oob->log, "attached to %s", peer_name(parent).text);
     oob->uplink.parent = parent;
     oob->uplink.unanswered = 0;
     search_end(oob);
@@ -156,8 +156,7 @@ static void beat(void *owner)
         timer_set(&uplink->heartbeat, oob_now(oob) + HEARTBEAT);
         return;
     }
-    log_info(oob->log, "%s does not answer; looking for another parent",
-             peer_label(oob, parent->number).text);
+    log_info(oob->log, "%s does not answer; looking for another parent", peer_name(parent).text);
     leave_parent(oob);
     uplink_seek(oob, NULL);
     uplink->avoided = parent;

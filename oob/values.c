@@ -8,6 +8,7 @@ enum { OWN_BYTES_MAX = 16 * 1024 * 1024 };
 struct value {
     Wire__Value wire; /* owns its data */
     struct value *same_hash;
+    bool gathered; /* by a fence, so that other ranks have a copy */
     struct list fresh;
     struct list fenced; /* in `unsent` or `sent` */
     char name[];
@@ -109,8 +110,44 @@ rh_status oob_publish(struct oob *oob, const char *name, const void *value, size
     return change_own(oob, &wire, why);
 }
 
+static void forget(struct oob *oob, struct value *value)
+{
+    struct map *map = &oob->values.by_name;
+    struct map_key key = key_of(oob->rank, value->name);
+    struct value *before = map_get(map, key);
+    if (before == value) {
+        map_remove(map, key);
+        if (value->same_hash)
+            map_put(map, key, value->same_hash); /* into the room just made */
+    } else {
+        while (before->same_hash != value)
+            before = before->same_hash;
+        before->same_hash = value->same_hash;
+    }
+    oob->values.own_bytes -= cost_of(&value->wire);
+    list_remove(&value->fresh);
+    free(value->wire.data.data);
+    free(value);
+}
+
+/* Where other ranks have a copy, a note of the withdrawal stays, for the next fence to carry. */
+rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why)
+{
+    struct value *value = find(oob, oob->rank, name);
+    if (!value || value->wire.withdrawn)
+        return error_set(why, RH_NOT_FOUND, "cannot withdraw \"%.255s\": it is not published", name);
+    Wire__Value wire = WIRE__VALUE__INIT;
+    wire.name = (char *)name;
+    wire.withdrawn = true;
+    rh_status status = change_own(oob, &wire, why);
+    if (status == RH_OK && !value->gathered)
+        forget(oob, value);
+    return status;
+}
+
 static void mark_unsent(struct oob *oob, struct value *value)
 {
+    value->gathered = true;
     list_remove(&value->fenced);
     list_append(&oob->values.unsent, &value->fenced);
 }

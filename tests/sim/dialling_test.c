@@ -208,7 +208,7 @@ static void all_pairs_meet_with_few_descriptors(void **state)
         for (int other = 0; other < job->size; other++)
             member_want(job->ranks[one], other);
     for (int rank = 0; rank < job->size; rank++)
-        SIM_AWAIT(job->sim, 10 * SECOND, job->ranks[rank]->met.count == 69);
+        SIM_AWAIT(job->sim, 10 * SECOND, job->ranks[rank]->railed.count == 69);
     SIM_CHECK(job->sim, job_is_calm(job));
     job_free(job);
 }
@@ -221,7 +221,7 @@ static void a_dropped_peer_is_told_and_gets_no_more_rails(void **state)
     member_want(job->ranks[2], 1);
     SIM_AWAIT(job->sim, SECOND, member_verdict(job->ranks[2], 1) == RH_PEER_ABORTED);
     job_fence(job, RH_OK);
-    SIM_CHECK(job->sim, !job->ranks[1]->met.count && !job->ranks[1]->gone.count);
+    SIM_CHECK(job->sim, !job->ranks[1]->railed.count && !job->ranks[1]->gone.count);
     job_free(job);
 }
 

@@ -102,7 +102,7 @@ static void on_rail(void *user, rh_peer peer, struct channel *channel)
     rail->socket->owner = rail;
     member->process->calls->watch(rail->socket, SOCKET_READABLE);
     list_append(&member->rails, &rail->node);
-    map_put(&member->met, map_key((uint64_t)peer, 0), member);
+    map_put(&member->railed, map_key((uint64_t)peer, 0), member);
 }
 
 static void on_path_dead(void *user, rh_peer peer, const char *why)
@@ -128,6 +128,81 @@ static void on_short(void *user)
 {
     struct member *member = user;
     sim_schedule(member->sim, &member->chores, 100 * MICROSECOND);
+}
+
+static void on_met(void *user, rh_peer peer, const char *name)
+{
+    struct member *member = user;
+    log_debug(&member->log, "met %s as peer %d", name, (int)peer);
+    SIM_CHECK(member->sim,
+              peer < member->settings.size || member->settings.peers.count || peer > member->met_peer);
+    map_remove(&member->verdicts, map_key((uint64_t)peer, 0));
+    member->met_peer = peer;
+    note(member, &member->met, RH_OK, name);
+}
+
+static void on_done(void *user, uint64_t ticket, rh_peer peer, const rh_error *why)
+{
+    (void)ticket;
+    struct member *member = user;
+    member->done_peer = peer;
+    member->failures += why->status != RH_OK;
+    if (why->status != RH_OK)
+        log_debug(&member->log, "failed: %s", why->message);
+    note(member, &member->done, why->status, why->message);
+}
+
+static void on_parcel(void *user, rh_peer peer, struct blob *parcel)
+{
+    struct member *member = user;
+    struct member_parcel *held = sim_allocate(sizeof *held);
+    *held = (struct member_parcel){.origin = peer, .parcel = parcel};
+    list_append(&member->parcels, &held->node);
+    member->parcel_count++;
+}
+
+static void on_parcels_ended(void *user, rh_peer peer, const rh_error *why)
+{
+    (void)peer;
+    SIM_CHECK(((struct member *)user)->sim, why->status != RH_OK);
+}
+
+static void on_socket(void *user, uint64_t ticket, rh_peer peer, int fd)
+{
+    (void)ticket;
+    (void)peer;
+    struct member *member = user;
+    member->process->calls->close(sim_channel(member->process, fd, 0));
+    member->sockets++;
+}
+
+/* Every 4099th byte is enough to show a segment out of place. */
+enum { MARK_STEP = 4099 };
+
+void member_send(struct member *member, rh_peer peer, uint64_t tag, size_t length)
+{
+    struct blob *parcel = parcel_new(tag, length);
+    memset(parcel_data(parcel), 0, length);
+    for (size_t at = 0; at < length; at += MARK_STEP)
+        parcel_data(parcel)[at] = (uint8_t)(tag + at);
+    oob_send(member->oob, 1, peer, parcel);
+}
+
+rh_peer member_take(struct member *member, uint64_t *tag, size_t *length)
+{
+    struct member_parcel *held = list_pop(&member->parcels, struct member_parcel, node);
+    if (!held)
+        return RH_ANY_PEER;
+    rh_peer origin = held->origin;
+    *tag = parcel_tag(held->parcel);
+    *length = parcel_length(held->parcel);
+    for (size_t at = 0; at < *length; at += MARK_STEP)
+        SIM_CHECK(member->sim, parcel_data(held->parcel)[at] == (uint8_t)(*tag + at));
+    if (member->oob)
+        oob_parcel_taken(member->oob, *length);
+    blob_release(held->parcel);
+    free(held);
+    return origin;
 }
 
 static void do_chores(void *owner)
@@ -165,6 +240,7 @@ struct member *member_open(struct sim *sim, struct sim_host *host, size_t descri
     struct member *member = sim_allocate(sizeof *member);
     *member = (struct member){.sim = sim, .host = host, .chores = {.fire = do_chores, .owner = member}};
     list_init(&member->rails);
+    list_init(&member->parcels);
     load_settings(member, settings);
     member->log = (struct logger){.sink = on_log, .user = member};
     member->log.level = member->settings.size > TRACED_SIZE_MAX ? RH_LOG_INFO : RH_LOG_DEBUG;
@@ -181,6 +257,11 @@ struct member *member_open(struct sim *sim, struct sim_host *host, size_t descri
         .path_dead = on_path_dead,
         .peer_gone = on_gone,
         .descriptors_short = on_short,
+        .peer_met = on_met,
+        .done = on_done,
+        .parcel_came = on_parcel,
+        .parcels_ended = on_parcels_ended,
+        .socket_ready = on_socket,
     };
     rh_error why = {RH_OK, ""};
     oob_open_on(member->process, &setup, &member->oob, &why);
@@ -206,11 +287,14 @@ void member_free(struct member *member)
         return;
     member_kill(member);
     struct answer *answers[] = {&member->opened, &member->joined,    &member->fenced, &member->left,
-                                &member->warned, &member->dead_path, &member->found,  &member->gone};
+                                &member->warned, &member->dead_path, &member->found,  &member->gone,
+                                &member->met,    &member->done};
     for (size_t i = 0; i < COUNT_OF(answers); i++)
         free(answers[i]->text);
+    while (member_take(member, &(uint64_t){0}, &(size_t){0}) != RH_ANY_PEER)
+        continue;
     map_free(&member->verdicts);
-    map_free(&member->met);
+    map_free(&member->railed);
     settings_free(&member->settings);
     free(member);
 }

@@ -14,6 +14,12 @@ struct member_rail {
     struct socket *socket;
 };
 
+struct member_parcel {
+    struct list node;
+    rh_peer origin;
+    struct blob *parcel;
+};
+
 /* How often an answer has come, and the last. */
 struct answer {
     int count;
@@ -36,7 +42,14 @@ struct member {
     struct answer gone;
     struct map verdicts; /* by peer */
     struct list rails;
-    struct map met; /* peers that there has been a rail to */
+    struct map railed; /* peers that there has been a rail to */
+
+    struct answer met, done;
+    rh_peer met_peer, done_peer;
+    int failures; /* among those that are done */
+    int sockets;  /* each is closed at once */
+    struct list parcels;
+    size_t parcel_count;
 };
 
 /* `settings` is a list such as "rank=1 size=2". It has a key unless that sets another. */
@@ -48,6 +61,12 @@ void member_free(struct member *member);
 
 void member_stop(struct member *member, bool stopped);
 void member_want(struct member *member, rh_peer peer);
+
+/* Sends a parcel whose bytes follow from its tag and length. */
+void member_send(struct member *member, rh_peer peer, uint64_t tag, size_t length);
+
+/* Takes the oldest parcel and checks its bytes. Gives its origin, or RH_ANY_PEER if there is none. */
+rh_peer member_take(struct member *member, uint64_t *tag, size_t *length);
 
 /* RH_OK if there has been none. */
 rh_status member_verdict(const struct member *member, rh_peer peer);

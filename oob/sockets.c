@@ -1,0 +1,122 @@
+#include "oob/state.h"
+
+#include <stdlib.h>
+
+#define RECHECK (250 * MILLISECOND)
+
+struct order {
+    struct list node;
+    uint64_t ticket;
+};
+
+static void order_free(struct peer *peer, struct order *order)
+{
+    list_remove(&order->node);
+    free(order);
+    if (list_empty(&peer->sockets->orders))
+        dial_want(&peer->sockets->dial, false);
+}
+
+void sockets_fail(struct peer *peer, const rh_error *why)
+{
+    if (!peer->sockets)
+        return;
+    list_for_each (order, &peer->sockets->orders, struct order, node) {
+        peer->oob->callbacks.done(peer->oob->callbacks.user, order->ticket, peer->number, why);
+        order_free(peer, order);
+    }
+    dial_stop(&peer->sockets->dial);
+}
+
+static void review(void *owner)
+{
+    struct peer *peer = owner;
+    struct oob *oob = peer->oob;
+    struct dial *dial = &peer->sockets->dial;
+    if (list_empty(&peer->sockets->orders) || !join_done(oob))
+        return;
+    nanos now = oob_now(oob);
+    if (!dial->wanted)
+        dial->heard = now;
+    dial_want(dial, true);
+    timer_soon(&dial->timer);
+    nanos deadline = dial->heard + oob->settings->timeouts.peer;
+    if (now < deadline || dial_finds_host(dial)) {
+        timer_set(&peer->sockets->timer, MAX(deadline, now + RECHECK));
+        return;
+    }
+    rh_error why;
+    error_set(&why, RH_PEER_UNREACHABLE, "%s: cannot open a socket to %s after %g s", oob->label,
+              peer_name(peer).text, clock_seconds(oob->settings->timeouts.peer));
+    dial_explain(peer->card ? dial : &peer->control, &why);
+    sockets_fail(peer, &why);
+}
+
+struct dial *sockets_dial(struct peer *peer)
+{
+    if (peer->sockets)
+        return &peer->sockets->dial;
+    peer->sockets = oob_allocate(peer->oob, sizeof *peer->sockets);
+    if (!peer->sockets)
+        return NULL;
+    dial_init(&peer->sockets->dial, peer, WIRE__PURPOSE__SOCKET);
+    list_init(&peer->sockets->orders);
+    timer_init(&peer->sockets->timer, &peer->oob->timers, review, peer);
+    return &peer->sockets->dial;
+}
+
+void sockets_progress(struct peer *peer)
+{
+    if (peer->sockets)
+        timer_soon(&peer->sockets->timer);
+}
+
+void sockets_adopt(struct peer *peer, struct socket *socket, bool dialled)
+{
+    struct oob *oob = peer->oob;
+    struct order *order = dialled ? list_first(&peer->sockets->orders, struct order, node) : NULL;
+    if (dialled && !order) {
+        oob->platform->calls->close(socket);
+        return;
+    }
+    oob->callbacks.socket_ready(oob->callbacks.user, order ? order->ticket : 0, peer->number,
+                                oob->platform->calls->hand_over(socket));
+    if (order)
+        order_free(peer, order);
+}
+
+void oob_dial_socket(struct oob *oob, uint64_t ticket, rh_peer number)
+{
+    rh_error why;
+    error_set(&why, RH_INVALID, "%s: a process cannot open a socket to itself", oob->label);
+    struct peer *peer = number == oob->rank ? NULL : peer_for_use(oob, number, &why);
+    struct order *order = peer && sockets_dial(peer) ? oob_allocate(oob, sizeof *order) : NULL;
+    if (!order) {
+        oob->callbacks.done(oob->callbacks.user, ticket, number, peer ? oob->failure : &why);
+        return;
+    }
+    order->ticket = ticket;
+    list_append(&peer->sockets->orders, &order->node);
+    sockets_progress(peer);
+}
+
+void oob_cancel_socket(struct oob *oob, uint64_t ticket, rh_peer number)
+{
+    struct peer *peer = peer_find(oob, number);
+    if (!peer || !peer->sockets)
+        return;
+    list_for_each (order, &peer->sockets->orders, struct order, node)
+        if (order->ticket == ticket)
+            order_free(peer, order);
+}
+
+void sockets_free(struct peer *peer)
+{
+    if (!peer->sockets)
+        return;
+    list_for_each (order, &peer->sockets->orders, struct order, node)
+        free(order);
+    dial_stop(&peer->sockets->dial);
+    timer_stop(&peer->sockets->timer);
+    free(peer->sockets);
+}
