@@ -5,6 +5,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 /* A socket is made and listed under one hold of the lock, so that no fork comes in between. */
@@ -75,6 +78,24 @@ int descriptor_accept(int listener, struct sockaddr *address, socklen_t *length)
 {
     begin_making();
     return finish_making(accept4(listener, address, length, SOCK_NONBLOCK | SOCK_CLOEXEC));
+}
+
+int descriptor_epoll(void)
+{
+    begin_making();
+    return finish_making(epoll_create1(EPOLL_CLOEXEC));
+}
+
+int descriptor_event(void)
+{
+    begin_making();
+    return finish_making(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
+}
+
+int descriptor_timer(void)
+{
+    begin_making();
+    return finish_making(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
 }
 
 int descriptor_adopt(int fd)

@@ -1,5 +1,5 @@
-/* The library's sockets, on the one list that a forked child closes, so that a child keeps no connection
- * or port alive. Any thread may call these. Each socket is non-blocking and closes on exec; a failure
+/* The library's descriptors, on the one list that a forked child closes, so that a child keeps no connection
+ * or port alive. Any thread may call these. Each is non-blocking and closes on exec; a failure
  * gives -1 and errno. */
 #pragma once
 
@@ -7,6 +7,9 @@
 
 int descriptor_socket(int family, int type);
 int descriptor_accept(int listener, struct sockaddr *address, socklen_t *length);
+int descriptor_epoll(void);
+int descriptor_event(void); /* an eventfd */
+int descriptor_timer(void); /* a timerfd on the monotonic clock */
 
 /* Takes over a descriptor made elsewhere, and closes it on failure. */
 int descriptor_adopt(int fd);
