@@ -1,0 +1,106 @@
+#include "proto/frame.h"
+
+#include "base/cursor.h"
+
+/* One bit for each entry of frame.fields. */
+enum {
+    TAG = 1 << 0,
+    ID = 1 << 1,
+    REPLY = 1 << 2,
+    TOKEN = 1 << 3,
+    OFFSET = 1 << 4,
+    REACH = 1 << 5,
+    POSITION = 1 << 6,
+    TOTAL = 1 << 7,
+    VALUE = 1 << 8,
+    EXPECTED = 1 << 9,
+};
+
+static const struct form {
+    uint16_t fields;
+    uint8_t field_count;
+    bool may_be_bulk;
+    uint32_t shape_max;
+    uint32_t length_max;
+} forms[FRAME_KINDS] = {
+    [FRAME_MESSAGE] = {TAG, 1, false, 0, FRAME_EAGER_MAX},
+    [FRAME_ANNOUNCE] = {TAG | ID | TOTAL, 3, false, 0, FRAME_EAGER_MAX},
+    [FRAME_CLEAR] = {ID | REPLY | TOTAL, 3, false, 0, 0},
+    [FRAME_WITHDRAW] = {ID, 1, false, 0, 0},
+    [FRAME_DATA] = {ID | POSITION, 2, true, 0, FRAME_PAYLOAD_MAX},
+    [FRAME_PUT] = {ID | TOKEN | OFFSET | REACH, 4, true, FRAME_SHAPE_MAX, FRAME_PAYLOAD_MAX},
+    [FRAME_GET] = {ID | TOKEN | OFFSET | REACH | POSITION | TOTAL, 6, false, FRAME_SHAPE_MAX, 0},
+    [FRAME_ATOMIC] = {ID | TOKEN | OFFSET | VALUE | EXPECTED, 5, false, 0, 0},
+    [FRAME_REPLY] = {ID | TOTAL | VALUE, 3, false, 0, 0},
+    [FRAME_FLUSH] = {ID, 1, false, 0, 0},
+    [FRAME_CREDIT] = {TOTAL, 1, false, 0, 0},
+    [FRAME_DEMAND] = {TOTAL, 1, false, 0, 0},
+    [FRAME_SURPLUS] = {TOTAL, 1, false, 0, 0},
+    [FRAME_GOODBYE] = {0, 0, false, 0, 0},
+    [FRAME_ACK] = {ID | TOTAL, 2, false, 0, 0},
+    [FRAME_PING] = {0, 0, false, 0, 0},
+    [FRAME_REPORT] = {ID | TOTAL, 2, false, 0, 0},
+    [FRAME_FORGET] = {ID, 1, false, 0, 0},
+};
+
+size_t frame_header_size(enum frame_kind kind)
+{
+    return FRAME_FIXED + 8 * (size_t)forms[kind].field_count;
+}
+
+uint8_t *frame_encode(const struct frame *frame, uint8_t *to)
+{
+    struct cursor out = cursor_over(to, frame_header_size(frame->kind));
+    cursor_put(&out, frame->kind, 1);
+    cursor_put(&out, frame->flags, 1);
+    cursor_put(&out, frame->shape, 2);
+    cursor_put(&out, frame->length, 4);
+    cursor_put(&out, frame->sequence, 4);
+    cursor_put(&out, frame->word, 4);
+    for (unsigned left = forms[frame->kind].fields; left; left &= left - 1)
+        cursor_put(&out, frame->fields[__builtin_ctz(left)], 8);
+    return out.at;
+}
+
+static bool is_well_formed(const struct frame *frame)
+{
+    if (frame->kind == 0 || frame->kind >= FRAME_KINDS)
+        return false;
+    const struct form *form = &forms[frame->kind];
+    return frame->length <= form->length_max && frame->shape <= form->shape_max &&
+           (form->may_be_bulk || !(frame->flags & FRAME_BULK));
+}
+
+int frame_decode(struct frame *frame, const uint8_t *bytes, size_t length)
+{
+    if (length < FRAME_FIXED)
+        return FRAME_INCOMPLETE;
+    struct cursor in = cursor_over(bytes, length);
+    frame->kind = (uint8_t)cursor_get(&in, 1);
+    frame->flags = (uint8_t)cursor_get(&in, 1);
+    frame->shape = (uint16_t)cursor_get(&in, 2);
+    frame->length = (uint32_t)cursor_get(&in, 4);
+    frame->sequence = (uint32_t)cursor_get(&in, 4);
+    frame->word = (uint32_t)cursor_get(&in, 4);
+    if (!is_well_formed(frame))
+        return FRAME_MALFORMED;
+    for (unsigned left = forms[frame->kind].fields; left; left &= left - 1)
+        frame->fields[__builtin_ctz(left)] = cursor_get(&in, 8);
+    return in.failed ? FRAME_INCOMPLETE : (int)(length - in.left);
+}
+
+rh_key frame_key_of(uint64_t token)
+{
+    rh_key key;
+    struct cursor out = cursor_over(key.bytes, sizeof key.bytes);
+    cursor_put(&out, token, 8);
+    cursor_put(&out, ~token, 8);
+    return key;
+}
+
+uint64_t frame_token_of(const rh_key *key)
+{
+    struct cursor in = cursor_over(key->bytes, sizeof key->bytes);
+    uint64_t token = cursor_get(&in, 8);
+    return cursor_get(&in, 8) == ~token ? token : 0;
+}

@@ -1,0 +1,136 @@
+/* The frames that rails carry. All numbers are little-endian.
+ *
+ *     kind:1  flags:1  shape:2  length:4  sequence:4  word:4     the fixed header
+ *     8 bytes for each field that the kind has, in the order of struct frame
+ *     `shape` bytes that say where in a region the payload lies
+ *     `length` bytes of payload
+ *
+ * These are pure functions of their arguments. */
+#pragma once
+
+#include <railhead.h>
+#include <stdbool.h>
+
+enum frame_kind {
+    /* Counted by their rail, and kept by the sender until acknowledged. */
+    FRAME_MESSAGE = 1, /* tag; word: immediate data */
+    FRAME_ANNOUNCE,    /* tag, id, total; word: immediate data; payload: the start of the message */
+    FRAME_CLEAR,       /* id of the announcement, reply: id for the data, total: bytes wanted */
+    FRAME_WITHDRAW,    /* id of the announcement */
+    FRAME_DATA,        /* id, position */
+    FRAME_PUT,         /* id (0: answer only a refusal), token, offset, reach */
+    FRAME_GET,         /* id, token, offset, reach, position, total */
+    FRAME_ATOMIC,      /* id (as for a put), token, offset, value, expected; word: kind | width << 8 */
+    FRAME_REPLY,       /* id, total: bytes answered for, value; word: a refusal */
+    FRAME_FLUSH,       /* id */
+    FRAME_CREDIT,      /* total */
+    FRAME_DEMAND,      /* total */
+    FRAME_SURPLUS,     /* total: credit handed back */
+    FRAME_GOODBYE,
+
+    /* About rails. These are not counted, and are harmless when repeated. */
+    FRAME_ACK,    /* id of a rail, total: frames taken from it */
+    FRAME_PING,   /* asks for an acknowledgement */
+    FRAME_REPORT, /* id of a closed rail, total: its final count */
+    FRAME_FORGET, /* id of a closed rail whose counts both sides have */
+
+    FRAME_KINDS
+};
+
+enum {
+    FRAME_BULK = 1 << 0,    /* data, put: has no sequence number, and may take any rail */
+    FRAME_ACK_NOW = 1 << 1, /* the sender's operation waits for the acknowledgement */
+
+    /* The other bits depend on the kind. */
+    FRAME_AFTER_PUT = 1 << 2,  /* message: drop it if the put just before it was refused */
+    FRAME_SMALL = 1 << 2,      /* announce: within the sender's eager limit */
+    FRAME_STRIDED = 1 << 2,    /* put, get: the shape is block, stride and bytes to skip; else extents */
+    FRAME_FETCH = 1 << 2,      /* atomic */
+    FRAME_ANSWER = 1 << 2,     /* credit: answers a demand */
+    FRAME_HUNGRY = 1 << 3,     /* credit: the receiver waits for something, so announce what is held up */
+    FRAME_HAVE_YOURS = 1 << 2, /* report */
+    FRAME_RELEASED = 1 << 3,   /* report: closed for being idle, and not to be replaced */
+};
+
+enum refusal {
+    REFUSAL_NONE,
+    REFUSAL_NO_REGION,
+    REFUSAL_RIGHTS,
+    REFUSAL_BOUNDS,
+    REFUSAL_ALIGNMENT,
+    REFUSAL_TOO_MANY,
+    REFUSAL_WITHDRAWN,
+    REFUSAL_LEAVING,
+    REFUSAL_KINDS
+};
+
+enum {
+    FRAME_FIXED = 16,
+    FRAME_FIELDS = 10,
+    FRAME_HEADER_MAX = FRAME_FIXED + 6 * 8,
+    FRAME_EXTENT_SIZE = 16,
+    FRAME_STRIDED_SIZE = 24,
+    FRAME_SHAPE_MAX = 512 * FRAME_EXTENT_SIZE,
+    FRAME_EAGER_MAX = 1 << 20,    /* payload of a message or an announcement */
+    FRAME_PAYLOAD_MAX = 16 << 20, /* of any other */
+};
+
+struct frame {
+    uint8_t kind;
+    uint8_t flags;
+    uint16_t shape;
+    uint32_t length;
+    uint32_t sequence;
+    uint32_t word;
+    union {
+        struct {
+            uint64_t tag;
+            uint64_t id;
+            uint64_t reply;
+            uint64_t token;
+            uint64_t offset;
+            uint64_t reach; /* where the whole operation ends in the region, so that all of it is refused */
+            uint64_t position;
+            uint64_t total;
+            uint64_t value;
+            uint64_t expected;
+        };
+        uint64_t fields[FRAME_FIELDS];
+    };
+};
+
+/* For the paths where clearing every field would show: the caller sets those that the kind has. */
+static inline void frame_init(struct frame *frame, enum frame_kind kind, size_t length)
+{
+    frame->kind = (uint8_t)kind;
+    frame->flags = 0;
+    frame->shape = 0;
+    frame->length = (uint32_t)length;
+    frame->word = 0;
+}
+
+static inline bool frame_is_counted(const struct frame *frame)
+{
+    return frame->kind < FRAME_ACK;
+}
+
+static inline bool frame_is_ordered(const struct frame *frame)
+{
+    return frame_is_counted(frame) && !(frame->flags & FRAME_BULK);
+}
+
+/* The fixed header and the fields. */
+size_t frame_header_size(enum frame_kind kind);
+
+/* Writes frame_header_size() bytes, and returns their end. */
+uint8_t *frame_encode(const struct frame *frame, uint8_t *to);
+
+enum { FRAME_INCOMPLETE = 0, FRAME_MALFORMED = -1 };
+
+/* Returns the size of the header that it read, or one of the two above. Fields that the kind does not
+ * have are left as they were. */
+int frame_decode(struct frame *frame, const uint8_t *bytes, size_t length);
+
+/* A region's key is its token and the token's complement. A damaged key gives 0, which no region has. */
+rh_key frame_key_of(uint64_t token);
+uint64_t frame_token_of(const rh_key *key);
