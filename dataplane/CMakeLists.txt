@@ -1,0 +1,1 @@
+railhead_module(dataplane USES proto config)

@@ -1,0 +1,115 @@
+/* The data plane: everything that is kept for the peers, and the events that drive it.
+ *
+ * It does no I/O but through links, reads no clock and has no lock. Its driver makes one call at a time,
+ * tells it the time and which links are ready, calls dataplane_tick() by `next_tick`, and follows each
+ * batch of calls with dataplane_settle(). Operations start in send.h, receive.h, access.h and flush.h, and
+ * end in request.h. */
+#pragma once
+
+#include "base/list.h"
+#include "base/map.h"
+#include "base/pool.h"
+#include "base/slots.h"
+#include "config/settings.h"
+#include "dataplane/link/link.h"
+#include "dataplane/match.h"
+
+/* These must not call back in. A `since` of 0 stands for now. False means that memory ran out. */
+struct dataplane_callbacks {
+    void *user;
+    bool (*want_rails)(void *user, rh_peer peer, nanos since);
+    bool (*rail_failed)(void *user, rh_peer peer, uint64_t rail_id, nanos since, const char *why);
+    bool (*rail_released)(void *user, rh_peer peer, uint64_t rail_id);
+
+    /* The data plane has ended an association by itself. */
+    void (*dropped)(void *user, rh_peer peer, rh_status reason);
+
+    void (*event)(void *user, rh_event_kind kind, rh_peer peer, rh_status status, const char *message);
+};
+
+struct dataplane {
+    const struct settings *settings;
+    struct dataplane_callbacks callbacks;
+    rh_peer self;
+    size_t copy_limit;
+
+    /* For the driver to set. */
+    nanos now;
+    bool dispatch_follows; /* handlers run right after this read, so their messages may stay in place */
+
+    /* For the driver to read. */
+    nanos next_tick;
+    uint64_t news;       /* grows with all that a waiter may be waiting for */
+    bool wants_reading;  /* a send has met a limit that incoming frames may lift; the driver clears it */
+    size_t queued_count; /* completions in queues */
+
+    struct pool pool;
+    struct slots requests;
+    struct map handles; /* claims, fragments and queues */
+    uint64_t last_handle;
+    size_t fragments_out;
+    struct map regions;
+    struct map handlers;
+    struct matcher matcher;
+    struct list posted_for_any; /* receives from RH_ANY_PEER */
+    struct list callbacks_due;  /* requests */
+
+    struct map endpoints;
+    struct map verdicts; /* for peers that never had an endpoint */
+    struct endpoint *recent;
+    struct list all;
+    struct list stirred;  /* endpoints that wait for dataplane_settle() */
+    struct list held;     /* ... for dataplane_push() */
+    struct list lively;   /* ... for dataplane_tick() */
+    struct list handling; /* ... for their handlers to run */
+    struct list dry;      /* ... that were refused credit */
+    uint64_t round;       /* counts the pushes: a second send within one round starts a burst */
+
+    struct inbox *inbox;
+    size_t kept;    /* bytes of frames, against data.replay_budget */
+    size_t granted; /* credit beyond the guaranteed shares, against data.receive_budget */
+    struct list interfaces;
+
+    bool leaving;
+    rh_error undelivered; /* the first thing that leaving could not deliver */
+};
+
+/* `settings` outlives the data plane. `seed` sets its handles apart from another's. */
+void dataplane_init(struct dataplane *dp, const struct settings *settings, rh_peer self, uint32_t seed,
+                    const struct dataplane_callbacks *callbacks);
+
+/* Closes every link and frees everything, completing nothing. */
+void dataplane_free(struct dataplane *dp);
+
+/* The hand-over. The link is closed if it is not wanted. */
+void dataplane_attach(struct dataplane *dp, rh_peer peer, struct link *link);
+
+void dataplane_readable(struct link *link);
+void dataplane_writable(struct link *link);
+void dataplane_tick(struct dataplane *dp);
+
+/* Does what the calls since the last one have left to do. Nothing is closed or ended anywhere else, so
+ * that no call has the ground pulled from under it. */
+void dataplane_settle(struct dataplane *dp);
+
+/* Writes what was held back, and settles. */
+void dataplane_push(struct dataplane *dp);
+
+/* A verdict from outside. What the peer's rails still hold is read first. */
+void dataplane_end_peer(struct dataplane *dp, rh_peer peer, const rh_error *why);
+
+/* RH_OK while the association lasts. */
+rh_status dataplane_peer_status(struct dataplane *dp, rh_peer peer, rh_error *why);
+
+/* Somebody has waited on this peer (or RH_ALL_PEERS) since then: find out whether it answers. */
+void dataplane_attend(struct dataplane *dp, rh_peer peer, nanos since);
+
+/* Closes a few of the rails that have been idle longest. */
+void dataplane_release_idle(struct dataplane *dp);
+
+/* Cancels posted receives, delivers what was sent, and says goodbye on every rail. */
+void dataplane_leave(struct dataplane *dp);
+bool dataplane_has_left(const struct dataplane *dp);
+
+/* Ends whatever has not left yet, and says whether everything was delivered. */
+rh_status dataplane_finish_leaving(struct dataplane *dp, rh_error *why);

@@ -1,0 +1,202 @@
+#include "dataplane/ending.h"
+
+#include "base/error.h"
+#include "dataplane/arrival.h"
+#include "dataplane/explain.h"
+#include "dataplane/operation.h"
+#include "dataplane/output.h"
+#include "dataplane/receive.h"
+#include "dataplane/recovery.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* How long a goodbye waits for its acknowledgement. All that matters has arrived by then; the wait only
+ * keeps a reset from overtaking the goodbye. */
+static const nanos PARTING_GRACE = 300 * MILLISECOND;
+
+void ending_decide(struct endpoint *endpoint, const rh_error *why, bool ours)
+{
+    if (endpoint_is_over(endpoint))
+        return;
+    endpoint->state = ENDPOINT_DOOMED;
+    endpoint->verdict = (struct verdict){why->status, strdup(why->message)};
+    endpoint->verdict_is_ours = ours;
+    endpoint_stir(endpoint);
+}
+
+static void note_undelivered(struct endpoint *endpoint)
+{
+    struct dataplane *dp = endpoint->dp;
+    operation_note_unreported(endpoint, endpoint->verdict.status, REFUSAL_NONE);
+    if (dp->undelivered.status != RH_OK || endpoint->verdict.status == RH_PEER_ABORTED)
+        return;
+    dataplane_peer_status(dp, endpoint->peer, &dp->undelivered);
+    error_append(&dp->undelivered, "\n  it may not have got all that was sent to it");
+}
+
+/* Taking the first again each time, because one request's end can end the flushes behind it. */
+static void fail_all(struct list *requests, rh_status status)
+{
+    for (struct request *request; (request = list_first(requests, struct request, in_endpoint));)
+        operation_finish(request, status);
+}
+
+static void tell_of_end(struct dataplane *dp, rh_peer peer)
+{
+    rh_error why;
+    dataplane_peer_status(dp, peer, &why);
+    dp->news++;
+    if (!dp->leaving)
+        dp->callbacks.event(dp->callbacks.user, RH_EVENT_PEER_GONE, peer, why.status, why.message);
+}
+
+void ending_carry_out(struct endpoint *endpoint)
+{
+    struct dataplane *dp = endpoint->dp;
+    if (endpoint->state == ENDPOINT_ENDED)
+        return;
+    if (endpoint_has_undelivered(endpoint))
+        note_undelivered(endpoint);
+    endpoint->state = ENDPOINT_ENDED;
+    endpoint->lead = NULL;
+    list_for_each (rail, &endpoint->rails, struct rail, node) {
+        recovery_close_link(rail);
+        rail_free(rail);
+    }
+    segment_free_all(endpoint, &endpoint->parked);
+    segment_free_all(endpoint, &endpoint->resend);
+    endpoint->interrupted = NULL;
+    fail_all(&endpoint->posted, endpoint->verdict.status);
+    fail_all(&endpoint->moving, endpoint->verdict.status);
+    fail_all(&endpoint->flushable, endpoint->verdict.status);
+    arrival_drop_partial(endpoint);
+    credit_end(endpoint);
+    list_remove(&endpoint->in_held);
+    list_remove(&endpoint->in_lively);
+
+    if (endpoint->verdict_is_ours && !endpoint_is_self(endpoint))
+        dp->callbacks.dropped(dp->callbacks.user, endpoint->peer, endpoint->verdict.status);
+    tell_of_end(dp, endpoint->peer);
+}
+
+static void end_unused_peer(struct dataplane *dp, rh_peer peer, const rh_error *why)
+{
+    struct map_key key = map_key((uint64_t)peer, 0);
+    if (dp->leaving || map_get(&dp->verdicts, key))
+        return;
+    size_t size = strlen(why->message) + 1;
+    struct verdict *verdict = malloc(sizeof *verdict + size);
+    if (!verdict || !map_put(&dp->verdicts, key, verdict)) {
+        free(verdict);
+        return;
+    }
+    *verdict = (struct verdict){why->status, memcpy(verdict + 1, why->message, size)};
+    tell_of_end(dp, peer);
+}
+
+void dataplane_end_peer(struct dataplane *dp, rh_peer peer, const rh_error *why)
+{
+    struct endpoint *endpoint = endpoint_find(dp, peer);
+    if (!endpoint) {
+        end_unused_peer(dp, peer, why);
+        return;
+    }
+    list_for_each (rail, &endpoint->rails, struct rail, node)
+        intake_drain(rail);
+    ending_decide(endpoint, why, false);
+}
+
+rh_status dataplane_peer_status(struct dataplane *dp, rh_peer peer, rh_error *why)
+{
+    const struct endpoint *endpoint = endpoint_find(dp, peer);
+    const struct verdict *verdict =
+        endpoint ? &endpoint->verdict : map_get(&dp->verdicts, map_key((uint64_t)peer, 0));
+    if (!verdict || verdict->status == RH_OK)
+        return error_clear(why);
+    return error_set(why, verdict->status, "%s",
+                     verdict->message ? verdict->message : rh_status_text(verdict->status));
+}
+
+void ending_take_goodbye(struct rail *rail)
+{
+    rail->taken++;
+    rail_acknowledge(rail, rail);
+    rail_write(rail);
+    endpoint_doom(rail->endpoint, RH_PEER_LEFT, "has left the job");
+}
+
+static void part(struct endpoint *endpoint)
+{
+    rh_error why;
+    error_set(&why, RH_PEER_LEFT, "this process has left the job");
+    ending_decide(endpoint, &why, false);
+}
+
+/* Every rail's count goes ahead of the goodbye, which could otherwise overtake them on the lead. */
+static void say_goodbye(struct endpoint *endpoint)
+{
+    if (!endpoint->lead || endpoint_is_self(endpoint)) {
+        part(endpoint);
+        return;
+    }
+    list_for_each (rail, &endpoint->rails, struct rail, node)
+        rail_acknowledge(rail, endpoint->lead);
+    output_copy(endpoint, &(struct frame){.kind = FRAME_GOODBYE, .flags = FRAME_ACK_NOW});
+    output_hurry(endpoint);
+    endpoint->state = ENDPOINT_PARTING;
+}
+
+static bool parting_is_over(const struct endpoint *endpoint)
+{
+    return !endpoint_has_output(endpoint) || !endpoint->lead ||
+           endpoint->dp->now - endpoint->health.parted_at >= PARTING_GRACE;
+}
+
+void ending_continue_leaving(struct endpoint *endpoint)
+{
+    if (endpoint->state == ENDPOINT_OPEN && list_empty(&endpoint->moving) && list_empty(&endpoint->flushable))
+        endpoint->state = ENDPOINT_DRAINING;
+    if (endpoint->state == ENDPOINT_PARTING && parting_is_over(endpoint))
+        part(endpoint);
+    if (endpoint->state != ENDPOINT_DRAINING)
+        return;
+    output_elect(endpoint);
+    endpoint->health.parted_at = endpoint->dp->now;
+    if (!endpoint_has_output(endpoint))
+        say_goodbye(endpoint);
+    list_for_each (rail, &endpoint->rails, struct rail, node)
+        rail_ask_for_ack(rail);
+}
+
+void dataplane_leave(struct dataplane *dp)
+{
+    dp->leaving = true;
+    receive_cancel_all(dp);
+    arrival_drop_all(dp);
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all)
+        output_hurry(endpoint);
+}
+
+bool dataplane_has_left(const struct dataplane *dp)
+{
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all)
+        if (endpoint->state != ENDPOINT_ENDED)
+            return false;
+    return true;
+}
+
+rh_status dataplane_finish_leaving(struct dataplane *dp, rh_error *why)
+{
+    rh_error outcome = dp->undelivered;
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all) {
+        bool unfinished = endpoint->state == ENDPOINT_OPEN || endpoint_has_undelivered(endpoint);
+        if (!endpoint_is_over(endpoint) && unfinished && outcome.status == RH_OK) {
+            error_set(&outcome, RH_TIMEOUT, "left before all was delivered: ");
+            explain_endpoint(endpoint, &outcome);
+        }
+        part(endpoint);
+    }
+    dataplane_settle(dp);
+    return error_set(why, outcome.status, "%s", outcome.message);
+}

@@ -1,0 +1,168 @@
+#include "dataplane/handler.h"
+
+#include "dataplane/operation.h"
+#include "dataplane/receive.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PULLS_AHEAD = 16 };
+
+void handler_resume(struct endpoint *endpoint)
+{
+    if (!list_empty(&endpoint->handled))
+        list_append_once(&endpoint->dp->handling, &endpoint->in_handling);
+}
+
+void handler_queue(struct arrival *arrival)
+{
+    arrival->place = ARRIVAL_HANDLED;
+    list_append(&arrival->endpoint->handled, &arrival->in_handled);
+    handler_resume(arrival->endpoint);
+}
+
+static void reroute(struct arrival *arrival)
+{
+    arrival_loosen(arrival);
+    arrival_route(arrival);
+}
+
+static void remove_handler(struct dataplane *dp, uint64_t tag)
+{
+    free(map_remove(&dp->handlers, map_key(tag, 0)));
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all)
+        list_for_each (arrival, &endpoint->handled, struct arrival, in_handled)
+            if (arrival->envelope.tag == tag && !endpoint->pulling)
+                reroute(arrival);
+}
+
+rh_status handler_set(struct dataplane *dp, uint64_t tag, rh_handler_fn *function, void *user)
+{
+    if (!function) {
+        remove_handler(dp, tag);
+        return RH_OK;
+    }
+    struct handler *handler = handler_find(dp, tag);
+    if (!handler) {
+        handler = malloc(sizeof *handler);
+        if (!handler || !map_put(&dp->handlers, map_key(tag, 0), handler)) {
+            free(handler);
+            return RH_NO_MEMORY;
+        }
+    }
+    *handler = (struct handler){function, user};
+    const struct pattern pattern = {RH_ANY_PEER, tag, RH_EXACT_TAG};
+    for (struct unmatched *waiting; (waiting = matcher_find_unmatched(&dp->matcher, &pattern));)
+        reroute(CONTAINER_OF(waiting, struct arrival, unmatched));
+    credit_hunger(dp, RH_ANY_PEER);
+    return RH_OK;
+}
+
+static bool is_whole(const struct arrival *arrival)
+{
+    return arrival->envelope.available == arrival->envelope.length;
+}
+
+/* A small message is announced only for want of credit. Its handler still expects it whole. */
+static bool needs_pull(const struct arrival *arrival)
+{
+    return arrival->small && !is_whole(arrival);
+}
+
+static void start_pull(struct arrival *arrival)
+{
+    struct endpoint *endpoint = arrival->endpoint;
+    struct dataplane *dp = endpoint->dp;
+    struct envelope *envelope = &arrival->envelope;
+    arrival->pulled = pool_take(&dp->pool, envelope->length);
+    struct request *pull = arrival->pulled ? request_open_silent(dp, REQUEST_PULL, endpoint->peer) : NULL;
+    if (!pull) {
+        endpoint_doom_no_memory(endpoint);
+        return;
+    }
+    arrival->data = memcpy(arrival->pulled, arrival->data, envelope->available);
+    arrival->being_pulled = true;
+    endpoint->pulling++;
+    pull->arrival = arrival;
+    pull->state = REQUEST_MOVING;
+    pull->memory = layout_buffer(arrival->pulled, envelope->length);
+    pull->remaining = envelope->length - envelope->available;
+    operation_enter(endpoint, pull, false);
+    arrival_clear(arrival, envelope->length, pull->slot.id);
+}
+
+static void pull_ahead(struct endpoint *endpoint)
+{
+    size_t seen = 0;
+    list_for_each (arrival, &endpoint->handled, struct arrival, in_handled) {
+        if (seen++ == PULLS_AHEAD || endpoint_is_over(endpoint))
+            return;
+        if (needs_pull(arrival) && !arrival->being_pulled)
+            start_pull(arrival);
+    }
+}
+
+void handler_end_pull(struct request *request)
+{
+    struct arrival *arrival = request->arrival;
+    struct endpoint *endpoint = request->endpoint;
+    endpoint->pulling--;
+    arrival->being_pulled = false;
+    arrival->envelope.available = (uint32_t)arrival->envelope.length;
+    if (request->status != RH_OK || endpoint->dp->leaving)
+        arrival_free(arrival);
+    handler_resume(endpoint);
+    endpoint->dp->news++;
+}
+
+static bool prepare_call(struct arrival *arrival, const struct handler *handler, struct handler_call *call)
+{
+    struct endpoint *endpoint = arrival->endpoint;
+    const struct envelope *envelope = &arrival->envelope;
+    call->handler = *handler;
+    call->message =
+        (rh_message){endpoint->peer,      envelope->tag, envelope->immediate, envelope->length, arrival->data,
+                     envelope->available, NULL};
+    call->whole = is_whole(arrival) ? arrival : NULL;
+    if (call->whole) {
+        arrival_loosen(arrival);
+        arrival_clear(arrival, 0, 0);
+        return true;
+    }
+    call->message.available = MIN(envelope->available, RH_HEADER_MAX);
+    call->message.data = memcpy(call->start, arrival->data, call->message.available);
+    call->message.claim = receive_claim(arrival);
+    if (!call->message.claim) {
+        arrival_free(arrival);
+        endpoint_doom_no_memory(endpoint);
+    }
+    return call->message.claim;
+}
+
+bool handler_next(struct dataplane *dp, struct handler_call *call)
+{
+    for (struct endpoint *endpoint; (endpoint = list_pop(&dp->handling, struct endpoint, in_handling));) {
+        struct arrival *arrival = list_first(&endpoint->handled, struct arrival, in_handled);
+        if (!arrival)
+            continue;
+        if (needs_pull(arrival)) {
+            pull_ahead(endpoint);
+            continue;
+        }
+        const struct handler *handler = handler_find(dp, arrival->envelope.tag);
+        if (!handler)
+            reroute(arrival);
+        bool ready = handler && prepare_call(arrival, handler, call);
+        handler_resume(endpoint);
+        if (ready)
+            return true;
+    }
+    return false;
+}
+
+void handler_done(struct dataplane *dp, struct handler_call *call)
+{
+    if (call->whole)
+        arrival_free(call->whole);
+    dp->news++;
+}

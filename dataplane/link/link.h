@@ -1,0 +1,44 @@
+/* A link is the byte stream under one rail, and all the I/O that the data plane does. Whoever made the link
+ * watches it, and calls dataplane_readable() and dataplane_writable(). The data plane owns it from
+ * dataplane_attach() until it calls close. Nothing here blocks. */
+#pragma once
+
+#include "base/channel.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+struct link;
+
+/* What the layer below knows about delivery, which shows a dead path even when the peer is stopped. */
+struct link_health {
+    uint64_t delivered; /* grows while the peer's host takes bytes */
+    bool outstanding;   /* it has room for bytes that it has not taken */
+    bool idle;          /* it has taken everything */
+    nanos silence;      /* since anything came from it */
+    nanos round_trip;   /* the best seen */
+    uint64_t retransmits;
+};
+
+struct link_kind {
+    const char *name;
+
+    /* As channel_read() and channel_write(). */
+    ssize_t (*read)(struct link *link, const struct iovec *pieces, size_t count);
+    ssize_t (*write)(struct link *link, const struct iovec *pieces, size_t count);
+
+    /* Whether dataplane_writable() is wanted. */
+    void (*await_room)(struct link *link, bool wanted);
+
+    struct link_health (*health)(struct link *link);
+
+    /* Appends its actual options. */
+    void (*describe)(struct link *link, struct text *text);
+
+    void (*close)(struct link *link);
+};
+
+struct link {
+    const struct link_kind *kind;
+    struct path path;
+    struct rail *rail;
+};

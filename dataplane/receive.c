@@ -1,0 +1,190 @@
+#include "dataplane/receive.h"
+
+#include "dataplane/handle.h"
+#include "dataplane/operation.h"
+#include "dataplane/output.h"
+
+static void tie(struct endpoint *endpoint, struct request *request)
+{
+    request->state = REQUEST_MOVING;
+    request->peer = endpoint->peer;
+    list_remove(&request->in_endpoint);
+    operation_enter(endpoint, request, false);
+}
+
+struct request *receive_match(struct endpoint *endpoint, uint64_t tag)
+{
+    struct matcher *matcher = &endpoint->dp->matcher;
+    struct posted *posted = matcher_find_posted(matcher, endpoint->peer, tag);
+    if (!posted)
+        return NULL;
+    matcher_unpost(matcher, posted);
+    struct request *request = CONTAINER_OF(posted, struct request, posted);
+    tie(endpoint, request);
+    return request;
+}
+
+void receive_clear(struct endpoint *endpoint, uint64_t id, uint64_t wanted, uint64_t reply)
+{
+    output_urgent(endpoint, &(struct frame){.kind = FRAME_CLEAR, .id = id, .reply = reply, .total = wanted});
+}
+
+void receive_accept(struct request *request, const struct envelope *envelope)
+{
+    uint64_t wanted = MIN(envelope->length, request->memory.total);
+    request->tag = envelope->tag;
+    request->immediate = envelope->immediate;
+    request->length = envelope->length;
+    if (wanted < envelope->length)
+        request->status = RH_TRUNCATED;
+    if (envelope->id) {
+        request->remaining = wanted - MIN(wanted, envelope->available);
+        receive_clear(request->endpoint, envelope->id, wanted, request->slot.id);
+    }
+    if (!request->remaining)
+        operation_finish(request, RH_OK);
+}
+
+void receive_fill(struct request *request, struct arrival *arrival)
+{
+    struct envelope envelope = arrival->envelope;
+    bool orphan = arrival_is_orphan(arrival);
+    layout_write(&request->memory, 0, arrival->data, MIN(envelope.available, request->memory.total));
+    arrival_free(arrival);
+    if (orphan)
+        operation_finish(request, request->endpoint->verdict.status);
+    else
+        receive_accept(request, &envelope);
+}
+
+static struct arrival *find_arrival(struct dataplane *dp, const struct pattern *pattern)
+{
+    struct unmatched *unmatched = matcher_find_unmatched(&dp->matcher, pattern);
+    return unmatched ? CONTAINER_OF(unmatched, struct arrival, unmatched) : NULL;
+}
+
+static struct request *open_receive(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *buffer,
+                                    struct order order)
+{
+    struct request *request = request_open(dp, REQUEST_RECEIVE, peer, order);
+    if (request) {
+        request->tag = tag;
+        layout_move(&request->memory, buffer);
+    }
+    return request;
+}
+
+static rh_status receive_arrival(struct arrival *arrival, struct layout *buffer, struct order order)
+{
+    struct endpoint *endpoint = arrival->endpoint;
+    struct request *request =
+        open_receive(endpoint->dp, endpoint->peer, arrival->envelope.tag, buffer, order);
+    if (!request)
+        return RH_NO_MEMORY;
+    tie(endpoint, request);
+    receive_fill(request, arrival);
+    return RH_OK;
+}
+
+rh_status receive_start(struct dataplane *dp, const struct pattern *pattern, struct layout *buffer,
+                        struct order order)
+{
+    struct arrival *arrival = find_arrival(dp, pattern);
+    if (arrival)
+        return receive_arrival(arrival, buffer, order);
+
+    rh_status status = RH_OK;
+    struct endpoint *endpoint =
+        pattern->peer == RH_ANY_PEER ? NULL : endpoint_open_for(dp, pattern->peer, &status);
+    if (!endpoint && pattern->peer != RH_ANY_PEER)
+        return status;
+    struct request *request = open_receive(dp, pattern->peer, pattern->tag, buffer, order);
+    if (!request)
+        return RH_NO_MEMORY;
+    request->posted.pattern = *pattern;
+    if (!matcher_post(&dp->matcher, &request->posted)) {
+        request_discard(dp, request);
+        return RH_NO_MEMORY;
+    }
+    request->endpoint = endpoint;
+    list_append(endpoint ? &endpoint->posted : &dp->posted_for_any, &request->in_endpoint);
+    if (endpoint && !endpoint->ever_connected)
+        endpoint_enliven(endpoint);
+    if (UNLIKELY(!list_empty(&dp->dry)))
+        credit_hunger(dp, pattern->peer);
+    return RH_OK;
+}
+
+rh_claim *receive_claim(struct arrival *arrival)
+{
+    rh_claim *claim = handle_open(arrival->endpoint->dp, HANDLE_CLAIM, arrival);
+    if (claim) {
+        arrival_loosen(arrival);
+        arrival->place = ARRIVAL_CLAIMED;
+    }
+    return claim;
+}
+
+rh_status receive_claimed(struct dataplane *dp, rh_claim *claim, struct layout *buffer, struct order order)
+{
+    rh_status status = receive_arrival(handle_find(dp, HANDLE_CLAIM, claim), buffer, order);
+    if (status == RH_OK)
+        handle_close(dp, HANDLE_CLAIM, claim);
+    return status;
+}
+
+rh_status receive_discard(struct dataplane *dp, rh_claim *claim, struct order order)
+{
+    struct arrival *arrival = handle_find(dp, HANDLE_CLAIM, claim);
+    struct request *request = request_open(dp, REQUEST_RECEIVE, arrival->endpoint->peer, order);
+    if (!request)
+        return RH_NO_MEMORY;
+    request->tag = arrival->envelope.tag;
+    request->immediate = arrival->envelope.immediate;
+    request->length = arrival->envelope.length;
+    request_complete(dp, request);
+    handle_close(dp, HANDLE_CLAIM, claim);
+    arrival_clear(arrival, 0, 0);
+    arrival_free(arrival);
+    return RH_OK;
+}
+
+rh_status receive_probe(struct dataplane *dp, const struct pattern *pattern, rh_claim **claim,
+                        rh_result *result)
+{
+    struct arrival *arrival = find_arrival(dp, pattern);
+    if (!arrival) {
+        credit_hunger(dp, pattern->peer);
+        rh_status status = dataplane_peer_status(dp, pattern->peer, NULL);
+        return status == RH_OK ? RH_TIMEOUT : status;
+    }
+    if (result) {
+        result->peer = arrival->endpoint->peer;
+        result->tag = arrival->envelope.tag;
+        result->immediate = arrival->envelope.immediate;
+        result->length = arrival->envelope.length;
+    }
+    if (!claim)
+        return RH_OK;
+    *claim = receive_claim(arrival);
+    return *claim ? RH_OK : RH_NO_MEMORY;
+}
+
+void receive_cancel(struct dataplane *dp, struct request *request)
+{
+    if (request->state != REQUEST_WAITING)
+        return;
+    matcher_unpost(&dp->matcher, &request->posted);
+    list_remove(&request->in_endpoint);
+    request->status = RH_CANCELLED;
+    request_complete(dp, request);
+}
+
+void receive_cancel_all(struct dataplane *dp)
+{
+    list_for_each (request, &dp->posted_for_any, struct request, in_endpoint)
+        receive_cancel(dp, request);
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all)
+        list_for_each (request, &endpoint->posted, struct request, in_endpoint)
+            receive_cancel(dp, request);
+}

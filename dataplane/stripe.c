@@ -1,0 +1,201 @@
+#include "dataplane/stripe.h"
+
+#include "dataplane/shape.h"
+
+enum {
+    SMALLEST_FRAGMENT = 16 << 10,
+    UNMEASURED_FRAGMENT = 64 << 10,
+    PACKED_FRAGMENT = 64 << 10,
+    TURN_BYTES = 8 << 20, /* what one call writes before other peers, and reading, get their turn */
+};
+
+static const double FRAGMENT_SECONDS = 0.002;
+static const nanos SAMPLE_TIME = 4 * MILLISECOND;
+static const nanos RATE_LIFE = SECOND;
+
+void stripe_add(struct request *request)
+{
+    list_append(&request->endpoint->bulk, &request->node);
+}
+
+void stripe_note_given(struct rail *rail, size_t bytes)
+{
+    if (rail->bulk.in_flight == 0)
+        rail->bulk.busy_since = rail->endpoint->dp->now;
+    rail->bulk.in_flight += bytes;
+}
+
+void stripe_note_acknowledged(struct rail *rail, size_t bytes)
+{
+    nanos now = rail->endpoint->dp->now;
+    rail->bulk.in_flight -= bytes;
+    rail->bulk.sample_bytes += bytes;
+    rail->bulk.sample_time += now - rail->bulk.busy_since;
+    rail->bulk.busy_since = now;
+    if (rail->bulk.sample_time < SAMPLE_TIME)
+        return;
+    double rate = (double)rail->bulk.sample_bytes / clock_seconds(rail->bulk.sample_time);
+
+    /* A long sample counts for more, or quick bursts between long pauses would flatter a rail. */
+    double weight = MIN(1.0, (double)rail->bulk.sample_time / (double)(8 * SAMPLE_TIME));
+    rail->bulk.rate = rail->bulk.rate > 0 ? rail->bulk.rate + weight * (rate - rail->bulk.rate) : rate;
+    rail->bulk.measured_at = now;
+    rail->bulk.sample_bytes = 0;
+    rail->bulk.sample_time = 0;
+}
+
+/* The rails that carry bulk, taken together. */
+struct fleet {
+    bool standby_only;
+    size_t count;
+    struct rail *fastest;
+    double rate;
+    double outstanding; /* bytes, in flight or yet to be given out */
+};
+
+static bool carries_bulk(const struct fleet *fleet, const struct rail *rail)
+{
+    return rail->state == RAIL_WORKING && (fleet->standby_only || rail->link->path.priority != PATH_STANDBY);
+}
+
+/* A rail that is not measured yet is taken to be as good as the best. */
+static double rate_of(const struct fleet *fleet, const struct rail *rail)
+{
+    return rail->bulk.rate > 0 ? rail->bulk.rate : MAX(fleet->fastest->bulk.rate, 1.0);
+}
+
+static double bytes_waiting(const struct endpoint *endpoint)
+{
+    double bytes = 0;
+    list_for_each (segment, &endpoint->resend, struct segment, node)
+        bytes += (double)segment->payload;
+    list_for_each (request, &endpoint->bulk, struct request, node) {
+        bytes += (double)(request->outflow.end - request->outflow.next);
+        if (bytes > 8.0 * TURN_BYTES)
+            break;
+    }
+    return bytes;
+}
+
+static struct fleet muster(const struct endpoint *endpoint)
+{
+    struct fleet fleet = {.standby_only = true};
+    list_for_each (rail, &endpoint->rails, struct rail, node)
+        if (rail->state == RAIL_WORKING && rail->link->path.priority != PATH_STANDBY)
+            fleet.standby_only = false;
+    list_for_each (rail, &endpoint->rails, struct rail, node) {
+        if (!carries_bulk(&fleet, rail))
+            continue;
+        fleet.count++;
+        fleet.outstanding += (double)rail->bulk.in_flight;
+        if (!fleet.fastest || rail->bulk.rate > fleet.fastest->bulk.rate)
+            fleet.fastest = rail;
+    }
+    if (fleet.count < 2)
+        return fleet;
+    fleet.outstanding += bytes_waiting(endpoint);
+    list_for_each (rail, &endpoint->rails, struct rail, node)
+        if (carries_bulk(&fleet, rail))
+            fleet.rate += rate_of(&fleet, rail);
+    return fleet;
+}
+
+/* How many bytes this rail should take now; 0 for none. */
+static size_t allowance(const struct fleet *fleet, const struct rail *rail)
+{
+    const struct dataplane *dp = rail->endpoint->dp;
+    if (!carries_bulk(fleet, rail) || rail->blocked)
+        return 0;
+    double bytes = rail->bulk.rate > 0 ? rail->bulk.rate * FRAGMENT_SECONDS : UNMEASURED_FRAGMENT;
+    if (fleet->count > 1) {
+        double short_by =
+            fleet->outstanding * rate_of(fleet, rail) / fleet->rate - (double)rail->bulk.in_flight;
+        bool must_work =
+            !rail->bulk.in_flight && (rail == fleet->fastest || dp->now - rail->bulk.measured_at > RATE_LIFE);
+        if (short_by < SMALLEST_FRAGMENT / 4.0 && !must_work)
+            return 0;
+        bytes = MIN(bytes, short_by);
+    }
+    return (size_t)MIN(MAX(bytes, SMALLEST_FRAGMENT), (double)dp->settings->data.fragment_size);
+}
+
+static struct segment *frame_fragment(struct request *request, size_t length)
+{
+    struct outflow *outflow = &request->outflow;
+    struct frame frame = {.kind = FRAME_DATA, .flags = FRAME_BULK | FRAME_ACK_NOW, .id = outflow->id};
+    frame.length = (uint32_t)length;
+    frame.position = outflow->next + outflow->bias;
+    if (request->kind == REQUEST_PUT) {
+        frame.kind = FRAME_PUT;
+        frame.token = request->put.token;
+        frame.reach = request->put.reach;
+        frame.length = (uint32_t)shape_plan(&frame, &request->put.target, outflow->next, length);
+    }
+    struct segment *segment = segment_new(request->endpoint, frame_header_size(frame.kind) + frame.shape);
+    if (!segment)
+        return NULL;
+    uint8_t *shape = frame_encode(&frame, segment->bytes);
+    if (frame.shape)
+        shape_encode(&frame, &request->put.target, outflow->next, frame.length, shape);
+    segment->used = segment->capacity;
+    segment->frames = 1;
+    segment->bulk = true;
+    segment_borrow(segment, request, outflow->next, frame.length);
+    return segment;
+}
+
+static struct segment *cut_fragment(struct endpoint *endpoint, size_t most)
+{
+    struct request *request = list_first(&endpoint->bulk, struct request, node);
+    struct outflow *outflow = &request->outflow;
+    bool packed = layout_is_fine(&request->memory);
+    struct segment *segment = frame_fragment(
+        request, MIN(packed ? MIN(most, PACKED_FRAGMENT) : most, outflow->end - outflow->next));
+    if (!segment)
+        return NULL;
+    outflow->next += segment->payload;
+
+    /* Very long transfers take turns with those behind them. */
+    if (outflow->next == outflow->end || outflow->end - outflow->next > TURN_BYTES)
+        list_remove(&request->node);
+    if (outflow->next < outflow->end)
+        list_append_once(&endpoint->bulk, &request->node);
+    if (packed)
+        segment_detach(endpoint, segment);
+    return segment;
+}
+
+/* Several short transfers may share the one write. */
+static size_t load(struct rail *rail, size_t allowed)
+{
+    struct endpoint *endpoint = rail->endpoint;
+    size_t given = 0;
+    while (stripe_has_work(endpoint) && (given == 0 || given + SMALLEST_FRAGMENT <= allowed)) {
+        struct segment *segment = list_pop(&endpoint->resend, struct segment, node);
+        if (!segment)
+            segment = cut_fragment(endpoint, allowed - given);
+        if (!segment) {
+            endpoint_doom_no_memory(endpoint);
+            break;
+        }
+        given += segment->payload;
+        rail_append(rail, segment);
+    }
+    rail_write(rail);
+    return given;
+}
+
+void stripe(struct endpoint *endpoint)
+{
+    for (size_t total = 0, before = 1; total != before && !endpoint_is_over(endpoint);) {
+        before = total;
+        list_for_each (rail, &endpoint->rails, struct rail, node) {
+            struct fleet fleet = muster(endpoint);
+            size_t allowed = stripe_has_work(endpoint) ? allowance(&fleet, rail) : 0;
+            if (allowed && total >= TURN_BYTES)
+                rail_block(rail);
+            else if (allowed)
+                total += load(rail, allowed);
+        }
+    }
+}
