@@ -1,4 +1,4 @@
-railhead_module(cli USES base config oob LIBRARIES PkgConfig::libevent)
+railhead_module(cli USES runtime LIBRARIES PkgConfig::libevent)
 
 add_executable(railhead_command main.c)
 target_link_libraries(railhead_command PRIVATE railhead_cli)

@@ -9,11 +9,7 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-    &run_command,
-    &config_command,
-    &info_command,
-    &keygen_command,
-    NULL,
+    &run_command, &check_command, &bench_command, &config_command, &info_command, &keygen_command, NULL,
 };
 
 static void print_usage(FILE *stream)

@@ -1,0 +1,1 @@
+railhead_module(runtime USES oob dataplane LIBRARIES PkgConfig::libevent)

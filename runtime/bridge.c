@@ -1,0 +1,182 @@
+#include "runtime/bridge.h"
+
+#include "base/error.h"
+#include "dataplane/link/tcp.h"
+#include "dataplane/rail.h"
+#include "runtime/context.h"
+#include "runtime/publication.h"
+
+#include <errno.h>
+
+/* ---- From the data plane ---- */
+
+struct rail_errand {
+    rh_context *rh;
+    rh_peer peer;
+    uint64_t rail_id;
+    nanos since;
+    rh_status reason;
+    char why[RAIL_CAUSE_MAX];
+};
+
+static void run_want_rails(void *argument)
+{
+    const struct rail_errand *errand = argument;
+    oob_want_rails(errand->rh->oob, errand->peer, errand->since);
+}
+
+static void run_rail_failed(void *argument)
+{
+    const struct rail_errand *errand = argument;
+    oob_rail_failed(errand->rh->oob, errand->peer, errand->rail_id, errand->since, errand->why);
+}
+
+static void run_rail_released(void *argument)
+{
+    const struct rail_errand *errand = argument;
+    oob_rail_released(errand->rh->oob, errand->peer, errand->rail_id);
+}
+
+static void run_dropped(void *argument)
+{
+    const struct rail_errand *errand = argument;
+    oob_drop_peer(errand->rh->oob, errand->peer, errand->reason);
+}
+
+static bool post(void (*run)(void *argument), struct rail_errand *errand)
+{
+    if (!errand->since)
+        errand->since = clock_now();
+    return loop_post(&errand->rh->loop, run, errand, sizeof *errand);
+}
+
+static bool want_rails(void *rh, rh_peer peer, nanos since)
+{
+    return post(run_want_rails, &(struct rail_errand){.rh = rh, .peer = peer, .since = since});
+}
+
+static bool rail_failed(void *rh, rh_peer peer, uint64_t rail_id, nanos since, const char *why)
+{
+    struct rail_errand errand = {.rh = rh, .peer = peer, .rail_id = rail_id, .since = since};
+    text_copy(errand.why, sizeof errand.why, why);
+    return post(run_rail_failed, &errand);
+}
+
+static bool rail_released(void *rh, rh_peer peer, uint64_t rail_id)
+{
+    return post(run_rail_released, &(struct rail_errand){.rh = rh, .peer = peer, .rail_id = rail_id});
+}
+
+static void dropped(void *user, rh_peer peer, rh_status reason)
+{
+    post(run_dropped, &(struct rail_errand){.rh = user, .peer = peer, .reason = reason});
+}
+
+static void event(void *rh, rh_event_kind kind, rh_peer peer, rh_status status, const char *message)
+{
+    events_add(rh, kind, peer, status, message);
+}
+
+struct dataplane_callbacks bridge_from_data(rh_context *rh)
+{
+    return (struct dataplane_callbacks){rh, want_rails, rail_failed, rail_released, dropped, event};
+}
+
+/* ---- From the control plane ---- */
+
+static void enter(rh_context *rh)
+{
+    context_lock(rh);
+    rh->dp.now = clock_now();
+}
+
+static void joined(void *user, const rh_error *why)
+{
+    rh_context *rh = user;
+    struct oob_crowd crowd = oob_crowd(rh->oob);
+    enter(rh);
+    rh->waiters.spin = why->status == RH_OK && crowd.ranks <= crowd.cpus ? rh->settings.data.spin : 0;
+    if (rh->join)
+        request_complete_with(&rh->dp, rh->join, why);
+    rh->join = NULL;
+    context_unlock(rh);
+}
+
+static void give_answer(rh_context *rh, struct answer *answer, const rh_error *why)
+{
+    enter(rh);
+    answer->given = true;
+    error_set(&answer->why, why->status, "%s", why->status == RH_OK ? "" : why->message);
+    rh->dp.news++;
+    context_unlock(rh);
+}
+
+static void fenced(void *user, const rh_error *why)
+{
+    rh_context *rh = user;
+    give_answer(rh, &rh->fence, why);
+}
+
+static void left(void *user, const rh_error *why)
+{
+    rh_context *rh = user;
+    give_answer(rh, &rh->leave, why);
+}
+
+static void found(void *rh, uint64_t ticket, const void *value, size_t length, const rh_error *why)
+{
+    enter(rh);
+    publication_found(rh, ticket, value, length, why);
+    context_unlock(rh);
+}
+
+static void rail_ready(void *user, rh_peer peer, struct channel *channel)
+{
+    rh_context *rh = user;
+    uint64_t rail_id = channel->path.rail_id;
+    enter(rh);
+    struct link *link = tcp_link_open(&rh->poller, &rh->settings, &rh->log, channel);
+    if (link)
+        dataplane_attach(&rh->dp, peer, link);
+    else
+        rail_failed(rh, peer, rail_id, 0, errno_text(errno));
+    context_unlock(rh);
+}
+
+static void path_dead(void *rh, rh_peer peer, const char *why)
+{
+    enter(rh);
+    events_add(rh, RH_EVENT_RAIL_DOWN, peer, RH_OK, why);
+    context_unlock(rh);
+}
+
+static void peer_gone(void *user, rh_peer peer, const rh_error *why)
+{
+    rh_context *rh = user;
+    enter(rh);
+    dataplane_end_peer(&rh->dp, peer, why);
+    context_unlock(rh);
+}
+
+static void descriptors_short(void *user)
+{
+    rh_context *rh = user;
+    enter(rh);
+    dataplane_release_idle(&rh->dp);
+    context_unlock(rh);
+}
+
+struct oob_callbacks bridge_from_control(rh_context *rh)
+{
+    return (struct oob_callbacks){
+        .user = rh,
+        .joined = joined,
+        .fenced = fenced,
+        .left = left,
+        .found = found,
+        .rail_ready = rail_ready,
+        .path_dead = path_dead,
+        .peer_gone = peer_gone,
+        .descriptors_short = descriptors_short,
+    };
+}

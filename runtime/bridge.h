@@ -1,0 +1,9 @@
+/* All that passes between the two planes. The control plane's callbacks run on the loop's thread and take
+ * the context's lock; the data plane's run under that lock and post errands to the loop. */
+#pragma once
+
+#include "dataplane/dataplane.h"
+#include "oob/oob.h"
+
+struct oob_callbacks bridge_from_control(rh_context *rh);
+struct dataplane_callbacks bridge_from_data(rh_context *rh);

@@ -1,0 +1,259 @@
+#include "runtime/context.h"
+
+#include "base/error.h"
+#include "base/random.h"
+#include "runtime/argument.h"
+#include "runtime/bridge.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* Even when delivering has used up the caller's time, the others should hear a goodbye and not a crash. */
+static const nanos GOODBYE_TIME = 200 * MILLISECOND;
+
+void context_publish(rh_context *rh)
+{
+    /* A waiting probe may queue a frame when it is asked whether it is over. */
+    do {
+        dataplane_settle(&rh->dp);
+        if (!list_empty(&rh->waiters.all))
+            waiters_notify(rh);
+    } while (!list_empty(&rh->dp.stirred));
+    if (rh->beacon.epoll >= 0)
+        beacon_update(rh);
+    if (!rh->standin.sampling)
+        standin_adjust(rh);
+}
+
+void context_unlock(rh_context *rh)
+{
+    context_publish(rh);
+    pthread_mutex_unlock(&rh->lock);
+}
+
+void context_call(rh_context *rh, void (*run)(void *argument), void *argument)
+{
+    context_unlock(rh);
+    loop_call(&rh->loop, run, argument);
+    context_lock(rh);
+}
+
+/* Also for a context that is half open: each part's all-zeros or -1 state is harmless to free. */
+static void destroy(rh_context *rh)
+{
+    loop_stop(&rh->loop);
+    if (rh->oob)
+        oob_close(rh->oob);
+    if (rh->dp.settings)
+        dataplane_free(&rh->dp);
+    standin_free(&rh->standin);
+    beacon_free(&rh->beacon);
+    poller_free(&rh->poller);
+    loop_free(&rh->loop);
+    events_free(&rh->events);
+    settings_free(&rh->settings);
+    pthread_mutex_destroy(&rh->lock);
+    free(rh);
+}
+
+static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error *why)
+{
+    uint32_t seed;
+    if (!random_fill(&seed, sizeof seed))
+        return error_set_errno(why, errno, "cannot get random numbers");
+    struct oob_setup setup = {
+        .loop = rh->loop.base,
+        .settings = &rh->settings,
+        .log = &rh->log,
+        .detect_launcher = !(options->flags & RH_NO_LAUNCHER),
+        .callbacks = bridge_from_control(rh),
+    };
+    rh_status status = oob_open(&setup, &rh->oob, why);
+    if (status != RH_OK) {
+        rh->oob = NULL;
+        return status;
+    }
+    rh->identity = *oob_identity(rh->oob);
+    struct dataplane_callbacks callbacks = bridge_from_data(rh);
+    dataplane_init(&rh->dp, &rh->settings, rh->identity.rank, seed, &callbacks);
+    rh->dp.now = clock_now();
+    return RH_OK;
+}
+
+static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
+{
+    rh->log = (struct logger){rh->settings.log.level, options->log, options->log_user, "railhead"};
+    rh_status status = loop_init(&rh->loop, why);
+    if (status == RH_OK)
+        status = poller_init(&rh->poller, why);
+    if (status == RH_OK)
+        status = open_planes(rh, options, why);
+    if (status == RH_OK)
+        status = standin_init(rh, why);
+    if (status == RH_OK)
+        status = loop_start(&rh->loop, why);
+    return status;
+}
+
+static rh_context *allocate(void)
+{
+    rh_context *rh = calloc(1, sizeof *rh);
+    if (!rh)
+        return NULL;
+    pthread_mutex_init(&rh->lock, NULL);
+    rh->poller = (struct poller){.epoll = -1, .alarm = -1};
+    rh->standin = (struct standin){.epoll = -1, .timer = -1};
+    rh->beacon = (struct beacon){.epoll = -1, .signal = -1};
+    list_init(&rh->waiters.all);
+    list_init(&rh->events.unread);
+    return rh;
+}
+
+rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_error *why)
+{
+    static const rh_options defaults;
+    options = options ? options : &defaults;
+    if (!rh)
+        return error_set(why, RH_INVALID, "rh_open: there is nowhere to put the context");
+    *rh = NULL;
+    if (!argument_abi_is_known(abi))
+        return error_set(why, RH_INVALID, "this program was built for a later Railhead than %s", RH_VERSION);
+    if (options->flags & ~(unsigned)(RH_NO_ENVIRONMENT | RH_NO_LAUNCHER))
+        return error_set(why, RH_INVALID, "rh_open: unknown flags %#x", options->flags);
+
+    rh_context *context = allocate();
+    if (!context)
+        return error_no_memory(why);
+    rh_status status = settings_load(&context->settings, options, why);
+    if (status != RH_OK) {
+        free(context);
+        return status;
+    }
+    status = start(context, options, why);
+    if (status != RH_OK) {
+        destroy(context);
+        return status;
+    }
+    *rh = context;
+    return error_clear(why);
+}
+
+struct join_errand {
+    rh_context *rh;
+    const char *root;
+};
+
+static void start_join(void *argument)
+{
+    const struct join_errand *errand = argument;
+    oob_join(errand->rh->oob, errand->root);
+}
+
+rh_status rh_join(rh_context *rh, const char *root, rh_request **request)
+{
+    if (!rh)
+        return RH_INVALID;
+    context_lock(rh);
+    bool again = rh->join_started;
+    if (!again)
+        rh->join =
+            request_open(&rh->dp, REQUEST_FOREIGN, rh->identity.rank, (struct order){&(rh_op){0}, request});
+    rh->join_started = again || rh->join;
+    bool started = rh->join_started;
+    context_unlock(rh);
+    if (again)
+        return argument_wrong(rh, "rh_join", "this context has been told to join already");
+    if (!started)
+        return RH_NO_MEMORY;
+    loop_call(&rh->loop, start_join, &(struct join_errand){rh, root});
+    return RH_OK;
+}
+
+rh_status rh_init_abi(int abi, const rh_options *options, rh_context **rh, rh_error *why)
+{
+    rh_status status = rh_open_abi(abi, options, rh, why);
+    if (status != RH_OK)
+        return status;
+    rh_request *joined;
+    rh_result result;
+    status = rh_join(*rh, NULL, &joined);
+    if (status != RH_OK)
+        error_no_memory(why);
+    else if ((status = rh_wait(*rh, joined, RH_FOREVER, &result)) != RH_OK)
+        error_set(why, status, "%s", result.message);
+    if (status != RH_OK) {
+        rh_finalize(*rh, 0, NULL);
+        *rh = NULL;
+    }
+    return status;
+}
+
+static bool data_has_left(struct wait *wait)
+{
+    return dataplane_has_left(&wait->rh->dp);
+}
+
+static bool control_has_left(struct wait *wait)
+{
+    return wait->rh->leave.given;
+}
+
+struct leave_errand {
+    rh_context *rh;
+    nanos deadline;
+};
+
+static void start_leaving(void *argument)
+{
+    const struct leave_errand *errand = argument;
+    oob_leave(errand->rh->oob, MAX(errand->deadline, clock_now() + GOODBYE_TIME));
+}
+
+rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why)
+{
+    if (!rh)
+        return error_set(why, RH_INVALID, "rh_finalize: the context is NULL");
+    nanos deadline = clock_deadline(clock_now(), timeout_ms);
+    context_lock(rh);
+    if (rh->waiters.dispatching || !list_empty(&rh->waiters.all)) {
+        context_unlock(rh);
+        return error_set(why, RH_INVALID,
+                         "rh_finalize: called from a callback, or while another thread waits");
+    }
+    rh->dp.now = clock_now();
+    dataplane_leave(&rh->dp);
+    wait_until(&(struct wait){.rh = rh, .is_over = data_has_left, .peer = RH_ANY_PEER}, timeout_ms);
+    rh_status status = dataplane_finish_leaving(&rh->dp, why);
+    context_call(rh, start_leaving, &(struct leave_errand){rh, deadline});
+    wait_until(&(struct wait){.rh = rh, .is_over = control_has_left, .peer = RH_ANY_PEER}, RH_FOREVER);
+    if (status == RH_OK)
+        status = error_set(why, rh->leave.why.status, "%s", rh->leave.why.message);
+    context_unlock(rh);
+    destroy(rh);
+    return status;
+}
+
+int rh_rank(const rh_context *rh)
+{
+    return rh ? rh->identity.rank : -1;
+}
+
+int rh_size(const rh_context *rh)
+{
+    return rh ? rh->identity.size : -1;
+}
+
+const char *rh_name(const rh_context *rh)
+{
+    return rh ? rh->identity.name : NULL;
+}
+
+const char *rh_uri(const rh_context *rh)
+{
+    return rh ? rh->identity.uri : NULL;
+}
+
+const char *rh_version(void)
+{
+    return RH_VERSION;
+}

@@ -1,0 +1,68 @@
+/* A context joins the two planes and implements the public API.
+ *
+ * The control plane lives on the context's own thread (loop.h) and needs no lock. All else is guarded by
+ * `lock`, whichever thread drives it: a caller inside the library (wait.h), or the loop's thread standing in
+ * (standin.h) or bringing news (bridge.h). Nobody sleeps or runs the application's code while holding it. */
+#pragma once
+
+#include "base/log.h"
+#include "dataplane/poller.h"
+#include "dataplane/request.h"
+#include "oob/oob.h"
+#include "runtime/beacon.h"
+#include "runtime/events.h"
+#include "runtime/loop.h"
+#include "runtime/standin.h"
+#include "runtime/wait.h"
+
+#include <pthread.h>
+
+/* An answer that the control plane owes. */
+struct answer {
+    bool asked;
+    bool given;
+    rh_error why;
+};
+
+struct rh_context {
+    pthread_mutex_t lock;
+    struct dataplane dp;
+    struct poller poller;
+    struct waiters waiters;
+    struct standin standin;
+    struct beacon beacon;
+    struct events events;
+
+    struct request *join; /* until it completes */
+    bool join_started;
+    struct answer fence;
+    bool fence_has_caller;
+    struct answer leave;
+
+    /* Fixed once the context is open. */
+    struct settings settings;
+    struct logger log;
+    struct oob_identity identity;
+    struct loop loop;
+    struct oob *oob;
+};
+
+static inline void context_lock(rh_context *rh)
+{
+    pthread_mutex_lock(&rh->lock);
+}
+
+/* Settles the data plane, and tells everybody who needs to know what has changed under the lock. */
+void context_unlock(rh_context *rh);
+
+/* The same, without letting go. */
+void context_publish(rh_context *rh);
+
+/* Runs a function on the loop's thread, and lets the lock go while it waits for that. */
+void context_call(rh_context *rh, void (*run)(void *argument), void *argument);
+
+/* Whether operations may name this peer. */
+static inline bool context_knows(const rh_context *rh, rh_peer peer)
+{
+    return peer >= 0 && peer < rh->identity.size;
+}

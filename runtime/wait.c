@@ -1,0 +1,243 @@
+#include "runtime/wait.h"
+
+#include "dataplane/handler.h"
+#include "runtime/context.h"
+
+enum { LOOKS_PER_CLOCK = 16, CALLS_PER_TURN = 4096 };
+
+/* How often a wait that is stuck asks after its peer. */
+static const nanos ATTEND_EVERY = 500 * MILLISECOND;
+
+bool waiters_have_calls_due(const rh_context *rh)
+{
+    return !list_empty(&rh->dp.callbacks_due) || !list_empty(&rh->dp.handling);
+}
+
+static bool may_dispatch(const rh_context *rh)
+{
+    return waiters_have_calls_due(rh) && !rh->waiters.dispatching;
+}
+
+static bool call_callback(rh_context *rh)
+{
+    rh_result result;
+    rh_callback_fn *callback = request_next_callback(&rh->dp, &result);
+    if (!callback)
+        return false;
+    context_unlock(rh);
+    callback(rh, &result);
+    context_lock(rh);
+    rh->dp.news++;
+    return true;
+}
+
+static bool call_handler(rh_context *rh)
+{
+    struct handler_call call;
+    if (!handler_next(&rh->dp, &call))
+        return false;
+    context_unlock(rh);
+    call.handler.function(rh, &call.message, call.handler.user);
+    context_lock(rh);
+    handler_done(&rh->dp, &call);
+    return true;
+}
+
+/* A bounded turn, since callbacks that start operations could otherwise keep a wait past its deadline. */
+static void dispatch(rh_context *rh)
+{
+    rh->waiters.dispatching = true;
+    for (int calls = 0; calls < CALLS_PER_TURN; calls++) {
+        bool called = call_callback(rh);
+        if (!call_handler(rh) && !called)
+            break;
+    }
+    rh->waiters.dispatching = false;
+    dataplane_push(&rh->dp);
+}
+
+static void wake(struct wait *wait)
+{
+    struct waiters *waiters = &wait->rh->waiters;
+    if (wait->sleeping_on)
+        pthread_cond_signal(wait->sleeping_on);
+    if (wait != waiters->leader)
+        return;
+    atomic_store_explicit(&waiters->interrupt, true, memory_order_relaxed);
+    if (waiters->leader_sleeps && !waiters->alarm_rung) {
+        waiters->alarm_rung = true;
+        poller_wake(&wait->rh->poller);
+    }
+}
+
+void waiters_notify(rh_context *rh)
+{
+    struct waiters *waiters = &rh->waiters;
+    struct wait *first = list_first(&waiters->all, struct wait, node);
+    if (!waiters->leader)
+        wake(first);
+    else if (may_dispatch(rh) || rh->dp.next_tick < waiters->leader_wakes_at ||
+             rh->poller.changes != waiters->leader_saw)
+        wake(waiters->leader);
+    if (waiters->news_told == rh->dp.news)
+        return;
+    waiters->news_told = rh->dp.news;
+    list_for_each (wait, &waiters->all, struct wait, node)
+        if (wait->is_over(wait))
+            wake(wait);
+}
+
+static void deliver(rh_context *rh, const struct poller_view *view, nanos now, bool may_heat)
+{
+    struct dataplane *dp = &rh->dp;
+    dp->now = MAX(dp->now, now);
+    dp->wants_reading = false;
+    poller_deliver(&rh->poller, view, may_heat);
+    dp->dispatch_follows = false;
+    if (dp->now >= dp->next_tick)
+        dataplane_tick(dp);
+    dataplane_settle(dp);
+}
+
+void wait_look(rh_context *rh)
+{
+    if (rh->waiters.leader)
+        return;
+    struct poller_view view;
+    view.looks = 0;
+    poller_view(&rh->poller, &view);
+    poller_look(&view, 0);
+    deliver(rh, &view, clock_now(), false);
+}
+
+static nanos wakes_at(const struct wait *wait)
+{
+    return wait->peer == RH_ANY_PEER ? wait->deadline : MIN(wait->deadline, wait->attended + ATTEND_EVERY);
+}
+
+/* False if the time ran out. `*now` is kept up only roughly, as the clock costs a good part of a look. */
+static bool spin(rh_context *rh, struct poller_view *view, nanos *now, nanos until)
+{
+    for (unsigned looks = 1;; looks++) {
+        if (poller_look(view, 0) || atomic_load_explicit(&rh->waiters.interrupt, memory_order_relaxed))
+            return true;
+        if (looks % LOOKS_PER_CLOCK == 0)
+            *now = clock_now();
+        if (*now >= until)
+            return false;
+    }
+}
+
+static void take_lead(struct wait *wait, struct poller_view *view, bool to_sleep)
+{
+    rh_context *rh = wait->rh;
+    struct waiters *waiters = &rh->waiters;
+    poller_view(&rh->poller, view);
+    atomic_store_explicit(&waiters->interrupt, false, memory_order_relaxed);
+    waiters->leader = wait;
+    waiters->leader_sleeps = to_sleep;
+    waiters->leader_saw = rh->poller.changes;
+    waiters->leader_wakes_at = MIN(wakes_at(wait), rh->dp.next_tick);
+}
+
+static nanos sleep_on_links(struct wait *wait, struct poller_view *view, nanos now)
+{
+    rh_context *rh = wait->rh;
+    struct waiters *waiters = &rh->waiters;
+    bool cool = poller_cool(&rh->poller);
+    take_lead(wait, view, true);
+    int timeout_ms = cool ? clock_timeout_ms(now, waiters->leader_wakes_at) : 1;
+    context_unlock(rh);
+    poller_look(view, timeout_ms);
+    context_lock(rh);
+    if (waiters->alarm_rung)
+        poller_rearm(&rh->poller);
+    waiters->alarm_rung = false;
+    waiters->leader_sleeps = false;
+    return clock_now();
+}
+
+/* One turn as the leader: until something is ready, or it is wanted elsewhere. Returns the time. */
+static nanos lead(struct wait *wait, nanos now)
+{
+    rh_context *rh = wait->rh;
+    struct waiters *waiters = &rh->waiters;
+    struct poller_view view;
+    view.looks = wait->deadline <= now ? 0 : waiters->turns++;
+    standin_dismiss(rh);
+
+    bool sleeps = wait->deadline > now;
+    if (waiters->spin || !sleeps) {
+        take_lead(wait, &view, false);
+        nanos until = MIN(now + waiters->spin, waiters->leader_wakes_at);
+        context_unlock(rh);
+        sleeps = !spin(rh, &view, &now, until);
+        context_lock(rh);
+        sleeps = sleeps && now < waiters->leader_wakes_at && !atomic_load(&waiters->interrupt);
+    }
+    if (sleeps)
+        now = sleep_on_links(wait, &view, now);
+    waiters->leader = NULL;
+    rh->dp.dispatch_follows = !waiters->dispatching;
+    deliver(rh, &view, now, !sleeps && wait->deadline > wait->began && rh->beacon.epoll < 0);
+    return now;
+}
+
+static nanos follow(struct wait *wait, nanos now)
+{
+    rh_context *rh = wait->rh;
+    nanos until = wakes_at(wait);
+    if (until <= now)
+        return now;
+    context_publish(rh);
+    if (wait->is_over(wait))
+        return now;
+    pthread_cond_t sleep = PTHREAD_COND_INITIALIZER;
+    wait->sleeping_on = &sleep;
+    pthread_cond_clockwait(&sleep, &rh->lock, CLOCK_MONOTONIC,
+                           &(struct timespec){until / SECOND, until % SECOND});
+    wait->sleeping_on = NULL;
+    pthread_cond_destroy(&sleep);
+    return clock_now();
+}
+
+static bool take_turn(struct wait *wait, nanos now)
+{
+    rh_context *rh = wait->rh;
+    list_append(&rh->waiters.all, &wait->node);
+    now = rh->waiters.leader ? follow(wait, now) : lead(wait, now);
+    list_remove(&wait->node);
+    if (now >= wait->attended + ATTEND_EVERY) {
+        wait->attended = now;
+        rh->dp.now = MAX(rh->dp.now, now);
+        dataplane_attend(&rh->dp, wait->peer, wait->began);
+    }
+    if (may_dispatch(rh))
+        dispatch(rh);
+    return now < wait->deadline;
+}
+
+rh_status wait_until(struct wait *wait, int timeout_ms)
+{
+    rh_context *rh = wait->rh;
+    dataplane_push(&rh->dp);
+    if (UNLIKELY(may_dispatch(rh)))
+        dispatch(rh);
+    bool over = wait->is_over(wait);
+    if (over && !wait->always_looks)
+        return RH_OK;
+
+    nanos now = clock_now();
+    wait->began = now;
+    wait->attended = now;
+    wait->deadline = over ? now : clock_deadline(now, timeout_ms);
+    for (bool in_time = true; in_time; now = clock_now()) {
+        in_time = take_turn(wait, now);
+        if (wait->is_over(wait))
+            return RH_OK;
+        dataplane_push(&rh->dp);
+        if (wait->is_over(wait))
+            return RH_OK;
+    }
+    return RH_TIMEOUT;
+}
