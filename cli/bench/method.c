@@ -1,18 +1,18 @@
 #include "cli/bench/method.h"
 
 #include "base/clock.h"
-#include "cli/command.h"
 
+#include <err.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { BATCHES = 15, WARM_UP_ROUNDS = 20, PAGE = 4096, SMALL_MAX = 65536, LEAVE_TIMEOUT_MS = 30000 };
-static const double BATCH_SECONDS = 0.04;
+#define BATCH_SECONDS 0.04
 
 static _Noreturn void fail(const char *diagnosis)
 {
-    exit(command_fail(&bench_command, "%s", diagnosis));
+    errx(EXIT_FAILURE, "%s", diagnosis);
 }
 
 /* To the rank'th of the CPUs that this process may use. The library's thread stays free. */
@@ -74,8 +74,7 @@ void pair_wait(struct pair *pair, rh_request **requests, int count)
         pair_started(pair, rh_wait_all(pair->rh, requests, (size_t)count, RH_FOREVER, NULL));
 }
 
-/* Whether to start the operation again. */
-static bool busy(struct pair *pair, rh_status status)
+bool pair_busy(struct pair *pair, rh_status status)
 {
     if (status == RH_BUSY)
         rh_poll(pair->rh, 0);
@@ -88,7 +87,7 @@ void pair_send(struct pair *pair, const void *data, size_t size, int count)
 {
     rh_request *requests[METHOD_WINDOW];
     for (int i = 0; i < count; i++)
-        while (busy(pair, rh_send(pair->rh, pair->other, METHOD_TAG, data, size, &requests[i])))
+        while (pair_busy(pair, rh_send(pair->rh, pair->other, METHOD_TAG, data, size, &requests[i])))
             continue;
     pair_wait(pair, requests, count);
 }
@@ -175,7 +174,7 @@ static void transfer(struct pair *pair, long rounds, bool put)
     for (long round = 0; pair->leads && round < rounds; round++) {
         rh_request *requests[METHOD_WINDOW];
         for (int i = 0; i < METHOD_WINDOW; i++)
-            while (busy(pair, start_transfer(pair, put, &requests[i])))
+            while (pair_busy(pair, start_transfer(pair, put, &requests[i])))
                 continue;
         pair_wait(pair, requests, METHOD_WINDOW);
     }
@@ -194,7 +193,7 @@ void rounds_of_gets(struct pair *pair, long rounds)
 
 /* ---- Timing ---- */
 
-static double seconds_per_round(struct pair *pair, method_rounds_fn *run, long rounds)
+double method_time(struct pair *pair, method_rounds_fn *run, long rounds)
 {
     nanos start = clock_now();
     run(pair, rounds);
@@ -216,13 +215,13 @@ double method_median(double *values, size_t count)
 
 double method_measure(struct pair *pair, method_rounds_fn *run)
 {
-    seconds_per_round(pair, run, WARM_UP_ROUNDS);
-    double probe = seconds_per_round(pair, run, pair->size > SMALL_MAX ? 2 : 200);
+    method_time(pair, run, WARM_UP_ROUNDS);
+    double probe = method_time(pair, run, pair->size > SMALL_MAX ? 2 : 200);
     long rounds = (long)(BATCH_SECONDS / probe) + 1;
     tell(pair, &rounds, sizeof rounds);
 
     double times[BATCHES];
     for (int i = 0; i < BATCHES; i++)
-        times[i] = seconds_per_round(pair, run, rounds);
+        times[i] = method_time(pair, run, rounds);
     return method_median(times, BATCHES);
 }

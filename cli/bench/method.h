@@ -10,7 +10,7 @@
 
 enum { METHOD_WINDOW = 64 };
 
-/* The tags up to this one are the method's. */
+/* Of all the method's messages. */
 enum { METHOD_TAG = 0 };
 
 struct pair {
@@ -44,8 +44,12 @@ void pair_release_target(struct pair *pair);
 void pair_started(struct pair *pair, rh_status status);
 void pair_wait(struct pair *pair, rh_request **requests, int count);
 
-/* Seconds for one round. */
-double method_measure(struct pair *pair, method_rounds_fn *rounds);
+/* Like pair_started(), but true if the operation should be started again. */
+bool pair_busy(struct pair *pair, rh_status status);
+
+/* Both give seconds for one round: by the whole method, or from a single batch. */
+double method_measure(struct pair *pair, method_rounds_fn *run);
+double method_time(struct pair *pair, method_rounds_fn *run, long rounds);
 
 /* The median; it sorts the values. */
 double method_median(double *values, size_t count);
