@@ -204,16 +204,27 @@ static struct port_range ports_to_try(const struct oob *oob)
     return (struct port_range){port, port};
 }
 
-/* It goes through a range twice, since two processes that try one port at once may both fail. */
+/* It goes through a range twice, since two processes that try one port at once may both fail. The root's port
+ * comes last, since the root may be about to start on this host. */
+static int try_range(struct oob *oob, const struct addresses *addresses, struct port_range range,
+                     struct address *failed)
+{
+    unsigned count = range.last - range.first + 1U;
+    unsigned roots = oob->plan.root ? oob->plan.root->locations[0].address.port : 0;
+    bool spares_root = roots && roots >= range.first && roots <= range.last;
+    int error = -EADDRINUSE;
+    for (unsigned i = 0; error == -EADDRINUSE && i < (range.first ? 2 * count : ANY_PORT_TRIES); i++)
+        if (!spares_root || range.first + i % count != roots)
+            error = try_port(oob, addresses, range.first + i % count, failed);
+    return error == -EADDRINUSE && spares_root ? try_port(oob, addresses, roots, failed) : error;
+}
+
 static rh_status bind_addresses(struct oob *oob, const struct addresses *addresses, rh_error *why)
 {
     struct port_range range = ports_to_try(oob);
-    unsigned count = range.last - range.first + 1U;
     struct address failed = {0};
-    int error = -EADDRINUSE;
-    for (unsigned i = 0; error == -EADDRINUSE && i < (range.first ? 2 * count : ANY_PORT_TRIES); i++)
-        error = try_port(oob, addresses, range.first + i % count, &failed);
-    if (error == -EADDRINUSE && range.first && (count > 1 || !oob->plan.own))
+    int error = try_range(oob, addresses, range, &failed);
+    if (error == -EADDRINUSE && range.first && (range.last > range.first || !oob->plan.own))
         return error_set(
             why, RH_LIMIT,
             "%s: the port range %u-%u is used up; network.ports needs a port for each process on a host",
