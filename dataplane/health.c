@@ -156,6 +156,7 @@ void dataplane_attend(struct dataplane *dp, rh_peer peer, nanos since)
     if (peer != RH_ALL_PEERS)
         return;
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-        if (!list_empty(&endpoint->flushable))
+        if (!list_empty(&endpoint->flushable) || !list_empty(&endpoint->moving) ||
+            !list_empty(&endpoint->posted))
             attend(endpoint, since);
 }

@@ -287,7 +287,7 @@ rh_status rh_queue_read_abi(int abi, rh_context *rh, rh_queue *queue, rh_result 
         return RH_INVALID;
     if (!results || !capacity || !count)
         return argument_wrong(rh, "rh_queue_read", "there is nowhere to put the completions");
-    struct queue_wait reading = {{.rh = rh, .is_over = has_completion, .peer = RH_ANY_PEER}, queue};
+    struct queue_wait reading = {{.rh = rh, .is_over = has_completion, .peer = RH_ALL_PEERS}, queue};
     context_lock(rh);
     rh_status status = wait_until(&reading.wait, timeout_ms);
     struct queue *found = queue_find(&rh->dp, queue);
