@@ -34,11 +34,15 @@ static rh_status send_with_header(struct checker *checker, unsigned number, uint
     return rh_send_with(checker->rh, checker->partner, tag, &body, &op, NULL);
 }
 
+/* Waiting for a free fragment could take for ever: those under way may need a receive that is not yet posted.
+ */
 static rh_status send_fragment(struct checker *checker, unsigned number, uint64_t tag, struct slot *slot)
 {
     rh_fragment *fragment;
     void *data;
     rh_status status = rh_fragment_take(checker->rh, &fragment, &data);
+    if (status == RH_BUSY)
+        return send_with_header(checker, number, tag, slot);
     if (status != RH_OK)
         return status;
     size_t length = slot->layout.length;
@@ -60,15 +64,14 @@ static rh_status send_varied(struct checker *checker, unsigned number, uint64_t 
 /* A handler needs one exact tag, so its parcels have their numbers only in the immediate data. */
 static rh_status send_to_handler(struct checker *checker, unsigned number, uint64_t tag, struct slot *slot)
 {
-    return send_varied(checker, number, tag | NUMBER_HANDLED, slot);
+    return send_varied(checker, number, (tag & TAG_ANY_NUMBER) | NUMBER_HANDLED, slot);
 }
 
 static bool send_all(struct checker *checker, send_fn *send)
 {
     for (unsigned number = 0; number < checker->batch.count && !checker->failed; number++) {
         struct slot *slot = batch_pack(checker, number);
-        uint64_t tag = checker->batch.tag | (send == send_to_handler ? 0 : number);
-        while (checker_retry(checker, send(checker, number, tag, slot)))
+        while (checker_retry(checker, send(checker, number, checker->batch.tag | number, slot)))
             continue;
     }
     return !checker->failed && batch_send_end(checker);

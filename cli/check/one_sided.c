@@ -53,7 +53,7 @@ static bool exchange_puts(struct checker *checker,
         while (checker_retry(checker, put(checker, number, slot)))
             continue;
     }
-    return !checker->failed && batch_await_sent(checker) && (put == put_plain || checker_flush(checker)) &&
+    return !checker->failed && batch_await_sent(checker) && checker_flush(checker) &&
            batch_send_end(checker) && batch_await_end(checker) && batch_await_sent(checker);
 }
 
