@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # railhead run, with shell commands as ranks.
-# shellcheck source-path=SCRIPTDIR disable=SC2016 # the ranks expand their own variables
+# shellcheck disable=SC2016 # the ranks expand their own variables
 source "$(dirname "$0")/../field/harness/case.sh"
 
 lines() { (($(grep -Ec -- "$2" "$1.log") == $3)); } # NAME PATTERN COUNT

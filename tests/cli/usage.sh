@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
 # The command line itself.
-# shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../field/harness/case.sh"
 
 case_every_command_has_help() {
@@ -33,6 +32,12 @@ case_mistakes_on_the_command_line_are_named() {
     refused '"0" is not a whole number from 1' run -n 0 true
     refused '"2x" is not a whole number' run -n 2x true
     refused '"nan" is not a number of seconds' run -n 2 --grace nan true
+    refused 'name a test' bench
+    refused 'no test "speed"' bench speed
+    refused '"-1" is not a size' bench rate --size -1
+    refused 'more than the limit' bench rate --size 99999999999999999999
+    refused '"now" is one argument too many' check now
+    refused '"-1" is not a number of seconds' check --seconds -1
 }
 
 case_output_that_cannot_be_written_is_a_failure() {

@@ -1,9 +1,8 @@
-include_guard(GLOBAL)
-
-# railhead_cases()
+# railhead_cases([EXCEPT name...])
 #
 # Makes a test called FOLDER/NAME of each function case_NAME in the current folder's scripts.
 function(railhead_cases)
+    cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "EXCEPT")
     cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
     file(GLOB scripts CONFIGURE_DEPENDS *.sh)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})
@@ -11,6 +10,9 @@ function(railhead_cases)
         file(STRINGS ${script} lines REGEX "^case_[a-z0-9_]+\\(\\)")
         foreach(line ${lines})
             string(REGEX REPLACE "^case_([a-z0-9_]+).*" "\\1" name "${line}")
+            if(name IN_LIST arg_EXCEPT)
+                continue()
+            endif()
             add_test(NAME ${folder}/${name} COMMAND bash ${script} ${name})
             set_tests_properties(${folder}/${name} PROPERTIES
                 TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

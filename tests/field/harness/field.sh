@@ -1,4 +1,4 @@
-# shellcheck shell=bash source-path=SCRIPTDIR
+# shellcheck shell=bash
 # Cases on small networks. Sourcing this starts the script again in private namespaces, where no packet can
 # leave and nothing outlives it. That needs root, or user namespaces.
 #
@@ -137,6 +137,7 @@ nat() { # HOST HOOK RULE
     on "$1" nft "add table ip n; add chain ip n $2 { type nat hook $2 priority 0; }; add rule ip n $2 $3"
 }
 
+listening() { [[ -n $(on "$1" ss -Hltn "sport = $2") ]]; } # HOST PORT
 reset_connections() { on "$1" ss -HtK state established "${@:2}"; } # HOST [FILTER...]: and lists them
 
 received() { on "$1" cat "/sys/class/net/$2/statistics/rx_bytes"; } # HOST DEVICE: bytes so far
