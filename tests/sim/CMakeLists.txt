@@ -1,1 +1,1 @@
-railhead_tests(USES railhead_oob)
+railhead_tests(USES railhead_oob railhead_dataplane)

@@ -95,6 +95,10 @@ static void on_rail(void *user, rh_peer peer, struct channel *channel)
     log_debug(&member->log, "rail %d to %s by %s", (int)channel->path.rail_id, channel->path.peer_name,
               channel->path.interface);
     SIM_CHECK(member->sim, member_verdict(member, peer) == RH_OK);
+    if (member->tenant) {
+        member->tenant->rail_ready(member->tenant, peer, channel);
+        return;
+    }
     struct member_rail *rail = sim_allocate(sizeof *rail);
     *rail = (struct member_rail){.member = member, .peer = peer, .path = channel->path};
     rail->socket = sim_channel(member->process, channel->fd, RAIL_PATIENCE);
@@ -122,12 +126,17 @@ static void on_gone(void *user, rh_peer peer, const rh_error *why)
     list_for_each (rail, &member->rails, struct member_rail, node)
         if (rail->peer == peer)
             close_rail(rail);
+    if (member->tenant)
+        member->tenant->peer_gone(member->tenant, peer, why);
 }
 
 static void on_short(void *user)
 {
     struct member *member = user;
-    sim_schedule(member->sim, &member->chores, 100 * MICROSECOND);
+    if (member->tenant)
+        member->tenant->descriptors_short(member->tenant);
+    else
+        sim_schedule(member->sim, &member->chores, 100 * MICROSECOND);
 }
 
 static void on_met(void *user, rh_peer peer, const char *name)

@@ -28,6 +28,13 @@ struct answer {
     char *text;
 };
 
+/* A data plane that takes the place of the empty rails. */
+struct member_tenant {
+    void (*rail_ready)(struct member_tenant *tenant, rh_peer peer, struct channel *channel);
+    void (*peer_gone)(struct member_tenant *tenant, rh_peer peer, const rh_error *why);
+    void (*descriptors_short)(struct member_tenant *tenant);
+};
+
 struct member {
     struct sim *sim;
     struct sim_host *host;
@@ -36,6 +43,7 @@ struct member {
     struct logger log;
     struct oob *oob; /* NULL if it could not open, and once it has ended */
     struct sim_event chores;
+    struct member_tenant *tenant; /* or NULL */
 
     struct answer opened, joined, fenced, left, warned, dead_path;
     struct answer found; /* its text is the value */

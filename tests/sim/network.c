@@ -82,7 +82,7 @@ static struct map_key cut_key(const struct sim_host *one, const struct sim_host 
 
 bool sim_passes(struct sim_path path)
 {
-    return path.to && !path.from->dropping && !path.to->dropping &&
+    return path.to && !path.from->dropping && !path.to->dropping && !path.to->deaf &&
            !map_get(&path.from->host->sim->cuts, cut_key(path.from->host, path.to->host));
 }
 
@@ -94,6 +94,29 @@ void sim_drop(struct sim_host *host, const char *device, bool dropping)
         if (!device || !strcmp(device, host->addresses[i].interface.name))
             host->addresses[i].dropping = dropping;
     streams_stir(host);
+}
+
+void sim_deafen(struct sim_host *host, const char *device, bool deaf)
+{
+    sim_trace(host->sim, "%s %s on %s", host->name, deaf ? "hears nothing" : "hears again",
+              device ? device : "every device");
+    for (size_t i = 1; i < host->address_count; i++)
+        if (!device || !strcmp(device, host->addresses[i].interface.name))
+            host->addresses[i].deaf = deaf;
+    streams_stir(host);
+}
+
+void sim_lay_tripwire(struct sim *sim, uint64_t bytes, enum sim_break how)
+{
+    if (sim->tripwire_count < SIM_TRIPWIRES_MAX)
+        sim->tripwires[sim->tripwire_count++] = (struct sim_tripwire){bytes, how};
+}
+
+size_t sim_clear_tripwires(struct sim *sim)
+{
+    size_t count = sim->tripwire_count;
+    sim->tripwire_count = 0;
+    return count;
 }
 
 void sim_cut(struct sim_host *one, struct sim_host *other, bool cut)

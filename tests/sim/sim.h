@@ -56,6 +56,13 @@ void sim_fail(struct sim *sim, const char *file, int line, const char *condition
 /* Calls `scenario` for so many seeds, or for the one in SIM_SEED. */
 void sim_for_seeds(uint64_t count, void (*scenario)(uint64_t seed));
 
+/* A sanitizer makes each seed many times dearer. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SIM_SEEDS_OF(count) ((count) / 10)
+#else
+#define SIM_SEEDS_OF(count) (count)
+#endif
+
 struct sim_counters {
     uint64_t events;
     uint64_t writes;
@@ -83,8 +90,25 @@ void sim_drop(struct sim_host *host, const char *device, bool dropping);
 void sim_cut(struct sim_host *one, struct sim_host *other, bool cut);
 void sim_drop_new_calls(struct sim_host *host, bool dropping);
 
+/* Drops only what comes in. */
+void sim_deafen(struct sim_host *host, const char *device, bool deaf);
+
 /* Resets each of the host's connections with this chance in a hundred. */
 void sim_reset(struct sim_host *host, unsigned percent);
+
+enum sim_break {
+    SIM_RESET,
+    SIM_RESET_ONE_END, /* the sending end hears nothing of it */
+    SIM_SILENCE,
+    SIM_BREAKS
+};
+
+/* Lets so many more bytes arrive, on all connections together, and breaks the connection that brings the
+ * next. A few tripwires can be laid, and each counts from the one before. */
+void sim_lay_tripwire(struct sim *sim, uint64_t bytes, enum sim_break how);
+
+/* Returns how many had not been reached. */
+size_t sim_clear_tripwires(struct sim *sim);
 
 /* ---- Processes ---- */
 
@@ -99,3 +123,15 @@ size_t sim_open_sockets(const struct platform *process);
 /* The socket behind a descriptor that was handed over, for use with the process's platform calls. It fails
  * after `patience` of silence, or with 0 never. */
 struct socket *sim_channel(struct platform *process, int fd, nanos patience);
+
+/* How much may be on its way or unread, which also sets the connection's speed. */
+void sim_set_window(struct socket *socket, size_t bytes);
+
+/* What a kernel knows of the bytes written to a socket. */
+struct sim_delivery {
+    uint64_t written;
+    uint64_t acknowledged;
+    nanos silence;
+};
+
+struct sim_delivery sim_delivery(struct socket *socket);

@@ -38,6 +38,10 @@ struct stream {
     struct stream *other; /* NULL if that end has forgotten the connection */
     nanos patience;
     nanos silent_since;
+    bool silenced; /* for good, whatever its path does */
+    size_t window;
+    uint64_t written;
+    uint64_t acknowledged;
 
     /* What the other end has written. The first `arrived` bytes are here, and the rest on their way. */
     uint8_t *input;
@@ -57,12 +61,17 @@ static nanos latency(struct sim *sim)
     return sim_random(sim, 50) ? usual : 40 * usual;
 }
 
+static size_t room(const struct stream *stream)
+{
+    size_t used = stream->other ? MAX(stream->other->length, stream->written - stream->acknowledged) : 0;
+    return stream->window - MIN(used, stream->window);
+}
+
 static bool is_ready(const struct stream *stream)
 {
     bool readable =
         stream->state == LISTENING ? !list_empty(&stream->backlog) : stream->arrived || stream->at_end;
-    bool writable = stream->state == OPEN && (!stream->other || stream->other->length < WINDOW) &&
-                    list_empty(&stream->starved);
+    bool writable = stream->state == OPEN && room(stream) && list_empty(&stream->starved);
     return (stream->watched && stream->state == BROKEN) ||
            (readable && (stream->watched & SOCKET_READABLE)) ||
            (writable && (stream->watched & SOCKET_WRITABLE));
@@ -152,6 +161,7 @@ static struct stream *stream_new(struct sim_host *host, enum state state)
 {
     struct stream *stream = sim_allocate(sizeof *stream);
     *stream = (struct stream){.sim = host->sim, .host = host, .state = state, .silent_since = NEVER};
+    stream->window = WINDOW;
     stream->wake = (struct sim_event){.fire = wake, .owner = stream};
     stream->transmit = (struct sim_event){.fire = transmit, .owner = stream};
     list_init(&stream->backlog);
@@ -189,12 +199,48 @@ static void arrive(struct stream *dialler)
     notify(dialler);
 }
 
+static void trip(struct stream *stream)
+{
+    static const char *const words[] = {"is reset", "is reset at the far end alone", "falls silent"};
+    struct sim *sim = stream->sim;
+    struct stream *other = stream->other;
+    enum sim_break how = sim->tripwires[0].how;
+    memmove(sim->tripwires, sim->tripwires + 1, --sim->tripwire_count * sizeof *sim->tripwires);
+    sim_trace(sim, "the connection from %s to %s %s", address_format(&stream->socket.local).text,
+              address_format(&stream->socket.remote).text, words[how]);
+    stream->silenced = how != SIM_RESET;
+    other->silenced = how != SIM_RESET;
+    stir(stream);
+    if (how == SIM_SILENCE)
+        stir(other);
+    else
+        break_off(other, ECONNRESET);
+}
+
+/* Moves some bytes to the other end. False if they met a tripwire. */
+static bool carry(struct stream *stream)
+{
+    struct sim *sim = stream->sim;
+    struct stream *other = stream->other;
+    size_t pending = other->length - other->arrived;
+    size_t length = pending > 1 && !sim_random(sim, 8) ? 1 + sim_random(sim, pending) : pending;
+    bool trips = sim->tripwire_count && sim->tripwires[0].bytes < length;
+    other->arrived += trips ? sim->tripwires[0].bytes : length;
+    notify(other);
+    if (trips)
+        trip(stream);
+    else if (sim->tripwire_count)
+        sim->tripwires[0].bytes -= length;
+    return !trips;
+}
+
 static void deliver(struct stream *stream)
 {
     struct stream *other = stream->other;
-    size_t pending = other->length - other->arrived;
-    other->arrived +=
-        pending > 1 && !sim_random(stream->sim, 8) ? 1 + sim_random(stream->sim, pending) : pending;
+    if (!carry(stream))
+        return;
+    stream->acknowledged = stream->written - (other->length - other->arrived);
+    notify(stream);
     if (other->arrived < other->length) {
         stir(stream);
     } else if (stream->closed) {
@@ -210,7 +256,10 @@ static void transmit(void *owner)
     struct sim *sim = stream->sim;
     bool barred = stream->state == CONNECTING && stream->path.to && stream->path.to->host != stream->host &&
                   stream->path.to->host->drops_new_calls;
-    if (barred || !sim_passes(stream->path)) {
+    bool gets_there = !barred && !stream->silenced && sim_passes(stream->path);
+    if (!gets_there || !sim_passes((struct sim_path){stream->path.to, stream->path.from})) {
+        if (gets_there && stream->other && !carry(stream))
+            return;
         stream->silent_since = MIN(stream->silent_since, sim->now);
         nanos patience = stream->closed ? ORPHAN_PATIENCE : stream->patience;
         if (patience && sim->now >= stream->silent_since + patience)
@@ -334,8 +383,7 @@ ssize_t stream_write(struct socket *socket, const struct iovec *pieces, size_t c
     size_t length = 0;
     for (size_t i = 0; i < count; i++)
         length += pieces[i].iov_len;
-    if (stream->other)
-        length = MIN(length, WINDOW - stream->other->length);
+    length = MIN(length, room(stream));
     bool starved = length > LARGE_WRITE && sim->buffered > BUFFERED_MAX;
     if (starved)
         list_append_once(&sim->starved, &stream->starved);
@@ -343,6 +391,7 @@ ssize_t stream_write(struct socket *socket, const struct iovec *pieces, size_t c
         return -EAGAIN;
     if (stream->other)
         append(stream->other, pieces, length);
+    stream->written += length;
     sim->counters.writes++;
     sim->counters.bytes += length;
     stir(stream);
@@ -384,6 +433,18 @@ struct socket *sim_channel(struct platform *process, int fd, nanos patience)
     SIM_CHECK(process_of(process)->sim, stream != NULL);
     stream->patience = patience;
     return &stream->socket;
+}
+
+void sim_set_window(struct socket *socket, size_t bytes)
+{
+    inside(socket)->window = bytes;
+}
+
+struct sim_delivery sim_delivery(struct socket *socket)
+{
+    const struct stream *stream = inside(socket);
+    nanos now = stream->sim->now;
+    return (struct sim_delivery){stream->written, stream->acknowledged, now - MIN(stream->silent_since, now)};
 }
 
 /* ---- Faults ---- */

@@ -5,6 +5,12 @@
 #include "sim.h"
 
 enum { SIM_ADDRESSES_MAX = 12, SIM_TRACE_LINES = 300, SIM_LINE_MAX = 256, SIM_LOOPBACK = 1 };
+enum { SIM_TRIPWIRES_MAX = 4 };
+
+struct sim_tripwire {
+    uint64_t bytes;
+    enum sim_break how;
+};
 
 struct sim {
     uint64_t seed;
@@ -24,6 +30,9 @@ struct sim {
     size_t buffered;     /* in all sockets */
     struct list starved; /* sockets that wait for that to shrink */
 
+    struct sim_tripwire tripwires[SIM_TRIPWIRES_MAX];
+    size_t tripwire_count;
+
     bool echo;
     size_t lines;
     char trace[SIM_TRACE_LINES][SIM_LINE_MAX];
@@ -34,6 +43,7 @@ struct sim_address {
     struct interface interface;
     int wire;
     bool dropping;
+    bool deaf;
 };
 
 struct sim_host {
