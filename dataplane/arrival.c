@@ -24,6 +24,7 @@ static struct arrival *make(struct endpoint *endpoint, const struct frame *frame
     struct arrival *arrival = pool_take(&dp->pool, sizeof *arrival + capacity);
     if (!arrival)
         return NULL;
+    endpoint->arrivals++;
     arrival->endpoint = endpoint;
     arrival->envelope = envelope_of(frame);
     arrival->place = ARRIVAL_LOOSE;
@@ -178,6 +179,7 @@ void arrival_free(struct arrival *arrival)
     arrival_loosen(arrival);
     forget_announcement(arrival);
     credit_deliver(arrival->endpoint, arrival->cost);
+    arrival->endpoint->arrivals--;
     inbox_release(dp, arrival->inbox);
     if (arrival->pulled)
         pool_give(&dp->pool, arrival->pulled, arrival->envelope.length);

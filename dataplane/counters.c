@@ -88,9 +88,14 @@ static void add_endpoint(rh_counters *sum, const struct endpoint *endpoint)
     sum->bytes_kept += endpoint->kept;
 }
 
+void counters_retire(const struct endpoint *endpoint)
+{
+    add_endpoint(&endpoint->dp->retired, endpoint);
+}
+
 void counters_of_peer(const struct dataplane *dp, rh_peer peer, rh_counters *counters)
 {
-    *counters = (rh_counters){0};
+    *counters = peer == RH_ALL_PEERS ? dp->retired : (rh_counters){0};
     const struct endpoint *one = endpoint_find(dp, peer);
     if (one)
         add_endpoint(counters, one);

@@ -12,6 +12,9 @@ void counters_open_rail(const struct rail *rail);
 void counters_fail_rail(const struct rail *rail);
 void counters_close_rail(const struct rail *rail);
 
+/* Keeps its part in the sums, for an endpoint that is about to be freed. */
+void counters_retire(const struct endpoint *endpoint);
+
 /* `peer` may be RH_ALL_PEERS. */
 void counters_of_peer(const struct dataplane *dp, rh_peer peer, rh_counters *counters);
 

@@ -24,8 +24,8 @@ void dataplane_init(struct dataplane *dp, const struct settings *settings, rh_pe
     };
     slots_init(&dp->requests, sizeof(struct request), seed);
     matcher_init(&dp->matcher, &dp->pool);
-    struct list *lists[] = {&dp->posted_for_any, &dp->callbacks_due, &dp->all, &dp->stirred,   &dp->held,
-                            &dp->lively,         &dp->handling,      &dp->dry, &dp->interfaces};
+    struct list *lists[] = {&dp->posted_for_any, &dp->callbacks_due, &dp->all, &dp->stirred,    &dp->held,
+                            &dp->lively,         &dp->handling,      &dp->dry, &dp->interfaces, &dp->former};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
 }

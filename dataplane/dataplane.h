@@ -58,6 +58,7 @@ struct dataplane {
     struct map verdicts; /* for peers that never had an endpoint */
     struct endpoint *recent;
     struct list all;
+    struct list former;   /* endpoints that have given up their numbers */
     struct list stirred;  /* endpoints that wait for dataplane_settle() */
     struct list held;     /* ... for dataplane_push() */
     struct list lively;   /* ... for dataplane_tick() */
@@ -69,6 +70,7 @@ struct dataplane {
     size_t kept;    /* bytes of frames, against data.replay_budget */
     size_t granted; /* credit beyond the guaranteed shares, against data.receive_budget */
     struct list interfaces;
+    rh_counters retired; /* of the endpoints that have been freed */
 
     bool leaving;
     rh_error undelivered; /* the first thing that leaving could not deliver */

@@ -50,6 +50,7 @@ struct endpoint {
     struct request *interrupted; /* a receive that was matched when its rail failed */
     struct list announced;       /* arrivals whose sender waits for a clear-to-send */
     struct list handled;         /* arrivals for handlers */
+    size_t arrivals;             /* that point to it */
     size_t announcements;
     size_t unmatched;
     size_t pulling;
@@ -83,6 +84,7 @@ struct endpoint {
     } health;
 
     struct list in_all;
+    struct list in_former;
     struct list in_stirred;
     struct list in_held;
     struct list in_lively;

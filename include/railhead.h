@@ -81,7 +81,7 @@ const char *rh_version(void);
 typedef struct rh_context rh_context;
 typedef struct rh_request rh_request;
 
-/* In one's own job, a peer's number is its rank. */
+/* In one's own job, a peer's number is its rank. Other processes get further numbers, none of them twice. */
 typedef int64_t rh_peer;
 #define RH_ANY_PEER ((rh_peer)-1)
 #define RH_ALL_PEERS ((rh_peer)-2)
@@ -189,8 +189,8 @@ rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t
                           rh_result *results);
 #define rh_wait_all(...) rh_wait_all_abi(RH_ABI, __VA_ARGS__)
 
-/* Asks for a receive or a send that is not yet matched to end with RH_CANCELLED. The request still
- * completes once, with its ordinary result if this came too late. */
+/* Asks for a watch, or for a receive or a send that is not yet matched, to end with RH_CANCELLED. The
+ * request still completes once, with its ordinary result if this came too late. */
 rh_status rh_cancel(rh_context *rh, rh_request *request);
 
 /* Waits until the earlier puts, gets and atomics with `peer` (or RH_ALL_PEERS) have completed, and the
@@ -408,15 +408,48 @@ rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint6
                         const rh_update *update, const rh_op *op, rh_request **request);
 #define rh_atomic(...) rh_atomic_abi(RH_ABI, __VA_ARGS__)
 
+/* ---- Control messages ----
+ *
+ * These go through the control plane, by the job's tree. They need no rail and never wait behind one, but
+ * are slower than other messages, and never match those. From one peer they arrive once and in order. */
+
+enum { RH_CONTROL_MAX = 16 << 20 }; /* bytes in one */
+
+/* Copies the data, and completes when the peer has it. RH_ALL_PEERS stands for every other live rank.
+ * rh_flush() does not cover it, so with no way to report, a failure shows only as the peer's end. */
+rh_status rh_control_send_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, const rh_layout *data,
+                              const rh_op *op, rh_request **request);
+#define rh_control_send(...) rh_control_send_abi(RH_ABI, __VA_ARGS__)
+
+/* Like rh_recv_with(). */
+rh_status rh_control_recv_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,
+                              const rh_layout *buffer, const rh_op *op, rh_request **request);
+#define rh_control_recv(...) rh_control_recv_abi(RH_ABI, __VA_ARGS__)
+
+/* Like rh_set_handler(). The handler always sees a whole message. */
+rh_status rh_control_set_handler(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user);
+
 /* ---- Publication ---- */
 
 /* Makes a small value known under this process and `name`, in place of any earlier one. It is copied. */
 rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t length);
 
-/* Waits for a value that `peer` has published or is yet to publish. result->length is its length. */
+/* RH_NOT_FOUND if it is not published. */
+rh_status rh_withdraw(rh_context *rh, const char *name);
+
+/* Waits for a value that `peer` has published or is yet to publish. result->length is its length, and
+ * result->tag its version. A value that a fence has brought is given as it was then, unless a watch has seen
+ * it change. */
 rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name, void *buffer,
                         size_t capacity, int timeout_ms, rh_result *result);
 #define rh_lookup(...) rh_lookup_abi(RH_ABI, __VA_ARGS__)
+
+/* An operation that completes once the value's version is other than `seen`: with what a lookup gives, or
+ * with RH_NOT_FOUND and version 0 if there is no value. So with 0 it is a lookup that does not block, and
+ * passing on each result->tag follows the value, though not through every one of several quick changes. */
+rh_status rh_watch_abi(int abi, rh_context *rh, rh_peer peer, const char *name, uint64_t seen,
+                       const rh_layout *buffer, const rh_op *op, rh_request **request);
+#define rh_watch(...) rh_watch_abi(RH_ABI, __VA_ARGS__)
 
 /* Waits until every rank has called it. After it, lookups see what was published before it. If ranks
  * were lost meanwhile it gives RH_PEER_LOST and their names. After RH_TIMEOUT, the next call goes on
@@ -425,20 +458,45 @@ rh_status rh_fence(rh_context *rh, int timeout_ms, rh_error *why);
 
 /* ---- Peers ---- */
 
-/* RH_OK while operations with this peer can start; otherwise why they cannot. */
+/* Meets a process that holds the same key, by its URI or host:port. Completes when it has answered, with
+ * its number in result->peer, or with what each address led to. A peer that is known keeps its number and
+ * gets the new addresses. The other side learns of this process by RH_EVENT_PEER_MET. */
+rh_status rh_peer_add_abi(int abi, rh_context *rh, const char *uri, const rh_op *op, rh_request **request);
+#define rh_peer_add(...) rh_peer_add_abi(RH_ABI, __VA_ARGS__)
+
+/* RH_OK while operations with this peer can start; otherwise why they cannot. A process outside the job is
+ * forgotten some time after its end, and its number then gives RH_INVALID. */
 rh_status rh_peer_status(rh_context *rh, rh_peer peer, rh_error *why);
 
-/* Gives up on a peer for good. Its operations complete with RH_PEER_ABORTED before this returns, even
- * if it is frozen. */
+/* Gives up on a peer. Its operations complete with RH_PEER_ABORTED before this returns, even if it is
+ * frozen. That is for good between the ranks of a closed job; other processes may meet anew. */
 rh_status rh_peer_abort(rh_context *rh, rh_peer peer);
+
+/* Aborts a peer, unless it has ended, and also drops its messages that nothing has received or claimed. */
+rh_status rh_peer_remove(rh_context *rh, rh_peer peer);
+
+typedef struct rh_peer_info {
+    rh_peer peer;
+    rh_status status; /* as from rh_peer_status() */
+    int connected;    /* by a rail or a control connection */
+    const char *name;
+    const char *host; /* empty while it is not known, as is `uri` */
+    const char *uri;
+} rh_peer_info;
+
+/* Describes one peer, or with RH_ALL_PEERS every rank and then the processes outside the job. Of the latter,
+ * those that have ended are left out. The caller passes `*peers` to free(), which frees the texts too. */
+rh_status rh_peer_list_abi(int abi, rh_context *rh, rh_peer peer, rh_peer_info **peers, size_t *count);
+#define rh_peer_list(...) rh_peer_list_abi(RH_ABI, __VA_ARGS__)
 
 typedef enum rh_event_kind {
     RH_EVENT_RAIL_UP,
     RH_EVENT_RAIL_DOWN,         /* a rail failed, or a path leads nowhere; nothing is lost by it */
     RH_EVENT_PEER_UNRESPONSIVE, /* something has waited on it for 5 s without an answer */
     RH_EVENT_PEER_RESPONSIVE,   /* it answers again */
-    RH_EVENT_PEER_GONE,         /* `status` says how */
-    RH_EVENT_OVERFLOW,          /* events were dropped here, because nobody read them */
+    RH_EVENT_PEER_MET,  /* a process outside the job, or a rank of an open job, has come or come back */
+    RH_EVENT_PEER_GONE, /* `status` says how */
+    RH_EVENT_OVERFLOW,  /* events were dropped here, because nobody read them */
 } rh_event_kind;
 
 typedef struct rh_event {

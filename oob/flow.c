@@ -5,6 +5,7 @@
 
 #define FIRST_RETRY (400 * MILLISECOND)
 #define QUEUE_PAUSE (2 * MILLISECOND)
+#define STALL_TIME (5 * SECOND)
 
 enum {
     SEGMENT_BYTES = 32 * 1024,
@@ -133,6 +134,30 @@ static void update_need(struct peer *peer)
     control_need(peer, NEED_FLOW, stuck && peer->number != peer->oob->rank && !peer->association);
 }
 
+static void set_stalled(struct peer *peer, bool stalled)
+{
+    struct oob *oob = peer->oob;
+    if (stalled == peer->stalled || peer->verdict != RH_OK || !oob->callbacks.peer_stalled)
+        return;
+    peer->stalled = stalled;
+    rh_error words;
+    error_set(&words, RH_OK, "%s %s", peer_name(peer).text,
+              stalled ? "has not answered control messages for 5 s; still waiting" : "answers again");
+    oob->callbacks.peer_stalled(oob->callbacks.user, peer->number, stalled, words.message);
+}
+
+/* Returns when to look again. A receiver that has no room still answers. */
+static nanos watch_for_stall(struct flow *flow, nanos now)
+{
+    flow->unanswered_since = flow_is_busy(flow) ? MIN(flow->unanswered_since, now) : NEVER;
+    if (flow->unanswered_since == NEVER)
+        return NEVER;
+    if (now < flow->unanswered_since + STALL_TIME)
+        return flow->unanswered_since + STALL_TIME;
+    set_stalled(flow->peer, true);
+    return NEVER;
+}
+
 static void review(void *owner)
 {
     struct flow *flow = owner;
@@ -158,6 +183,7 @@ static void review(void *owner)
     if (flow_is_busy(flow) && flow->retry_at == NEVER)
         flow->retry_at = now + (FIRST_RETRY << MIN(flow->retries, RETRY_DOUBLINGS_MAX));
     timer_hasten(&flow->timer, flow->retry_at);
+    timer_hasten(&flow->timer, watch_for_stall(flow, now));
     update_need(peer);
 }
 
@@ -206,6 +232,8 @@ static void acknowledge(struct flow *flow, uint64_t offset)
 
 static void take_receipt(struct flow *flow, const Wire__Segment *receipt)
 {
+    flow->unanswered_since = NEVER;
+    set_stalled(flow->peer, false);
     if (receipt->offset > flow->acknowledged && receipt->offset <= flow->queued)
         acknowledge(flow, receipt->offset);
     if (receipt->gap && receipt->offset == flow->acknowledged)
@@ -319,7 +347,7 @@ static void take_own(struct peer *origin, const Wire__Segment *segment)
 void flows_init(struct peer *peer)
 {
     for (struct flow *flow = peer->flows; flow < peer->flows + LANE_COUNT; flow++) {
-        *flow = (struct flow){.peer = peer, .retry_at = NEVER};
+        *flow = (struct flow){.peer = peer, .retry_at = NEVER, .unanswered_since = NEVER};
         list_init(&flow->letters);
         timer_init(&flow->timer, &peer->oob->timers, review, flow);
     }

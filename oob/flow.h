@@ -31,6 +31,7 @@ struct flow {
     uint64_t queued;
     nanos retry_at;
     unsigned retries;
+    nanos unanswered_since; /* NEVER while nothing is out */
 
     uint64_t received;
     struct blob *partial; /* a letter that has begun to come */

@@ -123,6 +123,19 @@ void association_learn_name(struct peer *peer, const Wire__Answer *answer)
     association_end(peer, &(rh_error){RH_CANCELLED, ""}, RH_OK);
 }
 
+void oob_explain_introduction(const struct oob *oob, uint64_t ticket, rh_error *why)
+{
+    if (!join_done(oob))
+        error_append(why, "\n  the job has not started");
+    list_for_each (peer, &oob->peers.all, struct peer, node) {
+        if (!peer->association)
+            continue;
+        list_for_each (introduction, &peer->association->introductions, struct introduction, node)
+            if (introduction->ticket == ticket)
+                dial_explain(&peer->control, why);
+    }
+}
+
 void introductions_free(struct peer *peer)
 {
     list_for_each (introduction, &peer->association->introductions, struct introduction, node)

@@ -8,7 +8,7 @@ struct question {
     struct list node;
     struct peer *peer; /* the other side */
     uint64_t ticket;
-    bool standing;
+    uint64_t seen;
     char name[];
 };
 
@@ -17,7 +17,7 @@ static struct question *question_new(struct peer *peer, struct list *list, const
     struct question *question = oob_allocate(peer->oob, sizeof *question + strlen(ask->name) + 1);
     if (!question)
         return NULL;
-    *question = (struct question){.peer = peer, .ticket = ask->ticket, .standing = ask->standing};
+    *question = (struct question){.peer = peer, .ticket = ask->ticket, .seen = ask->seen};
     memcpy(question->name, ask->name, strlen(ask->name) + 1);
     list_append(list, &question->node);
     return question;
@@ -37,18 +37,23 @@ static void lookup_free(struct question *lookup)
     question_free(lookup);
 }
 
-static void answer(struct oob *oob, uint64_t ticket, ProtobufCBinaryData data)
+static void answer(struct oob *oob, uint64_t ticket, ProtobufCBinaryData data, uint64_t version)
 {
-    oob->callbacks.found(oob->callbacks.user, ticket, data.len ? (void *)data.data : "", data.len,
-                         &(rh_error){RH_OK, ""});
+    struct oob_value value = {data.len ? (void *)data.data : "", data.len, version};
+    oob->callbacks.found(oob->callbacks.user, ticket, value, &(rh_error){RH_OK, ""});
 }
 
-static void ask_owner(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, bool standing)
+static void disappoint(struct oob *oob, uint64_t ticket, const rh_error *why)
+{
+    oob->callbacks.found(oob->callbacks.user, ticket, (struct oob_value){0}, why);
+}
+
+static void ask_owner(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, uint64_t seen)
 {
     Wire__Ask ask = WIRE__ASK__INIT;
     ask.ticket = ticket;
     ask.name = (char *)name;
-    ask.standing = standing;
+    ask.seen = seen;
     rh_error why;
     struct peer *peer = peer_for_use(oob, owner, &why);
     struct question *lookup = peer ? question_new(peer, &peer->lookups, &ask) : NULL;
@@ -60,21 +65,17 @@ static void ask_owner(struct oob *oob, uint64_t ticket, rh_peer owner, const cha
         question_free(lookup);
     if (peer)
         error_no_memory(&why);
-    oob->callbacks.found(oob->callbacks.user, ticket, NULL, 0, &why);
+    disappoint(oob, ticket, &why);
 }
 
-void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name)
+/* What a fence has brought may be older than what the asker has seen. */
+void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, uint64_t seen)
 {
-    const Wire__Value *known = values_find(oob, owner, name);
+    const Wire__Value *known = seen ? NULL : values_find(oob, owner, name);
     if (known)
-        answer(oob, ticket, known->data);
+        answer(oob, ticket, known->data, known->version);
     else
-        ask_owner(oob, ticket, owner, name, false);
-}
-
-void oob_watch(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name)
-{
-    ask_owner(oob, ticket, owner, name, true);
+        ask_owner(oob, ticket, owner, name, seen);
 }
 
 void oob_lookup_cancel(struct oob *oob, uint64_t ticket)
@@ -92,34 +93,38 @@ void values_take_tell(struct peer *peer, const Wire__Tell *tell)
     struct question *lookup = map_get(&oob->values.lookups, map_key(tell->ticket, 0));
     if (!lookup || lookup->peer != peer)
         return;
-    if (tell->withdrawn) {
-        rh_error why;
-        error_set(&why, RH_NOT_FOUND, "%s has withdrawn \"%s\"", peer_name(peer).text, lookup->name);
-        oob->callbacks.found(oob->callbacks.user, tell->ticket, NULL, 0, &why);
+    if (tell->version) {
+        values_forget_older(oob, peer->number, lookup->name, tell->version);
+        answer(oob, tell->ticket, tell->data, tell->version);
     } else {
-        answer(oob, tell->ticket, tell->data);
+        rh_error why;
+        error_set(&why, RH_NOT_FOUND, "%s has no value \"%s\"", peer_name(peer).text, lookup->name);
+        values_forget_older(oob, peer->number, lookup->name, lookup->seen + 1);
+        disappoint(oob, tell->ticket, &why);
     }
-    if (!lookup->standing)
-        lookup_free(lookup);
+    lookup_free(lookup);
 }
 
 /* ---- The owner ---- */
 
-static void tell(struct peer *peer, uint64_t ticket, const Wire__Value *value)
+/* `value` is NULL if there is none. False if that is no news to the asker. */
+static bool tell(struct peer *peer, uint64_t ticket, uint64_t seen, const Wire__Value *value)
 {
     Wire__Tell told = WIRE__TELL__INIT;
     told.ticket = ticket;
-    told.data = value->data;
-    told.withdrawn = value->withdrawn;
-    flows_send(peer, LETTER(TELL, .tell = &told));
+    if (value) {
+        told.data = value->data;
+        told.version = value->version;
+    }
+    if (told.version != seen)
+        flows_send(peer, LETTER(TELL, .tell = &told));
+    return told.version != seen;
 }
 
 void values_take_ask(struct peer *peer, const Wire__Ask *ask)
 {
     const Wire__Value *value = values_find(peer->oob, peer->oob->rank, ask->name);
-    if (value)
-        tell(peer, ask->ticket, value);
-    if (!value || ask->standing)
+    if (!tell(peer, ask->ticket, ask->seen, value))
         question_new(peer, &peer->interests, ask);
 }
 
@@ -132,15 +137,11 @@ void values_take_forget(struct peer *peer, uint64_t ticket)
 
 void values_announce(struct oob *oob, const Wire__Value *value)
 {
-    list_for_each (peer, &oob->peers.all, struct peer, node) {
-        list_for_each (interest, &peer->interests, struct question, node) {
-            if (strcmp(interest->name, value->name) != 0 || (value->withdrawn && !interest->standing))
-                continue;
-            tell(peer, interest->ticket, value);
-            if (!interest->standing)
+    list_for_each (peer, &oob->peers.all, struct peer, node)
+        list_for_each (interest, &peer->interests, struct question, node)
+            if (!strcmp(interest->name, value->name) &&
+                tell(peer, interest->ticket, interest->seen, value->withdrawn ? NULL : value))
                 question_free(interest);
-        }
-    }
 }
 
 void values_free_peer(struct peer *peer)
@@ -155,6 +156,6 @@ void values_forget_peer(struct peer *peer, const rh_error *why)
 {
     struct oob *oob = peer->oob;
     list_for_each (lookup, &peer->lookups, struct question, node)
-        oob->callbacks.found(oob->callbacks.user, lookup->ticket, NULL, 0, why);
+        disappoint(oob, lookup->ticket, why);
     values_free_peer(peer);
 }

@@ -89,6 +89,7 @@ static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *wh
     oob->rank = (uint32_t)oob->plan.rank;
     oob->size = (uint32_t)oob->plan.size;
     oob->incarnation = chance[0] | 1;
+    oob->values.last_version = oob->incarnation >> 16; /* so that a new start does not repeat a version */
     oob->run = oob->rank == 0 ? chance[1] | 1 : 0;
     snprintf(oob->name, sizeof oob->name, "%s.%u", oob->plan.job, oob->rank);
     snprintf(oob->label, sizeof oob->label, "%s on %s", oob->name, oob->platform->host.name);
@@ -201,6 +202,11 @@ const struct oob_identity *oob_identity(const struct oob *oob)
 struct oob_crowd oob_crowd(const struct oob *oob)
 {
     return oob->join.crowd;
+}
+
+bool oob_has_failed(const struct oob *oob)
+{
+    return oob->failure != NULL;
 }
 
 uint64_t oob_strays(const struct oob *oob)

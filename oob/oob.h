@@ -15,6 +15,13 @@
 struct event_base;
 struct oob;
 
+/* All zeros if there is none. */
+struct oob_value {
+    const void *data;
+    size_t length;
+    uint64_t version;
+};
+
 /* Every `why` is a whole diagnosis, and lasts only for the call. */
 struct oob_callbacks {
     void *user;
@@ -24,8 +31,8 @@ struct oob_callbacks {
     void (*fenced)(void *user, const rh_error *why);
     void (*left)(void *user, const rh_error *why);
 
-    /* The answer to oob_lookup(), and each to oob_watch(). */
-    void (*found)(void *user, uint64_t ticket, const void *value, size_t length, const rh_error *why);
+    /* The answer to oob_lookup(). */
+    void (*found)(void *user, uint64_t ticket, struct oob_value value, const rh_error *why);
 
     /* The hand-over, on both ends, whoever wished for it. The callee owns the channel, and answers for it
      * with oob_rail_failed() or oob_rail_released(), unless the peer is gone first. */
@@ -37,6 +44,9 @@ struct oob_callbacks {
     /* A verdict, once for each peer, used or not: why->status is RH_PEER_LEFT, RH_PEER_UNREACHABLE,
      * RH_PEER_LOST, or the reason for a refusal. No hand-over follows it. */
     void (*peer_gone)(void *user, rh_peer peer, const rh_error *why);
+
+    /* A peer has taken none of what the control plane has for it for 5 s, or does so again. May be NULL. */
+    void (*peer_stalled)(void *user, rh_peer peer, bool stalled, const char *words);
 
     /* A socket could not be made or accepted; it is tried again shortly. Idle rails should go. */
     void (*descriptors_short)(void *user);
@@ -51,10 +61,12 @@ struct oob_callbacks {
     /* The callee owns the parcel, and says when it is rid of it with oob_parcel_taken(). */
     void (*parcel_came)(void *user, rh_peer peer, struct blob *parcel);
 
-    /* No more parcels will come from this peer. That may be later than its verdict. May be NULL. */
+    /* No more parcels will come from this peer. That may be later than its verdict, and is the last word on
+     * it. May be NULL. */
     void (*parcels_ended)(void *user, rh_peer peer, const rh_error *why);
 
-    /* The callee owns the descriptor. The ticket is 0 on the side that was called. */
+    /* The callee owns the descriptor. The ticket is 0 on the side that was called. If this is NULL, such
+     * calls are refused. */
     void (*socket_ready)(void *user, uint64_t ticket, rh_peer peer, int fd);
 };
 
@@ -125,14 +137,11 @@ void oob_drop_peer(struct oob *oob, rh_peer number, rh_status reason);
 
 rh_status oob_publish(struct oob *oob, const char *name, const void *value, size_t length, rh_error *why);
 
-/* `found` comes once: with the value as soon as there is one, or with a failure when there can be none.
- * After oob_lookup_cancel() it does not come. */
-void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name);
+/* `found` comes once: as soon as the value's version is other than `seen`, or with a failure when it never
+ * will be. A value that is not there has version 0, and gives RH_NOT_FOUND. After oob_lookup_cancel() it does
+ * not come. */
+void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, uint64_t seen);
 void oob_lookup_cancel(struct oob *oob, uint64_t ticket);
-
-/* Like a lookup that goes on: `found` comes with the value and with each later one, with RH_NOT_FOUND when it
- * is withdrawn, and for the last time with any other failure. oob_lookup_cancel() ends it. */
-void oob_watch(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name);
 
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why);
 
@@ -145,6 +154,9 @@ void oob_fence(struct oob *oob);
 void oob_send(struct oob *oob, uint64_t ticket, rh_peer number, struct blob *parcel);
 void oob_parcel_taken(struct oob *oob, size_t length);
 
+/* Whether `parcels_ended` has come for this peer, and it has not been met again. */
+bool oob_parcels_have_ended(const struct oob *oob, rh_peer number);
+
 /* `done` comes when the process has answered, with its number, or when it cannot. If it is known already, its
  * addresses are replaced. oob_drop_peer() removes such a peer. */
 void oob_add_peer(struct oob *oob, uint64_t ticket, const char *uri);
@@ -155,18 +167,15 @@ void oob_cancel_socket(struct oob *oob, uint64_t ticket, rh_peer number);
 
 /* ---- Looking inside ---- */
 
-/* A row of the peer table. */
-struct oob_peer {
-    rh_peer number;
-    rh_status status;
-    bool connected; /* by a rail or a control connection */
-    const char *name;
-    const char *host; /* empty while it is not known, as is `uri` */
-    const char *uri;
-};
+/* A row lasts for the call. */
+typedef void oob_show_fn(void *user, const rh_peer_info *row);
 
-/* Shows every rank, and then every peer met by URI. A row lasts for the call. False if memory ran out. */
-bool oob_list_peers(const struct oob *oob, void (*show)(void *user, const struct oob_peer *row), void *user);
+/* Shows one peer, if there is such a one, or with RH_ALL_PEERS every rank and then every peer met by URI.
+ * False if memory ran out. */
+bool oob_list_peers(const struct oob *oob, rh_peer which, oob_show_fn *show, void *user);
+
+/* Whether it has stopped as a whole, and has said why. Every peer's verdict is then that same diagnosis. */
+bool oob_has_failed(const struct oob *oob);
 
 /* Such as "train.3 on node2"; without the host while that is not known. */
 void oob_peer_name(const struct oob *oob, rh_peer peer, char name[CHANNEL_PEER_NAME_MAX]);
@@ -174,6 +183,9 @@ void oob_peer_name(const struct oob *oob, rh_peer peer, char name[CHANNEL_PEER_N
 /* Appends lines that say how dialling this peer goes: its state, the attempts, and each address with its
  * last outcome. */
 void oob_explain_peer(const struct oob *oob, rh_peer number, rh_error *why);
+
+/* The same for a call of oob_add_peer() that has yet to be answered. */
+void oob_explain_introduction(const struct oob *oob, uint64_t ticket, rh_error *why);
 
 /* Appends whom the fence in progress waits for, as far as this rank knows. */
 void oob_explain_fence(const struct oob *oob, rh_error *why);

@@ -24,6 +24,7 @@ struct peer {
     struct address proven; /* where it was last reached, or called from */
     rh_status verdict;     /* RH_OK, or why there will be no more rails */
     bool letters_ended;
+    bool stalled; /* the runtime has been told that letters to it go unanswered */
 
     struct dial control;
     struct connection *connection; /* NULL if there is none */

@@ -107,6 +107,16 @@ void post_tell_end(struct oob *oob, rh_peer number, const rh_error *why)
         oob->callbacks.parcels_ended(oob->callbacks.user, number, why);
 }
 
+bool oob_parcels_have_ended(const struct oob *oob, rh_peer number)
+{
+    const struct peer *peer = peer_find(oob, number);
+    if (oob->failure || news_status(oob, number) != RH_OK)
+        return true;
+    if (!peer)
+        return number >= oob->size;
+    return peer->letters_ended || (peer->association && !association_is_known(peer));
+}
+
 void post_forget_peer(struct peer *peer, const rh_error *why)
 {
     list_for_each (delivery, &peer->deliveries, struct delivery, node) {

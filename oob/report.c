@@ -39,8 +39,7 @@ static void write_uri(const struct peer *peer, const Wire__Card *card, const cha
         card_write_uri(card, uri);
 }
 
-static bool show_peer(const struct oob *oob, rh_peer number,
-                      void (*show)(void *user, const struct oob_peer *row), void *user)
+static bool show_peer(const struct oob *oob, rh_peer number, oob_show_fn *show, void *user)
 {
     const struct peer *peer = peer_find(oob, number);
     Wire__Card *listed = !peer && oob->join.table ? table_card(oob->join.table, (uint32_t)number) : NULL;
@@ -51,7 +50,7 @@ static bool show_peer(const struct oob *oob, rh_peer number,
     struct text uri = {0};
     write_uri(peer, card, name, &uri);
 
-    struct oob_peer row = {.number = number, .name = name, .host = card ? card->host : ""};
+    rh_peer_info row = {.peer = number, .name = name, .host = card ? card->host : ""};
     row.status = peer ? peer_status(peer) : news_status(oob, number);
     row.connected = peer && (peer->connection || !list_empty(&peer->rails.held));
     row.uri = uri.data ? uri.data : "";
@@ -63,13 +62,22 @@ static bool show_peer(const struct oob *oob, rh_peer number,
     return whole;
 }
 
-bool oob_list_peers(const struct oob *oob, void (*show)(void *user, const struct oob_peer *row), void *user)
+static bool is_outsider(const struct peer *peer)
 {
+    return peer && peer->number >= peer->oob->size && peer->association->met && !peer->association->ended;
+}
+
+bool oob_list_peers(const struct oob *oob, rh_peer which, oob_show_fn *show, void *user)
+{
+    if (which != RH_ALL_PEERS) {
+        bool exists = (which >= 0 && which < oob->size) || is_outsider(peer_find(oob, which));
+        return !exists || show_peer(oob, which, show, user);
+    }
     bool whole = true;
     for (uint32_t rank = 0; rank < oob->size && whole; rank++)
         whole = show_peer(oob, rank, show, user);
     list_for_each (peer, &oob->peers.all, struct peer, node)
-        if (whole && peer->number >= oob->size && peer->association->met && !peer->association->ended)
+        if (whole && is_outsider(peer))
             whole = show_peer(oob, peer->number, show, user);
     return whole;
 }

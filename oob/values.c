@@ -9,6 +9,7 @@ struct value {
     Wire__Value wire; /* owns its data */
     struct value *same_hash;
     bool gathered; /* by a fence, so that other ranks have a copy */
+    bool outdated; /* says its owner */
     struct list fresh;
     struct list fenced; /* in `unsent` or `sent` */
     char name[];
@@ -30,7 +31,14 @@ static struct value *find(const struct oob *oob, rh_peer owner, const char *name
 const Wire__Value *values_find(const struct oob *oob, rh_peer owner, const char *name)
 {
     const struct value *value = find(oob, owner, name);
-    return value && !value->wire.withdrawn ? &value->wire : NULL;
+    return value && !value->wire.withdrawn && !value->outdated ? &value->wire : NULL;
+}
+
+void values_forget_older(struct oob *oob, rh_peer owner, const char *name, uint64_t version)
+{
+    struct value *value = owner == oob->rank ? NULL : find(oob, owner, name);
+    if (value && value->wire.version < version)
+        value->outdated = true;
 }
 
 static struct value *add(struct oob *oob, uint32_t owner, const char *name)
@@ -70,6 +78,7 @@ static struct value *put(struct oob *oob, const Wire__Value *wire)
     value->wire.data = (ProtobufCBinaryData){wire->data.len, data};
     value->wire.version = wire->version;
     value->wire.withdrawn = wire->withdrawn;
+    value->outdated = false;
     return value;
 }
 

@@ -40,6 +40,9 @@ void values_end_fence(struct oob *oob);
 
 /* ---- Lookups ---- */
 
+/* Its owner has said that a value is no longer what a fence brought before this version. */
+void values_forget_older(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
+
 /* Tells those who wait for one of this process's values. */
 void values_announce(struct oob *oob, const Wire__Value *value);
 

@@ -21,8 +21,9 @@ rh_status argument_peer(const rh_context *rh, const char *function, rh_peer peer
 {
     if (context_knows(rh, peer) || (also && peer == also))
         return RH_OK;
-    return argument_wrong(rh, function, "there is no peer %" PRId64 "; the job has ranks 0 to %d", peer,
-                          rh->identity.size - 1);
+    return argument_wrong(rh, function, "there is no peer %" PRId64 "; the job has ranks 0 to %d%s", peer,
+                          rh->identity.size - 1,
+                          rh->departures.count ? ", and a process that has ended is forgotten" : "");
 }
 
 void call_check(struct call *call, bool holds, const char *otherwise)

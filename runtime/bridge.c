@@ -2,11 +2,12 @@
 
 #include "base/error.h"
 #include "dataplane/link/tcp.h"
+#include "dataplane/membership.h"
 #include "dataplane/rail.h"
 #include "runtime/context.h"
-#include "runtime/publication.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 /* ---- From the data plane ---- */
 
@@ -37,10 +38,17 @@ static void run_rail_released(void *argument)
     oob_rail_released(errand->rh->oob, errand->peer, errand->rail_id);
 }
 
+/* A rank of an open job may have been met anew while the errand waited. */
 static void run_dropped(void *argument)
 {
     const struct rail_errand *errand = argument;
-    oob_drop_peer(errand->rh->oob, errand->peer, errand->reason);
+    rh_context *rh = errand->rh;
+    context_lock(rh);
+    const struct endpoint *endpoint = endpoint_find(&rh->dp, errand->peer);
+    bool met_anew = endpoint && !endpoint_is_over(endpoint);
+    context_unlock(rh);
+    if (!met_anew)
+        oob_drop_peer(rh->oob, errand->peer, errand->reason);
 }
 
 static bool post(void (*run)(void *argument), struct rail_errand *errand)
@@ -104,29 +112,90 @@ static void joined(void *user, const rh_error *why)
 
 static void give_answer(rh_context *rh, struct answer *answer, const rh_error *why)
 {
-    enter(rh);
     answer->given = true;
     error_set(&answer->why, why->status, "%s", why->status == RH_OK ? "" : why->message);
     rh->dp.news++;
-    context_unlock(rh);
 }
 
 static void fenced(void *user, const rh_error *why)
 {
     rh_context *rh = user;
+    enter(rh);
     give_answer(rh, &rh->fence, why);
+    context_unlock(rh);
 }
 
 static void left(void *user, const rh_error *why)
 {
     rh_context *rh = user;
+    enter(rh);
+    tickets_fail(rh, RH_ALL_PEERS, &(rh_error){RH_CANCELLED, "this process has left"});
     give_answer(rh, &rh->leave, why);
+    context_unlock(rh);
 }
 
-static void found(void *rh, uint64_t ticket, const void *value, size_t length, const rh_error *why)
+static void found(void *rh, uint64_t number, struct oob_value value, const rh_error *why)
 {
     enter(rh);
-    publication_found(rh, ticket, value, length, why);
+    struct ticket *ticket = ticket_find(rh, number);
+    if (ticket && why->status == RH_OK) {
+        ticket->request->tag = value.version;
+        ticket_fill(ticket, value.data, value.length, "the value");
+    } else if (ticket) {
+        ticket_close(ticket, why);
+    }
+    context_unlock(rh);
+}
+
+static void done(void *rh, uint64_t number, rh_peer peer, const rh_error *why)
+{
+    enter(rh);
+    struct ticket *ticket = ticket_find(rh, number);
+    if (ticket) {
+        ticket->request->peer = peer;
+        ticket_close(ticket, why);
+    }
+    context_unlock(rh);
+}
+
+static void parcel_came(void *rh, rh_peer peer, struct blob *parcel)
+{
+    enter(rh);
+    mailbox_deliver(rh, peer, parcel);
+    context_unlock(rh);
+}
+
+static void parcels_ended(void *user, rh_peer peer, const rh_error *why)
+{
+    rh_context *rh = user;
+    enter(rh);
+    mailbox_end_peer(rh, peer, why);
+    if (peer >= rh->identity.size)
+        departures_add(rh, peer);
+    context_unlock(rh);
+}
+
+static void peer_met(void *user, rh_peer peer, const char *name)
+{
+    rh_context *rh = user;
+    char words[RH_MESSAGE_MAX];
+    snprintf(words, sizeof words, "met %s", name);
+    enter(rh);
+    if (membership_meet(&rh->dp, peer, name))
+        events_add(rh, RH_EVENT_PEER_MET, peer, RH_OK, words);
+    else
+        dropped(rh, peer, RH_NO_MEMORY);
+    context_unlock(rh);
+}
+
+/* The data plane may have said so already. */
+static void peer_stalled(void *user, rh_peer peer, bool stalled, const char *words)
+{
+    rh_context *rh = user;
+    enter(rh);
+    const struct endpoint *endpoint = endpoint_find(&rh->dp, peer);
+    if (!endpoint || !endpoint->health.unresponsive)
+        events_add(rh, stalled ? RH_EVENT_PEER_UNRESPONSIVE : RH_EVENT_PEER_RESPONSIVE, peer, RH_OK, words);
     context_unlock(rh);
 }
 
@@ -154,6 +223,7 @@ static void peer_gone(void *user, rh_peer peer, const rh_error *why)
 {
     rh_context *rh = user;
     enter(rh);
+    rh->events.unlogged = oob_has_failed(rh->oob);
     dataplane_end_peer(&rh->dp, peer, why);
     context_unlock(rh);
 }
@@ -177,6 +247,11 @@ struct oob_callbacks bridge_from_control(rh_context *rh)
         .rail_ready = rail_ready,
         .path_dead = path_dead,
         .peer_gone = peer_gone,
+        .peer_stalled = peer_stalled,
         .descriptors_short = descriptors_short,
+        .peer_met = peer_met,
+        .done = done,
+        .parcel_came = parcel_came,
+        .parcels_ended = parcels_ended,
     };
 }

@@ -58,8 +58,10 @@ static COLD rh_status time_out(rh_context *rh, const rh_request *handle, int tim
     rh_peer peer = request->peer;
     rh_error why;
     result_begin_timeout(rh, timeout_ms, &why);
-    explain_wait(request, &why);
-    result_explain_dialling(rh, peer, &why);
+    if (!ticket_explain(rh, request, &why)) {
+        explain_wait(request, &why);
+        result_explain_dialling(rh, peer, &why);
+    }
     result_set(result, RH_TIMEOUT, why.message);
     result->peer = peer;
     return RH_TIMEOUT;
@@ -168,6 +170,8 @@ rh_status rh_cancel(rh_context *rh, rh_request *request)
         receive_cancel(&rh->dp, found);
     else if (found && found->kind == REQUEST_SEND)
         send_cancel(found);
+    else if (found)
+        ticket_cancel(rh, found);
     context_unlock(rh);
     return found ? RH_OK : no_such_request(rh, "rh_cancel", NULL);
 }

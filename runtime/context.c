@@ -44,8 +44,13 @@ static void destroy(rh_context *rh)
     loop_stop(&rh->loop);
     if (rh->oob)
         oob_close(rh->oob);
-    if (rh->dp.settings)
+    if (rh->dp.settings) {
+        mailbox_free(&rh->mailbox);
         dataplane_free(&rh->dp);
+    }
+    tickets_free(&rh->tickets);
+    outbox_free(&rh->outbox);
+    departures_free(&rh->departures);
     standin_free(&rh->standin);
     beacon_free(&rh->beacon);
     poller_free(&rh->poller);
@@ -77,6 +82,7 @@ static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error
     struct dataplane_callbacks callbacks = bridge_from_data(rh);
     dataplane_init(&rh->dp, &rh->settings, rh->identity.rank, seed, &callbacks);
     rh->dp.now = clock_now();
+    mailbox_init(rh);
     return RH_OK;
 }
 
@@ -106,6 +112,8 @@ static rh_context *allocate(void)
     rh->beacon = (struct beacon){.epoll = -1, .signal = -1};
     list_init(&rh->waiters.all);
     list_init(&rh->events.unread);
+    list_init(&rh->tickets.all);
+    list_init(&rh->departures.oldest_first);
     return rh;
 }
 
@@ -174,7 +182,7 @@ rh_status rh_init_abi(int abi, const rh_options *options, rh_context **rh, rh_er
     rh_status status = rh_open_abi(abi, options, rh, why);
     if (status != RH_OK)
         return status;
-    rh_request *joined;
+    rh_request *joined = NULL;
     rh_result result;
     status = rh_join(*rh, NULL, &joined);
     if (status != RH_OK)

@@ -6,13 +6,18 @@
 #pragma once
 
 #include "base/log.h"
+#include "dataplane/endpoint.h"
 #include "dataplane/poller.h"
 #include "dataplane/request.h"
 #include "oob/oob.h"
 #include "runtime/beacon.h"
+#include "runtime/departures.h"
 #include "runtime/events.h"
 #include "runtime/loop.h"
+#include "runtime/mailbox.h"
+#include "runtime/outbox.h"
 #include "runtime/standin.h"
+#include "runtime/ticket.h"
 #include "runtime/wait.h"
 
 #include <pthread.h>
@@ -32,6 +37,10 @@ struct rh_context {
     struct standin standin;
     struct beacon beacon;
     struct events events;
+    struct tickets tickets;
+    struct mailbox mailbox;
+    struct outbox outbox;
+    struct departures departures;
 
     struct request *join; /* until it completes */
     bool join_started;
@@ -61,8 +70,8 @@ void context_publish(rh_context *rh);
 /* Runs a function on the loop's thread, and lets the lock go while it waits for that. */
 void context_call(rh_context *rh, void (*run)(void *argument), void *argument);
 
-/* Whether operations may name this peer. */
+/* Whether operations may name this peer. One outside the job has an endpoint from the moment it is met. */
 static inline bool context_knows(const rh_context *rh, rh_peer peer)
 {
-    return peer >= 0 && peer < rh->identity.size;
+    return peer >= 0 && (peer < rh->identity.size || endpoint_find(&rh->dp, peer));
 }

@@ -17,7 +17,7 @@ struct kept_event {
 
 static rh_log_level level_of(rh_event_kind kind, rh_status status)
 {
-    if (kind == RH_EVENT_RAIL_UP || status == RH_PEER_LEFT)
+    if (kind == RH_EVENT_RAIL_UP || kind == RH_EVENT_PEER_MET || status == RH_PEER_LEFT)
         return RH_LOG_DEBUG;
     bool asked_for = status == RH_PEER_ABORTED;
     return kind == RH_EVENT_RAIL_DOWN || asked_for ? RH_LOG_INFO : RH_LOG_WARN;
@@ -41,7 +41,8 @@ static struct kept_event *least_missed(const struct events *events)
 void events_add(rh_context *rh, rh_event_kind kind, rh_peer peer, rh_status status, const char *message)
 {
     struct events *events = &rh->events;
-    log_write(&rh->log, level_of(kind, status), "%s", message);
+    if (!events->unlogged)
+        log_write(&rh->log, level_of(kind, status), "%s", message);
     rh->dp.news += events->wanted;
     size_t size = strlen(message) + 1;
     struct kept_event *event = malloc(sizeof *event + size);

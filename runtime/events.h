@@ -12,7 +12,8 @@ struct events {
     struct list unread;
     size_t count;
     size_t dropped;
-    bool wanted; /* the application reads them */
+    bool wanted;   /* the application reads them */
+    bool unlogged; /* they only repeat a failure that has been reported */
 };
 
 void events_add(rh_context *rh, rh_event_kind kind, rh_peer peer, rh_status status, const char *message);

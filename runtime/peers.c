@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "dataplane/counters.h"
 #include "dataplane/dump.h"
+#include "dataplane/membership.h"
 #include "runtime/argument.h"
 
 rh_status rh_peer_status(rh_context *rh, rh_peer peer, rh_error *why)
@@ -15,19 +16,44 @@ rh_status rh_peer_status(rh_context *rh, rh_peer peer, rh_error *why)
     return status;
 }
 
+static void abort_peer(struct call *call, rh_peer peer, const char *words)
+{
+    rh_context *rh = call->rh;
+    call_check_peer(call, peer, 0);
+    rh_status absent = RH_OK;
+    struct endpoint *endpoint = call->status == RH_OK ? endpoint_for(&rh->dp, peer, &absent) : NULL;
+    if (absent == RH_NO_MEMORY && !endpoint)
+        call->status = absent;
+    if (!endpoint)
+        return;
+    endpoint_doom(endpoint, RH_PEER_ABORTED, "%s by this process", words);
+    dataplane_settle(&rh->dp);
+    rh_error why;
+    dataplane_peer_status(&rh->dp, peer, &why);
+    tickets_fail(rh, peer, &why);
+}
+
 rh_status rh_peer_abort(rh_context *rh, rh_peer peer)
 {
     if (!rh)
         return RH_INVALID;
     struct call call;
     call_begin(&call, rh, "rh_peer_abort", NULL, 0, NULL);
-    call_check_peer(&call, peer, 0);
-    rh_status absent = RH_OK;
-    struct endpoint *endpoint = call.status == RH_OK ? endpoint_for(&rh->dp, peer, &absent) : NULL;
-    if (endpoint)
-        endpoint_doom(endpoint, RH_PEER_ABORTED, "was aborted by this process");
-    else if (absent == RH_NO_MEMORY)
-        call.status = absent;
+    abort_peer(&call, peer, "was aborted");
+    return call_end(&call);
+}
+
+rh_status rh_peer_remove(rh_context *rh, rh_peer peer)
+{
+    if (!rh)
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_peer_remove", NULL, 0, NULL);
+    abort_peer(&call, peer, "was removed");
+    if (call.status == RH_OK) {
+        membership_drop_messages(&rh->dp, peer);
+        mailbox_drop_peer(rh, peer);
+    }
     return call_end(&call);
 }
 

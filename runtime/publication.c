@@ -1,7 +1,5 @@
-#include "runtime/publication.h"
-
+/* The public calls for published values and the fence, which the control plane carries out. */
 #include "base/error.h"
-#include "dataplane/handle.h"
 #include "runtime/argument.h"
 #include "runtime/result.h"
 
@@ -41,64 +39,111 @@ rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t
     return errand.why.status;
 }
 
-void publication_found(rh_context *rh, uint64_t ticket, const void *value, size_t length, const rh_error *why)
+static void withdraw(void *argument)
 {
-    struct request *request = request_find(&rh->dp, handle_from_id(ticket));
-    if (!request || request->state == REQUEST_DONE)
-        return;
-    rh_error too_long;
-    if (why->status == RH_OK) {
-        request->length = length;
-        layout_write(&request->memory, 0, value, MIN(length, request->memory.total));
-    }
-    if (request->length > request->memory.total) {
-        error_set(&too_long, RH_TRUNCATED, "the value has %zu bytes, and the buffer only %zu", length,
-                  (size_t)request->memory.total);
-        why = &too_long;
-    }
-    request_complete_with(&rh->dp, request, why);
+    struct publishing *errand = argument;
+    errand->why.status = oob_withdraw(errand->oob, errand->name, &errand->why);
+}
+
+rh_status rh_withdraw(rh_context *rh, const char *name)
+{
+    if (!rh || check_name(rh, "rh_withdraw", name) != RH_OK)
+        return RH_INVALID;
+    struct publishing errand = {.oob = rh->oob, .name = name};
+    loop_call(&rh->loop, withdraw, &errand);
+    return errand.why.status;
+}
+
+/* ---- Watches, of which a lookup is one ---- */
+
+struct watch_errand {
+    struct oob *oob;
+    uint64_t ticket;
+    rh_peer owner;
+    uint64_t seen;
+    char name[OOB_VALUE_NAME_MAX + 1];
+};
+
+static void run_watch(void *argument)
+{
+    const struct watch_errand *errand = argument;
+    oob_lookup(errand->oob, errand->ticket, errand->owner, errand->name, errand->seen);
+}
+
+static void run_cancel(void *argument)
+{
+    const struct watch_errand *errand = argument;
+    oob_lookup_cancel(errand->oob, errand->ticket);
+}
+
+static void release_watch(struct ticket *ticket, rh_status status)
+{
+    struct watch_errand errand = {.oob = ticket->rh->oob, .ticket = ticket->number};
+    if (status == RH_CANCELLED || status == RH_TIMEOUT)
+        loop_post(&ticket->rh->loop, run_cancel, &errand, sizeof errand);
+}
+
+static void explain_watch(const struct ticket *ticket, const char *peer_name, rh_error *why)
+{
+    error_append(why, "%s has not %s \"%s\"", peer_name, ticket->seen ? "changed" : "published",
+                 ticket->text);
+}
+
+static const struct ticket_kind watch_kind = {release_watch, explain_watch, .cancellable = true};
+
+/* Gives the ticket's number. */
+static uint64_t start_watch(struct call *call, rh_peer owner, const char *name, uint64_t seen)
+{
+    rh_context *rh = call->rh;
+    call_check_peer(call, owner, 0);
+    struct ticket *ticket = ticket_open(call, &watch_kind, owner, name);
+    if (!ticket)
+        return 0;
+    ticket->seen = seen;
+    struct watch_errand errand = {rh->oob, ticket->number, owner, seen, ""};
+    text_copy(errand.name, sizeof errand.name, name);
+    if (!loop_post(&rh->loop, run_watch, &errand, sizeof errand))
+        ticket_discard(call, ticket);
+    return errand.ticket;
+}
+
+rh_status rh_watch_abi(int abi, rh_context *rh, rh_peer peer, const char *name, uint64_t seen,
+                       const rh_layout *buffer, const rh_op *op, rh_request **request)
+{
+    if (!argument_context(abi, rh))
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_watch", op, 0, request);
+    if (call.status == RH_OK)
+        call.status = check_name(rh, "rh_watch", name);
+    call_check(&call, !order_is_quiet(call.order), "a watch needs a request, a callback or a queue");
+    call_take_layout(&call, buffer);
+    start_watch(&call, peer, name, seen);
+    return call_end(&call);
 }
 
 struct lookup {
     struct wait wait;
-    struct request *request;
     uint64_t ticket;
-    rh_peer owner;
-    const char *name;
-    char owner_name[CHANNEL_PEER_NAME_MAX];
 };
-
-static void start_lookup(void *argument)
-{
-    const struct lookup *lookup = argument;
-    oob_lookup(lookup->wait.rh->oob, lookup->ticket, lookup->owner, lookup->name);
-}
-
-static void give_up_lookup(void *argument)
-{
-    struct lookup *lookup = argument;
-    oob_lookup_cancel(lookup->wait.rh->oob, lookup->ticket);
-    oob_peer_name(lookup->wait.rh->oob, lookup->owner, lookup->owner_name);
-}
 
 static bool is_found(struct wait *wait)
 {
-    return CONTAINER_OF(wait, struct lookup, wait)->request->state == REQUEST_DONE;
+    return !ticket_find(wait->rh, CONTAINER_OF(wait, struct lookup, wait)->ticket);
 }
 
-static rh_status look_up(struct lookup *lookup, int timeout_ms, rh_result *result)
+/* The diagnosis comes from the loop's thread, behind the question. So a value that is known already is found
+ * even with no time to wait. */
+static void await_value(struct lookup *lookup, const struct request *request, int timeout_ms)
 {
     rh_context *rh = lookup->wait.rh;
-    context_call(rh, start_lookup, lookup);
-    if (wait_until(&lookup->wait, timeout_ms) != RH_OK)
-        context_call(rh, give_up_lookup, lookup);
-    if (!is_found(&lookup->wait)) {
-        rh_error why;
-        result_begin_timeout(rh, timeout_ms, &why);
-        error_append(&why, "%s has not published \"%s\"", lookup->owner_name, lookup->name);
-        request_complete_with(&rh->dp, lookup->request, &why);
-    }
-    return request_reap(&rh->dp, lookup->request, result);
+    if (wait_until(&lookup->wait, timeout_ms) == RH_OK)
+        return;
+    rh_error why;
+    result_begin_timeout(rh, timeout_ms, &why);
+    ticket_explain(rh, request, &why);
+    if (!is_found(&lookup->wait))
+        ticket_close(ticket_find(rh, lookup->ticket), &why);
 }
 
 rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name, void *buffer,
@@ -106,22 +151,21 @@ rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name,
 {
     if (!argument_context(abi, rh) || check_name(rh, "rh_lookup", name) != RH_OK)
         return result_set(result, RH_INVALID, NULL);
-    struct lookup lookup = {
-        {.rh = rh, .is_over = is_found, .peer = RH_ANY_PEER}, .owner = peer, .name = name};
     struct call call;
     rh_request *handle;
     call_begin(&call, rh, "rh_lookup", NULL, 0, &handle);
-    call_check_peer(&call, peer, 0);
     call_take_buffer(&call, buffer, capacity);
-    if (call.status == RH_OK && !(lookup.request = request_open(&rh->dp, REQUEST_FOREIGN, peer, call.order)))
-        call.status = RH_NO_MEMORY;
+    struct lookup lookup = {{.rh = rh, .is_over = is_found, .peer = RH_ANY_PEER},
+                            start_watch(&call, peer, name, 0)};
     if (call.status != RH_OK)
         return result_set(result, call_end(&call), NULL);
-    lookup.request->memory = call.memory;
-    lookup.ticket = handle_id(handle);
-    call.status = look_up(&lookup, timeout_ms, result);
+    struct request *request = request_find(&rh->dp, handle);
+    await_value(&lookup, request, timeout_ms);
+    call.status = request_reap(&rh->dp, request, result);
     return call_end(&call);
 }
+
+/* ---- The fence ---- */
 
 struct fencing {
     struct wait wait;

@@ -49,12 +49,12 @@ static void on_left(void *user, const rh_error *why)
     ((struct rank *)user)->leaves++;
 }
 
-static void on_found(void *user, uint64_t ticket, const void *value, size_t length, const rh_error *why)
+static void on_found(void *user, uint64_t ticket, struct oob_value value, const rh_error *why)
 {
     (void)ticket;
     struct rank *rank = user;
     assert_int_equal(why->status, RH_OK);
-    snprintf(rank->value, sizeof rank->value, "%.*s", (int)length, (const char *)value);
+    snprintf(rank->value, sizeof rank->value, "%.*s", (int)value.length, (const char *)value.data);
     rank->answers++;
 }
 
@@ -194,7 +194,7 @@ static void ranks_that_all_dial_at_once_get_one_rail_a_pair(void **state)
 static void values_come_by_lookup_and_by_fence(void **state)
 {
     struct job *job = *state;
-    oob_lookup(job->ranks[3].oob, 1, 6, "colour");
+    oob_lookup(job->ranks[3].oob, 1, 6, "colour", 0);
     assert_int_equal(oob_publish(job->ranks[6].oob, "colour", "green", 5, NULL), RH_OK);
     await(job, &job->ranks[3].answers, 1);
     assert_string_equal(job->ranks[3].value, "green");
@@ -203,7 +203,7 @@ static void values_come_by_lookup_and_by_fence(void **state)
         oob_fence(job->ranks[i].oob);
     for (int i = 0; i < RANKS; i++)
         await(job, &job->ranks[i].fences, 1);
-    oob_lookup(job->ranks[4].oob, 1, 6, "colour");
+    oob_lookup(job->ranks[4].oob, 1, 6, "colour", 0);
     assert_string_equal(job->ranks[4].value, "green");
 }
 

@@ -34,7 +34,7 @@ static void check_fence(struct run *run, int rank)
         char name[16];
         snprintf(name, sizeof name, "v%d", run->seen[rank]);
         int before = member->found.count;
-        oob_lookup(member->oob, 1, other, name);
+        oob_lookup(member->oob, 1, other, name, 0);
         SIM_CHECK(member->sim, member->found.count == before + 1 && !strcmp(member->found.text, name));
     }
 }

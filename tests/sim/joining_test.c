@@ -180,7 +180,7 @@ static void what_is_asked_before_the_join_is_done_after_it(void **state)
     job_start_rank(job, 1);
     struct member *early = job->ranks[1];
     member_want(early, 0);
-    oob_lookup(early->oob, 1, 0, "colour");
+    oob_lookup(early->oob, 1, 0, "colour", 0);
     oob_fence(early->oob);
     sim_run(job->sim, 40 * SECOND);
     job_start(job);

@@ -56,11 +56,12 @@ static void on_left(void *user, const rh_error *why)
     sim_schedule(member->sim, &member->chores, (nanos)sim_random(member->sim, MILLISECOND));
 }
 
-static void on_found(void *user, uint64_t ticket, const void *value, size_t length, const rh_error *why)
+static void on_found(void *user, uint64_t ticket, struct oob_value value, const rh_error *why)
 {
     (void)ticket;
     struct member *member = user;
-    char *text = why->status ? strdup(why->message) : strndup(value, length);
+    char *text = why->status ? strdup(why->message) : strndup(value.data, value.length);
+    member->version = value.version;
     note(member, &member->found, why->status, text);
     free(text);
 }

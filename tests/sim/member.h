@@ -47,6 +47,7 @@ struct member {
 
     struct answer opened, joined, fenced, left, warned, dead_path;
     struct answer found; /* its text is the value */
+    uint64_t version;
     struct answer gone;
     struct map verdicts; /* by peer */
     struct list rails;

@@ -44,7 +44,7 @@ static void expect_contact(struct member *from, rh_peer number, struct member *t
     int answers = from->found.count;
     member_send(from, number, 7, 100);
     oob_publish(to->oob, "name", to->log.name, strlen(to->log.name), NULL);
-    oob_lookup(from->oob, 1, number, "name");
+    oob_lookup(from->oob, 1, number, "name", 0);
     member_want(from, number);
     SIM_AWAIT(from->sim, SECOND,
               to->parcel_count > parcels && from->found.count > answers && member_rails(from, number, NULL));
@@ -195,7 +195,7 @@ static void a_server_keeps_nothing_of_clients_that_left_died_or_were_removed(voi
         struct member *client = start(job, CLIENT, round % 2 ? "job=client" : "links=tcp");
         rh_peer number = add(client, uri_of(server));
         expect_contact(client, number, server);
-        oob_watch(client->oob, 2, number, "never");
+        oob_lookup(client->oob, 2, number, "never", 0);
         sim_run(job->sim, MILLISECOND);
         rh_status end = ends[round % 3];
         if (end == RH_PEER_LEFT)

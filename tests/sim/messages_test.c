@@ -88,7 +88,7 @@ static void a_receiver_that_takes_nothing_holds_a_bounded_amount_and_stays_in_th
     sim_run(job->sim, 40 * SECOND);
     assert_int_equal(job->ranks[2]->parcel_count, 3);
     oob_publish(job->ranks[2]->oob, "state", "full", 4, NULL);
-    oob_lookup(job->ranks[1]->oob, 1, 2, "state");
+    oob_lookup(job->ranks[1]->oob, 1, 2, "state", 0);
     SIM_AWAIT(job->sim, 100 * MILLISECOND, job->ranks[1]->found.count);
 
     uint64_t next[SIZE] = {0};
@@ -121,14 +121,18 @@ static void a_watch_sees_every_change_and_the_owners_end(void **state)
     struct job *job = job_running(1, 3, 3, "");
     struct oob *owner = job->ranks[2]->oob;
     const struct answer *seen = &job->ranks[1]->found;
-    oob_watch(job->ranks[1]->oob, 1, 2, "load");
+    struct member *watcher = job->ranks[1];
+    oob_lookup(watcher->oob, 1, 2, "load", 0);
     oob_publish(owner, "load", "low", 3, NULL);
     SIM_AWAIT(job->sim, SECOND, answer_says(seen, "low"));
+    oob_lookup(watcher->oob, 1, 2, "load", watcher->version);
     assert_int_equal(oob_withdraw(owner, "load", NULL), RH_OK);
     assert_int_equal(oob_withdraw(owner, "load", NULL), RH_NOT_FOUND);
     SIM_AWAIT(job->sim, SECOND, seen->status == RH_NOT_FOUND);
+    oob_lookup(watcher->oob, 1, 2, "load", watcher->version);
     oob_publish(owner, "load", "high", 4, NULL);
     SIM_AWAIT(job->sim, SECOND, answer_says(seen, "high"));
+    oob_lookup(watcher->oob, 1, 2, "load", watcher->version);
     oob_leave(owner, NEVER);
     SIM_AWAIT(job->sim, SECOND, seen->status == RH_PEER_LEFT);
     assert_int_equal(seen->count, 4);
@@ -143,7 +147,7 @@ static void a_fence_carries_a_withdrawal(void **state)
     job_fence(job, RH_OK);
     oob_withdraw(job->ranks[2]->oob, "load", NULL);
     job_fence(job, RH_OK);
-    oob_lookup(job->ranks[1]->oob, 1, 2, "load");
+    oob_lookup(job->ranks[1]->oob, 1, 2, "load", 0);
     sim_run(job->sim, SECOND);
     assert_int_equal(job->ranks[1]->found.count, 0);
     job_free(job);

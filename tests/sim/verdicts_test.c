@@ -110,7 +110,7 @@ static void a_stopped_relay_does_not_cut_off_its_subtree(void **state)
     sim_run(job->sim, SECOND);
     member_stop(job->ranks[1], true);
     oob_publish(job->ranks[7]->oob, "colour", "blue", 4, NULL);
-    oob_lookup(job->ranks[14]->oob, 1, 7, "colour");
+    oob_lookup(job->ranks[14]->oob, 1, 7, "colour", 0);
     SIM_AWAIT(job->sim, 2 * SECOND, answer_says(&job->ranks[14]->found, "blue"));
     member_kill(job->ranks[9]);
     for (int rank = 0; rank < job->size; rank++)
@@ -206,10 +206,10 @@ static void values_from_before_a_fence_outlive_their_owner(void **state)
     oob_publish(job->ranks[6]->oob, "colour", "red", 3, NULL);
     oob_publish(job->ranks[6]->oob, "colour", "green", 5, NULL);
     job_fence(job, RH_OK);
-    oob_lookup(asker->oob, 1, 6, "shape");
+    oob_lookup(asker->oob, 1, 6, "shape", 0);
     member_kill(job->ranks[6]);
     SIM_AWAIT(job->sim, SECOND, asker->found.status == RH_PEER_LOST);
-    oob_lookup(asker->oob, 2, 6, "colour");
+    oob_lookup(asker->oob, 2, 6, "colour", 0);
     assert_string_equal(asker->found.text, "green");
     job_free(job);
 }

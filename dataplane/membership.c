@@ -1,0 +1,81 @@
+#include "dataplane/membership.h"
+
+#include "dataplane/arrival.h"
+#include "dataplane/counters.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct map_key key_of(rh_peer peer)
+{
+    return map_key((uint64_t)peer, 0);
+}
+
+/* A former endpoint is off the map, and lives only for the arrivals that point to it. */
+static void free_spent(struct dataplane *dp)
+{
+    list_for_each (endpoint, &dp->former, struct endpoint, in_former) {
+        if (endpoint->arrivals)
+            continue;
+        counters_retire(endpoint);
+        list_remove(&endpoint->in_former);
+        list_remove(&endpoint->in_all);
+        list_remove(&endpoint->in_stirred);
+        list_remove(&endpoint->in_held);
+        list_remove(&endpoint->in_handling);
+        endpoint_free(endpoint);
+    }
+}
+
+static void vacate(struct dataplane *dp, rh_peer peer)
+{
+    free(map_remove(&dp->verdicts, key_of(peer)));
+    struct endpoint *endpoint = map_remove(&dp->endpoints, key_of(peer));
+    if (endpoint)
+        list_append(&dp->former, &endpoint->in_former);
+    dp->recent = NULL;
+    free_spent(dp);
+}
+
+bool membership_meet(struct dataplane *dp, rh_peer peer, const char *name)
+{
+    dataplane_settle(dp);
+    struct endpoint *old = endpoint_find(dp, peer);
+    rh_status unreported = RH_OK;
+    if (old && endpoint_is_over(old)) {
+        unreported = old->unreported.status;
+        old->unreported.status = RH_OK;
+    }
+    if (!old || endpoint_is_over(old))
+        vacate(dp, peer);
+
+    rh_status status;
+    struct endpoint *endpoint = endpoint_for(dp, peer, &status);
+    if (!endpoint)
+        return false;
+    free(endpoint->name);
+    endpoint->name = strdup(name);
+    if (unreported != RH_OK)
+        endpoint->unreported.status = unreported;
+    return true;
+}
+
+bool membership_forget(struct dataplane *dp, rh_peer peer)
+{
+    const struct endpoint *endpoint = endpoint_find(dp, peer);
+    if (endpoint && (endpoint->state != ENDPOINT_ENDED || endpoint->arrivals))
+        return false;
+    vacate(dp, peer);
+    return true;
+}
+
+void membership_drop_messages(struct dataplane *dp, rh_peer peer)
+{
+    list_for_each (unmatched, &dp->matcher.unmatched, struct unmatched, by_age)
+        if (unmatched->peer == peer)
+            arrival_free(CONTAINER_OF(unmatched, struct arrival, unmatched));
+    struct endpoint *endpoint = endpoint_find(dp, peer);
+    if (endpoint)
+        list_for_each (arrival, &endpoint->handled, struct arrival, in_handled)
+            arrival_free(arrival);
+}

@@ -1,0 +1,45 @@
+#include "runtime/departures.h"
+
+#include "dataplane/membership.h"
+#include "runtime/context.h"
+
+#include <stdlib.h>
+
+/* Trying more than one for each that is added works off those that had to wait. */
+enum { REMEMBERED = 64, TRIES = 4 };
+
+struct departure {
+    struct list node;
+    rh_peer peer;
+};
+
+static void forget_oldest(rh_context *rh)
+{
+    struct departures *departures = &rh->departures;
+    struct departure *oldest = list_pop(&departures->oldest_first, struct departure, node);
+    if (mailbox_holds(rh, oldest->peer) || !membership_forget(&rh->dp, oldest->peer)) {
+        list_append(&departures->oldest_first, &oldest->node);
+        return;
+    }
+    free(oldest);
+    departures->count--;
+}
+
+void departures_add(rh_context *rh, rh_peer peer)
+{
+    struct departures *departures = &rh->departures;
+    for (int tries = 0; tries < TRIES && departures->count >= REMEMBERED; tries++)
+        forget_oldest(rh);
+    struct departure *departure = malloc(sizeof *departure);
+    if (!departure)
+        return;
+    departure->peer = peer;
+    list_append(&departures->oldest_first, &departure->node);
+    departures->count++;
+}
+
+void departures_free(struct departures *departures)
+{
+    list_for_each (departure, &departures->oldest_first, struct departure, node)
+        free(departure);
+}

@@ -1,0 +1,158 @@
+#include "fixture.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static size_t count_peers(rh_context *rh)
+{
+    rh_peer_info *peers;
+    size_t count;
+    ok(rh_peer_list(rh, RH_ALL_PEERS, &peers, &count));
+    free(peers);
+    return count;
+}
+
+static void everything_works_between_processes_started_apart(void **state)
+{
+    (void)state;
+    rh_context *store = process("job=store", "key=the same sixteen");
+    rh_context *client = process("job=client", "key=the same sixteen");
+    char memory[8] = "initial";
+    rh_region *region;
+    ok(rh_region_create(store, memory, sizeof memory, RH_READ | RH_WRITE, &region));
+    rh_key key = rh_region_key(region);
+    ok(rh_publish(store, "memory", &key, sizeof key));
+
+    rh_peer server = add(client, rh_uri(store));
+    rh_event met = await_event(store, RH_EVENT_PEER_MET);
+    assert_says(met.message, "client.0 on ");
+    assert_int_equal(pass_message(client, server, store), met.peer);
+    assert_int_equal(pass_message(store, met.peer, client), server);
+    completes(store, start_send(store, met.peer, TAG, "welcome"));
+    gets_control(client, server, TAG, "welcome");
+
+    char got[8];
+    rh_request *request;
+    ok(rh_lookup(client, server, "memory", &key, sizeof key, PATIENCE, NULL));
+    ok(rh_put(client, server, key, 0, "changed", 8, &request));
+    completes(client, request);
+    ok(rh_get(client, server, key, 0, got, sizeof got, &request));
+    completes(client, request);
+    assert_string_equal(got, "changed");
+    ok(rh_region_destroy(store, region));
+}
+
+static void many_are_added_at_once_and_each_gets_its_own_answer(void **state)
+{
+    (void)state;
+    rh_context *rh = process("job=client");
+    rh_context *one = process("job=one");
+    rh_context *two = process("job=two");
+    char wrong_name[128];
+    snprintf(wrong_name, sizeof wrong_name, "three.0%s", strchr(rh_uri(one), '@'));
+    rh_request *requests[] = {
+        start_add(rh, rh_uri(one)),
+        start_add(rh, strstr(rh_uri(two), "127.")),
+        start_add(rh, rh_uri(process("job=locked", "key=some other sixteen"))),
+        start_add(rh, wrong_name),
+        start_add(rh, "one.0@udp://nowhere"),
+    };
+    rh_result results[5];
+    gives(RH_DENIED, rh_wait_all(rh, requests, 5, PATIENCE, results));
+    pass_message(rh, results[0].peer, one);
+    pass_message(rh, results[1].peer, two);
+    assert_says(results[2].message, "has another key");
+    assert_says(results[3].message, "the process there is one.0");
+    gives(RH_INVALID, results[4].status);
+    assert_int_equal(add(rh, rh_uri(two)), results[1].peer);
+}
+
+static void the_table_has_ranks_and_outsiders_with_names_uris_and_states(void **state)
+{
+    (void)state;
+    rh_context *rank[3];
+    start_job(rank, 3);
+    rh_context *store = process("job=store");
+    rh_peer server = add(rank[1], rh_uri(store));
+    leave(rank[2]);
+    await_event(rank[1], RH_EVENT_PEER_GONE);
+
+    rh_peer_info *peers;
+    size_t count;
+    ok(rh_peer_list(rank[1], RH_ALL_PEERS, &peers, &count));
+    assert_int_equal(count, 4);
+    assert_string_equal(peers[0].uri, rh_uri(rank[0]));
+    assert_string_equal(peers[1].uri, rh_uri(rank[1]));
+    assert_string_equal(peers[2].name, "train.2");
+    gives(RH_PEER_LEFT, peers[2].status);
+    assert_string_equal(peers[3].uri, rh_uri(store));
+    assert_true(peers[3].peer == server && peers[3].connected && peers[3].status == RH_OK && *peers[3].host);
+    assert_int_equal(add(rank[1], peers[0].uri), 0);
+    free(peers);
+}
+
+static void a_removed_peer_loses_its_messages_and_can_meet_anew(void **state)
+{
+    (void)state;
+    rh_context *store = process("job=store");
+    rh_context *client = process("job=client");
+    rh_peer server = add(client, rh_uri(store));
+    rh_peer first = pass_message(client, server, store);
+    completes(client, start_send(client, server, TAG, "unread"));
+    ok(rh_send(client, server, TAG, "unread", 7, NULL));
+    ok(rh_flush(client, server, PATIENCE, NULL));
+
+    ok(rh_peer_remove(store, first));
+    rh_counters counters;
+    ok(rh_peer_counters(store, RH_ALL_PEERS, &counters));
+    assert_int_equal(counters.bytes_held, 0);
+    gives(RH_PEER_ABORTED, rh_send(store, first, TAG, "", 0, NULL));
+    gives(RH_PEER_ABORTED, await_event(client, RH_EVENT_PEER_GONE).status);
+    assert_int_equal(count_peers(store), 1);
+
+    rh_peer again = add(client, rh_uri(store));
+    assert_int_not_equal(again, server);
+    assert_int_not_equal(pass_message(client, again, store), first);
+    completes(client, start_send(client, again, TAG, "read"));
+    gets_control(store, RH_ANY_PEER, TAG, "read");
+}
+
+static void an_ended_peer_is_forgotten_but_not_while_its_messages_wait(void **state)
+{
+    (void)state;
+    enum { CLIENTS = 100 };
+    rh_context *store = process("job=store");
+    rh_peer numbers[CLIENTS];
+    for (int i = 0; i < CLIENTS; i++) {
+        rh_context *client = process("job=client");
+        rh_peer server = add(client, rh_uri(store));
+        numbers[i] = pass_message(client, server, store);
+        if (i == 1)
+            ok(rh_send(client, server, TAG + 1, "kept", 5, NULL));
+        if (i == 2)
+            start_send(client, server, TAG + 1, "kept");
+        leave(client);
+        await_event(store, RH_EVENT_PEER_GONE);
+    }
+    gives(RH_INVALID, rh_peer_status(store, numbers[0], NULL));
+    gives(RH_INVALID, rh_send(store, numbers[3], TAG, "", 0, NULL));
+    gives(RH_PEER_LEFT, rh_peer_status(store, numbers[CLIENTS - 1], NULL));
+    ok(rh_probe(store, numbers[1], TAG + 1, RH_EXACT_TAG, 0, NULL, NULL));
+    gets_control(store, numbers[2], TAG + 1, "kept");
+    rh_counters counters;
+    ok(rh_peer_counters(store, RH_ALL_PEERS, &counters));
+    assert_int_equal(counters.messages_received, CLIENTS + 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        service_test(everything_works_between_processes_started_apart),
+        service_test(many_are_added_at_once_and_each_gets_its_own_answer),
+        service_test(the_table_has_ranks_and_outsiders_with_names_uris_and_states),
+        service_test(a_removed_peer_loses_its_messages_and_can_meet_anew),
+        service_test(an_ended_peer_is_forgotten_but_not_while_its_messages_wait),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
