@@ -157,11 +157,14 @@ void arrival_route(struct arrival *arrival)
 
 void arrival_loosen(struct arrival *arrival)
 {
+    struct endpoint *endpoint = arrival->endpoint;
     if (arrival->place == ARRIVAL_UNMATCHED) {
-        matcher_unhold(&arrival->endpoint->dp->matcher, &arrival->unmatched);
-        arrival->endpoint->unmatched--;
+        matcher_unhold(&endpoint->dp->matcher, &arrival->unmatched);
+        endpoint->unmatched--;
     } else if (arrival->place == ARRIVAL_HANDLED) {
         list_remove(&arrival->in_handled);
+        if (UNLIKELY(!list_empty(&endpoint->in_dry)) && list_empty(&endpoint->handled))
+            credit_hunger(endpoint->dp, endpoint->peer);
     }
     arrival->place = ARRIVAL_LOOSE;
 }

@@ -68,12 +68,13 @@ void credit_hunger(struct dataplane *dp, rh_peer peer)
             send_credit(endpoint, FRAME_HUNGRY);
 }
 
-/* Holding back is safe only if the application has yet to ask for anything that could be held back. */
+/* Holding back is safe only if the application has yet to ask for anything that could be held back. A handler
+ * always asks, so only messages that wait for handlers are sure to return their credit. */
 static bool is_hungry(const struct endpoint *endpoint)
 {
     const struct dataplane *dp = endpoint->dp;
     return endpoint->credit.held == 0 || dp->matcher.any_source || !list_empty(&endpoint->posted) ||
-           (dp->handlers.count && endpoint->unmatched);
+           (dp->handlers.count && (endpoint->unmatched || list_empty(&endpoint->handled)));
 }
 
 /* Doubles the window, up to a quarter of the budget and by no more than half of what is left of it. */

@@ -11,8 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How long a goodbye waits for its acknowledgement. All that matters has arrived by then; the wait only
- * keeps a reset from overtaking the goodbye. */
+/* How long a goodbye waits for its answer. All that was sent has arrived by then; the wait is for the peer's
+ * sake, so that it learns which of its own frames did, even if a rail has to be replaced for that. */
 static const nanos PARTING_GRACE = 300 * MILLISECOND;
 
 void ending_decide(struct endpoint *endpoint, const rh_error *why, bool ours)
@@ -118,14 +118,6 @@ rh_status dataplane_peer_status(struct dataplane *dp, rh_peer peer, rh_error *wh
                      verdict->message ? verdict->message : rh_status_text(verdict->status));
 }
 
-void ending_take_goodbye(struct rail *rail)
-{
-    rail->taken++;
-    rail_acknowledge(rail, rail);
-    rail_write(rail);
-    endpoint_doom(rail->endpoint, RH_PEER_LEFT, "has left the job");
-}
-
 static void part(struct endpoint *endpoint)
 {
     rh_error why;
@@ -133,40 +125,66 @@ static void part(struct endpoint *endpoint)
     ending_decide(endpoint, &why, false);
 }
 
-/* Every rail's count goes ahead of the goodbye, which could otherwise overtake them on the lead. */
+/* The peer stops reading at the first goodbye that it meets, so each follows the counts of all rails. */
 static void say_goodbye(struct endpoint *endpoint)
 {
-    if (!endpoint->lead || endpoint_is_self(endpoint)) {
-        part(endpoint);
-        return;
+    list_for_each (carrier, &endpoint->rails, struct rail, node) {
+        if (carrier->state != RAIL_WORKING || carrier->said_goodbye)
+            continue;
+        carrier->said_goodbye = true;
+        list_for_each (rail, &endpoint->rails, struct rail, node)
+            rail_acknowledge(rail, carrier);
+        rail_say(carrier, &(struct frame){.kind = FRAME_GOODBYE});
+        rail_write(carrier);
     }
-    list_for_each (rail, &endpoint->rails, struct rail, node)
-        rail_acknowledge(rail, endpoint->lead);
-    output_copy(endpoint, &(struct frame){.kind = FRAME_GOODBYE, .flags = FRAME_ACK_NOW});
-    output_hurry(endpoint);
-    endpoint->state = ENDPOINT_PARTING;
+}
+
+void ending_take_goodbye(struct endpoint *endpoint)
+{
+    say_goodbye(endpoint);
+    if (endpoint->state == ENDPOINT_PARTING)
+        part(endpoint);
+    else
+        endpoint_doom(endpoint, RH_PEER_LEFT, "has left the job");
+}
+
+void ending_repeat_goodbye(struct link *link)
+{
+    uint8_t bytes[FRAME_FIXED];
+    frame_encode(&(struct frame){.kind = FRAME_GOODBYE}, bytes);
+    link->kind->write(link, &(struct iovec){bytes, sizeof bytes}, 1);
 }
 
 static bool parting_is_over(const struct endpoint *endpoint)
 {
-    return !endpoint_has_output(endpoint) || !endpoint->lead ||
+    bool expects_rail = endpoint->ever_connected && endpoint->wants_rails;
+    return endpoint_is_self(endpoint) || (!expects_rail && !endpoint_working_rails(endpoint)) ||
            endpoint->dp->now - endpoint->health.parted_at >= PARTING_GRACE;
+}
+
+static void drain(struct endpoint *endpoint)
+{
+    list_for_each (rail, &endpoint->rails, struct rail, node)
+        rail_ask_for_ack(rail);
+    if (endpoint_has_output(endpoint))
+        return;
+    endpoint->state = ENDPOINT_PARTING;
+    endpoint->health.parted_at = endpoint->dp->now;
+    endpoint_enliven(endpoint);
 }
 
 void ending_continue_leaving(struct endpoint *endpoint)
 {
     if (endpoint->state == ENDPOINT_OPEN && list_empty(&endpoint->moving) && list_empty(&endpoint->flushable))
         endpoint->state = ENDPOINT_DRAINING;
-    if (endpoint->state == ENDPOINT_PARTING && parting_is_over(endpoint))
-        part(endpoint);
-    if (endpoint->state != ENDPOINT_DRAINING)
+    if (endpoint->state == ENDPOINT_DRAINING)
+        drain(endpoint);
+    if (endpoint->state != ENDPOINT_PARTING)
         return;
-    output_elect(endpoint);
-    endpoint->health.parted_at = endpoint->dp->now;
-    if (!endpoint_has_output(endpoint))
+    if (parting_is_over(endpoint))
+        part(endpoint);
+    else
         say_goodbye(endpoint);
-    list_for_each (rail, &endpoint->rails, struct rail, node)
-        rail_ask_for_ack(rail);
 }
 
 void dataplane_leave(struct dataplane *dp)

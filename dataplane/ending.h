@@ -13,4 +13,7 @@ void ending_carry_out(struct endpoint *endpoint);
 /* Takes the next step of leaving, if the last one is done. */
 void ending_continue_leaving(struct endpoint *endpoint);
 
-void ending_take_goodbye(struct rail *rail);
+void ending_take_goodbye(struct endpoint *endpoint);
+
+/* For a link that comes after this process has parted from its peer, which may have missed the goodbye. */
+void ending_repeat_goodbye(struct link *link);

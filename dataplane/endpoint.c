@@ -142,7 +142,7 @@ bool endpoint_has_undelivered(const struct endpoint *endpoint)
 
 static void read_back(struct endpoint *endpoint)
 {
-    struct rail *rail = endpoint->lead;
+    struct rail *rail = list_first(&endpoint->rails, struct rail, node);
     if (!rail || rail->traffic.bytes_sent == rail->traffic.bytes_received)
         return;
     intake_read(rail);

@@ -92,7 +92,7 @@ static bool begin(struct rail *rail, const uint8_t *shape, const uint8_t *whole)
     case FRAME_SURPLUS:
         return credit_take_frame(endpoint, frame);
     case FRAME_GOODBYE:
-        ending_take_goodbye(rail);
+        ending_take_goodbye(endpoint);
         return false;
     case FRAME_ACK:
         return take_ack(endpoint, frame);

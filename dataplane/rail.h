@@ -39,6 +39,7 @@ struct rail {
     uint64_t asked_until;   /* an acknowledgement is on its way for these */
     bool blocked;           /* until the link has room */
     bool awaiting_room;
+    bool said_goodbye;
     int write_error;
 
     /* Receiving. */
@@ -68,6 +69,7 @@ struct rail {
         bool have_theirs;
         bool they_have_mine;
         bool report_due;
+        nanos at;
         char cause[RAIL_CAUSE_MAX];
     } closing;
 };

@@ -2,13 +2,17 @@
 
 #include "base/error.h"
 #include "dataplane/counters.h"
+#include "dataplane/ending.h"
 #include "dataplane/output.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { RELEASE_BATCH = 8 };
+enum {
+    RELEASE_BATCH = 8,
+    FUTILE_RAILS = 64, /* more than fail at once; so many await their counts only if new ones carry nothing */
+};
 
 /* Younger rails may be about to get their first frame. */
 static const nanos RELEASE_AGE = 20 * MILLISECOND;
@@ -47,20 +51,52 @@ static void tell_of_failure(struct rail *rail)
     dp->callbacks.event(dp->callbacks.user, RH_EVENT_RAIL_DOWN, endpoint->peer, RH_OK, message);
 }
 
+/* The control plane sees a peer that answers every call, so it would go on dialling for ever. */
+static void give_up_if_futile(struct endpoint *endpoint)
+{
+    size_t count = 0;
+    nanos since = NEVER;
+    list_for_each (rail, &endpoint->rails, struct rail, node) {
+        if (rail->state == RAIL_CLOSED && !rail->closing.have_theirs && !rail->closing.released) {
+            count++;
+            since = MIN(since, rail->closing.at);
+        }
+    }
+    if (count >= FUTILE_RAILS && endpoint->dp->now - since >= endpoint->dp->settings->timeouts.peer)
+        endpoint_doom(
+            endpoint, RH_PEER_UNREACHABLE,
+            "cannot be reached: %zu rails in a row connected, and failed before they carried anything",
+            count);
+}
+
+/* Acknowledgements and reports are said afresh, so only blocks with counted frames are worth keeping. */
+static void drop_uncounted(struct rail *rail)
+{
+    rail->cursor = NULL;
+    list_for_each (segment, &rail->kept, struct segment, node)
+        if (!segment->frames)
+            segment_free(rail->endpoint, segment);
+}
+
 static void close_broken(struct rail *rail)
 {
     struct endpoint *endpoint = rail->endpoint;
     struct dataplane *dp = endpoint->dp;
-    if (rail->closing.released) {
+    if (endpoint_is_self(endpoint)) {
+        endpoint_doom_no_memory(endpoint); /* nothing else breaks this link, and nobody would replace it */
+    } else if (rail->closing.released) {
         endpoint->wants_rails = false;
         if (!dp->callbacks.rail_released(dp->callbacks.user, endpoint->peer, rail->id))
             endpoint_doom_no_memory(endpoint);
-    } else if (endpoint->state != ENDPOINT_PARTING) {
+    } else {
         tell_of_failure(rail);
     }
     recovery_close_link(rail);
+    drop_uncounted(rail);
+    rail->closing.at = dp->now;
     rail->closing.report_due = true;
     endpoint_enliven(endpoint);
+    give_up_if_futile(endpoint);
 }
 
 /* The ordered frames go ahead of any that were parked meanwhile. */
@@ -69,7 +105,6 @@ static void queue_again(struct rail *rail)
     struct endpoint *endpoint = rail->endpoint;
     struct list ordered;
     list_init(&ordered);
-    rail->cursor = NULL;
     for (struct segment *segment; (segment = list_first(&rail->kept, struct segment, node));) {
         size_t taken = (size_t)MIN(rail->acknowledged - rail->freed, segment->frames);
         rail->freed += taken;
@@ -206,6 +241,8 @@ void dataplane_attach(struct dataplane *dp, rh_peer peer, struct link *link)
     rh_status status;
     struct endpoint *endpoint = endpoint_for(dp, peer, &status);
     if (endpoint ? endpoint_is_over(endpoint) : status != RH_NO_MEMORY) {
+        if (dp->leaving && dataplane_peer_status(dp, peer, NULL) == RH_PEER_LEFT)
+            ending_repeat_goodbye(link);
         refuse(dp, peer, link, NULL);
         return;
     }

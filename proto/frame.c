@@ -36,11 +36,12 @@ static const struct form {
     [FRAME_CREDIT] = {TOTAL, 1, false, 0, 0},
     [FRAME_DEMAND] = {TOTAL, 1, false, 0, 0},
     [FRAME_SURPLUS] = {TOTAL, 1, false, 0, 0},
-    [FRAME_GOODBYE] = {0, 0, false, 0, 0},
+
     [FRAME_ACK] = {ID | TOTAL, 2, false, 0, 0},
     [FRAME_PING] = {0, 0, false, 0, 0},
     [FRAME_REPORT] = {ID | TOTAL, 2, false, 0, 0},
     [FRAME_FORGET] = {ID, 1, false, 0, 0},
+    [FRAME_GOODBYE] = {0, 0, false, 0, 0},
 };
 
 size_t frame_header_size(enum frame_kind kind)

@@ -26,13 +26,14 @@ enum frame_kind {
     FRAME_CREDIT,      /* total */
     FRAME_DEMAND,      /* total */
     FRAME_SURPLUS,     /* total: credit handed back */
-    FRAME_GOODBYE,
 
-    /* About rails. These are not counted, and are harmless when repeated. */
-    FRAME_ACK,    /* id of a rail, total: frames taken from it */
-    FRAME_PING,   /* asks for an acknowledgement */
-    FRAME_REPORT, /* id of a closed rail, total: its final count */
-    FRAME_FORGET, /* id of a closed rail whose counts both sides have */
+    /* These are not counted, and are harmless when repeated. */
+    FRAME_ACK,     /* id of a rail, total: frames taken from it */
+    FRAME_PING,    /* asks for an acknowledgement */
+    FRAME_REPORT,  /* id of a closed rail, total: its final count */
+    FRAME_FORGET,  /* id of a closed rail whose counts both sides have */
+    FRAME_GOODBYE, /* all that the sender had to say is acknowledged, and it is leaving; or the answer to that
+                    */
 
     FRAME_KINDS
 };
