@@ -1,1 +1,26 @@
 railhead_tests(USES railhead_oob railhead_dataplane)
+
+# plant(NAME OLD NEW)
+#
+# Shows that the simulator notices a fault: it runs the traffic test on a copy of recovery.c in which OLD is
+# replaced by NEW, and passes only if that test finds a seed that fails.
+function(plant name old new)
+    set(source ${PROJECT_SOURCE_DIR}/dataplane/recovery.c)
+    set(copy ${CMAKE_CURRENT_BINARY_DIR}/recovery_${name}.c)
+    set(script ${CMAKE_CURRENT_SOURCE_DIR}/Plant.cmake)
+    add_custom_command(OUTPUT ${copy} DEPENDS ${source} ${script} VERBATIM
+                       COMMAND ${CMAKE_COMMAND} -Dsource=${source} -Dcopy=${copy} "-Dold=${old}" "-Dnew=${new}"
+                               -P ${script})
+    set_source_files_properties(${copy} PROPERTIES COMPILE_OPTIONS -w)
+    add_executable(sim_planted_${name} ${copy} $<TARGET_OBJECTS:sim_traffic_test>)
+    set_target_properties(sim_planted_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    target_link_libraries(sim_planted_${name} PRIVATE sim_support)
+    add_test(NAME sim/planted/${name} COMMAND sim_planted_${name} "*_once_and_in_order")
+    set_tests_properties(sim/planted/${name} PROPERTIES TIMEOUT 300 ENVIRONMENT SIM_SEEDS=2000
+                         PASS_REGULAR_EXPRESSION "this does not hold: .*SIM_SEED=[0-9]+ repeats this")
+endfunction()
+
+plant(final_count_ignored "!rail_take_ack(rail, frame->total)" "false")
+plant(resent_behind_newer_frames "list_splice_after(&endpoint->parked," "list_splice_after(endpoint->parked.previous,")
+plant(fragments_not_resent "if (taken == segment->frames)" "if (taken == segment->frames || segment->bulk)")
+plant(report_not_repeated "report_due = rail->state == RAIL_CLOSED" "report_due |= false")
