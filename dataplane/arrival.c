@@ -127,18 +127,21 @@ static void refuse(struct arrival *arrival, enum refusal refusal)
 
 void arrival_route(struct arrival *arrival)
 {
+    struct dataplane *dp = arrival->endpoint->dp;
+    dp->news++;
+    if (dp->leaving)
+        refuse(arrival, REFUSAL_LEAVING);
+    else if (handler_find(dp, arrival->envelope.tag))
+        handler_queue(arrival);
+    else
+        arrival_match(arrival);
+}
+
+void arrival_match(struct arrival *arrival)
+{
     struct endpoint *endpoint = arrival->endpoint;
     struct dataplane *dp = endpoint->dp;
     uint64_t tag = arrival->envelope.tag;
-    dp->news++;
-    if (dp->leaving) {
-        refuse(arrival, REFUSAL_LEAVING);
-        return;
-    }
-    if (handler_find(dp, tag)) {
-        handler_queue(arrival);
-        return;
-    }
     struct request *request = receive_match(endpoint, tag);
     if (request) {
         receive_fill(request, arrival);

@@ -43,6 +43,9 @@ void arrival_abandon(struct endpoint *endpoint, struct landing *landing);
 /* Finds a loose arrival its receive, its handler, or its place among the unmatched. */
 void arrival_route(struct arrival *arrival);
 
+/* The same, passing over any handler. */
+void arrival_match(struct arrival *arrival);
+
 /* Takes it from where it waits. */
 void arrival_loosen(struct arrival *arrival);
 

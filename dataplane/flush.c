@@ -20,12 +20,29 @@ void flush_launch(struct request *flush)
     output_urgent(endpoint, &(struct frame){.kind = FRAME_FLUSH, .id = flush->slot.id});
 }
 
+/* A flush that timed out and still covers everything. Taking it over keeps a caller who tries again and
+ * again from piling them up. */
+static struct request *left_over(const struct endpoint *endpoint, bool asks)
+{
+    struct request *last = list_last(&endpoint->flushable, struct request, in_endpoint);
+    if (!last || last->kind != REQUEST_FLUSH || last->whole->report != REPORT_TO_NOBODY)
+        return NULL;
+    return !asks || last == list_last(&endpoint->backlog, struct request, node) ? last : NULL;
+}
+
 static bool flush_endpoint(struct endpoint *endpoint, struct request *whole)
 {
     bool asks = endpoint->unflushed || !list_empty(&endpoint->backlog);
     if (endpoint->state != ENDPOINT_OPEN || (!asks && list_empty(&endpoint->flushable)))
         return true;
-    struct request *flush = request_open_silent(endpoint->dp, REQUEST_FLUSH, endpoint->peer);
+    struct request *flush = left_over(endpoint, asks);
+    if (flush) {
+        part_done(endpoint->dp, flush->whole);
+        flush->whole = whole;
+        whole->holds++;
+        return true;
+    }
+    flush = request_open_silent(endpoint->dp, REQUEST_FLUSH, endpoint->peer);
     if (!flush)
         return false;
     flush->whole = whole;
@@ -83,6 +100,14 @@ rh_status flush_outcome(struct dataplane *dp, rh_peer peer, rh_error *why)
             first = status;
     }
     return first;
+}
+
+rh_status flush_refusal(struct dataplane *dp, rh_error *why)
+{
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all)
+        if (endpoint->unreported.status == RH_REFUSED)
+            return take_unreported(endpoint, why);
+    return error_clear(why);
 }
 
 bool flush_take_reply(struct request *flush)

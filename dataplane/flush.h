@@ -12,6 +12,9 @@ struct request *flush_start(struct dataplane *dp, rh_peer peer);
 /* Takes the first failure among the operations that had no other way to report. */
 rh_status flush_outcome(struct dataplane *dp, rh_peer peer, rh_error *why);
 
+/* The same for all peers, but only what a target has refused. */
+rh_status flush_refusal(struct dataplane *dp, rh_error *why);
+
 /* Sends the frame of a flush that has reached the head of the backlog. */
 void flush_launch(struct request *flush);
 

@@ -21,28 +21,42 @@ void handler_queue(struct arrival *arrival)
     handler_resume(arrival->endpoint);
 }
 
-static void reroute(struct arrival *arrival)
+/* False if it had to stop at a message whose rest is being pulled. */
+static bool hand_back_from(struct endpoint *endpoint, uint64_t tag)
 {
-    arrival_loosen(arrival);
-    arrival_route(arrival);
+    list_for_each (arrival, &endpoint->handled, struct arrival, in_handled) {
+        if (arrival->envelope.tag != tag)
+            continue;
+        if (arrival->being_pulled)
+            return false;
+        arrival_loosen(arrival);
+        arrival_match(arrival);
+    }
+    return true;
 }
 
-static void remove_handler(struct dataplane *dp, uint64_t tag)
+/* Gives a removed handler's messages to receives. Its entry stays until the last has gone, so that newer
+ * messages line up behind them. */
+static void hand_back(struct dataplane *dp, uint64_t tag)
 {
-    free(map_remove(&dp->handlers, map_key(tag, 0)));
+    bool all = true;
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-        list_for_each (arrival, &endpoint->handled, struct arrival, in_handled)
-            if (arrival->envelope.tag == tag && !endpoint->pulling)
-                reroute(arrival);
+        all &= hand_back_from(endpoint, tag);
+    if (all)
+        free(map_remove(&dp->handlers, map_key(tag, 0)));
+    dp->news++;
 }
 
 rh_status handler_set(struct dataplane *dp, uint64_t tag, rh_handler_fn *function, void *user)
 {
+    struct handler *handler = handler_find(dp, tag);
     if (!function) {
-        remove_handler(dp, tag);
+        if (handler) {
+            handler->function = NULL;
+            hand_back(dp, tag);
+        }
         return RH_OK;
     }
-    struct handler *handler = handler_find(dp, tag);
     if (!handler) {
         handler = malloc(sizeof *handler);
         if (!handler || !map_put(&dp->handlers, map_key(tag, 0), handler)) {
@@ -52,8 +66,11 @@ rh_status handler_set(struct dataplane *dp, uint64_t tag, rh_handler_fn *functio
     }
     *handler = (struct handler){function, user};
     const struct pattern pattern = {RH_ANY_PEER, tag, RH_EXACT_TAG};
-    for (struct unmatched *waiting; (waiting = matcher_find_unmatched(&dp->matcher, &pattern));)
-        reroute(CONTAINER_OF(waiting, struct arrival, unmatched));
+    for (struct unmatched *waiting; (waiting = matcher_find_unmatched(&dp->matcher, &pattern));) {
+        struct arrival *arrival = CONTAINER_OF(waiting, struct arrival, unmatched);
+        arrival_loosen(arrival);
+        handler_queue(arrival);
+    }
     credit_hunger(dp, RH_ANY_PEER);
     return RH_OK;
 }
@@ -150,9 +167,10 @@ bool handler_next(struct dataplane *dp, struct handler_call *call)
             continue;
         }
         const struct handler *handler = handler_find(dp, arrival->envelope.tag);
-        if (!handler)
-            reroute(arrival);
-        bool ready = handler && prepare_call(arrival, handler, call);
+        bool removed = !handler->function;
+        if (removed)
+            hand_back(dp, arrival->envelope.tag);
+        bool ready = !removed && prepare_call(arrival, handler, call);
         handler_resume(endpoint);
         if (ready)
             return true;

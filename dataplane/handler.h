@@ -5,7 +5,7 @@
 #include "dataplane/arrival.h"
 
 struct handler {
-    rh_handler_fn *function;
+    rh_handler_fn *function; /* NULL while it is being removed */
     void *user;
 };
 

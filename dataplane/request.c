@@ -41,10 +41,9 @@ struct request *request_open(struct dataplane *dp, enum request_kind kind, rh_pe
         return NULL;
     request->user = order.op->user;
     request->flags = order.op->flags;
-    if (order.handle) {
-        request->report = REPORT_BY_HANDLE;
+    if (order.handle)
         *order.handle = handle_from_id(request->slot.id);
-    } else if (order.op->callback) {
+    if (order.op->callback) {
         request->report = REPORT_BY_CALLBACK;
         request->callback = order.op->callback;
     } else if (order.op->queue) {
@@ -52,7 +51,7 @@ struct request *request_open(struct dataplane *dp, enum request_kind kind, rh_pe
         request->queue = queue_find(dp, order.op->queue);
         request->queue->expected++;
     } else {
-        request->report = REPORT_BY_FLUSH;
+        request->report = order.handle ? REPORT_BY_HANDLE : REPORT_BY_FLUSH;
     }
     return request;
 }
@@ -105,6 +104,13 @@ struct request *request_find(const struct dataplane *dp, const rh_request *handl
 {
     struct request *request = slots_find(&dp->requests, handle_id(handle));
     return request && request->report == REPORT_BY_HANDLE ? request : NULL;
+}
+
+struct request *request_find_to_cancel(const struct dataplane *dp, const rh_request *handle)
+{
+    struct request *request = slots_find(&dp->requests, handle_id(handle));
+    return request && request->report != REPORT_BY_FLUSH && request->report != REPORT_TO_NOBODY ? request
+                                                                                                : NULL;
 }
 
 static COLD void diagnose(struct dataplane *dp, const struct request *request, rh_result *result)

@@ -114,6 +114,9 @@ void request_complete_with(struct dataplane *dp, struct request *request, const 
 /* NULL for a handle that is stale, foreign or made up. */
 struct request *request_find(const struct dataplane *dp, const rh_request *handle);
 
+/* The same, and also one that is yet to report to a callback or a queue. */
+struct request *request_find_to_cancel(const struct dataplane *dp, const rh_request *handle);
+
 /* Fills `result`, which may be NULL, from a finished request, and frees the request. */
 rh_status request_reap(struct dataplane *dp, struct request *request, rh_result *result);
 

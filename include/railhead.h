@@ -38,7 +38,7 @@ typedef enum rh_status {
 
     /* Not yet: the same call may succeed later. */
     RH_BUSY = 1,    /* too far ahead of the peer; poll or wait, then try again */
-    RH_TIMEOUT = 2, /* the wait ended, and the operation goes on */
+    RH_TIMEOUT = 2, /* the wait ended, and the operation goes on; no operation ends with it */
 
     /* This operation failed; the peer is fine. */
     RH_TRUNCATED = 10, /* the buffer was too small; the result has the true length */
@@ -48,7 +48,7 @@ typedef enum rh_status {
 
     /* The peer is gone, and every operation with it fails. rh_peer_status() has the diagnosis. */
     RH_PEER_LEFT = 20,        /* it said goodbye */
-    RH_PEER_UNREACHABLE = 21, /* no path to it for timeouts.peer */
+    RH_PEER_UNREACHABLE = 21, /* no path to it for timeouts.peer, or absent for timeouts.start */
     RH_PEER_LOST = 22,        /* it died */
     RH_PEER_ABORTED = 23,     /* by rh_peer_abort() */
 
@@ -123,8 +123,9 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
 rh_status rh_join(rh_context *rh, const char *root, rh_request **request);
 
 /* Delivers what was sent, leaves the job and frees the context with all that belongs to it, whatever
- * the outcome. It fails if something could not be delivered. Receives still posted are dropped. No
- * other call on this context may be running or follow, and a callback may not call it. */
+ * the outcome. It fails if something could not be delivered, or was refused since the last flush.
+ * Receives still posted are cancelled. No other call on this context may be running or follow, and a
+ * callback may not call it. */
 rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why);
 
 /* These give -1 or NULL for a NULL context. The texts last as long as the context. */
@@ -135,9 +136,10 @@ const char *rh_uri(const rh_context *rh);  /* such as train.3@tcp://10.0.0.1:700
 
 /* ---- Completion ----
  *
- * An operation reports its end in one of four ways: through a request, if `request` is not NULL; to
- * rh_op.callback; into rh_op.queue; or, with none of these, through the next rh_flush(). A receive
- * needs one of the first three. */
+ * An operation reports its end in one of four ways: to rh_op.callback; into rh_op.queue; through a
+ * request, if `request` is not NULL; or, with none of these, through the next rh_flush(). A receive
+ * needs one of the first three. Beside a callback or a queue, a request serves only rh_cancel(), and
+ * ends with the report. */
 
 typedef struct rh_result {
     rh_status status;
@@ -178,7 +180,7 @@ rh_status rh_wait_abi(int abi, rh_context *rh, rh_request *request, int timeout_
 #define rh_test(rh, request, result) rh_wait(rh, request, 0, result)
 
 /* Waits for the first of several, frees it, sets its entry to NULL and stores its place in `index`.
- * Entries that are NULL already are passed over. */
+ * Of those that are done it takes the lowest. Entries that are NULL already are passed over. */
 rh_status rh_wait_any_abi(int abi, rh_context *rh, rh_request **requests, size_t count, int timeout_ms,
                           size_t *index, rh_result *result);
 #define rh_wait_any(...) rh_wait_any_abi(RH_ABI, __VA_ARGS__)
@@ -199,11 +201,13 @@ rh_status rh_cancel(rh_context *rh, rh_request *request);
 rh_status rh_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why);
 
 /* Sends what was held back, takes in what has come, and runs handlers and callbacks. With a timeout,
- * it waits for a message, a completion or an event, and returns RH_TIMEOUT if none came. */
+ * it waits for a message, a completion or an event, and returns RH_TIMEOUT if none came. Any since this
+ * thread's last poll counts, so `while (!done) rh_poll(rh, RH_FOREVER)` misses nothing. */
 rh_status rh_poll(rh_context *rh, int timeout_ms);
 
 /* A descriptor for one's own event loop, or -1. Whenever it is readable, call rh_poll(rh, 0) and look
- * at one's requests, queues and events. It needs no arming, and belongs to the context. */
+ * at one's requests, queues and events. Other threads may wait meanwhile, but leave rh_poll(rh, 0) to the
+ * loop. It needs no arming, and belongs to the context. */
 int rh_descriptor(rh_context *rh);
 
 /* A queue collects completions in the order that they happen. Destroying one that an unfinished
@@ -300,7 +304,7 @@ typedef struct rh_message {
 typedef void rh_handler_fn(rh_context *rh, const rh_message *message, void *user);
 
 /* Gives every unmatched and future message with this tag to `handler`, each peer's in the order sent.
- * NULL gives the tag back to receives. */
+ * NULL gives the tag back to receives; a call that another thread has begun still runs to its end. */
 rh_status rh_set_handler(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user);
 
 /* A pooled buffer of rh_limits.fragment_size bytes. Fill it in place, then send it or give it back.
@@ -520,8 +524,8 @@ typedef struct rh_counters {
     uint64_t rails;         /* working now */
     uint64_t rails_opened;  /* ever */
     uint64_t rails_failed;  /* ever; each is followed by a reconnect or a verdict */
-    uint64_t frames_resent; /* after those failures */
-    uint64_t messages_sent; /* this and the rest are 0 for an interface */
+    uint64_t frames_resent; /* after those failures; this and the rest are 0 for an interface */
+    uint64_t messages_sent;
     uint64_t messages_received;
     uint64_t puts; /* started here, as are gets and atomics */
     uint64_t gets;

@@ -41,7 +41,7 @@ static void explain(struct oob *oob, rh_error *why)
 static void time_out(struct oob *oob)
 {
     rh_error cause;
-    error_set(&cause, RH_TIMEOUT,
+    error_set(&cause, RH_PEER_UNREACHABLE,
               "the job did not start within %g s: ", clock_seconds(oob->settings->timeouts.start));
     explain(oob, &cause);
     if (oob->rank == 0)

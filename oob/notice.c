@@ -90,7 +90,7 @@ void tree_take_failure(struct peer *peer, const Wire__Failure *failure)
     if (!(peer->needs & (NEED_JOIN | NEED_UPLINK)))
         return;
     rh_error cause;
-    rh_status status = failure->status == RH_TIMEOUT ? RH_TIMEOUT : failure_status(failure->status);
+    rh_status status = failure_status(failure->status);
     error_set(&cause, status, "%s", failure->text);
     tree_send_failure(oob, &cause);
     rh_error why;

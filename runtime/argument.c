@@ -34,9 +34,10 @@ void call_check(struct call *call, bool holds, const char *otherwise)
 
 static void check_op(struct call *call, const rh_op *op, unsigned flags)
 {
-    int ways = (call->order.handle != NULL) + (op->callback != NULL) + (op->queue != NULL);
+
     call_check(call, !(op->flags & ~flags), "a flag does not apply to this operation");
-    call_check(call, ways <= 1, "only one of a request, a callback and a queue can report an operation");
+    call_check(call, !op->callback || !op->queue,
+               "an operation reports to a callback or a queue, not to both");
     call_check(call, !op->queue || queue_find(&call->rh->dp, op->queue), "there is no such queue");
     call_check(call, !op->header_length || flags & RH_MATCHED, "only a send can have a header");
     call_check(call, !op->header_length || op->header, "the header is NULL");
@@ -100,7 +101,8 @@ void call_take_layout(struct call *call, const rh_layout *layout)
             possible = layout_add(&call->memory, (uintptr_t)piece->iov_base, piece->iov_len);
         }
     }
-    call_check(call, possible && call->memory.total <= PTRDIFF_MAX, "the layout's size is impossible");
+    if (call->status == RH_OK)
+        call_check(call, possible && call->memory.total <= PTRDIFF_MAX, "the layout's size is impossible");
 }
 
 /* Offsets that wrap are for the target to refuse, like any others that are out of bounds. */

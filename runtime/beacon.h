@@ -10,6 +10,7 @@ struct beacon {
     int epoll; /* -1 until the application asks for it */
     int signal;
     bool lit;
+    uint64_t news_seen; /* by rh_poll() without a timeout */
 };
 
 void beacon_update(rh_context *rh);

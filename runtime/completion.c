@@ -21,13 +21,18 @@ static bool is_pending(const struct request *request)
     return request && request->state != REQUEST_DONE;
 }
 
+static rh_peer awaited_peer(const struct request *request)
+{
+    return request->kind == REQUEST_FOREIGN ? RH_ANY_PEER : request->peer;
+}
+
 static bool all_are_done(struct wait *wait)
 {
     struct request_wait *all = CONTAINER_OF(wait, struct request_wait, wait);
     for (; all->at < all->count; all->at++) {
         const struct request *request = request_find(&wait->rh->dp, all->handles[all->at]);
         if (is_pending(request)) {
-            wait->peer = request->kind == REQUEST_FOREIGN ? RH_ANY_PEER : request->peer;
+            wait->peer = awaited_peer(request);
             return false;
         }
     }
@@ -37,15 +42,12 @@ static bool all_are_done(struct wait *wait)
 static bool any_is_done(struct wait *wait)
 {
     struct request_wait *any = CONTAINER_OF(wait, struct request_wait, wait);
-    for (size_t i = any->count; i-- > 0;) {
-        if (!any->handles[i])
-            continue;
-        const struct request *request = request_find(&wait->rh->dp, any->handles[i]);
-        any->at = i;
-        if (!is_pending(request))
+    for (any->at = 0; any->at < any->count; any->at++)
+        if (any->handles[any->at] && !is_pending(request_find(&wait->rh->dp, any->handles[any->at])))
             return true;
-        wait->peer = request->kind == REQUEST_FOREIGN ? RH_ANY_PEER : request->peer;
-    }
+    for (any->at = 0; !any->handles[any->at];)
+        any->at++;
+    wait->peer = awaited_peer(request_find(&wait->rh->dp, any->handles[any->at]));
     return false;
 }
 
@@ -69,7 +71,7 @@ static COLD rh_status time_out(rh_context *rh, const rh_request *handle, int tim
 
 static COLD rh_status no_such_request(const rh_context *rh, const char *function, rh_result *result)
 {
-    static const char cause[] = "there is no such request; it may have been waited for already";
+    static const char cause[] = "there is no such request; its end may have been reported already";
     return result_set(result, argument_wrong(rh, function, cause), cause);
 }
 
@@ -165,7 +167,7 @@ rh_status rh_cancel(rh_context *rh, rh_request *request)
     if (!rh)
         return RH_INVALID;
     context_lock(rh);
-    struct request *found = request_find(&rh->dp, request);
+    struct request *found = request_find_to_cancel(&rh->dp, request);
     if (found && found->kind == REQUEST_RECEIVE)
         receive_cancel(&rh->dp, found);
     else if (found && found->kind == REQUEST_SEND)
@@ -223,31 +225,6 @@ rh_status rh_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why)
                            : error_set(why, RH_INVALID, "rh_flush: there is no such peer");
     context_unlock(rh);
     return status;
-}
-
-struct poll_wait {
-    struct wait wait;
-    uint64_t news_before;
-};
-
-static bool has_news(struct wait *wait)
-{
-    return wait->rh->dp.news != CONTAINER_OF(wait, struct poll_wait, wait)->news_before;
-}
-
-/* News counts from the last poll, so that none is missed between the caller's look and this call. */
-rh_status rh_poll(rh_context *rh, int timeout_ms)
-{
-    if (!rh)
-        return RH_INVALID;
-    context_lock(rh);
-    struct poll_wait polling = {{.rh = rh, .is_over = has_news, .peer = RH_ANY_PEER, .always_looks = true},
-                                rh->waiters.news_polled};
-    rh_status status = wait_until(&polling.wait, timeout_ms);
-    dataplane_push(&rh->dp);
-    rh->waiters.news_polled = rh->dp.news;
-    context_unlock(rh);
-    return timeout_ms == 0 ? RH_OK : status;
 }
 
 rh_status rh_queue_create(rh_context *rh, rh_queue **queue)

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "dataplane/flush.h"
 #include "runtime/argument.h"
 #include "runtime/bridge.h"
 
@@ -232,6 +233,8 @@ rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why)
     dataplane_leave(&rh->dp);
     wait_until(&(struct wait){.rh = rh, .is_over = data_has_left, .peer = RH_ANY_PEER}, timeout_ms);
     rh_status status = dataplane_finish_leaving(&rh->dp, why);
+    if (status == RH_OK)
+        status = flush_refusal(&rh->dp, why);
     context_call(rh, start_leaving, &(struct leave_errand){rh, deadline});
     wait_until(&(struct wait){.rh = rh, .is_over = control_has_left, .peer = RH_ANY_PEER}, RH_FOREVER);
     if (status == RH_OK)

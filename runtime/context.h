@@ -16,6 +16,7 @@
 #include "runtime/loop.h"
 #include "runtime/mailbox.h"
 #include "runtime/outbox.h"
+#include "runtime/poll.h"
 #include "runtime/standin.h"
 #include "runtime/ticket.h"
 #include "runtime/wait.h"
@@ -34,6 +35,7 @@ struct rh_context {
     struct dataplane dp;
     struct poller poller;
     struct waiters waiters;
+    struct polls polls;
     struct standin standin;
     struct beacon beacon;
     struct events events;

@@ -1,4 +1,5 @@
 /* The public calls for messages, handlers and fragments. */
+#include "base/error.h"
 #include "dataplane/fragment.h"
 #include "dataplane/handle.h"
 #include "dataplane/handler.h"
@@ -6,6 +7,8 @@
 #include "dataplane/send.h"
 #include "runtime/argument.h"
 #include "runtime/result.h"
+
+#include <inttypes.h>
 
 static void send_checked(struct call *call, rh_peer peer, uint64_t tag, void *fragment)
 {
@@ -107,6 +110,21 @@ static bool probe_is_over(struct wait *wait)
     return receive_probe(&wait->rh->dp, &probe->pattern, NULL, NULL) != RH_TIMEOUT;
 }
 
+static COLD void explain_probe(rh_context *rh, const struct pattern *pattern, int timeout_ms,
+                               rh_result *result)
+{
+    const struct endpoint *endpoint = endpoint_find(&rh->dp, pattern->peer);
+    rh_error why;
+    result_begin_timeout(rh, timeout_ms, &why);
+    error_append(&why, "no message with tag %#" PRIx64 " has come", pattern->tag);
+    if (endpoint)
+        error_append(&why, " from %s", endpoint_name(endpoint));
+    else if (pattern->peer != RH_ANY_PEER)
+        error_append(&why, " from rank %" PRId64, pattern->peer);
+    result_explain_dialling(rh, pattern->peer, &why);
+    result_set(result, RH_TIMEOUT, why.message);
+}
+
 rh_status rh_probe_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, int timeout_ms,
                        rh_claim **claim, rh_result *result)
 {
@@ -118,6 +136,8 @@ rh_status rh_probe_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint
     if (status == RH_OK)
         status = wait_until(&probe.wait, timeout_ms);
     result_set(result, status, NULL);
+    if (status == RH_TIMEOUT && timeout_ms && result)
+        explain_probe(rh, &probe.pattern, timeout_ms, result);
     if (status == RH_OK && (status = receive_probe(&rh->dp, &probe.pattern, claim, result)) != RH_OK) {
         rh_error why;
         result_set(result, status, dataplane_peer_status(&rh->dp, peer, &why) == status ? why.message : NULL);

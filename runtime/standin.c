@@ -76,6 +76,9 @@ static void on_timer(evutil_socket_t timer, short what, void *argument)
         return;
     }
     context_lock(rh);
+
+    /* A look since the sample would make the alarm, which rings only once, pass for a busy tick. */
+    standin->looks_seen = atomic_load_explicit(&standin->looks, memory_order_relaxed);
     drive(rh);
     if (rh->waiters.leader) {
         set_alarm(standin, NEVER);

@@ -33,9 +33,8 @@ struct waiters {
     bool leader_sleeps;
     bool alarm_rung;
     nanos leader_wakes_at;
-    uint64_t leader_saw;  /* poller.changes */
-    uint64_t news_told;   /* to the waiters */
-    uint64_t news_polled; /* to the application, by rh_poll() */
+    uint64_t leader_saw; /* poller.changes */
+    uint64_t news_told;  /* to the waiters */
     unsigned turns;
     bool dispatching;
     nanos spin;

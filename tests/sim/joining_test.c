@@ -49,8 +49,9 @@ static void absentees_are_named_while_waiting_and_at_the_deadline(void **state)
     sim_run(job->sim, 7 * SECOND);
     for (int rank = 0; rank < 8; rank++) {
         struct member *member = job->ranks[rank];
-        SIM_CHECK(job->sim, !member || (member->joined.status == RH_TIMEOUT && member->gone.count == 7 &&
-                                        answer_says(&member->joined, "waiting for ranks 2 and 5")));
+        SIM_CHECK(job->sim,
+                  !member || (member->joined.status == RH_PEER_UNREACHABLE && member->gone.count == 7 &&
+                              answer_says(&member->joined, "waiting for ranks 2 and 5")));
     }
     job_free(job);
 }

@@ -1,0 +1,17 @@
+/* What rh_poll() has told to whom. A thread looks at its own state and then polls, so its poll must end at
+ * once if there was news since its last one, even if another thread has heard that news meanwhile. Guarded by
+ * the context's lock. */
+#pragma once
+
+#include <pthread.h>
+#include <stdint.h>
+
+enum { POLLS_REMEMBERED = 32 };
+
+struct polls {
+    uint64_t news;
+
+    /* The latest threads to have heard exactly that. One that is forgotten merely polls once too often. */
+    pthread_t heard[POLLS_REMEMBERED];
+    size_t count;
+};

@@ -1,0 +1,1 @@
+railhead_tests(USES railhead_proto)
