@@ -80,23 +80,30 @@ static size_t item_length(const char *text)
     return length;
 }
 
+static rh_status add_item(struct settings *settings, const struct setting *setting, struct span item,
+                          const struct origin *origin, rh_error *why)
+{
+    const struct string_list *list = kind_strings(setting, setting_field(setting, settings));
+    rh_status status = parse(settings, setting, item, origin, why);
+    if (status != RH_OK || !list)
+        return status;
+    if (list->count > ASSIGN_ITEMS_MAX) {
+        error_set(why, RH_BAD_CONFIG, "a list may have at most %d items", ASSIGN_ITEMS_MAX);
+        return origin_blame(origin, setting, RH_BAD_CONFIG, why);
+    }
+    return origin_keep(settings, setting, list->count - 1, origin) ? RH_OK : error_no_memory(why);
+}
+
 static rh_status add_items(struct settings *settings, const struct setting *setting, struct span span,
                            const struct origin *origin, rh_error *why)
 {
-    const struct string_list *list = kind_strings(setting, setting_field(setting, settings));
     const char *end = span.start + span.length;
     for (const char *at = span.start + strspn(span.start, SEPARATORS); at < end;
          at += strspn(at, SEPARATORS)) {
         struct span item = {at, MIN(item_length(at), (size_t)(end - at))};
-        rh_status status = parse(settings, setting, item, origin, why);
+        rh_status status = add_item(settings, setting, item, origin, why);
         if (status != RH_OK)
             return status;
-        if (list && list->count > ASSIGN_ITEMS_MAX) {
-            error_set(why, RH_BAD_CONFIG, "a list may have at most %d items", ASSIGN_ITEMS_MAX);
-            return origin_blame(origin, setting, RH_BAD_CONFIG, why);
-        }
-        if (list && !origin_keep(settings, setting, list->count - 1, origin))
-            return error_no_memory(why);
         at += item.length;
     }
     return RH_OK;
@@ -130,6 +137,8 @@ rh_status assign_nothing(struct settings *settings, const struct setting *settin
 rh_status assign_items(struct settings *settings, const struct setting *setting, const char *text,
                        const struct origin *origin, rh_error *why)
 {
+    if (setting->kind->is_verbatim)
+        return add_item(settings, setting, (struct span){text, strlen(text)}, origin, why);
     return add_items(settings, setting, trim(text), origin, why);
 }
 
@@ -142,6 +151,8 @@ rh_status assign(struct settings *settings, const struct setting *setting, const
     rh_status status = assign_nothing(settings, setting, origin, why);
     if (status != RH_OK)
         return status;
+    if (setting->kind->is_verbatim)
+        return add_item(settings, setting, span, origin, why);
     if (setting->kind->is_list)
         return add_items(settings, setting, unbracket(span), origin, why);
     return parse(settings, setting, span, origin, why);

@@ -124,6 +124,39 @@ static rh_status read_item(struct reader *reader, const struct setting *setting,
     return status;
 }
 
+/* "NAME: VALUE" is the item NAME=VALUE, and "NAME:" is the item NAME. */
+static rh_status read_variable(struct reader *reader, const struct setting *setting,
+                               const yaml_node_pair_t *pair)
+{
+    const yaml_node_t *name = visit(reader, pair->key);
+    const yaml_node_t *value = visit(reader, pair->value);
+    rh_status status = check_item(reader, setting, name);
+    if (status == RH_OK && value->type != YAML_SCALAR_NODE)
+        status = check_item(reader, setting, value);
+    if (status != RH_OK)
+        return status;
+    struct text text = {0};
+    text_add(&text, "%s", text_of(name));
+    if (!is_null(value))
+        text_add(&text, "=%s", text_of(value));
+    char *item = text_finish(&text);
+    struct origin origin = syntax_origin(reader->origin, name->start_mark);
+    status = item ? assign_items(reader->settings, setting, item, &origin, reader->why)
+                  : error_no_memory(reader->why);
+    free(item);
+    return status;
+}
+
+static rh_status read_variables(struct reader *reader, const struct setting *setting, const yaml_node_t *node)
+{
+    struct origin origin = syntax_origin(reader->origin, node->start_mark);
+    rh_status status = assign_nothing(reader->settings, setting, &origin, reader->why);
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+         status == RH_OK && pair < node->data.mapping.pairs.top; pair++)
+        status = read_variable(reader, setting, pair);
+    return status;
+}
+
 static rh_status read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node)
 {
     struct origin origin = syntax_origin(reader->origin, node->start_mark);
@@ -131,6 +164,8 @@ static rh_status read_value(struct reader *reader, const struct setting *setting
         return RH_OK;
     if (node->type == YAML_SCALAR_NODE)
         return assign(reader->settings, setting, text_of(node), &origin, reader->why);
+    if (node->type == YAML_MAPPING_NODE && setting->kind == &kind_variables)
+        return read_variables(reader, setting, node);
     if (node->type == YAML_MAPPING_NODE || !setting->kind->is_list) {
         error_set(reader->why, RH_BAD_CONFIG, "this cannot be %s",
                   node->type == YAML_MAPPING_NODE ? "a section of keys" : "a list");

@@ -17,6 +17,7 @@
 struct kind {
     size_t size; /* of the field */
     bool is_list;
+    bool is_verbatim; /* a list whose items may hold spaces and commas, so that one text is one item */
 
     /* Stores a value, or adds an item to a list. `text` is not empty, and has no control character and no
      * space around it. A failure says what is wrong and what to write, but not where. */
@@ -50,6 +51,9 @@ extern const struct kind kind_path;       /* char *, which the loader makes abso
 extern const struct kind kind_secret;     /* char *, never printed or quoted */
 extern const struct kind kind_addresses;  /* struct string_list, which the control plane checks */
 extern const struct kind kind_interfaces; /* struct string_list of names, globs, addresses and subnets */
+
+extern const struct kind kind_words;     /* struct string_list, verbatim */
+extern const struct kind kind_variables; /* the same, of NAME or NAME=VALUE; in YAML also a mapping */
 
 void kind_clear(const struct setting *setting, void *field);
 

@@ -160,8 +160,14 @@ static void print_list(const struct setting *setting, const void *field, struct 
 
 static void describe_list(const struct setting *setting, struct text *out)
 {
-    text_add(out, "a list of %s",
-             setting->kind == &kind_interfaces ? "interface names, globs or subnets" : "addresses");
+    if (setting->kind == &kind_interfaces)
+        text_add(out, "a list of interface names, globs or subnets");
+    else if (setting->kind == &kind_words)
+        text_add(out, "a list of words, or one line");
+    else if (setting->kind == &kind_variables)
+        text_add(out, "a list of NAME or NAME=VALUE, or lines of NAME: VALUE");
+    else
+        text_add(out, "a list of addresses");
 }
 
 const struct kind kind_text = {
@@ -208,6 +214,26 @@ const struct kind kind_interfaces = {
     .size = sizeof(struct string_list),
     .is_list = true,
     .parse = parse_interface,
+    .clear = clear_list,
+    .print = print_list,
+    .describe = describe_list,
+};
+
+const struct kind kind_words = {
+    .size = sizeof(struct string_list),
+    .is_list = true,
+    .is_verbatim = true,
+    .parse = parse_item,
+    .clear = clear_list,
+    .print = print_list,
+    .describe = describe_list,
+};
+
+const struct kind kind_variables = {
+    .size = sizeof(struct string_list),
+    .is_list = true,
+    .is_verbatim = true,
+    .parse = parse_item,
     .clear = clear_list,
     .print = print_list,
     .describe = describe_list,

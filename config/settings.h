@@ -83,6 +83,16 @@ struct settings {
     } tcp;
 
     struct {
+        struct string_list hosts;
+        char *host_file;
+        struct string_list command;
+        struct string_list environment;
+        char *directory;
+        char *rsh;
+        nanos silence;
+    } launch;
+
+    struct {
         rh_log_level level;
     } log;
 

@@ -107,6 +107,21 @@ static const struct setting rows[] = {
     {FIELD(tcp.nodelay), &kind_boolean, "true",
      .help = "Whether the kernel sends small writes at once (`TCP_NODELAY`)."},
 
+    {FIELD(launch.hosts), &kind_addresses, NULL,
+     .help = "Where `railhead run` starts ranks, each such as `node1`, `node1:4` or `node[01-16]:4`."},
+    {FIELD(launch.host_file), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
+     .help = "More such hosts, in a file as Open MPI or Hydra reads it."},
+    {FIELD(launch.command), &kind_words, NULL,
+     .help = "What it starts: a program and its arguments, or one line for `sh`."},
+    {FIELD(launch.environment), &kind_variables, NULL,
+     .help = "Variables for its ranks. One without a value takes the launcher's."},
+    {FIELD(launch.directory), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
+     .help = "Where its ranks start, in place of the launcher's directory."},
+    {FIELD(launch.rsh), &kind_text, NULL, .least = 1, .most = 4096,
+     .help = "What it calls in place of ssh, with a host and a command."},
+    {FIELD(launch.silence), &kind_duration, "60s", .least = SECOND, .most = 1000 * HOUR,
+     .help = "How long it and a host may hear nothing from each other before that host's ranks are killed."},
+
     {FIELD(log.level), &kind_choice, "warn", .words = levels,
      .help = "The least serious kind of line that is logged."},
 };
