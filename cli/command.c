@@ -38,6 +38,18 @@ void command_misused(const struct command *command, const char *format, ...)
     exit(EXIT_USAGE);
 }
 
+void words_add(struct words *words, char *word)
+{
+    char **items = reallocarray(words->items, words->count + 2, sizeof *items);
+    if (!items) {
+        fputs("railhead: out of memory\n", stderr);
+        exit(EXIT_FAILURE);
+    }
+    items[words->count++] = word;
+    items[words->count] = NULL;
+    words->items = items;
+}
+
 /* ---- Options ---- */
 
 /* A command's flags and --help, also in the two forms that getopt_long() wants. */
@@ -54,13 +66,13 @@ static void grammar_add(struct grammar *grammar, const struct flag *flag)
     size_t at = grammar->count++;
     grammar->flags[at] = *flag;
     grammar->words[at] = (struct option){.name = flag->name,
-                                         .has_arg = flag->text ? required_argument : no_argument,
+                                         .has_arg = flag->on ? no_argument : required_argument,
                                          .val = FIRST_WORD_CODE + (int)at};
     if (!flag->letter)
         return;
     char *end = strchr(grammar->letters, '\0');
     end[0] = flag->letter;
-    end[1] = flag->text ? ':' : '\0';
+    end[1] = flag->on ? '\0' : ':';
 }
 
 static const struct flag *grammar_find(const struct grammar *grammar, int code)
@@ -114,6 +126,8 @@ struct operands command_parse(const struct command *command, const struct flag *
             reject_option(command, &grammar, code, argv[optind - 1]);
         if (flag->text)
             *flag->text = optarg;
+        else if (flag->list)
+            words_add(flag->list, optarg);
         else
             *flag->on = true;
     }

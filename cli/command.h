@@ -21,7 +21,16 @@ struct command {
     int (*main)(int argc, char **argv);
 };
 
-/* One option. Exactly one of `on` and `text` is set, and is left alone unless the option is given. */
+/* A list that grows, and ends with NULL once it has an item. Its owner frees `items`, which owns no word. */
+struct words {
+    char **items;
+    size_t count;
+};
+
+/* Exits if memory runs out. */
+void words_add(struct words *words, char *word);
+
+/* One option. Exactly one of `on`, `text` and `list` is set, and is left alone unless the option is given. */
 struct flag {
     const char *name;  /* without its dashes; NULL ends a table */
     char letter;       /* or 0 */
@@ -29,6 +38,7 @@ struct flag {
     const char *help;
     bool *on;
     const char **text;
+    struct words *list; /* for one that may be given many times */
 };
 
 /* What is left of the command line after the options. The list ends with NULL. */

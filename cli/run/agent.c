@@ -1,9 +1,9 @@
 #include "cli/run/agent.h"
 
-#include "base/compiler.h"
+#include "base/error.h"
 #include "cli/run/child.h"
+#include "cli/run/feed.h"
 #include "cli/run/signals.h"
-#include "cli/run/tether.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,12 +15,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SPARE_DESCRIPTORS = 32, BACKLOG_MAX = 4 * NOTE_BYTES_MAX };
-enum { WATCH_SIGNALS, WATCH_TETHER, WATCH_OUTPUT };
+enum { SPARE_DESCRIPTORS = 32, BACKLOG_MAX = 4 * NOTE_CHUNK };
+enum { WATCH_SIGNALS, WATCH_FEED, WATCH_TETHER, WATCH_OUTPUT = WATCH_TETHER + TETHER_WATCHES };
 
 struct agent {
     const struct plan *plan;
-    struct tether tether;
+    struct tether *tether;
+    struct feed feed;
     int signals;
     struct child *children;
     int started;
@@ -38,17 +39,28 @@ int agent_capacity(void)
     return (int)((MIN(files.rlim_max, (rlim_t)INT_MAX) - SPARE_DESCRIPTORS) / CHILD_DESCRIPTORS);
 }
 
-static void start_ranks(struct agent *agent, struct share share)
+rh_status agent_enter(const char *directory, rh_error *why)
 {
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    if (chdir(directory) != 0)
+        return error_set_errno(why, errno, "cannot enter %s", directory);
+    char *name = getcwd(NULL, 0);
+    if (name)
+        setenv("PWD", name, 1);
+    free(name);
+    return RH_OK;
+}
 
-    for (int rank = share.first; rank < share.first + share.count; rank++) {
+static void start_ranks(struct agent *agent, struct posting posting)
+{
+    struct nursery nursery = {.plan = agent->plan, .neighbours = posting.neighbours};
+    getrlimit(RLIMIT_NOFILE, &nursery.files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){nursery.files.rlim_max, nursery.files.rlim_max});
+
+    for (int rank = posting.share.first; share_has(posting.share, rank); rank++) {
         rh_error why;
-        int status = child_start(&agent->children[agent->started], agent->plan, rank, &files, &why);
+        int status = child_start(&agent->children[agent->started], &nursery, rank, &why);
         if (status) {
-            tether_send(&agent->tether,
+            tether_send(agent->tether,
                         &(struct note){NOTE_UNSTARTED, rank, status, why.message, strlen(why.message)});
             break;
         }
@@ -56,7 +68,8 @@ static void start_ranks(struct agent *agent, struct share share)
     }
     agent->running = agent->started;
     agent->childless = agent->started == 0;
-    close(agent->plan->root_fd);
+    if (agent->plan->root_fd >= 0)
+        close(agent->plan->root_fd);
 }
 
 /* ---- Output ---- */
@@ -66,10 +79,10 @@ static size_t relay(struct agent *agent, struct child *child, int stream)
 {
     if (child->output[stream] < 0)
         return 0;
-    char bytes[NOTE_BYTES_MAX];
+    char bytes[NOTE_CHUNK];
     ssize_t length = read(child->output[stream], bytes, sizeof bytes);
     if (length > 0) {
-        tether_send(&agent->tether,
+        tether_send(agent->tether,
                     &(struct note){NOTE_OUTPUT, child->rank, STDOUT_FILENO + stream, bytes, (size_t)length});
         return (size_t)length;
     }
@@ -107,7 +120,7 @@ static void report_exit(struct agent *agent, struct child *child, int status)
         note.kind = NOTE_KILLED;
         note.value = WTERMSIG(status);
     }
-    tether_send(&agent->tether, &note);
+    tether_send(agent->tether, &note);
     if (--agent->running == 0)
         start_grace(agent);
 }
@@ -161,12 +174,14 @@ static void take_signals(struct agent *agent)
 
 static void take_orders(struct agent *agent)
 {
-    tether_move(&agent->tether);
-    for (struct note note; tether_next(&agent->tether, &note);) {
+    tether_move(agent->tether);
+    for (struct note note; tether_next(agent->tether, &note);) {
         if (note.kind == NOTE_SIGNAL)
             signal_ranks(agent, note.value);
         else if (note.kind == NOTE_END)
             end_ranks(agent, note.value);
+        else if (note.kind == NOTE_INPUT)
+            feed_take(&agent->feed, &note);
     }
 }
 
@@ -174,17 +189,21 @@ static void take_orders(struct agent *agent)
 
 static bool step(struct agent *agent)
 {
+    nanos now = clock_now();
+    nanos pulse_at = tether_pulse(agent->tether, now);
+    nanos wake_at = MIN(agent->kill_at, MIN(pulse_at, tether_deadline(agent->tether)));
     struct pollfd *watched = agent->watched;
     watched[WATCH_SIGNALS] = (struct pollfd){.fd = agent->signals, .events = POLLIN};
-    watched[WATCH_TETHER] = tether_interest(&agent->tether);
+    watched[WATCH_FEED] = feed_interest(&agent->feed);
+    tether_watch(agent->tether, &watched[WATCH_TETHER]);
 
     /* While the launcher's reader is slow, the ranks wait on their full pipes. */
-    int streams = tether_backlog(&agent->tether) < BACKLOG_MAX ? agent->started * CHILD_STREAMS : 0;
+    int streams = tether_backlog(agent->tether) < BACKLOG_MAX ? agent->started * CHILD_STREAMS : 0;
     for (int i = 0; i < streams; i++) {
         int fd = agent->children[i / CHILD_STREAMS].output[i % CHILD_STREAMS];
         watched[WATCH_OUTPUT + i] = (struct pollfd){.fd = fd, .events = POLLIN};
     }
-    if (poll(watched, WATCH_OUTPUT + (nfds_t)streams, clock_timeout_ms(clock_now(), agent->kill_at)) < 0)
+    if (poll(watched, WATCH_OUTPUT + (nfds_t)streams, clock_timeout_ms(now, wake_at)) < 0)
         return errno == EINTR;
 
     for (int i = 0; i < streams; i++)
@@ -192,9 +211,10 @@ static bool step(struct agent *agent)
             relay(agent, &agent->children[i / CHILD_STREAMS], i % CHILD_STREAMS);
     if (watched[WATCH_SIGNALS].revents)
         take_signals(agent);
-    if (watched[WATCH_TETHER].revents)
-        take_orders(agent);
-    return true;
+    if (watched[WATCH_FEED].revents)
+        feed_move(&agent->feed, agent->tether);
+    take_orders(agent);
+    return tether_holds(agent->tether, now);
 }
 
 static void finish(struct agent *agent)
@@ -207,31 +227,32 @@ static void finish(struct agent *agent)
     for (int i = 0; i < agent->started; i++)
         relay_rest(agent, &agent->children[i]);
 
-    while (!agent->tether.broken && tether_backlog(&agent->tether)) {
-        struct pollfd watched = tether_interest(&agent->tether);
-        poll(&watched, 1, -1);
-        take_orders(agent);
-    }
+    tether_flush(agent->tether);
 }
 
-int agent_main(const struct plan *plan, struct share share, int tether_fd, int signals)
+int agent_main(const struct plan *plan, struct posting posting, struct tether *tether, int signals)
 {
     /* In a session of its own, the agent survives whatever hits the launcher's process group. */
     setsid();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_NAME, "railhead-agent");
 
-    struct agent agent = {.plan = plan, .signals = signals, .kill_at = NEVER};
-    agent.children = calloc((size_t)share.count, sizeof *agent.children);
-    agent.watched = calloc(WATCH_OUTPUT + (size_t)share.count * CHILD_STREAMS, sizeof *agent.watched);
-    bool working = tether_open(&agent.tether, tether_fd) && agent.children && agent.watched;
+    size_t count = (size_t)posting.share.count;
+    struct agent agent = {
+        .plan = plan, .tether = tether, .feed.fd = -1, .signals = signals, .kill_at = NEVER};
+    agent.children = calloc(count, sizeof *agent.children);
+    agent.watched = calloc(WATCH_OUTPUT + count * CHILD_STREAMS, sizeof *agent.watched);
+    bool fed = posting.remote && posting.share.first == 0;
+    bool working =
+        signals >= 0 && agent.children && agent.watched && (!fed || feed_open(&agent.feed, tether));
     if (working) {
-        start_ranks(&agent, share);
-        while (working && !agent.childless && !agent.tether.broken && clock_now() < agent.kill_at)
+        start_ranks(&agent, posting);
+        take_orders(&agent);
+        while (working && !tether->broken && !agent.childless && clock_now() < agent.kill_at)
             working = step(&agent);
         finish(&agent);
     }
-    tether_close(&agent.tether);
+    tether_close(tether);
     free(agent.watched);
     free(agent.children);
     return working ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -3,10 +3,20 @@
 #pragma once
 
 #include "cli/run/plan.h"
+#include "cli/run/tether.h"
+
+struct posting {
+    struct share share;
+    struct share neighbours; /* all the ranks on this host */
+    bool remote;             /* the launcher's standard input is not this process's */
+};
 
 /* How many ranks one agent can keep under this host's limit on descriptors. */
 int agent_capacity(void);
 
-/* The agent's whole life; returns its exit status. It takes over the tether's socket and the plan's.
+/* Changes the directory in which ranks will start. */
+rh_status agent_enter(const char *directory, rh_error *why);
+
+/* The rest of the agent's life; returns its exit status. It takes over the tether and the plan's socket.
  * `signals` is from signals_open(). */
-int agent_main(const struct plan *plan, struct share share, int tether_fd, int signals);
+int agent_main(const struct plan *plan, struct posting posting, struct tether *tether, int signals);

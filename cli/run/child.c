@@ -1,6 +1,7 @@
 #include "cli/run/child.h"
 
 #include "base/error.h"
+#include "cli/run/binding.h"
 #include "cli/run/signals.h"
 
 #include <dirent.h>
@@ -12,8 +13,6 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
 
 /* VERDICT carries errno if the program does not start, and is closed by exec if it does. */
 enum { OUTPUT, ERRORS, LIFELINE, VERDICT, PIPES };
@@ -46,6 +45,8 @@ static bool hold_lifeline(int fd)
 
 static bool take_root(int root_fd)
 {
+    if (root_fd < 0)
+        return true;
     int fd = keep_across_exec(root_fd);
     return fd >= 0 && export_number("RAILHEAD_LISTEN_FD", fd);
 }
@@ -57,15 +58,18 @@ static bool give_up_input(void)
 }
 
 /* Returns only on failure, with errno set. */
-static void become_rank(const struct plan *plan, int rank, const struct rlimit *files, int pipes[PIPES][2])
+static void become_rank(const struct nursery *nursery, int rank, int pipes[PIPES][2])
 {
+    const struct plan *plan = nursery->plan;
     if (setsid() < 0 || !hold_lifeline(pipes[LIFELINE][READER]))
         return;
     if (dup2(pipes[OUTPUT][WRITER], STDOUT_FILENO) < 0 || dup2(pipes[ERRORS][WRITER], STDERR_FILENO) < 0)
         return;
     if (!export_number("RAILHEAD_RANK", rank) || !(rank == 0 ? take_root(plan->root_fd) : give_up_input()))
         return;
-    if (setrlimit(RLIMIT_NOFILE, files) != 0)
+    if (setrlimit(RLIMIT_NOFILE, &nursery->files) != 0)
+        return;
+    if (plan->bind && !binding_take_part(rank - nursery->neighbours.first, nursery->neighbours.count))
         return;
     signals_restore();
     execvp(plan->program[0], plan->program);
@@ -98,14 +102,13 @@ static bool open_pipes(int pipes[PIPES][2])
 }
 
 /* Returns 0 or an errno value. */
-static int spawn(const struct plan *plan, int rank, const struct rlimit *files, int pipes[PIPES][2],
-                 pid_t *pid)
+static int spawn(const struct nursery *nursery, int rank, int pipes[PIPES][2], pid_t *pid)
 {
     if (!open_pipes(pipes) || (*pid = fork()) < 0)
         return errno;
     int number = 0;
     if (*pid == 0) {
-        become_rank(plan, rank, files, pipes);
+        become_rank(nursery, rank, pipes);
         number = errno;
         _exit(write(pipes[VERDICT][WRITER], &number, sizeof number) < 0 ? STATUS_CANNOT_RUN : EXIT_FAILURE);
     }
@@ -115,15 +118,14 @@ static int spawn(const struct plan *plan, int rank, const struct rlimit *files, 
     return number;
 }
 
-int child_start(struct child *child, const struct plan *plan, int rank, const struct rlimit *files,
-                rh_error *why)
+int child_start(struct child *child, const struct nursery *nursery, int rank, rh_error *why)
 {
     int pipes[PIPES][2] = {{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
     pid_t pid = -1;
-    int number = spawn(plan, rank, files, pipes, &pid);
+    int number = spawn(nursery, rank, pipes, &pid);
     if (number) {
         close_pipes(pipes);
-        error_set_errno(why, number, "%s", plan->program[0]);
+        error_set_errno(why, number, "%s", nursery->plan->program[0]);
         return number == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
     }
     *child = (struct child){.rank = rank, .pid = pid, .running = true};

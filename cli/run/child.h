@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
 enum { CHILD_STREAMS = 2, CHILD_DESCRIPTORS = CHILD_STREAMS + 1 };
 
 struct child {
@@ -21,10 +22,16 @@ struct child {
     int lifeline;
 };
 
+/* What the ranks of one agent have in common. */
+struct nursery {
+    const struct plan *plan;
+    struct share neighbours;
+    struct rlimit files; /* their limit on descriptors */
+};
+
 /* Returns 0 once the program runs. Otherwise it returns the status that a shell would give, and there is
- * nothing to release. `files` is the rank's limit on descriptors. */
-int child_start(struct child *child, const struct plan *plan, int rank, const struct rlimit *files,
-                rh_error *why);
+ * nothing to release. */
+int child_start(struct child *child, const struct nursery *nursery, int rank, rh_error *why);
 
 /* Signals the rank and all in its process group. */
 void child_signal(const struct child *child, int number);

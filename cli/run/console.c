@@ -82,6 +82,7 @@ static bool hold(struct console *console, struct voice *voice, const char *bytes
 
 void console_add(struct console *console, struct voice *voice, const char *bytes, size_t length, nanos now)
 {
+    voice->midline = length ? bytes[length - 1] != '\n' : voice->midline;
     /* Without memory, a broken line is better than a lost one. */
     if (length && !hold(console, voice, bytes, length, now)) {
         if (voice->length)

@@ -21,6 +21,7 @@ struct voice {
     size_t length;
     size_t whole; /* how much of that is finished lines */
     nanos since;  /* when the unfinished line began */
+    bool midline; /* the last byte added was no newline */
     bool ended;
 };
 

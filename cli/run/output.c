@@ -15,15 +15,13 @@
 static bool await_room(struct output_stream *stream)
 {
     struct output *output = stream->output;
-    for (;;) {
+    for (nanos wake_at = 0;; wake_at = output->wake(output->user)) {
+        nanos now = clock_now();
         struct pollfd watched[] = {{.fd = stream->fd, .events = POLLOUT},
                                    {.fd = output->wake_fd, .events = POLLIN}};
-        if (poll(watched, COUNT_OF(watched), clock_timeout_ms(clock_now(), output->give_up_at)) == 0)
-            return false;
-        if (watched[1].revents)
-            output->wake(output->user);
-        if (watched[0].revents)
-            return true;
+        poll(watched, COUNT_OF(watched), clock_timeout_ms(now, MIN(wake_at, output->give_up_at)));
+        if (watched[0].revents || now >= output->give_up_at)
+            return watched[0].revents;
     }
 }
 
@@ -50,11 +48,13 @@ static bool same_file(int one, int other)
     return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-bool output_open(struct output *output, int size, int wake_fd, void (*wake)(void *user), void *user)
+bool output_open(struct output *output, const struct plan *plan, int wake_fd, output_wake_fn *wake,
+                 void *user)
 {
     *output = (struct output){.merged = same_file(STDOUT_FILENO, STDERR_FILENO),
-                              .voices = calloc(2 * (size_t)size + 1, sizeof *output->voices),
-                              .size = size,
+                              .voices = calloc(2 * (size_t)plan->size + 1, sizeof *output->voices),
+                              .size = plan->size,
+                              .tag = plan->tag,
                               .wake_fd = wake_fd,
                               .wake = wake,
                               .user = user,
@@ -88,7 +88,22 @@ static struct voice *voice_for(struct output *output, int rank, int fd)
 
 void output_add(struct output *output, int rank, int fd, const char *bytes, size_t length)
 {
-    console_add(console_for(output, fd), voice_for(output, rank, fd), bytes, length, clock_now());
+    struct console *console = console_for(output, fd);
+    struct voice *voice = voice_for(output, rank, fd);
+    if (!output->tag || rank == output->size) {
+        console_add(console, voice, bytes, length, clock_now());
+        return;
+    }
+    char tag[16];
+    int tag_length = snprintf(tag, sizeof tag, "[%d] ", rank);
+    nanos now = clock_now();
+    for (const char *end = bytes + length, *next; bytes < end; bytes = next) {
+        const char *newline = memchr(bytes, '\n', (size_t)(end - bytes));
+        next = newline ? newline + 1 : end;
+        if (!voice->midline)
+            console_add(console, voice, tag, (size_t)tag_length, now);
+        console_add(console, voice, bytes, (size_t)(next - bytes), now);
+    }
 }
 
 void output_end(struct output *output, int rank)

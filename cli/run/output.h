@@ -6,6 +6,7 @@
 
 #include "base/compiler.h"
 #include "cli/run/console.h"
+#include "cli/run/plan.h"
 
 struct output_stream {
     struct output *output;
@@ -14,19 +15,24 @@ struct output_stream {
     int error; /* the errno value that ended writing, or 0 */
 };
 
+/* Returns when it wants to be called again. */
+typedef nanos output_wake_fn(void *user);
+
 struct output {
     struct output_stream streams[2];
     bool merged;          /* both lead to one file or terminal, so the first takes all */
     struct voice *voices; /* two for each rank, and then the launcher's */
     int size;
+    bool tag;
 
-    int wake_fd; /* `wake` is called when this is readable during a write */
-    void (*wake)(void *user);
+    int wake_fd; /* while a write waits, `wake` is also called when this is readable */
+    output_wake_fn *wake;
     void *user;
     nanos give_up_at; /* from then on, what cannot be written at once is dropped */
 };
 
-bool output_open(struct output *output, int size, int wake_fd, void (*wake)(void *user), void *user);
+bool output_open(struct output *output, const struct plan *plan, int wake_fd, output_wake_fn *wake,
+                 void *user);
 
 /* Writes all that is still held. */
 void output_close(struct output *output);

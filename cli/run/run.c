@@ -1,117 +1,190 @@
-/* railhead run: turns the command line into a plan and the job's environment. */
-#include "base/random.h"
-#include "cli/command.h"
+/* railhead run: turns the command line and the settings into a plan. An option wins over a setting. */
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/progress.h"
+#include "cli/run/agent.h"
+#include "cli/run/briefing.h"
 #include "cli/run/launcher.h"
-#include "config/settings.h"
+#include "cli/run/membership.h"
+#include "cli/run/root.h"
+#include "cli/run/shell.h"
+#include "config/environment.h"
+#include "config/file.h"
+#include "config/syntax.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-enum { RANKS_MAX = 65536, KEY_BYTES = 32, NAME_BYTES = 3 };
+enum { RANKS_MAX = 65536, HOST_FILE_MAX = 4 * 1024 * 1024, DESCRIPTORS_PER_HOST = 3, SPARE_DESCRIPTORS = 32 };
 
-static void export(const char *name, const char *value)
+struct choices {
+    const char *ranks;
+    const char *file;
+    struct words hosts;
+    const char *host_file;
+    struct words variables;
+    struct operands program;
+};
+
+static void insist(rh_status status, const rh_error *why)
 {
-    if (setenv(name, value, 1) != 0)
-        exit(command_fail(&run_command, "cannot set %s: %s", name, strerror(errno)));
+    if (status != RH_OK)
+        exit(command_fail(&run_command, "%s", why->message));
 }
 
-static void export_random(const char *name, const char *prefix, size_t count)
+static char *finish(struct text *text)
 {
-    unsigned char bytes[KEY_BYTES];
-    if (!random_fill(bytes, count))
-        exit(command_fail(&run_command, "cannot get random bytes: %s", strerror(errno)));
-    char text[2 * KEY_BYTES + 16];
-    char *end = stpcpy(text, prefix);
-    for (size_t i = 0; i < count; i++)
-        end += snprintf(end, 3, "%02x", bytes[i]);
-    export(name, text);
+    char *string = text_finish(text);
+    if (!string)
+        exit(command_fail(&run_command, "out of memory"));
+    return string;
 }
 
-/* By its full path, because a rank may change directory before it reads the file. */
-static void export_config(const char *file)
+/* ---- Where ---- */
+
+static void read_host_file(struct hosts *hosts, const char *path)
 {
-    char *directory = file[0] == '/' ? NULL : getcwd(NULL, 0);
-    char *path = NULL;
-    if (directory && asprintf(&path, "%s/%s", directory, file) < 0)
-        path = NULL;
-    export("RAILHEAD_CONFIG", path ? path : file);
-    free(path);
-    free(directory);
+    char *text;
+    size_t length;
+    rh_error why;
+    insist(file_read(path, HOST_FILE_MAX, &text, &length, &why), &why);
+    rh_status status = hosts_add_file(hosts, text, length, path, &why);
+    free(text);
+    insist(status, &why);
 }
 
-/* A launcher that is itself a rank must not pass its own place in a job on to the new one. */
-static void export_membership(int size)
+/* A list of settings is cut at every comma, also within a range. */
+static void read_launch_hosts(struct hosts *hosts, const struct settings *settings)
 {
-    char text[16];
-    snprintf(text, sizeof text, "%d", size);
-    export("RAILHEAD_SIZE", text);
-    export_random("RAILHEAD_KEY", "", KEY_BYTES);
-    if (getenv("RAILHEAD_RANK"))
-        unsetenv("RAILHEAD_JOB");
-    unsetenv("RAILHEAD_RANK");
-    unsetenv("RAILHEAD_ROOT");
-    unsetenv("RAILHEAD_KEY_FILE");
-    unsetenv("RAILHEAD_LISTEN_FD");
+    const struct string_list *items = &settings->launch.hosts;
+    struct text text = {0};
+    for (size_t i = 0; i < items->count; i++)
+        text_add(&text, "%s%s", i ? "," : "", items->items[i]);
+    char *list = finish(&text);
+    rh_error fault;
+    rh_error why;
+    rh_status status = hosts_add(hosts, list, (struct host_traits){0}, &fault);
+    free(list);
+    if (status != RH_OK)
+        insist(settings_reject(settings, items, &why, "%s", fault.message), &why);
 }
 
-/* Returns the socket, or -1 and errno. Port 0 is any free one. */
-static int listen_on_loopback(unsigned port)
+static void choose_hosts(struct hosts *hosts, const struct choices *choices, const struct settings *settings)
 {
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -1;
-    struct sockaddr_in address = {
-        .sin_family = AF_INET, .sin_port = htons((uint16_t)port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t length = sizeof address;
-    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-        bind(fd, (struct sockaddr *)&address, length) != 0 || listen(fd, RANKS_MAX) != 0 ||
-        getsockname(fd, (struct sockaddr *)&address, &length) != 0) {
-        int number = errno;
-        close(fd);
-        errno = number;
-        return -1;
+    rh_error why;
+    for (size_t i = 0; i < choices->hosts.count; i++)
+        if (hosts_add(hosts, choices->hosts.items[i], (struct host_traits){0}, &why) != RH_OK)
+            command_misused(&run_command, "--hosts: %s", why.message);
+    if (choices->hosts.count && !hosts->count)
+        command_misused(&run_command, "--hosts names no host");
+    if (choices->host_file)
+        read_host_file(hosts, choices->host_file);
+    if (hosts->count)
+        return;
+    if (settings->launch.hosts.count)
+        read_launch_hosts(hosts, settings);
+    if (settings->launch.host_file)
+        read_host_file(hosts, settings->launch.host_file);
+}
+
+static int choose_size(const struct hosts *hosts, const struct choices *choices,
+                       const struct settings *settings)
+{
+    if (choices->ranks)
+        return command_integer(&run_command, "-n", choices->ranks, 1, RANKS_MAX);
+    long size = settings->size ? settings->size : hosts_slots(hosts);
+    if (size == 0)
+        command_misused(&run_command, "say how many ranks to start, such as -n 4");
+    if (size > RANKS_MAX)
+        command_misused(&run_command, "%ld ranks are more than the limit of %d", size, RANKS_MAX);
+    return (int)size;
+}
+
+static void place_ranks(struct plan *plan, const struct choices *choices, const struct settings *settings)
+{
+    rh_error why;
+    choose_hosts(&plan->hosts, choices, settings);
+    plan->size = choose_size(&plan->hosts, choices, settings);
+    if (plan->hosts.count)
+        insist(hosts_deal(&plan->hosts, plan->size, &why), &why);
+    if (plan->hosts.count == 1 && shell_is_needless(plan, plan->hosts.items[0].name))
+        hosts_free(&plan->hosts);
+}
+
+/* ---- What ---- */
+
+static void choose_program(struct words *program, struct operands given, const struct string_list *command)
+{
+    for (int i = 0; i < given.count; i++)
+        words_add(program, given.words[i]);
+    if (program->count)
+        return;
+    if (command->count == 0)
+        command_misused(&run_command, "name the program to run");
+    if (command->count == 1) {
+        words_add(program, "/bin/sh");
+        words_add(program, "-c");
     }
-    char root[32];
-    snprintf(root, sizeof root, "127.0.0.1:%u", ntohs(address.sin_port));
-    export("RAILHEAD_ROOT", root);
-    return fd;
+    for (size_t i = 0; i < command->count; i++)
+        words_add(program, command->items[i]);
 }
+
+/* NAME=VALUE stands for itself, and NAME for the launcher's own, if it has one. */
+static void choose_variable(struct words *variables, char *wish)
+{
+    size_t length = strcspn(wish, "=");
+    if (length == 0 || memchr(wish, ' ', length))
+        command_misused(&run_command, "\"%s\" is not a variable; write NAME or NAME=VALUE", wish);
+    if (wish[length])
+        words_add(variables, wish);
+    for (char **own = environ; !wish[length] && *own; own++)
+        if (strncmp(*own, wish, length) == 0 && (*own)[length] == '=')
+            words_add(variables, *own);
+}
+
+static void choose_variables(struct plan *plan, const struct choices *choices,
+                             const struct settings *settings)
+{
+    for (size_t i = 0; i < settings->launch.environment.count; i++)
+        choose_variable(&plan->variables, settings->launch.environment.items[i]);
+    for (size_t i = 0; i < choices->variables.count; i++)
+        choose_variable(&plan->variables, choices->variables.items[i]);
+    if (progress_has_terminal() && !plan->tag)
+        words_add(&plan->variables, PROGRESS_VARIABLE "=1");
+    unsetenv(PROGRESS_VARIABLE);
+}
+
+/* ---- Getting ready ---- */
 
 /* The root listens before any rank starts, so nobody has to retry and no other process can take the port. */
-static int open_root(struct port_range ports)
+static void prepare_here(struct plan *plan, const struct settings *settings)
 {
-    for (unsigned port = ports.first; port <= ports.last; port++) {
-        int fd = listen_on_loopback(port);
-        if (fd >= 0)
-            return fd;
-        if (errno != EADDRINUSE || port == 0)
-            exit(command_fail(&run_command, "cannot listen on 127.0.0.1:%u: %s", port, strerror(errno)));
-    }
-    exit(command_fail(&run_command, "cannot listen on 127.0.0.1: network.ports %u-%u is used up", ports.first,
-                      ports.last));
+    char *root;
+    rh_error why;
+    insist(root_listen(settings, &plan->root_fd, &root, &why), &why);
+    membership_export("RAILHEAD_ROOT", root);
+    free(root);
+    for (size_t i = 0; i < plan->variables.count; i++)
+        putenv(plan->variables.items[i]);
+    if (plan->directory)
+        insist(agent_enter(plan->directory, &why), &why);
 }
 
-/* Reads the settings as the ranks will, so that a mistake is reported once and nothing starts. */
-static struct port_range apply_settings(const char *file)
+static void prepare_for_hosts(struct plan *plan, const char *file)
 {
-    struct settings settings;
     rh_error why;
-    if (settings_load(&settings, &(rh_options){.file = file}, &why) != RH_OK)
-        exit(command_fail(&run_command, "%s", why.message));
-    if (settings.job)
-        export("RAILHEAD_JOB", settings.job);
-    else
-        export_random("RAILHEAD_JOB", "job-", NAME_BYTES);
     if (file)
-        export_config(file);
-    struct port_range ports = settings.network.ports;
-    settings_free(&settings);
-    return ports;
+        insist(file_read(file, SYNTAX_BYTES_MAX, &plan->yaml, &plan->yaml_length, &why), &why);
+    struct rlimit files;
+    rlim_t needed = (rlim_t)plan->hosts.count * DESCRIPTORS_PER_HOST + SPARE_DESCRIPTORS;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < needed &&
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){needed, files.rlim_max}) != 0)
+        exit(command_fail(&run_command, "%d hosts take %lu descriptors; raise the hard limit of `ulimit -n`",
+                          plan->hosts.count, (unsigned long)needed));
 }
 
 /* Otherwise one of the launcher's own descriptors would pass for stdin, stdout or stderr. */
@@ -122,39 +195,84 @@ static void fill_standard_descriptors(void)
             exit(command_fail(&run_command, "cannot open /dev/null: %s", strerror(errno)));
 }
 
+/* It reads the settings as the ranks will, so that a mistake is reported once and nothing starts. */
+static int launch(struct plan *plan, const struct choices *choices)
+{
+    fill_standard_descriptors();
+    membership_renew();
+    const char *file = choices->file ? choices->file : getenv(CONFIG_VARIABLE);
+    struct settings settings;
+    rh_error why;
+    insist(settings_load(&settings, &(rh_options){.file = choices->file}, &why), &why);
+    plan->rsh = plan->rsh ? plan->rsh : settings.launch.rsh;
+    plan->directory = plan->directory ? plan->directory : settings.launch.directory;
+    plan->silence = settings.launch.silence;
+    plan->start_timeout = settings.timeouts.start;
+
+    struct words program = {0};
+    place_ranks(plan, choices, &settings);
+    choose_program(&program, choices->program, &settings.launch.command);
+    plan->program = program.items;
+    choose_variables(plan, choices, &settings);
+    file = file && *file ? file : NULL;
+    membership_describe(settings.job, plan->size, file);
+    if (plan->hosts.count)
+        prepare_for_hosts(plan, file);
+    else
+        prepare_here(plan, &settings);
+
+    int status = launcher_main(plan);
+    free(plan->yaml);
+    free(plan->variables.items);
+    free(program.items);
+    hosts_free(&plan->hosts);
+    settings_free(&settings);
+    return status;
+}
+
+static nanos duration(const char *option, const char *text)
+{
+    return (nanos)(command_seconds(&run_command, option, text) * (double)SECOND);
+}
+
 static int run_main(int argc, char **argv)
 {
-    struct plan plan = {0};
-    const char *ranks = NULL;
-    const char *file = NULL;
+    if (argc == 2 && strcmp(argv[1], BRIEFING_OPTION) == 0)
+        briefing_attend();
+    struct plan plan = {.root_fd = -1};
+    struct choices choices = {0};
     const char *grace = "3";
+    const char *time_limit = NULL;
     const struct flag flags[] = {
-        {"ranks", 'n', "N", "how many ranks to start", .text = &ranks},
-        {"config", 'c', "FILE", "a YAML file of settings for every rank", .text = &file},
+        {"ranks", 'n', "N", "how many ranks to start (one for each slot)", .text = &choices.ranks},
+        {"hosts", 'H', "LIST", "where, such as a,b:4,node[01-16]:4", .list = &choices.hosts},
+        {"hostfile", 'f', "FILE", "the same, as Open MPI or Hydra reads it", .text = &choices.host_file},
+        {"rsh", 0, "CMD", "in place of ssh; called as CMD HOST COMMAND", .text = &plan.rsh},
+        {"config", 'c', "FILE", "a YAML file of settings for every rank", .text = &choices.file},
+        {"env", 'x', "NAME[=VALUE]", "give the ranks this variable", .list = &choices.variables},
+        {"directory", 'C', "DIR", "where the ranks start (this directory)", .text = &plan.directory},
+        {"bind", 0, NULL, "give each rank its own part of its host's cores", .on = &plan.bind},
+        {"tag", 0, NULL, "begin each line of output with its rank", .on = &plan.tag},
         {"keep-going", 'k', NULL, "let the other ranks run on when one fails", .on = &plan.keep_going},
-        {"grace", 0, "SECONDS", "how long ranks get to end before they are killed (3)", .text = &grace},
+        {"time-limit", 't', "S", "end the job after so many seconds", .text = &time_limit},
+        {"grace", 0, "S", "how long ranks get to end before they are killed (3)", .text = &grace},
         {0},
     };
-    struct operands program = command_parse(&run_command, flags, -1, argc, argv);
-    if (!ranks)
-        command_misused(&run_command, "say how many ranks to start, such as -n 4");
-    plan.size = command_integer(&run_command, "-n", ranks, 1, RANKS_MAX);
-    plan.grace = (nanos)(command_seconds(&run_command, "--grace", grace) * (double)SECOND);
-    if (program.count == 0)
-        command_misused(&run_command, "name the program to run");
-    plan.program = program.words;
-
-    fill_standard_descriptors();
-    export_membership(plan.size);
-    plan.root_fd = open_root(apply_settings(file));
-    return launcher_main(&plan);
+    choices.program = command_parse(&run_command, flags, -1, argc, argv);
+    plan.grace = duration("--grace", grace);
+    plan.time_limit = time_limit ? duration("--time-limit", time_limit) : NEVER;
+    int status = launch(&plan, &choices);
+    free(choices.hosts.items);
+    free(choices.variables.items);
+    return status;
 }
 
 const struct command run_command = {
     .name = "run",
     .summary = "start a job",
-    .synopsis = "-n N [OPTION...] PROGRAM [ARGUMENT...]",
-    .help = "Starts N ranks of PROGRAM on this host, as a job with a fresh key.\n\n"
+    .synopsis = "[-n N] [--hosts LIST] [OPTION...] PROGRAM [ARGUMENT...]",
+    .help = "Starts N ranks of PROGRAM as a job with a fresh key: on this host, or on others by ssh.\n"
+            "The `launch` section of the settings can name the hosts and the program instead.\n\n"
             "Rank 0 gets standard input, output comes in whole lines, and signals are passed on.\n"
             "The first rank that fails ends the job, and its status becomes the exit status.\n"
             "No rank outlives this command.\n",

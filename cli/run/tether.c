@@ -1,19 +1,27 @@
 #include "cli/run/tether.h"
 
+#include "base/compiler.h"
 #include "base/cursor.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
-#include <sys/socket.h>
+#include <signal.h>
 #include <unistd.h>
 
 /* Kind, rank, value and length. */
 enum { FIELD = 4, HEADER = 4 * FIELD };
 
-bool tether_open(struct tether *tether, int fd)
+/* Enough for any file of settings. */
+enum { LENGTH_MAX = 16 * 1024 * 1024 };
+
+enum { PULSES_PER_SILENCE = 4 };
+
+bool tether_open(struct tether *tether, int in, int out)
 {
-    *tether = (struct tether){.fd = fd, .incoming = evbuffer_new(), .outgoing = evbuffer_new()};
-    if (tether->incoming && tether->outgoing && evutil_make_socket_nonblocking(fd) == 0)
+    *tether =
+        (struct tether){in, out, evbuffer_new(), evbuffer_new(), .silence = NEVER, .heard_at = clock_now()};
+    if (tether->incoming && tether->outgoing && evutil_make_socket_nonblocking(in) == 0 &&
+        evutil_make_socket_nonblocking(out) == 0)
         return true;
     tether_close(tether);
     return false;
@@ -25,9 +33,11 @@ void tether_close(struct tether *tether)
         evbuffer_free(tether->incoming);
     if (tether->outgoing)
         evbuffer_free(tether->outgoing);
-    if (tether->fd >= 0)
-        close(tether->fd);
-    *tether = (struct tether){.fd = -1, .broken = true};
+    if (tether->in >= 0)
+        close(tether->in);
+    if (tether->out >= 0 && tether->out != tether->in)
+        close(tether->out);
+    *tether = (struct tether){.in = -1, .out = -1, .broken = true};
 }
 
 size_t tether_backlog(const struct tether *tether)
@@ -38,18 +48,19 @@ size_t tether_backlog(const struct tether *tether)
 /* A failure is left for the reading side to find, after the notes that came before it. */
 static void write_some(struct tether *tether)
 {
-    if (tether_backlog(tether) && evbuffer_write(tether->outgoing, tether->fd) < 0 && errno != EAGAIN)
+    if (tether_backlog(tether) && evbuffer_write(tether->outgoing, tether->out) < 0 && errno != EAGAIN)
         evbuffer_drain(tether->outgoing, tether_backlog(tether));
 }
 
-static void read_some(struct tether *tether)
+static bool read_some(struct tether *tether)
 {
-    char bytes[NOTE_BYTES_MAX];
-    ssize_t length = read(tether->fd, bytes, sizeof bytes);
+    char bytes[NOTE_CHUNK];
+    ssize_t length = read(tether->in, bytes, sizeof bytes);
     if (length < 0 && errno == EAGAIN)
-        return;
-    if (length <= 0 || evbuffer_add(tether->incoming, bytes, (size_t)length) != 0)
-        tether->broken = true;
+        return false;
+    tether->heard_at = clock_now();
+    tether->broken = length <= 0 || evbuffer_add(tether->incoming, bytes, (size_t)length) != 0;
+    return !tether->broken;
 }
 
 void tether_send(struct tether *tether, const struct note *note)
@@ -69,17 +80,19 @@ void tether_send(struct tether *tether, const struct note *note)
         write_some(tether);
 }
 
-struct pollfd tether_interest(const struct tether *tether)
+void tether_watch(const struct tether *tether, struct pollfd watched[TETHER_WATCHES])
 {
-    if (tether->broken)
-        return (struct pollfd){.fd = -1};
-    return (struct pollfd){.fd = tether->fd, .events = tether_backlog(tether) ? POLLIN | POLLOUT : POLLIN};
+    bool writing = !tether->broken && tether_backlog(tether);
+    watched[0] = (struct pollfd){.fd = tether->broken ? -1 : tether->in, .events = POLLIN};
+    watched[1] = (struct pollfd){.fd = writing ? tether->out : -1, .events = POLLOUT};
 }
 
-void tether_move(struct tether *tether)
+bool tether_move(struct tether *tether)
 {
+    if (tether->broken)
+        return false;
     write_some(tether);
-    read_some(tether);
+    return read_some(tether);
 }
 
 bool tether_next(struct tether *tether, struct note *note)
@@ -95,7 +108,7 @@ bool tether_next(struct tether *tether, struct note *note)
     note->rank = (int)cursor_get(&cursor, FIELD);
     note->value = (int)cursor_get(&cursor, FIELD);
     note->length = cursor_get(&cursor, FIELD);
-    if (note->length > NOTE_BYTES_MAX) {
+    if (note->length > LENGTH_MAX) {
         tether->broken = true;
         return false;
     }
@@ -109,5 +122,68 @@ bool tether_next(struct tether *tether, struct note *note)
     }
     note->bytes = whole + HEADER;
     tether->taken = HEADER + note->length;
+
+    /* A suspended launcher has no pulse. */
+    if (note->kind == NOTE_SIGNAL && (note->value == SIGSTOP || note->value == SIGCONT))
+        tether->excused = note->value == SIGSTOP;
     return true;
+}
+
+char *tether_next_line(struct tether *tether)
+{
+    char *line = evbuffer_readln(tether->incoming, NULL, EVBUFFER_EOL_LF);
+    if (!line && evbuffer_get_length(tether->incoming) > NOTE_CHUNK)
+        evbuffer_drain(tether->incoming, NOTE_CHUNK / 2);
+    return line;
+}
+
+nanos tether_pulse(struct tether *tether, nanos now)
+{
+    if (tether->broken || tether->silence == NEVER)
+        return NEVER;
+    nanos interval = tether->silence / PULSES_PER_SILENCE;
+    if (now >= tether->pulsed_at + interval) {
+        tether->pulsed_at = now;
+        if (!tether_backlog(tether))
+            tether_send(tether, &(struct note){.kind = NOTE_PULSE});
+    }
+    return tether->pulsed_at + interval;
+}
+
+nanos tether_deadline(const struct tether *tether)
+{
+    return tether->silence == NEVER || tether->excused ? NEVER : tether->heard_at + tether->silence;
+}
+
+bool tether_holds(struct tether *tether, nanos polled_at)
+{
+    tether->broken |= polled_at >= tether_deadline(tether);
+    return !tether->broken;
+}
+
+static bool wait_once(struct tether *tether)
+{
+    nanos now = clock_now();
+    nanos pulse_at = tether_pulse(tether, now);
+    struct pollfd watched[TETHER_WATCHES];
+    tether_watch(tether, watched);
+    if (!tether->broken)
+        poll(watched, TETHER_WATCHES, clock_timeout_ms(now, MIN(pulse_at, tether_deadline(tether))));
+    tether_move(tether);
+    return tether_holds(tether, now);
+}
+
+bool tether_await(struct tether *tether, struct note *note)
+{
+    while (!tether_next(tether, note))
+        if (!wait_once(tether))
+            return false;
+    return true;
+}
+
+void tether_flush(struct tether *tether)
+{
+    while (tether_backlog(tether) && wait_once(tether))
+        for (struct note ignored; tether_next(tether, &ignored);)
+            continue;
 }

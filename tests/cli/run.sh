@@ -79,6 +79,54 @@ case_keep_going_lets_the_others_finish() {
     says job 'rank 2 exited with status 2$'
 }
 
+case_time_limit_ends_the_job() {
+    gives 124 job railhead run -n 2 --time-limit 0.2 sleep 1000
+    says job 'time limit of 0.2 s'
+}
+
+case_tags_name_each_line() {
+    railhead run -n 2 --tag sh -c 'printf "one\ntw"; /bin/echo o; echo three >&2' >out.log 2>err.log
+    equal "$(sort out.log | xargs) / $(sort err.log | xargs)" "[0] one [0] two [1] one [1] two / [0] three [1] three"
+}
+
+case_binding_divides_the_cores() {
+    local show='echo $(grep Cpus_allowed_list /proc/self/status)' cores
+    cores=$(lscpu --parse=CPU,SOCKET,CORE | awk -F , '!/^#/ && !system("taskset -c " $1 " true 2>/dev/null") { print $2, $3 }' |
+        sort -u | wc -l)
+    gives 0 job railhead run -n 1 --bind sh -c "$show"
+    equal "$(<job.log)" "$(sh -c "$show")"
+    gives 0 job taskset -c "0-$(($(nproc --all) - 1))" railhead run -n $((2 * cores)) --bind sh -c "$show"
+    equal "$(sort job.log | uniq -c | awk '$1 == 2' | wc -l)" "$cores"
+}
+
+case_launch_section_says_what_to_start() {
+    mkdir jobs
+    cat >jobs/job.yaml <<'END'
+size: 2
+launch:
+  command: [sh, -c, 'echo "$(pwd) $A/$B $1"', sh, " a, b"]
+  environment: [A, "B=1, 2"]
+  directory: .
+END
+    A=own gives 0 job railhead run --config jobs/job.yaml
+    lines job "^$PWD/jobs own/1, 2  a, b\$" 2
+    gives 0 job railhead run --config jobs/job.yaml -n 1 -x B=3 printenv B
+    equal "$(<job.log)" 3
+}
+
+case_rsh_is_called_once_for_each_host() {
+    printf '%s\n' '#!/bin/sh' 'echo "$# $1 $2" >>calls' 'HOST=$2 exec sh -c "$3"' >rsh
+    chmod +x rsh
+    printf '%s\n' 'n[1-2] slots=2' 'n1' >hosts
+    gives 0 job railhead run --rsh './rsh -q' --hostfile hosts sh -c 'echo $RAILHEAD_RANK$HOST'
+    equal "$(sort job.log | xargs) / $(sort calls | xargs)" "0n1 1n1 2n1 3n2 4n2 / 3 -q n1 3 -q n2"
+}
+
+case_agent_of_another_version_is_refused() {
+    gives 1 job railhead run --rsh 'printf "railhead agent, protocol 9\n%s%s"' --hosts far true
+    says job 'cannot start on far: .*protocol 9, and here 1'
+}
+
 case_program_that_cannot_start_is_named_once() {
     gives 127 job railhead run -n 8 no-such-program
     equal "$(<job.log)" "railhead run: cannot start rank 0: no-such-program: No such file or directory"

@@ -24,7 +24,7 @@ case_mistakes_on_the_command_line_are_named() {
     refused '^Usage'
     refused 'no command "walk"' walk
     refused 'no option --fast' run --fast
-    refused 'no option -x' run -x
+    refused 'no option -z' run -z
     refused '-n needs a value' run -n
     refused '--keep-going takes no value' run --keep-going=yes
     refused 'how many ranks' run true
@@ -32,6 +32,8 @@ case_mistakes_on_the_command_line_are_named() {
     refused '"0" is not a whole number from 1' run -n 0 true
     refused '"2x" is not a whole number' run -n 2x true
     refused '"nan" is not a number of seconds' run -n 2 --grace nan true
+    refused '--hosts: "n\[3-1\]" has no proper range' run --hosts 'n[3-1]' true
+    refused '"=1" is not a variable' run -n 1 -x =1 true
     refused 'name a test' bench
     refused 'no test "speed"' bench speed
     refused '"-1" is not a size' bench rate --size -1
