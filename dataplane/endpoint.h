@@ -69,6 +69,7 @@ struct endpoint {
     } unreported; /* for the next flush */
 
     struct list rails;
+    uint64_t pinned; /* the id of the rail to use while it works, or 0 */
     bool wants_rails;
     bool ever_connected;
     uint64_t refused_until[2]; /* rail ids, by the side that chose them */
@@ -140,6 +141,13 @@ void endpoint_enliven(struct endpoint *endpoint);
 static inline void endpoint_stir(struct endpoint *endpoint)
 {
     list_append_once(&endpoint->dp->stirred, &endpoint->in_stirred);
+}
+
+static inline enum path_priority rail_priority(const struct rail *rail)
+{
+    if (rail->endpoint->pinned)
+        return rail->id == rail->endpoint->pinned ? PATH_PREFERRED : PATH_STANDBY;
+    return rail->link->path.priority;
 }
 
 static inline bool endpoint_is_self(const struct endpoint *endpoint)

@@ -132,8 +132,8 @@ void output_write(struct endpoint *endpoint)
 
 static bool is_quicker(const struct rail *rail, const struct rail *than)
 {
-    if (rail->link->path.priority != than->link->path.priority)
-        return rail->link->path.priority > than->link->path.priority;
+    if (rail_priority(rail) != rail_priority(than))
+        return rail_priority(rail) > rail_priority(than);
     return 3 * rail->health.round_trip + 20 * MICROSECOND < 2 * than->health.round_trip;
 }
 

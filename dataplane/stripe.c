@@ -55,7 +55,7 @@ struct fleet {
 
 static bool carries_bulk(const struct fleet *fleet, const struct rail *rail)
 {
-    return rail->state == RAIL_WORKING && (fleet->standby_only || rail->link->path.priority != PATH_STANDBY);
+    return rail->state == RAIL_WORKING && (fleet->standby_only || rail_priority(rail) != PATH_STANDBY);
 }
 
 /* A rail that is not measured yet is taken to be as good as the best. */
@@ -81,7 +81,7 @@ static struct fleet muster(const struct endpoint *endpoint)
 {
     struct fleet fleet = {.standby_only = true};
     list_for_each (rail, &endpoint->rails, struct rail, node)
-        if (rail->state == RAIL_WORKING && rail->link->path.priority != PATH_STANDBY)
+        if (rail->state == RAIL_WORKING && rail_priority(rail) != PATH_STANDBY)
             fleet.standby_only = false;
     list_for_each (rail, &endpoint->rails, struct rail, node) {
         if (!carries_bulk(&fleet, rail))

@@ -546,6 +546,27 @@ rh_status rh_interface_counters_abi(int abi, rh_context *rh, size_t index, char 
                                     rh_counters *counters);
 #define rh_interface_counters(...) rh_interface_counters_abi(RH_ABI, __VA_ARGS__)
 
+enum { RH_ADDRESS_MAX = 64 };
+
+typedef struct rh_rail_info {
+    uint64_t id;      /* never 0, and the same at both ends */
+    const char *link; /* such as "tcp"; the text is static */
+    char interface[RH_INTERFACE_MAX];
+    char local[RH_ADDRESS_MAX];
+    char remote[RH_ADDRESS_MAX];
+    uint64_t bytes_sent;
+    uint64_t bytes_received;
+    uint64_t retransmits; /* of packets, by the kernel */
+} rh_rail_info;
+
+/* For a peer's working rails, from index 0 until RH_NOT_FOUND. */
+rh_status rh_rail_describe_abi(int abi, rh_context *rh, rh_peer peer, size_t index, rh_rail_info *info);
+#define rh_rail_describe(...) rh_rail_describe_abi(RH_ABI, __VA_ARGS__)
+
+/* Sends to this peer by one rail alone, so as to measure it. If that rail fails, all the others take over. An
+ * `id` of 0 undoes it, and one that no working rail has gives RH_NOT_FOUND. */
+rh_status rh_rail_pin(rh_context *rh, rh_peer peer, uint64_t id);
+
 /* Describes one endpoint or RH_ALL_PEERS for people to read. The caller passes `*text` to free(). */
 rh_status rh_dump(rh_context *rh, rh_peer peer, char **text);
 

@@ -73,6 +73,8 @@ static void null_context_is_an_error(void **state)
     invalid(rh_next_event(NULL, 0, &(rh_event){0}));
     invalid(rh_peer_counters(NULL, 0, &(rh_counters){0}));
     invalid(rh_interface_counters(NULL, 0, (char[RH_INTERFACE_MAX]){0}, &(rh_counters){0}));
+    invalid(rh_rail_describe(NULL, 0, 0, &(rh_rail_info){0}));
+    invalid(rh_rail_pin(NULL, 0, 0));
     invalid(rh_dump(NULL, 0, &(char *){0}));
     assert_non_null(rh_status_text((rh_status)12345));
 }
@@ -256,6 +258,9 @@ static void answers_need_somewhere_to_go(void **state)
     refused("nowhere", rh_peer_counters(rh, 0, NULL));
     refused("nowhere", rh_interface_counters(rh, 0, NULL, &(rh_counters){0}));
     refused("nowhere", rh_interface_counters(rh, 0, (char[RH_INTERFACE_MAX]){0}, NULL));
+    refused("nowhere", rh_rail_describe(rh, 0, 0, NULL));
+    refused("rh_rail_describe:", rh_rail_describe(rh, RH_ALL_PEERS, 0, &(rh_rail_info){0}));
+    refused("rh_rail_pin:", rh_rail_pin(rh, RH_ANY_PEER, 0));
     refused("nowhere", rh_dump(rh, 0, NULL));
     refused("rh_wait_any:", rh_wait_any(rh, NULL, 1, PATIENCE, &count, &result));
     refused("rh_wait_any:", rh_wait_any(rh, NULL, 0, PATIENCE, &count, &result));
