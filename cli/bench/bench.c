@@ -99,6 +99,8 @@ static int bench_main(int argc, char **argv)
 
     struct pair pair;
     if (pair_join(&pair)) {
+        if (pair.leads && !json)
+            progress_start(&pair.progress);
         if (json)
             print_json(&pair, test, size);
         else if (size_text)

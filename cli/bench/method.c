@@ -215,13 +215,20 @@ double method_median(double *values, size_t count)
 
 double method_measure(struct pair *pair, method_rounds_fn *run)
 {
-    method_time(pair, run, WARM_UP_ROUNDS);
+    for (int i = 0; i < WARM_UP_ROUNDS; i++) {
+        progress_show(&pair->progress, "%zu bytes: warming up, round %d of %d", pair->size, i + 1,
+                      WARM_UP_ROUNDS);
+        run(pair, 1);
+    }
     double probe = method_time(pair, run, pair->size > SMALL_MAX ? 2 : 200);
     long rounds = (long)(BATCH_SECONDS / probe) + 1;
     tell(pair, &rounds, sizeof rounds);
 
     double times[BATCHES];
-    for (int i = 0; i < BATCHES; i++)
+    for (int i = 0; i < BATCHES; i++) {
+        progress_show(&pair->progress, "%zu bytes: batch %d of %d", pair->size, i + 1, BATCHES);
         times[i] = method_time(pair, run, rounds);
+    }
+    progress_clear(&pair->progress);
     return method_median(times, BATCHES);
 }

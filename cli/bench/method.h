@@ -5,6 +5,8 @@
  * prints its diagnosis and exits. */
 #pragma once
 
+#include "cli/progress.h"
+
 #include <railhead.h>
 #include <stdbool.h>
 
@@ -19,8 +21,9 @@ struct pair {
     rh_peer other;
     char *buffer; /* each rank reuses this one, as the OSU benchmarks do by default */
     size_t size;
-    rh_region *region; /* over the buffer */
-    rh_key key;        /* of the other rank's */
+    rh_region *region;        /* over the buffer */
+    rh_key key;               /* of the other rank's */
+    struct progress progress; /* shows once the caller has started it */
 };
 
 /* Does `rounds` rounds. It is called on both ranks. */

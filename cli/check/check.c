@@ -1,6 +1,7 @@
 /* railhead check: joins, runs the schedule, and gathers every rank's tally at rank 0. */
 #include "cli/check/schedule.h"
 #include "cli/command.h"
+#include "cli/paths/survey.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -61,6 +62,7 @@ static void gather_tallies(struct checker *checker)
 static void exchange(struct checker *checker, nanos deadline)
 {
     schedule_run(checker, deadline);
+    progress_clear(&checker->progress);
     count_failed_rails(checker);
     if (checker->rank == 0)
         gather_tallies(checker);
@@ -75,6 +77,8 @@ static int check(double seconds, int timeout_ms, bool json)
         return EXIT_FAILURE;
     bool exchanging = fence(checker) && seconds > 0;
     nanos start = clock_now();
+    if (checker->rank == 0 && !json)
+        progress_start(&checker->progress);
     if (exchanging)
         exchange(checker, start + (nanos)(seconds * (double)SECOND));
     if (checker->rank == 0) {
@@ -93,10 +97,12 @@ static int check_main(int argc, char **argv)
 {
     const char *seconds = "2";
     const char *timeout = "60";
+    bool paths = false;
     bool json = false;
     const struct flag flags[] = {
         {"seconds", 's', "S", "how long to go on (2); with 0, only join, fence and leave", .text = &seconds},
         {"timeout", 't', "S", "give up on a peer when nothing completes for so long (60)", .text = &timeout},
+        {"paths", 'p', NULL, "instead, measure each rail between each two hosts", .on = &paths},
         {"json", 0, NULL, "print one line of JSON", .on = &json},
         {0},
     };
@@ -104,6 +110,8 @@ static int check_main(int argc, char **argv)
     double timeout_ms = command_seconds(&check_command, "--timeout", timeout) * 1e3;
     if (timeout_ms < 1)
         command_misused(&check_command, "--timeout: %s leaves no time for anything", timeout);
+    if (paths)
+        return survey_run((int)MIN(timeout_ms, INT_MAX), json);
     return check(command_seconds(&check_command, "--seconds", seconds), (int)MIN(timeout_ms, INT_MAX), json);
 }
 
@@ -114,6 +122,8 @@ const struct command check_command = {
     .help = "Checks a job's network:  railhead run -n 4 railhead check\n\n"
             "Every pair of ranks exchanges numbered messages, puts, gets and atomics of mixed sizes,\n"
             "at least once, and compares every byte. Rank 0 reports what was lost, duplicated or\n"
-            "corrupt. The exit status is 0 only if all was right.\n",
+            "corrupt. The exit status is 0 only if all was right.\n\n"
+            "With --paths it prints a matrix of latency and bandwidth for each interface, and lists slow\n"
+            "and dead paths, and settings that differ. It fails only if two hosts have no path at all.\n",
     .main = check_main,
 };

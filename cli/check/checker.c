@@ -86,6 +86,7 @@ void checker_fault(struct checker *checker, enum figure figure, const char *form
 {
     if (++checker->tally.figures[figure] > FAULTS_DESCRIBED)
         return;
+    progress_clear(&checker->progress);
     char text[256];
     va_list arguments;
     va_start(arguments, format);
@@ -99,6 +100,7 @@ bool checker_fail(struct checker *checker, rh_status status, const char *diagnos
 {
     if (checker->failed)
         return false;
+    progress_clear(&checker->progress);
     checker->failed = true;
     checker->tally.figures[FAILURES]++;
 

@@ -14,6 +14,7 @@
 #include "base/compiler.h"
 #include "cli/check/slot.h"
 #include "cli/check/tally.h"
+#include "cli/progress.h"
 
 enum { PARCELS_MAX = 256, SLOTS = PARCELS_MAX + 1 };
 
@@ -48,6 +49,7 @@ struct checker {
     int timeout_ms;
     struct tally tally;
     nanos progress_at;
+    struct progress progress;
 
     size_t largest; /* payload of any batch */
     size_t arena;   /* the size of the outbox, the inbox and the landing's bytes */

@@ -3,6 +3,7 @@
 #include "cli/check/exercises.h"
 #include "cli/command.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum wish { WISH_MORE, WISH_LAST, WISH_HALT /* something has failed, so everyone should stop */ };
@@ -109,6 +110,10 @@ static void run_sweep(struct schedule *schedule, uint32_t sweep)
         rh_peer partner = (round - checker->rank + size) % size;
         if (schedule->finished[partner])
             continue;
+        progress_show(&checker->progress,
+                      "checking: %.0f s left, partner %d of %d, %" PRIu64 " operations here",
+                      clock_seconds(MAX(schedule->deadline - clock_now(), 0)), round + 1, size,
+                      checker->tally.figures[OPERATIONS]);
         turn_to(checker, partner, sweep);
         if (!visit(schedule, sweep))
             abandon_partner(schedule);

@@ -95,6 +95,35 @@ case_bench_needs_two_ranks() {
     says job 'two ranks'
 }
 
+on_a_terminal() { TERM=xterm spawn job script -qefc "$1" /dev/null; } # COMMAND
+
+case_progress_shows_on_a_terminal_only() {
+    need script
+    on_a_terminal 'railhead run -n 2 railhead check --seconds 1'
+    succeeds job
+    says job $'\r\e\\[Kchecking: [0-9]+ s left' $'\r\e\\[Kok: 2 ranks'
+
+    on_a_terminal 'railhead run -n 2 railhead check --seconds 0.7 | cat'
+    succeeds job
+    never_says job checking
+
+    # shellcheck disable=SC2016
+    printf '%s\n' '#!/bin/sh' 'until [ -e go.cue ]; do sleep 0.02; done' 'exec sh -c "$2"' >rsh
+    chmod +x rsh
+    on_a_terminal 'railhead run --rsh ./rsh --hosts far echo started'
+    await said job 'starting: 0 of 1 hosts are ready; waiting for far'
+    cue go
+    succeeds job
+    says job $'\r\e\\[Kstarted'
+}
+
+case_paths_on_one_host_are_between_two_ranks() {
+    RAILHEAD_JOB=demo gives 0 job railhead run -n 3 railhead check --paths
+    says job '^demo\.0 +- +(! )?[0-9.]+ / [0-9.]+$' '^ok: hosts 1, rails measured 2, .* settings that differ 0$'
+    gives 0 job railhead run -n 1 railhead check --paths --json
+    says job '"paths": \[\]'
+}
+
 case_hello_greets_the_next_rank() {
     RAILHEAD_JOB=demo gives 0 job railhead run -n 3 hello
     equal "$(sort job.log)" "$(printf 'demo.%d: hello from demo.%d\n' 0 2 1 0 2 1)"

@@ -1,0 +1,303 @@
+#include "cli/paths/gauge.h"
+
+#include "base/text.h"
+#include "cli/command.h"
+
+#include <endian.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Longer than a dial waits for an address that does not answer. */
+#define SETTLING (2 * SECOND)
+#define SAMPLE_TIME (50 * MILLISECOND)
+
+enum { TAG_KEY = 1, TAG_PIN };
+enum {
+    PIECE = 1 << 20,
+    FIRST_BATCH = 64 << 10,
+    LAST_BATCH = 1 << 30,
+    PINGS = 101,
+    RAILS_MAX = 64,
+    POLL_MS = 50
+};
+
+struct partner {
+    rh_key key;
+    rh_request *greeting; /* until its key has come */
+    bool failed;
+};
+
+struct gauge {
+    struct survey *survey;
+    rh_context *rh;
+    struct partner *partners;
+    int current;
+    rh_region *region;
+    uint64_t word; /* what is being sent or received */
+    uint8_t source[PIECE];
+    uint8_t target[PIECE];
+};
+
+static rh_peer peer_of(const struct gauge *gauge)
+{
+    return gauge->survey->delegates[gauge->current];
+}
+
+/* Takes the outcome of a call. Aborting gives every buffer back. */
+static bool succeeded(struct gauge *gauge, rh_status status, const char *diagnosis)
+{
+    struct partner *partner = &gauge->partners[gauge->current];
+    if (status == RH_OK || partner->failed)
+        return !partner->failed;
+    partner->failed = true;
+    rh_error why;
+    if (rh_peer_status(gauge->rh, peer_of(gauge), &why) != RH_OK)
+        diagnosis = why.message;
+    struct finding *finding = survey_note(gauge->survey, gauge->current, CONDITION_UNREACHABLE);
+    text_copy(finding->cause, sizeof finding->cause, *diagnosis ? diagnosis : rh_status_text(status));
+    rh_peer_abort(gauge->rh, peer_of(gauge));
+    return false;
+}
+
+static bool completed(struct gauge *gauge, rh_status started, rh_request **request)
+{
+    rh_result result;
+    return succeeded(gauge, started, "") &&
+           succeeded(gauge, rh_wait(gauge->rh, *request, gauge->survey->timeout_ms, &result), result.message);
+}
+
+static bool tell(struct gauge *gauge, uint64_t number)
+{
+    rh_request *request;
+    gauge->word = htole64(number);
+    return completed(gauge,
+                     rh_send(gauge->rh, peer_of(gauge), TAG_PIN, &gauge->word, sizeof gauge->word, &request),
+                     &request);
+}
+
+static bool hear(struct gauge *gauge, uint64_t *number)
+{
+    rh_request *request;
+    rh_status status =
+        rh_recv(gauge->rh, peer_of(gauge), TAG_PIN, RH_EXACT_TAG, &gauge->word, sizeof gauge->word, &request);
+    bool heard = completed(gauge, status, &request);
+    *number = le64toh(gauge->word);
+    return heard;
+}
+
+/* ---- Connecting ---- */
+
+static void note_dead_paths(struct gauge *gauge)
+{
+    struct survey *survey = gauge->survey;
+    for (rh_event event; rh_next_event(gauge->rh, 0, &event) == RH_OK;) {
+        for (int to = 0; to < survey->delegate_count; to++) {
+            if (event.kind != RH_EVENT_RAIL_DOWN || event.peer != survey->delegates[to])
+                continue;
+            struct finding *finding = survey_note(survey, to, CONDITION_DEAD);
+            text_copy(finding->cause, sizeof finding->cause, event.message);
+        }
+    }
+}
+
+static void greet(struct gauge *gauge)
+{
+    struct partner *partner = &gauge->partners[gauge->current];
+    rh_key key = rh_region_key(gauge->region);
+    rh_peer peer = peer_of(gauge);
+    if (succeeded(gauge, rh_send(gauge->rh, peer, TAG_KEY, &key, sizeof key, NULL), ""))
+        succeeded(
+            gauge,
+            rh_recv(gauge->rh, peer, TAG_KEY, RH_EXACT_TAG, &partner->key, sizeof key, &partner->greeting),
+            "");
+}
+
+/* Returns how many have yet to answer. */
+static int take_greetings(struct gauge *gauge, bool last_chance)
+{
+    int waiting = 0;
+    for (gauge->current = 0; gauge->current < gauge->survey->delegate_count; gauge->current++) {
+        struct partner *partner = &gauge->partners[gauge->current];
+        rh_result result;
+        rh_status status = partner->greeting ? rh_test(gauge->rh, partner->greeting, &result) : RH_OK;
+        if (status == RH_TIMEOUT && !last_chance) {
+            waiting++;
+        } else if (partner->greeting) {
+            partner->greeting = NULL;
+            succeeded(gauge, status, result.message);
+        }
+    }
+    return waiting;
+}
+
+struct gauge *gauge_open(struct survey *survey, struct progress *progress)
+{
+    struct gauge *gauge = survey_allocate(1, sizeof *gauge);
+    gauge->survey = survey;
+    gauge->rh = survey->rh;
+    gauge->partners = survey_allocate((size_t)survey->delegate_count, sizeof *gauge->partners);
+    rh_status status = rh_region_create(gauge->rh, gauge->target, PIECE, RH_READ | RH_WRITE, &gauge->region);
+    if (status != RH_OK)
+        exit(command_fail(&check_command, "cannot make a region: %s", rh_status_text(status)));
+    for (gauge->current = 0; gauge->current < survey->delegate_count; gauge->current++)
+        if (gauge->current != survey->own)
+            greet(gauge);
+
+    nanos start = clock_now();
+    nanos settled_at = survey->one_host ? start : start + SETTLING;
+    for (int waiting = 1; waiting || clock_now() < settled_at;) {
+        rh_poll(gauge->rh, POLL_MS);
+        waiting = take_greetings(gauge, clock_now() >= clock_deadline(start, survey->timeout_ms));
+        note_dead_paths(gauge);
+        progress_show(progress, "trying every path: %d of %d hosts have answered",
+                      survey->delegate_count - waiting, survey->delegate_count);
+    }
+    return gauge;
+}
+
+/* ---- Measuring ---- */
+
+static int by_time(const void *one, const void *other)
+{
+    return (*(const nanos *)one > *(const nanos *)other) - (*(const nanos *)one < *(const nanos *)other);
+}
+
+/* Half the median time of a small get. */
+static bool measure_latency(struct gauge *gauge, uint64_t *latency)
+{
+    nanos times[PINGS];
+    size_t count = 0;
+    rh_key key = gauge->partners[gauge->current].key;
+    for (nanos end = clock_now() + SAMPLE_TIME; count < PINGS && (count < 3 || clock_now() < end); count++) {
+        nanos start = clock_now();
+        rh_request *request;
+        if (!completed(gauge,
+                       rh_get(gauge->rh, peer_of(gauge), key, 0, &gauge->word, sizeof gauge->word, &request),
+                       &request))
+            return false;
+        times[count] = clock_now() - start;
+    }
+    qsort(times, count, sizeof *times, by_time);
+    *latency = (uint64_t)times[count / 2] / 2;
+    return true;
+}
+
+static bool put_batch(struct gauge *gauge, size_t bytes)
+{
+    rh_key key = gauge->partners[gauge->current].key;
+    for (size_t done = 0; done < bytes; done += PIECE)
+        if (!succeeded(gauge,
+                       rh_put(gauge->rh, peer_of(gauge), key, 0, gauge->source, MIN(bytes, PIECE), NULL), ""))
+            return false;
+    rh_error why;
+    return succeeded(gauge, rh_flush(gauge->rh, peer_of(gauge), gauge->survey->timeout_ms, &why),
+                     why.message);
+}
+
+/* Batches double until two in a row take long enough, since one may do so by mishap. The last one counts; the
+ * others open TCP's window and use up any burst. */
+static bool measure_bandwidth(struct gauge *gauge, uint64_t *bytes_per_second)
+{
+    int long_ones = 0;
+    for (size_t bytes = FIRST_BATCH; long_ones < 2 && bytes <= LAST_BATCH; bytes *= 2) {
+        nanos start = clock_now();
+        if (!put_batch(gauge, bytes))
+            return false;
+        nanos time = MAX(clock_now() - start, 1);
+        long_ones = time >= SAMPLE_TIME ? long_ones + 1 : 0;
+        *bytes_per_second = (uint64_t)((double)bytes / clock_seconds(time));
+    }
+    return true;
+}
+
+static size_t list_rails(const struct gauge *gauge, rh_rail_info rails[RAILS_MAX])
+{
+    size_t count = 0;
+    while (count < RAILS_MAX && rh_rail_describe(gauge->rh, peer_of(gauge), count, &rails[count]) == RH_OK)
+        count++;
+    return count;
+}
+
+static bool find_rail(const struct gauge *gauge, uint64_t id, rh_rail_info *rail)
+{
+    for (size_t index = 0; rh_rail_describe(gauge->rh, peer_of(gauge), index, rail) == RH_OK; index++)
+        if (rail->id == id)
+            return true;
+    return false;
+}
+
+/* In Mbit/s, or 0 if the device does not say. */
+static uint64_t device_speed(const char *interface)
+{
+    char text[64];
+    snprintf(text, sizeof text, "/sys/class/net/%s/speed", interface);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return 0;
+    long speed = fgets(text, sizeof text, file) ? strtol(text, NULL, 10) : 0;
+    fclose(file);
+    return (uint64_t)MAX(speed, 0);
+}
+
+/* A rail that fails meanwhile has no figures, and an event tells of it. */
+static bool measure_rail(struct gauge *gauge, const rh_rail_info *rail)
+{
+    uint64_t measures[MEASURES] = {[MEASURE_TO] = (uint64_t)gauge->current};
+    if (rh_rail_pin(gauge->rh, peer_of(gauge), rail->id) != RH_OK)
+        return true;
+    if (!tell(gauge, rail->id) || !hear(gauge, &measures[MEASURE_FAR_MBITS]) ||
+        !measure_latency(gauge, &measures[MEASURE_LATENCY_NS]) ||
+        !measure_bandwidth(gauge, &measures[MEASURE_BYTES_PER_SECOND]))
+        return false;
+    rh_rail_info after;
+    if (!find_rail(gauge, rail->id, &after))
+        return true;
+    measures[MEASURE_RETRANSMITS] = after.retransmits - rail->retransmits;
+    measures[MEASURE_OWN_MBITS] = device_speed(rail->interface);
+
+    struct finding *finding = survey_note(gauge->survey, gauge->current, CONDITION_OK);
+    memcpy(finding->measures, measures, sizeof measures);
+    text_copy(finding->interface, sizeof finding->interface,
+              strcmp(rail->link, "tcp") == 0 ? rail->interface : rail->link);
+    text_copy(finding->local, sizeof finding->local, rail->local);
+    text_copy(finding->remote, sizeof finding->remote, rail->remote);
+    return true;
+}
+
+/* It names each rail to the partner, and at the end none. */
+static void lead(struct gauge *gauge)
+{
+    rh_rail_info rails[RAILS_MAX];
+    size_t count = list_rails(gauge, rails);
+    for (size_t i = 0; i < count; i++)
+        if (!measure_rail(gauge, &rails[i]))
+            return;
+    tell(gauge, 0);
+}
+
+/* The answers must come back by the same rail. */
+static void follow(struct gauge *gauge)
+{
+    for (uint64_t id; hear(gauge, &id) && id;) {
+        rh_rail_info rail;
+        rh_rail_pin(gauge->rh, peer_of(gauge), id);
+        tell(gauge, find_rail(gauge, id, &rail) ? device_speed(rail.interface) : 0);
+    }
+}
+
+void gauge_meet(struct gauge *gauge, int partner)
+{
+    gauge->current = partner;
+    bool leads = gauge->survey->own < partner;
+    for (int turn = 0; turn < 2 && !gauge->partners[partner].failed; turn++, leads = !leads)
+        (leads ? lead : follow)(gauge);
+    note_dead_paths(gauge);
+}
+
+void gauge_close(struct gauge *gauge)
+{
+    rh_region_destroy(gauge->rh, gauge->region);
+    free(gauge->partners);
+    free(gauge);
+}
