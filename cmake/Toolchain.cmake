@@ -16,6 +16,8 @@ add_compile_options(-fno-semantic-interposition)
 if(RAILHEAD_SANITIZE)
     set(sanitize_option -fsanitize=${RAILHEAD_SANITIZE})
     add_compile_options(${sanitize_option} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    # Enough for a report with lines, in far less time than a full build takes.
+    set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -g1")
     add_link_options(${sanitize_option})
 endif()
 

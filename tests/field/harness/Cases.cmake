@@ -1,12 +1,14 @@
-# railhead_cases([EXCEPT name...])
+# railhead_cases([EXCEPT name...] [HEAVY script...])
 #
-# Makes a test called FOLDER/NAME of each function case_NAME in the current folder's scripts.
+# Makes a test called FOLDER/NAME of each function case_NAME in the current folder's scripts. Those in
+# a HEAVY script get the label "heavy", which only `./dev test --all` runs.
 function(railhead_cases)
-    cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "EXCEPT")
+    cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "EXCEPT;HEAVY")
     cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
     file(GLOB scripts CONFIGURE_DEPENDS *.sh)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})
     foreach(script ${scripts})
+        cmake_path(GET script FILENAME script_name)
         file(STRINGS ${script} lines REGEX "^case_[a-z0-9_]+\\(\\)")
         foreach(line ${lines})
             string(REGEX REPLACE "^case_([a-z0-9_]+).*" "\\1" name "${line}")
@@ -16,6 +18,9 @@ function(railhead_cases)
             add_test(NAME ${folder}/${name} COMMAND bash ${script} ${name})
             set_tests_properties(${folder}/${name} PROPERTIES
                 TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+            if(script_name IN_LIST arg_HEAVY)
+                set_tests_properties(${folder}/${name} PROPERTIES LABELS heavy)
+            endif()
         endforeach()
     endforeach()
 endfunction()
