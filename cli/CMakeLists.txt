@@ -3,3 +3,13 @@ railhead_module(cli USES runtime LIBRARIES PkgConfig::libevent)
 add_executable(railhead_command main.c)
 target_link_libraries(railhead_command PRIVATE railhead_cli)
 set_target_properties(railhead_command PROPERTIES OUTPUT_NAME railhead)
+
+# The unit names the command by its full path, so the one that is installed is made only then.
+set(unit_template ${CMAKE_CURRENT_SOURCE_DIR}/serve/railhead.service.in)
+set(command_path ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/railhead)
+configure_file(${unit_template} ${PROJECT_BINARY_DIR}/railhead.service @ONLY)
+install(CODE "
+    cmake_path(APPEND CMAKE_INSTALL_PREFIX \"${CMAKE_INSTALL_BINDIR}\" railhead OUTPUT_VARIABLE command_path)
+    cmake_path(ABSOLUTE_PATH command_path)
+    configure_file(\"${unit_template}\" \"${PROJECT_BINARY_DIR}/package/railhead.service\" @ONLY)")
+install(FILES ${PROJECT_BINARY_DIR}/package/railhead.service DESTINATION lib/systemd/system)

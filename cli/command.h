@@ -67,4 +67,7 @@ extern const struct command check_command;
 extern const struct command config_command;
 extern const struct command info_command;
 extern const struct command keygen_command;
+extern const struct command lookup_command;
+extern const struct command publish_command;
 extern const struct command run_command;
+extern const struct command serve_command;

@@ -58,6 +58,17 @@ static rh_status read_code_yaml(struct settings *settings, const rh_options *opt
                          : RH_OK;
 }
 
+/* For a process that shares a job's key and network, but is none of its ranks. */
+static rh_status forget_job(struct settings *settings, const rh_options *options, rh_error *why)
+{
+    (void)why;
+    static const char *const names[] = {"job",       "rank",  "size",       "root",
+                                        "listen_fd", "peers", "membership", "uri_file"};
+    for (size_t i = 0; i < COUNT_OF(names) && options->flags & RH_NO_JOB; i++)
+        kind_clear(table_find(names[i]), setting_field(table_find(names[i]), settings));
+    return RH_OK;
+}
+
 static rh_status read_assignment(struct settings *settings, const char *assignment, rh_error *why)
 {
     const struct origin origin = {.layer = LAYER_CODE, .source = "rh_options.settings"};
@@ -152,7 +163,8 @@ static rh_status reconcile(struct settings *settings, const rh_options *options,
 rh_status settings_load(struct settings *settings, const rh_options *options, rh_error *why)
 {
     static rh_status (*const steps[])(struct settings *, const rh_options *, rh_error *) = {
-        read_defaults, read_file, read_environment, read_code_yaml, read_code, settle_key, reconcile,
+        read_defaults,  read_file, read_environment, forget_job,
+        read_code_yaml, read_code, settle_key,       reconcile,
     };
     static const rh_options no_options;
 

@@ -37,6 +37,8 @@ struct settings {
     struct string_list peers;
     enum membership membership;
     char *uri_file;
+    char *server;
+    bool server_keeps;
 
     struct {
         struct string_list include;

@@ -95,6 +95,7 @@ typedef void rh_log_fn(void *user, rh_log_level level, const char *line);
 enum {
     RH_NO_ENVIRONMENT = 1 << 0, /* ignore the RAILHEAD_* variables */
     RH_NO_LAUNCHER = 1 << 1,    /* do not look for a launcher */
+    RH_NO_JOB = 1 << 2,         /* nor take a job, a place in it or uri_file from a file or the environment */
 };
 
 /* What code says about a context. It wins over the environment, which wins over a file. All zeros is
@@ -433,7 +434,10 @@ rh_status rh_control_recv_abi(int abi, rh_context *rh, rh_peer peer, uint64_t ta
 /* Like rh_set_handler(). The handler always sees a whole message. */
 rh_status rh_control_set_handler(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user);
 
-/* ---- Publication ---- */
+/* ---- Publication ----
+ *
+ * With the setting `server`, a process's values are also held there while it lives, and so is its URI, under
+ * its name. A lookup or a watch of RH_ANY_PEER asks the server, and finds the latest value of that name. */
 
 /* Makes a small value known under this process and `name`, in place of any earlier one. It is copied. */
 rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t length);
@@ -464,7 +468,10 @@ rh_status rh_fence(rh_context *rh, int timeout_ms, rh_error *why);
 
 /* Meets a process that holds the same key, by its URI or host:port. Completes when it has answered, with
  * its number in result->peer, or with what each address led to. A peer that is known keeps its number and
- * gets the new addresses. The other side learns of this process by RH_EVENT_PEER_MET. */
+ * gets the new addresses. The other side learns of this process by RH_EVENT_PEER_MET.
+ *
+ * A bare name is that of a rank of this job, or else one under which the server has a URI, or gets one within
+ * timeouts.peer. */
 rh_status rh_peer_add_abi(int abi, rh_context *rh, const char *uri, const rh_op *op, rh_request **request);
 #define rh_peer_add(...) rh_peer_add_abi(RH_ABI, __VA_ARGS__)
 

@@ -225,6 +225,24 @@ void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, stru
     error_set(&admission->why, RH_BUSY, "it works, and is in use by another connection");
 }
 
+Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct way way,
+                          struct admission *admission)
+{
+    Wire__Answer answer = WIRE__ANSWER__INIT;
+    answer.reply = admission->reply;
+    answer.status = admission->why.status;
+    answer.text = admission->why.message;
+    answer.run = oob->run;
+    answer.job = oob->plan.job;
+    answer.rank = oob->rank;
+    if (admission->dial && admission->dial->peer->association)
+        answer.association = admission->dial->peer->association->own;
+    answer.card = hello->callee_incarnation ? NULL : oob->listening.card;
+    answer.device = way.local;
+    answer.priority = way.priority;
+    return answer;
+}
+
 /* ---- The dialler ---- */
 
 bool admit_is_outdated(const struct peer *peer, const Wire__Answer *answer)

@@ -20,6 +20,10 @@ Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct way way, uint64_t
 
 void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, struct admission *admission);
 
+/* The result points into `admission` and the control plane. */
+Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct way way,
+                          struct admission *admission);
+
 /* Whether the peer was met anew while this answer was on its way. */
 bool admit_is_outdated(const struct peer *peer, const Wire__Answer *answer);
 

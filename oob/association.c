@@ -108,13 +108,16 @@ void association_end(struct peer *peer, const rh_error *why, rh_status farewell)
     introductions_fail(peer, why);
 }
 
+/* The server comes last, since other farewells may go by way of it. */
 void associations_leave(struct oob *oob)
 {
     rh_error why;
     error_set(&why, RH_CANCELLED, "%s is leaving", oob->label);
     list_for_each (peer, &oob->peers.all, struct peer, node)
-        if (peer->association)
+        if (peer->association && peer != oob->server.peer)
             association_end(peer, &why, RH_PEER_LEFT);
+    if (oob->server.peer && oob->server.peer->association)
+        association_end(oob->server.peer, &why, RH_PEER_LEFT);
 }
 
 void association_refused(struct peer *peer, const rh_error *why)
@@ -138,7 +141,7 @@ void association_free(struct peer *peer)
 {
     if (!peer->association)
         return;
-    introductions_free(peer);
+    introductions_free(&peer->association->introductions);
     timer_stop(&peer->association->timer);
     free(peer->association);
     peer->oob->associations.count--;
@@ -172,7 +175,8 @@ static void give_verdict(struct peer *peer, rh_status status)
     association_end(peer, &why, RH_OK);
 }
 
-/* A rank that has not come is waited for without end, unless something is on its way to it. */
+/* A rank that has not come is waited for without end, unless something is on its way to it. A peer whose name
+ * another claims gets only the time to call again, since behind a firewall nothing can prove its death. */
 static nanos judge(struct peer *peer, nanos now)
 {
     struct association *association = peer->association;
@@ -192,6 +196,9 @@ static nanos judge(struct peer *peer, nanos now)
         give_verdict(peer, dial_refusal(dial));
     else if (settled && dial_proves_death(dial))
         give_verdict(peer, association->met ? RH_PEER_LOST : RH_PEER_UNREACHABLE);
+    else if (association->probed && now >= association->unconnected_since + peer->oob->platform->patience &&
+             !dial_finds_host(dial))
+        give_verdict(peer, RH_PEER_LOST);
     else if (now >= MAX(dial->heard + peer->oob->settings->timeouts.peer,
                         association->unconnected_since + DEATH_GRACE) &&
              !dial_finds_host(dial) && list_empty(&dial->queued))
@@ -275,6 +282,7 @@ void association_connected(struct peer *peer)
     if (!association->has_connected)
         dial_start_over(&peer->control);
     association->has_connected = true;
+    association->probed = false;
     timer_soon(&peer->rails.timer);
     sockets_progress(peer);
     introductions_succeed(peer);
@@ -300,7 +308,9 @@ void association_take(struct peer *peer, const Wire__Message *message)
     } else if (peer->association->ended) {
         return;
     } else if (message->body_case == WIRE__MESSAGE__BODY_SEGMENT) {
-        flows_take_segment(peer, message->segment);
+        route_take(peer, message->segment);
+    } else if (message->body_case == WIRE__MESSAGE__BODY_RELAYED) {
+        relay_take(peer, message->relayed);
     } else if (message->body_case == WIRE__MESSAGE__BODY_PING) {
         control_signal(peer, WIRE__MESSAGE__BODY_PONG);
     } else if (message->body_case == WIRE__MESSAGE__BODY_PONG) {

@@ -15,6 +15,7 @@ struct association {
     uint64_t own;
     uint64_t theirs; /* 0 until they have met */
     bool met;
+    bool with_server;
     bool has_connected;
     rh_status absence; /* a rank's last verdict, which holds until it is met again */
     nanos unconnected_since;
@@ -30,7 +31,8 @@ struct association {
 };
 
 struct associations {
-    struct map by_name; /* of other jobs' processes */
+    struct map by_name;    /* of other jobs' processes */
+    struct list inquiries; /* introductions that wait for the server to give a URI */
     size_t count;
     uint64_t last_own;
 };
@@ -73,5 +75,5 @@ void association_take(struct peer *peer, const Wire__Message *message);
 
 void introductions_succeed(struct peer *peer);
 void introductions_fail(struct peer *peer, const rh_error *why);
-void introductions_free(struct peer *peer);
+void introductions_free(struct list *introductions);
 void association_learn_name(struct peer *peer, const Wire__Answer *answer);

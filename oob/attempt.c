@@ -33,6 +33,9 @@ void attempt_abandon(struct candidate *candidate)
     if (candidate->resolution)
         oob_of(candidate)->platform->calls->resolve_cancel(candidate->resolution);
     candidate->resolution = NULL;
+    if (candidate->circuit)
+        relay_abandon(candidate->circuit);
+    candidate->circuit = NULL;
     greeting_close(&candidate->greeting);
     candidate->attempt = ATTEMPT_NONE;
     attempt_free_slot(candidate);
@@ -120,6 +123,8 @@ static void succeed(struct candidate *candidate, const Wire__Answer *answer)
 {
     struct dial *dial = candidate->dial;
     struct socket *socket = greeting_take(&candidate->greeting);
+    struct connection *circuit = candidate->relayed ? relay_open(candidate->circuit) : NULL;
+    candidate->circuit = NULL;
     admit_learn(dial->peer, answer);
     dial->peer->proven = candidate->route.to;
     dial_hold(dial, candidate->id, candidate->way);
@@ -127,7 +132,10 @@ static void succeed(struct candidate *candidate, const Wire__Answer *answer)
     candidate->worked = true;
     candidate->backoff = 0;
     candidate->due = oob_now(oob_of(candidate)) + REDIAL_PAUSE;
-    dial_deliver(dial, candidate->id, candidate->way, socket);
+    if (circuit)
+        control_adopt(dial->peer, circuit, true);
+    else
+        dial_deliver(dial, candidate->id, candidate->way, socket);
 }
 
 static void heed(struct candidate *candidate, const Wire__Answer *answer)
@@ -157,14 +165,24 @@ static void heed(struct candidate *candidate, const Wire__Answer *answer)
         admit_refused(candidate->dial, answer); /* which may free the candidate */
 }
 
-static void take_answer(struct candidate *candidate)
+void attempt_take_answer(struct candidate *candidate, const Wire__Answer *answer)
 {
-    struct iovec body = handshake_body(&candidate->greeting.handshake);
-    Wire__Answer *answer = wire__answer__unpack(NULL, body.iov_len, body.iov_base);
     if (answer && (!answer->card || card_is_sound(answer->card)))
         heed(candidate, answer);
     else
         fail(candidate, OUTCOME_FAILED, "its answer could not be read");
+}
+
+void attempt_relay_failed(struct candidate *candidate, const char *words)
+{
+    fail(candidate, OUTCOME_FAILED, words);
+}
+
+static void read_answer(struct candidate *candidate)
+{
+    struct iovec body = handshake_body(&candidate->greeting.handshake);
+    Wire__Answer *answer = wire__answer__unpack(NULL, body.iov_len, body.iov_base);
+    attempt_take_answer(candidate, answer);
     wire__answer__free_unpacked(answer, NULL);
 }
 
@@ -184,7 +202,7 @@ static void take_message(struct candidate *candidate)
         candidate->attempt = ATTEMPT_READY;
         timer_soon(&candidate->dial->timer);
     } else if (result == HANDSHAKE_PROVEN && candidate->attempt == ATTEMPT_COMMITTED) {
-        take_answer(candidate);
+        read_answer(candidate);
     } else if (result == HANDSHAKE_VERSION) {
         meet_other_version(candidate);
     } else if (result == HANDSHAKE_WRONG_KEY) {
@@ -215,6 +233,12 @@ void attempt_commit(struct candidate *candidate)
     candidate->id = dial_new_id(candidate->dial);
     uint64_t held[HELD_MAX];
     Wire__Hello hello = admit_hello(candidate->dial, candidate->id, candidate->way, held);
+    if (candidate->relayed) {
+        candidate->circuit = relay_call(candidate, &hello);
+        if (!candidate->circuit)
+            attempt_relay_failed(candidate, "not tried: the server has not answered");
+        return;
+    }
     int error = greeting_send_proof(&candidate->greeting, &hello.base);
     if (error)
         break_off(candidate, -error);
@@ -262,6 +286,11 @@ void attempt_begin(struct candidate *candidate)
     struct platform *platform = oob_of(candidate)->platform;
     candidate->attempts++;
     candidate->began = platform->calls->now(platform);
+    if (candidate->relayed) {
+        candidate->attempt = ATTEMPT_READY;
+        timer_soon(&candidate->dial->timer);
+        return;
+    }
     candidate->attempt = *candidate->host ? ATTEMPT_RESOLVING : ATTEMPT_CONNECTING;
     int error = *candidate->host ? platform->calls->resolve(platform, candidate->host, on_resolved, candidate,
                                                             &candidate->resolution)

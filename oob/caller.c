@@ -120,18 +120,7 @@ static void answer_hello(struct caller *caller, const Wire__Hello *hello)
     struct admission admission;
     admit_judge(oob, hello, way, &admission);
 
-    Wire__Answer answer = WIRE__ANSWER__INIT;
-    answer.reply = admission.reply;
-    answer.status = admission.why.status;
-    answer.text = admission.why.message;
-    answer.run = oob->run;
-    answer.job = oob->plan.job;
-    answer.rank = oob->rank;
-    if (admission.dial && admission.dial->peer->association)
-        answer.association = admission.dial->peer->association->own;
-    answer.card = hello->callee_incarnation ? NULL : oob->listening.card;
-    answer.device = way.local;
-    answer.priority = way.priority;
+    Wire__Answer answer = admit_answer(oob, hello, way, &admission);
     int error = greeting_send_proof(&caller->greeting, &answer.base);
 
     struct dial *dial = admission.dial;

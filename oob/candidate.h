@@ -1,5 +1,5 @@
-/* One way to try a peer: an address with the device to leave by, or a host name that yields such addresses.
- * path.c lists them, attempt.c takes one through a handshake, and dial.c says when. */
+/* One way to try a peer: an address with the device to leave by, a host name that yields such addresses, or
+ * the server's relay. path.c lists them, attempt.c takes one through a handshake, and dial.c says when. */
 #pragma once
 
 #include "oob/dial.h"
@@ -30,13 +30,15 @@ struct candidate {
     struct list node;
     struct dial *dial;
     struct route route;
-    struct way way;         /* a guess, until an attempt has shown it */
-    bool given;             /* by the user, so it is tried whatever the network settings say */
+    struct way way; /* a guess, until an attempt has shown it */
+    bool given;     /* by the user, so it is tried whatever the network settings say */
+    bool relayed;
     struct candidate *name; /* the one that it was resolved from, or NULL */
 
     enum attempt attempt;
     struct greeting greeting;
     struct resolution *resolution;
+    struct circuit *circuit;
     bool has_slot;
     uint64_t id;
     nanos began; /* the attempt, or its commitment */
@@ -70,3 +72,7 @@ void attempt_commit(struct candidate *candidate);
 void attempt_time_out(struct candidate *candidate);
 void attempt_abandon(struct candidate *candidate);
 void attempt_free_slot(struct candidate *candidate);
+
+/* How a relayed attempt ends. `answer` is NULL if it could not be read. */
+void attempt_take_answer(struct candidate *candidate, const Wire__Answer *answer);
+void attempt_relay_failed(struct candidate *candidate, const char *words);

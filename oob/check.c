@@ -24,6 +24,15 @@ static rh_status check_uri(const struct settings *settings, char *const *text, s
     return status == RH_OK ? RH_OK : settings_reject(settings, text, why, "%s", wrong.message);
 }
 
+static rh_status check_server(const struct settings *settings, rh_error *why)
+{
+    struct uri *uri = NULL;
+    rh_error wrong;
+    rh_status status = settings->server ? uri_parse(settings->server, &uri, &wrong) : RH_OK;
+    free(uri);
+    return status == RH_OK ? RH_OK : settings_reject(settings, &settings->server, why, "%s", wrong.message);
+}
+
 static rh_status check_peers(const struct settings *settings, rh_error *why)
 {
     const struct string_list *peers = &settings->peers;
@@ -123,6 +132,8 @@ static rh_status check_addresses(const struct settings *settings, rh_error *why)
     rh_status status = settings->root ? check_uri(settings, &settings->root, 0, why) : RH_OK;
     if (status == RH_OK)
         status = check_peers(settings, why);
+    if (status == RH_OK)
+        status = check_server(settings, why);
     return status == RH_OK ? check_advertised(settings, why) : status;
 }
 

@@ -114,7 +114,7 @@ static void dispatch(struct peer *peer, const Wire__Message *message)
         fence_take_outcome(peer->oob, peer, message->outcome);
         break;
     case WIRE__MESSAGE__BODY_SEGMENT:
-        flows_take_segment(peer, message->segment);
+        route_take(peer, message->segment);
         break;
     default: /* from a later edition, which may add what an earlier one can do without */
         break;
@@ -148,10 +148,9 @@ static void on_ended(void *owner, int error)
     control_drop(peer, timed_out ? oob->platform->patience : 0);
 }
 
-void control_adopt(struct peer *peer, struct socket *socket, bool dialled)
+void control_adopt(struct peer *peer, struct connection *connection, bool dialled)
 {
-    struct oob *oob = peer->oob;
-    peer->connection = tcp_connection_new(&oob->timers, socket, &oob->connections);
+    peer->connection = connection;
     if (!peer->connection) {
         forget_connection(peer);
         return;

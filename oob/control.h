@@ -34,6 +34,6 @@ void control_signal(struct peer *peer, Wire__Message__BodyCase kind);
  * `silence`. It is dialled again if it is needed. */
 void control_drop(struct peer *peer, nanos silence);
 
-/* From the dial. */
-void control_adopt(struct peer *peer, struct socket *socket, bool dialled);
+/* From the dial. `connection` is NULL if memory ran out. */
+void control_adopt(struct peer *peer, struct connection *connection, bool dialled);
 void control_attempt_ended(struct peer *peer);

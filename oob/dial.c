@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define STAGGER (25 * MILLISECOND)
+#define RELAY_AFTER (300 * MILLISECOND)   /* a direct path gets this head start */
 #define CONNECT_TIME (1500 * MILLISECOND) /* room for TCP to send its SYN a second time */
 #define SLOT_TIME SECOND                  /* after which an attempt no longer holds up other peers' */
 #define COMMIT_TIME (500 * MILLISECOND)   /* after which a commitment no longer holds up its rivals */
@@ -85,7 +86,8 @@ void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket 
 {
     bool dialled = id % 2 != sorts_first(dial);
     if (dial->purpose == WIRE__PURPOSE__CONTROL) {
-        control_adopt(dial->peer, socket, dialled);
+        struct oob *oob = dial->peer->oob;
+        control_adopt(dial->peer, tcp_connection_new(&oob->timers, socket, &oob->connections), dialled);
     } else if (dial->purpose == WIRE__PURPOSE__RAIL) {
         rails_adopt(dial->peer, id, way, socket);
     } else {
@@ -96,6 +98,7 @@ void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket 
 
 void dial_forget(struct dial *dial, uint64_t id)
 {
+    dial->bare_since = oob_now(dial->peer->oob);
     list_for_each (held, &dial->held, struct held, node) {
         if (held->id != id)
             continue;
@@ -196,6 +199,8 @@ static nanos tend_idle(struct candidate *candidate, nanos now, bool *starved)
 {
     struct dial *dial = candidate->dial;
     nanos due = MAX(candidate->due, candidate->worked ? 0 : dial->next_start);
+    if (candidate->relayed)
+        due = MAX(due, dial->bare_since + RELAY_AFTER);
     if (now < due)
         return due;
     if (!take_slot(candidate)) {
@@ -298,6 +303,7 @@ void dial_want(struct dial *dial, bool wanted)
     if (wanted == dial->wanted)
         return;
     dial->wanted = wanted;
+    dial->bare_since = oob_now(dial->peer->oob);
     timer_soon(&dial->timer);
 }
 

@@ -4,8 +4,12 @@
 
 #include <string.h>
 
+/* A server that does not know the peer has no say, unless it was the only way there: it may have restarted.
+ */
 static bool leads_somewhere(const struct candidate *candidate)
 {
+    if (candidate->relayed && candidate->outcome == OUTCOME_FAILED)
+        return candidate->dial->peer->association->met && !candidate->dial->peer->proven.length;
     return candidate->outcome != OUTCOME_SKIPPED && candidate->outcome != OUTCOME_RESOLVED;
 }
 
@@ -13,7 +17,8 @@ static bool leads_somewhere(const struct candidate *candidate)
 bool dial_finds_host(const struct dial *dial)
 {
     list_for_each (candidate, &dial->candidates, struct candidate, node)
-        if (candidate->attempt >= ATTEMPT_GREETING && candidate->outcome < OUTCOME_OTHER_PROCESS)
+        if (candidate->attempt >= ATTEMPT_GREETING && !candidate->relayed &&
+            candidate->outcome < OUTCOME_OTHER_PROCESS)
             return true;
     return !list_empty(&dial->held);
 }
@@ -52,7 +57,9 @@ rh_status dial_refusal(const struct dial *dial)
 static const char *state_of(const struct candidate *candidate)
 {
     bool lasting = oob_now(candidate->dial->peer->oob) > candidate->began + 100 * MILLISECOND;
-    if (candidate->attempt >= ATTEMPT_GREETING && (lasting || !candidate->outcome))
+    if (candidate->relayed && candidate->attempt && !candidate->outcome)
+        return "no answer yet";
+    if (candidate->attempt >= ATTEMPT_GREETING && !candidate->relayed && (lasting || !candidate->outcome))
         return "its host accepts, but the process does not answer (it may be stopped)";
     if (candidate->attempt == ATTEMPT_CONNECTING &&
         (!candidate->outcome || candidate->outcome == OUTCOME_REACHED))

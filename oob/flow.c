@@ -11,9 +11,9 @@ enum {
     SEGMENT_BYTES = 32 * 1024,
     WINDOW_BYTES = 8 * SEGMENT_BYTES,
     OWN_BACKLOG_MAX = 4 * SEGMENT_BYTES, /* keeps fences and news from queueing behind parcels */
-    RELAY_BACKLOG_MAX = 4 * 1024 * 1024,
+
     LETTER_MAX = 2 * OOB_VALUE_MAX,
-    HOPS_MAX = 2 * TREE_DEPTH_MAX,
+
     RETRIES_BEFORE_DIALLING = 2,
     RETRY_DOUBLINGS_MAX = 3,
 };
@@ -24,73 +24,14 @@ struct letter {
     struct blob *bytes;
 };
 
-static void take_own(struct peer *origin, const Wire__Segment *segment);
-
-/* ---- Routing ---- */
-
-static struct peer *next_hop(struct oob *oob, rh_peer target, const struct peer *came_from)
-{
-    struct peer *direct = peer_find(oob, target);
-    if (direct && direct->connection)
-        return direct;
-    struct peer *child = tree_child_towards(oob, target);
-    struct peer *hop = child ? child : oob->uplink.parent;
-    return hop == came_from ? NULL : hop;
-}
-
-static void forward(struct peer *hop, Wire__Segment *segment)
-{
-    if (hop && hop->connection && (segment->receipt || hop->connection->backlog < RELAY_BACKLOG_MAX))
-        control_send(hop, MESSAGE(SEGMENT, .segment = segment));
-}
-
-static struct peer *first_hop(struct peer *peer)
-{
-    if (peer->number == peer->oob->rank)
-        return NULL;
-    return peer->association ? peer : next_hop(peer->oob, peer->number, NULL);
-}
-
-static void emit(struct flow *flow, Wire__Segment *segment)
-{
-    struct peer *peer = flow->peer;
-    segment->origin = peer->oob->rank;
-    segment->target = peer->rank;
-    segment->lane = (uint32_t)(flow - peer->flows);
-    if (peer->number == peer->oob->rank)
-        take_own(peer, segment);
-    else
-        forward(first_hop(peer), segment);
-}
+/* ---- Sending ---- */
 
 static bool is_congested(const struct flow *flow)
 {
-    const struct peer *hop = first_hop(flow->peer);
+    const struct peer *hop = route_first_hop(flow->peer);
     return flow != &flow->peer->flows[LANE_OWN] && hop && hop->connection &&
            hop->connection->backlog > OWN_BACKLOG_MAX;
 }
-
-void flows_take_segment(struct peer *neighbour, Wire__Segment *segment)
-{
-    struct oob *oob = neighbour->oob;
-    if (!join_done(oob) || segment->lane >= LANE_COUNT)
-        return;
-    if (neighbour->association) {
-        take_own(neighbour, segment);
-        return;
-    }
-    if (segment->target != oob->rank) {
-        if (++segment->hops < HOPS_MAX && segment->target < oob->size)
-            forward(next_hop(oob, segment->target, neighbour), segment);
-        return;
-    }
-    bool live = segment->origin < oob->size && news_status(oob, segment->origin) == RH_OK;
-    struct peer *origin = live ? peer_get(oob, segment->origin) : NULL;
-    if (origin)
-        take_own(origin, segment);
-}
-
-/* ---- Sending ---- */
 
 static void send_next_segment(struct flow *flow)
 {
@@ -107,7 +48,7 @@ static void send_next_segment(struct flow *flow)
     segment.data.len = MIN(letter->bytes->length - start, SEGMENT_BYTES);
     segment.total = start ? 0 : (uint32_t)letter->bytes->length;
     flow->sent += segment.data.len;
-    emit(flow, &segment);
+    route_emit(flow, &segment, letter->bytes);
 }
 
 static void send_receipt(struct flow *flow)
@@ -119,7 +60,7 @@ static void send_receipt(struct flow *flow)
     flow->receipt_due = false;
     if (receipt.gap)
         flow->gap = GAP_TOLD;
-    emit(flow, &receipt);
+    route_emit(flow, &receipt, NULL);
 }
 
 /* A relay may be stopped, or the tree in pieces. Either way the peer may be reached directly. */
@@ -261,6 +202,8 @@ static void open_letter(struct peer *origin, const uint8_t *bytes, size_t length
         values_take_tell(origin, letter->tell);
     } else if (letter->body_case == WIRE__LETTER__BODY_FORGET) {
         values_take_forget(origin, letter->forget);
+    } else if (letter->body_case == WIRE__LETTER__BODY_ENTRY) {
+        directory_take_entry(origin, letter->entry);
     }
     wire__letter__free_unpacked(letter, NULL);
 }
@@ -327,7 +270,7 @@ void flows_invite(struct peer *peer)
     timer_soon(&flow->timer);
 }
 
-static void take_own(struct peer *origin, const Wire__Segment *segment)
+void flows_take_segment(struct peer *origin, const Wire__Segment *segment)
 {
     struct flow *flow = &origin->flows[segment->lane];
     timer_soon(&flow->timer);

@@ -1,7 +1,6 @@
 /* Letters from one process to another, in order and exactly once, over a tree that may change or lose them
  * on the way. Letters are cut into segments, which are numbered by their offset in the flow, acknowledged end
- * to end, and sent again from the first one that is missing. So a relay keeps no state, and drops what it
- * cannot queue. */
+ * to end, and sent again from the first one that is missing. Their way is in route.h. */
 #pragma once
 
 #include "oob/timer.h"
@@ -29,6 +28,7 @@ struct flow {
     uint64_t acknowledged;
     uint64_t sent;
     uint64_t queued;
+    uint64_t last_bundle; /* that it has a segment in */
     nanos retry_at;
     unsigned retries;
     nanos unanswered_since; /* NEVER while nothing is out */
@@ -59,7 +59,8 @@ uint64_t flows_send_parcel(struct peer *peer, struct blob *parcel);
 /* There may be room for a parcel that was turned away. */
 void flows_invite(struct peer *peer);
 
-void flows_take_segment(struct peer *neighbour, Wire__Segment *segment);
+/* One that is for this process. */
+void flows_take_segment(struct peer *origin, const Wire__Segment *segment);
 
 static inline bool flow_is_busy(const struct flow *flow)
 {

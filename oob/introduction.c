@@ -5,18 +5,35 @@
 
 struct introduction {
     struct list node;
+    struct oob *oob;
     uint64_t ticket;
     bool had_met; /* so that the URI may be that of the peer's successor */
     char job[JOB_NAME_MAX + 1];
     uint32_t rank;
-    char uri[];
+    struct timer deadline; /* for the server to give the URI */
+    char *text;            /* a URI, or a name */
 };
+
+static void introduction_free(struct introduction *introduction)
+{
+    list_remove(&introduction->node);
+    timer_stop(&introduction->deadline);
+    free(introduction->text);
+    free(introduction);
+}
+
+static void report(struct oob *oob, uint64_t ticket, rh_peer number, const rh_error *why)
+{
+    if (ticket == SERVER_TICKET)
+        server_answered(oob, number, why);
+    else
+        oob->callbacks.done(oob->callbacks.user, ticket, number, why);
+}
 
 static void conclude(struct oob *oob, struct introduction *introduction, rh_peer number, const rh_error *why)
 {
-    oob->callbacks.done(oob->callbacks.user, introduction->ticket, number, why);
-    list_remove(&introduction->node);
-    free(introduction);
+    report(oob, introduction->ticket, number, why);
+    introduction_free(introduction);
 }
 
 /* The tree knows its own ranks better than any URI does. */
@@ -38,16 +55,23 @@ static void readdress(struct peer *peer, struct uri *uri)
     peer->given = uri;
     dial_start_over(&peer->control);
     dial_start_over(&peer->rails);
+}
+
+static void await_answer(struct peer *peer, struct introduction *introduction)
+{
+    introduction->had_met = peer->association->met;
+    peer->association->with_server |= introduction->ticket == SERVER_TICKET;
+    list_append(&peer->association->introductions, &introduction->node);
     control_signal(peer, WIRE__MESSAGE__BODY_PING);
     association_progress(peer);
 }
 
-static void introduce(struct oob *oob, struct introduction *introduction)
+static void introduce_by_uri(struct oob *oob, struct introduction *introduction)
 {
     struct uri *uri = NULL;
     rh_error why;
-    if (oob->failure || uri_parse(introduction->uri, &uri, &why) != RH_OK) {
-        conclude(oob, introduction, RH_ANY_PEER, oob->failure ? oob->failure : &why);
+    if (uri_parse(introduction->text, &uri, &why) != RH_OK) {
+        conclude(oob, introduction, RH_ANY_PEER, &why);
         return;
     }
     if (*uri->job) {
@@ -65,26 +89,86 @@ static void introduce(struct oob *oob, struct introduction *introduction)
         readdress(peer, uri);
     else
         peer = association_begin(oob, introduction->job, introduction->rank, uri);
-    if (!peer) {
+    if (peer)
+        await_answer(peer, introduction);
+    else
         conclude(oob, introduction, RH_ANY_PEER, oob->failure);
+}
+
+static void take_uri(void *user, uint64_t ticket, struct oob_value value, const rh_error *why)
+{
+    (void)ticket;
+    struct introduction *introduction = user;
+    struct oob *oob = introduction->oob;
+    char *uri = why->status == RH_OK ? strndup(value.data, value.length) : NULL;
+    if (why->status == RH_OK && !uri)
+        oob_out_of_memory(oob);
+    if (!uri) {
+        conclude(oob, introduction, RH_ANY_PEER, why->status == RH_OK ? oob->failure : why);
         return;
     }
-    introduction->had_met = peer->association->met;
-    list_append(&peer->association->introductions, &introduction->node);
+    list_remove(&introduction->node);
+    timer_stop(&introduction->deadline);
+    free(introduction->text);
+    introduction->text = uri;
+    introduce_by_uri(oob, introduction);
+}
+
+static void give_up(void *owner)
+{
+    struct introduction *introduction = owner;
+    struct oob *oob = introduction->oob;
+    oob_lookup_cancel(oob, introduction->ticket);
+    rh_error why;
+    error_set(&why, RH_NOT_FOUND, "%s: the server gave no address for \"%.255s\" within %g s", oob->label,
+              introduction->text, clock_seconds(oob->settings->timeouts.peer));
+    oob_explain_server(oob, &why);
+    conclude(oob, introduction, RH_ANY_PEER, &why);
+}
+
+static void introduce_by_name(struct oob *oob, struct introduction *introduction)
+{
+    const char *name = introduction->text;
+    if (name_parse(name, strlen(name), introduction->job, &introduction->rank, NULL) != RH_OK ||
+        strcmp(introduction->job, oob->plan.job) != 0) {
+        *introduction->job = '\0';
+        list_append(&oob->associations.inquiries, &introduction->node);
+        timer_set(&introduction->deadline, oob_now(oob) + oob->settings->timeouts.peer);
+        values_ask(oob, (struct finder){take_uri, introduction}, introduction->ticket, RH_ANY_PEER, name, 0);
+        return;
+    }
+    struct peer *peer = association_find(oob, introduction->job, introduction->rank);
+    if (peer)
+        await_answer(peer, introduction);
+    else
+        answer_for_rank(oob, introduction);
+}
+
+static void introduce(struct oob *oob, struct introduction *introduction)
+{
+    size_t length = strlen(introduction->text);
+    if (oob->failure)
+        conclude(oob, introduction, RH_ANY_PEER, oob->failure);
+    else if (length && length <= OOB_VALUE_NAME_MAX && !strpbrk(introduction->text, ":@"))
+        introduce_by_name(oob, introduction);
+    else
+        introduce_by_uri(oob, introduction);
 }
 
 void oob_add_peer(struct oob *oob, uint64_t ticket, const char *uri)
 {
-    struct introduction *introduction = calloc(1, sizeof *introduction + strlen(uri) + 1);
-    if (!introduction) {
+    struct introduction *introduction = malloc(sizeof *introduction);
+    char *text = introduction ? strdup(uri) : NULL;
+    if (!text) {
+        free(introduction);
         rh_error why;
         error_no_memory(&why);
-        oob->callbacks.done(oob->callbacks.user, ticket, RH_ANY_PEER, &why);
+        report(oob, ticket, RH_ANY_PEER, &why);
         return;
     }
+    *introduction = (struct introduction){.oob = oob, .ticket = ticket, .text = text};
     list_init(&introduction->node);
-    introduction->ticket = ticket;
-    memcpy(introduction->uri, uri, strlen(uri) + 1);
+    timer_init(&introduction->deadline, &oob->timers, give_up, introduction);
     introduce(oob, introduction);
 }
 
@@ -127,6 +211,12 @@ void oob_explain_introduction(const struct oob *oob, uint64_t ticket, rh_error *
 {
     if (!join_done(oob))
         error_append(why, "\n  the job has not started");
+    list_for_each (introduction, &oob->associations.inquiries, struct introduction, node) {
+        if (introduction->ticket != ticket)
+            continue;
+        error_append(why, "\n  its address is not known yet");
+        oob_explain_server(oob, why);
+    }
     list_for_each (peer, &oob->peers.all, struct peer, node) {
         if (!peer->association)
             continue;
@@ -136,8 +226,8 @@ void oob_explain_introduction(const struct oob *oob, uint64_t ticket, rh_error *
     }
 }
 
-void introductions_free(struct peer *peer)
+void introductions_free(struct list *introductions)
 {
-    list_for_each (introduction, &peer->association->introductions, struct introduction, node)
-        free(introduction);
+    list_for_each (introduction, introductions, struct introduction, node)
+        introduction_free(introduction);
 }

@@ -142,6 +142,7 @@ static void complete(struct oob *oob)
         sockets_progress(peer);
         flows_rewind(peer);
     }
+    server_start(oob);
     oob->callbacks.joined(oob->callbacks.user, &(rh_error){RH_OK, ""});
 }
 

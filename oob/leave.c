@@ -65,7 +65,7 @@ static void part(struct oob *oob)
 static const struct peer *awaiting_parcels(const struct oob *oob)
 {
     list_for_each (peer, &oob->peers.all, struct peer, node)
-        if (!list_empty(&peer->deliveries))
+        if (!list_empty(&peer->deliveries) || server_awaits_values(peer))
             return peer;
     return NULL;
 }

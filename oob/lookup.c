@@ -3,79 +3,117 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A question to an owner. The asker keeps one in peer->lookups, and the owner one in peer->interests. */
+/* A question about a value. The asker keeps one in peer->lookups, or in server.lookups if it is for whichever
+ * process is the server. The one that was asked keeps one in peer->interests, until it has news. */
 struct question {
     struct list node;
-    struct peer *peer; /* the other side */
+    struct peer *peer; /* the other side; NULL in server.lookups */
     uint64_t ticket;
     uint64_t seen;
+    bool for_server;
+    union {
+        struct finder finder; /* the asker's */
+        struct list in_all;   /* among values.interests */
+    };
     char name[];
 };
 
-static struct question *question_new(struct peer *peer, struct list *list, const Wire__Ask *ask)
+static struct question *question_new(struct oob *oob, struct list *list, const Wire__Ask *ask)
 {
-    struct question *question = oob_allocate(peer->oob, sizeof *question + strlen(ask->name) + 1);
+    struct question *question = oob_allocate(oob, sizeof *question + strlen(ask->name) + 1);
     if (!question)
         return NULL;
-    *question = (struct question){.peer = peer, .ticket = ask->ticket, .seen = ask->seen};
+    *question = (struct question){.ticket = ask->ticket, .seen = ask->seen, .for_server = ask->for_server};
     memcpy(question->name, ask->name, strlen(ask->name) + 1);
     list_append(list, &question->node);
     return question;
 }
 
-static void question_free(struct question *question)
-{
-    list_remove(&question->node);
-    free(question);
-}
-
 /* ---- The asker ---- */
 
-static void lookup_free(struct question *lookup)
+static void lookup_free(struct oob *oob, struct question *lookup)
 {
-    map_remove(&lookup->peer->oob->values.lookups, map_key(lookup->ticket, 0));
-    question_free(lookup);
+    map_remove(&oob->values.lookups, map_key(lookup->ticket, 0));
+    list_remove(&lookup->node);
+    free(lookup);
 }
 
-static void answer(struct oob *oob, uint64_t ticket, ProtobufCBinaryData data, uint64_t version)
+static struct peer *asked_of(const struct oob *oob, const struct question *lookup)
+{
+    return lookup->for_server ? oob->server.peer : lookup->peer;
+}
+
+static void answer(struct finder finder, uint64_t ticket, ProtobufCBinaryData data, uint64_t version)
 {
     struct oob_value value = {data.len ? (void *)data.data : "", data.len, version};
-    oob->callbacks.found(oob->callbacks.user, ticket, value, &(rh_error){RH_OK, ""});
+    finder.found(finder.user, ticket, value, &(rh_error){RH_OK, ""});
 }
 
-static void disappoint(struct oob *oob, uint64_t ticket, const rh_error *why)
+static void fail(struct oob *oob, struct question *lookup, const rh_error *why)
 {
-    oob->callbacks.found(oob->callbacks.user, ticket, (struct oob_value){0}, why);
+    struct finder finder = lookup->finder;
+    uint64_t ticket = lookup->ticket;
+    lookup_free(oob, lookup);
+    finder.found(finder.user, ticket, (struct oob_value){0}, why);
 }
 
-static void ask_owner(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, uint64_t seen)
+static void send_question(struct oob *oob, const struct question *lookup)
 {
     Wire__Ask ask = WIRE__ASK__INIT;
-    ask.ticket = ticket;
-    ask.name = (char *)name;
-    ask.seen = seen;
+    ask.ticket = lookup->ticket;
+    ask.name = (char *)lookup->name;
+    ask.seen = lookup->seen;
+    ask.for_server = lookup->for_server;
+    if (asked_of(oob, lookup))
+        flows_send(asked_of(oob, lookup), LETTER(ASK, .ask = &ask));
+}
+
+/* NULL with a diagnosis if there is nobody to ask. */
+static struct list *lookups_of(struct oob *oob, rh_peer owner, const char *name, rh_error *why)
+{
+    if (owner != RH_ANY_PEER || oob->failure) {
+        struct peer *peer = peer_for_use(oob, owner, why);
+        return peer ? &peer->lookups : NULL;
+    }
+    if (oob->settings->server)
+        return &oob->server.lookups;
+    error_set(why, RH_BAD_CONFIG,
+              "%s: only a server can find \"%s\" by its name alone; set `server` to its address", oob->label,
+              name);
+    return NULL;
+}
+
+void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer owner, const char *name,
+                uint64_t seen)
+{
+    Wire__Ask ask = {
+        .ticket = ticket, .name = (char *)name, .seen = seen, .for_server = owner == RH_ANY_PEER};
     rh_error why;
-    struct peer *peer = peer_for_use(oob, owner, &why);
-    struct question *lookup = peer ? question_new(peer, &peer->lookups, &ask) : NULL;
-    if (lookup && map_put(&oob->values.lookups, map_key(ticket, 0), lookup)) {
-        flows_send(peer, LETTER(ASK, .ask = &ask));
+    struct list *lookups = lookups_of(oob, owner, name, &why);
+    struct question *lookup = lookups ? question_new(oob, lookups, &ask) : NULL;
+    if (!lookup) {
+        finder.found(finder.user, ticket, (struct oob_value){0}, lookups ? oob->failure : &why);
         return;
     }
-    if (lookup)
-        question_free(lookup);
-    if (peer)
-        error_no_memory(&why);
-    disappoint(oob, ticket, &why);
+    lookup->peer = peer_find(oob, owner);
+    lookup->finder = finder;
+    if (map_put(&oob->values.lookups, map_key(ticket, 0), lookup)) {
+        send_question(oob, lookup);
+        return;
+    }
+    error_no_memory(&why);
+    fail(oob, lookup, &why);
 }
 
 /* What a fence has brought may be older than what the asker has seen. */
 void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, uint64_t seen)
 {
+    struct finder runtime = {oob->callbacks.found, oob->callbacks.user};
     const Wire__Value *known = seen ? NULL : values_find(oob, owner, name);
     if (known)
-        answer(oob, ticket, known->data, known->version);
+        answer(runtime, ticket, known->data, known->version);
     else
-        ask_owner(oob, ticket, owner, name, seen);
+        values_ask(oob, runtime, ticket, owner, name, seen);
 }
 
 void oob_lookup_cancel(struct oob *oob, uint64_t ticket)
@@ -83,29 +121,57 @@ void oob_lookup_cancel(struct oob *oob, uint64_t ticket)
     struct question *lookup = map_get(&oob->values.lookups, map_key(ticket, 0));
     if (!lookup)
         return;
-    flows_send(lookup->peer, LETTER(FORGET, .forget = ticket));
-    lookup_free(lookup);
+    if (asked_of(oob, lookup))
+        flows_send(asked_of(oob, lookup), LETTER(FORGET, .forget = ticket));
+    lookup_free(oob, lookup);
 }
 
 void values_take_tell(struct peer *peer, const Wire__Tell *tell)
 {
     struct oob *oob = peer->oob;
     struct question *lookup = map_get(&oob->values.lookups, map_key(tell->ticket, 0));
-    if (!lookup || lookup->peer != peer)
+    if (!lookup || asked_of(oob, lookup) != peer)
         return;
+    if (!lookup->for_server)
+        values_forget_older(oob, peer->number, lookup->name,
+                            tell->version ? tell->version : lookup->seen + 1);
     if (tell->version) {
-        values_forget_older(oob, peer->number, lookup->name, tell->version);
-        answer(oob, tell->ticket, tell->data, tell->version);
-    } else {
-        rh_error why;
-        error_set(&why, RH_NOT_FOUND, "%s has no value \"%s\"", peer_name(peer).text, lookup->name);
-        values_forget_older(oob, peer->number, lookup->name, lookup->seen + 1);
-        disappoint(oob, tell->ticket, &why);
+        struct finder finder = lookup->finder;
+        lookup_free(oob, lookup);
+        answer(finder, tell->ticket, tell->data, tell->version);
+        return;
     }
-    lookup_free(lookup);
+    rh_error why;
+    error_set(&why, RH_NOT_FOUND, "%s has no value \"%s\"", peer_name(peer).text, lookup->name);
+    fail(oob, lookup, &why);
 }
 
-/* ---- The owner ---- */
+void values_ask_server_again(struct oob *oob)
+{
+    list_for_each (lookup, &oob->server.lookups, struct question, node)
+        send_question(oob, lookup);
+}
+
+void values_fail_server_lookups(struct oob *oob, const rh_error *why)
+{
+    list_for_each (lookup, &oob->server.lookups, struct question, node)
+        fail(oob, lookup, why);
+}
+
+void values_free_server_lookups(struct oob *oob)
+{
+    list_for_each (lookup, &oob->server.lookups, struct question, node)
+        lookup_free(oob, lookup);
+}
+
+/* ---- The one that is asked ---- */
+
+static void interest_free(struct question *interest)
+{
+    list_remove(&interest->node);
+    list_remove(&interest->in_all);
+    free(interest);
+}
 
 /* `value` is NULL if there is none. False if that is no news to the asker. */
 static bool tell(struct peer *peer, uint64_t ticket, uint64_t seen, const Wire__Value *value)
@@ -123,39 +189,43 @@ static bool tell(struct peer *peer, uint64_t ticket, uint64_t seen, const Wire__
 
 void values_take_ask(struct peer *peer, const Wire__Ask *ask)
 {
-    const Wire__Value *value = values_find(peer->oob, peer->oob->rank, ask->name);
-    if (!tell(peer, ask->ticket, ask->seen, value))
-        question_new(peer, &peer->interests, ask);
+    struct oob *oob = peer->oob;
+    const Wire__Value *value =
+        ask->for_server ? directory_find(oob, ask->name) : values_find(oob, oob->rank, ask->name);
+    struct question *interest =
+        tell(peer, ask->ticket, ask->seen, value) ? NULL : question_new(oob, &peer->interests, ask);
+    if (!interest)
+        return;
+    interest->peer = peer;
+    list_append(&oob->values.interests, &interest->in_all);
 }
 
 void values_take_forget(struct peer *peer, uint64_t ticket)
 {
     list_for_each (interest, &peer->interests, struct question, node)
         if (interest->ticket == ticket)
-            question_free(interest);
+            interest_free(interest);
 }
 
-void values_announce(struct oob *oob, const Wire__Value *value)
+void values_announce(struct oob *oob, const char *name, bool as_server, const Wire__Value *value)
 {
-    list_for_each (peer, &oob->peers.all, struct peer, node)
-        list_for_each (interest, &peer->interests, struct question, node)
-            if (!strcmp(interest->name, value->name) &&
-                tell(peer, interest->ticket, interest->seen, value->withdrawn ? NULL : value))
-                question_free(interest);
+    list_for_each (interest, &oob->values.interests, struct question, in_all)
+        if (interest->for_server == as_server && !strcmp(interest->name, name) &&
+            tell(interest->peer, interest->ticket, interest->seen, value))
+            interest_free(interest);
 }
 
 void values_free_peer(struct peer *peer)
 {
     list_for_each (lookup, &peer->lookups, struct question, node)
-        lookup_free(lookup);
+        lookup_free(peer->oob, lookup);
     list_for_each (interest, &peer->interests, struct question, node)
-        question_free(interest);
+        interest_free(interest);
 }
 
 void values_forget_peer(struct peer *peer, const rh_error *why)
 {
-    struct oob *oob = peer->oob;
     list_for_each (lookup, &peer->lookups, struct question, node)
-        disappoint(oob, lookup->ticket, why);
+        fail(peer->oob, lookup, why);
     values_free_peer(peer);
 }

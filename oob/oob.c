@@ -63,6 +63,7 @@ static void collapse(void *owner)
             peer_depart(oob, peer->number, oob->failure);
     }
     fence_fail(oob, oob->failure);
+    values_fail_server_lookups(oob, oob->failure);
     leave_progress(oob);
 }
 
@@ -119,6 +120,9 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     dialling_init(oob);
     join_init(oob);
     values_init(oob);
+    routing_init(oob);
+    server_init(oob);
+    list_init(&oob->associations.inquiries);
     leave_init(oob);
 }
 
@@ -175,11 +179,16 @@ void oob_close(struct oob *oob)
         return;
     listening_free(oob);
     callers_free(oob);
+    server_free(oob);
+    directory_free(oob);
+    introductions_free(&oob->associations.inquiries);
     list_for_each (connection, &oob->connections, struct connection, node)
         connection->calls->destroy(connection);
+    routing_free(oob);
     tree_free(oob);
     peers_free(oob);
     map_free(&oob->associations.by_name);
+    map_free(&oob->relay.circuits);
     registry_free(oob);
     uplink_free(oob);
     news_free(oob);

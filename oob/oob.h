@@ -87,6 +87,9 @@ struct oob_setup {
     struct oob_callbacks callbacks;
 };
 
+/* A process of this job is the one that the setting `server` speaks of, and does not call it. */
+#define SERVER_JOB "railhead"
+
 enum { OOB_VALUE_NAME_MAX = 255, OOB_VALUE_MAX = 64 * 1024 };
 
 /* The checks of addresses and interfaces that oob_open() makes, for use without it. It binds and resolves
@@ -139,7 +142,7 @@ rh_status oob_publish(struct oob *oob, const char *name, const void *value, size
 
 /* `found` comes once: as soon as the value's version is other than `seen`, or with a failure when it never
  * will be. A value that is not there has version 0, and gives RH_NOT_FOUND. After oob_lookup_cancel() it does
- * not come. */
+ * not come. With RH_ANY_PEER, it asks the server. */
 void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, uint64_t seen);
 void oob_lookup_cancel(struct oob *oob, uint64_t ticket);
 
@@ -158,7 +161,8 @@ void oob_parcel_taken(struct oob *oob, size_t length);
 bool oob_parcels_have_ended(const struct oob *oob, rh_peer number);
 
 /* `done` comes when the process has answered, with its number, or when it cannot. If it is known already, its
- * addresses are replaced. oob_drop_peer() removes such a peer. */
+ * addresses are replaced. oob_drop_peer() removes such a peer. Text without a colon is the name of a rank of
+ * this job, or else one under which the server has a URI. */
 void oob_add_peer(struct oob *oob, uint64_t ticket, const char *uri);
 
 /* An authenticated connection that is no rail. Nothing comes after oob_cancel_socket(). */
@@ -186,6 +190,9 @@ void oob_explain_peer(const struct oob *oob, rh_peer number, rh_error *why);
 
 /* The same for a call of oob_add_peer() that has yet to be answered. */
 void oob_explain_introduction(const struct oob *oob, uint64_t ticket, rh_error *why);
+
+/* Appends why the server has not been met, if so. */
+void oob_explain_server(const struct oob *oob, rh_error *why);
 
 /* Appends whom the fence in progress waits for, as far as this rank knows. */
 void oob_explain_fence(const struct oob *oob, rh_error *why);

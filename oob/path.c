@@ -134,6 +134,19 @@ static void add_contacts(struct dial *dial, bool loopback)
     }
 }
 
+static void add_relay(struct dial *dial)
+{
+    const struct peer *peer = dial->peer;
+    if (!peer->oob->settings->server || !peer->association || peer->association->with_server || !*peer->job)
+        return;
+    struct candidate *candidate = oob_allocate(peer->oob, sizeof *candidate + 1);
+    if (!candidate)
+        return;
+    candidate->dial = dial;
+    candidate->relayed = true;
+    list_append(&dial->candidates, &candidate->node);
+}
+
 void candidates_gather(struct dial *dial)
 {
     const struct peer *peer = dial->peer;
@@ -154,6 +167,8 @@ void candidates_gather(struct dial *dial)
         add_contacts(dial, false);
     if (peer->card && list_empty(&dial->candidates))
         add_contacts(dial, true);
+    if (control)
+        add_relay(dial);
 }
 
 static bool among(const struct resolved *resolved, const struct address *address)
@@ -191,6 +206,8 @@ void candidate_free(struct candidate *candidate)
 
 struct address_text candidate_label(const struct candidate *candidate)
 {
+    if (candidate->relayed)
+        return (struct address_text){"by the server"};
     struct address_text label = address_format(&candidate->route.to);
     if (*candidate->host)
         snprintf(label.text, sizeof label.text, "%.56s:%u", candidate->host, candidate->route.to.port);

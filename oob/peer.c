@@ -32,6 +32,7 @@ struct peer *peer_new(struct oob *oob, rh_peer number)
     list_init(&peer->deliveries);
     list_init(&peer->lookups);
     list_init(&peer->interests);
+    list_init(&peer->entries);
     return peer;
 }
 
@@ -166,7 +167,9 @@ void peer_hush(struct peer *peer, const rh_error *why)
     if (peer->letters_ended)
         return;
     peer->letters_ended = true;
+    server_forget_peer(peer);
     values_forget_peer(peer, why);
+    directory_forget_peer(peer);
     post_forget_peer(peer, why);
 }
 

@@ -41,6 +41,7 @@ struct peer {
     struct list deliveries; /* of parcels to it, oldest first */
     struct list lookups;    /* of its values, by this process */
     struct list interests;  /* of this process's values, by it */
+    struct list entries;    /* in the directory, which it owns */
 };
 
 struct peers {

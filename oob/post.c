@@ -81,6 +81,8 @@ void oob_send(struct oob *oob, uint64_t ticket, rh_peer number, struct blob *par
     for (uint32_t rank = 0; number == RH_ALL_PEERS && rank < oob->size; rank++)
         if (rank != oob->rank && is_present(oob, rank))
             deliver_to(oob, rank, sending, parcel);
+    if (number == RH_ALL_PEERS)
+        route_hurry(oob);
     blob_release(parcel);
     close_one(oob, sending);
 }

@@ -11,6 +11,7 @@
 #include "oob/caller.h"
 #include "oob/card.h"
 #include "oob/control.h"
+#include "oob/directory.h"
 #include "oob/fence.h"
 #include "oob/join.h"
 #include "oob/leave.h"
@@ -20,7 +21,10 @@
 #include "oob/peer.h"
 #include "oob/post.h"
 #include "oob/registry.h"
+#include "oob/relay.h"
 #include "oob/rollcall.h"
+#include "oob/route.h"
+#include "oob/server.h"
 #include "oob/tree.h"
 #include "oob/uplink.h"
 #include "oob/values.h"
@@ -58,8 +62,12 @@ struct oob {
     struct fence fence;
     struct values values;
     struct leave leave;
+    struct routing routing;
     struct post post;
     struct associations associations;
+    struct server server;
+    struct directory directory;
+    struct relay relay;
 
     struct rankset scratch; /* for use within one function, across no call into another module */
 

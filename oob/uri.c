@@ -81,17 +81,18 @@ bool location_is_loopback(const struct location *location)
     return address_is_loopback(&location->address) || !strcmp(location->host, "localhost");
 }
 
-static rh_status parse_name(const char *text, size_t length, struct uri *uri, rh_error *why)
+rh_status name_parse(const char *text, size_t length, char job[JOB_NAME_MAX + 1], uint32_t *rank,
+                     rh_error *why)
 {
     char name[JOB_NAME_MAX + 16];
     char *dot = cut_out(name, sizeof name, text, length) ? strrchr(name, '.') : NULL;
-    unsigned long rank = 0;
-    if (!dot || !parse_number(dot + 1, INT32_MAX, &rank))
+    unsigned long number = 0;
+    if (!dot || !parse_number(dot + 1, INT32_MAX, &number))
         return error_set(why, RH_INVALID, "\"%.*s\" is not a name; write a job and a rank, such as train.3",
                          (int)MIN(length, 80), text);
     *dot = '\0';
-    text_copy(uri->job, sizeof uri->job, name);
-    uri->rank = (uint32_t)rank;
+    text_copy(job, JOB_NAME_MAX + 1, name);
+    *rank = (uint32_t)number;
     return job_name_check(name, why);
 }
 
@@ -128,7 +129,7 @@ rh_status uri_parse(const char *text, struct uri **uri, rh_error *why)
     if (!parsed)
         return error_no_memory(why);
     parsed->count = count;
-    rh_status status = at ? parse_name(text, (size_t)(at - text), parsed, why) : RH_OK;
+    rh_status status = at ? name_parse(text, (size_t)(at - text), parsed->job, &parsed->rank, why) : RH_OK;
     if (status == RH_OK)
         status = parse_locations(locations, parsed, why);
     if (status == RH_OK)

@@ -21,6 +21,10 @@ struct uri {
 
 rh_status job_name_check(const char *job, rh_error *why);
 
+/* Such as train.3. */
+rh_status name_parse(const char *text, size_t length, char job[JOB_NAME_MAX + 1], uint32_t *rank,
+                     rh_error *why);
+
 /* One `host:port`, of which the port may be missing; it is then 0. */
 rh_status location_parse(const char *text, struct location *location, rh_error *why);
 

@@ -102,7 +102,8 @@ static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
         return error_no_memory(why);
     values->own_bytes = own_bytes;
     list_append_once(&values->fresh, &value->fresh);
-    values_announce(oob, &value->wire);
+    values_announce(oob, value->name, false, wire->withdrawn ? NULL : &value->wire);
+    server_enter(oob, &value->wire);
     return RH_OK;
 }
 
@@ -143,15 +144,28 @@ static void forget(struct oob *oob, struct value *value)
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why)
 {
     struct value *value = find(oob, oob->rank, name);
-    if (!value || value->wire.withdrawn)
-        return error_set(why, RH_NOT_FOUND, "cannot withdraw \"%.255s\": it is not published", name);
     Wire__Value wire = WIRE__VALUE__INIT;
     wire.name = (char *)name;
     wire.withdrawn = true;
+    if (!value || value->wire.withdrawn) {
+        if (!oob->settings->server_keeps || !oob->server.peer)
+            return error_set(why, RH_NOT_FOUND, "cannot withdraw \"%.255s\": it is not published", name);
+        server_enter(oob, &wire); /* an earlier process may have left it there */
+        return RH_OK;
+    }
     rh_status status = change_own(oob, &wire, why);
     if (status == RH_OK && !value->gathered)
         forget(oob, value);
     return status;
+}
+
+void values_enter_all(struct oob *oob)
+{
+    size_t position = 0;
+    for (const struct value *value; (value = map_next(&oob->values.by_name, &position));)
+        for (; value; value = value->same_hash)
+            if (value->wire.owner == oob->rank && !value->wire.withdrawn)
+                server_enter(oob, &value->wire);
 }
 
 static void mark_unsent(struct oob *oob, struct value *value)
@@ -210,6 +224,7 @@ void values_init(struct oob *oob)
     list_init(&oob->values.fresh);
     list_init(&oob->values.unsent);
     list_init(&oob->values.sent);
+    list_init(&oob->values.interests);
 }
 
 void values_free(struct oob *oob)
@@ -224,5 +239,6 @@ void values_free(struct oob *oob)
         }
     }
     map_free(&oob->values.by_name);
+    values_free_server_lookups(oob);
     map_free(&oob->values.lookups);
 }

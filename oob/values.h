@@ -4,11 +4,8 @@
 
 #include "base/list.h"
 #include "base/map.h"
+#include "oob/oob.h"
 #include "proto/control.pb-c.h"
-
-#include <railhead.h>
-
-struct oob;
 struct peer;
 
 struct values {
@@ -19,7 +16,14 @@ struct values {
     struct list unsent; /* these two are for the fence in progress, from this rank and those below it */
     struct list sent;
 
-    struct map lookups; /* this process's, by ticket */
+    struct map lookups;    /* this process's, by ticket */
+    struct list interests; /* other processes' */
+};
+
+/* Who gets the answer to a lookup. */
+struct finder {
+    void (*found)(void *user, uint64_t ticket, struct oob_value value, const rh_error *why);
+    void *user;
 };
 
 void values_init(struct oob *oob);
@@ -27,6 +31,9 @@ void values_free(struct oob *oob);
 
 /* NULL if none is known, or it was withdrawn. */
 const Wire__Value *values_find(const struct oob *oob, rh_peer owner, const char *name);
+
+/* Passes every one of this process's values to server_enter(). */
+void values_enter_all(struct oob *oob);
 
 /* ---- For fences ---- */
 
@@ -43,8 +50,18 @@ void values_end_fence(struct oob *oob);
 /* Its owner has said that a value is no longer what a fence brought before this version. */
 void values_forget_older(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
 
-/* Tells those who wait for one of this process's values. */
-void values_announce(struct oob *oob, const Wire__Value *value);
+/* Like oob_lookup(), but it always asks. */
+void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer owner, const char *name,
+                uint64_t seen);
+
+/* Lookups at the server outlast the association with it. */
+void values_ask_server_again(struct oob *oob);
+void values_fail_server_lookups(struct oob *oob, const rh_error *why);
+void values_free_server_lookups(struct oob *oob);
+
+/* Tells those who wait for one of this process's values, or for one that it holds as their server. `value` is
+ * NULL if there now is none. */
+void values_announce(struct oob *oob, const char *name, bool as_server, const Wire__Value *value);
 
 void values_take_ask(struct peer *peer, const Wire__Ask *ask);
 void values_take_tell(struct peer *peer, const Wire__Tell *tell);

@@ -71,7 +71,7 @@ static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error
         .loop = rh->loop.base,
         .settings = &rh->settings,
         .log = &rh->log,
-        .detect_launcher = !(options->flags & RH_NO_LAUNCHER),
+        .detect_launcher = !(options->flags & (RH_NO_LAUNCHER | RH_NO_JOB)),
         .callbacks = bridge_from_control(rh),
     };
     rh_status status = oob_open(&setup, &rh->oob, why);
@@ -127,7 +127,7 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
     *rh = NULL;
     if (!argument_abi_is_known(abi))
         return error_set(why, RH_INVALID, "this program was built for a later Railhead than %s", RH_VERSION);
-    if (options->flags & ~(unsigned)(RH_NO_ENVIRONMENT | RH_NO_LAUNCHER))
+    if (options->flags & ~(unsigned)(RH_NO_ENVIRONMENT | RH_NO_LAUNCHER | RH_NO_JOB))
         return error_set(why, RH_INVALID, "rh_open: unknown flags %#x", options->flags);
 
     rh_context *context = allocate();

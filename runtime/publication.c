@@ -85,8 +85,13 @@ static void release_watch(struct ticket *ticket, rh_status status)
 
 static void explain_watch(const struct ticket *ticket, const char *peer_name, rh_error *why)
 {
-    error_append(why, "%s has not %s \"%s\"", peer_name, ticket->seen ? "changed" : "published",
-                 ticket->text);
+    const char *deed = ticket->seen ? "changed" : "published";
+    if (ticket->request->peer != RH_ANY_PEER) {
+        error_append(why, "%s has not %s \"%s\"", peer_name, deed, ticket->text);
+        return;
+    }
+    error_append(why, "nobody is known to have %s \"%s\"", deed, ticket->text);
+    oob_explain_server(ticket->rh->oob, why);
 }
 
 static const struct ticket_kind watch_kind = {release_watch, explain_watch, .cancellable = true};
@@ -95,7 +100,7 @@ static const struct ticket_kind watch_kind = {release_watch, explain_watch, .can
 static uint64_t start_watch(struct call *call, rh_peer owner, const char *name, uint64_t seen)
 {
     rh_context *rh = call->rh;
-    call_check_peer(call, owner, 0);
+    call_check_peer(call, owner, RH_ANY_PEER);
     struct ticket *ticket = ticket_open(call, &watch_kind, owner, name);
     if (!ticket)
         return 0;

@@ -89,6 +89,7 @@ static void the_table_has_ranks_and_outsiders_with_names_uris_and_states(void **
     assert_string_equal(peers[3].uri, rh_uri(store));
     assert_true(peers[3].peer == server && peers[3].connected && peers[3].status == RH_OK && *peers[3].host);
     assert_int_equal(add(rank[1], peers[0].uri), 0);
+    assert_int_equal(add(rank[0], "train.1"), 1);
     free(peers);
 }
 

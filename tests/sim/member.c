@@ -56,6 +56,13 @@ static void on_left(void *user, const rh_error *why)
     sim_schedule(member->sim, &member->chores, (nanos)sim_random(member->sim, MILLISECOND));
 }
 
+static void on_stalled(void *user, rh_peer peer, bool stalled, const char *words)
+{
+    (void)peer;
+    struct member *member = user;
+    note(member, &member->stalled, stalled ? RH_TIMEOUT : RH_OK, words);
+}
+
 static void on_found(void *user, uint64_t ticket, struct oob_value value, const rh_error *why)
 {
     (void)ticket;
@@ -263,6 +270,7 @@ struct member *member_open(struct sim *sim, struct sim_host *host, size_t descri
         .fenced = on_fenced,
         .left = on_left,
         .found = on_found,
+        .peer_stalled = on_stalled,
         .rail_ready = on_rail,
         .path_dead = on_path_dead,
         .peer_gone = on_gone,
@@ -298,7 +306,7 @@ void member_free(struct member *member)
     member_kill(member);
     struct answer *answers[] = {&member->opened, &member->joined,    &member->fenced, &member->left,
                                 &member->warned, &member->dead_path, &member->found,  &member->gone,
-                                &member->met,    &member->done};
+                                &member->met,    &member->done,      &member->stalled};
     for (size_t i = 0; i < COUNT_OF(answers); i++)
         free(answers[i]->text);
     while (member_take(member, &(uint64_t){0}, &(size_t){0}) != RH_ANY_PEER)

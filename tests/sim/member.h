@@ -45,7 +45,7 @@ struct member {
     struct sim_event chores;
     struct member_tenant *tenant; /* or NULL */
 
-    struct answer opened, joined, fenced, left, warned, dead_path;
+    struct answer opened, joined, fenced, left, warned, dead_path, stalled;
     struct answer found; /* its text is the value */
     uint64_t version;
     struct answer gone;

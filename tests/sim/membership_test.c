@@ -109,7 +109,8 @@ static void each_uri_that_leads_nowhere_gets_its_own_diagnosis(void **state)
         {"cache.0@tcp://10.0.0.1:7000", RH_DENIED, "the process there is store.0 on node0"},
         {"10.0.0.3:7000", RH_DENIED, "another key"},
         {"client.1@tcp://10.0.0.1:7000", RH_INVALID, "is not in this job"},
-        {"store.0", RH_INVALID, "has no port"},
+        {"store.0@node0", RH_INVALID, "has no port"},
+        {"store.0", RH_BAD_CONFIG, "set `server`"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_int_equal(add(client, cases[i].uri), RH_ANY_PEER);

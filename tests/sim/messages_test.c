@@ -47,7 +47,7 @@ static void talk_through_faults(uint64_t seed)
 static void messages_arrive_once_and_in_order_though_a_relay_dies_or_stops(void **state)
 {
     (void)state;
-    sim_for_seeds(40, talk_through_faults);
+    sim_for_seeds(SIM_SEEDS_OF(60), talk_through_faults);
 }
 
 static void a_broadcast_reaches_every_other_rank_in_order_with_the_rest(void **state)
@@ -61,6 +61,69 @@ static void a_broadcast_reaches_every_other_rank_in_order_with_the_rest(void **s
         assert_int_equal(take_in_order(job->ranks[rank], (uint64_t[SIZE]){0}), rank == 5   ? 0
                                                                                : rank == 8 ? 2
                                                                                            : 1);
+    job_free(job);
+}
+
+static void broadcast_through_faults(uint64_t seed)
+{
+    struct job *job = job_running(seed, 3, SIZE, "tree.radix=2");
+    struct sim *sim = job->sim;
+    struct member *sender = job->ranks[3 + seed % 6];
+    int doomed = (int)(seed % 3);
+    enum { ROUNDS = 12 };
+    for (uint64_t tag = 0; tag < ROUNDS; tag++) {
+        size_t length = sim_random(sim, tag % 3 ? 100 : 400000);
+        for (int rank = 0; rank < SIZE && tag % 2; rank++)
+            if (job->ranks[rank] != sender)
+                member_send(sender, rank, tag, length);
+        if (tag % 2 == 0)
+            member_send(sender, RH_ALL_PEERS, tag, length);
+        sim_run(sim, (nanos)sim_random(sim, 2 * MILLISECOND));
+        if (tag == 4)
+            sim_reset(job->hosts[sim_random(sim, 3)], 50);
+        if (tag == 6)
+            member_kill(job->ranks[doomed]);
+    }
+    SIM_AWAIT(sim, 10 * SECOND, sender->done.count == ROUNDS / 2 * SIZE);
+    for (int rank = 0; rank < SIZE; rank++)
+        if (rank != doomed && job->ranks[rank] != sender)
+            SIM_CHECK(sim, take_in_order(job->ranks[rank], (uint64_t[SIZE]){0}) == ROUNDS);
+    job_free(job);
+}
+
+static void broadcasts_keep_their_order_though_a_relay_dies(void **state)
+{
+    (void)state;
+    sim_for_seeds(SIM_SEEDS_OF(40), broadcast_through_faults);
+}
+
+/* Sent to each rank apart, it would cross about seven edges for each. */
+static void a_broadcast_crosses_each_edge_of_the_tree_about_once(void **state)
+{
+    (void)state;
+    enum { RANKS = 40 };
+    struct job *job = job_running(1, 4, RANKS, "tree.radix=2");
+    uint64_t before = sim_counters(job->sim).bytes;
+    member_send(job->ranks[RANKS - 1], RH_ALL_PEERS, 0, MIB);
+    SIM_AWAIT(job->sim, SECOND, job->ranks[RANKS - 1]->done.count);
+    assert_in_range((sim_counters(job->sim).bytes - before) / MIB, RANKS - 1, 3 * RANKS / 2);
+    job_free(job);
+}
+
+static void letters_that_go_unanswered_give_a_warning_after_five_seconds(void **state)
+{
+    (void)state;
+    struct job *job = job_running(1, 3, 3, "");
+    const struct answer *stalled = &job->ranks[1]->stalled;
+    member_stop(job->ranks[2], true);
+    member_send(job->ranks[1], 2, 0, 1);
+    sim_run(job->sim, 4900 * MILLISECOND);
+    assert_int_equal(stalled->count, 0);
+    SIM_AWAIT(job->sim, SECOND / 5, answer_says(stalled, "train.2 on node2 has not answered"));
+    sim_run(job->sim, 60 * SECOND);
+    member_stop(job->ranks[2], false);
+    SIM_AWAIT(job->sim, SECOND, answer_says(stalled, "answers again"));
+    assert_int_equal(stalled->count, 2);
     job_free(job);
 }
 
@@ -175,6 +238,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(messages_arrive_once_and_in_order_though_a_relay_dies_or_stops),
         cmocka_unit_test(a_broadcast_reaches_every_other_rank_in_order_with_the_rest),
+        cmocka_unit_test(broadcasts_keep_their_order_though_a_relay_dies),
+        cmocka_unit_test(a_broadcast_crosses_each_edge_of_the_tree_about_once),
+        cmocka_unit_test(letters_that_go_unanswered_give_a_warning_after_five_seconds),
         cmocka_unit_test(an_unknown_or_lost_target_is_an_error),
         cmocka_unit_test(a_receiver_that_takes_nothing_holds_a_bounded_amount_and_stays_in_the_job),
         cmocka_unit_test(leaving_delivers_what_was_sent_or_says_that_it_could_not),

@@ -1,0 +1,197 @@
+/* railhead publish and railhead lookup: a server's values, from a shell. */
+#include "cli/serve/session.h"
+#include "oob/oob.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* No value has this version, so a watch that has seen it is answered at once. */
+#define NO_SUCH_VERSION UINT64_MAX
+
+struct client {
+    const struct command *command;
+    const char *file;
+    const char *server;
+    const char *timeout;
+    int timeout_ms;
+    const char *name;
+    rh_context *rh;
+    int status;
+    char value[OOB_VALUE_MAX];
+};
+
+static struct client client = {.timeout = "10"};
+
+#define CLIENT_FLAGS                                                                                         \
+    {"server", 's', "ADDRESS", "host:port or a URI, in place of the setting `server`",                       \
+     .text = &client.server},                                                                                \
+        {"config", 'c', "FILE", "the settings, in place of RAILHEAD_CONFIG", .text = &client.file},          \
+    {                                                                                                        \
+        "timeout", 't', "SECONDS", "how long to wait for the answer; 10 by default", .text = &client.timeout \
+    }
+
+static void start(const struct command *command, const char *name, bool keeps)
+{
+    if (!name || !*name || strlen(name) > OOB_VALUE_NAME_MAX)
+        command_misused(command, "give a NAME of 1 to %d bytes", OOB_VALUE_NAME_MAX);
+    client.command = command;
+    client.name = name;
+    client.timeout_ms = (int)MIN(1000 * command_seconds(command, "--timeout", client.timeout), INT32_MAX);
+    char server[8192];
+    snprintf(server, sizeof server, "server=%s", client.server ? client.server : "");
+    const char *settings[] = {server, keeps ? "server_keeps=true" : "server_keeps=false", NULL};
+    client.rh = session_open(command, (rh_options){.file = client.file,
+                                                   .yaml = "network: {ports: any, advertise: []}",
+                                                   .settings = settings});
+}
+
+static rh_status watch(uint64_t seen, const rh_op *op, rh_request **request)
+{
+    rh_layout buffer = rh_buffer(client.value, sizeof client.value);
+    return rh_watch(client.rh, RH_ANY_PEER, client.name, seen, &buffer, op, request);
+}
+
+/* The server answers in order, so this also shows that it has all that went before. */
+static rh_status ask(uint64_t seen, rh_result *result)
+{
+    rh_request *request;
+    *result = (rh_result){.status = watch(seen, NULL, &request)};
+    if (result->status == RH_OK)
+        rh_wait(client.rh, request, client.timeout_ms, result);
+    if (result->status == RH_TIMEOUT && seen == NO_SUCH_VERSION) {
+        const char *details = strchr(result->message, '\n');
+        char message[RH_MESSAGE_MAX];
+        snprintf(message, sizeof message, "no answer from the server within %s s%s", client.timeout,
+                 details ? details : "");
+        memcpy(result->message, message, sizeof message);
+    }
+    return result->status;
+}
+
+static int complain(const rh_result *result)
+{
+    return command_fail(client.command, "%s",
+                        *result->message ? result->message : rh_status_text(result->status));
+}
+
+/* ---- publish ---- */
+
+static int publish(const char *value)
+{
+    rh_result result = {.status = rh_publish(client.rh, client.name, value, strlen(value) + 1)};
+    if (result.status != RH_OK || ask(NO_SUCH_VERSION, &result) != RH_OK)
+        return complain(&result);
+    return EXIT_SUCCESS;
+}
+
+static int withdraw(void)
+{
+    rh_result before;
+    if (ask(NO_SUCH_VERSION, &before) != RH_OK)
+        return complain(&before);
+    rh_result after = {.status = rh_withdraw(client.rh, client.name)};
+    if (after.status != RH_OK)
+        return command_fail(client.command, "the server has gone away");
+    if (ask(NO_SUCH_VERSION, &after) == RH_OK && after.tag == before.tag)
+        return command_fail(client.command, "\"%s\" belongs to a running process, and goes with it",
+                            client.name);
+    return after.status == RH_OK || after.status == RH_NOT_FOUND ? EXIT_SUCCESS : complain(&after);
+}
+
+static int publish_main(int argc, char **argv)
+{
+    bool stays = false;
+    bool withdraws = false;
+    const struct flag flags[] = {
+        CLIENT_FLAGS,
+        {"stay", .help = "run on, and have the value there for just that long", .on = &stays},
+        {"withdraw", .help = "remove what an earlier publish left", .on = &withdraws},
+        {0},
+    };
+    struct operands operands = command_parse(&publish_command, flags, 2, argc, argv);
+    if (operands.count != (withdraws ? 1 : 2) || (stays && withdraws))
+        command_misused(&publish_command, "give NAME VALUE, or else --withdraw NAME");
+    start(&publish_command, operands.words[0], !stays);
+    int status = withdraws ? withdraw() : publish(operands.words[1]);
+    if (stays && status == EXIT_SUCCESS) {
+        session_defer_signals();
+        status = session_run(&publish_command, client.rh, NULL);
+    }
+    return session_close(&publish_command, client.rh, status);
+}
+
+const struct command publish_command = {
+    .name = "publish",
+    .summary = "put a value on a server",
+    .synopsis = "[OPTION...] NAME VALUE",
+    .help = "Ends once `railhead serve` has the value, which it then keeps until it stops. With --stay the\n"
+            "value is published again whenever the server has restarted. A VALUE that is a URI lets\n"
+            "programs meet that process by NAME.\n",
+    .main = publish_main,
+};
+
+/* ---- lookup ---- */
+
+/* A string is printed as a line, and anything else as it is. */
+static void print_value(size_t length)
+{
+    if (length && strnlen(client.value, length) == length - 1)
+        puts(client.value);
+    else
+        fwrite(client.value, 1, length, stdout);
+    fflush(stdout);
+}
+
+static void follow(rh_context *rh, const rh_result *result)
+{
+    (void)rh;
+    if (result->status == RH_CANCELLED)
+        return;
+    if (result->status == RH_OK)
+        print_value(result->length);
+    else if (result->status == RH_NOT_FOUND)
+        fprintf(stderr, "%s\n", result->message);
+    else
+        client.status = complain(result);
+    if (client.status != EXIT_SUCCESS || watch(result->tag, &(rh_op){.callback = follow}, NULL) != RH_OK)
+        raise(SIGTERM);
+}
+
+static int lookup_main(int argc, char **argv)
+{
+    bool waits = false;
+    bool follows = false;
+    const struct flag flags[] = {
+        CLIENT_FLAGS,
+        {"wait", 'w', .help = "if there is no such value, wait for it until the timeout", .on = &waits},
+        {"follow", 'f', .help = "print the value whenever it comes or changes, until stopped",
+         .on = &follows},
+        {0},
+    };
+    start(&lookup_command, command_parse(&lookup_command, flags, 1, argc, argv).words[0], false);
+    rh_result result;
+    if (follows) {
+        session_defer_signals();
+        result = (rh_result){.status = watch(0, &(rh_op){.callback = follow}, NULL)};
+        int status =
+            result.status == RH_OK ? session_run(&lookup_command, client.rh, NULL) : complain(&result);
+        client.status = MAX(client.status, status);
+    } else if (ask(waits ? 0 : NO_SUCH_VERSION, &result) == RH_OK) {
+        print_value(result.length);
+    } else {
+        client.status = complain(&result);
+    }
+    return session_close(&lookup_command, client.rh, client.status);
+}
+
+const struct command lookup_command = {
+    .name = "lookup",
+    .summary = "print a value from a server",
+    .synopsis = "[OPTION...] NAME",
+    .help =
+        "Prints the latest value of that name that `railhead serve` holds. A process's own name, such as\n"
+        "store.0, gives its URI.\n",
+    .main = lookup_main,
+};

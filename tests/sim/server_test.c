@@ -1,0 +1,164 @@
+/* Members of one server: finding each other by name, and the relay. A `struct job` only provides hosts and
+ * cleans up. */
+#include "job.h"
+#include "oob/state.h"
+
+enum { SERVER, STORE, CLIENT };
+
+static struct member *start(struct job *job, int place)
+{
+    static const char *const settings[] = {
+        [SERVER] = "job=serve timeouts.peer=6s network.ports=7000",
+        [STORE] = "job=store timeouts.peer=6s server=10.0.0.1:7000",
+        [CLIENT] = "job=client timeouts.peer=6s server=10.0.0.1:7000",
+    };
+    member_free(job->ranks[place]);
+    job->ranks[place] = member_open(job->sim, job->hosts[place], 1024, settings[place]);
+    oob_join(job->ranks[place]->oob, NULL);
+    return job->ranks[place];
+}
+
+static rh_peer add_store(struct member *client)
+{
+    int before = client->done.count;
+    oob_add_peer(client->oob, 1, "store.0");
+    SIM_AWAIT(client->sim, 10 * SECOND, client->done.count > before);
+    SIM_CHECK(client->sim, client->done.status == RH_OK);
+    return client->done_peer;
+}
+
+/* With the two members cut off from each other. */
+static struct job *start_apart(uint64_t seed)
+{
+    struct job *job = job_new(seed, 3, 3, "");
+    sim_cut(job->hosts[STORE], job->hosts[CLIENT], true);
+    for (uint64_t i = 0; i < 3; i++) {
+        start(job, (int)((seed + i) % 3));
+        sim_run(job->sim, (nanos)sim_random(job->sim, 700 * MILLISECOND));
+    }
+    return job;
+}
+
+static void a_client_that_comes_first_finds_a_process_by_name(void **state)
+{
+    (void)state;
+    struct job *job = job_new(1, 3, 3, "");
+    struct member *client = start(job, CLIENT);
+    oob_add_peer(client->oob, 1, "store.0");
+    oob_add_peer(client->oob, 2, "nobody.0");
+    sim_run(job->sim, 2 * SECOND);
+    SIM_CHECK(job->sim, answer_says(&client->warned, "connection refused"));
+    start(job, SERVER);
+    start(job, STORE);
+    SIM_AWAIT(job->sim, 3 * SECOND, client->done.count);
+    SIM_CHECK(job->sim, client->done.status == RH_OK && answer_says(&client->met, "store.0 on node1"));
+    SIM_CHECK(job->sim, !client->oob->relay.circuits.count);
+    SIM_AWAIT(job->sim, 4 * SECOND, client->done.status == RH_NOT_FOUND);
+    SIM_CHECK(job->sim, !job->ranks[SERVER]->oob->failure);
+    job_free(job);
+}
+
+static void talk_by_relay(uint64_t seed)
+{
+    struct job *job = start_apart(seed);
+    struct sim *sim = job->sim;
+    struct member *client = job->ranks[CLIENT];
+    struct member *store = job->ranks[STORE];
+    rh_peer number = add_store(client);
+    enum { PARCELS = 30 };
+    for (uint64_t tag = 0; tag < PARCELS; tag++) {
+        member_send(client, number, tag, sim_random(sim, tag % 10 ? 100 : 400000));
+        sim_run(sim, (nanos)sim_random(sim, MILLISECOND));
+        if (tag % 8 == 3)
+            sim_reset(job->hosts[sim_random(sim, 3)], 70);
+        if (tag == 20 && seed % 2) {
+            member_kill(job->ranks[SERVER]);
+            start(job, SERVER);
+        }
+    }
+    SIM_AWAIT(sim, 10 * SECOND, client->done.count == 1 + PARCELS);
+    SIM_CHECK(sim, !client->failures);
+    rh_peer origin = RH_ANY_PEER;
+    for (uint64_t wanted = 0, tag = 0; wanted < PARCELS; wanted++) {
+        origin = member_take(store, &tag, &(size_t){0});
+        SIM_CHECK(sim, origin != RH_ANY_PEER && tag == wanted);
+    }
+    oob_leave(client->oob, NEVER);
+    SIM_AWAIT(sim, 10 * MILLISECOND, client->left.count && member_verdict(store, origin) == RH_PEER_LEFT);
+    sim_run(sim, 10 * MILLISECOND);
+    SIM_CHECK(sim, !store->oob->relay.circuits.count);
+    job_free(job);
+}
+
+static void messages_pass_through_the_server_in_order_though_it_restarts(void **state)
+{
+    (void)state;
+    sim_for_seeds(SIM_SEEDS_OF(100), talk_by_relay);
+}
+
+static void a_process_that_admits_no_calls_is_met_and_dials_back(void **state)
+{
+    (void)state;
+    struct job *job = job_new(1, 3, 3, "");
+    sim_drop_new_calls(job->hosts[STORE], true);
+    for (int place = 0; place < 3; place++)
+        start(job, place);
+    struct member *client = job->ranks[CLIENT];
+    rh_peer number = add_store(client);
+    member_want(client, number);
+    SIM_AWAIT(job->sim, SECOND, member_rails(client, number, NULL));
+
+    member_kill(job->ranks[STORE]);
+    start(job, STORE);
+    SIM_AWAIT(job->sim, 3 * SECOND, job->ranks[STORE]->oob->server.peer);
+    SIM_CHECK(job->sim, add_store(client) != number);
+    job_free(job);
+}
+
+static void a_relayed_peer_may_be_stopped_but_not_dead(void **state)
+{
+    (void)state;
+    struct job *job = start_apart(1);
+    struct member *client = job->ranks[CLIENT];
+    rh_peer number = add_store(client);
+    member_stop(job->ranks[STORE], true);
+    member_send(client, number, 0, 100);
+    sim_run(job->sim, 60 * SECOND);
+    assert_int_equal(member_verdict(client, number), RH_OK);
+    member_kill(job->ranks[STORE]);
+    SIM_AWAIT(job->sim, 10 * SECOND, member_verdict(client, number) == RH_PEER_UNREACHABLE);
+    SIM_CHECK(job->sim, answer_says(&client->gone, "the server does not know the process"));
+    const struct oob *server = job->ranks[SERVER]->oob;
+    SIM_CHECK(job->sim, server->directory.topics.count == 1 && server->associations.count == 1);
+    job_free(job);
+}
+
+static void a_stopped_server_costs_its_members_bounded_memory(void **state)
+{
+    (void)state;
+    struct job *job = start_apart(0);
+    struct member *store = job->ranks[STORE];
+    SIM_AWAIT(job->sim, SECOND, store->oob->server.peer);
+    member_stop(job->ranks[SERVER], true);
+    static char large[OOB_VALUE_MAX];
+    for (int i = 0; i < 1000; i++)
+        oob_publish(store->oob, "state", large, sizeof large, NULL);
+    SIM_CHECK(job->sim, !store->oob->server.peer);
+    oob_publish(store->oob, "state", "last", 4, NULL);
+    member_stop(job->ranks[SERVER], false);
+    oob_lookup(job->ranks[CLIENT]->oob, 1, RH_ANY_PEER, "state", 0);
+    SIM_AWAIT(job->sim, 3 * SECOND, answer_says(&job->ranks[CLIENT]->found, "last"));
+    job_free(job);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_client_that_comes_first_finds_a_process_by_name),
+        cmocka_unit_test(messages_pass_through_the_server_in_order_though_it_restarts),
+        cmocka_unit_test(a_process_that_admits_no_calls_is_met_and_dials_back),
+        cmocka_unit_test(a_relayed_peer_may_be_stopped_but_not_dead),
+        cmocka_unit_test(a_stopped_server_costs_its_members_bounded_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
