@@ -96,6 +96,7 @@ enum {
     RH_NO_ENVIRONMENT = 1 << 0, /* ignore the RAILHEAD_* variables */
     RH_NO_LAUNCHER = 1 << 1,    /* do not look for a launcher */
     RH_NO_JOB = 1 << 2,         /* nor take a job, a place in it or uri_file from a file or the environment */
+    RH_OWN_RAILS = 1 << 3,      /* no control plane: see rh_rail_add() */
 };
 
 /* What code says about a context. It wins over the environment, which wins over a file. All zeros is
@@ -520,6 +521,37 @@ typedef struct rh_event {
 /* Takes the oldest event. Once this has been called, unread events keep rh_descriptor() readable. */
 rh_status rh_next_event_abi(int abi, rh_context *rh, int timeout_ms, rh_event *event);
 #define rh_next_event(...) rh_next_event_abi(RH_ABI, __VA_ARGS__)
+
+/* ---- The control plane alone: sockets for a protocol of one's own ----
+ *
+ * Each of these operations completes with a blocking, close-on-exec TCP socket in `*fd`, which is then the
+ * caller's to use and to close. The process at its other end, result->peer, has proven the key; what follows
+ * is not encrypted, and nothing repairs it. Both can be cancelled. */
+
+/* Finds a path to the peer. Up to 64 sockets wait there for an accept, and further ones wait here. */
+rh_status rh_socket_connect_abi(int abi, rh_context *rh, rh_peer peer, int *fd, const rh_op *op,
+                                rh_request **request);
+#define rh_socket_connect(...) rh_socket_connect_abi(RH_ABI, __VA_ARGS__)
+
+/* Takes the oldest socket from `peer`, or from RH_ANY_PEER. */
+rh_status rh_socket_accept_abi(int abi, rh_context *rh, rh_peer peer, int *fd, const rh_op *op,
+                               rh_request **request);
+#define rh_socket_accept(...) rh_socket_accept_abi(RH_ABI, __VA_ARGS__)
+
+/* ---- The data plane alone: rails of one's own ----
+ *
+ * A context with RH_OWN_RAILS takes `rank` and `size` from its settings, and never listens, dials or joins.
+ * Messages, regions and flushes work as ever; calls that need the control plane give RH_INVALID. */
+
+/* Makes a rail of a connected stream socket, whose other end the peer must add too. Authentication is the
+ * caller's concern. Unless this gives RH_INVALID, the library owns `fd`. */
+rh_status rh_rail_add(rh_context *rh, rh_peer peer, int fd);
+
+/* An operation that completes when a rail to result->peer is wanted: on first use, and on both sides for each
+ * that fails. Wishes are kept until they are heard. Nothing is lost if a rail comes within timeouts.peer;
+ * otherwise the peer is unreachable. A callback may make these two calls even during rh_finalize(). */
+rh_status rh_rail_wanted_abi(int abi, rh_context *rh, const rh_op *op, rh_request **request);
+#define rh_rail_wanted(...) rh_rail_wanted_abi(RH_ABI, __VA_ARGS__)
 
 /* ---- Looking inside ---- */
 

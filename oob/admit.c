@@ -127,8 +127,8 @@ static Wire__Reply check_standing(struct peer *peer, const Wire__Hello *hello, r
         error_set(why, RH_PEER_LEFT, "%s has left the job", oob->label);
         return WIRE__REPLY__REFUSED;
     }
-    if (hello->purpose == WIRE__PURPOSE__SOCKET && !oob->callbacks.socket_ready)
-        return later(oob, "takes no sockets", why);
+    if (hello->purpose == WIRE__PURPOSE__SOCKET && !sockets_are_taken(peer))
+        return later(oob, "takes no more sockets until it has accepted some", why);
     if (rail && peer->verdict != RH_OK) {
         rails_describe_drop(oob->label, peer->verdict, why);
         return WIRE__REPLY__REFUSED;

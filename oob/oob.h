@@ -65,6 +65,9 @@ struct oob_callbacks {
      * it. May be NULL. */
     void (*parcels_ended)(void *user, rh_peer peer, const rh_error *why);
 
+    /* Whether the peer may open a socket now, or must call again. May be NULL, for yes. */
+    bool (*takes_socket)(void *user, rh_peer peer);
+
     /* The callee owns the descriptor. The ticket is 0 on the side that was called. If this is NULL, such
      * calls are refused. */
     void (*socket_ready)(void *user, uint64_t ticket, rh_peer peer, int fd);
@@ -168,6 +171,9 @@ void oob_add_peer(struct oob *oob, uint64_t ticket, const char *uri);
 /* An authenticated connection that is no rail. Nothing comes after oob_cancel_socket(). */
 void oob_dial_socket(struct oob *oob, uint64_t ticket, rh_peer number);
 void oob_cancel_socket(struct oob *oob, uint64_t ticket, rh_peer number);
+
+/* Appends a line for each address that is being tried for one. */
+void oob_explain_socket(const struct oob *oob, rh_peer number, rh_error *why);
 
 /* ---- Looking inside ---- */
 

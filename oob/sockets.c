@@ -71,6 +71,13 @@ void sockets_progress(struct peer *peer)
         timer_soon(&peer->sockets->timer);
 }
 
+bool sockets_are_taken(const struct peer *peer)
+{
+    const struct oob_callbacks *callbacks = &peer->oob->callbacks;
+    return callbacks->socket_ready &&
+           (!callbacks->takes_socket || callbacks->takes_socket(callbacks->user, peer->number));
+}
+
 void sockets_adopt(struct peer *peer, struct socket *socket, bool dialled)
 {
     struct oob *oob = peer->oob;
@@ -108,6 +115,13 @@ void oob_cancel_socket(struct oob *oob, uint64_t ticket, rh_peer number)
     list_for_each (order, &peer->sockets->orders, struct order, node)
         if (order->ticket == ticket)
             order_free(peer, order);
+}
+
+void oob_explain_socket(const struct oob *oob, rh_peer number, rh_error *why)
+{
+    const struct peer *peer = peer_find(oob, number);
+    if (peer && peer->sockets)
+        dial_explain(&peer->sockets->dial, why);
 }
 
 void sockets_free(struct peer *peer)

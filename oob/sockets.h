@@ -13,6 +13,7 @@ struct sockets {
 /* NULL after oob_out_of_memory(). */
 struct dial *sockets_dial(struct peer *peer);
 
+bool sockets_are_taken(const struct peer *peer);
 void sockets_adopt(struct peer *peer, struct socket *socket, bool dialled);
 
 /* These do nothing if no socket was ever asked for. */

@@ -26,6 +26,13 @@ rh_status argument_peer(const rh_context *rh, const char *function, rh_peer peer
                           rh->departures.count ? ", and a process that has ended is forgotten" : "");
 }
 
+bool argument_control(const rh_context *rh, const char *function)
+{
+    if (rh && !rh->oob)
+        argument_wrong(rh, function, "it needs the control plane, which RH_OWN_RAILS leaves out");
+    return rh && rh->oob;
+}
+
 void call_check(struct call *call, bool holds, const char *otherwise)
 {
     if (UNLIKELY(!holds) && call->status == RH_OK)
@@ -58,6 +65,16 @@ void call_begin(struct call *call, rh_context *rh, const char *function, const r
     call->status = rh->dp.leaving ? RH_CANCELLED : RH_OK;
     if (op)
         check_op(call, op, flags);
+}
+
+void call_begin_late(struct call *call, rh_context *rh, const char *function, const rh_op *op,
+                     rh_request **request)
+{
+    call_begin(call, rh, function, op, 0, request);
+    if (call->status != RH_CANCELLED || rh->leave.given)
+        return;
+    call->status = RH_OK;
+    check_op(call, call->order.op, 0);
 }
 
 void call_check_peer(struct call *call, rh_peer peer, rh_peer also)

@@ -21,6 +21,9 @@ static inline bool argument_context(int abi, const rh_context *rh)
     return rh && argument_abi_is_known(abi);
 }
 
+/* False for NULL, and for a context that has no control plane. */
+bool argument_control(const rh_context *rh, const char *function);
+
 /* One call that starts an operation. Each check does nothing once an earlier one has failed, so a function
  * makes them all in a row and looks at `status` once. */
 struct call {
@@ -36,6 +39,10 @@ struct call {
 /* Takes the lock. `flags` are those that the operation allows; it may have a header if RH_MATCHED is one. */
 void call_begin(struct call *call, rh_context *rh, const char *function, const rh_op *op, unsigned flags,
                 rh_request **request);
+
+/* The same for what delivering may depend on, which is allowed while the context is leaving. */
+void call_begin_late(struct call *call, rh_context *rh, const char *function, const rh_op *op,
+                     rh_request **request);
 
 /* `also` is a further number that is allowed, or 0. */
 void call_check_peer(struct call *call, rh_peer peer, rh_peer also);

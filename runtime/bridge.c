@@ -212,6 +212,21 @@ static void rail_ready(void *user, rh_peer peer, struct channel *channel)
     context_unlock(rh);
 }
 
+static bool takes_socket(void *rh, rh_peer peer)
+{
+    context_lock(rh);
+    bool welcome = socket_is_welcome(rh, peer);
+    context_unlock(rh);
+    return welcome;
+}
+
+static void socket_ready(void *rh, uint64_t ticket, rh_peer peer, int fd)
+{
+    enter(rh);
+    socket_deliver(rh, ticket, peer, fd);
+    context_unlock(rh);
+}
+
 static void path_dead(void *rh, rh_peer peer, const char *why)
 {
     enter(rh);
@@ -225,6 +240,7 @@ static void peer_gone(void *user, rh_peer peer, const rh_error *why)
     enter(rh);
     rh->events.unlogged = oob_has_failed(rh->oob);
     dataplane_end_peer(&rh->dp, peer, why);
+    socket_end_peer(rh, peer, why);
     context_unlock(rh);
 }
 
@@ -253,5 +269,7 @@ struct oob_callbacks bridge_from_control(rh_context *rh)
         .done = done,
         .parcel_came = parcel_came,
         .parcels_ended = parcels_ended,
+        .takes_socket = takes_socket,
+        .socket_ready = socket_ready,
     };
 }

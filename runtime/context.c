@@ -52,6 +52,8 @@ static void destroy(rh_context *rh)
     tickets_free(&rh->tickets);
     outbox_free(&rh->outbox);
     departures_free(&rh->departures);
+    socket_backlog_free(&rh->socket_backlog);
+    supply_free(&rh->supply);
     standin_free(&rh->standin);
     beacon_free(&rh->beacon);
     poller_free(&rh->poller);
@@ -62,16 +64,13 @@ static void destroy(rh_context *rh)
     free(rh);
 }
 
-static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error *why)
+static rh_status open_control(rh_context *rh, const rh_options *options, rh_error *why)
 {
-    uint32_t seed;
-    if (!random_fill(&seed, sizeof seed))
-        return error_set_errno(why, errno, "cannot get random numbers");
     struct oob_setup setup = {
         .loop = rh->loop.base,
         .settings = &rh->settings,
         .log = &rh->log,
-        .detect_launcher = !(options->flags & (RH_NO_LAUNCHER | RH_NO_JOB)),
+        .detect_launcher = !(options->flags & (RH_NO_LAUNCHER | RH_NO_JOB | RH_OWN_RAILS)),
         .callbacks = bridge_from_control(rh),
     };
     rh_status status = oob_open(&setup, &rh->oob, why);
@@ -80,7 +79,18 @@ static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error
         return status;
     }
     rh->identity = *oob_identity(rh->oob);
-    struct dataplane_callbacks callbacks = bridge_from_data(rh);
+    return RH_OK;
+}
+
+static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error *why)
+{
+    uint32_t seed;
+    if (!random_fill(&seed, sizeof seed))
+        return error_set_errno(why, errno, "cannot get random numbers");
+    rh_status status = options->flags & RH_OWN_RAILS ? supply_init(rh, why) : open_control(rh, options, why);
+    if (status != RH_OK)
+        return status;
+    struct dataplane_callbacks callbacks = rh->oob ? bridge_from_data(rh) : supply_callbacks(rh);
     dataplane_init(&rh->dp, &rh->settings, rh->identity.rank, seed, &callbacks);
     rh->dp.now = clock_now();
     mailbox_init(rh);
@@ -114,6 +124,8 @@ static rh_context *allocate(void)
     list_init(&rh->waiters.all);
     list_init(&rh->events.unread);
     list_init(&rh->tickets.all);
+    list_init(&rh->supply.owed);
+    list_init(&rh->supply.preambles);
     list_init(&rh->departures.oldest_first);
     return rh;
 }
@@ -127,7 +139,7 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
     *rh = NULL;
     if (!argument_abi_is_known(abi))
         return error_set(why, RH_INVALID, "this program was built for a later Railhead than %s", RH_VERSION);
-    if (options->flags & ~(unsigned)(RH_NO_ENVIRONMENT | RH_NO_LAUNCHER | RH_NO_JOB))
+    if (options->flags & ~(unsigned)(RH_NO_ENVIRONMENT | RH_NO_LAUNCHER | RH_NO_JOB | RH_OWN_RAILS))
         return error_set(why, RH_INVALID, "rh_open: unknown flags %#x", options->flags);
 
     rh_context *context = allocate();
@@ -160,7 +172,7 @@ static void start_join(void *argument)
 
 rh_status rh_join(rh_context *rh, const char *root, rh_request **request)
 {
-    if (!rh)
+    if (!argument_control(rh, "rh_join"))
         return RH_INVALID;
     context_lock(rh);
     bool again = rh->join_started;
@@ -181,7 +193,7 @@ rh_status rh_join(rh_context *rh, const char *root, rh_request **request)
 rh_status rh_init_abi(int abi, const rh_options *options, rh_context **rh, rh_error *why)
 {
     rh_status status = rh_open_abi(abi, options, rh, why);
-    if (status != RH_OK)
+    if (status != RH_OK || !(*rh)->oob)
         return status;
     rh_request *joined = NULL;
     rh_result result;
@@ -218,6 +230,17 @@ static void start_leaving(void *argument)
     oob_leave(errand->rh->oob, MAX(errand->deadline, clock_now() + GOODBYE_TIME));
 }
 
+static void leave_control(rh_context *rh, nanos deadline)
+{
+    if (rh->oob) {
+        context_call(rh, start_leaving, &(struct leave_errand){rh, deadline});
+    } else {
+        tickets_fail(rh, RH_ALL_PEERS, &(rh_error){RH_CANCELLED, "this process has left"});
+        rh->leave.given = true;
+    }
+    wait_until(&(struct wait){.rh = rh, .is_over = control_has_left, .peer = RH_ANY_PEER}, RH_FOREVER);
+}
+
 rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why)
 {
     if (!rh)
@@ -235,8 +258,7 @@ rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why)
     rh_status status = dataplane_finish_leaving(&rh->dp, why);
     if (status == RH_OK)
         status = flush_refusal(&rh->dp, why);
-    context_call(rh, start_leaving, &(struct leave_errand){rh, deadline});
-    wait_until(&(struct wait){.rh = rh, .is_over = control_has_left, .peer = RH_ANY_PEER}, RH_FOREVER);
+    leave_control(rh, deadline);
     if (status == RH_OK)
         status = error_set(why, rh->leave.why.status, "%s", rh->leave.why.message);
     context_unlock(rh);

@@ -17,7 +17,9 @@
 #include "runtime/mailbox.h"
 #include "runtime/outbox.h"
 #include "runtime/poll.h"
+#include "runtime/sockets.h"
 #include "runtime/standin.h"
+#include "runtime/supply.h"
 #include "runtime/ticket.h"
 #include "runtime/wait.h"
 
@@ -43,6 +45,8 @@ struct rh_context {
     struct mailbox mailbox;
     struct outbox outbox;
     struct departures departures;
+    struct socket_backlog socket_backlog;
+    struct supply supply;
 
     struct request *join; /* until it completes */
     bool join_started;
@@ -55,7 +59,7 @@ struct rh_context {
     struct logger log;
     struct oob_identity identity;
     struct loop loop;
-    struct oob *oob;
+    struct oob *oob; /* NULL with RH_OWN_RAILS */
 };
 
 static inline void context_lock(rh_context *rh)

@@ -105,7 +105,7 @@ static void make_listing(void *argument)
 
 rh_status rh_peer_list_abi(int abi, rh_context *rh, rh_peer peer, rh_peer_info **peers, size_t *count)
 {
-    if (!argument_context(abi, rh))
+    if (!argument_context(abi, rh) || !argument_control(rh, "rh_peer_list"))
         return RH_INVALID;
     if (!peers || !count)
         return argument_wrong(rh, "rh_peer_list", "there is nowhere to put the list");

@@ -79,7 +79,7 @@ rh_status rh_peer_counters_abi(int abi, rh_context *rh, rh_peer peer, rh_counter
     if (status == RH_OK)
         counters_of_peer(&rh->dp, peer, counters);
     context_unlock(rh);
-    if (peer == RH_ALL_PEERS)
+    if (peer == RH_ALL_PEERS && rh->oob)
         loop_call(&rh->loop, count_strays, &(struct stray_count){rh->oob, counters});
     return status;
 }
@@ -107,7 +107,7 @@ struct dumping {
 static void dump_one(struct dumping *dumping, const struct endpoint *endpoint)
 {
     dump_endpoint(endpoint, &dumping->text);
-    if (endpoint_is_self(endpoint))
+    if (endpoint_is_self(endpoint) || !dumping->rh->oob)
         return;
     rh_error dialling = {0};
     oob_explain_peer(dumping->rh->oob, endpoint->peer, &dialling);

@@ -28,7 +28,7 @@ static void publish(void *argument)
 
 rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t length)
 {
-    if (!rh || check_name(rh, "rh_publish", name) != RH_OK)
+    if (!argument_control(rh, "rh_publish") || check_name(rh, "rh_publish", name) != RH_OK)
         return RH_INVALID;
     if (!value && length)
         return argument_wrong(rh, "rh_publish", "the value is NULL");
@@ -47,7 +47,7 @@ static void withdraw(void *argument)
 
 rh_status rh_withdraw(rh_context *rh, const char *name)
 {
-    if (!rh || check_name(rh, "rh_withdraw", name) != RH_OK)
+    if (!argument_control(rh, "rh_withdraw") || check_name(rh, "rh_withdraw", name) != RH_OK)
         return RH_INVALID;
     struct publishing errand = {.oob = rh->oob, .name = name};
     loop_call(&rh->loop, withdraw, &errand);
@@ -220,8 +220,8 @@ static rh_status fence(rh_context *rh, int timeout_ms, rh_error *why)
 /* Each call is a fence of its own, so threads take turns. */
 rh_status rh_fence(rh_context *rh, int timeout_ms, rh_error *why)
 {
-    if (!rh)
-        return error_set(why, RH_INVALID, "rh_fence: the context is NULL");
+    if (!argument_control(rh, "rh_fence"))
+        return error_set(why, RH_INVALID, "rh_fence: the context is NULL, or has no control plane");
     nanos deadline = clock_deadline(clock_now(), timeout_ms);
     context_lock(rh);
     rh_status status =

@@ -16,6 +16,7 @@ struct ticket_kind {
     void (*explain)(const struct ticket *ticket, const char *peer_name, rh_error *why);
 
     bool cancellable;
+    bool without_control; /* it waits on what takes the control plane's place */
 };
 
 struct ticket {

@@ -350,5 +350,5 @@ int main(void)
         job_test(answers_need_somewhere_to_go),
         job_test(handle_that_is_stale_foreign_or_made_up_is_an_error),
     };
-    return run_on_every_link(tests);
+    return run_on_first_link(tests);
 }

@@ -164,12 +164,12 @@ int end_job(void **state)
     return 0;
 }
 
-int run_tests_on_every_link(const struct CMUnitTest *tests, size_t count)
+int run_on_links(size_t most, const struct CMUnitTest *tests, size_t count)
 {
     int failed = 0;
     if (getenv("ONLY"))
         cmocka_set_test_filter(getenv("ONLY"));
-    for (size_t i = 0; i < COUNT_OF(links); i++) {
+    for (size_t i = 0; i < COUNT_OF(links) && i < most; i++) {
         current_link = links[i];
         print_message("links: %s\n", current_link);
         failed += _cmocka_run_group_tests(current_link, tests, count, NULL, NULL);

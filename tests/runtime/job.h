@@ -45,9 +45,11 @@ void signal_child(int number);
 rh_status leave(int number, int timeout_ms, rh_error *why);
 
 #define job_test(function) cmocka_unit_test_teardown(function, end_job)
-#define run_on_every_link(tests) run_tests_on_every_link(tests, COUNT_OF(tests))
+#define run_on_every_link(tests) run_on_links(SIZE_MAX, tests, COUNT_OF(tests))
+#define run_on_first_link(tests) run_on_links(1, tests, COUNT_OF(tests))
 int end_job(void **state);
-int run_tests_on_every_link(const struct CMUnitTest *tests, size_t count);
+/* ONLY in the environment picks tests by a pattern. */
+int run_on_links(size_t most, const struct CMUnitTest *tests, size_t count);
 const char *link_name(void);
 
 /* Whether a rank has logged this since the last call. */
