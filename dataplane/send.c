@@ -51,7 +51,7 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
 
     size_t copied = length <= endpoint->dp->copy_limit ? length : request->send.header_length;
     uint8_t *to = NULL;
-    if (copied == length) {
+    if (copied == length && !(request->flags & RH_DELIVERED)) {
         to = output_copy(endpoint, &frame);
     } else {
         frame.flags |= borrowed ? 0 : FRAME_ACK_NOW;
@@ -152,8 +152,8 @@ static void queue_up(struct endpoint *endpoint, struct request *request)
     size_t length = request->length;
     bool first = list_empty(&endpoint->backlog);
     operation_enter(endpoint, request, request->report == REPORT_BY_FLUSH);
-    bool alone =
-        is_eager(request) && send_can_go(endpoint, length) && endpoint->lead && output_is_calm(endpoint);
+    bool alone = !(request->flags & RH_DELIVERED) && is_eager(request) && send_can_go(endpoint, length) &&
+                 endpoint->lead && output_is_calm(endpoint);
     list_append(&endpoint->backlog, &request->node);
     endpoint->sends_ahead++;
     if (alone) {
@@ -252,7 +252,7 @@ static rh_status send_from_memory(struct endpoint *endpoint, struct request *req
 /* Scattered crumbs are packed like a small message, as long as the message is eager. */
 static bool is_copied(const struct dataplane *dp, size_t length, const struct layout *data, const rh_op *op)
 {
-    return !(op->flags & RH_MATCHED) &&
+    return !(op->flags & SEND_FLAGS) &&
            (length <= dp->copy_limit || (length <= dp->settings->data.eager_limit && layout_is_fine(data)));
 }
 
@@ -271,7 +271,7 @@ rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct la
     describe(request, tag, order.op->immediate, order.op->header_length + data->total);
 
     /* Nobody waits for a fragment's memory, so a flush need not either. */
-    if (fragment && request->report == REPORT_BY_FLUSH && !(request->flags & RH_MATCHED))
+    if (fragment && request->report == REPORT_BY_FLUSH && !(request->flags & SEND_FLAGS))
         request->report = REPORT_TO_NOBODY;
     bool copied = is_copied(dp, request->length, data, order.op);
     status = copied ? send_copy(endpoint, tag, data, order.op)

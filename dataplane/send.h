@@ -7,6 +7,9 @@
 
 #include "dataplane/endpoint.h"
 
+/* Each makes a send wait for a word from the peer. */
+enum { SEND_FLAGS = RH_MATCHED | RH_DELIVERED };
+
 /* Takes over the list of `data`, and the fragment (which may be NULL), if it returns RH_OK. */
 rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *data, void *fragment,
                      struct order order);

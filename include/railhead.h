@@ -97,6 +97,7 @@ enum {
     RH_NO_LAUNCHER = 1 << 1,    /* do not look for a launcher */
     RH_NO_JOB = 1 << 2,         /* nor take a job, a place in it or uri_file from a file or the environment */
     RH_OWN_RAILS = 1 << 3,      /* no control plane: see rh_rail_add() */
+    RH_NEED_KEY = 1 << 4,       /* it must be reachable: give RH_DENIED if that takes a key and none is set */
 };
 
 /* What code says about a context. It wins over the environment, which wins over a file. All zeros is
@@ -157,8 +158,9 @@ typedef struct rh_queue rh_queue;
 typedef void rh_callback_fn(rh_context *rh, const rh_result *result);
 
 enum {
-    RH_MATCHED = 1 << 0, /* send: complete only once a receive or a handler has taken the message */
-    RH_NOTIFY = 1 << 1,  /* put: then send an empty message with `notify_tag` and `immediate` */
+    RH_MATCHED = 1 << 0,   /* send: complete only once a receive or a handler has taken the message */
+    RH_NOTIFY = 1 << 1,    /* put: then send an empty message with `notify_tag` and `immediate` */
+    RH_DELIVERED = 1 << 2, /* send: complete only once the peer has the message, matched or not */
 };
 
 enum { RH_HEADER_MAX = 256 };
@@ -343,6 +345,13 @@ enum { RH_READ = 1 << 0, RH_WRITE = 1 << 1 }; /* what peers may do; an atomic th
 
 rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned rights, rh_region **region);
 
+/* The same under a number that peers agree on, other than UINT64_MAX, so that no key needs exchanging. Any
+ * peer can guess it, and an access that comes late finds the next region of that number. RH_BUSY if a region
+ * has it already. */
+rh_status rh_region_create_numbered(rh_context *rh, uint64_t number, void *base, size_t length,
+                                    unsigned rights, rh_region **region);
+rh_key rh_numbered_key(uint64_t number);
+
 /* The key of a region that has not been destroyed. NULL gives a key that every target refuses. */
 rh_key rh_region_key(const rh_region *region);
 
@@ -476,6 +485,11 @@ rh_status rh_fence(rh_context *rh, int timeout_ms, rh_error *why);
 rh_status rh_peer_add_abi(int abi, rh_context *rh, const char *uri, const rh_op *op, rh_request **request);
 #define rh_peer_add(...) rh_peer_add_abi(RH_ABI, __VA_ARGS__)
 
+/* Gives at once the number of the process that a whole URI names, and meets it meanwhile if need be.
+ * Operations with it wait for that, and fail if it cannot be met. One that has ended keeps its number while
+ * messages from it are undelivered. */
+rh_status rh_peer_from_uri(rh_context *rh, const char *uri, rh_peer *peer, rh_error *why);
+
 /* RH_OK while operations with this peer can start; otherwise why they cannot. A process outside the job is
  * forgotten some time after its end, and its number then gives RH_INVALID. */
 rh_status rh_peer_status(rh_context *rh, rh_peer peer, rh_error *why);
@@ -497,7 +511,8 @@ typedef struct rh_peer_info {
 } rh_peer_info;
 
 /* Describes one peer, or with RH_ALL_PEERS every rank and then the processes outside the job. Of the latter,
- * those that have ended are left out. The caller passes `*peers` to free(), which frees the texts too. */
+ * those that have ended are described only singly. The caller passes `*peers` to free(), which frees the
+ * texts too. */
 rh_status rh_peer_list_abi(int abi, rh_context *rh, rh_peer peer, rh_peer_info **peers, size_t *count);
 #define rh_peer_list(...) rh_peer_list_abi(RH_ABI, __VA_ARGS__)
 

@@ -72,7 +72,8 @@ rh_status associations_open_job(struct oob *oob, rh_error *why)
 
 bool association_is_known(const struct peer *peer)
 {
-    return peer->association->met || (is_rank(peer) && peer->association->absence == RH_OK);
+    return peer->association->met || peer->association->numbered ||
+           (is_rank(peer) && peer->association->absence == RH_OK);
 }
 
 /* ---- Ending ---- */

@@ -15,6 +15,7 @@ struct association {
     uint64_t own;
     uint64_t theirs; /* 0 until they have met */
     bool met;
+    bool numbered; /* the runtime has its number, even before they have met */
     bool with_server;
     bool has_connected;
     rh_status absence; /* a rank's last verdict, which holds until it is met again */

@@ -36,15 +36,19 @@ static void conclude(struct oob *oob, struct introduction *introduction, rh_peer
     introduction_free(introduction);
 }
 
+static rh_status check_rank(const struct oob *oob, uint32_t rank, rh_error *why)
+{
+    if (rank < oob->size)
+        return error_clear(why);
+    return error_set(why, RH_INVALID, "%s: %s.%u is not in this job, which has the same name and %u ranks",
+                     oob->label, oob->plan.job, rank, oob->size);
+}
+
 /* The tree knows its own ranks better than any URI does. */
 static void answer_for_rank(struct oob *oob, struct introduction *introduction)
 {
     rh_error why;
-    error_clear(&why);
-    if (introduction->rank >= oob->size)
-        error_set(&why, RH_INVALID, "%s: %s.%u is not in this job, which has the same name and %u ranks",
-                  oob->label, introduction->job, introduction->rank, oob->size);
-    else
+    if (check_rank(oob, introduction->rank, &why) == RH_OK)
         peer_for_use(oob, introduction->rank, &why);
     conclude(oob, introduction, why.status == RH_OK ? (rh_peer)introduction->rank : RH_ANY_PEER, &why);
 }
@@ -170,6 +174,39 @@ void oob_add_peer(struct oob *oob, uint64_t ticket, const char *uri)
     list_init(&introduction->node);
     timer_init(&introduction->deadline, &oob->timers, give_up, introduction);
     introduce(oob, introduction);
+}
+
+/* Takes over the URI. */
+static rh_status number_outsider(struct oob *oob, struct uri *uri, bool begin, rh_peer *number, rh_error *why)
+{
+    struct peer *peer = association_find(oob, uri->job, uri->rank);
+    if (!peer && begin)
+        peer = association_begin(oob, uri->job, uri->rank, uri);
+    else
+        free(uri);
+    if (!peer)
+        return begin ? error_no_memory(why) : RH_NOT_FOUND;
+    peer->association->numbered = true;
+    *number = peer->number;
+    return error_clear(why);
+}
+
+rh_status oob_number_peer(struct oob *oob, const char *text, bool begin, rh_peer *number, rh_error *why)
+{
+    if (oob->failure)
+        return error_set(why, oob->failure->status, "%s", oob->failure->message);
+    struct uri *uri;
+    rh_status status = uri_parse(text, &uri, why);
+    if (status != RH_OK)
+        return status;
+    if (*uri->job && strcmp(uri->job, oob->plan.job) != 0)
+        return number_outsider(oob, uri, begin, number, why);
+    *number = uri->rank;
+    status = *uri->job
+                 ? check_rank(oob, uri->rank, why)
+                 : error_set(why, RH_INVALID, "\"%.80s\" names no process; write store.0@node1:7000", text);
+    free(uri);
+    return status;
 }
 
 void introductions_succeed(struct peer *peer)

@@ -168,6 +168,10 @@ bool oob_parcels_have_ended(const struct oob *oob, rh_peer number);
  * this job, or else one under which the server has a URI. */
 void oob_add_peer(struct oob *oob, uint64_t ticket, const char *uri);
 
+/* The number of the process that a URI names, at once. An outsider that has none gets one if `begin` is set,
+ * and is dialled; otherwise it gives RH_NOT_FOUND. */
+rh_status oob_number_peer(struct oob *oob, const char *text, bool begin, rh_peer *number, rh_error *why);
+
 /* An authenticated connection that is no rail. Nothing comes after oob_cancel_socket(). */
 void oob_dial_socket(struct oob *oob, uint64_t ticket, rh_peer number);
 void oob_cancel_socket(struct oob *oob, uint64_t ticket, rh_peer number);

@@ -64,7 +64,7 @@ static bool show_peer(const struct oob *oob, rh_peer number, oob_show_fn *show, 
 
 static bool is_outsider(const struct peer *peer)
 {
-    return peer && peer->number >= peer->oob->size && peer->association->met && !peer->association->ended;
+    return peer && peer->number >= peer->oob->size && association_is_known(peer) && !peer->association->ended;
 }
 
 bool oob_list_peers(const struct oob *oob, rh_peer which, oob_show_fn *show, void *user)

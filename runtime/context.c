@@ -66,6 +66,10 @@ static void destroy(rh_context *rh)
 
 static rh_status open_control(rh_context *rh, const rh_options *options, rh_error *why)
 {
+    if (options->flags & RH_NEED_KEY && !rh->settings.key && rh->settings.security != SECURITY_NONE)
+        return error_set(why, RH_DENIED,
+                         "no key is set; make one with `railhead keygen FILE`, and give every process "
+                         "RAILHEAD_KEY_FILE=FILE, or the same RAILHEAD_KEY");
     struct oob_setup setup = {
         .loop = rh->loop.base,
         .settings = &rh->settings,
@@ -139,7 +143,8 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
     *rh = NULL;
     if (!argument_abi_is_known(abi))
         return error_set(why, RH_INVALID, "this program was built for a later Railhead than %s", RH_VERSION);
-    if (options->flags & ~(unsigned)(RH_NO_ENVIRONMENT | RH_NO_LAUNCHER | RH_NO_JOB | RH_OWN_RAILS))
+    if (options->flags &
+        ~(unsigned)(RH_NO_ENVIRONMENT | RH_NO_LAUNCHER | RH_NO_JOB | RH_OWN_RAILS | RH_NEED_KEY))
         return error_set(why, RH_INVALID, "rh_open: unknown flags %#x", options->flags);
 
     rh_context *context = allocate();

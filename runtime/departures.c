@@ -4,6 +4,7 @@
 #include "runtime/context.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Trying more than one for each that is added works off those that had to wait. */
 enum { REMEMBERED = 64, TRIES = 4 };
@@ -36,6 +37,19 @@ void departures_add(rh_context *rh, rh_peer peer)
     departure->peer = peer;
     list_append(&departures->oldest_first, &departure->node);
     departures->count++;
+}
+
+rh_peer departures_find(rh_context *rh, const char *name, size_t length)
+{
+    list_for_each (departure, &rh->departures.oldest_first, struct departure, node) {
+        const struct endpoint *endpoint = endpoint_find(&rh->dp, departure->peer);
+        if (!endpoint || (!endpoint->arrivals && !mailbox_holds(rh, departure->peer)))
+            continue;
+        const char *label = endpoint_name(endpoint);
+        if (strcspn(label, " ") == length && !strncmp(label, name, length))
+            return departure->peer;
+    }
+    return RH_ANY_PEER;
 }
 
 void departures_free(struct departures *departures)

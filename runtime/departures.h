@@ -15,4 +15,7 @@ struct departures {
 /* The control plane has had its last word on this peer. */
 void departures_add(rh_context *rh, rh_peer peer);
 
+/* One with this name, such as store.0, whose messages wait; or RH_ANY_PEER. */
+rh_peer departures_find(rh_context *rh, const char *name, size_t length);
+
 void departures_free(struct departures *departures);

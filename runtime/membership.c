@@ -1,4 +1,5 @@
 /* The public calls that add peers and list them. */
+#include "dataplane/membership.h"
 #include "base/error.h"
 #include "runtime/argument.h"
 
@@ -51,6 +52,59 @@ rh_status rh_peer_add_abi(int abi, rh_context *rh, const char *uri, const rh_op 
     return call_end(&call);
 }
 
+struct numbering {
+    rh_context *rh;
+    const char *uri;
+    rh_peer peer;
+    rh_status status;
+    rh_error *why;
+};
+
+/* Operations can name an outsider only once it has an endpoint. */
+static rh_status make_known(rh_context *rh, rh_peer peer, rh_error *why)
+{
+    char name[CHANNEL_PEER_NAME_MAX];
+    oob_peer_name(rh->oob, peer, name);
+    context_lock(rh);
+    bool known = context_knows(rh, peer) || membership_meet(&rh->dp, peer, name);
+    context_unlock(rh);
+    return known ? error_clear(why) : error_no_memory(why);
+}
+
+/* On the loop's thread, so that the peer can neither come nor go between the three looks. */
+static void number_peer(void *argument)
+{
+    struct numbering *errand = argument;
+    rh_context *rh = errand->rh;
+    errand->status = oob_number_peer(rh->oob, errand->uri, false, &errand->peer, errand->why);
+    if (errand->status == RH_NOT_FOUND) {
+        context_lock(rh);
+        errand->peer = departures_find(rh, errand->uri, strcspn(errand->uri, "@"));
+        context_unlock(rh);
+        errand->status = errand->peer == RH_ANY_PEER
+                             ? oob_number_peer(rh->oob, errand->uri, true, &errand->peer, errand->why)
+                             : RH_OK;
+    }
+    if (errand->status == RH_OK)
+        errand->status = make_known(rh, errand->peer, errand->why);
+}
+
+rh_status rh_peer_from_uri(rh_context *rh, const char *uri, rh_peer *peer, rh_error *why)
+{
+    if (!argument_control(rh, "rh_peer_from_uri") || !uri || !peer)
+        return error_set(why, RH_INVALID,
+                         "rh_peer_from_uri: an argument is NULL, or there is no control plane");
+    struct numbering errand = {.rh = rh, .uri = uri, .status = RH_CANCELLED, .why = why};
+    context_lock(rh);
+    if (rh->dp.leaving)
+        error_set(why, RH_CANCELLED, "this process is leaving");
+    else
+        context_call(rh, number_peer, &errand);
+    context_unlock(rh);
+    *peer = errand.status == RH_OK ? errand.peer : RH_ANY_PEER;
+    return errand.status;
+}
+
 /* The table is gone through twice: to measure it, and to fill one block with its rows and then their texts.
  */
 struct listing {
@@ -86,18 +140,42 @@ static void copy_row(void *user, const rh_peer_info *row)
     copy->uri = keep_text(listing, row->uri);
 }
 
+/* Of an outsider that has ended, only the data plane still has a name, such as "store.0 on node2". */
+static void show_ended(struct listing *listing, oob_show_fn *show)
+{
+    char name[CHANNEL_PEER_NAME_MAX];
+    context_lock(listing->rh);
+    const struct endpoint *endpoint = endpoint_find(&listing->rh->dp, listing->which);
+    if (endpoint)
+        text_copy(name, sizeof name, endpoint_name(endpoint));
+    context_unlock(listing->rh);
+    if (!endpoint)
+        return;
+    char *on = strstr(name, " on ");
+    if (on)
+        *on = '\0';
+    show(listing, &(rh_peer_info){.peer = listing->which, .name = name, .host = on ? on + 4 : "", .uri = ""});
+}
+
+static bool show_rows(struct listing *listing, oob_show_fn *show)
+{
+    listing->count = 0;
+    bool whole = oob_list_peers(listing->rh->oob, listing->which, show, listing);
+    if (whole && !listing->count)
+        show_ended(listing, show);
+    return whole;
+}
+
 static void make_listing(void *argument)
 {
     struct listing *listing = argument;
-    const struct oob *oob = listing->rh->oob;
-    if (!oob_list_peers(oob, listing->which, measure_row, listing))
+    if (!show_rows(listing, measure_row))
         return;
     listing->rows = malloc(listing->count * sizeof *listing->rows + listing->text_bytes + 1);
     if (!listing->rows)
         return;
     listing->next_text = (char *)(listing->rows + listing->count);
-    listing->count = 0;
-    if (oob_list_peers(oob, listing->which, copy_row, listing))
+    if (show_rows(listing, copy_row))
         return;
     free(listing->rows);
     listing->rows = NULL;

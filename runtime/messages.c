@@ -38,7 +38,7 @@ rh_status rh_send_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, 
     if (!argument_context(abi, rh))
         return RH_INVALID;
     struct call call;
-    call_begin(&call, rh, "rh_send_with", op, RH_MATCHED, request);
+    call_begin(&call, rh, "rh_send_with", op, SEND_FLAGS, request);
     call_take_layout(&call, data);
     send_checked(&call, peer, tag, NULL);
     return call_end(&call);
@@ -187,7 +187,7 @@ rh_status rh_fragment_send_abi(int abi, rh_context *rh, rh_peer peer, uint64_t t
     if (!argument_context(abi, rh))
         return RH_INVALID;
     struct call call;
-    call_begin(&call, rh, "rh_fragment_send", op, RH_MATCHED, request);
+    call_begin(&call, rh, "rh_fragment_send", op, SEND_FLAGS, request);
     void *data = handle_find(&rh->dp, HANDLE_FRAGMENT, fragment);
     call_check(&call, data, "there is no such fragment");
     call_check(&call, length <= rh->settings.data.fragment_size, "the length is more than a fragment holds");

@@ -4,6 +4,14 @@
 #include "dataplane/region.h"
 #include "runtime/argument.h"
 
+static void check_region(struct call *call, void *base, size_t length, unsigned rights, rh_region **region)
+{
+    call_check(call, region, "there is nowhere to put the region");
+    call_check(call, rights && !(rights & ~(unsigned)(RH_READ | RH_WRITE)),
+               "the rights must be RH_READ, RH_WRITE or both");
+    call_take_buffer(call, base, length);
+}
+
 rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned rights, rh_region **region)
 {
     if (!rh)
@@ -11,10 +19,7 @@ rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned r
     struct call call;
     uint64_t token = 0;
     call_begin(&call, rh, "rh_region_create", NULL, 0, NULL);
-    call_check(&call, region, "there is nowhere to put the region");
-    call_check(&call, rights && !(rights & ~(unsigned)(RH_READ | RH_WRITE)),
-               "the rights must be RH_READ, RH_WRITE or both");
-    call_take_buffer(&call, base, length);
+    check_region(&call, base, length, rights, region);
     if (call.status != RH_OK)
         return call_end(&call);
     do {
@@ -25,6 +30,33 @@ rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned r
     } while (call.status == RH_BUSY);
     *region = call.status == RH_OK ? handle_from_id(token) : NULL;
     return call_end(&call);
+}
+
+/* No token is 0. */
+static uint64_t token_for(uint64_t number)
+{
+    return number + 1;
+}
+
+rh_status rh_region_create_numbered(rh_context *rh, uint64_t number, void *base, size_t length,
+                                    unsigned rights, rh_region **region)
+{
+    if (!rh)
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_region_create_numbered", NULL, 0, NULL);
+    call_check(&call, token_for(number), "the number may not be UINT64_MAX");
+    check_region(&call, base, length, rights, region);
+    if (call.status != RH_OK)
+        return call_end(&call);
+    call.status = region_create(&rh->dp, token_for(number), base, length, rights);
+    *region = call.status == RH_OK ? handle_from_id(token_for(number)) : NULL;
+    return call_end(&call);
+}
+
+rh_key rh_numbered_key(uint64_t number)
+{
+    return frame_key_of(token_for(number));
 }
 
 rh_key rh_region_key(const rh_region *region)

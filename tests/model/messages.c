@@ -43,13 +43,14 @@ static void send_letter(struct worker *worker, int to, const struct letter *lett
     const uint8_t *bytes = noise + letter->start % NOISE_STARTS;
     size_t header =
         roll(&worker->dice, 3) ? 0 : roll(&worker->dice, RH_HEADER_MAX + 1) % (letter->length + 1);
-    bool matched = roll(&worker->dice, 6) == 0;
+    static const unsigned choices[] = {RH_MATCHED, RH_DELIVERED, 0, 0, 0, 0};
+    unsigned flags = choices[roll(&worker->dice, COUNT_OF(choices))];
     bool in_fragment = letter->length <= world->limits.fragment_size && roll(&worker->dice, 5) == 0;
-    bool may_be_quiet = !matched && (in_fragment || letter->length <= world->limits.copy_limit);
+    bool may_be_quiet = !flags && (in_fragment || letter->length <= world->limits.copy_limit);
     struct operation *send =
         operation_new(worker, to, letter->length - header, may_be_quiet ? WAYS : BY_FLUSH);
     send->length = letter->length;
-    send->op.flags = matched ? RH_MATCHED : 0;
+    send->op.flags = flags;
     send->op.immediate = letter->start;
     send->op.header = bytes;
     send->op.header_length = header;

@@ -1,5 +1,6 @@
 #include "job.h"
 
+#include <signal.h>
 #include <string.h>
 
 static const size_t lengths[] = {COPIED, EAGER, LARGE};
@@ -190,6 +191,22 @@ static void matched_send_waits_for_its_receive(void **state)
     }
 }
 
+static void delivered_send_waits_for_the_peer_but_not_for_a_receive(void **state)
+{
+    (void)state;
+    start_job_with_child(0);
+    stop_child();
+    const size_t sizes[] = {0, COPIED, 20000};
+    rh_request *sent[COUNT_OF(sizes)];
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        rh_layout data = rh_buffer(zeros(sizes[i]), sizes[i]);
+        ok(rh_send_with(rank[0], 1, TAG, &data, &(rh_op){.flags = RH_DELIVERED}, &sent[i]));
+        stays_pending(rank[0], sent[i]);
+    }
+    signal_child(SIGCONT);
+    ok(rh_wait_all(rank[0], sent, COUNT_OF(sent), PATIENCE, NULL));
+}
+
 static void probe_describes_a_message_and_leaves_it(void **state)
 {
     (void)state;
@@ -319,6 +336,7 @@ int main(void)
         job_test(small_message_does_not_overtake_a_large_one),
         job_test(header_arrives_in_front_of_the_data),
         job_test(matched_send_waits_for_its_receive),
+        job_test(delivered_send_waits_for_the_peer_but_not_for_a_receive),
         job_test(probe_describes_a_message_and_leaves_it),
         job_test(claimed_message_is_for_its_claimant_alone),
         job_test(discarding_a_claim_completes_the_send),

@@ -33,6 +33,29 @@ static void puts_and_gets_need_no_call_by_the_target(void **state)
     put_and_get_back(1);
 }
 
+static void numbered_region_needs_no_key_exchange(void **state)
+{
+    (void)state;
+    start_job(2);
+    uint8_t *memory = pattern(COPIED, 1);
+    uint8_t *buffer = zeros(COPIED);
+    rh_region *region;
+    rh_region *other;
+    rh_request *request;
+    ok(rh_region_create_numbered(rank[1], 0, memory, COPIED, RH_READ, &region));
+    gives(RH_BUSY, rh_region_create_numbered(rank[1], 0, memory, 1, RH_READ, &other));
+    gives(RH_INVALID, rh_region_create_numbered(rank[1], UINT64_MAX, memory, 1, RH_READ, &other));
+    gives(RH_INVALID, rh_region_create_numbered(rank[1], 1, memory, 1, RH_READ, NULL));
+    gives(RH_INVALID, rh_region_create_numbered(NULL, 1, memory, 1, RH_READ, &other));
+    ok(rh_get(rank[0], 1, rh_numbered_key(0), 0, buffer, COPIED, &request));
+    completes(rank[0], request);
+    assert_memory_equal(buffer, memory, COPIED);
+    ok(rh_region_destroy(rank[1], region));
+    ok(rh_get(rank[0], 1, rh_numbered_key(0), 0, buffer, 1, &request));
+    ends_with(RH_REFUSED, rank[0], request);
+    ok(rh_region_create_numbered(rank[1], 0, memory, 1, RH_READ, &region));
+}
+
 static void own_region_is_like_any_other(void **state)
 {
     (void)state;
@@ -265,6 +288,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         job_test(puts_and_gets_need_no_call_by_the_target),
+        job_test(numbered_region_needs_no_key_exchange),
         job_test(own_region_is_like_any_other),
         job_test(bad_access_is_refused_and_touches_nothing),
         job_test(one_bad_extent_has_the_whole_put_refused),

@@ -146,6 +146,64 @@ static void an_ended_peer_is_forgotten_but_not_while_its_messages_wait(void **st
     assert_int_equal(counters.messages_received, CLIENTS + 1);
 }
 
+static rh_peer from_uri(rh_context *rh, const char *uri)
+{
+    rh_peer peer;
+    ok(rh_peer_from_uri(rh, uri, &peer, NULL));
+    return peer;
+}
+
+static void a_uri_gives_a_number_at_once_and_operations_wait_for_the_meeting(void **state)
+{
+    (void)state;
+    rh_context *store = listening("job=store");
+    rh_context *client = process("job=client");
+    rh_peer server = from_uri(client, rh_uri(store));
+    rh_request *sent = start_send(client, server, TAG, "early");
+    ok(rh_send(client, server, TAG, "", 0, NULL));
+    gives(RH_TIMEOUT, rh_flush(client, server, A_WHILE, NULL));
+
+    rh_peer caller = from_uri(joined(store), rh_uri(client));
+    ok(rh_probe(store, caller, TAG, RH_EXACT_TAG, PATIENCE, NULL, NULL));
+    gets_control(store, caller, TAG, "early");
+    completes(client, sent);
+    assert_int_equal(add(client, rh_uri(store)), server);
+    assert_int_equal(from_uri(client, rh_uri(client)), 0);
+    gives(RH_INVALID, rh_peer_from_uri(client, strstr(rh_uri(store), "127."), &server, NULL));
+    gives(RH_INVALID, rh_peer_from_uri(client, "client.1@127.0.0.1:1", &server, NULL));
+    gives(RH_INVALID, rh_peer_from_uri(client, NULL, &server, NULL));
+    gives(RH_INVALID, rh_peer_from_uri(client, rh_uri(store), NULL, NULL));
+    gives(RH_INVALID, rh_peer_from_uri(NULL, rh_uri(store), &server, NULL));
+}
+
+static void a_uri_finds_the_last_words_of_an_ended_peer_and_then_nobody(void **state)
+{
+    (void)state;
+    rh_context *store = process("job=store");
+    rh_context *client = process("job=client");
+    char uri[128];
+    snprintf(uri, sizeof uri, "%s", rh_uri(client));
+    ok(rh_send(client, from_uri(client, rh_uri(store)), TAG, "", 0, NULL));
+    leave(client);
+    rh_peer ended = await_event(store, RH_EVENT_PEER_GONE).peer;
+
+    rh_peer_info *row;
+    size_t count;
+    rh_request *request;
+    assert_int_equal(from_uri(store, uri), ended);
+    ok(rh_peer_list(store, ended, &row, &count));
+    assert_true(count == 1 && !strcmp(row->name, "client.0") && *row->host && row->status == RH_PEER_LEFT);
+    free(row);
+    ok(rh_recv(store, ended, TAG, RH_EXACT_TAG, NULL, 0, &request));
+    completes(store, request);
+
+    rh_peer nobody;
+    while ((nobody = from_uri(store, uri)) == ended) /* until the control plane has heard the goodbye too */
+        rh_poll(store, 1);
+    ok(rh_recv(store, nobody, TAG, RH_EXACT_TAG, NULL, 0, &request));
+    assert_says(ends_with(RH_PEER_UNREACHABLE, store, request).message, "cannot reach client.0");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +212,8 @@ int main(void)
         service_test(the_table_has_ranks_and_outsiders_with_names_uris_and_states),
         service_test(a_removed_peer_loses_its_messages_and_can_meet_anew),
         service_test(an_ended_peer_is_forgotten_but_not_while_its_messages_wait),
+        service_test(a_uri_gives_a_number_at_once_and_operations_wait_for_the_meeting),
+        service_test(a_uri_finds_the_last_words_of_an_ended_peer_and_then_nobody),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
