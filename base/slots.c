@@ -32,7 +32,8 @@ static bool grow(struct slots *slots)
     if (!chunks[chunk])
         return false;
     slots->count += SLOTS_PER_CHUNK;
-    for (size_t index = slots->count; index-- > chunk * SLOTS_PER_CHUNK;) {
+    for (size_t left = SLOTS_PER_CHUNK; left > 0; left--) {
+        size_t index = chunk * SLOTS_PER_CHUNK + left - 1;
         struct slot *slot = slot_at(slots, index);
         *slot = (struct slot){slots->first_generation * SLOT_GENERATION | index, slots->free};
         slots->free = slot;

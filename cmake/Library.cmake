@@ -23,7 +23,7 @@ separate_arguments(user_flags NATIVE_COMMAND "${CMAKE_C_FLAGS}")
 add_custom_command(OUTPUT ${whole}
                    COMMAND ${CMAKE_C_COMPILER} ${user_flags} -r -nostdlib -o ${whole} ${module_objects}
                            ${lto_link_options} $<$<BOOL:${lto_link_options}>:-flinker-output=nolto-rel>
-                   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=rh_* ${whole}
+                   COMMAND ${CMAKE_OBJCOPY} --localize-hidden --wildcard --keep-global-symbol=rh_* ${whole}
                    DEPENDS ${module_targets}
                    COMMENT "Linking the modules into one object"
                    COMMAND_EXPAND_LISTS VERBATIM)

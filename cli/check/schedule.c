@@ -125,7 +125,7 @@ void schedule_run(struct checker *checker, nanos deadline)
     int size = rh_size(checker->rh);
     struct schedule schedule = {.checker = checker,
                                 .deadline = deadline,
-                                .finished = calloc((size_t)size, sizeof(bool)),
+                                .finished = calloc((unsigned)size, sizeof(bool)),
                                 .unfinished = size};
     if (!schedule.finished) {
         checker->tally.figures[FAILURES]++;

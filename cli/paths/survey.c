@@ -60,7 +60,7 @@ const char *survey_label(const struct survey *survey, uint64_t delegate)
 static void choose_delegates(struct survey *survey)
 {
     int size = rh_size(survey->rh);
-    survey->delegates = survey_allocate((size_t)size, sizeof *survey->delegates);
+    survey->delegates = survey_allocate((unsigned)size, sizeof *survey->delegates);
     for (rh_peer rank = 0; rank < size; rank++) {
         int known = survey->delegate_count - 1;
         while (known >= 0 && strcmp(survey_label(survey, (uint64_t)known), survey->ranks[rank].host) != 0)

@@ -1,0 +1,98 @@
+#!/usr/bin/env bash
+# Installs into a scratch prefix, moves that, and uses it as a stranger would.
+source "$(dirname "$0")/../field/harness/case.sh"
+outside=$(realpath "$(dirname "$0")/outside")
+: "${BUILD:?}" "${LIBDIR:?}" "${VERSION:?}" "${CC:?}" "${CFLAGS?}"
+
+install_railhead() {
+    # Everything is in this component. Naming it spares the manifest of a real installation.
+    DESTDIR='' gives 0 install cmake --install "$BUILD" --component Unspecified --prefix "$PWD/installed"
+    mv installed moved
+    prefix=$PWD/moved
+    lib=$prefix/$LIBDIR
+    export PKG_CONFIG_PATH=$lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+}
+
+runs_as_a_job() { # PROGRAM
+    gives 0 job "$prefix/bin/railhead" run -n 2 "$1"
+    says job "$VERSION: rank 0 heard from 1" "$VERSION: rank 1 heard from 0"
+}
+
+runs_shared() { # PROGRAM
+    gives 0 needs readelf --dynamic "$1"
+    says needs "\[librailhead.so.${VERSION%%.*}\]"
+    LD_LIBRARY_PATH=$lib runs_as_a_job "$1"
+}
+
+runs_static() { # PROGRAM
+    gives 0 needs readelf --dynamic "$1"
+    never_says needs librailhead
+    runs_as_a_job "$1"
+}
+
+build_by_pkg_config() { # --shared|--static COMPILER_OPTION...
+    local found options=(--cflags --libs)
+    [[ $1 == --shared ]] || options+=(--static)
+    read -ra found < <(pkg-config "${options[@]}" railhead)
+    gives 0 compiler "$CC" "${@:2}" ${CFLAGS:+"$CFLAGS"} -Wall -Wextra -Wpedantic -Werror \
+        "$outside/program.c" -o program "${found[@]}"
+}
+
+declared_functions() {
+    "$CC" -E -P "$prefix/include/railhead.h" |
+        sed -nE '/^(typedef|static)/d; s/^[a-z][^(]*[ *](rh_\w+)\(.*/\1/p' | sort
+}
+
+defined_symbols() { # NM_ARGUMENT...
+    nm --defined-only --extern-only "$@" | awk 'NF == 3 && $2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort
+}
+
+case_libraries_export_exactly_what_the_header_declares() {
+    install_railhead
+    declared_functions >declared.log
+    says declared '^rh_init_abi$'
+    defined_symbols --dynamic "$lib/librailhead.so" | diff declared.log -
+    defined_symbols "$lib/librailhead.a" | diff declared.log -
+}
+
+case_static_library_holds_only_machine_code() {
+    install_railhead
+    gives 0 sections readelf --sections --wide "$lib/librailhead.a"
+    never_says sections '\.gnu\.lto_'
+}
+
+case_versions_agree() {
+    install_railhead
+    equal "$(pkg-config --modversion railhead)" "$VERSION"
+    equal "$("$prefix/bin/railhead" --version)" "railhead $VERSION"
+    equal "$(basename "$(readlink -f "$lib/librailhead.so")")" "librailhead.so.$VERSION"
+}
+
+case_c11_program_links_shared_by_pkg_config() {
+    install_railhead
+    build_by_pkg_config --shared -std=c11
+    runs_shared ./program
+}
+
+case_c11_program_links_static_by_pkg_config() {
+    install_railhead
+    rm "$lib"/librailhead.so*
+    build_by_pkg_config --static -std=c11
+    runs_static ./program
+}
+
+case_cxx17_program_links_by_pkg_config() {
+    install_railhead
+    build_by_pkg_config --shared -x c++ -std=c++17
+    runs_shared ./program
+}
+
+case_cmake_project_finds_the_package() {
+    install_railhead
+    gives 0 configure cmake -S "$outside" -B . -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+    gives 0 build cmake --build .
+    runs_shared ./shared
+    runs_static ./static
+}
+
+run_case "$@"

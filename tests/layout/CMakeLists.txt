@@ -1,0 +1,7 @@
+railhead_cases()
+get_directory_property(cases TESTS)
+set_property(TEST ${cases} APPEND PROPERTY ENVIRONMENT CC=${CMAKE_C_COMPILER})
+foreach(module ${library_modules})
+    set_property(TEST ${cases} APPEND PROPERTY ENVIRONMENT
+                 "SEARCH_PATH_${module}=$<JOIN:$<TARGET_PROPERTY:railhead_${module},INCLUDE_DIRECTORIES>,:>")
+endforeach()
