@@ -17,6 +17,7 @@ struct path {
     uint64_t rail_id;
     enum path_priority priority;
     bool same_host;
+    bool shares_memory; /* the socket is a Unix one, and only sets up rings */
     char interface[RH_INTERFACE_MAX];
     char local[CHANNEL_ADDRESS_MAX]; /* such as 10.0.0.1:7000 */
     char remote[CHANNEL_ADDRESS_MAX];

@@ -147,9 +147,9 @@ static rh_status reconcile(struct settings *settings, const rh_options *options,
         return settings_reject(settings, &settings->rank, why,
                                "a job of size %d has no rank %d; write 0 to %d", settings->size,
                                settings->rank, settings->size - 1);
-    if (!(settings->links & LINK_TCP))
+    if (!settings->links)
         return settings_reject(settings, &settings->links, why,
-                               "tcp is the only link that this version of Railhead has; add it to the list");
+                               "nothing could carry data; write shm, tcp or both");
     if (!settings_given(settings, &settings->data.eager_limit))
         settings->data.eager_limit = MIN(settings->data.eager_limit, settings->data.fragment_size);
     if (settings->data.eager_limit > settings->data.fragment_size)

@@ -78,6 +78,11 @@ struct settings {
     } pool;
 
     struct {
+        size_t ring_size; /* 0 for automatic */
+        bool single_copy;
+    } shm;
+
+    struct {
         size_t send_buffer; /* 0 leaves it to the kernel, as does receive_buffer */
         size_t receive_buffer;
         char *congestion;

@@ -54,7 +54,7 @@ static const struct setting rows[] = {
     {FIELD(server_keeps), &kind_boolean, "false",
      .help = "Whether the server keeps this process's values after the process has ended."},
     {FIELD(links), &kind_choices, "shm, tcp", .words = links,
-     .help = "What may carry data. This version has no `shm` link, so the list must hold `tcp`."},
+     .help = "What may carry data. Peers on one host use `shm` if both list it and it works, and else `tcp`."},
     {FIELD(control), &kind_choice, "tcp", .words = transports,
      .help = "What carries control messages."},
     {FIELD(security), &kind_choice, "auth", .words = securities,
@@ -101,6 +101,12 @@ static const struct setting rows[] = {
      .help = "Free memory that is kept for reuse."},
     {FIELD(pool.fragments), &kind_integer, "256", .least = 1, .most = 1000000,
      .help = "How many pooled fragments the application may hold at once."},
+
+    {FIELD(shm.ring_size), &kind_size, "0", .least = 0, .most = 16 * MIB,
+     .help = "The ring that carries data to one peer on this host, rounded down to a power of two, and 16 KiB "
+             "at least. With 0 it goes from 512 KiB down to 32 KiB as the host has more ranks."},
+    {FIELD(shm.single_copy), &kind_boolean, "true",
+     .help = "Whether long payloads go straight between two processes' memory, where the host allows that."},
 
     {FIELD(tcp.send_buffer), &kind_size, "0", .least = 0, .most = GIB,
      .help = "Each rail's send buffer in the kernel. With 0 it is chosen automatically."},

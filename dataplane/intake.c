@@ -300,7 +300,7 @@ static bool read_once(struct rail *rail)
     if (direct)
         count_landed(rail, direct);
     parse(rail, inbox->bytes, occupied + (size_t)got - direct);
-    return (size_t)got == plan.total;
+    return (size_t)got == plan.total || (intake->landing.active && rail->link->kind->lend);
 }
 
 static void take_in(struct rail *rail, int reads, bool until_empty)

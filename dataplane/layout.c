@@ -72,11 +72,14 @@ uint64_t layout_reach(const struct layout *layout)
     return reach;
 }
 
+uint64_t layout_piece_length(const struct layout *layout)
+{
+    return layout->pieces && !layout_is_plain(layout) ? layout->total / layout->count : layout->block;
+}
+
 bool layout_is_fine(const struct layout *layout)
 {
-    if (layout_is_plain(layout))
-        return false;
-    return (layout->pieces ? layout->total / layout->count : layout->block) < FINE_PIECE;
+    return !layout_is_plain(layout) && layout_piece_length(layout) < FINE_PIECE;
 }
 
 static size_t piece_holding(const struct layout *layout, uint64_t position)

@@ -70,6 +70,9 @@ static inline void layout_free(struct layout *layout, struct pool *pool)
 /* The address just after the highest byte. */
 uint64_t layout_reach(const struct layout *layout);
 
+/* On average. */
+uint64_t layout_piece_length(const struct layout *layout);
+
 /* Whether the pieces are so small that copying them beats handing them to the kernel one by one. */
 bool layout_is_fine(const struct layout *layout);
 

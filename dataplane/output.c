@@ -88,6 +88,12 @@ bool output_is_calm(const struct endpoint *endpoint)
     return endpoint->burst.round != endpoint->dp->round && endpoint->burst.frames < LONG_BURST;
 }
 
+static size_t full_burst(const struct endpoint *endpoint)
+{
+    size_t own = endpoint->lead ? endpoint->lead->link->kind->full_burst : 0;
+    return own ? own : FULL_BURST;
+}
+
 bool output_offer(struct endpoint *endpoint, size_t bytes)
 {
     bool alone = output_is_calm(endpoint);
@@ -97,7 +103,7 @@ bool output_offer(struct endpoint *endpoint, size_t bytes)
     }
     endpoint->burst.frames++;
     endpoint->burst.bytes += bytes;
-    if (alone || endpoint->burst.bytes >= FULL_BURST)
+    if (alone || endpoint->burst.bytes >= full_burst(endpoint))
         output_write(endpoint);
     else
         output_hold(endpoint);

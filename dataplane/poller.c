@@ -8,12 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-enum {
-    HEATING_STREAK = 8,
-    OUSTING_STREAK = 256,
-    LOOKS_PER_EPOLL = 8, /* while there are hot links */
-};
+enum { HEATING_STREAK = 8, OUSTING_STREAK = 256 };
+
+/* While there are hot links. With no cool one, epoll has only a ring's hang-up to tell of. */
+static const nanos EPOLL_EVERY = 5 * MICROSECOND;
+static const nanos EPOLL_SELDOM = 200 * MICROSECOND;
+static const nanos SWEEP_EVERY = 10 * MILLISECOND;
 
 static int control(const struct poller *poller, int operation, const struct watch *watch)
 {
@@ -21,12 +24,18 @@ static int control(const struct poller *poller, int operation, const struct watc
     return epoll_ctl(poller->epoll, operation, watch->fd, &event);
 }
 
+static bool add_event(const struct poller *poller, int *fd)
+{
+    *fd = descriptor_event();
+    return *fd >= 0 && !control(poller, EPOLL_CTL_ADD, &(struct watch){.fd = *fd});
+}
+
 rh_status poller_init(struct poller *poller, rh_error *why)
 {
-    *poller = (struct poller){.epoll = descriptor_epoll(), .alarm = -1};
-    if (poller->epoll >= 0)
-        poller->alarm = descriptor_event();
-    if (poller->alarm < 0 || control(poller, EPOLL_CTL_ADD, &(struct watch){.fd = poller->alarm}))
+    *poller = (struct poller){.epoll = descriptor_epoll(), .alarm = -1, .reminder = -1};
+    list_init(&poller->reminders);
+    list_init(&poller->removed);
+    if (poller->epoll < 0 || !add_event(poller, &poller->alarm) || !add_event(poller, &poller->reminder))
         return error_set_errno(why, errno, "cannot make a poll set");
     return RH_OK;
 }
@@ -35,6 +44,7 @@ void poller_free(struct poller *poller)
 {
     descriptor_close(poller->epoll);
     descriptor_close(poller->alarm);
+    descriptor_close(poller->reminder);
     free(poller->by_fd);
 }
 
@@ -56,17 +66,22 @@ bool poller_add(struct poller *poller, struct watch *watch)
 {
     if (!make_room(poller, (size_t)watch->fd) || control(poller, EPOLL_CTL_ADD, watch))
         return false;
+    list_init(&watch->node);
     poller->by_fd[watch->fd] = watch;
+    poller->count++;
+    poller->changes++;
     return true;
 }
 
 static void forget_hot(struct poller *poller, struct watch *watch)
 {
+    struct watch **hot = watch->calls ? poller->rings : poller->sockets;
+    size_t *count = watch->calls ? &poller->ring_count : &poller->socket_count;
     size_t kept = 0;
-    for (size_t i = 0; i < poller->hot_count; i++)
-        if (poller->hot[i] != watch)
-            poller->hot[kept++] = poller->hot[i];
-    poller->hot_count = kept;
+    for (size_t i = 0; i < *count; i++)
+        if (hot[i] != watch)
+            hot[kept++] = hot[i];
+    *count = kept;
     poller->changes++;
     watch->hot = false;
     watch->streak = 0;
@@ -74,15 +89,23 @@ static void forget_hot(struct poller *poller, struct watch *watch)
 
 void poller_remove(struct poller *poller, struct watch *watch)
 {
+    if (watch->calls || !watch->hot)
+        control(poller, EPOLL_CTL_DEL, watch);
     if (watch->hot)
         forget_hot(poller, watch);
-    else
-        control(poller, EPOLL_CTL_DEL, watch);
     poller->by_fd[watch->fd] = NULL;
+    poller->count--;
+    list_remove(&watch->node);
+    if (watch->calls && poller->viewed)
+        list_append(&poller->removed, &watch->node);
+    else if (watch->calls)
+        watch->calls->release(watch);
 }
 
 void poller_want_room(struct poller *poller, struct watch *watch, bool wanted)
 {
+    if (watch->wants_room == wanted)
+        return;
     watch->wants_room = wanted;
     if (watch->hot)
         poller->changes++;
@@ -90,35 +113,89 @@ void poller_want_room(struct poller *poller, struct watch *watch, bool wanted)
         control(poller, EPOLL_CTL_MOD, watch);
 }
 
+void poller_remind(struct poller *poller, struct watch *watch)
+{
+    if (watch->calls && watch->hot) {
+        watch->wires[0].calm -= 2; /* the word only ever moves on by one */
+        poller->changes++;
+        return;
+    }
+    if (list_empty(&poller->reminders))
+        eventfd_write(poller->reminder, 1);
+    list_append_once(&poller->reminders, &watch->node);
+    poller->epolled_at = 0;
+    poller->changes++;
+}
+
+static bool any_tripped(const struct tripwire *wires, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (atomic_load_explicit(wires[i].word, memory_order_relaxed) != wires[i].calm)
+            return true;
+    return false;
+}
+
+/* The peer trips a wire and then sees whether the bell is wanted; this does the same the other way round. */
+static void await_bell(struct poller *poller, struct watch *watch)
+{
+    watch->calls->want_bell(watch, true);
+    if (any_tripped(watch->wires, WATCH_WIRES))
+        poller_remind(poller, watch);
+}
+
 static bool cool(struct poller *poller, struct watch *watch)
 {
-    if (control(poller, EPOLL_CTL_ADD, watch))
+    if (!watch->calls && control(poller, EPOLL_CTL_ADD, watch))
         return false;
     forget_hot(poller, watch);
+    if (watch->calls)
+        await_bell(poller, watch);
     return true;
 }
 
 bool poller_cool(struct poller *poller)
 {
     poller->coolings++;
-    while (poller->hot_count)
-        if (!cool(poller, poller->hot[0]))
+    while (poller->ring_count)
+        cool(poller, poller->rings[0]);
+    while (poller->socket_count)
+        if (!cool(poller, poller->sockets[0]))
             return false;
     return true;
 }
 
-static void heat(struct poller *poller, struct watch *watch)
+/* Peers that have fallen silent must not slow the looks of a caller who never sleeps. */
+static void sweep(struct poller *poller)
+{
+    poller->swept_at = poller->epolled_at;
+    for (size_t i = poller->ring_count; i-- > 0;) {
+        if (poller->rings[i]->streak)
+            poller->rings[i]->streak = 0;
+        else
+            cool(poller, poller->rings[i]);
+    }
+}
+
+static void heat_socket(struct poller *poller, struct watch *watch)
 {
     if (watch->cooling != poller->coolings)
         watch->streak = 0;
     watch->cooling = poller->coolings;
-    bool full = poller->hot_count == POLLER_HOT;
+    bool full = poller->socket_count == POLLER_HOT_SOCKETS;
     if (++watch->streak < (full ? OUSTING_STREAK : HEATING_STREAK))
         return;
-    if ((full && !cool(poller, poller->hot[0])) || control(poller, EPOLL_CTL_DEL, watch))
+    if ((full && !cool(poller, poller->sockets[0])) || control(poller, EPOLL_CTL_DEL, watch))
         return;
     watch->hot = true;
-    poller->hot[poller->hot_count++] = watch;
+    poller->sockets[poller->socket_count++] = watch;
+    poller->changes++;
+}
+
+static void heat_ring(struct poller *poller, struct watch *watch)
+{
+    watch->calls->want_bell(watch, false);
+    watch->hot = true;
+    poller->rings[poller->ring_count++] = watch;
     poller->changes++;
 }
 
@@ -133,45 +210,118 @@ void poller_rearm(const struct poller *poller)
     eventfd_read(poller->alarm, &count);
 }
 
-void poller_view(const struct poller *poller, struct poller_view *view)
+void poller_view(struct poller *poller, struct poller_view *view)
 {
-    for (size_t i = 0; i < poller->hot_count; i++) {
-        const struct watch *watch = poller->hot[i];
-        view->hot[i] = (struct pollfd){.fd = watch->fd, .events = POLLIN | (watch->wants_room ? POLLOUT : 0)};
+    for (size_t i = 0; i < poller->ring_count; i++)
+        for (size_t wire = 0; wire < WATCH_WIRES; wire++)
+            view->wires[WATCH_WIRES * i + wire] = poller->rings[i]->wires[wire];
+    for (size_t i = 0; i < poller->socket_count; i++) {
+        view->sockets[i].fd = poller->sockets[i]->fd;
+        view->sockets[i].events = POLLIN | (poller->sockets[i]->wants_room ? POLLOUT : 0);
+        view->sockets[i].revents = 0;
     }
-    view->hot_count = poller->hot_count;
+    size_t hot = poller->ring_count + poller->socket_count;
+    view->wire_count = WATCH_WIRES * poller->ring_count;
+    view->socket_count = poller->socket_count;
+    view->event_count = 0;
     view->epoll = poller->epoll;
-    view->event_count = 0;
+    view->epoll_every = hot < poller->count ? EPOLL_EVERY : EPOLL_SELDOM;
+    view->epolled_at = poller->epolled_at;
+    poller->viewed = true;
 }
 
-bool poller_look(struct poller_view *view, int timeout_ms)
+/* Past the C library, whose poll() is a cancellation point and pays for that at every call. */
+static bool any_ready(struct pollfd *sockets, size_t count)
 {
-    bool hot_ready = view->hot_count && poll(view->hot, view->hot_count, 0) > 0;
-    view->event_count = 0;
-    if (!view->hot_count || view->looks++ % LOOKS_PER_EPOLL == 0 || timeout_ms)
-        view->event_count = epoll_wait(view->epoll, view->events, POLLER_BATCH, hot_ready ? 0 : timeout_ms);
-    return hot_ready || view->event_count > 0;
+#ifdef SYS_poll
+    return count && syscall(SYS_poll, sockets, count, 0) > 0;
+#else
+    return count && syscall(SYS_ppoll, sockets, count, &(struct timespec){0}, NULL, 0) > 0;
+#endif
 }
 
-static struct watch *deliver(struct poller *poller, int fd, bool readable, bool writable)
+bool poller_look(struct poller_view *view, nanos now, int timeout_ms)
 {
-    struct watch *watch = (size_t)fd < poller->capacity ? poller->by_fd[fd] : NULL;
-    if (watch && readable)
-        dataplane_readable(watch->link);
-    if (watch && writable)
-        dataplane_writable(watch->link);
-    return watch;
-}
-
-void poller_deliver(struct poller *poller, const struct poller_view *view, bool may_heat)
-{
-    for (size_t i = 0; i < view->hot_count; i++)
-        deliver(poller, view->hot[i].fd, view->hot[i].revents & ~POLLOUT, view->hot[i].revents & POLLOUT);
-    for (int i = 0; i < view->event_count; i++) {
-        uint32_t events = view->events[i].events;
-        struct watch *watch =
-            deliver(poller, view->events[i].data.fd, events & ~(uint32_t)EPOLLOUT, events & EPOLLOUT);
-        if (watch && may_heat && !watch->hot)
-            heat(poller, watch);
+    bool any_hot = view->wire_count || view->socket_count;
+    if (!any_hot || timeout_ms || now - view->epolled_at >= view->epoll_every) {
+        view->epolled_at = now;
+        view->event_count = epoll_wait(view->epoll, view->events, POLLER_BATCH, timeout_ms);
     }
+    return any_ready(view->sockets, view->socket_count) || any_tripped(view->wires, view->wire_count) ||
+           view->event_count > 0;
+}
+
+static void visit_ring(struct poller *poller, struct watch *watch, bool rung, enum heat heat)
+{
+    watch->streak = 1;
+    watch->calls->visit(watch, rung);
+    if (watch->hot)
+        return;
+    if (heat != HEAT_NONE && poller->ring_count < POLLER_HOT_RINGS)
+        heat_ring(poller, watch);
+    else
+        await_bell(poller, watch);
+}
+
+static void visit_socket(struct watch *watch, bool readable, bool writable)
+{
+    if (readable)
+        dataplane_readable(watch->link);
+    if (writable)
+        dataplane_writable(watch->link);
+}
+
+/* Those that ask again meanwhile wait for the next look. */
+static void take_reminders(struct poller *poller, enum heat heat)
+{
+    eventfd_t count;
+    eventfd_read(poller->reminder, &count);
+    struct list due;
+    list_init(&due);
+    list_splice_after(&due, &poller->reminders);
+    for (struct watch *watch; (watch = list_pop(&due, struct watch, node));) {
+        if (watch->calls)
+            visit_ring(poller, watch, false, heat);
+        else
+            visit_socket(watch, true, false);
+    }
+}
+
+static struct watch *watch_of(const struct poller *poller, int fd)
+{
+    return (size_t)fd < poller->capacity ? poller->by_fd[fd] : NULL;
+}
+
+static void take_event(struct poller *poller, const struct epoll_event *event, enum heat heat)
+{
+    struct watch *watch = watch_of(poller, event->data.fd);
+    if (event->data.fd == poller->reminder) {
+        take_reminders(poller, heat);
+    } else if (watch && watch->calls) {
+        visit_ring(poller, watch, true, heat);
+    } else if (watch) {
+        visit_socket(watch, event->events & ~(uint32_t)EPOLLOUT, event->events & EPOLLOUT);
+        if (heat == HEAT_ALL && !watch->hot)
+            heat_socket(poller, watch);
+    }
+}
+
+void poller_deliver(struct poller *poller, const struct poller_view *view, enum heat heat)
+{
+    poller->viewed = false;
+    poller->epolled_at = view->epolled_at;
+    for (size_t i = 0; i < poller->ring_count; i++)
+        if (any_tripped(poller->rings[i]->wires, WATCH_WIRES))
+            visit_ring(poller, poller->rings[i], false, heat);
+    for (size_t i = 0; i < view->socket_count; i++) {
+        struct watch *watch = watch_of(poller, view->sockets[i].fd);
+        if (watch && !watch->calls)
+            visit_socket(watch, view->sockets[i].revents & ~POLLOUT, view->sockets[i].revents & POLLOUT);
+    }
+    for (int i = 0; i < view->event_count; i++)
+        take_event(poller, &view->events[i], heat);
+    if (poller->epolled_at - poller->swept_at >= SWEEP_EVERY)
+        sweep(poller);
+    for (struct watch *watch; (watch = list_pop(&poller->removed, struct watch, node));)
+        watch->calls->release(watch);
 }

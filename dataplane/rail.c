@@ -104,17 +104,39 @@ bool rail_take_ack(struct rail *rail, uint64_t count)
     return true;
 }
 
-static size_t gather(const struct rail *rail, struct iovec *pieces, size_t *length)
+/* What one write is given. */
+struct batch {
+    size_t count;
+    size_t length;
+    bool lent;
+    struct iovec pieces[WRITE_PIECES];
+};
+
+static bool is_for_lending(struct link *link, const struct segment *segment)
 {
-    size_t count = 0;
-    bool whole = true;
-    for (const struct segment *segment = rail->cursor; segment && whole && count < WRITE_PIECES;
-         segment = list_next(&rail->kept, segment, struct segment, node))
-        count += segment_gather(segment, pieces + count, WRITE_PIECES - count, &whole);
-    *length = 0;
-    for (size_t i = 0; i < count; i++)
-        *length += pieces[i].iov_len;
-    return count;
+    return segment->lender && link->kind->lends &&
+           link->kind->lends(link, MIN(segment->payload, layout_piece_length(&segment->lender->memory)));
+}
+
+/* A payload that is lent makes a batch by itself. */
+static void gather(const struct rail *rail, struct batch *batch)
+{
+    batch->count = 0;
+    batch->lent = false;
+    bool more = true;
+    for (struct segment *segment = rail->cursor; segment && more && batch->count < WRITE_PIECES;
+         segment = list_next(&rail->kept, segment, struct segment, node)) {
+        bool lending = is_for_lending(rail->link, segment);
+        bool only_header = lending && segment->written < segment->used;
+        size_t room = only_header ? 1 : WRITE_PIECES - batch->count;
+        batch->count += segment_gather(segment, batch->pieces + batch->count, room, &more);
+        batch->lent = lending && !only_header;
+        segment->lent |= batch->lent;
+        more &= !lending;
+    }
+    batch->length = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        batch->length += batch->pieces[i].iov_len;
 }
 
 static void advance(struct rail *rail, size_t length)
@@ -132,34 +154,31 @@ static void advance(struct rail *rail, size_t length)
     }
 }
 
-static void await_room(struct rail *rail, bool wanted)
-{
-    if (rail->awaiting_room != wanted)
-        rail->link->kind->await_room(rail->link, wanted);
-    rail->awaiting_room = wanted;
-}
-
 void rail_block(struct rail *rail)
 {
     rail->blocked = true;
-    await_room(rail, true);
+    rail->awaiting_room = true;
+    rail->link->kind->await_room(rail->link, true);
 }
 
 void rail_rest(struct rail *rail)
 {
-    if (rail->state == RAIL_WORKING && !rail->blocked)
-        await_room(rail, false);
+    if (!rail->awaiting_room || rail->blocked || rail->state != RAIL_WORKING)
+        return;
+    rail->awaiting_room = false;
+    rail->link->kind->await_room(rail->link, false);
 }
 
 static void write_once(struct rail *rail)
 {
-    struct iovec pieces[WRITE_PIECES];
-    size_t length;
-    size_t count = gather(rail, pieces, &length);
-    ssize_t written = length ? rail->link->kind->write(rail->link, pieces, count) : 0;
+    const struct link_kind *kind = rail->link->kind;
+    struct batch batch;
+    gather(rail, &batch);
+    ssize_t written =
+        batch.length ? (batch.lent ? kind->lend : kind->write)(rail->link, batch.pieces, batch.count) : 0;
     if (written >= 0)
         advance(rail, (size_t)written);
-    if (written == (ssize_t)length)
+    if (written == (ssize_t)batch.length)
         return;
     rail_block(rail);
     if (written < 0 && written != -EAGAIN) {

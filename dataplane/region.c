@@ -43,6 +43,14 @@ static void detach_all(struct endpoint *endpoint, struct list *segments, const s
             endpoint_doom_no_memory(endpoint);
 }
 
+/* Only closing the link ends a loan. The frames go again on the next rail, from their copies. */
+static void recall_loans(struct rail *rail, const struct request *serve)
+{
+    list_for_each (segment, &rail->kept, struct segment, node)
+        if (segment->lender == serve && segment->lent)
+            rail_break(rail, "a region was destroyed while the peer was reading it");
+}
+
 static void cut_short(struct request *serve)
 {
     struct endpoint *endpoint = serve->endpoint;
@@ -51,10 +59,18 @@ static void cut_short(struct request *serve)
         serve_refuse(endpoint, outflow->id, outflow->end - outflow->next, REFUSAL_NO_REGION);
     list_remove(&serve->node);
     serve->holds++;
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    list_for_each (rail, &endpoint->rails, struct rail, node) {
+        recall_loans(rail, serve);
         detach_all(endpoint, &rail->kept, serve);
+    }
     detach_all(endpoint, &endpoint->resend, serve);
     operation_unhold(serve);
+}
+
+bool region_is_being_read(const struct dataplane *dp, uint64_t token)
+{
+    const struct region *region = map_get(&dp->regions, map_key(token, 0));
+    return region && !list_empty(&region->serves);
 }
 
 rh_status region_destroy(struct dataplane *dp, uint64_t token)

@@ -91,6 +91,7 @@ void segment_rewind(struct segment *segment, size_t count)
 {
     segment->start = after_counted(segment, count);
     segment->written = segment->start;
+    segment->lent = false;
     segment->frames -= count;
 }
 

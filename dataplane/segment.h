@@ -9,6 +9,7 @@ struct segment {
     struct list node;
     size_t frames;   /* counted ones */
     bool bulk;       /* one frame that may take any rail */
+    bool lent;       /* the peer may be reading the payload where it is; see link.h */
     size_t start;    /* of the first frame that is still wanted */
     size_t written;  /* how far the current rail has come, through `bytes` and then the payload */
     size_t used;     /* of `bytes` */
@@ -33,7 +34,8 @@ struct segment *segment_new(struct endpoint *endpoint, size_t capacity);
 /* Ends the segment with a payload, and holds the lender for as long as it is needed. */
 void segment_borrow(struct segment *segment, struct request *lender, uint64_t position, size_t length);
 
-/* Copies the payload and lets the lender go, which may complete it. False if memory ran out. */
+/* Copies the payload and lets the lender go, which may complete it. False if memory ran out. One that is
+ * lent may be detached only if its rail is broken. */
 bool segment_detach(struct endpoint *endpoint, struct segment *segment);
 
 /* May complete the lender. */

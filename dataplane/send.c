@@ -132,7 +132,7 @@ void send_drain_backlog(struct endpoint *endpoint)
 }
 
 /* Writes from the caller's memory first and copies what must be kept afterwards, while the receiver is at
- * work. The send is then complete without waiting for an acknowledgement. */
+ * work. The send is then complete without waiting for an acknowledgement, unless the link has lent it. */
 static void launch_alone(struct request *request)
 {
     struct endpoint *endpoint = request->endpoint;
@@ -142,7 +142,7 @@ static void launch_alone(struct request *request)
         return;
     }
     output_offer(endpoint, request->length);
-    if (segment && !segment_detach(endpoint, segment))
+    if (segment && (segment->lent || !segment_detach(endpoint, segment)))
         rail_ask_for_ack(endpoint->lead);
     operation_unhold(request);
 }

@@ -211,6 +211,9 @@ void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, stru
     error_clear(&admission->why);
     admission->dial = NULL;
     admission->reply = check_all(oob, hello, &peer, &admission->why);
+    if (admission->reply == WIRE__REPLY__ACCEPTED && hello->purpose == WIRE__PURPOSE__RAIL &&
+        way.local != DEVICE_SHM && !(oob->settings->links & LINK_TCP))
+        admission->reply = later(oob, "has no tcp among its links", &admission->why);
     if (admission->reply != WIRE__REPLY__ACCEPTED)
         return;
     if (peer_incarnation(peer) != hello->card->incarnation)

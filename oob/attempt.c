@@ -84,6 +84,10 @@ static void report_dead_path(struct candidate *candidate)
 
 static void fail(struct candidate *candidate, enum outcome outcome, const char *words)
 {
+    if (candidate->route.nearby && oob_of(candidate)->settings->links & LINK_TCP) {
+        conclude(candidate, OUTCOME_SKIPPED, words);
+        return;
+    }
     conclude(candidate, outcome, words);
     report_dead_path(candidate);
 }

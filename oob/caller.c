@@ -112,8 +112,9 @@ static void answer_hello(struct caller *caller, const Wire__Hello *hello)
 {
     struct oob *oob = caller->oob;
     const struct interface *interface = caller->interface;
+    uint32_t device = interface ? interface->device : 0;
     struct way way = {
-        .local = interface ? interface->device : 0,
+        .local = caller->greeting.socket->nearby ? DEVICE_SHM : device,
         .remote = hello->device,
         .priority = priority_of_both(hello->priority, interface ? interface->priority : PATH_NORMAL),
     };

@@ -16,7 +16,7 @@ enum attempt {
 
 enum outcome {
     OUTCOME_NONE,
-    OUTCOME_SKIPPED, /* never tried */
+    OUTCOME_SKIPPED, /* never tried; or shared memory, given up for TCP */
     OUTCOME_RESOLVED,
     OUTCOME_REACHED,
     OUTCOME_FAILED,

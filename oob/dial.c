@@ -53,7 +53,7 @@ bool dial_has_room(const struct dial *dial, struct way way, uint32_t streams)
         else if (((local && way.local) || (remote && way.remote)) && held->way.priority >= way.priority)
             return false;
     }
-    return same < streams;
+    return same < (way.local == DEVICE_SHM ? 1 : streams);
 }
 
 /* The process whose name sorts first wins a tie, and chooses the even ids. */
@@ -225,10 +225,22 @@ static nanos tend_ready(struct candidate *candidate, nanos now)
     return now + COMMIT_TIME;
 }
 
+static bool may_share_memory(const struct dial *dial)
+{
+    list_for_each (held, &dial->held, struct held, node)
+        if (held->way.local == DEVICE_SHM)
+            return true;
+    const struct candidate *first = list_first(&dial->candidates, struct candidate, node);
+    return first->route.nearby && first->outcome != OUTCOME_SKIPPED && dial->peer->oob->listening.nearby;
+}
+
+/* Shared memory is not raced against TCP: it answers at once, and would gain nothing by a second rail. */
 static bool is_useful(const struct candidate *candidate)
 {
     const struct dial *dial = candidate->dial;
     if (!dial->wanted || candidate->outcome == OUTCOME_SKIPPED)
+        return false;
+    if (may_share_memory(dial) != (candidate->route.nearby != 0))
         return false;
     if (candidate->outcome == OUTCOME_RESOLVED)
         return list_empty(&dial->held);

@@ -16,6 +16,9 @@ struct way {
     enum path_priority priority;
 };
 
+/* Both ends of the path through shared memory. */
+static const uint32_t DEVICE_SHM = UINT32_MAX;
+
 /* A connection that came of it, in either direction. */
 struct held {
     struct list node;

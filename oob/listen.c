@@ -76,17 +76,53 @@ static int add_listener(struct oob *oob, struct socket *socket, const struct int
     list_append(&oob->listening.listeners, &listener->node);
     socket->ready = on_ready;
     socket->owner = listener;
-    oob->listening.port = socket->local.port;
+    if (!socket->nearby)
+        oob->listening.port = socket->local.port;
     return oob->platform->calls->watch(socket, SOCKET_READABLE);
+}
+
+static void listener_free(struct listener *listener)
+{
+    list_remove(&listener->node);
+    listener->oob->platform->calls->close(listener->socket);
+    free(listener);
 }
 
 void listening_stop(struct oob *oob)
 {
-    for (struct listener *listener;
-         (listener = list_pop(&oob->listening.listeners, struct listener, node));) {
-        oob->platform->calls->close(listener->socket);
-        free(listener);
-    }
+    list_for_each (listener, &oob->listening.listeners, struct listener, node)
+        listener_free(listener);
+}
+
+/* ---- For shared memory ---- */
+
+static rh_status listen_nearby(struct oob *oob, rh_error *why)
+{
+    const struct platform_calls *calls = oob->platform->calls;
+    if (!(oob->settings->links & LINK_SHM) || !calls->listen_nearby)
+        return RH_OK;
+    struct socket *socket = NULL;
+    int error = calls->listen_nearby(oob->platform, oob->incarnation, &socket);
+    if (!error && add_listener(oob, socket, NULL))
+        return error_no_memory(why);
+    if (error && !(oob->settings->links & LINK_TCP))
+        return error_set_errno(why, -error, "%s: cannot listen on a Unix socket for the shm link",
+                               oob->label);
+    if (error)
+        log_info(oob->log, "not using shared memory: cannot listen on a Unix socket: %s", errno_text(-error));
+    oob->listening.nearby = !error;
+    return RH_OK;
+}
+
+void oob_forgo_shared_memory(struct oob *oob, int error)
+{
+    if (!oob->listening.nearby || !(oob->settings->links & LINK_TCP))
+        return;
+    log_info(oob->log, "making no more rails through shared memory: %s", errno_text(error));
+    oob->listening.nearby = false;
+    list_for_each (listener, &oob->listening.listeners, struct listener, node)
+        if (listener->socket->nearby)
+            listener_free(listener);
 }
 
 /* ---- Choosing addresses ---- */
@@ -341,6 +377,8 @@ rh_status listening_start(struct oob *oob, rh_error *why)
     struct addresses addresses = {0};
     rh_status status =
         oob->settings->listen_fd >= 0 ? inherit(oob, &addresses, why) : listen_afresh(oob, &addresses, why);
+    if (status == RH_OK)
+        status = listen_nearby(oob, why);
     return status == RH_OK ? make_card(oob, &addresses, why) : status;
 }
 

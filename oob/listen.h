@@ -9,6 +9,7 @@ struct oob;
 struct listening {
     struct list listeners;
     uint16_t port;
+    bool nearby;         /* one of them takes calls for rails through shared memory */
     struct timer resume; /* after a pause for want of room */
     Wire__Card *card;
     char *uri;

@@ -134,6 +134,9 @@ void oob_rail_failed(struct oob *oob, rh_peer number, uint64_t rail_id, nanos si
  * oob_want_rails() or oob_rail_failed(). */
 void oob_rail_released(struct oob *oob, rh_peer number, uint64_t rail_id);
 
+/* Shared memory fails here with this errno. New rails take TCP, if the settings allow it. */
+void oob_forgo_shared_memory(struct oob *oob, int error);
+
 /* The data plane is finished with this peer for good: it said goodbye on a rail (RH_PEER_LEFT), it was
  * aborted, or it broke the protocol. No more rails are dialled or accepted, and but for a goodbye the peer
  * is told, so that its own operations fail. Its place in the tree is not touched. */

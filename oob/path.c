@@ -147,7 +147,7 @@ static void add_relay(struct dial *dial)
     list_append(&dial->candidates, &candidate->node);
 }
 
-void candidates_gather(struct dial *dial)
+static void add_by_tcp(struct dial *dial)
 {
     const struct peer *peer = dial->peer;
     if (peer_shares_host(peer))
@@ -169,6 +169,33 @@ void candidates_gather(struct dial *dial)
         add_contacts(dial, true);
     if (control)
         add_relay(dial);
+}
+
+static void add_shared_memory(struct dial *dial)
+{
+    struct candidate *candidate = oob_allocate(dial->peer->oob, sizeof *candidate + 1);
+    if (!candidate)
+        return;
+    candidate->dial = dial;
+    candidate->route = (struct route){.to = address_loopback(0), .nearby = peer_incarnation(dial->peer)};
+    candidate->way = (struct way){DEVICE_SHM, DEVICE_SHM, PATH_NORMAL};
+    list_insert_after(&dial->candidates, &candidate->node);
+}
+
+void candidates_gather(struct dial *dial)
+{
+    const struct oob *oob = dial->peer->oob;
+    add_by_tcp(dial);
+    if (dial->purpose != WIRE__PURPOSE__RAIL)
+        return;
+    if (!(oob->settings->links & LINK_TCP)) {
+        list_for_each (candidate, &dial->candidates, struct candidate, node) {
+            candidate->outcome = OUTCOME_SKIPPED;
+            text_copy(candidate->words, sizeof candidate->words, "not tried: `links` leaves out tcp");
+        }
+    }
+    if (oob->listening.nearby && peer_shares_host(dial->peer))
+        add_shared_memory(dial);
 }
 
 static bool among(const struct resolved *resolved, const struct address *address)
@@ -209,6 +236,8 @@ struct address_text candidate_label(const struct candidate *candidate)
     if (candidate->relayed)
         return (struct address_text){"by the server"};
     struct address_text label = address_format(&candidate->route.to);
+    if (candidate->route.nearby)
+        text_copy(label.text, sizeof label.text, "shared memory");
     if (*candidate->host)
         snprintf(label.text, sizeof label.text, "%.56s:%u", candidate->host, candidate->route.to.port);
     text_defuse(label.text);

@@ -35,6 +35,7 @@ enum { SOCKET_READABLE = 1 << 0, SOCKET_WRITABLE = 1 << 1 };
 struct socket {
     struct address local;
     struct address remote;
+    bool nearby; /* a Unix socket, whose `remote` is the loopback address and `local` none */
     void (*ready)(void *owner);
     void *owner;
 };
@@ -43,6 +44,7 @@ struct route {
     struct address to;
     struct address from;           /* or no address, to leave it to the routing table */
     char device[RH_INTERFACE_MAX]; /* or empty */
+    uint64_t nearby;               /* the name given to listen_nearby(), or 0 for TCP */
 };
 
 struct resolved {
@@ -83,6 +85,9 @@ struct platform_calls {
 
     int (*listen)(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener);
+    /* On a Unix socket that leaves no file. NULL where there is no such thing. */
+    int (*listen_nearby)(struct platform *platform, uint64_t name, struct socket **listener);
+
     int (*inherit)(struct platform *platform, int fd, struct socket **listener);
     int (*accept)(struct socket *listener, struct socket **socket);
 

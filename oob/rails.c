@@ -129,17 +129,29 @@ void rails_take_dial_back(struct peer *peer)
     pursue(peer, oob_now(peer->oob), false);
 }
 
+static void name_ends(const struct oob *oob, struct way way, const struct socket *socket, struct path *path)
+{
+    if (socket->nearby) {
+        text_copy(path->interface, sizeof path->interface, "shm");
+        text_copy(path->local, sizeof path->local, oob->identity.host);
+        text_copy(path->remote, sizeof path->remote, oob->identity.host);
+        return;
+    }
+    for (size_t i = 0; i < oob->interfaces.count; i++)
+        if (oob->interfaces.items[i].device == way.local)
+            text_copy(path->interface, sizeof path->interface, oob->interfaces.items[i].name);
+    text_copy(path->local, sizeof path->local, address_format(&socket->local).text);
+    text_copy(path->remote, sizeof path->remote, address_format(&socket->remote).text);
+}
+
 void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *socket)
 {
     struct oob *oob = peer->oob;
     struct channel channel = {.path = {.rail_id = id, .priority = way.priority}};
     struct path *path = &channel.path;
     path->same_host = peer_shares_host(peer);
-    for (size_t i = 0; i < oob->interfaces.count; i++)
-        if (oob->interfaces.items[i].device == way.local)
-            text_copy(path->interface, sizeof path->interface, oob->interfaces.items[i].name);
-    text_copy(path->local, sizeof path->local, address_format(&socket->local).text);
-    text_copy(path->remote, sizeof path->remote, address_format(&socket->remote).text);
+    path->shares_memory = socket->nearby;
+    name_ends(oob, way, socket, path);
     text_copy(path->peer_name, sizeof path->peer_name, peer_name(peer).text);
     channel.fd = oob->platform->calls->hand_over(socket);
     oob->callbacks.rail_ready(oob->callbacks.user, peer->number, &channel);

@@ -90,6 +90,29 @@ struct dataplane_callbacks bridge_from_data(rh_context *rh)
     return (struct dataplane_callbacks){rh, want_rails, rail_failed, rail_released, dropped, event};
 }
 
+struct shm_errand {
+    rh_context *rh;
+    int error;
+};
+
+static void run_shm_unusable(void *argument)
+{
+    const struct shm_errand *errand = argument;
+    oob_forgo_shared_memory(errand->rh->oob, errand->error);
+}
+
+static void shm_unusable(void *user, int error)
+{
+    rh_context *rh = user;
+    loop_post(&rh->loop, run_shm_unusable, &(struct shm_errand){rh, error}, sizeof(struct shm_errand));
+}
+
+struct shm_links bridge_shared_memory(rh_context *rh)
+{
+    return (struct shm_links){
+        .poller = &rh->poller, .settings = &rh->settings, .unusable = shm_unusable, .user = rh};
+}
+
 /* ---- From the control plane ---- */
 
 static void enter(rh_context *rh)
@@ -103,7 +126,9 @@ static void joined(void *user, const rh_error *why)
     rh_context *rh = user;
     struct oob_crowd crowd = oob_crowd(rh->oob);
     enter(rh);
-    rh->waiters.spin = why->status == RH_OK && crowd.ranks <= crowd.cpus ? rh->settings.data.spin : 0;
+    rh->shm.neighbours = (size_t)MAX(crowd.ranks - 1, 0);
+    rh->shm.crowded = crowd.ranks > crowd.cpus;
+    rh->waiters.spin = why->status == RH_OK && !rh->shm.crowded ? rh->settings.data.spin : 0;
     if (rh->join)
         request_complete_with(&rh->dp, rh->join, why);
     rh->join = NULL;
@@ -204,7 +229,9 @@ static void rail_ready(void *user, rh_peer peer, struct channel *channel)
     rh_context *rh = user;
     uint64_t rail_id = channel->path.rail_id;
     enter(rh);
-    struct link *link = tcp_link_open(&rh->poller, &rh->settings, &rh->log, channel);
+    struct link *link = channel->path.shares_memory
+                            ? shm_link_open(&rh->shm, channel)
+                            : tcp_link_open(&rh->poller, &rh->settings, &rh->log, channel);
     if (link)
         dataplane_attach(&rh->dp, peer, link);
     else

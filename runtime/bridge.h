@@ -3,7 +3,9 @@
 #pragma once
 
 #include "dataplane/dataplane.h"
+#include "dataplane/link/shm.h"
 #include "oob/oob.h"
 
+struct shm_links bridge_shared_memory(rh_context *rh);
 struct oob_callbacks bridge_from_control(rh_context *rh);
 struct dataplane_callbacks bridge_from_data(rh_context *rh);

@@ -122,7 +122,8 @@ static rh_context *allocate(void)
     if (!rh)
         return NULL;
     pthread_mutex_init(&rh->lock, NULL);
-    rh->poller = (struct poller){.epoll = -1, .alarm = -1};
+    rh->poller = (struct poller){.epoll = -1, .alarm = -1, .reminder = -1};
+    rh->shm = bridge_shared_memory(rh);
     rh->standin = (struct standin){.epoll = -1, .timer = -1};
     rh->beacon = (struct beacon){.epoll = -1, .signal = -1};
     list_init(&rh->waiters.all);

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "dataplane/endpoint.h"
+#include "dataplane/link/shm.h"
 #include "dataplane/poller.h"
 #include "dataplane/request.h"
 #include "oob/oob.h"
@@ -36,6 +37,7 @@ struct rh_context {
     pthread_mutex_t lock;
     struct dataplane dp;
     struct poller poller;
+    struct shm_links shm;
     struct waiters waiters;
     struct polls polls;
     struct standin standin;

@@ -69,6 +69,8 @@ rh_status rh_region_destroy(rh_context *rh, rh_region *region)
     if (!rh)
         return RH_INVALID;
     context_lock(rh);
+    if (region_is_being_read(&rh->dp, handle_id(region)))
+        wait_look(rh);
     rh_status status = region_destroy(&rh->dp, handle_id(region));
     context_unlock(rh);
     return status == RH_OK ? RH_OK : argument_wrong(rh, "rh_region_destroy", "there is no such region");

@@ -3,7 +3,9 @@
 #include "dataplane/handler.h"
 #include "runtime/context.h"
 
-enum { LOOKS_PER_CLOCK = 16, CALLS_PER_TURN = 4096 };
+#include <sched.h>
+
+enum { SOCKET_LOOKS_PER_CLOCK = 8, RING_LOOKS_PER_CLOCK = 64, YIELDS = 16, CALLS_PER_TURN = 4096 };
 
 /* How often a wait that is stuck asks after its peer. */
 static const nanos ATTEND_EVERY = 500 * MILLISECOND;
@@ -87,12 +89,12 @@ void waiters_notify(rh_context *rh)
             wake(wait);
 }
 
-static void deliver(rh_context *rh, const struct poller_view *view, nanos now, bool may_heat)
+static void deliver(rh_context *rh, const struct poller_view *view, nanos now, enum heat heat)
 {
     struct dataplane *dp = &rh->dp;
     dp->now = MAX(dp->now, now);
     dp->wants_reading = false;
-    poller_deliver(&rh->poller, view, may_heat);
+    poller_deliver(&rh->poller, view, heat);
     dp->dispatch_follows = false;
     if (dp->now >= dp->next_tick)
         dataplane_tick(dp);
@@ -104,10 +106,10 @@ void wait_look(rh_context *rh)
     if (rh->waiters.leader)
         return;
     struct poller_view view;
-    view.looks = 0;
+    nanos now = clock_now();
     poller_view(&rh->poller, &view);
-    poller_look(&view, 0);
-    deliver(rh, &view, clock_now(), false);
+    poller_look(&view, now, 0);
+    deliver(rh, &view, now, HEAT_NONE);
 }
 
 static nanos wakes_at(const struct wait *wait)
@@ -115,17 +117,38 @@ static nanos wakes_at(const struct wait *wait)
     return wait->peer == RH_ANY_PEER ? wait->deadline : MIN(wait->deadline, wait->attended + ATTEND_EVERY);
 }
 
+static bool look(rh_context *rh, struct poller_view *view, nanos now)
+{
+    return poller_look(view, now, 0) || atomic_load_explicit(&rh->waiters.interrupt, memory_order_relaxed);
+}
+
 /* False if the time ran out. `*now` is kept up only roughly, as the clock costs a good part of a look. */
 static bool spin(rh_context *rh, struct poller_view *view, nanos *now, nanos until)
 {
-    for (unsigned looks = 1;; looks++) {
-        if (poller_look(view, 0) || atomic_load_explicit(&rh->waiters.interrupt, memory_order_relaxed))
-            return true;
-        if (looks % LOOKS_PER_CLOCK == 0)
-            *now = clock_now();
-        if (*now >= until)
-            return false;
+    bool in_memory = poller_view_is_in_memory(view);
+    for (;; *now = clock_now()) {
+        for (int looks = in_memory ? RING_LOOKS_PER_CLOCK : SOCKET_LOOKS_PER_CLOCK; looks; looks--) {
+            if (look(rh, view, *now))
+                return true;
+            if (*now >= until)
+                return false;
+            if (in_memory)
+                cpu_relax();
+        }
     }
+}
+
+/* On a crowded host the awaited peer is likely in line for this very processor. Letting it go first spares
+ * both the system calls of a sleep and a bell. */
+static bool give_way(rh_context *rh, struct poller_view *view, nanos *now, nanos until)
+{
+    for (int yields = 0; !look(rh, view, *now); yields++) {
+        if (yields == YIELDS || *now >= until)
+            return false;
+        sched_yield();
+        *now = clock_now();
+    }
+    return true;
 }
 
 static void take_lead(struct wait *wait, struct poller_view *view, bool to_sleep)
@@ -148,7 +171,7 @@ static nanos sleep_on_links(struct wait *wait, struct poller_view *view, nanos n
     take_lead(wait, view, true);
     int timeout_ms = cool ? clock_timeout_ms(now, waiters->leader_wakes_at) : 1;
     context_unlock(rh);
-    poller_look(view, timeout_ms);
+    poller_look(view, now, timeout_ms);
     context_lock(rh);
     if (waiters->alarm_rung)
         poller_rearm(&rh->poller);
@@ -157,21 +180,30 @@ static nanos sleep_on_links(struct wait *wait, struct poller_view *view, nanos n
     return clock_now();
 }
 
+/* A program that watches the descriptor needs every link in the poll set. */
+static enum heat heat_after(const struct wait *wait, bool slept)
+{
+    if (wait->rh->beacon.epoll >= 0)
+        return HEAT_NONE;
+    return slept || wait->deadline <= wait->began ? HEAT_RINGS : HEAT_ALL;
+}
+
 /* One turn as the leader: until something is ready, or it is wanted elsewhere. Returns the time. */
 static nanos lead(struct wait *wait, nanos now)
 {
     rh_context *rh = wait->rh;
     struct waiters *waiters = &rh->waiters;
     struct poller_view view;
-    view.looks = wait->deadline <= now ? 0 : waiters->turns++;
     standin_dismiss(rh);
 
     bool sleeps = wait->deadline > now;
-    if (waiters->spin || !sleeps) {
+    bool gives_way = !waiters->spin && rh->settings.data.spin && rh->poller.ring_count;
+    if (waiters->spin || gives_way || !sleeps) {
         take_lead(wait, &view, false);
-        nanos until = MIN(now + waiters->spin, waiters->leader_wakes_at);
+        nanos until = waiters->leader_wakes_at;
+        nanos spin_until = MIN(now + waiters->spin, until);
         context_unlock(rh);
-        sleeps = !spin(rh, &view, &now, until);
+        sleeps = !(gives_way ? give_way(rh, &view, &now, until) : spin(rh, &view, &now, spin_until));
         context_lock(rh);
         sleeps = sleeps && now < waiters->leader_wakes_at && !atomic_load(&waiters->interrupt);
     }
@@ -179,7 +211,7 @@ static nanos lead(struct wait *wait, nanos now)
         now = sleep_on_links(wait, &view, now);
     waiters->leader = NULL;
     rh->dp.dispatch_follows = !waiters->dispatching;
-    deliver(rh, &view, now, !sleeps && wait->deadline > wait->began && rh->beacon.epoll < 0);
+    deliver(rh, &view, now, heat_after(wait, sleeps));
     return now;
 }
 

@@ -35,7 +35,6 @@ struct waiters {
     nanos leader_wakes_at;
     uint64_t leader_saw; /* poller.changes */
     uint64_t news_told;  /* to the waiters */
-    unsigned turns;
     bool dispatching;
     nanos spin;
 };

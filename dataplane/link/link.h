@@ -21,12 +21,18 @@ struct link_health {
 
 struct link_kind {
     const char *name;
+    size_t full_burst; /* the bytes that are worth holding back for one write; 0 for the usual */
 
     /* As channel_read() and channel_write(). */
     ssize_t (*read)(struct link *link, const struct iovec *pieces, size_t count);
     ssize_t (*write)(struct link *link, const struct iovec *pieces, size_t count);
 
-    /* Whether dataplane_writable() is wanted. */
+    /* Optional: whether pieces of this length are better lent than written, and a write that lends them. The
+     * peer then reads them where they are, at any time until it acknowledges them or the link is closed. */
+    bool (*lends)(struct link *link, size_t piece_length);
+    ssize_t (*lend)(struct link *link, const struct iovec *pieces, size_t count);
+
+    /* Whether dataplane_writable() is wanted. It is asked for anew each time that it has come. */
     void (*await_room)(struct link *link, bool wanted);
 
     struct link_health (*health)(struct link *link);

@@ -65,7 +65,13 @@ static void self_close(struct link *link)
 }
 
 static const struct link_kind self_kind = {
-    "self", self_read, self_write, self_await_room, self_health, self_describe, self_close,
+    .name = "self",
+    .read = self_read,
+    .write = self_write,
+    .await_room = self_await_room,
+    .health = self_health,
+    .describe = self_describe,
+    .close = self_close,
 };
 
 struct link *self_link_open(void)

@@ -95,7 +95,13 @@ static void tcp_close(struct link *link)
 }
 
 static const struct link_kind tcp_kind = {
-    "tcp", tcp_read, tcp_write, tcp_await_room, tcp_health, tcp_describe, tcp_close,
+    .name = "tcp",
+    .read = tcp_read,
+    .write = tcp_write,
+    .await_room = tcp_await_room,
+    .health = tcp_health,
+    .describe = tcp_describe,
+    .close = tcp_close,
 };
 
 /* The rail works without any one of these, so a kernel that lacks one is not an error. */

@@ -5,9 +5,12 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <event2/event_struct.h>
+#include <inttypes.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/un.h>
 
 struct system_socket {
     struct socket socket;
@@ -74,6 +77,7 @@ static int wrap(struct system *system, int fd, const struct address *remote, str
     if (!made)
         return give_up(fd);
     made->socket.local = address_from_socket((struct sockaddr *)&local);
+    made->socket.nearby = local.ss_family == AF_UNIX;
     made->socket.remote = *remote;
     made->system = system;
     made->channel.fd = fd;
@@ -90,6 +94,34 @@ int socket_listen(struct platform *platform, const struct address *at, const cha
         bind_device(fd, device) || bind_address(fd, at) || listen(fd, INT32_MAX))
         return give_up(fd);
     return wrap(system_of(platform), fd, &(struct address){0}, listener);
+}
+
+/* An abstract name, which belongs to the network namespace and goes with its socket. */
+static socklen_t name_nearby(uint64_t name, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "railhead/%016" PRIx64, name);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+int socket_listen_nearby(struct platform *platform, uint64_t name, struct socket **listener)
+{
+    struct sockaddr_un address;
+    socklen_t length = name_nearby(name, &address);
+    int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) || listen(fd, INT32_MAX))
+        return give_up(fd);
+    return wrap(system_of(platform), fd, &(struct address){0}, listener);
+}
+
+static int connect_nearby(struct platform *platform, const struct route *route, struct socket **socket)
+{
+    struct sockaddr_un address;
+    socklen_t length = name_nearby(route->nearby, &address);
+    int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, length))
+        return give_up(fd);
+    return wrap(system_of(platform), fd, &route->to, socket);
 }
 
 int socket_inherit(struct platform *platform, int fd, struct socket **listener)
@@ -113,15 +145,18 @@ int socket_accept(struct socket *listener, struct socket **socket)
     struct sockaddr_storage storage = {0};
     socklen_t length = sizeof storage;
     int fd = descriptor_accept(inside(listener)->channel.fd, (struct sockaddr *)&storage, &length);
-    if (fd < 0 || set_patience(fd, system->platform.patience))
+    if (fd < 0 || (!listener->nearby && set_patience(fd, system->platform.patience)))
         return give_up(fd);
-    struct address remote = address_from_socket((struct sockaddr *)&storage);
+    struct address remote =
+        listener->nearby ? address_loopback(0) : address_from_socket((struct sockaddr *)&storage);
     return wrap(system, fd, &remote, socket);
 }
 
 /* SO_REUSEADDR, so that a port which the kernel picks for a dialler stays open to a listener. */
 int socket_connect(struct platform *platform, const struct route *route, struct socket **socket)
 {
+    if (route->nearby)
+        return connect_nearby(platform, route, socket);
     int fd = open_for(&route->to);
     if (fd < 0 || set_patience(fd, platform->patience) || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
         (bind_device(fd, route->device) && errno != EPERM))

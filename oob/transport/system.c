@@ -63,6 +63,7 @@ static const struct platform_calls calls = {
     .resolve_cancel = resolver_cancel,
     .resolve_now = resolver_block,
     .listen = socket_listen,
+    .listen_nearby = socket_listen_nearby,
     .inherit = socket_inherit,
     .accept = socket_accept,
     .connect = socket_connect,

@@ -23,6 +23,7 @@ void resolver_block(struct platform *platform, const char *host, struct resolved
 
 int socket_listen(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener);
+int socket_listen_nearby(struct platform *platform, uint64_t name, struct socket **listener);
 int socket_inherit(struct platform *platform, int fd, struct socket **listener);
 int socket_accept(struct socket *listener, struct socket **socket);
 int socket_connect(struct platform *platform, const struct route *route, struct socket **socket);

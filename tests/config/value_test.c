@@ -98,6 +98,8 @@ static void choices_are_checked(void **state)
     assert_refused(SETTINGS("log.level=debgu"), "*did you mean debug?");
     assert_refused(SETTINGS("log.level=loud"), "*write off, error, warn, info or debug");
     assert_refused(SETTINGS("tcp.nodelay=maybe"), "*write true or false");
+    assert_refused(&(rh_options){.yaml = "links: []"},
+                   "*links: nothing could carry data; write shm, tcp or both");
 }
 
 static void what_this_version_lacks_is_said(void **state)
@@ -106,7 +108,6 @@ static void what_this_version_lacks_is_said(void **state)
     assert_refused(SETTINGS("security=encrypt"),
                    "*this version of Railhead lacks \"encrypt\"; write auth or none");
     assert_refused(SETTINGS("control=udp"), "*this version of Railhead lacks \"udp\"; write tcp");
-    assert_refused(SETTINGS("links=shm"), "*links: tcp is the only link that this version*");
 }
 
 static void lists_split_but_keep_uris_whole(void **state)

@@ -105,7 +105,8 @@ static void open_rank(struct job *job, int number)
     struct rank *rank = &job->ranks[number];
     char own[32];
     snprintf(own, sizeof own, "rank=%d", number);
-    const char *settings[] = {own, "size=7", "job=train", "tree.radix=2", "network.include=lo", NULL};
+    const char *settings[] = {own,         "size=7", "job=train", "tree.radix=2", "network.include=lo",
+                              "links=tcp", NULL};
     rh_error why;
     assert_int_equal(
         settings_load(&rank->settings, &(rh_options){.flags = RH_NO_ENVIRONMENT, .settings = settings}, &why),

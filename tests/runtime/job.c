@@ -12,10 +12,13 @@
 
 enum { SETTINGS_MAX = 16, SETTING_MAX = 32, THREADS_MAX = 64, URI_MAX = 1024, EXCHANGE_TAG = 0x7e57 };
 
-static const char *const links[] = {"tcp"};
+static const struct link {
+    const char *name;
+    const char *variant;
+} links[] = {{"tcp", "tcp.nodelay=true"}, {"shm", "shm.single_copy=true"}, {"shm", "shm.single_copy=false"}};
 
 rh_context *rank[RANKS_MAX];
-static const char *current_link;
+static const struct link *current_link;
 static pid_t child;
 
 static struct allocation {
@@ -58,11 +61,12 @@ static void print_log(void)
 
 rh_context *open_rank(int number, int size, const char *const *settings)
 {
-    char own[3][SETTING_MAX];
+    char own[4][SETTING_MAX];
     snprintf(own[0], SETTING_MAX, "rank=%d", number);
     snprintf(own[1], SETTING_MAX, "size=%d", size);
-    snprintf(own[2], SETTING_MAX, "links=%s", current_link);
-    const char *all[SETTINGS_MAX] = {own[0], own[1], own[2]};
+    snprintf(own[2], SETTING_MAX, "links=%s", current_link->name);
+    snprintf(own[3], SETTING_MAX, "%s", current_link->variant);
+    const char *all[SETTINGS_MAX] = {own[0], own[1], own[2], own[3]};
     for (size_t i = 0; settings && settings[i]; i++)
         all[COUNT_OF(own) + i] = settings[i];
     const rh_options options = {
@@ -170,16 +174,16 @@ int run_on_links(size_t most, const struct CMUnitTest *tests, size_t count)
     if (getenv("ONLY"))
         cmocka_set_test_filter(getenv("ONLY"));
     for (size_t i = 0; i < COUNT_OF(links) && i < most; i++) {
-        current_link = links[i];
-        print_message("links: %s\n", current_link);
-        failed += _cmocka_run_group_tests(current_link, tests, count, NULL, NULL);
+        current_link = &links[i];
+        print_message("links: %s, %s\n", current_link->name, current_link->variant);
+        failed += _cmocka_run_group_tests(current_link->name, tests, count, NULL, NULL);
     }
     return failed;
 }
 
 const char *link_name(void)
 {
-    return current_link;
+    return current_link->name;
 }
 
 /* ---- Checks ---- */
@@ -213,7 +217,7 @@ void check_text(const char *text, const char *part, const char *file, int line)
 void give_up(const char *what, const char *file, int line)
 {
     print_log();
-    fprintf(stderr, "%s:%d: failed on link %s: %s\n", file, line, current_link, what);
+    fprintf(stderr, "%s:%d: failed on link %s: %s\n", file, line, link_name(), what);
     _exit(1);
 }
 

@@ -1,0 +1,31 @@
+/* Long payloads between two processes on one host, copied once, by cross-memory attach.
+ *
+ * The writer lends their addresses through its ring, and the reader fetches the bytes. A writer that is awake
+ * is offered half of each long copy, so that two processors share it. That grant to write ends with the
+ * loan_fetch() that made it, even if the writer is stopped meanwhile; so the data plane may give a buffer
+ * back between any two reads, as with a socket. */
+#pragma once
+
+#include "dataplane/link/ring.h"
+
+#include <sys/types.h>
+
+/* Below this, pinning the pages costs more than a second copy. */
+enum { LOAN_SHORTEST = 16 << 10 };
+
+/* The process at the other end. */
+struct lender {
+    pid_t pid; /* 0 unless its memory can be read */
+    uint64_t secret;
+    uint64_t secret_address;
+};
+
+/* Tries to read the secret of the ring's writer, who is at the other end of `socket`. If that works, it
+ * lets the writer lend. */
+void loan_prove(struct lender *lender, struct ring *incoming, int socket);
+
+/* Fills `to` from the loans at the front of the ring. Returns 0 or a negated errno. */
+int loan_fetch(const struct lender *lender, struct ring *incoming, struct spread *to, bool may_offer);
+
+/* Copies what the reader has offered, if it has. */
+void loan_help(const struct lender *reader, struct ring *outgoing);
