@@ -70,4 +70,5 @@ extern const struct command keygen_command;
 extern const struct command lookup_command;
 extern const struct command publish_command;
 extern const struct command run_command;
+extern const struct command status_command;
 extern const struct command serve_command;

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-    &run_command,    &check_command,  &bench_command, &serve_command,  &publish_command,
+    &run_command,    &status_command, &check_command, &bench_command,  &serve_command, &publish_command,
     &lookup_command, &config_command, &info_command,  &keygen_command, NULL,
 };
 

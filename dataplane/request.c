@@ -16,6 +16,7 @@ struct request *request_open_silent(struct dataplane *dp, enum request_kind kind
     request->kind = kind;
     request->state = REQUEST_WAITING;
     request->report = REPORT_TO_NOBODY;
+    request->began = dp->now;
     request->status = RH_OK;
     request->refusal = REFUSAL_NONE;
     request->immediate = 0;

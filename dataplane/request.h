@@ -41,6 +41,7 @@ struct request {
     enum request_kind kind;
     enum request_state state;
     enum report report;
+    nanos began; /* to within a few milliseconds */
 
     /* The result. */
     rh_status status;

@@ -137,7 +137,9 @@ static void take_hello(struct caller *caller)
 {
     struct iovec body = handshake_body(&caller->greeting.handshake);
     Wire__Hello *hello = wire__hello__unpack(NULL, body.iov_len, body.iov_base);
-    if (hello)
+    if (hello && hello->purpose == WIRE__PURPOSE__STATUS)
+        desk_greet(caller->oob, &caller->greeting, hello);
+    else if (hello)
         answer_hello(caller, hello);
     wire__hello__free_unpacked(hello, NULL);
     caller_free(caller);

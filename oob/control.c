@@ -113,6 +113,12 @@ static void dispatch(struct peer *peer, const Wire__Message *message)
     case WIRE__MESSAGE__BODY_OUTCOME:
         fence_take_outcome(peer->oob, peer, message->outcome);
         break;
+    case WIRE__MESSAGE__BODY_SWEEP:
+        sweep_take_question(peer, message->sweep);
+        break;
+    case WIRE__MESSAGE__BODY_SWEPT:
+        sweep_take_report(peer->oob, message->swept);
+        break;
     case WIRE__MESSAGE__BODY_SEGMENT:
         route_take(peer, message->segment);
         break;

@@ -353,6 +353,7 @@ static rh_status make_card(struct oob *oob, struct addresses *addresses, rh_erro
     draft.card.incarnation = oob->incarnation;
     draft.card.port = oob->listening.port;
     draft.card.host = host->name;
+    draft.card.pid = host->pid;
     draft.card.machine = host->machine;
     draft.card.network = host->network;
     draft.card.contacts = draft.pointers;

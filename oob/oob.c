@@ -50,6 +50,7 @@ static void collapse(void *owner)
     join_fail(oob, oob->failure);
     listening_stop(oob);
     callers_free(oob);
+    desk_free(oob);
     uplink_stop(oob);
     for (uint32_t rank = 0; rank < oob->size; rank++)
         if (rank != oob->rank && !peer_find(oob, rank) && news_status(oob, rank) == RH_OK)
@@ -117,6 +118,7 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     list_init(&oob->tree.children);
     listening_init(oob);
     callers_init(oob);
+    desk_init(oob);
     dialling_init(oob);
     join_init(oob);
     values_init(oob);
@@ -162,6 +164,8 @@ rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *wh
 {
     struct platform *platform = platform_new(setup->loop);
     rh_status status = platform ? oob_open_on(platform, setup, oob, why) : error_no_memory(why);
+    if (status == RH_OK)
+        desk_open_door(*oob);
     const char *path = setup->settings->uri_file;
     int error = status == RH_OK && path ? uri_file_write(path, (*oob)->listening.uri) : 0;
     if (!error)
@@ -179,6 +183,7 @@ void oob_close(struct oob *oob)
         return;
     listening_free(oob);
     callers_free(oob);
+    desk_free(oob);
     server_free(oob);
     directory_free(oob);
     introductions_free(&oob->associations.inquiries);

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "config/settings.h"
 #include "oob/parcel.h"
+#include "proto/status.pb-c.h"
 
 struct event_base;
 struct oob;
@@ -67,6 +68,9 @@ struct oob_callbacks {
 
     /* Whether the peer may open a socket now, or must call again. May be NULL, for yes. */
     bool (*takes_socket)(void *user, rh_peer peer);
+
+    /* `railhead status` asks. The callee adds what it knows, and packs the report. May be NULL. */
+    struct blob *(*report)(void *user, Status__Report *report);
 
     /* The callee owns the descriptor. The ticket is 0 on the side that was called. If this is NULL, such
      * calls are refused. */

@@ -13,6 +13,7 @@ enum { HOST_LABEL_MAX = 65, HOST_CPU_BYTES = 128, RESOLVED_MAX = 8 };
 
 struct host {
     char name[HOST_LABEL_MAX];
+    uint32_t pid;     /* of this process */
     uint64_t machine; /* equal for processes that share a kernel */
     uint64_t network; /* equal for those that also share a loopback interface */
     uint8_t cpus[HOST_CPU_BYTES];

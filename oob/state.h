@@ -25,6 +25,7 @@
 #include "oob/rollcall.h"
 #include "oob/route.h"
 #include "oob/server.h"
+#include "oob/status/desk.h"
 #include "oob/tree.h"
 #include "oob/uplink.h"
 #include "oob/values.h"
@@ -49,6 +50,7 @@ struct oob {
     struct interfaces interfaces;
     struct listening listening;
     struct callers callers;
+    struct desk desk;
     struct dialling dialling;
     struct list connections;
     struct peers peers;

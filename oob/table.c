@@ -1,8 +1,8 @@
 /* The layout, little-endian:
  *
  *   u32 size
- *   for each rank: u64 incarnation, u16 port, u32 the offset of its shared card
- *   for each shared card: u32 length, and a packed Card without incarnation and port
+ *   for each rank: u64 incarnation, u16 port, u32 the offset of its shared card, u32 pid
+ *   for each shared card: u32 length, and a packed Card without incarnation, port and pid
  */
 #include "oob/table.h"
 
@@ -11,7 +11,7 @@
 
 #include <stdlib.h>
 
-enum { HEADER_BYTES = 4, RANK_BYTES = 14, LENGTH_BYTES = 4 };
+enum { HEADER_BYTES = 4, RANK_BYTES = 18, LENGTH_BYTES = 4 };
 
 struct shared {
     struct blob *card;
@@ -34,6 +34,7 @@ static size_t share(struct builder *builder, const Wire__Card *card)
     Wire__Card common = *card;
     common.incarnation = 0;
     common.port = 0;
+    common.pid = 0;
     struct blob *packed = blob_pack(&common.base);
     if (!packed)
         return 0;
@@ -66,6 +67,7 @@ static bool write_ranks(struct builder *builder, struct blob *ranks, Wire__Card 
         cursor_put(&cursor, cards[rank]->incarnation, 8);
         cursor_put(&cursor, cards[rank]->port, 2);
         cursor_put(&cursor, offset, 4);
+        cursor_put(&cursor, cards[rank]->pid, 4);
     }
     return true;
 }
@@ -123,6 +125,7 @@ Wire__Card *table_card(const struct blob *table, uint32_t rank)
     if (card) {
         card->incarnation = incarnation;
         card->port = port;
+        card->pid = (uint32_t)cursor_get(&entry, 4);
     }
     return card;
 }

@@ -1,5 +1,5 @@
-/* Every rank's card in one block of bytes, which is read in place and never changes. A rank takes 14 bytes:
- * its incarnation, its port, and the number of a card that it shares with the others on its host. */
+/* Every rank's card in one block of bytes, which is read in place and never changes. A rank takes 18 bytes:
+ * its incarnation, its port, its pid, and the number of a card that it shares with the others on its host. */
 #pragma once
 
 #include "oob/blob.h"

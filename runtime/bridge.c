@@ -5,6 +5,7 @@
 #include "dataplane/membership.h"
 #include "dataplane/rail.h"
 #include "runtime/context.h"
+#include "runtime/status.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -279,6 +280,14 @@ static void descriptors_short(void *user)
     context_unlock(rh);
 }
 
+static struct blob *report(void *rh, Status__Report *begun)
+{
+    enter(rh);
+    struct blob *packed = status_report(rh, begun);
+    context_unlock(rh);
+    return packed;
+}
+
 struct oob_callbacks bridge_from_control(rh_context *rh)
 {
     return (struct oob_callbacks){
@@ -294,6 +303,7 @@ struct oob_callbacks bridge_from_control(rh_context *rh)
         .descriptors_short = descriptors_short,
         .peer_met = peer_met,
         .done = done,
+        .report = report,
         .parcel_came = parcel_came,
         .parcels_ended = parcels_ended,
         .takes_socket = takes_socket,

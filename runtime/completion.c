@@ -33,6 +33,7 @@ static bool all_are_done(struct wait *wait)
         const struct request *request = request_find(&wait->rh->dp, all->handles[all->at]);
         if (is_pending(request)) {
             wait->peer = awaited_peer(request);
+            wait->awaited = all->handles[all->at];
             return false;
         }
     }
@@ -203,7 +204,7 @@ static COLD void explain_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_
 
 static rh_status flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why)
 {
-    struct flush_wait flushing = {{.rh = rh, .is_over = is_flushed, .peer = peer},
+    struct flush_wait flushing = {{.rh = rh, .is_over = is_flushed, .peer = peer, .aim = WAIT_TO_FLUSH},
                                   flush_start(&rh->dp, peer)};
     if (!flushing.flush)
         return error_no_memory(why);

@@ -130,7 +130,8 @@ rh_status rh_probe_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint
 {
     if (!argument_context(abi, rh))
         return result_set(result, RH_INVALID, NULL);
-    struct probe probe = {{.rh = rh, .is_over = probe_is_over, .peer = peer}, {peer, tag, mask}};
+    struct probe probe = {{.rh = rh, .is_over = probe_is_over, .peer = peer, .aim = WAIT_TO_PROBE},
+                          {peer, tag, mask}};
     context_lock(rh);
     rh_status status = argument_peer(rh, "rh_probe", peer, RH_ANY_PEER);
     if (status == RH_OK)

@@ -165,6 +165,7 @@ rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name,
     if (call.status != RH_OK)
         return result_set(result, call_end(&call), NULL);
     struct request *request = request_find(&rh->dp, handle);
+    lookup.wait.awaited = handle;
     await_value(&lookup, request, timeout_ms);
     call.status = request_reap(&rh->dp, request, result);
     return call_end(&call);
@@ -200,7 +201,8 @@ static bool fence_is_free(struct wait *wait)
 
 static rh_status fence(rh_context *rh, int timeout_ms, rh_error *why)
 {
-    struct fencing fencing = {{.rh = rh, .is_over = is_fenced, .peer = RH_ANY_PEER}, why};
+    struct fencing fencing = {{.rh = rh, .is_over = is_fenced, .peer = RH_ANY_PEER, .aim = WAIT_AT_FENCE},
+                              why};
     if (!rh->fence.asked) {
         rh->fence.asked = true;
         context_call(rh, start_fence, rh->oob);

@@ -12,12 +12,18 @@
 #include <railhead.h>
 #include <stdatomic.h>
 
+enum wait_aim { WAIT_FOR_NEWS, WAIT_TO_PROBE, WAIT_TO_FLUSH, WAIT_AT_FENCE };
+
 /* The caller fills in the first part, and may embed the struct in one of its own. */
 struct wait {
     rh_context *rh;
     bool (*is_over)(struct wait *wait); /* under the lock, on any thread, whenever there is news */
     rh_peer peer;                       /* whom it waits for; RH_ANY_PEER if nobody in particular */
     bool always_looks;                  /* at the poll set once, even if it is over from the start */
+
+    /* For `railhead status`: a request without which it cannot end, or else what it is for. */
+    const rh_request *awaited;
+    enum wait_aim aim;
 
     struct list node;
     nanos began;

@@ -2,6 +2,7 @@
 
 #include "cli/paths/census.h"
 #include "cli/paths/judge.h"
+#include "cli/quote.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -105,32 +106,20 @@ static void print_for_people(const struct survey *survey, const size_t *totals, 
 
 /* ---- JSON ---- */
 
-static void print_string(const char *before, const char *text)
-{
-    printf("%s\"", before);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (*at < ' ' || *at == '"' || *at == '\\')
-            printf("\\u%04x", *at);
-        else
-            putchar(*at);
-    }
-    putchar('"');
-}
-
 static void print_finding(const struct survey *survey, const struct finding *finding)
 {
-    print_string("{\"from\": ", survey_label(survey, finding->from));
-    print_string(", \"to\": ", survey_label(survey, finding->measures[MEASURE_TO]));
-    print_string(", \"state\": ", condition_names[condition_of(finding)]);
+    quote_json("{\"from\": ", survey_label(survey, finding->from));
+    quote_json(", \"to\": ", survey_label(survey, finding->measures[MEASURE_TO]));
+    quote_json(", \"state\": ", condition_names[condition_of(finding)]);
     if (finding_is_rail(finding)) {
-        print_string(", \"interface\": ", finding->interface);
-        print_string(", \"local\": ", finding->local);
-        print_string(", \"remote\": ", finding->remote);
+        quote_json(", \"interface\": ", finding->interface);
+        quote_json(", \"local\": ", finding->local);
+        quote_json(", \"remote\": ", finding->remote);
         printf(", \"latency_us\": %.1f, \"mb_per_s\": %.1f, \"retransmits\": %" PRIu64, microseconds(finding),
                megabytes(finding), finding->measures[MEASURE_RETRANSMITS]);
     }
     if (condition_of(finding) != CONDITION_OK)
-        print_string(", \"cause\": ", finding->cause);
+        quote_json(", \"cause\": ", finding->cause);
     putchar('}');
 }
 
@@ -145,7 +134,7 @@ static void print_json(const struct survey *survey, const size_t *totals, char *
     printf("], \"differing\": [");
     const char *comma = "";
     for (char *line; (line = strsep(&differences, "\n")) && *line; comma = ", ")
-        print_string(comma, line);
+        quote_json(comma, line);
     printf("], \"slow\": %zu, \"dead\": %zu, \"unreachable\": %zu, \"ok\": %s}\n", totals[CONDITION_SLOW],
            totals[CONDITION_DEAD], totals[CONDITION_UNREACHABLE],
            totals[CONDITION_UNREACHABLE] ? "false" : "true");

@@ -181,6 +181,8 @@ int survey_run(int timeout_ms, bool json)
     size_t listed;
     insist(rh_init(NULL, &survey.rh, &why), why.message);
     insist(rh_peer_list(survey.rh, RH_ALL_PEERS, &survey.ranks, &listed), "");
+    for (size_t i = 0; i < listed; i++)
+        text_defuse((char *)survey.ranks[i].host);
     choose_delegates(&survey);
 
     bool reports = rh_rank(survey.rh) == 0;

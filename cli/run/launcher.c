@@ -1,8 +1,10 @@
 #include "cli/run/launcher.h"
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "cli/progress.h"
 #include "cli/run/agent.h"
+#include "cli/run/directions.h"
 #include "cli/run/feed.h"
 #include "cli/run/output.h"
 #include "cli/run/post.h"
@@ -19,7 +21,7 @@
 #define PROGRESS_TICK (250 * MILLISECOND)
 
 enum { STATUS_OUT_OF_TIME = 124 }; /* as timeout(1) has it */
-enum { WATCH_SIGNALS, WATCH_INPUT, WATCH_POSTS };
+enum { WATCH_SIGNALS, WATCH_INPUT, WATCH_DOOR, WATCH_POSTS };
 
 struct launcher {
     const struct plan *plan;
@@ -34,6 +36,7 @@ struct launcher {
 
     bool started;
     char *root;
+    int door;      /* for `railhead status`, or -1 */
     nanos slow_at; /* when to say who holds up the start */
     struct progress progress;
 
@@ -296,6 +299,7 @@ static nanos await_news(struct launcher *launcher)
     struct pollfd *watched = launcher->watched;
     watched[WATCH_SIGNALS] = (struct pollfd){.fd = launcher->signals, .events = POLLIN};
     watched[WATCH_INPUT] = launcher->hungry ? feed_source() : (struct pollfd){.fd = -1};
+    watched[WATCH_DOOR] = (struct pollfd){.fd = launcher->door, .events = POLLIN};
     launcher_for_each (post, launcher) {
         post_watch(post, watches_of(launcher, post));
         wake_at = MIN(wake_at, post_deadline(post));
@@ -305,6 +309,14 @@ static nanos await_news(struct launcher *launcher)
     return now;
 }
 
+static void answer_door(struct launcher *launcher)
+{
+    if (directions_give(launcher->door, launcher->root, launcher->plan->security))
+        return;
+    descriptor_close(launcher->door);
+    launcher->door = -1;
+}
+
 /* Returns whether any post is still open. */
 static bool step(struct launcher *launcher)
 {
@@ -312,6 +324,8 @@ static bool step(struct launcher *launcher)
     take_signals(launcher);
     if (launcher->watched[WATCH_INPUT].revents)
         launcher->hungry = !feed_send(&launcher->posts[0].tether);
+    if (launcher->watched[WATCH_DOOR].revents)
+        answer_door(launcher);
 
     bool child_exited = launcher->child_exited;
     bool open = false;
@@ -337,6 +351,7 @@ int launcher_main(const struct plan *plan)
         .signals = signals_open(),
         .posts = calloc((size_t)posts, sizeof *launcher.posts),
         .watched = calloc(WATCH_POSTS + (size_t)posts * POST_WATCHES, sizeof *launcher.watched),
+        .door = plan->hosts.count ? directions_open() : -1,
         .slow_at = now + SLOW_START,
         .out_of_time_at = plan->time_limit == NEVER ? NEVER : now + plan->time_limit,
     };
@@ -352,6 +367,7 @@ int launcher_main(const struct plan *plan)
     } else {
         launcher.status = command_fail(&run_command, "cannot start: %s", strerror(errno));
     }
+    descriptor_close(launcher.door);
     free(launcher.root);
     free(launcher.watched);
     free(launcher.posts);

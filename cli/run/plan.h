@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "cli/command.h"
 #include "cli/run/hosts.h"
+#include "config/settings.h"
 
 /* The ranks inherit the job's name, size, key and root through the environment. */
 struct plan {
@@ -26,6 +27,7 @@ struct plan {
     const char *rsh;    /* NULL for ssh */
     char *yaml;         /* the file of settings, for hosts that lack it; or NULL */
     size_t yaml_length;
+    enum security security;
     nanos start_timeout;
     nanos time_limit; /* or NEVER */
     bool keep_going;

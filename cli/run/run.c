@@ -207,6 +207,7 @@ static int launch(struct plan *plan, const struct choices *choices)
     plan->rsh = plan->rsh ? plan->rsh : settings.launch.rsh;
     plan->directory = plan->directory ? plan->directory : settings.launch.directory;
     plan->silence = settings.launch.silence;
+    plan->security = settings.security;
     plan->start_timeout = settings.timeouts.start;
 
     struct words program = {0};

@@ -76,7 +76,7 @@ static int cpu_quota(void)
 
 void host_describe(struct host *host)
 {
-    *host = (struct host){.cpu_quota = cpu_quota(), .descriptor_limit = 1024};
+    *host = (struct host){.pid = (uint32_t)getpid(), .cpu_quota = cpu_quota(), .descriptor_limit = 1024};
     if (gethostname(host->name, sizeof host->name - 1))
         text_copy(host->name, sizeof host->name, "localhost");
     identify(host);

@@ -85,6 +85,16 @@ static int wrap(struct system *system, int fd, const struct address *remote, str
     return 0;
 }
 
+int socket_wrap(struct platform *platform, int fd, struct socket **socket)
+{
+    return wrap(system_of(platform), fd, &(struct address){0}, socket);
+}
+
+int socket_descriptor(struct socket *socket)
+{
+    return inside(socket)->channel.fd;
+}
+
 /* IP_FREEBIND, because an IPv6 address cannot otherwise be bound while it is checked for duplicates. */
 int socket_listen(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener)

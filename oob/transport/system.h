@@ -32,3 +32,7 @@ ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity);
 ssize_t socket_write(struct socket *socket, const struct iovec *pieces, size_t count);
 void socket_close(struct socket *socket);
 int socket_hand_over(struct socket *socket);
+
+/* Takes over a descriptor from base/descriptor.h, also on failure. */
+int socket_wrap(struct platform *platform, int fd, struct socket **socket);
+int socket_descriptor(struct socket *socket);

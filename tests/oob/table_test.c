@@ -29,7 +29,7 @@ static void a_rank_costs_fourteen_bytes_and_comes_back_whole(void **state)
 {
     (void)state;
     struct blob *table = build();
-    assert_in_range(table->length, 14 * SIZE, 14 * SIZE + 32);
+    assert_in_range(table->length, 18 * SIZE, 18 * SIZE + 32);
     assert_true(table_fits(table->bytes, table->length, SIZE));
     for (uint32_t rank = 0; rank < SIZE; rank++) {
         Wire__Card *card = table_card(table, rank);
@@ -46,7 +46,7 @@ static void a_damaged_table_is_never_read_past_its_end(void **state)
     (void)state;
     struct blob *table = build();
     assert_false(table_fits(table->bytes, table->length, SIZE + 1));
-    assert_false(table_fits(table->bytes, 14 * SIZE, SIZE));
+    assert_false(table_fits(table->bytes, 18 * SIZE, SIZE));
     memset(table->bytes + 14, 0xff, 4);
     assert_null(table_card(table, 0));
     blob_release(table);

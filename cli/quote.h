@@ -1,0 +1,11 @@
+/* Text that came from other processes, made safe to print: it can neither steer a terminal nor break out of a
+ * JSON string, whatever bytes it holds. */
+#pragma once
+
+#include "base/text.h"
+
+/* Appends printable ASCII as it is, and any other byte as \xNN. */
+void quote_plain(struct text *to, const char *text);
+
+/* Prints `before`, and then a JSON string of ASCII alone. Bytes that are no UTF-8 become U+FFFD. */
+void quote_json(const char *before, const char *text);

@@ -1,0 +1,34 @@
+/* What the ranks' reports say together: what is wrong, who waits for whom, and who is to blame. */
+#pragma once
+
+#include "cli/status/picture.h"
+
+enum { FINDINGS_MOST = 32 };
+
+struct remark {
+    const char *kind;     /* a word for scripts */
+    bool trouble;         /* the job is not healthy */
+    struct rankset ranks; /* those that it points at */
+    rh_error text;        /* may hold any bytes from peers */
+};
+
+struct diagnosis {
+    const struct picture *picture;
+    uint64_t fence;       /* counted from 1: the one at which some rank waits, or 0 */
+    struct rankset tardy; /* those that have not reached it */
+    bool healthy;
+    size_t count;
+    struct remark findings[FINDINGS_MOST]; /* trouble first */
+};
+
+/* A wait counts as stuck once it has lasted `patience`. */
+void diagnose(struct diagnosis *diagnosis, const struct picture *picture, nanos patience);
+void diagnosis_free(struct diagnosis *diagnosis);
+
+/* ---- For deadlock.c ---- */
+
+/* NULL once there are enough. */
+struct remark *diagnosis_add(struct diagnosis *diagnosis, const char *kind, bool trouble);
+
+/* Adds a finding for each cycle of waits, and to `doomed` every rank that can never go on. */
+void deadlock_find(struct diagnosis *diagnosis, nanos patience, struct rankset *doomed);

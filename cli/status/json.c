@@ -1,0 +1,150 @@
+/* The status, for programs. docs/status.md lists the fields. */
+#include "cli/quote.h"
+#include "cli/status/print.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const char *comma(size_t index)
+{
+    return index ? ", " : "";
+}
+
+static const char *truth(bool holds)
+{
+    return holds ? "true" : "false";
+}
+
+static void print_ranks(const char *before, const struct rankset *ranks)
+{
+    size_t index = 0;
+    printf("%s[", before);
+    rankset_for_each (rank, ranks)
+        printf("%s%u", comma(index++), rank);
+    putchar(']');
+}
+
+static void print_peer(const char *before, int64_t peer)
+{
+    if (peer < 0)
+        printf("%s\"peer\": null", before);
+    else
+        printf("%s\"peer\": %" PRId64, before, peer);
+}
+
+/* As text, because many readers of JSON hold no 64 bits in a number. */
+static void print_tag(uint64_t tag)
+{
+    printf(", \"tag\": \"0x%" PRIx64 "\"", tag);
+}
+
+static void print_traffic(uint64_t sent, uint64_t received, struct rates rates)
+{
+    printf(", \"bytes_sent\": %" PRIu64 ", \"bytes_received\": %" PRIu64
+           ", \"sent_per_s\": %.0f, \"received_per_s\": %.0f",
+           sent, received, rates.sent, rates.received);
+}
+
+static void print_endpoint(const struct member *member, const Status__Endpoint *endpoint)
+{
+    print_peer("{", endpoint->peer);
+    quote_json(", \"name\": ", endpoint->name);
+    quote_json(", \"contact\": ", contact_name(endpoint));
+    printf(", \"reconnects\": %" PRIu64 ", \"rails\": [", endpoint->reconnects);
+    for (size_t i = 0; i < endpoint->n_rails; i++) {
+        const Status__Rail *rail = endpoint->rails[i];
+        fputs(comma(i), stdout);
+        quote_json("{\"link\": ", rail->link);
+        quote_json(", \"interface\": ", rail->interface);
+        quote_json(", \"local\": ", rail->local);
+        quote_json(", \"remote\": ", rail->remote);
+        print_traffic(rail->bytes_sent, rail->bytes_received, member_rail_rates(member, endpoint, rail));
+        printf(", \"retransmits\": %" PRIu64 "}", rail->retransmits);
+    }
+    printf("]}");
+}
+
+static void end_with_age(uint64_t age_ms, const char *text)
+{
+    printf(", \"seconds\": %.3f", (double)age_ms / 1000);
+    quote_json(", \"text\": ", text);
+    putchar('}');
+}
+
+static void print_business(const Status__Report *report)
+{
+    static const char *const aims[] = {"anything", "peer", "any message", "fence"};
+    printf(", \"waits\": [");
+    for (size_t i = 0; i < report->n_waits; i++) {
+        const Status__Wait *wait = report->waits[i];
+        printf("%s{\"for\": \"%s\"", comma(i), aims[(size_t)wait->aim < COUNT_OF(aims) ? wait->aim : 0]);
+        print_peer(", ", wait->peer);
+        end_with_age(wait->age_ms, wait->text);
+    }
+    printf("], \"pending_count\": %" PRIu64 ", \"pending\": [", report->pending_count);
+    for (size_t i = 0; i < report->n_pending; i++) {
+        const Status__Operation *operation = report->pending[i];
+        fputs(comma(i), stdout);
+        quote_json("{\"kind\": ", operation->kind);
+        print_peer(", ", operation->peer);
+        print_tag(operation->tag);
+        end_with_age(operation->age_ms, operation->text);
+    }
+    printf("], \"unmatched_count\": %" PRIu64 ", \"unmatched\": [", report->unmatched_count);
+    for (size_t i = 0; i < report->n_unmatched; i++) {
+        print_peer(i ? ", {" : "{", report->unmatched[i]->peer);
+        print_tag(report->unmatched[i]->tag);
+        putchar('}');
+    }
+    putchar(']');
+}
+
+static void print_report(const struct member *member)
+{
+    const Status__Report *report = member->report;
+    printf(", \"cpu_percent\": %.1f, \"fences\": %" PRIu64 ", \"at_fence\": %s, \"rail_count\": %" PRIu64
+           ", \"reconnects\": %" PRIu64,
+           member_cpu_percent(member), report->fences, truth(report->at_fence), report->rail_count,
+           report->reconnects);
+    print_traffic(report->bytes_sent, report->bytes_received, member_rates(member));
+    print_business(report);
+    printf(", \"peers\": [");
+    for (size_t i = 0; i < report->n_endpoints; i++) {
+        fputs(comma(i), stdout);
+        print_endpoint(member, report->endpoints[i]);
+    }
+    putchar(']');
+}
+
+static void print_member(const struct member *member, uint32_t rank)
+{
+    printf("%s{\"rank\": %u, \"state\": \"%s\"", comma(rank), rank, state_name(member_state(member)));
+    if (*member_host(member)) {
+        quote_json(", \"host\": ", member_host(member));
+        printf(", \"pid\": %u", member_pid(member));
+    }
+    if (member->report)
+        print_report(member);
+    else
+        quote_json(", \"cause\": ", member->silence ? member->silence->text : "");
+    putchar('}');
+}
+
+void print_status_json(const struct diagnosis *diagnosis)
+{
+    const struct picture *picture = diagnosis->picture;
+    printf("{\"ok\": %s", truth(diagnosis->healthy));
+    quote_json(", \"job\": ", picture->job);
+    printf(", \"size\": %u, \"asked\": %u, \"findings\": [", picture->size, picture->asked);
+    for (size_t i = 0; i < diagnosis->count; i++) {
+        const struct remark *finding = &diagnosis->findings[i];
+        printf("%s{\"kind\": \"%s\", \"trouble\": %s", comma(i), finding->kind, truth(finding->trouble));
+        print_ranks(", \"ranks\": ", &finding->ranks);
+        quote_json(", \"text\": ", finding->text.message);
+        putchar('}');
+    }
+    printf("], \"ranks\": [");
+    for (uint32_t rank = 0; rank < picture->size; rank++)
+        print_member(&picture->members[rank], rank);
+    printf("]}\n");
+}

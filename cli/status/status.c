@@ -1,0 +1,134 @@
+/* railhead status: asks a running job how it is, and says who holds it up. */
+#include "cli/command.h"
+#include "cli/quote.h"
+#include "cli/status/inquiry.h"
+#include "cli/status/print.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WATCH_EVERY (2 * SECOND)
+#define TIMEOUT_LEAST (100 * MILLISECOND)
+#define CLEAR_SCREEN "\033[H\033[2J"
+
+enum { EXIT_NO_ANSWER = 3 };
+
+struct choices {
+    struct wanted wanted;
+    nanos timeout;
+    nanos patience;
+    bool json;
+    bool all;
+    bool watch;
+    char job[JOB_NAME_MAX + 1]; /* that a watch has found on this host, and stays with */
+};
+
+static rh_status take_picture(struct choices *choices, struct picture *picture, rh_error *why)
+{
+    nanos deadline = clock_now() + choices->timeout;
+    struct entrances entrances;
+    rh_status status = entrances_find(&entrances, choices->wanted, why);
+    if (status == RH_OK)
+        status = inquire(&entrances, deadline - clock_now(), picture, why);
+    if (status == RH_OK && *entrances.job && !choices->wanted.word)
+        choices->wanted.word = memcpy(choices->job, entrances.job, sizeof choices->job);
+    entrances_free(&entrances);
+    return status;
+}
+
+static int show_failure(const struct choices *choices, rh_error *why)
+{
+    if (choices->json) {
+        quote_json("{\"ok\": false, \"error\": ", why->message);
+        printf("}\n");
+        return EXIT_NO_ANSWER;
+    }
+    struct text quoted = {0};
+    for (char *rest = why->message, *line; (line = strsep(&rest, "\n"));) {
+        text_add(&quoted, "%s", line == why->message ? "" : "\n  ");
+        quote_plain(&quoted, line);
+    }
+    command_fail(&status_command, "%s", quoted.data ? quoted.data : "");
+    free(text_finish(&quoted));
+    return EXIT_NO_ANSWER;
+}
+
+static int show(const struct choices *choices, struct picture *picture)
+{
+    struct diagnosis diagnosis;
+    diagnose(&diagnosis, picture, choices->patience);
+    if (choices->json)
+        print_status_json(&diagnosis);
+    else
+        print_tables(&diagnosis, choices->all);
+    int status = diagnosis.healthy ? EXIT_SUCCESS : EXIT_FAILURE;
+    diagnosis_free(&diagnosis);
+    picture_free(picture);
+    return status;
+}
+
+/* A watch ends with the job. */
+static int run(struct choices *choices)
+{
+    for (bool seen = false;; seen = true) {
+        nanos next = clock_now() + WATCH_EVERY;
+        struct picture picture = {0};
+        rh_error why;
+        rh_status status = take_picture(choices, &picture, &why);
+        if (seen && status == RH_NOT_FOUND) {
+            fputs(choices->json ? "" : "the job has ended\n", stdout);
+            return EXIT_SUCCESS;
+        }
+        if (choices->watch && !choices->json)
+            fputs(isatty(STDOUT_FILENO) ? CLEAR_SCREEN : seen ? "\n" : "", stdout);
+        fflush(stdout);
+        int outcome = status == RH_OK ? show(choices, &picture) : show_failure(choices, &why);
+        if (!choices->watch || (status != RH_OK && status != RH_TIMEOUT) || fflush(stdout) != 0)
+            return outcome;
+        poll(NULL, 0, clock_timeout_ms(clock_now(), next));
+    }
+}
+
+static nanos duration(const char *option, const char *text)
+{
+    return (nanos)(command_seconds(&status_command, option, text) * (double)SECOND);
+}
+
+static int status_main(int argc, char **argv)
+{
+    struct choices choices = {0};
+    const char *timeout = "1.5";
+    const char *stuck = "1";
+    const struct flag flags[] = {
+        {"config", 'c', "FILE", "a YAML file of settings, for the key", .text = &choices.wanted.file},
+        {"all", 'a', NULL, "show every rank, rail and operation reported", .on = &choices.all},
+        {"watch", 'w', NULL, "ask every 2 s, until the job ends", .on = &choices.watch},
+        {"json", 0, NULL, "print one line of JSON", .on = &choices.json},
+        {"timeout", 0, "S", "how long to wait for the ranks' answers (1.5)", .text = &timeout},
+        {"stuck", 0, "S", "a wait counts as stuck after so long (1)", .text = &stuck},
+        {0},
+    };
+    choices.wanted.word = command_parse(&status_command, flags, 1, argc, argv).words[0];
+    choices.timeout = duration("--timeout", timeout);
+    choices.patience = duration("--stuck", stuck);
+    choices.wanted.patience = choices.timeout / 2;
+    if (choices.timeout < TIMEOUT_LEAST)
+        command_misused(&status_command, "--timeout: %s is less than 0.1 s", timeout);
+    return run(&choices);
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "show how a running job is, and who holds it up",
+    .synopsis = "[OPTION...] [JOB | PID | URI | FILE]",
+    .help =
+        "Shows each rank's state, rails and oldest operations, and names the ranks that the others wait "
+        "for.\n"
+        "A job of your own on this host needs no arguments. For another, give any rank's URI and the key,\n"
+        "or the job's YAML file.\n\n"
+        "The exit status is 0 for a healthy job, 1 for one in trouble, and 3 if no rank answers.\n",
+    .main = status_main,
+};

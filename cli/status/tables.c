@@ -1,0 +1,227 @@
+/* The status, for people. The findings come last, where the eye is when a command ends. */
+#include "cli/quote.h"
+#include "cli/status/grid.h"
+#include "cli/status/print.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { RANKS_SHOWN = 24, PENDING_SHOWN = 2, RAILS_SHOWN = 24 };
+
+struct view {
+    const struct picture *picture;
+    struct rankset shown;
+    bool all;
+    bool cut_short;
+};
+
+static void add_amount(struct grid *grid, double bytes, const char *suffix)
+{
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB"};
+    size_t unit = 0;
+    for (; bytes >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
+        bytes /= 1000;
+    grid_add(grid, "%.*f %s%s", unit && bytes < 9.95, bytes, units[unit], suffix);
+}
+
+static void add_traffic(struct grid *grid, uint64_t sent, uint64_t received, struct rates rates)
+{
+    add_amount(grid, (double)sent, "");
+    add_amount(grid, (double)received, "");
+    add_amount(grid, rates.sent, "/s");
+    add_amount(grid, rates.received, "/s");
+}
+
+static void add_age(struct grid *grid, uint64_t age_ms)
+{
+    uint64_t minutes = age_ms / 60000;
+    if (minutes >= 120)
+        grid_add(grid, "%" PRIu64 " h", minutes / 60);
+    else if (minutes >= 2)
+        grid_add(grid, "%" PRIu64 " min", minutes);
+    else
+        grid_add(grid, "%.1f s", (double)age_ms / 1000);
+}
+
+static void print_ranks(const struct view *view)
+{
+    static const char *const heads[] = {">rank",       "host",     ">pid",      "state", ">cpu",
+                                        ">rails",      ">sent",    ">received", ">out",  ">in",
+                                        ">reconnects", ">pending", NULL};
+    struct grid grid = {.heads = heads};
+    rankset_for_each (rank, &view->shown) {
+        const struct member *member = &view->picture->members[rank];
+        const Status__Report *report = member->report;
+        grid_add(&grid, "%u", rank);
+        grid_add(&grid, "%s", member_host(member));
+        grid_add(&grid, "%.0u", member_pid(member));
+        grid_add(&grid, "%s", state_name(member_state(member)));
+        if (!report) {
+            while (grid.cells.count % (COUNT_OF(heads) - 1))
+                grid_add(&grid, "%s", "");
+            continue;
+        }
+        grid_add(&grid, "%.0f%%", member_cpu_percent(member));
+        grid_add(&grid, "%" PRIu64, report->rail_count);
+        add_traffic(&grid, report->bytes_sent, report->bytes_received, member_rates(member));
+        grid_add(&grid, "%" PRIu64, report->reconnects);
+        grid_add(&grid, "%" PRIu64, report->pending_count);
+    }
+    grid_print(&grid);
+}
+
+static void add_rails(struct grid *grid, const struct member *member, const Status__Endpoint *endpoint)
+{
+    for (size_t i = 0; i < MAX(endpoint->n_rails, 1); i++) {
+        const Status__Rail *rail = endpoint->n_rails ? endpoint->rails[i] : &(Status__Rail)STATUS__RAIL__INIT;
+        grid_add(grid, "%u", member->report->rank);
+        grid_add(grid, "%s", endpoint->name);
+        grid_add(grid, "%s", contact_name(endpoint));
+        bool by_device = strcmp(rail->link, rail->interface) != 0;
+        grid_add(grid, by_device ? "%s %s" : "%s", rail->link, rail->interface);
+        grid_add(grid, "%s", rail->remote);
+        add_traffic(grid, rail->bytes_sent, rail->bytes_received, member_rail_rates(member, endpoint, rail));
+        grid_add(grid, "%" PRIu64, endpoint->reconnects);
+    }
+}
+
+/* Each rank lists its troubled and its busiest peers first. */
+static void print_rails(struct view *view)
+{
+    static const char *const heads[] = {">rank",     "peer", "contact", "rail",        "to", ">sent",
+                                        ">received", ">out", ">in",     ">reconnects", NULL};
+    size_t each = view->all ? SIZE_MAX : MAX(RAILS_SHOWN / rankset_count(&view->shown), 1);
+    struct grid grid = {.heads = heads};
+    rankset_for_each (rank, &view->shown) {
+        const struct member *member = &view->picture->members[rank];
+        size_t count = member->report ? member->report->n_endpoints : 0;
+        view->cut_short |= count > each;
+        for (size_t i = 0; i < MIN(count, each); i++)
+            add_rails(&grid, member, member->report->endpoints[i]);
+    }
+    grid_print(&grid);
+}
+
+/* A diagnosis of several lines takes a row for each. */
+static void add_lines(struct grid *grid, uint32_t rank, const char *what, const uint64_t *age_ms,
+                      const char *text)
+{
+    while (*(text += strspn(text, " \n"))) {
+        int length = (int)strcspn(text, "\n");
+        grid_add(grid, "%u", rank);
+        grid_add(grid, "%s", what);
+        if (age_ms)
+            add_age(grid, *age_ms);
+        else
+            grid_add(grid, "%s", "");
+        grid_add(grid, "%.*s", length, text);
+        text += length;
+    }
+}
+
+static bool is_awaited(const Status__Report *report, const Status__Operation *operation)
+{
+    for (size_t i = 0; i < report->n_waits; i++)
+        if (!strcmp(report->waits[i]->text, operation->text))
+            return true;
+    return false;
+}
+
+static void add_business(struct view *view, struct grid *grid, const Status__Report *report)
+{
+    size_t most = view->all ? SIZE_MAX : PENDING_SHOWN;
+    view->cut_short |= report->n_pending > most || report->n_unmatched > most;
+    for (size_t i = 0; i < report->n_waits; i++)
+        add_lines(grid, report->rank, "waits", &report->waits[i]->age_ms, report->waits[i]->text);
+    for (size_t i = 0; i < MIN(report->n_pending, most); i++)
+        if (!is_awaited(report, report->pending[i]))
+            add_lines(grid, report->rank, "pending", &report->pending[i]->age_ms, report->pending[i]->text);
+    for (size_t i = 0; i < MIN(report->n_unmatched, most); i++) {
+        char text[128];
+        snprintf(text, sizeof text,
+                 "a message from peer %" PRId64 " with tag %#" PRIx64 " has no matching receive",
+                 report->unmatched[i]->peer, report->unmatched[i]->tag);
+        add_lines(grid, report->rank, "holds", NULL, text);
+    }
+}
+
+static void print_business(struct view *view)
+{
+    static const char *const heads[] = {">rank", "", ">for", "what", NULL};
+    struct grid grid = {.heads = heads};
+    rankset_for_each (rank, &view->shown) {
+        const struct member *member = &view->picture->members[rank];
+        if (member->report)
+            add_business(view, &grid, member->report);
+        else if (member->silence)
+            add_lines(&grid, rank, "silent", NULL, member->silence->text);
+    }
+    grid_print(&grid);
+}
+
+static void print_line(const char *lead, const char *raw)
+{
+    struct text quoted = {0};
+    quote_plain(&quoted, raw);
+    printf("%s%s", lead, quoted.data ? quoted.data : "");
+    free(text_finish(&quoted));
+}
+
+static void print_findings(const struct diagnosis *diagnosis)
+{
+    const struct picture *picture = diagnosis->picture;
+    putchar('\n');
+    for (size_t i = 0; i < diagnosis->count; i++) {
+        fputs(diagnosis->findings[i].kind, stdout);
+        print_line(": ", diagnosis->findings[i].text.message);
+        putchar('\n');
+    }
+    uint32_t counts[STATE_UNKNOWN + 1] = {0};
+    for (uint32_t rank = 0; rank < picture->size; rank++)
+        counts[member_state(&picture->members[rank])]++;
+    print_line(diagnosis->healthy ? "ok: job " : "TROUBLE: job ", picture->job);
+    printf(", %u rank%s", picture->size, picture->size == 1 ? "" : "s");
+    const char *between = ": ";
+    for (enum state state = 0; state <= STATE_UNKNOWN; state++) {
+        if (counts[state])
+            printf("%s%u %s", between, counts[state], state_name(state));
+        between = counts[state] ? ", " : between;
+    }
+    putchar('\n');
+}
+
+/* The ranks that the findings point at come first, each finding's in turn. */
+static void choose_ranks(struct view *view, const struct diagnosis *diagnosis)
+{
+    uint32_t size = view->picture->size;
+    uint32_t wanted = view->all ? size : MIN(size, RANKS_SHOWN);
+    for (uint32_t index = 0; index < RANKS_SHOWN; index++) {
+        for (size_t i = 0; i < diagnosis->count && rankset_count(&view->shown) < wanted; i++) {
+            uint32_t rank = rankset_at(&diagnosis->findings[i].ranks, index);
+            if (rank < size)
+                rankset_add(&view->shown, rank);
+        }
+    }
+    for (uint32_t rank = 0, count = rankset_count(&view->shown); count < wanted; rank++) {
+        count += !rankset_has(&view->shown, rank);
+        rankset_add(&view->shown, rank);
+    }
+    view->cut_short = wanted < size;
+}
+
+void print_tables(const struct diagnosis *diagnosis, bool all)
+{
+    struct view view = {diagnosis->picture, picture_no_ranks(diagnosis->picture), .all = all};
+    choose_ranks(&view, diagnosis);
+    print_line("job ", view.picture->job);
+    printf(", asked through rank %u\n", view.picture->asked);
+    print_ranks(&view);
+    print_rails(&view);
+    print_business(&view);
+    if (view.cut_short)
+        printf("\n(--all shows the rest)\n");
+    print_findings(diagnosis);
+    rankset_free(&view.shown);
+}

@@ -1,0 +1,33 @@
+/* One call to a process, to ask for its status. It tries every address once and all at once, and never
+ * retries. Unlike a dial it needs no control plane, and leaves no trace in either side's peer table. */
+#pragma once
+
+#include "oob/timer.h"
+#include "oob/uri.h"
+#include "proto/status.pb-c.h"
+
+struct probe;
+
+struct probe_order {
+    struct timers *timers;
+    const struct settings *settings; /* for the key; it outlives the probe, as does `job` */
+    const char *job;                 /* with `rank`, whom to expect; empty for any process */
+    uint32_t rank;
+    uint64_t incarnation; /* or 0 for any */
+
+    /* Comes once: with a socket whose handshake has ended, or with NULL when every address has failed. The
+     * callee owns the socket, and may free the probe. */
+    void (*ended)(void *owner, struct socket *socket);
+    void *owner;
+};
+
+/* NULL if memory ran out. Addresses are to be added before the loop runs again. */
+struct probe *probe_new(const struct probe_order *order);
+void probe_free(struct probe *probe);
+
+/* `host` is resolved if `address` has only a port. */
+void probe_add(struct probe *probe, const char *host, struct address address);
+void probe_add_uri(struct probe *probe, const struct uri *uri);
+
+/* What the attempts show so far. It appends a line for each address. */
+Status__Fate probe_explain(const struct probe *probe, rh_error *why);

@@ -1,0 +1,127 @@
+#include "oob/transport/door.h"
+
+#include "base/descriptor.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "oob/transport/system.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PREFIX "railhead-status/%u/"
+
+static socklen_t address_of(const char *path, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    text_copy(address->sun_path + 1, sizeof address->sun_path - 1, path);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
+}
+
+static int give_up(int fd, int error)
+{
+    descriptor_close(fd);
+    return -error;
+}
+
+static bool is_own_user(int fd)
+{
+    struct ucred other;
+    socklen_t length = sizeof other;
+    return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &other, &length) && other.uid == geteuid();
+}
+
+/* The nonce keeps apart the contexts of one process, and containers that share a network. */
+int door_listen(const char *name)
+{
+    uint16_t nonce;
+    if (!random_fill(&nonce, sizeof nonce))
+        return -errno;
+    struct door door;
+    snprintf(door.path, sizeof door.path, PREFIX "%d-%04x/%s", geteuid(), getpid(), nonce, name);
+    struct sockaddr_un address;
+    socklen_t length = address_of(door.path, &address);
+    int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) || listen(fd, SOMAXCONN))
+        return give_up(fd, errno);
+    return fd;
+}
+
+int door_accept(int listener)
+{
+    int fd = descriptor_accept(listener, NULL, NULL);
+    if (fd < 0)
+        return -errno;
+    return is_own_user(fd) ? fd : give_up(fd, EAGAIN);
+}
+
+int door_connect(const struct door *door)
+{
+    struct sockaddr_un address;
+    socklen_t length = address_of(door->path, &address);
+    int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, length))
+        return give_up(fd, errno);
+    return is_own_user(fd) ? fd : give_up(fd, EACCES);
+}
+
+static int wrap(struct platform *platform, int fd, struct socket **socket)
+{
+    return fd < 0 ? fd : socket_wrap(platform, fd, socket);
+}
+
+int door_open(struct platform *platform, const char *name, struct socket **listener)
+{
+    return wrap(platform, door_listen(name), listener);
+}
+
+int door_answer(struct platform *platform, struct socket *listener, struct socket **socket)
+{
+    return wrap(platform, door_accept(socket_descriptor(listener)), socket);
+}
+
+int door_knock(struct platform *platform, const struct door *door, struct socket **socket)
+{
+    return wrap(platform, door_connect(door), socket);
+}
+
+/* A line of /proc/net/unix ends with the name. Connections bear their listener's name, but not its flag. */
+static bool parse(char *line, struct door *door)
+{
+    char prefix[48];
+    int length = snprintf(prefix, sizeof prefix, " @" PREFIX, geteuid());
+    line[strcspn(line, "\n")] = '\0';
+    char *path = strstr(line, prefix);
+    const char *name = path ? strchr(path + length, '/') : NULL;
+    if (!name || !strstr(line, " 00010000 "))
+        return false;
+    text_copy(door->path, sizeof door->path, path + strlen(" @"));
+    text_copy(door->name, sizeof door->name, name + 1);
+    door->pid = (int)strtol(path + length, NULL, 10);
+    return true;
+}
+
+int doors_list(struct door **doors, size_t *count)
+{
+    *doors = NULL;
+    *count = 0;
+    FILE *table = fopen("/proc/net/unix", "re");
+    if (!table)
+        return -errno;
+    int error = 0;
+    struct door door;
+    for (char line[256]; !error && fgets(line, sizeof line, table);) {
+        if (!parse(line, &door))
+            continue;
+        struct door *more = reallocarray(*doors, *count + 1, sizeof door);
+        if (more) {
+            more[(*count)++] = door;
+            *doors = more;
+        }
+        error = more ? 0 : -ENOMEM;
+    }
+    fclose(table);
+    return error;
+}

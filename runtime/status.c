@@ -1,0 +1,292 @@
+#include "runtime/status.h"
+
+#include "base/error.h"
+#include "dataplane/counters.h"
+#include "dataplane/explain.h"
+#include "runtime/context.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+/* A report stays small however large the job is. */
+enum { WAITS_MOST = 8, PENDING_MOST = 8, UNMATCHED_MOST = 4, ENDPOINTS_MOST = 64, RAILS_MOST = 256 };
+
+/* All that the report's lists point to. */
+struct draft {
+    rh_context *rh;
+    Status__Report *report;
+    nanos now;
+    struct {
+        Status__Wait items[WAITS_MOST], *list[WAITS_MOST];
+        rh_error texts[WAITS_MOST];
+    } waits;
+    struct {
+        Status__Operation items[PENDING_MOST], *list[PENDING_MOST];
+        rh_error texts[PENDING_MOST];
+    } pending;
+    struct {
+        Status__Unmatched items[UNMATCHED_MOST], *list[UNMATCHED_MOST];
+    } unmatched;
+    struct {
+        Status__Endpoint items[ENDPOINTS_MOST], *list[ENDPOINTS_MOST];
+    } endpoints;
+    struct {
+        Status__Rail items[RAILS_MOST], *list[RAILS_MOST];
+        size_t count;
+    } rails;
+};
+
+/* Keeps the few items with the highest scores, in order. */
+struct shortlist {
+    size_t capacity;
+    size_t count;
+    struct {
+        const void *item;
+        int64_t score;
+    } places[ENDPOINTS_MOST];
+};
+
+static void shortlist_offer(struct shortlist *list, const void *item, int64_t score)
+{
+    if (list->count == list->capacity && list->places[list->count - 1].score >= score)
+        return;
+    size_t at = list->count < list->capacity ? list->count++ : list->count - 1;
+    for (; at > 0 && list->places[at - 1].score < score; at--)
+        list->places[at] = list->places[at - 1];
+    list->places[at].item = item;
+    list->places[at].score = score;
+}
+
+static uint64_t age_ms(const struct draft *draft, nanos since)
+{
+    return (uint64_t)(MAX(draft->now - since, 0) / MILLISECOND);
+}
+
+/* ---- Operations and waits ---- */
+
+/* NULL for those that the library makes for itself. */
+static const char *kind_of(const struct request *request)
+{
+    static const char *const kinds[REQUEST_FOREIGN + 1] = {
+        [REQUEST_SEND] = "send", [REQUEST_RECEIVE] = "receive", [REQUEST_PUT] = "put",
+        [REQUEST_GET] = "get",   [REQUEST_ATOMIC] = "atomic",   [REQUEST_FOREIGN] = "control",
+    };
+    return kinds[request->kind];
+}
+
+static void explain(rh_context *rh, const struct request *request, rh_error *why)
+{
+    const struct ticket *ticket = ticket_find(rh, request->slot.id);
+    char name[CHANNEL_PEER_NAME_MAX] = "any peer";
+    if (ticket && request->peer >= 0)
+        oob_peer_name(rh->oob, request->peer, name);
+    if (ticket)
+        ticket->kind->explain(ticket, name, why);
+    else if (request == rh->join)
+        error_append(why, "the job has not started");
+    else
+        explain_wait(request, why);
+}
+
+static void add_pending(struct draft *draft)
+{
+    const struct slots *requests = &draft->rh->dp.requests;
+    Status__Report *report = draft->report;
+    struct shortlist oldest = {.capacity = PENDING_MOST};
+    for (size_t i = 0; i < requests->count; i++) {
+        const struct request *request = slots_at(requests, i);
+        if (!request || request->state == REQUEST_DONE || !kind_of(request))
+            continue;
+        report->pending_count++;
+        shortlist_offer(&oldest, request, -request->began);
+    }
+    for (size_t i = 0; i < oldest.count; i++) {
+        const struct request *request = oldest.places[i].item;
+        Status__Operation *operation = draft->pending.list[i] = &draft->pending.items[i];
+        status__operation__init(operation);
+        explain(draft->rh, request, &draft->pending.texts[i]);
+        operation->kind = (char *)kind_of(request);
+        operation->peer = request->peer;
+        operation->tag = request->tag;
+        operation->age_ms = age_ms(draft, request->began);
+        operation->text = draft->pending.texts[i].message;
+    }
+    report->pending = draft->pending.list;
+    report->n_pending = oldest.count;
+}
+
+static void aim_at(Status__Wait *shown, rh_peer peer, bool for_message)
+{
+    shown->peer = peer;
+    if (peer >= 0)
+        shown->aim = STATUS__WAIT__AIM__PEER;
+    else if (for_message)
+        shown->aim = STATUS__WAIT__AIM__MESSAGE;
+}
+
+static void describe_wait(const struct draft *draft, const struct wait *wait, Status__Wait *shown,
+                          rh_error *text)
+{
+    const struct request *request = request_find(&draft->rh->dp, wait->awaited);
+    const Status__Report *report = draft->report;
+    if (request) {
+        aim_at(shown, request->peer, request->kind == REQUEST_RECEIVE);
+        explain(draft->rh, request, text);
+    } else if (wait->aim == WAIT_AT_FENCE) {
+        shown->aim = STATUS__WAIT__AIM__FENCE;
+        error_append(text, "it is at the fence");
+    } else if (wait->aim == WAIT_TO_PROBE || wait->aim == WAIT_TO_FLUSH) {
+        aim_at(shown, wait->peer, wait->aim == WAIT_TO_PROBE);
+        error_append(text, wait->aim == WAIT_TO_PROBE ? "a probe finds no message" : "a flush is under way");
+    } else if (draft->rh->dp.leaving && report->n_pending) {
+        aim_at(shown, report->pending[0]->peer, false);
+        error_append(text, "it is leaving, and %s", report->pending[0]->text);
+    } else {
+        error_append(text, draft->rh->dp.leaving ? "it is leaving" : "it waits for whatever comes first");
+    }
+}
+
+static void add_waits(struct draft *draft)
+{
+    Status__Report *report = draft->report;
+    report->waits = draft->waits.list;
+    list_for_each (wait, &draft->rh->waiters.all, struct wait, node) {
+        size_t i = report->n_waits;
+        if (i == WAITS_MOST)
+            return;
+        Status__Wait *shown = report->waits[report->n_waits++] = &draft->waits.items[i];
+        status__wait__init(shown);
+        shown->peer = RH_ANY_PEER;
+        shown->age_ms = age_ms(draft, wait->began);
+        shown->text = draft->waits.texts[i].message;
+        describe_wait(draft, wait, shown, &draft->waits.texts[i]);
+    }
+}
+
+static void add_unmatched(struct draft *draft)
+{
+    Status__Report *report = draft->report;
+    report->unmatched = draft->unmatched.list;
+    list_for_each (message, &draft->rh->dp.matcher.unmatched, struct unmatched, by_age) {
+        size_t i = report->unmatched_count++;
+        if (i >= UNMATCHED_MOST)
+            continue;
+        Status__Unmatched *shown = report->unmatched[report->n_unmatched++] = &draft->unmatched.items[i];
+        status__unmatched__init(shown);
+        shown->peer = message->peer;
+        shown->tag = message->tag;
+    }
+}
+
+/* ---- Endpoints and rails ---- */
+
+static Status__Contact contact_of(const struct endpoint *endpoint)
+{
+    if (endpoint_is_over(endpoint))
+        return STATUS__CONTACT__ENDED;
+    if (endpoint->health.unresponsive)
+        return STATUS__CONTACT__UNRESPONSIVE;
+    if (endpoint_working_rails(endpoint))
+        return STATUS__CONTACT__CONNECTED;
+    return endpoint->wants_rails ? STATUS__CONTACT__CONNECTING : STATUS__CONTACT__NOT_CONNECTED;
+}
+
+static int64_t interest_of(const struct endpoint *endpoint)
+{
+    Status__Contact contact = contact_of(endpoint);
+    if (contact >= STATUS__CONTACT__CONNECTING && endpoint->verdict.status != RH_PEER_LEFT)
+        return INT64_MAX;
+    rh_counters counters;
+    counters_of_peer(endpoint->dp, endpoint->peer, &counters);
+    return (int64_t)(counters.bytes_sent + counters.bytes_received);
+}
+
+static void add_rails(struct draft *draft, const struct endpoint *endpoint, Status__Endpoint *shown)
+{
+    shown->rails = &draft->rails.list[draft->rails.count];
+    list_for_each (rail, &endpoint->rails, struct rail, node) {
+        if (rail->state != RAIL_WORKING || draft->rails.count == RAILS_MOST)
+            continue;
+        Status__Rail *item = shown->rails[shown->n_rails++] = &draft->rails.items[draft->rails.count++];
+        struct link *link = rail->link;
+        status__rail__init(item);
+        item->id = rail->id;
+        item->link = (char *)link->kind->name;
+        item->interface = link->path.interface;
+        item->local = link->path.local;
+        item->remote = link->path.remote;
+        item->bytes_sent = rail->traffic.bytes_sent;
+        item->bytes_received = rail->traffic.bytes_received;
+        item->retransmits = link->kind->health(link).retransmits;
+    }
+}
+
+static void add_endpoints(struct draft *draft)
+{
+    Status__Report *report = draft->report;
+    struct shortlist chosen = {.capacity = ENDPOINTS_MOST};
+    list_for_each (endpoint, &draft->rh->dp.all, struct endpoint, in_all) {
+        if (endpoint_is_self(endpoint))
+            continue;
+        report->delivering |= !endpoint_is_over(endpoint) && endpoint_has_output(endpoint);
+        report->rail_count += endpoint_working_rails(endpoint);
+        shortlist_offer(&chosen, endpoint, interest_of(endpoint));
+    }
+    for (size_t i = 0; i < chosen.count; i++) {
+        const struct endpoint *endpoint = chosen.places[i].item;
+        Status__Endpoint *shown = draft->endpoints.list[i] = &draft->endpoints.items[i];
+        status__endpoint__init(shown);
+        shown->peer = endpoint->peer;
+        shown->name = (char *)endpoint_name(endpoint);
+        shown->contact = contact_of(endpoint);
+        shown->verdict = endpoint->verdict.status;
+        shown->reconnects = endpoint->counters.rails_failed;
+        add_rails(draft, endpoint, shown);
+    }
+    report->endpoints = draft->endpoints.list;
+    report->n_endpoints = chosen.count;
+}
+
+/* ---- The whole ---- */
+
+static nanos read_clock(clockid_t clock)
+{
+    struct timespec time = {0};
+    clock_gettime(clock, &time);
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static void add_totals(const rh_context *rh, Status__Report *report)
+{
+    rh_counters all;
+    counters_of_peer(&rh->dp, RH_ALL_PEERS, &all);
+    report->operations = all.messages_sent + all.messages_received + all.puts + all.gets + all.atomics;
+    report->bytes_sent = all.bytes_sent;
+    report->bytes_received = all.bytes_received;
+    report->reconnects = all.rails_failed;
+    report->looks = atomic_load_explicit(&rh->standin.looks, memory_order_relaxed);
+
+    /* Answering is this thread's work, and must not pass for the application's. */
+    nanos own = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    report->cpu_ns = (uint64_t)MAX(read_clock(CLOCK_PROCESS_CPUTIME_ID) - own, 0);
+    if (rh->dp.leaving)
+        report->phase = STATUS__PHASE__LEAVING;
+}
+
+struct blob *status_report(rh_context *rh, Status__Report *report)
+{
+    struct draft *draft = calloc(1, sizeof *draft);
+    if (!draft)
+        return NULL;
+    draft->rh = rh;
+    draft->report = report;
+    draft->now = clock_now();
+    add_totals(rh, report);
+    add_pending(draft);
+    add_waits(draft);
+    add_unmatched(draft);
+    add_endpoints(draft);
+    struct blob *packed = blob_pack(&report->base);
+    free(draft);
+    return packed;
+}

@@ -1,0 +1,8 @@
+/* What a context says of its work when `railhead status` asks. */
+#pragma once
+
+#include "oob/oob.h"
+
+/* On the loop's thread, under the lock. It adds to the control plane's part of the report, and packs it. NULL
+ * if memory ran out. */
+struct blob *status_report(rh_context *rh, Status__Report *report);

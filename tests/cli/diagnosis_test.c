@@ -1,0 +1,133 @@
+/* When waits are a deadlock, and when they only look like one. */
+#include "base/error.h"
+#include "cli/status/diagnosis.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+enum { RANKS_MOST = 8 };
+
+struct scene {
+    struct picture picture;
+    struct member members[RANKS_MOST];
+    Status__Report first[RANKS_MOST];
+    Status__Report last[RANKS_MOST];
+    Status__Wait waits[RANKS_MOST];
+    Status__Wait *lists[RANKS_MOST][2];
+};
+
+/* One letter a rank: a digit waits for that rank, * for any message, ? for anything, F at the fence, and . is
+ * outside the library. */
+static void stage(struct scene *scene, const char *script)
+{
+    *scene = (struct scene){.picture = {.size = (uint32_t)strlen(script), .members = scene->members}};
+    for (size_t rank = 0; script[rank]; rank++) {
+        char letter = script[rank];
+        scene->waits[rank] = (Status__Wait){.peer = letter - '0', .age_ms = 5000};
+        scene->waits[rank].aim = letter == '*'   ? STATUS__WAIT__AIM__MESSAGE
+                                 : letter == '?' ? STATUS__WAIT__AIM__NEWS
+                                 : letter == 'F' ? STATUS__WAIT__AIM__FENCE
+                                                 : STATUS__WAIT__AIM__PEER;
+        scene->lists[rank][0] = &scene->waits[rank];
+        scene->last[rank] = (Status__Report){.host = "",
+                                             .phase = STATUS__PHASE__JOINED,
+                                             .at_fence = letter == 'F',
+                                             .clock_ns = SECOND,
+                                             .n_waits = letter != '.',
+                                             .waits = scene->lists[rank]};
+        scene->members[rank] = (struct member){.first = &scene->first[rank], .report = &scene->last[rank]};
+    }
+}
+
+/* `expected` has each finding's kind with its ranks. */
+static void expect_findings(const struct scene *scene, const char *expected)
+{
+    static struct diagnosis diagnosis;
+    diagnose(&diagnosis, &scene->picture, SECOND);
+    rh_error found = {0};
+    for (size_t i = 0; i < diagnosis.count; i++) {
+        error_append(&found, "%s%s ", i ? ", " : "", diagnosis.findings[i].kind);
+        rankset_for_each (rank, &diagnosis.findings[i].ranks)
+            error_append(&found, "%u", rank);
+    }
+    assert_string_equal(found.message, expected);
+    assert_int_equal(diagnosis.healthy, !strstr(expected, "deadlock"));
+    diagnosis_free(&diagnosis);
+}
+
+static void only_the_ranks_in_a_cycle_are_blamed(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"10", "deadlock 01"},
+        {"0.", "deadlock 0"},
+        {"1231.", "deadlock 123"},
+        {"10322", "deadlock 01, deadlock 23"},
+        {"FF0", "deadlock 02, fence 2"},
+        {"F.0", "deadlock 02, fence 12"},
+        {"*00", "deadlock 01"},
+        {"123.", "holdup 3"},
+        {"FF.", "fence 2"},
+        {"*0.", "holdup 0"},
+        {"?0", "holdup 0"},
+        {"??", ""},
+    };
+    struct scene scene;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        stage(&scene, cases[i][0]);
+        expect_findings(&scene, cases[i][1]);
+    }
+}
+
+static void a_cycle_with_any_sign_of_life_is_no_deadlock(void **state)
+{
+    (void)state;
+    struct scene scene;
+    stage(&scene, "10");
+    scene.last[1].operations = 1;
+    expect_findings(&scene, "");
+
+    stage(&scene, "10");
+    scene.last[1].bytes_received = 1 << 20;
+    expect_findings(&scene, "");
+
+    stage(&scene, "10");
+    scene.last[1].delivering = true;
+    expect_findings(&scene, "");
+
+    stage(&scene, "10");
+    scene.last[1].cpu_ns = SECOND / 2;
+    expect_findings(&scene, "");
+
+    stage(&scene, "10");
+    scene.waits[1].age_ms = 10;
+    expect_findings(&scene, "holdup 1");
+
+    stage(&scene, "10?");
+    scene.lists[1][scene.last[1].n_waits++] = &scene.waits[2];
+    expect_findings(&scene, "");
+}
+
+static void a_service_may_wait_for_clients(void **state)
+{
+    (void)state;
+    struct scene scene;
+    stage(&scene, "*");
+    expect_findings(&scene, "");
+    stage(&scene, "**");
+    scene.picture.open = true;
+    expect_findings(&scene, "");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_the_ranks_in_a_cycle_are_blamed),
+        cmocka_unit_test(a_cycle_with_any_sign_of_life_is_no_deadlock),
+        cmocka_unit_test(a_service_may_wait_for_clients),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

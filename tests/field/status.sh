@@ -1,0 +1,184 @@
+#!/usr/bin/env bash
+# railhead status, on jobs whose troubles are known.
+source "$(dirname "$0")/harness/field.sh"
+need jq
+
+stuck() { # "HOST..." DEED...
+    local name
+    job "$(wc -w <<<"$1")"
+    ranks "$1" field_stuck "${@:2}"
+    for name in "${!PID[@]}"; do
+        await said "$name" '^ready'
+    done
+}
+
+uri_of() { sed -n 's/^ready as //p' "$1.log"; } # NAME
+
+halt() { # NAME
+    kill -STOP "${PID[$1]}"
+    await stopped "${PID[$1]}"
+}
+
+# The ranks that a finding points at, and the ranks' states.
+QUERIES='def blamed(kind): [.findings[] | select(.kind == kind) | .ranks]; def states: [.ranks[].state] | join(" ");'
+
+shown() { jq -e "$QUERIES $1" status.log >/dev/null; } # QUERY
+
+# A job takes a moment to get stuck, so this is awaited. It sets STATUS.
+shows() { # HOST QUERY [ARGUMENT...]
+    STATUS=0
+    on "$1" env -u RAILHEAD_ROOT -u RAILHEAD_JOB railhead status --json --stuck 0.1 "${@:3}" >status.log || STATUS=$?
+    shown "$2"
+}
+
+ask() { # STATUS HOST [ARGUMENT...]: for people, with nothing in the environment
+    start table "$2" env -i "$(command -v railhead)" status "${@:3}"
+    exits "$1" table
+}
+
+case_status_of_a_healthy_job_needs_no_arguments_and_leaves_no_trace() {
+    hosts A
+    mkdir scratch
+    ask 3 A
+    says table 'no job of yours runs on this host'
+    TMPDIR=$PWD/scratch start job A railhead run -n 3 field_steady
+    await said job running
+    await shows A 'states == "running running running" and .ranks[1].peers[0].rails[0].bytes_sent > 0 and
+                   ([.ranks[].peers[].rails[].sent_per_s] | add) > 0'
+    equal "$STATUS" 0
+    shown '.ok and .size == 3 and .ranks[2].host == "hostA" and .ranks[2].reconnects == 0'
+    equal "$(<"/proc/$(jq '.ranks[2].pid' status.log)/comm")" field_steady
+    start watch A railhead status --watch --timeout 30
+    await said watch '^ok: job job-.*, 3 ranks'
+    cue stop
+    succeeds job
+    await said watch '^the job has ended'
+    succeeds watch
+    never_says job 'strays|warning'
+    equal "$(on A find scratch /dev/shm -mindepth 1)$(on A ss -Hxl)" ""
+}
+
+# Ranks 1 and 2 have their tags wrong. The others only wait behind them.
+case_status_names_the_ranks_in_a_deadlock() {
+    pair
+    stuck "A B B A" recv:1 recv:2 send:1 fence
+    await shows B 'blamed("deadlock") == [[1, 2]] and blamed("fence") == [[0, 1, 2]]'
+    equal "$STATUS" 1
+    shown '.ranks[1] | .pending[0].peer == 2 and .pending[0].tag == "0x7" and .unmatched == [{peer: 2, tag: "0x8"}]'
+    ask 1 A --stuck 0.1 --timeout 30
+    says table '^deadlock: rank 1 waits for rank 2, which waits for rank 1$' '^TROUBLE: job train, 4 ranks: 4 waiting$' \
+        "^ +2 +hostB +${PID[rank2]} +waiting" '^ +0 +train.1 on hostB +connected +tcp e0 +10\.0\.0\.2:' \
+        '^ +2 +waits .* a send to train.1 on hostB with tag 0x8 waits for a matching receive' \
+        '^ +1 +holds +a message from peer 2 with tag 0x8 has no matching receive'
+}
+
+case_status_names_a_late_rank_without_alarm() {
+    pair
+    stuck "A B B" fence sleep fence
+    await shows A 'blamed("fence") == [[1]] and states == "waiting idle waiting"'
+    equal "$STATUS" 0
+    cue wake
+    succeeds rank{0..2}
+}
+
+# Rank 1 relays for ranks 3 and 4, and is the first that host B would ask.
+case_status_names_a_stopped_rank_and_sees_past_it() {
+    pair
+    RAILHEAD_TREE_RADIX=2 stuck "A B A A B" recv:3 sleep fence recv:1 fence
+    halt rank1
+    local host
+    for host in A B; do
+        await shows $host 'states == "waiting unresponsive waiting waiting waiting" and blamed("holdup") == [[1]]'
+        equal "$STATUS" 1
+        shown "blamed(\"unresponsive\") == [[1]] and blamed(\"deadlock\") == [] and .ranks[1].pid == ${PID[rank1]}"
+    done
+    shown '.findings[] | select(.kind == "holdup") | .text | endswith("holds up ranks 0 and 3")'
+    shows A '.error | contains("the process does not answer")' "$(uri_of rank1)"
+    equal "$STATUS" 3
+}
+
+case_status_tells_dead_from_cut_off() {
+    switched A B C
+    RAILHEAD_TIMEOUTS_PEER=10m stuck "A B C A" sleep
+    kill -KILL "${PID[rank1]}"
+    filter C 'iifname e0 drop'
+    await shows A 'states == "idle lost unreachable idle"'
+    equal "$STATUS" 1
+    shown '.ranks[2].cause | test("10.0.0.3:[0-9]+: no answer")'
+}
+
+case_status_names_a_cut_pair() {
+    switched A B C
+    RAILHEAD_TIMEOUTS_PEER=2s stuck "A B C" sleep
+    filter B 'ip saddr 10.0.0.3 drop'
+    filter C 'ip saddr 10.0.0.2 drop'
+    reset_connections B dst 10.0.0.3 >/dev/null
+    await shows A 'blamed("cut") | index([[1, 2]])'
+    equal "$STATUS" 1
+}
+
+case_status_names_the_ranks_that_have_not_started() {
+    pair
+    job 4
+    ranks "A B" field_stuck fence
+    await shows A 'states == "starting starting absent absent"'
+    equal "$STATUS" 1
+}
+
+# Host C has no rank, and can call only rank 1. Nobody can call rank 2.
+case_status_from_elsewhere_takes_a_uri_or_a_file_and_the_key() {
+    switched A B C D
+    filter A 'ip saddr 10.0.0.3 drop'
+    filter D 'iifname e0 ct state new drop'
+    stuck "A B D" sleep
+    await shows C '.asked == 1 and states == "idle idle idle"' "$(uri_of rank1)"
+    printf 'key: %s\npeers: [10.0.0.1:7000, "%s", 10.0.0.4:1]\n' "$RAILHEAD_KEY" "$(uri_of rank1)" >job.yaml
+    ask 0 C --timeout 30 job.yaml
+    says table 'asked through rank 1'
+    RAILHEAD_KEY="quite another key than that" shows C '.error | contains("another key")' --timeout 30 "$(uri_of rank1)"
+    ask 3 C --timeout 30 10.0.0.2:1
+    says table '10.0.0.2:1: connection refused'
+}
+
+case_status_finds_a_job_by_its_launcher() {
+    pair
+    printf '#!/bin/sh\nexec nsenter -t %s -n -m -u sh -c "$2"\n' "${HOST[B]}" >rsh
+    start job A railhead run --hosts hostB:2 --rsh "sh $PWD/rsh" field_stuck sleep
+    await shows A 'states == "idle idle" and .ranks[1].host == "hostB"'
+    cue wake
+    succeeds job
+}
+
+case_status_asks_which_of_several_jobs() {
+    hosts A
+    local name
+    for name in one two; do
+        RAILHEAD_JOB=$name start $name A railhead run -n 2 field_stuck sleep
+        await said $name '^ready'
+    done
+    ask 3 A
+    says table 'name one' '^  one \(pid' '^  two \(pid'
+    await shows A '.job == "two" and .ok' two
+    await shows A '.job == "two" and .asked == 1' "$(jq '.ranks[1].pid' status.log)"
+    ask 3 A three
+    says table '"three" is no file, no URI, and no job'
+}
+
+case_status_of_an_open_job() {
+    pair
+    RAILHEAD_KEY="a key for the field cases" RAILHEAD_MEMBERSHIP=open RAILHEAD_PEERS=10.0.0.1:7000,10.0.0.2:7000,10.0.0.2:7001 \
+        ranks "A B" field_stuck alone
+    await shows A 'states == "idle idle dead"'
+}
+
+case_status_keeps_text_from_ranks_as_text() {
+    pair
+    printf '\033]0;x\a"B\\\302\233' | on B tee /proc/sys/kernel/hostname >/dev/null 2>&1 || skip "cannot set a host name"
+    stuck "A B" lookup:1 sleep
+    await shows A '.ranks[1].host == "\u001b]0;x\u0007\"B\\\u009b" and (.ranks[0].waits[0].text | contains("\"odd\\\ufffd café"))'
+    ask 0 A --timeout 30
+    says table '\\x1b\]0;x\\x07"B\\\\xc2\\x9b'
+    equal "$(cat status.log table.log | LC_ALL=C tr -d ' -~\n' | wc -c)" 0
+}
+
+run_case "$@"
