@@ -83,7 +83,7 @@ case_c11_program_links_static_by_pkg_config() {
 
 case_cxx17_program_links_by_pkg_config() {
     install_railhead
-    build_by_pkg_config --shared -x c++ -std=c++17
+    build_by_pkg_config --shared -x c++ -std=c++17 -fno-exceptions
     runs_shared ./program
 }
 
