@@ -1,5 +1,6 @@
 #include "base/channel.h"
 
+#include "base/compiler.h"
 #include "base/descriptor.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@ ssize_t channel_read(const struct channel *channel, const struct iovec *pieces, 
     return moved < 0 ? -errno : moved;
 }
 
-ssize_t channel_write(const struct channel *channel, const struct iovec *pieces, size_t count)
+APART ssize_t channel_write(const struct channel *channel, const struct iovec *pieces, size_t count)
 {
     const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
     struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};

@@ -8,7 +8,12 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define PRINTF_LIKE(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define COLD __attribute__((cold))
+#define COLD __attribute__((cold, noinline))
+
+/* A short cut is the ordinary code again, inlined as a whole so that what it knows of its case folds away.
+ * What is APART stays a call, or the whole library would be inlined with it. */
+#define SHORT_CUT __attribute__((flatten))
+#define APART __attribute__((noinline))
 
 /* Between two looks at a word that another processor will change. */
 static inline void cpu_relax(void)

@@ -1,5 +1,7 @@
 #include "base/map.h"
 
+#include "base/compiler.h"
+
 #include <stdlib.h>
 
 enum { FIRST_CAPACITY = 16 };
@@ -36,7 +38,7 @@ static bool grow(struct map *map)
     return true;
 }
 
-void *map_get(const struct map *map, struct map_key key)
+APART void *map_get(const struct map *map, struct map_key key)
 {
     return map->count ? probe(map, key)->value : NULL;
 }

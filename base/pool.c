@@ -1,5 +1,7 @@
 #include "base/pool.h"
 
+#include "base/compiler.h"
+
 #include <stdlib.h>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -29,7 +31,7 @@ static size_t size_of(unsigned grade)
     return (size_t)(4 + grade % 4) << (grade / 4 + 4);
 }
 
-void *pool_take(struct pool *pool, size_t size)
+APART void *pool_take(struct pool *pool, size_t size)
 {
     unsigned grade = grade_of(size);
     if (grade >= POOL_GRADES)
@@ -43,7 +45,7 @@ void *pool_take(struct pool *pool, size_t size)
     return spare;
 }
 
-void pool_give(struct pool *pool, void *memory, size_t size)
+APART void pool_give(struct pool *pool, void *memory, size_t size)
 {
     unsigned grade = grade_of(size);
     if (!memory || grade >= POOL_GRADES || size_of(grade) > pool->limit) {

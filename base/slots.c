@@ -1,5 +1,7 @@
 #include "base/slots.h"
 
+#include "base/compiler.h"
+
 #include <stdbool.h>
 #include <stdlib.h>
 
@@ -10,34 +12,28 @@ void slots_init(struct slots *slots, size_t object_size, uint32_t seed)
 
 void slots_free(struct slots *slots)
 {
-    for (size_t chunk = 0; chunk < slots->count / SLOTS_PER_CHUNK; chunk++)
-        free(slots->chunks[chunk]);
-    free(slots->chunks);
+    for (size_t index = 0; index < slots->count; index += SLOTS_PER_CHUNK)
+        free(slots->all[index]);
+    free(slots->all);
     *slots = (struct slots){0};
 }
 
-static struct slot *slot_at(const struct slots *slots, size_t index)
+static COLD bool grow(struct slots *slots)
 {
-    return (void *)(slots->chunks[index / SLOTS_PER_CHUNK] + index % SLOTS_PER_CHUNK * slots->object_size);
-}
-
-static bool grow(struct slots *slots)
-{
-    size_t chunk = slots->count / SLOTS_PER_CHUNK;
-    char **chunks = realloc(slots->chunks, (chunk + 1) * sizeof *chunks);
-    if (!chunks)
+    struct slot **all = reallocarray(slots->all, slots->count + SLOTS_PER_CHUNK, sizeof(struct slot *));
+    if (!all)
         return false;
-    slots->chunks = chunks;
-    chunks[chunk] = malloc(SLOTS_PER_CHUNK * slots->object_size);
-    if (!chunks[chunk])
+    slots->all = all;
+    char *chunk = malloc(SLOTS_PER_CHUNK * slots->object_size);
+    if (!chunk)
         return false;
-    slots->count += SLOTS_PER_CHUNK;
-    for (size_t left = SLOTS_PER_CHUNK; left > 0; left--) {
-        size_t index = chunk * SLOTS_PER_CHUNK + left - 1;
-        struct slot *slot = slot_at(slots, index);
-        *slot = (struct slot){slots->first_generation * SLOT_GENERATION | index, slots->free};
+    for (size_t i = SLOTS_PER_CHUNK; i-- > 0;) {
+        struct slot *slot = (void *)(chunk + i * slots->object_size);
+        *slot = (struct slot){slots->first_generation * SLOT_GENERATION | (slots->count + i), slots->free};
+        all[slots->count + i] = slot;
         slots->free = slot;
     }
+    slots->count += SLOTS_PER_CHUNK;
     return true;
 }
 
@@ -60,7 +56,7 @@ void slots_give(struct slots *slots, struct slot *slot)
 
 void *slots_at(const struct slots *slots, size_t index)
 {
-    struct slot *slot = index < slots->count ? slot_at(slots, index) : NULL;
+    struct slot *slot = index < slots->count ? slots->all[index] : NULL;
     return slot && slot->id & SLOT_GENERATION ? slot : NULL;
 }
 

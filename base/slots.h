@@ -3,6 +3,7 @@
  * no lock. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,7 +14,7 @@ struct slot {
 };
 
 struct slots {
-    char **chunks;
+    struct slot **all; /* by index; every SLOTS_PER_CHUNK'th begins an allocation */
     size_t count;
     size_t object_size;
     uint32_t first_generation;
@@ -30,6 +31,12 @@ void slots_free(struct slots *slots);
 /* The object is not cleared. NULL if memory ran out. */
 void *slots_take(struct slots *slots);
 void slots_give(struct slots *slots, struct slot *slot);
+
+/* Whether the next slots_take() is sure to succeed. */
+static inline bool slots_have_spare(const struct slots *slots)
+{
+    return slots->free;
+}
 
 /* These give NULL unless the object is in use. Indexes run up to `count`. */
 void *slots_find(const struct slots *slots, uint64_t id);

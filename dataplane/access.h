@@ -14,6 +14,10 @@ struct target {
 };
 
 rh_status access_put(struct dataplane *dp, struct target *target, struct layout *data, struct order order);
+/* The same for a buffer that can be copied out at once. False if it cannot; then nothing has happened. */
+bool access_put_short_cut(struct dataplane *dp, rh_peer peer, uint64_t token, uint64_t offset,
+                          const void *data, size_t length, rh_request **handle);
+
 rh_status access_get(struct dataplane *dp, struct target *source, struct layout *buffer, struct order order);
 rh_status access_atomic(struct dataplane *dp, const struct target *target, const rh_update *update,
                         struct order order);

@@ -50,6 +50,18 @@ static bool is_sound(struct endpoint *endpoint, const struct frame *frame)
     return true;
 }
 
+bool arrival_short_cut(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
+{
+    size_t cost = credit_cost(FRAME_MESSAGE, frame->length);
+    if (endpoint->interrupted || !credit_covers(&endpoint->credit, cost) ||
+        handler_find(endpoint->dp, frame->tag) || !receive_at_once(endpoint, frame, payload))
+        return false;
+    credit_hold(endpoint, cost);
+    credit_deliver(endpoint, cost);
+    endpoint->counters.messages_received++;
+    return true;
+}
+
 bool arrival_begin(struct endpoint *endpoint, struct landing *landing, const uint8_t *whole)
 {
     struct dataplane *dp = endpoint->dp;

@@ -36,6 +36,9 @@ struct arrival {
     uint8_t bytes[];
 };
 
+/* The next two in one, for a whole message that finds its receive. False if it did nothing. */
+bool arrival_short_cut(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
+
 bool arrival_begin(struct endpoint *endpoint, struct landing *landing, const uint8_t *whole);
 void arrival_finish(struct endpoint *endpoint, struct landing *landing);
 void arrival_abandon(struct endpoint *endpoint, struct landing *landing);

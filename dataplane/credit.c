@@ -23,7 +23,7 @@ static bool is_dry(const struct endpoint *endpoint)
     return !list_empty(&endpoint->in_dry);
 }
 
-static void send_credit(struct endpoint *endpoint, uint8_t flags)
+static APART void send_credit(struct endpoint *endpoint, uint8_t flags)
 {
     struct frame frame = {.kind = FRAME_CREDIT, .flags = flags, .total = endpoint->credit.owed};
     endpoint->credit.owed = 0;
@@ -36,7 +36,7 @@ static void send_credit(struct endpoint *endpoint, uint8_t flags)
 bool credit_hold(struct endpoint *endpoint, size_t cost)
 {
     struct credit *credit = &endpoint->credit;
-    if (cost > credit->window - credit->held - credit->owed)
+    if (!credit_covers(credit, cost))
         return endpoint_reject(endpoint, "more than its credit allows");
     credit->held += cost;
     return true;
@@ -61,7 +61,7 @@ void credit_deliver(struct endpoint *endpoint, size_t cost)
         send_credit(endpoint, 0);
 }
 
-void credit_hunger(struct dataplane *dp, rh_peer peer)
+APART void credit_hunger(struct dataplane *dp, rh_peer peer)
 {
     list_for_each (endpoint, &dp->dry, struct endpoint, in_dry)
         if (peer == RH_ANY_PEER || peer == endpoint->peer)

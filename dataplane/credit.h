@@ -47,6 +47,12 @@ static inline void credit_spend(struct credit *credit, size_t cost)
     credit->spent_lately = true;
 }
 
+/* Whether the peer had the credit for what it has sent. */
+static inline bool credit_covers(const struct credit *credit, size_t cost)
+{
+    return cost <= credit->window - credit->held - credit->owed;
+}
+
 void credit_init(struct credit *credit);
 
 /* Asks for more, unless it has asked already. */

@@ -74,6 +74,13 @@ struct endpoint *endpoint_open_for(struct dataplane *dp, rh_peer peer, rh_status
     return endpoint;
 }
 
+struct endpoint *endpoint_in_use(struct dataplane *dp, rh_peer peer)
+{
+    if (UNLIKELY(!dp->recent || dp->recent->peer != peer))
+        dp->recent = endpoint_find(dp, peer);
+    return dp->recent && dp->recent->state == ENDPOINT_OPEN && !dp->leaving ? dp->recent : NULL;
+}
+
 void endpoint_free(struct endpoint *endpoint)
 {
     free(endpoint->verdict.message);
@@ -151,7 +158,7 @@ static void read_back(struct endpoint *endpoint)
     endpoint_stir(endpoint);
 }
 
-void endpoint_tend(struct endpoint *endpoint)
+APART void endpoint_tend(struct endpoint *endpoint)
 {
     if (endpoint_is_self(endpoint))
         read_back(endpoint);
@@ -213,16 +220,21 @@ void endpoint_unkeep(struct endpoint *endpoint, void *memory, size_t size)
     endpoint->dp->kept -= size;
 }
 
-bool endpoint_has_room(struct endpoint *endpoint)
+static APART bool has_budget(struct endpoint *endpoint)
 {
     struct dataplane *dp = endpoint->dp;
     size_t budget = dp->settings->data.replay_budget;
-    if (endpoint->kept < GUARANTEED_ROOM || (dp->kept < budget && endpoint->kept < budget / 2))
+    if (dp->kept < budget && endpoint->kept < budget / 2)
         return true;
     list_for_each (rail, &endpoint->rails, struct rail, node)
         rail_ask_for_ack(rail);
     dp->wants_reading = true;
     return false;
+}
+
+bool endpoint_has_room(struct endpoint *endpoint)
+{
+    return endpoint->kept < GUARANTEED_ROOM || has_budget(endpoint);
 }
 
 void endpoint_enliven(struct endpoint *endpoint)

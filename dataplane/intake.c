@@ -120,6 +120,14 @@ static void close_landing(struct endpoint *endpoint, struct landing *landing)
     }
 }
 
+static void count_taken(struct rail *rail, const struct frame *frame)
+{
+    rail->taken++;
+    rail->unacknowledged_bytes += FRAME_HEADER_MAX + frame->length;
+    rail->ack_due |= (frame->flags & FRAME_ACK_NOW) != 0;
+    rail->endpoint->next_taken += frame_is_ordered(frame);
+}
+
 static void finish(struct rail *rail)
 {
     struct endpoint *endpoint = rail->endpoint;
@@ -128,10 +136,7 @@ static void finish(struct rail *rail)
     close_landing(endpoint, landing);
     if (!frame_is_counted(frame))
         return;
-    rail->taken++;
-    rail->unacknowledged_bytes += FRAME_HEADER_MAX + frame->length;
-    rail->ack_due |= (frame->flags & FRAME_ACK_NOW) != 0;
-    endpoint->next_taken += frame_is_ordered(frame);
+    count_taken(rail, frame);
     if (frame->kind == FRAME_MESSAGE || frame->kind == FRAME_ANNOUNCE)
         arrival_finish(endpoint, landing);
     else if (frame->kind == FRAME_DATA)
@@ -172,7 +177,7 @@ static void count_landed(struct rail *rail, size_t length)
         finish(rail);
 }
 
-static size_t land(struct rail *rail, const uint8_t *bytes, size_t available)
+static APART size_t land(struct rail *rail, const uint8_t *bytes, size_t available)
 {
     struct landing *landing = &rail->intake.landing;
     size_t length = MIN(available, landing->left);
@@ -183,7 +188,7 @@ static size_t land(struct rail *rail, const uint8_t *bytes, size_t available)
 }
 
 /* Returns how many bytes it used: 0 if it needs more, or has doomed the endpoint. */
-static size_t take_frame(struct rail *rail, const uint8_t *bytes, size_t available)
+static APART size_t take_frame(struct rail *rail, const uint8_t *bytes, size_t available)
 {
     struct endpoint *endpoint = rail->endpoint;
     struct landing *landing = &rail->intake.landing;
@@ -213,16 +218,40 @@ static size_t take_frame(struct rail *rail, const uint8_t *bytes, size_t availab
     return front + land(rail, bytes + front, available - front);
 }
 
+/* The same for a whole, plain message that is awaited, which needs no landing. 0 for any other frame. */
+static size_t take_awaited(struct rail *rail, const uint8_t *bytes, size_t available)
+{
+    struct endpoint *endpoint = rail->endpoint;
+    struct frame frame;
+    int header = bytes[0] == FRAME_MESSAGE ? frame_decode(&frame, bytes, available) : 0;
+    if (header <= 0 || frame.flags || frame.length > available - (size_t)header ||
+        frame.sequence != endpoint->next_taken || endpoint->landing_ordered ||
+        !arrival_short_cut(endpoint, &frame, bytes + header))
+        return 0;
+    count_taken(rail, &frame);
+    if (frame.length)
+        rail->intake.expects_long = frame.length >= LONG_PAYLOAD;
+    return (size_t)header + frame.length;
+}
+
+static size_t take(struct rail *rail, const uint8_t *bytes, size_t available)
+{
+    if (rail->intake.landing.active)
+        return land(rail, bytes, available);
+    size_t used = take_awaited(rail, bytes, available);
+    return used ? used : take_frame(rail, bytes, available);
+}
+
 static bool is_readable(const struct rail *rail)
 {
     return rail->state == RAIL_WORKING && !endpoint_is_over(rail->endpoint);
 }
 
-static void parse(struct rail *rail, const uint8_t *bytes, size_t available)
+static SHORT_CUT void parse(struct rail *rail, const uint8_t *bytes, size_t available)
 {
     struct intake *intake = &rail->intake;
     for (size_t used = 1; available && used && is_readable(rail); available -= used, bytes += used)
-        used = intake->landing.active ? land(rail, bytes, available) : take_frame(rail, bytes, available);
+        used = take(rail, bytes, available);
     if (!available || !is_readable(rail))
         return;
     intake->stub_size = available;

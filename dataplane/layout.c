@@ -1,5 +1,7 @@
 #include "dataplane/layout.h"
 
+#include "base/copy.h"
+
 #include "base/compiler.h"
 
 #include <string.h>
@@ -95,7 +97,7 @@ static size_t piece_holding(const struct layout *layout, uint64_t position)
     return low;
 }
 
-struct walk layout_walk(const struct layout *layout, uint64_t position, uint64_t length)
+APART struct walk layout_walk(const struct layout *layout, uint64_t position, uint64_t length)
 {
     struct walk walk = {layout, position, length, 0};
     if (!layout_is_plain(layout))
@@ -103,7 +105,7 @@ struct walk layout_walk(const struct layout *layout, uint64_t position, uint64_t
     return walk;
 }
 
-bool walk_next(struct walk *walk, rh_extent *stretch)
+APART bool walk_next(struct walk *walk, rh_extent *stretch)
 {
     if (walk->left == 0)
         return false;
@@ -119,7 +121,7 @@ bool walk_next(struct walk *walk, rh_extent *stretch)
     return true;
 }
 
-size_t walk_gather(struct walk *walk, struct iovec *pieces, size_t capacity)
+APART size_t walk_gather(struct walk *walk, struct iovec *pieces, size_t capacity)
 {
     size_t count = 0;
     for (rh_extent stretch; count < capacity && walk_next(walk, &stretch);)
@@ -127,13 +129,13 @@ size_t walk_gather(struct walk *walk, struct iovec *pieces, size_t capacity)
     return count;
 }
 
-static void pack(struct walk walk, char *to)
+static APART void pack(struct walk walk, char *to)
 {
     for (rh_extent stretch; walk_next(&walk, &stretch); to += stretch.length)
         memcpy(to, layout_pointer(stretch.offset), stretch.length);
 }
 
-static void unpack(struct walk walk, const char *from)
+static APART void unpack(struct walk walk, const char *from)
 {
     for (rh_extent stretch; walk_next(&walk, &stretch); from += stretch.length)
         memcpy(layout_pointer(stretch.offset), from, stretch.length);
@@ -144,7 +146,7 @@ void layout_read(const struct layout *layout, uint64_t position, void *to, size_
     if (!layout_is_plain(layout))
         pack(layout_walk(layout, position, length), to);
     else if (length)
-        memcpy(to, layout_pointer(layout->base + position), length);
+        copy_bytes(to, layout_pointer(layout->base + position), length);
 }
 
 void layout_write(const struct layout *layout, uint64_t position, const void *from, size_t length)
@@ -152,5 +154,5 @@ void layout_write(const struct layout *layout, uint64_t position, const void *fr
     if (!layout_is_plain(layout))
         unpack(layout_walk(layout, position, length), from);
     else if (length)
-        memcpy(layout_pointer(layout->base + position), from, length);
+        copy_bytes(layout_pointer(layout->base + position), from, length);
 }

@@ -22,15 +22,19 @@ static struct match_queue *find_queue(const struct matcher *matcher, rh_peer pee
     return map_get(&matcher->queues, map_key(tag, (uint64_t)peer));
 }
 
-static void drop_if_unused(struct matcher *matcher, struct match_queue *queue)
+static APART void drop(struct matcher *matcher, struct match_queue *queue)
 {
-    if (!queue || queue->members || queue == matcher->recent)
-        return;
     map_remove(&matcher->queues, map_key(queue->tag, (uint64_t)queue->peer));
     pool_give(matcher->pool, queue, sizeof *queue);
 }
 
-static struct match_queue *make_queue(struct matcher *matcher, rh_peer peer, uint64_t tag)
+static void drop_if_unused(struct matcher *matcher, struct match_queue *queue)
+{
+    if (queue && queue != matcher->recent && !queue->members)
+        drop(matcher, queue);
+}
+
+static APART struct match_queue *make_queue(struct matcher *matcher, rh_peer peer, uint64_t tag)
 {
     struct match_queue *queue = pool_take(matcher->pool, sizeof *queue);
     if (!queue || !map_put(&matcher->queues, map_key(tag, (uint64_t)peer), queue)) {

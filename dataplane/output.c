@@ -18,20 +18,25 @@ static void append(struct endpoint *endpoint, struct rail *rail, struct segment 
         list_append(&endpoint->parked, &segment->node);
 }
 
-struct segment *output_block(struct endpoint *endpoint, struct rail *rail, size_t size)
+/* A peer that gets the odd message holds a small block; one that has filled a block gets a large one. */
+static APART struct segment *add_block(struct endpoint *endpoint, struct rail *rail,
+                                       const struct segment *last, size_t size)
 {
-    struct segment *last = list_last(rail ? &rail->kept : &endpoint->parked, struct segment, node);
-    if (last && last->capacity - last->used >= size) {
-        if (rail && !rail->cursor)
-            rail->cursor = last;
-        return last;
-    }
-    /* A peer that gets the odd message holds a small block; one that has filled a block gets a large one. */
     bool busy = last && !last->payload;
     struct segment *block = segment_new(endpoint, MAX(size, busy ? FULL_BLOCK : FIRST_BLOCK));
     if (block)
         append(endpoint, rail, block);
     return block;
+}
+
+struct segment *output_block(struct endpoint *endpoint, struct rail *rail, size_t size)
+{
+    struct segment *last = list_last(rail ? &rail->kept : &endpoint->parked, struct segment, node);
+    if (UNLIKELY(!last || last->capacity - last->used < size))
+        return add_block(endpoint, rail, last, size);
+    if (rail && !rail->cursor)
+        rail->cursor = last;
+    return last;
 }
 
 uint8_t *output_copy(struct endpoint *endpoint, struct frame *frame)
@@ -121,7 +126,7 @@ void output_hurry(struct endpoint *endpoint)
     endpoint_stir(endpoint);
 }
 
-void output_write(struct endpoint *endpoint)
+APART SHORT_CUT void output_write(struct endpoint *endpoint)
 {
     list_remove(&endpoint->in_held);
     endpoint->burst.bytes = 0;

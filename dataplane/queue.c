@@ -34,7 +34,7 @@ struct queue *queue_find(const struct dataplane *dp, const rh_queue *handle)
     return handle_find(dp, HANDLE_QUEUE, handle);
 }
 
-void queue_add(struct dataplane *dp, struct queue *queue, struct request *request)
+APART void queue_add(struct dataplane *dp, struct queue *queue, struct request *request)
 {
     queue->expected--;
     list_append(&queue->done, &request->node);

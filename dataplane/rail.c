@@ -73,7 +73,7 @@ void rail_acknowledge(struct rail *rail, struct rail *carrier)
     rail_say(carrier, &(struct frame){.kind = FRAME_ACK, .id = rail->id, .total = rail->taken});
 }
 
-void rail_ask_for_ack(struct rail *rail)
+APART void rail_ask_for_ack(struct rail *rail)
 {
     if (rail->state != RAIL_WORKING || rail->given <= MAX(rail->acknowledged, rail->asked_until))
         return;
@@ -203,7 +203,7 @@ void rail_write(struct rail *rail)
     free_acknowledged(rail);
 }
 
-void rail_break(struct rail *rail, const char *cause)
+COLD void rail_break(struct rail *rail, const char *cause)
 {
     if (rail->state != RAIL_WORKING)
         return;

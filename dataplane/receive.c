@@ -24,6 +24,24 @@ struct request *receive_match(struct endpoint *endpoint, uint64_t tag)
     return request;
 }
 
+bool receive_at_once(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
+{
+    struct dataplane *dp = endpoint->dp;
+    struct posted *posted = matcher_find_posted(&dp->matcher, endpoint->peer, frame->tag);
+    struct request *request = posted ? CONTAINER_OF(posted, struct request, posted) : NULL;
+    if (!request || frame->length > request->memory.total || !layout_is_plain(&request->memory))
+        return false;
+    layout_write(&request->memory, 0, payload, frame->length);
+    matcher_unpost(&dp->matcher, posted);
+    list_remove(&request->in_endpoint);
+    request->peer = endpoint->peer;
+    request->tag = frame->tag;
+    request->immediate = frame->word;
+    request->length = frame->length;
+    request_complete(dp, request);
+    return true;
+}
+
 void receive_clear(struct endpoint *endpoint, uint64_t id, uint64_t wanted, uint64_t reply)
 {
     output_urgent(endpoint, &(struct frame){.kind = FRAME_CLEAR, .id = id, .reply = reply, .total = wanted});
@@ -86,18 +104,10 @@ static rh_status receive_arrival(struct arrival *arrival, struct layout *buffer,
     return RH_OK;
 }
 
-rh_status receive_start(struct dataplane *dp, const struct pattern *pattern, struct layout *buffer,
-                        struct order order)
+/* `endpoint` is NULL for any peer. */
+static rh_status post(struct dataplane *dp, struct endpoint *endpoint, const struct pattern *pattern,
+                      struct layout *buffer, struct order order)
 {
-    struct arrival *arrival = find_arrival(dp, pattern);
-    if (arrival)
-        return receive_arrival(arrival, buffer, order);
-
-    rh_status status = RH_OK;
-    struct endpoint *endpoint =
-        pattern->peer == RH_ANY_PEER ? NULL : endpoint_open_for(dp, pattern->peer, &status);
-    if (!endpoint && pattern->peer != RH_ANY_PEER)
-        return status;
     struct request *request = open_receive(dp, pattern->peer, pattern->tag, buffer, order);
     if (!request)
         return RH_NO_MEMORY;
@@ -113,6 +123,30 @@ rh_status receive_start(struct dataplane *dp, const struct pattern *pattern, str
     if (UNLIKELY(!list_empty(&dp->dry)))
         credit_hunger(dp, pattern->peer);
     return RH_OK;
+}
+
+rh_status receive_start(struct dataplane *dp, const struct pattern *pattern, struct layout *buffer,
+                        struct order order)
+{
+    struct arrival *arrival = find_arrival(dp, pattern);
+    if (arrival)
+        return receive_arrival(arrival, buffer, order);
+
+    rh_status status = RH_OK;
+    struct endpoint *endpoint =
+        pattern->peer == RH_ANY_PEER ? NULL : endpoint_open_for(dp, pattern->peer, &status);
+    if (!endpoint && pattern->peer != RH_ANY_PEER)
+        return status;
+    return post(dp, endpoint, pattern, buffer, order);
+}
+
+bool receive_short_cut(struct dataplane *dp, struct pattern pattern, void *buffer, size_t capacity,
+                       rh_request **handle)
+{
+    struct endpoint *endpoint = endpoint_in_use(dp, pattern.peer);
+    struct layout memory = layout_buffer(buffer, capacity);
+    return endpoint && list_empty(&dp->matcher.unmatched) &&
+           post(dp, endpoint, &pattern, &memory, order_plain(handle)) == RH_OK;
 }
 
 rh_claim *receive_claim(struct arrival *arrival)

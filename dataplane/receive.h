@@ -8,6 +8,10 @@ rh_status receive_start(struct dataplane *dp, const struct pattern *pattern, str
                         struct order order);
 rh_status receive_claimed(struct dataplane *dp, rh_claim *claim, struct layout *buffer, struct order order);
 
+/* The same for a buffer, while no message at all waits. False if it did nothing. */
+bool receive_short_cut(struct dataplane *dp, struct pattern pattern, void *buffer, size_t capacity,
+                       rh_request **handle);
+
 rh_status receive_discard(struct dataplane *dp, rh_claim *claim, struct order order);
 
 /* RH_TIMEOUT if no such message waits, or the peer's status if none can come. `claim` and `result` may be
@@ -23,6 +27,9 @@ void receive_cancel_all(struct dataplane *dp);
 
 /* Takes the oldest posted receive for such a message and ties it to the endpoint; NULL if there is none. */
 struct request *receive_match(struct endpoint *endpoint, uint64_t tag);
+
+/* Completes the receive that waits for this whole message, if one does and it has room in one piece. */
+bool receive_at_once(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
 
 /* For a matched receive that has the bytes that came: completes it, or asks for the rest. */
 void receive_accept(struct request *request, const struct envelope *envelope);

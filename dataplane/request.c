@@ -42,8 +42,6 @@ struct request *request_open(struct dataplane *dp, enum request_kind kind, rh_pe
         return NULL;
     request->user = order.op->user;
     request->flags = order.op->flags;
-    if (order.handle)
-        *order.handle = handle_from_id(request->slot.id);
     if (order.op->callback) {
         request->report = REPORT_BY_CALLBACK;
         request->callback = order.op->callback;
@@ -54,6 +52,8 @@ struct request *request_open(struct dataplane *dp, enum request_kind kind, rh_pe
     } else {
         request->report = order.handle ? REPORT_BY_HANDLE : REPORT_BY_FLUSH;
     }
+    if (order.handle)
+        *order.handle = handle_from_id(request->slot.id);
     return request;
 }
 

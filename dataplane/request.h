@@ -96,6 +96,13 @@ struct order {
     rh_request **handle;
 };
 
+/* For a call that takes no rh_op. */
+static inline struct order order_plain(rh_request **handle)
+{
+    static const rh_op defaults;
+    return (struct order){&defaults, handle};
+}
+
 static inline bool order_is_quiet(struct order order)
 {
     return !order.handle && !order.op->callback && !order.op->queue;

@@ -33,7 +33,7 @@ bool segment_detach(struct endpoint *endpoint, struct segment *segment)
     return true;
 }
 
-void segment_free(struct endpoint *endpoint, struct segment *segment)
+APART void segment_free(struct endpoint *endpoint, struct segment *segment)
 {
     struct request *lender = segment->lender;
     list_remove(&segment->node);

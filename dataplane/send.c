@@ -210,11 +210,9 @@ static rh_status copy_to_backlog(struct endpoint *endpoint, uint64_t tag, struct
     return RH_OK;
 }
 
-static rh_status send_copy(struct endpoint *endpoint, uint64_t tag, struct layout *data, const rh_op *op)
+static rh_status copy_out(struct endpoint *endpoint, uint64_t tag, const struct layout *data, const rh_op *op)
 {
     size_t length = op->header_length + data->total;
-    if (UNLIKELY(!send_can_go(endpoint, length)))
-        return send_can_wait(endpoint) ? copy_to_backlog(endpoint, tag, data, op) : RH_BUSY;
     struct frame frame;
     frame_init(&frame, FRAME_MESSAGE, length);
     frame.word = op->immediate;
@@ -227,6 +225,33 @@ static rh_status send_copy(struct endpoint *endpoint, uint64_t tag, struct layou
     endpoint->unflushed = true;
     output_offer(endpoint, length + frame_header_size(FRAME_MESSAGE));
     return RH_OK;
+}
+
+static rh_status send_copy(struct endpoint *endpoint, uint64_t tag, struct layout *data, const rh_op *op)
+{
+    if (send_can_go(endpoint, op->header_length + data->total))
+        return copy_out(endpoint, tag, data, op);
+    return send_can_wait(endpoint) ? copy_to_backlog(endpoint, tag, data, op) : RH_BUSY;
+}
+
+bool send_short_cut(struct dataplane *dp, rh_peer peer, uint64_t tag, const void *data, size_t length,
+                    rh_request **handle)
+{
+    struct endpoint *endpoint = endpoint_in_use(dp, peer);
+    if (!endpoint || length > dp->copy_limit || !send_can_go(endpoint, length) ||
+        !endpoint_has_room(endpoint) || !slots_have_spare(&dp->requests))
+        return false;
+    struct order order = order_plain(handle);
+    struct layout buffer = layout_buffer(data, length);
+    if (copy_out(endpoint, tag, &buffer, order.op) != RH_OK)
+        return false;
+    endpoint->counters.messages_sent++;
+    if (handle) {
+        struct request *request = request_open(dp, REQUEST_SEND, peer, order);
+        describe(request, tag, 0, length);
+        request_complete(dp, request);
+    }
+    return true;
 }
 
 void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immediate)

@@ -14,6 +14,10 @@ enum { SEND_FLAGS = RH_MATCHED | RH_DELIVERED };
 rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *data, void *fragment,
                      struct order order);
 
+/* The same for a buffer that can be copied out at once. False if it cannot; then nothing has happened. */
+bool send_short_cut(struct dataplane *dp, rh_peer peer, uint64_t tag, const void *data, size_t length,
+                    rh_request **handle);
+
 /* An empty message on the library's own behalf, which is never told "busy". */
 void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immediate);
 

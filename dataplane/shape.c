@@ -1,5 +1,6 @@
 #include "dataplane/shape.h"
 
+#include "base/compiler.h"
 #include "base/cursor.h"
 
 uint64_t shape_plan(struct frame *frame, const struct layout *remote, uint64_t position, uint64_t length)
@@ -22,8 +23,8 @@ uint64_t shape_plan(struct frame *frame, const struct layout *remote, uint64_t p
     return length - walk.left;
 }
 
-void shape_encode(const struct frame *frame, const struct layout *remote, uint64_t position, uint64_t length,
-                  uint8_t *to)
+APART void shape_encode(const struct frame *frame, const struct layout *remote, uint64_t position,
+                        uint64_t length, uint8_t *to)
 {
     struct cursor out = cursor_over(to, frame->shape);
     if (frame->flags & FRAME_STRIDED) {

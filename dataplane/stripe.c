@@ -185,7 +185,7 @@ static size_t load(struct rail *rail, size_t allowed)
     return given;
 }
 
-void stripe(struct endpoint *endpoint)
+APART void stripe(struct endpoint *endpoint)
 {
     for (size_t total = 0, before = 1; total != before && !endpoint_is_over(endpoint);) {
         before = total;

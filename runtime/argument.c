@@ -54,11 +54,10 @@ static void check_op(struct call *call, const rh_op *op, unsigned flags)
 void call_begin(struct call *call, rh_context *rh, const char *function, const rh_op *op, unsigned flags,
                 rh_request **request)
 {
-    static const rh_op defaults;
     call->rh = rh;
     call->function = function;
     call->retried = false;
-    call->order = (struct order){op ? op : &defaults, request};
+    call->order = op ? (struct order){op, request} : order_plain(request);
     call->memory.pieces = NULL;
     call->target.offsets.pieces = NULL;
     context_lock(rh);
@@ -88,7 +87,7 @@ void call_check_peer(struct call *call, rh_peer peer, rh_peer also)
 void call_take_buffer(struct call *call, const void *base, size_t length)
 {
     call_check(call, base || !length, "the buffer is NULL");
-    call_check(call, length <= PTRDIFF_MAX && (uintptr_t)base + length >= length, "the length is impossible");
+    call_check(call, argument_is_buffer(base, length), "the length is impossible");
     call->memory = layout_buffer(base, length);
 }
 

@@ -24,6 +24,11 @@ static inline bool argument_context(int abi, const rh_context *rh)
 /* False for NULL, and for a context that has no control plane. */
 bool argument_control(const rh_context *rh, const char *function);
 
+static inline bool argument_is_buffer(const void *base, size_t length)
+{
+    return (base || !length) && length <= PTRDIFF_MAX && (uintptr_t)base + length >= length;
+}
+
 /* One call that starts an operation. Each check does nothing once an earlier one has failed, so a function
  * makes them all in a row and looks at `status` once. */
 struct call {

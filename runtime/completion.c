@@ -26,7 +26,7 @@ static rh_peer awaited_peer(const struct request *request)
     return request->kind == REQUEST_FOREIGN ? RH_ANY_PEER : request->peer;
 }
 
-static bool all_are_done(struct wait *wait)
+static SHORT_CUT bool all_are_done(struct wait *wait)
 {
     struct request_wait *all = CONTAINER_OF(wait, struct request_wait, wait);
     for (; all->at < all->count; all->at++) {
@@ -82,7 +82,8 @@ static rh_status reap(rh_context *rh, const char *function, const rh_request *ha
     return request ? request_reap(&rh->dp, request, result) : no_such_request(rh, function, result);
 }
 
-rh_status rh_wait_abi(int abi, rh_context *rh, rh_request *request, int timeout_ms, rh_result *result)
+SHORT_CUT rh_status rh_wait_abi(int abi, rh_context *rh, rh_request *request, int timeout_ms,
+                                rh_result *result)
 {
     if (!argument_context(abi, rh))
         return result_set(result, RH_INVALID, NULL);
@@ -142,8 +143,8 @@ static rh_status reap_all(rh_context *rh, rh_request **requests, size_t count, r
     return first;
 }
 
-rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t count, int timeout_ms,
-                          rh_result *results)
+SHORT_CUT rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t count,
+                                    int timeout_ms, rh_result *results)
 {
     if (!argument_context(abi, rh))
         return RH_INVALID;

@@ -12,7 +12,7 @@
 /* Even when delivering has used up the caller's time, the others should hear a goodbye and not a crash. */
 static const nanos GOODBYE_TIME = 200 * MILLISECOND;
 
-void context_publish(rh_context *rh)
+APART void context_publish(rh_context *rh)
 {
     /* A waiting probe may queue a frame when it is asked whether it is over. */
     do {
@@ -28,8 +28,10 @@ void context_publish(rh_context *rh)
 
 void context_unlock(rh_context *rh)
 {
-    context_publish(rh);
-    pthread_mutex_unlock(&rh->lock);
+    if (!list_empty(&rh->dp.stirred) || !list_empty(&rh->waiters.all) || rh->beacon.epoll >= 0 ||
+        !rh->standin.sampling)
+        context_publish(rh);
+    lock_give(&rh->lock);
 }
 
 void context_call(rh_context *rh, void (*run)(void *argument), void *argument)
@@ -60,7 +62,6 @@ static void destroy(rh_context *rh)
     loop_free(&rh->loop);
     events_free(&rh->events);
     settings_free(&rh->settings);
-    pthread_mutex_destroy(&rh->lock);
     free(rh);
 }
 
@@ -121,7 +122,6 @@ static rh_context *allocate(void)
     rh_context *rh = calloc(1, sizeof *rh);
     if (!rh)
         return NULL;
-    pthread_mutex_init(&rh->lock, NULL);
     rh->poller = (struct poller){.epoll = -1, .alarm = -1, .reminder = -1};
     rh->shm = bridge_shared_memory(rh);
     rh->standin = (struct standin){.epoll = -1, .timer = -1};

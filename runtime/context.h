@@ -5,6 +5,7 @@
  * (standin.h) or bringing news (bridge.h). Nobody sleeps or runs the application's code while holding it. */
 #pragma once
 
+#include "base/lock.h"
 #include "base/log.h"
 #include "dataplane/endpoint.h"
 #include "dataplane/link/shm.h"
@@ -24,8 +25,6 @@
 #include "runtime/ticket.h"
 #include "runtime/wait.h"
 
-#include <pthread.h>
-
 /* An answer that the control plane owes. */
 struct answer {
     bool asked;
@@ -34,7 +33,7 @@ struct answer {
 };
 
 struct rh_context {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct dataplane dp;
     struct poller poller;
     struct shm_links shm;
@@ -66,7 +65,7 @@ struct rh_context {
 
 static inline void context_lock(rh_context *rh)
 {
-    pthread_mutex_lock(&rh->lock);
+    lock_take(&rh->lock);
 }
 
 /* Settles the data plane, and tells everybody who needs to know what has changed under the lock. */

@@ -20,16 +20,29 @@ static void send_checked(struct call *call, rh_peer peer, uint64_t tag, void *fr
     }
 }
 
-rh_status rh_send(rh_context *rh, rh_peer peer, uint64_t tag, const void *data, size_t length,
-                  rh_request **request)
+static APART rh_status send_buffer(rh_context *rh, rh_peer peer, uint64_t tag, const void *data,
+                                   size_t length, rh_request **request)
 {
-    if (!rh)
-        return RH_INVALID;
     struct call call;
     call_begin(&call, rh, "rh_send", NULL, 0, request);
     call_take_buffer(&call, data, length);
     send_checked(&call, peer, tag, NULL);
     return call_end(&call);
+}
+
+SHORT_CUT rh_status rh_send(rh_context *rh, rh_peer peer, uint64_t tag, const void *data, size_t length,
+                            rh_request **request)
+{
+    if (!rh)
+        return RH_INVALID;
+    if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
+        context_lock(rh);
+        bool sent = send_short_cut(&rh->dp, peer, tag, data, length, request);
+        context_unlock(rh);
+        if (sent)
+            return RH_OK;
+    }
+    return send_buffer(rh, peer, tag, data, length, request);
 }
 
 rh_status rh_send_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, const rh_layout *data,
@@ -58,15 +71,29 @@ static rh_status receive_checked(struct call *call, const struct pattern *patter
     return call_end(call);
 }
 
-rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer, size_t capacity,
-                  rh_request **request)
+static APART rh_status receive_buffer(rh_context *rh, struct pattern pattern, void *buffer, size_t capacity,
+                                      rh_request **request)
 {
-    if (!rh)
-        return RH_INVALID;
     struct call call;
     call_begin(&call, rh, "rh_recv", NULL, 0, request);
     call_take_buffer(&call, buffer, capacity);
-    return receive_checked(&call, &(struct pattern){peer, tag, mask});
+    return receive_checked(&call, &pattern);
+}
+
+SHORT_CUT rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer,
+                            size_t capacity, rh_request **request)
+{
+    if (!rh)
+        return RH_INVALID;
+    if (request && peer != RH_ANY_PEER && argument_is_buffer(buffer, capacity)) {
+        context_lock(rh);
+        bool posted =
+            receive_short_cut(&rh->dp, (struct pattern){peer, tag, mask}, buffer, capacity, request);
+        context_unlock(rh);
+        if (posted)
+            return RH_OK;
+    }
+    return receive_buffer(rh, (struct pattern){peer, tag, mask}, buffer, capacity, request);
 }
 
 rh_status rh_recv_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,

@@ -97,16 +97,30 @@ static rh_status transfer_checked(struct call *call, transfer_fn *transfer, rh_p
     return call_end(call);
 }
 
-rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data, size_t length,
-                 rh_request **request)
+static APART rh_status put_buffer(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data,
+                                  size_t length, rh_request **request)
 {
-    if (!rh)
-        return RH_INVALID;
     struct call call;
     rh_remote target = rh_remote_range(key, offset, length);
     call_begin(&call, rh, "rh_put", NULL, 0, request);
     call_take_buffer(&call, data, length);
     return transfer_checked(&call, access_put, peer, &target);
+}
+
+SHORT_CUT rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data,
+                           size_t length, rh_request **request)
+{
+    if (!rh)
+        return RH_INVALID;
+    if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
+        context_lock(rh);
+        bool started =
+            access_put_short_cut(&rh->dp, peer, frame_token_of(&key), offset, data, length, request);
+        context_unlock(rh);
+        if (started)
+            return RH_OK;
+    }
+    return put_buffer(rh, peer, key, offset, data, length, request);
 }
 
 rh_status rh_put_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *target,

@@ -61,8 +61,8 @@ static void dispatch(rh_context *rh)
 static void wake(struct wait *wait)
 {
     struct waiters *waiters = &wait->rh->waiters;
-    if (wait->sleeping_on)
-        pthread_cond_signal(wait->sleeping_on);
+    if (wait->sleeper)
+        lock_rouse(wait->sleeper);
     if (wait != waiters->leader)
         return;
     atomic_store_explicit(&waiters->interrupt, true, memory_order_relaxed);
@@ -224,12 +224,10 @@ static nanos follow(struct wait *wait, nanos now)
     context_publish(rh);
     if (wait->is_over(wait))
         return now;
-    pthread_cond_t sleep = PTHREAD_COND_INITIALIZER;
-    wait->sleeping_on = &sleep;
-    pthread_cond_clockwait(&sleep, &rh->lock, CLOCK_MONOTONIC,
-                           &(struct timespec){until / SECOND, until % SECOND});
-    wait->sleeping_on = NULL;
-    pthread_cond_destroy(&sleep);
+    struct sleeper sleeper;
+    wait->sleeper = &sleeper;
+    lock_sleep(&rh->lock, &sleeper, until);
+    wait->sleeper = NULL;
     return clock_now();
 }
 
@@ -249,7 +247,7 @@ static bool take_turn(struct wait *wait, nanos now)
     return now < wait->deadline;
 }
 
-rh_status wait_until(struct wait *wait, int timeout_ms)
+APART rh_status wait_until(struct wait *wait, int timeout_ms)
 {
     rh_context *rh = wait->rh;
     dataplane_push(&rh->dp);

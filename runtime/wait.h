@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/list.h"
+#include "base/lock.h"
 
-#include <pthread.h>
 #include <railhead.h>
 #include <stdatomic.h>
 
@@ -29,7 +29,7 @@ struct wait {
     nanos began;
     nanos attended;
     nanos deadline;
-    pthread_cond_t *sleeping_on; /* as a follower */
+    struct sleeper *sleeper; /* as a follower */
 };
 
 struct waiters {

@@ -1,5 +1,6 @@
 #include "dataplane/link/ring.h"
 
+#include "base/copy.h"
 #include "dataplane/layout.h"
 
 #include <string.h>
@@ -97,7 +98,7 @@ void ring_write(struct ring *ring, struct spread *from)
         }
         for (size_t done = 0; done < length;) {
             struct iovec piece = spread_take(from, length - done);
-            memcpy(to + done, piece.iov_base, piece.iov_len);
+            copy_bytes(to + done, piece.iov_base, piece.iov_len);
             done += piece.iov_len;
         }
         publish(ring, slot, (uint32_t)length);
@@ -161,7 +162,7 @@ enum ring_front ring_read(struct ring *ring, struct spread *to)
     enum ring_front front;
     while ((front = ring_front(ring)) == RING_BYTES && to->left) {
         struct iovec piece = spread_take(to, ring->open.left);
-        memcpy(piece.iov_base, layout_pointer(ring->open.address), piece.iov_len);
+        copy_bytes(piece.iov_base, layout_pointer(ring->open.address), piece.iov_len);
         ring_consume(ring, piece.iov_len);
     }
     return front;

@@ -68,7 +68,7 @@ static COLD int meet(struct shm_link *shm)
     return error;
 }
 
-static int fetch(struct shm_link *shm, struct spread *to)
+static APART int fetch(struct shm_link *shm, struct spread *to)
 {
     bool peer_is_idle = !shm->links->crowded && !atomic_load(&shm->outgoing.memory->reader_sleeps);
     int error = loan_fetch(&shm->peer, &shm->incoming, to, peer_is_idle);
@@ -78,7 +78,7 @@ static int fetch(struct shm_link *shm, struct spread *to)
 }
 
 /* A read ends before a loan, so that the caller can say where the payload belongs. */
-static ssize_t shm_read(struct link *link, const struct iovec *pieces, size_t count)
+static SHORT_CUT ssize_t shm_read(struct link *link, const struct iovec *pieces, size_t count)
 {
     struct shm_link *shm = shm_of(link);
     int error = UNLIKELY(!shm->incoming.memory) ? meet(shm) : 0;
@@ -106,7 +106,7 @@ static ssize_t announce(struct shm_link *shm, size_t written)
     return (ssize_t)written;
 }
 
-static ssize_t shm_write(struct link *link, const struct iovec *pieces, size_t count)
+static SHORT_CUT ssize_t shm_write(struct link *link, const struct iovec *pieces, size_t count)
 {
     struct shm_link *shm = shm_of(link);
     struct spread from = spread_over(pieces, count);

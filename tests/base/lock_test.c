@@ -1,0 +1,69 @@
+#include "base/lock.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+enum { THREADS = 4, TURNS = 20000 };
+
+struct shared {
+    struct lock lock;
+    struct sleeper sleeper;
+    long count;
+};
+
+static void *count_up(void *argument)
+{
+    struct shared *shared = argument;
+    for (int turn = 0; turn < TURNS; turn++) {
+        lock_take(&shared->lock);
+        long before = shared->count;
+        if (turn % 1000 == 0)
+            sched_yield();
+        shared->count = before + 1;
+        if (shared->count == (long)THREADS * TURNS)
+            lock_rouse(&shared->sleeper);
+        lock_give(&shared->lock);
+    }
+    return NULL;
+}
+
+static void one_thread_at_a_time_holds_it_and_the_last_rouses_a_sleeper(void **state)
+{
+    (void)state;
+    struct shared shared = {0};
+    pthread_t threads[THREADS];
+    lock_take(&shared.lock);
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, count_up, &shared), 0);
+    while (shared.count < (long)THREADS * TURNS)
+        lock_sleep(&shared.lock, &shared.sleeper, NEVER);
+    lock_give(&shared.lock);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(shared.count, THREADS * TURNS);
+}
+
+static void a_sleep_ends_at_its_deadline_with_the_lock_held(void **state)
+{
+    (void)state;
+    struct shared shared = {0};
+    lock_take(&shared.lock);
+    nanos until = clock_now() + 2 * MILLISECOND;
+    lock_sleep(&shared.lock, &shared.sleeper, until);
+    assert_true(clock_now() >= until);
+    assert_int_equal(atomic_load(&shared.lock.state), LOCK_HELD);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_thread_at_a_time_holds_it_and_the_last_rouses_a_sleeper),
+        cmocka_unit_test(a_sleep_ends_at_its_deadline_with_the_lock_held),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
