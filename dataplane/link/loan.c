@@ -48,7 +48,9 @@ static int copy_in(const struct lender *lender, const struct batch *batch, size_
     ssize_t copied = process_vm_readv(lender->pid, to, count + 1, from, count + 1, 0);
     if (copied < 0)
         return -errno;
-    return (size_t)copied == length_of(to, count + 1) && secret == lender->secret ? 0 : -ECONNRESET;
+    if ((size_t)copied != length_of(to, count + 1))
+        return -EFAULT;
+    return secret == lender->secret ? 0 : -ECONNRESET;
 }
 
 /* Within one user and one pid namespace only: an offer names a thread, and any of the writer's memory. */

@@ -24,7 +24,8 @@ struct lender {
  * lets the writer lend. */
 void loan_prove(struct lender *lender, struct ring *incoming, int socket);
 
-/* Fills `to` from the loans at the front of the ring. Returns 0 or a negated errno. */
+/* Fills `to` from the loans at the front of the ring. Returns 0 or a negated errno, which is -EFAULT
+ * for memory that cannot be read this way. */
 int loan_fetch(const struct lender *lender, struct ring *incoming, struct spread *to, bool may_offer);
 
 /* Copies what the reader has offered, if it has. */

@@ -63,7 +63,7 @@ static COLD int meet(struct shm_link *shm)
     int error = mapping_receive(shm->channel.fd, &shm->incoming);
     if (error && error != -EAGAIN && !is_hang_up(error))
         shm->links->unusable(shm->links->user, -error);
-    if (!error && shm->links->settings->shm.single_copy)
+    if (!error && shm->links->settings->shm.single_copy && !shm->links->shuns_loans)
         loan_prove(&shm->peer, &shm->incoming, shm->channel.fd);
     return error;
 }
@@ -74,6 +74,8 @@ static APART int fetch(struct shm_link *shm, struct spread *to)
     int error = loan_fetch(&shm->peer, &shm->incoming, to, peer_is_idle);
     if (!error)
         ring_read(&shm->incoming, to);
+    else if (error == -EFAULT && !atomic_load(&shm->incoming.memory->recalled))
+        shm->links->shuns_loans = true;
     return error;
 }
 

@@ -14,6 +14,7 @@ struct shm_links {
     size_t neighbours; /* processes of the job on this host */
     bool crowded;      /* more of them than processors */
     size_t count;
+    bool shuns_loans; /* one could not be read, as happens with a device's memory */
 
     /* A ring could not be made, passed or mapped, so a new link would likely fail too. */
     void (*unusable)(void *user, int error);
