@@ -1,1 +1,1 @@
-railhead_module(base)
+railhead_module(base LIBRARIES PkgConfig::libssl PkgConfig::libcrypto)

@@ -10,6 +10,8 @@
 
 ssize_t channel_read(const struct channel *channel, const struct iovec *pieces, size_t count)
 {
+    if (channel->tls)
+        return tls_read(channel->tls, pieces, count);
     struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
     ssize_t moved = count == 1 ? recv(channel->fd, pieces->iov_base, pieces->iov_len, MSG_DONTWAIT)
                                : recvmsg(channel->fd, &message, MSG_DONTWAIT);
@@ -18,6 +20,8 @@ ssize_t channel_read(const struct channel *channel, const struct iovec *pieces, 
 
 APART ssize_t channel_write(const struct channel *channel, const struct iovec *pieces, size_t count)
 {
+    if (channel->tls)
+        return tls_write(channel->tls, pieces, count);
     const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
     struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = count};
     ssize_t moved = count == 1 ? send(channel->fd, pieces->iov_base, pieces->iov_len, flags)
@@ -27,6 +31,8 @@ APART ssize_t channel_write(const struct channel *channel, const struct iovec *p
 
 void channel_close(struct channel *channel)
 {
+    tls_free(channel->tls);
+    channel->tls = NULL;
     descriptor_close(channel->fd);
     channel->fd = -1;
 }

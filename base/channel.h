@@ -2,6 +2,8 @@
  * what came with it. It has one owner at a time, who reads, writes and closes it only through here. */
 #pragma once
 
+#include "base/tls.h"
+
 #include <railhead.h>
 #include <stdbool.h>
 #include <sys/types.h>
@@ -15,6 +17,7 @@ struct path {
     /* Never 0 and never reused between two processes. Its lowest bit says which of the two chose it, and
      * each chooses ever larger ones. */
     uint64_t rail_id;
+    uint32_t key; /* the serial number of the one that was proven, or 0 */
     enum path_priority priority;
     bool same_host;
     bool shares_memory; /* the socket is a Unix one, and only sets up rings */
@@ -26,12 +29,20 @@ struct path {
 
 struct channel {
     int fd;
+    struct tls *tls; /* NULL unless it is encrypted */
     struct path path;
 };
 
 /* These return the number of bytes moved, or a negated errno: -EAGAIN when none can move now. A read
- * gives 0 at the end of the stream. Neither raises SIGPIPE or is interrupted. */
+ * gives 0 at the end of the stream. Neither raises SIGPIPE or is interrupted. What a write has left must
+ * be offered again before anything else. */
 ssize_t channel_read(const struct channel *channel, const struct iovec *pieces, size_t count);
 ssize_t channel_write(const struct channel *channel, const struct iovec *pieces, size_t count);
+
+/* Whether a read has something to give that the descriptor does not show. */
+static inline bool channel_holds_input(const struct channel *channel)
+{
+    return channel->tls && tls_holds_input(channel->tls);
+}
 
 void channel_close(struct channel *channel);

@@ -5,13 +5,12 @@
 #include "config/document.h"
 #include "config/environment.h"
 #include "config/file.h"
+#include "config/keys.h"
 #include "config/kind.h"
 #include "config/syntax.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum { KEY_FILE_MAX = 8192 };
 
 static rh_status read_defaults(struct settings *settings, const rh_options *options, rh_error *why)
 {
@@ -99,24 +98,6 @@ static rh_status read_code(struct settings *settings, const rh_options *options,
     return status;
 }
 
-static rh_status take_key(struct settings *settings, const char *line, size_t length, rh_error *why)
-{
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (strlen(line) != length)
-        return error_set(why, RH_BAD_CONFIG, "%s is not text in UTF-8; `railhead keygen` makes a key",
-                         settings->key_file);
-    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
-        line += strlen(byte_order_mark);
-
-    const struct setting *key = table_find("key");
-    kind_clear(key, &settings->key);
-    rh_status status = assign(settings, key, line, &(struct origin){.source = settings->key_file}, why);
-    if (status == RH_OK && !settings->key)
-        return error_set(why, RH_BAD_CONFIG, "%s is empty; `railhead keygen` makes a key",
-                         settings->key_file);
-    return status;
-}
-
 /* Of key and key_file, the one from the later layer counts. In one layer that is key, which a launcher
  * sets without knowing what else is there. */
 static rh_status settle_key(struct settings *settings, const rh_options *options, rh_error *why)
@@ -128,15 +109,9 @@ static rh_status settle_key(struct settings *settings, const rh_options *options
         kind_clear(key_file, &settings->key_file);
         return RH_OK;
     }
-    char *bytes;
-    size_t length;
-    rh_status status = file_read(settings->key_file, KEY_FILE_MAX, &bytes, &length, why);
-    if (status == RH_OK) {
-        status = take_key(settings, bytes, length, why);
-        explicit_bzero(bytes, length);
-        free(bytes);
-    }
-    return origin_blame(origin, key_file, status, why);
+    kind_clear(table_find("key"), &settings->key);
+    settings->key_file_stamp = keys_stamp(settings->key_file);
+    return origin_blame(origin, key_file, keys_read(settings->key_file, &settings->key, why), why);
 }
 
 /* The rules that no single value can break by its form. */

@@ -20,7 +20,7 @@ struct port_range {
     uint16_t last;
 };
 
-enum security { SECURITY_AUTH, SECURITY_NONE };
+enum security { SECURITY_AUTH, SECURITY_NONE, SECURITY_ENCRYPT }; /* these numbers are on the wire */
 enum membership { MEMBERSHIP_CLOSED, MEMBERSHIP_OPEN };
 enum control_transport { CONTROL_TCP };
 enum { LINK_TCP = 1 << 0, LINK_SHM = 1 << 1 };
@@ -30,8 +30,10 @@ struct settings {
     char *job;
     int rank;  /* -1 if not set */
     int size;  /* 0 if not set */
-    char *key; /* given directly, or read from key_file */
+    char *key; /* given directly, or the several of key_file as keys.h gives them */
     char *key_file;
+    uint64_t key_file_stamp;
+    nanos key_reload;
     char *root;
     int listen_fd; /* an inherited listening socket, or -1 */
     struct string_list peers;

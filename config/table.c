@@ -1,5 +1,6 @@
 #include "config/table.h"
 
+#include "config/keys.h"
 #include "config/kind.h"
 #include "config/spelling.h"
 
@@ -17,8 +18,10 @@ static const struct word links[] = {{"shm", LINK_SHM, false}, {"tcp", LINK_TCP, 
 static const struct word transports[] = {
     {"tcp", CONTROL_TCP, false}, {"udp", .lacking = true}, {"ud", .lacking = true}, {0}};
 
-static const struct word securities[] = {
-    {"auth", SECURITY_AUTH, false}, {"none", SECURITY_NONE, false}, {"encrypt", .lacking = true}, {0}};
+static const struct word securities[] = {{"auth", SECURITY_AUTH, false},
+                                         {"encrypt", SECURITY_ENCRYPT, false},
+                                         {"none", SECURITY_NONE, false},
+                                         {0}};
 
 static const struct word memberships[] = {
     {"closed", MEMBERSHIP_CLOSED, false}, {"open", MEMBERSHIP_OPEN, false}, {0}};
@@ -35,10 +38,12 @@ static const struct setting rows[] = {
      .help = "This process's rank. Without it, the launcher or this host's entry in `peers` tells."},
     {FIELD(size), &kind_integer, NULL, .least = 1, .most = RANKS_MAX,
      .help = "How many ranks the job has. Without it, the launcher or the length of `peers` tells."},
-    {FIELD(key), &kind_secret, NULL, .least = 16, .most = 4096,
+    {FIELD(key), &kind_secret, NULL, .least = KEY_LENGTH_LEAST, .most = KEY_LENGTH_MOST,
      .help = "The secret that admits a process to the job. `railhead keygen` makes one."},
     {FIELD(key_file), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
-     .help = "A file whose one line is the key. In a YAML file, the path is relative to that file."},
+     .help = "A file whose line is the key, or whose lines are several. In a YAML file, the path is relative to that file."},
+    {FIELD(key_reload), &kind_duration, "5s", .least = 0, .most = 1000 * HOUR,
+     .help = "How often to see whether `key_file` has changed, and take its keys if so. With 0, never."},
     {FIELD(root), &kind_text, NULL, .least = 1, .most = 4096,
      .help = "Where rank 0 listens, as host:port or a URI."},
     {FIELD(listen_fd), &kind_integer, NULL, .least = 0, .most = INT_MAX,
@@ -58,7 +63,7 @@ static const struct setting rows[] = {
     {FIELD(control), &kind_choice, "tcp", .words = transports,
      .help = "What carries control messages."},
     {FIELD(security), &kind_choice, "auth", .words = securities,
-     .help = "With `auth`, peers prove that they hold the key. With `none`, anyone may join."},
+     .help = "With `auth`, peers prove that they hold the key; `encrypt` adds TLS. With `none`, anyone may join."},
 
     {FIELD(network.include), &kind_interfaces, NULL,
      .help = "Use only these interfaces."},

@@ -131,6 +131,12 @@ rh_status rh_join(rh_context *rh, const char *root, rh_request **request);
  * callback may not call it. */
 rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why);
 
+/* Replaces the keys that this process accepts, under any traffic. `keys` has one a line like a key file, or
+ * is NULL to read key_file again. A new connection uses the dialler's first key that both sides hold. Those
+ * made with a key that is no longer among them are made anew, which loses nothing if that succeeds within
+ * timeouts.peer. After a failure, the keys are as before. */
+rh_status rh_set_keys(rh_context *rh, const char *keys, rh_error *why);
+
 /* These give -1 or NULL for a NULL context. The texts last as long as the context. */
 int rh_rank(const rh_context *rh);
 int rh_size(const rh_context *rh);
@@ -541,7 +547,7 @@ rh_status rh_next_event_abi(int abi, rh_context *rh, int timeout_ms, rh_event *e
  *
  * Each of these operations completes with a blocking, close-on-exec TCP socket in `*fd`, which is then the
  * caller's to use and to close. The process at its other end, result->peer, has proven the key; what follows
- * is not encrypted, and nothing repairs it. Both can be cancelled. */
+ * is not encrypted, and nothing repairs it. Both can be cancelled. `security: encrypt` forbids them. */
 
 /* Finds a path to the peer. Up to 64 sockets wait there for an accept, and further ones wait here. */
 rh_status rh_socket_connect_abi(int abi, rh_context *rh, rh_peer peer, int *fd, const rh_op *op,

@@ -41,9 +41,14 @@ static Wire__Reply later(struct oob *oob, const char *state, rh_error *why)
     return WIRE__REPLY__LATER;
 }
 
+static bool is_for_this_name(const struct oob *oob, const Wire__Hello *hello)
+{
+    return !strcmp(hello->callee_job, oob->plan.job) && hello->callee_rank == oob->rank;
+}
+
 static Wire__Reply check_callee(struct oob *oob, const Wire__Hello *hello, rh_error *why)
 {
-    if (strcmp(hello->callee_job, oob->plan.job) != 0 || hello->callee_rank != oob->rank) {
+    if (!is_for_this_name(oob, hello)) {
         error_set(why, RH_DENIED, "the process there is %s", oob->label);
         return WIRE__REPLY__NOT_ME;
     }
@@ -193,7 +198,7 @@ static struct dial *dial_for(struct peer *peer, Wire__Purpose purpose)
 
 static Wire__Reply check_all(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
 {
-    if (*hello->callee_job && !makes_sense(oob, hello)) {
+    if (is_for_this_name(oob, hello) && !makes_sense(oob, hello)) {
         error_set(why, RH_PROTOCOL, "%s cannot make sense of this process's greeting", oob->label);
         return WIRE__REPLY__REFUSED;
     }

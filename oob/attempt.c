@@ -190,11 +190,11 @@ static void read_answer(struct candidate *candidate)
     wire__answer__free_unpacked(answer, NULL);
 }
 
-static void meet_other_version(struct candidate *candidate)
+static void take_refusal(struct candidate *candidate, enum handshake_result result)
 {
     char words[sizeof candidate->words];
-    handshake_describe_versions(&candidate->greeting.handshake, words, sizeof words);
-    fail(candidate, OUTCOME_OTHER_VERSION, words);
+    handshake_describe_refusal(&candidate->greeting.handshake, result, words, sizeof words);
+    fail(candidate, result == HANDSHAKE_VERSION ? OUTCOME_OTHER_VERSION : OUTCOME_OTHER_KEY, words);
 }
 
 static void take_message(struct candidate *candidate)
@@ -207,10 +207,8 @@ static void take_message(struct candidate *candidate)
         timer_soon(&candidate->dial->timer);
     } else if (result == HANDSHAKE_PROVEN && candidate->attempt == ATTEMPT_COMMITTED) {
         read_answer(candidate);
-    } else if (result == HANDSHAKE_VERSION) {
-        meet_other_version(candidate);
-    } else if (result == HANDSHAKE_WRONG_KEY) {
-        fail(candidate, OUTCOME_OTHER_KEY, "the process there has another key");
+    } else if (result == HANDSHAKE_VERSION || result == HANDSHAKE_LEVEL || result == HANDSHAKE_WRONG_KEY) {
+        take_refusal(candidate, (enum handshake_result)result);
     } else if (result != HANDSHAKE_MORE) {
         fail(candidate, OUTCOME_FAILED, "what listens there is not Railhead");
     }
@@ -272,7 +270,7 @@ static int connect_to(struct candidate *candidate)
         return error;
     socket->ready = on_ready;
     socket->owner = candidate;
-    greeting_begin(&candidate->greeting, oob->platform, socket, oob->key, true);
+    greeting_begin(&candidate->greeting, oob->platform, socket, &oob->keys, true);
 
     /* TCP joins a socket to itself if the kernel picks the very port that nobody listens on yet. */
     if (address_same(&socket->local, &socket->remote) && socket->local.port == socket->remote.port)

@@ -93,9 +93,8 @@ void callers_complain(struct oob *oob, const rh_error *why)
 
 static void rebuff(struct caller *caller, enum handshake_result result)
 {
-    char words[128] = "it has another key";
-    if (result == HANDSHAKE_VERSION)
-        handshake_describe_versions(&caller->greeting.handshake, words, sizeof words);
+    char words[128];
+    handshake_describe_refusal(&caller->greeting.handshake, result, words, sizeof words);
     struct address from = address_with_port(caller->greeting.socket->remote, 0);
     rh_error why;
     error_set(&why, RH_DENIED, "refused a caller from %s: %s", address_format(&from).text, words);
@@ -155,7 +154,7 @@ static void on_ready(void *owner)
         return;
     if (result == HANDSHAKE_PROVEN)
         take_hello(caller);
-    else if (result == HANDSHAKE_VERSION || result == HANDSHAKE_WRONG_KEY)
+    else if (result == HANDSHAKE_VERSION || result == HANDSHAKE_LEVEL || result == HANDSHAKE_WRONG_KEY)
         rebuff(caller, (enum handshake_result)result);
     else if (result < 0 && caller->greeting.handshake.received)
         caller_free(caller); /* as the loser of a peer's race does */
@@ -175,7 +174,7 @@ void caller_greet(struct oob *oob, struct socket *socket, const struct interface
     caller->since = oob_now(oob);
     socket->ready = on_ready;
     socket->owner = caller;
-    greeting_begin(&caller->greeting, oob->platform, socket, oob->key, false);
+    greeting_begin(&caller->greeting, oob->platform, socket, &oob->keys, false);
     list_append(&oob->callers.all, &caller->node);
     oob->callers.count++;
     timer_hasten(&oob->callers.deadline, caller->since + oob->settings->timeouts.handshake);

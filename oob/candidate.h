@@ -22,7 +22,7 @@ enum outcome {
     OUTCOME_FAILED,
     OUTCOME_REFUSED, /* nothing listens there */
     OUTCOME_OTHER_PROCESS,
-    OUTCOME_OTHER_KEY,
+    OUTCOME_OTHER_KEY, /* or another level of security */
     OUTCOME_OTHER_VERSION,
 };
 

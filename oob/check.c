@@ -1,6 +1,7 @@
 #include "oob/check.h"
 
 #include "base/error.h"
+#include "config/keys.h"
 #include "config/spelling.h"
 #include "oob/card.h"
 #include "oob/oob.h"
@@ -145,6 +146,7 @@ rh_status check_settings(const struct settings *settings, const struct interface
         status = check_included(settings, interfaces, why);
     if (status != RH_OK)
         return status;
+    keys_warn_if_exposed(settings->key_file, log);
     warn_of_absent(settings, &settings->network.include, interfaces, log);
     warn_of_absent(settings, &settings->network.prefer, interfaces, log);
     warn_of_absent(settings, &settings->network.standby, interfaces, log);

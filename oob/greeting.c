@@ -1,13 +1,37 @@
 #include "oob/greeting.h"
 
 #include <errno.h>
+#include <string.h>
 
 void greeting_begin(struct greeting *greeting, struct platform *platform, struct socket *socket,
-                    const char *key, bool dialler)
+                    const struct keyring *keys, bool dialler)
 {
     greeting->platform = platform;
     greeting->socket = socket;
-    handshake_init(&greeting->handshake, key, dialler);
+    greeting->securing = false;
+    handshake_init(&greeting->handshake, keys, dialler);
+}
+
+/* For what the handshake could not do. */
+static int failure(const struct greeting *greeting)
+{
+    const struct handshake *handshake = &greeting->handshake;
+    return handshake->key && !keyring_find(handshake->keys, handshake->key) ? -ECONNABORTED : -ENOMEM;
+}
+
+/* A Unix socket crosses no network. */
+static int start_tls(struct greeting *greeting)
+{
+    struct handshake *handshake = &greeting->handshake;
+    if (handshake->keys->level != SECURITY_ENCRYPT || greeting->socket->nearby)
+        return 0;
+    uint8_t secret[TLS_SECRET_BYTES];
+    if (!handshake_secret(handshake, "tls", secret))
+        return failure(greeting);
+    int error = greeting->platform->calls->start_tls(greeting->socket, secret, handshake->dialler);
+    explicit_bzero(secret, sizeof secret);
+    greeting->securing = !error;
+    return error;
 }
 
 /* Each message is small and goes into an empty buffer, so a short write is a failure. */
@@ -15,7 +39,7 @@ static int send_whole(struct greeting *greeting, struct iovec message)
 {
     const struct platform_calls *calls = greeting->platform->calls;
     if (!message.iov_base)
-        return -ENOMEM;
+        return failure(greeting);
     ssize_t moved = calls->write(greeting->socket, &message, 1);
     if (moved < 0)
         return (int)moved;
@@ -26,7 +50,9 @@ int greeting_send_nonce(struct greeting *greeting)
 {
     uint8_t nonce[HANDSHAKE_NONCE_BYTES];
     int error = greeting->platform->calls->random(greeting->platform, nonce, sizeof nonce);
-    return error ? error : send_whole(greeting, handshake_nonce(&greeting->handshake, nonce));
+    if (!error)
+        error = send_whole(greeting, handshake_nonce(&greeting->handshake, nonce));
+    return error || greeting->handshake.dialler ? error : start_tls(greeting);
 }
 
 int greeting_send_proof(struct greeting *greeting, const ProtobufCMessage *message)
@@ -39,7 +65,7 @@ int greeting_send_rebuff(struct greeting *greeting)
     return send_whole(greeting, handshake_rebuff(&greeting->handshake));
 }
 
-int greeting_read(struct greeting *greeting)
+static int read_message(struct greeting *greeting)
 {
     enum handshake_result result = HANDSHAKE_MORE;
     while (result == HANDSHAKE_MORE) {
@@ -53,12 +79,38 @@ int greeting_read(struct greeting *greeting)
             return moved ? (int)moved : -ECONNRESET;
         result = handshake_took(&greeting->handshake, (size_t)moved);
     }
-    return result == HANDSHAKE_NO_MEMORY ? -ENOMEM : (int)result;
+    return result == HANDSHAKE_NO_MEMORY || result == HANDSHAKE_WITHDRAWN ? failure(greeting) : (int)result;
+}
+
+/* The dialler's turn comes only once TLS is up. */
+static int secure(struct greeting *greeting)
+{
+    int error = greeting->platform->calls->shake_tls(greeting->socket);
+    if (error == -EAGAIN)
+        return HANDSHAKE_MORE;
+    if (error)
+        return error == -EPROTO ? HANDSHAKE_GARBAGE : error;
+    greeting->securing = false;
+    return greeting->handshake.dialler ? HANDSHAKE_NONCE : read_message(greeting);
+}
+
+int greeting_read(struct greeting *greeting)
+{
+    if (greeting->securing)
+        return secure(greeting);
+    int result = read_message(greeting);
+    if (result != HANDSHAKE_NONCE || !greeting->handshake.dialler)
+        return result;
+    int error = start_tls(greeting);
+    if (error)
+        return error;
+    return greeting->securing ? secure(greeting) : result;
 }
 
 struct socket *greeting_take(struct greeting *greeting)
 {
     struct socket *socket = greeting->socket;
+    socket->key = greeting->handshake.key;
     greeting->socket = NULL;
     handshake_free(&greeting->handshake);
     return socket;

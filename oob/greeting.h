@@ -1,4 +1,5 @@
-/* A handshake on a socket, which it owns until greeting_take(). */
+/* A handshake on a socket, which it owns until greeting_take(). With `security: encrypt`, TLS begins after
+ * the second message, with a secret that is bound to those two, and carries all that follows. */
 #pragma once
 
 #include "oob/handshake.h"
@@ -8,10 +9,11 @@ struct greeting {
     struct platform *platform;
     struct socket *socket; /* NULL if there is no greeting */
     struct handshake handshake;
+    bool securing; /* TLS has a handshake of its own under way */
 };
 
 void greeting_begin(struct greeting *greeting, struct platform *platform, struct socket *socket,
-                    const char *key, bool dialler);
+                    const struct keyring *keys, bool dialler);
 
 /* Each sends its message whole and watches for the next, or returns a negated errno. */
 int greeting_send_nonce(struct greeting *greeting);
@@ -19,7 +21,7 @@ int greeting_send_proof(struct greeting *greeting, const ProtobufCMessage *messa
 int greeting_send_rebuff(struct greeting *greeting);
 
 /* Reads what there is of the next message. Returns a handshake_result, or a negated errno; the end of the
- * stream counts as ECONNRESET. */
+ * stream counts as ECONNRESET, and the withdrawal of the key as ECONNABORTED. */
 int greeting_read(struct greeting *greeting);
 
 /* Both end the greeting. The second does nothing if there is none. */

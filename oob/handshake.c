@@ -3,18 +3,17 @@
 #include "base/cursor.h"
 
 #include <openssl/crypto.h>
-#include <openssl/hmac.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 /* Every message starts with the magic, the lowest and highest version, and the length of the rest. No
  * version may change that. The transcript starts with one more byte, which says whose MAC is being made. */
 #define MAGIC "RLHD"
-enum { MAGIC_BYTES = 4, PREAMBLE_BYTES = 8, MAC_BYTES = 32, ROLE_BYTES = 1 };
+enum { MAGIC_BYTES = 4, PREAMBLE_BYTES = 8, ROLE_BYTES = 1, HINT_BYTES = 8, REBUFF_BYTES = 1 };
 
-void handshake_init(struct handshake *handshake, const char *key, bool dialler)
+void handshake_init(struct handshake *handshake, const struct keyring *keys, bool dialler)
 {
-    *handshake = (struct handshake){.key = key, .dialler = dialler, .length = ROLE_BYTES};
+    *handshake = (struct handshake){.keys = keys, .dialler = dialler, .length = ROLE_BYTES};
 }
 
 void handshake_free(struct handshake *handshake)
@@ -31,12 +30,43 @@ static bool reserve(struct handshake *handshake, size_t length)
     return transcript != NULL;
 }
 
+static const struct key *chosen_key(const struct handshake *handshake)
+{
+    return keyring_find(handshake->keys, handshake->key);
+}
+
+static bool sign(struct handshake *handshake, uint8_t role, size_t length, uint8_t mac[MAC_BYTES])
+{
+    const struct key *key = chosen_key(handshake);
+    handshake->transcript[0] = role;
+    return key && key_mac(key, handshake->transcript, length, mac);
+}
+
 /* Over all of the transcript but the place of the MAC itself, at its end. */
 static bool compute_mac(struct handshake *handshake, bool by_dialler, uint8_t mac[MAC_BYTES])
 {
-    handshake->transcript[0] = by_dialler ? 'D' : 'C';
-    return HMAC(EVP_sha256(), handshake->key, (int)strlen(handshake->key), handshake->transcript,
-                handshake->length - MAC_BYTES, mac, NULL) != NULL;
+    return sign(handshake, by_dialler ? 'D' : 'C', handshake->length - MAC_BYTES, mac);
+}
+
+bool handshake_secret(struct handshake *handshake, const char *label, uint8_t secret[MAC_BYTES])
+{
+    struct key common;
+    bool made = sign(handshake, 'S', handshake->opening, common.secret) &&
+                key_mac(&common, label, strlen(label), secret);
+    explicit_bzero(&common, sizeof common);
+    return made;
+}
+
+/* A hint lets the holder of a key know it again, and differs with each nonce. It proves nothing. */
+static bool make_hint(const struct key *key, const uint8_t *nonce, uint8_t hint[HINT_BYTES])
+{
+    uint8_t text[ROLE_BYTES + HANDSHAKE_NONCE_BYTES] = {'H'};
+    uint8_t mac[MAC_BYTES];
+    memcpy(text + ROLE_BYTES, nonce, HANDSHAKE_NONCE_BYTES);
+    if (!key_mac(key, text, sizeof text, mac))
+        return false;
+    memcpy(hint, mac, HINT_BYTES);
+    return true;
 }
 
 /* Appends an outgoing message, and returns the place for what follows its preamble. */
@@ -59,13 +89,40 @@ static struct iovec latest(const struct handshake *handshake)
     return (struct iovec){handshake->transcript + handshake->start, handshake->length - handshake->start};
 }
 
+static bool offer_keys(struct handshake *handshake, const uint8_t *nonce)
+{
+    const struct keyring *keys = handshake->keys;
+    size_t length = HANDSHAKE_NONCE_BYTES + 2 + keys->count * HINT_BYTES;
+    uint8_t *body = begin_message(handshake, length);
+    if (!body)
+        return false;
+    struct cursor cursor = cursor_over(body, length);
+    cursor_put_bytes(&cursor, nonce, HANDSHAKE_NONCE_BYTES);
+    cursor_put(&cursor, keys->level, 1);
+    cursor_put(&cursor, keys->count, 1);
+    for (size_t i = 0; i < keys->count; i++) {
+        handshake->offered[i] = keys->keys[i].serial;
+        if (!make_hint(&keys->keys[i], nonce, cursor_skip(&cursor, HINT_BYTES)))
+            return false;
+    }
+    return true;
+}
+
+static bool name_choice(struct handshake *handshake, const uint8_t *nonce)
+{
+    uint8_t *body = begin_message(handshake, HANDSHAKE_NONCE_BYTES + 1);
+    if (!body)
+        return false;
+    memcpy(body, nonce, HANDSHAKE_NONCE_BYTES);
+    body[HANDSHAKE_NONCE_BYTES] = handshake->choice;
+    handshake->opening = handshake->length;
+    return true;
+}
+
 struct iovec handshake_nonce(struct handshake *handshake, const uint8_t nonce[HANDSHAKE_NONCE_BYTES])
 {
-    uint8_t *body = begin_message(handshake, HANDSHAKE_NONCE_BYTES);
-    if (!body)
-        return (struct iovec){0};
-    memcpy(body, nonce, HANDSHAKE_NONCE_BYTES);
-    return latest(handshake);
+    bool made = handshake->dialler ? offer_keys(handshake, nonce) : name_choice(handshake, nonce);
+    return made ? latest(handshake) : (struct iovec){0};
 }
 
 struct iovec handshake_prove(struct handshake *handshake, const ProtobufCMessage *message)
@@ -80,7 +137,11 @@ struct iovec handshake_prove(struct handshake *handshake, const ProtobufCMessage
 
 struct iovec handshake_rebuff(struct handshake *handshake)
 {
-    return begin_message(handshake, 0) ? latest(handshake) : (struct iovec){0};
+    uint8_t *body = begin_message(handshake, REBUFF_BYTES);
+    if (!body)
+        return (struct iovec){0};
+    *body = (uint8_t)handshake->keys->level;
+    return latest(handshake);
 }
 
 struct iovec handshake_room(struct handshake *handshake)
@@ -103,18 +164,68 @@ static enum handshake_result read_preamble(struct handshake *handshake)
     size_t length = cursor_get(&cursor, 2);
     if (handshake->lowest > PROTOCOL_VERSION || handshake->highest < PROTOCOL_VERSION)
         return HANDSHAKE_VERSION;
-    if (handshake->received && handshake->dialler && !length)
-        return HANDSHAKE_WRONG_KEY;
+    bool rebuff = handshake->dialler && length == REBUFF_BYTES;
     size_t least = handshake->received ? MAC_BYTES : HANDSHAKE_NONCE_BYTES;
-    if (length < least || length > HANDSHAKE_BODY_MAX)
+    if ((length < least && !rebuff) || length > HANDSHAKE_BODY_MAX)
         return HANDSHAKE_GARBAGE;
     handshake->missing = length;
     return HANDSHAKE_MORE;
 }
 
+static enum handshake_result choose_key(struct handshake *handshake, const uint8_t *nonce,
+                                        const uint8_t *hints, size_t count)
+{
+    const struct keyring *keys = handshake->keys;
+    uint8_t own[KEYS_MAX][HINT_BYTES];
+    for (size_t i = 0; i < keys->count; i++)
+        if (!make_hint(&keys->keys[i], nonce, own[i]))
+            return HANDSHAKE_NO_MEMORY;
+    for (; handshake->choice < count; handshake->choice++, hints += HINT_BYTES) {
+        for (size_t i = 0; i < keys->count; i++) {
+            if (!CRYPTO_memcmp(own[i], hints, HINT_BYTES)) {
+                handshake->key = keys->keys[i].serial;
+                return HANDSHAKE_NONCE;
+            }
+        }
+    }
+    return HANDSHAKE_WRONG_KEY;
+}
+
+/* A later version may add to the end of either of the first two messages. */
+static enum handshake_result take_offer(struct handshake *handshake, struct cursor body)
+{
+    const uint8_t *nonce = cursor_skip(&body, HANDSHAKE_NONCE_BYTES);
+    handshake->level = (uint8_t)cursor_get(&body, 1);
+    size_t count = cursor_get(&body, 1);
+    const uint8_t *hints = cursor_skip(&body, count * HINT_BYTES);
+    if (!hints || !count || count > KEYS_MAX)
+        return HANDSHAKE_GARBAGE;
+    return handshake->level == handshake->keys->level ? choose_key(handshake, nonce, hints, count)
+                                                      : HANDSHAKE_LEVEL;
+}
+
+static enum handshake_result take_choice(struct handshake *handshake, struct cursor body)
+{
+    cursor_skip(&body, HANDSHAKE_NONCE_BYTES);
+    const uint8_t *choice = cursor_skip(&body, 1);
+    if (!choice || *choice >= KEYS_MAX || !handshake->offered[*choice])
+        return HANDSHAKE_GARBAGE;
+    handshake->key = handshake->offered[*choice];
+    handshake->opening = handshake->length;
+    return chosen_key(handshake) ? HANDSHAKE_NONCE : HANDSHAKE_WITHDRAWN;
+}
+
+static enum handshake_result take_rebuff(struct handshake *handshake, struct cursor body)
+{
+    handshake->level = (uint8_t)cursor_get(&body, 1);
+    return handshake->level == handshake->keys->level ? HANDSHAKE_WRONG_KEY : HANDSHAKE_LEVEL;
+}
+
 static enum handshake_result check_proof(struct handshake *handshake)
 {
     uint8_t mac[MAC_BYTES];
+    if (!chosen_key(handshake))
+        return HANDSHAKE_WITHDRAWN;
     if (!compute_mac(handshake, !handshake->dialler, mac))
         return HANDSHAKE_NO_MEMORY;
     const uint8_t *given = handshake->transcript + handshake->length - MAC_BYTES;
@@ -132,7 +243,13 @@ enum handshake_result handshake_took(struct handshake *handshake, size_t length)
         return HANDSHAKE_MORE;
     if (message.iov_len == PREAMBLE_BYTES)
         return read_preamble(handshake);
-    return handshake->received++ ? check_proof(handshake) : HANDSHAKE_NONCE;
+    struct cursor body = cursor_over(message.iov_base, message.iov_len);
+    cursor_skip(&body, PREAMBLE_BYTES);
+    if (body.left == REBUFF_BYTES)
+        return take_rebuff(handshake, body);
+    if (handshake->received++)
+        return check_proof(handshake);
+    return handshake->dialler ? take_choice(handshake, body) : take_offer(handshake, body);
 }
 
 struct iovec handshake_body(const struct handshake *handshake)
@@ -141,7 +258,7 @@ struct iovec handshake_body(const struct handshake *handshake)
     return (struct iovec){handshake->transcript + start, handshake->length - MAC_BYTES - start};
 }
 
-void handshake_describe_versions(const struct handshake *handshake, char *words, size_t capacity)
+static void describe_versions(const struct handshake *handshake, char *words, size_t capacity)
 {
     char theirs[32];
     if (handshake->lowest == handshake->highest)
@@ -150,4 +267,23 @@ void handshake_describe_versions(const struct handshake *handshake, char *words,
         snprintf(theirs, sizeof theirs, "versions %u to %u", handshake->lowest, handshake->highest);
     snprintf(words, capacity, "it speaks protocol %s, and this process speaks version %d", theirs,
              PROTOCOL_VERSION);
+}
+
+static const char *level_name(unsigned level)
+{
+    static const char *const names[] = {
+        [SECURITY_AUTH] = "auth", [SECURITY_NONE] = "none", [SECURITY_ENCRYPT] = "encrypt"};
+    return level < COUNT_OF(names) ? names[level] : "(unknown)";
+}
+
+void handshake_describe_refusal(const struct handshake *handshake, enum handshake_result result, char *words,
+                                size_t capacity)
+{
+    if (result == HANDSHAKE_VERSION)
+        describe_versions(handshake, words, capacity);
+    else if (result == HANDSHAKE_LEVEL)
+        snprintf(words, capacity, "it has `security: %s`, and this process has `security: %s`",
+                 level_name(handshake->level), level_name(handshake->keys->level));
+    else
+        snprintf(words, capacity, "it has another key");
 }

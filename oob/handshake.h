@@ -1,13 +1,15 @@
 /* The four messages by which two processes prove to each other that they hold the key:
  *
- *   dialler -> callee   a nonce
- *   callee  -> dialler  a nonce
+ *   dialler -> callee   a nonce, its level of security, and a hint at each of its keys
+ *   callee  -> dialler  a nonce, and which of those keys is the first that it holds too
  *   dialler -> callee   a Hello, and a MAC over all so far
  *   callee  -> dialler  an Answer, and a MAC over all so far
  *
  * This keeps the transcript and does no I/O. It never asks for a byte past the last message, and shows
  * nothing of a message until its MAC is checked. */
 #pragma once
+
+#include "oob/keyring.h"
 
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
@@ -21,31 +23,40 @@ enum handshake_result {
     HANDSHAKE_PROVEN,    /* handshake_body() has the Hello or the Answer */
     HANDSHAKE_GARBAGE,   /* this is not Railhead */
     HANDSHAKE_VERSION,   /* no version in common */
-    HANDSHAKE_WRONG_KEY, /* its proof failed, or it says that ours did */
+    HANDSHAKE_LEVEL,     /* it has another level of security */
+    HANDSHAKE_WRONG_KEY, /* no key in common; or its proof failed, or it says that ours did */
+    HANDSHAKE_WITHDRAWN, /* the key was, meanwhile */
     HANDSHAKE_NO_MEMORY,
 };
 
 struct handshake {
-    const char *key;
+    const struct keyring *keys;
     bool dialler;
     unsigned received; /* whole messages */
     uint8_t lowest;    /* the versions that the other side speaks */
     uint8_t highest;
+    uint8_t level; /* the other side's */
+
+    uint32_t offered[KEYS_MAX]; /* by the dialler; these two are serial numbers */
+    uint32_t key;
+    uint8_t choice; /* the key's place among those offered */
 
     uint8_t *transcript;
     size_t length;
+    size_t opening; /* its length after the first two messages */
     size_t start;   /* of the latest message */
     size_t missing; /* bytes of it that are due, if it is incoming */
 };
 
-void handshake_init(struct handshake *handshake, const char *key, bool dialler);
+void handshake_init(struct handshake *handshake, const struct keyring *keys, bool dialler);
 void handshake_free(struct handshake *handshake);
 
-/* These give the bytes to send, which last until the next call, or none if memory ran out. */
+/* These give the bytes to send, which last until the next call, or none if memory ran out or the key
+ * was withdrawn. */
 struct iovec handshake_nonce(struct handshake *handshake, const uint8_t nonce[HANDSHAKE_NONCE_BYTES]);
 struct iovec handshake_prove(struct handshake *handshake, const ProtobufCMessage *message);
 
-/* What a callee sends after HANDSHAKE_VERSION or HANDSHAKE_WRONG_KEY. */
+/* What a callee sends after HANDSHAKE_VERSION, HANDSHAKE_LEVEL or HANDSHAKE_WRONG_KEY. */
 struct iovec handshake_rebuff(struct handshake *handshake);
 
 /* Where the next bytes go, and how many at most; nowhere if memory ran out. Then say how many came. */
@@ -54,5 +65,10 @@ enum handshake_result handshake_took(struct handshake *handshake, size_t length)
 
 struct iovec handshake_body(const struct handshake *handshake);
 
-/* After HANDSHAKE_VERSION: a sentence that names both sides' versions. */
-void handshake_describe_versions(const struct handshake *handshake, char *words, size_t capacity);
+/* From the second message on: a secret for the use that `label` names, which only these two ends can work
+ * out, and which no other handshake has. False if memory ran out or the key was withdrawn. */
+bool handshake_secret(struct handshake *handshake, const char *label, uint8_t secret[MAC_BYTES]);
+
+/* After one of the three results that lead to a rebuff: a sentence that says how the other side differs. */
+void handshake_describe_refusal(const struct handshake *handshake, enum handshake_result result, char *words,
+                                size_t capacity);

@@ -101,6 +101,33 @@ static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *wh
     return RH_OK;
 }
 
+static rh_status take_keys(struct oob *oob, rh_error *why)
+{
+    const struct settings *settings = oob->settings;
+    if (settings->security == SECURITY_ENCRYPT && !settings->key)
+        return settings_reject(settings, &settings->security, why,
+                               "`encrypt` needs a key; make one with `railhead keygen`, and set key_file or "
+                               "RAILHEAD_KEY");
+    return keyring_replace(&oob->keys, settings->key) ? RH_OK : error_no_memory(why);
+}
+
+bool oob_key_is_withdrawn(const struct oob *oob, uint32_t serial)
+{
+    return serial && !keyring_find(&oob->keys, serial);
+}
+
+bool oob_set_keys(struct oob *oob, const char *keys)
+{
+    if (!keyring_replace(&oob->keys, keys))
+        return false;
+    log_info(oob->log, "keys accepted from now on: %zu", oob->keys.count);
+    list_for_each (peer, &oob->peers.all, struct peer, node)
+        if (peer->connection && oob_key_is_withdrawn(oob, peer->connection->key))
+            control_drop(peer, 0);
+    desk_review_keys(oob);
+    return true;
+}
+
 /* As much as oob_close() needs. */
 static void init_empty(struct oob *oob, struct platform *platform, const struct oob_setup *setup)
 {
@@ -109,7 +136,7 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     oob->settings = settings;
     oob->log = setup->log;
     oob->callbacks = setup->callbacks;
-    oob->key = settings->key && settings->security != SECURITY_NONE ? settings->key : "";
+    oob->keys.level = settings->security;
     platform->patience = MIN(MAX(settings->timeouts.peer / 4, PATIENCE_LEAST), PATIENCE_MOST);
     timers_init(&oob->timers, platform);
     timer_init(&oob->collapse, &oob->timers, collapse, oob);
@@ -133,6 +160,8 @@ static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error 
     rh_status status = survey(oob, setup, why);
     if (status == RH_OK)
         status = take_identity(oob, setup->log, why);
+    if (status == RH_OK)
+        status = take_keys(oob, why);
     if (status != RH_OK)
         return status;
     if (!rankset_init(&oob->scratch, oob->size) || !registry_init(oob) || !tree_init(oob) ||
@@ -167,7 +196,7 @@ rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *wh
     if (status == RH_OK)
         desk_open_door(*oob);
     const char *path = setup->settings->uri_file;
-    int error = status == RH_OK && path ? uri_file_write(path, (*oob)->listening.uri) : 0;
+    int error = platform && *oob && path ? uri_file_write(path, (*oob)->listening.uri) : 0;
     if (!error)
         return status;
     oob_close(*oob);
@@ -203,6 +232,7 @@ void oob_close(struct oob *oob)
     blob_release(oob->join.table);
     rankset_free(&oob->scratch);
     plan_free(&oob->plan);
+    keyring_wipe(&oob->keys);
     free(oob->interfaces.items);
     oob->platform->calls->destroy(oob->platform);
     free(oob);

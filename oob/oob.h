@@ -125,6 +125,13 @@ struct oob_crowd {
 };
 struct oob_crowd oob_crowd(const struct oob *oob);
 
+/* Accepts only these keys from now on, which are as config/keys.h gives them. Control connections that were
+ * made with another are dialled anew; for rails, that is the caller's task. False if memory ran out. */
+bool oob_set_keys(struct oob *oob, const char *keys);
+
+/* Takes the serial number in a channel's path. */
+bool oob_key_is_withdrawn(const struct oob *oob, uint32_t serial);
+
 /* ---- Rails ---- */
 
 /* From now on, keep a rail on every working path to this peer. If there has been none for timeouts.peer,

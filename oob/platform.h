@@ -5,6 +5,7 @@
  * that can fail returns a negated errno. */
 #pragma once
 
+#include "base/channel.h"
 #include "base/clock.h"
 #include "oob/blob.h"
 #include "oob/interfaces.h"
@@ -39,6 +40,7 @@ struct socket {
     bool nearby; /* a Unix socket, whose `remote` is the loopback address and `local` none */
     void (*ready)(void *owner);
     void *owner;
+    uint32_t key; /* the serial number of the one that its handshake proved */
 };
 
 struct route {
@@ -100,8 +102,12 @@ struct platform_calls {
     ssize_t (*write)(struct socket *socket, const struct iovec *pieces, size_t count);
     void (*close)(struct socket *socket);
 
-    /* Frees the socket but leaves it open, with no `patience`, and returns the descriptor for a channel. */
-    int (*hand_over)(struct socket *socket);
+    /* As tls_new() and tls_shake(). Once that has ended, reads and writes go through the session. */
+    int (*start_tls)(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler);
+    int (*shake_tls)(struct socket *socket);
+
+    /* Frees the socket but leaves it open, with no `patience`, and gives the channel all but its path. */
+    void (*hand_over)(struct socket *socket, struct channel *channel);
 
     void (*destroy)(struct platform *platform);
 };

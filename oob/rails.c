@@ -153,7 +153,8 @@ void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *
     path->shares_memory = socket->nearby;
     name_ends(oob, way, socket, path);
     text_copy(path->peer_name, sizeof path->peer_name, peer_name(peer).text);
-    channel.fd = oob->platform->calls->hand_over(socket);
+    path->key = socket->key;
+    oob->platform->calls->hand_over(socket, &channel);
     oob->callbacks.rail_ready(oob->callbacks.user, peer->number, &channel);
 }
 

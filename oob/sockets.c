@@ -74,7 +74,7 @@ void sockets_progress(struct peer *peer)
 bool sockets_are_taken(const struct peer *peer)
 {
     const struct oob_callbacks *callbacks = &peer->oob->callbacks;
-    return callbacks->socket_ready &&
+    return callbacks->socket_ready && peer->oob->keys.level != SECURITY_ENCRYPT &&
            (!callbacks->takes_socket || callbacks->takes_socket(callbacks->user, peer->number));
 }
 
@@ -86,8 +86,9 @@ void sockets_adopt(struct peer *peer, struct socket *socket, bool dialled)
         oob->platform->calls->close(socket);
         return;
     }
-    oob->callbacks.socket_ready(oob->callbacks.user, order ? order->ticket : 0, peer->number,
-                                oob->platform->calls->hand_over(socket));
+    struct channel channel;
+    oob->platform->calls->hand_over(socket, &channel);
+    oob->callbacks.socket_ready(oob->callbacks.user, order ? order->ticket : 0, peer->number, channel.fd);
     if (order)
         order_free(peer, order);
 }

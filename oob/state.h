@@ -14,6 +14,7 @@
 #include "oob/directory.h"
 #include "oob/fence.h"
 #include "oob/join.h"
+#include "oob/keyring.h"
 #include "oob/leave.h"
 #include "oob/listen.h"
 #include "oob/news.h"
@@ -45,7 +46,7 @@ struct oob {
     uint64_t run; /* 0 until the root has told it */
     char name[LOG_NAME_MAX];
     char label[CHANNEL_PEER_NAME_MAX]; /* such as "train.3 on node2" */
-    const char *key;
+    struct keyring keys;
 
     struct interfaces interfaces;
     struct listening listening;

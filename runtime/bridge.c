@@ -1,7 +1,7 @@
 #include "runtime/bridge.h"
 
 #include "base/error.h"
-#include "dataplane/link/tcp.h"
+#include "dataplane/link/tls.h"
 #include "dataplane/membership.h"
 #include "dataplane/rail.h"
 #include "runtime/context.h"
@@ -225,14 +225,21 @@ static void peer_stalled(void *user, rh_peer peer, bool stalled, const char *wor
     context_unlock(rh);
 }
 
+static struct link *open_link(rh_context *rh, struct channel *channel)
+{
+    if (channel->path.shares_memory)
+        return shm_link_open(&rh->shm, channel);
+    if (channel->tls)
+        return tls_link_open(&rh->poller, &rh->settings, &rh->log, channel);
+    return tcp_link_open(&rh->poller, &rh->settings, &rh->log, channel);
+}
+
 static void rail_ready(void *user, rh_peer peer, struct channel *channel)
 {
     rh_context *rh = user;
     uint64_t rail_id = channel->path.rail_id;
     enter(rh);
-    struct link *link = channel->path.shares_memory
-                            ? shm_link_open(&rh->shm, channel)
-                            : tcp_link_open(&rh->poller, &rh->settings, &rh->log, channel);
+    struct link *link = open_link(rh, channel);
     if (link)
         dataplane_attach(&rh->dp, peer, link);
     else

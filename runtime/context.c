@@ -55,6 +55,7 @@ static void destroy(rh_context *rh)
     outbox_free(&rh->outbox);
     departures_free(&rh->departures);
     socket_backlog_free(&rh->socket_backlog);
+    rotation_free(&rh->rotation);
     supply_free(&rh->supply);
     standin_free(&rh->standin);
     beacon_free(&rh->beacon);
@@ -112,6 +113,8 @@ static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
         status = open_planes(rh, options, why);
     if (status == RH_OK)
         status = standin_init(rh, why);
+    if (status == RH_OK)
+        status = rotation_init(rh, why);
     if (status == RH_OK)
         status = loop_start(&rh->loop, why);
     return status;

@@ -19,6 +19,7 @@
 #include "runtime/mailbox.h"
 #include "runtime/outbox.h"
 #include "runtime/poll.h"
+#include "runtime/rotation.h"
 #include "runtime/sockets.h"
 #include "runtime/standin.h"
 #include "runtime/supply.h"
@@ -48,6 +49,7 @@ struct rh_context {
     struct departures departures;
     struct socket_backlog socket_backlog;
     struct supply supply;
+    struct rotation rotation;
 
     struct request *join; /* until it completes */
     bool join_started;

@@ -9,6 +9,8 @@
 
 static struct ticket *open_ticket(struct call *call, const struct ticket_kind *kind, rh_peer peer, int *fd)
 {
+    call_check(call, call->rh->settings.security != SECURITY_ENCRYPT,
+               "`security: encrypt` forbids it, since the socket would not be encrypted");
     call_check(call, fd, "there is nowhere to put the socket");
     call_check(call, !order_is_quiet(call->order), "a socket needs a request, a callback or a queue");
     call_check(call, peer != call->rh->identity.rank, "a process cannot have a socket to itself");

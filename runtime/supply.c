@@ -318,6 +318,9 @@ rh_status supply_init(rh_context *rh, rh_error *why)
     const struct settings *settings = &rh->settings;
     if (settings->rank < 0 || settings->rank >= settings->size)
         return error_set(why, RH_BAD_CONFIG, "with RH_OWN_RAILS, set `size`, and a `rank` below it");
+    if (settings->security == SECURITY_ENCRYPT)
+        return settings_reject(settings, &settings->security, why,
+                               "rails that the application supplies (RH_OWN_RAILS) cannot be encrypted");
     if (!random_fill(&supply->incarnation, sizeof supply->incarnation))
         return error_set_errno(why, errno, "cannot get random numbers");
     supply->incarnation |= 1;

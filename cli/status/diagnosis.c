@@ -44,7 +44,7 @@ static const struct {
     {STATE_DEAD, "the process is no longer there"},
     {STATE_LOST, "died or cut off; the job has gone on without"},
     {STATE_UNREACHABLE, "the host does not answer"},
-    {STATE_DENIED, "the process there has another key or version"},
+    {STATE_DENIED, "the process there has another key, level of security or version"},
     {STATE_ABSENT, "not started, or unable to reach rank 0"},
     {STATE_UNKNOWN, "no word in time"},
     {STATE_STARTING, "waiting for the job to start"},

@@ -29,6 +29,7 @@ struct inquiry {
     struct timers timers;
     struct list connections;
     nanos round;
+    struct keyring keys;
 
     struct approach *approaches; /* one for each entrance */
     size_t begun;
@@ -111,8 +112,8 @@ static void begin(struct inquiry *inquiry)
     struct socket *socket = NULL;
     int error = 0;
     if (uri) {
-        approach->probe = probe_new(&(struct probe_order){&inquiry->timers, &inquiry->entrances->settings,
-                                                          uri->job, uri->rank, 0, on_connected, approach});
+        approach->probe = probe_new(&(struct probe_order){&inquiry->timers, &inquiry->keys, uri->job,
+                                                          uri->rank, 0, on_connected, approach});
         error = approach->probe ? 0 : -ENOMEM;
     } else {
         error = door_knock(inquiry->timers.platform, &entrance->door, &socket);
@@ -217,7 +218,9 @@ rh_status inquire(const struct entrances *entrances, nanos timeout, struct pictu
                               .round = MIN(timeout / ROUNDS_LEAST, ROUND_MOST)};
     if (!inquiry.loop)
         return error_set_errno(why, errno, "cannot make an event loop");
-    struct platform *platform = platform_new(inquiry.loop);
+    inquiry.keys.level = entrances->settings.security;
+    struct platform *platform =
+        keyring_replace(&inquiry.keys, entrances->settings.key) ? platform_new(inquiry.loop) : NULL;
     rh_status status = platform ? RH_OK : error_no_memory(why);
     if (platform) {
         inquiry.approaches = status_allocate(entrances->count, sizeof *inquiry.approaches);

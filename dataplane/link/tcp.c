@@ -18,29 +18,17 @@ enum {
     CONGESTION_NAME_MAX = 16,
 };
 
-struct tcp_link {
-    struct link link;
-    struct channel channel;
-    struct poller *poller;
-    struct watch watch;
-};
-
-static struct tcp_link *tcp_of(struct link *link)
-{
-    return CONTAINER_OF(link, struct tcp_link, link);
-}
-
 static ssize_t tcp_read(struct link *link, const struct iovec *pieces, size_t count)
 {
     return channel_read(&tcp_of(link)->channel, pieces, count);
 }
 
-static ssize_t tcp_write(struct link *link, const struct iovec *pieces, size_t count)
+ssize_t tcp_write(struct link *link, const struct iovec *pieces, size_t count)
 {
     return channel_write(&tcp_of(link)->channel, pieces, count);
 }
 
-static void tcp_await_room(struct link *link, bool wanted)
+void tcp_await_room(struct link *link, bool wanted)
 {
     struct tcp_link *tcp = tcp_of(link);
     poller_want_room(tcp->poller, &tcp->watch, wanted);
@@ -48,7 +36,7 @@ static void tcp_await_room(struct link *link, bool wanted)
 
 /* Bytes behind a closed window are not outstanding: the peer is merely slow, as long as its kernel answers
  * the window probes. That is why TCP_USER_TIMEOUT, which does not tell the two apart, is not used. */
-static struct link_health tcp_health(struct link *link)
+struct link_health tcp_health(struct link *link)
 {
     struct tcp_info info = {0};
     socklen_t length = sizeof info;
@@ -74,7 +62,7 @@ static int get_option(int fd, int level, int name)
     return value;
 }
 
-static void tcp_describe(struct link *link, struct text *text)
+void tcp_describe(struct link *link, struct text *text)
 {
     int fd = tcp_of(link)->channel.fd;
     char congestion[CONGESTION_NAME_MAX + 1] = "";
@@ -86,7 +74,7 @@ static void tcp_describe(struct link *link, struct text *text)
              get_option(fd, SOL_SOCKET, SO_KEEPALIVE) ? "on" : "off");
 }
 
-static void tcp_close(struct link *link)
+void tcp_close(struct link *link)
 {
     struct tcp_link *tcp = tcp_of(link);
     poller_remove(tcp->poller, &tcp->watch);

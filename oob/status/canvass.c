@@ -129,8 +129,7 @@ static void start_call(struct canvass *canvass, uint32_t rank, const Wire__Card 
     if (!call)
         return;
     uint64_t incarnation = card && !oob_is_open(oob) ? card->incarnation : 0;
-    struct probe_order order = {&oob->timers, oob->settings, oob->plan.job, rank,
-                                incarnation,  on_probed,     call};
+    struct probe_order order = {&oob->timers, &oob->keys, oob->plan.job, rank, incarnation, on_probed, call};
     *call = (struct call){.canvass = canvass, .rank = rank, .probe = probe_new(&order)};
     list_append(&canvass->calls, &call->node);
     canvass->call_count++;

@@ -183,6 +183,13 @@ void desk_init(struct oob *oob)
     timer_init(&oob->desk.reopen, &oob->timers, watch_door, oob);
 }
 
+void desk_review_keys(struct oob *oob)
+{
+    list_for_each (visitor, &oob->desk.visitors, struct visitor, node)
+        if (oob_key_is_withdrawn(oob, visitor->connection->key))
+            dismiss(visitor);
+}
+
 void desk_free(struct oob *oob)
 {
     list_for_each (visitor, &oob->desk.visitors, struct visitor, node)

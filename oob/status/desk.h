@@ -29,6 +29,9 @@ void desk_open_door(struct oob *oob);
 /* For a caller that has proven the key. It takes the greeting's socket, or leaves it to be closed. */
 void desk_greet(struct oob *oob, struct greeting *greeting, const Wire__Hello *hello);
 
+/* Hangs up on the visitors that came in by a key that has been withdrawn. */
+void desk_review_keys(struct oob *oob);
+
 /* This rank's packed report, or NULL if memory ran out. */
 struct blob *desk_report(struct oob *oob);
 

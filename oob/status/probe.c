@@ -113,11 +113,10 @@ static void on_ready(void *owner)
         note(trial, STATUS__FATE__SILENT, "the host takes the call, but the process does not answer");
     } else if (result == HANDSHAKE_PROVEN) {
         take_answer(trial);
-    } else if (result == HANDSHAKE_VERSION) {
-        handshake_describe_versions(&trial->greeting.handshake, words, sizeof words);
+    } else if (result == HANDSHAKE_VERSION || result == HANDSHAKE_LEVEL || result == HANDSHAKE_WRONG_KEY) {
+        handshake_describe_refusal(&trial->greeting.handshake, (enum handshake_result)result, words,
+                                   sizeof words);
         fail(trial, STATUS__FATE__DENIED, words);
-    } else if (result == HANDSHAKE_WRONG_KEY) {
-        fail(trial, STATUS__FATE__DENIED, "the process there has another key");
     } else {
         fail(trial, STATUS__FATE__DEAD, "what listens there is not Railhead");
     }
@@ -126,15 +125,13 @@ static void on_ready(void *owner)
 static int connect_to(struct trial *trial)
 {
     struct platform *platform = trial->probe->platform;
-    const struct settings *settings = trial->probe->order.settings;
     struct socket *socket = NULL;
     int error = platform->calls->connect(platform, &(struct route){.to = trial->to}, &socket);
     if (error)
         return error;
     socket->ready = on_ready;
     socket->owner = trial;
-    const char *key = settings->key && settings->security != SECURITY_NONE ? settings->key : "";
-    greeting_begin(&trial->greeting, platform, socket, key, true);
+    greeting_begin(&trial->greeting, platform, socket, trial->probe->order.keys, true);
     return platform->calls->watch(socket, SOCKET_WRITABLE);
 }
 

@@ -2,6 +2,7 @@
  * retries. Unlike a dial it needs no control plane, and leaves no trace in either side's peer table. */
 #pragma once
 
+#include "oob/keyring.h"
 #include "oob/timer.h"
 #include "oob/uri.h"
 #include "proto/status.pb-c.h"
@@ -10,8 +11,8 @@ struct probe;
 
 struct probe_order {
     struct timers *timers;
-    const struct settings *settings; /* for the key; it outlives the probe, as does `job` */
-    const char *job;                 /* with `rank`, whom to expect; empty for any process */
+    const struct keyring *keys; /* outlives the probe, as does `job` */
+    const char *job;            /* with `rank`, whom to expect; empty for any process */
     uint32_t rank;
     uint64_t incarnation; /* or 0 for any */
 

@@ -11,6 +11,7 @@ struct connection {
     const struct connection_calls *calls;
     struct list node; /* in the list given at its making, until it is freed */
     size_t backlog;   /* bytes that have not left yet */
+    uint32_t key;     /* as in its socket; 0 if it has none of its own */
 
     /* Set by the owner, who closes the connection after `ended`. `error` is an errno value, or 0 if the
      * other end closed it. */

@@ -17,6 +17,7 @@ struct system_socket {
     struct system *system;
     struct channel channel;
     struct event event;
+    struct event reminder; /* of input that a TLS session has taken off the socket */
     unsigned watched;
 };
 
@@ -189,6 +190,17 @@ static void on_event(evutil_socket_t fd, short events, void *argument)
     socket->ready(socket->owner);
 }
 
+/* By a timeout, so that other sockets come first. */
+static void remind(struct system_socket *self)
+{
+    if (!self->channel.tls)
+        return;
+    if (!(self->watched & SOCKET_READABLE) || !channel_holds_input(&self->channel))
+        event_del(&self->reminder);
+    else if (event_add(&self->reminder, &(struct timeval){0}))
+        event_active(&self->reminder, EV_TIMEOUT, 0);
+}
+
 int socket_watch(struct socket *socket, unsigned events)
 {
     struct system_socket *self = inside(socket);
@@ -197,6 +209,7 @@ int socket_watch(struct socket *socket, unsigned events)
     if (self->watched)
         event_del(&self->event);
     self->watched = 0;
+    remind(self);
     if (!events)
         return 0;
     int flags =
@@ -205,12 +218,15 @@ int socket_watch(struct socket *socket, unsigned events)
         event_add(&self->event, NULL))
         return -ENOMEM;
     self->watched = events;
+    remind(self);
     return 0;
 }
 
 ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity)
 {
-    return channel_read(&inside(socket)->channel, &(struct iovec){bytes, capacity}, 1);
+    ssize_t moved = channel_read(&inside(socket)->channel, &(struct iovec){bytes, capacity}, 1);
+    remind(inside(socket));
+    return moved;
 }
 
 ssize_t socket_write(struct socket *socket, const struct iovec *pieces, size_t count)
@@ -218,23 +234,41 @@ ssize_t socket_write(struct socket *socket, const struct iovec *pieces, size_t c
     return channel_write(&inside(socket)->channel, pieces, count);
 }
 
-static int unwrap(struct socket *socket)
+int socket_start_tls(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler)
 {
-    int fd = inside(socket)->channel.fd;
+    struct system_socket *self = inside(socket);
+    struct system *system = self->system;
+    evtimer_assign(&self->reminder, system->loop, on_event, socket);
+    if (!system->tls_rules)
+        system->tls_rules = tls_rules_new();
+    if (system->tls_rules)
+        self->channel.tls = tls_new(system->tls_rules, self->channel.fd, secret, dialler);
+    return self->channel.tls ? 0 : -ENOMEM;
+}
+
+int socket_shake_tls(struct socket *socket)
+{
+    return tls_shake(inside(socket)->channel.tls);
+}
+
+static void unwrap(struct socket *socket, struct channel *channel)
+{
+    channel->fd = inside(socket)->channel.fd;
+    channel->tls = inside(socket)->channel.tls;
     socket_watch(socket, 0);
     free(inside(socket));
-    return fd;
 }
 
 void socket_close(struct socket *socket)
 {
-    descriptor_close(unwrap(socket));
+    struct channel channel;
+    unwrap(socket, &channel);
+    channel_close(&channel);
 }
 
-int socket_hand_over(struct socket *socket)
+void socket_hand_over(struct socket *socket, struct channel *channel)
 {
-    int fd = unwrap(socket);
-    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 0);
-    return fd;
+    unwrap(socket, channel);
+    set_option(channel->fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+    set_option(channel->fd, SOL_SOCKET, SO_KEEPALIVE, 0);
 }

@@ -50,6 +50,7 @@ static struct blob *share(struct platform *platform, const void *bytes, size_t l
 static void destroy(struct platform *platform)
 {
     event_free(system_of(platform)->alarm);
+    tls_rules_free(system_of(platform)->tls_rules);
     free(platform);
 }
 
@@ -71,6 +72,8 @@ static const struct platform_calls calls = {
     .read = socket_read,
     .write = socket_write,
     .close = socket_close,
+    .start_tls = socket_start_tls,
+    .shake_tls = socket_shake_tls,
     .hand_over = socket_hand_over,
     .destroy = destroy,
 };

@@ -7,6 +7,7 @@ struct system {
     struct platform platform;
     struct event_base *loop;
     struct event *alarm;
+    struct tls_rules *tls_rules; /* NULL until they are needed */
 };
 
 static inline struct system *system_of(struct platform *platform)
@@ -31,7 +32,9 @@ int socket_watch(struct socket *socket, unsigned events);
 ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity);
 ssize_t socket_write(struct socket *socket, const struct iovec *pieces, size_t count);
 void socket_close(struct socket *socket);
-int socket_hand_over(struct socket *socket);
+int socket_start_tls(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler);
+int socket_shake_tls(struct socket *socket);
+void socket_hand_over(struct socket *socket, struct channel *channel);
 
 /* Takes over a descriptor from base/descriptor.h, also on failure. */
 int socket_wrap(struct platform *platform, int fd, struct socket **socket);

@@ -223,6 +223,7 @@ struct connection *tcp_connection_new(struct timers *timers, struct socket *sock
         return NULL;
     }
     self->connection.calls = &calls;
+    self->connection.key = socket->key;
     self->platform = timers->platform->calls;
     self->socket = socket;
     socket->ready = on_ready;

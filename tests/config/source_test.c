@@ -118,6 +118,15 @@ static void key_file_is_beside_its_yaml_file(void **state)
     assert_string_equal(load_yaml("key_file: ~/train.key")->key, KEY);
 }
 
+static void a_key_file_may_hold_several(void **state)
+{
+    (void)state;
+    write_file("train.key", "\n  " KEY " \r\n\nand then another key");
+    assert_string_equal(load_yaml("key_file: train.key")->key, KEY "\nand then another key");
+    write_file("train.key", "#" KEY "\n");
+    assert_string_equal(load_yaml("key_file: train.key")->key, "#" KEY);
+}
+
 static void later_of_key_and_key_file_counts(void **state)
 {
     (void)state;
@@ -138,11 +147,18 @@ static void bad_key_is_refused_without_being_shown(void **state)
                         "job.yaml:1:11: key_file: cannot read /*/train.key: No such file*");
     write_file("train.key", "\n");
     assert_yaml_refused("key_file: train.key", "*train.key is empty*");
-    write_file("train.key", KEY "\n" KEY "\n");
-    assert_yaml_refused("key_file: train.key", "*train.key: key: this has several lines; write it on one");
+    write_file("train.key", KEY "\n\nshort\n");
+    assert_yaml_refused("key_file: train.key",
+                        "*train.key:3: a key has 16 to 4096 characters, and this has 5;*");
+    write_file("train.key", "# the key until Tuesday\n" KEY);
+    assert_yaml_refused("key_file: train.key", "*train.key:1: a key file can have no comments*");
+    write_file("train.key", KEY "\x1b");
+    assert_yaml_refused("key_file: train.key", "*train.key:1: the key has a control character*");
+    write_file("train.key", KEY "\n" KEY "\n" KEY "\n" KEY "\n" KEY "\n" KEY "\n" KEY "\n" KEY "\n" KEY);
+    assert_yaml_refused("key_file: train.key", "*train.key:9: there may be at most 8 keys");
     write_bytes("train.key", KEY "\0more", sizeof KEY + 4);
     assert_yaml_refused("key_file: train.key", "*train.key is not text*");
-    assert_yaml_refused("key_file: /dev/zero", "*/dev/zero is larger than the limit of 8 KiB");
+    assert_yaml_refused("key_file: /dev/zero", "*/dev/zero is larger than the limit of 64 KiB");
 }
 
 static void later_mistake_still_names_its_place(void **state)
@@ -172,6 +188,7 @@ int main(void)
         fixture_test(variables_of_other_programs_are_passed_over),
         fixture_test(wrong_option_in_code_is_explained),
         fixture_test(key_file_is_beside_its_yaml_file),
+        fixture_test(a_key_file_may_hold_several),
         fixture_test(later_of_key_and_key_file_counts),
         fixture_test(bad_key_is_refused_without_being_shown),
         fixture_test(later_mistake_still_names_its_place),

@@ -105,8 +105,6 @@ static void choices_are_checked(void **state)
 static void what_this_version_lacks_is_said(void **state)
 {
     (void)state;
-    assert_refused(SETTINGS("security=encrypt"),
-                   "*this version of Railhead lacks \"encrypt\"; write auth or none");
     assert_refused(SETTINGS("control=udp"), "*this version of Railhead lacks \"udp\"; write tcp");
 }
 

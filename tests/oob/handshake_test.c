@@ -17,6 +17,15 @@ struct recording {
     size_t lengths[MESSAGES];
 };
 
+static struct keyring keyrings[2]; /* the dialler's and the callee's */
+
+static void begin(struct handshake *handshake, const char *keys, bool dialler)
+{
+    keyrings[!dialler] = (struct keyring){0};
+    assert_true(keyring_replace(&keyrings[!dialler], keys));
+    handshake_init(handshake, &keyrings[!dialler], dialler);
+}
+
 /* A byte at a time. It must have asked for no more than the message by its end. */
 static enum handshake_result feed(struct handshake *handshake, const uint8_t *bytes, size_t length)
 {
@@ -44,8 +53,8 @@ static bool exchange(const char *callee_key, int flipped_step, size_t flipped_bi
                      struct recording *recording)
 {
     struct handshake ends[2];
-    handshake_init(&ends[0], KEY, true);
-    handshake_init(&ends[1], callee_key, false);
+    begin(&ends[0], KEY, true);
+    begin(&ends[1], callee_key, false);
     bool going = true;
     for (int step = 0; step < MESSAGES && going; step++) {
         struct iovec message = speak(&ends[step % 2], step, (uint8_t)step);
@@ -70,6 +79,68 @@ static void only_the_same_key_gets_through(void **state)
     assert_false(exchange("", -1, 0, &recording));
 }
 
+static enum handshake_result pass(struct handshake ends[2], int step, uint8_t nonce)
+{
+    struct iovec message = speak(&ends[step % 2], step, nonce);
+    return feed(&ends[1 - step % 2], message.iov_base, message.iov_len);
+}
+
+static void open_both(struct handshake ends[2], const char *dialler_keys, const char *callee_keys,
+                      uint8_t nonce)
+{
+    begin(&ends[0], dialler_keys, true);
+    begin(&ends[1], callee_keys, false);
+    assert_int_equal(pass(ends, 0, 0), HANDSHAKE_NONCE);
+    assert_int_equal(pass(ends, 1, nonce), HANDSHAKE_NONCE);
+}
+
+static void free_both(struct handshake ends[2])
+{
+    handshake_free(&ends[0]);
+    handshake_free(&ends[1]);
+}
+
+static void the_diallers_first_key_that_both_hold_is_used(void **state)
+{
+    (void)state;
+    struct handshake ends[2];
+    open_both(ends, "a\nb\nc", "d\ne\nc\nb", 0);
+    assert_int_equal(ends[0].key, keyrings[0].keys[1].serial);
+    assert_int_equal(ends[1].key, keyrings[1].keys[3].serial);
+    assert_int_equal(pass(ends, 2, 0), HANDSHAKE_PROVEN);
+    assert_int_equal(pass(ends, 3, 0), HANDSHAKE_PROVEN);
+    free_both(ends);
+}
+
+static void a_key_that_is_withdrawn_meanwhile_proves_nothing(void **state)
+{
+    (void)state;
+    struct handshake ends[2];
+    open_both(ends, "a", "a\nb", 0);
+    keyring_replace(&keyrings[1], "b");
+    assert_int_equal(pass(ends, 2, 0), HANDSHAKE_WITHDRAWN);
+    free_both(ends);
+}
+
+static void a_secret_is_shared_and_belongs_to_one_handshake_and_one_use(void **state)
+{
+    (void)state;
+    uint8_t secrets[4][MAC_BYTES];
+    struct handshake ends[2];
+    open_both(ends, KEY, KEY, 1);
+    assert_true(handshake_secret(&ends[0], "one", secrets[0]));
+    pass(ends, 2, 0);
+    assert_true(handshake_secret(&ends[1], "one", secrets[1]) &&
+                handshake_secret(&ends[1], "two", secrets[2]));
+    free_both(ends);
+    open_both(ends, KEY, KEY, 2);
+    assert_true(handshake_secret(&ends[0], "one", secrets[3]));
+    free_both(ends);
+    assert_memory_equal(secrets[0], secrets[1], MAC_BYTES);
+    assert_memory_not_equal(secrets[0], secrets[2], MAC_BYTES);
+    assert_memory_not_equal(secrets[0], secrets[3], MAC_BYTES);
+}
+
 static void every_bit_of_every_message_is_covered(void **state)
 {
     (void)state;
@@ -87,7 +158,7 @@ static void a_recording_does_not_get_in(void **state)
     struct recording old;
     exchange(KEY, -1, 0, &old);
     struct handshake callee;
-    handshake_init(&callee, KEY, false);
+    begin(&callee, KEY, false);
     assert_int_equal(feed(&callee, old.bytes[0], old.lengths[0]), HANDSHAKE_NONCE);
     speak(&callee, 1, 99);
     assert_int_equal(feed(&callee, old.bytes[2], old.lengths[2]), HANDSHAKE_WRONG_KEY);
@@ -98,7 +169,7 @@ static void a_dialler_does_not_believe_its_own_echo(void **state)
 {
     (void)state;
     struct handshake dialler;
-    handshake_init(&dialler, KEY, true);
+    begin(&dialler, KEY, true);
     for (int step = 0; step < MESSAGES; step += 2) {
         uint8_t echo[MESSAGE_MAX];
         struct iovec message = speak(&dialler, step, 1);
@@ -111,9 +182,9 @@ static void a_dialler_does_not_believe_its_own_echo(void **state)
 static enum handshake_result greet_with(const char *bytes, size_t length, char *words, size_t capacity)
 {
     struct handshake callee;
-    handshake_init(&callee, KEY, false);
+    begin(&callee, KEY, false);
     enum handshake_result result = feed(&callee, (const uint8_t *)bytes, length);
-    handshake_describe_versions(&callee, words, capacity);
+    handshake_describe_refusal(&callee, result, words, capacity);
     handshake_free(&callee);
     return result;
 }
@@ -133,6 +204,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_same_key_gets_through),
+        cmocka_unit_test(the_diallers_first_key_that_both_hold_is_used),
+        cmocka_unit_test(a_key_that_is_withdrawn_meanwhile_proves_nothing),
+        cmocka_unit_test(a_secret_is_shared_and_belongs_to_one_handshake_and_one_use),
         cmocka_unit_test(every_bit_of_every_message_is_covered),
         cmocka_unit_test(a_recording_does_not_get_in),
         cmocka_unit_test(a_dialler_does_not_believe_its_own_echo),

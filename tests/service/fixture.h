@@ -31,6 +31,11 @@ void fence_all(rh_context **ranks, int size);
 void leave(rh_context *rh);
 
 #define service_test(function) cmocka_unit_test_teardown(function, end_contexts)
+#define at_level(function, level)                                                                            \
+    {                                                                                                        \
+#function " with " level, function, NULL, end_contexts, "security=" level                            \
+    }
+#define at_both_levels(function) at_level(function, "auth"), at_level(function, "encrypt")
 int end_contexts(void **state);
 
 #define gives(status, call) assert_string_equal(rh_status_text(call), rh_status_text(status))

@@ -111,6 +111,21 @@ static int inherit(struct platform *platform, int fd, struct socket **listener)
     return -EBADF;
 }
 
+/* Nobody listens in on this network, so its streams stay plain at any level. */
+static int start_tls(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler)
+{
+    (void)socket;
+    (void)secret;
+    (void)dialler;
+    return 0;
+}
+
+static int shake_tls(struct socket *socket)
+{
+    (void)socket;
+    return 0;
+}
+
 static void destroy(struct platform *platform)
 {
     struct sim_process *process = process_of(platform);
@@ -137,6 +152,8 @@ static const struct platform_calls calls = {
     .read = stream_read,
     .write = stream_write,
     .close = stream_close,
+    .start_tls = start_tls,
+    .shake_tls = shake_tls,
     .hand_over = stream_hand_over,
     .destroy = destroy,
 };

@@ -416,7 +416,7 @@ void stream_close(struct socket *socket)
         stream_free(stream);
 }
 
-int stream_hand_over(struct socket *socket)
+void stream_hand_over(struct socket *socket, struct channel *channel)
 {
     struct stream *stream = inside(socket);
     stream->watched = 0;
@@ -424,7 +424,8 @@ int stream_hand_over(struct socket *socket)
     stream->descriptor = ++stream->process->last_descriptor;
     if (!map_put(&stream->process->channels, map_key((uint64_t)stream->descriptor, 0), stream))
         abort();
-    return stream->descriptor;
+    channel->fd = stream->descriptor;
+    channel->tls = NULL;
 }
 
 struct socket *sim_channel(struct platform *process, int fd, nanos patience)

@@ -99,5 +99,5 @@ int stream_watch(struct socket *socket, unsigned events);
 ssize_t stream_read(struct socket *socket, void *bytes, size_t capacity);
 ssize_t stream_write(struct socket *socket, const struct iovec *pieces, size_t count);
 void stream_close(struct socket *socket);
-int stream_hand_over(struct socket *socket);
+void stream_hand_over(struct socket *socket, struct channel *channel);
 void streams_free(struct sim_host *host);

@@ -1,0 +1,46 @@
+/* The channel seals and unseals. What is left to do here is that a session reads ahead, and so may hold input
+ * of which epoll knows nothing. */
+#include "dataplane/link/tls.h"
+
+static void remind_of_input(struct tcp_link *tcp)
+{
+    if (channel_holds_input(&tcp->channel))
+        poller_remind(tcp->poller, &tcp->watch);
+}
+
+static ssize_t read_and_remind(struct link *link, const struct iovec *pieces, size_t count)
+{
+    ssize_t moved = channel_read(&tcp_of(link)->channel, pieces, count);
+    remind_of_input(tcp_of(link));
+    return moved;
+}
+
+static void describe(struct link *link, struct text *text)
+{
+    const struct tls *tls = tcp_of(link)->channel.tls;
+    text_add(text, "%s with %s, ", tls_version(tls), tls_cipher(tls));
+    tcp_describe(link, text);
+}
+
+static const struct link_kind tls_kind = {
+    .name = "tcp",
+    .read = read_and_remind,
+    .write = tcp_write,
+    .await_room = tcp_await_room,
+    .health = tcp_health,
+    .describe = describe,
+    .close = tcp_close,
+};
+
+/* The first frames may have come together with the handshake's last message. */
+struct link *tls_link_open(struct poller *poller, const struct settings *settings, const struct logger *log,
+                           struct channel *channel)
+{
+    struct link *link = tcp_link_open(poller, settings, log, channel);
+    if (!link)
+        return NULL;
+    link->kind = &tls_kind;
+    tls_keep_buffers(tcp_of(link)->channel.tls);
+    remind_of_input(tcp_of(link));
+    return link;
+}

@@ -1,0 +1,15 @@
+/* Changing keys while the context runs: by rh_set_keys(), and whenever the key file changes. After
+ * rotation_init(), all of it happens on the loop's thread. */
+#pragma once
+
+#include <railhead.h>
+#include <stdint.h>
+
+struct rotation {
+    struct event *timer; /* NULL if no file is watched */
+    uint64_t stamp;      /* of the file, when it was last read */
+};
+
+/* rotation_free() follows even a failure. */
+rh_status rotation_init(rh_context *rh, rh_error *why);
+void rotation_free(struct rotation *rotation);
