@@ -7,3 +7,7 @@ foreach(name api windows)
     add_executable(bench_${name} ${name}.c)
     target_link_libraries(bench_${name} PRIVATE bench_method)
 endforeach()
+
+# compare.sh builds the other contenders itself, from what is installed.
+add_executable(bench_compare compare/railhead.c compare/method.c)
+target_link_libraries(bench_compare PRIVATE railhead::railhead Threads::Threads)
