@@ -12,7 +12,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Module.cmake)
 
 set(library_modules base config proto oob dataplane runtime)
-foreach(folder ${library_modules} cli examples bench)
+foreach(folder ${library_modules} cli provider examples bench)
     add_subdirectory(${folder})
 endforeach()
 include(cmake/Library.cmake)

@@ -1,0 +1,77 @@
+#include "domain.h"
+
+#include "endpoint.h"
+#include "info.h"
+#include "operation.h"
+#include "queue.h"
+#include "region.h"
+#include "transfer.h"
+#include "vector.h"
+
+#include <stdlib.h>
+
+void domain_progress(struct domain *domain)
+{
+    struct endpoint *endpoint;
+    pthread_rwlock_rdlock(&domain->roster);
+    LIST_FOREACH (endpoint, &domain->endpoints, node)
+        rh_poll(endpoint->rh, 0);
+    pthread_rwlock_unlock(&domain->roster);
+}
+
+static int close_domain(struct fid *fid)
+{
+    struct domain *domain = container_of(fid, struct domain, fid.fid);
+    if (domain->users)
+        return -FI_EBUSY;
+    operation_free_spares(domain);
+    pthread_rwlock_destroy(&domain->roster);
+    pthread_mutex_destroy(&domain->lock);
+    domain->fabric->users--;
+    free(domain);
+    return 0;
+}
+
+static int bind_domain(struct fid *fid, struct fid *other, uint64_t flags)
+{
+    (void)fid;
+    if (other->fclass != FI_CLASS_EQ)
+        return -FI_EINVAL;
+    return flags & FI_REG_MR ? -FI_ENOSYS : 0;
+}
+
+static struct fi_ops fid_ops = FID_OPS(close_domain, bind_domain, UNSUPPORTED);
+
+static struct fi_ops_domain domain_ops = {
+    .size = sizeof domain_ops,
+    .av_open = vector_open,
+    .cq_open = queue_open,
+    .endpoint = endpoint_open,
+    .scalable_ep = UNSUPPORTED,
+    .cntr_open = UNSUPPORTED,
+    .poll_open = UNSUPPORTED,
+    .stx_ctx = UNSUPPORTED,
+    .srx_ctx = UNSUPPORTED,
+    .query_atomic = atomic_query,
+    .query_collective = UNSUPPORTED,
+    .endpoint2 = UNSUPPORTED,
+};
+
+int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid, void *context)
+{
+    if (!info || !info_fits(info))
+        return -FI_EINVAL;
+    struct domain *domain = malloc(sizeof *domain);
+    if (!domain)
+        return -FI_ENOMEM;
+    *domain = (struct domain){
+        .fid = {{FI_CLASS_DOMAIN, context, &fid_ops}, &domain_ops, &region_ops},
+        .fabric = container_of(fabric, struct fabric, fid),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .roster = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP, /* pollers never pause */
+        .spare = TAILQ_HEAD_INITIALIZER(domain->spare),
+    };
+    domain->fabric->users++;
+    *fid = &domain->fid;
+    return 0;
+}

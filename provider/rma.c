@@ -1,0 +1,137 @@
+/* The calls of fi_rma(3). An address in a region is an offset from its start. */
+#include "operation.h"
+#include "transfer.h"
+
+#include <rdma/providers/fi_log.h>
+
+static ssize_t start(struct fid_ep *fid, uint64_t way, const struct fi_msg_rma *message, uint64_t flags,
+                     bool silent)
+{
+    if (message->rma_iov_count != 1 || !message->rma_iov)
+        return -FI_EINVAL;
+    const struct transfer transfer = {
+        .kind = FI_RMA | way,
+        .flags = flags,
+        .silent = silent,
+        .pieces = message->msg_iov,
+        .count = message->iov_count,
+        .address = message->addr,
+        .context = message->context,
+        .data = message->data,
+        .key = message->rma_iov->key,
+        .offset = message->rma_iov->addr,
+    };
+    return transfer_start(endpoint_of(fid), &transfer);
+}
+
+/* Only these calls state the remote length, and they must not reach beyond it. */
+static ssize_t start_message(struct fid_ep *fid, uint64_t way, const struct fi_msg_rma *message,
+                             uint64_t flags)
+{
+    size_t length = 0;
+    for (size_t i = 0; message->msg_iov && i < message->iov_count; i++)
+        length += message->msg_iov[i].iov_len;
+    return message->rma_iov && length > message->rma_iov->len ? -FI_EINVAL
+                                                              : start(fid, way, message, flags, false);
+}
+
+static ssize_t read_message(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags)
+{
+    return start_message(fid, FI_READ, message, flags);
+}
+
+static ssize_t read_pieces(struct fid_ep *fid, const struct iovec *pieces, void **descriptors, size_t count,
+                           fi_addr_t source, uint64_t offset, uint64_t key, void *context)
+{
+    const struct fi_rma_iov remote = {.addr = offset, .key = key};
+    const struct fi_msg_rma message = {pieces, descriptors, count, source, &remote, 1, context, 0};
+    return start(fid, FI_READ, &message, endpoint_of(fid)->transmit.flags & ~FI_INJECT, false);
+}
+
+static ssize_t read_buffer(struct fid_ep *fid, void *buffer, size_t length, void *descriptor,
+                           fi_addr_t source, uint64_t offset, uint64_t key, void *context)
+{
+    return read_pieces(fid, &(struct iovec){buffer, length}, &descriptor, 1, source, offset, key, context);
+}
+
+static ssize_t write_message(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags)
+{
+    return start_message(fid, FI_WRITE, message, flags);
+}
+
+static ssize_t write_pieces(struct fid_ep *fid, const struct iovec *pieces, void **descriptors, size_t count,
+                            fi_addr_t target, uint64_t offset, uint64_t key, void *context)
+{
+    const struct fi_rma_iov remote = {.addr = offset, .key = key};
+    const struct fi_msg_rma message = {pieces, descriptors, count, target, &remote, 1, context, 0};
+    return start(fid, FI_WRITE, &message, endpoint_of(fid)->transmit.flags, false);
+}
+
+static ssize_t write_buffer(struct fid_ep *fid, const void *buffer, size_t length, void *descriptor,
+                            fi_addr_t target, uint64_t offset, uint64_t key, void *context)
+{
+    return write_pieces(fid, &(struct iovec){(void *)buffer, length}, &descriptor, 1, target, offset, key,
+                        context);
+}
+
+static ssize_t write_with_data(struct fid_ep *fid, const void *buffer, size_t length, void *descriptor,
+                               uint64_t data, fi_addr_t target, uint64_t offset, uint64_t key, void *context)
+{
+    const struct iovec piece = {(void *)buffer, length};
+    const struct fi_rma_iov remote = {offset, length, key};
+    const struct fi_msg_rma message = {&piece, &descriptor, 1, target, &remote, 1, context, data};
+    return start(fid, FI_WRITE, &message, endpoint_of(fid)->transmit.flags | FI_REMOTE_CQ_DATA, false);
+}
+
+static ssize_t inject(struct fid_ep *fid, const void *buffer, size_t length, fi_addr_t target,
+                      uint64_t offset, uint64_t key)
+{
+    const struct iovec piece = {(void *)buffer, length};
+    const struct fi_rma_iov remote = {offset, length, key};
+    const struct fi_msg_rma message = {&piece, NULL, 1, target, &remote, 1, NULL, 0};
+    return start(fid, FI_WRITE, &message, FI_INJECT, true);
+}
+
+static ssize_t inject_with_data(struct fid_ep *fid, const void *buffer, size_t length, uint64_t data,
+                                fi_addr_t target, uint64_t offset, uint64_t key)
+{
+    const struct iovec piece = {(void *)buffer, length};
+    const struct fi_rma_iov remote = {offset, length, key};
+    const struct fi_msg_rma message = {&piece, NULL, 1, target, &remote, 1, NULL, data};
+    return start(fid, FI_WRITE, &message, FI_INJECT | FI_REMOTE_CQ_DATA, true);
+}
+
+struct fi_ops_rma rma_ops = {
+    .size = sizeof rma_ops,
+    .read = read_buffer,
+    .readv = read_pieces,
+    .readmsg = read_message,
+    .write = write_buffer,
+    .writev = write_pieces,
+    .writemsg = write_message,
+    .inject = inject,
+    .writedata = write_with_data,
+    .injectdata = inject_with_data,
+};
+
+static void on_written(rh_context *rh, const rh_message *message, void *user)
+{
+    (void)rh;
+    struct endpoint *endpoint = user;
+    if (!endpoint->receive.queue)
+        return;
+    const rh_result result = {.peer = message->peer, .tag = message->tag, .immediate = message->immediate};
+    domain_lock(endpoint->domain);
+    struct operation *operation =
+        operation_begin(endpoint, &endpoint->receive, FI_RMA | FI_REMOTE_WRITE, NULL);
+    if (operation)
+        operation_finish(operation, &result);
+    else
+        FI_WARN(&provider, FI_LOG_CQ, "out of memory: the completion of a peer's write is lost\n");
+    domain_unlock(endpoint->domain);
+}
+
+rh_status rma_listen(struct endpoint *endpoint)
+{
+    return rh_set_handler(endpoint->rh, TAG_WRITTEN, on_written, endpoint);
+}

@@ -1,0 +1,11 @@
+if(NOT TARGET railhead_provider)
+    return()
+endif()
+railhead_tests(USES PkgConfig::libfabric Threads::Threads)
+add_dependencies(provider_support railhead_provider)
+target_compile_definitions(provider_support PRIVATE PROVIDER_FOLDER="$<TARGET_FILE_DIR:railhead_provider>")
+
+# Other people's programs cannot load a library that needs a sanitizer's runtime.
+if(NOT RAILHEAD_SANITIZE)
+    railhead_cases(HEAVY programs.sh)
+endif()

@@ -1,0 +1,142 @@
+#!/usr/bin/env bash
+# Programs that know nothing of Railhead, on its provider. Each case also reads Railhead's own counters.
+HERE=$(realpath "$(dirname "$0")")
+source "$(dirname "$0")/mpi.sh"
+
+counted() { # NAME COUNTER: summed over the endpoints that reported
+    sed -En "s/.*\"$2\": ([0-9]+).*/\\1/p" "$1.log" | awk '{ sum += $1 } END { printf "%.0f", sum }'
+}
+
+carried() { # NAME ENDPOINTS MESSAGES: that many sent at least so many, some between the hosts
+    equal "$(grep -c '"messages_sent": [1-9]' "$1.log")" "$2"
+    holds "$(counted "$1" messages_received) >= $3"
+    holds "$(counted "$1" bytes_sent_by_e0) + $(counted "$1" bytes_sent_by_e1) > 0"
+}
+
+# The ranks may outnumber the cores, and Open MPI would spin.
+run() { mpi job "$1" "${ON_RAILHEAD[@]}" --mca mpi_yield_when_idle 1 "${@:2}"; } # RANKS_PER_HOST COMMAND...
+
+case_fi_info_lists_it() {
+    need fi_info
+    find_provider
+    unset FI_PROVIDER
+    gives 0 info fi_info -p railhead -c 'FI_TAGGED|FI_RMA'
+    says info '^provider: railhead$' 'type: FI_EP_RDM'
+    equal "$(grep -c '^provider:' info.log)" 1
+}
+
+case_fi_pingpong() {
+    need fi_pingpong
+    find_provider
+    pair
+    export RAILHEAD_KEY="a key for the provider"
+    local mode
+    for mode in msg tagged; do
+        start server A fi_pingpong -p railhead -e rdm -m $mode -c -S all -I 2 -B 7100
+        await listening A 7100
+        start client B fi_pingpong -p railhead -e rdm -m $mode -c -S all -I 2 -P 7100 10.0.0.1
+        succeeds client server
+        says client '^1 +2 +=2 ' '^4m +2 +=2 '
+        carried client 1 80
+    done
+}
+
+case_without_a_key_the_error_says_what_to_set() {
+    need fi_pingpong
+    find_provider
+    pair
+    start server A fi_pingpong -p railhead -e rdm -B 7100
+    await listening A 7100
+    start client B fi_pingpong -p railhead -e rdm -P 7100 10.0.0.1
+    reap server
+    ((STATUS != 0))
+    says server 'no key is set; .*RAILHEAD_KEY_FILE'
+}
+
+case_netpipe_integrity() {
+    need NPopenmpi
+    cluster
+    run 1 NPopenmpi -i -n 3 -u 4194304
+    succeeds job
+    says job '3145729 bytes .* Integrity check passed'
+    never_says job 'failed$|Integrity check failed'
+    carried job 2 200
+}
+
+need_mpi4py() { /usr/bin/python3 -c 'import mpi4py' 2>/dev/null || skip "python3-mpi4py is not installed"; }
+
+case_mpi4py() {
+    need_mpi4py
+    cluster
+    run 2 /usr/bin/python3 "$HERE/semantics.py"
+    succeeds job
+    says job '^4 ranks passed 10 checks$'
+    carried job 4 1000
+    holds "$(counted job puts) >= 4 && $(counted job atomics) >= 20"
+}
+
+# Nothing tells mpirun of this, so without an error from the provider the job would hang.
+case_mpi_hears_of_a_peer_that_is_cut_off() {
+    need_mpi4py
+    cluster
+    RAILHEAD_TIMEOUTS_PEER=2s run 1 /usr/bin/python3 -m mpi4py -c '
+from mpi4py import MPI
+while True:
+    MPI.COMM_WORLD.Bcast(bytearray(100000))
+    MPI.COMM_WORLD.Barrier()'
+    await has_crossed 1000000
+    filter B 'iifname { "e0", "e1" } drop'
+    reap job
+    ((STATUS != 0))
+    says job 'cannot reach rank[01]-[0-9a-f]+\.0 on host[AB]'
+}
+
+has_crossed() { (($(received B e0) + $(received B e1) >= $1)); } # BYTES
+
+start_hpcc() {
+    need hpcc
+    cluster
+    cp "$HERE/hpccinf.txt" .
+    run 2 hpcc
+}
+
+hpcc_passes() {
+    succeeds job
+    cp hpccoutf.txt hpcc.log
+    says hpcc '^Success=1$' '^CommWorldProcs=4$' '^MPIRandomAccess_Errors=0$' '^MPIRandomAccess_LCG_Errors=0$' \
+        '^ +1 tests completed and passed residual checks' '^ +5 tests completed and passed residual checks'
+    never_says hpcc FAILED
+    holds "$(sed -n 's/^MPIFFT_maxErr=//p' hpcc.log) < 1e-12"
+    carried job 4 10000
+}
+
+case_hpcc() {
+    start_hpcc
+    hpcc_passes
+}
+
+# The pause is the fault's rhythm, and waits for nothing.
+case_hpcc_through_resets() {
+    start_hpcc
+    await has_crossed 200000
+    until gone "${PID[job]}"; do
+        reset_connections B '( dst 10.0.0.1 or dst 10.1.0.1 )' >/dev/null
+        sleep 1
+    done
+    hpcc_passes
+    holds "$(counted job rails_failed) >= 4"
+}
+
+case_hpcc_through_a_cut_wire() {
+    start_hpcc
+    await has_crossed 200000
+    local busier=e0 host
+    (($(received B e0) > $(received B e1))) || busier=e1
+    for host in A B; do
+        filter $host "iifname $busier drop"
+    done
+    hpcc_passes
+    holds "$(counted job rails_failed) >= 2 && $(counted job frames_resent) > 0"
+}
+
+run_case "$@"
