@@ -1,6 +1,7 @@
 #include "oob/state.h"
 
 #define PROBE_AFTER (100 * MILLISECOND) /* an orphan has usually found a new parent by then */
+#define DETOUR_TIME (1500 * MILLISECOND)
 #define RECHECK (50 * MILLISECOND)
 #define SLOW_RECHECK (250 * MILLISECOND)
 
@@ -32,6 +33,14 @@ static void add_newly_missing(struct oob *oob, nanos now)
     oob->tree.silence = 0;
 }
 
+/* However short timeouts.peer is, a rank that has lost only its way to its parent must have time to come back
+ * by another. It may notice later than the parent, by the time between two keepalives. */
+static nanos least_wait(const struct oob *oob)
+{
+    bool has_others = oob->size - rankset_count(&oob->news.gone) > 2;
+    return has_others ? oob->platform->patience / 2 + DETOUR_TIME : SECOND;
+}
+
 /* Returns when to look again. */
 static nanos judge(struct peer *peer, nanos now)
 {
@@ -46,7 +55,7 @@ static nanos judge(struct peer *peer, nanos now)
                   now >= probe->heard + oob->settings->timeouts.peer + SILENCE_GRACE;
     if (missing_for >= DEATH_GRACE && dial_proves_death(probe))
         news_declare(oob, peer->rank, FATE_DIED);
-    else if (missing_for >= SECOND && silent)
+    else if (silent && missing_for >= least_wait(oob))
         news_declare(oob, peer->rank, FATE_CUT_OFF);
     return now + (missing_for < SECOND ? RECHECK : SLOW_RECHECK);
 }

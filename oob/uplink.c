@@ -134,6 +134,8 @@ void uplink_disconnected(struct peer *peer)
         return;
     uplink_seek(oob, news_status(oob, peer->number) == RH_OK ? peer : NULL);
     oob->uplink.heard = peer->control.heard;
+    if (oob_now(oob) - peer->control.heard >= oob->platform->patience)
+        oob->uplink.widen_at = 0; /* after silence, the old parent gets no head start */
 }
 
 void uplink_take_pong(struct peer *peer)

@@ -12,13 +12,17 @@
 #include <string.h>
 #include <sys/un.h>
 
+#define FIRST_CHECK (250 * MILLISECOND)
+
 struct system_socket {
     struct socket socket;
     struct system *system;
     struct channel channel;
     struct event event;
     struct event reminder; /* of input that a TLS session has taken off the socket */
+    struct event check;    /* on what has been written */
     unsigned watched;
+    bool timed_out;
 };
 
 static struct system_socket *inside(struct socket *socket)
@@ -68,6 +72,30 @@ static int give_up(int fd)
     return -errno;
 }
 
+static void check_in(struct system_socket *self, nanos time)
+{
+    event_add(&self->check, &(struct timeval){time / SECOND, time % SECOND / MICROSECOND});
+}
+
+/* The kernel's own count starts again with a write into the silence. So one end could take twice as long as
+ * the other to notice a cut, and be given up by the job before it looks for another way in. */
+static void check_silence(evutil_socket_t fd, short events, void *argument)
+{
+    (void)fd;
+    (void)events;
+    struct system_socket *self = argument;
+    struct tcp_info info = {0};
+    socklen_t length = sizeof info;
+    if (getsockopt(self->channel.fd, IPPROTO_TCP, TCP_INFO, &info, &length) || !info.tcpi_unacked)
+        return;
+    nanos silence = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * MILLISECOND;
+    self->timed_out = silence >= self->system->platform.patience;
+    if (!self->timed_out)
+        check_in(self, self->system->platform.patience - silence);
+    else if (self->watched)
+        self->socket.ready(self->socket.owner);
+}
+
 static int wrap(struct system *system, int fd, const struct address *remote, struct socket **socket)
 {
     struct sockaddr_storage local = {0};
@@ -82,6 +110,7 @@ static int wrap(struct system *system, int fd, const struct address *remote, str
     made->socket.remote = *remote;
     made->system = system;
     made->channel.fd = fd;
+    evtimer_assign(&made->check, system->loop, check_silence, made);
     *socket = &made->socket;
     return 0;
 }
@@ -224,6 +253,8 @@ int socket_watch(struct socket *socket, unsigned events)
 
 ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity)
 {
+    if (inside(socket)->timed_out)
+        return -ETIMEDOUT;
     ssize_t moved = channel_read(&inside(socket)->channel, &(struct iovec){bytes, capacity}, 1);
     remind(inside(socket));
     return moved;
@@ -231,7 +262,12 @@ ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity)
 
 ssize_t socket_write(struct socket *socket, const struct iovec *pieces, size_t count)
 {
-    return channel_write(&inside(socket)->channel, pieces, count);
+    struct system_socket *self = inside(socket);
+    if (self->timed_out)
+        return -ETIMEDOUT;
+    if (!evtimer_pending(&self->check, NULL))
+        check_in(self, FIRST_CHECK);
+    return channel_write(&self->channel, pieces, count);
 }
 
 int socket_start_tls(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler)
@@ -256,6 +292,7 @@ static void unwrap(struct socket *socket, struct channel *channel)
     channel->fd = inside(socket)->channel.fd;
     channel->tls = inside(socket)->channel.tls;
     socket_watch(socket, 0);
+    event_del(&inside(socket)->check);
     free(inside(socket));
 }
 

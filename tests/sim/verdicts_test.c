@@ -76,6 +76,20 @@ static void one_cut_pair_expels_nobody_even_if_the_tree_ran_through_it(void **st
     sim_for_seeds(40, cut_one_pair);
 }
 
+/* Being stopped stands for a late keepalive and a crowded host together. */
+static void a_rank_that_notices_a_cut_late_has_time_for_a_detour(void **state)
+{
+    (void)state;
+    struct job *job = job_running(1, 4, 4, "timeouts.peer=3s");
+    sim_cut(job->hosts[0], job->hosts[3], true);
+    member_stop(job->ranks[3], true);
+    sim_run(job->sim, 4 * SECOND);
+    member_stop(job->ranks[3], false);
+    job_fence(job, RH_OK);
+    SIM_CHECK(job->sim, job_is_calm(job));
+    job_free(job);
+}
+
 static void stop_one(uint64_t seed)
 {
     struct job *job = job_running(seed, 4, 7, "tree.radix=2 timeouts.peer=3s");
@@ -126,10 +140,10 @@ static void a_stopped_relay_does_not_cut_off_its_subtree(void **state)
 static void a_lost_rank_is_told_when_it_comes_back(void **state)
 {
     (void)state;
-    struct job *job = job_running(1, 3, 3, "timeouts.peer=3s");
+    struct job *job = job_running(1, 3, 3, "timeouts.peer=5s");
     member_stop(job->ranks[2], true);
     sim_drop(job->hosts[2], NULL, true);
-    await_verdict(job, 4 * SECOND, 2, RH_PEER_LOST);
+    await_verdict(job, 6 * SECOND, 2, RH_PEER_LOST);
     sim_drop(job->hosts[2], NULL, false);
     member_stop(job->ranks[2], false);
     oob_fence(job->ranks[2]->oob);
@@ -234,6 +248,7 @@ int main(void)
         cmocka_unit_test(any_killed_rank_is_announced_within_a_second_and_the_rest_go_on),
         cmocka_unit_test(any_rank_that_is_cut_off_is_lost_after_the_peer_timeout),
         cmocka_unit_test(one_cut_pair_expels_nobody_even_if_the_tree_ran_through_it),
+        cmocka_unit_test(a_rank_that_notices_a_cut_late_has_time_for_a_detour),
         cmocka_unit_test(a_stopped_rank_is_never_unreachable_or_lost),
         cmocka_unit_test(a_stopped_relay_does_not_cut_off_its_subtree),
         cmocka_unit_test(a_lost_rank_is_told_when_it_comes_back),
