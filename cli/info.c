@@ -47,7 +47,7 @@ static void print_host(const struct settings *settings)
         printf("advertised  %s\n", settings->network.advertise.items[i]);
     printf("key         %s\n\n", settings->security == SECURITY_NONE ? "not used (security: none)"
                                  : settings->key                     ? "set"
-                                                 : "not set, so a job must stay on this host");
+                                                 : "not set; `railhead keygen --install` makes one");
 }
 
 static rh_status show(const struct settings *settings, rh_error *why)

@@ -1,12 +1,15 @@
 /* railhead keygen: makes a job key. */
+#include "base/hex.h"
 #include "base/random.h"
 #include "cli/command.h"
+#include "config/installed_key.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { KEY_BYTES = 32 };
@@ -29,16 +32,59 @@ static int save(const char *path, const char *key)
     return command_fail(&keygen_command, "cannot write %s: %s", path, strerror(number));
 }
 
+/* Those that cannot be made show when the file is. */
+static void make_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+}
+
+/* A job script may run it every time, and many at once. So the key appears whole, and the first one stays. */
+static int install(const char *key)
+{
+    char path[PATH_MAX];
+    if (!installed_key_path(path))
+        return command_fail(&keygen_command, "you have no home directory; set HOME or XDG_CONFIG_HOME");
+    int number = EEXIST;
+    if (access(path, F_OK) != 0) {
+        make_folders(path);
+        char draft[PATH_MAX + 32];
+        uint64_t chance = 0;
+        random_fill(&chance, sizeof chance);
+        snprintf(draft, sizeof draft, "%s.%016llx", path, (unsigned long long)chance);
+        if (save(draft, key) != EXIT_SUCCESS)
+            return EXIT_FAILURE;
+        number = link(draft, path) == 0 ? 0 : errno;
+        unlink(draft);
+    }
+    if (number && number != EEXIST)
+        return command_fail(&keygen_command, "cannot create %s: %s", path, strerror(number));
+    printf("%s %s\n", number ? "Keeping the key in" : "Installed a new key in", path);
+    return EXIT_SUCCESS;
+}
+
 static int keygen_main(int argc, char **argv)
 {
-    const char *path = command_parse(&keygen_command, NULL, 1, argc, argv).words[0];
+    bool installing = false;
+    const struct flag flags[] = {
+        {"install", .help = "make it your own key, which serves whenever no setting gives one",
+         .on = &installing},
+        {0},
+    };
+    const char *path = command_parse(&keygen_command, flags, 1, argc, argv).words[0];
+    if (installing && path)
+        command_misused(&keygen_command, "--install chooses the file itself");
     unsigned char bytes[KEY_BYTES];
     if (!random_fill(bytes, sizeof bytes))
         return command_fail(&keygen_command, "the kernel gives no random bytes: %s", strerror(errno));
 
     char key[2 * KEY_BYTES + 1];
-    for (size_t at = 0; at < KEY_BYTES; at++)
-        snprintf(key + 2 * at, 3, "%02x", bytes[at]);
+    hex_encode(bytes, sizeof bytes, key);
+    if (installing)
+        return install(key);
     if (path && strcmp(path, "-") != 0)
         return save(path, key);
     puts(key);
@@ -48,7 +94,7 @@ static int keygen_main(int argc, char **argv)
 const struct command keygen_command = {
     .name = "keygen",
     .summary = "make a new job key",
-    .synopsis = "[FILE]",
+    .synopsis = "[--install | FILE]",
     .help = "Prints a key of 256 random bits, or writes it to a new FILE that only you can read.\n"
             "Give every rank of a job the same key, by the setting key_file or by RAILHEAD_KEY.\n",
     .main = keygen_main,

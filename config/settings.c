@@ -5,6 +5,7 @@
 #include "config/document.h"
 #include "config/environment.h"
 #include "config/file.h"
+#include "config/installed_key.h"
 #include "config/keys.h"
 #include "config/kind.h"
 #include "config/syntax.h"
@@ -61,8 +62,8 @@ static rh_status read_code_yaml(struct settings *settings, const rh_options *opt
 static rh_status forget_job(struct settings *settings, const rh_options *options, rh_error *why)
 {
     (void)why;
-    static const char *const names[] = {"job",       "rank",  "size",       "root",
-                                        "listen_fd", "peers", "membership", "uri_file"};
+    static const char *const names[] = {
+        "job", "rank", "size", "root", "listen_fd", "peers", "membership", "uri_file", "shared_directory"};
     for (size_t i = 0; i < COUNT_OF(names) && options->flags & RH_NO_JOB; i++)
         kind_clear(table_find(names[i]), setting_field(table_find(names[i]), settings));
     return RH_OK;
@@ -114,6 +115,20 @@ static rh_status settle_key(struct settings *settings, const rh_options *options
     return origin_blame(origin, key_file, keys_read(settings->key_file, &settings->key, why), why);
 }
 
+static rh_status offer_installed_key(struct settings *settings, const rh_options *options, rh_error *why)
+{
+    if (settings->key || settings->key_file || settings->security == SECURITY_NONE ||
+        options->flags & RH_NO_ENVIRONMENT)
+        return RH_OK;
+    char path[PATH_MAX];
+    rh_status status = installed_key_find(path, why);
+    if (status != RH_OK)
+        return status == RH_NOT_FOUND ? RH_OK : status;
+    settings->key_is_installed = true;
+    struct origin origin = {.layer = LAYER_FILE, .source = "railhead keygen --install"};
+    return assign(settings, table_find("key_file"), path, &origin, why);
+}
+
 /* The rules that no single value can break by its form. */
 static rh_status reconcile(struct settings *settings, const rh_options *options, rh_error *why)
 {
@@ -138,8 +153,8 @@ static rh_status reconcile(struct settings *settings, const rh_options *options,
 rh_status settings_load(struct settings *settings, const rh_options *options, rh_error *why)
 {
     static rh_status (*const steps[])(struct settings *, const rh_options *, rh_error *) = {
-        read_defaults,  read_file, read_environment, forget_job,
-        read_code_yaml, read_code, settle_key,       reconcile,
+        read_defaults, read_file,           read_environment, forget_job, read_code_yaml,
+        read_code,     offer_installed_key, settle_key,       reconcile,
     };
     static const rh_options no_options;
 

@@ -9,6 +9,8 @@
 #include <railhead.h>
 #include <stdbool.h>
 
+enum { JOB_SIZE_MAX = 1000000 };
+
 struct string_list {
     char **items;
     size_t count;
@@ -22,6 +24,15 @@ struct port_range {
 
 enum security { SECURITY_AUTH, SECURITY_NONE, SECURITY_ENCRYPT }; /* these numbers are on the wire */
 enum membership { MEMBERSHIP_CLOSED, MEMBERSHIP_OPEN };
+enum launcher_choice {
+    LAUNCHER_AUTO,
+    LAUNCHER_NONE,
+    LAUNCHER_PMIX,
+    LAUNCHER_PMI,
+    LAUNCHER_SLURM,
+    LAUNCHER_TORCHRUN,
+    LAUNCHER_KUBERNETES,
+};
 enum control_transport { CONTROL_TCP };
 enum { LINK_TCP = 1 << 0, LINK_SHM = 1 << 1 };
 
@@ -32,11 +43,14 @@ struct settings {
     int size;  /* 0 if not set */
     char *key; /* given directly, or the several of key_file as keys.h gives them */
     char *key_file;
+    bool key_is_installed; /* no setting gave one, and key_file is the user's own */
     uint64_t key_file_stamp;
     nanos key_reload;
     char *root;
     int listen_fd; /* an inherited listening socket, or -1 */
     struct string_list peers;
+    char *shared_directory;
+    enum launcher_choice launcher;
     enum membership membership;
     char *uri_file;
     char *server;

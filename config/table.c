@@ -11,8 +11,6 @@
 #define FIELD(member)                                                                                        \
     .name = #member, .offset = offsetof(struct settings, member), .size = sizeof((struct settings){0}.member)
 
-enum { RANKS_MAX = 1000000 };
-
 static const struct word links[] = {{"shm", LINK_SHM, false}, {"tcp", LINK_TCP, false}, {0}};
 
 static const struct word transports[] = {
@@ -26,6 +24,15 @@ static const struct word securities[] = {{"auth", SECURITY_AUTH, false},
 static const struct word memberships[] = {
     {"closed", MEMBERSHIP_CLOSED, false}, {"open", MEMBERSHIP_OPEN, false}, {0}};
 
+static const struct word launchers[] = {{"auto", LAUNCHER_AUTO, false},
+                                        {"none", LAUNCHER_NONE, false},
+                                        {"pmix", LAUNCHER_PMIX, false},
+                                        {"pmi", LAUNCHER_PMI, false},
+                                        {"slurm", LAUNCHER_SLURM, false},
+                                        {"torchrun", LAUNCHER_TORCHRUN, false},
+                                        {"kubernetes", LAUNCHER_KUBERNETES, false},
+                                        {0}};
+
 static const struct word levels[] = {{"off", RH_LOG_OFF, false},     {"error", RH_LOG_ERROR, false},
                                      {"warn", RH_LOG_WARN, false},   {"info", RH_LOG_INFO, false},
                                      {"debug", RH_LOG_DEBUG, false}, {0}};
@@ -34,9 +41,9 @@ static const struct word levels[] = {{"off", RH_LOG_OFF, false},     {"error", R
 static const struct setting rows[] = {
     {FIELD(job), &kind_name, NULL, .least = 1, .most = 64,
      .help = "The job's name, with which the names of its processes begin."},
-    {FIELD(rank), &kind_integer, NULL, .least = 0, .most = RANKS_MAX - 1,
+    {FIELD(rank), &kind_integer, NULL, .least = 0, .most = JOB_SIZE_MAX - 1,
      .help = "This process's rank. Without it, the launcher or this host's entry in `peers` tells."},
-    {FIELD(size), &kind_integer, NULL, .least = 1, .most = RANKS_MAX,
+    {FIELD(size), &kind_integer, NULL, .least = 1, .most = JOB_SIZE_MAX,
      .help = "How many ranks the job has. Without it, the launcher or the length of `peers` tells."},
     {FIELD(key), &kind_secret, NULL, .least = KEY_LENGTH_LEAST, .most = KEY_LENGTH_MOST,
      .help = "The secret that admits a process to the job. `railhead keygen` makes one."},
@@ -50,6 +57,10 @@ static const struct setting rows[] = {
      .help = "A listening socket that this process inherits. It is for launchers to set."},
     {FIELD(peers), &kind_addresses, NULL,
      .help = "Where rank 0, rank 1 and so on listen, each as host:port or a URI."},
+    {FIELD(shared_directory), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
+     .help = "A directory that all hosts share, where the ranks leave their URIs for each other."},
+    {FIELD(launcher), &kind_choice, "auto", .words = launchers,
+     .help = "Which launcher started this process, should its variables mislead."},
     {FIELD(membership), &kind_choice, "closed", .words = memberships,
      .help = "With `open`, the ranks in `peers` start, leave and restart without waiting for each other."},
     {FIELD(uri_file), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,

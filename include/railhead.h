@@ -50,7 +50,7 @@ typedef enum rh_status {
     RH_PEER_LEFT = 20,        /* it said goodbye */
     RH_PEER_UNREACHABLE = 21, /* no path to it for timeouts.peer, or absent for timeouts.start */
     RH_PEER_LOST = 22,        /* it died */
-    RH_PEER_ABORTED = 23,     /* by rh_peer_abort() */
+    RH_PEER_ABORTED = 23,     /* by rh_peer_abort(), or by its rh_abort() */
 
     /* Something needs mending. */
     RH_INVALID = 30,    /* a wrong argument */
@@ -93,12 +93,23 @@ typedef enum rh_log_level { RH_LOG_OFF, RH_LOG_ERROR, RH_LOG_WARN, RH_LOG_INFO, 
 typedef void rh_log_fn(void *user, rh_log_level level, const char *line);
 
 enum {
-    RH_NO_ENVIRONMENT = 1 << 0, /* ignore the RAILHEAD_* variables */
+    RH_NO_ENVIRONMENT = 1 << 0, /* ignore the RAILHEAD_* variables, and the key of `keygen --install` */
     RH_NO_LAUNCHER = 1 << 1,    /* do not look for a launcher */
     RH_NO_JOB = 1 << 2,         /* nor take a job, a place in it or uri_file from a file or the environment */
     RH_OWN_RAILS = 1 << 3,      /* no control plane: see rh_rail_add() */
     RH_NEED_KEY = 1 << 4,       /* it must be reachable: give RH_DENIED if that takes a key and none is set */
+    RH_SURVIVE_ABORT = 1 << 5,  /* another rank's rh_abort() fails all operations, and spares this process */
 };
+
+/* Processes that can reach each other already, as by an MPI communicator, and that are to be the job.
+ * `allgather` takes `length` bytes from each, stores them all in `all` by rank, and returns 0 for success. It
+ * is called only within rh_open() or rh_init(), on their thread, and equally often in each process. */
+typedef struct rh_group {
+    int rank;
+    int size;
+    int (*allgather)(void *user, const void *own, void *all, size_t length);
+    void *user;
+} rh_group;
 
 /* What code says about a context. It wins over the environment, which wins over a file. All zeros is
  * the default. */
@@ -109,6 +120,7 @@ typedef struct rh_options {
     const char *file;            /* a YAML file, in place of RAILHEAD_CONFIG */
     rh_log_fn *log;              /* in place of stderr */
     void *log_user;
+    const rh_group *group; /* in place of any launcher, and of settings that say where to meet */
 } rh_options;
 
 /* Finds the job and joins it, within timeouts.start. `options` may be NULL. On failure there is
@@ -116,7 +128,8 @@ typedef struct rh_options {
 rh_status rh_init_abi(int abi, const rh_options *options, rh_context **rh, rh_error *why);
 #define rh_init(...) rh_init_abi(RH_ABI, __VA_ARGS__)
 
-/* The first half of rh_init(): reads the settings and listens, so that rh_uri() is known. */
+/* The first half of rh_init(): reads the settings and listens, so that rh_uri() is known. With a group, PMIx
+ * or PMI, it also waits until every rank has called it. */
 rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_error *why);
 #define rh_open(...) rh_open_abi(RH_ABI, __VA_ARGS__)
 
@@ -131,6 +144,11 @@ rh_status rh_join(rh_context *rh, const char *root, rh_request **request);
  * callback may not call it. */
 rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why);
 
+/* Ends the whole job: logs the message, and makes this process and every other rank's exit with `status`,
+ * which is taken as 1 unless it is from 1 to 255. They flush stdout, but run no exit handlers. A rank that is
+ * stopped or cut off is left to the launcher. With a NULL context, it ends only this process. */
+__attribute__((noreturn)) void rh_abort(rh_context *rh, int status, const char *message);
+
 /* Replaces the keys that this process accepts, under any traffic. `keys` has one a line like a key file, or
  * is NULL to read key_file again. A new connection uses the dialler's first key that both sides hold. Those
  * made with a key that is no longer among them are made anew, which loses nothing if that succeeds within
@@ -142,6 +160,12 @@ int rh_rank(const rh_context *rh);
 int rh_size(const rh_context *rh);
 const char *rh_name(const rh_context *rh); /* such as train.3 */
 const char *rh_uri(const rh_context *rh);  /* such as train.3@tcp://10.0.0.1:7000 */
+
+/* This rank's place among the job's ranks on its host, and their number. Containers with networks of their
+ * own count as hosts. Both are -1 before the join has completed, and in an open job. rh_peer_list() names
+ * each peer's host. */
+int rh_local_rank(const rh_context *rh);
+int rh_local_size(const rh_context *rh);
 
 /* ---- Completion ----
  *

@@ -1,1 +1,11 @@
 railhead_module(oob USES base config proto LIBRARIES PkgConfig::libevent PkgConfig::libcrypto)
+
+# Only the header: the library is loaded by a process that PMIx has started.
+option(RAILHEAD_PMIX "Start under launchers that speak PMIx, if its header is found" ON)
+if(RAILHEAD_PMIX)
+    pkg_check_modules(pmix pmix)
+endif()
+if(RAILHEAD_PMIX AND pmix_FOUND)
+    list(TRANSFORM pmix_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE pmix_options)
+    set_source_files_properties(bootstrap/pmix.c PROPERTIES COMPILE_DEFINITIONS HAVE_PMIX COMPILE_OPTIONS "${pmix_options}")
+endif()

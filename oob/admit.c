@@ -280,6 +280,8 @@ void admit_refused(struct dial *dial, const Wire__Answer *answer)
     text_defuse(why.message);
 
     bool control = dial->purpose == WIRE__PURPOSE__CONTROL;
+    if (join_doubts_root(oob))
+        return;
     if (peer->association && (control || why.status != RH_PEER_LEFT))
         association_refused(peer, &why);
     else if (answer->reply == WIRE__REPLY__EXPELLED)

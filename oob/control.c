@@ -77,6 +77,9 @@ static void dispatch(struct peer *peer, const Wire__Message *message)
     case WIRE__MESSAGE__BODY_FAILURE:
         tree_take_failure(peer, message->failure);
         break;
+    case WIRE__MESSAGE__BODY_ABORT:
+        abort_take(peer, message->abort);
+        break;
     case WIRE__MESSAGE__BODY_ATTACH:
         tree_take_attach(peer, message->attach);
         break;

@@ -5,10 +5,17 @@
 #include <string.h>
 
 #define FIRST_WARNING (5 * SECOND)
+#define REREAD_LEAST (10 * MILLISECOND)
+#define REREAD_MOST SECOND
 
 bool join_done(const struct oob *oob)
 {
     return oob->join.phase == JOIN_DONE;
+}
+
+bool join_doubts_root(const struct oob *oob)
+{
+    return oob->join.rereads && oob->join.phase == JOIN_ENROLLING && !oob->failure;
 }
 
 static bool under_way(const struct oob *oob)
@@ -30,6 +37,8 @@ static void explain(struct oob *oob, rh_error *why)
     struct peer *root = peer_find(oob, 0);
     if (oob->rank == 0) {
         registry_explain(oob, why);
+    } else if (oob->join.rereads && root && !root->given) {
+        error_append(why, "%s.0 has left no URI in %s", oob->plan.job, oob->settings->shared_directory);
     } else if (root && root->needs && !root->connection) {
         error_append(why, "cannot reach %s", peer_label(oob, 0).text);
         dial_explain(&root->control, why);
@@ -76,10 +85,26 @@ static bool is_refused(struct oob *oob)
     return true;
 }
 
+static void reread_root(struct oob *oob)
+{
+    struct peer *root = peer_get(oob, 0);
+    struct uri *uri = root && !root->connection ? oob->plan.way->read_root(&oob->plan) : NULL;
+    if (uri) {
+        free(root->given);
+        root->given = uri;
+        dial_start_over(&root->control);
+        control_need(root, NEED_JOIN, true);
+    }
+    nanos now = oob_now(oob);
+    timer_hasten(&oob->join.timer, now + MIN(MAX((now - oob->join.began) / 8, REREAD_LEAST), REREAD_MOST));
+}
+
 static void review(void *owner)
 {
     struct oob *oob = owner;
-    if (!under_way(oob) || oob->failure || is_refused(oob))
+    if (join_doubts_root(oob))
+        reread_root(oob);
+    else if (!under_way(oob) || oob->failure || is_refused(oob))
         return;
     nanos now = oob_now(oob);
     nanos deadline = oob->join.began + oob->settings->timeouts.start;
@@ -89,7 +114,7 @@ static void review(void *owner)
     }
     if (now >= oob->join.next_warning)
         warn(oob, now);
-    timer_set(&oob->join.timer, MIN(deadline, oob->join.next_warning));
+    timer_hasten(&oob->join.timer, MIN(deadline, oob->join.next_warning));
 }
 
 void join_init(struct oob *oob)
@@ -161,10 +186,11 @@ void oob_join(struct oob *oob, const char *root)
     join->began = oob_now(oob);
     join->next_warning = join->began + MIN(FIRST_WARNING, oob->settings->timeouts.start / 2);
     timer_soon(&join->timer);
-    if (oob->rank)
-        call_root(oob, root);
-    else
+    join->rereads = !root && oob->plan.way->read_root;
+    if (oob->rank == 0)
         registry_progress(oob);
+    else if (!join->rereads)
+        call_root(oob, root);
 }
 
 void join_connected(struct peer *peer)
@@ -214,6 +240,32 @@ static void learn_crowd(struct oob *oob)
     if (quota)
         oob->join.crowd.cpus = MIN(oob->join.crowd.cpus, quota);
     card_free(own);
+}
+
+static bool is_local(const struct oob *oob, uint32_t rank)
+{
+    const struct host *host = &oob->platform->host;
+    Wire__Card *card = table_card(oob->join.table, rank);
+    bool local = card && card->machine == host->machine && card->network == host->network;
+    card_free(card);
+    return local || rank == oob->rank;
+}
+
+/* A host's ranks are mostly neighbours, which spares unpacking their cards. */
+struct oob_locality oob_locality(const struct oob *oob)
+{
+    const struct blob *table = oob->join.table;
+    if (!table)
+        return (struct oob_locality){-1, -1};
+    struct oob_locality locality = {0, 0};
+    bool local = false;
+    for (uint32_t rank = 0; rank < oob->size; rank++) {
+        if (rank == 0 || table_shared_part(table, rank) != table_shared_part(table, rank - 1))
+            local = is_local(oob, rank);
+        locality.rank += local && rank < oob->rank;
+        locality.size += local;
+    }
+    return locality;
 }
 
 static ProtobufCBinaryData table_bytes(struct oob *oob)

@@ -12,6 +12,7 @@ enum join_phase { JOIN_NOT_BEGUN, JOIN_ENROLLING, JOIN_GATHERING, JOIN_DONE, JOI
 
 struct join {
     enum join_phase phase;
+    bool rereads; /* the root's URI, from where the way of starting has it */
     nanos began;
     nanos next_warning;
     struct timer timer;
@@ -21,6 +22,9 @@ struct join {
 
 void join_init(struct oob *oob);
 bool join_done(const struct oob *oob);
+
+/* Whether the root's URI may still be an earlier run's, so that no refusal is final. */
+bool join_doubts_root(const struct oob *oob);
 
 /* Tells the runtime, if it waits for the answer. */
 void join_fail(struct oob *oob, const rh_error *why);

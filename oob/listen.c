@@ -167,11 +167,12 @@ static void choose_addresses(struct oob *oob, struct addresses *addresses)
 
 static rh_status check_key(const struct oob *oob, const struct address *address, rh_error *why)
 {
-    if (address_is_loopback(address) || oob->settings->key || oob->settings->security == SECURITY_NONE)
+    if (address_is_loopback(address) || oob->settings->key || oob->plan.key ||
+        oob->settings->security == SECURITY_NONE)
         return RH_OK;
     return error_set(
         why, RH_BAD_CONFIG,
-        "%s: will not listen on %s without a key; make one with `railhead keygen` and set key_file or "
+        "%s: will not listen on %s without a key; run `railhead keygen --install`, or set key_file or "
         "RAILHEAD_KEY, or set `security: none`",
         oob->label, address_format(address).text);
 }
@@ -234,6 +235,8 @@ static int try_port(struct oob *oob, const struct addresses *addresses, unsigned
 static struct port_range ports_to_try(const struct oob *oob)
 {
     struct port_range range = oob->settings->network.ports;
+    if (oob->plan.ports.first)
+        return oob->plan.ports;
     if (!oob->plan.own || (range.first && oob->settings->network.advertise.count))
         return range;
     uint16_t port = oob->plan.own->locations[0].address.port;

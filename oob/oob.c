@@ -68,18 +68,14 @@ static void collapse(void *owner)
     leave_progress(oob);
 }
 
-static rh_status survey(struct oob *oob, const struct oob_setup *setup, rh_error *why)
+static rh_status survey(struct oob *oob, const struct surroundings *surroundings, rh_error *why)
 {
     int error = oob->platform->calls->interfaces(oob->platform, &oob->interfaces);
     if (error)
         return error_set_errno(why, -error, "cannot list this host's interfaces");
     interfaces_choose(&oob->interfaces, oob->settings);
     rh_status status = check_settings(oob->settings, &oob->interfaces, oob->log, why);
-    if (status != RH_OK)
-        return status;
-    struct surroundings surroundings = {oob->settings, &oob->interfaces, oob->platform,
-                                        setup->detect_launcher};
-    return bootstrap_plan(&surroundings, &oob->plan, why);
+    return status == RH_OK ? bootstrap_plan(surroundings, &oob->plan, why) : status;
 }
 
 static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *why)
@@ -104,11 +100,13 @@ static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *wh
 static rh_status take_keys(struct oob *oob, rh_error *why)
 {
     const struct settings *settings = oob->settings;
-    if (settings->security == SECURITY_ENCRYPT && !settings->key)
+    const char *keys = oob->plan.key ? oob->plan.key : settings->key;
+    oob->identity.has_key_of_run = oob->plan.key;
+    if (settings->security == SECURITY_ENCRYPT && !keys)
         return settings_reject(settings, &settings->security, why,
                                "`encrypt` needs a key; make one with `railhead keygen`, and set key_file or "
                                "RAILHEAD_KEY");
-    return keyring_replace(&oob->keys, settings->key) ? RH_OK : error_no_memory(why);
+    return keyring_replace(&oob->keys, keys) ? RH_OK : error_no_memory(why);
 }
 
 bool oob_key_is_withdrawn(const struct oob *oob, uint32_t serial)
@@ -153,11 +151,24 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     server_init(oob);
     list_init(&oob->associations.inquiries);
     leave_init(oob);
+    abort_init(oob);
+}
+
+static rh_status listen_and_meet(struct oob *oob, const struct surroundings *surroundings, rh_error *why)
+{
+    rh_error outcome;
+    const char *uri = listening_start(oob, &outcome) == RH_OK ? oob->listening.uri : NULL;
+    rh_status status = bootstrap_meet(surroundings, &oob->plan, uri, &outcome);
+    if (status != RH_OK)
+        return error_set(why, status, "%s", outcome.message);
+    return oob->plan.way->broadcast ? take_keys(oob, why) : RH_OK;
 }
 
 static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error *why)
 {
-    rh_status status = survey(oob, setup, why);
+    struct surroundings surroundings = {oob->settings, &oob->interfaces, oob->platform,
+                                        setup->detect_launcher, setup->group};
+    rh_status status = survey(oob, &surroundings, why);
     if (status == RH_OK)
         status = take_identity(oob, setup->log, why);
     if (status == RH_OK)
@@ -167,7 +178,7 @@ static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error 
     if (!rankset_init(&oob->scratch, oob->size) || !registry_init(oob) || !tree_init(oob) ||
         !uplink_init(oob) || !news_init(oob) || !rollcall_init(oob) || !fence_init(oob))
         return error_no_memory(why);
-    status = listening_start(oob, why);
+    status = listen_and_meet(oob, &surroundings, why);
     oob->identity.uri = oob->listening.uri;
     return status == RH_OK && oob_is_open(oob) ? associations_open_job(oob, why) : status;
 }
@@ -192,11 +203,14 @@ rh_status oob_open_on(struct platform *platform, const struct oob_setup *setup, 
 rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *why)
 {
     struct platform *platform = platform_new(setup->loop);
-    rh_status status = platform ? oob_open_on(platform, setup, oob, why) : error_no_memory(why);
-    if (status == RH_OK)
-        desk_open_door(*oob);
+    if (!platform)
+        return error_no_memory(why);
+    rh_status status = oob_open_on(platform, setup, oob, why);
+    if (!*oob)
+        return status;
+    desk_open_door(*oob);
     const char *path = setup->settings->uri_file;
-    int error = platform && *oob && path ? uri_file_write(path, (*oob)->listening.uri) : 0;
+    int error = path ? uri_file_write(path, (*oob)->listening.uri) : 0;
     if (!error)
         return status;
     oob_close(*oob);
@@ -229,6 +243,7 @@ void oob_close(struct oob *oob)
     rollcall_free(oob);
     fence_free(oob);
     values_free(oob);
+    abort_free(oob);
     blob_release(oob->join.table);
     rankset_free(&oob->scratch);
     plan_free(&oob->plan);

@@ -32,6 +32,10 @@ struct oob_callbacks {
     void (*fenced)(void *user, const rh_error *why);
     void (*left)(void *user, const rh_error *why);
 
+    /* Some rank has aborted the job, and the neighbours know. Unless it was this one, the control plane then
+     * fails. `words` is NULL if the user has seen them already. May be NULL. */
+    void (*aborted)(void *user, int status, const char *words);
+
     /* The answer to oob_lookup(). */
     void (*found)(void *user, uint64_t ticket, struct oob_value value, const rh_error *why);
 
@@ -84,6 +88,7 @@ struct oob_identity {
     const char *uri;
     int rank;
     int size;
+    bool has_key_of_run; /* made at the start, and not the settings' */
 };
 
 struct oob_setup {
@@ -91,6 +96,7 @@ struct oob_setup {
     const struct settings *settings; /* outlives the control plane, as does the logger */
     struct logger *log;              /* oob_open() writes the process name into it */
     bool detect_launcher;
+    const rh_group *group; /* or NULL */
     struct oob_callbacks callbacks;
 };
 
@@ -103,7 +109,7 @@ enum { OOB_VALUE_NAME_MAX = 255, OOB_VALUE_MAX = 64 * 1024 };
  * nothing, and any thread may call it. */
 rh_status oob_check_settings(const struct settings *settings, const struct logger *log, rh_error *why);
 
-/* Works out who this process is, and listens. */
+/* Works out who this process is, and listens. Under some launchers it waits for the other ranks. */
 rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *why);
 void oob_close(struct oob *oob);
 
@@ -124,6 +130,20 @@ struct oob_crowd {
     int cpus;
 };
 struct oob_crowd oob_crowd(const struct oob *oob);
+
+/* This rank's place among those that share its loopback interface. Both are -1 until a closed job has been
+ * joined. */
+struct oob_locality {
+    int rank;
+    int size;
+};
+struct oob_locality oob_locality(const struct oob *oob);
+
+/* Tells all ranks, and this one last, by `aborted`. The status is from 1 to 255. */
+void oob_abort(struct oob *oob, int status, const char *message);
+
+/* Has the launcher kill the job, if it can. Any thread may call it, and it may block or never return. */
+void oob_abort_launcher(struct oob *oob, int status, const char *message);
 
 /* Accepts only these keys from now on, which are as config/keys.h gives them. Control connections that were
  * made with another are dialled anew; for rails, that is the caller's task. False if memory ran out. */

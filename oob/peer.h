@@ -24,6 +24,8 @@ struct peer {
     struct address proven; /* where it was last reached, or called from */
     rh_status verdict;     /* RH_OK, or why there will be no more rails */
     bool letters_ended;
+    bool abort_told;
+    bool abort_heard;
     bool stalled; /* the runtime has been told that letters to it go unanswered */
 
     struct dial control;

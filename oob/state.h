@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "oob/abort.h"
 #include "oob/bootstrap/bootstrap.h"
 #include "oob/caller.h"
 #include "oob/card.h"
@@ -65,6 +66,7 @@ struct oob {
     struct fence fence;
     struct values values;
     struct leave leave;
+    struct aborting aborting;
     struct routing routing;
     struct post post;
     struct associations associations;

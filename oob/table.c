@@ -113,6 +113,12 @@ uint64_t table_incarnation(const struct blob *table, uint32_t rank)
     return cursor_get(&entry, 8);
 }
 
+uint32_t table_shared_part(const struct blob *table, uint32_t rank)
+{
+    struct cursor entry = cursor_at(table, HEADER_BYTES + (size_t)rank * RANK_BYTES + 8 + 2);
+    return (uint32_t)cursor_get(&entry, 4);
+}
+
 Wire__Card *table_card(const struct blob *table, uint32_t rank)
 {
     struct cursor entry = cursor_at(table, HEADER_BYTES + (size_t)rank * RANK_BYTES);

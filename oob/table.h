@@ -15,5 +15,8 @@ bool table_fits(const uint8_t *bytes, size_t length, uint32_t size);
 
 uint64_t table_incarnation(const struct blob *table, uint32_t rank);
 
+/* Equal for ranks whose cards differ only in incarnation and port. */
+uint32_t table_shared_part(const struct blob *table, uint32_t rank);
+
 /* The caller passes it to card_free(). NULL if memory ran out, or the entry is damaged. */
 Wire__Card *table_card(const struct blob *table, uint32_t rank);

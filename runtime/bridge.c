@@ -126,6 +126,9 @@ static void joined(void *user, const rh_error *why)
 {
     rh_context *rh = user;
     struct oob_crowd crowd = oob_crowd(rh->oob);
+    struct oob_locality locality = oob_locality(rh->oob);
+    rh->local_rank = locality.rank;
+    rh->local_size = locality.size;
     enter(rh);
     rh->shm.neighbours = (size_t)MAX(crowd.ranks - 1, 0);
     rh->shm.crowded = crowd.ranks > crowd.cpus;
@@ -302,6 +305,7 @@ struct oob_callbacks bridge_from_control(rh_context *rh)
         .joined = joined,
         .fenced = fenced,
         .left = left,
+        .aborted = abort_has_spread,
         .found = found,
         .rail_ready = rail_ready,
         .path_dead = path_dead,

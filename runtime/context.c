@@ -69,14 +69,16 @@ static void destroy(rh_context *rh)
 static rh_status open_control(rh_context *rh, const rh_options *options, rh_error *why)
 {
     if (options->flags & RH_NEED_KEY && !rh->settings.key && rh->settings.security != SECURITY_NONE)
-        return error_set(why, RH_DENIED,
-                         "no key is set; make one with `railhead keygen FILE`, and give every process "
-                         "RAILHEAD_KEY_FILE=FILE, or the same RAILHEAD_KEY");
+        return error_set(
+            why, RH_DENIED,
+            "no key is set; run `railhead keygen --install`, or make one with `railhead keygen FILE` "
+            "and give every process RAILHEAD_KEY_FILE=FILE, or the same RAILHEAD_KEY");
     struct oob_setup setup = {
         .loop = rh->loop.base,
         .settings = &rh->settings,
         .log = &rh->log,
         .detect_launcher = !(options->flags & (RH_NO_LAUNCHER | RH_NO_JOB | RH_OWN_RAILS)),
+        .group = options->group,
         .callbacks = bridge_from_control(rh),
     };
     rh_status status = oob_open(&setup, &rh->oob, why);
@@ -106,6 +108,7 @@ static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error
 static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
 {
     rh->log = (struct logger){rh->settings.log.level, options->log, options->log_user, "railhead"};
+    rh->abort.survives = options->flags & RH_SURVIVE_ABORT;
     rh_status status = loop_init(&rh->loop, why);
     if (status == RH_OK)
         status = poller_init(&rh->poller, why);
@@ -129,6 +132,8 @@ static rh_context *allocate(void)
     rh->shm = bridge_shared_memory(rh);
     rh->standin = (struct standin){.epoll = -1, .timer = -1};
     rh->beacon = (struct beacon){.epoll = -1, .signal = -1};
+    rh->local_rank = -1;
+    rh->local_size = -1;
     list_init(&rh->waiters.all);
     list_init(&rh->events.unread);
     list_init(&rh->tickets.all);
@@ -147,8 +152,8 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
     *rh = NULL;
     if (!argument_abi_is_known(abi))
         return error_set(why, RH_INVALID, "this program was built for a later Railhead than %s", RH_VERSION);
-    if (options->flags &
-        ~(unsigned)(RH_NO_ENVIRONMENT | RH_NO_LAUNCHER | RH_NO_JOB | RH_OWN_RAILS | RH_NEED_KEY))
+    if (options->flags & ~(unsigned)(RH_NO_ENVIRONMENT | RH_NO_LAUNCHER | RH_NO_JOB | RH_OWN_RAILS |
+                                     RH_NEED_KEY | RH_SURVIVE_ABORT))
         return error_set(why, RH_INVALID, "rh_open: unknown flags %#x", options->flags);
 
     rh_context *context = allocate();
@@ -283,6 +288,16 @@ int rh_rank(const rh_context *rh)
 int rh_size(const rh_context *rh)
 {
     return rh ? rh->identity.size : -1;
+}
+
+int rh_local_rank(const rh_context *rh)
+{
+    return rh ? rh->local_rank : -1;
+}
+
+int rh_local_size(const rh_context *rh)
+{
+    return rh ? rh->local_size : -1;
 }
 
 const char *rh_name(const rh_context *rh)

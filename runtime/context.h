@@ -12,6 +12,7 @@
 #include "dataplane/poller.h"
 #include "dataplane/request.h"
 #include "oob/oob.h"
+#include "runtime/abort.h"
 #include "runtime/beacon.h"
 #include "runtime/departures.h"
 #include "runtime/events.h"
@@ -56,6 +57,11 @@ struct rh_context {
     struct answer fence;
     bool fence_has_caller;
     struct answer leave;
+
+    /* These need no lock. */
+    atomic_int local_rank;
+    atomic_int local_size;
+    struct abort_state abort;
 
     /* Fixed once the context is open. */
     struct settings settings;

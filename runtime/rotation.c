@@ -84,7 +84,8 @@ static void look_at_file(evutil_socket_t fd, short events, void *argument)
 rh_status rotation_init(rh_context *rh, rh_error *why)
 {
     const struct settings *settings = &rh->settings;
-    if (!rh->oob || !settings->key_file || !settings->key_reload || settings->security == SECURITY_NONE)
+    if (!rh->oob || !settings->key_file || !settings->key_reload || settings->security == SECURITY_NONE ||
+        rh->identity.has_key_of_run)
         return RH_OK;
     rh->rotation.stamp = settings->key_file_stamp;
     const struct timeval period = {settings->key_reload / SECOND,

@@ -1,5 +1,6 @@
 #include "cli/run/membership.h"
 
+#include "base/hex.h"
 #include "base/random.h"
 #include "cli/command.h"
 #include "config/environment.h"
@@ -24,9 +25,7 @@ static void export_random(const char *name, const char *prefix, size_t count)
     if (!random_fill(bytes, count))
         exit(command_fail(&run_command, "cannot get random bytes: %s", strerror(errno)));
     char text[2 * KEY_BYTES + 16];
-    char *end = stpcpy(text, prefix);
-    for (size_t i = 0; i < count; i++)
-        end += snprintf(end, 3, "%02x", bytes[i]);
+    hex_encode(bytes, count, stpcpy(text, prefix));
     membership_export(name, text);
 }
 

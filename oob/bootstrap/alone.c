@@ -10,21 +10,20 @@ static const struct {
     const char *variable;
     long least;
 } signs[] = {
-    {"OMPI_COMM_WORLD_SIZE", 2}, {"PMI_SIZE", 2},     {"PMIX_RANK", 1},
+    {"OMPI_COMM_WORLD_SIZE", 2}, {"PMI_SIZE", 2},     {"PMI_ID", 0},     {"PMIX_RANK", 1},
     {"SLURM_NTASKS", 2},         {"SLURM_PROCID", 1}, {"WORLD_SIZE", 2},
-    {"JOB_COMPLETION_INDEX", 0},
 };
 
 static rh_status check_for_company(rh_error *why)
 {
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
         const char *value = getenv(signs[i].variable);
-        if (value && strtol(value, NULL, 10) >= signs[i].least)
+        if (value && *value && strtol(value, NULL, 10) >= signs[i].least)
             return error_set(
                 why, RH_BAD_CONFIG,
                 "%s=%.20s says that this process is one of several, but nothing says where they "
-                "meet; set RAILHEAD_ROOT=host:port, RAILHEAD_RANK, RAILHEAD_SIZE and RAILHEAD_KEY, "
-                "or RAILHEAD_SIZE=1 to run alone",
+                "meet; start it with a launcher such as srun, or set RAILHEAD_ROOT=host:port, RAILHEAD_RANK, "
+                "RAILHEAD_SIZE and RAILHEAD_KEY, or RAILHEAD_SIZE=1 to run alone",
                 signs[i].variable, value);
     }
     return RH_OK;
@@ -33,7 +32,8 @@ static rh_status check_for_company(rh_error *why)
 static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
 {
     const struct settings *settings = surroundings->settings;
-    if (surroundings->detect_launcher && settings->size == 0 && check_for_company(why) != RH_OK)
+    bool detecting = surroundings->detect_launcher && settings->launcher == LAUNCHER_AUTO;
+    if (detecting && plan->size == 0 && check_for_company(why) != RH_OK)
         return RH_BAD_CONFIG;
     plan->rank = 0;
     plan->size = 1;

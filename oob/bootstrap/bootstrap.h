@@ -1,5 +1,5 @@
-/* The ways to start. Each says who this process is and where rank 0 can be found, and nothing more. They
- * run before the loop does, on settings that have been checked, and may block. */
+/* The ways to start. Each says who this process is and how rank 0 can be found, and nothing more. They run
+ * before the loop does, on settings that have been checked, and may block. docs/starting/ describes them. */
 #pragma once
 
 #include "oob/platform.h"
@@ -10,30 +10,66 @@ struct surroundings {
     const struct interfaces *interfaces;
     struct platform *platform;
     bool detect_launcher;
+    const rh_group *group; /* or NULL */
 };
 
 struct plan {
+    const struct bootstrap *way;
+    void *state;     /* the way's own */
+    unsigned serial; /* how many contexts of this process a launcher has started before this one */
+
     char job[JOB_NAME_MAX + 1];
     int rank;
     int size;
-    bool local;       /* the whole job is on this host */
-    struct uri *root; /* NULL if it is not known yet */
-    struct uri *own;  /* where the others expect this process, or NULL if anywhere will do */
+    bool local;              /* the whole job is on this host */
+    char *key;               /* made for this run, in place of the settings'; or NULL */
+    struct uri *root;        /* NULL if it is not known yet */
+    struct uri *own;         /* where the others expect this process, or NULL if anywhere will do */
+    struct port_range ports; /* if they look for it on several */
+    bool met;                /* bootstrap_meet() has succeeded */
 };
 
+/* All but `plan` may be left out. */
 struct bootstrap {
-    bool (*applies)(const struct surroundings *surroundings);
+    bool needs_key; /* even on loopback, since other users share such hosts */
 
-    /* The plan comes with the job, rank and size of the settings. */
+    /* A launcher's: sets the rank, and the size if it is known, from the environment. */
+    rh_status (*identify)(struct plan *plan, rh_error *why);
+
     rh_status (*plan)(const struct surroundings *surroundings, struct plan *plan, rh_error *why);
+
+    /* For a way that has a channel to all ranks. Every rank calls it: rank 0 with a text, and the others with
+     * NULL, to get a copy. */
+    rh_status (*broadcast)(struct plan *plan, nanos deadline, char **text, rh_error *why);
+
+    /* For a way that has a place where URIs are left. read_root() runs on the loop, again and again until
+     * this rank has enrolled, and gives rank 0's URI only if it is not the one that it gave before. */
+    rh_status (*post)(struct plan *plan, const char *uri, rh_error *why);
+    struct uri *(*read_root)(struct plan *plan);
+
+    /* Asks the launcher to kill every rank, and need not return. */
+    void (*abort)(struct plan *plan, int status, const char *message);
+
+    void (*release)(struct plan *plan);
 };
 
+extern const struct bootstrap bootstrap_alone;
+extern const struct bootstrap bootstrap_directory;
+extern const struct bootstrap bootstrap_group;
 extern const struct bootstrap bootstrap_peers;
 extern const struct bootstrap bootstrap_root;
-extern const struct bootstrap bootstrap_alone; /* when no other applies */
 
-/* Takes the first way that applies. The caller calls plan_free(), whatever the outcome. */
+/* Chooses a way. The caller calls plan_free(), whatever the outcome. */
 rh_status bootstrap_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why);
+
+/* Follows the attempt to listen, which gave `uri`, or else NULL and the failure in `why`. Even then it must
+ * be called, since the others may be waiting. It can change the plan's key and root. */
+rh_status bootstrap_meet(const struct surroundings *surroundings, struct plan *plan, const char *uri,
+                         rh_error *why);
+
 void plan_free(struct plan *plan);
+
+/* Fails unless the rank and the size are known. */
+rh_status plan_check_place(const struct plan *plan, rh_error *why);
 
 bool uri_is_loopback(const struct uri *uri);

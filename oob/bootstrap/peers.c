@@ -6,11 +6,6 @@
 #include <string.h>
 #include <strings.h>
 
-static bool applies(const struct surroundings *surroundings)
-{
-    return surroundings->settings->peers.count && !surroundings->settings->root;
-}
-
 /* node1 and node1.example.org are one host; node1.a and node1.b are not. */
 static bool same_name(const char *one, const char *other)
 {
@@ -66,10 +61,17 @@ static rh_status find_own(const struct surroundings *surroundings, bool resolve,
     return RH_OK;
 }
 
-/* The resolver is asked only if no literal and no name gives it away. */
-static rh_status find_rank(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+/* A launcher may number hosts in another order than the list does, so its rank counts only where no literal
+ * and no name gives it away. The resolver is asked last. */
+static rh_status find_rank(const struct surroundings *surroundings, int launched_as, struct plan *plan,
+                           rh_error *why)
 {
+    plan->rank = -1;
     rh_status status = find_own(surroundings, false, plan, why);
+    if (launched_as >= 0 && (status != RH_OK || plan->rank < 0)) {
+        plan->rank = launched_as;
+        return RH_OK;
+    }
     if (status == RH_OK && plan->rank < 0)
         status = find_own(surroundings, true, plan, why);
     if (status == RH_OK && plan->rank < 0)
@@ -99,9 +101,11 @@ static rh_status read_entries(const struct string_list *peers, struct plan *plan
 static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
 {
     const struct string_list *peers = &surroundings->settings->peers;
+    int launched_as = !plan->size || plan->size == (int)peers->count ? plan->rank : -1;
     plan->size = (int)peers->count;
-    rh_status status = plan->rank < 0 ? find_rank(surroundings, plan, why) : RH_OK;
+    rh_status status =
+        surroundings->settings->rank < 0 ? find_rank(surroundings, launched_as, plan, why) : RH_OK;
     return status == RH_OK ? read_entries(peers, plan, why) : status;
 }
 
-const struct bootstrap bootstrap_peers = {applies, make_plan};
+const struct bootstrap bootstrap_peers = {.plan = make_plan};

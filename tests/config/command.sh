@@ -70,6 +70,31 @@ case_key_file_is_private_and_never_replaced() {
     says keygen 'cannot create absent/train.key'
 }
 
+case_installed_key_is_made_once() {
+    local key=$PWD/home/.config/railhead/key number
+    unset XDG_CONFIG_HOME
+    export HOME=$PWD/home
+    umask 0
+    for number in 1 2 3 4; do
+        spawn keygen$number railhead keygen --install
+    done
+    succeeds keygen{1..4}
+    equal "$(cat keygen?.log | sort | uniq -c | xargs)" "1 Installed a new key in $key 3 Keeping the key in $key"
+    equal "$(stat -c %a "${key%/*}" "${key%/*}"/* | xargs)" "700 600"
+    gives 2 keygen railhead keygen --install train.key
+}
+
+case_installed_key_serves_when_no_other_is_given() {
+    railhead keygen --install
+    gives 0 config railhead config
+    says config "^key_file: .*$XDG_CONFIG_HOME/railhead/key"
+    RAILHEAD_KEY="another key altogether" gives 0 config railhead config
+    never_says config railhead/key
+    chmod g+r config/railhead/key
+    gives 1 config railhead config
+    says config 'open to other users.*chmod 600'
+}
+
 case_reference_page_is_current() {
     sed -n '/^| setting | default |/,/^$/{/^|/p}' "$page" >table
     railhead config --reference | diff table - || fail "docs/settings.md is stale; run ./dev docs"

@@ -17,7 +17,7 @@ int fixture_enter(void **state)
 {
     (void)state;
     snprintf(folder, sizeof folder, "%s/railhead-config-XXXXXX", P_tmpdir);
-    return clearenv() || !mkdtemp(folder) || chdir(folder);
+    return clearenv() || !mkdtemp(folder) || chdir(folder) || setenv("XDG_CONFIG_HOME", folder, 1);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)

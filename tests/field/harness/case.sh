@@ -130,6 +130,7 @@ begin_case() {
     unset "${!RAILHEAD_@}"
     WORK=$(mktemp -d)
     cd "$WORK"
+    export XDG_CONFIG_HOME=$WORK/config # where no key is installed
     set -E
     trap end_case EXIT
     trap 'echo "FAILED: ${BASH_SOURCE[0]}:$LINENO: $BASH_COMMAND" >&2' ERR

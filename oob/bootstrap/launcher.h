@@ -1,0 +1,35 @@
+/* Other people's launchers: which one started this process, and what their files share. */
+#pragma once
+
+#include "oob/bootstrap/bootstrap.h"
+
+extern const struct bootstrap bootstrap_kubernetes;
+extern const struct bootstrap bootstrap_pmi;
+extern const struct bootstrap bootstrap_pmix;
+extern const struct bootstrap bootstrap_slurm;
+extern const struct bootstrap bootstrap_torchrun;
+
+/* Whether such a channel, which the launcher offers, is better left alone in favour of Slurm's variables. */
+bool pmi_is_taken(void);
+bool pmix_is_out_of_reach(void);
+
+/* The one that the setting names, or else the nearest whose variables are set. NULL if there is none. */
+const struct bootstrap *launcher_find(enum launcher_choice choice);
+
+/* A variable's value, or NULL if it is empty or not set. */
+const char *launcher_variable(const char *name);
+
+/* The same for one that must be set. */
+rh_status launcher_require(const char *name, const char **value, rh_error *why);
+
+/* Reads the rank and the size from these variables. `size` is NULL if the launcher does not tell. */
+rh_status launcher_read_place(const char *rank, const char *size, struct plan *plan, rh_error *why);
+
+/* Whether this variable, which counts the ranks on this host, says that those are all. */
+bool launcher_has_all_here(const char *local_size, const struct plan *plan);
+
+/* Whether the process has loaded an MPI library, which may want the launcher too. */
+bool launcher_shared_with_mpi(void);
+
+/* Unless the settings name the job, names it after the launcher's own identifier. */
+void launcher_name_job(const struct settings *settings, const char *identifier, struct plan *plan);

@@ -1,0 +1,267 @@
+/* PMIx, of Open MPI's mpirun and srun --mpi=pmix: put, fence, get. libpmix is loaded only here. It counts its
+ * users, so MPI may use it before, meanwhile and afterwards. */
+#include "base/error.h"
+#include "oob/bootstrap/launcher.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define ADVICE "set shared_directory or RAILHEAD_ROOT, or under srun RAILHEAD_LAUNCHER=slurm"
+
+static bool is_slurms(void)
+{
+    const char *space = launcher_variable("PMIX_NAMESPACE");
+    return space && !strncmp(space, "slurm.", strlen("slurm."));
+}
+
+/* Without libpmix, as far as the variables go. */
+static rh_status identify(struct plan *plan, rh_error *why)
+{
+    if (launcher_variable("OMPI_COMM_WORLD_RANK"))
+        return launcher_read_place("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", plan, why);
+    return is_slurms() ? bootstrap_slurm.identify(plan, why)
+                       : launcher_read_place("PMIX_RANK", NULL, plan, why);
+}
+
+#ifndef HAVE_PMIX
+
+bool pmix_is_out_of_reach(void)
+{
+    return is_slurms();
+}
+
+static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+{
+    (void)surroundings;
+    (void)plan;
+    return error_set(why, RH_BAD_CONFIG,
+                     "the launcher speaks PMIx, but this Railhead was built without its header; " ADVICE);
+}
+
+const struct bootstrap bootstrap_pmix = {.identify = identify, .plan = make_plan};
+
+#else
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pmix.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define LIBRARY "libpmix.so.2"
+
+/* The header's macros call into the library, so structs are filled and freed by hand. */
+struct client {
+    __typeof__(PMIx_Init) *init;
+    __typeof__(PMIx_Finalize) *finalize;
+    __typeof__(PMIx_Abort) *abort;
+    __typeof__(PMIx_Put) *put;
+    __typeof__(PMIx_Commit) *commit;
+    __typeof__(PMIx_Fence_nb) *fence;
+    __typeof__(PMIx_Get) *get;
+    __typeof__(PMIx_Error_string) *describe;
+    bool connected;
+    pmix_proc_t self;
+};
+
+/* Whether a host has the library is no ground for a choice that all ranks must make alike. */
+bool pmix_is_out_of_reach(void)
+{
+    return false;
+}
+
+/* It is never unloaded, since its thread and its plugins outlast PMIx_Finalize(). */
+static rh_status load(struct client *client, rh_error *why)
+{
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
+#define FIND(member, name) (client->member = (__typeof__(name) *)dlsym(library, #name))
+    if (library && FIND(init, PMIx_Init) && FIND(finalize, PMIx_Finalize) && FIND(abort, PMIx_Abort) &&
+        FIND(put, PMIx_Put) && FIND(commit, PMIx_Commit) && FIND(fence, PMIx_Fence_nb) &&
+        FIND(get, PMIx_Get) && FIND(describe, PMIx_Error_string))
+        return RH_OK;
+#undef FIND
+    error_set(why, RH_BAD_CONFIG,
+              "the launcher speaks PMIx, but %s; add its folder to LD_LIBRARY_PATH, " ADVICE, dlerror());
+    return RH_BAD_CONFIG;
+}
+
+static rh_status check(const struct client *client, pmix_status_t outcome, const char *call, rh_error *why)
+{
+    if (outcome == PMIX_SUCCESS)
+        return RH_OK;
+    error_set(why, RH_SYSTEM, "%s failed: %s", call, client->describe(outcome));
+    return RH_SYSTEM;
+}
+
+/* The library starts a thread, which must not take the program's signals. */
+static rh_status connect_to_launcher(struct client *client, rh_error *why)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pmix_status_t outcome = client->init(&client->self, NULL, 0);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    client->connected = outcome == PMIX_SUCCESS;
+    if (check(client, outcome, "PMIx_Init()", why) == RH_OK)
+        return RH_OK;
+    error_append(why, "; to do without PMIx, " ADVICE);
+    return RH_SYSTEM;
+}
+
+/* Gives a value of this type, which the caller frees. */
+static rh_status get(const struct client *client, pmix_rank_t rank, const char *name, pmix_data_type_t type,
+                     pmix_value_t **value, rh_error *why)
+{
+    pmix_proc_t owner = client->self;
+    owner.rank = rank;
+    pmix_key_t key = "";
+    text_copy(key, sizeof key, name);
+    pmix_status_t outcome = client->get(&owner, key, NULL, 0, value);
+    if (outcome == PMIX_SUCCESS && (*value)->type != type) {
+        free(*value);
+        outcome = PMIX_ERR_TYPE_MISMATCH;
+    }
+    return check(client, outcome, "PMIx_Get()", why);
+}
+
+static rh_status get_count(const struct client *client, const char *name, int *count, rh_error *why)
+{
+    pmix_value_t *value = NULL;
+    rh_status status = get(client, PMIX_RANK_WILDCARD, name, PMIX_UINT32, &value, why);
+    if (status != RH_OK)
+        return status;
+    *count = (int)MIN(value->data.uint32, INT_MAX);
+    free(value);
+    return RH_OK;
+}
+
+static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+{
+    const char *space = NULL;
+    if (launcher_require("PMIX_NAMESPACE", &space, why) != RH_OK)
+        return RH_BAD_CONFIG;
+    struct client *client = plan->state = calloc(1, sizeof *client);
+    if (!client)
+        return error_no_memory(why);
+    rh_status status = load(client, why);
+    if (status == RH_OK)
+        status = connect_to_launcher(client, why);
+    if (status == RH_OK)
+        status = get_count(client, PMIX_JOB_SIZE, &plan->size, why);
+    if (status != RH_OK)
+        return status;
+    int here = 0;
+    plan->local = get_count(client, PMIX_LOCAL_SIZE, &here, NULL) == RH_OK && here == plan->size;
+    launcher_name_job(surroundings->settings, space, plan);
+    return RH_OK;
+}
+
+/* Not every launcher honours PMIX_TIMEOUT, so the wait is timed here. The fence may then outlive it. */
+struct barrier {
+    sem_t done;
+    pmix_status_t outcome;
+    atomic_int users;
+    pmix_info_t collect;
+};
+
+static void barrier_release(struct barrier *barrier)
+{
+    if (atomic_fetch_sub(&barrier->users, 1) == 1)
+        free(barrier);
+}
+
+static void on_fenced(pmix_status_t outcome, void *argument)
+{
+    struct barrier *barrier = argument;
+    barrier->outcome = outcome;
+    sem_post(&barrier->done);
+    barrier_release(barrier);
+}
+
+static rh_status fence(const struct client *client, nanos deadline, rh_error *why)
+{
+    struct barrier *barrier = malloc(sizeof *barrier);
+    if (!barrier)
+        return error_no_memory(why);
+    *barrier = (struct barrier){
+        .users = 2, .collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}}};
+    sem_init(&barrier->done, 0, 0);
+    pmix_status_t outcome = client->fence(NULL, 0, &barrier->collect, 1, on_fenced, barrier);
+    if (outcome != PMIX_SUCCESS) { /* and no callback comes */
+        free(barrier);
+        return outcome == PMIX_OPERATION_SUCCEEDED ? RH_OK : check(client, outcome, "PMIx_Fence()", why);
+    }
+
+    struct timespec until = {deadline / SECOND, deadline % SECOND};
+    rh_status status =
+        TEMP_FAILURE_RETRY(sem_clockwait(&barrier->done, CLOCK_MONOTONIC, &until))
+            ? error_set(why, RH_TIMEOUT, "some rank has not called rh_init(); PMIx does not tell which")
+            : check(client, barrier->outcome, "PMIx_Fence()", why);
+    barrier_release(barrier);
+    return status;
+}
+
+static rh_status broadcast(struct plan *plan, nanos deadline, char **text, rh_error *why)
+{
+    const struct client *client = plan->state;
+    pmix_key_t key = "";
+    snprintf(key, sizeof key, "railhead.%u", plan->serial);
+    pmix_value_t own = {.type = PMIX_STRING, .data.string = *text};
+    rh_status status = *text ? check(client, client->put(PMIX_GLOBAL, key, &own), "PMIx_Put()", why) : RH_OK;
+    if (status == RH_OK)
+        status = check(client, client->commit(), "PMIx_Commit()", why);
+    if (status == RH_OK)
+        status = fence(client, deadline, why);
+    if (status != RH_OK || *text)
+        return status;
+
+    pmix_value_t *value = NULL;
+    status = get(client, 0, key, PMIX_STRING, &value, why);
+    if (status != RH_OK)
+        return status;
+    *text = value->data.string;
+    free(value);
+    return RH_OK;
+}
+
+static void abort_job(struct plan *plan, int status, const char *message)
+{
+    const struct client *client = plan->state;
+    client->abort(status, message, NULL, 0);
+}
+
+/* Open MPI cannot start once PMIx has been finalized. So beside it, one use is kept until the process exits.
+ */
+static _Atomic pid_t keeper;
+static __typeof__(PMIx_Finalize) *finalize_at_exit;
+
+static void end_kept_use(void)
+{
+    if (keeper == getpid())
+        finalize_at_exit(NULL, 0);
+}
+
+static bool keep_use(const struct client *client)
+{
+    if (!launcher_shared_with_mpi() || !atomic_compare_exchange_strong(&keeper, &(pid_t){0}, getpid()))
+        return false;
+    finalize_at_exit = client->finalize;
+    return atexit(end_kept_use) == 0;
+}
+
+static void release(struct plan *plan)
+{
+    struct client *client = plan->state;
+    if (client->connected && !keep_use(client))
+        client->finalize(NULL, 0);
+    free(client);
+}
+
+const struct bootstrap bootstrap_pmix = {
+    .identify = identify, .plan = make_plan, .broadcast = broadcast, .abort = abort_job, .release = release};
+
+#endif

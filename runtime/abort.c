@@ -1,0 +1,67 @@
+#include "runtime/abort.h"
+
+#include "runtime/context.h"
+
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SPREAD_TIME (3 * SECOND) /* more than the control plane allows itself */
+
+/* Other threads still run, so there is no exit(), and no waiting for a stream that one of them holds. */
+static void flush_output(void)
+{
+    if (ftrylockfile(stdout) != 0)
+        return;
+    fflush(stdout);
+    funlockfile(stdout);
+}
+
+void abort_has_spread(void *user, int status, const char *words)
+{
+    rh_context *rh = user;
+    rh->abort.spread = true;
+    if (rh->abort.called || rh->abort.survives)
+        return;
+    if (words)
+        log_error(&rh->log, "%s", words);
+    flush_output();
+    _exit(status);
+}
+
+struct abort_errand {
+    struct oob *oob;
+    int status;
+    const char *message;
+};
+
+static void run_abort(void *argument)
+{
+    const struct abort_errand *errand = argument;
+    oob_abort(errand->oob, errand->status, errand->message);
+}
+
+/* It takes no lock of the context and runs no callback, since the caller may be in any state. */
+static void tell_job(rh_context *rh, int status, const char *message)
+{
+    struct abort_errand errand = {rh->oob, status, message};
+    nanos deadline = clock_now() + SPREAD_TIME;
+    if (loop_post(&rh->loop, run_abort, &errand, sizeof errand))
+        while (!rh->abort.spread && clock_now() < deadline)
+            nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    oob_abort_launcher(rh->oob, status, message);
+}
+
+void rh_abort(rh_context *rh, int status, const char *message)
+{
+    status = status >= 1 && status <= UINT8_MAX ? status : 1;
+    message = message ? message : "no reason given";
+    flush_output();
+    if (rh) {
+        rh->abort.called = true;
+        log_error(&rh->log, "aborting the job with status %d: %s", status, message);
+    }
+    if (rh && rh->oob)
+        tell_job(rh, status, message);
+    _exit(status);
+}

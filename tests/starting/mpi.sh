@@ -1,0 +1,136 @@
+#!/usr/bin/env bash
+# Open MPI's mpirun and MPICH's mpiexec.hydra, across hosts over real ssh. Nothing is set, and there is no key.
+# shellcheck disable=SC2016 # the ranks expand their own variables
+source "$(dirname "$0")/../field/harness/ssh.sh"
+source "$(dirname "$0")/../field/harness/launched.sh"
+
+launch() { start job H "${LAUNCHER[@]}" "$@"; }
+
+with_mpirun() { # [HOSTS]
+    need mpirun.openmpi
+    cluster A B
+    serve_ssh A B
+    # Only the first host has the ssh that knows this case's key. Other cases' hosts have the same names and /tmp.
+    LAUNCHER=(mpirun.openmpi --allow-run-as-root --bind-to none --mca plm_rsh_no_tree_spawn 1 --mca orte_tmpdir_base "$PWD"
+        --mca pml ob1 --mca btl "tcp,self" --mca mtl ^ofi --mca osc pt2pt --mca mpi_yield_when_idle 1
+        --host "${1:-hostA:2,hostB:2}")
+}
+
+with_hydra() { # [HOSTS]
+    need mpiexec.hydra
+    cluster A B
+    serve_ssh A B
+    LAUNCHER=(mpiexec.hydra -launcher ssh -launcher-exec "$PWD/bin/ssh" -hosts "${1:-hostA:2,hostB:2}" -n 4)
+}
+
+# Rank 0's URI is then longer than any one PMI value.
+many_addresses() {
+    local number
+    for number in {1..22}; do
+        echo "address add fd00:1111:2222:3333:4444:5555:6666:$((1000 + number))/64 dev e0 nodad"
+    done | on A ip -batch -
+}
+
+says_why_rank_0_cannot_start() {
+    launch sh -c '[ "${PMI_RANK:-$PMIX_RANK}" != 0 ] || export RAILHEAD_LISTEN_FD=99
+        "$0" 2>>errors.log
+        until [ "$(wc -l <errors.log)" -ge 4 ]; do sleep 0.02; done' "$(program hello)"
+    reap job
+    equal "$(grep -c 'rank 0 cannot start: .*descriptor 99' errors.log)" 3
+}
+
+gives_up_on_an_absentee() {
+    launch sh -c '[ "${PMI_RANK:-$PMIX_RANK}" != 3 ] || exec sleep 1000
+        RAILHEAD_TIMEOUTS_START=1s "$0" 2>>absent.log; exec sleep 1000' "$(program hello)"
+    await grep -Eqs 'did not start within 1 s: some rank has not called rh_init' absent.log
+    kill "${PID[job]}" 2>/dev/null || true
+    reap job
+}
+
+case_mpirun() {
+    with_mpirun
+    runs_a_check
+    LAUNCHER+=(-x RAILHEAD_SECURITY=encrypt)
+    tells_ranks_their_places 2
+    aborts
+}
+
+case_mpirun_beside_mpi() {
+    with_mpirun
+    lives_beside_mpi ompi mrMR rmRM rRmM mgRM
+}
+
+case_mpirun_in_trouble() {
+    with_mpirun
+    RAILHEAD_KEY="only the first host gets this key" start job A "${LAUNCHER[@]}" "$(program hello)"
+    fails job
+    says job 'rank 0 was given a key, but this rank was not'
+    says_why_rank_0_cannot_start
+    gives_up_on_an_absentee
+}
+
+case_mpirun_on_one_host() {
+    with_mpirun hostH:4
+    launch "$(program starting_whereabouts)"
+    succeeds job
+    stayed_on_loopback job 4
+}
+
+case_hydra() {
+    with_hydra
+    runs_a_check
+    aborts
+    many_addresses
+    tells_ranks_their_places 2
+    holds "$(grep '^0/4' job.log | wc -c) > 1024"
+}
+
+case_hydra_beside_mpi() {
+    with_hydra
+    lives_beside_mpi mpich mrMR rmRM rRmM mgRM
+    launch "$(program starting_beside_mpich)" mMr
+    reap job
+    says job 'PMI_FD=[0-9]+, has been closed, as by MPI_Finalize'
+}
+
+case_hydra_in_trouble() {
+    with_hydra
+    says_why_rank_0_cannot_start
+    gives_up_on_an_absentee
+}
+
+case_hydra_on_one_host() {
+    with_hydra hostH:4
+    launch "$(program starting_whereabouts)"
+    succeeds job
+    stayed_on_loopback job 4
+}
+
+case_allgather_of_the_manual() {
+    need mpicc.mpich
+    with_hydra
+    example mpi c 1 >train.c
+    local libraries
+    libraries=$(dirname "$(program railhead)")/../lib
+    mpicc.mpich -Wall -Werror -I "$PAGES/../../include" train.c -o train -L "$libraries" -Wl,-rpath,"$libraries" -lrailhead
+    launch ./train
+    succeeds job
+    says job 'job\.3 is 1 of 2 on its host'
+}
+
+case_ssh_loops_of_the_manual() {
+    with_hydra
+    ln -s "$(program starting_whereabouts)" train
+    example own sh 2 >launch
+    start job H sh launch train hostA hostA hostB hostB
+    succeeds job
+    two_and_two job
+
+    XDG_CONFIG_HOME=$PWD/home/.config railhead keygen --install
+    example directory sh 1 >launch
+    start job H sh launch
+    succeeds job
+    two_and_two job
+}
+
+run_case "$@"
