@@ -33,6 +33,26 @@ measure_bandwidth() { # sets BANDWIDTH, in MB/s
     BANDWIDTH=$(figure rank0 value)
 }
 
+first_exchange() { # sets TOOK, in seconds
+    local since=$EPOCHREALTIME
+    ranks "A B" hello
+    succeeds rank0 rank1
+    TOOK=$(compute "$EPOCHREALTIME - $since")
+}
+
+case_false_paths() {
+    local plain
+    two_wires
+    first_exchange
+    plain=$TOOK
+    bridge_on A docker0 172.17.0.1/16
+    bridge_on B docker0 172.17.0.1/16
+    filter B 'iifname e1 drop'
+    RAILHEAD_NETWORK_PREFER=e1 first_exchange
+    row "join, exchange and leave, with twin bridges and the preferred wire dead" "$TOOK s against $plain" \
+        "under 1 s more" "$TOOK - $plain < 1"
+}
+
 case_unequal_rails() {
     local host fast slow ratio
     two_wires

@@ -31,6 +31,37 @@ case_wire_down_for_a_while() {
     holds "$(figure rank0 longest_stall_ms) > 2500"
 }
 
+# Host B hears nothing more on one wire, so each side learns of it in another way.
+case_one_of_two_wires_drops_silently() {
+    pair
+    wire A B e1 10.1.0.1/24 10.1.0.2/24
+    shape A e0 200mbit
+    shape A e1 200mbit
+    job 2
+    ranks "A B" railhead check --seconds 4 --json
+    await_traffic B e1
+    filter B 'iifname e0 drop'
+    succeeds rank0 rank1
+    holds "$(figure rank0 reconnects) > 0"
+}
+
+came_up() { (($(grep -c '^up, peer' "$1.log") >= $2)); } # NAME TIMES
+
+case_both_ends_hear_of_a_rail_that_fails_and_returns() {
+    pair
+    job 2
+    ranks "A B" field_events
+    await came_up rank0 1
+    await came_up rank1 1
+    reset_connections A >/dev/null
+    await came_up rank0 2
+    await came_up rank1 2
+    cue stop
+    succeeds rank0 rank1
+    says rank0 '^down, peer 1: .*train\.1 on hostB'
+    says rank1 '^down, peer 0: .*train\.0 on hostA'
+}
+
 # ---- Cut off ----
 
 watched() { # "HOST..." WATCHER VICTIM MODE

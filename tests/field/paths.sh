@@ -140,6 +140,15 @@ case_one_way_firewall() {
     RAILHEAD_TREE_RADIX=2 passes_on 'B A B B B'
 }
 
+case_one_way_firewall_before_a_rank_that_receives_first() {
+    pair
+    filter A 'iifname e0 ct state new drop'
+    job 2 10.0.0.2:7000
+    cue stop
+    ranks 'B A' field_events
+    succeeds rank0 rank1
+}
+
 case_closed_firewall() {
     switched R A B
     bridge_on A docker0 172.17.0.1/16
@@ -217,6 +226,18 @@ case_a_standby_path_is_used_only_while_no_other_works() {
     holds "$(received B e1) - $before < 100000"
     filter B 'iifname e0 drop'
     await_traffic B e1
+}
+
+case_small_messages_take_the_preferred_path() {
+    pair
+    second_wire
+    job 2
+    RAILHEAD_NETWORK_PREFER=e1 rank 0 A field_events
+    rank 1 B field_events
+    await has_received B e1 100000
+    cue stop
+    succeeds rank0 rank1
+    holds "$(received B e0) < 50000"
 }
 
 case_each_path_gets_its_streams() {

@@ -112,10 +112,33 @@ static void rails_that_connect_but_never_carry_a_frame_end_in_a_verdict(void **s
     traffic_free(run);
 }
 
+/* The simulator gives each rail a round trip of 20, 40, 80 or 160 us, of which the first two count as equal.
+ */
+static void small_messages_move_to_the_quickest_rail(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1; seed <= 8; seed++) {
+        struct traffic_run *run = traffic_new(seed, 2, 3, "");
+        for (int i = 0; i < 4; i++) {
+            receive_at(run, 1, 1, 8);
+            send_to(run, 0, 1, 8);
+            sim_run(run->sim, 300 * MILLISECOND);
+        }
+        const struct endpoint *endpoint = endpoint_find(&run->ranks[0].node->dp, 1);
+        assert_int_equal(endpoint_working_rails(endpoint), 3);
+        struct link *lead = endpoint->lead->link;
+        list_for_each (rail, &endpoint->rails, struct rail, node)
+            assert_true(lead->kind->health(lead).round_trip <=
+                        MAX(rail->link->kind->health(rail->link).round_trip, 40 * MICROSECOND));
+        finish(run);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_put_to_oneself_may_be_the_first_operation),
+        cmocka_unit_test(small_messages_move_to_the_quickest_rail),
         cmocka_unit_test(a_flood_is_told_busy_and_then_arrives_whole),
         cmocka_unit_test(claims_that_hold_all_the_credit_do_not_starve_the_handler),
         cmocka_unit_test(a_send_that_arrived_succeeds_though_a_reset_meets_the_goodbye),

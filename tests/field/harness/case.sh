@@ -111,6 +111,7 @@ equal() { # ACTUAL EXPECTED
 
 end_case() {
     local status=$? log
+    disown -a # or the shell would report each kill
     ((${#PID[@]} == 0)) || kill -KILL "${PID[@]}" 2>/dev/null || true
     # A process that was expected to fail may have failed for a worse reason.
     if grep -Eqs 'Sanitizer|runtime error:' -- *.log; then

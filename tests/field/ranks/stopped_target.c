@@ -8,14 +8,14 @@
 /* The second is more than the sockets hold, so that the window closes. */
 enum { SMALL = 64 * 1024, LARGE = 32 * 1024 * 1024, SEED = 3 };
 
-static void await_warning(rh_context *rh)
+static void await_event(rh_context *rh, rh_event_kind kind, const char *lead)
 {
     rh_event event;
     do {
         EXPECT_OK(rh_next_event(rh, PATIENCE_MS, &event));
         EXPECT(event.kind != RH_EVENT_PEER_GONE);
-    } while (event.kind != RH_EVENT_PEER_UNRESPONSIVE);
-    say("warned: %s", event.message);
+    } while (event.kind != kind);
+    say("%s: %s", lead, event.message);
 }
 
 static void be_origin(rh_context *rh, bool resuming)
@@ -27,7 +27,7 @@ static void be_origin(rh_context *rh, bool resuming)
     rh_request *puts[2];
     EXPECT_OK(rh_put(rh, 1, key, 0, data, SMALL, &puts[0]));
     EXPECT_OK(rh_put(rh, 1, key, SMALL, data + SMALL, LARGE, &puts[1]));
-    await_warning(rh);
+    await_event(rh, RH_EVENT_PEER_UNRESPONSIVE, "warned");
 
     rh_result result;
     EXPECT_STATUS(rh_wait(rh, puts[0], 1000, &result), RH_TIMEOUT);
@@ -36,6 +36,7 @@ static void be_origin(rh_context *rh, bool resuming)
     if (resuming) {
         EXPECT_OK(rh_wait_all(rh, puts, COUNT_OF(puts), PATIENCE_MS, NULL));
         free(data);
+        await_event(rh, RH_EVENT_PEER_RESPONSIVE, "relieved");
         send_now(rh, 1, 0, NULL, 0);
         leave(rh);
         return;
