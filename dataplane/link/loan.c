@@ -6,13 +6,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
-
-enum offer_state { OFFER_NONE, OFFER_MADE, OFFER_TAKEN, OFFER_DONE };
 
 enum { SHARED_SHORTEST = 32 << 10, PAGE = 4096 };
 
@@ -77,7 +75,7 @@ static char thread_state(pid_t pid, pid_t thread)
     snprintf(text, sizeof text, "/proc/%d/task/%d/stat", pid, thread);
     int fd = open(text, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return errno == ENOENT && kill(pid, 0) ? 'X' : 0;
+        return syscall(SYS_tgkill, pid, thread, 0) && errno == ESRCH ? 'X' : 0;
     ssize_t length = read(fd, text, sizeof text - 1);
     close(fd);
     text[MAX(length, 0)] = '\0';

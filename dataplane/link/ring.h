@@ -30,6 +30,8 @@ struct ring_slot {
     uint8_t bytes[RING_INLINE];
 };
 
+enum offer_state { OFFER_NONE, OFFER_MADE, OFFER_TAKEN, OFFER_DONE };
+
 /* A part of a loan that the reader invites the writer to copy. */
 struct ring_offer {
     _Atomic uint32_t state;

@@ -1,4 +1,5 @@
 /* Both ends of a ring in one process, mapped and passed as between two. */
+#include "base/clock.h"
 #include "dataplane/link/loan.h"
 #include "dataplane/link/mapping.h"
 
@@ -190,6 +191,23 @@ static void an_offer_ends_with_its_fetch(void **state)
     assert_memory_equal(pair.got, pair.got + LOAN, LOAN);
 }
 
+/* The loan's first bytes land on the offer, which so is taken in mid-fetch by a thread that is no more. Its
+ * process is still there, as a killed one is until its parent has waited for it. */
+static void a_helper_that_died_is_not_waited_for(void **state)
+{
+    (void)state;
+    const int32_t state_and_thread[] = {OFFER_TAKEN, INT32_MAX};
+    const size_t front = sizeof state_and_thread;
+    memcpy(pair.sent, state_and_thread, front);
+    lend(pair.sent);
+    struct iovec pieces[] = {{&pair.reader.memory->offer, front}, {pair.got, STREAM}};
+    struct spread to = spread_over(pieces, COUNT_OF(pieces));
+    nanos hung_at = clock_now() + 9 * SECOND;
+    assert_int_equal(loan_fetch(&pair.lender, &pair.reader, &to, true), 0);
+    assert_true(clock_now() < hung_at);
+    assert_memory_equal(pair.got, pair.sent + front, LOAN - front);
+}
+
 static void a_loan_does_not_count_once_the_secret_is_wiped(void **state)
 {
     (void)state;
@@ -224,6 +242,7 @@ int main(void)
         pair_test(memory_that_could_shrink_is_refused),
         pair_test(a_loan_is_fetched_whole_when_nobody_takes_up_the_offer),
         pair_test(an_offer_ends_with_its_fetch),
+        pair_test(a_helper_that_died_is_not_waited_for),
         pair_test(a_loan_does_not_count_once_the_secret_is_wiped),
         pair_test(a_loan_of_nothing_readable_is_an_error),
         pair_test(a_loan_that_was_never_allowed_is_refused),
