@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -51,6 +52,13 @@ static int copy_in(const struct lender *lender, const struct batch *batch, size_
     return secret == lender->secret ? 0 : -ECONNRESET;
 }
 
+/* There may be no /proc, or one of another pid namespace, which tells of other threads by these numbers. */
+static bool proc_is_ours(void)
+{
+    char self[16] = "";
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
+
 /* Within one user and one pid namespace only: an offer names a thread, and any of the writer's memory. */
 void loan_prove(struct lender *lender, struct ring *incoming, int socket)
 {
@@ -60,7 +68,7 @@ void loan_prove(struct lender *lender, struct ring *incoming, int socket)
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) || peer.uid != geteuid() ||
         peer.pid != memory->pid)
         return;
-    *lender = (struct lender){peer.pid, memory->secret, memory->secret_address};
+    *lender = (struct lender){peer.pid, memory->secret, memory->secret_address, proc_is_ours()};
     struct batch nothing = {0};
     if (copy_in(lender, &nothing, 0, 0))
         lender->pid = 0;
@@ -170,7 +178,8 @@ int loan_fetch(const struct lender *lender, struct ring *incoming, struct spread
         batch.length += piece.iov_len;
         ring_consume(incoming, piece.iov_len);
     }
-    if (may_offer && batch.length >= SHARED_SHORTEST && atomic_load(&memory->offer.state) != OFFER_TAKEN)
+    if (may_offer && lender->may_help && batch.length >= SHARED_SHORTEST &&
+        atomic_load(&memory->offer.state) != OFFER_TAKEN)
         return copy_together(lender, memory, &batch);
     return copy_in(lender, &batch, 0, batch.count);
 }

@@ -18,6 +18,7 @@ struct lender {
     pid_t pid; /* 0 unless its memory can be read */
     uint64_t secret;
     uint64_t secret_address;
+    bool may_help; /* its threads can be watched, without which an offer cannot be revoked */
 };
 
 /* Tries to read the secret of the ring's writer, who is at the other end of `socket`. If that works, it
