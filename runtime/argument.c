@@ -60,9 +60,7 @@ void call_begin(struct call *call, rh_context *rh, const char *function, const r
     call->order = op ? (struct order){op, request} : order_plain(request);
     call->memory.pieces = NULL;
     call->target.offsets.pieces = NULL;
-    context_lock(rh);
-    if (UNLIKELY(!rh->standin.sampling)) /* then nobody keeps the data plane's time */
-        rh->dp.now = clock_now();
+    context_lock_to_start(rh);
     call->status = rh->dp.leaving ? RH_CANCELLED : RH_OK;
     if (op)
         check_op(call, op, flags);

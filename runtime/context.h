@@ -76,6 +76,14 @@ static inline void context_lock(rh_context *rh)
     lock_take(&rh->lock);
 }
 
+/* For starting an operation, which notes the time. Nobody keeps that while the stand-in does not sample. */
+static inline void context_lock_to_start(rh_context *rh)
+{
+    context_lock(rh);
+    if (UNLIKELY(!rh->standin.sampling))
+        rh->dp.now = clock_now();
+}
+
 /* Settles the data plane, and tells everybody who needs to know what has changed under the lock. */
 void context_unlock(rh_context *rh);
 

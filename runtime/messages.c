@@ -36,7 +36,7 @@ SHORT_CUT rh_status rh_send(rh_context *rh, rh_peer peer, uint64_t tag, const vo
     if (!rh)
         return RH_INVALID;
     if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
-        context_lock(rh);
+        context_lock_to_start(rh);
         bool sent = send_short_cut(&rh->dp, peer, tag, data, length, request);
         context_unlock(rh);
         if (sent)
@@ -86,7 +86,7 @@ SHORT_CUT rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t
     if (!rh)
         return RH_INVALID;
     if (request && peer != RH_ANY_PEER && argument_is_buffer(buffer, capacity)) {
-        context_lock(rh);
+        context_lock_to_start(rh);
         bool posted =
             receive_short_cut(&rh->dp, (struct pattern){peer, tag, mask}, buffer, capacity, request);
         context_unlock(rh);

@@ -113,7 +113,7 @@ SHORT_CUT rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t of
     if (!rh)
         return RH_INVALID;
     if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
-        context_lock(rh);
+        context_lock_to_start(rh);
         bool started =
             access_put_short_cut(&rh->dp, peer, frame_token_of(&key), offset, data, length, request);
         context_unlock(rh);
