@@ -13,6 +13,8 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation> $<$<BOOL:${RAILHEAD_WERROR}>:-Werror>)
 add_compile_options(-fno-semantic-interposition)
+# A wide load of fields that were just stored one by one stalls, and the small-message path is full of those.
+add_compile_options(-fno-tree-slp-vectorize)
 if(RAILHEAD_SANITIZE)
     set(sanitize_option -fsanitize=${RAILHEAD_SANITIZE})
     add_compile_options(${sanitize_option} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -110,8 +110,9 @@ static const struct setting rows[] = {
      .help = "Memory for what has been received and not yet delivered."},
     {FIELD(data.replay_budget), &kind_size, "32MiB", .least = MIB, .most = 1024 * GIB,
      .help = "Memory for copies of what has been sent and not yet acknowledged."},
-    {FIELD(data.spin), &kind_duration, "100us", .least = 0, .most = 10 * SECOND,
-     .help = "How long a wait spins before it sleeps."},
+    {FIELD(data.spin), &kind_duration, "500us", .least = 0, .most = 10 * SECOND,
+     .help = "How long a wait spins before it sleeps, if the last one was answered within that time. Otherwise it "
+ "spins a fifth as long."},
 
     {FIELD(pool.cache), &kind_size, "32MiB", .least = 0, .most = 1024 * GIB,
      .help = "Free memory that is kept for reuse."},

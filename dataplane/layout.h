@@ -53,10 +53,16 @@ bool layout_list(struct layout *layout, struct pool *pool, size_t capacity);
 /* Adds a piece, joined to the one before if they touch. False on overflow. */
 bool layout_add(struct layout *layout, uint64_t address, uint64_t length);
 
-/* Passes the list to a new owner. */
+/* Passes the list to a new owner. Field by field, so that a layout which was just made stays in registers. */
 static inline void layout_move(struct layout *to, struct layout *from)
 {
-    *to = *from;
+    to->total = from->total;
+    to->base = from->base;
+    to->block = from->block;
+    to->stride = from->stride;
+    to->pieces = from->pieces;
+    to->count = from->count;
+    to->capacity = from->capacity;
     from->pieces = NULL;
 }
 

@@ -111,7 +111,7 @@ static rh_status post(struct dataplane *dp, struct endpoint *endpoint, const str
     struct request *request = open_receive(dp, pattern->peer, pattern->tag, buffer, order);
     if (!request)
         return RH_NO_MEMORY;
-    request->posted.pattern = *pattern;
+    request->posted.pattern = (struct pattern){pattern->peer, pattern->tag, pattern->mask};
     if (!matcher_post(&dp->matcher, &request->posted)) {
         request_discard(dp, request);
         return RH_NO_MEMORY;

@@ -71,13 +71,13 @@ static rh_status receive_checked(struct call *call, const struct pattern *patter
     return call_end(call);
 }
 
-static APART rh_status receive_buffer(rh_context *rh, struct pattern pattern, void *buffer, size_t capacity,
-                                      rh_request **request)
+static APART rh_status receive_buffer(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer,
+                                      size_t capacity, rh_request **request)
 {
     struct call call;
     call_begin(&call, rh, "rh_recv", NULL, 0, request);
     call_take_buffer(&call, buffer, capacity);
-    return receive_checked(&call, &pattern);
+    return receive_checked(&call, &(struct pattern){peer, tag, mask});
 }
 
 SHORT_CUT rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer,
@@ -93,7 +93,7 @@ SHORT_CUT rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t
         if (posted)
             return RH_OK;
     }
-    return receive_buffer(rh, (struct pattern){peer, tag, mask}, buffer, capacity, request);
+    return receive_buffer(rh, peer, tag, mask, buffer, capacity, request);
 }
 
 rh_status rh_recv_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,

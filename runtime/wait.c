@@ -180,6 +180,13 @@ static nanos sleep_on_links(struct wait *wait, struct poller_view *view, nanos n
     return clock_now();
 }
 
+/* Waking a processor can take longer than a short spin. Two peers that had once fallen asleep would then
+ * each answer just too late for the other, for good. */
+static nanos spin_time(const struct waiters *waiters)
+{
+    return waiters->expectant ? waiters->spin : waiters->spin / 5;
+}
+
 /* A program that watches the descriptor needs every link in the poll set. */
 static enum heat heat_after(const struct wait *wait, bool slept)
 {
@@ -196,12 +203,13 @@ static nanos lead(struct wait *wait, nanos now)
     struct poller_view view;
     standin_dismiss(rh);
 
+    nanos began = now;
     bool sleeps = wait->deadline > now;
     bool gives_way = !waiters->spin && rh->settings.data.spin && rh->poller.ring_count;
     if (waiters->spin || gives_way || !sleeps) {
         take_lead(wait, &view, false);
         nanos until = waiters->leader_wakes_at;
-        nanos spin_until = MIN(now + waiters->spin, until);
+        nanos spin_until = MIN(now + spin_time(waiters), until);
         context_unlock(rh);
         sleeps = !(gives_way ? give_way(rh, &view, &now, until) : spin(rh, &view, &now, spin_until));
         context_lock(rh);
@@ -209,6 +217,7 @@ static nanos lead(struct wait *wait, nanos now)
     }
     if (sleeps)
         now = sleep_on_links(wait, &view, now);
+    waiters->expectant = now - began < waiters->spin && now < waiters->leader_wakes_at;
     waiters->leader = NULL;
     rh->dp.dispatch_follows = !waiters->dispatching;
     deliver(rh, &view, now, heat_after(wait, sleeps));

@@ -42,7 +42,8 @@ struct waiters {
     uint64_t leader_saw; /* poller.changes */
     uint64_t news_told;  /* to the waiters */
     bool dispatching;
-    nanos spin;
+    nanos spin;     /* at most */
+    bool expectant; /* the last turn would have been spared its sleep by spinning that long, or had none */
 };
 
 /* RH_OK or RH_TIMEOUT. The lock is held before and after, and let go in between. */

@@ -26,7 +26,7 @@ static void defaults_need_no_input(void **state)
     assert_int_equal(settings->security, SECURITY_AUTH);
     assert_int_equal(settings->timeouts.peer, 30 * SECOND);
     assert_int_equal(settings->data.eager_limit, 128 * KIB);
-    assert_int_equal(settings->data.spin, 100 * MICROSECOND);
+    assert_int_equal(settings->data.spin, 500 * MICROSECOND);
     assert_true(settings->tcp.nodelay);
     assert_int_equal(settings->log.level, RH_LOG_WARN);
     assert_false(settings_given(settings, &settings->links));
