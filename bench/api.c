@@ -182,7 +182,7 @@ static double ping_pong_time_among_receives(struct pair *pair)
     double time = ping_pong_time(pair);
     for (size_t i = 0; i < OTHER_RECEIVES; i++)
         pair_started(pair, rh_cancel(pair->rh, requests[i]));
-    rh_wait_all(pair->rh, requests, OTHER_RECEIVES, RH_FOREVER, NULL);
+    rh_wait_all(pair->rh, requests, OTHER_RECEIVES, RH_FOREVER, NULL, NULL);
     return time;
 }
 

@@ -1,8 +1,4 @@
-add_executable(hello hello.c)
-target_link_libraries(hello PRIVATE railhead::railhead)
-
-add_executable(own_protocol own_protocol.c)
-target_link_libraries(own_protocol PRIVATE railhead::railhead)
-
-add_executable(own_rails own_rails.c)
-target_link_libraries(own_rails PRIVATE railhead::railhead)
+foreach(name hello heat farm tensor_server tensor_client own_protocol own_rails)
+    add_executable(${name} ${name}.c)
+    target_link_libraries(${name} PRIVATE railhead::railhead)
+endforeach()

@@ -222,7 +222,7 @@ rh_status rh_wait_any_abi(int abi, rh_context *rh, rh_request **requests, size_t
 /* Waits for all, frees them, sets their entries to NULL and returns the first failure among them.
  * `results` has `count` entries, or is NULL. After RH_TIMEOUT none has been freed. */
 rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t count, int timeout_ms,
-                          rh_result *results);
+                          rh_result *results, rh_error *why);
 #define rh_wait_all(...) rh_wait_all_abi(RH_ABI, __VA_ARGS__)
 
 /* Asks for a watch, or for a receive or a send that is not yet matched, to end with RH_CANCELLED. The

@@ -129,37 +129,48 @@ rh_status rh_wait_any_abi(int abi, rh_context *rh, rh_request **requests, size_t
     return status;
 }
 
-static rh_status reap_all(rh_context *rh, rh_request **requests, size_t count, rh_result *results)
+static rh_status reap_all(rh_context *rh, rh_request **requests, size_t count, rh_result *results,
+                          rh_error *why)
 {
-    rh_status first = RH_OK;
+    rh_status first = error_clear(why);
+    rh_result spare;
     for (size_t i = 0; i < count; i++) {
-        rh_result *result = results ? &results[i] : NULL;
+        rh_result *result = results ? &results[i] : why ? &spare : NULL;
         rh_status status =
             requests[i] ? reap(rh, "rh_wait_all", requests[i], result) : result_set(result, RH_OK, NULL);
         requests[i] = NULL;
-        if (first == RH_OK)
-            first = status;
+        if (first == RH_OK && status != RH_OK)
+            first = error_set(why, status, "%s", result ? result->message : "");
     }
     return first;
 }
 
+static COLD rh_status time_out_all(const struct request_wait *all, int timeout_ms, rh_result *results,
+                                   rh_error *why)
+{
+    rh_result spare;
+    rh_result *result = results ? &results[all->at] : why ? &spare : NULL;
+    time_out(all->wait.rh, all->handles[all->at], timeout_ms, result);
+    return error_set(why, RH_TIMEOUT, "%s", result ? result->message : "");
+}
+
 SHORT_CUT rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t count,
-                                    int timeout_ms, rh_result *results)
+                                    int timeout_ms, rh_result *results, rh_error *why)
 {
     if (!argument_context(abi, rh))
-        return RH_INVALID;
+        return error_set(why, RH_INVALID, "rh_wait_all: the context is NULL");
     struct request_wait all = {{.rh = rh, .is_over = all_are_done}, requests, count, 0};
     context_lock(rh);
     rh_status status = count_requests(rh, requests, count) < 0 ? no_such_request(rh, "rh_wait_all", NULL)
                                                                : wait_until(&all.wait, timeout_ms);
-    if (status == RH_OK) {
-        status = reap_all(rh, requests, count, results);
-    } else if (results) {
-        for (size_t i = 0; i < count; i++)
-            result_set(&results[i], status, NULL);
-        if (status == RH_TIMEOUT)
-            time_out(rh, requests[all.at], timeout_ms, &results[all.at]);
-    }
+    for (size_t i = 0; status != RH_OK && results && i < count; i++)
+        result_set(&results[i], status, NULL);
+    if (status == RH_OK)
+        status = reap_all(rh, requests, count, results, why);
+    else if (status == RH_TIMEOUT)
+        time_out_all(&all, timeout_ms, results, why);
+    else
+        error_set(why, status, "rh_wait_all: there is no such request");
     context_unlock(rh);
     return status;
 }

@@ -42,7 +42,7 @@ static void transfer_tagged(const struct transfer *list, int count, uint64_t tag
             continue;
     }
     check(count == 1 ? rh_wait(rh, requests[0], RH_FOREVER, NULL)
-                     : rh_wait_all(rh, requests, (size_t)count, RH_FOREVER, NULL));
+                     : rh_wait_all(rh, requests, (size_t)count, RH_FOREVER, NULL, NULL));
 }
 
 static void transfer(const struct transfer *list, int count)
@@ -70,7 +70,7 @@ static void rounds_of_accesses(void *argument, long rounds)
                                ? rh_put(rh, 1, access->key, 0, access->buffer, access->size, &requests[i])
                                : rh_get(rh, 1, access->key, 0, access->buffer, access->size, &requests[i])))
                 continue;
-        check(rh_wait_all(rh, requests, (size_t)window, RH_FOREVER, NULL));
+        check(rh_wait_all(rh, requests, (size_t)window, RH_FOREVER, NULL, NULL));
     }
     char done = 0;
     transfer(&(struct transfer){rh_rank(rh) == 0, !rh_rank(rh), &done, 1}, 1);

@@ -71,7 +71,7 @@ void pair_wait(struct pair *pair, rh_request **requests, int count)
     if (count == 1)
         pair_started(pair, rh_wait(pair->rh, requests[0], RH_FOREVER, NULL));
     else
-        pair_started(pair, rh_wait_all(pair->rh, requests, (size_t)count, RH_FOREVER, NULL));
+        pair_started(pair, rh_wait_all(pair->rh, requests, (size_t)count, RH_FOREVER, NULL, NULL));
 }
 
 bool pair_busy(struct pair *pair, rh_status status)

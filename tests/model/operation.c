@@ -70,7 +70,7 @@ static void wait_for(struct worker *worker, rh_request **requests, size_t count,
     size_t index;
     switch (roll(&worker->dice, 3)) {
     case 0:
-        rh_wait_all(worker->rh, requests, count, PATIENCE, results);
+        rh_wait_all(worker->rh, requests, count, PATIENCE, results, NULL);
         break;
     case 1:
         for (size_t i = 0; i < count; i++)

@@ -39,7 +39,7 @@ static void null_context_is_an_error(void **state)
     assert_true(rh_rank(NULL) == -1 && rh_size(NULL) == -1 && !rh_name(NULL) && !rh_uri(NULL));
     invalid(rh_wait(NULL, request, 0, &result));
     invalid(rh_wait_any(NULL, &request, 1, 0, &count, &result));
-    invalid(rh_wait_all(NULL, &request, 1, 0, &result));
+    invalid(rh_wait_all(NULL, &request, 1, 0, &result, NULL));
     invalid(rh_cancel(NULL, request));
     invalid(rh_flush(NULL, 0, 0, &why));
     invalid(rh_poll(NULL, 0));
@@ -68,6 +68,14 @@ static void null_context_is_an_error(void **state)
     invalid(rh_publish(NULL, "name", &byte, 1));
     invalid(rh_lookup(NULL, 0, "name", &byte, 1, 0, &result));
     invalid(rh_fence(NULL, 0, &why));
+    invalid(rh_withdraw(NULL, "name"));
+    invalid(rh_watch(NULL, 0, "name", 0, &one_byte, NULL, &request));
+    invalid(rh_control_send(NULL, 0, TAG, &one_byte, NULL, &request));
+    invalid(rh_control_recv(NULL, 0, TAG, 0, &one_byte, NULL, &request));
+    invalid(rh_control_set_handler(NULL, TAG, NULL, NULL));
+    invalid(rh_peer_add(NULL, "store.0", NULL, &request));
+    invalid(rh_peer_remove(NULL, 0));
+    invalid(rh_peer_list(NULL, 0, &(rh_peer_info *){0}, &count));
     invalid(rh_peer_status(NULL, 0, &why));
     invalid(rh_peer_abort(NULL, 0));
     invalid(rh_next_event(NULL, 0, &(rh_event){0}));
@@ -264,7 +272,7 @@ static void answers_need_somewhere_to_go(void **state)
     refused("nowhere", rh_dump(rh, 0, NULL));
     refused("rh_wait_any:", rh_wait_any(rh, NULL, 1, PATIENCE, &count, &result));
     refused("rh_wait_any:", rh_wait_any(rh, NULL, 0, PATIENCE, &count, &result));
-    refused("rh_wait_all:", rh_wait_all(rh, NULL, 1, PATIENCE, &result));
+    refused("rh_wait_all:", rh_wait_all(rh, NULL, 1, PATIENCE, &result, NULL));
     check_untouched();
 }
 
@@ -283,7 +291,7 @@ static void use_wrong_handle(void *handle)
     refused("no such region", rh_region_destroy(rh, handle));
     if (!handle)
         return;
-    refused("no such request", rh_wait_all(rh, list, 1, PATIENCE, &result));
+    refused("no such request", rh_wait_all(rh, list, 1, PATIENCE, &result, NULL));
     refused("no such queue", rh_send_with(rh, 0, TAG, &one_byte, &(rh_op){.queue = handle}, NULL));
 }
 

@@ -61,10 +61,14 @@ static void wait_all_frees_all_or_none_and_gives_the_first_failure(void **state)
     rh_result results[4];
     deliver(1);
     ok(rh_cancel(rank[1], requests[3]));
-    gives(RH_TIMEOUT, rh_wait_all(rank[1], requests, 4, 1, results));
+    rh_error why;
+    gives(RH_TIMEOUT, rh_wait_all(rank[1], requests, 4, 1, NULL, &why));
+    assert_says(why.message, "after 0.001 s");
+    gives(RH_TIMEOUT, rh_wait_all(rank[1], requests, 4, 1, results, NULL));
     assert_says(results[2].message, "tag 0x2");
     ok(rh_send(rank[0], 1, 2, "x", 1, NULL));
-    gives(RH_TRUNCATED, rh_wait_all(rank[1], requests, 4, PATIENCE, results));
+    gives(RH_TRUNCATED, rh_wait_all(rank[1], requests, 4, PATIENCE, results, &why));
+    assert_says(why.message, "bytes");
     assert_true(results[0].status == RH_OK && results[0].tag == 1 && results[1].status == RH_OK);
     assert_true(results[2].status == RH_TRUNCATED && results[3].status == RH_CANCELLED);
     assert_true(is_zero(requests, sizeof requests));

@@ -136,7 +136,7 @@ static void check_all_failed(rh_request *requests[KINDS], rh_status status, int 
 {
     rh_result results[KINDS];
     rh_error why;
-    gives(status, rh_wait_all(rank[0], requests, KINDS, timeout_ms, results));
+    gives(status, rh_wait_all(rank[0], requests, KINDS, timeout_ms, results, NULL));
     for (size_t i = 0; i < KINDS; i++) {
         gives(status, results[i].status);
         assert_says(results[i].message, "test.1");

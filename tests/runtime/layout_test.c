@@ -190,7 +190,7 @@ static void layouts_of_nothing_work(void **state)
         ok(rh_send_with(rank[0], 1, TAG, &nothings[i], NULL, &requests[0]));
         ok(rh_put_with(rank[0], 1, &nowhere, &nothings[i], NULL, &requests[1]));
         ok(rh_get_with(rank[0], 1, &nowhere, &nothings[i], NULL, &requests[2]));
-        ok(rh_wait_all(rank[0], requests, 3, PATIENCE, NULL));
+        ok(rh_wait_all(rank[0], requests, 3, PATIENCE, NULL, NULL));
         assert_int_equal(completes(rank[1], received).length, 0);
     }
 }

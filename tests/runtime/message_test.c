@@ -169,6 +169,42 @@ static void header_arrives_in_front_of_the_data(void **state)
     }
 }
 
+static void buffer_behind_a_header_is_not_copied(void **state)
+{
+    (void)state;
+    start_job(2);
+    exchange(0, 1);
+    uint8_t *data = zeros(LARGE);
+    uint8_t *buffer = zeros(1 + LARGE);
+    rh_layout layout = rh_buffer(data, LARGE);
+    rh_request *received;
+    ok(rh_send_with(rank[0], 1, TAG, &layout, &(rh_op){.header = "h", .header_length = 1}, NULL));
+    data[LARGE - 1] = 'z'; /* which no program may do, and the end has yet to leave */
+    ok(rh_recv(rank[1], 0, TAG, RH_EXACT_TAG, buffer, 1 + LARGE, &received));
+    completes(rank[1], received);
+    assert_true(buffer[0] == 'h' && buffer[LARGE] == 'z');
+}
+
+/* Half find their receive posted and half wait for it, each in the order that is worst for a search. */
+static void thousands_of_tags_match_in_any_order(void **state)
+{
+    (void)state;
+    enum { TAGS = 10000 };
+    start_job(2);
+    uint32_t *got = zeros(2 * TAGS * sizeof *got);
+    rh_request **received = zeros(2 * TAGS * sizeof *received);
+    for (uint32_t i = 0; i < TAGS; i++)
+        ok(rh_recv(rank[1], 0, UINT64_MAX - i, RH_EXACT_TAG, &got[i], sizeof *got, &received[i]));
+    for (uint32_t i = 2 * TAGS; i-- > 0;)
+        poll_until(rank[0], rh_send(rank[0], 1, UINT64_MAX - i, &i, sizeof i, NULL) == RH_OK);
+    ok(rh_flush(rank[0], 1, PATIENCE, NULL));
+    for (uint32_t i = TAGS; i < 2 * TAGS; i++)
+        ok(rh_recv(rank[1], RH_ANY_PEER, UINT64_MAX - i, RH_EXACT_TAG, &got[i], sizeof *got, &received[i]));
+    ok(rh_wait_all(rank[1], received, 2 * TAGS, PATIENCE, NULL, NULL));
+    for (uint32_t i = 0; i < 2 * TAGS; i++)
+        assert_int_equal(got[i], i);
+}
+
 static void matched_send_waits_for_its_receive(void **state)
 {
     (void)state;
@@ -204,7 +240,7 @@ static void delivered_send_waits_for_the_peer_but_not_for_a_receive(void **state
         stays_pending(rank[0], sent[i]);
     }
     signal_child(SIGCONT);
-    ok(rh_wait_all(rank[0], sent, COUNT_OF(sent), PATIENCE, NULL));
+    ok(rh_wait_all(rank[0], sent, COUNT_OF(sent), PATIENCE, NULL, NULL));
 }
 
 static void probe_describes_a_message_and_leaves_it(void **state)
@@ -335,6 +371,8 @@ int main(void)
         job_test(receive_picks_by_source_and_masked_tag),
         job_test(small_message_does_not_overtake_a_large_one),
         job_test(header_arrives_in_front_of_the_data),
+        job_test(buffer_behind_a_header_is_not_copied),
+        job_test(thousands_of_tags_match_in_any_order),
         job_test(matched_send_waits_for_its_receive),
         job_test(delivered_send_waits_for_the_peer_but_not_for_a_receive),
         job_test(probe_describes_a_message_and_leaves_it),

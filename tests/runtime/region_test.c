@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 static const size_t lengths[] = {1, COPIED, EAGER, LARGE};
 
@@ -265,11 +267,51 @@ static void region_can_be_destroyed_under_traffic(void **state)
         poll_until(rank[1], counters_of(rank[1], 0).bytes_received > before.bytes_received);
         ok(rh_region_destroy(rank[1], region));
         free(memory);
-        rh_wait_all(rank[0], requests, AT_ONCE, PATIENCE, results);
+        rh_wait_all(rank[0], requests, AT_ONCE, PATIENCE, results, NULL);
         for (size_t i = 0; i < AT_ONCE; i++)
             assert_true(results[i].status == RH_OK || results[i].status == RH_REFUSED);
     }
     exchange(0, 1);
+}
+
+/* Passes up to `most` bytes each way, without waiting for any. */
+static bool relay(int one, int other, size_t most)
+{
+    static char bytes[1 << 16];
+    for (int back = 0; back < 2; back++) {
+        ssize_t got = recv(back ? other : one, bytes, most, MSG_DONTWAIT);
+        must(got <= 0 || write(back ? one : other, bytes, (size_t)got) == got);
+    }
+    return true;
+}
+
+/* The rail runs through this test, which passes on the get and then stops. */
+static void region_is_destroyed_at_once_although_its_reader_is_stuck(void **state)
+{
+    (void)state;
+    int ends[2][2];
+    for (int i = 0; i < 2; i++) {
+        const char *const settings[] = {i ? "rank=1" : "rank=0", "size=2", NULL};
+        ok(rh_init(&(rh_options){.flags = RH_OWN_RAILS | RH_NO_ENVIRONMENT, .settings = settings}, &rank[i],
+                   NULL));
+        must(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends[i]));
+        ok(rh_rail_add(rank[i], 1 - i, ends[i][0]));
+    }
+    uint8_t *memory = memset(malloc(4 * LARGE), 1, 4 * LARGE);
+    rh_region *region;
+    rh_request *request;
+    ok(rh_region_create(rank[1], memory, 4 * LARGE, RH_READ, &region));
+    ok(rh_get(rank[0], 1, rh_region_key(region), 0, zeros(4 * LARGE), 4 * LARGE, &request));
+    poll_until(rank[1], relay(ends[0][1], ends[1][1], 4096) && counters_of(rank[1], 0).bytes_sent > 4096);
+
+    ok(rh_region_destroy(rank[1], region));
+    free(memory);
+    rh_status status;
+    poll_until(rank[1], relay(ends[0][1], ends[1][1], 1 << 16) &&
+                            (status = rh_test(rank[0], request, NULL)) != RH_TIMEOUT);
+    gives(RH_REFUSED, status);
+    close(ends[0][1]);
+    close(ends[1][1]);
 }
 
 static void put_to_a_stopped_target_completes_only_when_it_runs_again(void **state)
@@ -297,6 +339,7 @@ int main(void)
         job_test(bad_atomic_is_refused),
         job_test(atomics_are_atomic_against_peers_and_the_owner),
         job_test(region_can_be_destroyed_under_traffic),
+        job_test(region_is_destroyed_at_once_although_its_reader_is_stuck),
         job_test(put_to_a_stopped_target_completes_only_when_it_runs_again),
     };
     return run_on_every_link(tests);

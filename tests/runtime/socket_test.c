@@ -57,7 +57,7 @@ static void both_sides_connect_several_at_once_and_the_sockets_outlive_the_job(v
         }
     }
     for (int side = 0; side < 2; side++)
-        ok(rh_wait_all(rank[side], requests[side], 2 * EACH, PATIENCE, NULL));
+        ok(rh_wait_all(rank[side], requests[side], 2 * EACH, PATIENCE, NULL, NULL));
     for (int side = 0; side < 2; side++)
         ok(leave(side, PATIENCE, NULL));
     for (int i = 0, heard; i < 2 * EACH; i++) {

@@ -88,7 +88,7 @@ static void a_broadcast_reaches_every_other_rank_in_order_with_the_rest(void **s
     rh_request *requests[] = {start_send(rank[4], 5, TAG, "before"), NULL, NULL};
     requests[1] = start_send(rank[4], RH_ALL_PEERS, TAG, "all");
     requests[2] = start_send(rank[4], 5, TAG, "after");
-    ok(rh_wait_all(rank[4], requests, 3, PATIENCE, NULL));
+    ok(rh_wait_all(rank[4], requests, 3, PATIENCE, NULL, NULL));
     gets_control(rank[5], 4, TAG, "before");
     for (int other = 0; other < SIZE; other++)
         if (other != 4)

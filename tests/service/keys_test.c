@@ -47,7 +47,7 @@ static void change_under_traffic(rh_context *from, rh_peer peer, rh_context *to,
         completes(to, start_recv(to, RH_ANY_PEER, TAG, got, LENGTH));
         assert_memory_equal(got, sent[i], LENGTH);
     }
-    ok(rh_wait_all(from, requests, (size_t)2 * COUNT, PATIENCE, NULL));
+    ok(rh_wait_all(from, requests, (size_t)2 * COUNT, PATIENCE, NULL, NULL));
 }
 
 static void rotate(const char *level, const char *links)

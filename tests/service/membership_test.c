@@ -59,7 +59,7 @@ static void many_are_added_at_once_and_each_gets_its_own_answer(void **state)
         start_add(rh, "one.0@udp://nowhere"),
     };
     rh_result results[5];
-    gives(RH_DENIED, rh_wait_all(rh, requests, 5, PATIENCE, results));
+    gives(RH_DENIED, rh_wait_all(rh, requests, 5, PATIENCE, results, NULL));
     pass_message(rh, results[0].peer, one);
     pass_message(rh, results[1].peer, two);
     assert_says(results[2].message, "has another key");

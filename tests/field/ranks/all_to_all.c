@@ -21,7 +21,7 @@ static void exchange(rh_context *rh, long round, rh_request **sends)
         receive_now(rh, peer, 0, &note, sizeof note);
         EXPECT(note.from == peer && note.to == rank && note.round == round);
     }
-    EXPECT_OK(rh_wait_all(rh, sends, (size_t)size, PATIENCE_MS, NULL));
+    EXPECT_OK(rh_wait_all(rh, sends, (size_t)size, PATIENCE_MS, NULL, NULL));
 }
 
 static void settle(rh_context *rh)

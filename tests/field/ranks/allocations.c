@@ -60,7 +60,7 @@ static void run_round(rh_context *rh, rh_key key, size_t size)
     EXPECT_OK(rh_atomic(rh, other, key, 0, &(rh_update){.kind = RH_ADD, .width = 8}, NULL, NULL));
     for (int i = 0; i < WINDOW; i++)
         EXPECT_OK(rh_recv(rh, other, 0, RH_EXACT_TAG, in, size, &requests[WINDOW + i]));
-    EXPECT_OK(rh_wait_all(rh, requests, COUNT_OF(requests), PATIENCE_MS, NULL));
+    EXPECT_OK(rh_wait_all(rh, requests, COUNT_OF(requests), PATIENCE_MS, NULL, NULL));
     EXPECT_OK(rh_flush(rh, other, PATIENCE_MS, NULL));
 }
 

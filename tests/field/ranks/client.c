@@ -51,7 +51,7 @@ static void see_operations_fail(rh_context *rh, rh_peer store)
     EXPECT_OK(rh_control_send(rh, store, TAG + 1, &nothing, NULL, &requests[3]));
     EXPECT_OK(rh_put(rh, store, key, 0, "old", 4, &requests[4]));
     say("waiting");
-    rh_status status = rh_wait_all(rh, requests, COUNT_OF(requests), PATIENCE_MS, results);
+    rh_status status = rh_wait_all(rh, requests, COUNT_OF(requests), PATIENCE_MS, results, NULL);
     EXPECT(status == RH_PEER_LOST || status == RH_PEER_UNREACHABLE);
     for (size_t i = 0; i < COUNT_OF(results); i++)
         EXPECT_STATUS(results[i].status, status);

@@ -34,7 +34,7 @@ static void be_origin(rh_context *rh, bool resuming)
     EXPECT_OK(rh_peer_status(rh, 1, NULL));
     say("still pending: %s", result.message);
     if (resuming) {
-        EXPECT_OK(rh_wait_all(rh, puts, COUNT_OF(puts), PATIENCE_MS, NULL));
+        EXPECT_OK(rh_wait_all(rh, puts, COUNT_OF(puts), PATIENCE_MS, NULL, NULL));
         free(data);
         await_event(rh, RH_EVENT_PEER_RESPONSIVE, "relieved");
         send_now(rh, 1, 0, NULL, 0);

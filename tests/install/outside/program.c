@@ -23,7 +23,7 @@ int main(void)
     rh_request *requests[2];
     if (rh_recv(rh, RH_ANY_PEER, 1, RH_EXACT_TAG, &from, sizeof from, &requests[0]) != RH_OK ||
         rh_send(rh, (rank + 1) % rh_size(rh), 1, &rank, sizeof rank, &requests[1]) != RH_OK ||
-        rh_wait_all(rh, requests, 2, 60000, NULL) != RH_OK)
+        rh_wait_all(rh, requests, 2, 60000, NULL, NULL) != RH_OK)
         return EXIT_FAILURE;
     printf("%s: rank %d heard from %d\n", rh_version(), rank, from);
     return rh_finalize(rh, 60000, NULL) == RH_OK ? EXIT_SUCCESS : EXIT_FAILURE;
