@@ -14,7 +14,7 @@ timed() { # NAME COMMAND...: adds its seconds to NAME.times
 median() { sort -n "$1.times" | sed -n 3p; } # NAME: of five
 
 case_launch() {
-    need mpirun
+    need mpirun.openmpi
     local list _
     list=$(seq -s , -f 'host%g' 16)
     cluster {1..16}
@@ -24,7 +24,7 @@ case_launch() {
         timed railhead railhead run --hosts "$list" true
         timed joined railhead run --hosts "$list" railhead check --seconds 0
         # The hosts share one /tmp, in which mpirun's daemons would trip over each other's topology files.
-        timed mpirun mpirun --host "$list" --mca plm_rsh_agent "$PWD/bin/ssh" --mca rtc ^hwloc true
+        timed mpirun mpirun.openmpi --host "$list" --mca plm_rsh_agent "$PWD/bin/ssh" --mca rtc ^hwloc true
     done
     printf '%s\n' '| on 16 hosts | seconds |' '|---|---|' "| railhead run true | $(median railhead) |" \
         "| railhead run, and the ranks join, fence and leave | $(median joined) |" "| mpirun true | $(median mpirun) |"

@@ -140,8 +140,8 @@ nat() { # HOST HOOK RULE
 listening() { [[ -n $(on "$1" ss -Hltn "sport = $2") ]]; } # HOST PORT
 reset_connections() { on "$1" ss -HtK state established "${@:2}"; } # HOST [FILTER...]: and lists them
 
-received() { on "$1" cat "/sys/class/net/$2/statistics/rx_bytes"; } # HOST DEVICE: bytes so far
-has_received() { (($(received "$1" "$2") >= $3)); }                 # HOST DEVICE BYTES
+received() { echo "$(<"/proc/${HOST[$1]}/root/sys/class/net/$2/statistics/rx_bytes")"; } # HOST DEVICE: bytes so far
+has_received() { (($(received "$1" "$2") >= $3)); } # HOST DEVICE BYTES
 
 await_traffic() { # HOST DEVICE: until another 4 MB have come in
     await has_received "$1" "$2" $(($(received "$1" "$2") + 4000000))
