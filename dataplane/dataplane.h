@@ -56,6 +56,7 @@ struct dataplane {
 
     struct map endpoints;
     struct map verdicts; /* for peers that never had an endpoint */
+    bool verdict_lost;   /* for want of memory, so that any such peer may be gone */
     struct endpoint *recent;
     struct list all;
     struct list former;   /* endpoints that have given up their numbers */

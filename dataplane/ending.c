@@ -89,9 +89,10 @@ static void end_unused_peer(struct dataplane *dp, rh_peer peer, const rh_error *
     struct verdict *verdict = malloc(sizeof *verdict + size);
     if (!verdict || !map_put(&dp->verdicts, key, verdict)) {
         free(verdict);
-        return;
+        dp->verdict_lost = true;
+    } else {
+        *verdict = (struct verdict){why->status, memcpy(verdict + 1, why->message, size)};
     }
-    *verdict = (struct verdict){why->status, memcpy(verdict + 1, why->message, size)};
     tell_of_end(dp, peer);
 }
 
@@ -110,8 +111,7 @@ void dataplane_end_peer(struct dataplane *dp, rh_peer peer, const rh_error *why)
 rh_status dataplane_peer_status(struct dataplane *dp, rh_peer peer, rh_error *why)
 {
     const struct endpoint *endpoint = endpoint_find(dp, peer);
-    const struct verdict *verdict =
-        endpoint ? &endpoint->verdict : map_get(&dp->verdicts, map_key((uint64_t)peer, 0));
+    const struct verdict *verdict = endpoint ? &endpoint->verdict : endpoint_verdict_of_unused(dp, peer);
     if (!verdict || verdict->status == RH_OK)
         return error_clear(why);
     return error_set(why, verdict->status, "%s",

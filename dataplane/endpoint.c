@@ -50,13 +50,20 @@ struct endpoint *endpoint_find(const struct dataplane *dp, rh_peer peer)
     return map_get(&dp->endpoints, map_key((uint64_t)peer, 0));
 }
 
+const struct verdict *endpoint_verdict_of_unused(const struct dataplane *dp, rh_peer peer)
+{
+    static const struct verdict unknown = {.status = RH_NO_MEMORY};
+    const struct verdict *verdict = map_get(&dp->verdicts, map_key((uint64_t)peer, 0));
+    return !verdict && dp->verdict_lost ? &unknown : verdict;
+}
+
 struct endpoint *endpoint_for(struct dataplane *dp, rh_peer peer, rh_status *status)
 {
     if (dp->recent && dp->recent->peer == peer)
         return dp->recent;
     struct endpoint *endpoint = endpoint_find(dp, peer);
     if (!endpoint) {
-        const struct verdict *verdict = map_get(&dp->verdicts, map_key((uint64_t)peer, 0));
+        const struct verdict *verdict = endpoint_verdict_of_unused(dp, peer);
         *status = verdict ? verdict->status : RH_NO_MEMORY;
         endpoint = verdict ? NULL : create(dp, peer);
     }
@@ -116,7 +123,7 @@ void endpoint_want_rails(struct endpoint *endpoint, nanos since)
     struct link *link = self_link_open();
     if (link)
         dataplane_attach(dp, endpoint->peer, link);
-    else
+    if (list_empty(&endpoint->rails))
         endpoint_doom_no_memory(endpoint);
 }
 

@@ -108,6 +108,9 @@ struct endpoint *endpoint_open_for(struct dataplane *dp, rh_peer peer, rh_status
 struct endpoint *endpoint_in_use(struct dataplane *dp, rh_peer peer);
 
 struct endpoint *endpoint_find(const struct dataplane *dp, rh_peer peer);
+
+/* For a peer that has no endpoint; NULL while it may get one. */
+const struct verdict *endpoint_verdict_of_unused(const struct dataplane *dp, rh_peer peer);
 void endpoint_free(struct endpoint *endpoint);
 
 /* Does what a stirred endpoint has waiting. */

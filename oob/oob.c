@@ -2,6 +2,7 @@
 #include "oob/check.h"
 #include "oob/state.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -222,6 +222,9 @@ typedef void oob_show_fn(void *user, const rh_peer_info *row);
  * False if memory ran out. */
 bool oob_list_peers(const struct oob *oob, rh_peer which, oob_show_fn *show, void *user);
 
+/* A protocol that cannot allocate cannot keep its promises, so this is a failure of the whole. */
+void oob_out_of_memory(struct oob *oob);
+
 /* Whether it has stopped as a whole, and has said why. Every peer's verdict is then that same diagnosis. */
 bool oob_has_failed(const struct oob *oob);
 

@@ -116,7 +116,7 @@ struct event_base;
 struct oob;
 struct oob_setup;
 
-/* The real one, on a libevent loop. NULL if memory ran out. */
+/* The real one, on a libevent loop. NULL, with errno, if descriptors or memory are short. */
 struct platform *platform_new(struct event_base *loop);
 
 /* Replaces the file with one line, so that a reader sees the old one or the new. Not for the loop, since it

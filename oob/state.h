@@ -95,9 +95,6 @@ static inline bool oob_is_open(const struct oob *oob)
 /* Stops the control plane, soon: everything under way fails with this diagnosis, and every peer is gone. */
 void oob_fail(struct oob *oob, const rh_error *why);
 
-/* A protocol that cannot allocate cannot keep its promises, so this is a failure of the whole. */
-void oob_out_of_memory(struct oob *oob);
-
 /* Zeroed memory, or NULL after oob_out_of_memory(). */
 void *oob_allocate(struct oob *oob, size_t length);
 

@@ -56,7 +56,7 @@ static bool post(void (*run)(void *argument), struct rail_errand *errand)
 {
     if (!errand->since)
         errand->since = clock_now();
-    return loop_post(&errand->rh->loop, run, errand, sizeof *errand);
+    return loop_insist(&errand->rh->loop, run, errand, sizeof *errand);
 }
 
 static bool want_rails(void *rh, rh_peer peer, nanos since)

@@ -66,6 +66,11 @@ static void destroy(rh_context *rh)
     free(rh);
 }
 
+static void starve_control(void *oob)
+{
+    oob_out_of_memory(oob);
+}
+
 static rh_status open_control(rh_context *rh, const rh_options *options, rh_error *why)
 {
     if (options->flags & RH_NEED_KEY && !rh->settings.key && rh->settings.security != SECURITY_NONE)
@@ -87,6 +92,8 @@ static rh_status open_control(rh_context *rh, const rh_options *options, rh_erro
         return status;
     }
     rh->identity = *oob_identity(rh->oob);
+    rh->loop.starve = starve_control;
+    rh->loop.owner = rh->oob;
     return RH_OK;
 }
 
@@ -207,7 +214,7 @@ rh_status rh_join(rh_context *rh, const char *root, rh_request **request)
 rh_status rh_init_abi(int abi, const rh_options *options, rh_context **rh, rh_error *why)
 {
     rh_status status = rh_open_abi(abi, options, rh, why);
-    if (status != RH_OK || !(*rh)->oob)
+    if (!rh || !*rh || !(*rh)->oob)
         return status;
     rh_request *joined = NULL;
     rh_result result;

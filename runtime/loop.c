@@ -10,6 +10,8 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+enum { BASE_DESCRIPTORS = 4 }; /* a poll set, a timer and a pipe */
+
 struct posted_errand {
     struct errand errand;
     max_align_t argument[];
@@ -32,7 +34,22 @@ static void run_errands(evutil_socket_t bell, short what, void *argument)
         else
             free(errand);
     }
+    bool starved = loop->starved;
     pthread_mutex_unlock(&loop->lock);
+    if (starved)
+        loop->starve(loop->owner);
+}
+
+/* libevent calls exit() if it finds no descriptors for its signal pipe, so they are tried for first. */
+static bool descriptors_suffice(void)
+{
+    int trial[BASE_DESCRIPTORS];
+    size_t made = 0;
+    while (made < BASE_DESCRIPTORS && (trial[made] = descriptor_event()) >= 0)
+        made++;
+    for (size_t i = 0; i < made; i++)
+        descriptor_close(trial[i]);
+    return made == BASE_DESCRIPTORS;
 }
 
 /* Only one thread touches the loop, and the environment has no say in how it runs. */
@@ -54,7 +71,7 @@ rh_status loop_init(struct loop *loop, rh_error *why)
     pthread_cond_init(&loop->errand_done, NULL);
     list_init(&loop->errands);
     loop->bell = descriptor_event();
-    if (loop->bell >= 0)
+    if (loop->bell >= 0 && descriptors_suffice())
         loop->base = make_base();
     if (loop->base)
         loop->bell_event = event_new(loop->base, loop->bell, EV_READ | EV_PERSIST, run_errands, loop);
@@ -131,6 +148,17 @@ bool loop_post(struct loop *loop, void (*run)(void *argument), const void *argum
     posted->errand = (struct errand){.run = run, .argument = memcpy(posted->argument, argument, size)};
     submit(loop, &posted->errand);
     return true;
+}
+
+bool loop_insist(struct loop *loop, void (*run)(void *argument), const void *argument, size_t size)
+{
+    if (loop_post(loop, run, argument, size))
+        return true;
+    pthread_mutex_lock(&loop->lock);
+    loop->starved = true;
+    eventfd_write(loop->bell, 1);
+    pthread_mutex_unlock(&loop->lock);
+    return false;
 }
 
 void loop_call(struct loop *loop, void (*run)(void *argument), void *argument)

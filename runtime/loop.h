@@ -25,6 +25,11 @@ struct loop {
     pthread_mutex_t lock;
     pthread_cond_t errand_done;
     struct list errands;
+
+    /* Set by the owner. It runs on the loop's thread after loop_insist() has found no memory. */
+    void (*starve)(void *owner);
+    void *owner;
+    bool starved;
 };
 
 /* loop_free() follows even a failure. */
@@ -35,6 +40,9 @@ void loop_free(struct loop *loop);
 
 /* Runs a function on the loop's thread with a copy of `size` bytes at `argument`. False if memory ran out. */
 bool loop_post(struct loop *loop, void (*run)(void *argument), const void *argument, size_t size);
+
+/* The same for an errand whose caller has no way to go on without it. */
+bool loop_insist(struct loop *loop, void (*run)(void *argument), const void *argument, size_t size);
 
 /* Runs it there and waits for it. The caller is another thread, and does not hold the context's lock. */
 void loop_call(struct loop *loop, void (*run)(void *argument), void *argument);

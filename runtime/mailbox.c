@@ -32,7 +32,7 @@ static void tell_taken(void *argument)
 static void drop_parcel(rh_context *rh, struct blob *parcel)
 {
     struct mail_errand errand = {.rh = rh, .length = parcel_length(parcel)};
-    loop_post(&rh->loop, tell_taken, &errand, sizeof errand);
+    loop_insist(&rh->loop, tell_taken, &errand, sizeof errand);
     blob_release(parcel);
 }
 

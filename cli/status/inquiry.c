@@ -221,7 +221,7 @@ rh_status inquire(const struct entrances *entrances, nanos timeout, struct pictu
     inquiry.keys.level = entrances->settings.security;
     struct platform *platform =
         keyring_replace(&inquiry.keys, entrances->settings.key) ? platform_new(inquiry.loop) : NULL;
-    rh_status status = platform ? RH_OK : error_no_memory(why);
+    rh_status status = platform ? RH_OK : error_set_errno(why, errno, "cannot start");
     if (platform) {
         inquiry.approaches = status_allocate(entrances->count, sizeof *inquiry.approaches);
         timers_init(&inquiry.timers, platform);

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 enum {
     RING_BUDGET = 2 << 20, /* what the outgoing rings share, unless shm.ring_size is set */
@@ -36,11 +37,15 @@ static struct shm_link *shm_of(struct link *link)
 }
 
 /* A read and a write at once, which orders it after the stores before it; see await_bell() in poller.c. If
- * the socket is full, the bell is ringing already; if it is closed, reading will tell. */
+ * the socket is full, the bell is ringing already; if it is closed, reading will tell. A bell that
+ * cannot be rung would leave the peer asleep, so the rail is broken instead. */
 static void ring_bell(struct shm_link *shm)
 {
-    if (atomic_exchange(&shm->outgoing.memory->reader_sleeps, 0))
-        channel_write(&shm->channel, &(struct iovec){"!", 1}, 1);
+    if (!atomic_exchange(&shm->outgoing.memory->reader_sleeps, 0))
+        return;
+    ssize_t rung = channel_write(&shm->channel, &(struct iovec){"!", 1}, 1);
+    if (rung < 0 && rung != -EAGAIN)
+        shutdown(shm->channel.fd, SHUT_RDWR);
 }
 
 static void set_wires(struct shm_link *shm)

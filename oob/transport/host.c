@@ -28,18 +28,21 @@ static bool read_file(const char *path, char *text, size_t capacity)
     return length > 0;
 }
 
-/* Without /proc a process is taken to be alone on its host, which costs only the loopback short cut. */
-static void identify(struct host *host)
+/* Without /proc a process is taken to be alone on its host, which costs only the loopback short cut. A
+ * passing shortage must not cost as much, so it gives false. */
+static bool identify(struct host *host)
 {
+    errno = 0;
     char boot[64];
     struct stat network;
     if (read_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot) &&
         !stat("/proc/thread-self/ns/net", &network)) {
         host->machine = bytes_hash(boot, strlen(boot));
         host->network = host->machine + network.st_ino;
-    } else {
-        host->machine = bytes_hash(host->name, strlen(host->name));
+        return true;
     }
+    host->machine = bytes_hash(host->name, strlen(host->name));
+    return errno != EMFILE && errno != ENFILE && errno != ENOMEM;
 }
 
 /* One cgroup's limit in whole CPUs, or 0. */
@@ -74,12 +77,13 @@ static int cpu_quota(void)
     return least;
 }
 
-void host_describe(struct host *host)
+bool host_describe(struct host *host)
 {
     *host = (struct host){.pid = (uint32_t)getpid(), .cpu_quota = cpu_quota(), .descriptor_limit = 1024};
     if (gethostname(host->name, sizeof host->name - 1))
         text_copy(host->name, sizeof host->name, "localhost");
-    identify(host);
+    if (!identify(host))
+        return false;
 
     cpu_set_t cpus;
     _Static_assert(sizeof cpus == sizeof host->cpus, "a mask is copied whole");
@@ -90,6 +94,7 @@ void host_describe(struct host *host)
     struct rlimit limit;
     if (!getrlimit(RLIMIT_NOFILE, &limit))
         host->descriptor_limit = limit.rlim_cur;
+    return true;
 }
 
 static bool describe(const struct ifaddrs *entry, struct interface *interface)

@@ -85,11 +85,11 @@ struct platform *platform_new(struct event_base *loop)
         return NULL;
     system->platform.calls = &calls;
     system->loop = loop;
-    system->alarm = evtimer_new(loop, ring, system);
+    if (host_describe(&system->platform.host))
+        system->alarm = evtimer_new(loop, ring, system);
     if (!system->alarm) {
         free(system);
         return NULL;
     }
-    host_describe(&system->platform.host);
     return &system->platform;
 }

@@ -15,7 +15,8 @@ static inline struct system *system_of(struct platform *platform)
     return (struct system *)platform;
 }
 
-void host_describe(struct host *host);
+/* False, with errno, if descriptors or memory are short. */
+bool host_describe(struct host *host);
 
 int resolver_start(struct platform *platform, const char *host, resolved_fn *done, void *owner,
                    struct resolution **resolution);
