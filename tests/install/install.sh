@@ -2,6 +2,7 @@
 # Installs into a scratch prefix, moves that, and uses it as a stranger would.
 source "$(dirname "$0")/../field/harness/case.sh"
 outside=$(realpath "$(dirname "$0")/outside")
+checkout=$(realpath "$(dirname "$0")/../..")
 : "${BUILD:?}" "${LIBDIR:?}" "${VERSION:?}" "${CC:?}" "${CFLAGS?}"
 
 install_railhead() {
@@ -93,6 +94,33 @@ case_cmake_project_finds_the_package() {
     gives 0 build cmake --build .
     runs_shared ./shared
     runs_static ./static
+}
+
+compile_against_installed() { # SOURCE
+    local found
+    read -ra found < <(pkg-config --cflags --libs railhead)
+    gives 0 compiler "$CC" ${CFLAGS:+"$CFLAGS"} -Wall -Wextra -Werror "$1" -o "$(basename "$1" .c)" "${found[@]}"
+}
+
+case_examples_need_only_what_is_installed() {
+    install_railhead
+    local example
+    for example in "$checkout"/examples/*.c; do
+        compile_against_installed "$example"
+    done
+    LD_LIBRARY_PATH=$lib gives 0 job "$prefix/bin/railhead" run -n 4 ./heat
+}
+
+# A snippet that begins with an include or a function stands by itself, and the others make up main().
+case_snippets_of_the_guide_run() {
+    install_railhead
+    awk '/^```/ { inside = $0 == "```c"; first = 1; next }
+         inside && first { outer = /^#include|^static void/; first = 0 }
+         inside { if (outer) print; else body = body $0 "\n" }
+         END { print "int main(void)\n{\n" body "}" }' "$checkout/docs/guide.md" >guide.c
+    compile_against_installed guide.c
+    LD_LIBRARY_PATH=$lib gives 0 job "$prefix/bin/railhead" run -n 2 ./guide
+    says job '^a note from .*\.0$' '^a note from .*\.1$' '^peer 1 .*connected'
 }
 
 run_case "$@"
