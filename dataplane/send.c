@@ -43,7 +43,7 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
 {
     struct endpoint *endpoint = request->endpoint;
     struct frame frame = {
-        .kind = kind, .length = (uint32_t)length, .word = request->immediate, .tag = request->tag};
+        .kind = (uint8_t)kind, .length = (uint32_t)length, .word = request->immediate, .tag = request->tag};
     frame.id = request->slot.id;
     frame.total = request->length;
     if (kind == FRAME_ANNOUNCE && request->length <= endpoint->dp->settings->data.eager_limit)

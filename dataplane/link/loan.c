@@ -134,7 +134,7 @@ static size_t halve(struct batch *batch)
 {
     size_t index = 0;
     size_t before = batch->length / 2 / PAGE * PAGE;
-    for (; before >= batch->to[index].iov_len; index++)
+    for (; index + 1 < batch->count && before >= batch->to[index].iov_len; index++)
         before -= batch->to[index].iov_len;
     if (before == 0)
         return index;
