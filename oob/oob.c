@@ -205,7 +205,7 @@ rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *wh
 {
     struct platform *platform = platform_new(setup->loop);
     if (!platform)
-        return error_no_memory(why);
+        return error_set_errno(why, errno, "cannot start the control plane");
     rh_status status = oob_open_on(platform, setup, oob, why);
     if (!*oob)
         return status;
