@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "cli/run/child.h"
+#include "cli/run/directions.h"
 #include "cli/run/feed.h"
 #include "cli/run/signals.h"
 
@@ -14,6 +15,9 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define LOOK_PAUSE_LEAST (100 * MILLISECOND)
+#define LOOK_PAUSE_MOST (10 * SECOND)
 
 enum { SPARE_DESCRIPTORS = 32, BACKLOG_MAX = 4 * NOTE_CHUNK };
 enum { WATCH_SIGNALS, WATCH_FEED, WATCH_TETHER, WATCH_OUTPUT = WATCH_TETHER + TETHER_WATCHES };
@@ -28,6 +32,8 @@ struct agent {
     int running;
     bool childless; /* not even a process that a rank left behind */
     nanos kill_at;
+    nanos look_at; /* for the port of its last rank, or NEVER */
+    nanos look_pause;
     struct pollfd *watched;
 };
 
@@ -185,13 +191,26 @@ static void take_orders(struct agent *agent)
     }
 }
 
+/* The launcher knows rank 0's address, and gives `railhead status` these for when that rank is stopped. */
+static void look_for_port(struct agent *agent, nanos now)
+{
+    int rank = agent->children[agent->started - 1].rank;
+    int port = directions_find_port(rank);
+    if (port)
+        tether_send(agent->tether, &(struct note){.kind = NOTE_LISTENING, .rank = rank, .value = port});
+    agent->look_pause = MIN(MAX(2 * agent->look_pause, LOOK_PAUSE_LEAST), LOOK_PAUSE_MOST);
+    agent->look_at = port ? NEVER : now + agent->look_pause;
+}
+
 /* ---- The loop ---- */
 
 static bool step(struct agent *agent)
 {
     nanos now = clock_now();
+    if (now >= agent->look_at)
+        look_for_port(agent, now);
     nanos pulse_at = tether_pulse(agent->tether, now);
-    nanos wake_at = MIN(agent->kill_at, MIN(pulse_at, tether_deadline(agent->tether)));
+    nanos wake_at = MIN(MIN(agent->kill_at, agent->look_at), MIN(pulse_at, tether_deadline(agent->tether)));
     struct pollfd *watched = agent->watched;
     watched[WATCH_SIGNALS] = (struct pollfd){.fd = agent->signals, .events = POLLIN};
     watched[WATCH_FEED] = feed_interest(&agent->feed);
@@ -240,6 +259,7 @@ int agent_main(const struct plan *plan, struct posting posting, struct tether *t
     size_t count = (size_t)posting.share.count;
     struct agent agent = {
         .plan = plan, .tether = tether, .feed.fd = -1, .signals = signals, .kill_at = NEVER};
+    agent.look_at = posting.remote ? clock_now() + LOOK_PAUSE_LEAST : NEVER;
     agent.children = calloc(count, sizeof *agent.children);
     agent.watched = calloc(WATCH_OUTPUT + count * CHILD_STREAMS, sizeof *agent.watched);
     bool fed = posting.remote && posting.share.first == 0;

@@ -3,6 +3,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "oob/transport/door.h"
+#include "oob/uri.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -13,30 +14,59 @@
 
 /* In a user namespace, every user from outside passes for this one. */
 enum { NOBODY = 65534 };
-enum { LINES = 3, BYTES_MAX = 8192 };
+enum { LINES = 4, OTHERS_MOST = 8, BYTES_MAX = 8192 };
+
+int directions_find_port(int rank)
+{
+    char name[sizeof((struct door *)0)->name];
+    snprintf(name, sizeof name, "%s.%d", getenv("RAILHEAD_JOB"), rank);
+    struct door *doors;
+    size_t count;
+    int port = 0;
+    doors_list(&doors, &count);
+    for (size_t i = 0; i < count; i++)
+        port = strcmp(doors[i].name, name) ? port : doors[i].port;
+    free(doors);
+    return port;
+}
+
+void directions_add(struct directions *directions, const char *host, uint16_t port)
+{
+    const char *at = strrchr(host, '@');
+    struct location location;
+    if (directions->count == OTHERS_MOST || location_parse(at ? at + 1 : host, &location, NULL) != RH_OK)
+        return;
+    uri_add_location(&directions->others, location.host, port);
+    directions->count++;
+}
 
 int directions_open(void)
 {
     char name[sizeof((struct door *)0)->name];
     snprintf(name, sizeof name, "%s" DIRECTIONS_SUFFIX, getenv("RAILHEAD_JOB"));
-    int door = geteuid() == NOBODY ? -1 : door_listen(name);
+    int door = geteuid() == NOBODY ? -1 : door_listen(name, 0);
     return MAX(door, -1);
 }
 
-bool directions_give(int door, const char *root, enum security security)
+static void write_lines(int fd, const struct directions *directions)
+{
+    static const char *const levels[] = {
+        [SECURITY_AUTH] = "auth", [SECURITY_ENCRYPT] = "encrypt", [SECURITY_NONE] = "none"};
+    char lines[BYTES_MAX];
+    snprintf(lines, sizeof lines, "root=%s\nkey=%s\nsecurity=%s\npeers=%s", directions->root,
+             getenv("RAILHEAD_KEY"), levels[directions->security],
+             directions->others.data ? directions->others.data : "");
+    send(fd, lines, strlen(lines), MSG_NOSIGNAL);
+}
+
+bool directions_give(int door, struct directions *directions)
 {
     int fd = door_accept(door);
-    if (fd < 0)
-        return fd == -EAGAIN;
-    char lines[BYTES_MAX];
-    snprintf(lines, sizeof lines, "root=%s\nkey=%s\nsecurity=%s", root ? root : "", getenv("RAILHEAD_KEY"),
-             security == SECURITY_AUTH   ? "auth"
-             : security == SECURITY_NONE ? "none"
-                                         : "encrypt");
-    if (root)
-        send(fd, lines, strlen(lines), MSG_NOSIGNAL);
+    if (fd >= 0 && directions->root)
+        write_lines(fd, directions);
     descriptor_close(fd);
-    return true;
+    free(text_finish(&directions->others));
+    return fd >= 0 || fd == -EAGAIN;
 }
 
 rh_status directions_ask(const struct door *door, nanos patience, struct settings *settings, rh_error *why)

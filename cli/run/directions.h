@@ -1,7 +1,8 @@
-/* A launcher whose ranks are on other hosts tells its user's `railhead status` where rank 0 listens, and the
- * key. It does so at a door (oob/transport/door.h), as lines of NAME=VALUE. */
+/* A launcher whose ranks are on other hosts tells its user's `railhead status` where some of them listen, and
+ * the key. It does so at a door (oob/transport/door.h), as lines of NAME=VALUE. */
 #pragma once
 
+#include "base/text.h"
 #include "config/settings.h"
 
 struct door;
@@ -9,11 +10,24 @@ struct door;
 /* The door's name is the job's, with this in place of a rank. */
 #define DIRECTIONS_SUFFIX ".launcher"
 
+struct directions {
+    const char *root; /* NULL until it is known */
+    enum security security;
+    struct text others; /* one URI, whose addresses belong to different ranks */
+    size_t count;
+};
+
+/* For an agent: where this rank of the job listens, or 0 if it does not yet. */
+int directions_find_port(int rank);
+
+/* `host` is as ssh takes it. */
+void directions_add(struct directions *directions, const char *host, uint16_t port);
+
 /* A descriptor to watch, or -1. */
 int directions_open(void);
 
-/* Answers one caller without blocking. `root` is NULL until it is known. False if the door must be closed. */
-bool directions_give(int door, const char *root, enum security security);
+/* Answers one caller without blocking. It frees the directions. False if the door must be closed. */
+bool directions_give(int door, struct directions *directions);
 
-/* On success the caller frees the settings. */
+/* On success the caller frees the settings, which have `root` and may have `peers`. */
 rh_status directions_ask(const struct door *door, nanos patience, struct settings *settings, rh_error *why);

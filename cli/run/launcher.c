@@ -173,7 +173,7 @@ static void quote(struct launcher *launcher, const char *lead, const struct post
     notice(launcher, text.message);
 }
 
-static void take_note(struct launcher *launcher, const struct post *post, const struct note *note)
+static void take_note(struct launcher *launcher, struct post *post, const struct note *note)
 {
     if (note->kind == NOTE_OUTPUT) {
         output_add(&launcher->output, note->rank, note->value, note->bytes, note->length);
@@ -187,6 +187,8 @@ static void take_note(struct launcher *launcher, const struct post *post, const 
         quote(launcher, "", post, note);
     } else if (note->kind == NOTE_READY && note->rank == 0 && !launcher->root) {
         launcher->root = strndup(note->bytes, note->length);
+    } else if (note->kind == NOTE_LISTENING) {
+        post->port = (uint16_t)note->value;
     } else if (note->kind == NOTE_HUNGRY) {
         launcher->hungry = true;
     }
@@ -311,7 +313,11 @@ static nanos await_news(struct launcher *launcher)
 
 static void answer_door(struct launcher *launcher)
 {
-    if (directions_give(launcher->door, launcher->root, launcher->plan->security))
+    struct directions directions = {.root = launcher->root, .security = launcher->plan->security};
+    launcher_for_each (post, launcher)
+        if (post->port && post->state != POST_CLOSED)
+            directions_add(&directions, post->host, post->port);
+    if (directions_give(launcher->door, &directions))
         return;
     descriptor_close(launcher->door);
     launcher->door = -1;

@@ -18,7 +18,8 @@ struct post {
     const struct plan *plan;
     const char *host; /* NULL for a fork of the launcher */
     struct share share;
-    int running; /* ranks that it has yet to answer for */
+    int running;   /* ranks that it has yet to answer for */
+    uint16_t port; /* on which its last rank listens, or 0 while that is not known */
 
     enum post_state state;
     pid_t pid;  /* 0 once reaped */

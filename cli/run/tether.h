@@ -37,6 +37,8 @@ enum note_kind {
     NOTE_DIRECTORY, /* `value` is whether the user asked for it */
     NOTE_SETTINGS,  /* `bytes` are the YAML file */
     NOTE_TERMS,     /* the last: `value` ranks from `rank` on, and the rest of the plan */
+
+    NOTE_LISTENING, /* from the agent: `rank` listens on the port `value` */
 };
 
 /* The most of a rank's input or output in one note. */

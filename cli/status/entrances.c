@@ -8,10 +8,34 @@
 #include <string.h>
 #include <sys/stat.h>
 
+static void add(struct entrances *entrances, const struct entrance *entrance)
+{
+    if (entrances->count == entrances->capacity) {
+        entrances->capacity = 2 * entrances->capacity + 1;
+        struct entrance *items = status_allocate(entrances->capacity, sizeof *items);
+        for (size_t i = 0; i < entrances->count; i++)
+            items[i] = entrances->items[i];
+        free(entrances->items);
+        entrances->items = items;
+    }
+    entrances->items[entrances->count++] = *entrance;
+}
+
 static rh_status add_uri(struct entrances *entrances, const char *text, rh_error *why)
 {
-    rh_status status = uri_parse(text, &entrances->items[entrances->count].uri, why);
-    entrances->count += status == RH_OK;
+    struct entrance entrance = {0};
+    rh_status status = uri_parse(text, &entrance.uri, why);
+    if (status == RH_OK)
+        add(entrances, &entrance);
+    return status;
+}
+
+static rh_status add_settings(struct entrances *entrances, rh_error *why)
+{
+    const struct settings *settings = &entrances->settings;
+    rh_status status = settings->root ? add_uri(entrances, settings->root, why) : RH_OK;
+    for (size_t i = 0; i < settings->peers.count && status == RH_OK; i++)
+        status = add_uri(entrances, settings->peers.items[i], why);
     return status;
 }
 
@@ -75,7 +99,7 @@ static rh_status ask_launcher(struct entrances *entrances, const struct door *do
         return needed ? status : RH_OK;
     settings_free(&entrances->settings);
     entrances->settings = settings;
-    return add_uri(entrances, settings.root, why);
+    return add_settings(entrances, why);
 }
 
 static rh_status add_doors(struct entrances *entrances, struct door *doors, size_t count, nanos patience,
@@ -84,12 +108,11 @@ static rh_status add_doors(struct entrances *entrances, struct door *doors, size
     qsort(doors, count, sizeof *doors, compare_doors);
     rh_status status = check_for_one_job(doors, count, why);
     text_copy(entrances->job, MIN(sizeof entrances->job, (size_t)job_length(doors) + 1), doors->name);
-    entrances->items = status_allocate(count, sizeof *entrances->items);
     for (size_t i = 0; i < count && status == RH_OK; i++) {
         if (!strcmp(doors[i].name + job_length(&doors[i]), DIRECTIONS_SUFFIX))
             status = ask_launcher(entrances, &doors[i], patience, why);
         else
-            entrances->items[entrances->count++].door = doors[i];
+            add(entrances, &(struct entrance){.door = doors[i]});
     }
     return status;
 }
@@ -119,17 +142,7 @@ static rh_status find_here(struct entrances *entrances, const char *word, nanos 
     return status;
 }
 
-/* ---- Elsewhere ---- */
-
-static rh_status find_by_settings(struct entrances *entrances, rh_error *why)
-{
-    const struct settings *settings = &entrances->settings;
-    entrances->items = status_allocate(settings->peers.count + 1, sizeof *entrances->items);
-    rh_status status = settings->root ? add_uri(entrances, settings->root, why) : RH_OK;
-    for (size_t i = 0; i < settings->peers.count && status == RH_OK; i++)
-        status = add_uri(entrances, settings->peers.items[i], why);
-    return status;
-}
+/* ---- What the user meant ---- */
 
 /* A job is often named like its program, or its folder. */
 static bool is_file(const char *word)
@@ -151,12 +164,10 @@ rh_status entrances_find(struct entrances *entrances, struct wanted wanted, rh_e
     rh_status status = settings_load(&entrances->settings, &(rh_options){.file = wanted.file}, why);
     if (status != RH_OK)
         return status;
-    if (wanted.word && strchr(wanted.word, ':')) {
-        entrances->items = status_allocate(1, sizeof *entrances->items);
+    if (wanted.word && strchr(wanted.word, ':'))
         return add_uri(entrances, wanted.word, why);
-    }
     if (!wanted.word && (settings->root || settings->peers.count))
-        return find_by_settings(entrances, why);
+        return add_settings(entrances, why);
     return find_here(entrances, wanted.word ? wanted.word : settings->job, wanted.patience, why);
 }
 

@@ -13,6 +13,7 @@ struct entrance {
 struct entrances {
     struct entrance *items; /* the best first */
     size_t count;
+    size_t capacity;
     char job[JOB_NAME_MAX + 1]; /* if it was found on this host */
     struct settings settings;   /* for the key */
 };

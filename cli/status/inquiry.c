@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define ROUND_MOST (250 * MILLISECOND)
+#define PATIENCE_MOST (60 * SECOND) /* with a host that acknowledges nothing */
 
 /* A rank behind a stopped relay is called in the second round, and has reported twice after the third. */
 enum { ROUNDS_LEAST = 6, STAGGERS_PER_ROUND = 4, AT_ONCE_MOST = 64, OUTCOMES_SHOWN = 8 };
@@ -224,6 +225,7 @@ rh_status inquire(const struct entrances *entrances, nanos timeout, struct pictu
     rh_status status = platform ? RH_OK : error_set_errno(why, errno, "cannot start");
     if (platform) {
         inquiry.approaches = status_allocate(entrances->count, sizeof *inquiry.approaches);
+        platform->patience = MIN(timeout + SECOND, PATIENCE_MOST);
         timers_init(&inquiry.timers, platform);
         status = run(&inquiry, timeout, why);
         free(inquiry.approaches);

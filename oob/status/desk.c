@@ -167,7 +167,7 @@ static void on_knock(void *owner)
 
 void desk_open_door(struct oob *oob)
 {
-    int error = door_open(oob->platform, oob->name, &oob->desk.door);
+    int error = door_open(oob->platform, oob->name, oob->listening.port, &oob->desk.door);
     if (error) {
         log_info(oob->log, "`railhead status` will need this process's URI: %s", errno_text(-error));
         return;

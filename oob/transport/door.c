@@ -1,7 +1,6 @@
 #include "oob/transport/door.h"
 
 #include "base/descriptor.h"
-#include "base/random.h"
 #include "base/text.h"
 #include "oob/transport/system.h"
 
@@ -11,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PREFIX "railhead-status/%u/"
+#define PREFIX "railhead/%u/"
 
 static socklen_t address_of(const char *path, struct sockaddr_un *address)
 {
@@ -33,14 +32,11 @@ static bool is_own_user(int fd)
     return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &other, &length) && other.uid == geteuid();
 }
 
-/* The nonce keeps apart the contexts of one process, and containers that share a network. */
-int door_listen(const char *name)
+/* The port also keeps apart the contexts of one process, and containers that share a network. */
+int door_listen(const char *name, uint16_t port)
 {
-    uint16_t nonce;
-    if (!random_fill(&nonce, sizeof nonce))
-        return -errno;
     struct door door;
-    snprintf(door.path, sizeof door.path, PREFIX "%d-%04x/%s", geteuid(), getpid(), nonce, name);
+    snprintf(door.path, sizeof door.path, PREFIX "%d:%u/%s", geteuid(), getpid(), port, name);
     struct sockaddr_un address;
     socklen_t length = address_of(door.path, &address);
     int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
@@ -72,9 +68,9 @@ static int wrap(struct platform *platform, int fd, struct socket **socket)
     return fd < 0 ? fd : socket_wrap(platform, fd, socket);
 }
 
-int door_open(struct platform *platform, const char *name, struct socket **listener)
+int door_open(struct platform *platform, const char *name, uint16_t port, struct socket **listener)
 {
-    return wrap(platform, door_listen(name), listener);
+    return wrap(platform, door_listen(name, port), listener);
 }
 
 int door_answer(struct platform *platform, struct socket *listener, struct socket **socket)
@@ -99,8 +95,10 @@ static bool parse(char *line, struct door *door)
         return false;
     text_copy(door->path, sizeof door->path, path + strlen(" @"));
     text_copy(door->name, sizeof door->name, name + 1);
-    door->pid = (int)strtol(path + length, NULL, 10);
-    return true;
+    char *colon;
+    door->pid = (int)strtol(path + length, &colon, 10);
+    door->port = (uint16_t)strtoul(colon + 1, NULL, 10);
+    return *colon == ':';
 }
 
 int doors_list(struct door **doors, size_t *count)

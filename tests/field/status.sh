@@ -140,11 +140,18 @@ case_status_from_elsewhere_takes_a_uri_or_a_file_and_the_key() {
     says table '10.0.0.2:1: connection refused'
 }
 
-case_status_finds_a_job_by_its_launcher() {
+case_status_finds_a_job_by_its_launcher_even_if_rank_0_is_stopped() {
     pair
+    # shellcheck disable=SC2016
     printf '#!/bin/sh\nexec nsenter -t %s -n -m -u sh -c "$2"\n' "${HOST[B]}" >rsh
-    start job A railhead run --hosts hostB:2 --rsh "sh $PWD/rsh" field_stuck sleep
+    resolve A hostB 10.0.0.2
+    RAILHEAD_SECURITY=encrypt start job A railhead run --hosts hostB:2 --rsh "sh $PWD/rsh" field_stuck sleep
     await shows A 'states == "idle idle" and .ranks[1].host == "hostB"'
+    local root
+    root=$(jq '.ranks[0].pid' status.log)
+    kill -STOP "$root"
+    await shows A 'states == "unresponsive idle"'
+    kill -CONT "$root"
     cue wake
     succeeds job
 }
