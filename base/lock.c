@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+enum sleeper_state { SLEEPER_DOZING, SLEEPER_ASLEEP, SLEEPER_ROUSED };
 
 /* Returns at once unless the word still holds `value`. The time is absolute, on the monotonic clock. */
 static void futex_wait(atomic_uint *word, unsigned value, nanos until)
@@ -31,16 +34,20 @@ void lock_wake(struct lock *lock)
     futex_wake(&lock->state);
 }
 
-void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos until)
+void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos dozes_until, nanos until)
 {
-    atomic_store_explicit(&sleeper->roused, false, memory_order_relaxed);
+    unsigned dozing = SLEEPER_DOZING;
+    atomic_init(&sleeper->state, dozing);
     lock_give(lock);
-    futex_wait(&sleeper->roused, false, until);
+    while (atomic_load(&sleeper->state) == dozing && clock_now() < dozes_until)
+        sched_yield();
+    if (atomic_compare_exchange_strong(&sleeper->state, &dozing, SLEEPER_ASLEEP))
+        futex_wait(&sleeper->state, SLEEPER_ASLEEP, until);
     lock_take(lock);
 }
 
 void lock_rouse(struct sleeper *sleeper)
 {
-    if (!atomic_exchange_explicit(&sleeper->roused, true, memory_order_relaxed))
-        futex_wake(&sleeper->roused);
+    if (atomic_exchange(&sleeper->state, SLEEPER_ROUSED) == SLEEPER_ASLEEP)
+        futex_wake(&sleeper->state);
 }

@@ -16,7 +16,7 @@ struct lock {
 
 /* What one thread sleeps on, until another rouses it under the same lock. */
 struct sleeper {
-    atomic_uint roused;
+    atomic_uint state;
 };
 
 void lock_contend(struct lock *lock) APART;
@@ -36,6 +36,7 @@ static inline void lock_give(struct lock *lock)
         lock_wake(lock);
 }
 
-/* Lets the lock go while it sleeps. It may also return early for no reason. */
-void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos until);
+/* Lets the lock go while it sleeps. Until `dozes_until` it only yields the processor, so that rousing it
+ * costs no system call. It may also return early for no reason. */
+void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos dozes_until, nanos until);
 void lock_rouse(struct sleeper *sleeper);

@@ -47,8 +47,9 @@ char *text_finish(struct text *text)
 
 void text_copy(char *to, size_t capacity, const char *from)
 {
-    size_t length = strnlen(from, capacity - 1);
-    memcpy(to, from, length);
+    size_t length = 0;
+    for (; length < capacity - 1 && from[length]; length++)
+        to[length] = from[length];
     to[length] = '\0';
 }
 

@@ -112,7 +112,7 @@ static const struct setting rows[] = {
      .help = "Memory for copies of what has been sent and not yet acknowledged."},
     {FIELD(data.spin), &kind_duration, "500us", .least = 0, .most = 10 * SECOND,
      .help = "How long a wait spins before it sleeps, if the last one was answered within that time. Otherwise it "
- "spins a fifth as long."},
+ "spins a fifth as long. On a crowded host it yields the processor instead."},
 
     {FIELD(pool.cache), &kind_size, "32MiB", .least = 0, .most = 1024 * GIB,
      .help = "Free memory that is kept for reuse."},

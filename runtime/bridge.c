@@ -132,7 +132,7 @@ static void joined(void *user, const rh_error *why)
     enter(rh);
     rh->shm.neighbours = (size_t)MAX(crowd.ranks - 1, 0);
     rh->shm.crowded = crowd.ranks > crowd.cpus;
-    rh->waiters.spin = why->status == RH_OK && !rh->shm.crowded ? rh->settings.data.spin : 0;
+    rh->waiters.crowded = rh->shm.crowded;
     if (rh->join)
         request_complete_with(&rh->dp, rh->join, why);
     rh->join = NULL;

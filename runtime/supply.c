@@ -333,7 +333,6 @@ rh_status supply_init(rh_context *rh, rh_error *why)
                                          .uri = supply->name,
                                          .rank = settings->rank,
                                          .size = settings->size};
-    rh->waiters.spin = settings->data.spin;
     return RH_OK;
 }
 

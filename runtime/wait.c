@@ -5,10 +5,16 @@
 
 #include <sched.h>
 
-enum { SOCKET_LOOKS_PER_CLOCK = 8, RING_LOOKS_PER_CLOCK = 64, YIELDS = 16, CALLS_PER_TURN = 4096 };
+enum { SOCKET_LOOKS_PER_CLOCK = 8, RING_LOOKS_PER_CLOCK = 64, CALLS_PER_TURN = 4096 };
 
 /* How often a wait that is stuck asks after its peer. */
 static const nanos ATTEND_EVERY = 500 * MILLISECOND;
+
+/* After one thread has had to follow another, for how long they are taken to share a processor. */
+static const nanos COMPANY_LASTS = 10 * MILLISECOND;
+
+/* The kernel takes a yield as advice, so even that is kept short where others need the processor. */
+static const nanos CROWDED_SPIN_MAX = 500 * MICROSECOND;
 
 bool waiters_have_calls_due(const rh_context *rh)
 {
@@ -138,12 +144,12 @@ static bool spin(rh_context *rh, struct poller_view *view, nanos *now, nanos unt
     }
 }
 
-/* On a crowded host the awaited peer is likely in line for this very processor. Letting it go first spares
- * both the system calls of a sleep and a bell. */
+/* In place of spinning, where the awaited peer or another thread is likely in line for this very processor.
+ * Letting it go first spares both of them the system calls of a sleep and a waking. */
 static bool give_way(rh_context *rh, struct poller_view *view, nanos *now, nanos until)
 {
-    for (int yields = 0; !look(rh, view, *now); yields++) {
-        if (yields == YIELDS || *now >= until)
+    while (!look(rh, view, *now)) {
+        if (*now >= until)
             return false;
         sched_yield();
         *now = clock_now();
@@ -182,9 +188,12 @@ static nanos sleep_on_links(struct wait *wait, struct poller_view *view, nanos n
 
 /* Waking a processor can take longer than a short spin. Two peers that had once fallen asleep would then
  * each answer just too late for the other, for good. */
-static nanos spin_time(const struct waiters *waiters)
+static nanos spin_time(const rh_context *rh)
 {
-    return waiters->expectant ? waiters->spin : waiters->spin / 5;
+    nanos longest = rh->poller.count ? rh->settings.data.spin : 0;
+    if (rh->waiters.crowded)
+        longest = MIN(longest, CROWDED_SPIN_MAX);
+    return rh->waiters.expectant ? longest : longest / 5;
 }
 
 /* A program that watches the descriptor needs every link in the poll set. */
@@ -192,7 +201,7 @@ static enum heat heat_after(const struct wait *wait, bool slept)
 {
     if (wait->rh->beacon.epoll >= 0)
         return HEAT_NONE;
-    return slept || wait->deadline <= wait->began ? HEAT_RINGS : HEAT_ALL;
+    return slept || wait->rh->waiters.crowded || wait->deadline <= wait->began ? HEAT_RINGS : HEAT_ALL;
 }
 
 /* One turn as the leader: until something is ready, or it is wanted elsewhere. Returns the time. */
@@ -205,19 +214,18 @@ static nanos lead(struct wait *wait, nanos now)
 
     nanos began = now;
     bool sleeps = wait->deadline > now;
-    bool gives_way = !waiters->spin && rh->settings.data.spin && rh->poller.ring_count;
-    if (waiters->spin || gives_way || !sleeps) {
+    bool gives_way = waiters->crowded || now < waiters->followed_at + COMPANY_LASTS;
+    if (spin_time(rh) || !sleeps) {
         take_lead(wait, &view, false);
-        nanos until = waiters->leader_wakes_at;
-        nanos spin_until = MIN(now + spin_time(waiters), until);
+        nanos until = MIN(now + spin_time(rh), waiters->leader_wakes_at);
         context_unlock(rh);
-        sleeps = !(gives_way ? give_way(rh, &view, &now, until) : spin(rh, &view, &now, spin_until));
+        sleeps = !(gives_way ? give_way(rh, &view, &now, until) : spin(rh, &view, &now, until));
         context_lock(rh);
         sleeps = sleeps && now < waiters->leader_wakes_at && !atomic_load(&waiters->interrupt);
     }
     if (sleeps)
         now = sleep_on_links(wait, &view, now);
-    waiters->expectant = now - began < waiters->spin && now < waiters->leader_wakes_at;
+    waiters->expectant = now - began < rh->settings.data.spin && now < waiters->leader_wakes_at;
     waiters->leader = NULL;
     rh->dp.dispatch_follows = !waiters->dispatching;
     deliver(rh, &view, now, heat_after(wait, sleeps));
@@ -235,7 +243,8 @@ static nanos follow(struct wait *wait, nanos now)
         return now;
     struct sleeper sleeper;
     wait->sleeper = &sleeper;
-    lock_sleep(&rh->lock, &sleeper, until);
+    rh->waiters.followed_at = now;
+    lock_sleep(&rh->lock, &sleeper, MIN(now + spin_time(rh), until), until);
     wait->sleeper = NULL;
     return clock_now();
 }

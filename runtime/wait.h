@@ -1,8 +1,8 @@
 /* Waiting, and driving the data plane meanwhile.
  *
  * One waiting thread at a time is the leader: it spins on the poll set for a while, and then sleeps on it.
- * The others sleep until their own wait is over or the lead is free. Any of them runs the handlers and
- * callbacks that are due, one thread at a time. */
+ * The others doze and then sleep, until their own wait is over or the lead is free. Any of them runs the
+ * handlers and callbacks that are due, one thread at a time. */
 #pragma once
 
 #include "base/clock.h"
@@ -42,8 +42,9 @@ struct waiters {
     uint64_t leader_saw; /* poller.changes */
     uint64_t news_told;  /* to the waiters */
     bool dispatching;
-    nanos spin;     /* at most */
-    bool expectant; /* the last turn would have been spared its sleep by spinning that long, or had none */
+    bool crowded;      /* the host has more ranks than processors */
+    bool expectant;    /* the last turn was answered within data.spin */
+    nanos followed_at; /* when a thread last found the lead taken */
 };
 
 /* RH_OK or RH_TIMEOUT. The lock is held before and after, and let go in between. */

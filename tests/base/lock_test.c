@@ -41,7 +41,7 @@ static void one_thread_at_a_time_holds_it_and_the_last_rouses_a_sleeper(void **s
     for (int i = 0; i < THREADS; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, count_up, &shared), 0);
     while (shared.count < (long)THREADS * TURNS)
-        lock_sleep(&shared.lock, &shared.sleeper, NEVER);
+        lock_sleep(&shared.lock, &shared.sleeper, clock_now() + 100 * MICROSECOND, NEVER);
     lock_give(&shared.lock);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
@@ -54,7 +54,7 @@ static void a_sleep_ends_at_its_deadline_with_the_lock_held(void **state)
     struct shared shared = {0};
     lock_take(&shared.lock);
     nanos until = clock_now() + 2 * MILLISECOND;
-    lock_sleep(&shared.lock, &shared.sleeper, until);
+    lock_sleep(&shared.lock, &shared.sleeper, 0, until);
     assert_true(clock_now() >= until);
     assert_int_equal(atomic_load(&shared.lock.state), LOCK_HELD);
 }
