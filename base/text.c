@@ -53,11 +53,44 @@ void text_copy(char *to, size_t capacity, const char *from)
     to[length] = '\0';
 }
 
+uint32_t text_decode(const char **text)
+{
+    enum { SURROGATES = 0xd800, LAST = 0x10ffff };
+    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
+    const unsigned char *at = (const unsigned char *)(*text)++;
+    if (*at < 0x80)
+        return *at;
+    unsigned more = *at >= 0xf0 ? 3 : *at >= 0xe0 ? 2 : 1;
+    uint32_t point = *at & (0x3fU >> more);
+    for (unsigned i = 1; i <= more; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return TEXT_NO_CHARACTER;
+        point = point << 6 | (at[i] & 0x3fU);
+    }
+    if (*at < 0xc0 || *at >= 0xf8 || point < least[more] || point > LAST || (point & ~0x7ffU) == SURROGATES)
+        return TEXT_NO_CHARACTER;
+    *text += more;
+    return point;
+}
+
+static void defuse(char *string, char spared)
+{
+    for (const char *next = string; *string; string += next - string) {
+        uint32_t point = text_decode(&next);
+        bool control = point < ' ' || (point >= 0x7f && point < 0xa0);
+        if ((control && *string != spared) || point == TEXT_NO_CHARACTER)
+            memset(string, '?', (size_t)(next - string));
+    }
+}
+
 void text_defuse(char *string)
 {
-    for (; *string; string++)
-        if ((unsigned char)*string < ' ' || *string == '\x7f')
-            *string = '?';
+    defuse(string, '\0');
+}
+
+void text_defuse_lines(char *string)
+{
+    defuse(string, '\n');
 }
 
 static int lower(char letter)

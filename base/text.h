@@ -5,6 +5,7 @@
 #include "base/compiler.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct text {
     char *data;
@@ -21,8 +22,15 @@ char *text_finish(struct text *text);
 /* Copies as much of a string as fits, and always ends it. */
 void text_copy(char *to, size_t capacity, const char *from);
 
-/* Replaces every control character with '?', in place. */
+enum { TEXT_NO_CHARACTER = 0xfffd };
+
+/* Moves past one character of UTF-8 and returns it, or past one byte that begins none. */
+uint32_t text_decode(const char **text);
+
+/* Replaces control characters, and bytes that are not UTF-8, with '?', in place. The second spares newlines.
+ */
 void text_defuse(char *string);
+void text_defuse_lines(char *string);
 
 /* Whether two strings differ at most in the case of ASCII letters. Unlike strcasecmp(), it is the same in
  * every locale. */

@@ -51,6 +51,13 @@ static bool needs_quotes(const char *string)
            string[strlen(string) - 1] == ':' || text_same_word(string, "null");
 }
 
+/* YAML forbids these, or takes them for line breaks. */
+static bool needs_escape(uint32_t point)
+{
+    return (point >= 0x80 && point < 0xa0) || point == 0x2028 || point == 0x2029 || point == 0xfeff ||
+           point == 0xfffe || point == 0xffff;
+}
+
 static void print_string(const char *string, struct text *out)
 {
     if (!needs_quotes(string)) {
@@ -58,8 +65,13 @@ static void print_string(const char *string, struct text *out)
         return;
     }
     text_add(out, "\"");
-    for (const char *at = string; *at; at++)
-        text_add(out, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
+    for (const char *at = string, *next = at; *at; at = next) {
+        uint32_t point = text_decode(&next);
+        if (needs_escape(point))
+            text_add(out, "\\u%04" PRIx32, point);
+        else
+            text_add(out, "%s%.*s", *at == '"' || *at == '\\' ? "\\" : "", (int)(next - at), at);
+    }
     text_add(out, "\"");
 }
 

@@ -83,7 +83,6 @@ rh_status hosts_add_file(struct hosts *hosts, char *text, size_t length, const c
     for (int number = 1; *text; number++) {
         rh_error fault;
         if (read_line(hosts, take_line(&text), &fault) != RH_OK) {
-            text_defuse(fault.message);
             return error_set(why, fault.status, "%s:%d: %s", path, number, fault.message);
         }
     }

@@ -49,6 +49,10 @@ static void defusing_spares_utf8(void **state)
     char string[] = "a\033[2J\n\x7f\u00e9";
     text_defuse(string);
     assert_string_equal(string, "a?[2J??\u00e9");
+
+    char beyond_ascii[] = "\xc2\x9b[2J \x9b \xc0\x8a \xe2\x82\n\u20ac";
+    text_defuse_lines(beyond_ascii);
+    assert_string_equal(beyond_ascii, "??[2J ? ?? ??\n\u20ac");
 }
 
 static void words_are_the_same_in_any_case(void **state)

@@ -1,0 +1,21 @@
+# Each NAME_fuzz.c is a program, fuzz_NAME. For `./dev fuzz` libFuzzer drives it; otherwise it replays
+# corpus/NAME.txt as a test.
+file(GLOB targets CONFIGURE_DEPENDS *_fuzz.c)
+add_library(fuzz_replay OBJECT replay.c)
+target_link_libraries(fuzz_replay PRIVATE railhead_base)
+foreach(source ${targets})
+    cmake_path(GET source STEM stem)
+    string(REGEX REPLACE "_fuzz$" "" name ${stem})
+    add_executable(fuzz_${name} ${source})
+    target_link_libraries(fuzz_${name} PRIVATE railhead_cli sim_support)
+    if(RAILHEAD_SANITIZE MATCHES fuzzer)
+        target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    else()
+        target_link_libraries(fuzz_${name} PRIVATE fuzz_replay)
+        add_test(NAME fuzz/${name} COMMAND fuzz_${name} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name}.txt)
+        set_tests_properties(fuzz/${name} PROPERTIES TIMEOUT 300)
+    endif()
+endforeach()
+
+target_sources(fuzz_control PRIVATE spoil.c)
+target_link_options(fuzz_control PRIVATE LINKER:--wrap=protobuf_c_message_unpack)
