@@ -94,6 +94,11 @@ struct settings {
     } pool;
 
     struct {
+        int peers;
+        int regions;
+    } limits;
+
+    struct {
         size_t ring_size; /* 0 for automatic */
         bool single_copy;
     } shm;

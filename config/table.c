@@ -119,6 +119,11 @@ static const struct setting rows[] = {
     {FIELD(pool.fragments), &kind_integer, "256", .least = 1, .most = 1000000,
      .help = "How many pooled fragments the application may hold at once."},
 
+    {FIELD(limits.peers), &kind_integer, "65536", .least = 0, .most = INT_MAX,
+     .help = "How many processes outside its job this one may know at once."},
+    {FIELD(limits.regions), &kind_integer, "1000000", .least = 0, .most = INT_MAX,
+     .help = "How many regions may exist at once."},
+
     {FIELD(shm.ring_size), &kind_size, "0", .least = 0, .most = 16 * MIB,
      .help = "The ring that carries data to one peer on this host, rounded down to a power of two, and 16 KiB "
              "at least. With 0 it goes from 512 KiB down to 32 KiB as the host has more ranks."},

@@ -9,6 +9,8 @@ rh_status region_create(struct dataplane *dp, uint64_t token, void *base, size_t
 {
     if (map_get(&dp->regions, map_key(token, 0)))
         return RH_BUSY;
+    if (dp->regions.count >= (size_t)dp->settings->limits.regions)
+        return RH_LIMIT;
     struct region *region = malloc(sizeof *region);
     if (!region || !map_put(&dp->regions, map_key(token, 0), region)) {
         free(region);

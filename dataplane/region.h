@@ -11,7 +11,7 @@ struct region {
     struct list serves;   /* gets whose answers point into it */
 };
 
-/* `token` is random and not 0. RH_BUSY if it is taken. */
+/* `token` is random and not 0. RH_BUSY if it is taken, and RH_LIMIT at limits.regions. */
 rh_status region_create(struct dataplane *dp, uint64_t token, void *base, size_t length, unsigned rights);
 
 /* Whether answers to gets point into it, which their acknowledgements will end. */

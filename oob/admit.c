@@ -166,6 +166,10 @@ static Wire__Reply check_association(struct oob *oob, const Wire__Hello *hello, 
                    : later(oob, "is finding out whether an earlier process of this name still lives", why);
     if (known && hello->association < known->theirs)
         return refuse_ended(oob, why);
+    if (!known && associations_check_room(oob, why) != RH_OK) {
+        callers_complain(oob, why);
+        return WIRE__REPLY__REFUSED;
+    }
     *peer = association_accept(oob, *peer, hello);
     return *peer ? WIRE__REPLY__ACCEPTED : later(oob, "is out of memory", why);
 }
@@ -277,7 +281,6 @@ void admit_refused(struct dial *dial, const Wire__Answer *answer)
     struct oob *oob = peer->oob;
     rh_error why;
     error_set(&why, failure_status(answer->status), "%s: %s", oob->label, answer->text);
-    text_defuse(why.message);
 
     bool control = dial->purpose == WIRE__PURPOSE__CONTROL;
     if (join_doubts_root(oob))

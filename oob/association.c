@@ -26,6 +26,16 @@ struct peer *association_find(const struct oob *oob, const char *job, uint32_t r
     return peer && peer->association ? peer : NULL;
 }
 
+rh_status associations_check_room(const struct oob *oob, rh_error *why)
+{
+    int most = oob->settings->limits.peers;
+    if (oob->associations.by_name.count < (size_t)most)
+        return RH_OK;
+    return error_set(why, RH_LIMIT,
+                     "%s already knows %d processes outside its job; limits.peers sets how many it may",
+                     oob->label, most);
+}
+
 struct peer *association_begin(struct oob *oob, const char *job, uint32_t rank, struct uri *given)
 {
     struct associations *all = &oob->associations;

@@ -45,6 +45,9 @@ void associations_leave(struct oob *oob);
 /* One that has not ended, or NULL. */
 struct peer *association_find(const struct oob *oob, const char *job, uint32_t rank);
 
+/* RH_LIMIT unless another process outside the job may be met. */
+rh_status associations_check_room(const struct oob *oob, rh_error *why);
+
 /* Takes over `given`, which may be NULL. Gives NULL after oob_out_of_memory(). */
 struct peer *association_begin(struct oob *oob, const char *job, uint32_t rank, struct uri *given);
 

@@ -89,6 +89,11 @@ static void introduce_by_uri(struct oob *oob, struct introduction *introduction)
         answer_for_rank(oob, introduction);
         return;
     }
+    if (!peer && *introduction->job && associations_check_room(oob, &why) != RH_OK) {
+        free(uri);
+        conclude(oob, introduction, RH_ANY_PEER, &why);
+        return;
+    }
     if (peer)
         readdress(peer, uri);
     else
@@ -180,6 +185,10 @@ void oob_add_peer(struct oob *oob, uint64_t ticket, const char *uri)
 static rh_status number_outsider(struct oob *oob, struct uri *uri, bool begin, rh_peer *number, rh_error *why)
 {
     struct peer *peer = association_find(oob, uri->job, uri->rank);
+    if (!peer && begin && associations_check_room(oob, why) != RH_OK) {
+        free(uri);
+        return RH_LIMIT;
+    }
     if (!peer && begin)
         peer = association_begin(oob, uri->job, uri->rank, uri);
     else
