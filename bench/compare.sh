@@ -189,9 +189,12 @@ for ((round = 1; round <= rounds; round++)); do
     done
 done
 
+[[ -s $out/samples.tsv ]] || { echo "there are no samples to report" >&2 && exit 1; }
+
 report() { awk -F '\t' -f "$source/samples.awk" -f "$source/$1.awk" "${@:2}" "$out/names.tsv" "$out/samples.tsv"; }
 
-for link in $(awk '$1 == "pairs" { print $2 }' "$out/samples.tsv" | sort -u); do
+for link in tcp shm; do
+    grep -q "^pairs.$link" "$out/samples.tsv" || continue
     report picture -v link="$link" -v test=latency >"$out/latency-$link.svg"
     report picture -v link="$link" -v test=window >"$out/bandwidth-$link.svg"
 done
