@@ -50,7 +50,7 @@ static bool is_sound(struct endpoint *endpoint, const struct frame *frame)
     return true;
 }
 
-bool arrival_short_cut(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
+SHORT_CUT bool arrival_short_cut(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
 {
     size_t cost = credit_cost(FRAME_MESSAGE, frame->length);
     if (endpoint->interrupted || !credit_covers(&endpoint->credit, cost) ||

@@ -218,15 +218,17 @@ static APART size_t take_frame(struct rail *rail, const uint8_t *bytes, size_t a
     return front + land(rail, bytes + front, available - front);
 }
 
-/* The same for a whole, plain message that is awaited, which needs no landing. 0 for any other frame. */
-static size_t take_awaited(struct rail *rail, const uint8_t *bytes, size_t available)
+typedef bool short_cut_fn(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
+
+/* The same for a whole frame without flags, which needs no landing if the short cut takes it. Else 0. */
+static size_t take_whole(struct rail *rail, const uint8_t *bytes, size_t available, short_cut_fn *short_cut)
 {
     struct endpoint *endpoint = rail->endpoint;
     struct frame frame;
-    int header = bytes[0] == FRAME_MESSAGE ? frame_decode(&frame, bytes, available) : 0;
+    int header = frame_decode(&frame, bytes, available);
     if (header <= 0 || frame.flags || frame.length > available - (size_t)header ||
         frame.sequence != endpoint->next_taken || endpoint->landing_ordered ||
-        !arrival_short_cut(endpoint, &frame, bytes + header))
+        !short_cut(endpoint, &frame, bytes + header))
         return 0;
     count_taken(rail, &frame);
     if (frame.length)
@@ -238,7 +240,11 @@ static size_t take(struct rail *rail, const uint8_t *bytes, size_t available)
 {
     if (rail->intake.landing.active)
         return land(rail, bytes, available);
-    size_t used = take_awaited(rail, bytes, available);
+    size_t used = 0;
+    if (bytes[0] == FRAME_MESSAGE)
+        used = take_whole(rail, bytes, available, arrival_short_cut);
+    else if (bytes[0] == FRAME_PUT)
+        used = take_whole(rail, bytes, available, serve_put_short_cut);
     return used ? used : take_frame(rail, bytes, available);
 }
 

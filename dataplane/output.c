@@ -80,7 +80,7 @@ void output_control(struct endpoint *endpoint, struct frame *frame)
         endpoint_doom_no_memory(endpoint);
 }
 
-void output_urgent(struct endpoint *endpoint, struct frame *frame)
+APART void output_urgent(struct endpoint *endpoint, struct frame *frame)
 {
     output_control(endpoint, frame);
     output_hurry(endpoint);

@@ -115,7 +115,7 @@ struct batch {
 static bool is_for_lending(struct link *link, const struct segment *segment)
 {
     return segment->lender && link->kind->lends &&
-           link->kind->lends(link, MIN(segment->payload, layout_piece_length(&segment->lender->memory)));
+           link->kind->lends(link, segment->payload, layout_piece_length(&segment->lender->memory));
 }
 
 /* A payload that is lent makes a batch by itself. */

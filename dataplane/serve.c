@@ -42,6 +42,27 @@ static bool decode(struct endpoint *endpoint, const struct frame *frame, const u
     return status == RH_OK;
 }
 
+static void conclude_put(struct endpoint *endpoint, const struct frame *frame, enum refusal refusal)
+{
+    if (frame_is_ordered(frame))
+        endpoint->last_put_refused = refusal != REFUSAL_NONE;
+    endpoint->dp->news++;
+    reply(endpoint, frame->id, frame->length, 0, refusal);
+}
+
+SHORT_CUT bool serve_put_short_cut(struct endpoint *endpoint, const struct frame *frame,
+                                   const uint8_t *payload)
+{
+    enum refusal refusal;
+    struct region *region = region_admit(endpoint->dp, frame->token, RH_WRITE, frame->reach, &refusal);
+    if (!region || frame->shape || !shape_is_within(frame->offset, frame->length, frame->reach))
+        return false;
+    struct layout memory = layout_range(region->base + frame->offset, frame->length);
+    layout_write(&memory, 0, payload, frame->length);
+    conclude_put(endpoint, frame, REFUSAL_NONE);
+    return true;
+}
+
 bool serve_begin_put(struct endpoint *endpoint, struct landing *landing, const uint8_t *shape)
 {
     const struct frame *frame = &landing->frame;
@@ -60,10 +81,7 @@ bool serve_begin_put(struct endpoint *endpoint, struct landing *landing, const u
 
 void serve_finish_put(struct endpoint *endpoint, struct landing *landing)
 {
-    if (frame_is_ordered(&landing->frame))
-        endpoint->last_put_refused = landing->refusal != REFUSAL_NONE;
-    endpoint->dp->news++;
-    reply(endpoint, landing->frame.id, landing->frame.length, 0, landing->refusal);
+    conclude_put(endpoint, &landing->frame, landing->refusal);
 }
 
 static bool answer_by_copy(struct endpoint *endpoint, const struct frame *get, const struct layout *memory,

@@ -5,6 +5,9 @@
 
 #include "dataplane/endpoint.h"
 
+/* The next two in one, for a whole, plain put that is allowed. False if it did nothing. */
+bool serve_put_short_cut(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
+
 bool serve_begin_put(struct endpoint *endpoint, struct landing *landing, const uint8_t *shape);
 void serve_finish_put(struct endpoint *endpoint, struct landing *landing);
 bool serve_get(struct endpoint *endpoint, const struct frame *frame, const uint8_t *shape);

@@ -40,11 +40,6 @@ APART void shape_encode(const struct frame *frame, const struct layout *remote, 
     }
 }
 
-static bool is_within(uint64_t offset, uint64_t length, uint64_t reach)
-{
-    return offset <= reach && length <= reach - offset;
-}
-
 static bool decode_strided(const struct frame *frame, struct cursor *in, uint64_t length,
                            struct layout *layout, uint64_t *skip)
 {
@@ -62,7 +57,7 @@ static bool decode_extents(const struct frame *frame, struct cursor *in, uint64_
     while (in->left >= FRAME_EXTENT_SIZE) {
         uint64_t offset = cursor_get(in, 8);
         uint64_t length = cursor_get(in, 8);
-        if (!is_within(offset, length, frame->reach) || !layout_add(layout, base + offset, length))
+        if (!shape_is_within(offset, length, frame->reach) || !layout_add(layout, base + offset, length))
             return false;
     }
     return true;
@@ -75,7 +70,7 @@ rh_status shape_decode(const struct frame *frame, const uint8_t *shape, uint64_t
     *position = 0;
     *layout = layout_range(base + frame->offset, length);
     if (frame->shape == 0)
-        return is_within(frame->offset, length, frame->reach) ? RH_OK : RH_PROTOCOL;
+        return shape_is_within(frame->offset, length, frame->reach) ? RH_OK : RH_PROTOCOL;
 
     bool sound;
     if (frame->flags & FRAME_STRIDED) {

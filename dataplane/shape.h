@@ -18,3 +18,8 @@ void shape_encode(const struct frame *frame, const struct layout *remote, uint64
  * RH_PROTOCOL if the shape is malformed or goes beyond frame->reach, which the caller has checked. */
 rh_status shape_decode(const struct frame *frame, const uint8_t *shape, uint64_t length, uint64_t base,
                        struct pool *pool, struct layout *layout, uint64_t *position);
+
+static inline bool shape_is_within(uint64_t offset, uint64_t length, uint64_t reach)
+{
+    return offset <= reach && length <= reach - offset;
+}

@@ -10,8 +10,8 @@
 
 #include <sys/types.h>
 
-/* Below this, pinning the pages costs more than a second copy. */
-enum { LOAN_SHORTEST = 16 << 10 };
+/* Below these, the system call and pinning the pages cost more than a second copy. */
+enum { LOAN_SHORTEST = 32 << 10, LOAN_SHORTEST_PIECE = 16 << 10 };
 
 /* The process at the other end. */
 struct lender {

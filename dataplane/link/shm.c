@@ -122,10 +122,11 @@ static SHORT_CUT ssize_t shm_write(struct link *link, const struct iovec *pieces
     return announce(shm, length - from.left);
 }
 
-static bool shm_lends(struct link *link, size_t piece_length)
+static bool shm_lends(struct link *link, size_t length, size_t piece_length)
 {
     struct shm_link *shm = shm_of(link);
-    return piece_length >= LOAN_SHORTEST && shm->links->settings->shm.single_copy &&
+    return length >= LOAN_SHORTEST && piece_length >= LOAN_SHORTEST_PIECE &&
+           shm->links->settings->shm.single_copy &&
            atomic_load_explicit(&shm->outgoing.memory->may_lend, memory_order_relaxed);
 }
 
@@ -160,7 +161,7 @@ static void shm_describe(struct link *link, struct text *text)
 {
     struct shm_link *shm = shm_of(link);
     text_add(text, "rings of %u bytes out and %u in, single copy %s out and %s in", shm->outgoing.capacity,
-             shm->incoming.capacity, shm_lends(link, LOAN_SHORTEST) ? "on" : "off",
+             shm->incoming.capacity, shm_lends(link, SIZE_MAX, SIZE_MAX) ? "on" : "off",
              shm->peer.pid ? "on" : "off");
 }
 
