@@ -6,12 +6,16 @@
  *             callbacks run only inside calls that wait or poll, one at a time for each context. They
  *             may start operations and test requests, but should not block.
  * Failure     It returns a status. A wrong argument gives RH_INVALID, and a log line that names it.
- *             `why` and `result` may be NULL.
+ *             `why` and `result` may be NULL. Any call may fail with RH_NO_MEMORY.
  * Timeouts    are in milliseconds: 0 does not block, and RH_FOREVER does not give up. A wait that times
  *             out leaves its operation running.
  * Operations  never block. One that returns RH_OK completes exactly once, and owns the memory that it
  *             was given until then. One that returns anything else has not started. Descriptions
- *             (layouts, their lists, rh_op) are copied by the call.
+ *             (layouts, their lists, rh_op) and texts are copied by the call. An operation with a peer
+ *             that is gone returns its RH_PEER_ status, or completes with it. A send, put, get or atomic
+ *             may return RH_BUSY.
+ * Handles     Requests, queues, claims, fragments and regions belong to their context, and end with it at
+ *             the latest. One that has ended gives RH_INVALID.
  * Growth      A name ending in _abi is called through the macro below it, which tells the library
  *             which edition of the structs the caller was compiled with.
  */
@@ -225,8 +229,9 @@ rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t
                           rh_result *results, rh_error *why);
 #define rh_wait_all(...) rh_wait_all_abi(RH_ABI, __VA_ARGS__)
 
-/* Asks for a watch, or for a receive or a send that is not yet matched, to end with RH_CANCELLED. The
- * request still completes once, with its ordinary result if this came too late. */
+/* Asks for an operation to end with RH_CANCELLED: a receive or a send that is not yet matched, a watch, or a
+ * wait for a socket or a rail. The request still completes once, with its ordinary result if this came too
+ * late or it is of another kind. */
 rh_status rh_cancel(rh_context *rh, rh_request *request);
 
 /* Waits until the earlier puts, gets and atomics with `peer` (or RH_ALL_PEERS) have completed, and the
@@ -249,7 +254,8 @@ int rh_descriptor(rh_context *rh);
 rh_status rh_queue_create(rh_context *rh, rh_queue **queue);
 rh_status rh_queue_destroy(rh_context *rh, rh_queue *queue);
 
-/* Waits for a completion, and takes up to `capacity`. Each has its own status. */
+/* Waits for a completion, and takes up to `capacity`. Each has its own status; the call's is RH_OK if it took
+ * any. */
 rh_status rh_queue_read_abi(int abi, rh_context *rh, rh_queue *queue, rh_result *results, size_t capacity,
                             int timeout_ms, size_t *count);
 #define rh_queue_read(...) rh_queue_read_abi(RH_ABI, __VA_ARGS__)
@@ -268,7 +274,7 @@ typedef struct rh_layout {
 
 static inline rh_layout rh_strided(const void *base, size_t length, size_t stride, size_t count)
 {
-    rh_layout layout = {(void *)base, length, stride, count, NULL};
+    rh_layout layout = {(void *)(uintptr_t)base, length, stride, count, NULL};
     return layout;
 }
 
@@ -288,8 +294,8 @@ static inline rh_layout rh_iovec(const struct iovec *pieces, size_t count)
  * Messages from one peer match in the order sent. A receive takes a message whose tag equals its own
  * in the bits of `mask`. */
 
-#define RH_EXACT_TAG UINT64_MAX
-#define RH_ANY_TAG ((uint64_t)0)
+#define RH_EXACT_TAG UINT64_MAX  /* a mask; such receives match in constant time, and others by a search */
+#define RH_ANY_TAG ((uint64_t)0) /* a mask too */
 
 /* Completes when the data may be reused; the library then delivers it or reports the peer gone. It
  * connects on first use. A message of at most rh_limits.copy_limit is copied before the call returns. */
@@ -300,7 +306,8 @@ rh_status rh_send_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, 
 #define rh_send_with(...) rh_send_with_abi(RH_ABI, __VA_ARGS__)
 
 /* Completes when a message from `peer` (or RH_ANY_PEER) is in the buffer. A longer message fills the
- * buffer and gives RH_TRUNCATED. */
+ * buffer and gives RH_TRUNCATED. What a peer sent can be received after it has gone, and a receive from
+ * RH_ANY_PEER goes on waiting whoever goes. */
 rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer, size_t capacity,
                   rh_request **request);
 rh_status rh_recv_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,
@@ -311,7 +318,7 @@ rh_status rh_recv_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, 
 typedef struct rh_claim rh_claim;
 
 /* Waits for a message that such a receive would take, and describes it. With `claim` it also sets the
- * message aside for the caller. */
+ * message aside for the caller. RH_TIMEOUT if there is none, or the peer's status if none can come. */
 rh_status rh_probe_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, int timeout_ms,
                        rh_claim **claim, rh_result *result);
 #define rh_probe(...) rh_probe_abi(RH_ABI, __VA_ARGS__)
@@ -357,8 +364,9 @@ typedef struct rh_limits {
     size_t fragment_size; /* the most that one frame carries */
 } rh_limits;
 
-rh_status rh_get_limits_abi(int abi, rh_context *rh, rh_limits *limits);
-#define rh_get_limits(...) rh_get_limits_abi(RH_ABI, __VA_ARGS__)
+/* They follow from the settings, and never change. */
+rh_status rh_context_limits_abi(int abi, rh_context *rh, rh_limits *limits);
+#define rh_context_limits(...) rh_context_limits_abi(RH_ABI, __VA_ARGS__)
 
 /* ---- Regions: put, get and atomics ----
  *
@@ -373,6 +381,8 @@ typedef struct rh_key {
 
 enum { RH_READ = 1 << 0, RH_WRITE = 1 << 1 }; /* what peers may do; an atomic that fetches needs both */
 
+/* Opens memory to the peers that have its key, until rh_region_destroy(). The memory stays the caller's, and
+ * is neither pinned nor copied. Regions may overlap. */
 rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned rights, rh_region **region);
 
 /* The same under a number that peers agree on, other than UINT64_MAX, so that no key needs exchanging. Any
@@ -422,7 +432,7 @@ static inline rh_remote rh_remote_extents(rh_key key, const rh_extent *extents, 
     return remote;
 }
 
-/* Completes when the bytes are in the target's memory, or it has refused them. The two sides must have
+/* Completes when the bytes are in the target's memory, or with RH_REFUSED. The two sides must have
  * the same number of bytes. The target sees a notification only after the data, and none if it refused. */
 rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data, size_t length,
                  rh_request **request);
@@ -430,7 +440,7 @@ rh_status rh_put_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote
                           const rh_layout *data, const rh_op *op, rh_request **request);
 #define rh_put_with(...) rh_put_with_abi(RH_ABI, __VA_ARGS__)
 
-/* Completes when the bytes are in the buffer, or the target has refused. */
+/* Completes when the bytes are in the buffer, or with RH_REFUSED. */
 rh_status rh_get(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, void *buffer, size_t length,
                  rh_request **request);
 rh_status rh_get_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *source,
@@ -448,7 +458,7 @@ typedef struct rh_update {
 } rh_update;
 
 /* Changes one word, atomically against other peers and against the owner's C11 atomics. Completes when
- * the word has changed and any old value is stored, or the target has refused. */
+ * the word has changed and any old value is stored, or with RH_REFUSED. */
 rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint64_t offset,
                         const rh_update *update, const rh_op *op, rh_request **request);
 #define rh_atomic(...) rh_atomic_abi(RH_ABI, __VA_ARGS__)
@@ -479,10 +489,11 @@ rh_status rh_control_set_handler(rh_context *rh, uint64_t tag, rh_handler_fn *ha
  * With the setting `server`, a process's values are also held there while it lives, and so is its URI, under
  * its name. A lookup or a watch of RH_ANY_PEER asks the server, and finds the latest value of that name. */
 
-/* Makes a small value known under this process and `name`, in place of any earlier one. It is copied. */
+/* Makes a value of up to 64 KiB known under this process and a `name` of up to 255 bytes, in place of any
+ * earlier one. It is copied. */
 rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t length);
 
-/* RH_NOT_FOUND if it is not published. */
+/* Takes a value back. RH_NOT_FOUND if it is not published. */
 rh_status rh_withdraw(rh_context *rh, const char *name);
 
 /* Waits for a value that `peer` has published or is yet to publish. result->length is its length, and
@@ -563,7 +574,8 @@ typedef struct rh_event {
     char message[RH_MESSAGE_MAX];
 } rh_event;
 
-/* Takes the oldest event. Once this has been called, unread events keep rh_descriptor() readable. */
+/* Waits for an event, and takes the oldest. Once this has been called, unread events keep rh_descriptor()
+ * readable. */
 rh_status rh_next_event_abi(int abi, rh_context *rh, int timeout_ms, rh_event *event);
 #define rh_next_event(...) rh_next_event_abi(RH_ABI, __VA_ARGS__)
 

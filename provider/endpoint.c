@@ -234,7 +234,7 @@ int endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep
         return error;
     }
     rh_limits limits;
-    rh_get_limits(endpoint->rh, &limits);
+    rh_context_limits(endpoint->rh, &limits);
     endpoint->copy_limit = limits.copy_limit;
     error = enter_domain(endpoint);
     if (error)

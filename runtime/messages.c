@@ -226,12 +226,12 @@ rh_status rh_fragment_send_abi(int abi, rh_context *rh, rh_peer peer, uint64_t t
     return call_end(&call);
 }
 
-rh_status rh_get_limits_abi(int abi, rh_context *rh, rh_limits *limits)
+rh_status rh_context_limits_abi(int abi, rh_context *rh, rh_limits *limits)
 {
     if (!argument_context(abi, rh))
         return RH_INVALID;
     if (!limits)
-        return argument_wrong(rh, "rh_get_limits", "there is nowhere to put the limits");
+        return argument_wrong(rh, "rh_context_limits", "there is nowhere to put the limits");
     *limits = (rh_limits){rh->dp.copy_limit, rh->settings.data.eager_limit, rh->settings.data.fragment_size};
     return RH_OK;
 }

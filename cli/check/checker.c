@@ -45,7 +45,7 @@ static rh_status equip(struct checker *checker)
         status = share(checker, checker->landing, landing_size, RH_READ | RH_WRITE, &checker->landing_key);
     if (status == RH_OK)
         status = rh_queue_create(checker->rh, &checker->queue);
-    return status == RH_OK ? rh_get_limits(checker->rh, &checker->limits) : status;
+    return status == RH_OK ? rh_context_limits(checker->rh, &checker->limits) : status;
 }
 
 struct checker *checker_open(int timeout_ms)

@@ -56,7 +56,7 @@ static void run_model(unsigned seed)
     world = zeros(sizeof *world);
     world->seed = from_environment("SEED", 0) * 100 + seed;
     noise = pattern(NOISE_STARTS + LENGTH_MAX, seed);
-    ok(rh_get_limits(rank[0], &world->limits));
+    ok(rh_context_limits(rank[0], &world->limits));
     for (int number = 0; number < RANKS; number++) {
         messages_prepare(number);
         accesses_prepare(number);

@@ -2,7 +2,11 @@
 
 #include <pthread.h>
 #include <rdma/fi_atomic.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 /* ---- What is offered ---- */
 
@@ -171,6 +175,45 @@ static void peer_that_is_gone_fails_every_operation_by_name(void **state)
     fails_with(FI_ESHUTDOWN, node[0].tx, domain);
     fails_with(FI_ESHUTDOWN, node[0].rx, av);
     gives(-FI_ESHUTDOWN, fi_inject(ep, "", 0, 1));
+}
+
+static _Noreturn void be_victim(int to_parent)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    open_nodes(1);
+    while (write(to_parent, node[0].name, FI_NAME_MAX) > 0)
+        pause();
+    _exit(1);
+}
+
+static void killed_peer_ends_a_flood_that_was_told_to_try_again(void **state)
+{
+    (void)state;
+    int ends[2];
+    ok(pipe(ends));
+    pid_t child = fork();
+    if (child == 0)
+        be_victim(ends[1]);
+    close(ends[1]);
+    gives(FI_NAME_MAX, read(ends[0], node[1].name, FI_NAME_MAX));
+    close(ends[0]);
+    open_nodes(1);
+    struct fid_ep *ep = node[0].ep;
+    ok(fi_sendmsg(ep, &(struct fi_msg){.addr = insert(1)}, FI_DELIVERY_COMPLETE));
+    completes(node[0].tx, NULL);
+    ok(fi_recv(ep, NULL, 0, NULL, 1, ep));
+
+    char *data = pattern(info->tx_attr->inject_size, 1);
+    ssize_t error;
+    while (!(error = fi_inject(ep, data, info->tx_attr->inject_size, 1)))
+        continue;
+    gives(-FI_EAGAIN, error);
+    ok(kill(child, SIGKILL));
+    gives(child, waitpid(child, NULL, 0));
+    while (!error || error == -FI_EAGAIN)
+        error = fi_inject(ep, data, info->tx_attr->inject_size, 1);
+    gives(-FI_ECONNRESET, error);
+    fails_with(FI_ECONNRESET, node[0].rx, ep);
 }
 
 /* ---- Regions ---- */
@@ -368,6 +411,7 @@ int main(void)
         provider_test(name_holds_the_addresses_that_fit),
         provider_test(stranger_is_heard_even_after_it_has_closed),
         provider_test(peer_that_is_gone_fails_every_operation_by_name),
+        provider_test(killed_peer_ends_a_flood_that_was_told_to_try_again),
         provider_test(region_is_read_and_written_through_any_endpoint_of_its_domain),
         provider_test(bad_access_is_an_error_entry_and_keys_are_unique),
         provider_test(atomics_change_one_integer),

@@ -57,7 +57,7 @@ static void null_context_is_an_error(void **state)
     invalid(rh_fragment_take(NULL, &(rh_fragment *){0}, &(void *){0}));
     invalid(rh_fragment_give(NULL, NULL));
     invalid(rh_fragment_send(NULL, 0, TAG, NULL, 0, NULL, NULL));
-    invalid(rh_get_limits(NULL, &(rh_limits){0}));
+    invalid(rh_context_limits(NULL, &(rh_limits){0}));
     invalid(rh_region_create(NULL, &byte, 1, RH_READ, &(rh_region *){0}));
     invalid(rh_region_destroy(NULL, NULL));
     invalid(rh_put(NULL, 0, no_key, 0, &byte, 1, NULL));
@@ -112,7 +112,7 @@ static void program_built_for_a_later_version_is_refused(void **state)
     (void)state;
     start_job(1);
     refused("later version", rh_send_with_abi(RH_ABI + 1, rank[0], 0, TAG, &one_byte, NULL, NULL));
-    refused("later version", rh_get_limits_abi(RH_ABI + 1, rank[0], &(rh_limits){0}));
+    refused("later version", rh_context_limits_abi(RH_ABI + 1, rank[0], &(rh_limits){0}));
 }
 
 static void use_wrong_peer(rh_peer peer, bool any_is_wrong, bool all_is_wrong)
@@ -260,7 +260,7 @@ static void answers_need_somewhere_to_go(void **state)
     refused("nowhere", rh_queue_read(rh, queue, &result, 1, 0, NULL));
     refused("nowhere", rh_fragment_take(rh, NULL, &(void *){0}));
     refused("nowhere", rh_fragment_take(rh, &(rh_fragment *){0}, NULL));
-    refused("nowhere", rh_get_limits(rh, NULL));
+    refused("nowhere", rh_context_limits(rh, NULL));
     refused("nowhere", rh_region_create(rh, &byte, 1, RH_READ, NULL));
     refused("nowhere", rh_next_event(rh, 0, NULL));
     refused("nowhere", rh_peer_counters(rh, 0, NULL));

@@ -32,7 +32,7 @@ static void pass(int from, int to, size_t length, bool posted_first)
 static void pass_around_every_limit(int from, int to)
 {
     rh_limits limits;
-    ok(rh_get_limits(rank[from], &limits));
+    ok(rh_context_limits(rank[from], &limits));
     const size_t edges[] = {1, RH_HEADER_MAX, limits.copy_limit, limits.eager_limit, limits.fragment_size};
     for (size_t i = 0; i < COUNT_OF(edges); i++) {
         for (size_t length = edges[i] - 1; length <= edges[i] + 1; length++) {
@@ -61,7 +61,7 @@ static void limits_are_settings(void **state)
     (void)state;
     start_job(2, "data.eager_limit=256", "data.fragment_size=4KiB", "pool.cache=0");
     rh_limits limits;
-    ok(rh_get_limits(rank[0], &limits));
+    ok(rh_context_limits(rank[0], &limits));
     assert_int_equal(limits.copy_limit, 256);
     assert_int_equal(limits.eager_limit, 256);
     assert_int_equal(limits.fragment_size, 4096);
@@ -340,7 +340,7 @@ static void fragments_are_filled_in_place_and_come_back(void **state)
     rh_limits limits;
     rh_fragment *held[3];
     void *data;
-    ok(rh_get_limits(rank[0], &limits));
+    ok(rh_context_limits(rank[0], &limits));
     ok(rh_fragment_take(rank[0], &held[0], &data));
     const size_t sizes[] = {0, COPIED, EAGER, limits.fragment_size};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
