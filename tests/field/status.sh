@@ -182,7 +182,7 @@ case_status_keeps_text_from_ranks_as_text() {
     pair
     printf '\033]0;x\a"B\\\302\233' | on B tee /proc/sys/kernel/hostname >/dev/null 2>&1 || skip "cannot set a host name"
     stuck "A B" lookup:1 sleep
-    await shows A '.ranks[1].host == "\u001b]0;x\u0007\"B\\\u009b" and (.ranks[0].waits[0].text | contains("\"odd\\\ufffd café"))'
+    await shows A '.ranks[1].host == "\u001b]0;x\u0007\"B\\\u009b" and (.ranks[0].waits[0].text | contains("?[2J\"odd\\? café"))'
     ask 0 A --timeout 30
     says table '\\x1b\]0;x\\x07"B\\\\xc2\\x9b'
     equal "$(cat status.log table.log | LC_ALL=C tr -d ' -~\n' | wc -c)" 0
