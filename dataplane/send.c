@@ -8,6 +8,10 @@
 
 #include <string.h>
 
+enum {
+    SPARE_COPIES = 1 << 20
+}; /* bytes kept, beyond which none is copied merely to complete a send sooner */
+
 bool send_can_go(const struct endpoint *endpoint, size_t length)
 {
     return list_empty(&endpoint->backlog) && credit_cost(FRAME_MESSAGE, length) <= endpoint->credit.available;
@@ -132,7 +136,8 @@ void send_drain_backlog(struct endpoint *endpoint)
 }
 
 /* Writes from the caller's memory first and copies what must be kept afterwards, while the receiver is at
- * work. The send is then complete without waiting for an acknowledgement, unless the link has lent it. */
+ * work. The send is then complete without waiting for an acknowledgement, unless the link has lent it or
+ * many peers have such copies already. */
 static void launch_alone(struct request *request)
 {
     struct endpoint *endpoint = request->endpoint;
@@ -142,7 +147,7 @@ static void launch_alone(struct request *request)
         return;
     }
     output_offer(endpoint, request->length);
-    if (segment && (segment->lent || !segment_detach(endpoint, segment)))
+    if (segment && (segment->lent || endpoint->dp->kept > SPARE_COPIES || !segment_detach(endpoint, segment)))
         rail_ask_for_ack(endpoint->lead);
     operation_unhold(request);
 }
