@@ -25,6 +25,8 @@ static const char *split(const char *entry, char name[NAME_MAX_LENGTH])
  */
 static bool recognise(const char *name, char meant[SETTING_NAME_MAX], const struct setting **setting)
 {
+    if (!strcmp(name, VARIABLE_PREFIX "PORT"))
+        return false; /* not a slip for ud.port: Kubernetes sets it for a service called railhead */
     *setting = table_nearest(name + PREFIX_LENGTH);
     if (*setting)
         setting_variable(*setting, meant);

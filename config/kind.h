@@ -43,6 +43,7 @@ extern const struct kind kind_ports;    /* struct port_range */
 extern const struct kind kind_boolean; /* bool */
 extern const struct kind kind_choice;  /* an enum */
 extern const struct kind kind_choices; /* unsigned, with the bits of each word */
+extern const struct kind kind_ranking; /* struct ranking */
 
 /* kind_text.c */
 extern const struct kind kind_text;       /* char * */

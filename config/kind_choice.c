@@ -15,17 +15,13 @@ static const struct word *find_word(const struct word *words, const char *text)
 static rh_status parse_word(const struct setting *setting, const char *text, int *value, rh_error *why)
 {
     const struct word *word = find_word(setting->words, text);
-    if (word && !word->lacking) {
+    if (word) {
         *value = word->value;
         return RH_OK;
     }
-    if (word) {
-        error_set(why, RH_BAD_CONFIG, "this version of Railhead lacks " QUOTED, word->text);
-        return kind_advise(setting, why);
-    }
     error_set(why, RH_BAD_CONFIG, QUOTED " is not known", text);
     for (word = setting->words; word->text; word++) {
-        if (!word->lacking && spelling_is_close(text, word->text)) {
+        if (spelling_is_close(text, word->text)) {
             error_append(why, "; did you mean %s?", word->text);
             return RH_BAD_CONFIG;
         }
@@ -33,19 +29,12 @@ static rh_status parse_word(const struct setting *setting, const char *text, int
     return kind_advise(setting, why);
 }
 
-static const struct word *skip_lacking(const struct word *word)
-{
-    while (word->lacking)
-        word++;
-    return word;
-}
-
 static void list_words(const struct setting *setting, const char *before_last, struct text *out)
 {
-    const struct word *word = skip_lacking(setting->words);
+    const struct word *word = setting->words;
     text_add(out, "%s", word->text);
-    for (word = skip_lacking(word + 1); word->text; word = skip_lacking(word + 1))
-        text_add(out, "%s%s", skip_lacking(word + 1)->text ? ", " : before_last, word->text);
+    for (word++; word->text; word++)
+        text_add(out, "%s%s", word[1].text ? ", " : before_last, word->text);
 }
 
 /* The field is an enum, which is the size of an int but not of its type: hence memcpy(). */
@@ -62,7 +51,7 @@ static void print_choice(const struct setting *setting, const void *field, struc
     int value;
     memcpy(&value, field, sizeof value);
     for (const struct word *word = setting->words; word->text; word++)
-        if (!word->lacking && word->value == value)
+        if (word->value == value)
             text_add(out, "%s", word->text);
 }
 
@@ -98,11 +87,41 @@ static void describe_choices(const struct setting *setting, struct text *out)
     list_words(setting, " and ", out);
 }
 
+static rh_status parse_ranking(const struct setting *setting, const char *text, void *field, rh_error *why)
+{
+    struct ranking *ranking = field;
+    int value = 0;
+    rh_status status = parse_word(setting, text, &value, why);
+    if (status != RH_OK)
+        return status;
+    for (size_t i = 0; i < ranking->count; i++)
+        if (ranking->items[i] == value)
+            return error_set(why, RH_BAD_CONFIG, QUOTED " is in the list twice", text);
+    ranking->items[ranking->count++] = value;
+    return RH_OK;
+}
+
+static void print_ranking(const struct setting *setting, const void *field, struct text *out)
+{
+    const struct ranking *ranking = field;
+    text_add(out, "%s", ranking->count == 1 ? "" : "[");
+    for (size_t i = 0; i < ranking->count; i++) {
+        text_add(out, "%s", i ? ", " : "");
+        print_choice(setting, &ranking->items[i], out);
+    }
+    text_add(out, "%s", ranking->count == 1 ? "" : "]");
+}
+
+static void describe_ranking(const struct setting *setting, struct text *out)
+{
+    list_words(setting, " or ", out);
+    text_add(out, ", or a list of these");
+}
+
 static rh_status parse_boolean(const struct setting *setting, const char *text, void *field, rh_error *why)
 {
-    static const struct word words[] = {{"true", 1, false}, {"yes", 1, false},   {"on", 1, false},
-                                        {"1", 1, false},    {"false", 0, false}, {"no", 0, false},
-                                        {"off", 0, false},  {"0", 0, false},     {0}};
+    static const struct word words[] = {{"true", 1}, {"yes", 1}, {"on", 1}, {"1", 1}, {"false", 0},
+                                        {"no", 0},   {"off", 0}, {"0", 0},  {0}};
     const struct word *word = find_word(words, text);
     if (!word) {
         error_set(why, RH_BAD_CONFIG, QUOTED " is not known", text);
@@ -137,6 +156,14 @@ const struct kind kind_choices = {
     .parse = parse_choices,
     .print = print_choices,
     .describe = describe_choices,
+};
+
+const struct kind kind_ranking = {
+    .size = sizeof(struct ranking),
+    .is_list = true,
+    .parse = parse_ranking,
+    .print = print_ranking,
+    .describe = describe_ranking,
 };
 
 const struct kind kind_boolean = {

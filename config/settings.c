@@ -140,6 +140,9 @@ static rh_status reconcile(struct settings *settings, const rh_options *options,
     if (!settings->links)
         return settings_reject(settings, &settings->links, why,
                                "nothing could carry data; write shm, tcp or both");
+    if (!settings->control.count)
+        return settings_reject(settings, &settings->control, why,
+                               "nothing could carry control messages; write tcp, udp or ud");
     if (!settings_given(settings, &settings->data.eager_limit))
         settings->data.eager_limit = MIN(settings->data.eager_limit, settings->data.fragment_size);
     if (settings->data.eager_limit > settings->data.fragment_size)

@@ -22,6 +22,13 @@ struct port_range {
     uint16_t last;
 };
 
+/* Some of a setting's words, each once, in the order given. */
+enum { RANKING_MAX = 4 };
+struct ranking {
+    int items[RANKING_MAX];
+    unsigned count;
+};
+
 enum security { SECURITY_AUTH, SECURITY_NONE, SECURITY_ENCRYPT }; /* these numbers are on the wire */
 enum membership { MEMBERSHIP_CLOSED, MEMBERSHIP_OPEN };
 enum launcher_choice {
@@ -33,7 +40,7 @@ enum launcher_choice {
     LAUNCHER_TORCHRUN,
     LAUNCHER_KUBERNETES,
 };
-enum control_transport { CONTROL_TCP };
+enum control_transport { CONTROL_TCP, CONTROL_UDP, CONTROL_UD };
 enum { LINK_TCP = 1 << 0, LINK_SHM = 1 << 1 };
 
 /* A string that is not set is NULL. */
@@ -67,7 +74,7 @@ struct settings {
     } network;
 
     unsigned links;
-    enum control_transport control;
+    struct ranking control; /* of enum control_transport */
     enum security security;
 
     struct {
@@ -109,6 +116,18 @@ struct settings {
         char *congestion;
         bool nodelay;
     } tcp;
+
+    struct {
+        size_t mtu;
+    } udp;
+
+    struct {
+        char *device;
+        int port;      /* 0 if not set */
+        int gid_index; /* -1 if not set */
+        int qkey;
+        int buffers;
+    } ud;
 
     struct {
         struct string_list hosts;

@@ -11,31 +11,27 @@
 #define FIELD(member)                                                                                        \
     .name = #member, .offset = offsetof(struct settings, member), .size = sizeof((struct settings){0}.member)
 
-static const struct word links[] = {{"shm", LINK_SHM, false}, {"tcp", LINK_TCP, false}, {0}};
+static const struct word links[] = {{"shm", LINK_SHM}, {"tcp", LINK_TCP}, {0}};
 
-static const struct word transports[] = {
-    {"tcp", CONTROL_TCP, false}, {"udp", .lacking = true}, {"ud", .lacking = true}, {0}};
+static const struct word transports[] = {{"tcp", CONTROL_TCP}, {"udp", CONTROL_UDP}, {"ud", CONTROL_UD}, {0}};
+_Static_assert(COUNT_OF(transports) - 1 <= RANKING_MAX, "a ranking has room for them all");
 
-static const struct word securities[] = {{"auth", SECURITY_AUTH, false},
-                                         {"encrypt", SECURITY_ENCRYPT, false},
-                                         {"none", SECURITY_NONE, false},
-                                         {0}};
+static const struct word securities[] = {
+    {"auth", SECURITY_AUTH}, {"encrypt", SECURITY_ENCRYPT}, {"none", SECURITY_NONE}, {0}};
 
-static const struct word memberships[] = {
-    {"closed", MEMBERSHIP_CLOSED, false}, {"open", MEMBERSHIP_OPEN, false}, {0}};
+static const struct word memberships[] = {{"closed", MEMBERSHIP_CLOSED}, {"open", MEMBERSHIP_OPEN}, {0}};
 
-static const struct word launchers[] = {{"auto", LAUNCHER_AUTO, false},
-                                        {"none", LAUNCHER_NONE, false},
-                                        {"pmix", LAUNCHER_PMIX, false},
-                                        {"pmi", LAUNCHER_PMI, false},
-                                        {"slurm", LAUNCHER_SLURM, false},
-                                        {"torchrun", LAUNCHER_TORCHRUN, false},
-                                        {"kubernetes", LAUNCHER_KUBERNETES, false},
+static const struct word launchers[] = {{"auto", LAUNCHER_AUTO},
+                                        {"none", LAUNCHER_NONE},
+                                        {"pmix", LAUNCHER_PMIX},
+                                        {"pmi", LAUNCHER_PMI},
+                                        {"slurm", LAUNCHER_SLURM},
+                                        {"torchrun", LAUNCHER_TORCHRUN},
+                                        {"kubernetes", LAUNCHER_KUBERNETES},
                                         {0}};
 
-static const struct word levels[] = {{"off", RH_LOG_OFF, false},     {"error", RH_LOG_ERROR, false},
-                                     {"warn", RH_LOG_WARN, false},   {"info", RH_LOG_INFO, false},
-                                     {"debug", RH_LOG_DEBUG, false}, {0}};
+static const struct word levels[] = {{"off", RH_LOG_OFF},   {"error", RH_LOG_ERROR}, {"warn", RH_LOG_WARN},
+                                     {"info", RH_LOG_INFO}, {"debug", RH_LOG_DEBUG}, {0}};
 
 /* clang-format off */
 static const struct setting rows[] = {
@@ -71,8 +67,8 @@ static const struct setting rows[] = {
      .help = "Whether the server keeps this process's values after the process has ended."},
     {FIELD(links), &kind_choices, "shm, tcp", .words = links,
      .help = "What may carry data. Peers on one host use `shm` if both list it and it works, and else `tcp`."},
-    {FIELD(control), &kind_choice, "tcp", .words = transports,
-     .help = "What carries control messages."},
+    {FIELD(control), &kind_ranking, "tcp", .words = transports,
+     .help = "What carries control messages. Of a list, the first that reaches the peer."},
     {FIELD(security), &kind_choice, "auth", .words = securities,
      .help = "With `auth`, peers prove that they hold the key; `encrypt` adds TLS. With `none`, anyone may join."},
 
@@ -138,6 +134,20 @@ static const struct setting rows[] = {
      .help = "The congestion control algorithm, such as `bbr`, in place of the system's."},
     {FIELD(tcp.nodelay), &kind_boolean, "true",
      .help = "Whether the kernel sends small writes at once (`TCP_NODELAY`)."},
+
+    {FIELD(udp.mtu), &kind_size, "1232", .least = 256, .most = 9000,
+     .help = "The largest datagram with `control: udp`, without its IP and UDP headers."},
+
+    {FIELD(ud.device), &kind_name, NULL, .least = 1, .most = 63,
+     .help = "The device for `control: ud`, such as `mlx5_0`. Without it, the first with an active port."},
+    {FIELD(ud.port), &kind_integer, NULL, .least = 1, .most = 255,
+     .help = "That device's port. Without it, the first that is active."},
+    {FIELD(ud.gid_index), &kind_integer, NULL, .least = 0, .most = 255,
+     .help = "The GID by which it is reached. Without it, InfiniBand uses the LID, and RoCE prefers v2 and IPv4."},
+    {FIELD(ud.qkey), &kind_integer, "1380467761", .least = 1, .most = INT32_MAX,
+     .help = "The queue key that datagrams to this process must carry. It is no secret."},
+    {FIELD(ud.buffers), &kind_integer, "256", .least = 16, .most = 16384,
+     .help = "Registered buffers of one MTU for receiving, and as many for sending."},
 
     {FIELD(launch.hosts), &kind_addresses, NULL,
      .help = "Where `railhead run` starts ranks, each such as `node1`, `node1:4` or `node[01-16]:4`."},

@@ -13,7 +13,6 @@ struct kind;
 struct word {
     const char *text;
     int value;
-    bool lacking; /* it has a meaning, but not in this version */
 };
 
 struct setting {

@@ -92,6 +92,15 @@ static Wire__Reply check_job(struct oob *oob, const Wire__Hello *hello, rh_error
                   hello->job, hello->rank, hello->card->host, oob->label);
         return refuse_mistake(oob, why);
     }
+    if (!(card_transports(hello->card) & oob->datagrams.transports) && (hello->open || !join_done(oob)) &&
+        hello->purpose == WIRE__PURPOSE__CONTROL) {
+        error_set(
+            why, RH_BAD_CONFIG,
+            "%s.%u on %s takes control messages by %s, but %s by %s; list one that both have in `control`",
+            hello->job, hello->rank, hello->card->host, card_transport_names(hello->card), oob->label,
+            card_transport_names(oob->listening.card));
+        return refuse_mistake(oob, why);
+    }
     if (hello->rank == oob->rank)
         return refuse_twin(oob, hello, oob->identity.host, why);
 
@@ -180,6 +189,8 @@ static Wire__Reply check_caller(struct oob *oob, const Wire__Hello *hello, struc
     Wire__Reply reply = same_job ? check_job(oob, hello, why) : WIRE__REPLY__ACCEPTED;
     if (reply != WIRE__REPLY__ACCEPTED)
         return reply;
+    if (hello->scout)
+        return later(oob, "is here", why);
     if (!same_job || hello->open)
         return check_association(oob, hello, peer, why);
     *peer = peer_get(oob, hello->rank);

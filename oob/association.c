@@ -248,6 +248,7 @@ enum claim association_contest(struct peer *peer)
     }
     association->probed = true;
     association->answered = false;
+    control_doubt(peer);
     control_signal(peer, WIRE__MESSAGE__BODY_PING);
     return CLAIM_PENDING;
 }

@@ -1,6 +1,7 @@
 /* The dialler's side of one handshake, from connect() to the answer. */
 #include "oob/admit.h"
 #include "oob/candidate.h"
+#include "oob/preference.h"
 #include "oob/state.h"
 
 #include <errno.h>
@@ -57,6 +58,8 @@ static void conclude(struct candidate *candidate, enum outcome outcome, const ch
     struct dial *dial = candidate->dial;
     struct oob *oob = oob_of(candidate);
     attempt_abandon(candidate);
+    if (outcome != candidate->outcome && (outcome == OUTCOME_REFUSED || outcome == OUTCOME_OTHER_PROCESS))
+        control_doubt(dial->peer);
     if (outcome != candidate->outcome)
         log_debug(oob->log, "dialling %s at %s: %s", peer_name(dial->peer).text,
                   candidate_label(candidate).text, words);
@@ -95,7 +98,9 @@ static void fail(struct candidate *candidate, enum outcome outcome, const char *
 void attempt_time_out(struct candidate *candidate)
 {
     fail(candidate, OUTCOME_FAILED,
-         "no answer (a firewall may be dropping it; network.ports sets the range to open)");
+         candidate->transport == CONTROL_UD
+             ? "no answer"
+             : "no answer (a firewall may be dropping it; network.ports sets the range to open)");
 }
 
 /* An attempt that stalled shows that the host was there, until the kernel began to lose patience. */
@@ -112,6 +117,8 @@ static void break_off(struct candidate *candidate, int error)
         conclude(candidate, OUTCOME_FAILED,
                  "not tried: this process has no descriptor to spare (see ulimit -n)");
         callers_make_room(oob);
+    } else if (error == ECONNREFUSED && candidate->transport != CONTROL_TCP) {
+        fail(candidate, OUTCOME_FAILED, "refused: nothing takes datagrams there");
     } else if (error == ECONNREFUSED) {
         fail(candidate, OUTCOME_REFUSED, "connection refused: nothing listens there");
     } else if (error == ETIMEDOUT) {
@@ -130,7 +137,8 @@ static void succeed(struct candidate *candidate, const Wire__Answer *answer)
     struct connection *circuit = candidate->relayed ? relay_open(candidate->circuit) : NULL;
     candidate->circuit = NULL;
     admit_learn(dial->peer, answer);
-    dial->peer->proven = candidate->route.to;
+    if (candidate->transport != CONTROL_UD)
+        dial->peer->proven = candidate->route.to;
     dial_hold(dial, candidate->id, candidate->way);
     conclude(candidate, OUTCOME_REACHED, "connected");
     candidate->worked = true;
@@ -140,6 +148,17 @@ static void succeed(struct candidate *candidate, const Wire__Answer *answer)
         control_adopt(dial->peer, circuit, true);
     else
         dial_deliver(dial, candidate->id, candidate->way, socket);
+}
+
+/* That the process lives does not put off a verdict, if no transport for control reaches it. */
+static void report_back(struct candidate *scout, const Wire__Answer *answer)
+{
+    if (answer->card)
+        candidates_scouted(scout->dial, answer->card);
+    conclude(scout, OUTCOME_REACHED,
+             "the process answers, but control messages do not go this way (see `control`)");
+    if (preference_scouts(scout))
+        scout->due = oob_now(oob_of(scout)) + SCOUT_PAUSE;
 }
 
 static void heed(struct candidate *candidate, const Wire__Answer *answer)
@@ -153,6 +172,10 @@ static void heed(struct candidate *candidate, const Wire__Answer *answer)
     }
     if (admit_is_outdated(peer, answer)) {
         conclude(candidate, OUTCOME_FAILED, "the answer came from an earlier start of the process");
+        return;
+    }
+    if (candidate->scouting && answer->reply == WIRE__REPLY__LATER) {
+        report_back(candidate, answer);
         return;
     }
     candidate->dial->heard = oob_now(peer->oob);
@@ -204,6 +227,7 @@ static void take_message(struct candidate *candidate)
         break_off(candidate, -result);
     } else if (result == HANDSHAKE_NONCE) {
         candidate->attempt = ATTEMPT_READY;
+        preference_answered(candidate);
         timer_soon(&candidate->dial->timer);
     } else if (result == HANDSHAKE_PROVEN && candidate->attempt == ATTEMPT_COMMITTED) {
         read_answer(candidate);
@@ -235,6 +259,7 @@ void attempt_commit(struct candidate *candidate)
     candidate->id = dial_new_id(candidate->dial);
     uint64_t held[HELD_MAX];
     Wire__Hello hello = admit_hello(candidate->dial, candidate->id, candidate->way, held);
+    hello.scout = candidate->scouting;
     if (candidate->relayed) {
         candidate->circuit = relay_call(candidate, &hello);
         if (!candidate->circuit)
@@ -265,7 +290,9 @@ static int connect_to(struct candidate *candidate)
 {
     struct oob *oob = oob_of(candidate);
     struct socket *socket = NULL;
-    int error = oob->platform->calls->connect(oob->platform, &candidate->route, &socket);
+    int error = candidate->transport == CONTROL_TCP
+                    ? oob->platform->calls->connect(oob->platform, &candidate->route, &socket)
+                    : datagrams_connect(candidate, &socket);
     if (error)
         return error;
     socket->ready = on_ready;
@@ -273,20 +300,22 @@ static int connect_to(struct candidate *candidate)
     greeting_begin(&candidate->greeting, oob->platform, socket, &oob->keys, true);
 
     /* TCP joins a socket to itself if the kernel picks the very port that nobody listens on yet. */
-    if (address_same(&socket->local, &socket->remote) && socket->local.port == socket->remote.port)
+    if (!socket->calls && address_same(&socket->local, &socket->remote) &&
+        socket->local.port == socket->remote.port)
         return -ECONNREFUSED;
     const struct interface *from = interfaces_find(&oob->interfaces, &socket->local);
     if (from && !candidate->way.local) {
         candidate->way.local = from->device;
         candidate->way.priority = priority_of_both(candidate->way.priority, from->priority);
     }
-    return oob->platform->calls->watch(socket, SOCKET_WRITABLE);
+    return candidate->greeting.calls.watch(socket, SOCKET_WRITABLE);
 }
 
 void attempt_begin(struct candidate *candidate)
 {
     struct platform *platform = oob_of(candidate)->platform;
     candidate->attempts++;
+    candidate->scouting = preference_scouts(candidate);
     candidate->began = platform->calls->now(platform);
     if (candidate->relayed) {
         candidate->attempt = ATTEMPT_READY;

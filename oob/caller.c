@@ -97,7 +97,8 @@ static void rebuff(struct caller *caller, enum handshake_result result)
     handshake_describe_refusal(&caller->greeting.handshake, result, words, sizeof words);
     struct address from = address_with_port(caller->greeting.socket->remote, 0);
     rh_error why;
-    error_set(&why, RH_DENIED, "refused a caller from %s: %s", address_format(&from).text, words);
+    error_set(&why, RH_DENIED, "refused a caller from %s: %s",
+              from.length ? address_format(&from).text : "the fabric", words);
 
     /* Once all ranks are there, such a caller is none of them, and no concern of the job's user. */
     if (!join_done(caller->oob) || oob_is_open(caller->oob))
@@ -127,7 +128,8 @@ static void answer_hello(struct caller *caller, const Wire__Hello *hello)
     if (dial && error) {
         dial_forget(dial, hello->id);
     } else if (dial) {
-        dial->peer->proven = caller->greeting.socket->remote;
+        if (caller->greeting.socket->remote.length)
+            dial->peer->proven = caller->greeting.socket->remote;
         dial_deliver(dial, hello->id, way, greeting_take(&caller->greeting));
     }
 }
@@ -166,7 +168,7 @@ void caller_greet(struct oob *oob, struct socket *socket, const struct interface
 {
     struct caller *caller = calloc(1, sizeof *caller);
     if (!caller) {
-        oob->platform->calls->close(socket);
+        (socket->calls ? socket->calls->close : oob->platform->calls->close)(socket);
         return;
     }
     caller->oob = oob;
@@ -178,6 +180,6 @@ void caller_greet(struct oob *oob, struct socket *socket, const struct interface
     list_append(&oob->callers.all, &caller->node);
     oob->callers.count++;
     timer_hasten(&oob->callers.deadline, caller->since + oob->settings->timeouts.handshake);
-    if (oob->platform->calls->watch(socket, SOCKET_READABLE))
+    if (caller->greeting.calls.watch(socket, SOCKET_READABLE))
         caller_free(caller);
 }

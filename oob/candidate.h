@@ -3,6 +3,7 @@
 #pragma once
 
 #include "oob/dial.h"
+#include "oob/fabric.h"
 #include "oob/greeting.h"
 
 enum attempt {
@@ -29,9 +30,11 @@ enum outcome {
 struct candidate {
     struct list node;
     struct dial *dial;
+    enum control_transport transport;
     struct route route;
-    struct way way; /* a guess, until an attempt has shown it */
-    bool given;     /* by the user, so it is tried whatever the network settings say */
+    struct fabric_address fabric; /* in its place, with CONTROL_UD */
+    struct way way;               /* a guess, until an attempt has shown it */
+    bool given;                   /* by the user, so it is tried whatever the network settings say */
     bool relayed;
     struct candidate *name; /* the one that it was resolved from, or NULL */
 
@@ -40,8 +43,10 @@ struct candidate {
     struct resolution *resolution;
     struct circuit *circuit;
     bool has_slot;
+    bool scouting; /* see preference.h */
     uint64_t id;
     nanos began; /* the attempt, or its commitment */
+    nanos answered;
     nanos due;
     nanos backoff;
 
@@ -53,10 +58,13 @@ struct candidate {
     char host[]; /* empty for an address */
 };
 
+#define ATTEMPT_STALL (100 * MILLISECOND) /* an attempt that takes longer may have met a stopped process */
+
 /* ---- path.c ---- */
 
 void candidates_gather(struct dial *dial);
 void candidates_resolved(struct candidate *name, const struct resolved *resolved);
+void candidates_scouted(struct dial *dial, const Wire__Card *card);
 void candidate_free(struct candidate *candidate);
 
 /* The address or name, for people. */

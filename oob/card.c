@@ -27,10 +27,18 @@ static bool contact_is_sound(const Wire__Contact *contact)
     return *contact->host && strlen(contact->host) <= HOST_NAME_LENGTH_MAX;
 }
 
+static bool fabric_is_sound(const Wire__Fabric *fabric)
+{
+    return (fabric->gid.len == GID_BYTES || (!fabric->gid.len && fabric->lid)) && fabric->lid <= UINT16_MAX &&
+           fabric->port <= UINT8_MAX && fabric->qkey <= INT32_MAX;
+}
+
 bool card_is_sound(const Wire__Card *card)
 {
     if (!card || !card->incarnation || card->port > UINT16_MAX || strlen(card->host) >= HOST_LABEL_MAX ||
         card->n_contacts > CARD_CONTACTS_MAX)
+        return false;
+    if (card->queue_pair > QUEUE_PAIR_MAX || (card->fabric && !fabric_is_sound(card->fabric)))
         return false;
     for (size_t i = 0; i < card->n_contacts; i++)
         if (!contact_is_sound(card->contacts[i]))
@@ -44,6 +52,32 @@ struct address contact_address(const Wire__Card *card, const Wire__Contact *cont
     address.port = (uint16_t)(contact->port ? contact->port : card->port);
     if (address.length)
         memcpy(address.bytes, contact->ip.data, address.length);
+    return address;
+}
+
+unsigned card_transports(const Wire__Card *card)
+{
+    return card->transports ? card->transports : transport_bit(CONTROL_TCP);
+}
+
+const char *card_transport_names(const Wire__Card *card)
+{
+    static const char *const names[] = {"another transport", "tcp",       "udp",           "tcp or udp", "ud",
+                                        "tcp or ud",         "udp or ud", "tcp, udp or ud"};
+    return names[card_transports(card) % COUNT_OF(names)];
+}
+
+struct fabric_address card_fabric(const Wire__Card *card)
+{
+    const Wire__Fabric *fabric = card->fabric;
+    if (!fabric)
+        return (struct fabric_address){0};
+    struct fabric_address address = {.queue_pair = card->queue_pair,
+                                     .qkey = fabric->qkey,
+                                     .lid = (uint16_t)fabric->lid,
+                                     .port = (uint8_t)fabric->port};
+    if (fabric->gid.len)
+        memcpy(address.gid, fabric->gid.data, GID_BYTES);
     return address;
 }
 
@@ -66,4 +100,9 @@ void card_write_uri(const Wire__Card *card, struct text *uri)
     write_contacts(card, false, uri);
     if (uri->length == before)
         write_contacts(card, true, uri);
+    struct fabric_address fabric = card_fabric(card);
+    if (!fabric.queue_pair)
+        return;
+    text_add(uri, "%s", uri->length == before ? "" : ",");
+    fabric_write(&fabric, uri);
 }

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "base/text.h"
-#include "oob/address.h"
+#include "config/settings.h"
+#include "oob/fabric.h"
 #include "proto/control.pb-c.h"
 
 enum { CARD_CONTACTS_MAX = 32, ADVERTISED_MAX = 8 };
@@ -18,6 +19,20 @@ bool card_is_sound(const Wire__Card *card);
 
 /* Has only a port if the contact is a host name. */
 struct address contact_address(const Wire__Card *card, const Wire__Contact *contact);
+
+static inline unsigned transport_bit(enum control_transport transport)
+{
+    return 1U << transport;
+}
+
+/* The bits of those that it takes for control. */
+unsigned card_transports(const Wire__Card *card);
+
+/* The same in words, such as "tcp or udp". */
+const char *card_transport_names(const Wire__Card *card);
+
+/* Has no queue pair if the card has none. */
+struct fabric_address card_fabric(const Wire__Card *card);
 
 /* Adds the addresses of a URI, after its name. */
 void card_write_uri(const Wire__Card *card, struct text *uri);

@@ -59,6 +59,12 @@ void control_drop(struct peer *peer, nanos silence)
     flows_rewind(peer);
 }
 
+void control_doubt(struct peer *peer)
+{
+    if (peer->connection && peer->connection->calls->doubt)
+        peer->connection->calls->doubt(peer->connection);
+}
+
 static void dispatch(struct peer *peer, const Wire__Message *message)
 {
     switch (message->body_case) {

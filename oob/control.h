@@ -34,6 +34,9 @@ void control_signal(struct peer *peer, Wire__Message__BodyCase kind);
  * `silence`. It is dialled again if it is needed. */
 void control_drop(struct peer *peer, nanos silence);
 
+/* Something suggests that the peer has died, which on datagrams would go unnoticed for seconds. */
+void control_doubt(struct peer *peer);
+
 /* From the dial. `connection` is NULL if memory ran out. */
 void control_adopt(struct peer *peer, struct connection *connection, bool dialled);
 void control_attempt_ended(struct peer *peer);

@@ -1,4 +1,5 @@
 #include "oob/candidate.h"
+#include "oob/preference.h"
 #include "oob/state.h"
 
 #include <stdlib.h>
@@ -87,7 +88,10 @@ void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket 
     bool dialled = id % 2 != sorts_first(dial);
     if (dial->purpose == WIRE__PURPOSE__CONTROL) {
         struct oob *oob = dial->peer->oob;
-        control_adopt(dial->peer, tcp_connection_new(&oob->timers, socket, &oob->connections), dialled);
+        struct connection *connection = socket->calls
+                                            ? conduit_connection(socket, &oob->connections)
+                                            : tcp_connection_new(&oob->timers, socket, &oob->connections);
+        control_adopt(dial->peer, connection, dialled);
     } else if (dial->purpose == WIRE__PURPOSE__RAIL) {
         rails_adopt(dial->peer, id, way, socket);
     } else {
@@ -199,6 +203,7 @@ static nanos tend_idle(struct candidate *candidate, nanos now, bool *starved)
 {
     struct dial *dial = candidate->dial;
     nanos due = MAX(candidate->due, candidate->worked ? 0 : dial->next_start);
+    due = MAX(due, preference_begin_at(candidate));
     if (candidate->relayed)
         due = MAX(due, dial->bare_since + RELAY_AFTER);
     if (now < due)
@@ -214,6 +219,9 @@ static nanos tend_idle(struct candidate *candidate, nanos now, bool *starved)
 
 static nanos tend_ready(struct candidate *candidate, nanos now)
 {
+    nanos turn = preference_commit_at(candidate);
+    if (now < turn)
+        return turn;
     struct candidate *rival = committed(candidate->dial);
     if (rival && now < rival->began + COMMIT_TIME)
         return rival->began + COMMIT_TIME;
@@ -271,6 +279,7 @@ static nanos tend(struct candidate *candidate, nanos now, bool *starved)
 
 static void free_candidates(struct dial *dial)
 {
+    dial->scouted = false;
     list_for_each (candidate, &dial->candidates, struct candidate, node)
         candidate_free(candidate);
 }

@@ -35,6 +35,7 @@ struct dial {
     uint64_t seen;      /* the latest id accepted from the peer */
     nanos heard;        /* when the peer's host last gave a sign of life */
     nanos bare_since;   /* when it last came to need a connection */
+    bool scouted;       /* the peer has said whether it has a queue pair */
     nanos next_start;   /* staggers the race */
     struct list queued; /* while it waits for a slot */
     struct timer timer;

@@ -5,20 +5,28 @@
 #include <string.h>
 
 /* A server that does not know the peer has no say, unless it was the only way there: it may have restarted.
- */
+ * Nor has a datagram that fails, since a firewall refuses one just as a dead process's host does. */
 static bool leads_somewhere(const struct candidate *candidate)
 {
     if (candidate->relayed && candidate->outcome == OUTCOME_FAILED)
         return candidate->dial->peer->association->met && !candidate->dial->peer->proven.length;
+    if (candidate->transport != CONTROL_TCP)
+        return candidate->outcome >= OUTCOME_OTHER_PROCESS;
     return candidate->outcome != OUTCOME_SKIPPED && candidate->outcome != OUTCOME_RESOLVED;
 }
 
-/* Where the last attempt met another process, so will this one. */
+static bool has_stalled(const struct candidate *candidate)
+{
+    return oob_now(candidate->dial->peer->oob) > candidate->began + ATTEMPT_STALL;
+}
+
+/* Where the last attempt met another process, so will this one. A scout that gets its answer leads to no
+ * connection, and so is no reason to wait. */
 bool dial_finds_host(const struct dial *dial)
 {
     list_for_each (candidate, &dial->candidates, struct candidate, node)
         if (candidate->attempt >= ATTEMPT_GREETING && !candidate->relayed &&
-            candidate->outcome < OUTCOME_OTHER_PROCESS)
+            candidate->outcome < OUTCOME_OTHER_PROCESS && (!candidate->scouting || has_stalled(candidate)))
             return true;
     return !list_empty(&dial->held);
 }
@@ -56,14 +64,16 @@ rh_status dial_refusal(const struct dial *dial)
 
 static const char *state_of(const struct candidate *candidate)
 {
-    bool lasting = oob_now(candidate->dial->peer->oob) > candidate->began + 100 * MILLISECOND;
+    bool lasting = has_stalled(candidate);
     if (candidate->relayed && candidate->attempt && !candidate->outcome)
         return "no answer yet";
     if (candidate->attempt >= ATTEMPT_GREETING && !candidate->relayed && (lasting || !candidate->outcome))
         return "its host accepts, but the process does not answer (it may be stopped)";
     if (candidate->attempt == ATTEMPT_CONNECTING &&
         (!candidate->outcome || candidate->outcome == OUTCOME_REACHED))
-        return "no answer yet (a firewall may be dropping it; network.ports sets the range to open)";
+        return candidate->transport == CONTROL_UD
+                   ? "no answer yet"
+                   : "no answer yet (a firewall may be dropping it; network.ports sets the range to open)";
     if (candidate->outcome)
         return candidate->words;
     return candidate->attempt == ATTEMPT_RESOLVING ? "the name is being resolved" : "not tried yet";
@@ -72,7 +82,8 @@ static const char *state_of(const struct candidate *candidate)
 static bool has_sibling(const struct candidate *candidate)
 {
     list_for_each (other, &candidate->dial->candidates, struct candidate, node)
-        if (other != candidate && address_same(&other->route.to, &candidate->route.to))
+        if (other != candidate && other->transport == candidate->transport &&
+            address_same(&other->route.to, &candidate->route.to))
             return true;
     return false;
 }

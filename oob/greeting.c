@@ -1,13 +1,19 @@
 #include "oob/greeting.h"
 
+#include "oob/transport/datagram/hub.h"
+
 #include <errno.h>
 #include <string.h>
 
 void greeting_begin(struct greeting *greeting, struct platform *platform, struct socket *socket,
                     const struct keyring *keys, bool dialler)
 {
+    const struct platform_calls *calls = platform->calls;
     greeting->platform = platform;
     greeting->socket = socket;
+    greeting->calls = socket->calls
+                          ? *socket->calls
+                          : (struct socket_calls){calls->watch, calls->read, calls->write, calls->close};
     greeting->securing = false;
     handshake_init(&greeting->handshake, keys, dialler);
 }
@@ -23,7 +29,7 @@ static int failure(const struct greeting *greeting)
 static int start_tls(struct greeting *greeting)
 {
     struct handshake *handshake = &greeting->handshake;
-    if (handshake->keys->level != SECURITY_ENCRYPT || greeting->socket->nearby)
+    if (handshake->keys->level != SECURITY_ENCRYPT || greeting->socket->nearby || greeting->socket->calls)
         return 0;
     uint8_t secret[TLS_SECRET_BYTES];
     if (!handshake_secret(handshake, "tls", secret))
@@ -37,7 +43,7 @@ static int start_tls(struct greeting *greeting)
 /* Each message is small and goes into an empty buffer, so a short write is a failure. */
 static int send_whole(struct greeting *greeting, struct iovec message)
 {
-    const struct platform_calls *calls = greeting->platform->calls;
+    const struct socket_calls *calls = &greeting->calls;
     if (!message.iov_base)
         return failure(greeting);
     ssize_t moved = calls->write(greeting->socket, &message, 1);
@@ -72,7 +78,7 @@ static int read_message(struct greeting *greeting)
         struct iovec room = handshake_room(&greeting->handshake);
         if (!room.iov_base)
             return -ENOMEM;
-        ssize_t moved = greeting->platform->calls->read(greeting->socket, room.iov_base, room.iov_len);
+        ssize_t moved = greeting->calls.read(greeting->socket, room.iov_base, room.iov_len);
         if (moved == -EAGAIN)
             break;
         if (moved <= 0)
@@ -107,17 +113,37 @@ int greeting_read(struct greeting *greeting)
     return greeting->securing ? secure(greeting) : result;
 }
 
-struct socket *greeting_take(struct greeting *greeting)
+static void give_keys(struct greeting *greeting)
+{
+    _Static_assert((int)SEAL_KEY_BYTES == MAC_BYTES, "a secret is a key");
+    struct handshake *handshake = &greeting->handshake;
+    struct seal_keys keys = {.encrypt = handshake->keys->level == SECURITY_ENCRYPT};
+    if (handshake_secret(handshake, "datagrams of the dialler", keys.of_dialler) &&
+        handshake_secret(handshake, "datagrams of the callee", keys.of_callee))
+        conduit_seal(greeting->socket, &keys);
+    explicit_bzero(&keys, sizeof keys);
+}
+
+static struct socket *end(struct greeting *greeting)
 {
     struct socket *socket = greeting->socket;
-    socket->key = greeting->handshake.key;
     greeting->socket = NULL;
     handshake_free(&greeting->handshake);
     return socket;
 }
 
+struct socket *greeting_take(struct greeting *greeting)
+{
+    if (!greeting->socket)
+        return NULL;
+    greeting->socket->key = greeting->handshake.key;
+    if (greeting->socket->calls)
+        give_keys(greeting);
+    return end(greeting);
+}
+
 void greeting_close(struct greeting *greeting)
 {
     if (greeting->socket)
-        greeting->platform->calls->close(greeting_take(greeting));
+        greeting->calls.close(end(greeting));
 }

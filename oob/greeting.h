@@ -1,5 +1,6 @@
 /* A handshake on a socket, which it owns until greeting_take(). With `security: encrypt`, TLS begins after
- * the second message, with a secret that is bound to those two, and carries all that follows. */
+ * the second message, with a secret that is bound to those two, and carries all that follows. A hub's socket
+ * has no TLS, and gets keys for its datagrams at the end. */
 #pragma once
 
 #include "oob/handshake.h"
@@ -8,6 +9,7 @@
 struct greeting {
     struct platform *platform;
     struct socket *socket; /* NULL if there is no greeting */
+    struct socket_calls calls;
     struct handshake handshake;
     bool securing; /* TLS has a handshake of its own under way */
 };

@@ -5,6 +5,7 @@
 #define ANSWER_TIME SECOND /* a parent that is stopped finds the request when it goes on */
 #define HEALING_TIME (5 * SECOND)
 #define HANG_UP_TIME (250 * MILLISECOND)
+#define RECHECK MILLISECOND
 
 bool leave_begun(const struct oob *oob)
 {
@@ -120,9 +121,15 @@ static nanos linger(struct oob *oob, nanos now)
     return leave->began + HEALING_TIME;
 }
 
+/* A request in a datagram that nobody has acknowledged may have gone to a dead parent. */
 static nanos await_answer(struct oob *oob, nanos now)
 {
     struct leave *leave = &oob->leave;
+    if (oob->uplink.parent == leave->asked && now >= leave->phase_ends &&
+        leave->asked->connection->needs_process) {
+        control_doubt(oob->uplink.parent);
+        return now + RECHECK;
+    }
     if (oob->uplink.parent != leave->asked)
         enter(oob, LEAVE_LINGERING, 0);
     else if (now >= leave->phase_ends)
@@ -141,12 +148,24 @@ static void finish(struct oob *oob)
     oob->callbacks.left(oob->callbacks.user, &why);
 }
 
-/* Closing on unread input would reset the connection, and might take the goodbye with it. */
+static bool last_words_are_out(const struct oob *oob)
+{
+    list_for_each (connection, &oob->connections, struct connection, node)
+        if (connection->needs_process)
+            return true;
+    return false;
+}
+
+/* Closing on unread input would reset the connection, and might take the goodbye with it. And nobody would
+ * repeat a datagram that was lost. */
 static nanos await_hang_up(struct oob *oob, nanos now)
 {
     bool children = !list_empty(&oob->tree.children) && now < oob->leave.phase_ends;
-    if ((!children && !oob->associations.count) || now >= oob->leave.deadline)
+    bool speaking = last_words_are_out(oob) && now < oob->leave.phase_ends;
+    if ((!children && !speaking && !oob->associations.count) || now >= oob->leave.deadline)
         finish(oob);
+    if (speaking)
+        return now + RECHECK;
     return children ? oob->leave.phase_ends : NEVER;
 }
 

@@ -94,6 +94,24 @@ void listening_stop(struct oob *oob)
         listener_free(listener);
 }
 
+bool listening_covers(const struct oob *oob, const struct address *address)
+{
+    list_for_each (listener, &oob->listening.listeners, struct listener, node) {
+        const struct address *local = &listener->socket->local;
+        if (address_same(local, address) || address_is_wildcard(local) || address_is_loopback(address))
+            return true;
+    }
+    return false;
+}
+
+bool listening_is_private(const struct oob *oob)
+{
+    list_for_each (listener, &oob->listening.listeners, struct listener, node)
+        if (!listener->socket->nearby && !address_is_loopback(&listener->socket->local))
+            return false;
+    return true;
+}
+
 /* ---- For shared memory ---- */
 
 static rh_status listen_nearby(struct oob *oob, rh_error *why)
@@ -222,6 +240,8 @@ static int try_port(struct oob *oob, const struct addresses *addresses, unsigned
     oob->listening.port = (uint16_t)port;
     for (size_t i = 0; i < addresses->count; i++) {
         int error = listen_at(oob, &addresses->items[i]);
+        if (!error && i + 1 == addresses->count)
+            error = datagrams_open_udp(oob);
         if (error) {
             *failed = address_with_port(addresses->items[i], oob->listening.port);
             listening_stop(oob);
@@ -305,7 +325,10 @@ static rh_status inherit(struct oob *oob, struct addresses *addresses, rh_error 
     for (size_t i = 0; i < chosen.count; i++)
         if (chosen.items[i].length <= local.length)
             add_address(oob, addresses, &chosen.items[i]);
-    return check_key(oob, &local, why);
+    if (check_key(oob, &local, why) != RH_OK)
+        return RH_BAD_CONFIG;
+    error = datagrams_open_udp(oob);
+    return error ? error_set_errno(why, -error, "%s: cannot use UDP port %u", oob->label, local.port) : RH_OK;
 }
 
 /* ---- The card ---- */
@@ -315,6 +338,7 @@ struct draft {
     Wire__Contact contacts[CARD_CONTACTS_MAX];
     Wire__Contact *pointers[CARD_CONTACTS_MAX];
     struct location advertised[ADVERTISED_MAX];
+    Wire__Fabric fabric;
 };
 
 static Wire__Contact *add_contact(struct draft *draft, struct address *address)
@@ -349,6 +373,17 @@ static void draft_contacts(struct oob *oob, struct addresses *addresses, struct 
     }
 }
 
+static void draft_fabric(struct fabric_address *address, struct draft *draft)
+{
+    wire__fabric__init(&draft->fabric);
+    draft->fabric.gid = (ProtobufCBinaryData){fabric_has_gid(address) ? GID_BYTES : 0, address->gid};
+    draft->fabric.lid = address->lid;
+    draft->fabric.port = address->port;
+    draft->fabric.qkey = address->qkey;
+    draft->card.fabric = &draft->fabric;
+    draft->card.queue_pair = address->queue_pair;
+}
+
 static rh_status make_card(struct oob *oob, struct addresses *addresses, rh_error *why)
 {
     struct host *host = &oob->platform->host;
@@ -360,7 +395,10 @@ static rh_status make_card(struct oob *oob, struct addresses *addresses, rh_erro
     draft.card.machine = host->machine;
     draft.card.network = host->network;
     draft.card.contacts = draft.pointers;
+    draft.card.transports = oob->datagrams.transports;
     draft_contacts(oob, addresses, &draft);
+    if (oob->datagrams.ud)
+        draft_fabric(&oob->datagrams.fabric, &draft);
 
     struct text uri = {0};
     text_add(&uri, "%s@", oob->name);
@@ -383,6 +421,8 @@ rh_status listening_start(struct oob *oob, rh_error *why)
         oob->settings->listen_fd >= 0 ? inherit(oob, &addresses, why) : listen_afresh(oob, &addresses, why);
     if (status == RH_OK)
         status = listen_nearby(oob, why);
+    if (status == RH_OK)
+        status = datagrams_open_ud(oob, why);
     return status == RH_OK ? make_card(oob, &addresses, why) : status;
 }
 

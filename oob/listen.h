@@ -17,5 +17,10 @@ struct listening {
 
 void listening_init(struct oob *oob);
 rh_status listening_start(struct oob *oob, rh_error *why);
+
+/* Whether there is a listener for this address, and whether all are on loopback. */
+bool listening_covers(const struct oob *oob, const struct address *address);
+bool listening_is_private(const struct oob *oob);
+
 void listening_stop(struct oob *oob);
 void listening_free(struct oob *oob);

@@ -143,6 +143,7 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     list_init(&oob->peers.all);
     list_init(&oob->tree.children);
     listening_init(oob);
+    datagrams_init(oob);
     callers_init(oob);
     desk_init(oob);
     dialling_init(oob);
@@ -236,6 +237,7 @@ void oob_close(struct oob *oob)
     routing_free(oob);
     tree_free(oob);
     peers_free(oob);
+    datagrams_free(oob);
     map_free(&oob->associations.by_name);
     map_free(&oob->relay.circuits);
     registry_free(oob);

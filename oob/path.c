@@ -1,6 +1,7 @@
 /* From a peer's addresses to the candidates worth trying. Subnets only choose the device to leave by and the
  * order of the race; the handshake alone decides who was reached. */
 #include "oob/candidate.h"
+#include "oob/preference.h"
 #include "oob/state.h"
 
 #include <stdio.h>
@@ -11,6 +12,7 @@
 struct target {
     struct address address;
     const char *host; /* in its place, if it has no length */
+    enum control_transport transport;
     struct way way;
     bool given;
     struct candidate *name;
@@ -28,7 +30,8 @@ static int promise_of(const struct candidate *candidate)
     const struct peer *peer = candidate->dial->peer;
     bool proven = address_same(&candidate->route.to, &peer->proven);
     bool own = interfaces_find(&peer->oob->interfaces, &candidate->route.to);
-    return 8 * (int)candidate->way.priority + 4 * proven + 2 * !own + (candidate->route.device[0] != '\0');
+    return -32 * preference_place(candidate) + 8 * (int)candidate->way.priority + 4 * proven + 2 * !own +
+           (candidate->route.device[0] != '\0');
 }
 
 static void insert_in_order(struct dial *dial, struct candidate *candidate)
@@ -44,8 +47,8 @@ static bool is_listed(const struct dial *dial, const struct target *target, cons
                       const char *device)
 {
     list_for_each (other, &dial->candidates, struct candidate, node)
-        if (other->route.to.port == target->address.port && !strcmp(other->host, host) &&
-            (*host || address_same(&other->route.to, &target->address)) &&
+        if (other->transport == target->transport && other->route.to.port == target->address.port &&
+            !strcmp(other->host, host) && (*host || address_same(&other->route.to, &target->address)) &&
             !strcmp(other->route.device, device))
             return true;
     return false;
@@ -62,6 +65,7 @@ static struct candidate *add(struct dial *dial, const struct target *target, con
         return NULL;
     memcpy(candidate->host, host, strlen(host) + 1);
     candidate->dial = dial;
+    candidate->transport = target->transport;
     candidate->route.to = target->address;
     candidate->way = target->way;
     candidate->given = target->given;
@@ -74,6 +78,17 @@ static struct candidate *add(struct dial *dial, const struct target *target, con
     }
     insert_in_order(dial, candidate);
     return candidate;
+}
+
+/* For control, an address stands for UDP as well. */
+static void add_both(struct dial *dial, const struct target *target, const struct interface *from)
+{
+    add(dial, target, from);
+    struct target by_udp = *target;
+    by_udp.transport = CONTROL_UDP;
+    if (dial->purpose == WIRE__PURPOSE__CONTROL && target->address.length &&
+        preference_allows(dial->peer, CONTROL_UDP))
+        add(dial, &by_udp, from);
 }
 
 static void skip(struct dial *dial, const struct target *target, const char *reason, const char *device)
@@ -96,7 +111,7 @@ static void add_remote(struct dial *dial, const struct target *target)
         if (!interface->up || !interface_reaches(interface, &target->address))
             continue;
         if (interface->included)
-            add(dial, target, interface);
+            add_both(dial, target, interface);
         else
             excluded = interface;
         on_link |= interface->included;
@@ -104,7 +119,7 @@ static void add_remote(struct dial *dial, const struct target *target)
     if (!on_link && excluded && !target->given)
         skip(dial, target, "the network settings leave out its subnet", excluded->name);
     else if (!on_link)
-        add(dial, target, NULL);
+        add_both(dial, target, NULL);
 }
 
 static void add_target(struct dial *dial, const struct target *target)
@@ -115,7 +130,7 @@ static void add_target(struct dial *dial, const struct target *target)
     if (own && elsewhere && !target->given)
         skip(dial, target, "this host has the same address", own->name);
     else if (own || !target->address.length)
-        add(dial, target, NULL);
+        add_both(dial, target, NULL);
     else
         add_remote(dial, target);
 }
@@ -171,6 +186,37 @@ static void add_by_tcp(struct dial *dial)
         add_relay(dial);
 }
 
+static void add_fabric(struct dial *dial, struct fabric_address address, bool given)
+{
+    struct oob *oob = dial->peer->oob;
+    if (!address.queue_pair || !oob->datagrams.ud)
+        return;
+    list_for_each (other, &dial->candidates, struct candidate, node)
+        if (fabric_same(&other->fabric, &address))
+            return;
+    struct candidate *candidate = oob_allocate(oob, sizeof *candidate + 1);
+    if (!candidate)
+        return;
+    *candidate = (struct candidate){.dial = dial, .transport = CONTROL_UD, .fabric = address, .given = given};
+    if (!address.lid != !oob->datagrams.fabric.lid) {
+        candidate->outcome = OUTCOME_SKIPPED;
+        text_copy(candidate->words, sizeof candidate->words,
+                  "not tried: one end is InfiniBand, and the other RoCE");
+    }
+    insert_in_order(dial, candidate);
+}
+
+/* What an earlier scout found was of an earlier start of the process. */
+void candidates_scouted(struct dial *dial, const Wire__Card *card)
+{
+    struct fabric_address address = card_fabric(card);
+    list_for_each (other, &dial->candidates, struct candidate, node)
+        if (other->transport == CONTROL_UD && !other->given && !fabric_same(&other->fabric, &address))
+            candidate_free(other);
+    add_fabric(dial, address, false);
+    dial->scouted = true;
+}
+
 static void add_shared_memory(struct dial *dial)
 {
     struct candidate *candidate = oob_allocate(dial->peer->oob, sizeof *candidate + 1);
@@ -186,6 +232,10 @@ void candidates_gather(struct dial *dial)
 {
     const struct oob *oob = dial->peer->oob;
     add_by_tcp(dial);
+    if (dial->purpose == WIRE__PURPOSE__CONTROL && dial->peer->given)
+        add_fabric(dial, dial->peer->given->fabric, true);
+    if (dial->purpose == WIRE__PURPOSE__CONTROL && dial->peer->card)
+        add_fabric(dial, card_fabric(dial->peer->card), false);
     if (dial->purpose != WIRE__PURPOSE__RAIL)
         return;
     if (!(oob->settings->links & LINK_TCP)) {
@@ -220,7 +270,7 @@ void candidates_resolved(struct candidate *name, const struct resolved *resolved
             candidate_free(candidate);
     for (size_t i = 0; i < usable.count; i++) {
         struct address address = address_with_port(usable.addresses[i], name->route.to.port);
-        add_target(name->dial, &(struct target){address, "", name->way, name->given, name});
+        add_target(name->dial, &(struct target){address, "", CONTROL_TCP, name->way, name->given, name});
     }
 }
 
@@ -235,7 +285,11 @@ struct address_text candidate_label(const struct candidate *candidate)
 {
     if (candidate->relayed)
         return (struct address_text){"by the server"};
+    if (candidate->transport == CONTROL_UD)
+        return fabric_label(&candidate->fabric);
     struct address_text label = address_format(&candidate->route.to);
+    if (candidate->transport == CONTROL_UDP)
+        snprintf(label.text, sizeof label.text, "udp %s", address_format(&candidate->route.to).text);
     if (candidate->route.nearby)
         text_copy(label.text, sizeof label.text, "shared memory");
     if (*candidate->host)

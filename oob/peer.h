@@ -34,6 +34,7 @@ struct peer {
     struct child *child;           /* NULL unless it is one */
     bool in_lobby;                 /* it waits for a referral */
     nanos rejected_until;          /* it would not be this rank's parent */
+    nanos contested_at;            /* when another process claimed its rank */
     nanos missing_since;           /* from the tree, while the root probes it */
 
     struct dial rails;

@@ -38,9 +38,18 @@ struct socket {
     struct address local;
     struct address remote;
     bool nearby; /* a Unix socket, whose `remote` is the loopback address and `local` none */
+    const struct socket_calls *calls; /* NULL, but for a hub's socket, which the platform does not know */
     void (*ready)(void *owner);
     void *owner;
     uint32_t key; /* the serial number of the one that its handshake proved */
+};
+
+/* As the platform's calls of the same names. */
+struct socket_calls {
+    int (*watch)(struct socket *socket, unsigned events);
+    ssize_t (*read)(struct socket *socket, void *bytes, size_t capacity);
+    ssize_t (*write)(struct socket *socket, const struct iovec *pieces, size_t count);
+    void (*close)(struct socket *socket);
 };
 
 struct route {
@@ -56,6 +65,7 @@ struct resolved {
     struct address addresses[RESOLVED_MAX];
 };
 
+struct carrier;
 struct resolution;
 typedef void resolved_fn(void *owner, const struct resolved *resolved);
 
@@ -108,6 +118,12 @@ struct platform_calls {
 
     /* Frees the socket but leaves it open, with no `patience`, and gives the channel all but its path. */
     void (*hand_over)(struct socket *socket, struct channel *channel);
+
+    /* The IPv6 wildcard stands for both versions. The second gives RH_NOT_FOUND if the host has no fabric. */
+    int (*open_udp)(struct platform *platform, const struct address *at, size_t mtu,
+                    struct carrier **carrier);
+    rh_status (*open_ud)(struct platform *platform, const struct settings *settings, struct carrier **carrier,
+                         rh_error *why);
 
     void (*destroy)(struct platform *platform);
 };

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define CONTEST_TIME SECOND
+
 enum { SHED_AT_ONCE = 16 };
 
 /* The ranks that share a kernel, and so its CPUs. */
@@ -76,9 +78,23 @@ void registry_enrol(struct peer *peer, const Wire__Enrol *enrol)
     registry_progress(oob);
 }
 
+/* On datagrams, a connection or a place in the tree outlasts its process by seconds. So it has to be found
+ * alive for some time, and the job does not start meanwhile. */
+static bool outlasts_doubt(struct peer *peer)
+{
+    nanos now = oob_now(peer->oob);
+    if (now >= peer->contested_at + 2 * CONTEST_TIME)
+        peer->contested_at = now;
+    peer->oob->registry.held_until = now + CONTEST_TIME / 2;
+    control_doubt(peer);
+    return now >= peer->contested_at + CONTEST_TIME && dial_finds_host(&peer->control);
+}
+
 enum claim registry_contest(struct peer *peer)
 {
-    bool alive = peer->connection || rankset_has(&peer->oob->tree.below, peer->rank);
+    bool alive = card_transports(peer->card) == transport_bit(CONTROL_TCP)
+                     ? peer->connection || rankset_has(&peer->oob->tree.below, peer->rank)
+                     : outlasts_doubt(peer);
     bool dead = !alive && dial_proves_death(&peer->control);
     control_need(peer, NEED_PROBE, !alive && !dead);
     if (!dead)
@@ -155,11 +171,14 @@ static void review(void *owner)
     struct registry *registry = &oob->registry;
     if (!is_enrolling(oob) || oob->join.phase != JOIN_GATHERING)
         return;
+    nanos now = oob_now(oob);
     if (rankset_empty(missing(oob))) {
-        start_job(oob);
+        if (now < registry->held_until)
+            timer_set(&registry->timer, registry->held_until);
+        else
+            start_job(oob);
         return;
     }
-    nanos now = oob_now(oob);
     if (now >= registry->next_notice) {
         if (registry->next_notice)
             tree_announce_waiting(oob, 0, missing(oob), registry->note);

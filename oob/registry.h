@@ -17,6 +17,7 @@ struct registry {
     struct map machines;
     char *note; /* the last caller's mistake, which may be why a rank is missing */
     struct timer timer;
+    nanos held_until; /* the start, while a claim to a rank is being settled */
     nanos next_notice;
 };
 

@@ -12,6 +12,7 @@
 #include "oob/caller.h"
 #include "oob/card.h"
 #include "oob/control.h"
+#include "oob/datagrams.h"
 #include "oob/directory.h"
 #include "oob/fence.h"
 #include "oob/join.h"
@@ -51,6 +52,7 @@ struct oob {
 
     struct interfaces interfaces;
     struct listening listening;
+    struct datagrams datagrams;
     struct callers callers;
     struct desk desk;
     struct dialling dialling;

@@ -1,8 +1,8 @@
 /* The layout, little-endian:
  *
  *   u32 size
- *   for each rank: u64 incarnation, u16 port, u32 the offset of its shared card, u32 pid
- *   for each shared card: u32 length, and a packed Card without incarnation, port and pid
+ *   for each rank: u64 incarnation, u16 port, u32 the offset of its shared card, u32 pid, u24 queue pair
+ *   for each shared card: u32 length, and a packed Card without incarnation, port, pid and queue pair
  */
 #include "oob/table.h"
 
@@ -11,7 +11,7 @@
 
 #include <stdlib.h>
 
-enum { HEADER_BYTES = 4, RANK_BYTES = 18, LENGTH_BYTES = 4 };
+enum { HEADER_BYTES = 4, RANK_BYTES = 21, LENGTH_BYTES = 4 };
 
 struct shared {
     struct blob *card;
@@ -35,6 +35,7 @@ static size_t share(struct builder *builder, const Wire__Card *card)
     common.incarnation = 0;
     common.port = 0;
     common.pid = 0;
+    common.queue_pair = 0;
     struct blob *packed = blob_pack(&common.base);
     if (!packed)
         return 0;
@@ -68,6 +69,7 @@ static bool write_ranks(struct builder *builder, struct blob *ranks, Wire__Card 
         cursor_put(&cursor, cards[rank]->port, 2);
         cursor_put(&cursor, offset, 4);
         cursor_put(&cursor, cards[rank]->pid, 4);
+        cursor_put(&cursor, cards[rank]->queue_pair, 3);
     }
     return true;
 }
@@ -132,6 +134,7 @@ Wire__Card *table_card(const struct blob *table, uint32_t rank)
         card->incarnation = incarnation;
         card->port = port;
         card->pid = (uint32_t)cursor_get(&entry, 4);
+        card->queue_pair = (uint32_t)cursor_get(&entry, 3);
     }
     return card;
 }

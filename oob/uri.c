@@ -8,12 +8,18 @@
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_.-"
 #define SCHEME "tcp://"
+#define UDP_SCHEME "udp://"
 
 enum { LOCATION_TEXT_MAX = HOST_NAME_LENGTH_MAX + 32 };
 
 static bool made_of(const char *text, const char *characters)
 {
     return *text && !text[strspn(text, characters)];
+}
+
+static bool begins_with(const char *text, const char *start)
+{
+    return !strncmp(text, start, strlen(start));
 }
 
 static bool parse_number(const char *text, unsigned long most, unsigned long *number)
@@ -61,7 +67,8 @@ static const char *parse_host(const char *text, struct location *location)
 rh_status location_parse(const char *text, struct location *location, rh_error *why)
 {
     *location = (struct location){0};
-    const char *host = strncmp(text, SCHEME, strlen(SCHEME)) ? text : text + strlen(SCHEME);
+    const char *host =
+        begins_with(text, SCHEME) || begins_with(text, UDP_SCHEME) ? text + strlen(SCHEME) : text;
     if (strstr(host, "://"))
         return error_set(why, RH_INVALID, "\"%.80s\" has an unknown scheme; write " SCHEME, text);
     const char *rest = parse_host(host, location);
@@ -96,19 +103,29 @@ rh_status name_parse(const char *text, size_t length, char job[JOB_NAME_MAX + 1]
     return job_name_check(name, why);
 }
 
-static rh_status parse_locations(const char *text, struct uri *uri, rh_error *why)
+static rh_status add_address(const char *text, struct uri *uri, rh_error *why)
 {
-    for (size_t i = 0; i < uri->count; i++) {
+    if (begins_with(text, FABRIC_SCHEME) && uri->fabric.queue_pair)
+        return error_set(why, RH_INVALID, "a URI may have only one " FABRIC_SCHEME " address");
+    if (begins_with(text, FABRIC_SCHEME))
+        return fabric_parse(text, &uri->fabric, why);
+    struct location *location = &uri->locations[uri->count++];
+    rh_status status = location_parse(text, location, why);
+    if (status == RH_OK && !location->address.port)
+        return error_set(why, RH_INVALID, "\"%.80s\" has no port; write node1:7000 or [fd00::1]:7000", text);
+    return status;
+}
+
+static rh_status parse_addresses(const char *text, size_t count, struct uri *uri, rh_error *why)
+{
+    for (size_t i = 0; i < count; i++) {
         char one[LOCATION_TEXT_MAX];
         size_t length = strcspn(text, ",");
         if (!cut_out(one, sizeof one, text, length))
             return error_set(why, RH_INVALID, "\"%.80s...\" is too long for an address", text);
-        rh_status status = location_parse(one, &uri->locations[i], why);
+        rh_status status = add_address(one, uri, why);
         if (status != RH_OK)
             return status;
-        if (!uri->locations[i].address.port)
-            return error_set(why, RH_INVALID, "\"%.80s\" has no port; write node1:7000 or [fd00::1]:7000",
-                             one);
         text += length + (text[length] == ',');
     }
     return RH_OK;
@@ -122,16 +139,15 @@ rh_status uri_parse(const char *text, struct uri **uri, rh_error *why)
     size_t count = 1;
     for (const char *c = locations; *c; c++)
         count += *c == ',';
-    if (count > URI_LOCATIONS_MAX)
+    if (count - (strstr(locations, FABRIC_SCHEME) != NULL) > URI_LOCATIONS_MAX)
         return error_set(why, RH_INVALID, "a URI may have at most %d addresses", URI_LOCATIONS_MAX);
 
     struct uri *parsed = calloc(1, sizeof *parsed + count * sizeof *parsed->locations);
     if (!parsed)
         return error_no_memory(why);
-    parsed->count = count;
     rh_status status = at ? name_parse(text, (size_t)(at - text), parsed->job, &parsed->rank, why) : RH_OK;
     if (status == RH_OK)
-        status = parse_locations(locations, parsed, why);
+        status = parse_addresses(locations, count, parsed, why);
     if (status == RH_OK)
         *uri = parsed;
     else

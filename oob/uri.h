@@ -1,9 +1,10 @@
 /* Names and URIs as text: `train.3@tcp://10.0.0.1:7000,tcp://node2:7000`. The name and the scheme may be
- * left out, so `node2:7000` is a URI too. Any thread may use these. */
+ * left out, so `node2:7000` is a URI too. A port is one number for TCP and UDP, so `udp://` means the same.
+ * One address may be a queue pair's, as in fabric.h. Any thread may use these. */
 #pragma once
 
 #include "base/text.h"
-#include "oob/address.h"
+#include "oob/fabric.h"
 
 enum { JOB_NAME_MAX = 64, HOST_NAME_LENGTH_MAX = 253, URI_LOCATIONS_MAX = 32 };
 
@@ -15,8 +16,9 @@ struct location {
 struct uri {
     char job[JOB_NAME_MAX + 1]; /* empty if there was no name */
     uint32_t rank;
+    struct fabric_address fabric; /* without a queue pair if there was none */
     size_t count;
-    struct location locations[];
+    struct location locations[]; /* the first is all zeros if there are none */
 };
 
 rh_status job_name_check(const char *job, rh_error *why);

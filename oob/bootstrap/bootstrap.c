@@ -117,5 +117,5 @@ bool uri_is_loopback(const struct uri *uri)
     for (size_t i = 0; i < uri->count; i++)
         if (!location_is_loopback(&uri->locations[i]))
             return false;
-    return true;
+    return uri->count > 0;
 }

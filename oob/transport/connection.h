@@ -9,9 +9,10 @@ enum { CONTROL_MESSAGE_MAX = 1 << 30 };
 
 struct connection {
     const struct connection_calls *calls;
-    struct list node; /* in the list given at its making, until it is freed */
-    size_t backlog;   /* bytes that have not left yet */
-    uint32_t key;     /* as in its socket; 0 if it has none of its own */
+    struct list node;   /* in the list given at its making, until it is freed */
+    size_t backlog;     /* bytes that have not left yet */
+    bool needs_process; /* what was sent may not arrive if this process ends now; no kernel sees to it */
+    uint32_t key;       /* as in its socket; 0 if it has none of its own */
 
     /* Set by the owner, who closes the connection after `ended`. `error` is an errno value, or 0 if the
      * other end closed it. */
@@ -29,6 +30,10 @@ struct connection_calls {
 
     /* At once, and not from a callback. */
     void (*destroy)(struct connection *connection);
+
+    /* Something suggests that the peer has died, so it ends unless the peer shortly answers. NULL where a
+     * death ends it anyway. */
+    void (*doubt)(struct connection *connection);
 };
 
 /* Takes over a socket whose handshake has ended, and closes it if memory runs out. */

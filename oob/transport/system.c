@@ -75,6 +75,8 @@ static const struct platform_calls calls = {
     .start_tls = socket_start_tls,
     .shake_tls = socket_shake_tls,
     .hand_over = socket_hand_over,
+    .open_udp = udp_open,
+    .open_ud = ud_open,
     .destroy = destroy,
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "oob/platform.h"
+#include "oob/transport/carrier.h"
 
 struct system {
     struct platform platform;
@@ -22,6 +23,10 @@ int resolver_start(struct platform *platform, const char *host, resolved_fn *don
                    struct resolution **resolution);
 void resolver_cancel(struct resolution *resolution);
 void resolver_block(struct platform *platform, const char *host, struct resolved *resolved);
+
+int udp_open(struct platform *platform, const struct address *at, size_t mtu, struct carrier **carrier);
+rh_status ud_open(struct platform *platform, const struct settings *settings, struct carrier **carrier,
+                  rh_error *why);
 
 int socket_listen(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener);

@@ -213,7 +213,7 @@ static void close_connection(struct connection *connection)
         flush(self);
 }
 
-static const struct connection_calls calls = {send_message, close_connection, destroy};
+static const struct connection_calls calls = {send_message, close_connection, destroy, NULL};
 
 struct connection *tcp_connection_new(struct timers *timers, struct socket *socket, struct list *all)
 {

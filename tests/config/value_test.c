@@ -102,10 +102,14 @@ static void choices_are_checked(void **state)
                    "*links: nothing could carry data; write shm, tcp or both");
 }
 
-static void what_this_version_lacks_is_said(void **state)
+static void control_is_a_list_in_order_of_preference(void **state)
 {
     (void)state;
-    assert_refused(SETTINGS("control=udp"), "*this version of Railhead lacks \"udp\"; write tcp");
+    const struct ranking *control = &load(SETTINGS("control=ud, tcp"))->control;
+    assert_true(control->count == 2 && control->items[0] == CONTROL_UD && control->items[1] == CONTROL_TCP);
+    assert_refused(SETTINGS("control=udp,tcp,udp"), "*\"udp\" is in the list twice");
+    assert_refused(SETTINGS("control=infiniband"), "*is not known; write tcp, udp or ud, or a list of these");
+    assert_refused(&(rh_options){.yaml = "control: []"}, "*control: nothing could carry control messages*");
 }
 
 static void lists_split_but_keep_uris_whole(void **state)
@@ -162,7 +166,7 @@ int main(void)
         fixture_test(numbers_never_wrap),
         fixture_test(ports_are_one_or_a_range),
         fixture_test(choices_are_checked),
-        fixture_test(what_this_version_lacks_is_said),
+        fixture_test(control_is_a_list_in_order_of_preference),
         fixture_test(lists_split_but_keep_uris_whole),
         fixture_test(interfaces_are_names_globs_or_subnets),
         fixture_test(job_name_is_safe_in_a_uri),

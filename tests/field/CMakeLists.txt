@@ -14,9 +14,10 @@ target_link_options(field_allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc
 
 # ThreadSanitizer would back every byte of its 4 GiB with several of real memory.
 if(RAILHEAD_SANITIZE MATCHES thread)
-    railhead_cases(EXCEPT huge)
+    railhead_cases(EXCEPT huge HEAVY fabric.sh)
 else()
-    railhead_cases()
+    railhead_cases(HEAVY fabric.sh)
     set_tests_properties(field/huge PROPERTIES RUN_SERIAL ON)
 endif()
+set_tests_properties(field/soft_roce PROPERTIES TIMEOUT 1500)
 set_tests_properties(field/both_dial field/few_descriptors field/flood PROPERTIES PROCESSORS 2)

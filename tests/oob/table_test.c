@@ -19,22 +19,23 @@ static struct blob *build(void)
         wire__card__init(&cards[rank]);
         cards[rank].incarnation = UINT64_MAX - rank;
         cards[rank].port = 60000 + rank;
+        cards[rank].queue_pair = QUEUE_PAIR_MAX - rank;
         cards[rank].host = hosts[rank % HOSTS];
         pointers[rank] = &cards[rank];
     }
     return table_build(pointers, SIZE);
 }
 
-static void a_rank_costs_fourteen_bytes_and_comes_back_whole(void **state)
+static void a_rank_costs_21_bytes_and_comes_back_whole(void **state)
 {
     (void)state;
     struct blob *table = build();
-    assert_in_range(table->length, 18 * SIZE, 18 * SIZE + 32);
+    assert_in_range(table->length, 21 * SIZE, 21 * SIZE + 32);
     assert_true(table_fits(table->bytes, table->length, SIZE));
     for (uint32_t rank = 0; rank < SIZE; rank++) {
         Wire__Card *card = table_card(table, rank);
         assert_true(card_is_sound(card) && card->incarnation == UINT64_MAX - rank &&
-                    card->port == 60000 + rank);
+                    card->port == 60000 + rank && card->queue_pair == QUEUE_PAIR_MAX - rank);
         assert_string_equal(card->host, rank % HOSTS ? "node1" : "node0");
         card_free(card);
     }
@@ -46,7 +47,7 @@ static void a_damaged_table_is_never_read_past_its_end(void **state)
     (void)state;
     struct blob *table = build();
     assert_false(table_fits(table->bytes, table->length, SIZE + 1));
-    assert_false(table_fits(table->bytes, 18 * SIZE, SIZE));
+    assert_false(table_fits(table->bytes, 21 * SIZE, SIZE));
     memset(table->bytes + 14, 0xff, 4);
     assert_null(table_card(table, 0));
     blob_release(table);
@@ -55,7 +56,7 @@ static void a_damaged_table_is_never_read_past_its_end(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_rank_costs_fourteen_bytes_and_comes_back_whole),
+        cmocka_unit_test(a_rank_costs_21_bytes_and_comes_back_whole),
         cmocka_unit_test(a_damaged_table_is_never_read_past_its_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

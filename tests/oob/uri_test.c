@@ -39,6 +39,26 @@ static void name_and_scheme_may_be_left_out(void **state)
     free(uri);
 }
 
+static void a_queue_pair_is_named_by_lid_or_gid_or_both(void **state)
+{
+    (void)state;
+    static const char *const addresses[] = {"ud://lid=12/port=2/qpn=583/qkey=0x1234",
+                                            "ud://gid=::ffff:10.0.0.1/port=1/qpn=16777215/qkey=0x7fffffff",
+                                            "ud://lid=1/gid=fe80::2:c903:1:2/port=1/qpn=9/qkey=0x1"};
+    for (size_t i = 0; i < COUNT_OF(addresses); i++) {
+        struct text text = {0};
+        text_add(&text, "train.3@%s,udp://node1:7000", addresses[i]);
+        struct uri *uri = NULL;
+        assert_int_equal(uri_parse(text.data, &uri, NULL), RH_OK);
+        free(text_finish(&text));
+        assert_true(uri->count == 1 && uri->locations[0].address.port == 7000);
+        fabric_write(&uri->fabric, &text);
+        assert_string_equal(text.data, addresses[i]);
+        free(text_finish(&text));
+        free(uri);
+    }
+}
+
 static void each_mistake_is_named(void **state)
 {
     (void)state;
@@ -57,6 +77,15 @@ static void each_mistake_is_named(void **state)
         {"[fd00::1]7000", "is not an address"},
         {"no de:7000", "is not an address"},
         {"http://node1:80", "unknown scheme"},
+        {"ud://node1:7000", "is not a fabric address"},
+        {"ud://port=1/qpn=2/qkey=3", "is not a fabric address"},
+        {"ud://lid=65536/port=1/qpn=2/qkey=3", "is not a fabric address"},
+        {"ud://gid=10.0.0.1/port=1/qpn=2/qkey=3", "is not a fabric address"},
+        {"ud://lid=1/port=1/qpn=16777216/qkey=3", "is not a fabric address"},
+        {"ud://lid=1/port=1/qpn=2", "is not a fabric address"},
+        {"ud://lid=1/port=1/qpn=2/qkey=0x80000000", "is not a fabric address"},
+        {"ud://lid=1/port=1/qpn=2/qkey=3/more", "is not a fabric address"},
+        {"ud://lid=1/port=1/qpn=2/qkey=3,ud://lid=2/port=1/qpn=2/qkey=3", "only one"},
         {"train@node1:7000", "is not a name"},
         {"train.-1@node1:7000", "is not a name"},
         {"train.4294967296@node1:7000", "is not a name"},
@@ -104,6 +133,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_uri_gives_its_name_and_every_kind_of_address),
         cmocka_unit_test(name_and_scheme_may_be_left_out),
+        cmocka_unit_test(a_queue_pair_is_named_by_lid_or_gid_or_both),
         cmocka_unit_test(each_mistake_is_named),
         cmocka_unit_test(overlong_parts_are_refused),
         cmocka_unit_test(subnets_end_at_any_bit),

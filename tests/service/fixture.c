@@ -6,6 +6,13 @@
 enum { CONTEXTS_MAX = 16, SETTINGS_MAX = 16 };
 
 static rh_context *contexts[CONTEXTS_MAX];
+static const char *alternatives[2] = {"", ""};
+
+void alternate_settings(const char *even, const char *odd)
+{
+    alternatives[0] = even;
+    alternatives[1] = odd;
+}
 
 static rh_context **place_of(const rh_context *rh)
 {
@@ -20,9 +27,14 @@ static rh_context **place_of(const rh_context *rh)
 rh_context *open_context(const char *const *settings)
 {
     const char *all[SETTINGS_MAX] = {"network.include=lo", "log.level=off"};
-    for (size_t i = 0; settings[i]; i++)
-        all[2 + i] = settings[i];
+    size_t count = 2;
+    while (*settings)
+        all[count++] = *settings++;
     rh_context **place = place_of(NULL);
+    char more[256];
+    snprintf(more, sizeof more, "%s", alternatives[(place - contexts) % 2]);
+    for (char *rest = more; rest && *rest;)
+        all[count++] = strsep(&rest, " ");
     rh_error why;
     rh_open(&((rh_options){.flags = RH_NO_ENVIRONMENT | RH_NO_LAUNCHER, .settings = all}), place, &why);
     assert_string_equal(why.message, "");

@@ -1,5 +1,15 @@
 railhead_tests(USES railhead_oob railhead_dataplane)
 
+# The control plane's tests again, on datagrams.
+foreach(transport udp ud)
+    foreach(name chaos joining keys membership messages server verdicts)
+        add_test(NAME sim/${transport}/${name} COMMAND sim_${name}_test)
+        set_tests_properties(sim/${transport}/${name} PROPERTIES TIMEOUT 300 ENVIRONMENT SIM_CONTROL=${transport})
+    endforeach()
+    add_test(NAME sim/${transport}/chaos_with_loss COMMAND sim_chaos_test)
+    set_tests_properties(sim/${transport}/chaos_with_loss PROPERTIES TIMEOUT 300 ENVIRONMENT "SIM_CONTROL=${transport};SIM_LOSS=10")
+endforeach()
+
 # plant(NAME OLD NEW)
 #
 # Shows that the simulator notices a fault: it runs the traffic test on a copy of recovery.c in which OLD is

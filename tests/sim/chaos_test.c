@@ -130,7 +130,7 @@ static void chaos(uint64_t seed)
         SIM_CHECK(run.job->sim, sim_now(run.job->sim) < deadline);
         work(&run, 100 * MILLISECOND);
     }
-    sim_run(run.job->sim, SECOND);
+    sim_run(run.job->sim, SECOND + sim_crash_delay());
     check_agreement(&run);
     job_free(run.job);
 }

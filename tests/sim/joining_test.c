@@ -64,7 +64,7 @@ static void a_twin_is_refused_with_both_hosts_named(void **state)
         job_start_rank(job, rank);
     sim_run(job->sim, SECOND);
     struct member *twin = job_claim(job, 4, job->hosts[2], "");
-    SIM_AWAIT(job->sim, SECOND, twin->joined.count);
+    SIM_AWAIT(job->sim, SECOND + sim_crash_delay(), twin->joined.count);
     SIM_CHECK(job->sim, twin->joined.status == RH_BAD_CONFIG);
     SIM_CHECK(job->sim, answer_says(&twin->joined, "train.4: the first on node1, and a second on node2"));
     SIM_CHECK(job->sim,
@@ -98,6 +98,7 @@ static void restart_before_the_start(uint64_t seed)
     member_kill(job->ranks[victim]);
     sim_run(job->sim, 20 * MILLISECOND);
     job_start_rank(job, victim);
+    sim_run(job->sim, sim_crash_delay() / 100); /* for its call to tell the root what no kernel has */
     job_start(job);
     job_fence(job, RH_OK);
     member_want(job->ranks[8], victim);
@@ -116,7 +117,7 @@ static void a_wrong_key_fails_at_once_and_counts_as_a_stray(void **state)
     (void)state;
     struct job *job = job_new(1, 2, 2, "");
     job_start_rank(job, 0);
-    struct member *stranger = job_claim(job, 1, job->hosts[1], "key=not-the-key-of-this-job");
+    struct member *stranger = job_claim(job, 1, job->hosts[1], "key=not-the-key-of-this-job control=tcp");
     SIM_AWAIT(job->sim, SECOND, stranger->joined.count);
     SIM_CHECK(job->sim,
               stranger->joined.status == RH_DENIED && answer_says(&stranger->joined, "another key"));
@@ -135,7 +136,7 @@ static void a_left_over_is_refused_by_name_and_the_new_run_goes_on(void **state)
     member_stop(old, true);
     job_start_rank(job, 0);
     member_stop(old, false);
-    SIM_AWAIT(job->sim, SECOND, member_verdict(old, 0) == RH_PEER_LOST);
+    SIM_AWAIT(job->sim, SECOND + sim_crash_delay(), member_verdict(old, 0) == RH_PEER_LOST);
     SIM_CHECK(job->sim, answer_says(&job->ranks[0]->warned, "train.1 on node1, which is left over"));
     job_start(job);
     job_fence(job, RH_OK);
@@ -147,7 +148,7 @@ static void each_host_finds_its_own_entry_among_the_peers(void **state)
 {
     (void)state;
     struct job *job = job_new(1, 4, 3, "");
-    const char *settings = "peers=10.0.0.1:7000,node1:7001,node2.example.org:7002";
+    const char *settings = "control=tcp peers=10.0.0.1:7000,node1:7001,node2.example.org:7002";
     for (int rank = 0; rank < 3; rank++) {
         job->ranks[rank] = member_open(job->sim, job->hosts[rank], 64, settings);
         assert_int_equal(oob_identity(job->ranks[rank]->oob)->rank, rank);

@@ -4,6 +4,7 @@
 #include "world.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -240,6 +241,10 @@ static void load_settings(struct member *member, const char *text)
 {
     const char *words[SETTINGS_MAX] = {"key=the key of the simulation"};
     size_t count = strstr(text, "key=") ? 0 : 1;
+    char control[64];
+    snprintf(control, sizeof control, "control=%s", sim_control());
+    if (!strstr(text, "control="))
+        words[count++] = control;
     char *copy = strdup(text);
     char *rest = NULL;
     for (char *word = strtok_r(copy, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
@@ -295,6 +300,8 @@ void member_kill(struct member *member)
     sim_cancel(member->sim, &member->chores);
     list_for_each (rail, &member->rails, struct member_rail, node)
         close_rail(rail);
+    if (!member->left.count)
+        sim_mute(member->process);
     oob_close(member->oob);
     member->oob = NULL;
 }

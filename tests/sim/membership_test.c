@@ -205,7 +205,7 @@ static void a_server_keeps_nothing_of_clients_that_left_died_or_were_removed(voi
             member_kill(client);
         else
             oob_drop_peer(client->oob, number, end);
-        SIM_AWAIT(job->sim, SECOND, member_verdict(server, server->met_peer) == end);
+        SIM_AWAIT(job->sim, SECOND + sim_crash_delay(), member_verdict(server, server->met_peer) == end);
         sim_run(job->sim, 10 * MILLISECOND);
     }
     SIM_CHECK(job->sim, list_empty(&server->oob->peers.all) && !server->oob->associations.by_name.count);
@@ -258,7 +258,8 @@ static void an_absent_rank_is_unreachable_until_it_comes(void **state)
     member_want(early, 0);
     member_send(early, 2, 0, 1);
     SIM_AWAIT(job->sim, 4 * SECOND,
-              early->gone.count == 2 && answer_says(&early->done, "10.0.0.3:7000  connection refused"));
+              early->gone.count == 2 && answer_says(&early->done, "\n  10.0.0.3:7000  ") &&
+                  answer_says(&early->done, "  connection refused"));
     oob_fence(early->oob);
     assert_int_equal(early->fenced.status, RH_INVALID);
     start(job, 0, OPEN);

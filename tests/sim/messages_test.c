@@ -136,7 +136,7 @@ static void an_unknown_or_lost_target_is_an_error(void **state)
     assert_int_equal(sender->done.status, RH_INVALID);
     member_kill(job->ranks[2]);
     member_send(sender, 2, 0, 1);
-    SIM_AWAIT(job->sim, SECOND, sender->done.status == RH_PEER_LOST);
+    SIM_AWAIT(job->sim, SECOND + sim_crash_delay(), sender->done.status == RH_PEER_LOST);
     member_send(sender, 2, 0, 1);
     assert_int_equal(sender->failures, 3);
     job_free(job);

@@ -17,6 +17,8 @@ struct sim_host *sim_add_host(struct sim *sim, const char *name)
     text_copy(host->name, sizeof host->name, name);
     list_init(&host->listeners);
     list_init(&host->streams);
+    list_init(&host->carriers);
+    sim_set_fabric(host, 1024);
     list_append(&sim->hosts, &host->node);
     sim_add_address(host, "lo", "127.0.0.1/8", -1);
     return host;

@@ -129,7 +129,7 @@ static int shake_tls(struct socket *socket)
 static void destroy(struct platform *platform)
 {
     struct sim_process *process = process_of(platform);
-    SIM_CHECK(process->sim, process->open_sockets == 0);
+    SIM_CHECK(process->sim, process->open_sockets == 0 && process->tracks == 0);
     sim_cancel(process->sim, &process->alarm);
     map_free(&process->channels);
     free(process);
@@ -155,6 +155,8 @@ static const struct platform_calls calls = {
     .start_tls = start_tls,
     .shake_tls = shake_tls,
     .hand_over = stream_hand_over,
+    .open_udp = carrier_open_udp,
+    .open_ud = carrier_open_ud,
     .destroy = destroy,
 };
 
@@ -181,6 +183,12 @@ void sim_stop(struct platform *platform, bool stopped)
     if (process->alarm_at != NEVER)
         set_alarm(platform, process->alarm_at);
     streams_stir(process->host);
+    carriers_stir(process->host);
+}
+
+void sim_mute(struct platform *process)
+{
+    process_of(process)->dead = true;
 }
 
 bool sim_is_stopped(const struct platform *process)

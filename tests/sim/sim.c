@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -26,6 +27,10 @@ struct sim *sim_new(uint64_t seed)
     sim->echo = getenv("SIM_TRACE") != NULL;
     list_init(&sim->hosts);
     list_init(&sim->starved);
+    list_init(&sim->flying);
+    const char *loss = getenv("SIM_LOSS");
+    unsigned chance = loss ? (unsigned)strtoul(loss, NULL, 10) : 0;
+    sim->weather = (struct sim_weather){chance, chance, chance, MILLISECOND};
     return sim;
 }
 
@@ -35,6 +40,7 @@ void sim_free(struct sim *sim)
         streams_free(host);
     list_for_each (host, &sim->hosts, struct sim_host, node)
         free(host);
+    carriers_free(sim);
     map_free(&sim->cuts);
     map_free(&sim->owners);
     blob_release(sim->shared);
@@ -151,6 +157,17 @@ void sim_fail(struct sim *sim, const char *file, int line, const char *condition
     _fail(file, line);
 }
 
+const char *sim_control(void)
+{
+    const char *control = getenv("SIM_CONTROL");
+    return control ? control : "tcp";
+}
+
+nanos sim_crash_delay(void)
+{
+    return strcmp(sim_control(), "tcp") ? 4500 * MILLISECOND : 0;
+}
+
 void sim_for_seeds(uint64_t count, void (*scenario)(uint64_t seed))
 {
     const char *only = getenv("SIM_SEED");
@@ -159,6 +176,8 @@ void sim_for_seeds(uint64_t count, void (*scenario)(uint64_t seed))
         scenario(strtoull(only, NULL, 10));
         return;
     }
+    if (getenv("SIM_CONTROL"))
+        count = (count + 9) / 10;
     for (uint64_t seed = 1; seed <= (more ? strtoull(more, NULL, 10) : count); seed++)
         scenario(seed);
 }

@@ -1,12 +1,15 @@
-/* A seeded simulation of hosts, wires, TCP and processes, on which the real protocol code runs unchanged. One
- * seed gives one history, so a failure can be replayed: SIM_SEED=N runs only that seed of a test that has
- * many, SIM_SEEDS=N runs the first N, and SIM_TRACE=1 prints the trace as it happens.
+/* A seeded simulation of hosts, wires, TCP, datagrams and processes, on which the real protocol code runs
+ * unchanged. One seed gives one history, so a failure can be replayed: SIM_SEED=N runs only that seed of a
+ * test that has many, SIM_SEEDS=N runs the first N, and SIM_TRACE=1 prints the trace as it happens.
+ * SIM_CONTROL=udp runs a test on that control transport, with a tenth of the seeds, and SIM_LOSS=N then
+ * loses, doubles and delays so many datagrams in a hundred.
  *
  * Time passes only inside sim_step(). The simulation owns everything that is added to it. */
 #pragma once
 
 #include "base/list.h"
 #include "oob/platform.h"
+#include "oob/transport/carrier.h"
 
 /* ---- Time and chance ---- */
 
@@ -56,6 +59,12 @@ void sim_fail(struct sim *sim, const char *file, int line, const char *condition
 /* Calls `scenario` for so many seeds, or for the one in SIM_SEED. */
 void sim_for_seeds(uint64_t count, void (*scenario)(uint64_t seed));
 
+/* What the `control` setting is unless a test says. */
+const char *sim_control(void);
+
+/* How much longer a crash may then go unnoticed than on TCP. */
+nanos sim_crash_delay(void);
+
 /* A sanitizer makes each seed many times dearer. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SIM_SEEDS_OF(count) ((count) / 10)
@@ -68,7 +77,9 @@ struct sim_counters {
     uint64_t writes;
     uint64_t bytes;
     uint64_t connects;
-    uint64_t wakes; /* of processes */
+    uint64_t datagrams;
+    uint64_t fabric_datagrams; /* of those */
+    uint64_t wakes;            /* of processes */
 };
 
 struct sim_counters sim_counters(const struct sim *sim);
@@ -110,6 +121,29 @@ void sim_lay_tripwire(struct sim *sim, uint64_t bytes, enum sim_break how);
 /* Returns how many had not been reached. */
 size_t sim_clear_tripwires(struct sim *sim);
 
+/* ---- Datagrams ---- */
+
+/* Chances in a hundred. A reordered one comes up to `delay` late. */
+struct sim_weather {
+    unsigned lost;
+    unsigned doubled;
+    unsigned reordered;
+    nanos delay;
+};
+
+void sim_set_weather(struct sim *sim, struct sim_weather weather);
+
+/* A new host has a fabric port with an MTU of 1,024. With 0 it has none. */
+void sim_set_fabric(struct sim_host *host, size_t mtu);
+
+/* Those that come in, in silence, while TCP goes on. */
+void sim_drop_datagrams(struct sim_host *host, bool dropping);
+
+/* Sees each as it is sent, and says whether it goes on. */
+typedef bool sim_tap_fn(void *owner, const struct track *from, const struct track *to, const uint8_t *bytes,
+                        size_t length);
+void sim_tap(struct sim *sim, sim_tap_fn *tap, void *owner);
+
 /* ---- Processes ---- */
 
 /* A process is its platform, and ends with that platform's `destroy`. */
@@ -119,6 +153,10 @@ struct platform *sim_add_process(struct sim_host *host, size_t descriptor_limit)
 void sim_stop(struct platform *platform, bool stopped);
 bool sim_is_stopped(const struct platform *process);
 size_t sim_open_sockets(const struct platform *process);
+size_t sim_conduits(const struct platform *process);
+
+/* Before the end of one that crashes: only its kernel tells anyone. */
+void sim_mute(struct platform *process);
 
 /* The socket behind a descriptor that was handed over, for use with the process's platform calls. It fails
  * after `patience` of silence, or with 0 never. */

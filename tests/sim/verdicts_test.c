@@ -19,7 +19,7 @@ static void kill_one(uint64_t seed)
     char name[32];
     snprintf(name, sizeof name, "train.%d on node%d is lost", victim, victim % 4);
     member_kill(job->ranks[victim]);
-    await_verdict(job, SECOND, victim, RH_PEER_LOST);
+    await_verdict(job, SECOND + sim_crash_delay(), victim, RH_PEER_LOST);
     job_fence(job, RH_PEER_LOST);
     SIM_CHECK(job->sim, answer_says(&job->ranks[(victim + 1) % 15]->fenced, name));
     job_fence(job, RH_OK);
@@ -116,10 +116,11 @@ static void a_stopped_rank_is_never_unreachable_or_lost(void **state)
     sim_for_seeds(14, stop_one);
 }
 
+/* Only on TCP does the stopped rank keep its connection, and with it its place in the fence. */
 static void a_stopped_relay_does_not_cut_off_its_subtree(void **state)
 {
     (void)state;
-    struct job *job = job_running(1, 4, 15, "tree.radix=2");
+    struct job *job = job_running(1, 4, 15, "tree.radix=2 control=tcp");
     oob_fence(job->ranks[1]->oob);
     sim_run(job->sim, SECOND);
     member_stop(job->ranks[1], true);
@@ -189,7 +190,7 @@ static void leaving_does_not_wait_for_a_stopped_parent(void **state)
     struct job *job = job_running(1, 2, 3, "");
     member_stop(job->ranks[0], true);
     oob_leave(job->ranks[1]->oob, NEVER);
-    SIM_AWAIT(job->sim, 2 * SECOND, !job->ranks[1]->oob);
+    SIM_AWAIT(job->sim, 2 * SECOND + sim_crash_delay(), !job->ranks[1]->oob);
     sim_run(job->sim, 10 * SECOND);
     member_stop(job->ranks[0], false);
     await_verdict(job, SECOND, 1, RH_PEER_LEFT);
@@ -222,7 +223,7 @@ static void values_from_before_a_fence_outlive_their_owner(void **state)
     job_fence(job, RH_OK);
     oob_lookup(asker->oob, 1, 6, "shape", 0);
     member_kill(job->ranks[6]);
-    SIM_AWAIT(job->sim, SECOND, asker->found.status == RH_PEER_LOST);
+    SIM_AWAIT(job->sim, SECOND + sim_crash_delay(), asker->found.status == RH_PEER_LOST);
     oob_lookup(asker->oob, 2, 6, "colour", 0);
     assert_string_equal(asker->found.text, "green");
     job_free(job);
@@ -232,7 +233,7 @@ static void an_idle_job_wakes_only_for_its_relays_heartbeats(void **state)
 {
     (void)state;
     for (int size = 17; size <= 18; size++) {
-        struct job *job = job_running(1, 2, size, "");
+        struct job *job = job_running(1, 2, size, "control=tcp");
         job_fence(job, RH_OK);
         sim_run(job->sim, 15 * SECOND);
         uint64_t before = sim_counters(job->sim).wakes;

@@ -30,6 +30,11 @@ struct sim {
     size_t buffered;     /* in all sockets */
     struct list starved; /* sockets that wait for that to shrink */
 
+    struct sim_weather weather;
+    struct list flying; /* datagrams */
+    sim_tap_fn *tap;
+    void *tap_owner;
+
     struct sim_tripwire tripwires[SIM_TRIPWIRES_MAX];
     size_t tripwire_count;
 
@@ -58,6 +63,11 @@ struct sim_host {
     uint16_t last_port;
     struct list listeners;
     struct list streams;
+
+    bool drops_datagrams;
+    size_t fabric_mtu;
+    uint32_t last_queue_pair;
+    struct list carriers;
 };
 
 struct sim_process {
@@ -65,6 +75,8 @@ struct sim_process {
     struct sim *sim;
     struct sim_host *host;
     bool stopped;
+    bool dead;
+    size_t tracks;
     struct sim_event alarm;
     nanos alarm_at;
     size_t open_sockets;
@@ -101,3 +113,10 @@ ssize_t stream_write(struct socket *socket, const struct iovec *pieces, size_t c
 void stream_close(struct socket *socket);
 void stream_hand_over(struct socket *socket, struct channel *channel);
 void streams_free(struct sim_host *host);
+
+int carrier_open_udp(struct platform *platform, const struct address *at, size_t mtu,
+                     struct carrier **carrier);
+rh_status carrier_open_ud(struct platform *platform, const struct settings *settings,
+                          struct carrier **carrier, rh_error *why);
+void carriers_stir(struct sim_host *host);
+void carriers_free(struct sim *sim);

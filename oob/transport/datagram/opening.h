@@ -1,0 +1,63 @@
+/* The handshake's bytes in datagrams, before there are keys. The dialler asks, and repeats itself. The callee
+ * only ever answers, with one datagram for one and never a larger, so it is no use to someone who forges a
+ * return address. No I/O, and no clock. */
+#pragma once
+
+#include "base/clock.h"
+#include "oob/transport/datagram/packet.h"
+
+#include <sys/types.h>
+
+struct opening_bytes {
+    uint8_t *bytes;
+    size_t length;
+    size_t taken; /* by the reader; or for those sent, by the other side */
+};
+
+struct opening {
+    size_t mtu; /* the smaller of the two, once both are known */
+    uint32_t token;
+    struct opening_bytes sent;
+    struct opening_bytes received;
+
+    /* The dialler's. */
+    uint8_t cookie[COOKIE_BYTES];
+    bool has_cookie;
+    bool awaits_reply; /* to what it last wrote */
+    size_t promised;   /* how much the callee has written */
+    nanos due;
+    nanos asking_since; /* or NEVER */
+    unsigned tries;
+};
+
+/* The token is 0 for a dialler. */
+void opening_init(struct opening *opening, size_t mtu, uint32_t token);
+
+/* May be called more than once. */
+void opening_free(struct opening *opening);
+
+/* As on a stream. They give a count or a negated errno. */
+ssize_t opening_write(struct opening *opening, const void *bytes, size_t length);
+ssize_t opening_read(struct opening *opening, void *bytes, size_t capacity);
+
+static inline bool opening_is_readable(const struct opening *opening)
+{
+    return opening->received.taken < opening->received.length;
+}
+
+/* ---- The dialler ---- */
+
+/* Once `due` has come: what to send. Returns the length to pad the datagram to, which is the room for its
+ * answer.
+ */
+size_t opening_ask(struct opening *opening, nanos now, struct slice *slice);
+
+void opening_take_cookie(struct opening *opening, const struct slice *slice);
+void opening_take_answer(struct opening *opening, const struct slice *slice);
+
+/* ---- The callee ---- */
+
+void opening_take_question(struct opening *opening, const struct slice *slice);
+
+/* To a datagram of this length. Returns whether the answer holds all that the dialler lacks. */
+bool opening_answer(const struct opening *opening, size_t length, struct slice *slice);

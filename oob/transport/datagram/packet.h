@@ -1,0 +1,86 @@
+/* What is in a datagram; docs/datagrams.md has the layout. These functions keep no state, allocate nothing
+ * and trust nothing. What they read points into the bytes that they were given. */
+#pragma once
+
+#include "base/cursor.h"
+
+#include <sys/uio.h>
+
+enum {
+    MTU_LEAST = 256, /* InfiniBand's smallest */
+    MTU_MOST = 9000,
+    COOKIE_BYTES = 16,
+    TAG_BYTES = 16,
+
+    HEADER_BYTES = 11,
+    GREETING_HEAD_BYTES = HEADER_BYTES + 30,
+    SEALED_HEAD_BYTES = HEADER_BYTES + 8,
+    SEALED_OVERHEAD = SEALED_HEAD_BYTES + 25 + TAG_BYTES,
+
+    RECEIPT_SPAN = 64,
+};
+
+enum packet_kind { PACKET_GREETING = 1, PACKET_COOKIE, PACKET_RESET, PACKET_SEALED };
+
+struct header {
+    enum packet_kind kind;
+    bool from_dialler;
+    uint64_t conduit; /* the dialler chooses it at random */
+};
+
+/* A stretch of the handshake's bytes. A PACKET_COOKIE has the same layout, and no bytes. */
+struct slice {
+    uint16_t mtu;
+    uint8_t cookie[COOKIE_BYTES];
+    uint32_t token; /* names the callee's state, once it has any */
+    uint16_t have;  /* of the other side's bytes */
+    uint16_t total; /* of the sender's, so far */
+    uint16_t offset;
+    struct iovec bytes;
+};
+
+struct packet {
+    struct header header;
+    struct slice slice; /* of a greeting or a cookie */
+    uint64_t number;    /* of a sealed one: from 1, and new even when its piece is a repeat */
+};
+
+/* From PIECE_PING on they are numbered, and taken once and in order. */
+enum piece_kind {
+    PIECE_NONE,
+    PIECE_ABORT,
+    PIECE_PING,
+    PIECE_MESSAGE,
+    PIECE_REQUEST,
+    PIECE_CLEAR,
+    PIECE_SEGMENT,
+    PIECE_FINISH,
+};
+
+enum { REQUEST_BYTES = 4 };
+
+struct piece {
+    enum piece_kind kind;
+    uint32_t sequence; /* wraps around */
+    struct iovec bytes;
+};
+
+struct receipt {
+    uint32_t next; /* all pieces before this have been taken */
+    uint64_t held; /* bit i: piece next + i has come */
+    uint64_t echo; /* the highest datagram number seen */
+};
+
+/* What is under the seal. */
+struct contents {
+    struct receipt receipt;
+    struct piece piece;
+};
+
+/* Each is false for what is malformed. The first needs only the start of a datagram. */
+bool header_read(struct cursor *cursor, struct header *header);
+bool packet_read(const uint8_t *datagram, size_t length, struct packet *packet);
+bool contents_read(const uint8_t *bytes, size_t length, struct contents *contents);
+
+void packet_write(struct cursor *cursor, const struct packet *packet);
+void contents_write(struct cursor *cursor, const struct contents *contents);

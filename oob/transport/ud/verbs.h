@@ -1,0 +1,31 @@
+/* libibverbs, loaded when it is first needed, so that a program starts on a host that lacks it. What is not
+ * here, such as ibv_post_send(), is inline in its header and goes through the device's context. */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <railhead.h>
+
+/* clang-format off */
+#define VERBS_FUNCTIONS(X) \
+    X(ibv_get_device_list) X(ibv_free_device_list) X(ibv_get_device_name) \
+    X(ibv_open_device) X(ibv_close_device) X(ibv_query_device) \
+    X(ibv_query_port) X(ibv_port_state_str) X(_ibv_query_gid_ex) \
+    X(ibv_alloc_pd) X(ibv_dealloc_pd) X(ibv_reg_mr) \
+    X(ibv_dereg_mr) X(ibv_create_comp_channel) X(ibv_destroy_comp_channel) \
+    X(ibv_create_cq) X(ibv_destroy_cq) X(ibv_get_cq_event) \
+    X(ibv_ack_cq_events) X(ibv_create_qp) X(ibv_modify_qp) \
+    X(ibv_destroy_qp) X(ibv_create_ah) X(ibv_destroy_ah)
+/* clang-format on */
+
+/* Macros of the same names, which would call the library directly. */
+#undef ibv_query_port
+#undef ibv_reg_mr
+
+struct verbs {
+#define MEMBER(name) __typeof__(name) *(name);
+    VERBS_FUNCTIONS(MEMBER)
+#undef MEMBER
+};
+
+/* RH_NOT_FOUND if the host lacks it. Once loaded it stays, as its drivers expect. */
+rh_status verbs_load(struct verbs *verbs, rh_error *why);
