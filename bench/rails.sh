@@ -2,24 +2,7 @@
 # Striping, recovery, verdicts and bounds between namespace hosts, as a table:
 #
 #   BIN=build/bin bench/rails.sh [CASE...]
-#
-# Each case runs in namespaces of its own, on the harness of the field tests, and prints one row.
-if [[ -z ${ONE_CASE:-} ]]; then
-    (($#)) || mapfile -t all < <(sed -En 's/^case_([a-z_]+)\(\).*/\1/p' "$0")
-    printf '%s\n' '| case | measured | target | |' '|---|---|---|---|'
-    status=0
-    for name in "$@" "${all[@]}"; do
-        ONE_CASE=1 BIN=${BIN:-$(dirname "$0")/../build/bin} bash "$0" "$name" || status=1
-    done
-    exit $status
-fi
-source "$(dirname "$0")/../tests/field/harness/field.sh"
-
-row() { # CASE FIGURES TARGET COMPARISON
-    echo "| $1 | $2 | $3 | $(awk "BEGIN { print ($4) ? \"met\" : \"MISSED\" }") |"
-}
-
-compute() { awk "BEGIN { printf \"%.3f\", $1 }"; } # EXPRESSION
+source "$(dirname "$0")/table.sh"
 
 two_wires() {
     pair

@@ -3,8 +3,8 @@
  *   client STORE once      uses it by a lookup, a message, a put and a get
  *   client STORE again     also has operations under way from the cue `cut`, sees them fail, and starts anew
  *                          after the cue `mended`
- *   client STORE many N    N processes use it in turn, of which every tenth ends without leaving; then one
- * asks the store to say what it holds */
+ *   client STORE many N    N contexts use it in turn, of which every tenth dies without leaving; then one
+ *                          asks the store to say what it holds */
 #include "rank.h"
 
 #include <stdlib.h>
@@ -61,13 +61,14 @@ static void see_operations_fail(rh_context *rh, rh_peer store)
 
 static void come_and_go(const char *store, bool leaves)
 {
-    pid_t child = fork();
+    pid_t child = leaves ? 0 : fork();
     if (child == 0) {
         rh_context *rh = join();
         use(rh, meet(rh, store));
-        if (leaves)
-            leave(rh);
-        _exit(EXIT_SUCCESS);
+        if (!leaves)
+            _exit(EXIT_SUCCESS);
+        leave(rh);
+        return;
     }
     int status = -1;
     EXPECT(child > 0 && waitpid(child, &status, 0) == child && status == 0);

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { TAG = 1 };
 
@@ -36,8 +37,11 @@ static bool has_one_client(rh_context *rh)
     rh_peer_info *peers;
     size_t count;
     EXPECT_OK(rh_peer_list(rh, RH_ALL_PEERS, &peers, &count));
+    int clients = 0;
+    for (size_t i = 0; i < count; i++)
+        clients += !strncmp(peers[i].name, "solo-", strlen("solo-"));
     free(peers);
-    return count == 2;
+    return clients == 1;
 }
 
 int main(int argc, char **argv)
