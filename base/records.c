@@ -28,7 +28,7 @@ static void spool_trim(struct spool *spool)
     *spool = (struct spool){0};
 }
 
-/* 0 if the next is not all there. Of one that is too long, the header is enough for OpenSSL to refuse it. */
+/* 0 if the next is not all there. Of one that is too long, the header alone is enough to refuse it. */
 static size_t next_length(const struct spool *in)
 {
     size_t there = in->end - in->start;
@@ -42,64 +42,28 @@ static size_t next_length(const struct spool *in)
 
 bool records_have_whole(const struct records *records)
 {
-    return records->unread || next_length(&records->in);
+    return next_length(&records->in) > 0;
 }
 
-static int give(BIO *bio, char *bytes, size_t capacity, size_t *length)
+struct iovec records_take(struct records *records)
 {
-    struct records *records = BIO_get_data(bio);
-    BIO_clear_retry_flags(bio);
-    if (!records->unread)
-        records->unread = next_length(&records->in);
-    *length = MIN(capacity, records->unread);
-    records->starved = !*length;
-    if (records->starved) {
-        BIO_set_retry_read(bio);
-        return 0;
-    }
-    memcpy(bytes, records->in.bytes + records->in.start, *length);
-    records->in.start += *length;
-    records->unread -= *length;
-    return 1;
+    struct spool *in = &records->in;
+    size_t length = next_length(in);
+    in->start += length;
+    return (struct iovec){length ? in->bytes + in->start - length : NULL, length};
 }
 
-static int take(BIO *bio, const char *bytes, size_t length, size_t *taken)
+uint8_t *records_room(struct records *records, size_t length)
 {
-    struct spool *out = &((struct records *)BIO_get_data(bio))->out;
+    struct spool *out = &records->out;
     size_t end = out->end + length;
     if (end > out->capacity && !spool_grow(out, MAX(end, MIN(2 * end, (size_t)RECORDS_BATCH))))
-        return 0;
-    memcpy(out->bytes + out->end, bytes, length);
-    out->end = end;
-    *taken = length;
-    return 1;
-}
-
-static long control(BIO *bio, int command, long number, void *pointer)
-{
-    (void)bio;
-    (void)number;
-    (void)pointer;
-    return command == BIO_CTRL_FLUSH;
-}
-
-BIO *records_open(struct records *records, int fd)
-{
-    *records = (struct records){.fd = fd, .method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "records")};
-    if (!records->method)
         return NULL;
-    BIO_meth_set_read_ex(records->method, give);
-    BIO_meth_set_write_ex(records->method, take);
-    BIO_meth_set_ctrl(records->method, control);
-    BIO *bio = BIO_new(records->method);
-    if (bio)
-        BIO_set_data(bio, records);
-    return bio;
+    return out->bytes + out->end;
 }
 
 void records_free(struct records *records)
 {
-    BIO_meth_free(records->method);
     free(records->in.bytes);
     free(records->out.bytes);
 }

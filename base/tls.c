@@ -1,177 +1,77 @@
 #include "base/tls.h"
 
 #include "base/compiler.h"
-#include "base/records.h"
+#include "base/tls_opening.h"
 
 #include <errno.h>
 #include <openssl/err.h>
-#include <openssl/ssl.h>
+#include <openssl/ssl3.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define CIPHER_NAME "TLS_AES_128_GCM_SHA256"
-static const unsigned char CIPHER_ID[] = {0x13, 0x01};
-static const unsigned char IDENTITY[] = "railhead";
+/* AES-GCM is good for 2^24 (RFC 8446, 5.5). */
+enum { RECORDS_PER_KEY = 1 << 16 };
 
-enum {
-    RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH,
-    RECORDS_PER_KEY = 1 << 16, /* AES-GCM is good for 2^24 (RFC 8446, 5.5), and OpenSSL does not count */
-};
+/* The one handshake message that a Railhead process sends later on. It asks for no update in return. */
+static const uint8_t KEY_UPDATE[] = {SSL3_MT_KEY_UPDATE, 0, 0, 1, 0};
 
 struct tls {
-    SSL *ssl;
+    struct tls_opening *opening; /* NULL once the handshake has ended well */
     struct records records;
-    uint8_t secret[TLS_SECRET_BYTES]; /* until the handshake ends */
+    struct traffic_key keys[2];
+    struct iovec unread; /* of the record that was opened last */
     bool keeps_buffers;
-    unsigned sealed; /* records, under the present key */
-    bool owes_byte;  /* see tls_write() */
-    int read_error;  /* these are negated, and for good */
+    bool owes_byte; /* see tls_write() */
+    int read_error; /* these are negated, and for good */
     int write_error;
 };
 
-/* ---- The handshake ---- */
-
-static SSL_SESSION *session_from_secret(SSL *ssl)
-{
-    const struct tls *tls = SSL_get_app_data(ssl);
-    SSL_SESSION *session = SSL_SESSION_new();
-    if (session && SSL_SESSION_set1_master_key(session, tls->secret, sizeof tls->secret) &&
-        SSL_SESSION_set_cipher(session, SSL_CIPHER_find(ssl, CIPHER_ID)) &&
-        SSL_SESSION_set_protocol_version(session, TLS1_3_VERSION))
-        return session;
-    SSL_SESSION_free(session);
-    return NULL;
-}
-
-static int offer_secret(SSL *ssl, const EVP_MD *digest, const unsigned char **identity, size_t *length,
-                        SSL_SESSION **session)
-{
-    (void)digest;
-    *identity = IDENTITY;
-    *length = sizeof IDENTITY - 1;
-    *session = session_from_secret(ssl);
-    return *session != NULL;
-}
-
-static int find_secret(SSL *ssl, const unsigned char *identity, size_t length, SSL_SESSION **session)
-{
-    (void)identity;
-    (void)length;
-    *session = session_from_secret(ssl);
-    return *session != NULL;
-}
-
-/* All is spelt out, since the system's openssl.cnf has had its say. */
-struct tls_rules *tls_rules_new(void)
-{
-    SSL_CTX *context = SSL_CTX_new(TLS_method());
-    if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
-        !SSL_CTX_set_max_proto_version(context, TLS1_3_VERSION) ||
-        !SSL_CTX_set_ciphersuites(context, CIPHER_NAME)) {
-        SSL_CTX_free(context);
-        ERR_clear_error();
-        return NULL;
-    }
-    SSL_CTX_clear_options(context, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
-    SSL_CTX_set_num_tickets(context, 0);
-    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_psk_use_session_callback(context, offer_secret);
-    SSL_CTX_set_psk_find_session_callback(context, find_secret);
-    return (struct tls_rules *)context;
-}
-
-void tls_rules_free(struct tls_rules *rules)
-{
-    SSL_CTX_free((SSL_CTX *)rules);
-}
-
 struct tls *tls_new(struct tls_rules *rules, int fd, const uint8_t secret[TLS_SECRET_BYTES], bool dialler)
 {
-    struct tls *tls = calloc(1, sizeof *tls);
+    struct tls *tls = malloc(sizeof *tls);
     if (!tls)
         return NULL;
-    tls->ssl = SSL_new((SSL_CTX *)rules);
-    BIO *bio = tls->ssl && SSL_set_app_data(tls->ssl, tls) ? records_open(&tls->records, fd) : NULL;
-    if (!bio) {
-        tls_free(tls);
-        ERR_clear_error();
-        return NULL;
-    }
-    SSL_set_bio(tls->ssl, bio, bio);
-    memcpy(tls->secret, secret, sizeof tls->secret);
-    if (dialler)
-        SSL_set_connect_state(tls->ssl);
-    else
-        SSL_set_accept_state(tls->ssl);
-    return tls;
+    *tls = (struct tls){.records.fd = fd, .read_error = -ENOTCONN, .write_error = -ENOTCONN};
+    tls->opening = tls_opening_new(rules, secret, dialler, &tls->records, tls->keys);
+    if (tls->opening)
+        return tls;
+    free(tls);
+    return NULL;
 }
 
 void tls_free(struct tls *tls)
 {
     if (!tls)
         return;
-    SSL_free(tls->ssl);
+    tls_opening_free(tls->opening);
     records_free(&tls->records);
-    explicit_bzero(tls->secret, sizeof tls->secret);
+    traffic_key_free(&tls->keys[KEY_OUT]);
+    traffic_key_free(&tls->keys[KEY_IN]);
     free(tls);
-}
-
-/* After a call that failed. SSL_get_error() would need the thread's queue of errors cleared before every
- * call.
- */
-static bool only_lacks_input(const struct tls *tls)
-{
-    if (tls->records.starved)
-        return true;
-    ERR_clear_error();
-    return false;
-}
-
-/* OpenSSL is content with a callee that passes over the secret and shows any certificate instead. */
-static int conclude(struct tls *tls)
-{
-    explicit_bzero(tls->secret, sizeof tls->secret);
-    return SSL_session_reused(tls->ssl) ? 0 : -EPROTO;
 }
 
 int tls_shake(struct tls *tls)
 {
-    for (;;) {
-        tls->records.starved = false;
-        bool done = SSL_do_handshake(tls->ssl) == 1;
-        if (!done && !only_lacks_input(tls))
-            return -EPROTO;
-
-        /* Each flight is small and goes into an empty buffer, so a short write is a failure. */
-        int error = records_send(&tls->records);
-        if (error)
-            return error == -EAGAIN ? -ENOBUFS : error;
-        if (done)
-            return conclude(tls);
-        ssize_t moved = records_receive(&tls->records);
-        if (moved <= 0)
-            return moved ? (int)moved : -ECONNRESET;
-    }
+    int error = tls_opening_go_on(tls->opening);
+    if (error)
+        return error;
+    tls_opening_free(tls->opening);
+    tls->opening = NULL;
+    tls->read_error = 0;
+    tls->write_error = 0;
+    return 0;
 }
 
 void tls_keep_buffers(struct tls *tls)
 {
     tls->keeps_buffers = true;
-    SSL_clear_mode(tls->ssl, SSL_MODE_RELEASE_BUFFERS);
 }
 
-const char *tls_version(const struct tls *tls)
+static void rest(struct tls *tls)
 {
-    return SSL_get_version(tls->ssl);
+    if (!tls->keeps_buffers && !tls->unread.iov_len)
+        records_trim(&tls->records);
 }
-
-const char *tls_cipher(const struct tls *tls)
-{
-    return SSL_get_cipher_name(tls->ssl);
-}
-
-/* ---- Reading and writing ---- */
 
 /* A place among the caller's pieces, and never at the end of one. */
 struct place {
@@ -202,26 +102,44 @@ static struct iovec rest_of_piece(const struct place *place)
                           place->piece->iov_len - place->offset};
 }
 
+/* ---- Reading ---- */
+
 bool tls_holds_input(const struct tls *tls)
 {
-    return tls->read_error || records_have_whole(&tls->records) || SSL_pending(tls->ssl);
+    return !tls->opening && (tls->unread.iov_len || tls->read_error || records_have_whole(&tls->records));
+}
+
+/* In the spool, so that nothing reaches the caller's memory before its tag is checked. */
+static int open_next(struct tls *tls)
+{
+    struct iovec record = records_take(&tls->records);
+    struct content content;
+    if (!traffic_key_open(&tls->keys[KEY_IN], record.iov_base, record.iov_len, &content)) {
+        ERR_clear_error(); /* this may be the application's thread */
+        return -EBADMSG;
+    }
+    uint8_t *bytes = (uint8_t *)record.iov_base + RECORD_HEADER;
+    if (content.type == SSL3_RT_APPLICATION_DATA) {
+        tls->unread = (struct iovec){bytes, content.length};
+        return 0;
+    }
+    if (content.type != SSL3_RT_HANDSHAKE || content.length != sizeof KEY_UPDATE ||
+        memcmp(bytes, KEY_UPDATE, sizeof KEY_UPDATE) != 0)
+        return -EPROTO;
+    return traffic_key_update(&tls->keys[KEY_IN]) ? 0 : -ENOMEM;
 }
 
 static void unseal(struct tls *tls, struct place *place)
 {
+    if (!tls->unread.iov_len)
+        tls->read_error = open_next(tls);
     struct iovec room = rest_of_piece(place);
-    size_t length = 0;
-    tls->records.starved = false;
-    if (SSL_read_ex(tls->ssl, room.iov_base, room.iov_len, &length))
-        pass(place, length);
-    else if (!only_lacks_input(tls))
-        tls->read_error = -EBADMSG;
-}
-
-static void rest(struct tls *tls)
-{
-    if (!tls->keeps_buffers)
-        records_trim(&tls->records);
+    size_t length = MIN(room.iov_len, tls->unread.iov_len);
+    if (!length)
+        return;
+    memcpy(room.iov_base, tls->unread.iov_base, length);
+    tls->unread = (struct iovec){(uint8_t *)tls->unread.iov_base + length, tls->unread.iov_len - length};
+    pass(place, length);
 }
 
 ssize_t tls_read(struct tls *tls, const struct iovec *pieces, size_t count)
@@ -246,46 +164,51 @@ ssize_t tls_read(struct tls *tls, const struct iovec *pieces, size_t count)
     return tls->read_error ? tls->read_error : outcome;
 }
 
-static bool seal(struct tls *tls, const void *bytes, size_t length)
+/* ---- Writing ---- */
+
+static size_t length_of_next(const struct place *place)
 {
-    if (++tls->sealed % RECORDS_PER_KEY == 0 && !SSL_key_update(tls->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
-        return false;
-    return SSL_write_ex(tls->ssl, bytes, length, &length);
+    size_t length = rest_of_piece(place).iov_len;
+    for (const struct iovec *piece = place->piece + 1; piece < place->end && length < RECORD_CONTENT_MAX;
+         piece++)
+        length += piece->iov_len;
+    return MIN(length, (size_t)RECORD_CONTENT_MAX);
 }
 
-/* A record costs as much as copying a few KiB, so short pieces share one. */
-static bool seal_gathered(struct tls *tls, struct place *place)
+/* Makes one record of as much as fits. */
+static bool seal(struct tls *tls, uint8_t type, struct place *place)
 {
-    uint8_t gathered[RECORD_BYTES];
-    size_t length = 0;
-    while (place->piece < place->end && length < sizeof gathered) {
+    size_t length = length_of_next(place);
+    uint8_t *record = records_room(&tls->records, RECORD_HEADER + length + RECORD_TRAILER);
+    if (!record)
+        return false;
+    for (size_t filled = 0; filled < length;) {
         struct iovec piece = rest_of_piece(place);
-        size_t step = MIN(piece.iov_len, sizeof gathered - length);
-        memcpy(gathered + length, piece.iov_base, step);
-        length += step;
+        size_t step = MIN(piece.iov_len, length - filled);
+        memcpy(record + RECORD_HEADER + filled, piece.iov_base, step);
+        filled += step;
         pass(place, step);
     }
-    return seal(tls, gathered, length);
+    if (!traffic_key_seal(&tls->keys[KEY_OUT], record, (struct content){type, length}))
+        return false;
+    tls->records.out.end += RECORD_HEADER + length + RECORD_TRAILER;
+    return true;
 }
 
-static bool seal_next(struct tls *tls, struct place *place)
+static bool update_key_if_due(struct tls *tls)
 {
-    struct iovec piece = rest_of_piece(place);
-    if (piece.iov_len < RECORD_BYTES && place->piece + 1 < place->end)
-        return seal_gathered(tls, place);
-    size_t length = MIN(piece.iov_len, (size_t)RECORD_BYTES);
-    pass(place, length);
-    return seal(tls, piece.iov_base, length);
+    if (tls->keys[KEY_OUT].sequence < RECORDS_PER_KEY)
+        return true;
+    const struct iovec message = {(void *)KEY_UPDATE, sizeof KEY_UPDATE};
+    struct place place = first_place(&message, 1);
+    return seal(tls, SSL3_RT_HANDSHAKE, &place) && traffic_key_update(&tls->keys[KEY_OUT]);
 }
 
 static int seal_batch(struct tls *tls, struct place *place)
 {
-    while (place->piece < place->end && tls->records.out.end < RECORDS_BATCH) {
-        if (!seal_next(tls, place)) {
-            ERR_clear_error();
-            return tls->read_error ? tls->read_error : -ENOMEM;
-        }
-    }
+    while (place->piece < place->end && tls->records.out.end < RECORDS_BATCH)
+        if (!update_key_if_due(tls) || !seal(tls, SSL3_RT_APPLICATION_DATA, place))
+            return -ENOMEM;
     return records_send(&tls->records);
 }
 

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
+#define TLS_DESCRIPTION "TLSv1.3 with TLS_AES_128_GCM_SHA256"
+
 enum { TLS_SECRET_BYTES = 32 };
 
 struct tls;
@@ -33,7 +35,3 @@ ssize_t tls_write(struct tls *tls, const struct iovec *pieces, size_t count);
 
 /* Whether a read has something to give that the socket no longer shows. */
 bool tls_holds_input(const struct tls *tls);
-
-/* Such as "TLSv1.3" and "TLS_AES_128_GCM_SHA256". The texts are static. */
-const char *tls_version(const struct tls *tls);
-const char *tls_cipher(const struct tls *tls);

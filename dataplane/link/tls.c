@@ -17,8 +17,7 @@ static ssize_t read_and_remind(struct link *link, const struct iovec *pieces, si
 
 static void describe(struct link *link, struct text *text)
 {
-    const struct tls *tls = tcp_of(link)->channel.tls;
-    text_add(text, "%s with %s, ", tls_version(tls), tls_cipher(tls));
+    text_add(text, TLS_DESCRIPTION ", ");
     tcp_describe(link, text);
 }
 

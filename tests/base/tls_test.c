@@ -206,21 +206,94 @@ static void a_record_that_comes_twice_ends_it(void **state)
     assert_int_equal(hear(bytes, sizeof bytes), -EBADMSG);
 }
 
-/* A key update shows as more bytes on the socket than one record has. */
-static void a_long_session_changes_its_keys(void **state)
+static unsigned give_secret(SSL *ssl, const char *identity, unsigned char *secret, unsigned capacity)
+{
+    (void)ssl;
+    (void)identity;
+    (void)capacity;
+    memcpy(secret, SECRET, sizeof SECRET);
+    return sizeof SECRET;
+}
+
+static void count_updates(int writes, int version, int type, const void *message, size_t length, SSL *ssl,
+                          void *count)
+{
+    (void)version;
+    (void)ssl;
+    *(int *)count +=
+        !writes && type == SSL3_RT_HANDSHAKE && length && *(const uint8_t *)message == SSL3_MT_KEY_UPDATE;
+}
+
+/* libssl alone, at the callee's end. */
+static SSL *establish_with_libssl(void)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_server_method());
+    SSL *ssl = SSL_new(context);
+    SSL_CTX_free(context);
+    SSL_set_fd(ssl, ends[CALLEE].fd);
+    SSL_set_num_tickets(ssl, 0);
+    SSL_set_psk_server_callback(ssl, give_secret);
+    assert_int_equal(tls_shake(ends[DIALLER].tls), -EAGAIN);
+    assert_int_equal(SSL_get_error(ssl, SSL_accept(ssl)), SSL_ERROR_WANT_READ);
+    assert_int_equal(tls_shake(ends[DIALLER].tls), 0);
+    assert_int_equal(SSL_accept(ssl), 1);
+    return ssl;
+}
+
+static void libssl_reads_a_long_session_through_its_change_of_key(void **state)
 {
     (void)state;
-    uint8_t bytes[256];
-    establish();
-    tls_keep_buffers(ends[DIALLER].tls);
-    tls_keep_buffers(ends[CALLEE].tls);
+    static char text[16385];
+    static char got[sizeof text];
+    SSL *ssl = establish_with_libssl();
+    memset(text, 'x', sizeof text - 1);
+    assert_int_equal(say(text), strlen(text));
+    assert_int_equal(SSL_read(ssl, got, sizeof got), strlen(text));
+    assert_string_equal(got, text);
+
     int updates = 0;
+    SSL_set_msg_callback(ssl, count_updates);
+    SSL_set_msg_callback_arg(ssl, &updates);
     for (int record = 0; record < 66000; record++) {
         assert_int_equal(say("x"), 1);
-        updates += recv(ends[CALLEE].fd, bytes, sizeof bytes, MSG_PEEK) > 5 + 1 + 1 + 16;
-        assert_int_equal(hear(bytes, sizeof bytes), 1);
+        assert_int_equal(SSL_read(ssl, got, sizeof got), 1);
     }
     assert_int_equal(updates, 1);
+    SSL_free(ssl);
+}
+
+static void it_reads_what_libssl_writes_with_padding_and_changes_of_key(void **state)
+{
+    (void)state;
+    char got[8];
+    const struct iovec room = {got, sizeof got};
+    SSL *ssl = establish_with_libssl();
+    for (size_t round = 0; round < 4; round++) {
+        SSL_set_block_padding(ssl, 100 * round);
+        assert_int_equal(SSL_write(ssl, "text\0", 6), 6);
+        assert_int_equal(channel_read(&ends[DIALLER], &room, 1), 6);
+        assert_string_equal(got, "text");
+        assert_true(SSL_key_update(ssl, SSL_KEY_UPDATE_NOT_REQUESTED) && SSL_do_handshake(ssl) == 1);
+    }
+    SSL_shutdown(ssl);
+    assert_int_equal(channel_read(&ends[DIALLER], &room, 1), -EPROTO);
+    SSL_free(ssl);
+}
+
+static void every_byte_of_a_record_is_covered(void **state)
+{
+    enum { LENGTH = 5 + 1 + 1 + 16 };
+    for (int place = 0; place < LENGTH; place++) {
+        static uint8_t bytes[20000];
+        establish();
+        say("x");
+        assert_int_equal(read(ends[CALLEE].fd, bytes, sizeof bytes), LENGTH);
+        bytes[place] ^= (uint8_t)(1 << (place + 4) % 8);
+        assert_int_equal(write(ends[DIALLER].fd, bytes, sizeof bytes), sizeof bytes);
+        assert_int_equal(hear(bytes, sizeof bytes), -EBADMSG);
+        close_sockets(state);
+        make_sockets(state);
+    }
 }
 
 #define test(function) cmocka_unit_test_setup_teardown(function, make_sockets, close_sockets)
@@ -235,7 +308,9 @@ int main(void)
         test(it_says_when_it_holds_input),
         test(altered_bytes_end_it_after_those_before),
         test(a_record_that_comes_twice_ends_it),
-        test(a_long_session_changes_its_keys),
+        test(every_byte_of_a_record_is_covered),
+        test(libssl_reads_a_long_session_through_its_change_of_key),
+        test(it_reads_what_libssl_writes_with_padding_and_changes_of_key),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
