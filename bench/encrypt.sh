@@ -19,7 +19,7 @@ compare() { # "COMMAND" "COMMAND": sets ONE, OTHER and RATIO
         { note one $1 && note other $2; }
     done
     paste one.values other.values | awk '{ printf "%.2f\n", $1 / $2 }' >ratios
-    ONE=$(median one.values) OTHER=$(median other.values) RATIO=$(median ratios)
+    ONE=$(printf %.1f "$(median one.values)") OTHER=$(printf %.1f "$(median other.values)") RATIO=$(median ratios)
 }
 
 case_latency() {

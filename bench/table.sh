@@ -4,11 +4,11 @@
 if [[ -z ${ONE_CASE:-} ]]; then
     (($#)) || mapfile -t all < <(sed -En 's/^case_([a-z_]+)\(\).*/\1/p' "$0")
     printf '%s\n' '| case | measured | target | |' '|---|---|---|---|'
-    status=0
+    outcome=0
     for name in "$@" "${all[@]}"; do
-        ONE_CASE=1 BIN=${BIN:-$(dirname "$0")/../build/bin} bash "$0" "$name" || status=1
+        ONE_CASE=1 BIN=${BIN:-$(dirname "$0")/../build/bin} bash "$0" "$name" || outcome=1
     done
-    exit $status
+    exit $outcome
 fi
 source "$(dirname "${BASH_SOURCE[0]}")/../tests/field/harness/field.sh"
 
