@@ -67,7 +67,8 @@ case_cost_of_a_rank() {
     for size in 256 1024; do
         timed census "${LAUNCH[@]}" -n $size field_census
         connections=$(figure census connections) memory=$(figure census private_kib)
-        row "the costliest of $size ranks, with radix 16" "$connections connections, $memory KiB of private memory" \
+        row "the costliest of $size ranks, with radix 16" "$connections connections, $memory KiB of private memory \
+($(figure census others_kib) without rank 0, which took $(figure census root_ms) ms of processor time)" \
             "at most 20; under 4 MiB" "$connections <= 20 && $memory < 4096"
     done
 }

@@ -1,5 +1,6 @@
 /* census: once the job has joined and fenced, rank 0 says the most connections and private memory that any
- * rank has. The figures reach it as control messages, and a broadcast lets the ranks go. */
+ * rank has, and the same memory without its own, and its processor time. The figures reach it as control
+ * messages, and a broadcast lets the ranks go. */
 #include "rank.h"
 
 #include <dirent.h>
@@ -53,11 +54,14 @@ int main(void)
 {
     rh_context *rh = join();
     fence(rh);
+    double seconds = cpu_seconds();
     struct census most = {count_connections(), private_kib()};
+    long others_kib = 0;
     fence(rh);
     for (int heard = 1; rh_rank(rh) == 0 && heard < rh_size(rh); heard++) {
         struct census other;
         receive(rh, &other, sizeof other);
+        others_kib = MAX(others_kib, other.private_kib);
         most = (struct census){MAX(most.connections, other.connections),
                                MAX(most.private_kib, other.private_kib)};
     }
@@ -66,7 +70,8 @@ int main(void)
     if (rh_rank(rh))
         receive(rh, &most, sizeof most);
     else
-        say("{\"connections\": %ld, \"private_kib\": %ld}", most.connections, most.private_kib);
+        say("{\"connections\": %ld, \"private_kib\": %ld, \"others_kib\": %ld, \"root_ms\": %.0f}",
+            most.connections, most.private_kib, others_kib, 1000 * seconds);
     leave(rh);
     return 0;
 }
