@@ -10,7 +10,8 @@ mkdir -p "$corpus"
 rm -f "$finding"
 number=0
 while IFS= read -r line; do
-    printf '%b' "$line" >"$corpus/seed$((++number))"
+    number=$((number + 1))
+    printf '%b' "$line" >"$corpus/seed$number"
 done <"$seeds"
 
 "$build/bin/fuzz_$name" "$corpus" -max_total_time="$seconds" -max_len=4096 -timeout=60 -verbosity=0 \
