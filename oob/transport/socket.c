@@ -201,8 +201,8 @@ int socket_connect(struct platform *platform, const struct route *route, struct 
     if (fd < 0 || set_patience(fd, platform->patience) || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
         (bind_device(fd, route->device) && errno != EPERM))
         return give_up(fd);
-    if (route->from.length &&
-        (set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1) || bind_address(fd, &route->from)))
+    set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1); /* it only saves ports, and emulators lack it */
+    if (route->from.length && bind_address(fd, &route->from))
         return give_up(fd);
     struct sockaddr_storage storage;
     socklen_t length = address_to_socket(&route->to, &storage);
