@@ -14,8 +14,13 @@ struct cursor {
     bool failed;
 };
 
-/* Only the cursor_put functions write through it. */
-static inline struct cursor cursor_over(const void *bytes, size_t length)
+/* Only the cursor_put functions write through it. Without optimisation, GCC would take the call for a read.
+ */
+#if __GNUC__ >= 11
+__attribute__((access(none, 1)))
+#endif
+static inline struct cursor
+cursor_over(const void *bytes, size_t length)
 {
     return (struct cursor){.at = (uint8_t *)bytes, .left = length};
 }

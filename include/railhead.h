@@ -151,7 +151,7 @@ rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why);
 /* Ends the whole job: logs the message, and makes this process and every other rank's exit with `status`,
  * which is taken as 1 unless it is from 1 to 255. They flush stdout, but run no exit handlers. A rank that is
  * stopped or cut off is left to the launcher. With a NULL context, it ends only this process. */
-__attribute__((noreturn)) void rh_abort(rh_context *rh, int status, const char *message);
+void rh_abort(rh_context *rh, int status, const char *message) __attribute__((noreturn));
 
 /* Replaces the keys that this process accepts, under any traffic. `keys` has one a line like a key file, or
  * is NULL to read key_file again. A new connection uses the dialler's first key that both sides hold. Those

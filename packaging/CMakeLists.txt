@@ -1,0 +1,38 @@
+# What a release has besides the code: manual pages, completion, and the Debian package that `cpack` makes.
+install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME railhead)
+install(FILES ../README.md TYPE DOC)
+install(DIRECTORY ../docs ../examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
+
+# The pages come partly from the command itself, which a cross build cannot run.
+if(NOT CMAKE_CROSSCOMPILING)
+    file(GLOB generators CONFIGURE_DEPENDS manual/*)
+    set(pages ${PROJECT_BINARY_DIR}/man)
+    add_custom_command(OUTPUT ${pages}/man1/railhead.1
+                       COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/manual/generate.sh $<TARGET_FILE:railhead_command> ${pages}
+                       DEPENDS railhead_command ${generators} ../include/railhead.h ../docs/settings.md
+                       COMMENT "Generating the manual pages" VERBATIM)
+    add_custom_target(railhead_manual ALL DEPENDS ${pages}/man1/railhead.1)
+    install(DIRECTORY ${pages}/ TYPE MAN)
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The Railhead maintainers")
+set(CPACK_PACKAGE_DESCRIPTION "A C library and a command, with tagged messages, puts, gets and atomics over
+TCP and shared memory. This package also has the header and the manual.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION net)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+# pkg-config wants these for any program, since railhead.pc names them for the static library.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libevent-dev, libprotobuf-c-dev, libssl-dev, libyaml-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, libpmix2, openssh-client")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+# So that the systemd unit names the command where it will be, and not where it was staged.
+set(CPACK_SET_DESTDIR ON)
+set(CPACK_INSTALL_PREFIX /usr)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/CompressManual.cmake)
+include(CPack)

@@ -1,0 +1,135 @@
+/* What the control plane sends besides protobuf messages, and inside their bytes. */
+#include "oob/bootstrap/rendezvous.h"
+#include "oob/card.h"
+#include "oob/handshake.h"
+#include "oob/parcel.h"
+#include "oob/rankset.h"
+#include "oob/table.h"
+#include "specimen.h"
+
+#include <stdlib.h>
+
+static enum handshake_result deliver(struct iovec message, const char *name, struct handshake *to)
+{
+    const uint8_t *bytes = specimen(message.iov_base, message.iov_len, "handshake.%s", name);
+    enum handshake_result result = HANDSHAKE_MORE;
+    for (size_t at = 0; at < message.iov_len; at++) {
+        assert_int_equal(result, HANDSHAKE_MORE);
+        *(uint8_t *)handshake_room(to).iov_base = bytes[at];
+        result = handshake_took(to, 1);
+    }
+    return result;
+}
+
+static void the_handshake_is_as_stored(void **state)
+{
+    (void)state;
+    struct keyring keys[2] = {{.level = SECURITY_ENCRYPT}, {.level = SECURITY_ENCRYPT}};
+    assert_true(keyring_replace(&keys[0], "the dialler's own key\nthe key that both hold"));
+    assert_true(keyring_replace(&keys[1], "the key that both hold"));
+    struct handshake dialler;
+    struct handshake callee;
+    handshake_init(&dialler, &keys[0], true);
+    handshake_init(&callee, &keys[1], false);
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.job = "train";
+    Wire__Answer answer = WIRE__ANSWER__INIT;
+    answer.rank = 3;
+
+    assert_int_equal(
+        deliver(handshake_nonce(&dialler, (const uint8_t *)"dialler's nonce."), "offer", &callee),
+        HANDSHAKE_NONCE);
+    assert_int_equal(
+        deliver(handshake_nonce(&callee, (const uint8_t *)"a callee's nonce"), "choice", &dialler),
+        HANDSHAKE_NONCE);
+    assert_int_equal(deliver(handshake_prove(&dialler, &hello.base), "hello", &callee), HANDSHAKE_PROVEN);
+    assert_int_equal(deliver(handshake_prove(&callee, &answer.base), "answer", &dialler), HANDSHAKE_PROVEN);
+    uint8_t secret[MAC_BYTES];
+    assert_true(handshake_secret(&dialler, "label", secret));
+    specimen(secret, sizeof secret, "handshake.secret");
+
+    handshake_free(&dialler);
+    handshake_init(&dialler, &keys[0], true);
+    handshake_nonce(&dialler, secret);
+    assert_int_equal(deliver(handshake_rebuff(&callee), "rebuff", &dialler), HANDSHAKE_WRONG_KEY);
+    handshake_free(&dialler);
+    handshake_free(&callee);
+    SPECIMEN_OF(SECURITY_AUTH);
+    SPECIMEN_OF(SECURITY_NONE);
+    SPECIMEN_OF(SECURITY_ENCRYPT);
+}
+
+static void a_set_of_ranks_is_as_stored(void **state)
+{
+    (void)state;
+    struct rankset set;
+    struct rankset decoded;
+    assert_true(rankset_init(&set, 70000) && rankset_init(&decoded, 70000));
+    rankset_add(&set, 2);
+    for (rh_peer rank = 0x010203; rank < 0x010203 + 0x0405; rank++)
+        rankset_add(&set, rank);
+    size_t length = 0;
+    uint8_t *bytes = rankset_pack(&set, &length);
+    assert_true(rankset_unpack(&decoded, specimen(bytes, length, "ranks"), length));
+    assert_true(rankset_equal(&set, &decoded));
+    free(bytes);
+    rankset_free(&set);
+    rankset_free(&decoded);
+}
+
+static void the_table_is_as_stored(void **state)
+{
+    (void)state;
+    Wire__Card cards[3] = {WIRE__CARD__INIT, WIRE__CARD__INIT, WIRE__CARD__INIT};
+    for (uint32_t rank = 0; rank < 3; rank++) {
+        cards[rank].incarnation = 0x8877665544332211 + rank;
+        cards[rank].port = 7000 + rank;
+        cards[rank].host = rank < 2 ? "node1" : "node2";
+    }
+    struct blob *table = table_build((Wire__Card *[]){&cards[0], &cards[1], &cards[2]}, 3);
+    memmove(table->bytes, specimen(table->bytes, table->length, "table"), table->length);
+    assert_true(table_fits(table->bytes, table->length, 3));
+    for (uint32_t rank = 0; rank < 3; rank++) {
+        Wire__Card *card = table_card(table, rank);
+        assert_int_equal(card->incarnation, cards[rank].incarnation);
+        assert_int_equal(card->port, cards[rank].port);
+        assert_string_equal(card->host, cards[rank].host);
+        card_free(card);
+    }
+    blob_release(table);
+}
+
+static void a_parcel_is_as_stored(void **state)
+{
+    (void)state;
+    struct blob *parcel = parcel_new(0x8877665544332211, 1);
+    *parcel_data(parcel) = 'x';
+    memmove(parcel->bytes, specimen(parcel->bytes, parcel->length, "parcel"), parcel->length);
+    assert_int_equal(parcel_tag(parcel), 0x8877665544332211);
+    blob_release(parcel);
+}
+
+static void a_launch_keeps_its_name_and_ports(void **state)
+{
+    (void)state;
+    struct plan plan = {.rank = 1};
+    assert_int_equal(rendezvous_plan(&(struct settings){0}, "node1", "slurm", "812-3", &plan, NULL), RH_OK);
+    assert_string_equal(plan.job, "slurm-812-3");
+    uint16_t port = htons(plan.root->locations[0].address.port);
+    specimen(&port, sizeof port, "rendezvous.port");
+    free(plan.root);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_handshake_is_as_stored),
+        cmocka_unit_test(a_set_of_ranks_is_as_stored),
+        cmocka_unit_test(the_table_is_as_stored),
+        cmocka_unit_test(a_parcel_is_as_stored),
+        cmocka_unit_test(a_launch_keeps_its_name_and_ports),
+        cmocka_unit_test(no_stored_specimen_is_left_out),
+    };
+    specimens_open("control");
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

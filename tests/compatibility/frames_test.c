@@ -1,0 +1,134 @@
+/* What rails carry, and the keys of regions. */
+#include "dataplane/shape.h"
+#include "specimen.h"
+
+#include <string.h>
+
+#define NAMED(kind) [kind] = #kind
+
+static const char *const kinds[FRAME_KINDS] = {
+    NAMED(FRAME_MESSAGE), NAMED(FRAME_ANNOUNCE), NAMED(FRAME_CLEAR),  NAMED(FRAME_WITHDRAW),
+    NAMED(FRAME_DATA),    NAMED(FRAME_PUT),      NAMED(FRAME_GET),    NAMED(FRAME_ATOMIC),
+    NAMED(FRAME_REPLY),   NAMED(FRAME_FLUSH),    NAMED(FRAME_CREDIT), NAMED(FRAME_DEMAND),
+    NAMED(FRAME_SURPLUS), NAMED(FRAME_ACK),      NAMED(FRAME_PING),   NAMED(FRAME_REPORT),
+    NAMED(FRAME_FORGET),  NAMED(FRAME_GOODBYE),
+};
+
+/* A field's first byte on the wire tells which it is. */
+static struct frame frame_of(uint8_t kind)
+{
+    const uint64_t field = 0x8877665544332200;
+    struct frame frame = {.kind = kind, .flags = FRAME_ACK_NOW, .sequence = 0xa4a3a2a1, .word = 0xb4b3b2b1};
+    frame.tag = field + 1;
+    frame.id = field + 2;
+    frame.reply = field + 3;
+    frame.token = field + 4;
+    frame.offset = field + 5;
+    frame.reach = field + 6;
+    frame.position = field + 7;
+    frame.total = field + 8;
+    frame.value = field + 9;
+    frame.expected = field + 10;
+    if (kind == FRAME_MESSAGE || kind == FRAME_ANNOUNCE || kind == FRAME_DATA || kind == FRAME_PUT)
+        frame.length = 0x030201;
+    if (kind == FRAME_PUT || kind == FRAME_GET)
+        frame.shape = 0x0120;
+    return frame;
+}
+
+static void every_kind_of_frame_is_as_stored(void **state)
+{
+    (void)state;
+    for (uint8_t kind = 1; kind < FRAME_KINDS; kind++) {
+        assert_non_null(kinds[kind]);
+        struct frame frame = frame_of(kind);
+        uint8_t bytes[FRAME_HEADER_MAX];
+        size_t length = (size_t)(frame_encode(&frame, bytes) - bytes);
+        struct frame decoded = {0};
+        assert_int_equal(frame_decode(&decoded, specimen(bytes, length, "%s", kinds[kind]), length), length);
+        assert_memory_equal(&decoded, &frame, FRAME_FIXED);
+        size_t present = 0;
+        for (size_t i = 0; i < FRAME_FIELDS; i++)
+            present += decoded.fields[i] == frame.fields[i];
+        assert_int_equal(FRAME_FIXED + 8 * present, length);
+    }
+}
+
+static void flags_and_refusals_keep_their_numbers(void **state)
+{
+    (void)state;
+    SPECIMEN_OF(FRAME_BULK);
+    SPECIMEN_OF(FRAME_ACK_NOW);
+    SPECIMEN_OF(FRAME_AFTER_PUT);
+    SPECIMEN_OF(FRAME_SMALL);
+    SPECIMEN_OF(FRAME_STRIDED);
+    SPECIMEN_OF(FRAME_FETCH);
+    SPECIMEN_OF(FRAME_ANSWER);
+    SPECIMEN_OF(FRAME_HUNGRY);
+    SPECIMEN_OF(FRAME_HAVE_YOURS);
+    SPECIMEN_OF(FRAME_RELEASED);
+    SPECIMEN_OF(REFUSAL_NO_REGION);
+    SPECIMEN_OF(REFUSAL_RIGHTS);
+    SPECIMEN_OF(REFUSAL_BOUNDS);
+    SPECIMEN_OF(REFUSAL_ALIGNMENT);
+    SPECIMEN_OF(REFUSAL_TOO_MANY);
+    SPECIMEN_OF(REFUSAL_WITHDRAWN);
+    SPECIMEN_OF(REFUSAL_LEAVING);
+}
+
+/* All of `remote` but its first three bytes. */
+static void check_shape(const char *name, const struct layout *remote, struct pool *pool)
+{
+    struct frame frame = {.kind = FRAME_PUT, .reach = layout_reach(remote)};
+    uint64_t length = shape_plan(&frame, remote, 3, remote->total - 3);
+    uint8_t bytes[64];
+    shape_encode(&frame, remote, 3, length, bytes);
+    struct layout decoded;
+    uint64_t position = 0;
+    assert_int_equal(
+        shape_decode(&frame, specimen(bytes, frame.shape, "%s", name), length, 0, pool, &decoded, &position),
+        RH_OK);
+
+    struct walk meant = layout_walk(remote, 3, length);
+    struct walk understood = layout_walk(&decoded, position, length);
+    for (rh_extent one, other; walk_next(&meant, &one);) {
+        assert_true(walk_next(&understood, &other));
+        assert_memory_equal(&one, &other, sizeof one);
+    }
+    layout_free(&decoded, pool);
+}
+
+static void shapes_are_as_stored(void **state)
+{
+    (void)state;
+    struct pool pool = {0};
+    struct layout remote;
+    assert_true(layout_strided(&remote, 0x1000, 0x0102, 0x030405, 3));
+    check_shape("shape.strided", &remote, &pool);
+    assert_true(layout_list(&remote, &pool, 2) && layout_add(&remote, 0x0102030400, 0x0607) &&
+                layout_add(&remote, 0x08, 0x090a));
+    check_shape("shape.extents", &remote, &pool);
+    layout_free(&remote, &pool);
+    pool_drain(&pool);
+}
+
+static void a_region_key_is_as_stored(void **state)
+{
+    (void)state;
+    rh_key key = frame_key_of(0x8877665544332211);
+    memmove(&key, specimen(&key, sizeof key, "region_key"), sizeof key);
+    assert_int_equal(frame_token_of(&key), 0x8877665544332211);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_kind_of_frame_is_as_stored),
+        cmocka_unit_test(flags_and_refusals_keep_their_numbers),
+        cmocka_unit_test(shapes_are_as_stored),
+        cmocka_unit_test(a_region_key_is_as_stored),
+        cmocka_unit_test(no_stored_specimen_is_left_out),
+    };
+    specimens_open("frames");
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
