@@ -41,7 +41,7 @@ build_by_pkg_config() { # --shared|--static COMPILER_OPTION...
 
 declared_functions() {
     "$CC" -E -P "$prefix/include/railhead.h" |
-        sed -nE '/^(typedef|static)/d; s/^[a-z][^(]*[ *](rh_\w+)\(.*/\1/p' | sort
+        sed -nE '/^(typedef|static)/d; s/^__attribute__\S* //; s/^[a-z][^(]*[ *](rh_\w+)\(.*/\1/p' | sort
 }
 
 defined_symbols() { # NM_ARGUMENT...
