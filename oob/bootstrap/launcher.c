@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,19 +89,6 @@ bool launcher_has_all_here(const char *local_size, const struct plan *plan)
 {
     int count = 0;
     return read_number(local_size, 1, JOB_SIZE_MAX, &count, NULL) == RH_OK && count == plan->size;
-}
-
-static int is_mpi(struct dl_phdr_info *library, size_t size, void *user)
-{
-    (void)size;
-    (void)user;
-    return strstr(library->dlpi_name, "/libmpi") != NULL;
-}
-
-/* By the library's name, since an interpreter hides the symbols of what it loads. */
-bool launcher_shared_with_mpi(void)
-{
-    return dl_iterate_phdr(is_mpi, NULL);
 }
 
 void launcher_name_job(const struct settings *settings, const char *identifier, struct plan *plan)

@@ -28,8 +28,5 @@ rh_status launcher_read_place(const char *rank, const char *size, struct plan *p
 /* Whether this variable, which counts the ranks on this host, says that those are all. */
 bool launcher_has_all_here(const char *local_size, const struct plan *plan);
 
-/* Whether the process has loaded an MPI library, which may want the launcher too. */
-bool launcher_shared_with_mpi(void);
-
 /* Unless the settings name the job, names it after the launcher's own identifier. */
 void launcher_name_job(const struct settings *settings, const char *identifier, struct plan *plan);

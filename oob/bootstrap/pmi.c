@@ -5,6 +5,7 @@
 #include "oob/bootstrap/launcher.h"
 #include "oob/bootstrap/pmi_channel.h"
 
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,10 +22,18 @@ static bool is_slurms(void)
            !launcher_variable("MPI_LOCALNRANKS");
 }
 
+/* By the library's name, since an interpreter hides the symbols of what it loads. */
+static int is_mpi(struct dl_phdr_info *library, size_t size, void *user)
+{
+    (void)size;
+    (void)user;
+    return strstr(library->dlpi_name, "/libmpi") != NULL;
+}
+
 /* Slurm answers only the first `init`, and MPI cannot do without. */
 bool pmi_is_taken(void)
 {
-    return is_slurms() && launcher_shared_with_mpi();
+    return is_slurms() && dl_iterate_phdr(is_mpi, NULL);
 }
 
 static rh_status identify(struct plan *plan, rh_error *why)

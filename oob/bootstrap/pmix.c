@@ -234,8 +234,8 @@ static void abort_job(struct plan *plan, int status, const char *message)
     client->abort(status, message, NULL, 0);
 }
 
-/* Open MPI cannot start once PMIx has been finalized. So beside it, one use is kept until the process exits.
- */
+/* A process cannot safely start PMIx anew: Open MPI refuses to, and a launcher that notices the old
+ * connection's end late drops the process from its next fence. So one use is kept until the process exits. */
 static _Atomic pid_t keeper;
 static __typeof__(PMIx_Finalize) *finalize_at_exit;
 
@@ -247,7 +247,7 @@ static void end_kept_use(void)
 
 static bool keep_use(const struct client *client)
 {
-    if (!launcher_shared_with_mpi() || !atomic_compare_exchange_strong(&keeper, &(pid_t){0}, getpid()))
+    if (!atomic_compare_exchange_strong(&keeper, &(pid_t){0}, getpid()))
         return false;
     finalize_at_exit = client->finalize;
     return atexit(end_kept_use) == 0;

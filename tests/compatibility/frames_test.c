@@ -39,9 +39,9 @@ static struct frame frame_of(uint8_t kind)
 static void every_kind_of_frame_is_as_stored(void **state)
 {
     (void)state;
-    for (uint8_t kind = 1; kind < FRAME_KINDS; kind++) {
+    for (int kind = 1; kind < FRAME_KINDS; kind++) {
         assert_non_null(kinds[kind]);
-        struct frame frame = frame_of(kind);
+        struct frame frame = frame_of((uint8_t)kind);
         uint8_t bytes[FRAME_HEADER_MAX];
         size_t length = (size_t)(frame_encode(&frame, bytes) - bytes);
         struct frame decoded = {0};

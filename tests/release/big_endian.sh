@@ -3,7 +3,7 @@
 source "$(dirname "$0")/../field/harness/field.sh"
 checkout=$(realpath "$(dirname "$0")/../..")
 sysroot=$checkout/build/s390x
-PATIENCE=280 # for a build
+export PATIENCE=280 # for a build
 
 case_big_endian() {
     need s390x-linux-gnu-gcc qemu-s390x

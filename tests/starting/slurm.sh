@@ -83,7 +83,7 @@ case_srun_steps_share_their_nodes() {
     local ports
     for ports in any 7000-7003; do
         rm -f stop.cue
-        : >one.log >two.log
+        truncate --size 0 one.log two.log
         RAILHEAD_JOB=train RAILHEAD_NETWORK_PORTS=$ports start job H salloc --nodes 2 --ntasks-per-node 2 sh -c '
             srun --overlap starting_whereabouts >one.log 2>&1 &
             srun --overlap starting_whereabouts >two.log 2>&1 && wait $!'

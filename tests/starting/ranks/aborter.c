@@ -25,8 +25,9 @@ int main(int argc, char **argv)
             await_cue(NULL, "stop");
         rh_abort(rh, 42, "the mesh is torn");
     }
-    while (!survive)
-        pause();
+    if (!survive)
+        for (;;)
+            pause();
 
     rh_request *request;
     rh_status status = rh_recv(rh, culprit, 0, RH_ANY_TAG, NULL, 0, &request);
