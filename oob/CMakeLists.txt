@@ -7,6 +7,9 @@ if(RAILHEAD_PMIX)
 endif()
 if(RAILHEAD_PMIX AND pmix_FOUND)
     list(TRANSFORM pmix_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE pmix_options)
+    if(RAILHEAD_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL GNU) # which takes a pmix_info_t for its first member
+        list(APPEND pmix_options -Wno-stringop-overread)
+    endif()
     set_source_files_properties(bootstrap/pmix.c PROPERTIES COMPILE_DEFINITIONS HAVE_PMIX COMPILE_OPTIONS "${pmix_options}")
 endif()
 
