@@ -19,6 +19,7 @@ counter() { awk -v "name=$1" -v "column=$2" '$1 == name && $2 ~ /^[0-9]/ { print
 tcp_calls() { counter Tcp: 6; }
 
 # Rank 0 is the busiest. It has joined once any other rank has.
+# shellcheck disable=SC2016 # each rank's shell expands them
 sockets_of_root() { # TRANSPORT: UDP sockets and TCP connections
     RAILHEAD_CONTROL=$1 spawn job railhead run -n "$RANKS" \
         sh -c 'echo $$ >rank$RAILHEAD_RANK.pid; exec field_outlive 1 2 strangers'

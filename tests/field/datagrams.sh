@@ -2,6 +2,7 @@
 # `control: udp` on real networks, and `control: ud` where there is no fabric. fabric.sh has the rest.
 source "$(dirname "$0")/harness/field.sh"
 
+# shellcheck disable=SC2016 # awk's own variables
 datagrams() { # HOST [6]: how many its sockets have taken
     if [[ ${2:-} ]]; then
         on "$1" awk '$1 == "Udp6InDatagrams" { print $2 }' /proc/net/snmp6
