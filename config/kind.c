@@ -26,5 +26,5 @@ rh_status kind_advise(const struct setting *setting, rh_error *why)
 
 const struct string_list *kind_strings(const struct setting *setting, const void *field)
 {
-    return setting->kind->is_list && setting->kind != &kind_choices ? field : NULL;
+    return setting->kind->is_list && !setting->words ? field : NULL;
 }

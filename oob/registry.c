@@ -140,12 +140,13 @@ void registry_explain(struct oob *oob, rh_error *why)
 
 static bool count_crowds(struct oob *oob, Wire__Card **cards)
 {
+    uint32_t size = oob->size;
     add_cpus(oob, oob->listening.card, oob->platform->host.cpus, HOST_CPU_BYTES);
-    for (uint32_t rank = 0; rank < oob->size && !oob->failure; rank++) {
+    for (uint32_t rank = 0; rank < size && !oob->failure; rank++) {
         cards[rank] = card_of(oob, rank);
         machine_of(oob, cards[rank])->ranks++;
     }
-    for (uint32_t rank = 0; rank < oob->size && !oob->failure; rank++) {
+    for (uint32_t rank = 0; rank < size && !oob->failure; rank++) {
         const struct machine *machine = machine_of(oob, cards[rank]);
         cards[rank]->crowd_ranks = machine->ranks;
         cards[rank]->crowd_cpus = (uint32_t)host_cpu_count(machine->cpus);
