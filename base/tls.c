@@ -222,13 +222,16 @@ ssize_t tls_write(struct tls *tls, const struct iovec *pieces, size_t count)
     int error = tls->write_error ? tls->write_error : records_send(&tls->records);
     if (!error && tls->owes_byte)
         pass(&place, 1);
-    while (!error && place.piece < place.end)
+    size_t written = place.passed;
+    while (!error && place.piece < place.end) {
         error = seal_batch(tls, &place);
+        if (!error || error == -EAGAIN)
+            written = place.passed - (error != 0);
+    }
     if (error != -EAGAIN)
         tls->write_error = error;
     if (place.passed)
-        tls->owes_byte = error != 0;
+        tls->owes_byte = written < place.passed;
     rest(tls);
-    size_t written = place.passed - (place.passed && error);
     return written ? (ssize_t)written : error;
 }

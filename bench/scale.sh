@@ -91,13 +91,15 @@ serve_clients() { # COUNT
 }
 
 case_long_lived_server() {
-    local name early late
+    local name early late heap
     declare -A before
     export RAILHEAD_KEY="a key for the benchmark" RAILHEAD_SERVER=127.0.0.1:7000
     spawn server railhead serve
     await said server '^railhead.0@'
-    RAILHEAD_JOB=store spawn store field_store 1
+    # The C library counts what its threads have cached as in use.
+    GLIBC_TUNABLES=glibc.malloc.tcache_count=0 RAILHEAD_JOB=store spawn store field_store 1
     serve_clients 100
+    heap=$(figure store heap_kib)
     for name in server store; do
         before[$name]=$(holdings $name)
     done
@@ -109,6 +111,8 @@ case_long_lived_server() {
             "${late[0]} descriptors and ${late[1]} KiB, against ${early[0]} and ${early[1]} after 100" \
             "as after 100" "${late[0]} <= ${early[0]} && ${late[1]} <= 1.1 * ${early[1]}"
     done
+    row "the store's heap in use" "$(figure store heap_kib) KiB, against $heap after 100" "as after 100" \
+        "$(figure store heap_kib) <= 1.1 * $heap"
     cue close
     succeeds store
     kill -TERM "${PID[server]}"

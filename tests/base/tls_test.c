@@ -179,6 +179,14 @@ static void it_says_when_it_holds_input(void **state)
     assert_int_equal(hear(text, sizeof text), 0);
 }
 
+static void a_write_to_a_closed_socket_says_so(void **state)
+{
+    (void)state;
+    establish();
+    shutdown(ends[CALLEE].fd, SHUT_RDWR);
+    assert_int_equal(say("too late"), -EPIPE);
+}
+
 static void altered_bytes_end_it_after_those_before(void **state)
 {
     (void)state;
@@ -306,6 +314,7 @@ int main(void)
         test(the_keys_come_from_an_ephemeral_exchange),
         test(any_pieces_pass_through_a_narrow_socket),
         test(it_says_when_it_holds_input),
+        test(a_write_to_a_closed_socket_says_so),
         test(altered_bytes_end_it_after_those_before),
         test(a_record_that_comes_twice_ends_it),
         test(every_byte_of_a_record_is_covered),
