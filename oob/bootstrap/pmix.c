@@ -165,7 +165,6 @@ struct barrier {
     sem_t done;
     pmix_status_t outcome;
     atomic_int users;
-    pmix_info_t collect;
 };
 
 static void barrier_release(struct barrier *barrier)
@@ -184,13 +183,14 @@ static void on_fenced(pmix_status_t outcome, void *argument)
 
 static rh_status fence(const struct client *client, nanos deadline, rh_error *why)
 {
+    static const pmix_info_t collect = {.key = PMIX_COLLECT_DATA,
+                                        .value = {.type = PMIX_BOOL, .data.flag = true}};
     struct barrier *barrier = malloc(sizeof *barrier);
     if (!barrier)
         return error_no_memory(why);
-    *barrier = (struct barrier){
-        .users = 2, .collect = {.key = PMIX_COLLECT_DATA, .value = {.type = PMIX_BOOL, .data.flag = true}}};
+    *barrier = (struct barrier){.users = 2};
     sem_init(&barrier->done, 0, 0);
-    pmix_status_t outcome = client->fence(NULL, 0, &barrier->collect, 1, on_fenced, barrier);
+    pmix_status_t outcome = client->fence(NULL, 0, &collect, 1, on_fenced, barrier);
     if (outcome != PMIX_SUCCESS) { /* and no callback comes */
         free(barrier);
         return outcome == PMIX_OPERATION_SUCCEEDED ? RH_OK : check(client, outcome, "PMIx_Fence()", why);
