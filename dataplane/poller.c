@@ -13,8 +13,10 @@
 
 enum { HEATING_STREAK = 8, OUSTING_STREAK = 256 };
 
-/* While there are hot links. With no cool one, epoll has only a ring's hang-up to tell of. */
-static const nanos EPOLL_EVERY = 5 * MICROSECOND;
+/* While there are hot links. The pause doubles for as long as the cool ones are silent, so that idle peers
+ * cost a busy one nothing. With no cool link, epoll has only a ring's hang-up to tell of. */
+static const nanos EPOLL_OFTEN = 5 * MICROSECOND;
+static const nanos EPOLL_QUIET = 40 * MICROSECOND;
 static const nanos EPOLL_SELDOM = 200 * MICROSECOND;
 static const nanos SWEEP_EVERY = 10 * MILLISECOND;
 
@@ -32,7 +34,8 @@ static bool add_event(const struct poller *poller, int *fd)
 
 rh_status poller_init(struct poller *poller, rh_error *why)
 {
-    *poller = (struct poller){.epoll = descriptor_epoll(), .alarm = -1, .reminder = -1};
+    *poller =
+        (struct poller){.epoll = descriptor_epoll(), .alarm = -1, .reminder = -1, .epoll_every = EPOLL_OFTEN};
     list_init(&poller->reminders);
     list_init(&poller->removed);
     if (poller->epoll < 0 || !add_event(poller, &poller->alarm) || !add_event(poller, &poller->reminder))
@@ -225,7 +228,7 @@ void poller_view(struct poller *poller, struct poller_view *view)
     view->socket_count = poller->socket_count;
     view->event_count = 0;
     view->epoll = poller->epoll;
-    view->epoll_every = hot < poller->count ? EPOLL_EVERY : EPOLL_SELDOM;
+    view->epoll_every = hot < poller->count ? poller->epoll_every : EPOLL_SELDOM;
     view->epolled_at = poller->epolled_at;
     poller->viewed = true;
 }
@@ -309,6 +312,8 @@ static void take_event(struct poller *poller, const struct epoll_event *event, e
 void poller_deliver(struct poller *poller, const struct poller_view *view, enum heat heat)
 {
     poller->viewed = false;
+    if (view->epolled_at != poller->epolled_at)
+        poller->epoll_every = view->event_count ? EPOLL_OFTEN : MIN(2 * poller->epoll_every, EPOLL_QUIET);
     poller->epolled_at = view->epolled_at;
     for (size_t i = 0; i < poller->ring_count; i++)
         if (any_tripped(poller->rings[i]->wires, WATCH_WIRES))

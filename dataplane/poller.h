@@ -64,6 +64,7 @@ struct poller {
 
     bool viewed;
     nanos epolled_at;
+    nanos epoll_every;
     nanos swept_at;
     uint64_t coolings;
     uint64_t changes; /* when this moves, a view is out of date */
