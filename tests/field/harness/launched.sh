@@ -21,9 +21,7 @@ two_and_two() { # NAME
 }
 
 # Launchers need not pass PATH on.
-program() { # NAME
-    command -v "$1" || skip "$1 was not built" >&2
-}
+program() { command -v "$1"; } # NAME
 
 runs_a_check() {
     local before
@@ -47,6 +45,7 @@ aborts() {
 }
 
 lives_beside_mpi() { # MPI STEPS...
+    need "starting_beside_$1"
     local steps
     for steps in "${@:2}"; do
         echo "steps: $steps"
