@@ -78,6 +78,7 @@ void dataplane_settle(struct dataplane *dp)
 void dataplane_push(struct dataplane *dp)
 {
     dp->round++;
+    dataplane_settle(dp); /* first, so that what it adds, such as a flush, shares the write */
     for (struct endpoint *endpoint; (endpoint = list_first(&dp->held, struct endpoint, in_held));)
         output_write(endpoint);
     dataplane_settle(dp);
