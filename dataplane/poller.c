@@ -228,7 +228,10 @@ void poller_view(struct poller *poller, struct poller_view *view)
     view->socket_count = poller->socket_count;
     view->event_count = 0;
     view->epoll = poller->epoll;
-    view->epoll_every = hot < poller->count ? poller->epoll_every : EPOLL_SELDOM;
+    if (hot == poller->count)
+        view->epoll_every = EPOLL_SELDOM;
+    else
+        view->epoll_every = hot ? poller->epoll_every : 0;
     view->epolled_at = poller->epolled_at;
     poller->viewed = true;
 }
@@ -245,8 +248,7 @@ static bool any_ready(struct pollfd *sockets, size_t count)
 
 bool poller_look(struct poller_view *view, nanos now, int timeout_ms)
 {
-    bool any_hot = view->wire_count || view->socket_count;
-    if (!any_hot || timeout_ms || now - view->epolled_at >= view->epoll_every) {
+    if (!view->epoll_every || timeout_ms || now - view->epolled_at >= view->epoll_every) {
         view->epolled_at = now;
         view->event_count = epoll_wait(view->epoll, view->events, POLLER_BATCH, timeout_ms);
     }

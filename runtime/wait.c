@@ -201,7 +201,7 @@ static enum heat heat_after(const struct wait *wait, bool slept)
 {
     if (wait->rh->beacon.epoll >= 0)
         return HEAT_NONE;
-    return slept || wait->rh->waiters.crowded || wait->deadline <= wait->began ? HEAT_RINGS : HEAT_ALL;
+    return slept || wait->rh->waiters.crowded ? HEAT_RINGS : HEAT_ALL;
 }
 
 /* One turn as the leader: until something is ready, or it is wanted elsewhere. Returns the time. */
