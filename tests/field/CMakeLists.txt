@@ -21,3 +21,6 @@ else()
 endif()
 set_tests_properties(field/soft_roce PROPERTIES TIMEOUT 1500)
 set_tests_properties(field/both_dial field/few_descriptors field/flood PROPERTIES PROCESSORS 2)
+
+# It tells a slow wire from the others by measuring them, which busy neighbours would spoil.
+set_tests_properties(field/survey_names_a_slow_host_and_odd_settings PROPERTIES RUN_SERIAL ON)
