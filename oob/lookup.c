@@ -215,17 +215,22 @@ void values_announce(struct oob *oob, const char *name, bool as_server, const Wi
             interest_free(interest);
 }
 
+static void interests_free(struct peer *peer)
+{
+    list_for_each (interest, &peer->interests, struct question, node)
+        interest_free(interest);
+}
+
 void values_free_peer(struct peer *peer)
 {
     list_for_each (lookup, &peer->lookups, struct question, node)
         lookup_free(peer->oob, lookup);
-    list_for_each (interest, &peer->interests, struct question, node)
-        interest_free(interest);
+    interests_free(peer);
 }
 
 void values_forget_peer(struct peer *peer, const rh_error *why)
 {
     list_for_each (lookup, &peer->lookups, struct question, node)
         fail(peer->oob, lookup, why);
-    values_free_peer(peer);
+    interests_free(peer);
 }
