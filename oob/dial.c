@@ -299,6 +299,10 @@ static void set_queued(struct dial *dial, bool starved)
 static void review(void *owner)
 {
     struct dial *dial = owner;
+    if (dial->outdated && !committed(dial)) {
+        dial->outdated = false;
+        free_candidates(dial);
+    }
     if (dial->wanted && list_empty(&dial->candidates))
         candidates_gather(dial);
     nanos now = oob_now(dial->peer->oob);

@@ -30,6 +30,7 @@ struct dial {
     struct peer *peer;
     Wire__Purpose purpose;
     bool wanted;
+    bool outdated;          /* the candidates were listed before the peer's card was known */
     struct list candidates; /* only while wanted */
     struct list held;
     uint64_t seen;      /* the latest id accepted from the peer */

@@ -6,6 +6,7 @@
 #define HEALING_TIME (5 * SECOND)
 #define HANG_UP_TIME (250 * MILLISECOND)
 #define RECHECK MILLISECOND
+#define TRANSIT_RECHECK (10 * MILLISECOND)
 
 bool leave_begun(const struct oob *oob)
 {
@@ -84,6 +85,17 @@ static bool tree_is_whole(const struct oob *oob)
     return rankset_count(&oob->tree.below) + rankset_count(&oob->news.gone) >= oob->size;
 }
 
+/* A wire may just have gone silent, and with it a fence's outcome that only the root has. */
+static bool children_may_lack_words(const struct oob *oob)
+{
+    list_for_each (child, &oob->tree.children, struct child, node) {
+        struct connection *connection = child->peer->connection;
+        if (connection && connection->calls->in_transit && connection->calls->in_transit(connection))
+            return true;
+    }
+    return false;
+}
+
 /* Each of these four returns when to look again. */
 
 static nanos drain(struct oob *oob, nanos now)
@@ -93,6 +105,7 @@ static nanos drain(struct oob *oob, nanos now)
         return NEVER;
     oob->leave.undelivered = late ? late->number : RH_ANY_PEER;
     oob->leave.began = now;
+    oob->leave.healing_ends = now + HEALING_TIME;
     associations_leave(oob);
     if (oob_is_open(oob))
         enter(oob, LEAVE_PARTING, 0);
@@ -110,15 +123,19 @@ static nanos linger(struct oob *oob, nanos now)
     list_for_each (child, &oob->tree.children, struct child, node)
         if (child->asks_to_leave)
             leave_take_request(child->peer);
+    if (root && children_may_lack_words(oob)) {
+        leave->healing_ends = now + HEALING_TIME; /* they arrive, or the connection ends and is replaced */
+        return now + TRANSIT_RECHECK;
+    }
     if (!root && oob->uplink.parent) {
         news_send_up(oob);
         control_signal(oob->uplink.parent, WIRE__MESSAGE__BODY_LEAVE);
         leave->asked = oob->uplink.parent;
         enter(oob, LEAVE_ASKING, ANSWER_TIME);
-    } else if ((root && tree_is_whole(oob)) || now >= leave->began + HEALING_TIME) {
+    } else if ((root && tree_is_whole(oob)) || now >= leave->healing_ends) {
         part(oob);
     }
-    return leave->began + HEALING_TIME;
+    return leave->healing_ends;
 }
 
 /* A request in a datagram that nobody has acknowledged may have gone to a dead parent. */

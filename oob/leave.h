@@ -24,6 +24,7 @@ struct leave {
     nanos began;
     nanos deadline;
     nanos phase_ends;
+    nanos healing_ends;       /* how long a broken tree is waited for */
     const struct peer *asked; /* last, or NULL */
     bool granted;
     rh_peer undelivered; /* a peer that had parcels due at the deadline, or RH_ANY_PEER */

@@ -112,6 +112,7 @@ void peer_set_card(struct peer *peer, const Wire__Card *card)
         dial_start_over(&peer->control);
         peer->control.seen = 0;
     }
+    peer->control.outdated |= !peer->card && !list_empty(&peer->control.candidates);
     card_free(peer->card);
     peer->card = copy;
 }

@@ -116,6 +116,9 @@ struct platform_calls {
     int (*start_tls)(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler);
     int (*shake_tls)(struct socket *socket);
 
+    /* Whether the other host has yet to acknowledge something. NULL where that cannot be told. */
+    bool (*in_transit)(struct socket *socket);
+
     /* Frees the socket but leaves it open, with no `patience`, and gives the channel all but its path. */
     void (*hand_over)(struct socket *socket, struct channel *channel);
 

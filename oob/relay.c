@@ -119,7 +119,7 @@ void relay_end_all(struct oob *oob)
 
 static struct circuit *circuit_new(struct oob *oob, uint64_t number, const char *job, uint32_t rank)
 {
-    static const struct connection_calls calls = {send_message, close_circuit, destroy, NULL};
+    static const struct connection_calls calls = {send_message, close_circuit, destroy, NULL, NULL};
     struct circuit *circuit = calloc(1, sizeof *circuit);
     if (!circuit || !map_put(&oob->relay.circuits, map_key(number, 0), circuit)) {
         free(circuit);

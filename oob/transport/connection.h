@@ -34,6 +34,10 @@ struct connection_calls {
     /* Something suggests that the peer has died, so it ends unless the peer shortly answers. NULL where a
      * death ends it anyway. */
     void (*doubt)(struct connection *connection);
+
+    /* Whether something that was sent has yet to reach the other host. NULL where only its process can say.
+     */
+    bool (*in_transit)(struct connection *connection);
 };
 
 /* Takes over a socket whose handshake has ended, and closes it if memory runs out. */

@@ -6,10 +6,12 @@
 #include <event2/event.h>
 #include <event2/event_struct.h>
 #include <inttypes.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/un.h>
 
 #define FIRST_CHECK (250 * MILLISECOND)
@@ -294,6 +296,12 @@ static void unwrap(struct socket *socket, struct channel *channel)
     socket_watch(socket, 0);
     event_del(&inside(socket)->check);
     free(inside(socket));
+}
+
+bool socket_in_transit(struct socket *socket)
+{
+    int bytes = 0;
+    return !ioctl(inside(socket)->channel.fd, SIOCOUTQ, &bytes) && bytes > 0;
 }
 
 void socket_close(struct socket *socket)

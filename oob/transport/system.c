@@ -72,6 +72,7 @@ static const struct platform_calls calls = {
     .read = socket_read,
     .write = socket_write,
     .close = socket_close,
+    .in_transit = socket_in_transit,
     .start_tls = socket_start_tls,
     .shake_tls = socket_shake_tls,
     .hand_over = socket_hand_over,

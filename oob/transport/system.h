@@ -37,6 +37,7 @@ int socket_connect(struct platform *platform, const struct route *route, struct 
 int socket_watch(struct socket *socket, unsigned events);
 ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity);
 ssize_t socket_write(struct socket *socket, const struct iovec *pieces, size_t count);
+bool socket_in_transit(struct socket *socket);
 void socket_close(struct socket *socket);
 int socket_start_tls(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler);
 int socket_shake_tls(struct socket *socket);

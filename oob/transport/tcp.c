@@ -213,7 +213,13 @@ static void close_connection(struct connection *connection)
         flush(self);
 }
 
-static const struct connection_calls calls = {send_message, close_connection, destroy, NULL};
+static bool in_transit(struct connection *connection)
+{
+    struct tcp_connection *self = inside(connection);
+    return self->platform->in_transit && self->platform->in_transit(self->socket);
+}
+
+static const struct connection_calls calls = {send_message, close_connection, destroy, NULL, in_transit};
 
 struct connection *tcp_connection_new(struct timers *timers, struct socket *socket, struct list *all)
 {

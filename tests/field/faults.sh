@@ -45,6 +45,21 @@ case_one_of_two_wires_drops_silently() {
     holds "$(figure rank0 reconnects) > 0"
 }
 
+# The job ends before its control connection is found dead, and only rank 1 can replace that: by an address
+# that it learned after it had joined.
+case_the_last_fence_ends_although_its_wire_has_just_gone_silent() {
+    pair
+    wire A B e1 10.1.0.1/24 10.1.0.2/24
+    shape A e0 200mbit
+    shape A e1 200mbit
+    job 2
+    RAILHEAD_TIMEOUTS_PEER=16s ranks "A B" railhead check --seconds 3 --json
+    await_traffic B e1
+    filter B 'iifname e1 tcp flags == syn drop'
+    filter B 'iifname e0 drop'
+    succeeds rank0 rank1
+}
+
 came_up() { (($(grep -c '^up, peer' "$1.log") >= $2)); } # NAME TIMES
 
 case_both_ends_hear_of_a_rail_that_fails_and_returns() {

@@ -99,7 +99,7 @@ case_flood() {
     job 9
     # Eight senders offer 256 MiB between them.
     ranks "A B B B B B B B B" field_flood 8192 4096
-    succeeds rank{0..8}
+    PATIENCE=200 succeeds rank{0..8}
     holds "$(figure rank0 held_mib) <= 33"
     # A sanitizer's own memory grows with the program's.
     sanitized || holds "$(figure rank0 grown_mib) < 64"

@@ -156,7 +156,7 @@ void conduit_tend(struct conduit *conduit)
 
 /* ---- Beginning ---- */
 
-static const struct connection_calls calls = {send_message, close_connection, destroy, doubt};
+static const struct connection_calls calls = {send_message, close_connection, destroy, doubt, NULL};
 
 void conduit_seal(struct socket *socket, const struct seal_keys *keys)
 {
