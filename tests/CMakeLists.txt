@@ -30,6 +30,10 @@ endfunction()
 include(field/harness/Cases.cmake)
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+if(RAILHEAD_SANITIZE MATCHES thread)
+    # These have one thread, and would take a third of the time.
+    list(FILTER folders EXCLUDE REGEX "/(sim|fuzz)/CMakeLists.txt$")
+endif()
 foreach(file ${folders})
     cmake_path(GET file PARENT_PATH folder)
     add_subdirectory(${folder})
