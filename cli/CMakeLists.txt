@@ -12,5 +12,9 @@ configure_file(${unit_template} ${PROJECT_BINARY_DIR}/railhead.service @ONLY)
 install(CODE "
     cmake_path(APPEND CMAKE_INSTALL_PREFIX \"${CMAKE_INSTALL_BINDIR}\" railhead OUTPUT_VARIABLE command_path)
     cmake_path(ABSOLUTE_PATH command_path)
-    configure_file(\"${unit_template}\" \"${PROJECT_BINARY_DIR}/package/railhead.service\" @ONLY)")
-install(FILES ${PROJECT_BINARY_DIR}/package/railhead.service DESTINATION lib/systemd/system)
+    # Installations to different places may run at once, so each has a folder of its own.
+    string(MD5 place \"\$ENV{DESTDIR}\${command_path}\")
+    set(stage \"${PROJECT_BINARY_DIR}/unit-\${place}\")
+    configure_file(\"${unit_template}\" \"\${stage}/railhead.service\" @ONLY)
+    file(INSTALL \"\${stage}/railhead.service\" DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/systemd/system\")
+    file(REMOVE_RECURSE \"\${stage}\")")
