@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { BODY_MAX = 2 * RH_MESSAGE_MAX };
+enum { BODY_MAX = 2 * RH_DIAGNOSIS_MAX };
 
 static void emit(const struct logger *log, rh_log_level level, const char *body)
 {

@@ -89,7 +89,7 @@ static const struct setting *locate(const struct settings *settings, const void 
 rh_status settings_reject(const struct settings *settings, const void *value, rh_error *why,
                           const char *format, ...)
 {
-    char problem[RH_MESSAGE_MAX];
+    char problem[RH_DIAGNOSIS_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(problem, sizeof problem, format, arguments);

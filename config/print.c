@@ -7,7 +7,7 @@ static void add_origin(const struct origin *origin, struct text *out)
 {
     if (origin->layer == LAYER_DEFAULT)
         return;
-    char source[RH_MESSAGE_MAX];
+    char source[RH_DIAGNOSIS_MAX];
     text_copy(source, sizeof source, origin->source);
     text_defuse(source);
     text_add(out, "  # from %s", source);

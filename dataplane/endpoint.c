@@ -187,7 +187,7 @@ APART void endpoint_tend(struct endpoint *endpoint)
 
 void endpoint_doom(struct endpoint *endpoint, rh_status status, const char *format, ...)
 {
-    char text[RH_MESSAGE_MAX];
+    char text[RH_DIAGNOSIS_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

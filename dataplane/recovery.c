@@ -38,7 +38,7 @@ static void tell_of_failure(struct rail *rail)
     struct endpoint *endpoint = rail->endpoint;
     struct dataplane *dp = endpoint->dp;
     const struct path *path = &rail->link->path;
-    char message[RH_MESSAGE_MAX];
+    char message[RH_DIAGNOSIS_MAX];
     snprintf(message, sizeof message, "the rail to %s at %s (%s) failed: %s", endpoint_name(endpoint),
              path->remote, path->interface, rail->closing.cause);
     nanos silence = rail->link->kind->health(rail->link).silence;
@@ -229,7 +229,7 @@ static void refuse(struct dataplane *dp, rh_peer peer, struct link *link, const 
 static void tell_of_rail(struct endpoint *endpoint, const struct link *link)
 {
     struct dataplane *dp = endpoint->dp;
-    char message[RH_MESSAGE_MAX];
+    char message[RH_DIAGNOSIS_MAX];
     snprintf(message, sizeof message, "a %s rail to %s is up: %s (%s) to %s", link->kind->name,
              endpoint_name(endpoint), link->path.local, link->path.interface, link->path.remote);
     if (!endpoint_is_self(endpoint))

@@ -67,7 +67,7 @@ static void swap_edge(rh_context *rh, rh_peer neighbour, struct tile edge, int s
     rh_layout cells =
         rh_strided(first, (size_t)edge.columns * sizeof *first, sizeof ours[0][0], (size_t)edge.rows);
     rh_remote halo =
-        rh_remote_strided(rh_numbered_key(PLATE_REGION), (uint64_t)((char *)first - (char *)ours),
+        rh_remote_strided(rh_key_from_number(PLATE_REGION), (uint64_t)((char *)first - (char *)ours),
                           cells.length, cells.stride, cells.count);
     const rh_op notify = {.flags = RH_NOTIFY, .notify_tag = (uint64_t)step};
     check(rh_put_with(rh, neighbour, &halo, &cells, &notify, &requests[0]));

@@ -16,6 +16,9 @@
  *             may return RH_BUSY.
  * Handles     Requests, queues, claims, fragments and regions belong to their context, and end with it at
  *             the latest. One that has ended gives RH_INVALID.
+ * Names       rh_VERB acts on the context, rh_THING_VERB on one kind of thing, and rh_NOUN gives a value. A
+ *             name ending in _with is the general form of the one without. A "key" alone names a region; the
+ *             secret that lets processes in is the "job key".
  * Growth      A name ending in _abi is called through the macro below it, which tells the library
  *             which edition of the structs the caller was compiled with.
  */
@@ -59,19 +62,19 @@ typedef enum rh_status {
     /* Something needs mending. */
     RH_INVALID = 30,    /* a wrong argument */
     RH_BAD_CONFIG = 31, /* a wrong setting, or ranks that disagree */
-    RH_DENIED = 32,     /* a wrong key, or a process that does not belong to this run */
+    RH_DENIED = 32,     /* a wrong job key, or a process that does not belong to this run */
     RH_PROTOCOL = 33,   /* the peer speaks another version, or broke the protocol */
     RH_LIMIT = 34,      /* a stated limit was reached */
     RH_NO_MEMORY = 35,
     RH_SYSTEM = 36, /* a system call failed */
 } rh_status;
 
-enum { RH_MESSAGE_MAX = 1024 };
+enum { RH_DIAGNOSIS_MAX = 1024 };
 
 /* A status with its diagnosis, which may have several lines. This struct never grows. */
 typedef struct rh_error {
     rh_status status;
-    char message[RH_MESSAGE_MAX];
+    char message[RH_DIAGNOSIS_MAX];
 } rh_error;
 
 /* A few words for a status. The text is static. */
@@ -97,11 +100,11 @@ typedef enum rh_log_level { RH_LOG_OFF, RH_LOG_ERROR, RH_LOG_WARN, RH_LOG_INFO, 
 typedef void rh_log_fn(void *user, rh_log_level level, const char *line);
 
 enum {
-    RH_NO_ENVIRONMENT = 1 << 0, /* ignore the RAILHEAD_* variables, and the key of `keygen --install` */
+    RH_NO_ENVIRONMENT = 1 << 0, /* ignore the RAILHEAD_* variables, and the job key of `keygen --install` */
     RH_NO_LAUNCHER = 1 << 1,    /* do not look for a launcher */
     RH_NO_JOB = 1 << 2,         /* nor take a job, a place in it or uri_file from a file or the environment */
     RH_OWN_RAILS = 1 << 3,      /* no control plane: see rh_rail_add() */
-    RH_NEED_KEY = 1 << 4,       /* it must be reachable: give RH_DENIED if that takes a key and none is set */
+    RH_NEED_KEY = 1 << 4,       /* it must be reachable: give RH_DENIED if that takes an unset job key */
     RH_SURVIVE_ABORT = 1 << 5,  /* another rank's rh_abort() fails all operations, and spares this process */
 };
 
@@ -153,11 +156,11 @@ rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why);
  * stopped or cut off is left to the launcher. With a NULL context, it ends only this process. */
 void rh_abort(rh_context *rh, int status, const char *message) __attribute__((noreturn));
 
-/* Replaces the keys that this process accepts, under any traffic. `keys` has one a line like a key file, or
- * is NULL to read key_file again. A new connection uses the dialler's first key that both sides hold. Those
- * made with a key that is no longer among them are made anew, which loses nothing if that succeeds within
- * timeouts.peer. After a failure, the keys are as before. */
-rh_status rh_set_keys(rh_context *rh, const char *keys, rh_error *why);
+/* Replaces the job keys that this process accepts, under any traffic. `keys` has one a line like a key file,
+ * or is NULL to read key_file again. A new connection uses the dialler's first key that both sides hold.
+ * Those made with a key that is no longer among them are made anew, which loses nothing if that succeeds
+ * within timeouts.peer. After a failure, the keys are as before. */
+rh_status rh_job_keys_set(rh_context *rh, const char *keys, rh_error *why);
 
 /* These give -1 or NULL for a NULL context. The texts last as long as the context. */
 int rh_rank(const rh_context *rh);
@@ -183,9 +186,9 @@ typedef struct rh_result {
     uint32_t immediate;
     rh_peer peer;
     uint64_t tag;
-    size_t length;                /* of the message, value or transfer, even if it did not fit */
-    void *user;                   /* from rh_op */
-    char message[RH_MESSAGE_MAX]; /* the diagnosis; empty for RH_OK */
+    size_t length;                  /* of the message, value or transfer, even if it did not fit */
+    void *user;                     /* from rh_op */
+    char message[RH_DIAGNOSIS_MAX]; /* the diagnosis; empty for RH_OK */
 } rh_result;
 
 typedef struct rh_queue rh_queue;
@@ -346,7 +349,7 @@ typedef void rh_handler_fn(rh_context *rh, const rh_message *message, void *user
 
 /* Gives every unmatched and future message with this tag to `handler`, each peer's in the order sent.
  * NULL gives the tag back to receives; a call that another thread has begun still runs to its end. */
-rh_status rh_set_handler(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user);
+rh_status rh_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user);
 
 /* A pooled buffer of rh_limits.fragment_size bytes. Fill it in place, then send it or give it back.
  * Taking gives RH_BUSY while pool.fragments of them are out. A send that starts gives it back by itself,
@@ -390,7 +393,7 @@ rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned r
  * has it already. */
 rh_status rh_region_create_numbered(rh_context *rh, uint64_t number, void *base, size_t length,
                                     unsigned rights, rh_region **region);
-rh_key rh_numbered_key(uint64_t number);
+rh_key rh_key_from_number(uint64_t number);
 
 /* The key of a region that has not been destroyed. NULL gives a key that every target refuses. */
 rh_key rh_region_key(const rh_region *region);
@@ -481,8 +484,8 @@ rh_status rh_control_recv_abi(int abi, rh_context *rh, rh_peer peer, uint64_t ta
                               const rh_layout *buffer, const rh_op *op, rh_request **request);
 #define rh_control_recv(...) rh_control_recv_abi(RH_ABI, __VA_ARGS__)
 
-/* Like rh_set_handler(). The handler always sees a whole message. */
-rh_status rh_control_set_handler(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user);
+/* Like rh_handler_set(). The handler always sees a whole message. */
+rh_status rh_control_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user);
 
 /* ---- Publication ----
  *
@@ -517,7 +520,7 @@ rh_status rh_fence(rh_context *rh, int timeout_ms, rh_error *why);
 
 /* ---- Peers ---- */
 
-/* Meets a process that holds the same key, by its URI or host:port. Completes when it has answered, with
+/* Meets a process that holds the same job key, by its URI or host:port. Completes when it has answered, with
  * its number in result->peer, or with what each address led to. A peer that is known keeps its number and
  * gets the new addresses. The other side learns of this process by RH_EVENT_PEER_MET.
  *
@@ -571,19 +574,19 @@ typedef struct rh_event {
     rh_event_kind kind;
     rh_status status;
     rh_peer peer;
-    char message[RH_MESSAGE_MAX];
+    char message[RH_DIAGNOSIS_MAX];
 } rh_event;
 
 /* Waits for an event, and takes the oldest. Once this has been called, unread events keep rh_descriptor()
  * readable. */
-rh_status rh_next_event_abi(int abi, rh_context *rh, int timeout_ms, rh_event *event);
-#define rh_next_event(...) rh_next_event_abi(RH_ABI, __VA_ARGS__)
+rh_status rh_event_read_abi(int abi, rh_context *rh, int timeout_ms, rh_event *event);
+#define rh_event_read(...) rh_event_read_abi(RH_ABI, __VA_ARGS__)
 
 /* ---- The control plane alone: sockets for a protocol of one's own ----
  *
  * Each of these operations completes with a blocking, close-on-exec TCP socket in `*fd`, which is then the
- * caller's to use and to close. The process at its other end, result->peer, has proven the key; what follows
- * is not encrypted, and nothing repairs it. Both can be cancelled. `security: encrypt` forbids them. */
+ * caller's to use and to close. The process at its other end, result->peer, has proven the job key. What
+ * follows is neither encrypted nor repaired. Both can be cancelled. `security: encrypt` forbids them. */
 
 /* Finds a path to the peer. Up to 64 sockets wait there for an accept, and further ones wait here. */
 rh_status rh_socket_connect_abi(int abi, rh_context *rh, rh_peer peer, int *fd, const rh_op *op,

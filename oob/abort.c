@@ -52,7 +52,7 @@ static void begin(struct oob *oob, uint32_t origin, int status, const char *mess
         return;
     aborting->status = status;
     aborting->origin = origin;
-    aborting->message = strndup(message, RH_MESSAGE_MAX);
+    aborting->message = strndup(message, RH_DIAGNOSIS_MAX);
     aborting->deadline = oob_now(oob) + ECHO_TIME;
 }
 

@@ -161,7 +161,7 @@ void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *
 void rails_report_path(struct peer *peer, const char *address, const char *outcome)
 {
     struct oob *oob = peer->oob;
-    char why[RH_MESSAGE_MAX];
+    char why[RH_DIAGNOSIS_MAX];
     snprintf(why, sizeof why, "no path to %s at %s: %s", peer_name(peer).text, address, outcome);
     oob->callbacks.path_dead(oob->callbacks.user, peer->number, why);
 }

@@ -149,7 +149,7 @@ static void describe_domain(struct fi_domain_attr *domain, const struct fi_domai
         .max_ep_rx_ctx = 1,
         .mr_iov_limit = 1,
         .caps = REACH,
-        .max_err_data = RH_MESSAGE_MAX,
+        .max_err_data = RH_DIAGNOSIS_MAX,
         .mr_cnt = OBJECTS_MAX,
     };
 }

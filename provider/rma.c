@@ -133,5 +133,5 @@ static void on_written(rh_context *rh, const rh_message *message, void *user)
 
 rh_status rma_listen(struct endpoint *endpoint)
 {
-    return rh_set_handler(endpoint->rh, TAG_WRITTEN, on_written, endpoint);
+    return rh_handler_set(endpoint->rh, TAG_WRITTEN, on_written, endpoint);
 }

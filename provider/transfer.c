@@ -147,7 +147,7 @@ static rh_status start_receive(const struct start *start, const rh_op *op, rh_re
 static rh_status start_access(const struct start *start, rh_op *op, rh_request **request)
 {
     const struct transfer *transfer = start->transfer;
-    rh_remote remote = rh_remote_range(rh_numbered_key(transfer->key), transfer->offset, start->length);
+    rh_remote remote = rh_remote_range(rh_key_from_number(transfer->key), transfer->offset, start->length);
     if (transfer->kind & FI_READ)
         return rh_get_with(start->endpoint->rh, start->peer, &remote, &start->memory, op, request);
     op->flags = transfer->flags & FI_REMOTE_CQ_DATA ? RH_NOTIFY : 0;
@@ -165,8 +165,8 @@ static rh_status start_operation(const struct start *start)
     };
     rh_request **request = start->operation ? &start->operation->request : NULL;
     if (transfer->kind & FI_ATOMIC)
-        return rh_atomic(start->endpoint->rh, start->peer, rh_numbered_key(transfer->key), transfer->offset,
-                         transfer->update, &op, request);
+        return rh_atomic(start->endpoint->rh, start->peer, rh_key_from_number(transfer->key),
+                         transfer->offset, transfer->update, &op, request);
     if (transfer->kind & FI_RMA)
         return start_access(start, &op, request);
     return is_receive(transfer) ? start_receive(start, &op, request) : start_send(start, &op, request);

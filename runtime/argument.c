@@ -8,7 +8,7 @@
 
 rh_status argument_wrong(const rh_context *rh, const char *function, const char *format, ...)
 {
-    char text[RH_MESSAGE_MAX];
+    char text[RH_DIAGNOSIS_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

@@ -207,7 +207,7 @@ static void parcels_ended(void *user, rh_peer peer, const rh_error *why)
 static void peer_met(void *user, rh_peer peer, const char *name)
 {
     rh_context *rh = user;
-    char words[RH_MESSAGE_MAX];
+    char words[RH_DIAGNOSIS_MAX];
     snprintf(words, sizeof words, "met %s", name);
     enter(rh);
     if (membership_meet(&rh->dp, peer, name))

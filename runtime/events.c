@@ -82,12 +82,12 @@ static void take_event(struct events *events, rh_event *event)
     discard(events, oldest);
 }
 
-rh_status rh_next_event_abi(int abi, rh_context *rh, int timeout_ms, rh_event *event)
+rh_status rh_event_read_abi(int abi, rh_context *rh, int timeout_ms, rh_event *event)
 {
     if (!argument_context(abi, rh))
         return RH_INVALID;
     if (!event)
-        return argument_wrong(rh, "rh_next_event", "there is nowhere to put the event");
+        return argument_wrong(rh, "rh_event_read", "there is nowhere to put the event");
     context_lock(rh);
     rh->events.wanted = true;
     rh_status status =

@@ -156,7 +156,7 @@ static rh_status add_handler(rh_context *rh, uint64_t tag, rh_handler_fn *functi
     return RH_OK;
 }
 
-rh_status rh_control_set_handler(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user)
+rh_status rh_control_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user)
 {
     if (!rh)
         return RH_INVALID;

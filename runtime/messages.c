@@ -174,7 +174,7 @@ rh_status rh_probe_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint
     return status;
 }
 
-rh_status rh_set_handler(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user)
+rh_status rh_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user)
 {
     if (!rh)
         return RH_INVALID;

@@ -54,7 +54,7 @@ rh_status rh_region_create_numbered(rh_context *rh, uint64_t number, void *base,
     return call_end(&call);
 }
 
-rh_key rh_numbered_key(uint64_t number)
+rh_key rh_key_from_number(uint64_t number)
 {
     return frame_key_of(token_for(number));
 }

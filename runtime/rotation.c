@@ -38,15 +38,15 @@ static rh_status read_file(const rh_context *rh, char **keys, rh_error *why)
     return keys_read(rh->settings.key_file, keys, why);
 }
 
-rh_status rh_set_keys(rh_context *rh, const char *keys, rh_error *why)
+rh_status rh_job_keys_set(rh_context *rh, const char *keys, rh_error *why)
 {
-    if (!argument_control(rh, "rh_set_keys"))
-        return error_set(why, RH_INVALID, "rh_set_keys: the context is NULL, or has no control plane");
+    if (!argument_control(rh, "rh_job_keys_set"))
+        return error_set(why, RH_INVALID, "rh_job_keys_set: the context is NULL, or has no control plane");
     if (rh->settings.security == SECURITY_NONE)
-        return error_set(why, RH_INVALID, "rh_set_keys: with `security: none`, no key is used");
+        return error_set(why, RH_INVALID, "rh_job_keys_set: with `security: none`, no key is used");
     if (!keys && !rh->settings.key_file)
         return error_set(why, RH_INVALID,
-                         "rh_set_keys: there are no keys, and no key_file to read them from");
+                         "rh_job_keys_set: there are no keys, and no key_file to read them from");
     struct change change = {.rh = rh};
     rh_status status =
         keys ? keys_parse(keys, "the text of keys", &change.keys, why) : read_file(rh, &change.keys, why);

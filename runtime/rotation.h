@@ -1,4 +1,4 @@
-/* Changing keys while the context runs: by rh_set_keys(), and whenever the key file changes. After
+/* Changing keys while the context runs: by rh_job_keys_set(), and whenever the key file changes. After
  * rotation_init(), all of it happens on the loop's thread. */
 #pragma once
 

@@ -208,7 +208,7 @@ static struct path path_of(int fd, uint64_t rail_id)
 
 static void turn_down(struct supplied *supplied, const char *failure)
 {
-    char words[RH_MESSAGE_MAX];
+    char words[RH_DIAGNOSIS_MAX];
     snprintf(words, sizeof words, "a socket for rank %" PRId64 " is no rail: %s", supplied->peer, failure);
     snprintf(supplied->cause, sizeof supplied->cause, "\n  the last socket was no rail: %s", failure);
     events_add(supplied->rh, RH_EVENT_RAIL_DOWN, supplied->peer, RH_OK, words);

@@ -239,10 +239,10 @@ bool exercise_handlers(struct checker *checker)
 {
     batch_begin(checker, "handled messages", UNEXPECTED_MAX, checker->largest / 4, false);
     uint64_t tag = checker->batch.tag | NUMBER_HANDLED;
-    bool done = checker_started(checker, rh_set_handler(checker->rh, tag, handle_message, checker)) &&
+    bool done = checker_started(checker, rh_handler_set(checker->rh, tag, handle_message, checker)) &&
                 send_all(checker, send_to_handler) && batch_await_end(checker) &&
                 checker_await_callbacks(checker) && batch_await_sent(checker) && checker_flush(checker);
-    rh_set_handler(checker->rh, tag, NULL, NULL);
+    rh_handler_set(checker->rh, tag, NULL, NULL);
     return done && batch_end(checker);
 }
 

@@ -78,9 +78,9 @@ bool exercise_notified_puts(struct checker *checker)
 {
     batch_begin(checker, "puts with notification", SHAPED_COUNT, checker->largest / 4, true);
     uint64_t tag = checker->batch.tag | NUMBER_HANDLED;
-    bool done = checker_started(checker, rh_set_handler(checker->rh, tag, handle_notification, checker)) &&
+    bool done = checker_started(checker, rh_handler_set(checker->rh, tag, handle_notification, checker)) &&
                 exchange_puts(checker, put_notified) && checker_await_callbacks(checker);
-    rh_set_handler(checker->rh, tag, NULL, NULL);
+    rh_handler_set(checker->rh, tag, NULL, NULL);
     return done && batch_end(checker);
 }
 

@@ -91,7 +91,7 @@ static bool hear(struct gauge *gauge, uint64_t *number)
 static void note_dead_paths(struct gauge *gauge)
 {
     struct survey *survey = gauge->survey;
-    for (rh_event event; rh_next_event(gauge->rh, 0, &event) == RH_OK;) {
+    for (rh_event event; rh_event_read(gauge->rh, 0, &event) == RH_OK;) {
         for (int to = 0; to < survey->delegate_count; to++) {
             if (event.kind != RH_EVENT_RAIL_DOWN || event.peer != survey->delegates[to])
                 continue;

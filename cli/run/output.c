@@ -114,7 +114,7 @@ void output_end(struct output *output, int rank)
 
 void output_notice(struct output *output, const char *format, ...)
 {
-    char text[RH_MESSAGE_MAX];
+    char text[RH_DIAGNOSIS_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);

@@ -52,7 +52,7 @@ int session_run(const struct command *command, rh_context *rh,
     bool failed = watched[0].fd < 0 || watched[1].fd < 0;
     while (!failed && !watched[0].revents) {
         rh_poll(rh, 0);
-        for (rh_event event; on_event && rh_next_event(rh, 0, &event) == RH_OK;)
+        for (rh_event event; on_event && rh_event_read(rh, 0, &event) == RH_OK;)
             on_event(rh, &event);
         failed = poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR;
     }

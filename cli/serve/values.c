@@ -62,7 +62,7 @@ static rh_status ask(uint64_t seen, rh_result *result)
         rh_wait(client.rh, request, client.timeout_ms, result);
     if (result->status == RH_TIMEOUT && seen == NO_SUCH_VERSION) {
         const char *details = strchr(result->message, '\n');
-        char message[RH_MESSAGE_MAX];
+        char message[RH_DIAGNOSIS_MAX];
         snprintf(message, sizeof message, "no answer from the server within %s s%s", client.timeout,
                  details ? details : "");
         memcpy(result->message, message, sizeof message);

@@ -10,7 +10,7 @@
 
 void grid_add(struct grid *grid, const char *format, ...)
 {
-    char raw[RH_MESSAGE_MAX];
+    char raw[RH_DIAGNOSIS_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(raw, sizeof raw, format, arguments);

@@ -27,7 +27,7 @@ static void long_message_is_cut(void **state)
     rh_error why;
     error_set(&why, RH_INVALID, "%2000d", 1);
     error_append(&why, "more");
-    assert_int_equal(strlen(why.message), RH_MESSAGE_MAX - 1);
+    assert_int_equal(strlen(why.message), RH_DIAGNOSIS_MAX - 1);
 }
 
 static void errno_becomes_a_status_and_words(void **state)

@@ -198,7 +198,7 @@ static bool send_fragment_to_handler(void)
     rh_fragment *fragment;
     void *data;
     handled = 0;
-    if (!ok(rh_set_handler(rank[1], TAG + 2, count_message, &handled)) ||
+    if (!ok(rh_handler_set(rank[1], TAG + 2, count_message, &handled)) ||
         !ok(rh_queue_create(rank[0], &op.queue)) || !ok(rh_fragment_take(rank[0], &fragment, &data)))
         return false;
     memcpy(data, source, SMALL);

@@ -166,7 +166,7 @@ void accesses_prepare(int number)
     world->keys[number] = offer(rank[number], region, sizeof *region, RH_READ | RH_WRITE);
     for (int sender = 0; sender < WORKERS; sender++)
         for (unsigned cell = 0; cell < CELLS; cell++)
-            ok(rh_set_handler(rank[number], tag_for(FOR_NOTICE, sender, cell), on_notice, region));
+            ok(rh_handler_set(rank[number], tag_for(FOR_NOTICE, sender, cell), on_notice, region));
 }
 
 void accesses_check(int number)

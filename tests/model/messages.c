@@ -186,5 +186,5 @@ static void on_message(rh_context *rh, const rh_message *message, void *user)
 void messages_prepare(int number)
 {
     for (int sender = 0; sender < WORKERS; sender++)
-        ok(rh_set_handler(rank[number], tag_for(FOR_HANDLER, sender, 0), on_message, world->handled[number]));
+        ok(rh_handler_set(rank[number], tag_for(FOR_HANDLER, sender, 0), on_message, world->handled[number]));
 }

@@ -53,7 +53,7 @@ static void null_context_is_an_error(void **state)
     invalid(rh_recv_with(NULL, 0, TAG, 0, &one_byte, NULL, &request));
     invalid(rh_probe(NULL, 0, TAG, 0, 0, NULL, &result));
     invalid(rh_recv_claimed(NULL, NULL, &one_byte, NULL, &request));
-    invalid(rh_set_handler(NULL, TAG, NULL, NULL));
+    invalid(rh_handler_set(NULL, TAG, NULL, NULL));
     invalid(rh_fragment_take(NULL, &(rh_fragment *){0}, &(void *){0}));
     invalid(rh_fragment_give(NULL, NULL));
     invalid(rh_fragment_send(NULL, 0, TAG, NULL, 0, NULL, NULL));
@@ -72,13 +72,13 @@ static void null_context_is_an_error(void **state)
     invalid(rh_watch(NULL, 0, "name", 0, &one_byte, NULL, &request));
     invalid(rh_control_send(NULL, 0, TAG, &one_byte, NULL, &request));
     invalid(rh_control_recv(NULL, 0, TAG, 0, &one_byte, NULL, &request));
-    invalid(rh_control_set_handler(NULL, TAG, NULL, NULL));
+    invalid(rh_control_handler_set(NULL, TAG, NULL, NULL));
     invalid(rh_peer_add(NULL, "store.0", NULL, &request));
     invalid(rh_peer_remove(NULL, 0));
     invalid(rh_peer_list(NULL, 0, &(rh_peer_info *){0}, &count));
     invalid(rh_peer_status(NULL, 0, &why));
     invalid(rh_peer_abort(NULL, 0));
-    invalid(rh_next_event(NULL, 0, &(rh_event){0}));
+    invalid(rh_event_read(NULL, 0, &(rh_event){0}));
     invalid(rh_peer_counters(NULL, 0, &(rh_counters){0}));
     invalid(rh_interface_counters(NULL, 0, (char[RH_INTERFACE_MAX]){0}, &(rh_counters){0}));
     invalid(rh_rail_describe(NULL, 0, 0, &(rh_rail_info){0}));
@@ -262,7 +262,7 @@ static void answers_need_somewhere_to_go(void **state)
     refused("nowhere", rh_fragment_take(rh, &(rh_fragment *){0}, NULL));
     refused("nowhere", rh_context_limits(rh, NULL));
     refused("nowhere", rh_region_create(rh, &byte, 1, RH_READ, NULL));
-    refused("nowhere", rh_next_event(rh, 0, NULL));
+    refused("nowhere", rh_event_read(rh, 0, NULL));
     refused("nowhere", rh_peer_counters(rh, 0, NULL));
     refused("nowhere", rh_interface_counters(rh, 0, NULL, &(rh_counters){0}));
     refused("nowhere", rh_interface_counters(rh, 0, (char[RH_INTERFACE_MAX]){0}, NULL));

@@ -172,12 +172,12 @@ static void events_count_only_for_one_who_reads_them(void **state)
     (void)state;
     start_quiet_pair();
     rh_event event;
-    while (rh_next_event(rank[0], 0, &event) == RH_OK)
+    while (rh_event_read(rank[0], 0, &event) == RH_OK)
         assert_int_equal(event.kind, RH_EVENT_RAIL_UP);
     ok(rh_peer_abort(rank[0], 1));
     ok(rh_poll(rank[0], 0));
     assert_true(is_readable(rank[0], 0));
-    ok(rh_next_event(rank[0], 0, &event));
+    ok(rh_event_read(rank[0], 0, &event));
     assert_true(event.kind == RH_EVENT_PEER_GONE && event.status == RH_PEER_ABORTED);
     quieten(rank[0]);
 }

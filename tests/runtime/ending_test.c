@@ -9,7 +9,7 @@ static rh_event await_event(rh_context *rh, rh_event_kind kind)
 {
     rh_event event;
     do
-        ok(rh_next_event(rh, PATIENCE, &event));
+        ok(rh_event_read(rh, PATIENCE, &event));
     while (event.kind != kind);
     return event;
 }
@@ -98,7 +98,7 @@ static void finalize_frees_all_that_the_application_still_holds(void **state)
     rh_queue *queue;
     rh_claim *claim;
     void *inside;
-    ok(rh_set_handler(rank[1], 2, ignore, NULL));
+    ok(rh_handler_set(rank[1], 2, ignore, NULL));
     for (uint64_t tag = 0; tag < 3; tag++)
         ok(rh_send(rank[0], 1, tag, data, LARGE, &sent[tag]));
     exchange(0, 1);

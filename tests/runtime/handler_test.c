@@ -29,7 +29,7 @@ static struct seen *watch(rh_handler_fn *handler, size_t room)
 {
     struct seen *seen = zeros(sizeof *seen);
     seen->copy = room ? zeros(room) : NULL;
-    ok(rh_set_handler(rank[1], TAG, handler, seen));
+    ok(rh_handler_set(rank[1], TAG, handler, seen));
     return seen;
 }
 
@@ -103,7 +103,7 @@ static void handler_gets_the_unmatched_and_gives_back_the_unhandled(void **state
     ok(rh_recv(rank[1], 0, TAG, RH_EXACT_TAG, NULL, 0, &received));
     send_numbered(TAG, 2, NULL, 0);
     ok(rh_flush(rank[0], 1, PATIENCE, NULL));
-    ok(rh_set_handler(rank[1], TAG, NULL, NULL));
+    ok(rh_handler_set(rank[1], TAG, NULL, NULL));
     assert_int_equal(completes(rank[1], received).immediate, 2);
     assert_int_equal(seen->count, 1);
 }
@@ -137,13 +137,13 @@ static void handlers_start_operations(void **state)
     (void)state;
     start_job(2);
     uint32_t *hits = zeros(2 * sizeof *hits);
-    ok(rh_set_handler(rank[0], TAG, bounce, &hits[0]));
-    ok(rh_set_handler(rank[1], TAG, bounce, &hits[1]));
+    ok(rh_handler_set(rank[0], TAG, bounce, &hits[0]));
+    ok(rh_handler_set(rank[1], TAG, bounce, &hits[1]));
     send_numbered(TAG, 1, "ball", 4);
     for (uint32_t hit = 1; hit < 100; hit++)
         poll_until(rank[hit % 2], hits[hit % 2] >= hit);
-    ok(rh_set_handler(rank[0], TAG, NULL, NULL));
-    ok(rh_set_handler(rank[1], TAG, NULL, NULL));
+    ok(rh_handler_set(rank[0], TAG, NULL, NULL));
+    ok(rh_handler_set(rank[1], TAG, NULL, NULL));
 }
 
 static void handler_that_feeds_itself_does_not_outlast_a_deadline(void **state)
@@ -152,12 +152,12 @@ static void handler_that_feeds_itself_does_not_outlast_a_deadline(void **state)
     start_job(1);
     uint32_t *hits = zeros(sizeof *hits);
     rh_request *never;
-    ok(rh_set_handler(rank[0], TAG, bounce, hits));
+    ok(rh_handler_set(rank[0], TAG, bounce, hits));
     ok(rh_recv(rank[0], 0, TAG + 1, RH_EXACT_TAG, NULL, 0, &never));
     ok(rh_send(rank[0], 0, TAG, "ball", 4, NULL));
     gives(RH_TIMEOUT, rh_wait(rank[0], never, 1, NULL));
     assert_true(*hits > 0);
-    ok(rh_set_handler(rank[0], TAG, NULL, NULL));
+    ok(rh_handler_set(rank[0], TAG, NULL, NULL));
 }
 
 /* With the smallest budget: unmatched messages take all of rank 0's credit, so what follows is announced. */
@@ -189,7 +189,7 @@ static void handler_gets_whole_messages_in_order_from_a_sender_without_credit(vo
 static void note_and_resign(rh_context *rh, const rh_message *message, void *user)
 {
     note(rh, message, user);
-    must(rh_set_handler(rh, TAG, NULL, NULL) == RH_OK);
+    must(rh_handler_set(rh, TAG, NULL, NULL) == RH_OK);
 }
 
 static void removing_a_handler_keeps_the_order_of_messages_half_fetched(void **state)

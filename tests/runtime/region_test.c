@@ -49,11 +49,11 @@ static void numbered_region_needs_no_key_exchange(void **state)
     gives(RH_INVALID, rh_region_create_numbered(rank[1], UINT64_MAX, memory, 1, RH_READ, &other));
     gives(RH_INVALID, rh_region_create_numbered(rank[1], 1, memory, 1, RH_READ, NULL));
     gives(RH_INVALID, rh_region_create_numbered(NULL, 1, memory, 1, RH_READ, &other));
-    ok(rh_get(rank[0], 1, rh_numbered_key(0), 0, buffer, COPIED, &request));
+    ok(rh_get(rank[0], 1, rh_key_from_number(0), 0, buffer, COPIED, &request));
     completes(rank[0], request);
     assert_memory_equal(buffer, memory, COPIED);
     ok(rh_region_destroy(rank[1], region));
-    ok(rh_get(rank[0], 1, rh_numbered_key(0), 0, buffer, 1, &request));
+    ok(rh_get(rank[0], 1, rh_key_from_number(0), 0, buffer, 1, &request));
     ends_with(RH_REFUSED, rank[0], request);
     ok(rh_region_create_numbered(rank[1], 0, memory, 1, RH_READ, &region));
 }

@@ -146,7 +146,7 @@ static void peer_without_a_rail_for_the_timeout_is_unreachable(void **state)
 static void check_turned_down(const char *cause)
 {
     rh_event event;
-    ok(rh_next_event(rank[0], PATIENCE, &event));
+    ok(rh_event_read(rank[0], PATIENCE, &event));
     assert_int_equal(event.kind, RH_EVENT_RAIL_DOWN);
     assert_says(event.message, cause);
     assert_int_equal(next_wish(0), 1);

@@ -110,7 +110,7 @@ static void a_handler_takes_earlier_and_later_messages_until_it_is_removed(void 
     start_job(rank, 2);
     int calls = 0;
     completes(rank[0], start_send(rank[0], 1, TAG, "one"));
-    ok(rh_control_set_handler(rank[1], TAG, echo, &calls));
+    ok(rh_control_handler_set(rank[1], TAG, echo, &calls));
     completes(rank[0], start_send(rank[0], 1, TAG, "two"));
     assert_int_equal(calls, 0);
     ok(rh_poll(rank[1], PATIENCE));
@@ -118,7 +118,7 @@ static void a_handler_takes_earlier_and_later_messages_until_it_is_removed(void 
     gets_control(rank[0], 1, TAG + 1, "two");
 
     completes(rank[0], start_send(rank[0], 1, TAG, "three"));
-    ok(rh_control_set_handler(rank[1], TAG, NULL, NULL));
+    ok(rh_control_handler_set(rank[1], TAG, NULL, NULL));
     gets_control(rank[1], 0, TAG, "three");
     assert_int_equal(calls, 2);
 }

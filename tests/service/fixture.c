@@ -113,7 +113,7 @@ rh_event await_event(rh_context *rh, rh_event_kind kind)
 {
     rh_event event;
     do
-        ok(rh_next_event(rh, PATIENCE, &event));
+        ok(rh_event_read(rh, PATIENCE, &event));
     while (event.kind != kind);
     return event;
 }

@@ -13,7 +13,7 @@ static const char *const key_setting = "key=" OLD;
 static void set_keys(rh_context *rh, const char *keys)
 {
     rh_error why;
-    rh_set_keys(rh, keys, &why);
+    rh_job_keys_set(rh, keys, &why);
     assert_string_equal(why.message, "");
 }
 
@@ -103,13 +103,13 @@ static void bad_keys_change_nothing(void **state)
     (void)state;
     rh_context *store = process("job=store", key_setting);
     rh_error why;
-    gives(RH_BAD_CONFIG, rh_set_keys(store, NEW "\nsecret", &why));
+    gives(RH_BAD_CONFIG, rh_job_keys_set(store, NEW "\nsecret", &why));
     assert_says(why.message, ":2: a key has 16 to 4096 characters");
     assert_null(strstr(why.message, "secret"));
-    gives(RH_BAD_CONFIG, rh_set_keys(store, "", NULL));
-    gives(RH_INVALID, rh_set_keys(store, NULL, NULL));
-    gives(RH_INVALID, rh_set_keys(NULL, NEW, NULL));
-    gives(RH_INVALID, rh_set_keys(process("security=none"), NEW, NULL));
+    gives(RH_BAD_CONFIG, rh_job_keys_set(store, "", NULL));
+    gives(RH_INVALID, rh_job_keys_set(store, NULL, NULL));
+    gives(RH_INVALID, rh_job_keys_set(NULL, NEW, NULL));
+    gives(RH_INVALID, rh_job_keys_set(process("security=none"), NEW, NULL));
     add(process(key_setting), rh_uri(store));
 }
 

@@ -117,7 +117,7 @@ static void play(int fd, const struct tape *tape)
 
 static void assert_knows_nobody(rh_context *rh)
 {
-    for (rh_event event; rh_next_event(rh, 0, &event) == RH_OK;)
+    for (rh_event event; rh_event_read(rh, 0, &event) == RH_OK;)
         assert_int_not_equal(event.kind, RH_EVENT_PEER_MET);
 }
 

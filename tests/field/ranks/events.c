@@ -8,7 +8,7 @@ enum { PAUSE_US = 2000 };
 
 static void print_events(rh_context *rh)
 {
-    for (rh_event event; rh_next_event(rh, 0, &event) == RH_OK;) {
+    for (rh_event event; rh_event_read(rh, 0, &event) == RH_OK;) {
         const char *kind = event.kind == RH_EVENT_RAIL_UP     ? "up"
                            : event.kind == RH_EVENT_RAIL_DOWN ? "down"
                                                               : "other";

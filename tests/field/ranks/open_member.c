@@ -72,8 +72,8 @@ int main(int argc, char **argv)
     rh_context *rh = join();
     EXPECT(rh_size(rh) <= RANKS_MAX);
     EXPECT_OK(rh_publish(rh, "generation", &generation, sizeof generation));
-    EXPECT_OK(rh_set_handler(rh, TAG, hear, &streams[ON_RAIL]));
-    EXPECT_OK(rh_control_set_handler(rh, TAG, hear, &streams[CONTROL]));
+    EXPECT_OK(rh_handler_set(rh, TAG, hear, &streams[ON_RAIL]));
+    EXPECT_OK(rh_control_handler_set(rh, TAG, hear, &streams[CONTROL]));
     say("started");
 
     char leave_cue[32];
@@ -84,7 +84,7 @@ int main(int argc, char **argv)
             if (present[peer])
                 speak(rh, peer, generation);
         rh_event event;
-        if (rh_next_event(rh, 2, &event) == RH_OK)
+        if (rh_event_read(rh, 2, &event) == RH_OK)
             heed(rh, &event, present);
     }
 

@@ -82,7 +82,7 @@ static void discard(rh_context *rh, const rh_message *message, void *memory)
 /* Returns only if it is still alive when the watcher has given up on it. */
 static void be_victim(rh_context *rh, void *memory)
 {
-    EXPECT_OK(rh_set_handler(rh, TAG_DATA, discard, memory));
+    EXPECT_OK(rh_handler_set(rh, TAG_DATA, discard, memory));
     for (nanos start = clock_now(); !cued("failed"); be_patient(start, "the end")) {
         if (cued("finalize"))
             leave(rh);

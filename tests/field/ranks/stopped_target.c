@@ -12,7 +12,7 @@ static void await_event(rh_context *rh, rh_event_kind kind, const char *lead)
 {
     rh_event event;
     do {
-        EXPECT_OK(rh_next_event(rh, PATIENCE_MS, &event));
+        EXPECT_OK(rh_event_read(rh, PATIENCE_MS, &event));
         EXPECT(event.kind != RH_EVENT_PEER_GONE);
     } while (event.kind != kind);
     say("%s: %s", lead, event.message);

@@ -52,12 +52,12 @@ int main(int argc, char **argv)
     rh_context *rh = join();
     offer(rh, "memory", memory, sizeof memory, RH_READ | RH_WRITE);
     EXPECT_OK(rh_publish(rh, "generation", &generation, sizeof generation));
-    EXPECT_OK(rh_set_handler(rh, TAG, echo, NULL));
-    EXPECT_OK(rh_control_set_handler(rh, TAG, note_asker, &asker));
+    EXPECT_OK(rh_handler_set(rh, TAG, echo, NULL));
+    EXPECT_OK(rh_control_handler_set(rh, TAG, note_asker, &asker));
     say("serving");
     while (!cued("close")) {
         rh_event event;
-        if (rh_next_event(rh, 20, &event) == RH_OK || asker == RH_ANY_PEER || !has_one_client(rh))
+        if (rh_event_read(rh, 20, &event) == RH_OK || asker == RH_ANY_PEER || !has_one_client(rh))
             continue;
         say("{\"heap_kib\": %zu, \"resident_kib\": %zu, \"descriptors\": %d}", mallinfo2().uordblks >> 10,
             resident_bytes() >> 10, count_descriptors());
