@@ -59,6 +59,14 @@ static void talk(struct member *all[PROCESSES])
         member_send(all[STRANGER], all[STRANGER]->met_peer, 3, 100);
 }
 
+/* Their bytes may be among the spoilt, and member_free() would check them. */
+static void drop_parcels(struct member *member)
+{
+    for (struct member_parcel *held; (held = list_pop(&member->parcels, struct member_parcel, node));
+         free(held))
+        blob_release(held->parcel);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     input = cursor_over(bytes, length);
@@ -77,8 +85,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         run(job->sim, 2 * SECOND);
         SIM_CHECK(job->sim, !all[i]->oob);
     }
-    for (int i = 0; i < PROCESSES; i++)
+    for (int i = 0; i < PROCESSES; i++) {
+        drop_parcels(all[i]);
         member_free(all[i]);
+    }
     job_free(job);
     return 0;
 }
