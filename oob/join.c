@@ -244,7 +244,7 @@ static void learn_crowd(struct oob *oob)
 
 static bool is_local(const struct oob *oob, uint32_t rank)
 {
-    const struct host *host = &oob->platform->host;
+    const struct host_facts *host = &oob->platform->host;
     Wire__Card *card = table_card(oob->join.table, rank);
     bool local = card && card->machine == host->machine && card->network == host->network;
     card_free(card);

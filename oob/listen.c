@@ -386,7 +386,7 @@ static void draft_fabric(struct fabric_address *address, struct draft *draft)
 
 static rh_status make_card(struct oob *oob, struct addresses *addresses, rh_error *why)
 {
-    struct host *host = &oob->platform->host;
+    struct host_facts *host = &oob->platform->host;
     struct draft draft = {.card = WIRE__CARD__INIT};
     draft.card.incarnation = oob->incarnation;
     draft.card.port = oob->listening.port;

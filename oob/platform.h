@@ -12,7 +12,7 @@
 
 enum { HOST_LABEL_MAX = 65, HOST_CPU_BYTES = 128, RESOLVED_MAX = 8 };
 
-struct host {
+struct host_facts {
     char name[HOST_LABEL_MAX];
     uint32_t pid;     /* of this process */
     uint64_t machine; /* equal for processes that share a kernel */
@@ -71,7 +71,7 @@ typedef void resolved_fn(void *owner, const struct resolved *resolved);
 
 struct platform {
     const struct platform_calls *calls;
-    struct host host;
+    struct host_facts host;
 
     /* Set by the platform's user. A connection fails once the other host's kernel has acknowledged nothing
      * for `patience`, be it busy or idle. */

@@ -23,7 +23,7 @@ enum { SPARE_DESCRIPTORS = 32, BACKLOG_MAX = 4 * NOTE_CHUNK };
 enum { WATCH_SIGNALS, WATCH_FEED, WATCH_TETHER, WATCH_OUTPUT = WATCH_TETHER + TETHER_WATCHES };
 
 struct agent {
-    const struct plan *plan;
+    const struct run_plan *plan;
     struct tether *tether;
     struct feed feed;
     int signals;
@@ -249,7 +249,7 @@ static void finish(struct agent *agent)
     tether_flush(agent->tether);
 }
 
-int agent_main(const struct plan *plan, struct posting posting, struct tether *tether, int signals)
+int agent_main(const struct run_plan *plan, struct posting posting, struct tether *tether, int signals)
 {
     /* In a session of its own, the agent survives whatever hits the launcher's process group. */
     setsid();

@@ -19,4 +19,4 @@ rh_status agent_enter(const char *directory, rh_error *why);
 
 /* The rest of the agent's life; returns its exit status. It takes over the tether and the plan's socket.
  * `signals` is from signals_open(). */
-int agent_main(const struct plan *plan, struct posting posting, struct tether *tether, int signals);
+int agent_main(const struct run_plan *plan, struct posting posting, struct tether *tether, int signals);

@@ -45,7 +45,7 @@ static void send_directory(struct tether *tether, const char *chosen)
     free(own);
 }
 
-void briefing_send(struct tether *tether, const struct plan *plan, struct share share, const char *host)
+void briefing_send(struct tether *tether, const struct run_plan *plan, struct share share, const char *host)
 {
     for (char **argument = plan->program; *argument; argument++)
         send_text(tether, NOTE_ARGUMENT, *argument, 0);
@@ -72,7 +72,7 @@ void briefing_send(struct tether *tether, const struct plan *plan, struct share 
 
 struct briefing {
     struct tether tether;
-    struct plan plan;
+    struct run_plan plan;
     struct share share;
     struct words program;
     char host[HOST_LENGTH_MAX + 1]; /* empty until the briefing is over */

@@ -9,7 +9,7 @@
 #define BRIEFING_OPTION "--agent"
 
 /* The launcher's side. Its RAILHEAD_* variables go along, and the two search paths. */
-void briefing_send(struct tether *tether, const struct plan *plan, struct share share, const char *host);
+void briefing_send(struct tether *tether, const struct run_plan *plan, struct share share, const char *host);
 
 /* The agent's whole life, with the tether as its standard input and output. */
 _Noreturn void briefing_attend(void);

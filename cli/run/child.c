@@ -60,7 +60,7 @@ static bool give_up_input(void)
 /* Returns only on failure, with errno set. */
 static void become_rank(const struct nursery *nursery, int rank, int pipes[PIPES][2])
 {
-    const struct plan *plan = nursery->plan;
+    const struct run_plan *plan = nursery->plan;
     /* Not a session: the kernel schedules each of those as a group, and ranks could not yield to one another.
      */
     if (setpgid(0, 0) < 0 || !hold_lifeline(pipes[LIFELINE][READER]))

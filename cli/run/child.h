@@ -25,7 +25,7 @@ struct child {
 
 /* What the ranks of one agent have in common. */
 struct nursery {
-    const struct plan *plan;
+    const struct run_plan *plan;
     struct share neighbours;
     struct rlimit files; /* their limit on descriptors */
 };

@@ -24,7 +24,7 @@ enum { STATUS_OUT_OF_TIME = 124 }; /* as timeout(1) has it */
 enum { WATCH_SIGNALS, WATCH_INPUT, WATCH_DOOR, WATCH_POSTS };
 
 struct launcher {
-    const struct plan *plan;
+    const struct run_plan *plan;
     int signals;
     bool child_exited;
     struct output output;
@@ -244,7 +244,7 @@ static nanos advance_start(struct launcher *launcher)
 
 static void open_posts(struct launcher *launcher, int count, int capacity)
 {
-    const struct plan *plan = launcher->plan;
+    const struct run_plan *plan = launcher->plan;
     for (int first = 0; launcher->post_count < count;) {
         int index = launcher->post_count++;
         struct post *post = &launcher->posts[index];
@@ -347,7 +347,7 @@ static bool step(struct launcher *launcher)
     return open;
 }
 
-int launcher_main(const struct plan *plan)
+int launcher_main(const struct run_plan *plan)
 {
     int capacity = agent_capacity();
     int posts = plan->hosts.count ? plan->hosts.count : (plan->size - 1) / capacity + 1;

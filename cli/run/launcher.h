@@ -6,4 +6,4 @@
 
 /* Runs the job, and returns its exit status once no rank is left. If a signal ended the job, it ends this
  * process too. It takes over the plan's socket. */
-int launcher_main(const struct plan *plan);
+int launcher_main(const struct run_plan *plan);

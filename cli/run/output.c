@@ -48,7 +48,7 @@ static bool same_file(int one, int other)
     return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
-bool output_open(struct output *output, const struct plan *plan, int wake_fd, output_wake_fn *wake,
+bool output_open(struct output *output, const struct run_plan *plan, int wake_fd, output_wake_fn *wake,
                  void *user)
 {
     *output = (struct output){.merged = same_file(STDOUT_FILENO, STDERR_FILENO),

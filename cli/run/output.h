@@ -31,7 +31,7 @@ struct output {
     nanos give_up_at; /* from then on, what cannot be written at once is dropped */
 };
 
-bool output_open(struct output *output, const struct plan *plan, int wake_fd, output_wake_fn *wake,
+bool output_open(struct output *output, const struct run_plan *plan, int wake_fd, output_wake_fn *wake,
                  void *user);
 
 /* Writes all that is still held. */

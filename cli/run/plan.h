@@ -11,7 +11,7 @@
 #include "config/settings.h"
 
 /* The ranks inherit the job's name, size, key and root through the environment. */
-struct plan {
+struct run_plan {
     /* For the agents. */
     char **program;         /* with its arguments; ends with NULL */
     struct words variables; /* NAME=VALUE, on top of the environment */

@@ -15,7 +15,7 @@ enum post_state {
 };
 
 struct post {
-    const struct plan *plan;
+    const struct run_plan *plan;
     const char *host; /* NULL for a fork of the launcher */
     struct share share;
     int running;   /* ranks that it has yet to answer for */

@@ -104,7 +104,7 @@ static int choose_size(const struct hosts *hosts, const struct choices *choices,
     return (int)size;
 }
 
-static void place_ranks(struct plan *plan, const struct choices *choices, const struct settings *settings)
+static void place_ranks(struct run_plan *plan, const struct choices *choices, const struct settings *settings)
 {
     rh_error why;
     choose_hosts(&plan->hosts, choices, settings);
@@ -146,7 +146,7 @@ static void choose_variable(struct words *variables, char *wish)
             words_add(variables, *own);
 }
 
-static void choose_variables(struct plan *plan, const struct choices *choices,
+static void choose_variables(struct run_plan *plan, const struct choices *choices,
                              const struct settings *settings)
 {
     for (size_t i = 0; i < settings->launch.environment.count; i++)
@@ -161,7 +161,7 @@ static void choose_variables(struct plan *plan, const struct choices *choices,
 /* ---- Getting ready ---- */
 
 /* The root listens before any rank starts, so nobody has to retry and no other process can take the port. */
-static void prepare_here(struct plan *plan, const struct settings *settings)
+static void prepare_here(struct run_plan *plan, const struct settings *settings)
 {
     char *root;
     rh_error why;
@@ -174,7 +174,7 @@ static void prepare_here(struct plan *plan, const struct settings *settings)
         insist(agent_enter(plan->directory, &why), &why);
 }
 
-static void prepare_for_hosts(struct plan *plan, const char *file)
+static void prepare_for_hosts(struct run_plan *plan, const char *file)
 {
     rh_error why;
     if (file)
@@ -196,7 +196,7 @@ static void fill_standard_descriptors(void)
 }
 
 /* It reads the settings as the ranks will, so that a mistake is reported once and nothing starts. */
-static int launch(struct plan *plan, const struct choices *choices)
+static int launch(struct run_plan *plan, const struct choices *choices)
 {
     fill_standard_descriptors();
     membership_renew();
@@ -240,7 +240,7 @@ static int run_main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], BRIEFING_OPTION) == 0)
         briefing_attend();
-    struct plan plan = {.root_fd = -1};
+    struct run_plan plan = {.root_fd = -1};
     struct choices choices = {0};
     const char *grace = "3";
     const char *time_limit = NULL;

@@ -20,7 +20,7 @@
  */
 #define DEFAULT_SHELL "ssh -T -o BatchMode=yes"
 
-bool shell_is_needless(const struct plan *plan, const char *host)
+bool shell_is_needless(const struct run_plan *plan, const char *host)
 {
     char own[HOST_NAME_MAX + 1] = "";
     gethostname(own, sizeof own - 1);
@@ -28,7 +28,7 @@ bool shell_is_needless(const struct plan *plan, const char *host)
            (text_same_word(host, own) || text_same_word(host, "localhost") || strcmp(host, "127.0.0.1") == 0);
 }
 
-const char *shell_name(const struct plan *plan, const char *host)
+const char *shell_name(const struct run_plan *plan, const char *host)
 {
     if (plan->rsh)
         return plan->rsh;
@@ -64,7 +64,7 @@ static char *agent_command(void)
 }
 
 /* In a session of its own, so that Ctrl-C reaches the launcher alone, and the ranks get their grace. */
-static void become_shell(const struct plan *plan, const char *host, int tether_fd, int errors_fd)
+static void become_shell(const struct run_plan *plan, const char *host, int tether_fd, int errors_fd)
 {
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || dup2(tether_fd, STDIN_FILENO) < 0 ||
         dup2(tether_fd, STDOUT_FILENO) < 0 || dup2(errors_fd, STDERR_FILENO) < 0)
@@ -83,7 +83,7 @@ static void become_shell(const struct plan *plan, const char *host, int tether_f
     free(command);
 }
 
-pid_t shell_start(struct shell *shell, const struct plan *plan, const char *host, int tether_fd)
+pid_t shell_start(struct shell *shell, const struct run_plan *plan, const char *host, int tether_fd)
 {
     *shell = (struct shell){.errors = -1};
     int ends[2];

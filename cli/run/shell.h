@@ -13,13 +13,13 @@ struct shell {
 };
 
 /* Whether the name is this host's, and so needs no ssh. */
-bool shell_is_needless(const struct plan *plan, const char *host);
+bool shell_is_needless(const struct run_plan *plan, const char *host);
 
 /* For messages: ssh, or what stands in for it. */
-const char *shell_name(const struct plan *plan, const char *host);
+const char *shell_name(const struct run_plan *plan, const char *host);
 
 /* Starts it with `tether_fd` as its standard input and output. Returns its process, or -1 and errno. */
-pid_t shell_start(struct shell *shell, const struct plan *plan, const char *host, int tether_fd);
+pid_t shell_start(struct shell *shell, const struct run_plan *plan, const char *host, int tether_fd);
 
 /* Takes in what it has written to stderr. */
 void shell_listen(struct shell *shell);

@@ -95,6 +95,16 @@ bool tether_move(struct tether *tether)
     return read_some(tether);
 }
 
+/* A login script may leave a process behind that writes into the stream. */
+static bool makes_sense(const struct note *note)
+{
+    if (note->length > LENGTH_MAX || note->rank < 0 || note->value < 0)
+        return false;
+    if (note->kind == NOTE_KILLED || note->kind == NOTE_SIGNAL || note->kind == NOTE_END)
+        return note->value > 0 && note->value < NSIG;
+    return (note->kind != NOTE_EXITED && note->kind != NOTE_UNSTARTED) || note->value <= UINT8_MAX;
+}
+
 bool tether_next(struct tether *tether, struct note *note)
 {
     evbuffer_drain(tether->incoming, tether->taken);
@@ -108,7 +118,7 @@ bool tether_next(struct tether *tether, struct note *note)
     note->rank = (int)cursor_get(&cursor, FIELD);
     note->value = (int)cursor_get(&cursor, FIELD);
     note->length = cursor_get(&cursor, FIELD);
-    if (note->length > LENGTH_MAX) {
+    if (!makes_sense(note)) {
         tether->broken = true;
         return false;
     }

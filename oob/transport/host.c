@@ -30,7 +30,7 @@ static bool read_file(const char *path, char *text, size_t capacity)
 
 /* Without /proc a process is taken to be alone on its host, which costs only the loopback short cut. A
  * passing shortage must not cost as much, so it gives false. */
-static bool identify(struct host *host)
+static bool identify(struct host_facts *host)
 {
     errno = 0;
     char boot[64];
@@ -77,9 +77,10 @@ static int cpu_quota(void)
     return least;
 }
 
-bool host_describe(struct host *host)
+bool host_describe(struct host_facts *host)
 {
-    *host = (struct host){.pid = (uint32_t)getpid(), .cpu_quota = cpu_quota(), .descriptor_limit = 1024};
+    *host =
+        (struct host_facts){.pid = (uint32_t)getpid(), .cpu_quota = cpu_quota(), .descriptor_limit = 1024};
     if (gethostname(host->name, sizeof host->name - 1))
         text_copy(host->name, sizeof host->name, "localhost");
     if (!identify(host))

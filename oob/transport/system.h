@@ -17,7 +17,7 @@ static inline struct system *system_of(struct platform *platform)
 }
 
 /* False, with errno, if descriptors or memory are short. */
-bool host_describe(struct host *host);
+bool host_describe(struct host_facts *host);
 
 int resolver_start(struct platform *platform, const char *host, resolved_fn *done, void *owner,
                    struct resolution **resolution);

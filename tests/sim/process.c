@@ -164,10 +164,10 @@ struct platform *sim_add_process(struct sim_host *host, size_t descriptor_limit)
 {
     struct sim_process *process = sim_allocate(sizeof *process);
     process->platform.calls = &calls;
-    process->platform.host = (struct host){.machine = host->number,
-                                           .network = host->number,
-                                           .cpus = {0xff},
-                                           .descriptor_limit = descriptor_limit};
+    process->platform.host = (struct host_facts){.machine = host->number,
+                                                 .network = host->number,
+                                                 .cpus = {0xff},
+                                                 .descriptor_limit = descriptor_limit};
     text_copy(process->platform.host.name, HOST_LABEL_MAX, host->name);
     process->sim = host->sim;
     process->host = host;
