@@ -1,28 +1,12 @@
 /* A simulated job, a server and a stranger go through all that the control plane does, while the input spoils
  * the messages that they get: Hellos, Answers, cards, letters and the tree's own. The job may fail, but no
- * process may crash, leak, spin, or be unable to leave.
- *
- * The input is a list of steps: how many messages to let pass, and then how to spoil the next. */
+ * process may crash, leak, spin, or be unable to leave. */
 #include "fuzz.h"
 #include "spoil.h"
 
 #include "job.h"
 
 enum { SIZE = 4, SERVER = SIZE, STRANGER, PROCESSES, EVENTS_MAX = 1000000 };
-
-static struct cursor input;
-static uint64_t to_pass;
-
-ProtobufCMessage *__wrap_protobuf_c_message_unpack(const ProtobufCMessageDescriptor *type,
-                                                   ProtobufCAllocator *allocator, size_t length,
-                                                   const uint8_t *bytes)
-{
-    ProtobufCMessage *message = __real_protobuf_c_message_unpack(type, allocator, length, bytes);
-    for (; message && input.left && !input.failed && to_pass == 0; to_pass = cursor_get(&input, 1))
-        message = spoil(message, &input);
-    to_pass--;
-    return message;
-}
 
 static void run(struct sim *sim, nanos duration)
 {
@@ -69,8 +53,7 @@ static void drop_parcels(struct member *member)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
-    input = cursor_over(bytes, length);
-    to_pass = cursor_get(&input, 1);
+    spoil_by(bytes, length);
     struct job *job = job_new(1, 2, SIZE, "tree.radix=2 timeouts.start=3s timeouts.peer=3s");
     struct member *all[PROCESSES];
     start(job, all);

@@ -2,6 +2,10 @@
 
 #include "fuzz.h"
 
+#include <protobuf-c/protobuf-c.h>
+
+__typeof__(protobuf_c_message_unpack) __real_protobuf_c_message_unpack, __wrap_protobuf_c_message_unpack;
+
 enum { FIELD_MAX = 300, SMALL = 0x80 };
 enum how { SET, DESCEND, REMOVE, SET_ALONE, HOWS };
 
@@ -83,7 +87,7 @@ static ProtobufCMessage *set_field(ProtobufCMessage *message, const ProtobufCFie
     return spoilt;
 }
 
-ProtobufCMessage *spoil(ProtobufCMessage *message, struct cursor *input)
+static ProtobufCMessage *spoil(ProtobufCMessage *message, struct cursor *input)
 {
     if (!message->descriptor->n_fields)
         return message;
@@ -101,4 +105,24 @@ ProtobufCMessage *spoil(ProtobufCMessage *message, struct cursor *input)
         return set_field(message, field, how == SET_ALONE, input);
     }
     return message;
+}
+
+static struct cursor steps;
+static uint64_t to_pass;
+
+ProtobufCMessage *__wrap_protobuf_c_message_unpack(const ProtobufCMessageDescriptor *type,
+                                                   ProtobufCAllocator *allocator, size_t length,
+                                                   const uint8_t *bytes)
+{
+    ProtobufCMessage *message = __real_protobuf_c_message_unpack(type, allocator, length, bytes);
+    for (; message && steps.left && !steps.failed && to_pass == 0; to_pass = cursor_get(&steps, 1))
+        message = spoil(message, &steps);
+    to_pass--;
+    return message;
+}
+
+void spoil_by(const uint8_t *bytes, size_t length)
+{
+    steps = cursor_over(bytes, length);
+    to_pass = cursor_get(&steps, 1);
 }

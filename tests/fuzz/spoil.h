@@ -1,13 +1,9 @@
-/* Changes one field, at any depth, of any protobuf-c message. Bytes changed at random would hardly ever get
- * past the library's decoder, to the code that believes what a message says. */
+/* Changes fields, at any depth, of the protobuf-c messages that the program decodes. Bytes changed at random
+ * would hardly ever get past the decoder, to the code that believes what a message says. */
 #pragma once
 
-#include "base/cursor.h"
+#include <stddef.h>
+#include <stdint.h>
 
-#include <protobuf-c/protobuf-c.h>
-
-/* The input says which field, and how. It takes over the message, and gives one that the decoder could have.
- */
-ProtobufCMessage *spoil(ProtobufCMessage *message, struct cursor *input);
-
-__typeof__(protobuf_c_message_unpack) __real_protobuf_c_message_unpack, __wrap_protobuf_c_message_unpack;
+/* The bytes are a list of steps: how many messages to let pass, and then how to spoil the next. */
+void spoil_by(const uint8_t *bytes, size_t length);
