@@ -7,17 +7,24 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
+#include <poll.h>
 #include <pthread.h>
+#include <pwd.h>
 #include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -100,8 +107,73 @@ SYSTEM_CALL(EAGAIN, EAGAIN, pthread_create,
             (pthread_t *thread, const pthread_attr_t *how, void *(*body)(void *), void *argument),
             thread, how, body, argument)
 
+SYSTEM_CALL((FILE *)NULL, EMFILE, fopen, (const char *path, const char *mode), path, mode)
+SYSTEM_CALL((char *)NULL, ENOENT, getcwd, (char *path, size_t size), path, size)
+SYSTEM_CALL(NO_LENGTH, ENOMEM, readlink, (const char *path, char *target, size_t size), path, target, size)
+SYSTEM_CALL(-1, ENOSPC, mkdir, (const char *path, mode_t mode), path, mode)
+SYSTEM_CALL(-1, ENOSPC, rename, (const char *from, const char *to), from, to)
+SYSTEM_CALL(0U, EMFILE, if_nametoindex, (const char *name), name)
+SYSTEM_CALL(-1, ENOMEM, madvise, (void *at, size_t size, int advice), at, size, advice)
+SYSTEM_CALL(-1, EINTR, poll, (struct pollfd *watched, nfds_t count, int timeout), watched, count, timeout)
+SYSTEM_CALL(-1, ENOTCONN, shutdown, (int fd, int how), fd, how)
+SYSTEM_CALL(EMFILE, EMFILE, getpwuid_r,
+            (uid_t user, struct passwd *entry, char *room, size_t size, struct passwd **found),
+            user, entry, room, size, found)
+
 /* Only adding to a poll set takes the kernel's memory. */
 FALLIBLE_IF(operation == EPOLL_CTL_ADD, FAULT_SYSTEM, -1, ENOSPC, epoll_ctl,
             (int set, int operation, int fd, struct epoll_event *event), set, operation, fd, event)
 /* clang-format on */
+
+/* ---- Those with further arguments, which a macro cannot pass on ---- */
+
+static bool fails(enum fault_kind kind, const char *function, const void *caller, int number)
+{
+    if (!fault_strikes(kind, function, caller))
+        return false;
+    errno = number;
+    return true;
+}
+
+#define FAILS(kind, number) fails(kind, __func__, __builtin_return_address(0), number)
+
+#pragma GCC visibility push(default)
+
+int asprintf(char **text, const char *format, ...)
+{
+    va_list rest;
+    va_start(rest, format);
+    int length = FAILS(FAULT_MEMORY, ENOMEM) ? -1 : vasprintf(text, format, rest);
+    va_end(rest);
+    return length;
+}
+
+int dprintf(int fd, const char *format, ...)
+{
+    va_list rest;
+    va_start(rest, format);
+    int length = FAILS(FAULT_SYSTEM, ENOSPC) ? -1 : vdprintf(fd, format, rest);
+    va_end(rest);
+    return length;
+}
+
+int ioctl(int fd, unsigned long request, ...)
+{
+    va_list rest;
+    va_start(rest, request);
+    void *argument = va_arg(rest, void *);
+    va_end(rest);
+    return FAILS(FAULT_SYSTEM, EINVAL) ? -1 : (int)syscall(SYS_ioctl, fd, request, argument);
+}
+
+int fcntl(int fd, int command, ...)
+{
+    va_list rest;
+    va_start(rest, command);
+    void *argument = va_arg(rest, void *);
+    va_end(rest);
+    return FAILS(FAULT_SYSTEM, EINVAL) ? -1 : (int)syscall(SYS_fcntl, fd, command, argument);
+}
+
+#pragma GCC visibility pop
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

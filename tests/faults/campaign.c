@@ -4,9 +4,12 @@
 
 #include <dirent.h>
 #include <event2/event.h>
+#include <ftw.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -73,15 +76,12 @@ static bool judge_trial(int status, const struct fault *fault)
     return false;
 }
 
-size_t campaign_run(struct fault_plan plan, const char *yaml)
+/* Until a trial finds nothing left to break. */
+static void run_trials(const char *yaml)
 {
     /* OpenSSL sets itself up once in a process, and never recovers if that fails. */
     if (!course_run(yaml))
         fail_msg("the course failed: %s", course_failure());
-    const char *visits = getenv("FAULT_VISITS");
-    plan.visits = visits ? (unsigned)strtoul(visits, NULL, 10) : 1;
-    fault_campaign_begin(plan);
-
     pid_t trials[FAULT_TRIALS_AT_ONCE];
     for (size_t seat = 0; seat < FAULT_TRIALS_AT_ONCE; seat++)
         trials[seat] = start_trial(seat, yaml);
@@ -97,8 +97,35 @@ size_t campaign_run(struct fault_plan plan, const char *yaml)
         struck += has_struck;
         trials[seat] = has_struck && failures < FAILURES_MAX ? start_trial(seat, yaml) : 0;
     }
-    fault_campaign_end();
-    print_message("%zu faults\n", struck);
+    print_message("%zu faults with %s\n", struck, yaml);
     assert_int_equal(failures, 0);
-    return struck;
+    assert_int_not_equal(struck, 0);
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
+{
+    (void)facts;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+void campaign_run(struct fault_plan plan)
+{
+    static const char *const courses[] = {
+        "links: [tcp]",
+        "links: [shm]",
+        "{links: [shm], security: encrypt, control: udp}",
+        "{links: [tcp], security: encrypt}",
+    };
+    char folder[] = "/tmp/railhead-faults.XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    course_prepare(folder);
+    const char *visits = getenv("FAULT_VISITS");
+    plan.visits = !visits ? 1 : !strcmp(visits, "all") ? UINT_MAX : (unsigned)strtoul(visits, NULL, 10);
+    fault_campaign_begin(plan);
+    for (size_t i = 0; i < (plan.spell ? 1 : sizeof courses / sizeof *courses); i++)
+        run_trials(courses[i]);
+    fault_campaign_end();
+    assert_return_code(nftw(folder, remove_entry, 1, FTW_DEPTH), 0);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 
+#include <fcntl.h>
 #include <railhead.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +11,12 @@
 
 enum { PATIENCE_MS = 60000, SMALL = 100, EAGER = 40000, LARGE = 300000, TAG = 7 };
 
+#define OLD_KEY "a key for the faults\n"
+#define NEW_KEY "another key for the faults\n"
+
+static char key_file[64], uri_file[64]; /* as settings */
 static rh_context *rank[2];
+static rh_peer partner[2]; /* on whom each depends */
 static rh_key key;
 static rh_error failure;
 static unsigned char source[LARGE], sink[LARGE], region[LARGE];
@@ -34,7 +40,8 @@ static bool ok(rh_status status)
 static bool may_go_on(nanos since, const char *awaited)
 {
     must(clock_now() - since < PATIENCE_MS * MILLISECOND, awaited);
-    return ok(rh_peer_status(rank[0], 1, &failure)) && ok(rh_peer_status(rank[1], 0, &failure));
+    return ok(rh_peer_status(rank[0], partner[0], &failure)) &&
+           ok(rh_peer_status(rank[1], partner[1], &failure));
 }
 
 /* Both operations end, or one fails. */
@@ -74,7 +81,8 @@ static bool open_rank(int number, const char *yaml)
     const char *settings[] = {number ? "rank=1" : "rank=0",
                               "size=2",
                               "job=faults",
-                              "key=a key for the faults",
+                              key_file,
+                              uri_file,
                               "network.include=lo",
                               "data.eager_limit=64KiB",
                               "data.fragment_size=128KiB",
@@ -232,6 +240,16 @@ static bool exchange(void)
     return send_to_self() && add_to_word() && send_control() && send_fragment_to_handler() && look_inside();
 }
 
+/* Every connection is made again, and the next message needs a new rail. */
+static bool change_keys(void)
+{
+    const char *const stages[] = {NEW_KEY OLD_KEY, NEW_KEY};
+    for (int i = 0; i < 4; i++)
+        if (!ok(rh_job_keys_set(rank[i % 2], stages[i / 2], &failure)))
+            return false;
+    return send_expected(SMALL) && fence();
+}
+
 static bool finalize(int number, bool sound)
 {
     rh_error why;
@@ -244,12 +262,43 @@ static bool finalize(int number, bool sound)
     return ok(status) && sound;
 }
 
+/* Rank 0's place goes to a process from outside the job, which knows rank 1 only by its URI. */
+static bool meet_stranger(const char *yaml)
+{
+    const char *settings[] = {"job=stranger", "key=" NEW_KEY, "network.include=lo", "timeouts.peer=10m",
+                              NULL};
+    rh_options options = {RH_NO_ENVIRONMENT | RH_NO_JOB, settings, yaml, .log = drop_line};
+    rh_peer peer;
+    rh_request *sent;
+    rh_request *received;
+    if (!ok(rh_init(&options, &rank[0], &failure)) ||
+        !ok(rh_peer_from_uri(rank[0], rh_uri(rank[1]), &peer, &failure)))
+        return false;
+    partner[0] = peer;
+    partner[1] = 1;
+    return ok(rh_recv(rank[1], RH_ANY_PEER, TAG, RH_EXACT_TAG, sink, SMALL, &received)) &&
+           ok(rh_send(rank[0], peer, TAG, source, SMALL, &sent)) && complete(sent, received) &&
+           arrived(sink, SMALL);
+}
+
+void course_prepare(const char *folder)
+{
+    snprintf(uri_file, sizeof uri_file, "uri_file=%s/uri", folder);
+    snprintf(key_file, sizeof key_file, "key_file=%s/key", folder);
+    int fd = creat(strchr(key_file, '=') + 1, 0600);
+    must(write(fd, OLD_KEY, strlen(OLD_KEY)) > 0 && close(fd) == 0, "cannot write the key file");
+}
+
 bool course_run(const char *yaml)
 {
+    partner[0] = 1;
+    partner[1] = 0;
     failure = (rh_error){0};
     for (size_t i = 0; i < LARGE; i++)
         source[i] = (unsigned char)(1 + i % 251);
-    bool sound = open_rank(0, yaml) && open_rank(1, yaml) && join() && share_values() && exchange();
+    bool sound =
+        open_rank(0, yaml) && open_rank(1, yaml) && join() && share_values() && exchange() && change_keys();
+    sound = finalize(0, sound) && meet_stranger(yaml);
     return finalize(1, finalize(0, sound));
 }
 
