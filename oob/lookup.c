@@ -3,10 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The server may be asked so many about its own values, and as many about those that it holds. */
+enum { LOOKUPS_MAX = 4096, INTERESTS_MAX = 2 * LOOKUPS_MAX };
+
 /* A question about a value. The asker keeps one in peer->lookups, or in server.lookups if it is for whichever
  * process is the server. The one that was asked keeps one in peer->interests, until it has news. */
 struct question {
     struct list node;
+    struct questions *among;
     struct peer *peer; /* the other side; NULL in server.lookups */
     uint64_t ticket;
     uint64_t seen;
@@ -18,15 +22,24 @@ struct question {
     char name[];
 };
 
-static struct question *question_new(struct oob *oob, struct list *list, const Wire__Ask *ask)
+static struct question *question_new(struct oob *oob, struct questions *among, const Wire__Ask *ask)
 {
     struct question *question = oob_allocate(oob, sizeof *question + strlen(ask->name) + 1);
     if (!question)
         return NULL;
-    *question = (struct question){.ticket = ask->ticket, .seen = ask->seen, .for_server = ask->for_server};
+    *question = (struct question){
+        .among = among, .ticket = ask->ticket, .seen = ask->seen, .for_server = ask->for_server};
     memcpy(question->name, ask->name, strlen(ask->name) + 1);
-    list_append(list, &question->node);
+    list_append(&among->all, &question->node);
+    among->count++;
     return question;
+}
+
+static void question_free(struct question *question)
+{
+    list_remove(&question->node);
+    question->among->count--;
+    free(question);
 }
 
 /* ---- The asker ---- */
@@ -34,8 +47,7 @@ static struct question *question_new(struct oob *oob, struct list *list, const W
 static void lookup_free(struct oob *oob, struct question *lookup)
 {
     map_remove(&oob->values.lookups, map_key(lookup->ticket, 0));
-    list_remove(&lookup->node);
-    free(lookup);
+    question_free(lookup);
 }
 
 static struct peer *asked_of(const struct oob *oob, const struct question *lookup)
@@ -69,7 +81,7 @@ static void send_question(struct oob *oob, const struct question *lookup)
 }
 
 /* NULL with a diagnosis if there is nobody to ask. */
-static struct list *lookups_of(struct oob *oob, rh_peer owner, const char *name, rh_error *why)
+static struct questions *lookups_of(struct oob *oob, rh_peer owner, const char *name, rh_error *why)
 {
     if (owner != RH_ANY_PEER || oob->failure) {
         struct peer *peer = peer_for_use(oob, owner, why);
@@ -89,7 +101,12 @@ void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer 
     Wire__Ask ask = {
         .ticket = ticket, .name = (char *)name, .seen = seen, .for_server = owner == RH_ANY_PEER};
     rh_error why;
-    struct list *lookups = lookups_of(oob, owner, name, &why);
+    struct questions *lookups = lookups_of(oob, owner, name, &why);
+    if (lookups && lookups->count == LOOKUPS_MAX) {
+        error_set(&why, RH_LIMIT, "%s: cannot watch \"%s\": %d watches are open with %s already", oob->label,
+                  name, LOOKUPS_MAX, owner == RH_ANY_PEER ? "the server" : peer_label(oob, owner).text);
+        lookups = NULL;
+    }
     struct question *lookup = lookups ? question_new(oob, lookups, &ask) : NULL;
     if (!lookup) {
         finder.found(finder.user, ticket, (struct oob_value){0}, lookups ? oob->failure : &why);
@@ -148,19 +165,19 @@ void values_take_tell(struct peer *peer, const Wire__Tell *tell)
 
 void values_ask_server_again(struct oob *oob)
 {
-    list_for_each (lookup, &oob->server.lookups, struct question, node)
+    list_for_each (lookup, &oob->server.lookups.all, struct question, node)
         send_question(oob, lookup);
 }
 
 void values_fail_server_lookups(struct oob *oob, const rh_error *why)
 {
-    list_for_each (lookup, &oob->server.lookups, struct question, node)
+    list_for_each (lookup, &oob->server.lookups.all, struct question, node)
         fail(oob, lookup, why);
 }
 
 void values_free_server_lookups(struct oob *oob)
 {
-    list_for_each (lookup, &oob->server.lookups, struct question, node)
+    list_for_each (lookup, &oob->server.lookups.all, struct question, node)
         lookup_free(oob, lookup);
 }
 
@@ -168,9 +185,8 @@ void values_free_server_lookups(struct oob *oob)
 
 static void interest_free(struct question *interest)
 {
-    list_remove(&interest->node);
     list_remove(&interest->in_all);
-    free(interest);
+    question_free(interest);
 }
 
 /* `value` is NULL if there is none. False if that is no news to the asker. */
@@ -190,6 +206,12 @@ static bool tell(struct peer *peer, uint64_t ticket, uint64_t seen, const Wire__
 void values_take_ask(struct peer *peer, const Wire__Ask *ask)
 {
     struct oob *oob = peer->oob;
+    if (peer->interests.count == INTERESTS_MAX || strlen(ask->name) > OOB_VALUE_NAME_MAX) {
+        rh_error why;
+        error_set(&why, RH_PROTOCOL, "%s: %s breaks the limits on watches", oob->label, peer_name(peer).text);
+        peer_end(peer, &why);
+        return;
+    }
     const Wire__Value *value =
         ask->for_server ? directory_find(oob, ask->name) : values_find(oob, oob->rank, ask->name);
     struct question *interest =
@@ -202,7 +224,7 @@ void values_take_ask(struct peer *peer, const Wire__Ask *ask)
 
 void values_take_forget(struct peer *peer, uint64_t ticket)
 {
-    list_for_each (interest, &peer->interests, struct question, node)
+    list_for_each (interest, &peer->interests.all, struct question, node)
         if (interest->ticket == ticket)
             interest_free(interest);
 }
@@ -217,20 +239,20 @@ void values_announce(struct oob *oob, const char *name, bool as_server, const Wi
 
 static void interests_free(struct peer *peer)
 {
-    list_for_each (interest, &peer->interests, struct question, node)
+    list_for_each (interest, &peer->interests.all, struct question, node)
         interest_free(interest);
 }
 
 void values_free_peer(struct peer *peer)
 {
-    list_for_each (lookup, &peer->lookups, struct question, node)
+    list_for_each (lookup, &peer->lookups.all, struct question, node)
         lookup_free(peer->oob, lookup);
     interests_free(peer);
 }
 
 void values_forget_peer(struct peer *peer, const rh_error *why)
 {
-    list_for_each (lookup, &peer->lookups, struct question, node)
+    list_for_each (lookup, &peer->lookups.all, struct question, node)
         fail(peer->oob, lookup, why);
     interests_free(peer);
 }

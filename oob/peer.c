@@ -30,8 +30,8 @@ struct peer *peer_new(struct oob *oob, rh_peer number)
     rails_init(peer);
     flows_init(peer);
     list_init(&peer->deliveries);
-    list_init(&peer->lookups);
-    list_init(&peer->interests);
+    list_init(&peer->lookups.all);
+    list_init(&peer->interests.all);
     list_init(&peer->entries);
     return peer;
 }

@@ -10,6 +10,7 @@
 #include "oob/rails.h"
 #include "oob/sockets.h"
 #include "oob/uri.h"
+#include "oob/values.h"
 
 struct peer {
     struct list node;
@@ -41,10 +42,10 @@ struct peer {
     struct rail_wish wish;
     struct sockets *sockets; /* NULL until one is asked for */
     struct flow flows[LANE_COUNT];
-    struct list deliveries; /* of parcels to it, oldest first */
-    struct list lookups;    /* of its values, by this process */
-    struct list interests;  /* of this process's values, by it */
-    struct list entries;    /* in the directory, which it owns */
+    struct list deliveries;     /* of parcels to it, oldest first */
+    struct questions lookups;   /* of its values, by this process */
+    struct questions interests; /* of this process's values, by it */
+    struct list entries;        /* in the directory, which it owns */
 };
 
 struct peers {

@@ -120,7 +120,7 @@ void server_start(struct oob *oob)
 
 void server_init(struct oob *oob)
 {
-    list_init(&oob->server.lookups);
+    list_init(&oob->server.lookups.all);
     timer_init(&oob->server.timer, &oob->timers, call, oob);
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "oob/timer.h"
+#include "oob/values.h"
 #include "proto/control.pb-c.h"
 
 struct oob;
@@ -17,7 +18,7 @@ struct server {
     nanos backoff;
     char *trouble; /* why the last call failed, or NULL */
     struct timer timer;
-    struct list lookups;
+    struct questions lookups;
 };
 
 void server_init(struct oob *oob);

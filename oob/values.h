@@ -8,6 +8,12 @@
 #include "proto/control.pb-c.h"
 struct peer;
 
+/* Lookups that are open with one other process. */
+struct questions {
+    struct list all;
+    size_t count;
+};
+
 struct values {
     struct map by_name;
     uint64_t last_version;

@@ -57,12 +57,33 @@ static void values_are_limited_singly_and_together(void **state)
     ok(rh_publish(rh, name, value, VALUE_MAX));
 }
 
+static void watches_are_limited_for_each_peer(void **state)
+{
+    (void)state;
+    enum { WATCHES_MAX = 4096 };
+    rh_context *rank[3];
+    start_job(rank, 3);
+    char value[64];
+    rh_request *last;
+    for (int i = 0; i < WATCHES_MAX; i++)
+        last = start_watch(rank[0], 1, "never", 0, value);
+    assert_says(ends_with(RH_LIMIT, rank[0], start_watch(rank[0], 1, "load", 0, value)).message,
+                "4096 watches are open with train.1");
+
+    publish(rank[2], "load", "low");
+    finds_value(rank[0], 2, "load", "low");
+    ok(rh_cancel(rank[0], last));
+    publish(rank[1], "load", "high");
+    finds_value(rank[0], 1, "load", "high");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         service_test(outsiders_are_limited_whichever_side_calls),
         service_test(regions_are_limited),
         service_test(values_are_limited_singly_and_together),
+        service_test(watches_are_limited_for_each_peer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
