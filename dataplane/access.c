@@ -120,7 +120,7 @@ rh_status access_put(struct dataplane *dp, struct target *target, struct layout 
 bool access_put_short_cut(struct dataplane *dp, rh_peer peer, uint64_t token, uint64_t offset,
                           const void *data, size_t length, rh_request **handle)
 {
-    if (length > dp->copy_limit || length == 0 || offset + length < offset || !endpoint_in_use(dp, peer))
+    if (length == 0 || offset + length < offset || !endpoint_in_use(dp, peer))
         return false;
     struct target target = {
         .peer = peer, .token = token, .reach = offset + length, .offsets = layout_range(offset, length)};

@@ -14,7 +14,7 @@ struct target {
 };
 
 rh_status access_put(struct dataplane *dp, struct target *target, struct layout *data, struct order order);
-/* The same for a buffer that can be copied out at once. False if it cannot; then nothing has happened. */
+/* The same for a buffer within the copy limit. False, with nothing done, if it has to take the long way. */
 bool access_put_short_cut(struct dataplane *dp, rh_peer peer, uint64_t token, uint64_t offset,
                           const void *data, size_t length, rh_request **handle);
 

@@ -1,6 +1,7 @@
 #include "dataplane/rail.h"
 
 #include "dataplane/endpoint.h"
+#include "dataplane/link/spread.h"
 #include "dataplane/output.h"
 #include "dataplane/stripe.h"
 
@@ -134,9 +135,7 @@ static void gather(const struct rail *rail, struct batch *batch)
         segment->lent |= batch->lent;
         more &= !lending;
     }
-    batch->length = 0;
-    for (size_t i = 0; i < batch->count; i++)
-        batch->length += batch->pieces[i].iov_len;
+    batch->length = spread_over(batch->pieces, batch->count).left;
 }
 
 static void advance(struct rail *rail, size_t length)

@@ -111,6 +111,7 @@ static rh_status post(struct dataplane *dp, struct endpoint *endpoint, const str
     struct request *request = open_receive(dp, pattern->peer, pattern->tag, buffer, order);
     if (!request)
         return RH_NO_MEMORY;
+    /* By fields: the caller has just stored them singly, and one wide load would have to wait for that. */
     request->posted.pattern = (struct pattern){pattern->peer, pattern->tag, pattern->mask};
     if (!matcher_post(&dp->matcher, &request->posted)) {
         request_discard(dp, request);

@@ -8,9 +8,8 @@
 
 #include <string.h>
 
-enum {
-    SPARE_COPIES = 1 << 20
-}; /* bytes kept, beyond which none is copied merely to complete a send sooner */
+/* Bytes kept, beyond which none is copied merely to complete a send sooner. */
+enum { SPARE_COPIES = 1 << 20 };
 
 bool send_can_go(const struct endpoint *endpoint, size_t length)
 {
@@ -243,16 +242,20 @@ bool send_short_cut(struct dataplane *dp, rh_peer peer, uint64_t tag, const void
                     rh_request **handle)
 {
     struct endpoint *endpoint = endpoint_in_use(dp, peer);
-    if (!endpoint || length > dp->copy_limit || !send_can_go(endpoint, length) ||
-        !endpoint_has_room(endpoint) || !slots_have_spare(&dp->requests))
+    if (!endpoint || !send_can_go(endpoint, length) || !endpoint_has_room(endpoint) ||
+        !slots_have_spare(&dp->requests))
         return false;
     struct order order = order_plain(handle);
     struct layout buffer = layout_buffer(data, length);
-    if (copy_out(endpoint, tag, &buffer, order.op) != RH_OK)
+    /* Before the write, which can end a put whose notification would take the spare request. */
+    struct request *request = handle ? request_open(dp, REQUEST_SEND, peer, order) : NULL;
+    if (UNLIKELY(copy_out(endpoint, tag, &buffer, order.op) != RH_OK)) {
+        if (request)
+            request_discard(dp, request);
         return false;
+    }
     endpoint->counters.messages_sent++;
-    if (handle) {
-        struct request *request = request_open(dp, REQUEST_SEND, peer, order);
+    if (request) {
         describe(request, tag, 0, length);
         request_complete(dp, request);
     }

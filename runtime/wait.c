@@ -215,9 +215,10 @@ static nanos lead(struct wait *wait, nanos now)
     nanos began = now;
     bool sleeps = wait->deadline > now;
     bool gives_way = waiters->crowded || now < waiters->followed_at + COMPANY_LASTS;
-    if (spin_time(rh) || !sleeps) {
+    nanos spins_for = spin_time(rh);
+    if (spins_for || !sleeps) {
         take_lead(wait, &view, false);
-        nanos until = MIN(now + spin_time(rh), waiters->leader_wakes_at);
+        nanos until = MIN(now + spins_for, waiters->leader_wakes_at);
         context_unlock(rh);
         sleeps = !(gives_way ? give_way(rh, &view, &now, until) : spin(rh, &view, &now, until));
         context_lock(rh);
