@@ -3,6 +3,8 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/time.h>
+#include <time.h>
 
 typedef int64_t nanos;
 
@@ -22,4 +24,14 @@ int clock_timeout_ms(nanos now, nanos deadline);
 static inline double clock_seconds(nanos duration)
 {
     return (double)duration / (double)SECOND;
+}
+
+static inline struct timespec clock_timespec(nanos time)
+{
+    return (struct timespec){time / SECOND, time % SECOND};
+}
+
+static inline struct timeval clock_timeval(nanos time)
+{
+    return (struct timeval){time / SECOND, time % SECOND / MICROSECOND};
 }

@@ -12,7 +12,7 @@ enum sleeper_state { SLEEPER_DOZING, SLEEPER_ASLEEP, SLEEPER_ROUSED };
 static void futex_wait(atomic_uint *word, unsigned value, nanos until)
 {
     int saved = errno;
-    struct timespec time = {until / SECOND, until % SECOND};
+    struct timespec time = clock_timespec(until);
     syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value, until == NEVER ? NULL : &time, NULL,
             FUTEX_BITSET_MATCH_ANY);
     errno = saved;

@@ -38,7 +38,7 @@ static void conclude(struct preamble *preamble, const struct preamble_words *the
 static void await(struct preamble *preamble, short what, event_callback_fn callback)
 {
     const struct preamble_setup *setup = &preamble->setup;
-    const struct timeval patience = {setup->patience / SECOND, setup->patience % SECOND / MICROSECOND};
+    const struct timeval patience = clock_timeval(setup->patience);
     if (preamble->event)
         event_free(preamble->event);
     preamble->event = event_new(setup->loop, setup->fd, what, callback, preamble);

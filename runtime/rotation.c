@@ -57,9 +57,9 @@ rh_status rh_job_keys_set(rh_context *rh, const char *keys, rh_error *why)
     return change.status == RH_OK ? error_clear(why) : error_no_memory(why);
 }
 
-/* ---- Watching the file. Not by inotify, which sees nothing on NFS, and of which a user has only 128. ----
- */
+/* ---- Watching the file ---- */
 
+/* Not by inotify, which sees nothing on NFS, and of which a user has only 128. */
 static void look_at_file(evutil_socket_t fd, short events, void *argument)
 {
     (void)fd;
@@ -88,8 +88,7 @@ rh_status rotation_init(rh_context *rh, rh_error *why)
         rh->identity.has_key_of_run)
         return RH_OK;
     rh->rotation.stamp = settings->key_file_stamp;
-    const struct timeval period = {settings->key_reload / SECOND,
-                                   settings->key_reload % SECOND / MICROSECOND};
+    const struct timeval period = clock_timeval(settings->key_reload);
     rh->rotation.timer = event_new(rh->loop.base, -1, EV_PERSIST, look_at_file, rh);
     return rh->rotation.timer && !event_add(rh->rotation.timer, &period) ? RH_OK : error_no_memory(why);
 }

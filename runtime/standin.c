@@ -11,16 +11,11 @@
 
 static const nanos SAMPLE_EVERY = 2 * MILLISECOND;
 
-static struct timespec timespec_of(nanos time)
-{
-    return (struct timespec){time / SECOND, time % SECOND};
-}
-
 static void start_sampling(struct standin *standin)
 {
     standin->sampling = true;
     timerfd_settime(standin->timer, 0,
-                    &(struct itimerspec){timespec_of(SAMPLE_EVERY), timespec_of(SAMPLE_EVERY)}, NULL);
+                    &(struct itimerspec){clock_timespec(SAMPLE_EVERY), clock_timespec(SAMPLE_EVERY)}, NULL);
 }
 
 static void set_alarm(struct standin *standin, nanos at)
@@ -28,7 +23,7 @@ static void set_alarm(struct standin *standin, nanos at)
     standin->sampling = false;
     standin->alarm_at = at;
     timerfd_settime(standin->timer, TFD_TIMER_ABSTIME,
-                    &(struct itimerspec){.it_value = timespec_of(at == NEVER ? 0 : at)}, NULL);
+                    &(struct itimerspec){.it_value = clock_timespec(at == NEVER ? 0 : at)}, NULL);
 }
 
 static void set_watching(rh_context *rh, bool watching)

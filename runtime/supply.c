@@ -128,10 +128,9 @@ static void run_watch(void *argument)
     context_lock(rh);
     if (!supplied->deadline)
         supplied->deadline = evtimer_new(rh->loop.base, on_deadline, supplied);
-    nanos left = MAX(supplied->without_since + rh->settings.timeouts.peer - clock_now(), 0);
-    if (!has_rail(supplied) &&
-        (!supplied->deadline ||
-         evtimer_add(supplied->deadline, &((struct timeval){left / SECOND, left % SECOND / MICROSECOND})))) {
+    struct timeval left =
+        clock_timeval(MAX(supplied->without_since + rh->settings.timeouts.peer - clock_now(), 0));
+    if (!has_rail(supplied) && (!supplied->deadline || evtimer_add(supplied->deadline, &left))) {
         rh_error why;
         error_no_memory(&why);
         dataplane_end_peer(&rh->dp, supplied->peer, &why);

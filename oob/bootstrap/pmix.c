@@ -196,7 +196,7 @@ static rh_status fence(const struct client *client, nanos deadline, rh_error *wh
         return outcome == PMIX_OPERATION_SUCCEEDED ? RH_OK : check(client, outcome, "PMIx_Fence()", why);
     }
 
-    struct timespec until = {deadline / SECOND, deadline % SECOND};
+    struct timespec until = clock_timespec(deadline);
     rh_status status =
         TEMP_FAILURE_RETRY(sem_clockwait(&barrier->done, CLOCK_MONOTONIC, &until))
             ? error_set(why, RH_TIMEOUT, "some rank has not called rh_init(); PMIx does not tell which")

@@ -76,7 +76,8 @@ static int give_up(int fd)
 
 static void check_in(struct system_socket *self, nanos time)
 {
-    event_add(&self->check, &(struct timeval){time / SECOND, time % SECOND / MICROSECOND});
+    const struct timeval pause = clock_timeval(time);
+    event_add(&self->check, &pause);
 }
 
 /* The kernel's own count starts again with a write into the silence. So one end could take twice as long as
