@@ -1,3 +1,3 @@
 add_compile_definitions(STORED="${CMAKE_CURRENT_SOURCE_DIR}")
-railhead_tests(USES railhead_oob railhead_dataplane)
+railhead_tests(USES railhead_runtime PkgConfig::libevent)
 railhead_cases(HEAVY abi.sh)
