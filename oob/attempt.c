@@ -98,9 +98,7 @@ static void fail(struct candidate *candidate, enum outcome outcome, const char *
 void attempt_time_out(struct candidate *candidate)
 {
     fail(candidate, OUTCOME_FAILED,
-         candidate->transport == CONTROL_UD
-             ? "no answer"
-             : "no answer (a firewall may be dropping it; network.ports sets the range to open)");
+         candidate->transport == CONTROL_UD ? "no answer" : "no answer " NO_ANSWER_ADVICE);
 }
 
 /* An attempt that stalled shows that the host was there, until the kernel began to lose patience. */

@@ -59,6 +59,12 @@ struct candidate {
 };
 
 #define ATTEMPT_STALL (100 * MILLISECOND) /* an attempt that takes longer may have met a stopped process */
+#define COMMIT_TIME (500 * MILLISECOND)   /* after which a commitment no longer holds up its rivals */
+
+#define NO_ANSWER_ADVICE "(a firewall may be dropping it; network.ports sets the range to open)"
+
+/* The one whose Hello is out, or NULL. */
+struct candidate *dial_committed(const struct dial *dial);
 
 /* ---- path.c ---- */
 

@@ -71,9 +71,7 @@ static const char *state_of(const struct candidate *candidate)
         return "its host accepts, but the process does not answer (it may be stopped)";
     if (candidate->attempt == ATTEMPT_CONNECTING &&
         (!candidate->outcome || candidate->outcome == OUTCOME_REACHED))
-        return candidate->transport == CONTROL_UD
-                   ? "no answer yet"
-                   : "no answer yet (a firewall may be dropping it; network.ports sets the range to open)";
+        return candidate->transport == CONTROL_UD ? "no answer yet" : "no answer yet " NO_ANSWER_ADVICE;
     if (candidate->outcome)
         return candidate->words;
     return candidate->attempt == ATTEMPT_RESOLVING ? "the name is being resolved" : "not tried yet";

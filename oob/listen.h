@@ -18,6 +18,10 @@ struct listening {
 void listening_init(struct oob *oob);
 rh_status listening_start(struct oob *oob, rh_error *why);
 
+/* Takes over the socket, also on failure. `device` is the one that it is bound to, or NULL. Returns 0 or a
+ * negated errno. */
+int listening_add(struct oob *oob, struct socket *socket, const struct interface *device);
+
 /* Whether there is a listener for this address, and whether all are on loopback. */
 bool listening_covers(const struct oob *oob, const struct address *address);
 bool listening_is_private(const struct oob *oob);
