@@ -14,8 +14,8 @@ struct cursor {
     bool failed;
 };
 
-/* Only the cursor_put functions write through it. Without optimisation, GCC would take the call for a read.
- */
+/* Only the cursor_put functions write through it. Without optimisation, GCC would take the call for a
+ * read. */
 #if __GNUC__ >= 11
 __attribute__((access(none, 1)))
 #endif

@@ -27,8 +27,8 @@ enum { TEXT_NO_CHARACTER = 0xfffd };
 /* Moves past one character of UTF-8 and returns it, or past one byte that begins none. */
 uint32_t text_decode(const char **text);
 
-/* Replaces control characters, and bytes that are not UTF-8, with '?', in place. The second spares newlines.
- */
+/* Replaces control characters, and bytes that are not UTF-8, with '?', in place. The second spares
+ * newlines. */
 void text_defuse(char *string);
 void text_defuse_lines(char *string);
 

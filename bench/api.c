@@ -206,8 +206,8 @@ static double time_one_get(struct pair *pair)
     return clock_seconds(clock_now() - start) * 1e6;
 }
 
-/* The target takes a last message and then computes or waits. Gives the first get's time and the later ones'.
- */
+/* The target takes a last message and then computes or waits. Gives the first get's time and the later
+ * ones'. */
 static void run_spell(struct pair *pair, bool computing, double *first, double *later)
 {
     rounds_of_ping_pong(pair, 100);

@@ -21,8 +21,8 @@ static const char *split(const char *entry, char name[NAME_MAX_LENGTH])
     return equals + 1;
 }
 
-/* Finds the variable that `name` is, or was meant to be. `*setting` is NULL for the one that names the file.
- */
+/* Finds the variable that `name` is, or was meant to be. `*setting` is NULL for the one that names the
+ * file. */
 static bool recognise(const char *name, char meant[SETTING_NAME_MAX], const struct setting **setting)
 {
     if (!strcmp(name, VARIABLE_PREFIX "PORT"))

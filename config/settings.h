@@ -160,3 +160,6 @@ rh_status settings_reject(const struct settings *settings, const void *value, rh
 
 /* Whether the field at this address was given, as opposed to having its default. */
 bool settings_given(const struct settings *settings, const void *field);
+
+/* As the setting spells it, or "(unknown)". */
+const char *security_name(unsigned level);

@@ -97,8 +97,7 @@ static rh_status explain(const struct input *input, const yaml_parser_t *parser,
     if (parser->error == YAML_READER_ERROR)
         mark = mark_at(input, parser->problem_offset);
     else if (parser->error == YAML_SCANNER_ERROR && !stray_on_line(input, mark.line) && parser->context)
-        mark =
-            parser->context_mark; /* where the token began, which may be lines before the scanner gave up */
+        mark = parser->context_mark; /* the token's start, perhaps lines before the scanner gave up */
 
     error_set(why, RH_BAD_CONFIG, "%s", parser->problem);
     if (parser->context && parser->context_mark.line != mark.line)

@@ -257,3 +257,11 @@ void setting_variable(const struct setting *setting, char variable[SETTING_NAME_
             *at = (char)(*at - 'a' + 'A');
     }
 }
+
+const char *security_name(unsigned level)
+{
+    const struct word *word = securities;
+    while (word->text && (unsigned)word->value != level)
+        word++;
+    return word->text ? word->text : "(unknown)";
+}

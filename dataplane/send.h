@@ -14,8 +14,8 @@ enum { SEND_FLAGS = RH_MATCHED | RH_DELIVERED };
 rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *data, void *fragment,
                      struct order order);
 
-/* The same for a buffer within the copy limit. False, with nothing done, if it cannot be copied out at once.
- */
+/* The same for a buffer within the copy limit. False, with nothing done, if it cannot be copied out at
+ * once. */
 bool send_short_cut(struct dataplane *dp, rh_peer peer, uint64_t tag, const void *data, size_t length,
                     rh_request **handle);
 

@@ -118,3 +118,9 @@ bool address_is_wildcard(const struct address *address)
 {
     return address_same(address, &(struct address){.length = address->length});
 }
+
+/* Debian gives a host's own name the address 127.0.1.1, while every process listens on 127.0.0.1. */
+struct address address_to_call(struct address resolved, uint16_t port)
+{
+    return address_is_loopback(&resolved) ? address_loopback(port) : address_with_port(resolved, port);
+}

@@ -24,6 +24,9 @@ struct address_text address_format(const struct address *address);
 struct address address_loopback(uint16_t port);
 struct address address_with_port(struct address address, uint16_t port);
 
+/* Where to call for what a name has resolved to. */
+struct address address_to_call(struct address resolved, uint16_t port);
+
 /* Gives no address for another family. An IPv4 address that is mapped into IPv6 comes back as IPv4. */
 struct address address_from_socket(const struct sockaddr *socket_address);
 socklen_t address_to_socket(const struct address *address, struct sockaddr_storage *storage);

@@ -153,8 +153,8 @@ rh_status check_settings(const struct settings *settings, const struct interface
     return RH_OK;
 }
 
-/* A file is often checked on a host that is not on the job's subnet. A device's name may be a slip anywhere.
- */
+/* A file is often checked on a host that is not on the job's subnet. A device's name may be a slip
+ * anywhere. */
 static bool may_be_for_other_hosts(const struct settings *settings, const struct interfaces *interfaces)
 {
     for (size_t i = 0; i < settings->network.include.count; i++)

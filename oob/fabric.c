@@ -19,8 +19,8 @@ bool fabric_same(const struct fabric_address *one, const struct fabric_address *
            one->queue_pair == other->queue_pair && one->qkey == other->qkey;
 }
 
-/* Takes `name=value` and a slash off the front. Gives false, and takes nothing, if something else is there.
- */
+/* Takes `name=value` and a slash off the front. Gives false, and takes nothing, if something else is
+ * there. */
 static bool take_field(const char **text, const char *name, char value[INET6_ADDRSTRLEN])
 {
     size_t length = strcspn(*text, "/");

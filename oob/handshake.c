@@ -269,13 +269,6 @@ static void describe_versions(const struct handshake *handshake, char *words, si
              PROTOCOL_VERSION);
 }
 
-static const char *level_name(unsigned level)
-{
-    static const char *const names[] = {
-        [SECURITY_AUTH] = "auth", [SECURITY_NONE] = "none", [SECURITY_ENCRYPT] = "encrypt"};
-    return level < COUNT_OF(names) ? names[level] : "(unknown)";
-}
-
 void handshake_describe_refusal(const struct handshake *handshake, enum handshake_result result, char *words,
                                 size_t capacity)
 {
@@ -283,7 +276,7 @@ void handshake_describe_refusal(const struct handshake *handshake, enum handshak
         describe_versions(handshake, words, capacity);
     else if (result == HANDSHAKE_LEVEL)
         snprintf(words, capacity, "it has `security: %s`, and this process has `security: %s`",
-                 level_name(handshake->level), level_name(handshake->keys->level));
+                 security_name(handshake->level), security_name(handshake->keys->level));
     else
         snprintf(words, capacity, "it has another key");
 }

@@ -256,22 +256,19 @@ static bool among(const struct resolved *resolved, const struct address *address
     return false;
 }
 
-/* Debian gives a host's own name the address 127.0.1.1, while every process listens on 127.0.0.1. */
 void candidates_resolved(struct candidate *name, const struct resolved *resolved)
 {
     struct resolved usable = *resolved;
     for (size_t i = 0; i < usable.count; i++)
-        if (address_is_loopback(&usable.addresses[i]))
-            usable.addresses[i] = address_loopback(0);
+        usable.addresses[i] = address_to_call(usable.addresses[i], name->route.to.port);
 
     list_for_each (candidate, &name->dial->candidates, struct candidate, node)
         if (candidate->name == name && candidate->attempt == ATTEMPT_NONE &&
             !among(&usable, &candidate->route.to))
             candidate_free(candidate);
-    for (size_t i = 0; i < usable.count; i++) {
-        struct address address = address_with_port(usable.addresses[i], name->route.to.port);
-        add_target(name->dial, &(struct target){address, "", CONTROL_TCP, name->way, name->given, name});
-    }
+    for (size_t i = 0; i < usable.count; i++)
+        add_target(name->dial,
+                   &(struct target){usable.addresses[i], "", CONTROL_TCP, name->way, name->given, name});
 }
 
 void candidate_free(struct candidate *candidate)

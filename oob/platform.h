@@ -89,8 +89,8 @@ struct platform_calls {
     /* A copy that may be shared with the platform's other users; NULL if memory ran out. */
     struct blob *(*share)(struct platform *platform, const void *bytes, size_t length);
 
-    /* `done` comes once, unless cancelled before. resolve_now() blocks, and is for use before the loop runs.
-     */
+    /* `done` comes once, unless cancelled before. resolve_now() blocks, and is for use before the loop
+     * runs. */
     int (*resolve)(struct platform *platform, const char *host, resolved_fn *done, void *owner,
                    struct resolution **resolution);
     void (*resolve_cancel)(struct resolution *resolution);

@@ -19,8 +19,8 @@ int preference_place(const struct candidate *candidate);
 /* Whether its next attempt is to be a scout's. */
 bool preference_scouts(const struct candidate *candidate);
 
-/* When it may begin an attempt, and when it may prove the key, for all that better candidates are concerned.
- */
+/* When it may begin an attempt, and when it may prove the key, for all that better candidates are
+ * concerned. */
 nanos preference_begin_at(const struct candidate *candidate);
 nanos preference_commit_at(const struct candidate *candidate);
 

@@ -31,8 +31,8 @@ bool rankset_empty(const struct rankset *set);
 uint32_t rankset_count(const struct rankset *set);
 uint32_t rankset_count_below(const struct rankset *set, uint32_t rank);
 
-/* The first member from `rank` on, and the member with `index` others before it; the size if there is none.
- */
+/* The first member from `rank` on, and the member with `index` others before it; the size if there is
+ * none. */
 uint32_t rankset_next(const struct rankset *set, uint32_t rank);
 uint32_t rankset_at(const struct rankset *set, uint32_t index);
 

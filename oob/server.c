@@ -6,8 +6,8 @@
 #define FIRST_RETRY (20 * MILLISECOND)
 #define RETRY_MAX (2 * SECOND)
 
-/* Beyond this, entering all values afresh costs less than keeping every change for a server that is stopped.
- */
+/* Beyond this, entering all values afresh costs less than keeping every change for a server that is
+ * stopped. */
 enum { BACKLOG_MAX = 48 * 1024 * 1024 };
 
 static void send_entry(struct peer *server, const Wire__Value *value, bool kept)

@@ -32,8 +32,8 @@ enum frame_kind {
     FRAME_PING,    /* asks for an acknowledgement */
     FRAME_REPORT,  /* id of a closed rail, total: its final count */
     FRAME_FORGET,  /* id of a closed rail whose counts both sides have */
-    FRAME_GOODBYE, /* all that the sender had to say is acknowledged, and it is leaving; or the answer to that
-                    */
+    FRAME_GOODBYE, /* all that the sender had to say is acknowledged, and it is leaving; or the answer to
+                    * that */
 
     FRAME_KINDS
 };

@@ -25,8 +25,8 @@ static long launcher_rank(void)
     return -1;
 }
 
-/* mpirun draws it at random. Under other launchers Open MPI makes it of the job's number, which is no secret.
- */
+/* mpirun draws it at random. Under other launchers Open MPI makes it of the job's number, which is no
+ * secret. */
 static const char *launcher_secret(void)
 {
     return getenv("OMPI_COMM_WORLD_SIZE") ? getenv("OMPI_MCA_orte_precondition_transports") : NULL;

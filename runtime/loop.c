@@ -2,10 +2,10 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <event2/event.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -88,15 +88,9 @@ static void *run_loop(void *argument)
     return NULL;
 }
 
-/* The thread inherits a full signal mask, so that the application's signals go to its own threads. */
 rh_status loop_start(struct loop *loop, rh_error *why)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int number = pthread_create(&loop->thread, NULL, run_loop, loop);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int number = thread_start(&loop->thread, run_loop, loop);
     loop->running = number == 0;
     return number ? error_set_errno(why, number, "cannot start a thread") : RH_OK;
 }

@@ -105,8 +105,8 @@ rh_status rh_peer_from_uri(rh_context *rh, const char *uri, rh_peer *peer, rh_er
     return errand.status;
 }
 
-/* The table is gone through twice: to measure it, and to fill one block with its rows and then their texts.
- */
+/* The table is gone through twice: to measure it, and to fill one block with its rows and then their
+ * texts. */
 struct listing {
     rh_context *rh;
     rh_peer which;

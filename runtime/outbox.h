@@ -1,5 +1,5 @@
-/* Control messages on their way out, which are copies, and the bound on them. Guarded by the context's lock.
- */
+/* Control messages on their way out, which are copies, and the bound on them. Guarded by the context's
+ * lock. */
 #pragma once
 
 #include "base/map.h"

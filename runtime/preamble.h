@@ -17,8 +17,8 @@ struct preamble_words {
     uint64_t rail_id;
 };
 
-/* The callee owns the descriptor. `theirs` is NULL, and `failure` says why, unless the right rank answered.
- */
+/* The callee owns the descriptor. `theirs` is NULL, and `failure` says why, unless the right rank
+ * answered. */
 typedef void preamble_done_fn(void *owner, int fd, const struct preamble_words *ours,
                               const struct preamble_words *theirs, const char *failure);
 

@@ -1,6 +1,6 @@
 /* Authenticated sockets for the application's own protocols. Those that come before an accept wait in a
- * backlog; while that is full, the control plane tells callers to try later. Guarded by the context's lock.
- */
+ * backlog; while that is full, the control plane tells callers to try later. Guarded by the context's
+ * lock. */
 #pragma once
 
 #include "base/list.h"

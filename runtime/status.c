@@ -77,11 +77,8 @@ static const char *kind_of(const struct request *request)
 static void explain(rh_context *rh, const struct request *request, rh_error *why)
 {
     const struct ticket *ticket = ticket_find(rh, request->slot.id);
-    char name[CHANNEL_PEER_NAME_MAX] = "any peer";
-    if (ticket && request->peer >= 0)
-        oob_peer_name(rh->oob, request->peer, name);
     if (ticket)
-        ticket->kind->explain(ticket, name, why);
+        ticket_describe(ticket, why);
     else if (request == rh->join)
         error_append(why, "the job has not started");
     else

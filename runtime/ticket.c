@@ -78,6 +78,14 @@ void ticket_cancel(rh_context *rh, const struct request *request)
         ticket_close(ticket, &(rh_error){RH_CANCELLED, "the operation was cancelled"});
 }
 
+void ticket_describe(const struct ticket *ticket, rh_error *why)
+{
+    char name[CHANNEL_PEER_NAME_MAX] = "any peer";
+    if (ticket->request->peer >= 0)
+        oob_peer_name(ticket->rh->oob, ticket->request->peer, name);
+    ticket->kind->explain(ticket, name, why);
+}
+
 struct explaining {
     rh_context *rh;
     uint64_t number;
@@ -90,11 +98,8 @@ static void explain(void *argument)
     rh_context *rh = errand->rh;
     context_lock(rh);
     const struct ticket *ticket = ticket_find(rh, errand->number);
-    char name[CHANNEL_PEER_NAME_MAX] = "any peer";
-    if (ticket && ticket->request->peer >= 0)
-        oob_peer_name(rh->oob, ticket->request->peer, name);
     if (ticket)
-        ticket->kind->explain(ticket, name, errand->why);
+        ticket_describe(ticket, errand->why);
     else
         error_append(errand->why, "the operation was just about to complete");
     context_unlock(rh);

@@ -55,6 +55,9 @@ void ticket_fill(struct ticket *ticket, const void *data, size_t length, const c
 void ticket_cancel(rh_context *rh, const struct request *request);
 bool ticket_explain(rh_context *rh, const struct request *request, rh_error *why);
 
+/* The same, for a caller that is on the loop's thread already. */
+void ticket_describe(const struct ticket *ticket, rh_error *why);
+
 /* Closes those that name this peer, or with RH_ALL_PEERS every one. */
 void tickets_fail(rh_context *rh, rh_peer peer, const rh_error *why);
 void tickets_free(struct tickets *tickets);

@@ -1,6 +1,6 @@
 /* Railhead, through the public API and with default settings. Its own tests are `put` and `get`, in windows;
- * `threads`, for windows from one thread and from four; and `idle-peers`, for latency without and with them.
- */
+ * `threads`, for windows from one thread and from four; and `idle-peers`, for latency without and with
+ * them. */
 #include "method.h"
 
 #include <err.h>

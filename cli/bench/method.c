@@ -64,8 +64,8 @@ void pair_started(struct pair *pair, rh_status status)
     fail(rh_peer_status(pair->rh, pair->other, &why) != RH_OK ? why.message : rh_status_text(status));
 }
 
-/* No deadline suits every size and link. The library ends the wait if the peer goes, and warns if it stops.
- */
+/* No deadline suits every size and link. The library ends the wait if the peer goes, and warns if it
+ * stops. */
 void pair_wait(struct pair *pair, rh_request **requests, int count)
 {
     if (count == 1)

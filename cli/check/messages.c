@@ -34,8 +34,8 @@ static rh_status send_with_header(struct checker *checker, unsigned number, uint
     return rh_send_with(checker->rh, checker->partner, tag, &body, &op, NULL);
 }
 
-/* Waiting for a free fragment could take for ever: those under way may need a receive that is not yet posted.
- */
+/* Waiting for a free fragment could take for ever: those under way may need a receive that is not yet
+ * posted. */
 static rh_status send_fragment(struct checker *checker, unsigned number, uint64_t tag, struct slot *slot)
 {
     rh_fragment *fragment;

@@ -1,8 +1,8 @@
 /* Who visits whom, and when they stop.
  *
  * In round k, rank r's partner is (k - r) mod size, whose partner in turn is r. A sweep of `size` rounds
- * covers every pair. No vote is needed to stop: a pair is finished once either greets the other with "last".
- */
+ * covers every pair. No vote is needed to stop: a pair is finished once either greets the other with
+ * "last". */
 #pragma once
 
 #include "cli/check/checker.h"

@@ -61,8 +61,8 @@ static bool give_up_input(void)
 static void become_rank(const struct nursery *nursery, int rank, int pipes[PIPES][2])
 {
     const struct run_plan *plan = nursery->plan;
-    /* Not a session: the kernel schedules each of those as a group, and ranks could not yield to one another.
-     */
+    /* Not a session: the kernel schedules each of those as a group, and ranks could not yield to one
+     * another. */
     if (setpgid(0, 0) < 0 || !hold_lifeline(pipes[LIFELINE][READER]))
         return;
     if (dup2(pipes[OUTPUT][WRITER], STDOUT_FILENO) < 0 || dup2(pipes[ERRORS][WRITER], STDERR_FILENO) < 0)

@@ -2,8 +2,8 @@
  *
  * It leads a process group of its own, so that a signal reaches whatever it starts. It cannot outlive the
  * agent: it inherits one end of a pipe, its lifeline, and when the agent's end closes for any reason, the
- * kernel kills its whole process group. PR_SET_PDEATHSIG alone would miss a program that runs under a shell.
- */
+ * kernel kills its whole process group. PR_SET_PDEATHSIG alone would miss a program that runs under a
+ * shell. */
 #pragma once
 
 #include "cli/run/plan.h"

@@ -50,11 +50,9 @@ int directions_open(void)
 
 static void write_lines(int fd, const struct directions *directions)
 {
-    static const char *const levels[] = {
-        [SECURITY_AUTH] = "auth", [SECURITY_ENCRYPT] = "encrypt", [SECURITY_NONE] = "none"};
     char lines[BYTES_MAX];
     snprintf(lines, sizeof lines, "root=%s\nkey=%s\nsecurity=%s\npeers=%s", directions->root,
-             getenv("RAILHEAD_KEY"), levels[directions->security],
+             getenv("RAILHEAD_KEY"), security_name(directions->security),
              directions->others.data ? directions->others.data : "");
     send(fd, lines, strlen(lines), MSG_NOSIGNAL);
 }

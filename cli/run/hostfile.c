@@ -82,9 +82,8 @@ rh_status hosts_add_file(struct hosts *hosts, char *text, size_t length, const c
         text += strlen(BYTE_ORDER_MARK);
     for (int number = 1; *text; number++) {
         rh_error fault;
-        if (read_line(hosts, take_line(&text), &fault) != RH_OK) {
+        if (read_line(hosts, take_line(&text), &fault) != RH_OK)
             return error_set(why, fault.status, "%s:%d: %s", path, number, fault.message);
-        }
     }
     return hosts->count ? RH_OK : error_set(why, RH_BAD_CONFIG, "%s names no host", path);
 }

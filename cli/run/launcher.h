@@ -1,5 +1,5 @@
-/* The process that the user started: it starts the agents, decides when the job ends, and with what status.
- */
+/* The process that the user started: it starts the agents, decides when the job ends, and with what
+ * status. */
 #pragma once
 
 #include "cli/run/plan.h"

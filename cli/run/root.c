@@ -34,8 +34,8 @@ static bool claim_loopback(int fd, uint16_t *port)
     return allow_reuse(fd) && bind_to(fd, INADDR_LOOPBACK, port) && listen(fd, INT_MAX) == 0;
 }
 
-/* Reuse lets rank 0 bind the port too. Allowed only afterwards, it keeps two launchers from taking one port.
- */
+/* Reuse lets rank 0 bind the port too. Allowed only afterwards, it keeps two launchers from taking one
+ * port. */
 static bool claim_unused(int fd, uint16_t *port)
 {
     return bind_to(fd, INADDR_ANY, port) && allow_reuse(fd);

@@ -16,8 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* No terminal at the far end, which would mangle the tether; no prompt, since many hosts are called at once.
- */
+/* No terminal at the far end, which would mangle the tether; no prompt, since many hosts are called at
+ * once. */
 #define DEFAULT_SHELL "ssh -T -o BatchMode=yes"
 
 bool shell_is_needless(const struct run_plan *plan, const char *host)

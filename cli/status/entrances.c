@@ -87,8 +87,8 @@ static rh_status check_for_one_job(const struct door *doors, size_t count, rh_er
     return RH_INVALID;
 }
 
-/* A launcher's directions take the place of the user's settings. They are the last resort if ranks are here.
- */
+/* A launcher's directions take the place of the user's settings. They are the last resort if ranks are
+ * here. */
 static rh_status ask_launcher(struct entrances *entrances, const struct door *door, nanos patience,
                               rh_error *why)
 {

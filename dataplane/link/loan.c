@@ -98,8 +98,8 @@ static bool may_be_copying(const struct lender *lender, const struct ring_offer 
 }
 
 /* The kernel reads the list of destinations from the ring when the writer's call begins, and stops a thread
- * only between calls. So once the list is empty and the writer has been seen at rest, it can write nothing.
- */
+ * only between calls. So once the list is empty and the writer has been seen at rest, it can write
+ * nothing. */
 static void revoke_offer(const struct lender *lender, struct ring_offer *offer)
 {
     for (size_t i = 0; i < RING_OFFER_PIECES; i++)

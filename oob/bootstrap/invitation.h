@@ -10,8 +10,8 @@
 
 enum { INVITATION_MAX = 16384 };
 
-/* Gives the plan a key, where one is to be made. Other ranks listen under their own until they are invited.
- */
+/* Gives the plan a key, where one is to be made. Other ranks listen under their own until they are
+ * invited. */
 rh_status invitation_prepare(const struct surroundings *surroundings, struct plan *plan, rh_error *why);
 
 /* As bootstrap_meet(). */

@@ -36,8 +36,8 @@ static ino_t socket_at(int fd)
     return is_unix && !fstat(fd, &status) ? status.st_ino : 0;
 }
 
-/* Each of these returns 0 or an errno value. Whether the descriptor blocks is not this library's to change.
- */
+/* Each of these returns 0 or an errno value. Whether the descriptor blocks is not this library's to
+ * change. */
 static int await_ready(short events, nanos deadline)
 {
     int ready = (int)TEMP_FAILURE_RETRY(

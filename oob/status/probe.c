@@ -135,7 +135,6 @@ static int connect_to(struct trial *trial)
     return platform->calls->watch(socket, SOCKET_WRITABLE);
 }
 
-/* Debian gives a host's own name the address 127.0.1.1, while every process listens on 127.0.0.1. */
 static void on_resolved(void *owner, const struct resolved *resolved)
 {
     struct trial *trial = owner;
@@ -146,12 +145,8 @@ static void on_resolved(void *owner, const struct resolved *resolved)
         fail(trial, STATUS__FATE__UNREACHABLE, words);
         return;
     }
-    for (size_t i = 0; i < resolved->count; i++) {
-        const struct address *address = &resolved->addresses[i];
-        probe_add(
-            trial->probe, "",
-            address_with_port(address_is_loopback(address) ? address_loopback(0) : *address, trial->to.port));
-    }
+    for (size_t i = 0; i < resolved->count; i++)
+        probe_add(trial->probe, "", address_to_call(resolved->addresses[i], trial->to.port));
     timer_soon(&trial->probe->review);
     trial_free(trial);
 }
@@ -211,8 +206,8 @@ void probe_free(struct probe *probe)
     free(probe);
 }
 
-/* A path that leads nowhere says the least about the process, and one on which it fails to answer the most.
- */
+/* A path that leads nowhere says the least about the process, and one on which it fails to answer the
+ * most. */
 static int weight_of(Status__Fate fate)
 {
     static const int weights[] = {[STATUS__FATE__UNREACHABLE] = 1,

@@ -35,8 +35,8 @@ struct connection_calls {
      * death ends it anyway. */
     void (*doubt)(struct connection *connection);
 
-    /* Whether something that was sent has yet to reach the other host. NULL where only its process can say.
-     */
+    /* Whether something that was sent has yet to reach the other host. NULL where only its process can
+     * say. */
     bool (*in_transit)(struct connection *connection);
 };
 

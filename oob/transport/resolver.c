@@ -2,6 +2,7 @@
  * thread. The thread cannot be interrupted; a cancelled one is left to finish by itself. */
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "oob/transport/system.h"
 #include "oob/uri.h"
 
@@ -9,7 +10,6 @@
 #include <event2/event.h>
 #include <netdb.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -101,24 +101,16 @@ static void on_bell(evutil_socket_t fd, short events, void *argument)
     destroy(resolution);
 }
 
-/* The thread takes none of the application's signals. */
 static int launch(struct resolution *resolution, struct event_base *loop)
 {
-    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    resolution->bell = fd < 0 ? fd : descriptor_adopt(fd);
+    resolution->bell = descriptor_event();
     if (resolution->bell < 0)
         return -errno;
     resolution->event = event_new(loop, resolution->bell, EV_READ, on_bell, resolution);
     if (!resolution->event || event_add(resolution->event, NULL))
         return -ENOMEM;
 
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&resolution->thread, NULL, ask, resolution);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return -error;
+    return -thread_start(&resolution->thread, ask, resolution);
 }
 
 int resolver_start(struct platform *platform, const char *host, resolved_fn *done, void *owner,

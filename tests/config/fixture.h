@@ -21,8 +21,8 @@ void write_file(const char *path, const char *text);
 const struct settings *load(const rh_options *options);
 const struct settings *load_yaml(const char *text); /* as job.yaml */
 
-/* These fail the test unless loading gives RH_BAD_CONFIG with this message. A '*' in it stands for any text.
- */
+/* These fail the test unless loading gives RH_BAD_CONFIG with this message. A '*' in it stands for any
+ * text. */
 void assert_refused(const rh_options *options, const char *message);
 void assert_yaml_refused(const char *text, const char *message);
 

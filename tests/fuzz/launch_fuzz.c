@@ -1,6 +1,6 @@
 /* What a process is told around a launch is refused, or makes sense. The first byte says whether the rest is
- * a launcher's variables, rank 0's invitation, what comes back by ssh, or the start of a rail of one's own.
- */
+ * a launcher's variables, rank 0's invitation, what comes back by ssh, or the start of a rail of one's
+ * own. */
 #include "fuzz.h"
 
 #include "base/compiler.h"

@@ -22,8 +22,8 @@ enum {
 rh_context *open_context(const char *const *settings);
 rh_context *joined(rh_context *rh);
 
-/* More settings for all later contexts, such as "control=udp udp.mtu=500". They take the two lists in turn.
- */
+/* More settings for all later contexts, such as "control=udp udp.mtu=500". They take the two lists in
+ * turn. */
 void alternate_settings(const char *even, const char *odd);
 
 /* The job "train", whose tree has radix 2, by the split start. */

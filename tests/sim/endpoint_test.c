@@ -112,8 +112,8 @@ static void rails_that_connect_but_never_carry_a_frame_end_in_a_verdict(void **s
     traffic_free(run);
 }
 
-/* The simulator gives each rail a round trip of 20, 40, 80 or 160 us, of which the first two count as equal.
- */
+/* The simulator gives each rail a round trip of 20, 40, 80 or 160 us, of which the first two count as
+ * equal. */
 static void small_messages_move_to_the_quickest_rail(void **state)
 {
     (void)state;

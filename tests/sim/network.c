@@ -1,5 +1,5 @@
-/* Hosts, wires and their faults. As on Linux, a host takes a packet for any of its addresses on any device.
- */
+/* Hosts, wires and their faults. As on Linux, a host takes a packet for any of its addresses on any
+ * device. */
 #include "base/text.h"
 #include "world.h"
 

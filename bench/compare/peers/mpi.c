@@ -1,5 +1,5 @@
-/* Any MPI library. A lone message goes by the blocking calls, which are the quicker. Errors are fatal there.
- */
+/* Any MPI library. A lone message goes by the blocking calls, which are the quicker. Errors are fatal
+ * there. */
 #include "../method.h"
 
 #include <mpi.h>

@@ -165,8 +165,8 @@ void queue_pair_rearm(struct queue_pair *pair)
 
 /* ---- Opening and closing. The first two are false, with errno, on failure. ---- */
 
-/* A forked child gets none of the pages, so that this process keeps the very ones that the device writes to.
- */
+/* A forked child gets none of the pages, so that this process keeps the very ones that the device writes
+ * to. */
 static bool make_buffers(struct queue_pair *pair)
 {
     void *memory = mmap(NULL, buffer_bytes(pair), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -37,6 +37,6 @@ int queue_pair_send(struct queue_pair *pair, const struct fabric_address *to, co
                     size_t length);
 bool queue_pair_receive(struct queue_pair *pair, struct datagram *datagram);
 
-/* Once the channel is readable. The next receive makes it so again, but not those that are waiting already.
- */
+/* Once the channel is readable. The next receive makes it so again, but not those that are waiting
+ * already. */
 void queue_pair_rearm(struct queue_pair *pair);

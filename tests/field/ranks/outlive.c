@@ -5,8 +5,8 @@
  *   idle       they have spoken, and the watcher has a receive posted
  *   busy       the watcher keeps sends, puts and gets in flight, more than the buffers hold
  *
- * On the cue "exit" the victim exits without a goodbye, and on "finalize" with one. On "done" the rest leave.
- */
+ * On the cue "exit" the victim exits without a goodbye, and on "finalize" with one. On "done" the rest
+ * leave. */
 #include "rank.h"
 
 #include <signal.h>

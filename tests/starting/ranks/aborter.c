@@ -1,6 +1,6 @@
 /* aborter RANK [survive]: that rank aborts the job with status 42, once there is no cue "hold" or a cue
- * "stop". The others never call the library again, or with `survive` wait for a message that does not come.
- */
+ * "stop". The others never call the library again, or with `survive` wait for a message that does not
+ * come. */
 #include "rank.h"
 
 #include <stdio.h>
