@@ -134,13 +134,21 @@ static void answer_hello(struct caller *caller, const Wire__Hello *hello)
     }
 }
 
+static bool medium_serves(enum medium medium, Wire__Purpose purpose)
+{
+    return medium == MEDIUM_TCP ||
+           purpose == (medium == MEDIUM_UNIX ? WIRE__PURPOSE__RAIL : WIRE__PURPOSE__CONTROL);
+}
+
 static void take_hello(struct caller *caller)
 {
     struct iovec body = handshake_body(&caller->greeting.handshake);
     Wire__Hello *hello = wire__hello__unpack(NULL, body.iov_len, body.iov_base);
-    if (hello && hello->purpose == WIRE__PURPOSE__STATUS)
+    if (!hello || !medium_serves(caller->greeting.handshake.medium, hello->purpose))
+        caller->oob->callers.strays++;
+    else if (hello->purpose == WIRE__PURPOSE__STATUS)
         desk_greet(caller->oob, &caller->greeting, hello);
-    else if (hello)
+    else
         answer_hello(caller, hello);
     wire__hello__free_unpacked(hello, NULL);
     caller_free(caller);

@@ -5,6 +5,13 @@
 #include <errno.h>
 #include <string.h>
 
+static enum medium medium_of(const struct socket *socket)
+{
+    if (socket->calls)
+        return MEDIUM_DATAGRAMS;
+    return socket->nearby ? MEDIUM_UNIX : MEDIUM_TCP;
+}
+
 void greeting_begin(struct greeting *greeting, struct platform *platform, struct socket *socket,
                     const struct keyring *keys, bool dialler)
 {
@@ -15,7 +22,7 @@ void greeting_begin(struct greeting *greeting, struct platform *platform, struct
                           ? *socket->calls
                           : (struct socket_calls){calls->watch, calls->read, calls->write, calls->close};
     greeting->securing = false;
-    handshake_init(&greeting->handshake, keys, dialler);
+    handshake_init(&greeting->handshake, keys, medium_of(socket), dialler);
 }
 
 /* For what the handshake could not do. */
@@ -29,7 +36,7 @@ static int failure(const struct greeting *greeting)
 static int start_tls(struct greeting *greeting)
 {
     struct handshake *handshake = &greeting->handshake;
-    if (handshake->keys->level != SECURITY_ENCRYPT || greeting->socket->nearby || greeting->socket->calls)
+    if (handshake->keys->level != SECURITY_ENCRYPT || handshake->medium != MEDIUM_TCP)
         return 0;
     uint8_t secret[TLS_SECRET_BYTES];
     if (!handshake_secret(handshake, "tls", secret))
@@ -137,7 +144,7 @@ struct socket *greeting_take(struct greeting *greeting)
     if (!greeting->socket)
         return NULL;
     greeting->socket->key = greeting->handshake.key;
-    if (greeting->socket->calls)
+    if (greeting->handshake.medium == MEDIUM_DATAGRAMS)
         give_keys(greeting);
     return end(greeting);
 }

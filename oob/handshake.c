@@ -7,13 +7,22 @@
 #include <stdlib.h>
 
 /* Every message starts with the magic, the lowest and highest version, and the length of the rest. No
- * version may change that. The transcript starts with one more byte, which says whose MAC is being made. */
+ * version may change that. The transcript starts with two more bytes: whose MAC is being made, and the
+ * medium. */
 #define MAGIC "RLHD"
-enum { MAGIC_BYTES = 4, PREAMBLE_BYTES = 8, ROLE_BYTES = 1, HINT_BYTES = 8, REBUFF_BYTES = 1 };
+enum {
+    MAGIC_BYTES = 4,
+    PREAMBLE_BYTES = 8,
+    ROLE_BYTES = 1,
+    MEDIUM_BYTES = 1,
+    HINT_BYTES = 8,
+    REBUFF_BYTES = 1
+};
 
-void handshake_init(struct handshake *handshake, const struct keyring *keys, bool dialler)
+void handshake_init(struct handshake *handshake, const struct keyring *keys, enum medium medium, bool dialler)
 {
-    *handshake = (struct handshake){.keys = keys, .dialler = dialler, .length = ROLE_BYTES};
+    *handshake = (struct handshake){
+        .keys = keys, .medium = medium, .dialler = dialler, .length = ROLE_BYTES + MEDIUM_BYTES};
 }
 
 void handshake_free(struct handshake *handshake)
@@ -39,6 +48,7 @@ static bool sign(struct handshake *handshake, uint8_t role, size_t length, uint8
 {
     const struct key *key = chosen_key(handshake);
     handshake->transcript[0] = role;
+    handshake->transcript[ROLE_BYTES] = (uint8_t)handshake->medium;
     return key && key_mac(key, handshake->transcript, length, mac);
 }
 

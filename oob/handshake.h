@@ -17,6 +17,10 @@
 
 enum { PROTOCOL_VERSION = 1, HANDSHAKE_NONCE_BYTES = 16, HANDSHAKE_BODY_MAX = 16 * 1024 };
 
+/* What the messages travel on. That decides what protects the connection afterwards, so every MAC covers it,
+ * and nobody can carry a handshake over from one to another. */
+enum medium { MEDIUM_TCP = 'T', MEDIUM_UNIX = 'U', MEDIUM_DATAGRAMS = 'G' };
+
 enum handshake_result {
     HANDSHAKE_MORE,
     HANDSHAKE_NONCE,     /* the other side's has come, and it is this side's turn */
@@ -31,6 +35,7 @@ enum handshake_result {
 
 struct handshake {
     const struct keyring *keys;
+    enum medium medium;
     bool dialler;
     unsigned received; /* whole messages */
     uint8_t lowest;    /* the versions that the other side speaks */
@@ -48,7 +53,8 @@ struct handshake {
     size_t missing; /* bytes of it that are due, if it is incoming */
 };
 
-void handshake_init(struct handshake *handshake, const struct keyring *keys, bool dialler);
+void handshake_init(struct handshake *handshake, const struct keyring *keys, enum medium medium,
+                    bool dialler);
 void handshake_free(struct handshake *handshake);
 
 /* These give the bytes to send, which last until the next call, or none if memory ran out or the key

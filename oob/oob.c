@@ -124,6 +124,10 @@ bool oob_set_keys(struct oob *oob, const char *keys)
         if (peer->connection && oob_key_is_withdrawn(oob, peer->connection->key))
             control_drop(peer, 0);
     desk_review_keys(oob);
+    /* A closed one would go on sending its backlog, for as long as the other end cared to draw that out. */
+    list_for_each (connection, &oob->connections, struct connection, node)
+        if (connection->closed && oob_key_is_withdrawn(oob, connection->key))
+            connection->calls->destroy(connection);
     return true;
 }
 

@@ -12,6 +12,7 @@ struct connection {
     struct list node;   /* in the list given at its making, until it is freed */
     size_t backlog;     /* bytes that have not left yet */
     bool needs_process; /* what was sent may not arrive if this process ends now; no kernel sees to it */
+    bool closed;        /* by its owner; kept only by those that outlast that */
     uint32_t key;       /* as in its socket; 0 if it has none of its own */
 
     /* Set by the owner, who closes the connection after `ended`. `error` is an errno value, or 0 if the

@@ -18,7 +18,6 @@ struct tcp_connection {
     const struct platform_calls *platform;
     struct socket *socket;
     struct timer timer;
-    bool closed; /* by the owner */
     bool ended;
     int error;
 
@@ -91,7 +90,8 @@ static void flush(struct tcp_connection *self)
             self->error = (int)-moved;
         dequeue(self, moved < 0 ? self->connection.backlog : (size_t)moved);
     }
-    unsigned events = (self->closed ? 0 : SOCKET_READABLE) | (self->connection.backlog ? SOCKET_WRITABLE : 0);
+    unsigned events =
+        (self->connection.closed ? 0 : SOCKET_READABLE) | (self->connection.backlog ? SOCKET_WRITABLE : 0);
     int error = self->platform->watch(self->socket, events);
     if (error || !events || self->error == ENOMEM || self->error == ENOBUFS)
         end(self, -error);
@@ -120,7 +120,7 @@ static void send_message(struct connection *connection, struct blob *message)
 static void deliver(struct tcp_connection *self)
 {
     struct cursor rest = cursor_over(self->input, self->input_length);
-    while (!self->closed) {
+    while (!self->connection.closed) {
         struct cursor next = rest;
         size_t length = cursor_get(&next, PREFIX_BYTES);
         const uint8_t *message = cursor_skip(&next, length);
@@ -152,7 +152,7 @@ static bool make_room(struct tcp_connection *self, size_t room)
 
 static void take_in(struct tcp_connection *self)
 {
-    for (unsigned turn = 0; turn < READS_PER_TURN && !self->closed && !self->ended; turn++) {
+    for (unsigned turn = 0; turn < READS_PER_TURN && !self->connection.closed && !self->ended; turn++) {
         if (!make_room(self, (size_t)READ_AT_LEAST << turn)) {
             end(self, ENOMEM);
             return;
@@ -197,7 +197,7 @@ static void destroy(struct connection *connection)
 static void after_end(void *owner)
 {
     struct tcp_connection *self = owner;
-    if (self->closed)
+    if (self->connection.closed)
         destroy(&self->connection);
     else
         self->connection.ended(self->connection.owner, self->error);
@@ -206,7 +206,7 @@ static void after_end(void *owner)
 static void close_connection(struct connection *connection)
 {
     struct tcp_connection *self = inside(connection);
-    self->closed = true;
+    connection->closed = true;
     if (self->ended)
         timer_soon(&self->timer);
     else

@@ -29,8 +29,8 @@ static void the_handshake_is_as_stored(void **state)
     assert_true(keyring_replace(&keys[1], "the key that both hold"));
     struct handshake dialler;
     struct handshake callee;
-    handshake_init(&dialler, &keys[0], true);
-    handshake_init(&callee, &keys[1], false);
+    handshake_init(&dialler, &keys[0], MEDIUM_TCP, true);
+    handshake_init(&callee, &keys[1], MEDIUM_TCP, false);
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.job = "train";
     Wire__Answer answer = WIRE__ANSWER__INIT;
@@ -49,11 +49,14 @@ static void the_handshake_is_as_stored(void **state)
     specimen(secret, sizeof secret, "handshake.secret");
 
     handshake_free(&dialler);
-    handshake_init(&dialler, &keys[0], true);
+    handshake_init(&dialler, &keys[0], MEDIUM_TCP, true);
     handshake_nonce(&dialler, secret);
     assert_int_equal(deliver(handshake_rebuff(&callee), "rebuff", &dialler), HANDSHAKE_WRONG_KEY);
     handshake_free(&dialler);
     handshake_free(&callee);
+    SPECIMEN_OF(MEDIUM_TCP);
+    SPECIMEN_OF(MEDIUM_UNIX);
+    SPECIMEN_OF(MEDIUM_DATAGRAMS);
     SPECIMEN_OF(SECURITY_AUTH);
     SPECIMEN_OF(SECURITY_NONE);
     SPECIMEN_OF(SECURITY_ENCRYPT);

@@ -51,8 +51,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     REQUIRE(keyring_replace(&keys, "a key for the fuzzer\nand another one for it"));
     struct handshake dialler;
     struct handshake callee;
-    handshake_init(&dialler, &keys, true);
-    handshake_init(&callee, &keys, false);
+    handshake_init(&dialler, &keys, MEDIUM_TCP, true);
+    handshake_init(&callee, &keys, MEDIUM_TCP, false);
     struct wire wire = {.noise = cursor_over(bytes, length)};
     REQUIRE(shake(&wire, &dialler, &callee) || wire.spoilt);
     handshake_free(&dialler);

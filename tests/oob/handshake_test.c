@@ -23,7 +23,7 @@ static void begin(struct handshake *handshake, const char *keys, bool dialler)
 {
     keyrings[!dialler] = (struct keyring){0};
     assert_true(keyring_replace(&keyrings[!dialler], keys));
-    handshake_init(handshake, &keyrings[!dialler], dialler);
+    handshake_init(handshake, &keyrings[!dialler], MEDIUM_TCP, dialler);
 }
 
 /* A byte at a time. It must have asked for no more than the message by its end. */
@@ -122,6 +122,20 @@ static void a_key_that_is_withdrawn_meanwhile_proves_nothing(void **state)
     free_both(ends);
 }
 
+static void a_handshake_cannot_be_carried_over_to_another_medium(void **state)
+{
+    (void)state;
+    static const enum medium media[] = {MEDIUM_TCP, MEDIUM_UNIX, MEDIUM_DATAGRAMS};
+    for (size_t i = 0; i < 9; i++) {
+        struct handshake ends[2];
+        open_both(ends, KEY, KEY, 0);
+        ends[0].medium = media[i / 3];
+        ends[1].medium = media[i % 3];
+        assert_int_equal(pass(ends, 2, 0), i / 3 == i % 3 ? HANDSHAKE_PROVEN : HANDSHAKE_WRONG_KEY);
+        free_both(ends);
+    }
+}
+
 static void a_secret_is_shared_and_belongs_to_one_handshake_and_one_use(void **state)
 {
     (void)state;
@@ -206,6 +220,7 @@ int main(void)
         cmocka_unit_test(only_the_same_key_gets_through),
         cmocka_unit_test(the_diallers_first_key_that_both_hold_is_used),
         cmocka_unit_test(a_key_that_is_withdrawn_meanwhile_proves_nothing),
+        cmocka_unit_test(a_handshake_cannot_be_carried_over_to_another_medium),
         cmocka_unit_test(a_secret_is_shared_and_belongs_to_one_handshake_and_one_use),
         cmocka_unit_test(every_bit_of_every_message_is_covered),
         cmocka_unit_test(a_recording_does_not_get_in),

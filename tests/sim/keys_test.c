@@ -65,11 +65,26 @@ static void the_job_goes_on_without_a_rank_that_lacks_the_new_key(void **state)
     sim_for_seeds(SIM_SEEDS_OF(SIZE), leave_one_behind);
 }
 
+static void no_backlog_leaves_after_the_key_is_withdrawn(void **state)
+{
+    (void)state;
+    struct job *job = job_running(1, 2, 2, "");
+    struct member *root = job->ranks[0];
+    size_t before = sim_open_sockets(root->process) + sim_conduits(root->process);
+    member_stop(job->ranks[1], true);
+    member_send(root, 1, 0, 1 << 20);
+    sim_run(job->sim, MILLISECOND);
+    assert_true(oob_set_keys(root->oob, NEW));
+    assert_int_equal(sim_open_sockets(root->process) + sim_conduits(root->process), before - 1);
+    job_free(job);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_job_changes_its_key_and_loses_nothing),
         cmocka_unit_test(the_job_goes_on_without_a_rank_that_lacks_the_new_key),
+        cmocka_unit_test(no_backlog_leaves_after_the_key_is_withdrawn),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

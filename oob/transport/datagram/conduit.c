@@ -128,7 +128,7 @@ static void destroy(struct connection *connection)
 static void close_connection(struct connection *connection)
 {
     struct conduit *conduit = inside(connection);
-    conduit->closed = true;
+    connection->closed = true;
     exchange_close(conduit->exchange);
     flush(conduit);
 }
@@ -146,7 +146,7 @@ void conduit_tend(struct conduit *conduit)
     if (!exchange_has_ended(conduit->exchange))
         return;
     timer_stop(&conduit->timer);
-    if (conduit->closed) {
+    if (conduit->connection.closed) {
         destroy(&conduit->connection);
     } else if (!conduit->told_of_end) {
         conduit->told_of_end = true;

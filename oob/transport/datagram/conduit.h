@@ -17,7 +17,8 @@ struct hub {
 
     struct map by_name; /* a conduit's number, and whether this end dialled it */
     struct list conduits;
-    struct list stirred; /* by the datagrams at hand */
+    struct list stirred;   /* by the datagrams at hand */
+    struct list lingering; /* closed, but still owing the rest of a refusal */
 
     size_t assembling;    /* bytes of the large messages that are cleared to come */
     struct list requests; /* conduits that wait for that to shrink */
@@ -31,13 +32,15 @@ struct conduit {
     bool dialled;
     struct track track;
     struct timer timer;
-    bool closed; /* by its owner */
 
     struct socket socket;
+    bool closed; /* by its owner, while it was a socket */
     struct opening opening;
     unsigned watched;
     int error;
     size_t question; /* the length of one that has yet to be answered, or 0 */
+    bool owes;       /* the last answer did not hold all that the dialler lacks */
+    struct list lingering;
     nanos lingers_until;
 
     bool has_keys;

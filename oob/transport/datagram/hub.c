@@ -47,6 +47,7 @@ static int add(struct hub *hub, const struct track *track, uint64_t number, bool
     *conduit = (struct conduit){.hub = hub, .number = number, .dialled = dialled, .track = *track};
     list_append(&hub->conduits, &conduit->node);
     list_init(&conduit->stirred);
+    list_init(&conduit->lingering);
     timer_init(&conduit->timer, hub->timers, tend, conduit);
     *added = conduit;
     return 0;
@@ -60,6 +61,7 @@ void hub_forget(struct conduit *conduit)
     map_remove(&hub->by_name, map_key(conduit->number, conduit->dialled));
     list_remove(&conduit->node);
     list_remove(&conduit->stirred);
+    list_remove(&conduit->lingering);
     timer_stop(&conduit->timer);
     opening_free(&conduit->opening);
     seal_free(&conduit->seal);
@@ -192,6 +194,7 @@ int hub_new(struct timers *timers, struct carrier *carrier, const struct hub_own
     *made = (struct hub){.timers = timers, .carrier = carrier, .owner = *owner, .secret = secret};
     list_init(&made->conduits);
     list_init(&made->stirred);
+    list_init(&made->lingering);
     list_init(&made->requests);
     carrier->ready = on_ready;
     carrier->owner = made;

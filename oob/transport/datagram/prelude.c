@@ -5,7 +5,7 @@
 
 #define LINGER SECOND /* for a dialler to fetch the rest of a refusal */
 
-enum { TRIES_LEAST = 4 };
+enum { TRIES_LEAST = 4, LINGERING_MAX = 256 };
 
 static struct conduit *inside(struct socket *socket)
 {
@@ -40,9 +40,8 @@ void prelude_answer(struct conduit *conduit)
     if (!conduit->question)
         return;
     struct packet packet = {.header = conduit_header(conduit, PACKET_GREETING)};
-    bool whole = opening_answer(&conduit->opening, conduit->question, &packet.slice);
+    conduit->owes = !opening_answer(&conduit->opening, conduit->question, &packet.slice);
     conduit->question = 0;
-    conduit->lingers_until = whole ? 0 : hub_now(conduit->hub) + LINGER;
     hub_send(conduit->hub, &conduit->track, &packet, 0);
 }
 
@@ -56,8 +55,8 @@ static void take_question(struct conduit *conduit, const struct slice *slice, si
         return;
     }
     conduit->question = length;
-    opening_take_question(&conduit->opening,
-                          conduit->exchange ? &(struct slice){.have = slice->have} : slice);
+    bool is_read = !conduit->exchange && !conduit->closed;
+    opening_take_question(&conduit->opening, is_read ? slice : &(struct slice){.have = slice->have});
     notify(conduit);
     prelude_answer(conduit);
 }
@@ -95,18 +94,28 @@ void prelude_take(struct conduit *conduit, const struct packet *packet, size_t l
     }
 }
 
+/* Its owner no longer counts it, so it has a limit and a deadline of its own. */
+static void linger(struct conduit *conduit)
+{
+    struct hub *hub = conduit->hub;
+    list_append_once(&hub->lingering, &conduit->lingering);
+    if (conduit->owes && !conduit->error && hub_now(hub) < conduit->lingers_until &&
+        list_length(&hub->lingering) <= LINGERING_MAX)
+        timer_set(&conduit->timer, conduit->lingers_until);
+    else
+        hub_forget(conduit);
+}
+
 void prelude_tend(struct conduit *conduit)
 {
-    if (conduit->closed && (conduit->error || hub_now(conduit->hub) >= conduit->lingers_until)) {
-        hub_forget(conduit);
+    if (conduit->closed) {
+        linger(conduit);
         return;
     }
     if (conduit->dialled)
         ask(conduit);
     notify(conduit);
-    if (conduit->closed)
-        timer_set(&conduit->timer, conduit->lingers_until);
-    else if (conduit->dialled && !conduit->exchange && !conduit->error)
+    if (conduit->dialled && !conduit->closed && !conduit->exchange && !conduit->error)
         timer_set(&conduit->timer, conduit->opening.due);
 }
 
@@ -151,6 +160,7 @@ static void close_socket(struct socket *socket)
     if (conduit->dialled && conduit->opening.sent.length)
         send_reset(conduit);
     conduit->closed = true;
+    conduit->lingers_until = hub_now(conduit->hub) + LINGER;
     timer_soon(&conduit->timer);
 }
 

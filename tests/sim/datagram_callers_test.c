@@ -1,0 +1,148 @@
+/* Callers by UDP that no Railhead would be. */
+#include "job.h"
+#include "oob/greeting.h"
+#include "oob/state.h"
+#include "oob/transport/datagram/hub.h"
+#include "oob/transport/datagram/packet.h"
+
+enum { MTU = 1024, CALLS = 600, LINGERING_MAX = 256 };
+
+static const struct track to_root = {.remote = {.length = 4, .bytes = {10, 0, 0, 1}, .port = 7000}};
+
+static struct carrier *open_carrier(struct platform *process)
+{
+    struct carrier *carrier = NULL;
+    assert_int_equal(
+        process->calls->open_udp(process, &(struct address){.length = 4, .port = 1}, MTU, &carrier), 0);
+    return carrier;
+}
+
+/* ---- One that has the key ---- */
+
+struct call {
+    struct greeting greeting;
+    Wire__Hello hello;
+    bool begun;
+    int outcome;
+};
+
+static void go_on(void *owner)
+{
+    struct call *call = owner;
+    int result = call->begun ? greeting_read(&call->greeting) : greeting_send_nonce(&call->greeting);
+    call->begun = true;
+    call->outcome =
+        result == HANDSHAKE_NONCE ? greeting_send_proof(&call->greeting, &call->hello.base) : result;
+    if (call->outcome != HANDSHAKE_MORE)
+        greeting_close(&call->greeting);
+}
+
+static enum welcome welcome_nobody(void *owner, struct track *track)
+{
+    (void)owner;
+    (void)track;
+    return WELCOME_NEVER;
+}
+
+/* It speaks in the name of rank 1. */
+static bool is_answered(Wire__Purpose purpose)
+{
+    struct job *job = job_running(1, 3, 2, "control=udp");
+    const struct oob *rank = job->ranks[1]->oob;
+    struct platform *process = sim_add_process(job->hosts[2], 16);
+    struct timers timers;
+    struct hub *hub = NULL;
+    struct socket *socket = NULL;
+    process->patience = 2 * SECOND;
+    timers_init(&timers, process);
+    assert_int_equal(
+        hub_new(&timers, open_carrier(process), &(struct hub_owner){.welcome = welcome_nobody}, &hub), 0);
+    assert_int_equal(hub_connect(hub, &to_root, &socket), 0);
+
+    struct call call = {.hello = WIRE__HELLO__INIT};
+    call.hello.purpose = purpose;
+    call.hello.job = call.hello.callee_job = "train";
+    call.hello.rank = 1;
+    call.hello.size = 2;
+    call.hello.run = rank->run;
+    call.hello.card = rank->listening.card;
+    call.hello.id = 101;
+    socket->ready = go_on;
+    socket->owner = &call;
+    greeting_begin(&call.greeting, process, socket, &rank->keys, true);
+    socket->calls->watch(socket, SOCKET_WRITABLE);
+    SIM_AWAIT(job->sim, 5 * SECOND, call.outcome != HANDSHAKE_MORE);
+
+    job_fence(job, RH_OK);
+    hub_free(hub);
+    process->calls->destroy(process);
+    job_free(job);
+    return call.outcome == HANDSHAKE_PROVEN;
+}
+
+static void datagrams_serve_only_for_control(void **state)
+{
+    (void)state;
+    assert_true(is_answered(WIRE__PURPOSE__CONTROL));
+    assert_false(is_answered(WIRE__PURPOSE__RAIL));
+    assert_false(is_answered(WIRE__PURPOSE__SOCKET));
+    assert_false(is_answered(WIRE__PURPOSE__STATUS));
+}
+
+/* ---- One that leaves no room for its refusal, and never acknowledges any of it ---- */
+
+static void ask_for_another_version(struct carrier *carrier, uint64_t number, const uint8_t *cookie)
+{
+    static char preamble[] = "RLHD\7\7\20";
+    struct packet packet = {
+        .header = {PACKET_GREETING, true, number},
+        .slice = {.mtu = MTU, .total = sizeof preamble, .bytes = {preamble, sizeof preamble}}};
+    memcpy(packet.slice.cookie, cookie, COOKIE_BYTES);
+    uint8_t datagram[MTU];
+    struct cursor cursor = cursor_over(datagram, sizeof datagram);
+    packet_write(&cursor, &packet);
+    carrier->calls->send(carrier, &to_root, datagram, sizeof datagram - cursor.left);
+}
+
+static void use_cookies(void *owner)
+{
+    struct carrier *carrier = owner;
+    struct packet packet;
+    for (struct datagram datagram; carrier->calls->receive(carrier, &datagram);)
+        if (packet_read(datagram.bytes, datagram.length, &packet) && packet.header.kind == PACKET_COOKIE)
+            ask_for_another_version(carrier, packet.header.conduit, packet.slice.cookie);
+}
+
+static void refused_callers_linger_neither_long_nor_in_numbers(void **state)
+{
+    (void)state;
+    static const uint8_t no_cookie[COOKIE_BYTES];
+    struct job *job = job_running(1, 2, 1, "control=udp");
+    const struct platform *root = job->ranks[0]->process;
+    struct platform *process = sim_add_process(job->hosts[1], 16);
+    struct carrier *carrier = open_carrier(process);
+    carrier->ready = use_cookies;
+    carrier->owner = carrier;
+    for (uint64_t number = 0; number < CALLS; number++) {
+        ask_for_another_version(carrier, number, no_cookie);
+        sim_run(job->sim, 500 * MICROSECOND);
+    }
+    sim_run(job->sim, 200 * MILLISECOND);
+    assert_int_equal(sim_conduits(root), LINGERING_MAX);
+
+    ask_for_another_version(carrier, 0, no_cookie);
+    sim_run(job->sim, 800 * MILLISECOND);
+    assert_int_equal(sim_conduits(root), 0);
+    carrier->calls->close(carrier);
+    process->calls->destroy(process);
+    job_free(job);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(datagrams_serve_only_for_control),
+        cmocka_unit_test(refused_callers_linger_neither_long_nor_in_numbers),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
