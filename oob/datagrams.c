@@ -75,6 +75,11 @@ rh_status datagrams_open_ud(struct oob *oob, rh_error *why)
     rh_error cause;
     if (oob->platform->calls->open_ud(oob->platform, oob->settings, &carrier, &cause) != RH_OK)
         return do_without_ud(oob, &cause, why);
+    if (!listening_may_be_public(oob)) {
+        carrier->calls->close(carrier);
+        error_set(&cause, RH_BAD_CONFIG, "will not listen on the fabric " NO_KEY_ADVICE);
+        return do_without_ud(oob, &cause, why);
+    }
     oob->datagrams.fabric = carrier->fabric;
     struct hub_owner owner = {welcome_anyone, on_called, oob};
     int error = hub_new(&oob->timers, carrier, &owner, &oob->datagrams.ud);

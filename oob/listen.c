@@ -107,6 +107,11 @@ bool listening_is_private(const struct oob *oob)
     return true;
 }
 
+bool listening_may_be_public(const struct oob *oob)
+{
+    return oob->settings->key || oob->plan.key || oob->settings->security == SECURITY_NONE;
+}
+
 /* ---- For shared memory ---- */
 
 static rh_status listen_nearby(struct oob *oob, rh_error *why)

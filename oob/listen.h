@@ -26,5 +26,11 @@ int listening_add(struct oob *oob, struct socket *socket, const struct interface
 bool listening_covers(const struct oob *oob, const struct address *address);
 bool listening_is_private(const struct oob *oob);
 
+/* Whether other hosts may be let near it at all. */
+bool listening_may_be_public(const struct oob *oob);
+#define NO_KEY_ADVICE                                                                                        \
+    "without a key; run `railhead keygen --install`, or set key_file or RAILHEAD_KEY, or set `security: "    \
+    "none`"
+
 void listening_stop(struct oob *oob);
 void listening_free(struct oob *oob);

@@ -48,14 +48,10 @@ static void choose_addresses(struct oob *oob, struct addresses *addresses)
 
 static rh_status check_key(const struct oob *oob, const struct address *address, rh_error *why)
 {
-    if (address_is_loopback(address) || oob->settings->key || oob->plan.key ||
-        oob->settings->security == SECURITY_NONE)
+    if (address_is_loopback(address) || listening_may_be_public(oob))
         return RH_OK;
-    return error_set(
-        why, RH_BAD_CONFIG,
-        "%s: will not listen on %s without a key; run `railhead keygen --install`, or set key_file or "
-        "RAILHEAD_KEY, or set `security: none`",
-        oob->label, address_format(address).text);
+    return error_set(why, RH_BAD_CONFIG, "%s: will not listen on %s " NO_KEY_ADVICE, oob->label,
+                     address_format(address).text);
 }
 
 /* ---- Binding ---- */

@@ -240,7 +240,7 @@ static void do_chores(void *owner)
 static void load_settings(struct member *member, const char *text)
 {
     const char *words[SETTINGS_MAX] = {"key=the key of the simulation"};
-    size_t count = strstr(text, "key=") ? 0 : 1;
+    size_t count = strstr(text, "key=") || strstr(text, "keyless") ? 0 : 1;
     char control[64];
     snprintf(control, sizeof control, "control=%s", sim_control());
     if (!strstr(text, "control="))
@@ -248,7 +248,8 @@ static void load_settings(struct member *member, const char *text)
     char *copy = strdup(text);
     char *rest = NULL;
     for (char *word = strtok_r(copy, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
-        words[count++] = word;
+        if (strchr(word, '='))
+            words[count++] = word;
     rh_error why;
     rh_status status =
         settings_load(&member->settings, &(rh_options){.flags = RH_NO_ENVIRONMENT, .settings = words}, &why);

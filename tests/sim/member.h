@@ -61,7 +61,7 @@ struct member {
     size_t parcel_count;
 };
 
-/* `settings` is a list such as "rank=1 size=2". It has a key unless that sets another. */
+/* `settings` is a list such as "rank=1 size=2". It has a key unless that sets another, or says "keyless". */
 struct member *member_open(struct sim *sim, struct sim_host *host, size_t descriptors, const char *settings);
 
 /* Ends the process, as a crash would, but keeps its notes. One that has left ends by itself. */

@@ -145,6 +145,21 @@ static void a_host_without_the_fabric_and_no_other_choice_does_not_open(void **s
     job_free(job);
 }
 
+static void a_process_without_a_key_stays_off_the_fabric(void **state)
+{
+    (void)state;
+    struct job *job = job_new(1, 1, 1, "");
+    struct member *only_ud = member_open(job->sim, job->hosts[0], 1024, "control=ud keyless");
+    assert_int_equal(only_ud->opened.status, RH_BAD_CONFIG);
+    assert_true(answer_says(&only_ud->opened, "will not listen on the fabric without a key"));
+    struct member *either = member_open(job->sim, job->hosts[0], 1024, "control=ud,tcp keyless");
+    assert_null(strstr(oob_identity(either->oob)->uri, "ud://"));
+    assert_true(answer_says(&either->warned, "not using ud for control: will not listen on the fabric"));
+    member_free(only_ud);
+    member_free(either);
+    job_free(job);
+}
+
 static struct member *outsider(struct job *job, int host, const char *settings)
 {
     struct member *member = member_open(job->sim, job->hosts[host], 1024, settings);
@@ -200,6 +215,7 @@ int main(void)
         cmocka_unit_test(a_killed_neighbour_is_found_out_within_a_second_if_there_was_a_rail),
         cmocka_unit_test(ranks_with_no_transport_in_common_say_so),
         cmocka_unit_test(a_host_without_the_fabric_and_no_other_choice_does_not_open),
+        cmocka_unit_test(a_process_without_a_key_stays_off_the_fabric),
         cmocka_unit_test(a_process_of_another_job_is_reached_whatever_its_setting),
         cmocka_unit_test(a_queue_pairs_address_is_enough_and_a_new_one_takes_its_place),
     };
