@@ -163,8 +163,10 @@ static void on_ended(void *owner, int error)
     control_drop(peer, timed_out ? oob->platform->patience : 0);
 }
 
+/* A peer that accepts this side's call has given up its own, though the news of that may come later. */
 void control_adopt(struct peer *peer, struct connection *connection, bool dialled)
 {
+    control_drop(peer, 0);
     peer->connection = connection;
     if (!peer->connection) {
         forget_connection(peer);

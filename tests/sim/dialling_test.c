@@ -67,6 +67,41 @@ static void ranks_that_all_dial_end_with_the_right_rails_whatever_is_reset(void 
     sim_for_seeds(120, all_dial_through_resets);
 }
 
+static size_t connections_of(const struct member *member)
+{
+    return sim_open_sockets(member->process) + sim_conduits(member->process);
+}
+
+/* The one that would have won the tie may wake to find its own call too old, and take the other's instead. */
+static void both_dial_while_one_is_stopped(uint64_t seed)
+{
+    struct job *job = job_running(seed, 2, 1, seed % 2 ? "control=udp" : "control=tcp");
+    struct member *pair[] = {job->ranks[0],
+                             member_open(job->sim, job->hosts[1], 1024,
+                                         seed % 2 ? "job=other control=udp" : "job=other control=tcp")};
+    oob_join(pair[1]->oob, NULL);
+    oob_add_peer(pair[0]->oob, 1, oob_identity(pair[1]->oob)->uri);
+    sim_run(job->sim, SECOND);
+    size_t before = connections_of(pair[0]) + connections_of(pair[1]);
+    for (int i = 0; i < 2; i++)
+        oob_set_keys(pair[i]->oob, "a key that makes both dial again");
+    sim_run(job->sim, (nanos)sim_random(job->sim, 500 * MICROSECOND));
+    member_stop(pair[1], true);
+    sim_run(job->sim, 600 * MILLISECOND);
+    member_stop(pair[1], false);
+    sim_run(job->sim, 20 * SECOND);
+    SIM_CHECK(job->sim, pair[0]->met.count == 1 && pair[1]->met.count == 1);
+    SIM_CHECK(job->sim, connections_of(pair[0]) + connections_of(pair[1]) == before);
+    member_free(pair[1]);
+    job_free(job);
+}
+
+static void two_that_dial_each_other_end_with_one_control_connection(void **state)
+{
+    (void)state;
+    sim_for_seeds(200, both_dial_while_one_is_stopped);
+}
+
 static void aliases_of_one_wire_get_one_rail(void **state)
 {
     (void)state;
@@ -229,6 +264,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranks_that_all_dial_end_with_the_right_rails_whatever_is_reset),
+        cmocka_unit_test(two_that_dial_each_other_end_with_one_control_connection),
         cmocka_unit_test(aliases_of_one_wire_get_one_rail),
         cmocka_unit_test(two_cards_on_one_subnet_get_a_rail_each_with_or_without_a_switch),
         cmocka_unit_test(a_dead_path_is_reported_once_and_used_when_it_comes_to_life),
