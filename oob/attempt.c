@@ -85,9 +85,11 @@ static void report_dead_path(struct candidate *candidate)
     rails_report_path(dial->peer, candidate_label(candidate).text, candidate->words);
 }
 
+/* TCP takes the place of shared memory for good, but would be no help while the keys differ. */
 static void fail(struct candidate *candidate, enum outcome outcome, const char *words)
 {
-    if (candidate->route.nearby && oob_of(candidate)->settings->links & LINK_TCP) {
+    if (candidate->route.nearby && outcome != OUTCOME_OTHER_KEY &&
+        oob_of(candidate)->settings->links & LINK_TCP) {
         conclude(candidate, OUTCOME_SKIPPED, words);
         return;
     }

@@ -59,25 +59,28 @@ rh_status rh_job_keys_set(rh_context *rh, const char *keys, rh_error *why)
 
 /* ---- Watching the file ---- */
 
-/* Not by inotify, which sees nothing on NFS, and of which a user has only 128. */
+/* Not by inotify, which sees nothing on NFS, and of which a user has only 128. A failure may be a passing
+ * one, so it is tried again, but draws only one warning for each change of the file. */
 static void look_at_file(evutil_socket_t fd, short events, void *argument)
 {
     (void)fd;
     (void)events;
     rh_context *rh = argument;
-    uint64_t before = rh->rotation.stamp;
-    rh->rotation.stamp = keys_stamp(rh->settings.key_file);
-    if (rh->rotation.stamp == before || rh->rotation.stamp == KEYS_NO_FILE)
+    struct rotation *rotation = &rh->rotation;
+    uint64_t stamp = keys_stamp(rh->settings.key_file);
+    bool changed = stamp != rotation->stamp;
+    rotation->stamp = stamp;
+    if (stamp == KEYS_NO_FILE || !(changed || rotation->behind))
         return;
     rh_error why;
     struct change change = {.rh = rh};
-    change.status = read_file(rh, &change.keys, &why);
+    change.status =
+        changed ? read_file(rh, &change.keys, &why) : keys_read(rh->settings.key_file, &change.keys, &why);
     if (change.status == RH_OK)
         apply(&change);
-    else
+    else if (changed)
         log_warn(&rh->log, "the keys stay as they are: %s", why.message);
-    if (change.status == RH_NO_MEMORY)
-        rh->rotation.stamp = KEYS_NO_FILE;
+    rotation->behind = change.status != RH_OK;
     keys_free(change.keys);
 }
 

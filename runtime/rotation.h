@@ -3,11 +3,13 @@
 #pragma once
 
 #include <railhead.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct rotation {
     struct event *timer; /* NULL if no file is watched */
-    uint64_t stamp;      /* of the file, when it was last read */
+    uint64_t stamp;      /* of the file, when it was last looked at */
+    bool behind;         /* its keys could not be taken then */
 };
 
 /* rotation_free() follows even a failure. */

@@ -89,6 +89,12 @@ case_keys_follow_their_file() {
     equal "$(RAILHEAD_KEY=$new on B railhead lookup --timeout "$PATIENCE" colour)" red
     never_says store "$old|$new|other users"
 
+    prlimit --pid "${PID[store]}" --nofile=3:
+    set_keys 0 "$new" "$old"
+    await said store 'the keys stay as they are: .*Too many open files'
+    prlimit --pid "${PID[store]}" --nofile="$(ulimit -n)":
+    await has_reloaded store 3
+
     chmod o+r train.key
     await said store 'other users can read the key file; run: chmod 600 .*/train.key'
     RAILHEAD_KEY_FILE=train.key gives 0 config railhead config

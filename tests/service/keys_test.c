@@ -98,6 +98,23 @@ static void a_peer_with_only_a_withdrawn_key_is_shut_out(void **state)
           rh_wait(store, start_recv(store, RH_ANY_PEER, TAG, buffer, sizeof buffer), A_WHILE, NULL));
 }
 
+static void shared_memory_comes_back_after_a_time_with_no_key_in_common(void **state)
+{
+    rh_context *store = process("job=store", key_setting, *state);
+    rh_context *client = process("job=client", key_setting, *state);
+    rh_peer peer = add(client, rh_uri(store));
+    pass_message(client, peer, store);
+    set_keys(store, NEW);
+    ok(rh_send(client, peer, TAG + 1, NULL, 0, NULL));
+    while (!strstr(await_event(client, RH_EVENT_RAIL_DOWN).message, "has another key"))
+        continue;
+    set_keys(client, NEW);
+    pass_message(client, peer, store);
+    rh_rail_info rail;
+    ok(rh_rail_describe(client, peer, 0, &rail));
+    assert_string_equal(rail.link, "shm");
+}
+
 static void bad_keys_change_nothing(void **state)
 {
     (void)state;
@@ -173,6 +190,7 @@ int main(void)
         at_both_levels(keys_rotate_under_traffic),
         at_both_levels(keys_rotate_under_traffic_on_one_host),
         at_both_levels(a_peer_with_only_a_withdrawn_key_is_shut_out),
+        at_both_levels(shared_memory_comes_back_after_a_time_with_no_key_in_common),
         service_test(bad_keys_change_nothing),
         service_test(each_level_refuses_the_others),
         service_test(what_cannot_be_encrypted_is_refused),
