@@ -1,7 +1,7 @@
 /* A task farm that counts the primes below a million, although workers die. Rank 0 gives each worker one task
  * at a time, and the receive for its answer fails if that worker is lost; the task then goes to another.
  *
- * Run it with: railhead run -n 5 --keep-going farm 2 3
+ * Run it with: railhead run -n 5 --keep-going ./farm 2 3
  * The ranks that are named kill themselves in the middle of a task. So can you. */
 #include <err.h>
 #include <railhead.h>

@@ -2,7 +2,7 @@
  * straight into its neighbours' halos: rows and columns alike are strided puts, whose notifications say when
  * a halo is full. Each rank then compares its tile, bit for bit, with what one rank would get.
  *
- * Run it with: railhead run -n 6 heat */
+ * Run it with: railhead run -n 6 ./heat */
 #include <err.h>
 #include <railhead.h>
 #include <stdio.h>

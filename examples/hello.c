@@ -1,4 +1,4 @@
-/* Each rank greets the next. Run it with: railhead run -n 4 hello */
+/* Each rank greets the next. Run it with: railhead run -n 4 ./hello */
 #include <err.h>
 #include <railhead.h>
 #include <stdio.h>

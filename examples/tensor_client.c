@@ -1,7 +1,7 @@
 /* Follows a tensor_server from inside an epoll loop of its own, and checks five of its steps. Nothing here
  * blocks but epoll_wait().
  *
- * Run it with the server's RAILHEAD_KEY: tensor_client URI */
+ * Run it with the server's RAILHEAD_KEY: ./tensor_client URI */
 #include "tensor.h"
 
 #include <err.h>
@@ -101,7 +101,7 @@ int main(int argc, char **argv)
     rh_error why;
     if (argc != 2)
         errx(2, "give the URI that tensor_server printed");
-    if (rh_init(&(rh_options){.flags = RH_NO_JOB | RH_NEED_KEY}, &rh, &why) != RH_OK ||
+    if (rh_init(&(rh_options){.flags = RH_NO_JOB | RH_NEED_JOB_KEY}, &rh, &why) != RH_OK ||
         rh_peer_from_uri(rh, argv[1], &client.server, &why) != RH_OK)
         errx(1, "%s", why.message);
 

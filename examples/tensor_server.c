@@ -42,7 +42,7 @@ int main(void)
     rh_error why;
     signal(SIGINT, stop);
     signal(SIGTERM, stop);
-    if (rh_init(&(rh_options){.flags = RH_NO_JOB | RH_NEED_KEY}, &rh, &why) != RH_OK)
+    if (rh_init(&(rh_options){.flags = RH_NO_JOB | RH_NEED_JOB_KEY}, &rh, &why) != RH_OK)
         errx(1, "%s", why.message);
     printf("%s\n", rh_uri(rh));
     fflush(stdout);

@@ -5,15 +5,16 @@
  * Threads     Any thread may call it at any time, also from a handler or a callback. Handlers and
  *             callbacks run only inside calls that wait or poll, one at a time for each context. They
  *             may start operations and test requests, but should not block.
- * Failure     It returns a status. A wrong argument gives RH_INVALID, and a log line that names it.
- *             `why` and `result` may be NULL. Any call may fail with RH_NO_MEMORY.
+ * Failure     It returns a status. A wrong argument gives RH_INVALID and, unless it is the context, is
+ *             named in `why` or in a log line. `why` and `result` may be NULL. Any call may fail with
+ *             RH_NO_MEMORY.
  * Timeouts    are in milliseconds: 0 does not block, and RH_FOREVER does not give up. A wait that times
  *             out leaves its operation running.
  * Operations  never block. One that returns RH_OK completes exactly once, and owns the memory that it
  *             was given until then. One that returns anything else has not started. Descriptions
  *             (layouts, their lists, rh_op) and texts are copied by the call. An operation with a peer
  *             that is gone returns its RH_PEER_ status, or completes with it. A send, put, get or atomic
- *             may return RH_BUSY.
+ *             may return RH_BUSY. During rh_finalize(), a callback's operations return RH_CANCELLED.
  * Handles     Requests, queues, claims, fragments and regions belong to their context, and end with it at
  *             the latest. One that has ended gives RH_INVALID.
  * Names       rh_VERB acts on the context, rh_THING_VERB on one kind of thing, and rh_NOUN gives a value. A
@@ -101,10 +102,10 @@ typedef void rh_log_fn(void *user, rh_log_level level, const char *line);
 
 enum {
     RH_NO_ENVIRONMENT = 1 << 0, /* ignore the RAILHEAD_* variables, and the job key of `keygen --install` */
-    RH_NO_LAUNCHER = 1 << 1,    /* do not look for a launcher */
+    RH_NO_LAUNCHER = 1 << 1,    /* do not look for a launcher, whatever the setting `launcher` says */
     RH_NO_JOB = 1 << 2,         /* nor take a job, a place in it or uri_file from a file or the environment */
     RH_OWN_RAILS = 1 << 3,      /* no control plane: see rh_rail_add() */
-    RH_NEED_KEY = 1 << 4,       /* it must be reachable: give RH_DENIED if that takes an unset job key */
+    RH_NEED_JOB_KEY = 1 << 4,   /* it must be reachable: give RH_DENIED if that takes an unset job key */
     RH_SURVIVE_ABORT = 1 << 5,  /* another rank's rh_abort() fails all operations, and spares this process */
 };
 
@@ -142,13 +143,15 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
 
 /* The second half, as an operation that completes once every rank has joined. `root` is rank 0's URI
  * or host:port; with NULL the settings or the launcher say where to meet. Operations started before
- * it completes are queued. */
+ * it completes are queued, and fail if it does; with a NULL `request`, only that shows its failure. It may be
+ * called once, and rh_finalize() follows whatever its outcome. */
 rh_status rh_join(rh_context *rh, const char *root, rh_request **request);
 
 /* Delivers what was sent, leaves the job and frees the context with all that belongs to it, whatever
- * the outcome. It fails if something could not be delivered, or was refused since the last flush.
- * Receives still posted are cancelled. No other call on this context may be running or follow, and a
- * callback may not call it. */
+ * the outcome: never call it again after RH_TIMEOUT. It fails if something could not be delivered, or was
+ * refused since the last flush. Receives still posted are cancelled. The goodbye may take 200 ms beyond the
+ * timeout. No other call on this context may be running or follow. From a callback, or while another thread
+ * waits, it gives RH_INVALID and does nothing. */
 rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why);
 
 /* Ends the whole job: logs the message, and makes this process and every other rank's exit with `status`,
@@ -177,9 +180,9 @@ int rh_local_size(const rh_context *rh);
 /* ---- Completion ----
  *
  * An operation reports its end in one of four ways: to rh_op.callback; into rh_op.queue; through a
- * request, if `request` is not NULL; or, with none of these, through the next rh_flush(). A receive
- * needs one of the first three. Beside a callback or a queue, a request serves only rh_cancel(), and
- * ends with the report. */
+ * request, if `request` is not NULL; or, with none of these, through the next rh_flush(). One that brings
+ * a message, a value, a peer, a socket or a wish for a rail needs one of the first three. Beside a callback
+ * or a queue, a request serves only rh_cancel(), and ends with the report. */
 
 typedef struct rh_result {
     rh_status status;
@@ -205,7 +208,7 @@ enum { RH_HEADER_MAX = 256 };
 /* The rarer choices for one operation. NULL and all zeros are the default. */
 typedef struct rh_op {
     unsigned flags;
-    uint32_t immediate;
+    uint32_t immediate; /* send or put: travels with the message, into the receiver's result */
     uint64_t notify_tag;
     const void *header;   /* send: copied, and sent in front of the data as part of one message */
     size_t header_length; /* at most RH_HEADER_MAX */
@@ -221,7 +224,8 @@ rh_status rh_wait_abi(int abi, rh_context *rh, rh_request *request, int timeout_
 #define rh_test(rh, request, result) rh_wait(rh, request, 0, result)
 
 /* Waits for the first of several, frees it, sets its entry to NULL and stores its place in `index`.
- * Of those that are done it takes the lowest. Entries that are NULL already are passed over. */
+ * Of those that are done it takes the lowest. Entries that are NULL already are passed over, and if all are,
+ * it gives RH_INVALID. `index` may be NULL. */
 rh_status rh_wait_any_abi(int abi, rh_context *rh, rh_request **requests, size_t count, int timeout_ms,
                           size_t *index, rh_result *result);
 #define rh_wait_any(...) rh_wait_any_abi(RH_ABI, __VA_ARGS__)
@@ -244,7 +248,8 @@ rh_status rh_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why);
 
 /* Sends what was held back, takes in what has come, and runs handlers and callbacks. With a timeout,
  * it waits for a message, a completion or an event, and returns RH_TIMEOUT if none came. Any since this
- * thread's last poll counts, so `while (!done) rh_poll(rh, RH_FOREVER)` misses nothing. */
+ * thread's last poll counts, so `while (!done) rh_poll(rh, RH_FOREVER)` misses nothing. Events other
+ * than a peer's end count only once rh_event_read() has been called. */
 rh_status rh_poll(rh_context *rh, int timeout_ms);
 
 /* A descriptor for one's own event loop, or -1. Whenever it is readable, call rh_poll(rh, 0) and look
@@ -389,8 +394,8 @@ enum { RH_READ = 1 << 0, RH_WRITE = 1 << 1 }; /* what peers may do; an atomic th
 rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned rights, rh_region **region);
 
 /* The same under a number that peers agree on, other than UINT64_MAX, so that no key needs exchanging. Any
- * peer can guess it, and an access that comes late finds the next region of that number. RH_BUSY if a region
- * has it already. */
+ * peer can guess it, and an access that comes late finds the next region of that number, as does a handle
+ * that has ended. RH_BUSY if a region has it already. */
 rh_status rh_region_create_numbered(rh_context *rh, uint64_t number, void *base, size_t length,
                                     unsigned rights, rh_region **region);
 rh_key rh_key_from_number(uint64_t number);
@@ -474,7 +479,8 @@ rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint6
 enum { RH_CONTROL_MAX = 16 << 20 }; /* bytes in one */
 
 /* Copies the data, and completes when the peer has it. RH_ALL_PEERS stands for every other live rank.
- * rh_flush() does not cover it, so with no way to report, a failure shows only as the peer's end. */
+ * rh_flush() does not cover it, so with no way to report, a failure shows only as the peer's end. It takes no
+ * flags, header or immediate, and cannot be cancelled. */
 rh_status rh_control_send_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, const rh_layout *data,
                               const rh_op *op, rh_request **request);
 #define rh_control_send(...) rh_control_send_abi(RH_ABI, __VA_ARGS__)
@@ -507,7 +513,7 @@ rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name,
 #define rh_lookup(...) rh_lookup_abi(RH_ABI, __VA_ARGS__)
 
 /* An operation that completes once the value's version is other than `seen`: with what a lookup gives, or
- * with RH_NOT_FOUND and version 0 if there is no value. So with 0 it is a lookup that does not block, and
+ * with RH_NOT_FOUND and version 0 if there is no value. So with 0 it completes once there is one, and
  * passing on each result->tag follows the value, though not through every one of several quick changes. */
 rh_status rh_watch_abi(int abi, rh_context *rh, rh_peer peer, const char *name, uint64_t seen,
                        const rh_layout *buffer, const rh_op *op, rh_request **request);
@@ -601,7 +607,8 @@ rh_status rh_socket_accept_abi(int abi, rh_context *rh, rh_peer peer, int *fd, c
 /* ---- The data plane alone: rails of one's own ----
  *
  * A context with RH_OWN_RAILS takes `rank` and `size` from its settings, and never listens, dials or joins.
- * Messages, regions and flushes work as ever; calls that need the control plane give RH_INVALID. */
+ * Messages, regions and flushes work as ever; rh_join(), rh_job_keys_set(), rh_peer_add(),
+ * rh_peer_from_uri(), rh_peer_list(), control messages, publication and sockets give RH_INVALID. */
 
 /* Makes a rail of a connected stream socket, whose other end the peer must add too. Authentication is the
  * caller's concern. Unless this gives RH_INVALID, the library owns `fd`. */

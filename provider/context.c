@@ -40,7 +40,7 @@ static rh_status start(const struct name *name, const char *secret, rh_context *
     snprintf(settings[0], sizeof settings[0], "job=%s", job);
     snprintf(settings[1], sizeof settings[1], "key=%s", secret ? secret : "");
     const rh_options options = {
-        .flags = RH_NO_JOB | RH_NEED_KEY,
+        .flags = RH_NO_JOB | RH_NEED_JOB_KEY,
         .settings = (const char *[]){settings[0], secret ? settings[1] : NULL, NULL},
     };
     return rh_init(&options, rh, why);

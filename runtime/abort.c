@@ -54,12 +54,15 @@ static void tell_job(rh_context *rh, int status, const char *message)
 
 void rh_abort(rh_context *rh, int status, const char *message)
 {
+    static const struct logger nameless = {.level = RH_LOG_ERROR, .name = "railhead"};
     status = status >= 1 && status <= UINT8_MAX ? status : 1;
     message = message ? message : "no reason given";
     flush_output();
     if (rh) {
         rh->abort.called = true;
         log_error(&rh->log, "aborting the job with status %d: %s", status, message);
+    } else {
+        log_error(&nameless, "exiting with status %d: %s", status, message);
     }
     if (rh && rh->oob)
         tell_job(rh, status, message);

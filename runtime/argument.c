@@ -41,12 +41,13 @@ void call_check(struct call *call, bool holds, const char *otherwise)
 
 static void check_op(struct call *call, const rh_op *op, unsigned flags)
 {
-
     call_check(call, !(op->flags & ~flags), "a flag does not apply to this operation");
     call_check(call, !op->callback || !op->queue,
                "an operation reports to a callback or a queue, not to both");
     call_check(call, !op->queue || queue_find(&call->rh->dp, op->queue), "there is no such queue");
-    call_check(call, !op->header_length || flags & RH_MATCHED, "only a send can have a header");
+    call_check(call, !op->immediate || flags & (RH_MATCHED | RH_NOTIFY),
+               "this operation carries no immediate");
+    call_check(call, !op->header_length || flags & RH_MATCHED, "this operation carries no header");
     call_check(call, !op->header_length || op->header, "the header is NULL");
     call_check(call, op->header_length <= RH_HEADER_MAX, "the header is longer than RH_HEADER_MAX");
 }

@@ -73,7 +73,7 @@ static void starve_control(void *oob)
 
 static rh_status open_control(rh_context *rh, const rh_options *options, rh_error *why)
 {
-    if (options->flags & RH_NEED_KEY && !rh->settings.key && rh->settings.security != SECURITY_NONE)
+    if (options->flags & RH_NEED_JOB_KEY && !rh->settings.key && rh->settings.security != SECURITY_NONE)
         return error_set(
             why, RH_DENIED,
             "no key is set; run `railhead keygen --install`, or make one with `railhead keygen FILE` "
@@ -160,7 +160,7 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
     if (!argument_abi_is_known(abi))
         return error_set(why, RH_INVALID, "this program was built for a later Railhead than %s", RH_VERSION);
     if (options->flags & ~(unsigned)(RH_NO_ENVIRONMENT | RH_NO_LAUNCHER | RH_NO_JOB | RH_OWN_RAILS |
-                                     RH_NEED_KEY | RH_SURVIVE_ABORT))
+                                     RH_NEED_JOB_KEY | RH_SURVIVE_ABORT))
         return error_set(why, RH_INVALID, "rh_open: unknown flags %#x", options->flags);
 
     rh_context *context = allocate();

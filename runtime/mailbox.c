@@ -158,7 +158,7 @@ static rh_status add_handler(rh_context *rh, uint64_t tag, rh_handler_fn *functi
 
 rh_status rh_control_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user)
 {
-    if (!rh)
+    if (!argument_control(rh, "rh_control_handler_set"))
         return RH_INVALID;
     context_lock(rh);
     rh_status status = handler ? add_handler(rh, tag, handler, user) : RH_OK;

@@ -95,6 +95,16 @@ case_installed_key_serves_when_no_other_is_given() {
     says config 'open to other users.*chmod 600'
 }
 
+case_yaml_in_the_manual_is_valid() {
+    local file
+    awk '/^```/ { out = $0 == "```yaml" && FILENAME !~ /kubernetes/ ? "block" ++count ".yaml" : ""; next } out { print >out }' \
+        "${page%/*}"/{,*/}*.md
+    railhead keygen train.key && railhead keygen ring.key
+    for file in block*.yaml; do
+        gives 0 "$file" railhead config "$file"
+    done
+}
+
 case_reference_page_is_current() {
     sed -n '/^| setting | default |/,/^$/{/^|/p}' "$page" >table
     railhead config --reference | diff table - || fail "docs/settings.md is stale; run ./dev docs"

@@ -111,6 +111,10 @@ case_examples_need_only_what_is_installed() {
     LD_LIBRARY_PATH=$lib gives 0 job "$prefix/bin/railhead" run -n 4 ./heat
 }
 
+case_readme_shows_the_hello_that_is_tested() {
+    awk '/^```/ { inside = $0 == "```c"; next } inside' "$checkout/README.md" | diff - "$checkout/examples/hello.c"
+}
+
 # A snippet that begins with an include or a function stands by itself, and the others make up main().
 case_snippets_of_the_guide_run() {
     install_railhead

@@ -229,6 +229,7 @@ static void calls_that_need_the_control_plane_are_refused(void **state)
     gives(RH_INVALID, rh_watch(rh, 1, "name", 0, &nothing, NULL, &request));
     gives(RH_INVALID, rh_control_send(rh, 1, TAG, &nothing, NULL, NULL));
     gives(RH_INVALID, rh_control_recv(rh, 1, TAG, 0, &nothing, NULL, &request));
+    gives(RH_INVALID, rh_control_handler_set(rh, TAG, NULL, NULL));
     gives(RH_INVALID, rh_peer_add(rh, "127.0.0.1:1", NULL, &request));
     gives(RH_INVALID, rh_peer_list(rh, RH_ALL_PEERS, &(rh_peer_info *){0}, &(size_t){0}));
     gives(RH_INVALID, rh_socket_connect(rh, 1, &(int){0}, NULL, &request));

@@ -152,6 +152,7 @@ static void what_a_rank_sent_outlives_it_and_then_it_is_an_error(void **state)
     rh_layout nothing = rh_buffer(NULL, 0);
     gives(RH_PEER_LEFT, rh_control_send(rank[1], 2, TAG, &nothing, NULL, NULL));
     gives(RH_INVALID, rh_control_send(rank[1], 3, TAG, &nothing, NULL, NULL));
+    gives(RH_INVALID, rh_control_send(rank[1], 0, TAG, &nothing, &(rh_op){.immediate = 1}, NULL));
     completes(rank[1], start_send(rank[1], RH_ALL_PEERS, TAG, "to those who stay"));
 }
 

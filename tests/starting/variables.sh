@@ -211,6 +211,11 @@ case_abort_can_be_survived() {
     says rank2 '^survived: .*train\.1 on hostB aborted the job with status 42: the mesh is torn'
 }
 
+case_abort_without_a_context_says_why() {
+    gives 42 alone starting_aborter
+    says alone '^railhead: error: .*there is no mesh$'
+}
+
 case_abort_under_railhead_run() {
     gives 42 job railhead run -n 4 --keep-going starting_aborter 3
     equal "$(grep -c 'the mesh is torn' job.log)" 1

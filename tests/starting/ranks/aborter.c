@@ -1,6 +1,6 @@
 /* aborter RANK [survive]: that rank aborts the job with status 42, once there is no cue "hold" or a cue
  * "stop". The others never call the library again, or with `survive` wait for a message that does not
- * come. */
+ * come. With no RANK, it aborts before it has a context. */
 #include "rank.h"
 
 #include <stdio.h>
@@ -8,6 +8,8 @@
 
 int main(int argc, char **argv)
 {
+    if (argc == 1)
+        rh_abort(NULL, 42, "there is no mesh");
     long culprit = argument(argc, argv, 1);
     bool survive = argc > 2;
     rh_context *rh;
