@@ -216,20 +216,25 @@ bool arrival_is_orphan(const struct arrival *arrival)
     return arrival->envelope.available < arrival->envelope.length && endpoint_is_over(arrival->endpoint);
 }
 
+static bool is_untaken(const struct arrival *arrival)
+{
+    return arrival->place == ARRIVAL_UNMATCHED || arrival->place == ARRIVAL_HANDLED;
+}
+
 /* If it is not found, it was matched first, and the clear-to-send is on its way. */
 bool arrival_take_withdrawal(struct endpoint *endpoint, const struct frame *frame)
 {
     list_for_each (arrival, &endpoint->announced, struct arrival, in_announced)
-        if (arrival->envelope.id == frame->id && arrival->place == ARRIVAL_UNMATCHED)
+        if (arrival->envelope.id == frame->id && is_untaken(arrival))
             refuse(arrival, REFUSAL_WITHDRAWN);
+    handler_resume(endpoint);
     return true;
 }
 
 void arrival_drop_partial(struct endpoint *endpoint)
 {
     list_for_each (arrival, &endpoint->announced, struct arrival, in_announced)
-        if (arrival_is_orphan(arrival) &&
-            (arrival->place == ARRIVAL_UNMATCHED || arrival->place == ARRIVAL_HANDLED))
+        if (arrival_is_orphan(arrival) && is_untaken(arrival))
             arrival_free(arrival);
     handler_resume(endpoint);
 }

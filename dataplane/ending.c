@@ -125,7 +125,9 @@ static void part(struct endpoint *endpoint)
     ending_decide(endpoint, &why, false);
 }
 
-/* The peer stops reading at the first goodbye that it meets, so each follows the counts of all rails. */
+/* The peer stops reading at the first goodbye that it meets, so each follows the counts of all rails. Those
+ * would pass a refused access off as done, if its reply could no longer be sent or is still on another rail.
+ */
 static void say_goodbye(struct endpoint *endpoint)
 {
     list_for_each (carrier, &endpoint->rails, struct rail, node) {
@@ -134,7 +136,7 @@ static void say_goodbye(struct endpoint *endpoint)
         carrier->said_goodbye = true;
         list_for_each (rail, &endpoint->rails, struct rail, node)
             rail_acknowledge(rail, carrier);
-        rail_say(carrier, &(struct frame){.kind = FRAME_GOODBYE});
+        rail_say(carrier, &(struct frame){.kind = FRAME_GOODBYE, .word = endpoint->quiet_refusal});
         rail_write(carrier);
     }
 }

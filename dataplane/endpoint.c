@@ -151,6 +151,9 @@ bool endpoint_has_undelivered(const struct endpoint *endpoint)
     list_for_each (rail, &endpoint->rails, struct rail, node)
         if (any_has_data(&rail->kept, rail->acknowledged - rail->freed))
             return true;
+    list_for_each (request, &endpoint->bulk, struct request, node)
+        if (request->kind != REQUEST_SERVE)
+            return true;
     return endpoint->sends_ahead || any_has_data(&endpoint->parked, 0) || any_has_data(&endpoint->resend, 0);
 }
 

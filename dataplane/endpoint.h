@@ -32,6 +32,7 @@ struct endpoint {
     bool hurried;
     bool unflushed;      /* frames were sent that only a flush can confirm */
     size_t kept;         /* bytes */
+    size_t detached;     /* of those, the copies of payloads that are on their way */
     struct list backlog; /* sends that wait for credit, and what is behind them */
     struct list parked;  /* ordered segments without a lead */
     struct list resend;  /* bulk segments from closed rails */
@@ -47,6 +48,7 @@ struct endpoint {
     uint32_t next_taken;
     bool landing_ordered;
     bool last_put_refused;
+    enum refusal quiet_refusal;  /* the first of an access without an id, since a flush was last answered */
     struct request *interrupted; /* a receive that was matched when its rail failed */
     struct list announced;       /* arrivals whose sender waits for a clear-to-send */
     struct list handled;         /* arrivals for handlers */

@@ -105,7 +105,7 @@ rh_status flush_outcome(struct dataplane *dp, rh_peer peer, rh_error *why)
 rh_status flush_refusal(struct dataplane *dp, rh_error *why)
 {
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-        if (endpoint->unreported.status == RH_REFUSED)
+        if (endpoint->unreported.status != RH_OK && endpoint->unreported.refusal != REFUSAL_NONE)
             return take_unreported(endpoint, why);
     return error_clear(why);
 }

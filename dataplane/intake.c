@@ -85,14 +85,15 @@ static bool begin(struct rail *rail, const uint8_t *shape, const uint8_t *whole)
     case FRAME_REPLY:
         return take_reply(endpoint, frame);
     case FRAME_FLUSH:
-        output_urgent(endpoint, &(struct frame){.kind = FRAME_REPLY, .id = frame->id});
+        serve_flush(endpoint, frame);
         return true;
     case FRAME_CREDIT:
     case FRAME_DEMAND:
     case FRAME_SURPLUS:
         return credit_take_frame(endpoint, frame);
     case FRAME_GOODBYE:
-        ending_take_goodbye(endpoint);
+        if (take_reply(endpoint, &(struct frame){.word = frame->word}))
+            ending_take_goodbye(endpoint);
         return false;
     case FRAME_ACK:
         return take_ack(endpoint, frame);

@@ -111,10 +111,11 @@ void operation_note_unreported(struct endpoint *endpoint, rh_status status, enum
     endpoint->unreported.refusal = refusal;
 }
 
+/* Empty data would complete a receive whose message is still landing. */
 static bool expects_data(const struct request *request, const struct frame *frame)
 {
-    bool fills =
-        request->kind == REQUEST_RECEIVE || request->kind == REQUEST_GET || request->kind == REQUEST_PULL;
+    bool fills = request->kind == REQUEST_GET ||
+                 (frame->length && (request->kind == REQUEST_RECEIVE || request->kind == REQUEST_PULL));
     return fills && request->state == REQUEST_MOVING && frame->length <= request->remaining &&
            frame->length <= request->memory.total && frame->position <= request->memory.total - frame->length;
 }

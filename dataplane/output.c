@@ -7,7 +7,8 @@ enum {
     FIRST_BLOCK = 2048 - sizeof(struct segment),
     FULL_BLOCK = (64 << 10) - sizeof(struct segment),
     FULL_BURST = 128 << 10,
-    LONG_BURST = 8, /* frames */
+    LONG_BURST = 8,         /* frames */
+    ANSWERS_MAX = 64 << 20, /* bytes, beyond data.replay_budget; no credit holds back what a peer asks for */
 };
 
 static void append(struct endpoint *endpoint, struct rail *rail, struct segment *segment)
@@ -22,6 +23,10 @@ static void append(struct endpoint *endpoint, struct rail *rail, struct segment 
 static APART struct segment *add_block(struct endpoint *endpoint, struct rail *rail,
                                        const struct segment *last, size_t size)
 {
+    if (endpoint->kept - endpoint->detached > endpoint->dp->settings->data.replay_budget + ANSWERS_MAX) {
+        endpoint_reject(endpoint, "ever more requests, and acknowledged none of the answers");
+        return NULL;
+    }
     bool busy = last && !last->payload;
     struct segment *block = segment_new(endpoint, MAX(size, busy ? FULL_BLOCK : FIRST_BLOCK));
     if (block)

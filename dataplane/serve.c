@@ -16,6 +16,8 @@ static void reply(struct endpoint *endpoint, uint64_t id, uint64_t length, uint6
 {
     if (id == 0 && refusal == REFUSAL_NONE)
         return;
+    if (id == 0 && endpoint->quiet_refusal == REFUSAL_NONE)
+        endpoint->quiet_refusal = refusal;
     struct frame frame;
     frame_init(&frame, FRAME_REPLY, 0);
     frame.word = refusal;
@@ -28,6 +30,13 @@ static void reply(struct endpoint *endpoint, uint64_t id, uint64_t length, uint6
 void serve_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal)
 {
     reply(endpoint, id, length, 0, refusal);
+}
+
+void serve_flush(struct endpoint *endpoint, const struct frame *frame)
+{
+    if (endpoint->state == ENDPOINT_OPEN)
+        endpoint->quiet_refusal = REFUSAL_NONE;
+    output_urgent(endpoint, &(struct frame){.kind = FRAME_REPLY, .id = frame->id});
 }
 
 static bool decode(struct endpoint *endpoint, const struct frame *frame, const uint8_t *shape,

@@ -11,6 +11,7 @@ bool serve_put_short_cut(struct endpoint *endpoint, const struct frame *frame, c
 bool serve_begin_put(struct endpoint *endpoint, struct landing *landing, const uint8_t *shape);
 void serve_finish_put(struct endpoint *endpoint, struct landing *landing);
 bool serve_get(struct endpoint *endpoint, const struct frame *frame, const uint8_t *shape);
+void serve_flush(struct endpoint *endpoint, const struct frame *frame);
 bool serve_atomic(struct endpoint *endpoint, const struct frame *frame);
 
 void serve_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal);

@@ -160,7 +160,7 @@ static struct segment *cut_fragment(struct endpoint *endpoint, size_t most)
         list_remove(&request->node);
     if (outflow->next < outflow->end)
         list_append_once(&endpoint->bulk, &request->node);
-    if (packed)
+    if (packed && !(request->flags & RH_DELIVERED))
         segment_detach(endpoint, segment);
     return segment;
 }

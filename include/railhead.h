@@ -150,8 +150,8 @@ rh_status rh_join(rh_context *rh, const char *root, rh_request **request);
 /* Delivers what was sent, leaves the job and frees the context with all that belongs to it, whatever
  * the outcome: never call it again after RH_TIMEOUT. It fails if something could not be delivered, or was
  * refused since the last flush. Receives still posted are cancelled. The goodbye may take 200 ms beyond the
- * timeout. No other call on this context may be running or follow. From a callback, or while another thread
- * waits, it gives RH_INVALID and does nothing. */
+ * timeout. No other call on this context may be running or follow. From a callback, it gives RH_INVALID and
+ * does nothing. */
 rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why);
 
 /* Ends the whole job: logs the message, and makes this process and every other rank's exit with `status`,
@@ -315,7 +315,8 @@ rh_status rh_send_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, 
 
 /* Completes when a message from `peer` (or RH_ANY_PEER) is in the buffer. A longer message fills the
  * buffer and gives RH_TRUNCATED. What a peer sent can be received after it has gone, and a receive from
- * RH_ANY_PEER goes on waiting whoever goes. */
+ * RH_ANY_PEER goes on waiting whoever goes, unless it has matched a message of that peer's which has not all
+ * come. */
 rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer, size_t capacity,
                   rh_request **request);
 rh_status rh_recv_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,

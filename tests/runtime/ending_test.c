@@ -195,6 +195,16 @@ static void aborted_peer_is_told_and_its_whole_messages_remain(void **state)
     assert_int_equal(completes(rank[0], received).length, 1);
 }
 
+static void finalize_reports_a_message_that_its_peer_left_behind(void **state)
+{
+    (void)state;
+    start_job(2);
+    ok(rh_send(rank[0], 1, TAG, zeros(LARGE), LARGE, NULL));
+    exchange(0, 1);
+    ok(leave(1, PATIENCE, NULL));
+    gives(RH_PEER_LEFT, leave(0, PATIENCE, NULL));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +216,7 @@ int main(void)
         job_test(aborting_a_frozen_peer_gives_every_buffer_back_at_once),
         job_test(killed_peer_fails_every_operation_by_name),
         job_test(aborted_peer_is_told_and_its_whole_messages_remain),
+        job_test(finalize_reports_a_message_that_its_peer_left_behind),
     };
     return run_on_every_link(tests);
 }

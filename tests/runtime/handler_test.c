@@ -216,6 +216,19 @@ static void removing_a_handler_keeps_the_order_of_messages_half_fetched(void **s
     assert_int_equal(seen->count, 1);
 }
 
+static void send_can_be_cancelled_until_its_handler_runs(void **state)
+{
+    (void)state;
+    start_job(2);
+    const struct seen *seen = watch(note, 0);
+    rh_request *sent;
+    ok(rh_send(rank[0], 1, TAG, zeros(LARGE), LARGE, &sent));
+    ok(rh_cancel(rank[0], sent));
+    ends_with(RH_CANCELLED, rank[0], sent);
+    exchange(0, 1);
+    assert_int_equal(seen->count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -228,6 +241,7 @@ int main(void)
         job_test(handler_that_feeds_itself_does_not_outlast_a_deadline),
         job_test(handler_gets_whole_messages_in_order_from_a_sender_without_credit),
         job_test(removing_a_handler_keeps_the_order_of_messages_half_fetched),
+        job_test(send_can_be_cancelled_until_its_handler_runs),
     };
     return run_on_every_link(tests);
 }

@@ -1,7 +1,11 @@
 /* Situations between two data planes that chance seldom brings about. */
 #include "traffic.h"
 
+#include "dataplane/access.h"
 #include "dataplane/endpoint.h"
+#include "dataplane/flush.h"
+#include "dataplane/receive.h"
+#include "dataplane/send.h"
 
 static struct task *send_to(struct traffic_run *run, int rank, uint64_t tag, size_t length)
 {
@@ -134,6 +138,48 @@ static void small_messages_move_to_the_quickest_rail(void **state)
     }
 }
 
+static void a_put_that_a_leaving_peer_refuses_does_not_pass_for_done(void **state)
+{
+    (void)state;
+    struct traffic_run *run = traffic_new(1, 2, 1, "");
+    send_to(run, 0, 1, 8);
+    sim_run(run->sim, SECOND);
+    struct node *starter = run->ranks[0].node;
+    struct target nowhere = {.peer = 1, .token = 12345, .reach = 1, .offsets = layout_range(0, 1)};
+    struct layout byte = layout_buffer("x", 1);
+    send_to(run, 1, 1, 8);
+    node_leave(run->ranks[1].node);
+    assert_int_equal(access_put(node_enter(starter), &nowhere, &byte, order_plain(NULL)), RH_OK);
+    node_settle(starter);
+    SIM_AWAIT(run->sim, SECOND, status_at(run, 0, 1) == RH_PEER_LEFT);
+    assert_int_equal(flush_outcome(&starter->dp, 1, NULL), RH_REFUSED);
+    traffic_free(run);
+}
+
+static void a_delivered_send_of_crumbs_waits_until_they_have_come(void **state)
+{
+    (void)state;
+    enum { CRUMBS = 4096, CRUMB = 64 };
+    static uint8_t memory[CRUMBS][2 * CRUMB];
+    static uint8_t buffer[CRUMBS][CRUMB];
+    struct traffic_run *run = traffic_new(1, 2, 1, "");
+    struct node *sender = run->ranks[0].node;
+    struct node *receiver = run->ranks[1].node;
+    struct layout crumbs;
+    struct layout room = layout_buffer(buffer, sizeof buffer);
+    rh_request *sent = NULL;
+    rh_request *received = NULL;
+    layout_strided(&crumbs, (uintptr_t)memory, CRUMB, sizeof *memory, CRUMBS);
+    receive_start(node_enter(receiver), &(struct pattern){0, 1, RH_EXACT_TAG}, &room, order_plain(&received));
+    node_settle(receiver);
+    send_start(node_enter(sender), 1, 1, &crumbs, NULL,
+               (struct order){&(rh_op){.flags = RH_DELIVERED}, &sent});
+    node_settle(sender);
+    SIM_AWAIT(run->sim, SECOND, request_find(&sender->dp, sent)->state == REQUEST_DONE);
+    assert_int_equal(request_find(&receiver->dp, received)->state, REQUEST_DONE);
+    traffic_free(run);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -144,6 +190,8 @@ int main(void)
         cmocka_unit_test(a_send_that_arrived_succeeds_though_a_reset_meets_the_goodbye),
         cmocka_unit_test(a_missed_goodbye_is_repeated_on_the_next_rail),
         cmocka_unit_test(rails_that_connect_but_never_carry_a_frame_end_in_a_verdict),
+        cmocka_unit_test(a_put_that_a_leaving_peer_refuses_does_not_pass_for_done),
+        cmocka_unit_test(a_delivered_send_of_crumbs_waits_until_they_have_come),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

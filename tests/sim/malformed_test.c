@@ -1,6 +1,8 @@
 /* A peer that breaks the protocol is dropped, and harms nobody else. */
 #include "scene.h"
 
+#include "dataplane/operation.h"
+
 #include <string.h>
 
 enum { PAYLOAD_MAX = 512, NOISE_FRAMES = 6 };
@@ -44,6 +46,7 @@ static bool find_offence(const struct scene *scene, size_t index, struct offence
          {0}},
         {"a reply to nothing", {.kind = FRAME_REPLY, .id = 12345}, {0}},
         {"an unknown refusal", {.kind = FRAME_REPLY, .word = REFUSAL_KINDS}, {0}},
+        {"an unknown refusal", {.kind = FRAME_GOODBYE, .word = REFUSAL_KINDS}, {0}},
         {"does not fit its request", {.kind = FRAME_REPLY, .id = task_id(scene->get), .total = 64}, {0}},
         {"does not fit its request", {.kind = FRAME_REPLY, .id = task_id(scene->receive), .word = 1}, {0}},
         {"stated reach", {.kind = FRAME_PUT, .token = token, .reach = 64, .offset = 60, .length = 5}, {0}},
@@ -129,11 +132,58 @@ static void random_frames_harm_nobody_else(void **state)
     sim_for_seeds(500, noise);
 }
 
+static void write_as_rogue(struct scene *scene, uint8_t *bytes, size_t length)
+{
+    struct link *link = endpoint_find(scene_plane(scene, ROGUE), VICTIM)->lead->link;
+    assert_int_equal(link->kind->write(link, &(struct iovec){bytes, length}, 1), length);
+}
+
+static void empty_data_does_not_complete_a_receive_whose_message_is_landing(void **state)
+{
+    (void)state;
+    struct scene scene = scene_set(1);
+    struct endpoint *endpoint = endpoint_find(scene_plane(&scene, VICTIM), ROGUE);
+    uint8_t start[FRAME_HEADER_MAX];
+    struct frame message = {.kind = FRAME_MESSAGE, .length = 20000, .sequence = scene.sequence};
+    write_as_rogue(&scene, start, (size_t)(frame_encode(&message, start) - start));
+    sim_run(scene.run->sim, MILLISECOND);
+    assert_int_equal(operation_find(endpoint, task_id(scene.receive))->state, REQUEST_MOVING);
+
+    struct landing on_another_rail = {.frame = {.kind = FRAME_DATA, .id = task_id(scene.receive)}};
+    assert_false(operation_begin_data(endpoint, &on_another_rail));
+    traffic_free(scene.run);
+}
+
+static void a_peer_that_asks_and_never_acknowledges_is_given_up(void **state)
+{
+    (void)state;
+    enum { BATCH = 1024 };
+    static uint8_t bytes[BATCH * FRAME_HEADER_MAX];
+    struct scene scene = scene_set(1);
+    struct dataplane *victim = scene_plane(&scene, VICTIM);
+    scene.run->has_rogue = true;
+    scene.run->ranks[VICTIM].node->heed = NULL;
+    rh_error why;
+    while (dataplane_peer_status(victim, ROGUE, &why) == RH_OK) {
+        uint8_t *end = bytes;
+        for (int i = 0; i < BATCH; i++)
+            end = frame_encode(&(struct frame){.kind = FRAME_FLUSH, .sequence = scene.sequence++, .id = 1},
+                               end);
+        write_as_rogue(&scene, bytes, (size_t)(end - bytes));
+        sim_run(scene.run->sim, MILLISECOND);
+        assert_true(victim->kept < 97 << 20);
+    }
+    assert_non_null(strstr(why.message, "acknowledged none of the answers"));
+    traffic_free(scene.run);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_offence_is_named_and_fails_only_that_peer),
         cmocka_unit_test(random_frames_harm_nobody_else),
+        cmocka_unit_test(empty_data_does_not_complete_a_receive_whose_message_is_landing),
+        cmocka_unit_test(a_peer_that_asks_and_never_acknowledges_is_given_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
