@@ -47,6 +47,9 @@ static void run_dropped(void *argument)
     context_lock(rh);
     const struct endpoint *endpoint = endpoint_find(&rh->dp, errand->peer);
     bool met_anew = endpoint && !endpoint_is_over(endpoint);
+    rh_error why;
+    if (dataplane_peer_status(&rh->dp, errand->peer, &why) != RH_OK)
+        socket_end_peer(rh, errand->peer, &why);
     context_unlock(rh);
     if (!met_anew)
         oob_drop_peer(rh->oob, errand->peer, errand->reason);

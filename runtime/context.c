@@ -237,7 +237,7 @@ static bool data_has_left(struct wait *wait)
 
 static bool control_has_left(struct wait *wait)
 {
-    return wait->rh->leave.given;
+    return wait->rh->leave.given && !waiters_have_calls_due(wait->rh);
 }
 
 struct leave_errand {

@@ -141,14 +141,16 @@ static void receive_with_a_callback_or_a_queue_can_be_cancelled(void **state)
     ok(rh_queue_destroy(rank[1], queue));
 }
 
-static void finalize_cancels_a_posted_receive_and_tells_its_callback(void **state)
+static void finalize_cancels_posted_receives_and_tells_every_callback(void **state)
 {
     (void)state;
+    enum { COUNT = 100000 };
     start_job(2);
     struct calls *calls = zeros(sizeof *calls);
-    expect(TAG, &(rh_op){.callback = count_call, .user = calls});
+    for (int i = 0; i < COUNT; i++)
+        expect(TAG, &(rh_op){.callback = count_call, .user = calls});
     ok(leave(1, PATIENCE, NULL));
-    assert_true(calls->count == 1 && calls->last.status == RH_CANCELLED);
+    assert_true(calls->count == COUNT && calls->last.status == RH_CANCELLED);
 }
 
 static void flush_completes_what_has_no_other_way_to_report(void **state)
@@ -222,7 +224,7 @@ int main(void)
         job_test(callback_runs_once_and_only_inside_a_wait),
         job_test(queue_has_completions_in_the_order_that_they_happened),
         job_test(receive_with_a_callback_or_a_queue_can_be_cancelled),
-        job_test(finalize_cancels_a_posted_receive_and_tells_its_callback),
+        job_test(finalize_cancels_posted_receives_and_tells_every_callback),
         job_test(flush_completes_what_has_no_other_way_to_report),
         job_test(flush_waits_for_a_large_send_only_if_nothing_else_will),
         job_test(flush_that_is_tried_again_and_again_takes_no_more_memory),

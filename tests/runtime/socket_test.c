@@ -137,6 +137,18 @@ static void wrong_arguments_are_refused(void **state)
     assert_true(was_logged("rh_rail_add: this context finds its own rails"));
 }
 
+static void waiting_for_a_socket_ends_with_a_goodbye_on_a_rail(void **state)
+{
+    (void)state;
+    start_job(2);
+    exchange(0, 1);
+    int fd;
+    rh_request *request;
+    ok(rh_socket_accept(rank[0], 1, &fd, NULL, &request));
+    ok(leave(1, PATIENCE, NULL));
+    ends_with(RH_PEER_LEFT, rank[0], request);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -145,6 +157,7 @@ int main(void)
         job_test(full_backlog_holds_up_a_caller_but_not_an_awaited_one),
         job_test(waiting_for_a_socket_ends_with_a_cancel_or_with_the_peer),
         job_test(wrong_arguments_are_refused),
+        job_test(waiting_for_a_socket_ends_with_a_goodbye_on_a_rail),
     };
     return run_on_first_link(tests);
 }
