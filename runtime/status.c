@@ -127,7 +127,8 @@ static void describe_wait(const struct draft *draft, const struct wait *wait, St
     const struct request *request = request_find(&draft->rh->dp, wait->awaited);
     const Status__Report *report = draft->report;
     if (request) {
-        aim_at(shown, request->peer, request->kind == REQUEST_RECEIVE);
+        if (request != draft->rh->join)
+            aim_at(shown, request->peer, request->kind == REQUEST_RECEIVE);
         explain(draft->rh, request, text);
     } else if (wait->aim == WAIT_AT_FENCE) {
         shown->aim = STATUS__WAIT__AIM__FENCE;

@@ -164,11 +164,17 @@ rh_status entrances_find(struct entrances *entrances, struct wanted wanted, rh_e
     rh_status status = settings_load(&entrances->settings, &(rh_options){.file = wanted.file}, why);
     if (status != RH_OK)
         return status;
-    if (wanted.word && strchr(wanted.word, ':'))
+    entrances->one_process = wanted.word && strchr(wanted.word, ':');
+    if (entrances->one_process)
         return add_uri(entrances, wanted.word, why);
     if (!wanted.word && (settings->root || settings->peers.count))
         return add_settings(entrances, why);
-    return find_here(entrances, wanted.word ? wanted.word : settings->job, wanted.patience, why);
+    if (!wanted.word)
+        return find_here(entrances, wanted.job ? wanted.job : settings->job, wanted.patience, why);
+    status = find_here(entrances, wanted.word, wanted.patience, why);
+    entrances->one_process =
+        entrances->count && !entrances->items[0].uri && strcmp(wanted.word, entrances->job) != 0;
+    return status;
 }
 
 void entrances_free(struct entrances *entrances)

@@ -15,11 +15,13 @@ struct entrances {
     size_t count;
     size_t capacity;
     char job[JOB_NAME_MAX + 1]; /* if it was found on this host */
+    bool one_process;           /* was named, and not its job */
     struct settings settings;   /* for the key */
 };
 
 struct wanted {
     const char *word; /* a URI, a YAML file, a job, a rank's name or a pid; or NULL */
+    const char *job;  /* to look for on this host, if there is no word; or NULL */
     const char *file; /* of settings, or NULL */
     nanos patience;   /* with a launcher that is asked for directions */
 };

@@ -1,4 +1,5 @@
 /* railhead status: asks a running job how it is, and says who holds it up. */
+#include "base/error.h"
 #include "cli/command.h"
 #include "cli/quote.h"
 #include "cli/status/inquiry.h"
@@ -24,6 +25,7 @@ struct choices {
     bool all;
     bool watch;
     char job[JOB_NAME_MAX + 1]; /* that a watch has found on this host, and stays with */
+    bool one_process;
 };
 
 static rh_status take_picture(struct choices *choices, struct picture *picture, rh_error *why)
@@ -33,8 +35,10 @@ static rh_status take_picture(struct choices *choices, struct picture *picture, 
     rh_status status = entrances_find(&entrances, choices->wanted, why);
     if (status == RH_OK)
         status = inquire(&entrances, deadline - clock_now(), picture, why);
-    if (status == RH_OK && *entrances.job && !choices->wanted.word)
-        choices->wanted.word = memcpy(choices->job, entrances.job, sizeof choices->job);
+    if (status == RH_OK && *entrances.job)
+        choices->wanted.job = memcpy(choices->job, entrances.job, sizeof choices->job);
+    if (status == RH_OK)
+        choices->one_process = entrances.one_process;
     entrances_free(&entrances);
     return status;
 }
@@ -78,7 +82,10 @@ static int run(struct choices *choices)
         struct picture picture = {0};
         rh_error why;
         rh_status status = take_picture(choices, &picture, &why);
-        if (seen && status == RH_NOT_FOUND) {
+        if (seen && status == RH_NOT_FOUND && choices->one_process) {
+            error_set(&why, status, "%s has ended; to watch any other ranks, name the job or its YAML file",
+                      choices->wanted.word);
+        } else if (seen && status == RH_NOT_FOUND) {
             fputs(choices->json ? "" : "the job has ended\n", stdout);
             return EXIT_SUCCESS;
         }

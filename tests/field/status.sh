@@ -117,12 +117,28 @@ case_status_names_a_cut_pair() {
     equal "$STATUS" 1
 }
 
+case_status_watches_a_job_beyond_one_rank_and_beside_a_file_of_its_name() {
+    pair
+    stuck "A A" sleep
+    echo "no YAML: [" >train
+    start whole A env -i "$(command -v railhead)" status --watch --timeout 30
+    start one A env -i "$(command -v railhead)" status --watch --timeout 30 "${PID[rank1]}"
+    await said whole '2 ranks'
+    await said one '2 ranks'
+    kill -KILL "${PID[rank1]}"
+    exits 3 one
+    says one 'has ended; to watch any other ranks'
+    await said whole '^TROUBLE'
+}
+
 case_status_names_the_ranks_that_have_not_started() {
     pair
     job 4
     ranks "A B" field_stuck fence
     await shows A 'states == "starting starting absent absent"'
     equal "$STATUS" 1
+    await shows A 'states == "starting starting absent absent"' --stuck 0
+    shown 'blamed("deadlock") == []'
 }
 
 # Host C has no rank, and can call only rank 1. Nobody can call rank 2.
