@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "config/file.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -83,12 +84,22 @@ rh_status keys_parse(const char *text, const char *source, char **keys, rh_error
     return status;
 }
 
+static bool looks_like_a_key(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return strspn(slash ? slash + 1 : path, "0123456789abcdef") >= 32;
+}
+
 rh_status keys_read(const char *path, char **keys, rh_error *why)
 {
     char *bytes;
     size_t length;
     *keys = NULL;
     rh_status status = file_read(path, FILE_MAX, &bytes, &length, why);
+    if (status == RH_BAD_CONFIG && looks_like_a_key(path))
+        return error_set(
+            why, status,
+            "cannot read that file, whose name looks like a key; a key itself goes in RAILHEAD_KEY");
     if (status != RH_OK)
         return status;
     if (strlen(bytes) == length)

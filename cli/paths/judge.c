@@ -91,3 +91,19 @@ void judge_rails(struct finding *findings, size_t count)
                 judge(&findings[i], norm);
     }
 }
+
+static void tame(char *text, size_t capacity, void (*defuse)(char *string))
+{
+    text[capacity - 1] = '\0';
+    defuse(text);
+}
+
+bool finding_vet(struct finding *finding, uint64_t delegates)
+{
+    tame(finding->interface, sizeof finding->interface, text_defuse);
+    tame(finding->local, sizeof finding->local, text_defuse);
+    tame(finding->remote, sizeof finding->remote, text_defuse);
+    tame(finding->cause, sizeof finding->cause, text_defuse_lines);
+    return finding->from < delegates && finding->measures[MEASURE_TO] < delegates &&
+           finding->measures[MEASURE_CONDITION] < CONDITIONS;
+}

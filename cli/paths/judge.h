@@ -14,3 +14,6 @@ static inline bool finding_is_rail(const struct finding *finding)
 {
     return finding->measures[MEASURE_CONDITION] <= CONDITION_SLOW;
 }
+
+/* For one that another rank sent: makes its texts fit to print, and says whether its numbers are in range. */
+bool finding_vet(struct finding *finding, uint64_t delegates);

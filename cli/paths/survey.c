@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/paths/census.h"
 #include "cli/paths/gauge.h"
+#include "cli/paths/judge.h"
 #include "cli/paths/report.h"
 #include "cli/progress.h"
 
@@ -149,9 +150,11 @@ static void gather(struct survey *survey)
     char *text = survey_allocate(CENSUS_MAX, 1);
     survey->settings = survey_allocate((size_t)size, sizeof *survey->settings);
     survey->settings[0] = insist_on(census_own());
-    for (rh_peer rank = 1; rank < size; rank++)
+    for (rh_peer rank = 1; rank < size; rank++) {
         survey->settings[rank] =
             insist_on(strndup(text, receive_from(survey, rank, TAG_SETTINGS, text, CENSUS_MAX)));
+        text_defuse_lines(survey->settings[rank]);
+    }
     free(text);
 
     size_t room = MIN((size_t)survey->delegate_count * FINDINGS_PER_PAIR, (size_t)FINDINGS_MAX);
@@ -159,8 +162,14 @@ static void gather(struct survey *survey)
         struct finding *findings = extend(survey, room);
         size_t length =
             receive_from(survey, survey->delegates[from], TAG_FINDINGS, findings, room * sizeof *findings);
-        for (size_t i = 0; i < length / sizeof *findings; i++, survey->finding_count++)
+        bool sound = length % sizeof *findings == 0;
+        for (size_t i = 0; i < length / sizeof *findings; i++, survey->finding_count++) {
             turn_around(&findings[i]);
+            sound &= finding_vet(&findings[i], (uint64_t)survey->delegate_count);
+        }
+        if (!sound)
+            exit(command_fail(&check_command, "the findings of %s make no sense; does it run this version?",
+                              survey_label(survey, (uint64_t)from)));
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -50,11 +51,25 @@ static void each_slow_rail_has_its_cause(void **state)
                         "or a shared or limited link");
 }
 
+static void another_ranks_finding_is_vetted(void **state)
+{
+    (void)state;
+    struct finding finding = {.from = 1, .cause = "one\033[2J\ntwo"};
+    memset(finding.interface, '\a', sizeof finding.interface);
+    assert_true(finding_vet(&finding, 2));
+    assert_string_equal(finding.interface, "???????????????");
+    assert_string_equal(finding.cause, "one?[2J\ntwo");
+    assert_false(finding_vet(&(struct finding){.from = 2}, 2));
+    assert_false(finding_vet(&(struct finding){.measures[MEASURE_TO] = 2}, 2));
+    assert_false(finding_vet(&(struct finding){.measures[MEASURE_CONDITION] = CONDITIONS}, 2));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_slower_network_is_no_fault),
         cmocka_unit_test(each_slow_rail_has_its_cause),
+        cmocka_unit_test(another_ranks_finding_is_vetted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

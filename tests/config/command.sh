@@ -95,6 +95,14 @@ case_installed_key_serves_when_no_other_is_given() {
     says config 'open to other users.*chmod 600'
 }
 
+case_key_in_place_of_its_file_is_not_printed() {
+    local key
+    key=$(railhead keygen)
+    RAILHEAD_KEY_FILE=$key gives 1 config railhead config
+    says config 'a key itself goes in RAILHEAD_KEY'
+    never_says config "$key"
+}
+
 case_yaml_in_the_manual_is_valid() {
     local file
     awk '/^```/ { out = $0 == "```yaml" && FILENAME !~ /kubernetes/ ? "block" ++count ".yaml" : ""; next } out { print >out }' \
