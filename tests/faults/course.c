@@ -265,8 +265,8 @@ static bool finalize(int number, bool sound)
 /* Rank 0's place goes to a process from outside the job, which knows rank 1 only by its URI. */
 static bool meet_stranger(const char *yaml)
 {
-    const char *settings[] = {"job=stranger", "key=" NEW_KEY, "network.include=lo", "timeouts.peer=10m",
-                              NULL};
+    const char *job_key = "key=" NEW_KEY;
+    const char *settings[] = {"job=stranger", job_key, "network.include=lo", "timeouts.peer=10m", NULL};
     rh_options options = {RH_NO_ENVIRONMENT | RH_NO_JOB, settings, yaml, .log = drop_line};
     rh_peer peer;
     rh_request *sent;

@@ -63,20 +63,28 @@ static void hold_out(rh_context *rh)
         ((double)resident_bytes() - (double)before) / (1 << 20));
 }
 
+/* From all senders at once, since each message that was held back costs a round trip. */
 static void receive_all(rh_context *rh, uint64_t count, size_t size)
 {
+    size_t senders = (size_t)rh_size(rh) - 1;
+    size_t length = sizeof count + size;
     char *expected = patterned(size, BODY_SEED);
-    char *message = malloc(sizeof count + size);
-    EXPECT(message);
+    char *messages = calloc(senders, length);
+    rh_request **requests = calloc(senders, sizeof(rh_request *));
+    EXPECT(messages && requests);
     for (uint64_t number = 0; number < count; number++) {
-        for (int sender = 1; sender < rh_size(rh); sender++) {
-            receive_now(rh, sender, 0, message, sizeof number + size);
-            EXPECT(memcmp(message, &number, sizeof number) == 0);
-            EXPECT(memcmp(message + sizeof number, expected, size) == 0);
+        for (size_t i = 0; i < senders; i++)
+            EXPECT_OK(
+                rh_recv(rh, (rh_peer)i + 1, 0, RH_EXACT_TAG, messages + i * length, length, &requests[i]));
+        for (size_t i = 0; i < senders; i++) {
+            EXPECT(await_status(rh, requests[i], RH_OK).length == length);
+            EXPECT(memcmp(messages + i * length, &number, sizeof number) == 0);
+            EXPECT(memcmp(messages + i * length + sizeof number, expected, size) == 0);
         }
     }
     fence(rh);
-    free(message);
+    free(requests);
+    free(messages);
     free(expected);
 }
 
