@@ -32,7 +32,7 @@ struct endpoint {
     bool hurried;
     bool unflushed;      /* frames were sent that only a flush can confirm */
     size_t kept;         /* bytes */
-    size_t detached;     /* of those, the copies of payloads that are on their way */
+    size_t answers;      /* of those, roughly how many the peer has asked for */
     struct list backlog; /* sends that wait for credit, and what is behind them */
     struct list parked;  /* ordered segments without a lead */
     struct list resend;  /* bulk segments from closed rails */

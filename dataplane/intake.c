@@ -23,6 +23,7 @@ enum {
     TURN_READS = 16,
     DRAIN_READS = 4096,
     ACK_BYTES = 256 << 10,
+    ANSWERS_MAX = 64 << 20, /* bytes, beyond data.replay_budget */
 };
 
 void inbox_release(struct dataplane *dp, struct inbox *inbox)
@@ -339,14 +340,26 @@ static bool read_once(struct rail *rail)
     return (size_t)got == plan.total || (intake->landing.active && rail->link->kind->lend);
 }
 
+/* No credit holds back what a peer asks for. Its answers are what is kept more after reading than before. */
+static APART void count_answers(struct endpoint *endpoint, size_t kept_before)
+{
+    size_t own = kept_before - MIN(endpoint->answers, kept_before);
+    endpoint->answers = endpoint->kept - MIN(own, endpoint->kept);
+    if (endpoint->answers > endpoint->dp->settings->data.replay_budget + ANSWERS_MAX)
+        endpoint_reject(endpoint, "ever more requests, and acknowledged none of the answers");
+}
+
 static void take_in(struct rail *rail, int reads, bool until_empty)
 {
     struct endpoint *endpoint = rail->endpoint;
     uint64_t before = rail->traffic.reads;
+    size_t kept = endpoint->kept;
     for (bool more = true; more && reads-- && is_readable(rail);) {
         uint64_t done = rail->traffic.reads;
         more = read_once(rail) || (until_empty && rail->traffic.reads > done);
     }
+    if (endpoint->kept != kept)
+        count_answers(endpoint, kept);
     if (rail->traffic.reads == before || !is_readable(rail))
         return;
     rail->used_at = endpoint->dp->now;

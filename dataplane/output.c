@@ -7,8 +7,7 @@ enum {
     FIRST_BLOCK = 2048 - sizeof(struct segment),
     FULL_BLOCK = (64 << 10) - sizeof(struct segment),
     FULL_BURST = 128 << 10,
-    LONG_BURST = 8,         /* frames */
-    ANSWERS_MAX = 64 << 20, /* bytes, beyond data.replay_budget; no credit holds back what a peer asks for */
+    LONG_BURST = 8, /* frames */
 };
 
 static void append(struct endpoint *endpoint, struct rail *rail, struct segment *segment)
@@ -23,11 +22,7 @@ static void append(struct endpoint *endpoint, struct rail *rail, struct segment 
 static APART struct segment *add_block(struct endpoint *endpoint, struct rail *rail,
                                        const struct segment *last, size_t size)
 {
-    if (endpoint->kept - endpoint->detached > endpoint->dp->settings->data.replay_budget + ANSWERS_MAX) {
-        endpoint_reject(endpoint, "ever more requests, and acknowledged none of the answers");
-        return NULL;
-    }
-    bool busy = last && !last->payload;
+    bool busy = last && !last->payload && !last->lender;
     struct segment *block = segment_new(endpoint, MAX(size, busy ? FULL_BLOCK : FIRST_BLOCK));
     if (block)
         append(endpoint, rail, block);

@@ -28,7 +28,6 @@ bool segment_detach(struct endpoint *endpoint, struct segment *segment)
     if (!segment->copy)
         return false;
     layout_read(&lender->memory, segment->position, segment->copy, segment->payload);
-    endpoint->detached += segment->payload;
     segment->lender = NULL;
     operation_unhold(lender);
     return true;
@@ -38,10 +37,8 @@ APART void segment_free(struct endpoint *endpoint, struct segment *segment)
 {
     struct request *lender = segment->lender;
     list_remove(&segment->node);
-    if (segment->copy) {
-        endpoint->detached -= segment->payload;
+    if (segment->copy)
         endpoint_unkeep(endpoint, segment->copy, segment->payload);
-    }
     endpoint_unkeep(endpoint, segment, sizeof *segment + segment->capacity);
     if (lender)
         operation_unhold(lender);

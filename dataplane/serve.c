@@ -11,20 +11,30 @@ enum {
     COPIED_ANSWERS = 1 << 20, /* bytes kept for one peer, beyond which even short answers are borrowed */
 };
 
+/* Its starter takes silence for success, so the first of these is told even by one that is draining. */
+static COLD void refuse_quiet_access(struct endpoint *endpoint, struct frame *reply)
+{
+    endpoint->quiet_refusal = reply->word;
+    if (endpoint->state <= ENDPOINT_DRAINING && !output_copy(endpoint, reply))
+        endpoint_doom_no_memory(endpoint);
+    output_hurry(endpoint);
+}
+
 static void reply(struct endpoint *endpoint, uint64_t id, uint64_t length, uint64_t value,
                   enum refusal refusal)
 {
     if (id == 0 && refusal == REFUSAL_NONE)
         return;
-    if (id == 0 && endpoint->quiet_refusal == REFUSAL_NONE)
-        endpoint->quiet_refusal = refusal;
     struct frame frame;
     frame_init(&frame, FRAME_REPLY, 0);
     frame.word = refusal;
     frame.id = id;
     frame.total = length;
     frame.value = value;
-    output_urgent(endpoint, &frame);
+    if (UNLIKELY(id == 0) && endpoint->quiet_refusal == REFUSAL_NONE)
+        refuse_quiet_access(endpoint, &frame);
+    else
+        output_urgent(endpoint, &frame);
 }
 
 void serve_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal)

@@ -160,7 +160,8 @@ static struct segment *cut_fragment(struct endpoint *endpoint, size_t most)
         list_remove(&request->node);
     if (outflow->next < outflow->end)
         list_append_once(&endpoint->bulk, &request->node);
-    if (packed && !(request->flags & RH_DELIVERED))
+    if (packed && !(request->flags & RH_DELIVERED) &&
+        endpoint->kept < endpoint->dp->settings->data.replay_budget)
         segment_detach(endpoint, segment);
     return segment;
 }

@@ -205,6 +205,16 @@ static void finalize_reports_a_message_that_its_peer_left_behind(void **state)
     gives(RH_PEER_LEFT, leave(0, PATIENCE, NULL));
 }
 
+static void finalize_reports_a_refusal_that_it_has_to_make_itself(void **state)
+{
+    (void)state;
+    start_job(1);
+    rh_key key = offer(rank[0], zeros(1), 1, RH_WRITE);
+    ok(rh_put(rank[0], 0, key, 0, "x", 1, NULL));
+    ok(rh_put(rank[0], 0, rh_region_key(NULL), 0, "x", 1, NULL));
+    gives(RH_REFUSED, leave(0, PATIENCE, NULL));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +227,7 @@ int main(void)
         job_test(killed_peer_fails_every_operation_by_name),
         job_test(aborted_peer_is_told_and_its_whole_messages_remain),
         job_test(finalize_reports_a_message_that_its_peer_left_behind),
+        job_test(finalize_reports_a_refusal_that_it_has_to_make_itself),
     };
     return run_on_every_link(tests);
 }
