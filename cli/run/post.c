@@ -237,6 +237,13 @@ static void explain_exit(struct post *post)
 
 static void explain_silence(struct post *post, nanos now)
 {
+    if (!post->host) {
+        error_set(
+            &post->trouble, RH_PEER_LOST,
+            "gave up on the agent of ranks %d to %d, which did not end them; some may be stuck in the kernel",
+            post->share.first, post->share.first + post->share.count - 1);
+        return;
+    }
     if (post->state == POST_RUNNING) {
         blame_loss(post);
         error_append(&post->trouble, "it has said nothing for %.0f s",
@@ -269,11 +276,11 @@ static void take_exit(struct post *post, nanos now)
 /* When its silence has gone on for too long. */
 static nanos patience(const struct post *post)
 {
-    if (!post->host || post->state == POST_PAUSED)
+    if (post->state == POST_PAUSED)
         return NEVER;
-    if (post->state < POST_READY)
+    if (post->host && post->state < POST_READY)
         return post->opened_at + post->plan->start_timeout;
-    nanos deadline = tether_deadline(&post->tether);
+    nanos deadline = post->host ? tether_deadline(&post->tether) : NEVER;
     if (post->ended_at == NEVER)
         return deadline;
     return MIN(deadline, MAX(post->ended_at, post->tether.heard_at) + post->plan->grace + LAST_WORDS);

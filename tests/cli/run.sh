@@ -194,6 +194,15 @@ case_killed_agent_leaves_no_orphans() {
     says job 'agent of ranks 0 to 3 died'
 }
 
+case_agent_that_is_stuck_does_not_hold_up_the_end() {
+    start_sleepers
+    kill -STOP "$(agent_of "${PID[job]}")"
+    kill -TERM "${PID[job]}"
+    reap job
+    says job 'gave up on the agent of ranks 0 to 3'
+    await_all gone
+}
+
 case_killing_launcher_and_agent_at_once_leaves_no_orphans() {
     start_sleepers
     local both=("${PID[job]}" "$(agent_of "${PID[job]}")")
