@@ -497,7 +497,9 @@ rh_status rh_control_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *ha
 /* ---- Publication ----
  *
  * With the setting `server`, a process's values are also held there while it lives, and so is its URI, under
- * its name. A lookup or a watch of RH_ANY_PEER asks the server, and finds the latest value of that name. */
+ * its name. A lookup or a watch of RH_ANY_PEER asks the server, and finds the latest value of that name. With
+ * `server_keeps` they stay there afterwards, and rh_finalize() waits up to timeouts.peer to meet the server.
+ */
 
 /* Makes a value of up to 64 KiB known under this process and a `name` of up to 255 bytes, in place of any
  * earlier one. It is copied. */

@@ -5,6 +5,7 @@
 
 #define FAREWELL_TIME SECOND
 #define RECHECK (100 * MILLISECOND)
+#define PING_PAUSE SECOND
 
 static void review(void *owner);
 
@@ -186,6 +187,14 @@ static void give_verdict(struct peer *peer, rh_status status)
     association_end(peer, &why, RH_OK);
 }
 
+/* A relay may have dropped the ping, or its answer. */
+static nanos ask_again(struct peer *peer, nanos now)
+{
+    if (!peer->connection->backlog)
+        control_signal(peer, WIRE__MESSAGE__BODY_PING);
+    return now + PING_PAUSE;
+}
+
 /* A rank that has not come is waited for without end, unless something is on its way to it. A peer whose name
  * another claims gets only the time to call again, since behind a firewall nothing can prove its death. */
 static nanos judge(struct peer *peer, nanos now)
@@ -193,6 +202,10 @@ static nanos judge(struct peer *peer, nanos now)
     struct association *association = peer->association;
     struct dial *dial = &peer->control;
     bool expected = is_rank(peer) && !association->met;
+    if (peer->connection && !list_empty(&association->introductions)) {
+        association->unconnected_since = NEVER;
+        return ask_again(peer, now);
+    }
     if (peer->connection ||
         (expected && list_empty(&peer->deliveries) && list_empty(&association->introductions))) {
         association->unconnected_since = NEVER;

@@ -13,8 +13,16 @@ void control_need(struct peer *peer, unsigned needs, bool needed)
 
 void control_send_packed(struct peer *peer, struct blob *message)
 {
-    if (peer->connection && message)
+    if (!peer->connection || !message)
+        return;
+    if (message->length <= CONTROL_MESSAGE_MAX) {
         peer->connection->calls->send(peer->connection, message);
+        return;
+    }
+    rh_error why;
+    error_set(&why, RH_LIMIT, "%s: one fence may carry %d MiB of values; publish the others after it",
+              peer->oob->label, CONTROL_MESSAGE_MAX >> 20);
+    oob_fail(peer->oob, &why);
 }
 
 void control_send(struct peer *peer, const Wire__Message *message)

@@ -98,7 +98,7 @@ static void topic_changed(struct oob *oob, struct topic *topic)
 void directory_take_entry(struct peer *owner, const Wire__Entry *wire)
 {
     struct oob *oob = owner->oob;
-    if (owner->letters_ended || strlen(wire->name) > OOB_VALUE_NAME_MAX)
+    if (owner->letters_ended || strlen(wire->name) > OOB_VALUE_NAME_MAX || wire->data.len > OOB_VALUE_MAX)
         return;
     struct topic *topic = topic_for(oob, wire->name);
     if (!topic)

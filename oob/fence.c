@@ -177,6 +177,8 @@ void fence_take_outcome(struct oob *oob, struct peer *source, Wire__Outcome *out
             control_send_packed(child->peer, fence->outcome);
     if (oob->uplink.parent && oob->uplink.parent != source)
         control_send_packed(oob->uplink.parent, fence->outcome);
+    if (oob->failure)
+        return;
     if (source)
         values_store(oob, outcome->values, outcome->n_values, false);
     begin_next(oob);

@@ -138,6 +138,7 @@ static void enqueue(struct flow *flow, struct blob *bytes)
     }
     *letter = (struct letter){.offset = flow->queued, .bytes = bytes};
     list_append(&flow->letters, &letter->node);
+    flow->letter_count++;
     flow->queued += bytes->length;
     timer_soon(&flow->timer);
 }
@@ -165,6 +166,7 @@ static void acknowledge(struct flow *flow, uint64_t offset)
         if (letter->offset + letter->bytes->length > offset)
             break;
         list_remove(&letter->node);
+        flow->letter_count--;
         blob_release(letter->bytes);
         free(letter);
     }
@@ -180,6 +182,7 @@ static void take_receipt(struct flow *flow, const Wire__Segment *receipt)
     if (receipt->gap && receipt->offset == flow->acknowledged)
         flow->sent = flow->acknowledged;
     post_progress(flow->peer);
+    values_tell_deferred(flow->peer);
 }
 
 /* ---- Receiving ---- */

@@ -103,6 +103,10 @@ static nanos drain(struct oob *oob, nanos now)
     const struct peer *late = awaiting_parcels(oob);
     if (late && now < oob->leave.deadline)
         return NEVER;
+    nanos server_due = MIN(oob->leave.began + oob->settings->timeouts.peer, oob->leave.deadline);
+    oob->leave.server_missed = server_lacks_values(oob) && !oob->failure;
+    if (oob->leave.server_missed && now < server_due)
+        return server_due;
     oob->leave.undelivered = late ? late->number : RH_ANY_PEER;
     oob->leave.began = now;
     oob->leave.healing_ends = now + HEALING_TIME;
@@ -162,6 +166,11 @@ static void finish(struct oob *oob)
     if (oob->leave.undelivered != RH_ANY_PEER)
         error_set(&why, RH_TIMEOUT, "%s: left before %s had taken its control messages", oob->label,
                   peer_label(oob, oob->leave.undelivered).text);
+    else if (oob->leave.server_missed)
+        error_set(&why, RH_PEER_UNREACHABLE,
+                  "%s: left before the server at %.200s had answered, so it may lack the values that it was "
+                  "to keep",
+                  oob->label, oob->settings->server);
     oob->callbacks.left(oob->callbacks.user, &why);
 }
 
@@ -216,6 +225,7 @@ void oob_leave(struct oob *oob, nanos deadline)
         error_set(&why, RH_CANCELLED, "%s: left before the job had started", oob->label);
         oob_fail(oob, &why);
     }
+    oob->leave.began = oob_now(oob);
     oob->leave.deadline = deadline;
     enter(oob, LEAVE_DRAINING, 0);
     post_invite(oob);

@@ -6,6 +6,9 @@
 /* The server may be asked so many about its own values, and as many about those that it holds. */
 enum { LOOKUPS_MAX = 4096, INTERESTS_MAX = 2 * LOOKUPS_MAX };
 
+/* Cancelled lookups count towards neither of those, so what they leave on its way has bounds of its own. */
+enum { LETTERS_MAX = 256 * 1024, TOLD_BYTES_MAX = 1024 * 1024 };
+
 /* A question about a value. The asker keeps one in peer->lookups, or in server.lookups if it is for whichever
  * process is the server. The one that was asked keeps one in peer->interests, until it has news. */
 struct question {
@@ -107,6 +110,13 @@ void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer 
                   name, LOOKUPS_MAX, owner == RH_ANY_PEER ? "the server" : peer_label(oob, owner).text);
         lookups = NULL;
     }
+    const struct peer *asked = ask.for_server ? oob->server.peer : peer_find(oob, owner);
+    if (lookups && asked && asked->flows[LANE_OWN].letter_count >= LETTERS_MAX) {
+        error_set(&why, RH_LIMIT,
+                  "%s: cannot ask for \"%s\": %s has yet to read %d earlier questions and cancellations",
+                  oob->label, name, peer_name(asked).text, LETTERS_MAX);
+        lookups = NULL;
+    }
     struct question *lookup = lookups ? question_new(oob, lookups, &ask) : NULL;
     if (!lookup) {
         finder.found(finder.user, ticket, (struct oob_value){0}, lookups ? oob->failure : &why);
@@ -189,9 +199,24 @@ static void interest_free(struct question *interest)
     question_free(interest);
 }
 
-/* `value` is NULL if there is none. False if that is no news to the asker. */
+static bool has_room(const struct peer *peer)
+{
+    const struct flow *flow = &peer->flows[LANE_OWN];
+    return flow->queued - flow->acknowledged < TOLD_BYTES_MAX;
+}
+
+static const Wire__Value *value_asked_for(const struct oob *oob, const char *name, bool for_server)
+{
+    return for_server ? directory_find(oob, name) : values_find(oob, oob->rank, name);
+}
+
+/* `value` is NULL if there is none. False if that is no news to the asker, or has to wait. */
 static bool tell(struct peer *peer, uint64_t ticket, uint64_t seen, const Wire__Value *value)
 {
+    if (!has_room(peer)) {
+        peer->interests.deferred = true;
+        return false;
+    }
     Wire__Tell told = WIRE__TELL__INIT;
     told.ticket = ticket;
     if (value) {
@@ -212,14 +237,27 @@ void values_take_ask(struct peer *peer, const Wire__Ask *ask)
         peer_end(peer, &why);
         return;
     }
-    const Wire__Value *value =
-        ask->for_server ? directory_find(oob, ask->name) : values_find(oob, oob->rank, ask->name);
+    const Wire__Value *value = value_asked_for(oob, ask->name, ask->for_server);
     struct question *interest =
         tell(peer, ask->ticket, ask->seen, value) ? NULL : question_new(oob, &peer->interests, ask);
     if (!interest)
         return;
     interest->peer = peer;
     list_append(&oob->values.interests, &interest->in_all);
+}
+
+void values_tell_deferred(struct peer *peer)
+{
+    if (!peer->interests.deferred || !has_room(peer))
+        return;
+    peer->interests.deferred = false;
+    list_for_each (interest, &peer->interests.all, struct question, node) {
+        if (tell(peer, interest->ticket, interest->seen,
+                 value_asked_for(peer->oob, interest->name, interest->for_server)))
+            interest_free(interest);
+        else if (peer->interests.deferred)
+            return;
+    }
 }
 
 void values_take_forget(struct peer *peer, uint64_t ticket)

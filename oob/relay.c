@@ -8,6 +8,11 @@
 
 enum { BACKLOG_MAX = 4 * 1024 * 1024 };
 
+static bool has_room(const struct peer *next)
+{
+    return next && next->connection && next->connection->backlog < BACKLOG_MAX;
+}
+
 struct circuit {
     struct connection connection;
     struct oob *oob;
@@ -47,7 +52,7 @@ static void pass_on(struct peer *origin, Wire__Relayed relayed)
     relayed.passed_on = true;
     relayed.job = (char *)origin->job;
     relayed.rank = origin->rank;
-    if (target->connection && target->connection->backlog < BACKLOG_MAX)
+    if (has_room(target))
         control_send(target, MESSAGE(RELAYED, .relayed = &relayed));
 }
 
@@ -59,7 +64,7 @@ static void emit(struct circuit *circuit, Wire__Relayed relayed)
     relayed.circuit = circuit->number;
     relayed.job = circuit->job;
     relayed.rank = circuit->rank;
-    if (circuit->oob->server.peer && !circuit->ended)
+    if (has_room(circuit->oob->server.peer) && !circuit->ended)
         control_send(circuit->oob->server.peer, MESSAGE(RELAYED, .relayed = &relayed));
 }
 

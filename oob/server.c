@@ -41,11 +41,17 @@ bool server_awaits_values(const struct peer *peer)
     return peer == oob->server.peer && oob->settings->server_keeps && flow_is_busy(&peer->flows[LANE_OWN]);
 }
 
+bool server_lacks_values(const struct oob *oob)
+{
+    return oob->settings->server && oob->settings->server_keeps && !oob->server.peer && oob->values.own_bytes;
+}
+
 static void call(void *owner)
 {
     struct oob *oob = owner;
     struct server *server = &oob->server;
-    if (server->peer || server->calling || oob->failure || leave_begun(oob))
+    if (server->peer || server->calling || oob->failure ||
+        (leave_begun(oob) && !(oob->leave.phase == LEAVE_DRAINING && server_lacks_values(oob))))
         return;
     server->calling = true;
     oob_add_peer(oob, SERVER_TICKET, oob->settings->server);
@@ -68,6 +74,7 @@ static void meet(struct oob *oob, struct peer *peer)
     send_entry(peer, &address, false);
     values_enter_all(oob);
     values_ask_server_again(oob);
+    leave_progress(oob);
 }
 
 /* A server that is away may come back, but one that refuses this process needs mending. */

@@ -37,3 +37,6 @@ void server_enter(struct oob *oob, const Wire__Value *value);
 
 /* Whether values that are to outlive this process are still on their way to this peer. */
 bool server_awaits_values(const struct peer *peer);
+
+/* Whether there are such values, and the server is not met. */
+bool server_lacks_values(const struct oob *oob);

@@ -123,7 +123,7 @@ rh_status oob_publish(struct oob *oob, const char *name, const void *value, size
 static void forget(struct oob *oob, struct value *value)
 {
     struct map *map = &oob->values.by_name;
-    struct map_key key = key_of(oob->rank, value->name);
+    struct map_key key = key_of(value->wire.owner, value->name);
     struct value *before = map_get(map, key);
     if (before == value) {
         map_remove(map, key);
@@ -134,13 +134,14 @@ static void forget(struct oob *oob, struct value *value)
             before = before->same_hash;
         before->same_hash = value->same_hash;
     }
-    oob->values.own_bytes -= cost_of(&value->wire);
+    if (value->wire.owner == oob->rank)
+        oob->values.own_bytes -= cost_of(&value->wire);
     list_remove(&value->fresh);
     free(value->wire.data.data);
     free(value);
 }
 
-/* Where other ranks have a copy, a note of the withdrawal stays, for the next fence to carry. */
+/* A note of the withdrawal stays while other ranks, or a server that is away, may have a copy. */
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why)
 {
     struct value *value = find(oob, oob->rank, name);
@@ -154,7 +155,7 @@ rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why)
         return RH_OK;
     }
     rh_status status = change_own(oob, &wire, why);
-    if (status == RH_OK && !value->gathered)
+    if (status == RH_OK && !value->gathered && !server_lacks_values(oob))
         forget(oob, value);
     return status;
 }
@@ -164,7 +165,7 @@ void values_enter_all(struct oob *oob)
     size_t position = 0;
     for (const struct value *value; (value = map_next(&oob->values.by_name, &position));)
         for (; value; value = value->same_hash)
-            if (value->wire.owner == oob->rank && !value->wire.withdrawn)
+            if (value->wire.owner == oob->rank && (!value->wire.withdrawn || oob->settings->server_keeps))
                 server_enter(oob, &value->wire);
 }
 
@@ -189,7 +190,7 @@ void values_store(struct oob *oob, Wire__Value *const *values, size_t count, boo
         struct value *value = put(oob, values[i]);
         if (!value)
             oob_out_of_memory(oob);
-        else if (pass_on)
+        else if (pass_on || value->wire.withdrawn)
             mark_unsent(oob, value);
     }
 }
@@ -212,11 +213,16 @@ void values_unsend(struct oob *oob)
     list_splice_after(&oob->values.unsent, &oob->values.sent);
 }
 
+/* The notes of withdrawal that it carried have done their work. */
 void values_end_fence(struct oob *oob)
 {
     values_unsend(oob);
-    while (list_pop(&oob->values.unsent, struct value, fenced))
-        continue;
+    for (struct value *value; (value = list_pop(&oob->values.unsent, struct value, fenced));) {
+        bool is_owed =
+            !list_empty(&value->fresh) || (value->wire.owner == oob->rank && server_lacks_values(oob));
+        if (value->wire.withdrawn && !is_owed)
+            forget(oob, value);
+    }
 }
 
 void values_init(struct oob *oob)

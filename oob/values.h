@@ -12,6 +12,7 @@ struct peer;
 struct questions {
     struct list all;
     size_t count;
+    bool deferred; /* some of these interests may have news that found no room */
 };
 
 struct values {
@@ -68,6 +69,9 @@ void values_free_server_lookups(struct oob *oob);
 /* Tells those who wait for one of this process's values, or for one that it holds as their server. `value` is
  * NULL if there now is none. */
 void values_announce(struct oob *oob, const char *name, bool as_server, const Wire__Value *value);
+
+/* There may be room for more letters to this peer. */
+void values_tell_deferred(struct peer *peer);
 
 void values_take_ask(struct peer *peer, const Wire__Ask *ask);
 void values_take_tell(struct peer *peer, const Wire__Tell *tell);

@@ -151,6 +151,73 @@ static void a_stopped_server_costs_its_members_bounded_memory(void **state)
     job_free(job);
 }
 
+static struct member *start_keeper(struct job *job)
+{
+    member_free(job->ranks[STORE]);
+    struct member *keeper = member_open(job->sim, job->hosts[STORE], 1024,
+                                        "timeouts.peer=6s server=10.0.0.1:7000 server_keeps=true");
+    oob_join(keeper->oob, NULL);
+    SIM_AWAIT(job->sim, SECOND, keeper->joined.count);
+    return job->ranks[STORE] = keeper;
+}
+
+static void a_process_that_leaves_at_once_waits_for_the_server_that_keeps_its_values(void **state)
+{
+    (void)state;
+    struct job *job = job_new(1, 3, 3, "");
+    struct member *keeper = start_keeper(job);
+    oob_publish(keeper->oob, "colour", "red", 3, NULL);
+    oob_leave(keeper->oob, NEVER);
+    sim_run(job->sim, SECOND);
+    start(job, SERVER);
+    SIM_AWAIT(job->sim, 3 * SECOND, keeper->left.count);
+    const struct oob *server = job->ranks[SERVER]->oob;
+    SIM_CHECK(job->sim, keeper->left.status == RH_OK && directory_find(server, "colour"));
+
+    keeper = start_keeper(job);
+    oob_publish(keeper->oob, "colour", "blue", 4, NULL);
+    oob_withdraw(keeper->oob, "colour", NULL);
+    oob_leave(keeper->oob, NEVER);
+    SIM_AWAIT(job->sim, SECOND, keeper->left.count);
+    SIM_CHECK(job->sim, keeper->left.status == RH_OK && !directory_find(server, "colour"));
+
+    member_kill(job->ranks[SERVER]);
+    keeper = start_keeper(job);
+    oob_publish(keeper->oob, "colour", "green", 5, NULL);
+    oob_leave(keeper->oob, NEVER);
+    SIM_AWAIT(job->sim, 7 * SECOND, keeper->left.count);
+    SIM_CHECK(job->sim, keeper->left.status == RH_PEER_UNREACHABLE &&
+                            answer_says(&keeper->left, "may lack the values"));
+    job_free(job);
+}
+
+static void a_relayed_peer_is_added_again_though_the_ping_is_lost(void **state)
+{
+    (void)state;
+    struct job *job = start_apart(1);
+    struct member *client = job->ranks[CLIENT];
+    rh_peer number = add_store(client);
+    sim_reset(job->hosts[CLIENT], 100);
+    oob_add_peer(client->oob, 2, oob_identity(job->ranks[STORE]->oob)->uri);
+    SIM_AWAIT(job->sim, 5 * SECOND, client->done.count == 2);
+    SIM_CHECK(job->sim, client->done.status == RH_OK && client->done_peer == number);
+    job_free(job);
+}
+
+static void a_server_takes_no_value_beyond_the_limit(void **state)
+{
+    (void)state;
+    struct job *job = start_apart(0);
+    struct member *store = job->ranks[STORE];
+    SIM_AWAIT(job->sim, SECOND, store->oob->server.peer);
+    static uint8_t large[OOB_VALUE_MAX + 1];
+    server_enter(store->oob, &(Wire__Value){.name = "large", .data = {sizeof large, large}});
+    server_enter(store->oob, &(Wire__Value){.name = "fitting", .data = {sizeof large - 1, large}});
+    SIM_AWAIT(job->sim, SECOND, directory_find(job->ranks[SERVER]->oob, "fitting"));
+    assert_null(directory_find(job->ranks[SERVER]->oob, "large"));
+    job_free(job);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -159,6 +226,9 @@ int main(void)
         cmocka_unit_test(a_process_that_admits_no_calls_is_met_and_dials_back),
         cmocka_unit_test(a_relayed_peer_may_be_stopped_but_not_dead),
         cmocka_unit_test(a_stopped_server_costs_its_members_bounded_memory),
+        cmocka_unit_test(a_process_that_leaves_at_once_waits_for_the_server_that_keeps_its_values),
+        cmocka_unit_test(a_relayed_peer_is_added_again_though_the_ping_is_lost),
+        cmocka_unit_test(a_server_takes_no_value_beyond_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
