@@ -34,14 +34,14 @@ struct conduit {
     struct timer timer;
 
     struct socket socket;
-    bool closed; /* by its owner, while it was a socket */
     struct opening opening;
     unsigned watched;
     int error;
     size_t question; /* the length of one that has yet to be answered, or 0 */
-    bool owes;       /* the last answer did not hold all that the dialler lacks */
     struct list lingering;
     nanos lingers_until;
+    bool closed; /* by its owner, while it was a socket */
+    bool owes;   /* the last answer did not hold all that the dialler lacks */
 
     bool has_keys;
     struct seal seal;
