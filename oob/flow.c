@@ -22,6 +22,7 @@ struct letter {
     struct list node;
     uint64_t offset;
     struct blob *bytes;
+    bool is_question;
 };
 
 /* ---- Sending ---- */
@@ -111,7 +112,7 @@ static void review(void *owner)
     if (now >= flow->retry_at) {
         flow->retries++;
         flow->retry_at = NEVER;
-        if (!peer->connection || !peer->connection->backlog)
+        if (!peer->connection || (!peer->connection->backlog && !relay_is_clogged(peer)))
             flow->sent = flow->acknowledged;
     }
     while (flow->sent < MIN(flow->queued, flow->acknowledged + WINDOW_BYTES)) {
@@ -128,7 +129,7 @@ static void review(void *owner)
     update_need(peer);
 }
 
-static void enqueue(struct flow *flow, struct blob *bytes)
+static void enqueue(struct flow *flow, struct blob *bytes, bool is_question)
 {
     struct letter *letter = bytes ? malloc(sizeof *letter) : NULL;
     if (!letter) {
@@ -136,22 +137,24 @@ static void enqueue(struct flow *flow, struct blob *bytes)
         oob_out_of_memory(flow->peer->oob);
         return;
     }
-    *letter = (struct letter){.offset = flow->queued, .bytes = bytes};
+    *letter = (struct letter){.offset = flow->queued, .bytes = bytes, .is_question = is_question};
     list_append(&flow->letters, &letter->node);
-    flow->letter_count++;
+    flow->questions += is_question;
     flow->queued += bytes->length;
     timer_soon(&flow->timer);
 }
 
 void flows_send(struct peer *peer, const Wire__Letter *letter)
 {
+    bool is_question =
+        letter->body_case == WIRE__LETTER__BODY_ASK || letter->body_case == WIRE__LETTER__BODY_FORGET;
     if (news_status(peer->oob, peer->number) == RH_OK && !peer->oob->failure)
-        enqueue(&peer->flows[LANE_OWN], blob_pack(&letter->base));
+        enqueue(&peer->flows[LANE_OWN], blob_pack(&letter->base), is_question);
 }
 
 uint64_t flows_send_parcel(struct peer *peer, struct blob *parcel)
 {
-    enqueue(&peer->flows[LANE_PARCELS], blob_hold(parcel));
+    enqueue(&peer->flows[LANE_PARCELS], blob_hold(parcel), false);
     return peer->flows[LANE_PARCELS].queued;
 }
 
@@ -166,7 +169,7 @@ static void acknowledge(struct flow *flow, uint64_t offset)
         if (letter->offset + letter->bytes->length > offset)
             break;
         list_remove(&letter->node);
-        flow->letter_count--;
+        flow->questions -= letter->is_question;
         blob_release(letter->bytes);
         free(letter);
     }
@@ -182,6 +185,7 @@ static void take_receipt(struct flow *flow, const Wire__Segment *receipt)
     if (receipt->gap && receipt->offset == flow->acknowledged)
         flow->sent = flow->acknowledged;
     post_progress(flow->peer);
+    server_take_receipt(flow->peer);
     values_tell_deferred(flow->peer);
 }
 

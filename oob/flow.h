@@ -25,7 +25,7 @@ struct flow {
 
     struct list letters;   /* not yet wholly acknowledged */
     struct letter *cursor; /* the one last sent from, or NULL */
-    size_t letter_count;
+    size_t questions;      /* among them: asks, and their cancellations */
     uint64_t acknowledged;
     uint64_t sent;
     uint64_t queued;

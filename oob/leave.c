@@ -105,7 +105,7 @@ static nanos drain(struct oob *oob, nanos now)
         return NEVER;
     nanos server_due = MIN(oob->leave.began + oob->settings->timeouts.peer, oob->leave.deadline);
     oob->leave.server_missed = server_lacks_values(oob) && !oob->failure;
-    if (oob->leave.server_missed && now < server_due)
+    if (oob->leave.server_missed && !oob->server.refuses && now < server_due)
         return server_due;
     oob->leave.undelivered = late ? late->number : RH_ANY_PEER;
     oob->leave.began = now;
@@ -158,6 +158,12 @@ static nanos await_answer(struct oob *oob, nanos now)
     return leave->phase_ends;
 }
 
+static void explain_missed_server(const struct oob *oob, rh_error *why)
+{
+    error_set(why, RH_PEER_UNREACHABLE, "%s: the server may lack the values that it was to keep", oob->label);
+    oob_explain_server(oob, why);
+}
+
 static void finish(struct oob *oob)
 {
     oob->leave.phase = LEAVE_DONE;
@@ -167,10 +173,7 @@ static void finish(struct oob *oob)
         error_set(&why, RH_TIMEOUT, "%s: left before %s had taken its control messages", oob->label,
                   peer_label(oob, oob->leave.undelivered).text);
     else if (oob->leave.server_missed)
-        error_set(&why, RH_PEER_UNREACHABLE,
-                  "%s: left before the server at %.200s had answered, so it may lack the values that it was "
-                  "to keep",
-                  oob->label, oob->settings->server);
+        explain_missed_server(oob, &why);
     oob->callbacks.left(oob->callbacks.user, &why);
 }
 

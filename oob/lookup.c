@@ -7,7 +7,7 @@
 enum { LOOKUPS_MAX = 4096, INTERESTS_MAX = 2 * LOOKUPS_MAX };
 
 /* Cancelled lookups count towards neither of those, so what they leave on its way has bounds of its own. */
-enum { LETTERS_MAX = 256 * 1024, TOLD_BYTES_MAX = 1024 * 1024 };
+enum { UNREAD_MAX = 256 * 1024, TOLD_BYTES_MAX = 1024 * 1024 };
 
 /* A question about a value. The asker keeps one in peer->lookups, or in server.lookups if it is for whichever
  * process is the server. The one that was asked keeps one in peer->interests, until it has news. */
@@ -111,10 +111,10 @@ void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer 
         lookups = NULL;
     }
     const struct peer *asked = ask.for_server ? oob->server.peer : peer_find(oob, owner);
-    if (lookups && asked && asked->flows[LANE_OWN].letter_count >= LETTERS_MAX) {
+    if (lookups && asked && asked->flows[LANE_OWN].questions >= UNREAD_MAX) {
         error_set(&why, RH_LIMIT,
                   "%s: cannot ask for \"%s\": %s has yet to read %d earlier questions and cancellations",
-                  oob->label, name, peer_name(asked).text, LETTERS_MAX);
+                  oob->label, name, peer_name(asked).text, UNREAD_MAX);
         lookups = NULL;
     }
     struct question *lookup = lookups ? question_new(oob, lookups, &ask) : NULL;

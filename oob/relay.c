@@ -10,7 +10,7 @@ enum { BACKLOG_MAX = 4 * 1024 * 1024 };
 
 static bool has_room(const struct peer *next)
 {
-    return next && next->connection && next->connection->backlog < BACKLOG_MAX;
+    return next->connection && next->connection->backlog < BACKLOG_MAX;
 }
 
 struct circuit {
@@ -64,7 +64,7 @@ static void emit(struct circuit *circuit, Wire__Relayed relayed)
     relayed.circuit = circuit->number;
     relayed.job = circuit->job;
     relayed.rank = circuit->rank;
-    if (has_room(circuit->oob->server.peer) && !circuit->ended)
+    if (circuit->oob->server.peer && !circuit->ended)
         control_send(circuit->oob->server.peer, MESSAGE(RELAYED, .relayed = &relayed));
 }
 
@@ -88,6 +88,12 @@ static void close_circuit(struct connection *connection)
     Wire__Empty empty = WIRE__EMPTY__INIT;
     emit(inside(connection), (Wire__Relayed){.body_case = WIRE__RELAYED__BODY_HANG_UP, .hang_up = &empty});
     destroy(connection);
+}
+
+bool relay_is_clogged(const struct peer *peer)
+{
+    const struct peer *server = peer->oob->server.peer;
+    return peer->connection->calls->send == send_message && server && !has_room(server);
 }
 
 void relay_abandon(struct circuit *circuit)

@@ -28,3 +28,6 @@ void relay_abandon(struct circuit *circuit);
 void relay_end_all(struct oob *oob);
 
 void relay_take(struct peer *neighbour, Wire__Relayed *relayed);
+
+/* Whether the peer's connection is a circuit, and much waits to leave for the server already. */
+bool relay_is_clogged(const struct peer *peer);

@@ -20,9 +20,15 @@ static void send_entry(struct peer *server, const Wire__Value *value, bool kept)
     flows_send(server, LETTER(ENTRY, .entry = &entry));
 }
 
+bool server_keeps_values(const struct oob *oob)
+{
+    return oob->settings->server && oob->settings->server_keeps;
+}
+
 void server_enter(struct oob *oob, const Wire__Value *value)
 {
     struct peer *server = oob->server.peer;
+    oob->server.behind = true;
     if (!server)
         return;
     send_entry(server, value, oob->settings->server_keeps);
@@ -43,7 +49,13 @@ bool server_awaits_values(const struct peer *peer)
 
 bool server_lacks_values(const struct oob *oob)
 {
-    return oob->settings->server && oob->settings->server_keeps && !oob->server.peer && oob->values.own_bytes;
+    return server_keeps_values(oob) && oob->server.behind && !oob->server.peer;
+}
+
+void server_take_receipt(const struct peer *peer)
+{
+    if (peer == peer->oob->server.peer && !flow_is_busy(&peer->flows[LANE_OWN]))
+        peer->oob->server.behind = false;
 }
 
 static void call(void *owner)
@@ -83,6 +95,7 @@ void server_answered(struct oob *oob, rh_peer number, const rh_error *why)
     struct server *server = &oob->server;
     bool first = !server->trouble;
     server->calling = false;
+    server->refuses = why->status >= RH_INVALID;
     free(server->trouble);
     server->trouble = why->status == RH_OK ? NULL : strdup(why->message);
     struct peer *peer = why->status == RH_OK ? peer_get(oob, number) : NULL;
@@ -90,7 +103,8 @@ void server_answered(struct oob *oob, rh_peer number, const rh_error *why)
         meet(oob, peer);
         return;
     }
-    if (why->status >= RH_INVALID)
+    leave_progress(oob);
+    if (server->refuses)
         values_fail_server_lookups(oob, why);
     if (first && !leave_begun(oob) && !oob->failure)
         log_warn(oob->log, "still trying to reach the server: %s", why->message);

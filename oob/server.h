@@ -15,6 +15,8 @@ enum { SERVER_TICKET = 0 }; /* of its introduction; the runtime has no such tick
 struct server {
     struct peer *peer; /* NULL while it is not met */
     bool calling;
+    bool refuses; /* the last call failed for a cause that needs mending */
+    bool behind;  /* it has yet to acknowledge a change to the values */
     nanos backoff;
     char *trouble; /* why the last call failed, or NULL */
     struct timer timer;
@@ -38,5 +40,10 @@ void server_enter(struct oob *oob, const Wire__Value *value);
 /* Whether values that are to outlive this process are still on their way to this peer. */
 bool server_awaits_values(const struct peer *peer);
 
-/* Whether there are such values, and the server is not met. */
+/* Whether values are to outlive this process; and whether some change to them waits for the server to be met.
+ */
+bool server_keeps_values(const struct oob *oob);
 bool server_lacks_values(const struct oob *oob);
+
+/* Does nothing for another peer. */
+void server_take_receipt(const struct peer *peer);

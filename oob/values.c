@@ -10,6 +10,7 @@ struct value {
     struct value *same_hash;
     bool gathered; /* by a fence, so that other ranks have a copy */
     bool outdated; /* says its owner */
+    bool owed;     /* a withdrawal, to a server that was to keep the value and is not met */
     struct list fresh;
     struct list fenced; /* in `unsent` or `sent` */
     char name[];
@@ -101,6 +102,7 @@ static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
     if (!value)
         return error_no_memory(why);
     values->own_bytes = own_bytes;
+    value->owed = wire->withdrawn && server_keeps_values(oob) && !oob->server.peer;
     list_append_once(&values->fresh, &value->fresh);
     values_announce(oob, value->name, false, wire->withdrawn ? NULL : &value->wire);
     server_enter(oob, &value->wire);
@@ -155,18 +157,31 @@ rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why)
         return RH_OK;
     }
     rh_status status = change_own(oob, &wire, why);
-    if (status == RH_OK && !value->gathered && !server_lacks_values(oob))
+    if (status == RH_OK && !value->gathered && !value->owed)
         forget(oob, value);
     return status;
+}
+
+/* A withdrawal goes only once, since another process may have left a value of that name by the next time. */
+static void enter(struct oob *oob, struct value *value)
+{
+    if (!value->wire.withdrawn || value->owed)
+        server_enter(oob, &value->wire);
+    if (value->owed)
+        list_append_once(&oob->values.fresh, &value->fresh);
+    value->owed = false;
 }
 
 void values_enter_all(struct oob *oob)
 {
     size_t position = 0;
-    for (const struct value *value; (value = map_next(&oob->values.by_name, &position));)
+    for (struct value *value; (value = map_next(&oob->values.by_name, &position));)
         for (; value; value = value->same_hash)
-            if (value->wire.owner == oob->rank && (!value->wire.withdrawn || oob->settings->server_keeps))
-                server_enter(oob, &value->wire);
+            if (value->wire.owner == oob->rank)
+                enter(oob, value);
+    list_for_each (value, &oob->values.fresh, struct value, fresh)
+        if (value->wire.withdrawn && !value->gathered)
+            forget(oob, value);
 }
 
 static void mark_unsent(struct oob *oob, struct value *value)
@@ -217,12 +232,9 @@ void values_unsend(struct oob *oob)
 void values_end_fence(struct oob *oob)
 {
     values_unsend(oob);
-    for (struct value *value; (value = list_pop(&oob->values.unsent, struct value, fenced));) {
-        bool is_owed =
-            !list_empty(&value->fresh) || (value->wire.owner == oob->rank && server_lacks_values(oob));
-        if (value->wire.withdrawn && !is_owed)
+    for (struct value *value; (value = list_pop(&oob->values.unsent, struct value, fenced));)
+        if (value->wire.withdrawn && !value->owed && list_empty(&value->fresh))
             forget(oob, value);
-    }
 }
 
 void values_init(struct oob *oob)

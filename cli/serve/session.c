@@ -23,7 +23,7 @@ rh_context *session_open(const struct command *command, rh_options options)
 int session_close(const struct command *command, rh_context *rh, int status)
 {
     rh_error why;
-    if (rh_finalize(rh, LEAVE_MS, &why) != RH_OK && status == EXIT_SUCCESS)
+    if (rh_finalize(rh, status == EXIT_SUCCESS ? LEAVE_MS : 0, &why) != RH_OK && status == EXIT_SUCCESS)
         return command_fail(command, "%s", why.message);
     return status;
 }

@@ -151,6 +151,24 @@ static void a_stopped_server_costs_its_members_bounded_memory(void **state)
     job_free(job);
 }
 
+static void a_stopped_server_is_not_sent_relayed_messages_again_and_again(void **state)
+{
+    (void)state;
+    struct job *job = start_apart(1);
+    struct member *client = job->ranks[CLIENT];
+    rh_peer number = add_store(client);
+    member_stop(job->ranks[SERVER], true);
+    member_send(client, number, 0, 1 << 20);
+    for (int second = 0; second < 200; second++) {
+        sim_run(job->sim, SECOND);
+        const struct peer *server = client->oob->server.peer;
+        SIM_CHECK(job->sim, !server || !server->connection || server->connection->backlog < 5 << 20);
+    }
+    member_stop(job->ranks[SERVER], false);
+    SIM_AWAIT(job->sim, 10 * SECOND, client->done.count == 2);
+    job_free(job);
+}
+
 static struct member *start_keeper(struct job *job)
 {
     member_free(job->ranks[STORE]);
@@ -181,7 +199,19 @@ static void a_process_that_leaves_at_once_waits_for_the_server_that_keeps_its_va
     SIM_AWAIT(job->sim, SECOND, keeper->left.count);
     SIM_CHECK(job->sim, keeper->left.status == RH_OK && !directory_find(server, "colour"));
 
+    keeper = start_keeper(job);
+    oob_publish(keeper->oob, "colour", "grey", 4, NULL);
+    oob_withdraw(keeper->oob, "colour", NULL);
+    sim_run(job->sim, SECOND);
+    SIM_CHECK(job->sim, keeper->oob->values.own_bytes == 0);
+    oob_publish(keeper->oob, "shape", "round", 5, NULL);
+    sim_run(job->sim, SECOND);
     member_kill(job->ranks[SERVER]);
+    SIM_AWAIT(job->sim, 10 * SECOND, !keeper->oob->server.peer);
+    oob_leave(keeper->oob, NEVER);
+    SIM_AWAIT(job->sim, SECOND, keeper->left.count);
+    SIM_CHECK(job->sim, keeper->left.status == RH_OK);
+
     keeper = start_keeper(job);
     oob_publish(keeper->oob, "colour", "green", 5, NULL);
     oob_leave(keeper->oob, NEVER);
@@ -228,6 +258,7 @@ int main(void)
         cmocka_unit_test(a_stopped_server_costs_its_members_bounded_memory),
         cmocka_unit_test(a_process_that_leaves_at_once_waits_for_the_server_that_keeps_its_values),
         cmocka_unit_test(a_relayed_peer_is_added_again_though_the_ping_is_lost),
+        cmocka_unit_test(a_stopped_server_is_not_sent_relayed_messages_again_and_again),
         cmocka_unit_test(a_server_takes_no_value_beyond_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
