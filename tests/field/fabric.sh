@@ -15,6 +15,8 @@ each_obstacle_has_its_own_error() {
     runs 1 none alone
     says none 'cannot use .control: ud.: this host has no InfiniBand or RoCE device'
     roce_pair
+    runs 1 keyless alone env -u RAILHEAD_KEY
+    says keyless 'will not listen on the fabric without a key'
     runs 1 name alone env RAILHEAD_UD_DEVICE=mlx5_0
     says name 'has no device "mlx5_0" \(ud.device\); it has rxe., rxe.'
     runs 1 port alone env RAILHEAD_UD_PORT=2
@@ -85,7 +87,8 @@ ud_conforms_under_loss() {
     before=$(roce_packets rxe1)
     impair va
     impair vb
-    runs 0 ud service_conformance_test "control=ud ud.device=rxe1" "control=ud ud.device=rxe2 ud.qkey=7"
+    runs 0 ud service_conformance_test "control=ud ud.device=rxe1 key=$RAILHEAD_KEY" \
+        "control=ud ud.device=rxe2 ud.qkey=7 key=$RAILHEAD_KEY"
     holds "$(roce_packets rxe1) > $before + 17000 && $(dropped vb) > 1000"
 }
 
@@ -98,6 +101,7 @@ udp_conforms_under_loss() {
 case_soft_roce() {
     enter_guest soft_roce
     ip link set lo up
+    export RAILHEAD_KEY=a-key-for-the-fabric
     local step
     for step in each_obstacle_has_its_own_error check_passes_and_the_devices_carry_it ipv6_gids_work \
         a_job_outlasts_its_link_going_down ud_conforms_under_loss udp_conforms_under_loss; do

@@ -28,13 +28,13 @@ rh_context *open_context(const char *const *settings)
 {
     const char *all[SETTINGS_MAX] = {"network.include=lo", "log.level=off"};
     size_t count = 2;
-    while (*settings)
-        all[count++] = *settings++;
     rh_context **place = place_of(NULL);
     char more[256];
     snprintf(more, sizeof more, "%s", alternatives[(place - contexts) % 2]);
     for (char *rest = more; rest && *rest;)
         all[count++] = strsep(&rest, " ");
+    while (*settings)
+        all[count++] = *settings++;
     rh_error why;
     rh_open(&((rh_options){.flags = RH_NO_ENVIRONMENT | RH_NO_LAUNCHER, .settings = all}), place, &why);
     assert_string_equal(why.message, "");
