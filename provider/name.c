@@ -94,8 +94,8 @@ static void pack(struct packing *packing, const char *host, unsigned long port)
 bool name_add_addresses(struct name *name, const char *uri)
 {
     struct packing packing = {name, NAME_IDENTITY_SIZE, 0};
-    for (const char *at = uri; (at = strstr(at, "://"));) {
-        at += strlen("://");
+    for (const char *at = uri; (at = strstr(at, "tcp://"));) {
+        at += strlen("tcp://");
         const char *colon = memrchr(at, ':', strcspn(at, ","));
         int brackets = *at == '[';
         char host[HOST_MAX];
@@ -108,11 +108,20 @@ bool name_add_addresses(struct name *name, const char *uri)
 
 /* ---- Unpacking ---- */
 
+static bool is_visible(const uint8_t *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (text[i] <= ' ' || text[i] > '~')
+            return false;
+    return true;
+}
+
 static bool unpack_host(unsigned kind, const uint8_t *from, char host[HOST_MAX])
 {
     size_t length = kind & LENGTH_BITS;
     if (kind & IS_TEXT)
-        return snprintf(host, HOST_MAX, "%.*s", (int)length, (const char *)from) > 0;
+        return is_visible(from, length) &&
+               snprintf(host, HOST_MAX, "%.*s", (int)length, (const char *)from) > 0;
     if (length == sizeof(struct in_addr))
         return inet_ntop(AF_INET, from, host, HOST_MAX);
     return length == sizeof(struct in6_addr) && inet_ntop(AF_INET6, from, host, HOST_MAX);

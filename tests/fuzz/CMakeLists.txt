@@ -1,6 +1,9 @@
 # Each NAME_fuzz.c is a program, fuzz_NAME. For `./dev fuzz` libFuzzer drives it; otherwise it replays
 # corpus/NAME.txt as a test.
 file(GLOB targets CONFIGURE_DEPENDS *_fuzz.c)
+if(NOT TARGET railhead_provider)
+    list(FILTER targets EXCLUDE REGEX "/name_fuzz.c$")
+endif()
 add_library(fuzz_replay OBJECT replay.c)
 target_link_libraries(fuzz_replay PRIVATE railhead_base)
 foreach(source ${targets})
@@ -21,3 +24,9 @@ foreach(name control status)
     target_sources(fuzz_${name} PRIVATE spoil.c)
     target_link_options(fuzz_${name} PRIVATE LINKER:--wrap=protobuf_c_message_unpack)
 endforeach()
+
+if(TARGET fuzz_name) # the provider is a module, which cannot be linked
+    target_sources(fuzz_name PRIVATE ${PROJECT_SOURCE_DIR}/provider/name.c)
+    target_include_directories(fuzz_name PRIVATE ${PROJECT_SOURCE_DIR}/provider)
+    target_link_libraries(fuzz_name PRIVATE PkgConfig::libfabric)
+endif()
