@@ -96,6 +96,12 @@ static bool children_may_lack_words(const struct oob *oob)
     return false;
 }
 
+static void explain_missed_server(const struct oob *oob, rh_error *why)
+{
+    error_set(why, RH_PEER_UNREACHABLE, "%s: the server may lack the values that it was to keep", oob->label);
+    oob_explain_server(oob, why);
+}
+
 /* Each of these four returns when to look again. */
 
 static nanos drain(struct oob *oob, nanos now)
@@ -104,10 +110,14 @@ static nanos drain(struct oob *oob, nanos now)
     if (late && now < oob->leave.deadline)
         return NEVER;
     nanos server_due = MIN(oob->leave.began + oob->settings->timeouts.peer, oob->leave.deadline);
-    oob->leave.server_missed = server_lacks_values(oob) && !oob->failure;
-    if (oob->leave.server_missed && !oob->server.refuses && now < server_due)
+    bool server_missed = server_lacks_values(oob) && !oob->failure;
+    if (server_missed && !oob->server.refuses && now < server_due)
         return server_due;
-    oob->leave.undelivered = late ? late->number : RH_ANY_PEER;
+    if (late)
+        error_set(&oob->leave.outcome, RH_TIMEOUT, "%s: left before %s had taken its control messages",
+                  oob->label, peer_name(late).text);
+    else if (server_missed)
+        explain_missed_server(oob, &oob->leave.outcome);
     oob->leave.began = now;
     oob->leave.healing_ends = now + HEALING_TIME;
     associations_leave(oob);
@@ -158,23 +168,10 @@ static nanos await_answer(struct oob *oob, nanos now)
     return leave->phase_ends;
 }
 
-static void explain_missed_server(const struct oob *oob, rh_error *why)
-{
-    error_set(why, RH_PEER_UNREACHABLE, "%s: the server may lack the values that it was to keep", oob->label);
-    oob_explain_server(oob, why);
-}
-
 static void finish(struct oob *oob)
 {
     oob->leave.phase = LEAVE_DONE;
-    rh_error why;
-    error_clear(&why);
-    if (oob->leave.undelivered != RH_ANY_PEER)
-        error_set(&why, RH_TIMEOUT, "%s: left before %s had taken its control messages", oob->label,
-                  peer_label(oob, oob->leave.undelivered).text);
-    else if (oob->leave.server_missed)
-        explain_missed_server(oob, &why);
-    oob->callbacks.left(oob->callbacks.user, &why);
+    oob->callbacks.left(oob->callbacks.user, &oob->leave.outcome);
 }
 
 static bool last_words_are_out(const struct oob *oob)
@@ -238,6 +235,5 @@ void oob_leave(struct oob *oob, nanos deadline)
 
 void leave_init(struct oob *oob)
 {
-    oob->leave.undelivered = RH_ANY_PEER;
     timer_init(&oob->leave.timer, &oob->timers, review, oob);
 }

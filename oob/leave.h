@@ -27,8 +27,7 @@ struct leave {
     nanos healing_ends;       /* how long a broken tree is waited for */
     const struct peer *asked; /* last, or NULL */
     bool granted;
-    bool server_missed;  /* it was to keep values, and could not be met */
-    rh_peer undelivered; /* a peer that had parcels due at the deadline, or RH_ANY_PEER */
+    rh_error outcome; /* of the draining */
     struct timer timer;
 };
 

@@ -25,26 +25,33 @@ bool server_keeps_values(const struct oob *oob)
     return oob->settings->server && oob->settings->server_keeps;
 }
 
-void server_enter(struct oob *oob, const Wire__Value *value)
+uint64_t server_enter(struct oob *oob, const Wire__Value *value)
 {
     struct peer *server = oob->server.peer;
     oob->server.behind = true;
     if (!server)
-        return;
+        return UINT64_MAX;
     send_entry(server, value, oob->settings->server_keeps);
     const struct flow *flow = &server->flows[LANE_OWN];
-    if (flow->queued - flow->acknowledged <= BACKLOG_MAX || !server->association)
-        return;
-    rh_error why;
-    error_set(&why, RH_PEER_ABORTED, "%s: %s is too far behind with the published values", oob->label,
-              peer_name(server).text);
-    association_end(server, &why, why.status);
+    oob->server.entered = flow->queued;
+    if (flow->queued - flow->acknowledged > BACKLOG_MAX && server->association) {
+        rh_error why;
+        error_set(&why, RH_PEER_ABORTED, "%s: %s is too far behind with the published values", oob->label,
+                  peer_name(server).text);
+        association_end(server, &why, why.status);
+    }
+    return oob->server.entered;
+}
+
+static bool has_every_change(const struct peer *server)
+{
+    return server->flows[LANE_OWN].acknowledged >= server->oob->server.entered;
 }
 
 bool server_awaits_values(const struct peer *peer)
 {
     const struct oob *oob = peer->oob;
-    return peer == oob->server.peer && oob->settings->server_keeps && flow_is_busy(&peer->flows[LANE_OWN]);
+    return peer == oob->server.peer && oob->settings->server_keeps && !has_every_change(peer);
 }
 
 bool server_lacks_values(const struct oob *oob)
@@ -54,8 +61,12 @@ bool server_lacks_values(const struct oob *oob)
 
 void server_take_receipt(const struct peer *peer)
 {
-    if (peer == peer->oob->server.peer && !flow_is_busy(&peer->flows[LANE_OWN]))
-        peer->oob->server.behind = false;
+    struct oob *oob = peer->oob;
+    if (peer != oob->server.peer)
+        return;
+    values_settle(oob, peer->flows[LANE_OWN].acknowledged);
+    if (has_every_change(peer))
+        oob->server.behind = false;
 }
 
 static void call(void *owner)
@@ -80,6 +91,7 @@ static void meet(struct oob *oob, struct peer *peer)
 {
     oob->server.peer = peer;
     oob->server.backoff = 0;
+    oob->server.entered = 0;
     Wire__Value address = WIRE__VALUE__INIT;
     address.name = oob->name;
     address.data = (ProtobufCBinaryData){strlen(oob->listening.uri) + 1, (uint8_t *)oob->listening.uri};

@@ -15,8 +15,9 @@ enum { SERVER_TICKET = 0 }; /* of its introduction; the runtime has no such tick
 struct server {
     struct peer *peer; /* NULL while it is not met */
     bool calling;
-    bool refuses; /* the last call failed for a cause that needs mending */
-    bool behind;  /* it has yet to acknowledge a change to the values */
+    bool refuses;     /* the last call failed for a cause that needs mending */
+    bool behind;      /* it has yet to acknowledge a change to the values */
+    uint64_t entered; /* where the last change ends in the flow to it */
     nanos backoff;
     char *trouble; /* why the last call failed, or NULL */
     struct timer timer;
@@ -34,8 +35,9 @@ void server_answered(struct oob *oob, rh_peer number, const rh_error *why);
 /* Does nothing for another peer. */
 void server_forget_peer(struct peer *peer);
 
-/* Passes on a change to one of this process's values. Does nothing while the server is not met. */
-void server_enter(struct oob *oob, const Wire__Value *value);
+/* Passes on a change to one of this process's values. The server has it once so much of its flow is
+ * acknowledged. While it is not met, nothing is sent. */
+uint64_t server_enter(struct oob *oob, const Wire__Value *value);
 
 /* Whether values that are to outlive this process are still on their way to this peer. */
 bool server_awaits_values(const struct peer *peer);

@@ -10,9 +10,10 @@ struct value {
     struct value *same_hash;
     bool gathered; /* by a fence, so that other ranks have a copy */
     bool outdated; /* says its owner */
-    bool owed;     /* a withdrawal, to a server that was to keep the value and is not met */
     struct list fresh;
     struct list fenced; /* in `unsent` or `sent` */
+    struct list owed;
+    uint64_t owed_until; /* the server has acknowledged so much */
     char name[];
 };
 
@@ -53,6 +54,7 @@ static struct value *add(struct oob *oob, uint32_t owner, const char *name)
     value->wire.name = value->name;
     list_init(&value->fresh);
     list_init(&value->fenced);
+    list_init(&value->owed);
     value->same_hash = map_get(&oob->values.by_name, key_of(owner, name));
     if (map_put(&oob->values.by_name, key_of(owner, name), value))
         return value;
@@ -88,40 +90,6 @@ static size_t cost_of(const Wire__Value *value)
     return value ? sizeof(struct value) + strlen(value->name) + value->data.len : 0;
 }
 
-static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
-{
-    struct values *values = &oob->values;
-    const struct value *old = find(oob, oob->rank, wire->name);
-    size_t own_bytes = values->own_bytes - cost_of(old ? &old->wire : NULL) + cost_of(wire);
-    if (own_bytes > OWN_BYTES_MAX)
-        return error_set(why, RH_LIMIT, "cannot publish \"%s\": a process's values may take %d MiB in all",
-                         wire->name, OWN_BYTES_MAX >> 20);
-    wire->owner = oob->rank;
-    wire->version = ++values->last_version;
-    struct value *value = put(oob, wire);
-    if (!value)
-        return error_no_memory(why);
-    values->own_bytes = own_bytes;
-    value->owed = wire->withdrawn && server_keeps_values(oob) && !oob->server.peer;
-    list_append_once(&values->fresh, &value->fresh);
-    values_announce(oob, value->name, false, wire->withdrawn ? NULL : &value->wire);
-    server_enter(oob, &value->wire);
-    return RH_OK;
-}
-
-rh_status oob_publish(struct oob *oob, const char *name, const void *value, size_t length, rh_error *why)
-{
-    if (!*name || strlen(name) > OOB_VALUE_NAME_MAX)
-        return error_set(why, RH_INVALID, "a value's name has from 1 to %d bytes", OOB_VALUE_NAME_MAX);
-    if (length > OOB_VALUE_MAX)
-        return error_set(why, RH_LIMIT, "cannot publish \"%s\": it has %zu bytes, and a value may have %d",
-                         name, length, OOB_VALUE_MAX);
-    Wire__Value wire = WIRE__VALUE__INIT;
-    wire.name = (char *)name;
-    wire.data = (ProtobufCBinaryData){length, (uint8_t *)value};
-    return change_own(oob, &wire, why);
-}
-
 static void forget(struct oob *oob, struct value *value)
 {
     struct map *map = &oob->values.by_name;
@@ -143,45 +111,87 @@ static void forget(struct oob *oob, struct value *value)
     free(value);
 }
 
-/* A note of the withdrawal stays while other ranks, or a server that is away, may have a copy. */
+/* A note of a withdrawal stays while other ranks, or a server that keeps values, may have a copy. */
+static void forget_if_spent(struct oob *oob, struct value *value)
+{
+    bool for_ranks = value->gathered && (!list_empty(&value->fresh) || !list_empty(&value->fenced));
+    if (value->wire.withdrawn && !for_ranks && list_empty(&value->owed))
+        forget(oob, value);
+}
+
+static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
+{
+    struct values *values = &oob->values;
+    const struct value *old = find(oob, oob->rank, wire->name);
+    size_t own_bytes = values->own_bytes - cost_of(old ? &old->wire : NULL) + cost_of(wire);
+    if (own_bytes > OWN_BYTES_MAX)
+        return error_set(why, RH_LIMIT, "cannot %s \"%s\": a process's values may take %d MiB in all",
+                         wire->withdrawn ? "withdraw" : "publish", wire->name, OWN_BYTES_MAX >> 20);
+    wire->owner = oob->rank;
+    wire->version = ++values->last_version;
+    struct value *value = put(oob, wire);
+    if (!value)
+        return error_no_memory(why);
+    values->own_bytes = own_bytes;
+    list_append_once(&values->fresh, &value->fresh);
+    values_announce(oob, value->name, false, wire->withdrawn ? NULL : &value->wire);
+    value->owed_until = server_enter(oob, &value->wire);
+    list_remove(&value->owed);
+    if (wire->withdrawn && server_keeps_values(oob))
+        list_append(&values->owed, &value->owed);
+    forget_if_spent(oob, value);
+    return RH_OK;
+}
+
+static bool is_name(const char *name)
+{
+    return *name && strlen(name) <= OOB_VALUE_NAME_MAX;
+}
+
+rh_status oob_publish(struct oob *oob, const char *name, const void *value, size_t length, rh_error *why)
+{
+    if (!is_name(name))
+        return error_set(why, RH_INVALID, "a value's name has from 1 to %d bytes", OOB_VALUE_NAME_MAX);
+    if (length > OOB_VALUE_MAX)
+        return error_set(why, RH_LIMIT, "cannot publish \"%s\": it has %zu bytes, and a value may have %d",
+                         name, length, OOB_VALUE_MAX);
+    Wire__Value wire = WIRE__VALUE__INIT;
+    wire.name = (char *)name;
+    wire.data = (ProtobufCBinaryData){length, (uint8_t *)value};
+    return change_own(oob, &wire, why);
+}
+
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why)
 {
-    struct value *value = find(oob, oob->rank, name);
+    bool may_be_kept = server_keeps_values(oob) && is_name(name); /* from an earlier process */
+    if (!values_find(oob, oob->rank, name) && !may_be_kept)
+        return error_set(why, RH_NOT_FOUND, "cannot withdraw \"%.255s\": it is not published", name);
     Wire__Value wire = WIRE__VALUE__INIT;
     wire.name = (char *)name;
     wire.withdrawn = true;
-    if (!value || value->wire.withdrawn) {
-        if (!oob->settings->server_keeps || !oob->server.peer)
-            return error_set(why, RH_NOT_FOUND, "cannot withdraw \"%.255s\": it is not published", name);
-        server_enter(oob, &wire); /* an earlier process may have left it there */
-        return RH_OK;
-    }
-    rh_status status = change_own(oob, &wire, why);
-    if (status == RH_OK && !value->gathered && !value->owed)
-        forget(oob, value);
-    return status;
+    return change_own(oob, &wire, why);
 }
 
-/* A withdrawal goes only once, since another process may have left a value of that name by the next time. */
-static void enter(struct oob *oob, struct value *value)
-{
-    if (!value->wire.withdrawn || value->owed)
-        server_enter(oob, &value->wire);
-    if (value->owed)
-        list_append_once(&oob->values.fresh, &value->fresh);
-    value->owed = false;
-}
-
+/* A withdrawal that was acknowledged is not repeated: another process may since have left such a value. */
 void values_enter_all(struct oob *oob)
 {
     size_t position = 0;
     for (struct value *value; (value = map_next(&oob->values.by_name, &position));)
         for (; value; value = value->same_hash)
-            if (value->wire.owner == oob->rank)
-                enter(oob, value);
-    list_for_each (value, &oob->values.fresh, struct value, fresh)
-        if (value->wire.withdrawn && !value->gathered)
-            forget(oob, value);
+            if (value->wire.owner == oob->rank && !value->wire.withdrawn)
+                server_enter(oob, &value->wire);
+    list_for_each (note, &oob->values.owed, struct value, owed)
+        note->owed_until = server_enter(oob, &note->wire);
+}
+
+void values_settle(struct oob *oob, uint64_t acknowledged)
+{
+    list_for_each (note, &oob->values.owed, struct value, owed) {
+        if (note->owed_until > acknowledged)
+            break;
+        list_remove(&note->owed);
+        forget_if_spent(oob, note);
+    }
 }
 
 static void mark_unsent(struct oob *oob, struct value *value)
@@ -233,8 +243,7 @@ void values_end_fence(struct oob *oob)
 {
     values_unsend(oob);
     for (struct value *value; (value = list_pop(&oob->values.unsent, struct value, fenced));)
-        if (value->wire.withdrawn && !value->owed && list_empty(&value->fresh))
-            forget(oob, value);
+        forget_if_spent(oob, value);
 }
 
 void values_init(struct oob *oob)
@@ -242,6 +251,7 @@ void values_init(struct oob *oob)
     list_init(&oob->values.fresh);
     list_init(&oob->values.unsent);
     list_init(&oob->values.sent);
+    list_init(&oob->values.owed);
     list_init(&oob->values.interests);
 }
 

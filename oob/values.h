@@ -22,6 +22,7 @@ struct values {
     struct list fresh;  /* own, and changed since this rank last entered a fence */
     struct list unsent; /* these two are for the fence in progress, from this rank and those below it */
     struct list sent;
+    struct list owed; /* withdrawals that a server which keeps values has yet to acknowledge, in order */
 
     struct map lookups;    /* this process's, by ticket */
     struct list interests; /* other processes' */
@@ -41,6 +42,9 @@ const Wire__Value *values_find(const struct oob *oob, rh_peer owner, const char 
 
 /* Passes every one of this process's values to server_enter(). */
 void values_enter_all(struct oob *oob);
+
+/* The server has acknowledged so much of its flow. */
+void values_settle(struct oob *oob, uint64_t acknowledged);
 
 /* ---- For fences ---- */
 

@@ -93,7 +93,7 @@ static int withdraw(void)
         return complain(&before);
     rh_result after = {.status = rh_withdraw(client.rh, client.name)};
     if (after.status != RH_OK)
-        return command_fail(client.command, "the server has gone away");
+        return complain(&after);
     if (ask(NO_SUCH_VERSION, &after) == RH_OK && after.tag == before.tag)
         return command_fail(client.command, "\"%s\" belongs to a running process, and goes with it",
                             client.name);

@@ -221,6 +221,75 @@ static void a_process_that_leaves_at_once_waits_for_the_server_that_keeps_its_va
     job_free(job);
 }
 
+/* The server has the keeper's "colour", and the keeper knows that it has. */
+static struct job *start_keeping(void)
+{
+    struct job *job = job_new(1, 3, 3, "");
+    start(job, SERVER);
+    oob_publish(start_keeper(job)->oob, "colour", "red", 3, NULL);
+    sim_run(job->sim, SECOND);
+    SIM_CHECK(job->sim, directory_find(job->ranks[SERVER]->oob, "colour"));
+    return job;
+}
+
+static void a_withdrawal_that_is_lost_with_the_server_is_made_again(void **state)
+{
+    (void)state;
+    for (int by_successor = 0; by_successor < 2; by_successor++) {
+        struct job *job = start_keeping();
+        struct member *keeper = by_successor ? start_keeper(job) : job->ranks[STORE];
+        SIM_AWAIT(job->sim, SECOND, keeper->oob->server.peer);
+        sim_cut(job->hosts[SERVER], job->hosts[STORE], true);
+        assert_int_equal(oob_withdraw(keeper->oob, "colour", NULL), RH_OK);
+        SIM_AWAIT(job->sim, 30 * SECOND, !keeper->oob->server.peer);
+        sim_run(job->sim, 30 * SECOND);
+        sim_cut(job->hosts[SERVER], job->hosts[STORE], false);
+        SIM_AWAIT(job->sim, 30 * SECOND, !directory_find(job->ranks[SERVER]->oob, "colour"));
+        SIM_AWAIT(job->sim, SECOND, !keeper->oob->values.own_bytes);
+        job_free(job);
+    }
+}
+
+static void a_predecessor_s_value_is_withdrawn_before_the_server_is_met(void **state)
+{
+    (void)state;
+    struct job *job = start_keeping();
+    sim_cut(job->hosts[SERVER], job->hosts[STORE], true);
+    struct member *keeper = start_keeper(job);
+    assert_int_equal(oob_withdraw(keeper->oob, "colour", NULL), RH_OK);
+    oob_leave(keeper->oob, NEVER);
+    sim_cut(job->hosts[SERVER], job->hosts[STORE], false);
+    SIM_AWAIT(job->sim, 7 * SECOND, keeper->left.count);
+    SIM_CHECK(job->sim, keeper->left.status == RH_OK && !directory_find(job->ranks[SERVER]->oob, "colour"));
+    job_free(job);
+}
+
+static void a_stopped_server_that_has_every_value_keeps_nobody_from_leaving(void **state)
+{
+    (void)state;
+    struct job *job = start_keeping();
+    struct member *keeper = job->ranks[STORE];
+    member_stop(job->ranks[SERVER], true);
+    oob_lookup(keeper->oob, 1, RH_ANY_PEER, "shape", 0);
+    sim_run(job->sim, SECOND);
+    oob_leave(keeper->oob, NEVER);
+    SIM_AWAIT(job->sim, 3 * SECOND, keeper->left.count);
+    assert_int_equal(keeper->left.status, RH_OK);
+    job_free(job);
+}
+
+static void leaving_says_why_the_server_was_missed(void **state)
+{
+    (void)state;
+    struct job *job = job_new(1, 3, 3, "");
+    struct member *keeper = start_keeper(job);
+    oob_publish(keeper->oob, "colour", "red", 3, NULL);
+    oob_leave(keeper->oob, sim_now(job->sim) + 3 * SECOND);
+    SIM_AWAIT(job->sim, 4 * SECOND, keeper->left.count);
+    SIM_CHECK(job->sim, answer_says(&keeper->left, "connection refused"));
+    job_free(job);
+}
+
 static void a_relayed_peer_is_added_again_though_the_ping_is_lost(void **state)
 {
     (void)state;
@@ -257,6 +326,10 @@ int main(void)
         cmocka_unit_test(a_relayed_peer_may_be_stopped_but_not_dead),
         cmocka_unit_test(a_stopped_server_costs_its_members_bounded_memory),
         cmocka_unit_test(a_process_that_leaves_at_once_waits_for_the_server_that_keeps_its_values),
+        cmocka_unit_test(a_withdrawal_that_is_lost_with_the_server_is_made_again),
+        cmocka_unit_test(a_predecessor_s_value_is_withdrawn_before_the_server_is_met),
+        cmocka_unit_test(a_stopped_server_that_has_every_value_keeps_nobody_from_leaving),
+        cmocka_unit_test(leaving_says_why_the_server_was_missed),
         cmocka_unit_test(a_relayed_peer_is_added_again_though_the_ping_is_lost),
         cmocka_unit_test(a_stopped_server_is_not_sent_relayed_messages_again_and_again),
         cmocka_unit_test(a_server_takes_no_value_beyond_the_limit),
