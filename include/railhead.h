@@ -497,16 +497,19 @@ rh_status rh_control_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *ha
 /* ---- Publication ----
  *
  * With the setting `server`, a process's values are also held there while it lives, and so is its URI, under
- * its name. A lookup or a watch of RH_ANY_PEER asks the server, and finds the latest value of that name. With
- * `server_keeps` they stay there afterwards, until the server stops. rh_finalize() then waits for the server
- * to acknowledge the last change, and up to timeouts.peer to meet it if it is away. */
+ * its name. A lookup or a watch of RH_ANY_PEER asks the server, and finds the latest value of that name. A
+ * server drops values beyond 256 MiB in all, and says so only in its own log.
+ *
+ * With `server_keeps` a value is the server's instead, until that stops. All such processes share one value
+ * for each name, and the change that arrives last wins, even if it is one sent again after a broken link.
+ * rh_finalize() waits for the server to acknowledge the last change, and up to timeouts.peer to meet it. */
 
 /* Makes a value of up to 64 KiB known under this process and a `name` of up to 255 bytes, in place of any
  * earlier one. It is copied. */
 rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t length);
 
-/* Takes a value back. RH_NOT_FOUND if it is not published, except with `server_keeps`: then it also removes
- * what an earlier process may have left on the server under that name. */
+/* Takes a value back. RH_NOT_FOUND if it is not published, except with `server_keeps`: then it removes
+ * whatever the server keeps under that name, from any process. */
 rh_status rh_withdraw(rh_context *rh, const char *name);
 
 /* Waits for a value that `peer` has published or is yet to publish. result->length is its length, and

@@ -110,8 +110,8 @@ static nanos drain(struct oob *oob, nanos now)
     if (late && now < oob->leave.deadline)
         return NEVER;
     nanos server_due = MIN(oob->leave.began + oob->settings->timeouts.peer, oob->leave.deadline);
-    bool server_missed = server_lacks_values(oob) && !oob->failure;
-    if (server_missed && !oob->server.refuses && now < server_due)
+    bool server_missed = server_lacks_values(oob);
+    if (server_missed && !oob->failure && !oob->server.refuses && now < server_due)
         return server_due;
     if (late)
         error_set(&oob->leave.outcome, RH_TIMEOUT, "%s: left before %s had taken its control messages",
@@ -202,6 +202,8 @@ static void review(void *owner)
     if (leave->phase == LEAVE_DONE)
         return;
     if (!join_done(oob)) {
+        if (server_lacks_values(oob))
+            explain_missed_server(oob, &leave->outcome);
         finish(oob);
         return;
     }

@@ -169,14 +169,19 @@ static void a_stopped_server_is_not_sent_relayed_messages_again_and_again(void *
     job_free(job);
 }
 
-static struct member *start_keeper(struct job *job)
+static struct member *open_keeper(struct job *job)
 {
     member_free(job->ranks[STORE]);
-    struct member *keeper = member_open(job->sim, job->hosts[STORE], 1024,
-                                        "timeouts.peer=6s server=10.0.0.1:7000 server_keeps=true");
+    return job->ranks[STORE] = member_open(job->sim, job->hosts[STORE], 1024,
+                                           "timeouts.peer=6s server=10.0.0.1:7000 server_keeps=true");
+}
+
+static struct member *start_keeper(struct job *job)
+{
+    struct member *keeper = open_keeper(job);
     oob_join(keeper->oob, NULL);
     SIM_AWAIT(job->sim, SECOND, keeper->joined.count);
-    return job->ranks[STORE] = keeper;
+    return keeper;
 }
 
 static void a_process_that_leaves_at_once_waits_for_the_server_that_keeps_its_values(void **state)
@@ -290,6 +295,22 @@ static void leaving_says_why_the_server_was_missed(void **state)
     job_free(job);
 }
 
+static void a_process_that_never_started_or_has_failed_says_that_its_values_were_not_kept(void **state)
+{
+    (void)state;
+    for (int fails = 0; fails < 2; fails++) {
+        struct job *job = start_keeping();
+        struct member *keeper = fails ? job->ranks[STORE] : open_keeper(job);
+        if (fails)
+            oob_out_of_memory(keeper->oob);
+        oob_publish(keeper->oob, "shape", "round", 5, NULL);
+        oob_leave(keeper->oob, NEVER);
+        SIM_AWAIT(job->sim, SECOND, keeper->left.count);
+        SIM_CHECK(job->sim, answer_says(&keeper->left, "may lack the values"));
+        job_free(job);
+    }
+}
+
 static void a_relayed_peer_is_added_again_though_the_ping_is_lost(void **state)
 {
     (void)state;
@@ -330,6 +351,7 @@ int main(void)
         cmocka_unit_test(a_predecessor_s_value_is_withdrawn_before_the_server_is_met),
         cmocka_unit_test(a_stopped_server_that_has_every_value_keeps_nobody_from_leaving),
         cmocka_unit_test(leaving_says_why_the_server_was_missed),
+        cmocka_unit_test(a_process_that_never_started_or_has_failed_says_that_its_values_were_not_kept),
         cmocka_unit_test(a_relayed_peer_is_added_again_though_the_ping_is_lost),
         cmocka_unit_test(a_stopped_server_is_not_sent_relayed_messages_again_and_again),
         cmocka_unit_test(a_server_takes_no_value_beyond_the_limit),
