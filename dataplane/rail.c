@@ -113,9 +113,11 @@ struct batch {
     struct iovec pieces[WRITE_PIECES];
 };
 
+/* Whether a loan was still good is known only once it has been read. A put would by then have shown the bytes
+ * to its target's program. */
 static bool is_for_lending(struct link *link, const struct segment *segment)
 {
-    return segment->lender && link->kind->lends &&
+    return segment->lender && segment->lender->kind != REQUEST_PUT && link->kind->lends &&
            link->kind->lends(link, segment->payload, layout_piece_length(&segment->lender->memory));
 }
 

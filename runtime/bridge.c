@@ -134,8 +134,7 @@ static void joined(void *user, const rh_error *why)
     rh->local_size = locality.size;
     enter(rh);
     rh->shm.neighbours = (size_t)MAX(crowd.ranks - 1, 0);
-    rh->shm.crowded = crowd.ranks > crowd.cpus;
-    rh->waiters.crowded = rh->shm.crowded;
+    rh->waiters.crowded = crowd.ranks > crowd.cpus;
     if (rh->join)
         request_complete_with(&rh->dp, rh->join, why);
     rh->join = NULL;

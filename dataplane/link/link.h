@@ -29,7 +29,7 @@ struct link_kind {
 
     /* Optional: whether a payload in such pieces is better lent than written, and a write that lends them.
      * The peer then reads them where they are, at any time until it acknowledges them or the link is
-     * closed. */
+     * closed. A read of a loan that fails leaves zeros where the bytes were to go. */
     bool (*lends)(struct link *link, size_t length, size_t piece_length);
     ssize_t (*lend)(struct link *link, const struct iovec *pieces, size_t count);
 

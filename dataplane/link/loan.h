@@ -1,9 +1,7 @@
 /* Long payloads between two processes on one host, copied once, by cross-memory attach.
  *
- * The writer lends their addresses through its ring, and the reader fetches the bytes. A writer that is awake
- * is offered half of each long copy, so that two processors share it. That grant to write ends with the
- * loan_fetch() that made it, even if the writer is stopped meanwhile; so the data plane may give a buffer
- * back between any two reads, as with a socket. */
+ * The writer lends their addresses through its ring, and the reader fetches the bytes. No process ever writes
+ * into another, so the data plane may give a buffer back between any two reads, as with a socket. */
 #pragma once
 
 #include "dataplane/link/ring.h"
@@ -18,16 +16,17 @@ struct lender {
     pid_t pid; /* 0 unless its memory can be read */
     uint64_t secret;
     uint64_t secret_address;
-    bool may_help; /* its threads can be watched, without which an offer cannot be revoked */
 };
 
 /* Tries to read the secret of the ring's writer, who is at the other end of `socket`. If that works, it
  * lets the writer lend. */
 void loan_prove(struct lender *lender, struct ring *incoming, int socket);
 
-/* Fills `to` from the loans at the front of the ring. Returns 0 or a negated errno, which is -EFAULT
- * for memory that cannot be read this way. */
-int loan_fetch(const struct lender *lender, struct ring *incoming, struct spread *to, bool may_offer);
+/* Lends a piece, or gives false if the ring is full. The writer takes the piece's page faults itself, since a
+ * program may serve them (userfaultfd), and the reader must not wait for that. */
+bool loan_make(struct ring *outgoing, struct iovec piece);
 
-/* Copies what the reader has offered, if it has. */
-void loan_help(const struct lender *reader, struct ring *outgoing);
+/* Fills `to` from the loans at the front of the ring. Returns 0 or a negated errno, which is -EFAULT for
+ * memory that cannot be read this way. What a failed fetch has copied may be from memory that the writer had
+ * taken back, so it is wiped. */
+int loan_fetch(const struct lender *lender, struct ring *incoming, struct spread *to);

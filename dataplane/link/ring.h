@@ -16,30 +16,17 @@
 #include <stdint.h>
 
 enum {
-    RING_VERSION = 1,
+    RING_VERSION = 2,
     RING_SMALLEST = 16 << 10,
     RING_LARGEST = 16 << 20,
     RING_INLINE = 56,
     RING_APART = 128, /* processors fetch cache lines in pairs */
-    RING_OFFER_PIECES = 64,
 };
 
 struct ring_slot {
     _Atomic uint32_t lap;    /* written last */
     _Atomic uint32_t length; /* its top bit marks a loan, whose address is in `bytes` */
     uint8_t bytes[RING_INLINE];
-};
-
-enum offer_state { OFFER_NONE, OFFER_MADE, OFFER_TAKEN, OFFER_DONE };
-
-/* A part of a loan that the reader invites the writer to copy. */
-struct ring_offer {
-    _Atomic uint32_t state;
-    _Atomic int32_t thread;
-    _Atomic uint32_t count;
-    _Atomic int64_t expires;
-    struct iovec from[RING_OFFER_PIECES];
-    struct iovec to[RING_OFFER_PIECES];
 };
 
 struct ring_memory {
@@ -60,8 +47,7 @@ struct ring_memory {
     /* By the reader. */
     alignas(RING_APART) _Atomic uint32_t slots_taken;
     _Atomic uint32_t bytes_taken;
-    alignas(RING_APART) _Atomic uint32_t stirs; /* grows when the writer should look: for room, or an offer */
-    struct ring_offer offer;
+    alignas(RING_APART) _Atomic uint32_t stirs; /* grows when the writer should look for room */
 
     alignas(RING_APART) struct ring_slot slots[];
 };

@@ -75,13 +75,12 @@ static COLD int meet(struct shm_link *shm)
 
 static APART int fetch(struct shm_link *shm, struct spread *to)
 {
-    bool peer_is_idle = !shm->links->crowded && !atomic_load(&shm->outgoing.memory->reader_sleeps);
-    int error = loan_fetch(&shm->peer, &shm->incoming, to, peer_is_idle);
+    int error = loan_fetch(&shm->peer, &shm->incoming, to);
     if (!error)
         ring_read(&shm->incoming, to);
     else if (error == -EFAULT && !atomic_load(&shm->incoming.memory->recalled))
         shm->links->shuns_loans = true;
-    return error;
+    return error == -EFAULT ? -EREMOTEIO : error;
 }
 
 /* A read ends before a loan, so that the caller can say where the payload belongs. */
@@ -134,7 +133,7 @@ static ssize_t shm_lend(struct link *link, const struct iovec *pieces, size_t co
 {
     struct shm_link *shm = shm_of(link);
     size_t lent = 0;
-    for (size_t i = 0; i < count && ring_lend(&shm->outgoing, pieces[i]); i++)
+    for (size_t i = 0; i < count && loan_make(&shm->outgoing, pieces[i]); i++)
         lent += pieces[i].iov_len;
     return announce(shm, lent);
 }
@@ -209,10 +208,7 @@ static void visit(struct watch *watch, bool rung)
     struct shm_link *shm = CONTAINER_OF(watch, struct shm_link, watch);
     if (rung && shm->incoming.memory)
         silence_bell(shm);
-    uint32_t stirs = atomic_load(&shm->outgoing.memory->stirs);
-    if (stirs != shm->stirs_seen)
-        loan_help(&shm->peer, &shm->outgoing);
-    shm->stirs_seen = stirs;
+    shm->stirs_seen = atomic_load(&shm->outgoing.memory->stirs);
     dataplane_readable(&shm->link);
     if (shm->wants_room)
         dataplane_writable(&shm->link);

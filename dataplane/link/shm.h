@@ -12,7 +12,6 @@ struct shm_links {
     struct poller *poller;
     const struct settings *settings;
     size_t neighbours; /* processes of the job on this host */
-    bool crowded;      /* more of them than processors */
     size_t count;
     bool shuns_loans; /* one could not be read, as happens with a device's memory */
 

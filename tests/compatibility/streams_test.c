@@ -103,9 +103,6 @@ static void a_ring_is_laid_out_as_stored(void **state)
 {
     (void)state;
     SPECIMEN_OF(RING_VERSION);
-    SPECIMEN_OF(OFFER_MADE);
-    SPECIMEN_OF(OFFER_TAKEN);
-    SPECIMEN_OF(OFFER_DONE);
     STORE_PLACE(capacity);
     STORE_PLACE(pid);
     STORE_PLACE(secret);
@@ -117,12 +114,6 @@ static void a_ring_is_laid_out_as_stored(void **state)
     STORE_PLACE(slots_taken);
     STORE_PLACE(bytes_taken);
     STORE_PLACE(stirs);
-    STORE_PLACE(offer.state);
-    STORE_PLACE(offer.thread);
-    STORE_PLACE(offer.count);
-    STORE_PLACE(offer.expires);
-    STORE_PLACE(offer.from);
-    STORE_PLACE(offer.to);
     STORE_PLACE(slots[0].lap);
     STORE_PLACE(slots[0].length);
     STORE_PLACE(slots[1].bytes);

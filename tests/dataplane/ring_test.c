@@ -1,5 +1,4 @@
 /* Both ends of a ring in one process, mapped and passed as between two. */
-#include "base/clock.h"
 #include "dataplane/link/loan.h"
 #include "dataplane/link/mapping.h"
 
@@ -169,10 +168,10 @@ static int fetch(void)
 {
     struct iovec piece = {pair.got, STREAM};
     struct spread to = spread_over(&piece, 1);
-    return loan_fetch(&pair.lender, &pair.reader, &to, true);
+    return loan_fetch(&pair.lender, &pair.reader, &to);
 }
 
-static void a_loan_is_fetched_whole_when_nobody_takes_up_the_offer(void **state)
+static void a_loan_is_fetched_whole(void **state)
 {
     (void)state;
     lend(pair.sent);
@@ -181,39 +180,25 @@ static void a_loan_is_fetched_whole_when_nobody_takes_up_the_offer(void **state)
     assert_int_equal(pair.got[LOAN], 0);
 }
 
-static void an_offer_ends_with_its_fetch(void **state)
+static void a_lender_takes_its_own_page_faults(void **state)
 {
     (void)state;
-    lend(pair.sent);
-    assert_int_equal(fetch(), 0);
-    memset(pair.got, 0, LOAN);
-    loan_help(&pair.lender, &pair.writer);
-    assert_memory_equal(pair.got, pair.got + LOAN, LOAN);
+    size_t page = (size_t)getpagesize();
+    char *untouched = mmap(NULL, STREAM, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(loan_make(&pair.writer, (struct iovec){untouched + page - 1, 2 * page + 2}));
+    unsigned char resident[4];
+    assert_return_code(mincore(untouched, sizeof resident * page, resident), errno);
+    assert_memory_equal(resident, "\1\1\1\1", sizeof resident);
+    munmap(untouched, STREAM);
 }
 
-/* The loan's first bytes land on the offer, which so is taken in mid-fetch by a thread that is no more. Its
- * process is still there, as a killed one is until its parent has waited for it. */
-static void a_helper_that_died_is_not_waited_for(void **state)
-{
-    (void)state;
-    const int32_t state_and_thread[] = {OFFER_TAKEN, INT32_MAX};
-    const size_t front = sizeof state_and_thread;
-    memcpy(pair.sent, state_and_thread, front);
-    lend(pair.sent);
-    struct iovec pieces[] = {{&pair.reader.memory->offer, front}, {pair.got, STREAM}};
-    struct spread to = spread_over(pieces, COUNT_OF(pieces));
-    nanos hung_at = clock_now() + 9 * SECOND;
-    assert_int_equal(loan_fetch(&pair.lender, &pair.reader, &to, true), 0);
-    assert_true(clock_now() < hung_at);
-    assert_memory_equal(pair.got, pair.sent + front, LOAN - front);
-}
-
-static void a_loan_does_not_count_once_the_secret_is_wiped(void **state)
+static void a_loan_that_was_taken_back_leaves_none_of_its_bytes(void **state)
 {
     (void)state;
     lend(pair.sent);
     pair.secret = 0;
     assert_int_equal(fetch(), -ECONNRESET);
+    assert_memory_equal(pair.got, pair.got + LOAN, LOAN);
 }
 
 static void a_loan_of_nothing_readable_is_an_error(void **state)
@@ -240,10 +225,9 @@ int main(void)
         pair_test(an_impossible_slot_spoils_the_ring),
         pair_test(scribbles_lead_neither_side_out_of_the_ring),
         pair_test(memory_that_could_shrink_is_refused),
-        pair_test(a_loan_is_fetched_whole_when_nobody_takes_up_the_offer),
-        pair_test(an_offer_ends_with_its_fetch),
-        pair_test(a_helper_that_died_is_not_waited_for),
-        pair_test(a_loan_does_not_count_once_the_secret_is_wiped),
+        pair_test(a_loan_is_fetched_whole),
+        pair_test(a_lender_takes_its_own_page_faults),
+        pair_test(a_loan_that_was_taken_back_leaves_none_of_its_bytes),
         pair_test(a_loan_of_nothing_readable_is_an_error),
         pair_test(a_loan_that_was_never_allowed_is_refused),
     };
