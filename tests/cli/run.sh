@@ -160,7 +160,7 @@ await_all() { # CONDITION
     done
 }
 
-running() { ! stopped "$1"; }
+running() { ! stopped "$1" && ! gone "$1"; }
 
 case_suspending_the_launcher_suspends_the_job() {
     start_sleepers

@@ -180,7 +180,7 @@ case_ssh_that_hangs_is_given_up() {
     RAILHEAD_TIMEOUTS_START=6s launch --hosts hostA true
     fails job
     says job 'still waiting for ssh to reach hostA' 'cannot start on hostA: ssh brought no answer within 6 s'
-    equal "$(on H ss -Htn)" ""
+    finds_nothing on H ss -Htn
 }
 
 case_ssh_that_is_refused_is_not_retried() {

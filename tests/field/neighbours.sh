@@ -86,8 +86,8 @@ case_a_neighbour_killed_in_mid_traffic_is_reported_and_leaves_no_file() {
     says rank1 {receive,send,put,get}' failed: peer lost'
     kill -KILL "${PID[rank0]}" "${PID[rank1]}"
     exits 137 rank0 rank1 rank2
-    equal "$(on A find /dev/shm scratch -mindepth 1)" ""
-    equal "$(on A ss -Hxa)" ""
+    finds_nothing on A find /dev/shm scratch -mindepth 1
+    finds_nothing on A ss -Hxa
 }
 
 run_case "$@"

@@ -209,7 +209,10 @@ case_a_path_that_returns_is_used_again() {
     both_wires_carry_traffic
 }
 
-connections_are_not_on() { ! on B ss -Htn state established src "$1" | grep . >/dev/null; } # ADDRESS
+connections_are_not_on() { # ADDRESS
+    local found
+    found=$(on B ss -Htn state established src "$1") && [[ -z $found ]]
+}
 
 case_a_standby_path_is_used_only_while_no_other_works() {
     pair

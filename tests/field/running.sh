@@ -36,9 +36,10 @@ case_signals_and_children() {
         await said rank$number '^child'
         child=$(sed -n 's/^child //p' rank$number.log)
         ! gone "$child" || fail "the child did not stay"
-        equal "$(find "/proc/$child/fd" -lname 'socket:*')" ""
+        finds_nothing find "/proc/$child/fd" -lname 'socket:*'
     done
-    equal "$(on A ss -Hltn)$(on B ss -Hltn)" ""
+    finds_nothing on A ss -Hltn
+    finds_nothing on B ss -Hltn
     cue release
 }
 

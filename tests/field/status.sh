@@ -55,7 +55,8 @@ case_status_of_a_healthy_job_needs_no_arguments_and_leaves_no_trace() {
     await said watch '^the job has ended'
     succeeds watch
     never_says job 'strays|warning'
-    equal "$(on A find scratch /dev/shm -mindepth 1)$(on A ss -Hxl)" ""
+    finds_nothing on A find scratch /dev/shm -mindepth 1
+    finds_nothing on A ss -Hxl
 }
 
 # Ranks 1 and 2 have their tags wrong. The others only wait behind them.

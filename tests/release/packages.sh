@@ -62,7 +62,7 @@ case_source_archive_with_only_what_is_required() {
         installed/bin/railhead run -n 2 ./hello
         OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2 ./hello || true'
     says use '\.1: hello from .*\.0$' 'speaks PMIx, but this Railhead was built without'
-    equal "$(find installed -name '*-fi.so')" ""
+    finds_nothing find installed -name '*-fi.so'
 }
 
 case_fetch_content() {

@@ -106,7 +106,7 @@ case_directory() {
     grep -q '^train\.3@tcp://10\.0\.0\.2:' meet/train.3
     rank 0 A starting_whereabouts
     all_succeed_in_their_places
-    equal "$(ls -A meet)" ""
+    finds_nothing ls -A meet
 
     RAILHEAD_TIMEOUTS_START=200ms rank 1 B hello
     fails rank1

@@ -51,8 +51,9 @@ gone() { # PID: it has exited, whether or not it is reaped
     ! { read -r stat <"/proc/$1/stat"; } 2>/dev/null || [[ ${stat##*) } == Z* ]]
 }
 
-stopped() { # PID: all its threads are
-    ! grep -h '^State:' "/proc/$1"/task/*/status | grep -v stopped >/dev/null
+stopped() { # PID: it exists, and all its threads are
+    local states
+    states=$(grep -hs '^State:' "/proc/$1"/task/*/status) && ! grep -qv stopped <<<"$states"
 }
 
 reap() { # NAME: waits for it, and sets STATUS
@@ -64,6 +65,7 @@ reap() { # NAME: waits for it, and sets STATUS
 
 exits() { # STATUS NAME...
     local wanted=$1 name
+    (($# > 1)) || fail "no process is named"
     for name in "${@:2}"; do
         reap "$name"
         ((STATUS == wanted)) || fail "$name exited with $STATUS, not $wanted"
@@ -86,25 +88,47 @@ said() { grep -Eq -- "$2" "$1.log"; } # NAME PATTERN
 
 says() { # NAME PATTERN...: each matches some line
     local pattern
+    (($# > 1)) || fail "no pattern is given for $1"
     for pattern in "${@:2}"; do
+        [[ $pattern ]] || fail "a pattern for $1 is empty"
         said "$1" "$pattern" || fail "$1 did not say: $pattern"
     done
 }
 
-never_says() { # NAME PATTERN
-    ! said "$1" "$2" || fail "$1 said: $2"
+never_says() { # NAME PATTERN...: its log exists, and no line matches any
+    local pattern status
+    (($# > 1)) || fail "no pattern is given for $1"
+    for pattern in "${@:2}"; do
+        [[ $pattern ]] || fail "a pattern for $1 is empty"
+        status=0
+        said "$1" "$pattern" || status=$?
+        ((status != 0)) || fail "$1 said: $pattern"
+        ((status == 1)) || fail "cannot search $1.log for: $pattern"
+    done
 }
 
 figure() { # NAME KEY: a number from its last line of JSON
     sed -En "s/^\{(.*, )?\"$2\": ([-+.e0-9]+).*/\2/p" "$1.log" | tail -n 1 | grep .
 }
 
-holds() { # COMPARISON, such as "2.5 > 1"
+# To awk, a word is zero and "- 5 < 1" is true, so a figure that is missing or garbled must not get that far.
+holds() { # COMPARISON of numbers, such as "2.5 > 1 && 3 - 1 == 2"
+    local number='[ (]*-?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?[ )]*'
+    local sum="$number([-+*/%]$number)*"
+    local comparison="$sum([<>]=?|[=!]=)$sum"
+    local whole="^$comparison((&&|\|\|)$comparison)*$"
+    [[ $1 =~ $whole ]] || fail "this is no comparison of numbers: $1"
     awk "BEGIN { exit !($1) }" || fail "this does not hold: $1"
 }
 
 equal() { # ACTUAL EXPECTED
     [[ $1 == "$2" ]] || fail "got \"$1\", not \"$2\""
+}
+
+finds_nothing() { # COMMAND...: it succeeds, and prints nothing
+    local found
+    found=$("$@") || fail "this failed: $*"
+    equal "$found" ""
 }
 
 # ---- Running a case ----
