@@ -6,16 +6,21 @@
 #include "dataplane/shape.h"
 #include "dataplane/stripe.h"
 
-static struct endpoint *admit(struct dataplane *dp, rh_peer peer, rh_status *status)
+static struct endpoint *admit(struct dataplane *dp, rh_peer peer, struct order order, rh_status *status)
 {
     struct endpoint *endpoint = endpoint_open_for(dp, peer, status);
     if (!endpoint)
         return NULL;
-    if (endpoint->accesses < ACCESSES_AHEAD && endpoint_has_room(endpoint))
-        return endpoint;
-    dp->wants_reading = true;
-    *status = RH_BUSY;
-    return NULL;
+    if (endpoint->accesses >= ACCESSES_AHEAD || !endpoint_has_room(endpoint)) {
+        dp->wants_reading = true;
+        *status = RH_BUSY;
+        return NULL;
+    }
+    if (order_is_quiet(order) && UNLIKELY(!unreported_note_access(&endpoint->unreported))) {
+        *status = RH_NO_MEMORY;
+        return NULL;
+    }
+    return endpoint;
 }
 
 static struct request *open_access(struct endpoint *endpoint, enum request_kind kind, uint64_t length,
@@ -87,7 +92,7 @@ static void put_in_order(struct endpoint *endpoint, uint64_t id, const struct ta
 rh_status access_put(struct dataplane *dp, struct target *target, struct layout *data, struct order order)
 {
     rh_status status;
-    struct endpoint *endpoint = admit(dp, target->peer, &status);
+    struct endpoint *endpoint = admit(dp, target->peer, order, &status);
     if (!endpoint)
         return status;
     uint64_t length = data->total;
@@ -131,7 +136,7 @@ bool access_put_short_cut(struct dataplane *dp, rh_peer peer, uint64_t token, ui
 rh_status access_get(struct dataplane *dp, struct target *source, struct layout *buffer, struct order order)
 {
     rh_status status;
-    struct endpoint *endpoint = admit(dp, source->peer, &status);
+    struct endpoint *endpoint = admit(dp, source->peer, order, &status);
     if (!endpoint)
         return status;
     struct request *request = open_access(endpoint, REQUEST_GET, buffer->total, order);
@@ -166,7 +171,7 @@ rh_status access_atomic(struct dataplane *dp, const struct target *target, const
                         struct order order)
 {
     rh_status status;
-    struct endpoint *endpoint = admit(dp, target->peer, &status);
+    struct endpoint *endpoint = admit(dp, target->peer, order, &status);
     if (!endpoint)
         return status;
     struct frame frame;

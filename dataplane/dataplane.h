@@ -75,6 +75,7 @@ struct dataplane {
 
     bool leaving;
     rh_error undelivered; /* the first thing that leaving could not deliver */
+    rh_error forgotten;   /* the first failure that no flush had reported when its peer was forgotten */
 };
 
 /* `settings` outlives the data plane. `seed` sets its handles apart from another's. */

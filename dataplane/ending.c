@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "dataplane/arrival.h"
 #include "dataplane/explain.h"
+#include "dataplane/flush.h"
 #include "dataplane/operation.h"
 #include "dataplane/output.h"
 #include "dataplane/receive.h"
@@ -23,16 +24,6 @@ void ending_decide(struct endpoint *endpoint, const rh_error *why, bool ours)
     endpoint->verdict = (struct verdict){why->status, strdup(why->message)};
     endpoint->verdict_is_ours = ours;
     endpoint_stir(endpoint);
-}
-
-static void note_undelivered(struct endpoint *endpoint)
-{
-    struct dataplane *dp = endpoint->dp;
-    operation_note_unreported(endpoint, endpoint->verdict.status, REFUSAL_NONE);
-    if (dp->undelivered.status != RH_OK || endpoint->verdict.status == RH_PEER_ABORTED)
-        return;
-    dataplane_peer_status(dp, endpoint->peer, &dp->undelivered);
-    error_append(&dp->undelivered, "\n  it may not have got all that was sent to it");
 }
 
 /* Taking the first again each time, because one request's end can end the flushes behind it. */
@@ -56,8 +47,7 @@ void ending_carry_out(struct endpoint *endpoint)
     struct dataplane *dp = endpoint->dp;
     if (endpoint->state == ENDPOINT_ENDED)
         return;
-    if (endpoint_has_undelivered(endpoint))
-        note_undelivered(endpoint);
+    flush_note_end(endpoint, endpoint_has_undelivered(endpoint));
     endpoint->state = ENDPOINT_ENDED;
     endpoint->lead = NULL;
     list_for_each (rail, &endpoint->rails, struct rail, node) {

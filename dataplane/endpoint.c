@@ -90,6 +90,7 @@ struct endpoint *endpoint_in_use(struct dataplane *dp, rh_peer peer)
 
 void endpoint_free(struct endpoint *endpoint)
 {
+    unreported_free(&endpoint->unreported);
     free(endpoint->verdict.message);
     free(endpoint->name);
     free(endpoint);

@@ -4,6 +4,7 @@
 
 #include "dataplane/credit.h"
 #include "dataplane/rail.h"
+#include "dataplane/unreported.h"
 
 enum endpoint_state {
     ENDPOINT_OPEN,
@@ -65,10 +66,9 @@ struct endpoint {
     size_t accesses;
     size_t serves;
     size_t flushes_in_backlog;
-    struct {
-        rh_status status;
-        enum refusal refusal;
-    } unreported; /* for the next flush */
+    bool notified_late; /* a put's notification was queued after a flush that covers it may have been */
+    bool lost_data;     /* it ended without all that was sent, so every flush fails */
+    struct unreported unreported;
 
     struct list rails;
     uint64_t pinned; /* the id of the rail to use while it works, or 0 */
@@ -161,6 +161,12 @@ static inline enum path_priority rail_priority(const struct rail *rail)
 static inline bool endpoint_is_self(const struct endpoint *endpoint)
 {
     return endpoint->peer == endpoint->dp->self;
+}
+
+/* By the application, which then expects no delivery. */
+static inline bool endpoint_was_given_up(const struct endpoint *endpoint)
+{
+    return endpoint->verdict.status == RH_PEER_ABORTED && endpoint->verdict_is_ours;
 }
 
 static inline bool endpoint_is_over(const struct endpoint *endpoint)

@@ -25,41 +25,62 @@ void flush_launch(struct request *flush)
 static struct request *left_over(const struct endpoint *endpoint, bool asks)
 {
     struct request *last = list_last(&endpoint->flushable, struct request, in_endpoint);
-    if (!last || last->kind != REQUEST_FLUSH || last->whole->report != REPORT_TO_NOBODY)
+    if (!last || last->kind != REQUEST_FLUSH || last->flush.whole->report != REPORT_TO_NOBODY)
         return NULL;
     return !asks || last == list_last(&endpoint->backlog, struct request, node) ? last : NULL;
 }
 
+static void line_up(struct request *flush)
+{
+    flush->state = REQUEST_WAITING;
+    list_append(&flush->endpoint->backlog, &flush->node);
+    flush->endpoint->flushes_in_backlog++;
+}
+
+static void make_part_of(struct request *flush, struct request *whole)
+{
+    flush->flush.whole = whole;
+    flush->flush.epoch = flush->endpoint->unreported.epoch;
+    whole->holds++;
+}
+
 static bool flush_endpoint(struct endpoint *endpoint, struct request *whole)
 {
-    bool asks = endpoint->unflushed || !list_empty(&endpoint->backlog);
-    if (endpoint->state != ENDPOINT_OPEN || (!asks && list_empty(&endpoint->flushable)))
+    if (!unreported_note_flush(&endpoint->unreported))
+        return false;
+    if (endpoint->state != ENDPOINT_OPEN)
         return true;
+    bool asks = endpoint->unflushed || !list_empty(&endpoint->backlog);
+    if (list_empty(&endpoint->flushable)) {
+        endpoint->notified_late = false;
+        if (!asks) {
+            unreported_confirm(&endpoint->unreported, endpoint->unreported.epoch);
+            return true;
+        }
+    }
     struct request *flush = left_over(endpoint, asks);
     if (flush) {
-        part_done(endpoint->dp, flush->whole);
-        flush->whole = whole;
-        whole->holds++;
+        part_done(endpoint->dp, flush->flush.whole);
+        make_part_of(flush, whole);
         return true;
     }
     flush = request_open_silent(endpoint->dp, REQUEST_FLUSH, endpoint->peer);
     if (!flush)
         return false;
-    flush->whole = whole;
-    whole->holds++;
     operation_enter(endpoint, flush, true);
-    if (asks) {
-        list_append(&endpoint->backlog, &flush->node);
-        endpoint->flushes_in_backlog++;
-    } else {
+    make_part_of(flush, whole);
+    flush->flush.asked_twice = false;
+    if (asks)
+        line_up(flush);
+    else
         flush->state = REQUEST_MOVING;
-    }
     output_hurry(endpoint);
     return true;
 }
 
 struct request *flush_start(struct dataplane *dp, rh_peer peer)
 {
+    dataplane_settle(dp); /* so that a peer with a verdict has ended, and its losses are known */
     rh_request *handle;
     struct request *whole = request_open(dp, REQUEST_FOREIGN, peer, (struct order){&(rh_op){0}, &handle});
     if (!whole)
@@ -79,35 +100,90 @@ struct request *flush_start(struct dataplane *dp, rh_peer peer)
     return started ? whole : NULL;
 }
 
-static rh_status take_unreported(struct endpoint *endpoint, rh_error *why)
+static void explain_loss(const struct endpoint *endpoint, rh_error *why)
 {
-    rh_status status = endpoint ? endpoint->unreported.status : RH_OK;
-    if (status == RH_OK)
-        return error_clear(why);
-    explain_status(endpoint, status, endpoint->unreported.refusal, why);
-    endpoint->unreported.status = RH_OK;
-    return status;
+    dataplane_peer_status(endpoint->dp, endpoint->peer, why);
+    error_append(why, "\n  it may not have got all that was sent to it");
+}
+
+/* Whatever the endpoint keeps for this thread is taken. It goes into `first`, unless that has a failure. */
+static void take_failure(struct endpoint *endpoint, rh_error *first)
+{
+    struct failure failure = unreported_take(&endpoint->unreported);
+    if (failure.status != RH_OK && first->status == RH_OK)
+        explain_status(endpoint, failure.status, failure.refusal, first);
+}
+
+static void take_forgotten(struct dataplane *dp, rh_error *first)
+{
+    error_clear(first);
+    if (dp->forgotten.status != RH_OK)
+        *first = dp->forgotten;
+    error_clear(&dp->forgotten);
+}
+
+/* A loss comes last, since it is told every time. */
+static void take_all_failures(struct dataplane *dp, rh_error *first)
+{
+    const struct endpoint *lossy = NULL;
+    take_forgotten(dp, first);
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all) {
+        take_failure(endpoint, first);
+        if (endpoint->lost_data && !lossy)
+            lossy = endpoint;
+    }
+    if (lossy && first->status == RH_OK)
+        explain_loss(lossy, first);
+}
+
+static rh_status give(const rh_error *outcome, rh_error *why)
+{
+    return outcome->status == RH_OK ? error_clear(why)
+                                    : error_set(why, outcome->status, "%s", outcome->message);
 }
 
 rh_status flush_outcome(struct dataplane *dp, rh_peer peer, rh_error *why)
 {
-    if (peer != RH_ALL_PEERS)
-        return take_unreported(endpoint_find(dp, peer), why);
-    rh_status first = error_clear(why);
-    list_for_each (endpoint, &dp->all, struct endpoint, in_all) {
-        rh_status status = take_unreported(endpoint, first == RH_OK ? why : NULL);
-        if (first == RH_OK)
-            first = status;
-    }
-    return first;
+    rh_error outcome;
+    error_clear(&outcome);
+    struct endpoint *endpoint = endpoint_find(dp, peer);
+    if (peer == RH_ALL_PEERS)
+        take_all_failures(dp, &outcome);
+    else if (endpoint)
+        take_failure(endpoint, &outcome);
+    if (endpoint && endpoint->lost_data && outcome.status == RH_OK)
+        explain_loss(endpoint, &outcome);
+    return give(&outcome, why);
 }
 
-rh_status flush_refusal(struct dataplane *dp, rh_error *why)
+rh_status flush_last_outcome(struct dataplane *dp, rh_error *why)
 {
+    rh_error outcome;
+    take_forgotten(dp, &outcome);
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-        if (endpoint->unreported.status != RH_OK && endpoint->unreported.refusal != REFUSAL_NONE)
-            return take_unreported(endpoint, why);
-    return error_clear(why);
+        if (!endpoint_was_given_up(endpoint) || endpoint->unreported.first.refusal != REFUSAL_NONE)
+            take_failure(endpoint, &outcome);
+    return give(&outcome, why);
+}
+
+void flush_note_end(struct endpoint *endpoint, bool undelivered)
+{
+    rh_status verdict = endpoint->verdict.status;
+
+    /* A goodbye brings any refusal along. Any other end may have cut one off. */
+    if (undelivered || (verdict != RH_PEER_LEFT && unreported_has_unconfirmed_access(&endpoint->unreported)))
+        operation_note_unreported(endpoint, verdict, REFUSAL_NONE);
+    endpoint->lost_data = undelivered;
+    if (undelivered && endpoint->dp->undelivered.status == RH_OK && !endpoint_was_given_up(endpoint))
+        explain_loss(endpoint, &endpoint->dp->undelivered);
+}
+
+void flush_note_forgetting(struct endpoint *endpoint)
+{
+    struct failure failure = endpoint->unreported.first;
+    if (failure.status != RH_OK && endpoint->dp->forgotten.status == RH_OK &&
+        !endpoint_was_given_up(endpoint))
+        explain_status(endpoint, failure.status, failure.refusal, &endpoint->dp->forgotten);
 }
 
 bool flush_take_reply(struct request *flush)
@@ -119,12 +195,27 @@ bool flush_take_reply(struct request *flush)
     return true;
 }
 
+/* All that the flush waited for has ended, so every notification that it covers is in line by now. */
+static void ask_again(struct request *flush)
+{
+    flush->endpoint->notified_late = false;
+    flush->flush.asked_twice = true;
+    line_up(flush);
+    output_hurry(flush->endpoint);
+}
+
 /* Not through operation_finish(), which would come back here for each flush in a row. */
 void flush_advance(struct endpoint *endpoint)
 {
     for (struct request *first; (first = list_first(&endpoint->flushable, struct request, in_endpoint));) {
         if (first->kind != REQUEST_FLUSH || first->state != REQUEST_MOVING)
             return;
+        if (UNLIKELY(endpoint->notified_late) && !first->flush.asked_twice && !endpoint_is_over(endpoint)) {
+            ask_again(first);
+            return;
+        }
+        if (!endpoint_is_over(endpoint))
+            unreported_confirm(&endpoint->unreported, first->flush.epoch);
         list_remove(&first->in_endpoint);
         flush_end(first);
         request_complete(endpoint->dp, first);
@@ -136,5 +227,5 @@ void flush_advance(struct endpoint *endpoint)
 void flush_end(struct request *flush)
 {
     flush->endpoint->flushes_in_backlog -= !list_empty(&flush->node);
-    part_done(flush->endpoint->dp, flush->whole);
+    part_done(flush->endpoint->dp, flush->flush.whole);
 }

@@ -9,11 +9,16 @@
  * NULL if memory ran out. */
 struct request *flush_start(struct dataplane *dp, rh_peer peer);
 
-/* Takes the first failure among the operations that had no other way to report. */
+/* Takes the first failure that concerns the calling thread, among the operations that had no other way to
+ * report. If there is none, it tells of a peer that has ended without all that was sent to it. */
 rh_status flush_outcome(struct dataplane *dp, rh_peer peer, rh_error *why);
 
-/* The same for all peers, but only what a target has refused. */
-rh_status flush_refusal(struct dataplane *dp, rh_error *why);
+/* The first part of that for all peers, once the data plane has left. */
+rh_status flush_last_outcome(struct dataplane *dp, rh_error *why);
+
+/* These keep what later flushes must report, of an endpoint that is about to end or to be freed. */
+void flush_note_end(struct endpoint *endpoint, bool undelivered);
+void flush_note_forgetting(struct endpoint *endpoint);
 
 /* Sends the frame of a flush that has reached the head of the backlog. */
 void flush_launch(struct request *flush);

@@ -2,6 +2,7 @@
 
 #include "dataplane/arrival.h"
 #include "dataplane/counters.h"
+#include "dataplane/flush.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,30 +42,35 @@ bool membership_meet(struct dataplane *dp, rh_peer peer, const char *name)
 {
     dataplane_settle(dp);
     struct endpoint *old = endpoint_find(dp, peer);
-    rh_status unreported = RH_OK;
+    struct unreported inherited = {0};
     if (old && endpoint_is_over(old)) {
-        unreported = old->unreported.status;
-        old->unreported.status = RH_OK;
+        unreported_move(&inherited, &old->unreported);
+        old->lost_data = false;
     }
-    if (!old || endpoint_is_over(old))
+    bool is_new = !old || endpoint_is_over(old);
+    if (is_new)
         vacate(dp, peer);
 
     rh_status status;
     struct endpoint *endpoint = endpoint_for(dp, peer, &status);
-    if (!endpoint)
+    if (!endpoint) {
+        unreported_free(&inherited);
         return false;
+    }
     free(endpoint->name);
     endpoint->name = strdup(name);
-    if (unreported != RH_OK)
-        endpoint->unreported.status = unreported;
+    if (is_new)
+        endpoint->unreported = inherited;
     return true;
 }
 
 bool membership_forget(struct dataplane *dp, rh_peer peer)
 {
-    const struct endpoint *endpoint = endpoint_find(dp, peer);
+    struct endpoint *endpoint = endpoint_find(dp, peer);
     if (endpoint && (endpoint->state != ENDPOINT_ENDED || endpoint->arrivals))
         return false;
+    if (endpoint)
+        flush_note_forgetting(endpoint);
     vacate(dp, peer);
     return true;
 }
@@ -75,7 +81,9 @@ void membership_drop_messages(struct dataplane *dp, rh_peer peer)
         if (unmatched->peer == peer)
             arrival_free(CONTAINER_OF(unmatched, struct arrival, unmatched));
     struct endpoint *endpoint = endpoint_find(dp, peer);
-    if (endpoint)
-        list_for_each (arrival, &endpoint->handled, struct arrival, in_handled)
-            arrival_free(arrival);
+    if (!endpoint)
+        return;
+    list_for_each (arrival, &endpoint->handled, struct arrival, in_handled)
+        arrival_free(arrival);
+    endpoint->lost_data = false;
 }

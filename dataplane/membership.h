@@ -12,5 +12,6 @@ bool membership_meet(struct dataplane *dp, rh_peer peer, const char *name);
  * messages that are not delivered. */
 bool membership_forget(struct dataplane *dp, rh_peer peer);
 
-/* Drops the messages of an ended peer that no receive has matched and nobody has claimed. */
+/* Drops the messages of an ended peer that no receive has matched and nobody has claimed. Flushes then
+ * stop repeating what it had missed. */
 void membership_drop_messages(struct dataplane *dp, rh_peer peer);

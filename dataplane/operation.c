@@ -105,10 +105,8 @@ void operation_refuse(struct request *request, enum refusal refusal)
 
 void operation_note_unreported(struct endpoint *endpoint, rh_status status, enum refusal refusal)
 {
-    if (endpoint->unreported.status != RH_OK)
-        return;
-    endpoint->unreported.status = status;
-    endpoint->unreported.refusal = refusal;
+    if (status != RH_OK)
+        unreported_add(&endpoint->unreported, (struct failure){status, refusal});
 }
 
 /* Empty data would complete a receive whose message is still landing. */

@@ -23,7 +23,7 @@ rh_status operation_status_of(enum refusal refusal);
 /* Records a refusal, unless the request has failed already. */
 void operation_refuse(struct request *request, enum refusal refusal);
 
-/* Keeps a failure for the next flush, unless one is kept already. */
+/* Keeps a failure for the flushes that it concerns. RH_OK is none. */
 void operation_note_unreported(struct endpoint *endpoint, rh_status status, enum refusal refusal);
 
 bool operation_begin_data(struct endpoint *endpoint, struct landing *landing);

@@ -85,8 +85,12 @@ struct request {
             };
         };
         struct arrival *arrival; /* a pull */
-        struct request *whole;   /* the flush of one endpoint: the caller's request */
-        char *message;           /* a foreign request: the diagnosis, from malloc */
+        struct {
+            struct request *whole; /* the caller's request */
+            uint64_t epoch;        /* that it began; see unreported.h */
+            bool asked_twice;
+        } flush;       /* of one endpoint */
+        char *message; /* a foreign request: the diagnosis, from malloc */
     };
 };
 

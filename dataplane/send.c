@@ -267,6 +267,7 @@ void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immedia
     struct layout nothing = {0};
     if (copy_to_backlog(endpoint, tag, &nothing, &(rh_op){.immediate = immediate}) != RH_OK)
         endpoint_doom_no_memory(endpoint);
+    endpoint->notified_late = true;
     output_hurry(endpoint);
 }
 
@@ -275,7 +276,9 @@ static rh_status send_from_memory(struct endpoint *endpoint, struct request *req
 {
     if (!send_can_wait(endpoint))
         return RH_BUSY;
-    if (!equip(endpoint, request, op, data, request->length <= endpoint->dp->copy_limit))
+    bool quiet = request->report == REPORT_BY_FLUSH || request->report == REPORT_TO_NOBODY;
+    if ((quiet && !unreported_note_operation(&endpoint->unreported)) ||
+        !equip(endpoint, request, op, data, request->length <= endpoint->dp->copy_limit))
         return RH_NO_MEMORY;
     request->send.fragment = fragment;
     queue_up(endpoint, request);

@@ -278,7 +278,7 @@ rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why)
     wait_until(&(struct wait){.rh = rh, .is_over = data_has_left, .peer = RH_ANY_PEER}, timeout_ms);
     rh_status status = dataplane_finish_leaving(&rh->dp, why);
     if (status == RH_OK)
-        status = flush_refusal(&rh->dp, why);
+        status = flush_last_outcome(&rh->dp, why);
     leave_control(rh, deadline);
     if (status == RH_OK)
         status = error_set(why, rh->leave.why.status, "%s", rh->leave.why.message);
