@@ -1,5 +1,6 @@
 #include "dataplane/access.h"
 
+#include "dataplane/guard.h"
 #include "dataplane/operation.h"
 #include "dataplane/output.h"
 #include "dataplane/send.h"
@@ -64,6 +65,7 @@ static void put_in_bulk(struct request *request, struct target *target, struct l
     request->put.reach = target->reach;
     layout_move(&request->put.target, &target->offsets);
     layout_move(&request->memory, data);
+    guard_buffer(request->endpoint->dp, &request->memory, request->length, RH_READ);
     stripe_add(request);
 }
 
@@ -98,7 +100,8 @@ rh_status access_put(struct dataplane *dp, struct target *target, struct layout 
     uint64_t length = data->total;
     bool copied = length <= dp->copy_limit;
     bool notifies = order.op->flags & RH_NOTIFY;
-    bool notifies_later = notifies && !(copied && send_can_go(endpoint, 0));
+    bool is_one_frame = copied && target->offsets.count <= FRAME_SHAPE_MAX / FRAME_EXTENT_SIZE;
+    bool notifies_later = notifies && !(is_one_frame && send_can_go(endpoint, 0));
     if (notifies_later && !send_can_wait(endpoint))
         return RH_BUSY;
 
@@ -143,6 +146,7 @@ rh_status access_get(struct dataplane *dp, struct target *source, struct layout 
     if (!request)
         return RH_NO_MEMORY;
     layout_move(&request->memory, buffer);
+    guard_buffer(dp, &request->memory, request->length, RH_WRITE);
 
     size_t queued = 0;
     uint64_t position = 0;

@@ -1,5 +1,6 @@
 #include "dataplane/arrival.h"
 
+#include "dataplane/guard.h"
 #include "dataplane/handle.h"
 #include "dataplane/handler.h"
 #include "dataplane/output.h"
@@ -81,6 +82,7 @@ bool arrival_begin(struct endpoint *endpoint, struct landing *landing, const uin
         landing->request = receive_match(endpoint, frame->tag);
     if (landing->request) {
         landing->memory = &landing->request->memory;
+        guard_buffer(dp, landing->memory, envelope_of(frame).length, RH_WRITE);
         landing->room = MIN(frame->length, landing->memory->total);
         return true;
     }

@@ -11,6 +11,7 @@
 #include "base/pool.h"
 #include "base/slots.h"
 #include "config/settings.h"
+#include "dataplane/layout.h"
 #include "dataplane/link/link.h"
 #include "dataplane/match.h"
 
@@ -25,6 +26,10 @@ struct dataplane_callbacks {
     void (*dropped)(void *user, rh_peer peer, rh_status reason);
 
     void (*event)(void *user, rh_event_kind kind, rh_peer peer, rh_status status, const char *message);
+
+    /* Whether memory must be guarded (guard.h) for RH_READ or RH_WRITE. The second is asked often. */
+    bool (*region_can_fault)(void *user, const struct layout *memory, unsigned rights);
+    bool (*buffer_can_fault)(void *user, const struct layout *memory, unsigned rights);
 };
 
 struct dataplane {

@@ -13,8 +13,13 @@ void explain_status(const struct endpoint *endpoint, rh_status status, enum refu
         [REFUSAL_ALIGNMENT] = "the word's address is not a multiple of its width",
         [REFUSAL_TOO_MANY] = "too many gets are pending there",
         [REFUSAL_LEAVING] = "it is leaving the job",
+        [REFUSAL_FAULT] = "its memory gives a fault there; it may be a mapped file that has shrunk",
     };
-    if (causes[refusal])
+    if (refusal == REFUSAL_FAULT && status == RH_INVALID)
+        error_set(why, status,
+                  "the buffer of an operation with %s gives a fault; it may be a mapped file that has shrunk",
+                  endpoint_name(endpoint));
+    else if (causes[refusal])
         error_set(why, status, "%s refused the operation: %s", endpoint_name(endpoint), causes[refusal]);
     else if (status == endpoint->verdict.status)
         dataplane_peer_status(endpoint->dp, endpoint->peer, why);

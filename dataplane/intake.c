@@ -5,8 +5,10 @@
 #include "dataplane/arrival.h"
 #include "dataplane/ending.h"
 #include "dataplane/flush.h"
+#include "dataplane/guard.h"
 #include "dataplane/operation.h"
 #include "dataplane/output.h"
+#include "dataplane/receive.h"
 #include "dataplane/recovery.h"
 #include "dataplane/send.h"
 #include "dataplane/serve.h"
@@ -57,6 +59,8 @@ static bool take_reply(struct endpoint *endpoint, const struct frame *frame)
         return send_take_refusal(request, frame);
     if (request->kind == REQUEST_FLUSH)
         return flush_take_reply(request);
+    if (request->kind == REQUEST_RECEIVE || request->kind == REQUEST_PULL)
+        return receive_take_refusal(request, frame);
     return access_take_reply(request, frame);
 }
 
@@ -179,12 +183,21 @@ static void count_landed(struct rail *rail, size_t length)
         finish(rail);
 }
 
+static COLD void drop_rest(struct landing *landing)
+{
+    landing->room = 0;
+    if (landing->frame.kind == FRAME_PUT)
+        landing->refusal = REFUSAL_FAULT;
+    else
+        operation_fault(landing->request);
+}
+
 static APART size_t land(struct rail *rail, const uint8_t *bytes, size_t available)
 {
     struct landing *landing = &rail->intake.landing;
     size_t length = MIN(available, landing->left);
-    if (landing->room)
-        layout_write(landing->memory, landing->position, bytes, MIN(length, landing->room));
+    if (landing->room && !guard_write(landing->memory, landing->position, bytes, MIN(length, landing->room)))
+        drop_rest(landing);
     count_landed(rail, length);
     return length;
 }
@@ -296,7 +309,7 @@ static void plan_read(const struct intake *intake, uint8_t *inbox, size_t occupi
     plan->count = 0;
     plan->direct = 0;
     if (landing->active && landing->room && landing->frame.length >= LONG_PAYLOAD &&
-        !layout_is_fine(landing->memory)) {
+        !layout_is_fine(landing->memory) && !landing->memory->guarded) {
         struct walk walk = layout_walk(landing->memory, landing->position, MIN(landing->left, landing->room));
         plan->count = walk_gather(&walk, plan->pieces, READ_PIECES - 1);
         plan->direct = walk.position - landing->position;
@@ -321,6 +334,10 @@ static bool read_once(struct rail *rail)
     struct plan plan;
     plan_read(intake, inbox->bytes, occupied, &plan);
     ssize_t got = rail->link->kind->read(rail->link, plan.pieces, plan.count);
+    if (UNLIKELY(got == -EFAULT) && plan.direct) {
+        intake->landing.memory->guarded = true; /* the socket still has the bytes */
+        return true;
+    }
     if (got <= 0) {
         if (got != -EAGAIN)
             rail_break(rail, got ? errno_text((int)-got) : "closed by the peer");

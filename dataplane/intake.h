@@ -23,7 +23,7 @@ struct landing {
     bool active;
     uint64_t left; /* of the payload */
 
-    const struct layout *memory;
+    struct layout *memory;
     uint64_t position;
     uint64_t room; /* payload beyond this is dropped */
 

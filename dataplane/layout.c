@@ -62,6 +62,14 @@ bool layout_add(struct layout *layout, uint64_t address, uint64_t length)
     return true;
 }
 
+uint64_t layout_start(const struct layout *layout)
+{
+    uint64_t start = layout->base;
+    for (size_t index = 1; index < layout->count; index++)
+        start = MIN(start, layout->pieces[index].address);
+    return start;
+}
+
 uint64_t layout_reach(const struct layout *layout)
 {
     if (layout_is_plain(layout))

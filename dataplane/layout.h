@@ -22,6 +22,7 @@ struct layout {
     struct piece *pieces;
     size_t count;    /* of pieces */
     size_t capacity; /* of the list */
+    bool guarded;    /* see guard.h */
 };
 
 static inline struct layout layout_range(uint64_t base, uint64_t length)
@@ -63,6 +64,7 @@ static inline void layout_move(struct layout *to, struct layout *from)
     to->pieces = from->pieces;
     to->count = from->count;
     to->capacity = from->capacity;
+    to->guarded = from->guarded;
     from->pieces = NULL;
 }
 
@@ -73,7 +75,8 @@ static inline void layout_free(struct layout *layout, struct pool *pool)
     layout->pieces = NULL;
 }
 
-/* The address just after the highest byte. */
+/* The address of the lowest byte, and the one just after the highest. */
+uint64_t layout_start(const struct layout *layout);
 uint64_t layout_reach(const struct layout *layout);
 
 /* On average. */

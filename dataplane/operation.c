@@ -103,6 +103,12 @@ void operation_refuse(struct request *request, enum refusal refusal)
     request->refusal = refusal;
 }
 
+void operation_fault(struct request *request)
+{
+    request->status = RH_INVALID;
+    request->refusal = REFUSAL_FAULT;
+}
+
 void operation_note_unreported(struct endpoint *endpoint, rh_status status, enum refusal refusal)
 {
     if (status != RH_OK)

@@ -23,6 +23,9 @@ rh_status operation_status_of(enum refusal refusal);
 /* Records a refusal, unless the request has failed already. */
 void operation_refuse(struct request *request, enum refusal refusal);
 
+/* Records that its own memory gave a fault. */
+void operation_fault(struct request *request) COLD;
+
 /* Keeps a failure for the flushes that it concerns. RH_OK is none. */
 void operation_note_unreported(struct endpoint *endpoint, rh_status status, enum refusal refusal);
 

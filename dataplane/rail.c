@@ -117,7 +117,7 @@ struct batch {
  * to its target's program. */
 static bool is_for_lending(struct link *link, const struct segment *segment)
 {
-    return segment->lender && segment->lender->kind != REQUEST_PUT && link->kind->lends &&
+    return segment->lender && !segment->copy && segment->lender->kind != REQUEST_PUT && link->kind->lends &&
            link->kind->lends(link, segment->payload, layout_piece_length(&segment->lender->memory));
 }
 
@@ -182,7 +182,11 @@ static void write_once(struct rail *rail)
     if (written == (ssize_t)batch.length)
         return;
     rail_block(rail);
-    if (written < 0 && written != -EAGAIN) {
+    if (written == -EFAULT) {
+        /* The frame can be neither finished nor taken back, and would break every new rail too. */
+        endpoint_doom(rail->endpoint, RH_SYSTEM,
+                      "was given up, because memory was unmapped while an operation with it was reading it");
+    } else if (written < 0 && written != -EAGAIN) {
         rail->write_error = (int)-written;
         endpoint_stir(rail->endpoint);
     }

@@ -1,5 +1,6 @@
 #include "dataplane/receive.h"
 
+#include "dataplane/guard.h"
 #include "dataplane/handle.h"
 #include "dataplane/operation.h"
 #include "dataplane/output.h"
@@ -29,7 +30,8 @@ bool receive_at_once(struct endpoint *endpoint, const struct frame *frame, const
     struct dataplane *dp = endpoint->dp;
     struct posted *posted = matcher_find_posted(&dp->matcher, endpoint->peer, frame->tag);
     struct request *request = posted ? CONTAINER_OF(posted, struct request, posted) : NULL;
-    if (!request || frame->length > request->memory.total || !layout_is_plain(&request->memory))
+    if (!request || frame->length > MIN(request->memory.total, GUARD_THRESHOLD) ||
+        !layout_is_plain(&request->memory))
         return false;
     layout_write(&request->memory, 0, payload, frame->length);
     matcher_unpost(&dp->matcher, posted);
@@ -53,7 +55,7 @@ void receive_accept(struct request *request, const struct envelope *envelope)
     request->tag = envelope->tag;
     request->immediate = envelope->immediate;
     request->length = envelope->length;
-    if (wanted < envelope->length)
+    if (wanted < envelope->length && request->status == RH_OK)
         request->status = RH_TRUNCATED;
     if (envelope->id) {
         request->remaining = wanted - MIN(wanted, envelope->available);
@@ -67,12 +69,25 @@ void receive_fill(struct request *request, struct arrival *arrival)
 {
     struct envelope envelope = arrival->envelope;
     bool orphan = arrival_is_orphan(arrival);
-    layout_write(&request->memory, 0, arrival->data, MIN(envelope.available, request->memory.total));
+    guard_buffer(arrival->endpoint->dp, &request->memory, envelope.length, RH_WRITE);
+    if (!guard_write(&request->memory, 0, arrival->data, MIN(envelope.available, request->memory.total)))
+        operation_fault(request);
     arrival_free(arrival);
     if (orphan)
         operation_finish(request, request->endpoint->verdict.status);
     else
         receive_accept(request, &envelope);
+}
+
+bool receive_take_refusal(struct request *request, const struct frame *frame)
+{
+    if (frame->word != REFUSAL_FAULT || frame->total == 0 || frame->total > request->remaining)
+        return endpoint_reject(request->endpoint, "a reply that does not fit its request");
+    request->remaining -= frame->total;
+    request->status = RH_REFUSED; /* also over RH_TRUNCATED, which promises a full buffer */
+    request->refusal = REFUSAL_FAULT;
+    operation_check(request);
+    return true;
 }
 
 static struct arrival *find_arrival(struct dataplane *dp, const struct pattern *pattern)

@@ -37,4 +37,7 @@ void receive_accept(struct request *request, const struct envelope *envelope);
 /* The same from an arrival, which it frees. */
 void receive_fill(struct request *request, struct arrival *arrival);
 
+/* The sender cannot read the rest of the message. */
+bool receive_take_refusal(struct request *request, const struct frame *frame);
+
 void receive_clear(struct endpoint *endpoint, uint64_t id, uint64_t wanted, uint64_t reply);

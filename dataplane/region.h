@@ -7,6 +7,7 @@ struct region {
     uint64_t base;
     uint64_t length;
     unsigned rights;
+    bool guarded;         /* see guard.h */
     struct list landings; /* puts that are half read */
     struct list serves;   /* gets whose answers point into it */
 };

@@ -1,6 +1,7 @@
 #include "dataplane/segment.h"
 
 #include "dataplane/endpoint.h"
+#include "dataplane/guard.h"
 #include "dataplane/operation.h"
 
 struct segment *segment_new(struct endpoint *endpoint, size_t capacity)
@@ -21,13 +22,22 @@ void segment_borrow(struct segment *segment, struct request *lender, uint64_t po
     lender->holds++;
 }
 
+enum copy_outcome segment_copy(struct endpoint *endpoint, struct segment *segment)
+{
+    if (segment->copy)
+        return COPY_MADE;
+    segment->copy = endpoint_keep(endpoint, segment->payload);
+    if (!segment->copy)
+        return COPY_NO_MEMORY;
+    bool read = guard_read(&segment->lender->memory, segment->position, segment->copy, segment->payload);
+    return read ? COPY_MADE : COPY_FAULT;
+}
+
 bool segment_detach(struct endpoint *endpoint, struct segment *segment)
 {
     struct request *lender = segment->lender;
-    segment->copy = endpoint_keep(endpoint, segment->payload);
-    if (!segment->copy)
+    if (segment_copy(endpoint, segment) != COPY_MADE)
         return false;
-    layout_read(&lender->memory, segment->position, segment->copy, segment->payload);
     segment->lender = NULL;
     operation_unhold(lender);
     return true;
@@ -64,9 +74,9 @@ size_t segment_gather(const struct segment *segment, struct iovec *pieces, size_
 
     struct layout copy = layout_buffer(segment->copy, segment->payload);
     size_t done = at - segment->used;
-    struct walk walk = segment->lender ? layout_walk(&segment->lender->memory, segment->position + done,
-                                                     segment->payload - done)
-                                       : layout_walk(&copy, done, segment->payload - done);
+    struct walk walk = segment->copy ? layout_walk(&copy, done, segment->payload - done)
+                                     : layout_walk(&segment->lender->memory, segment->position + done,
+                                                   segment->payload - done);
     count += walk_gather(&walk, pieces + count, capacity - count);
     *whole = walk.left == 0;
     return count;

@@ -18,7 +18,7 @@ struct segment {
     size_t payload;
     struct request *lender; /* whose memory has the payload, at `position` */
     uint64_t position;
-    uint8_t *copy; /* or else the payload is here */
+    uint8_t *copy; /* if there is one, the payload is taken from here */
 
     uint8_t bytes[];
 };
@@ -33,6 +33,11 @@ struct segment *segment_new(struct endpoint *endpoint, size_t capacity);
 
 /* Ends the segment with a payload, and holds the lender for as long as it is needed. */
 void segment_borrow(struct segment *segment, struct request *lender, uint64_t position, size_t length);
+
+enum copy_outcome { COPY_MADE, COPY_NO_MEMORY, COPY_FAULT };
+
+/* Copies the payload, unless that is done. One in guarded memory needs this before a rail gets it. */
+enum copy_outcome segment_copy(struct endpoint *endpoint, struct segment *segment);
 
 /* Copies the payload and lets the lender go, which may complete it. False if memory ran out. One that is
  * lent may be detached only if its rail is broken. */

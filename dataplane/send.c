@@ -2,6 +2,7 @@
 
 #include "dataplane/flush.h"
 #include "dataplane/fragment.h"
+#include "dataplane/guard.h"
 #include "dataplane/operation.h"
 #include "dataplane/output.h"
 #include "dataplane/stripe.h"
@@ -52,7 +53,8 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
     if (kind == FRAME_ANNOUNCE && request->length <= endpoint->dp->settings->data.eager_limit)
         frame.flags |= FRAME_SMALL;
 
-    size_t copied = length <= endpoint->dp->copy_limit ? length : request->send.header_length;
+    bool guarded = request->memory.guarded;
+    size_t copied = guarded || length <= endpoint->dp->copy_limit ? length : request->send.header_length;
     uint8_t *to = NULL;
     if (copied == length && !(request->flags & RH_DELIVERED)) {
         to = output_copy(endpoint, &frame);
@@ -64,7 +66,7 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
     }
     if (!to)
         return false;
-    fill(to, request->send.own, request->send.header_length, &request->memory, copied);
+    fill(to, request->send.own, guarded ? copied : request->send.header_length, &request->memory, copied);
     credit_spend(&endpoint->credit, credit_cost(kind, length));
     endpoint->unflushed = true;
     request->send.sent = length;
@@ -86,7 +88,7 @@ static size_t head_length(const struct request *request)
     bool alone =
         endpoint->sends_ahead == 1 && !stripe_has_work(endpoint) && endpoint_working_rails(endpoint) < 2;
     if ((alone || generous == request->length) && !layout_is_fine(&request->memory) &&
-        credit_cost(FRAME_ANNOUNCE, generous) <= endpoint->credit.available)
+        !request->memory.guarded && credit_cost(FRAME_ANNOUNCE, generous) <= endpoint->credit.available)
         return generous;
     return MIN(request->length, CREDIT_FREE_HEAD);
 }
@@ -170,16 +172,20 @@ static void queue_up(struct endpoint *endpoint, struct request *request)
     }
 }
 
-/* Gives the request its own copy of the header, and of the data too if `with_data`. */
+/* Gives the request its own copy of the header, and of the data too if `with_data`. Of guarded data it copies
+ * at least what an announcement carries, and notes any fault. False if memory ran out. */
 static bool equip(struct endpoint *endpoint, struct request *request, const rh_op *op, struct layout *data,
                   bool with_data)
 {
-    size_t size = op->header_length + (with_data ? data->total : 0);
+    size_t start = data->guarded ? CREDIT_FREE_HEAD : op->header_length;
+    size_t size = with_data ? op->header_length + data->total : start;
     uint8_t *own = size ? endpoint_keep(endpoint, size) : NULL;
     if (size && !own)
         return false;
-    if (own)
-        fill(own, op->header, op->header_length, data, size);
+    if (op->header_length)
+        memcpy(own, op->header, op->header_length);
+    if (own && !guard_read(data, 0, own + op->header_length, size - op->header_length))
+        operation_fault(request);
     request->send.own = own;
     request->send.own_size = size;
     request->send.header_length = with_data ? 0 : op->header_length;
@@ -271,24 +277,36 @@ void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immedia
     output_hurry(endpoint);
 }
 
+static COLD void end_unsent(struct endpoint *endpoint, struct request *request)
+{
+    request->state = REQUEST_MOVING;
+    operation_enter(endpoint, request, false);
+    operation_check(request);
+}
+
 static rh_status send_from_memory(struct endpoint *endpoint, struct request *request, struct layout *data,
                                   void *fragment, const rh_op *op)
 {
     if (!send_can_wait(endpoint))
         return RH_BUSY;
+    const struct dataplane *dp = endpoint->dp;
+    size_t longest_copy = data->guarded ? dp->settings->data.eager_limit : dp->copy_limit;
     bool quiet = request->report == REPORT_BY_FLUSH || request->report == REPORT_TO_NOBODY;
     if ((quiet && !unreported_note_operation(&endpoint->unreported)) ||
-        !equip(endpoint, request, op, data, request->length <= endpoint->dp->copy_limit))
+        !equip(endpoint, request, op, data, request->length <= longest_copy))
         return RH_NO_MEMORY;
     request->send.fragment = fragment;
-    queue_up(endpoint, request);
+    if (UNLIKELY(request->status != RH_OK))
+        end_unsent(endpoint, request);
+    else
+        queue_up(endpoint, request);
     return RH_OK;
 }
 
 /* Scattered crumbs are packed like a small message, as long as the message is eager. */
 static bool is_copied(const struct dataplane *dp, size_t length, const struct layout *data, const rh_op *op)
 {
-    return !(op->flags & SEND_FLAGS) &&
+    return !(op->flags & SEND_FLAGS) && !data->guarded &&
            (length <= dp->copy_limit || (length <= dp->settings->data.eager_limit && layout_is_fine(data)));
 }
 
@@ -309,6 +327,8 @@ rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct la
     /* Nobody waits for a fragment's memory, so a flush need not either. */
     if (fragment && request->report == REPORT_BY_FLUSH && !(request->flags & SEND_FLAGS))
         request->report = REPORT_TO_NOBODY;
+    if (!fragment)
+        guard_buffer(dp, data, data->total, RH_READ);
     bool copied = is_copied(dp, request->length, data, order.op);
     status = copied ? send_copy(endpoint, tag, data, order.op)
                     : send_from_memory(endpoint, request, data, fragment, order.op);
@@ -345,6 +365,7 @@ bool send_take_clear(struct endpoint *endpoint, const struct frame *frame)
         size_t header = request->send.header_length;
         request->outflow =
             (struct outflow){request->send.sent - header, frame->total - header, frame->reply, header};
+        guard_buffer(endpoint->dp, &request->memory, frame->total, RH_READ); /* it may have waited long */
         stripe_add(request);
         output_hurry(endpoint);
     }

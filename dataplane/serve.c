@@ -1,5 +1,6 @@
 #include "dataplane/serve.h"
 
+#include "dataplane/guard.h"
 #include "dataplane/operation.h"
 #include "dataplane/output.h"
 #include "dataplane/region.h"
@@ -58,6 +59,7 @@ static bool decode(struct endpoint *endpoint, const struct frame *frame, const u
         endpoint_doom_no_memory(endpoint);
     else if (status != RH_OK)
         endpoint_reject(endpoint, "an access beyond its own stated reach");
+    layout->guarded = region->guarded;
     return status == RH_OK;
 }
 
@@ -74,7 +76,8 @@ SHORT_CUT bool serve_put_short_cut(struct endpoint *endpoint, const struct frame
 {
     enum refusal refusal;
     struct region *region = region_admit(endpoint->dp, frame->token, RH_WRITE, frame->reach, &refusal);
-    if (!region || frame->shape || !shape_is_within(frame->offset, frame->length, frame->reach))
+    if (!region || region->guarded || frame->shape ||
+        !shape_is_within(frame->offset, frame->length, frame->reach))
         return false;
     struct layout memory = layout_range(region->base + frame->offset, frame->length);
     layout_write(&memory, 0, payload, frame->length);
@@ -133,6 +136,14 @@ static bool answer_in_bulk(struct endpoint *endpoint, const struct frame *get, s
     return true;
 }
 
+/* A guarded copy may fail, so it comes before its frame, as only a fragment's does. */
+static size_t longest_copied_answer(const struct endpoint *endpoint, const struct region *region)
+{
+    if (region->guarded)
+        return 0;
+    return endpoint->kept < COPIED_ANSWERS ? endpoint->dp->copy_limit : sizeof(uint64_t);
+}
+
 bool serve_get(struct endpoint *endpoint, const struct frame *frame, const uint8_t *shape)
 {
     struct dataplane *dp = endpoint->dp;
@@ -148,7 +159,7 @@ bool serve_get(struct endpoint *endpoint, const struct frame *frame, const uint8
     uint64_t position;
     if (!decode(endpoint, frame, shape, frame->total, region, &memory, &position))
         return false;
-    bool copied = frame->total <= (endpoint->kept < COPIED_ANSWERS ? dp->copy_limit : sizeof(uint64_t));
+    bool copied = frame->total <= longest_copied_answer(endpoint, region);
     bool answered = copied ? answer_by_copy(endpoint, frame, &memory, position)
                            : answer_in_bulk(endpoint, frame, region, &memory, position);
     layout_free(&memory, &dp->pool);
@@ -208,6 +219,8 @@ bool serve_atomic(struct endpoint *endpoint, const struct frame *frame)
     const struct region *region = region_admit(endpoint->dp, frame->token, rights, reach, &refusal);
     if (region && (region->base + frame->offset) % width)
         refusal = REFUSAL_ALIGNMENT;
+    else if (region && region->guarded && !guard_probe_word(layout_pointer(region->base + frame->offset)))
+        refusal = REFUSAL_FAULT;
     if (!region || refusal) {
         serve_refuse(endpoint, frame->id, width, refusal);
         return true;

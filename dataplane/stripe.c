@@ -1,5 +1,7 @@
 #include "dataplane/stripe.h"
 
+#include "dataplane/operation.h"
+#include "dataplane/serve.h"
 #include "dataplane/shape.h"
 
 enum {
@@ -144,14 +146,45 @@ static struct segment *frame_fragment(struct request *request, size_t length)
     return segment;
 }
 
-static struct segment *cut_fragment(struct endpoint *endpoint, size_t most)
+/* What cannot be read ends its request. Whoever waits for those bytes is told that they will not come. */
+static COLD void give_up_rest(struct request *request)
 {
-    struct request *request = list_first(&endpoint->bulk, struct request, node);
+    uint64_t rest = request->outflow.end - request->outflow.next;
+    list_remove(&request->node);
+    if (request->kind == REQUEST_PUT)
+        request->remaining -= MIN(request->remaining, rest);
+    else
+        serve_refuse(request->endpoint, request->outflow.id, rest, REFUSAL_FAULT);
+    if (request->kind != REQUEST_SERVE)
+        operation_fault(request);
+}
+
+/* False if the fragment is void, and freed. */
+static bool copy_guarded(struct endpoint *endpoint, struct segment *segment)
+{
+    enum copy_outcome outcome = segment_copy(endpoint, segment);
+    if (outcome == COPY_MADE)
+        return true;
+    if (outcome == COPY_FAULT)
+        give_up_rest(segment->lender);
+    else
+        endpoint_doom_no_memory(endpoint);
+    segment_free(endpoint, segment);
+    return false;
+}
+
+/* NULL if the request has failed instead, or the endpoint. */
+static struct segment *cut_fragment(struct request *request, size_t most)
+{
+    struct endpoint *endpoint = request->endpoint;
     struct outflow *outflow = &request->outflow;
+    bool guarded = request->memory.guarded;
     bool packed = layout_is_fine(&request->memory);
     struct segment *segment = frame_fragment(
-        request, MIN(packed ? MIN(most, PACKED_FRAGMENT) : most, outflow->end - outflow->next));
+        request, MIN(packed || guarded ? MIN(most, PACKED_FRAGMENT) : most, outflow->end - outflow->next));
     if (!segment)
+        endpoint_doom_no_memory(endpoint);
+    if (!segment || (guarded && !copy_guarded(endpoint, segment)))
         return NULL;
     outflow->next += segment->payload;
 
@@ -166,19 +199,28 @@ static struct segment *cut_fragment(struct endpoint *endpoint, size_t most)
     return segment;
 }
 
+/* Copies wait for room, as long as an acknowledgement is due that brings this rail another turn. */
+static struct segment *next_fragment(struct rail *rail, size_t most)
+{
+    struct endpoint *endpoint = rail->endpoint;
+    struct segment *segment = list_pop(&endpoint->resend, struct segment, node);
+    while (!segment && !list_empty(&endpoint->bulk) && !endpoint_is_over(endpoint)) {
+        struct request *request = list_first(&endpoint->bulk, struct request, node);
+        if (request->memory.guarded && rail->bulk.in_flight && !endpoint_has_room(endpoint))
+            return NULL;
+        segment = cut_fragment(request, most);
+    }
+    return segment;
+}
+
 /* Several short transfers may share the one write. */
 static size_t load(struct rail *rail, size_t allowed)
 {
-    struct endpoint *endpoint = rail->endpoint;
     size_t given = 0;
-    while (stripe_has_work(endpoint) && (given == 0 || given + SMALLEST_FRAGMENT <= allowed)) {
-        struct segment *segment = list_pop(&endpoint->resend, struct segment, node);
+    while (given == 0 || given + SMALLEST_FRAGMENT <= allowed) {
+        struct segment *segment = next_fragment(rail, allowed - given);
         if (!segment)
-            segment = cut_fragment(endpoint, allowed - given);
-        if (!segment) {
-            endpoint_doom_no_memory(endpoint);
             break;
-        }
         given += segment->payload;
         rail_append(rail, segment);
     }

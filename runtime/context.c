@@ -51,6 +51,7 @@ static void destroy(rh_context *rh)
         mailbox_free(&rh->mailbox);
         dataplane_free(&rh->dp);
     }
+    address_space_free(&rh->address_space);
     tickets_free(&rh->tickets);
     outbox_free(&rh->outbox);
     departures_free(&rh->departures);
@@ -106,6 +107,8 @@ static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error
     if (status != RH_OK)
         return status;
     struct dataplane_callbacks callbacks = rh->oob ? bridge_from_data(rh) : supply_callbacks(rh);
+    callbacks.region_can_fault = address_space_region_can_fault;
+    callbacks.buffer_can_fault = address_space_buffer_can_fault;
     dataplane_init(&rh->dp, &rh->settings, rh->identity.rank, seed, &callbacks);
     rh->dp.now = clock_now();
     mailbox_init(rh);

@@ -13,6 +13,7 @@
 #include "dataplane/request.h"
 #include "oob/oob.h"
 #include "runtime/abort.h"
+#include "runtime/address_space.h"
 #include "runtime/beacon.h"
 #include "runtime/departures.h"
 #include "runtime/events.h"
@@ -39,6 +40,7 @@ struct rh_context {
     struct dataplane dp;
     struct poller poller;
     struct shm_links shm;
+    struct address_space address_space;
     struct waiters waiters;
     struct polls polls;
     struct standin standin;

@@ -184,7 +184,12 @@ static void event(void *rh, rh_event_kind kind, rh_peer peer, rh_status status, 
 
 struct dataplane_callbacks supply_callbacks(rh_context *rh)
 {
-    return (struct dataplane_callbacks){rh, want_rails, rail_failed, rail_released, dropped, event};
+    return (struct dataplane_callbacks){.user = rh,
+                                        .want_rails = want_rails,
+                                        .rail_failed = rail_failed,
+                                        .rail_released = rail_released,
+                                        .dropped = dropped,
+                                        .event = event};
 }
 
 /* ---- The hand-over ---- */

@@ -74,6 +74,7 @@ static void flags_and_refusals_keep_their_numbers(void **state)
     SPECIMEN_OF(REFUSAL_TOO_MANY);
     SPECIMEN_OF(REFUSAL_WITHDRAWN);
     SPECIMEN_OF(REFUSAL_LEAVING);
+    SPECIMEN_OF(REFUSAL_FAULT);
 }
 
 /* All of `remote` but its first three bytes. */

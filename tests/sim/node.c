@@ -93,6 +93,14 @@ static bool rail_released(void *user, rh_peer peer, uint64_t rail_id)
     return post(node, (struct errand){.kind = RAIL_RELEASED, .peer = peer, .rail_id = rail_id});
 }
 
+/* None does, but so a part of the traffic takes the guarded paths. */
+static bool can_fault(void *user, const struct layout *memory, unsigned rights)
+{
+    (void)user;
+    (void)rights;
+    return memory->total % 5 == 0;
+}
+
 static void dropped(void *node, rh_peer peer, rh_status reason)
 {
     post(node, (struct errand){.kind = DROP_PEER, .peer = peer, .reason = reason});
@@ -215,7 +223,9 @@ struct node *node_open(struct member *member)
                                                  .rail_failed = rail_failed,
                                                  .rail_released = rail_released,
                                                  .dropped = dropped,
-                                                 .event = event});
+                                                 .event = event,
+                                                 .region_can_fault = can_fault,
+                                                 .buffer_can_fault = can_fault});
     member->tenant = &node->tenant;
     return node;
 }
