@@ -4,6 +4,7 @@
 #include "dataplane/arrival.h"
 #include "dataplane/explain.h"
 #include "dataplane/flush.h"
+#include "dataplane/loss.h"
 #include "dataplane/operation.h"
 #include "dataplane/output.h"
 #include "dataplane/receive.h"
@@ -42,12 +43,23 @@ static void tell_of_end(struct dataplane *dp, rh_peer peer)
         dp->callbacks.event(dp->callbacks.user, RH_EVENT_PEER_GONE, peer, why.status, why.message);
 }
 
+static void tell_of_loss(const struct endpoint *endpoint, size_t count)
+{
+    struct dataplane *dp = endpoint->dp;
+    rh_error why;
+    error_set(&why, endpoint->verdict.status,
+              "%s has gone, and may have missed %zu %s whose send had completed", endpoint_name(endpoint),
+              count, count == 1 ? "message" : "messages");
+    dp->callbacks.event(dp->callbacks.user, RH_EVENT_MESSAGES_LOST, endpoint->peer, why.status, why.message);
+}
+
 void ending_carry_out(struct endpoint *endpoint)
 {
     struct dataplane *dp = endpoint->dp;
     if (endpoint->state == ENDPOINT_ENDED)
         return;
     flush_note_end(endpoint, endpoint_has_undelivered(endpoint));
+    size_t lost = loss_count_messages(endpoint);
     endpoint->state = ENDPOINT_ENDED;
     endpoint->lead = NULL;
     list_for_each (rail, &endpoint->rails, struct rail, node) {
@@ -68,6 +80,8 @@ void ending_carry_out(struct endpoint *endpoint)
     if (endpoint->verdict_is_ours && !endpoint_is_self(endpoint))
         dp->callbacks.dropped(dp->callbacks.user, endpoint->peer, endpoint->verdict.status);
     tell_of_end(dp, endpoint->peer);
+    if (lost && !dp->leaving)
+        tell_of_loss(endpoint, lost);
 }
 
 static void end_unused_peer(struct dataplane *dp, rh_peer peer, const rh_error *why)

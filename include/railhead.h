@@ -17,6 +17,8 @@
  *             may return RH_BUSY. During rh_finalize(), a callback's operations return RH_CANCELLED.
  * Handles     Requests, queues, claims, fragments and regions belong to their context, and end with it at
  *             the latest. One that has ended gives RH_INVALID.
+ * Forking     A context stays with the process that opened it. In a forked child it counts as NULL, except to
+ *             rh_rank() and the other functions that give a fixed value. The child may open one of its own.
  * Names       rh_VERB acts on the context, rh_THING_VERB on one kind of thing, and rh_NOUN gives a value. A
  *             name ending in _with is the general form of the one without. A "key" alone names a region; the
  *             secret that lets processes in is the "job key".
@@ -96,8 +98,10 @@ typedef int64_t rh_peer;
 
 typedef enum rh_log_level { RH_LOG_OFF, RH_LOG_ERROR, RH_LOG_WARN, RH_LOG_INFO, RH_LOG_DEBUG } rh_log_level;
 
-/* Takes one line, which starts with the process name and has no newline at its end. It runs on any
- * thread, the library's own too, and must not call the library. */
+/* Takes one line, which starts with the process name and has no newline at its end. Lines come in order,
+ * on a thread that does nothing else. It may block, which holds up only the log, and must not call the
+ * library. rh_finalize(), rh_abort() and a failed rh_open() wait for the last line. If one line takes 5 s
+ * they stop waiting, and those behind it go to stderr. */
 typedef void rh_log_fn(void *user, rh_log_level level, const char *line);
 
 enum {
@@ -148,10 +152,13 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
 rh_status rh_join(rh_context *rh, const char *root, rh_request **request);
 
 /* Delivers what was sent, leaves the job and frees the context with all that belongs to it, whatever
- * the outcome: never call it again after RH_TIMEOUT. It fails if something could not be delivered, or was
- * refused since the last flush. Receives still posted are cancelled. The goodbye may take 200 ms beyond the
- * timeout. No other call on this context may be running or follow. From a callback, it gives RH_INVALID and
- * does nothing. */
+ * the outcome: never call it again after RH_TIMEOUT. It fails if something could not be delivered, or with a
+ * failure that a flush has yet to report; a peer that this process has aborted is no cause. Receives still
+ * posted are cancelled. The goodbye may take 200 ms beyond the timeout. No other call on this context may be
+ * running or follow. From a callback, it gives RH_INVALID and does nothing.
+ *
+ * An exit handler may call it. A process that exits without it goes on delivering for up to 2 s, and is then
+ * lost to its peers. */
 rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why);
 
 /* Ends the whole job: logs the message, and makes this process and every other rank's exit with `status`,
@@ -242,8 +249,10 @@ rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t
 rh_status rh_cancel(rh_context *rh, rh_request *request);
 
 /* Waits until the earlier puts, gets and atomics with `peer` (or RH_ALL_PEERS) have completed, and the
- * earlier messages or their announcements are acknowledged. It also completes the operations that have
- * no other way to report, and returns the first failure among them. */
+ * earlier messages, their announcements and the puts' notifications are acknowledged. It also completes the
+ * operations that have no other way to report, and returns the first failure among them. A failure goes to
+ * the next flush, and also to that of each other thread which is flushing or has such operations unflushed.
+ * For a peer that has gone without all that was sent to it, every flush fails until rh_peer_remove(). */
 rh_status rh_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why);
 
 /* Sends what was held back, takes in what has come, and runs handlers and callbacks. With a timeout,
@@ -578,9 +587,10 @@ typedef enum rh_event_kind {
     RH_EVENT_RAIL_DOWN,         /* a rail failed, or a path leads nowhere; nothing is lost by it */
     RH_EVENT_PEER_UNRESPONSIVE, /* something has waited on it for 5 s without an answer */
     RH_EVENT_PEER_RESPONSIVE,   /* it answers again */
-    RH_EVENT_PEER_MET,  /* a process outside the job, or a rank of an open job, has come or come back */
-    RH_EVENT_PEER_GONE, /* `status` says how */
-    RH_EVENT_OVERFLOW,  /* events were dropped here, because nobody read them */
+    RH_EVENT_PEER_MET,      /* a process outside the job, or a rank of an open job, has come or come back */
+    RH_EVENT_PEER_GONE,     /* `status` says how */
+    RH_EVENT_OVERFLOW,      /* events were dropped here, because nobody read them */
+    RH_EVENT_MESSAGES_LOST, /* follows a peer's end, if it had not acknowledged sends that had completed */
 } rh_event_kind;
 
 typedef struct rh_event {

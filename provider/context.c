@@ -99,6 +99,11 @@ void context_close(rh_context *rh)
     if (!fi_param_get_bool(&provider, "report", &wanted) && wanted)
         report(rh);
     rh_error why;
-    if (rh_finalize(rh, LEAVING_MS, &why) != RH_OK)
+    rh_status status = rh_finalize(rh, LEAVING_MS, &why);
+
+    /* No queue is left to take an entry. A peer that has closed, though, wanted nothing more. */
+    if (status == RH_PEER_LEFT)
         FI_WARN(&provider, FI_LOG_EP_CTRL, "%s\n", why.message);
+    else if (status != RH_OK)
+        fprintf(stderr, PROVIDER_NAME ": closing an endpoint: %s\n", why.message);
 }

@@ -8,14 +8,42 @@
 #include "transfer.h"
 #include "vector.h"
 
+#include <rdma/providers/fi_log.h>
+#include <stdio.h>
 #include <stdlib.h>
+
+/* The sends have had their completions, or were injected, so the entry has no context. */
+static void report_loss(struct endpoint *endpoint, rh_status status, const char *diagnosis)
+{
+    if (!endpoint->transmit.queue)
+        return;
+    rh_result result = {.status = status};
+    snprintf(result.message, sizeof result.message, "%s", diagnosis);
+    domain_lock(endpoint->domain);
+    struct operation *operation = operation_begin(endpoint, &endpoint->transmit, FI_SEND, NULL);
+    if (operation)
+        operation_finish(operation, &result);
+    else
+        FI_WARN(&provider, FI_LOG_CQ, "out of memory for an error entry: %s\n", diagnosis);
+    domain_unlock(endpoint->domain);
+}
+
+/* Looking for an event drives the context as a poll does, but only a poll puts its descriptor to rest. */
+static void drive(struct endpoint *endpoint)
+{
+    for (rh_event event; rh_event_read(endpoint->rh, 0, &event) == RH_OK;)
+        if (event.kind == RH_EVENT_MESSAGES_LOST)
+            report_loss(endpoint, event.status, event.message);
+    if (endpoint->domain->watched)
+        rh_poll(endpoint->rh, 0);
+}
 
 void domain_progress(struct domain *domain)
 {
     struct endpoint *endpoint;
     pthread_rwlock_rdlock(&domain->roster);
     LIST_FOREACH (endpoint, &domain->endpoints, node)
-        rh_poll(endpoint->rh, 0);
+        drive(endpoint);
     pthread_rwlock_unlock(&domain->roster);
 }
 

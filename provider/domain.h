@@ -23,6 +23,7 @@ struct domain {
     LIST_HEAD(, endpoint) endpoints;
 
     LIST_HEAD(, queue) watching; /* queues that have been slept on */
+    atomic_bool watched;         /* there has been one */
     LIST_HEAD(, region) regions; /* that peers may access */
     struct operations spare;
 };

@@ -150,7 +150,8 @@ static int enter_domain(struct endpoint *endpoint)
     return error;
 }
 
-/* A send that nothing has matched would hold up the close, and libfabric says to discard it. */
+/* A send that nothing has matched would hold up the close, and libfabric says to discard it. Injected data
+ * has been promised to the peer, and stays. */
 static void leave_domain(struct endpoint *endpoint)
 {
     struct domain *domain = endpoint->domain;
@@ -162,7 +163,8 @@ static void leave_domain(struct endpoint *endpoint)
     queues_unwatch(endpoint);
     struct operation *operation;
     TAILQ_FOREACH (operation, &endpoint->under_way, node)
-        rh_cancel(endpoint->rh, operation->request);
+        if (!operation->copy)
+            rh_cancel(endpoint->rh, operation->request);
     domain_unlock(domain);
     pthread_rwlock_unlock(&domain->roster);
 }

@@ -3,6 +3,7 @@
 #include "endpoint.h"
 #include "operation.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -139,16 +140,26 @@ static void close_set(struct queue *queue)
     queue->epoll = -1;
 }
 
+/* Descriptors 0 to 2 are the program's to print to and to replace, even if it has closed them. */
+static int above_standard(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved;
+}
+
 static int open_set(struct queue *queue)
 {
     if (queue->wait_object == FI_WAIT_NONE)
         return -FI_ENOSYS;
     if (queue->epoll >= 0)
         return 0;
-    queue->epoll = epoll_create1(EPOLL_CLOEXEC);
+    queue->epoll = above_standard(epoll_create1(EPOLL_CLOEXEC));
     if (queue->epoll < 0)
         return -errno;
-    queue->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    queue->bell = above_standard(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     int error = queue->bell < 0 ? -errno : watch(queue, queue->bell);
     struct endpoint *endpoint;
     LIST_FOREACH (endpoint, &queue->domain->endpoints, node)
@@ -157,6 +168,7 @@ static int open_set(struct queue *queue)
         close_set(queue);
     else
         LIST_INSERT_HEAD(&queue->domain->watching, queue, node);
+    queue->domain->watched |= !error;
     return error;
 }
 

@@ -30,12 +30,21 @@ static void discard(struct events *events, struct kept_event *event)
     free(event);
 }
 
+static int weight_of(rh_event_kind kind)
+{
+    return kind == RH_EVENT_MESSAGES_LOST ? 2 : kind == RH_EVENT_PEER_GONE;
+}
+
 static struct kept_event *least_missed(const struct events *events)
 {
-    list_for_each (event, &events->unread, struct kept_event, node)
-        if (event->kind != RH_EVENT_PEER_GONE)
-            return event;
-    return list_first(&events->unread, struct kept_event, node);
+    struct kept_event *least = list_first(&events->unread, struct kept_event, node);
+    list_for_each (event, &events->unread, struct kept_event, node) {
+        if (weight_of(event->kind) < weight_of(least->kind))
+            least = event;
+        if (weight_of(least->kind) == 0)
+            break;
+    }
+    return least;
 }
 
 void events_add(rh_context *rh, rh_event_kind kind, rh_peer peer, rh_status status, const char *message)

@@ -186,9 +186,9 @@ static _Noreturn void be_victim(int to_parent)
     _exit(1);
 }
 
-static void killed_peer_ends_a_flood_that_was_told_to_try_again(void **state)
+/* Its name is that of node 1. */
+static pid_t start_victim(void)
 {
-    (void)state;
     int ends[2];
     ok(pipe(ends));
     pid_t child = fork();
@@ -197,6 +197,13 @@ static void killed_peer_ends_a_flood_that_was_told_to_try_again(void **state)
     close(ends[1]);
     gives(FI_NAME_MAX, read(ends[0], node[1].name, FI_NAME_MAX));
     close(ends[0]);
+    return child;
+}
+
+static void killed_peer_ends_a_flood_that_was_told_to_try_again(void **state)
+{
+    (void)state;
+    pid_t child = start_victim();
     open_nodes(1);
     struct fid_ep *ep = node[0].ep;
     ok(fi_sendmsg(ep, &(struct fi_msg){.addr = insert(1)}, FI_DELIVERY_COMPLETE));
@@ -214,6 +221,53 @@ static void killed_peer_ends_a_flood_that_was_told_to_try_again(void **state)
         error = fi_inject(ep, data, info->tx_attr->inject_size, 1);
     gives(-FI_ECONNRESET, error);
     fails_with(FI_ECONNRESET, node[0].rx, ep);
+    fails_with(FI_ECONNRESET, node[0].tx, NULL);
+}
+
+static void messages_that_are_lost_with_their_peer_give_an_error_entry(void **state)
+{
+    (void)state;
+    pid_t child = start_victim();
+    open_nodes(1);
+    struct fid_ep *ep = node[0].ep;
+    ok(fi_sendmsg(ep, &(struct fi_msg){.addr = insert(1)}, FI_DELIVERY_COMPLETE));
+    completes(node[0].tx, NULL);
+    ok(kill(child, SIGSTOP));
+    gives(child, waitpid(child, NULL, WUNTRACED));
+    ok(fi_tinject(ep, "x", 1, 1, TAG));
+    ok(fi_tsend(ep, "x", 1, NULL, 1, TAG, ep));
+    completes(node[0].tx, ep);
+    ok(kill(child, SIGKILL));
+    gives(child, waitpid(child, NULL, 0));
+    struct fi_cq_err_entry error = fails_with(FI_ECONNRESET, node[0].tx, NULL).entry;
+    assert_non_null(
+        strstr(fi_cq_strerror(node[0].tx, error.prov_errno, error.err_data, NULL, 0), "2 messages"));
+    stays_empty(node[0].tx);
+}
+
+static void *close_second_node(void *unused)
+{
+    close_node(1);
+    return unused;
+}
+
+static void inject_that_waits_for_its_receive_outlasts_a_close(void **state)
+{
+    (void)state;
+    enum { LENGTH = 8192 };
+    setenv("RAILHEAD_DATA_EAGER_LIMIT", "1024", 1);
+    open_nodes(2);
+    unsetenv("RAILHEAD_DATA_EAGER_LIMIT");
+    char *data = pattern(LENGTH, 1);
+    char *buffer = pattern(LENGTH, 0);
+    pthread_t closer;
+    ok(fi_inject(node[1].ep, data, LENGTH, 0));
+    ok(pthread_create(&closer, NULL, close_second_node, NULL));
+    stays_empty(node[0].rx);
+    ok(fi_recv(node[0].ep, buffer, LENGTH, NULL, 1, NULL));
+    completes(node[0].rx, NULL);
+    assert_memory_equal(buffer, data, LENGTH);
+    ok(pthread_join(closer, NULL));
 }
 
 /* ---- Regions ---- */
@@ -412,6 +466,8 @@ int main(void)
         provider_test(stranger_is_heard_even_after_it_has_closed),
         provider_test(peer_that_is_gone_fails_every_operation_by_name),
         provider_test(killed_peer_ends_a_flood_that_was_told_to_try_again),
+        provider_test(messages_that_are_lost_with_their_peer_give_an_error_entry),
+        provider_test(inject_that_waits_for_its_receive_outlasts_a_close),
         provider_test(region_is_read_and_written_through_any_endpoint_of_its_domain),
         provider_test(bad_access_is_an_error_entry_and_keys_are_unique),
         provider_test(atomics_change_one_integer),
