@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/run/binding.h"
 #include "cli/run/signals.h"
+#include "oob/bootstrap/inheritance.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -69,7 +70,7 @@ static void become_rank(const struct nursery *nursery, int rank, int pipes[PIPES
         return;
     if (!export_number("RAILHEAD_RANK", rank) || !(rank == 0 ? take_root(plan->root_fd) : give_up_input()))
         return;
-    if (setrlimit(RLIMIT_NOFILE, &nursery->files) != 0)
+    if (!inheritance_note() || setrlimit(RLIMIT_NOFILE, &nursery->files) != 0)
         return;
     if (plan->bind && !binding_take_part(rank - nursery->neighbours.first, nursery->neighbours.count))
         return;

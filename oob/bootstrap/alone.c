@@ -1,6 +1,6 @@
 /* Rank 0 of 1, but only if nothing suggests that this process was meant to be one of several. */
 #include "base/error.h"
-#include "oob/bootstrap/bootstrap.h"
+#include "oob/bootstrap/launcher.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,16 +9,26 @@
 static const struct {
     const char *variable;
     long least;
+    bool is_loose; /* it may come without the variables by which its launcher is found */
 } signs[] = {
-    {"OMPI_COMM_WORLD_SIZE", 2}, {"PMI_SIZE", 2},     {"PMI_ID", 0},     {"PMIX_RANK", 1},
-    {"SLURM_NTASKS", 2},         {"SLURM_PROCID", 1}, {"WORLD_SIZE", 2},
+    {"OMPI_COMM_WORLD_SIZE", 2, false},
+    {"PMI_SIZE", 2, false},
+    {"PMI_ID", 0, true},
+    {"PMIX_RANK", 1, false},
+    {"SLURM_NTASKS", 2, false},
+    {"SLURM_PROCID", 1, false},
+    {"WORLD_SIZE", 2, true},
 };
 
-static rh_status check_for_company(rh_error *why)
+/* A launcher that has started one process overrules the signs that it was weighed against or has inherited.
+ */
+static rh_status check_for_company(bool launched, rh_error *why)
 {
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
         const char *value = getenv(signs[i].variable);
-        if (value && *value && strtol(value, NULL, 10) >= signs[i].least)
+        if (!value || !*value || strtol(value, NULL, 10) < signs[i].least)
+            continue;
+        if (!launched || (signs[i].is_loose && !launcher_is_newer_than(signs[i].variable)))
             return error_set(
                 why, RH_BAD_CONFIG,
                 "%s=%.20s says that this process is one of several, but nothing says where they "
@@ -33,7 +43,9 @@ static rh_status make_plan(const struct surroundings *surroundings, struct plan 
 {
     const struct settings *settings = surroundings->settings;
     bool detecting = surroundings->detect_launcher && settings->launcher == LAUNCHER_AUTO;
-    if (detecting && plan->size == 0 && check_for_company(why) != RH_OK)
+    bool launched = plan->size == 1;
+    bool told = settings->size == 1;
+    if (detecting && !told && check_for_company(launched, why) != RH_OK)
         return RH_BAD_CONFIG;
     plan->rank = 0;
     plan->size = 1;

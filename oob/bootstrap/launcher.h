@@ -16,6 +16,13 @@ bool pmix_is_out_of_reach(void);
 /* The one that the setting names, or else the nearest whose variables are set. NULL if there is none. */
 const struct bootstrap *launcher_find(enum launcher_choice choice);
 
+/* Whether the nearest launcher was itself started with this variable as it is. */
+bool launcher_is_newer_than(const char *variable);
+
+/* If a launcher inside a rank of `railhead run` started this process, unsets what that rank passed on of its
+ * own place, so that the launcher decides. */
+void launcher_leave_outer_job(struct settings *settings);
+
 /* A variable's value, or NULL if it is empty or not set. */
 const char *launcher_variable(const char *name);
 

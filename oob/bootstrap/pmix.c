@@ -17,10 +17,11 @@ static bool is_slurms(void)
 /* Without libpmix, as far as the variables go. */
 static rh_status identify(struct plan *plan, rh_error *why)
 {
+    if (is_slurms())
+        return bootstrap_slurm.identify(plan, why);
     if (launcher_variable("OMPI_COMM_WORLD_RANK"))
         return launcher_read_place("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", plan, why);
-    return is_slurms() ? bootstrap_slurm.identify(plan, why)
-                       : launcher_read_place("PMIX_RANK", NULL, plan, why);
+    return launcher_read_place("PMIX_RANK", NULL, plan, why);
 }
 
 #ifndef HAVE_PMIX

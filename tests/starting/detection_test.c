@@ -1,4 +1,5 @@
 /* What is made of launchers' variables, as far as that goes without the launcher. Nothing listens. */
+#include "oob/bootstrap/inheritance.h"
 #include "oob/bootstrap/launcher.h"
 
 #include <setjmp.h>
@@ -20,14 +21,27 @@
 #define POD "JOB_COMPLETION_INDEX=2 "
 #define KEY "RAILHEAD_KEY=0123456789abcdef "
 
+#define ONE_PMI2 "PMI_FD=9 PMI_RANK=0 PMI_SIZE=1 PMI_JOBID=812.2 "
+#define ONE_PMIX "PMIX_NAMESPACE=slurm.pmix.812.2 PMIX_RANK=0 "
+#define ONE_MPIRUN "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 PMIX_NAMESPACE=77 PMIX_RANK=0 "
+#define ONE_HYDRA "PMI_FD=9 PMI_RANK=0 PMI_SIZE=1 MPI_LOCALNRANKS=1 "
+#define RUN "RAILHEAD_JOB=outer RAILHEAD_RANK=1 RAILHEAD_SIZE=3 RAILHEAD_ROOT=first:7000 " KEY "| "
+#define ONE_RUN "RAILHEAD_JOB=outer RAILHEAD_RANK=0 RAILHEAD_SIZE=1 RAILHEAD_ROOT=first:7000 " KEY "| "
+
+/* A bar stands where `railhead run` starts a rank. */
 static void set_environment(const char *assignments)
 {
     assert_int_equal(clearenv(), 0);
     setenv("XDG_CONFIG_HOME", "/nonexistent", 1);
     char name[64];
     char value[128];
-    for (int used = 0; sscanf(assignments, " %63[^=]=%127s%n", name, value, &used) == 2; assignments += used)
-        setenv(name, value, 1);
+    for (int used = 0; sscanf(assignments, " %63[^=]=%127s%n", name, value, &used) == 2;
+         assignments += used) {
+        bool is_in_rank = *name == '|';
+        if (is_in_rank)
+            assert_true(inheritance_note());
+        setenv(is_in_rank ? name + strlen("| ") : name, value, 1);
+    }
 }
 
 static const struct bootstrap *nearest(const char *assignments)
@@ -67,6 +81,7 @@ static void expect_plan(const char *assignments, const char *expected)
     struct settings settings;
     rh_error said;
     assert_int_equal(settings_load(&settings, NULL, &said), RH_OK);
+    launcher_leave_outer_job(&settings);
     struct platform platform = {.calls = &(struct platform_calls){.random = fill_with_ones}};
     struct plan plan;
     if (bootstrap_plan(&(struct surroundings){&settings, NULL, &platform, true, NULL}, &plan, &said) ==
@@ -117,6 +132,52 @@ static void a_launch_of_one_needs_no_key(void **state)
     expect_plan(TORCH "RAILHEAD_SECURITY=none", " 6/16 ");
 }
 
+static void an_outer_steps_channel_is_passed_over(void **state)
+{
+    (void)state;
+    assert_ptr_equal(nearest(ONE_PMI2 SRUN), &bootstrap_slurm);
+    assert_ptr_equal(nearest(ONE_PMIX SRUN), &bootstrap_slurm);
+    assert_ptr_equal(nearest(ONE_PMIX SRUN_PMI2), &bootstrap_pmi);
+    assert_ptr_equal(nearest(SRUN_PMI2 "SLURM_STEP_ID=4"), &bootstrap_slurm);
+    assert_ptr_equal(nearest(SRUN_PMI2 "SLURM_JOB_ID=813"), &bootstrap_slurm);
+    assert_ptr_equal(nearest(SRUN_PMI2 "SLURM_JOB_ID=813 SLURM_HET_SIZE=2"), &bootstrap_pmi);
+    expect_plan(ONE_PMI2 "SLURM_JOB_ID=813 SLURM_NTASKS=8", "SLURM_NTASKS=8 says");
+}
+
+static void a_launch_of_one_gives_way_to_one_of_several(void **state)
+{
+    (void)state;
+    expect_plan(KEY ONE_MPIRUN TORCH, "torch-29500 6/16");
+    expect_plan(KEY ONE_HYDRA TORCH, "torch-29500 6/16");
+    expect_plan(KEY ONE_MPIRUN SRUN, "slurm-812-3 1/2");
+    expect_plan(KEY ONE_HYDRA SRUN, "slurm-812-3 1/2");
+    expect_plan(KEY TORCHRUN "RANK=0 WORLD_SIZE=1 " SRUN, "slurm-812-3 1/2");
+    assert_ptr_equal(nearest(ONE_MPIRUN HYDRA), &bootstrap_pmi);
+    expect_plan(ONE_MPIRUN "RANK=1 WORLD_SIZE=2", "WORLD_SIZE=2 says that this process is one of several");
+    expect_plan(ONE_MPIRUN "WORLD_SIZE=2 RAILHEAD_SIZE=1", " 0/1 nowhere");
+    expect_plan(ONE_MPIRUN "SLURM_NTASKS=8", " 0/1 nowhere");
+}
+
+static void a_launcher_inside_a_rank_starts_its_own_job(void **state)
+{
+    (void)state;
+    expect_plan(RUN SRUN, "slurm-812-3 1/2");
+    expect_plan(RUN TORCHRUN, "torch-29500 6/16");
+    expect_plan(MPIRUN RUN SRUN, "slurm-812-3 1/2");
+    expect_plan(RUN ONE_HYDRA, "solo-010101010101 0/1");
+    expect_plan(ONE_RUN TORCH, "torch-29500 6/16");
+    expect_plan(RUN MPIRUN "RAILHEAD_ROOT=head:7000 RAILHEAD_JOB=inner", "inner 5/8 head+1");
+}
+
+static void a_rank_that_launches_no_job_keeps_its_place(void **state)
+{
+    (void)state;
+    expect_plan(SRUN_PMI2 MPIRUN TORCHRUN POD RUN "OTHER=1", "outer 1/3 first+1");
+    expect_plan(RUN TORCH "RANK=1 WORLD_SIZE=3", "outer 1/3 first+1");
+    expect_plan(RUN SRUN "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", "outer 1/3 first+1");
+    expect_plan(RUN HYDRA "RAILHEAD_LAUNCHER=none", "outer 1/3 first+1");
+}
+
 static void wrong_variables_are_named(void **state)
 {
     (void)state;
@@ -137,6 +198,10 @@ int main(void)
         cmocka_unit_test(rank_0_is_on_the_first_node_of_a_step),
         cmocka_unit_test(settings_win_over_launchers),
         cmocka_unit_test(a_launch_of_one_needs_no_key),
+        cmocka_unit_test(an_outer_steps_channel_is_passed_over),
+        cmocka_unit_test(a_launch_of_one_gives_way_to_one_of_several),
+        cmocka_unit_test(a_launcher_inside_a_rank_starts_its_own_job),
+        cmocka_unit_test(a_rank_that_launches_no_job_keeps_its_place),
         cmocka_unit_test(wrong_variables_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -133,6 +133,39 @@ case_launchers_inside_an_allocation() {
     stayed_on_loopback job 3
 }
 
+# The outer step has one task, as an interactive one does, and passes its variables on.
+case_srun_inside_a_launch_of_one() {
+    need mpirun.openmpi mpiexec.hydra
+    with_slurm none
+    railhead keygen --install
+    local inner outer
+    for outer in 'srun --overlap -N1 -n1 --mpi='{pmi2,pmix} 'mpiexec.hydra -launcher fork -hosts localhost -n 1' \
+        "mpirun.openmpi --allow-run-as-root --mca orte_tmpdir_base $PWD/tmp --mca ras ^slurm --mca plm isolated -n 1" \
+        'railhead run -n 1'; do
+        for inner in none pmi2 pmix; do
+            echo "$inner inside $outer"
+            # shellcheck disable=SC2086 # it is a command line
+            start job H salloc -N2 -n4 --ntasks-per-node 2 $outer srun --overlap -N2 -n4 -m block --mpi=$inner starting_whereabouts
+            succeeds job
+            two_and_two job
+        done
+    done
+
+    start job H srun -N1 -n1 --mpi=pmi2 sbatch -N2 -n4 --ntasks-per-node 2 --output batch.log \
+        --wrap 'srun -N2 -n4 -m block --mpi=pmix starting_whereabouts; : >batch.done'
+    succeeds job
+    await test -e batch.done
+    two_and_two batch
+}
+
+case_launches_of_one_inside_a_step_stay_apart() {
+    need mpiexec.hydra
+    with_slurm pmi2
+    launch mpiexec.hydra -launcher fork -hosts localhost -n 1 starting_whereabouts
+    succeeds job
+    equal "$(places job | grep -c '^0/1 ')" 4
+}
+
 case_sbatch_script_of_the_manual() {
     with_slurm none
     railhead keygen --install
