@@ -12,7 +12,7 @@ stop() { # NAME
     succeeds "$1"
 }
 
-is_absent() { [[ $(railhead lookup "$1" 2>&1) == *"has no value \"$1\""* ]]; } # NAME
+is_absent() { [[ $(railhead lookup "$1" 2>&1 || true) == *"has no value \"$1\""* ]]; } # NAME
 
 one_server() {
     export RAILHEAD_SERVER=127.0.0.1:7000
