@@ -20,17 +20,42 @@ struct entry {
     rh_error *why;
 };
 
+/* Where the name is in `sorted`, or belongs. */
+static int place_of(const struct hosts *hosts, const char *name)
+{
+    int low = 0;
+    for (int high = hosts->count; low < high;) {
+        int middle = (low + high) / 2;
+        if (strcmp(hosts->items[hosts->sorted[middle]].name, name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool make_room(struct hosts *hosts)
+{
+    struct host *items = reallocarray(hosts->items, (size_t)hosts->count + 1, sizeof *items);
+    hosts->items = items ? items : hosts->items;
+    int *sorted = reallocarray(hosts->sorted, (size_t)hosts->count + 1, sizeof *sorted);
+    hosts->sorted = sorted ? sorted : hosts->sorted;
+    return items && sorted;
+}
+
 static struct host *find_or_add(struct hosts *hosts, const char *name)
 {
-    for (int i = 0; i < hosts->count; i++)
-        if (strcmp(hosts->items[i].name, name) == 0)
-            return &hosts->items[i];
-    struct host *items = reallocarray(hosts->items, (size_t)hosts->count + 1, sizeof *items);
-    if (!items)
+    int place = place_of(hosts, name);
+    if (place < hosts->count && strcmp(hosts->items[hosts->sorted[place]].name, name) == 0)
+        return &hosts->items[hosts->sorted[place]];
+    char *copy = make_room(hosts) ? strdup(name) : NULL;
+    if (!copy)
         return NULL;
-    hosts->items = items;
-    items[hosts->count] = (struct host){.name = strdup(name)};
-    return items[hosts->count].name ? &items[hosts->count++] : NULL;
+    memmove(&hosts->sorted[place + 1], &hosts->sorted[place],
+            (size_t)(hosts->count - place) * sizeof *hosts->sorted);
+    hosts->sorted[place] = hosts->count;
+    hosts->items[hosts->count] = (struct host){.name = copy};
+    return &hosts->items[hosts->count++];
 }
 
 /* A name that began with a dash would be an option to ssh. */
@@ -89,6 +114,11 @@ static rh_status expand_ranges(const struct entry *entry, const char *head, cons
 
 static rh_status expand(const struct entry *entry, const char *head, const char *rest)
 {
+    if (++entry->hosts->mentions > HOST_MENTIONS_MAX)
+        return error_set(
+            entry->why, RH_BAD_CONFIG,
+            "hosts are named more often than the limit of %d times; give slots instead, as in node1:4",
+            HOST_MENTIONS_MAX);
     size_t plain = strcspn(rest, "[");
     char name[2 * HOST_LENGTH_MAX + 2];
     snprintf(name, sizeof name, "%s%.*s", head, (int)plain, rest);
@@ -196,5 +226,6 @@ void hosts_free(struct hosts *hosts)
     for (int i = 0; i < hosts->count; i++)
         free(hosts->items[i].name);
     free(hosts->items);
+    free(hosts->sorted);
     *hosts = (struct hosts){0};
 }

@@ -4,7 +4,7 @@
 #include <railhead.h>
 #include <stdbool.h>
 
-enum { HOSTS_MAX = 4096, SLOTS_MAX = 65536, HOST_LENGTH_MAX = 300 };
+enum { HOSTS_MAX = 4096, SLOTS_MAX = 65536, HOST_LENGTH_MAX = 300, HOST_MENTIONS_MAX = 2 * 1024 * 1024 };
 
 struct host {
     char *name; /* for the remote shell, so perhaps user@host */
@@ -17,6 +17,8 @@ struct host {
 struct hosts {
     struct host *items;
     int count;
+    int *sorted;  /* the items' indices, by name; until hosts_deal() */
+    int mentions; /* names and parts of names that have been spelt out so far */
 };
 
 /* What an entry says besides the name. 0 and NULL are "not said". */

@@ -112,11 +112,24 @@ static void ranks_fill_the_slots_and_go_round_again(void **state)
     file_gives("a max_slots=2\nb max_slots=2", 5, "allows these hosts 4 ranks, not 5");
 }
 
+static void ranges_that_repeat_without_end_are_refused(void **state)
+{
+    (void)state;
+    struct text text = {0};
+    for (int line = 0; line < 100000; line++)
+        text_add(&text, "n[1-4096]\n");
+    char *file = text_finish(&text);
+    file_gives(file, 0, "hosts:512: hosts are named more often than the limit of 2097152 times");
+    free(file);
+    list_gives("c,a,d,b,a,d,c,c", "c/3 a/2 d/2 b/1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lists_have_slots_and_repeats),
         cmocka_unit_test(ranges_keep_their_width),
+        cmocka_unit_test(ranges_that_repeat_without_end_are_refused),
         cmocka_unit_test(mistakes_in_a_list_are_named),
         cmocka_unit_test(files_of_other_launchers_are_read),
         cmocka_unit_test(mistakes_in_a_file_have_their_line),
