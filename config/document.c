@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "config/assign.h"
+#include "config/keys.h"
 #include "config/kind.h"
 #include "config/spelling.h"
 #include "config/syntax.h"
@@ -74,6 +75,23 @@ static rh_status check_expansion(const struct reader *reader, const yaml_node_t 
     return blame(reader, node, NULL);
 }
 
+/* A tag such as !ENV asks for work that nothing here does. No message quotes it, since it may be a key that
+ * begins with "!". */
+static rh_status check_tag(const struct reader *reader, const yaml_node_t *node,
+                           const struct setting *setting)
+{
+    static const char *const plain[] = {
+        YAML_STR_TAG,  YAML_INT_TAG, YAML_FLOAT_TAG, YAML_BOOL_TAG,
+        YAML_NULL_TAG, YAML_SEQ_TAG, YAML_MAP_TAG,   "tag:yaml.org,2002:merge"};
+    for (size_t i = 0; i < COUNT_OF(plain); i++)
+        if (strcmp((const char *)node->tag, plain[i]) == 0)
+            return RH_OK;
+    error_set(reader->why, RH_BAD_CONFIG,
+              "this has a YAML tag, which Railhead does not act on; write the value itself, in quotes if it "
+              "begins with !");
+    return blame(reader, node, setting);
+}
+
 /* ---- Values ---- */
 
 /* Between brackets, YAML cuts a URI at its commas. This takes the item at `*item` with all its pieces. */
@@ -95,6 +113,8 @@ static char *take_item(struct reader *reader, const yaml_node_item_t **item, con
 static rh_status check_item(const struct reader *reader, const struct setting *setting,
                             const yaml_node_t *node)
 {
+    if (check_tag(reader, node, setting) != RH_OK)
+        return RH_BAD_CONFIG;
     if (node->type == YAML_MAPPING_NODE)
         error_set(reader->why, RH_BAD_CONFIG,
                   "an item is one value; remove the space after its colon, or put it in quotes");
@@ -131,8 +151,9 @@ static rh_status read_variable(struct reader *reader, const struct setting *sett
     const yaml_node_t *name = visit(reader, pair->key);
     const yaml_node_t *value = visit(reader, pair->value);
     rh_status status = check_item(reader, setting, name);
-    if (status == RH_OK && value->type != YAML_SCALAR_NODE)
-        status = check_item(reader, setting, value);
+    if (status == RH_OK)
+        status = value->type == YAML_SCALAR_NODE ? check_tag(reader, value, setting)
+                                                 : check_item(reader, setting, value);
     if (status != RH_OK)
         return status;
     struct text text = {0};
@@ -160,6 +181,8 @@ static rh_status read_variables(struct reader *reader, const struct setting *set
 static rh_status read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node)
 {
     struct origin origin = syntax_origin(reader->origin, node->start_mark);
+    if (check_tag(reader, node, setting) != RH_OK)
+        return RH_BAD_CONFIG;
     if (is_null(node))
         return RH_OK;
     if (node->type == YAML_SCALAR_NODE)
@@ -224,7 +247,8 @@ static void suggest(const char *section, const char *name, rh_error *why)
 static rh_status reject_key(const struct reader *reader, struct scope scope, const yaml_node_t *key,
                             char *name)
 {
-    size_t plain = strcspn(name, ":=");
+    bool has_key = strncmp(name, "key ", strlen("key ")) == 0 && strlen(name) > KEY_LENGTH_LEAST;
+    size_t plain = strcspn(name, has_key ? " " : ":=");
     if (name[plain]) {
         /* What follows is a value, and may be the job key. */
         name[plain] = '\0';
@@ -247,6 +271,8 @@ static rh_status reject_shape(const struct reader *reader, const yaml_node_t *no
 
 static rh_status read_section(struct reader *reader, struct scope scope)
 {
+    if (check_tag(reader, scope.mapping, NULL) != RH_OK)
+        return RH_BAD_CONFIG;
     if (is_null(scope.mapping))
         return RH_OK;
     if (scope.mapping->type != YAML_MAPPING_NODE)
@@ -286,7 +312,7 @@ static rh_status merge(struct reader *reader, struct scope scope, const yaml_nod
     scope.mapping = value;
     if (value->type != YAML_SEQUENCE_NODE)
         return read_section(reader, scope);
-    rh_status status = RH_OK;
+    rh_status status = check_tag(reader, value, NULL);
     for (const yaml_node_item_t *item = value->data.sequence.items.start;
          status == RH_OK && item < value->data.sequence.items.top; item++) {
         scope.mapping = visit(reader, *item);
@@ -306,6 +332,8 @@ static rh_status read_pairs(struct reader *reader, struct scope scope, bool merg
             return reject_shape(reader, key, scope.section);
         if (merging != (strcmp(text_of(key), "<<") == 0) || strncmp(text_of(key), "x-", 2) == 0)
             continue;
+        if (check_tag(reader, key, NULL) != RH_OK)
+            return RH_BAD_CONFIG;
         const yaml_node_t *value = visit(reader, pair->value);
         status = merging ? merge(reader, scope, value) : read_pair(reader, scope, key, value);
         if (status == RH_OK)

@@ -21,12 +21,22 @@ static const char *split(const char *entry, char name[NAME_MAX_LENGTH])
     return equals + 1;
 }
 
+/* Kubernetes sets NAME_PORT for every Service, and one may be called railhead or railhead-ui. */
+static bool is_of_a_service(const char *name, const char *value)
+{
+    static const char *const schemes[] = {"tcp://", "udp://", "sctp://"};
+    if (!strcmp(name, VARIABLE_PREFIX "PORT"))
+        return true; /* whatever its value, since scripts use the name too */
+    for (size_t i = 0; i < COUNT_OF(schemes) && !strcmp(strrchr(name, '_'), "_PORT"); i++)
+        if (!strncmp(value, schemes[i], strlen(schemes[i])))
+            return true;
+    return false;
+}
+
 /* Finds the variable that `name` is, or was meant to be. `*setting` is NULL for the one that names the
  * file. */
 static bool recognise(const char *name, char meant[SETTING_NAME_MAX], const struct setting **setting)
 {
-    if (!strcmp(name, VARIABLE_PREFIX "PORT"))
-        return false; /* not a slip for ud.port: Kubernetes sets it for a service called railhead */
     *setting = table_nearest(name + PREFIX_LENGTH);
     if (*setting)
         setting_variable(*setting, meant);
@@ -41,7 +51,7 @@ static rh_status read_entry(struct settings *settings, const char *entry, rh_err
     char meant[SETTING_NAME_MAX];
     const struct setting *setting;
     const char *value = split(entry, name);
-    if (!value || !*value || !recognise(name, meant, &setting))
+    if (!value || !*value || is_of_a_service(name, value) || !recognise(name, meant, &setting))
         return RH_OK;
     if (strcmp(name, meant) != 0)
         return error_set(why, RH_BAD_CONFIG, "%s is not a setting; did you mean %s?", name, meant);
@@ -62,5 +72,6 @@ bool environment_ignores(const char *entry)
     char name[NAME_MAX_LENGTH];
     char meant[SETTING_NAME_MAX];
     const struct setting *setting;
-    return split(entry, name) && !recognise(name, meant, &setting);
+    const char *value = split(entry, name);
+    return value && (is_of_a_service(name, value) || !recognise(name, meant, &setting));
 }

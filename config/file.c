@@ -33,12 +33,13 @@ static int read_all(int fd, size_t limit, char **bytes, size_t *length)
     return EFBIG;
 }
 
-rh_status file_read(const char *path, size_t limit, char **bytes, size_t *length, rh_error *why)
+rh_status file_read_with_status(const char *path, size_t limit, char **bytes, size_t *length,
+                                struct stat *file, rh_error *why)
 {
     *bytes = NULL;
     *length = 0;
     int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY));
-    int number = fd < 0 ? errno : read_all(fd, limit, bytes, length);
+    int number = fd < 0 || (file && fstat(fd, file) != 0) ? errno : read_all(fd, limit, bytes, length);
     if (fd >= 0)
         close(fd);
     if (!number)
@@ -51,6 +52,11 @@ rh_status file_read(const char *path, size_t limit, char **bytes, size_t *length
     if (number == EFBIG)
         return error_set(why, RH_BAD_CONFIG, "%s is larger than the limit of %zu KiB", path, limit / 1024);
     return error_set(why, RH_BAD_CONFIG, "cannot read %s: %s", path, errno_text(number));
+}
+
+rh_status file_read(const char *path, size_t limit, char **bytes, size_t *length, rh_error *why)
+{
+    return file_read_with_status(path, limit, bytes, length, NULL, why);
 }
 
 static rh_status add_folder(struct text *text, const char *beside, rh_error *why)

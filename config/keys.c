@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "config/file.h"
+#include "config/key_form.h"
 
 #include <stdbool.h>
 #include <stdlib.h>
@@ -16,67 +17,96 @@
 enum { FILE_MAX = 64 * 1024 };
 
 struct line {
-    const char *start; /* without the spaces around it */
-    size_t length;
+    const char *text; /* without the spaces around it; NULL after the last */
     size_t number;
 };
 
-/* Returns where the line after it starts. */
-static const char *take_line(const char *text, struct line *line)
+/* Cuts off the first line. Files that were joined may each have brought a byte-order mark. */
+static char *take_line(char **rest)
 {
-    line->start = text + strspn(text, SPACES);
-    line->length = strcspn(line->start, "\n");
-    line->number++;
-    const char *end = line->start + line->length;
-    while (line->length && strchr(SPACES, line->start[line->length - 1]))
-        line->length--;
-    return *end ? end + 1 : end;
+    char *line = strsep(rest, "\n");
+    if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+        line += strlen(BYTE_ORDER_MARK);
+    line += strspn(line, SPACES);
+    for (size_t length = strlen(line); length && strchr(SPACES, line[length - 1]); length--)
+        line[length - 1] = '\0';
+    return line;
+}
+
+/* A password may begin with #, if it is all that the file holds. */
+static bool is_password(const char *line)
+{
+    return !strpbrk(line, SPACES) && strpbrk(line, "0123456789") && strlen(line) >= KEY_LENGTH_LEAST;
+}
+
+/* Finds the lines that should be keys, up to one too many. `lines` is zeroed. */
+static size_t find_lines(char *text, struct line lines[KEYS_MAX + 2])
+{
+    size_t count = 0;
+    size_t comments = 0;
+    struct line comment = {0};
+    for (size_t number = 1; text && count <= KEYS_MAX; number++) {
+        struct line line = {take_line(&text), number};
+        if (*line.text == '#') {
+            comment = line;
+            comments++;
+        } else if (*line.text) {
+            lines[count++] = line;
+        }
+    }
+    if (count == 0 && comments == 1 && is_password(comment.text))
+        lines[count++] = comment;
+    return count;
 }
 
 static rh_status check_key(const struct line *line, const char *source, rh_error *why)
 {
-    for (size_t at = 0; at < line->length; at++)
-        if ((unsigned char)line->start[at] < ' ' || line->start[at] == '\x7f')
+    size_t length = strlen(line->text);
+    for (size_t at = 0; at < length; at++)
+        if ((unsigned char)line->text[at] < ' ' || line->text[at] == '\x7f')
             return error_set(why, RH_BAD_CONFIG, "%s:%zu: the key has a control character" ADVICE, source,
                              line->number);
-    if (line->length < KEY_LENGTH_LEAST || line->length > KEY_LENGTH_MOST)
+    bool has_length = length >= KEY_LENGTH_LEAST && length <= KEY_LENGTH_MOST;
+    const char *below = line[1].text && strlen(line[1].text) >= KEY_LENGTH_LEAST ? line[1].text : NULL;
+    const char *what = key_line_mistaken_for(line->text, has_length ? below : NULL);
+    if (what)
+        return error_set(
+            why, RH_BAD_CONFIG,
+            "%s:%zu: this looks like %s; write only keys and # comments, each on a line of its own" ADVICE,
+            source, line->number, what);
+    if (!has_length)
         return error_set(why, RH_BAD_CONFIG, "%s:%zu: a key has %d to %d characters, and this has %zu" ADVICE,
-                         source, line->number, KEY_LENGTH_LEAST, KEY_LENGTH_MOST, line->length);
+                         source, line->number, KEY_LENGTH_LEAST, KEY_LENGTH_MOST, length);
     return RH_OK;
 }
 
-/* `keys` is zeroed, and has room for all the text. */
-static rh_status collect(const char *text, const char *source, char *keys, rh_error *why)
+/* It cuts up `text`. `keys` is zeroed, and has room for all of it. */
+static rh_status collect(char *text, const char *source, char *keys, rh_error *why)
 {
-    size_t count = 0;
-    size_t remark = 0; /* a line that looks like one, and must not pass for a key that anybody could guess */
-    for (struct line line = {0}; *text;) {
-        text = take_line(text, &line);
-        if (!line.length)
-            continue;
-        if (*line.start == '#')
-            remark = line.number;
-        if (remark && count)
-            return error_set(why, RH_BAD_CONFIG, "%s:%zu: a key file can have no comments; remove the line",
-                             source, remark);
-        if (check_key(&line, source, why) != RH_OK)
+    struct line lines[KEYS_MAX + 2] = {0};
+    size_t count = find_lines(text, lines);
+    if (count == 0)
+        return error_set(why, RH_BAD_CONFIG, "%s is empty, or has only comments" ADVICE, source);
+    for (size_t i = 0; i < count; i++) {
+        if (check_key(&lines[i], source, why) != RH_OK)
             return RH_BAD_CONFIG;
-        if (count == KEYS_MAX)
-            return error_set(why, RH_BAD_CONFIG, "%s:%zu: there may be at most %d keys", source, line.number,
-                             KEYS_MAX);
-        if (count++)
-            *keys++ = '\n';
-        keys = mempcpy(keys, line.start, line.length);
+        if (i == KEYS_MAX)
+            return error_set(why, RH_BAD_CONFIG, "%s:%zu: there may be at most %d keys", source,
+                             lines[i].number, KEYS_MAX);
+        keys = stpcpy(stpcpy(keys, i ? "\n" : ""), lines[i].text);
     }
-    return count ? RH_OK : error_set(why, RH_BAD_CONFIG, "%s is empty" ADVICE, source);
+    return RH_OK;
 }
 
 rh_status keys_parse(const char *text, const char *source, char **keys, rh_error *why)
 {
-    if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-        text += strlen(BYTE_ORDER_MARK);
-    *keys = calloc(1, strlen(text) + 1);
-    rh_status status = *keys ? collect(text, source, *keys, why) : error_no_memory(why);
+    size_t length = strlen(text);
+    char *copy = strdup(text);
+    *keys = calloc(1, length + 1);
+    rh_status status = copy && *keys ? collect(copy, source, *keys, why) : error_no_memory(why);
+    if (copy)
+        explicit_bzero(copy, length);
+    free(copy);
     if (status != RH_OK) {
         keys_free(*keys);
         *keys = NULL;
@@ -95,7 +125,8 @@ rh_status keys_read(const char *path, char **keys, rh_error *why)
     char *bytes;
     size_t length;
     *keys = NULL;
-    rh_status status = file_read(path, FILE_MAX, &bytes, &length, why);
+    struct stat file;
+    rh_status status = file_read_with_status(path, FILE_MAX, &bytes, &length, &file, why);
     if (status == RH_BAD_CONFIG && looks_like_a_key(path))
         return error_set(
             why, status,
@@ -103,9 +134,11 @@ rh_status keys_read(const char *path, char **keys, rh_error *why)
     if (status != RH_OK)
         return status;
     if (strlen(bytes) == length)
-        status = keys_parse(bytes, path, keys, why);
+        status = keys_check_writers(path, &file, why);
     else
         status = error_set(why, RH_BAD_CONFIG, "%s is not text in UTF-8" ADVICE, path);
+    if (status == RH_OK)
+        status = keys_parse(bytes, path, keys, why);
     explicit_bzero(bytes, length);
     free(bytes);
     return status;
@@ -125,14 +158,4 @@ uint64_t keys_stamp(const char *path)
         return KEYS_NO_FILE;
     uint64_t changed_at = (uint64_t)file.st_ctim.tv_sec * SECOND + (uint64_t)file.st_ctim.tv_nsec;
     return changed_at ^ (uint64_t)file.st_ino << 32 ^ (uint64_t)file.st_size << 16;
-}
-
-/* The group root is excused, since systemd's credentials look as if it could read them. */
-void keys_warn_if_exposed(const char *path, const struct logger *log)
-{
-    struct stat file;
-    if (!path || stat(path, &file) || !S_ISREG(file.st_mode))
-        return;
-    if (file.st_mode & S_IROTH || (file.st_mode & S_IRGRP && file.st_gid != 0))
-        log_warn(log, "other users can read the key file; run: chmod 600 %s", path);
 }

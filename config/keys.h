@@ -1,7 +1,8 @@
-/* A key file's text: one key a line, in order of preference. No message quotes any of it. */
+/* A key file's text: one key a line, in order of preference, among blank lines and # comments. No message
+ * quotes any of it. */
 #pragma once
 
-#include "base/log.h"
+#include "config/key_access.h"
 
 #include <railhead.h>
 
@@ -17,5 +18,3 @@ void keys_free(char *keys);
  * again. */
 enum { KEYS_NO_FILE = 0 };
 uint64_t keys_stamp(const char *path);
-
-void keys_warn_if_exposed(const char *path, const struct logger *log);

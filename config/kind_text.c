@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "config/key_form.h"
 #include "config/kind.h"
 
 #include <arpa/inet.h>
@@ -43,6 +44,15 @@ static rh_status parse_name(const struct setting *setting, const char *text, voi
         return parse_text(setting, text, field, why);
     error_set(why, RH_BAD_CONFIG, QUOTED " is not a name", text);
     return kind_advise(setting, why);
+}
+
+static rh_status parse_secret(const struct setting *setting, const char *text, void *field, rh_error *why)
+{
+    const char *what = key_mistaken_for(text);
+    if (what)
+        return error_set(why, RH_BAD_CONFIG,
+                         "this looks like %s; give the key itself, which `railhead keygen` makes", what);
+    return parse_text(setting, text, field, why);
 }
 
 static bool needs_quotes(const char *string)
@@ -208,7 +218,7 @@ const struct kind kind_path = {
 
 const struct kind kind_secret = {
     .size = sizeof(char *),
-    .parse = parse_text,
+    .parse = parse_secret,
     .clear = clear_text,
     .describe = describe_text,
 };

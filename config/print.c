@@ -1,7 +1,77 @@
 #include "config/print.h"
 
+#include "config/keys.h"
 #include "config/kind.h"
 #include "config/origin.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* No key can be this, so what is printed does not load with a key that anybody knows. */
+#define HIDDEN "<hidden>"
+
+/* ---- Keys within commands and variables ---- */
+
+/* After RAILHEAD_KEY=, or after another name that ends so if a long word follows. Otherwise the text's end.
+ */
+static size_t find_assigned_key(const char *text)
+{
+    static const char sign[] = "KEY=";
+    const char *own = strstr(text, VARIABLE_PREFIX "KEY=");
+    for (const char *at = text; (at = strcasestr(at, sign));) {
+        bool is_own = own && at == own + strlen(VARIABLE_PREFIX);
+        at += strlen(sign);
+        if (is_own || strcspn(at, " ") >= KEY_LENGTH_LEAST)
+            return (size_t)(at - text);
+    }
+    return strlen(text);
+}
+
+/* A copy that ends where a key begins, since only a shell knows where that would end. `keys` may be NULL. */
+static char *without_keys(const char *text, const char *keys)
+{
+    size_t length = strlen(text);
+    size_t shown = find_assigned_key(text);
+    while (keys && *keys) {
+        size_t key_length = strcspn(keys, "\n");
+        const char *found = memmem(text, length, keys, key_length);
+        shown = found ? MIN(shown, (size_t)(found - text)) : shown;
+        keys += key_length + (keys[key_length] == '\n');
+    }
+    struct text copy = {0};
+    text_add(&copy, "%.*s%s", (int)shown, text, shown < length ? HIDDEN : "");
+    return text_finish(&copy);
+}
+
+static void add_words(const struct setting *row, const struct string_list *words, const char *keys,
+                      struct text *out)
+{
+    struct string_list shown = {0};
+    for (size_t i = 0; i < words->count && !out->failed; i++) {
+        char *word = without_keys(words->items[i], keys);
+        out->failed = !word || row->kind->parse(row, word, &shown, NULL) != RH_OK;
+        free(word);
+    }
+    row->kind->print(row, &shown, out);
+    kind_clear(row, &shown);
+}
+
+static void add_value(const struct settings *settings, const struct setting *row, struct text *out)
+{
+    const void *field = setting_field(row, settings);
+    if (row->kind->is_verbatim) {
+        add_words(row, field, settings->key, out);
+    } else if (field == &settings->launch.rsh && settings->launch.rsh) {
+        char *command = without_keys(settings->launch.rsh, settings->key);
+        out->failed |= !command;
+        row->kind->print(row, &command, out);
+        free(command);
+    } else {
+        row->kind->print(row, field, out);
+    }
+}
+
+/* ---- The tables ---- */
 
 static void add_origin(const struct origin *origin, struct text *out)
 {
@@ -26,7 +96,7 @@ char *print_settings(const struct settings *settings, bool with_origins)
         text_add(&out, "%s", *section ? "  " : "");
         if (row->kind->print) {
             text_add(&out, "%s: ", setting_key(row));
-            row->kind->print(row, setting_field(row, settings), &out);
+            add_value(settings, row, &out);
         } else {
             text_add(&out, "# %s is never shown", setting_key(row));
         }

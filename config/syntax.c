@@ -10,6 +10,7 @@ struct input {
     const char *bytes;
     size_t length;
     const struct origin *origin;
+    yaml_document_t *document; /* to fill */
 };
 
 /* What the text has used of each limit so far. */
@@ -18,6 +19,7 @@ struct tally {
     int nodes;
     int anchors;
     int documents;
+    int directives;
 };
 
 /* libyaml's reader gives only an offset. */
@@ -169,18 +171,65 @@ static rh_status check_events(const struct input *input, yaml_parser_t *parser, 
     return status;
 }
 
-/* Without a document to fill, it only checks. */
-static rh_status run_parser(const struct input *input, yaml_document_t *document, rh_error *why)
+static rh_status count_token(struct tally *tally, const yaml_token_t *token, rh_error *why)
+{
+    switch (token->type) {
+    case YAML_TAG_DIRECTIVE_TOKEN:
+        if (++tally->directives > SYNTAX_DIRECTIVES_MAX)
+            return error_set(why, RH_BAD_CONFIG, "there are more than the limit of %d %%TAG lines",
+                             SYNTAX_DIRECTIVES_MAX);
+        if (strlen((const char *)token->data.tag_directive.prefix) > SYNTAX_PREFIX_MAX)
+            return error_set(why, RH_BAD_CONFIG, "this %%TAG prefix is longer than the limit of %d bytes",
+                             SYNTAX_PREFIX_MAX);
+        return RH_OK;
+    case YAML_BLOCK_SEQUENCE_START_TOKEN:
+    case YAML_BLOCK_MAPPING_START_TOKEN:
+    case YAML_FLOW_SEQUENCE_START_TOKEN:
+    case YAML_FLOW_MAPPING_START_TOKEN:
+        tally->depth++;
+        return RH_OK;
+    case YAML_BLOCK_END_TOKEN:
+    case YAML_FLOW_SEQUENCE_END_TOKEN:
+    case YAML_FLOW_MAPPING_END_TOKEN:
+        tally->depth--;
+        return RH_OK;
+    default:
+        return RH_OK;
+    }
+}
+
+/* The parser takes all of a document's directives in one call, and compares each with all before it. This
+ * stops at any other fault, at which the parser will stop too. */
+static rh_status check_directives(const struct input *input, yaml_parser_t *parser, rh_error *why)
+{
+    struct tally tally = {0};
+    rh_status status = RH_OK;
+    for (bool ended = false; !ended && status == RH_OK;) {
+        yaml_token_t token;
+        if (!yaml_parser_scan(parser, &token))
+            return parser->error == YAML_MEMORY_ERROR ? error_no_memory(why) : RH_OK;
+        struct origin origin = syntax_origin(input->origin, token.start_mark);
+        status = origin_blame(&origin, NULL, count_token(&tally, &token, why), why);
+        ended = token.type == YAML_STREAM_END_TOKEN || tally.depth < 0 || tally.depth > SYNTAX_DEPTH_MAX;
+        yaml_token_delete(&token);
+    }
+    return status;
+}
+
+static rh_status load(const struct input *input, yaml_parser_t *parser, rh_error *why)
+{
+    return yaml_parser_load(parser, input->document) ? RH_OK : explain(input, parser, why);
+}
+
+typedef rh_status pass(const struct input *input, yaml_parser_t *parser, rh_error *why);
+
+static rh_status run_pass(pass *run, const struct input *input, rh_error *why)
 {
     yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser))
         return error_no_memory(why);
     yaml_parser_set_input_string(&parser, (const unsigned char *)input->bytes, input->length);
-    rh_status status = RH_OK;
-    if (!document)
-        status = check_events(input, &parser, why);
-    else if (!yaml_parser_load(&parser, document))
-        status = explain(input, &parser, why);
+    rh_status status = run(input, &parser, why);
     yaml_parser_delete(&parser);
     return status;
 }
@@ -191,8 +240,10 @@ rh_status syntax_parse(const char *bytes, size_t length, const struct origin *or
     if (length > SYNTAX_BYTES_MAX)
         return error_set(why, RH_BAD_CONFIG, "%s is larger than the limit of %d KiB", origin->source,
                          SYNTAX_BYTES_MAX / 1024);
-    /* libyaml's loader has no limits, and is quadratic in depth and in anchors, so a first pass counts. */
-    struct input input = {bytes, length, origin};
-    rh_status status = run_parser(&input, NULL, why);
-    return status == RH_OK ? run_parser(&input, document, why) : status;
+    /* libyaml has no limits, and is quadratic in directives, depth and anchors, so earlier passes count. */
+    struct input input = {bytes, length, origin, document};
+    rh_status status = memchr(bytes, '%', length) ? run_pass(check_directives, &input, why) : RH_OK;
+    if (status == RH_OK)
+        status = run_pass(check_events, &input, why);
+    return status == RH_OK ? run_pass(load, &input, why) : status;
 }

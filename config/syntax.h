@@ -11,6 +11,8 @@ enum {
     SYNTAX_DEPTH_MAX = 16,
     SYNTAX_NODES_MAX = 200000,
     SYNTAX_ANCHORS_MAX = 256,
+    SYNTAX_DIRECTIVES_MAX = 16,
+    SYNTAX_PREFIX_MAX = 256, /* bytes that a %TAG directive puts in front of a tag */
 };
 
 /* `origin` names the text, and a zero byte follows its `length` bytes. After success the caller passes

@@ -168,6 +168,46 @@ static void nesting_values_and_anchors_are_limited(void **state)
     assert_text_refused(&text, "job.yaml:1:8: peers: a list may have at most 100000 items");
 }
 
+static void tag_directives_are_limited(void **state)
+{
+    (void)state;
+    assert_int_equal(load_yaml("%TAG !y! tag:yaml.org,2002:\n---\nsize: !y!int 2")->size, 2);
+
+    struct text text = {0};
+    for (int at = 0; at < 300000; at++)
+        text_add(&text, "%%TAG !t%d! tag:a\n", at);
+    assert_text_refused(&text, "job.yaml:17:1: there are more than the limit of 16 %TAG lines");
+
+    text_add(&text, "%%TAG !t! ");
+    repeat(&text, "a", SYNTAX_PREFIX_MAX + 1);
+    assert_text_refused(&text, "job.yaml:1:1: this %TAG prefix is longer than the limit of 256 bytes");
+
+    text_add(&text, "# 100%%\n");
+    repeat(&text, "[", 1000000);
+    assert_text_refused(&text, "*nested deeper than the limit of 16 levels");
+}
+
+static void tags_that_ask_for_work_are_refused(void **state)
+{
+    (void)state;
+    static const char *const files[] = {
+        "job: !ENV JOB",
+        "job: !!binary dHJhaW4=",
+        "job: !Ref",
+        "network: !include net.yaml",
+        "!local {job: a}",
+        "peers: !hosts [a:1]",
+        "peers: [!host a:1]",
+        "!name job: a",
+        "<<: !all [{job: a}]",
+        "launch: {environment: {A: !ENV B}}",
+        "x-a: &a !ENV JOB\njob: *a",
+    };
+    for (size_t at = 0; at < COUNT_OF(files); at++)
+        assert_yaml_refused(files[at], "job.yaml:1:*this has a YAML tag*");
+    assert_string_equal(load_yaml("x-other: !Ref thing\njob: !!str 7")->job, "7");
+}
+
 static void alias_expansion_is_limited(void **state)
 {
     (void)state;
@@ -200,6 +240,7 @@ int main(void)
         fixture_test(misspelt_key_gets_the_nearest),   fixture_test(key_given_twice_names_both_lines),
         fixture_test(broken_yaml_is_explained),        fixture_test(what_a_paste_left_behind_is_named),
         fixture_test(unreadable_file_is_explained),    fixture_test(nesting_values_and_anchors_are_limited),
+        fixture_test(tag_directives_are_limited),      fixture_test(tags_that_ask_for_work_are_refused),
         fixture_test(alias_expansion_is_limited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -79,6 +79,12 @@ static void variables_of_other_programs_are_passed_over(void **state)
 {
     (void)state;
     static char *const entries[] = {"RAILHEAD_PORT=tcp://10.0.0.1:80",
+                                    "RAILHEAD_UI_PORT=tcp://10.0.0.1:80",
+                                    "RAILHEAD_UD_PORT=udp://10.0.0.1:80",
+                                    "RAILHEAD_NETWORK_PORT=tcp://10.0.0.1:80",
+                                    "RAILHEAD_UD_SERVICE_PORT=80",
+                                    "RAILHEAD_UD_PORT_80_TCP_PORT=80",
+                                    "RAILHEAD_SERVICE_PORT=80",
                                     "RAILHEAD_SERVICE_HOST=10.0.0.1",
                                     "RAILHEAD_DIR=/opt",
                                     "RAILHEAD_HOME=/opt",
@@ -123,8 +129,6 @@ static void a_key_file_may_hold_several(void **state)
     (void)state;
     write_file("train.key", "\n  " KEY " \r\n\nand then another key");
     assert_string_equal(load_yaml("key_file: train.key")->key, KEY "\nand then another key");
-    write_file("train.key", "#" KEY "\n");
-    assert_string_equal(load_yaml("key_file: train.key")->key, "#" KEY);
 }
 
 static void later_of_key_and_key_file_counts(void **state)
@@ -150,8 +154,6 @@ static void bad_key_is_refused_without_being_shown(void **state)
     write_file("train.key", KEY "\n\nshort\n");
     assert_yaml_refused("key_file: train.key",
                         "*train.key:3: a key has 16 to 4096 characters, and this has 5;*");
-    write_file("train.key", "# the key until Tuesday\n" KEY);
-    assert_yaml_refused("key_file: train.key", "*train.key:1: a key file can have no comments*");
     write_file("train.key", KEY "\x1b");
     assert_yaml_refused("key_file: train.key", "*train.key:1: the key has a control character*");
     write_file("train.key", KEY "\n" KEY "\n" KEY "\n" KEY "\n" KEY "\n" KEY "\n" KEY "\n" KEY "\n" KEY);
