@@ -4,7 +4,10 @@
 
 #include <stdlib.h>
 
-enum { FIRST_CAPACITY = 16 };
+enum {
+    FIRST_CAPACITY = 16,
+    KEPT_CAPACITY = 16384, /* a table no larger never shrinks, so that steady use never allocates */
+};
 
 static size_t home_of(const struct map *map, struct map_key key)
 {
@@ -24,17 +27,16 @@ static struct map_entry *probe(const struct map *map, struct map_key key)
     }
 }
 
-static bool grow(struct map *map)
+static bool resize(struct map *map, size_t capacity)
 {
-    struct map larger = {.capacity = map->capacity ? 2 * map->capacity : FIRST_CAPACITY, .count = map->count};
-    larger.entries = calloc(larger.capacity, sizeof *larger.entries);
-    if (!larger.entries)
+    struct map resized = {calloc(capacity, sizeof *resized.entries), capacity, map->count};
+    if (!resized.entries)
         return false;
     for (size_t at = 0; at < map->capacity; at++)
         if (map->entries[at].value)
-            *probe(&larger, map->entries[at].key) = map->entries[at];
+            *probe(&resized, map->entries[at].key) = map->entries[at];
     free(map->entries);
-    *map = larger;
+    *map = resized;
     return true;
 }
 
@@ -45,7 +47,7 @@ APART void *map_get(const struct map *map, struct map_key key)
 
 bool map_put(struct map *map, struct map_key key, void *value)
 {
-    if (map->count >= map->capacity / 2 && !grow(map))
+    if (map->count >= map->capacity / 2 && !resize(map, MAX(2 * map->capacity, (size_t)FIRST_CAPACITY)))
         return false;
     struct map_entry *entry = probe(map, key);
     map->count += !entry->value;
@@ -77,6 +79,8 @@ void *map_remove(struct map *map, struct map_key key)
         map->count--;
         close_hole(map, (size_t)(entry - map->entries));
     }
+    if (map->capacity > KEPT_CAPACITY && map->count < map->capacity / 8)
+        resize(map, map->capacity / 2);
     return value;
 }
 

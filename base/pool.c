@@ -31,6 +31,17 @@ static size_t size_of(unsigned grade)
     return (size_t)(4 + grade % 4) << (grade / 4 + 4);
 }
 
+static size_t footprint_of(unsigned grade)
+{
+    return size_of(grade) + POOL_OVERHEAD;
+}
+
+size_t pool_footprint(size_t size)
+{
+    unsigned grade = grade_of(size);
+    return grade < POOL_GRADES ? footprint_of(grade) : size + POOL_OVERHEAD;
+}
+
 APART void *pool_take(struct pool *pool, size_t size)
 {
     unsigned grade = grade_of(size);
@@ -41,24 +52,24 @@ APART void *pool_take(struct pool *pool, size_t size)
         return malloc(size_of(grade));
     ASAN_UNPOISON_MEMORY_REGION(spare, size_of(grade));
     pool->spares[grade] = spare->next;
-    pool->cached -= size_of(grade);
+    pool->cached -= footprint_of(grade);
     return spare;
 }
 
 APART void pool_give(struct pool *pool, void *memory, size_t size)
 {
     unsigned grade = grade_of(size);
-    if (!memory || grade >= POOL_GRADES || size_of(grade) > pool->limit) {
+    if (!memory || grade >= POOL_GRADES || footprint_of(grade) > pool->limit) {
         free(memory);
         return;
     }
     /* Starting afresh keeps sizes that nobody asks for any more from filling the pool for good. */
-    if (pool->cached + size_of(grade) > pool->limit)
+    if (pool->cached + footprint_of(grade) > pool->limit)
         pool_drain(pool);
     struct spare *spare = memory;
     spare->next = pool->spares[grade];
     pool->spares[grade] = spare;
-    pool->cached += size_of(grade);
+    pool->cached += footprint_of(grade);
     ASAN_POISON_MEMORY_REGION(spare + 1, size_of(grade) - sizeof *spare);
 }
 

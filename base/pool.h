@@ -4,13 +4,17 @@
 
 #include <stddef.h>
 
-enum { POOL_GRADES = 80 };
+enum { POOL_GRADES = 80, POOL_OVERHEAD = 16 /* what malloc adds to each block */ };
 
 struct pool {
     struct spare *spares[POOL_GRADES];
-    size_t cached; /* bytes in spares */
+    size_t cached; /* the footprints of the spares */
     size_t limit;  /* for `cached` */
 };
+
+/* What a block of this size really takes. From 64 bytes on that is at most a quarter more, and the overhead.
+ */
+size_t pool_footprint(size_t size);
 
 /* NULL if memory ran out. */
 void *pool_take(struct pool *pool, size_t size);

@@ -55,7 +55,7 @@ static void notify_in_step(struct endpoint *endpoint, const rh_op *op)
     emit(endpoint,
          &(struct frame){
              .kind = FRAME_MESSAGE, .flags = FRAME_AFTER_PUT, .word = op->immediate, .tag = op->notify_tag});
-    credit_spend(&endpoint->credit, credit_cost(FRAME_MESSAGE, 0));
+    credit_spend(&endpoint->credit, credit_cost(0));
 }
 
 static void put_in_bulk(struct request *request, struct target *target, struct layout *data)

@@ -44,16 +44,19 @@ static struct arrival *make(struct endpoint *endpoint, const struct frame *frame
 
 static bool is_sound(struct endpoint *endpoint, const struct frame *frame)
 {
-    if (frame->kind == FRAME_ANNOUNCE && (frame->id == 0 || frame->length > frame->total))
+    if (frame->kind != FRAME_ANNOUNCE)
+        return true;
+    uint64_t longest = frame->flags & FRAME_OVERDRAFT ? MIN(frame->total, CREDIT_SHORT_HEAD) : frame->total;
+    if (frame->id == 0 || frame->length > longest)
         return endpoint_reject(endpoint, "a malformed announcement");
-    if (frame->kind == FRAME_ANNOUNCE && endpoint->announcements >= CREDIT_SENDS_AHEAD + ACCESSES_AHEAD)
+    if (endpoint->announcements >= CREDIT_SENDS_AHEAD + ACCESSES_AHEAD)
         return endpoint_reject(endpoint, "too many announcements");
     return true;
 }
 
 SHORT_CUT bool arrival_short_cut(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
 {
-    size_t cost = credit_cost(FRAME_MESSAGE, frame->length);
+    size_t cost = credit_cost(frame->length);
     if (endpoint->interrupted || !credit_covers(&endpoint->credit, cost) ||
         handler_find(endpoint->dp, frame->tag) || !receive_at_once(endpoint, frame, payload))
         return false;
@@ -110,7 +113,7 @@ void arrival_finish(struct endpoint *endpoint, struct landing *landing)
 {
     const struct frame *frame = &landing->frame;
     struct arrival *arrival = landing->arrival;
-    size_t cost = credit_cost(frame->kind, frame->length);
+    size_t cost = credit_cost_of(frame);
     if (UNLIKELY(!credit_hold(endpoint, cost))) {
         arrival_abandon(endpoint, landing);
         return;
@@ -180,8 +183,8 @@ void arrival_loosen(struct arrival *arrival)
         endpoint->unmatched--;
     } else if (arrival->place == ARRIVAL_HANDLED) {
         list_remove(&arrival->in_handled);
-        if (UNLIKELY(!list_empty(&endpoint->in_dry)) && list_empty(&endpoint->handled))
-            credit_hunger(endpoint->dp, endpoint->peer);
+        if (UNLIKELY(!list_empty(&endpoint->in_dry)))
+            credit_hunger_for_handlers(endpoint);
     }
     arrival->place = ARRIVAL_LOOSE;
 }

@@ -1,9 +1,41 @@
 #include "dataplane/credit.h"
 
-#include "dataplane/endpoint.h"
+#include "dataplane/handler.h"
 #include "dataplane/output.h"
 
+/* At worst a message has a tag of its own, and so two queues in the matcher, each in a table that is a sixth
+ * full while it grows. */
+_Static_assert(sizeof(struct arrival) * 5 / 4 + POOL_OVERHEAD +
+                       2 * (MATCH_QUEUE_SIZE + POOL_OVERHEAD + 6 * sizeof(struct map_entry)) <=
+                   CREDIT_PER_MESSAGE,
+               "the credit for a message covers what holding it takes");
+
 static const nanos SURPLUS_AGE = SECOND;
+
+static bool hunger_covers(const struct hunger *hunger, struct masked_tag wanted)
+{
+    for (const struct masked_tag *known = hunger->tags; known < hunger->tags + hunger->count; known++)
+        if (!(known->mask & (~wanted.mask | (known->tag ^ wanted.tag))))
+            return true;
+    return false;
+}
+
+static bool hunger_has(const struct hunger *hunger, uint64_t tag)
+{
+    return hunger_covers(hunger, (struct masked_tag){tag, RH_EXACT_TAG});
+}
+
+/* False if that is nothing new. */
+static bool hunger_add(struct hunger *hunger, struct masked_tag wanted)
+{
+    if (hunger_covers(hunger, wanted))
+        return false;
+    if (hunger->count < HUNGER_TAGS)
+        hunger->tags[hunger->count++] = wanted;
+    else
+        *hunger = (struct hunger){1, {{.mask = RH_ANY_TAG}}};
+    return true;
+}
 
 void credit_init(struct credit *credit)
 {
@@ -12,10 +44,24 @@ void credit_init(struct credit *credit)
 
 void credit_demand(struct endpoint *endpoint, size_t cost)
 {
-    if (endpoint->credit.state != CREDIT_FLOWING)
+    struct credit *credit = &endpoint->credit;
+    if (credit->state != CREDIT_FLOWING && credit->state != CREDIT_ANNOUNCING)
         return;
-    endpoint->credit.state = CREDIT_DEMANDED;
+    credit->state = CREDIT_DEMANDED;
+    credit->heard.count = 0;
     output_urgent(endpoint, &(struct frame){.kind = FRAME_DEMAND, .total = cost});
+}
+
+void credit_note_held_back(struct credit *credit, uint64_t tag)
+{
+    if (credit->state == CREDIT_REFUSED && hunger_has(&credit->heard, tag))
+        credit->state = CREDIT_PASSING;
+}
+
+void credit_note_launched(struct credit *credit, uint64_t tag)
+{
+    if (credit->state == CREDIT_PASSING && hunger_has(&credit->heard, tag))
+        credit->state = CREDIT_ANNOUNCING;
 }
 
 static bool is_dry(const struct endpoint *endpoint)
@@ -61,20 +107,51 @@ void credit_deliver(struct endpoint *endpoint, size_t cost)
         send_credit(endpoint, 0);
 }
 
-APART void credit_hunger(struct dataplane *dp, rh_peer peer)
+/* Any credit that is owed goes instead. If that is too little, the peer demands again and is told then. */
+static void tell_hunger(struct endpoint *endpoint, uint64_t tag, uint64_t mask)
 {
-    list_for_each (endpoint, &dp->dry, struct endpoint, in_dry)
-        if (peer == RH_ANY_PEER || peer == endpoint->peer)
-            send_credit(endpoint, FRAME_HUNGRY);
+    if (!is_dry(endpoint))
+        return;
+    if (endpoint->credit.owed)
+        send_credit(endpoint, 0);
+    else if (hunger_add(&endpoint->credit.told, (struct masked_tag){tag, mask}))
+        output_urgent(endpoint, &(struct frame){
+                                    .kind = FRAME_CREDIT, .flags = FRAME_HUNGRY, .tag = tag, .value = mask});
 }
 
-/* Holding back is safe only if the application has yet to ask for anything that could be held back. A handler
- * always asks, so only messages that wait for handlers are sure to return their credit. */
-static bool is_hungry(const struct endpoint *endpoint)
+APART void credit_hunger(struct dataplane *dp, const struct pattern *pattern)
 {
-    const struct dataplane *dp = endpoint->dp;
-    return endpoint->credit.held == 0 || dp->matcher.any_source || !list_empty(&endpoint->posted) ||
-           (dp->handlers.count && (endpoint->unmatched || list_empty(&endpoint->handled)));
+    struct endpoint *source = endpoint_find(dp, pattern->peer);
+    if (source)
+        tell_hunger(source, pattern->tag, pattern->mask);
+    if (pattern->peer == RH_ANY_PEER)
+        list_for_each (endpoint, &dp->dry, struct endpoint, in_dry)
+            tell_hunger(endpoint, pattern->tag, pattern->mask);
+}
+
+/* A handler always asks for more, but not before it has had what waits for it. */
+APART void credit_hunger_for_handlers(struct endpoint *endpoint)
+{
+    if (!list_empty(&endpoint->handled))
+        return;
+    size_t position = 0;
+    for (const struct handler *handler; (handler = map_next(&endpoint->dp->handlers, &position));)
+        tell_hunger(endpoint, handler->tag, RH_EXACT_TAG);
+}
+
+static void hunger_for_receives(struct endpoint *endpoint, const struct list *receives)
+{
+    list_for_each (receive, receives, struct request, in_endpoint)
+        tell_hunger(endpoint, receive->posted.pattern.tag, receive->posted.pattern.mask);
+}
+
+static void refuse(struct endpoint *endpoint)
+{
+    list_append(&endpoint->dp->dry, &endpoint->in_dry);
+    endpoint->credit.told.count = 0;
+    hunger_for_receives(endpoint, &endpoint->posted);
+    hunger_for_receives(endpoint, &endpoint->dp->posted_for_any);
+    credit_hunger_for_handlers(endpoint);
 }
 
 /* Doubles the window, up to a quarter of the budget and by no more than half of what is left of it. */
@@ -92,11 +169,22 @@ static void take_demand(struct endpoint *endpoint, uint64_t cost)
     dp->granted += more;
 
     bool refused = credit->owed == 0;
-    bool hungry = refused && is_hungry(endpoint);
-    send_credit(endpoint, FRAME_ANSWER | (hungry ? FRAME_HUNGRY : 0));
-    if (refused && !hungry)
-        list_append(&dp->dry, &endpoint->in_dry);
+    send_credit(endpoint, FRAME_ANSWER);
+    if (refused)
+        refuse(endpoint);
     dp->news++; /* a probe that waits must say that it is hungry */
+}
+
+static void take_hunger(struct endpoint *endpoint, const struct frame *frame)
+{
+    struct credit *credit = &endpoint->credit;
+    hunger_add(&credit->heard, (struct masked_tag){frame->tag, frame->value});
+    list_for_each (request, &endpoint->backlog, struct request, node) {
+        if (credit->state != CREDIT_REFUSED)
+            return;
+        if (request->kind == REQUEST_SEND)
+            credit_note_held_back(credit, request->tag);
+    }
 }
 
 static void take_credit(struct endpoint *endpoint, const struct frame *frame)
@@ -107,10 +195,10 @@ static void take_credit(struct endpoint *endpoint, const struct frame *frame)
         output_hurry(endpoint);
     if (credit->state == CREDIT_DEMANDED && !(frame->flags & FRAME_ANSWER))
         return;
-    if (frame->total)
-        credit->state = CREDIT_FLOWING;
+    if (frame->flags & FRAME_HUNGRY)
+        take_hunger(endpoint, frame);
     else
-        credit->state = frame->flags & FRAME_HUNGRY ? CREDIT_ANNOUNCING : CREDIT_REFUSED;
+        credit->state = frame->total ? CREDIT_FLOWING : CREDIT_REFUSED;
 }
 
 bool credit_take_frame(struct endpoint *endpoint, const struct frame *frame)
@@ -135,10 +223,6 @@ bool credit_tick(struct endpoint *endpoint)
     if (credit->spent_lately || !list_empty(&endpoint->backlog))
         credit->spent_at = now;
     credit->spent_lately = false;
-
-    /* The budget may have room by the next time. */
-    if (credit->state == CREDIT_ANNOUNCING)
-        credit->state = CREDIT_FLOWING;
     if (credit->available <= CREDIT_SHARE)
         return false;
     if (now - credit->spent_at < SURPLUS_AGE)

@@ -1,10 +1,11 @@
 /* Bounds what a receiver holds undelivered, without ever leaving a rail unread.
  *
- * A sender spends credit on each payload that it sends unasked, and gets it back as messages are delivered.
- * Each peer starts with a guaranteed share. One that runs short demands more, which the receiver grants from
- * data.receive_budget; one that falls idle hands the surplus back. Refused, a sender holds its messages until
- * credit returns, or until the receiver is hungry, that is, waits for something. Then it announces them,
- * which costs no credit, so that the awaited message can pass the unmatched ones. */
+ * A sender spends credit on each message and announcement, as much as holding it can cost, and gets it back
+ * on delivery. Each peer starts with a guaranteed share. One that runs short demands more, which the receiver
+ * grants from data.receive_budget; one that falls idle hands the surplus back. Refused, a sender holds its
+ * messages until credit returns, and is told which tags the receiver is hungry for. If it holds such a
+ * message, it announces all up to that one, overdrawing if it must, so that the awaited message can pass the
+ * others. */
 #pragma once
 
 #include "base/clock.h"
@@ -12,16 +13,34 @@
 
 struct dataplane;
 struct endpoint;
+struct pattern;
 
 /* Both sides must agree on these. */
 enum {
     CREDIT_SHARE = 64 << 10,
-    CREDIT_PER_MESSAGE = 256,         /* what keeping one takes, besides its payload */
-    CREDIT_FREE_HEAD = RH_HEADER_MAX, /* an announcement may carry this much for nothing */
-    CREDIT_SENDS_AHEAD = 4096,        /* announced or held up, for one peer; the next is told "busy" */
+    CREDIT_PER_MESSAGE = 704,          /* see the assertion in credit.c */
+    CREDIT_SHORT_HEAD = RH_HEADER_MAX, /* an announcement carries at least this, and an overdraft no more */
+    CREDIT_SENDS_AHEAD = 4096,         /* announced or held up, for one peer; the next is told "busy" */
 };
 
-enum credit_state { CREDIT_FLOWING, CREDIT_DEMANDED, CREDIT_REFUSED, CREDIT_ANNOUNCING };
+enum credit_state {
+    CREDIT_FLOWING,
+    CREDIT_DEMANDED,
+    CREDIT_REFUSED,
+    CREDIT_PASSING,    /* refused, and the backlog has an awaited message */
+    CREDIT_ANNOUNCING, /* that one has passed; others are announced while the credit lasts */
+};
+
+enum { HUNGER_TAGS = 8 };
+
+/* The tags that a receiver has said it waits for, since it last refused. Too many count as any tag. */
+struct hunger {
+    size_t count;
+    struct masked_tag {
+        uint64_t tag;
+        uint64_t mask;
+    } tags[HUNGER_TAGS];
+};
 
 struct credit {
     /* As a sender. */
@@ -34,11 +53,20 @@ struct credit {
     size_t window; /* all that the peer has been granted, wherever it is now */
     size_t held;
     size_t owed; /* delivered, and not yet returned */
+
+    struct hunger heard;
+    struct hunger told;
 };
 
-static inline size_t credit_cost(enum frame_kind kind, size_t payload)
+/* The pool rounds a size up by a quarter at most. */
+static inline size_t credit_cost(size_t payload)
 {
-    return kind == FRAME_ANNOUNCE && payload <= CREDIT_FREE_HEAD ? 0 : CREDIT_PER_MESSAGE + payload;
+    return CREDIT_PER_MESSAGE + payload + payload / 4;
+}
+
+static inline size_t credit_cost_of(const struct frame *frame)
+{
+    return frame->kind == FRAME_ANNOUNCE && frame->flags & FRAME_OVERDRAFT ? 0 : credit_cost(frame->length);
 }
 
 static inline void credit_spend(struct credit *credit, size_t cost)
@@ -58,12 +86,18 @@ void credit_init(struct credit *credit);
 /* Asks for more, unless it has asked already. */
 void credit_demand(struct endpoint *endpoint, size_t cost);
 
-/* False if the peer has overdrawn. */
+/* A message with this tag has joined the backlog, or leaves it. */
+void credit_note_held_back(struct credit *credit, uint64_t tag);
+void credit_note_launched(struct credit *credit, uint64_t tag);
+
+/* False if the peer had too little. */
 bool credit_hold(struct endpoint *endpoint, size_t cost);
 void credit_deliver(struct endpoint *endpoint, size_t cost);
 
-/* The application waits for a message from this peer, or from RH_ANY_PEER. */
-void credit_hunger(struct dataplane *dp, rh_peer peer);
+/* These tell peers that were refused what the application waits for: such a message, or any for its handlers.
+ */
+void credit_hunger(struct dataplane *dp, const struct pattern *pattern);
+void credit_hunger_for_handlers(struct endpoint *endpoint);
 
 bool credit_take_frame(struct endpoint *endpoint, const struct frame *frame);
 

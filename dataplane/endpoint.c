@@ -213,39 +213,53 @@ bool endpoint_reject(struct endpoint *endpoint, const char *what)
     return false;
 }
 
+void endpoint_charge(struct endpoint *endpoint, size_t bytes)
+{
+    endpoint->kept += bytes;
+    endpoint->dp->kept += bytes;
+}
+
+void endpoint_refund(struct endpoint *endpoint, size_t bytes)
+{
+    endpoint->dp->news += endpoint->kept >= GUARANTEED_ROOM; /* somebody may have been told "busy" */
+    endpoint->kept -= bytes;
+    endpoint->dp->kept -= bytes;
+}
+
 void *endpoint_keep(struct endpoint *endpoint, size_t size)
 {
     void *memory = pool_take(&endpoint->dp->pool, size);
-    if (memory) {
-        endpoint->kept += size;
-        endpoint->dp->kept += size;
-    }
+    if (memory)
+        endpoint_charge(endpoint, pool_footprint(size));
     return memory;
 }
 
 void endpoint_unkeep(struct endpoint *endpoint, void *memory, size_t size)
 {
     pool_give(&endpoint->dp->pool, memory, size);
-    endpoint->dp->news += endpoint->kept >= GUARANTEED_ROOM; /* somebody may have been told "busy" */
-    endpoint->kept -= size;
-    endpoint->dp->kept -= size;
+    endpoint_refund(endpoint, pool_footprint(size));
 }
 
-static APART bool has_budget(struct endpoint *endpoint)
+bool endpoint_is_within_budget(const struct endpoint *endpoint)
 {
-    struct dataplane *dp = endpoint->dp;
-    size_t budget = dp->settings->data.replay_budget;
-    if (dp->kept < budget && endpoint->kept < budget / 2)
-        return true;
+    const struct dataplane *dp = endpoint->dp;
+    return endpoint->kept < GUARANTEED_ROOM || (dp->kept < dp->settings->data.replay_budget &&
+                                                endpoint->kept < dp->settings->data.replay_budget / 2);
+}
+
+static APART void seek_room(struct endpoint *endpoint)
+{
     list_for_each (rail, &endpoint->rails, struct rail, node)
         rail_ask_for_ack(rail);
-    dp->wants_reading = true;
-    return false;
+    endpoint->dp->wants_reading = true;
 }
 
 bool endpoint_has_room(struct endpoint *endpoint)
 {
-    return endpoint->kept < GUARANTEED_ROOM || has_budget(endpoint);
+    if (endpoint_is_within_budget(endpoint))
+        return true;
+    seek_room(endpoint);
+    return false;
 }
 
 void endpoint_enliven(struct endpoint *endpoint)

@@ -140,6 +140,12 @@ bool endpoint_has_undelivered(const struct endpoint *endpoint);
 void *endpoint_keep(struct endpoint *endpoint, size_t size);
 void endpoint_unkeep(struct endpoint *endpoint, void *memory, size_t size);
 
+/* The same count, for memory from elsewhere. */
+void endpoint_charge(struct endpoint *endpoint, size_t bytes);
+void endpoint_refund(struct endpoint *endpoint, size_t bytes);
+
+bool endpoint_is_within_budget(const struct endpoint *endpoint);
+
 /* Whether the application may have more copied for this peer. If not, it sees to it that room comes. */
 bool endpoint_has_room(struct endpoint *endpoint);
 

@@ -64,14 +64,15 @@ rh_status handler_set(struct dataplane *dp, uint64_t tag, rh_handler_fn *functio
             return RH_NO_MEMORY;
         }
     }
-    *handler = (struct handler){function, user};
+    *handler = (struct handler){function, user, tag};
     const struct pattern pattern = {RH_ANY_PEER, tag, RH_EXACT_TAG};
     for (struct unmatched *waiting; (waiting = matcher_find_unmatched(&dp->matcher, &pattern));) {
         struct arrival *arrival = CONTAINER_OF(waiting, struct arrival, unmatched);
         arrival_loosen(arrival);
         handler_queue(arrival);
     }
-    credit_hunger(dp, RH_ANY_PEER);
+    list_for_each (endpoint, &dp->dry, struct endpoint, in_dry)
+        credit_hunger_for_handlers(endpoint);
     return RH_OK;
 }
 
@@ -108,11 +109,14 @@ static void start_pull(struct arrival *arrival)
     arrival_clear(arrival, envelope->length, pull->slot.id);
 }
 
+/* No credit covers what is pulled, so beyond the first message that stays within one share. */
 static void pull_ahead(struct endpoint *endpoint)
 {
     size_t seen = 0;
+    size_t bytes = 0;
     list_for_each (arrival, &endpoint->handled, struct arrival, in_handled) {
-        if (seen++ == PULLS_AHEAD || endpoint_is_over(endpoint))
+        bytes += arrival->small ? arrival->envelope.length : 0;
+        if ((seen && bytes > CREDIT_SHARE) || seen++ == PULLS_AHEAD || endpoint_is_over(endpoint))
             return;
         if (needs_pull(arrival) && !arrival->being_pulled)
             start_pull(arrival);

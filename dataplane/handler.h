@@ -7,6 +7,7 @@
 struct handler {
     rh_handler_fn *function; /* NULL while it is being removed */
     void *user;
+    uint64_t tag;
 };
 
 /* One call for the driver to make, between handler_next() and handler_done(). */

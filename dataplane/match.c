@@ -9,6 +9,8 @@ struct match_queue {
     size_t members;
 };
 
+_Static_assert(sizeof(struct match_queue) <= MATCH_QUEUE_SIZE, "credit is reckoned with that size");
+
 static bool fits(const struct pattern *pattern, rh_peer peer, uint64_t tag)
 {
     return (pattern->peer == peer || pattern->peer == RH_ANY_PEER) && !((pattern->tag ^ tag) & pattern->mask);

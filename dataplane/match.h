@@ -32,6 +32,8 @@ struct unmatched {
     uint64_t tag;
 };
 
+enum { MATCH_QUEUE_SIZE = 64 }; /* at most */
+
 struct matcher {
     struct pool *pool;
     struct map queues;

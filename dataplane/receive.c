@@ -137,7 +137,7 @@ static rh_status post(struct dataplane *dp, struct endpoint *endpoint, const str
     if (endpoint && !endpoint->ever_connected)
         endpoint_enliven(endpoint);
     if (UNLIKELY(!list_empty(&dp->dry)))
-        credit_hunger(dp, pattern->peer);
+        credit_hunger(dp, pattern);
     return RH_OK;
 }
 
@@ -204,7 +204,7 @@ rh_status receive_probe(struct dataplane *dp, const struct pattern *pattern, rh_
 {
     struct arrival *arrival = find_arrival(dp, pattern);
     if (!arrival) {
-        credit_hunger(dp, pattern->peer);
+        credit_hunger(dp, pattern);
         rh_status status = dataplane_peer_status(dp, pattern->peer, NULL);
         return status == RH_OK ? RH_TIMEOUT : status;
     }

@@ -12,9 +12,12 @@
 /* Bytes kept, beyond which none is copied merely to complete a send sooner. */
 enum { SPARE_COPIES = 1 << 20 };
 
+/* Among a request's flags: it exists only to hold a copy, and so counts as a part of that. */
+enum { SEND_CARRIER = 1 << 30 };
+
 bool send_can_go(const struct endpoint *endpoint, size_t length)
 {
-    return list_empty(&endpoint->backlog) && credit_cost(FRAME_MESSAGE, length) <= endpoint->credit.available;
+    return list_empty(&endpoint->backlog) && credit_cost(length) <= endpoint->credit.available;
 }
 
 bool send_can_wait(struct endpoint *endpoint)
@@ -52,6 +55,8 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
     frame.total = request->length;
     if (kind == FRAME_ANNOUNCE && request->length <= endpoint->dp->settings->data.eager_limit)
         frame.flags |= FRAME_SMALL;
+    if (credit_cost(length) > endpoint->credit.available)
+        frame.flags |= FRAME_OVERDRAFT;
 
     bool guarded = request->memory.guarded;
     size_t copied = guarded || length <= endpoint->dp->copy_limit ? length : request->send.header_length;
@@ -67,7 +72,7 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
     if (!to)
         return false;
     fill(to, request->send.own, guarded ? copied : request->send.header_length, &request->memory, copied);
-    credit_spend(&endpoint->credit, credit_cost(kind, length));
+    credit_spend(&endpoint->credit, credit_cost_of(&frame));
     endpoint->unflushed = true;
     request->send.sent = length;
     request->holds++;
@@ -88,9 +93,9 @@ static size_t head_length(const struct request *request)
     bool alone =
         endpoint->sends_ahead == 1 && !stripe_has_work(endpoint) && endpoint_working_rails(endpoint) < 2;
     if ((alone || generous == request->length) && !layout_is_fine(&request->memory) &&
-        !request->memory.guarded && credit_cost(FRAME_ANNOUNCE, generous) <= endpoint->credit.available)
+        !request->memory.guarded && credit_cost(generous) <= endpoint->credit.available)
         return generous;
-    return MIN(request->length, CREDIT_FREE_HEAD);
+    return MIN(request->length, CREDIT_SHORT_HEAD);
 }
 
 static bool is_eager(const struct request *request)
@@ -99,23 +104,34 @@ static bool is_eager(const struct request *request)
            !(request->flags & RH_MATCHED);
 }
 
-static bool must_announce(const struct endpoint *endpoint)
+/* Holding back would keep somebody waiting for ever. */
+static bool may_overdraw(const struct endpoint *endpoint)
 {
-    return endpoint->credit.state == CREDIT_ANNOUNCING ||
+    return endpoint->credit.state == CREDIT_PASSING ||
            (endpoint->credit.state == CREDIT_REFUSED &&
             (endpoint->flushes_in_backlog || endpoint->dp->leaving));
+}
+
+/* An eager message rather waits, which keeps a merely slow receiver on the fast path. */
+static bool may_announce(const struct request *request)
+{
+    const struct credit *credit = &request->endpoint->credit;
+    bool wanted = !is_eager(request) || credit->state == CREDIT_ANNOUNCING;
+    return (wanted && credit_cost(head_length(request)) <= credit->available) ||
+           may_overdraw(request->endpoint);
 }
 
 /* Returns false if the send has to wait for credit. Otherwise it may have completed. */
 static bool launch(struct request *request)
 {
     struct endpoint *endpoint = request->endpoint;
-    size_t cost = credit_cost(FRAME_MESSAGE, request->length);
+    size_t cost = credit_cost(is_eager(request) ? request->length : CREDIT_SHORT_HEAD);
     bool whole = is_eager(request) && cost <= endpoint->credit.available;
-    if (is_eager(request) && !whole && !must_announce(endpoint)) {
+    if (!whole && !may_announce(request)) {
         credit_demand(endpoint, cost);
         return false;
     }
+    credit_note_launched(&endpoint->credit, request->tag);
     if (!emit(request, whole ? FRAME_MESSAGE : FRAME_ANNOUNCE, whole ? request->length : head_length(request),
               NULL)) {
         endpoint_doom_no_memory(endpoint);
@@ -164,7 +180,10 @@ static void queue_up(struct endpoint *endpoint, struct request *request)
     endpoint->sends_ahead++;
     if (alone) {
         launch_alone(request);
-    } else if (first && launch(request)) {
+        return;
+    }
+    credit_note_held_back(&endpoint->credit, request->tag);
+    if (first && launch(request)) {
         output_offer(endpoint, length);
     } else {
         endpoint->dp->wants_reading = true;
@@ -177,7 +196,7 @@ static void queue_up(struct endpoint *endpoint, struct request *request)
 static bool equip(struct endpoint *endpoint, struct request *request, const rh_op *op, struct layout *data,
                   bool with_data)
 {
-    size_t start = data->guarded ? CREDIT_FREE_HEAD : op->header_length;
+    size_t start = data->guarded ? CREDIT_SHORT_HEAD : op->header_length;
     size_t size = with_data ? op->header_length + data->total : start;
     uint8_t *own = size ? endpoint_keep(endpoint, size) : NULL;
     if (size && !own)
@@ -216,6 +235,8 @@ static rh_status copy_to_backlog(struct endpoint *endpoint, uint64_t tag, struct
         request_discard(endpoint->dp, carrier);
         return RH_NO_MEMORY;
     }
+    carrier->flags = SEND_CARRIER;
+    endpoint_charge(endpoint, sizeof *carrier);
     queue_up(endpoint, carrier);
     return RH_OK;
 }
@@ -231,7 +252,7 @@ static rh_status copy_out(struct endpoint *endpoint, uint64_t tag, const struct 
     if (!to)
         return RH_NO_MEMORY;
     fill(to, op->header, op->header_length, data, length);
-    credit_spend(&endpoint->credit, credit_cost(FRAME_MESSAGE, length));
+    credit_spend(&endpoint->credit, credit_cost(length));
     endpoint->unflushed = true;
     output_offer(endpoint, length + frame_header_size(FRAME_MESSAGE));
     return RH_OK;
@@ -392,5 +413,7 @@ void send_end(struct request *request)
         leave_queue(request, REQUEST_MOVING);
     if (request->send.own)
         endpoint_unkeep(request->endpoint, request->send.own, request->send.own_size);
+    if (request->flags & SEND_CARRIER)
+        endpoint_refund(request->endpoint, sizeof *request);
     fragment_recycle(request->endpoint->dp, request->send.fragment);
 }

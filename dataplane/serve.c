@@ -141,7 +141,8 @@ static size_t longest_copied_answer(const struct endpoint *endpoint, const struc
 {
     if (region->guarded)
         return 0;
-    return endpoint->kept < COPIED_ANSWERS ? endpoint->dp->copy_limit : sizeof(uint64_t);
+    bool has_room = endpoint->kept < COPIED_ANSWERS && endpoint_is_within_budget(endpoint);
+    return has_room ? endpoint->dp->copy_limit : sizeof(uint64_t);
 }
 
 bool serve_get(struct endpoint *endpoint, const struct frame *frame, const uint8_t *shape)

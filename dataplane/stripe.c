@@ -193,8 +193,7 @@ static struct segment *cut_fragment(struct request *request, size_t most)
         list_remove(&request->node);
     if (outflow->next < outflow->end)
         list_append_once(&endpoint->bulk, &request->node);
-    if (packed && !(request->flags & RH_DELIVERED) &&
-        endpoint->kept < endpoint->dp->settings->data.replay_budget)
+    if (packed && !(request->flags & RH_DELIVERED) && endpoint_is_within_budget(endpoint))
         segment_detach(endpoint, segment);
     return segment;
 }

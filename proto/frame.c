@@ -33,7 +33,7 @@ static const struct form {
     [FRAME_ATOMIC] = {ID | TOKEN | OFFSET | VALUE | EXPECTED, 5, false, 0, 0},
     [FRAME_REPLY] = {ID | TOTAL | VALUE, 3, false, 0, 0},
     [FRAME_FLUSH] = {ID, 1, false, 0, 0},
-    [FRAME_CREDIT] = {TOTAL, 1, false, 0, 0},
+    [FRAME_CREDIT] = {TAG | TOTAL | VALUE, 3, false, 0, 0},
     [FRAME_DEMAND] = {TOTAL, 1, false, 0, 0},
     [FRAME_SURPLUS] = {TOTAL, 1, false, 0, 0},
 

@@ -23,7 +23,7 @@ enum frame_kind {
     FRAME_ATOMIC,      /* id (as for a put), token, offset, value, expected; word: kind | width << 8 */
     FRAME_REPLY,       /* id, total: bytes answered for, value; word: a refusal */
     FRAME_FLUSH,       /* id */
-    FRAME_CREDIT,      /* total */
+    FRAME_CREDIT,      /* total; if hungry, tag and value: its mask */
     FRAME_DEMAND,      /* total */
     FRAME_SURPLUS,     /* total: credit handed back */
 
@@ -45,10 +45,11 @@ enum {
     /* The other bits depend on the kind. */
     FRAME_AFTER_PUT = 1 << 2,  /* message: drop it if the put just before it was refused */
     FRAME_SMALL = 1 << 2,      /* announce: within the sender's eager limit */
+    FRAME_OVERDRAFT = 1 << 3,  /* announce: takes no credit */
     FRAME_STRIDED = 1 << 2,    /* put, get: the shape is block, stride and bytes to skip; else extents */
     FRAME_FETCH = 1 << 2,      /* atomic */
     FRAME_ANSWER = 1 << 2,     /* credit: answers a demand */
-    FRAME_HUNGRY = 1 << 3,     /* credit: the receiver waits for something, so announce what is held up */
+    FRAME_HUNGRY = 1 << 3,     /* credit: the receiver waits for a message with such a tag */
     FRAME_HAVE_YOURS = 1 << 2, /* report */
     FRAME_RELEASED = 1 << 3,   /* report: closed for being idle, and not to be replaced */
 };

@@ -51,11 +51,26 @@ static void map_agrees_with_an_array_through_random_changes(void **state)
     map_free(&map);
 }
 
+static void a_large_map_shrinks_as_it_empties(void **state)
+{
+    (void)state;
+    enum { MANY = 100000 };
+    struct map map = {0};
+    for (uint64_t key = 0; key < MANY; key++)
+        assert_true(map_put(&map, map_key(key, 0), &map));
+    size_t largest = map.capacity;
+    for (uint64_t key = 0; key < MANY; key++)
+        assert_non_null(map_remove(&map, map_key(key, 0)));
+    assert_true(map.capacity < largest / 8);
+    map_free(&map);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(empty_map_needs_no_setup),
         cmocka_unit_test(map_agrees_with_an_array_through_random_changes),
+        cmocka_unit_test(a_large_map_shrinks_as_it_empties),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -31,7 +31,8 @@ static void every_size_gets_enough_and_wastes_a_fifth_at_most(void **state)
     struct pool pool = {.limit = SIZE_MAX};
     for (size_t size = 0; size < 1 << 20; size += 1 + size / 64) {
         pool_give(&pool, memset(pool_take(&pool, size), 1, size), size);
-        assert_in_range(pool.cached, size, size <= 64 ? 64 : size + size / 4);
+        assert_int_equal(pool.cached, pool_footprint(size));
+        assert_in_range(pool.cached - POOL_OVERHEAD, size, size <= 64 ? 64 : size + size / 4);
         pool_drain(&pool);
     }
 }

@@ -103,10 +103,8 @@ case_flood() {
     PATIENCE=200 succeeds rank{0..8}
     holds "$(figure rank0 held_mib) <= 33"
     # A sanitizer's own memory grows with the program's.
-    sanitized || holds "$(figure rank0 grown_mib) < 64"
+    sanitized || holds "$(figure rank0 grown_mib) < 40"
 }
-
-sanitized() { grep -qE '__[at]san_init' "$(command -v railhead)"; }
 
 first_cpu() { sed -En 's/^Cpus_allowed_list:\s*([0-9]+).*/\1/p' /proc/self/status; }
 

@@ -76,6 +76,36 @@ static void probed_message_passes_them_too(void **state)
     ok(rh_probe(rank[1], 0, TAG + 1, RH_EXACT_TAG, PATIENCE, NULL, NULL));
 }
 
+static void only_messages_before_the_awaited_one_are_announced(void **state)
+{
+    (void)state;
+    enum { COUNT = 500 };
+    start_job(2, "data.receive_budget=1MiB");
+    send_past_the_credit(COUNT);
+    ok(rh_send(rank[0], 1, TAG + 1, NULL, 0, NULL));
+    send_past_the_credit(COUNT);
+    ok(rh_probe(rank[1], 0, TAG + 1, RH_EXACT_TAG, PATIENCE, NULL, NULL));
+    gives(RH_TIMEOUT, rh_probe(rank[1], 0, TAG + 2, RH_EXACT_TAG, A_WHILE, NULL, NULL));
+    assert_int_equal(counters_of(rank[1], 0).messages_received, COUNT + 1);
+    drain(COUNT);
+    drain(COUNT);
+}
+
+static void many_awaited_messages_pass_in_any_order(void **state)
+{
+    (void)state;
+    enum { COUNT = 500, AWAITED = 20 };
+    start_job(2, "data.receive_budget=1MiB");
+    send_past_the_credit(COUNT);
+    rh_request *received[AWAITED];
+    for (uint64_t i = 0; i < AWAITED; i++) {
+        ok(rh_recv(rank[1], 0, TAG + AWAITED - i, RH_EXACT_TAG, NULL, 0, &received[i]));
+        ok(rh_send(rank[0], 1, TAG + 1 + i, NULL, 0, NULL));
+    }
+    ok(rh_wait_all(rank[1], received, AWAITED, PATIENCE, NULL, NULL));
+    drain(COUNT);
+}
+
 static void send_that_waits_for_credit_can_be_cancelled(void **state)
 {
     (void)state;
@@ -148,6 +178,8 @@ int main(void)
         job_test(flood_is_bounded_on_both_sides_and_then_arrives_in_order),
         job_test(awaited_message_passes_those_that_fill_the_budget),
         job_test(probed_message_passes_them_too),
+        job_test(only_messages_before_the_awaited_one_are_announced),
+        job_test(many_awaited_messages_pass_in_any_order),
         job_test(send_that_waits_for_credit_can_be_cancelled),
         job_test(poll_wakes_a_sender_that_was_told_busy),
         job_test(accesses_to_a_stopped_peer_end_in_busy_and_resume),

@@ -43,7 +43,7 @@ static int pick_rank(struct storm *storm)
 static size_t pick_length(struct storm *storm)
 {
     const struct dataplane *dp = &storm->run->ranks[0].node->dp;
-    size_t limits[] = {1, CREDIT_FREE_HEAD, dp->copy_limit, dp->settings->data.eager_limit};
+    size_t limits[] = {1, CREDIT_SHORT_HEAD, dp->copy_limit, dp->settings->data.eager_limit};
     unsigned kind = pick(storm, 16);
     if (kind < COUNT_OF(limits))
         return limits[kind] - 1 + pick(storm, 3);

@@ -154,6 +154,8 @@ job() { # SIZE [ROOT]: describes the job "train" to the ranks started afterwards
     export RAILHEAD_KEY="a key for the field cases"
 }
 
+sanitized() { grep -qE '__[at]san_init' "$(command -v railhead)"; }
+
 rank() { RAILHEAD_RANK=$1 start "rank$1" "${@:2}"; } # RANK HOST COMMAND...: named rank0, rank1 and so on
 
 ranks() { # "HOST..." COMMAND...: rank 0 on the first host, rank 1 on the second, and so on
