@@ -24,7 +24,8 @@ struct line {
 /* Cuts off the first line. Files that were joined may each have brought a byte-order mark. */
 static char *take_line(char **rest)
 {
-    char *line = strsep(rest, "\n");
+    bool ends_with_both = !strncmp(*rest + strcspn(*rest, "\r\n"), "\r\n", 2);
+    char *line = strsep(rest, ends_with_both ? "\n" : "\r\n");
     if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
         line += strlen(BYTE_ORDER_MARK);
     line += strspn(line, SPACES);

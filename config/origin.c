@@ -76,11 +76,10 @@ static const struct setting *locate(const struct settings *settings, const void 
         if (value == field)
             return row;
         const struct string_list *list = kind_strings(row, field);
-        for (size_t at = 0; list && at < list->count; at++) {
-            if (value == &list->items[at]) {
-                *item = at;
-                return row;
-            }
+        size_t at = list ? ((uintptr_t)value - (uintptr_t)list->items) / sizeof *list->items : 0;
+        if (list && at < list->count) {
+            *item = at;
+            return row;
         }
     }
     return NULL;

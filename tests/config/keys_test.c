@@ -31,6 +31,8 @@ static void comments_and_blank_lines_are_skipped(void **state)
     (void)state;
     file_gives("# key of the training job\n\n" NEW "\n  #" OLD "\n", NEW);
     file_gives(MARK "# since Monday\r\n" NEW "\r\n" MARK OLD "\r\n", NEW "\n" OLD);
+    file_gives("# since Monday\r" NEW "\r" OLD "\r", NEW "\n" OLD);
+    assert_refused(from_file("#\r\n\r\nshort\r\n"), "*train.key:3: a key has*");
     assert_refused(from_file("# put the job key on this line\n"),
                    "*train.key is empty, or has only comments*");
     assert_refused(from_file("#put the key of job 7 on this line\n"), "*has only comments*");
