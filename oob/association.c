@@ -310,6 +310,7 @@ void association_connected(struct peer *peer)
     association->probed = false;
     timer_soon(&peer->rails.timer);
     sockets_progress(peer);
+    server_send_clock(peer);
     introductions_succeed(peer);
 }
 
@@ -336,6 +337,10 @@ void association_take(struct peer *peer, const Wire__Message *message)
         route_take(peer, message->segment);
     } else if (message->body_case == WIRE__MESSAGE__BODY_RELAYED) {
         relay_take(peer, message->relayed);
+    } else if (message->body_case == WIRE__MESSAGE__BODY_CLOCK) {
+        directory_take_clock(peer, message->clock);
+    } else if (message->body_case == WIRE__MESSAGE__BODY_ASK_CLOCK) {
+        server_send_clock(peer);
     } else if (message->body_case == WIRE__MESSAGE__BODY_PING) {
         control_signal(peer, WIRE__MESSAGE__BODY_PONG);
     } else if (message->body_case == WIRE__MESSAGE__BODY_PONG) {

@@ -3,16 +3,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BYTES_MAX = 256 * 1024 * 1024 };
+#define LONG_AGO ((nanos)INT64_MIN)
 
-/* All entries under one name. */
+/* A member has less than this of changes on their way, so only one that reads no answers gets there. */
+enum { UNREAD_BYTES_MAX = 128 * 1024 * 1024 };
+
+/* All entries under one name. It lasts while it has one, or is a tombstone. */
 struct topic {
-    struct list entries; /* oldest first; never empty */
+    struct list entries; /* by stamp */
+    struct {
+        uint64_t author; /* an incarnation */
+        uint64_t number; /* 0 if there has been none */
+        nanos stamp;
+    } kept; /* the last change to the kept value */
+    struct list in_tombstones;
     char name[];
 };
 
 struct entry {
     Wire__Value value;
+    nanos stamp;
     struct topic *topic;
     struct list in_topic;
     const struct peer *owner; /* NULL if it is kept */
@@ -20,21 +30,19 @@ struct entry {
     uint8_t data[];
 };
 
+/* ---- Topics ---- */
+
 /* The hash only has to tell apart names that holders of the key choose. */
 static struct map_key key_of(const char *name)
 {
     return map_key(bytes_hash(name, strlen(name)), strlen(name));
 }
 
-static size_t cost_of(size_t length)
-{
-    return sizeof(struct topic) + OOB_VALUE_NAME_MAX + sizeof(struct entry) + length;
-}
-
 const Wire__Value *directory_find(const struct oob *oob, const char *name)
 {
     struct topic *topic = map_get(&oob->directory.topics, key_of(name));
-    return topic ? &list_last(&topic->entries, struct entry, in_topic)->value : NULL;
+    struct entry *latest = topic ? list_last(&topic->entries, struct entry, in_topic) : NULL;
+    return latest ? &latest->value : NULL;
 }
 
 static struct topic *topic_for(struct oob *oob, const char *name)
@@ -42,27 +50,67 @@ static struct topic *topic_for(struct oob *oob, const char *name)
     struct topic *topic = map_get(&oob->directory.topics, key_of(name));
     if (topic)
         return topic;
-    topic = malloc(sizeof *topic + strlen(name) + 1);
+    topic = calloc(1, sizeof *topic + strlen(name) + 1);
     if (!topic || !map_put(&oob->directory.topics, key_of(name), topic)) {
         free(topic);
         oob_out_of_memory(oob);
         return NULL;
     }
     list_init(&topic->entries);
+    list_init(&topic->in_tombstones);
     memcpy(topic->name, name, strlen(name) + 1);
     return topic;
 }
 
-static void add_entry(struct peer *owner, struct topic *topic, const Wire__Entry *wire)
+static void free_if_unused(struct directory *directory, struct topic *topic)
 {
-    struct oob *oob = owner->oob;
-    if (oob->directory.bytes + cost_of(wire->data.len) > BYTES_MAX) {
-        rh_error why;
-        error_set(&why, RH_LIMIT, "dropped a value from %s: a server holds at most %d MiB",
-                  peer_name(owner).text, BYTES_MAX >> 20);
-        callers_complain(oob, &why);
-        return;
+    if (list_empty(&topic->entries) && list_empty(&topic->in_tombstones))
+        free(map_remove(&directory->topics, key_of(topic->name)));
+}
+
+static void topic_changed(struct oob *oob, struct topic *topic)
+{
+    values_announce(oob, topic->name, true, directory_find(oob, topic->name));
+    free_if_unused(&oob->directory, topic);
+}
+
+static void remove_tombstone(struct directory *directory, struct topic *topic)
+{
+    directory->tombstone_count -= !list_empty(&topic->in_tombstones);
+    list_remove(&topic->in_tombstones);
+}
+
+static void add_tombstone(struct directory *directory, struct topic *topic)
+{
+    if (directory->tombstone_count == TOMBSTONES_MAX) {
+        struct topic *oldest = list_first(&directory->tombstones, struct topic, in_tombstones);
+        directory->horizon = MAX(directory->horizon, oldest->kept.stamp);
+        oldest->kept.number = 0;
+        remove_tombstone(directory, oldest);
+        free_if_unused(directory, oldest);
     }
+    list_append(&directory->tombstones, &topic->in_tombstones);
+    directory->tombstone_count++;
+}
+
+/* ---- Entries ---- */
+
+static size_t cost_of(size_t length)
+{
+    return sizeof(struct topic) + OOB_VALUE_NAME_MAX + sizeof(struct entry) + length;
+}
+
+static struct entry *entry_of(const struct topic *topic, const struct peer *owner)
+{
+    list_for_each (entry, &topic->entries, struct entry, in_topic)
+        if (entry->owner == owner)
+            return entry;
+    return NULL;
+}
+
+static void add_entry(struct peer *member, struct topic *topic, const Wire__Entry *wire, nanos stamp)
+{
+    struct oob *oob = member->oob;
     struct entry *entry = oob_allocate(oob, sizeof *entry + wire->data.len);
     if (!entry)
         return;
@@ -70,12 +118,16 @@ static void add_entry(struct peer *owner, struct topic *topic, const Wire__Entry
         memcpy(entry->data, wire->data.data, wire->data.len);
     entry->value.version = ++oob->values.last_version;
     entry->value.data = (ProtobufCBinaryData){wire->data.len, entry->data};
+    entry->stamp = stamp;
     entry->topic = topic;
-    entry->owner = wire->kept ? NULL : owner;
-    list_append(&topic->entries, &entry->in_topic);
+    entry->owner = wire->kept ? NULL : member;
+    struct list *before = topic->entries.previous;
+    while (before != &topic->entries && CONTAINER_OF(before, struct entry, in_topic)->stamp > stamp)
+        before = before->previous;
+    list_insert_after(before, &entry->in_topic);
     list_init(&entry->in_owner);
     if (!wire->kept)
-        list_append(&owner->entries, &entry->in_owner);
+        list_append(&member->entries, &entry->in_owner);
     oob->directory.bytes += cost_of(wire->data.len);
 }
 
@@ -87,37 +139,180 @@ static void entry_free(struct oob *oob, struct entry *entry)
     free(entry);
 }
 
-static void topic_changed(struct oob *oob, struct topic *topic)
+/* A member's URI always has room, so that a full server still brings processes together. */
+static bool has_room(const struct peer *member, const Wire__Entry *wire, const struct entry *old)
 {
-    struct entry *latest = list_last(&topic->entries, struct entry, in_topic);
-    values_announce(oob, topic->name, true, latest ? &latest->value : NULL);
-    if (!latest)
-        free(map_remove(&oob->directory.topics, key_of(topic->name)));
+    size_t freed = old ? cost_of(old->value.data.len) : 0;
+    size_t needed = wire->withdrawn ? 0 : cost_of(wire->data.len);
+    bool is_uri = !wire->number && !wire->kept && list_empty(&member->entries);
+    return is_uri || needed <= freed || member->oob->directory.bytes - freed + needed <= DIRECTORY_BYTES_MAX;
 }
 
-void directory_take_entry(struct peer *owner, const Wire__Entry *wire)
+/* A change is never older than the one that it replaces, so this may raise the stamp. */
+static Wire__EntryFate apply(struct peer *member, struct topic *topic, const Wire__Entry *wire, nanos *stamp)
 {
-    struct oob *oob = owner->oob;
-    if (owner->letters_ended || strlen(wire->name) > OOB_VALUE_NAME_MAX || wire->data.len > OOB_VALUE_MAX)
-        return;
+    struct entry *old = entry_of(topic, wire->kept ? NULL : member);
+    if (!has_room(member, wire, old)) {
+        rh_error why;
+        error_set(&why, RH_LIMIT, "refused a value from %s: a server holds at most %d MiB",
+                  peer_name(member).text, DIRECTORY_BYTES_MAX >> 20);
+        callers_complain(member->oob, &why);
+        return WIRE__ENTRY_FATE__NO_ROOM;
+    }
+    if (old) {
+        *stamp = MAX(*stamp, old->stamp);
+        entry_free(member->oob, old);
+    }
+    if (!wire->withdrawn)
+        add_entry(member, topic, wire, *stamp);
+    return WIRE__ENTRY_FATE__APPLIED;
+}
+
+/* ---- Kept values ---- */
+
+/* So that it does not bring that value back to a server that has restarted. */
+static void tell_replaced(struct oob *oob, struct topic *topic)
+{
+    const struct author *author = author_find(oob, topic->kept.author);
+    Wire__EntryResult notice = WIRE__ENTRY_RESULT__INIT;
+    notice.name = topic->name;
+    notice.number = topic->kept.number;
+    if (author && author->peer && list_empty(&topic->in_tombstones))
+        flows_send(author->peer, LETTER(REPLACED, .replaced = &notice));
+}
+
+static Wire__EntryFate apply_kept(const struct author *author, struct topic *topic, const Wire__Entry *wire,
+                                  nanos *stamp)
+{
+    struct oob *oob = author->peer->oob;
+    bool by_other = topic->kept.number && topic->kept.author != author->incarnation;
+    if (topic->kept.number && !by_other && topic->kept.number == wire->number) {
+        *stamp = topic->kept.stamp;
+        return WIRE__ENTRY_FATE__APPLIED;
+    }
+    Wire__EntryFate fate;
+    if (author_may_repeat(author, wire, &fate))
+        return fate;
+    if (by_other && *stamp < topic->kept.stamp)
+        return WIRE__ENTRY_FATE__SUPERSEDED;
+    if (!topic->kept.number && *stamp <= oob->directory.horizon)
+        return WIRE__ENTRY_FATE__TOO_OLD;
+    fate = apply(author->peer, topic, wire, stamp);
+    if (fate != WIRE__ENTRY_FATE__APPLIED)
+        return fate;
+    if (by_other)
+        tell_replaced(oob, topic);
+    topic->kept.stamp = topic->kept.number ? MAX(topic->kept.stamp, *stamp) : *stamp;
+    topic->kept.author = author->incarnation;
+    topic->kept.number = wire->number;
+    remove_tombstone(&oob->directory, topic);
+    if (wire->withdrawn)
+        add_tombstone(&oob->directory, topic);
+    return fate;
+}
+
+static Wire__EntryFate take_kept(struct peer *member, struct topic *topic, const Wire__Entry *wire,
+                                 nanos *stamp)
+{
+    struct author *author = author_of(member);
+    if (!author)
+        return WIRE__ENTRY_FATE__NO_ROOM;
+    Wire__EntryFate fate = apply_kept(author, topic, wire, stamp);
+    author_note_answer(author, wire, fate);
+    return fate;
+}
+
+/* ---- From members ---- */
+
+void directory_take_clock(struct peer *member, nanos theirs)
+{
+    member->clock = (struct clock_reading){theirs, oob_now(member->oob)};
+}
+
+static nanos stamp_of(const struct peer *member, const Wire__Entry *wire)
+{
+    nanos now = oob_now(member->oob);
+    if (wire->stamp)
+        return MIN(wire->stamp, now);
+    struct clock_reading clock = member->clock;
+    if (!clock.own)
+        return now;
+    if (wire->made_at <= clock.theirs)
+        return clock.own - (nanos)MIN((uint64_t)clock.theirs - (uint64_t)wire->made_at, (uint64_t)NEVER);
+    return clock.own +
+           (nanos)MIN((uint64_t)wire->made_at - (uint64_t)clock.theirs, (uint64_t)(now - clock.own));
+}
+
+/* The member's clock may have run slow or stood still since it was read. */
+static bool needs_new_reading(const struct peer *member, const Wire__Entry *wire)
+{
+    if (!member->clock.own || wire->made_at <= member->clock.theirs)
+        return false;
+    const struct directory *directory = &member->oob->directory;
+    const struct topic *topic = map_get(&directory->topics, key_of(wire->name));
+    const struct entry *latest = topic ? list_last(&topic->entries, struct entry, in_topic) : NULL;
+    nanos kept = topic && topic->kept.number ? topic->kept.stamp : directory->horizon;
+    return stamp_of(member, wire) <= MAX(kept, latest ? latest->stamp : LONG_AGO);
+}
+
+static bool keeps_limits(const struct peer *member, const Wire__Entry *wire)
+{
+    const struct flow *answers = &member->flows[LANE_OWN];
+    return strlen(wire->name) <= OOB_VALUE_NAME_MAX && wire->data.len <= OOB_VALUE_MAX &&
+           answers->queued - answers->acknowledged <= UNREAD_BYTES_MAX;
+}
+
+static void answer(struct peer *member, const Wire__Entry *wire)
+{
+    struct oob *oob = member->oob;
     struct topic *topic = topic_for(oob, wire->name);
     if (!topic)
         return;
-    list_for_each (entry, &topic->entries, struct entry, in_topic)
-        if (entry->owner == (wire->kept ? NULL : owner))
-            entry_free(oob, entry);
-    if (!wire->withdrawn)
-        add_entry(owner, topic, wire);
+    Wire__EntryResult result = WIRE__ENTRY_RESULT__INIT;
+    result.name = wire->name;
+    result.number = wire->number;
+    result.stamp = stamp_of(member, wire);
+    result.fate = wire->kept ? take_kept(member, topic, wire, &result.stamp)
+                             : apply(member, topic, wire, &result.stamp);
+    if (wire->number)
+        flows_send(member, LETTER(ENTRY_RESULT, .entry_result = &result));
     topic_changed(oob, topic);
+}
+
+bool directory_take_entry(struct peer *member, const Wire__Entry *wire)
+{
+    if (member->letters_ended)
+        return true;
+    if (!keeps_limits(member, wire)) {
+        rh_error why;
+        error_set(&why, RH_PROTOCOL, "%s: %s breaks the limits on values", member->oob->label,
+                  peer_name(member).text);
+        peer_end(member, &why);
+        return true;
+    }
+    if (needs_new_reading(member, wire)) {
+        control_signal(member, WIRE__MESSAGE__BODY_ASK_CLOCK);
+        return false;
+    }
+    answer(member, wire);
+    return true;
 }
 
 void directory_forget_peer(struct peer *peer)
 {
+    authors_forget_peer(peer);
     list_for_each (entry, &peer->entries, struct entry, in_owner) {
         struct topic *topic = entry->topic;
         entry_free(peer->oob, entry);
         topic_changed(peer->oob, topic);
     }
+}
+
+void directory_init(struct oob *oob)
+{
+    authors_init(&oob->directory.authors);
+    list_init(&oob->directory.tombstones);
+    oob->directory.horizon = LONG_AGO;
 }
 
 void directory_free(struct oob *oob)
@@ -129,4 +324,5 @@ void directory_free(struct oob *oob)
         free(topic);
     }
     map_free(&oob->directory.topics);
+    authors_free(&oob->directory.authors);
 }

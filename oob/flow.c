@@ -185,14 +185,15 @@ static void take_receipt(struct flow *flow, const Wire__Segment *receipt)
     if (receipt->gap && receipt->offset == flow->acknowledged)
         flow->sent = flow->acknowledged;
     post_progress(flow->peer);
-    server_take_receipt(flow->peer);
     values_tell_deferred(flow->peer);
 }
 
 /* ---- Receiving ---- */
 
-static void open_letter(struct peer *origin, const uint8_t *bytes, size_t length)
+/* False if it has to come again. */
+static bool open_letter(struct peer *origin, const uint8_t *bytes, size_t length)
 {
+    bool taken = true;
     Wire__Letter *letter = wire__letter__unpack(NULL, length, bytes);
     if (!letter) {
         rh_error why;
@@ -210,9 +211,14 @@ static void open_letter(struct peer *origin, const uint8_t *bytes, size_t length
     } else if (letter->body_case == WIRE__LETTER__BODY_FORGET) {
         values_take_forget(origin, letter->forget);
     } else if (letter->body_case == WIRE__LETTER__BODY_ENTRY) {
-        directory_take_entry(origin, letter->entry);
+        taken = directory_take_entry(origin, letter->entry);
+    } else if (letter->body_case == WIRE__LETTER__BODY_ENTRY_RESULT) {
+        changes_take_result(origin, letter->entry_result);
+    } else if (letter->body_case == WIRE__LETTER__BODY_REPLACED) {
+        changes_take_replaced(origin, letter->replaced);
     }
     wire__letter__free_unpacked(letter, NULL);
+    return taken;
 }
 
 static bool carries_parcels(const struct flow *flow)
@@ -262,8 +268,15 @@ static void take_data(struct flow *flow, const Wire__Segment *segment)
         post_deliver(flow->peer, letter);
         return;
     }
-    open_letter(flow->peer, letter->bytes, letter->length);
-    blob_release(letter);
+    if (open_letter(flow->peer, letter->bytes, letter->length)) {
+        blob_release(letter);
+        return;
+    }
+    /* As if its last segment had been lost. */
+    flow->partial = letter;
+    flow->filled -= segment->data.len;
+    flow->received -= segment->data.len;
+    flow->gap = GAP_SEEN;
 }
 
 void flows_invite(struct peer *peer)

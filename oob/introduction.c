@@ -143,7 +143,8 @@ static void introduce_by_name(struct oob *oob, struct introduction *introduction
         *introduction->job = '\0';
         list_append(&oob->associations.inquiries, &introduction->node);
         timer_set(&introduction->deadline, oob_now(oob) + oob->settings->timeouts.peer);
-        values_ask(oob, (struct finder){take_uri, introduction}, introduction->ticket, RH_ANY_PEER, name, 0);
+        values_ask(oob, (struct finder){.found = take_uri, .user = introduction}, introduction->ticket,
+                   RH_ANY_PEER, name, 0);
         return;
     }
     struct peer *peer = association_find(oob, introduction->job, introduction->rank);

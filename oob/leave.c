@@ -67,7 +67,7 @@ static void part(struct oob *oob)
 static const struct peer *awaiting_parcels(const struct oob *oob)
 {
     list_for_each (peer, &oob->peers.all, struct peer, node)
-        if (!list_empty(&peer->deliveries) || server_awaits_values(peer))
+        if (!list_empty(&peer->deliveries))
             return peer;
     return NULL;
 }
@@ -102,22 +102,43 @@ static void explain_missed_server(const struct oob *oob, rh_error *why)
     oob_explain_server(oob, why);
 }
 
+/* Values that end with this process are not worth a long wait, but a refusal of one should be heard. */
+static nanos server_due(const struct oob *oob)
+{
+    const struct leave *leave = &oob->leave;
+    if (!changes_are_unanswered(oob) || oob->failure)
+        return 0;
+    if (oob->server.peer)
+        return server_keeps_values(oob) ? leave->deadline : MIN(leave->began + ANSWER_TIME, leave->deadline);
+    if (!server_keeps_values(oob) || oob->server.refuses)
+        return 0;
+    return MIN(leave->began + oob->settings->timeouts.peer, leave->deadline);
+}
+
+static void judge_draining(const struct oob *oob, rh_error *why)
+{
+    const struct peer *late = awaiting_parcels(oob);
+    if (late)
+        error_set(why, RH_TIMEOUT, "%s: left before %s had taken its control messages", oob->label,
+                  peer_name(late).text);
+    else if (oob->changes.refusal.status != RH_OK)
+        *why = oob->changes.refusal;
+    else if (server_lacks_values(oob))
+        explain_missed_server(oob, why);
+    else if (server_keeps_values(oob) && changes_are_unanswered(oob))
+        error_set(why, RH_TIMEOUT, "%s: left before %s had answered for the values that it was to keep",
+                  oob->label, peer_name(oob->server.peer).text);
+}
+
 /* Each of these four returns when to look again. */
 
 static nanos drain(struct oob *oob, nanos now)
 {
-    const struct peer *late = awaiting_parcels(oob);
-    if (late && now < oob->leave.deadline)
+    if (awaiting_parcels(oob) && now < oob->leave.deadline)
         return NEVER;
-    nanos server_due = MIN(oob->leave.began + oob->settings->timeouts.peer, oob->leave.deadline);
-    bool server_missed = server_lacks_values(oob);
-    if (server_missed && !oob->failure && !oob->server.refuses && now < server_due)
-        return server_due;
-    if (late)
-        error_set(&oob->leave.outcome, RH_TIMEOUT, "%s: left before %s had taken its control messages",
-                  oob->label, peer_name(late).text);
-    else if (server_missed)
-        explain_missed_server(oob, &oob->leave.outcome);
+    if (now < server_due(oob))
+        return server_due(oob);
+    judge_draining(oob, &oob->leave.outcome);
     oob->leave.began = now;
     oob->leave.healing_ends = now + HEALING_TIME;
     associations_leave(oob);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* The server may be asked so many about its own values, and as many about those that it holds. */
-enum { LOOKUPS_MAX = 4096, INTERESTS_MAX = 2 * LOOKUPS_MAX };
+enum { LOOKUPS_MAX = 4096, INTERESTS_MAX = 2 * LOOKUPS_MAX + RETRIES_MAX };
 
 /* Cancelled lookups count towards neither of those, so what they leave on its way has bounds of its own. */
 enum { UNREAD_MAX = 256 * 1024, TOLD_BYTES_MAX = 1024 * 1024 };
@@ -50,7 +50,30 @@ static void question_free(struct question *question)
 static void lookup_free(struct oob *oob, struct question *lookup)
 {
     map_remove(&oob->values.lookups, map_key(lookup->ticket, 0));
+    lookup->among->retries -= lookup->finder.is_retry;
     question_free(lookup);
+}
+
+static struct question *lookup_find(const struct oob *oob, uint64_t ticket)
+{
+    return map_get(&oob->values.lookups, map_key(ticket, 0));
+}
+
+static void set_finder(struct question *lookup, struct finder finder)
+{
+    lookup->among->retries -= lookup->finder.is_retry;
+    lookup->among->retries += finder.is_retry;
+    lookup->finder = finder;
+}
+
+bool values_is_asking(const struct oob *oob, uint64_t ticket)
+{
+    return lookup_find(oob, ticket);
+}
+
+void values_divert(struct oob *oob, uint64_t ticket, struct finder finder)
+{
+    set_finder(lookup_find(oob, ticket), finder);
 }
 
 static struct peer *asked_of(const struct oob *oob, const struct question *lookup)
@@ -105,7 +128,7 @@ void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer 
         .ticket = ticket, .name = (char *)name, .seen = seen, .for_server = owner == RH_ANY_PEER};
     rh_error why;
     struct questions *lookups = lookups_of(oob, owner, name, &why);
-    if (lookups && lookups->count == LOOKUPS_MAX) {
+    if (lookups && !finder.is_retry && lookups->count - lookups->retries == LOOKUPS_MAX) {
         error_set(&why, RH_LIMIT, "%s: cannot watch \"%s\": %d watches are open with %s already", oob->label,
                   name, LOOKUPS_MAX, owner == RH_ANY_PEER ? "the server" : peer_label(oob, owner).text);
         lookups = NULL;
@@ -123,7 +146,7 @@ void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer 
         return;
     }
     lookup->peer = peer_find(oob, owner);
-    lookup->finder = finder;
+    set_finder(lookup, finder);
     if (map_put(&oob->values.lookups, map_key(ticket, 0), lookup)) {
         send_question(oob, lookup);
         return;
@@ -135,7 +158,7 @@ void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer 
 /* What a fence has brought may be older than what the asker has seen. */
 void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, uint64_t seen)
 {
-    struct finder runtime = {oob->callbacks.found, oob->callbacks.user};
+    struct finder runtime = {.found = oob->callbacks.found, .user = oob->callbacks.user};
     const Wire__Value *known = seen ? NULL : values_find(oob, owner, name);
     if (known)
         answer(runtime, ticket, known->data, known->version);
@@ -145,7 +168,7 @@ void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *nam
 
 void oob_lookup_cancel(struct oob *oob, uint64_t ticket)
 {
-    struct question *lookup = map_get(&oob->values.lookups, map_key(ticket, 0));
+    struct question *lookup = lookup_find(oob, ticket);
     if (!lookup)
         return;
     if (asked_of(oob, lookup))
@@ -153,15 +176,27 @@ void oob_lookup_cancel(struct oob *oob, uint64_t ticket)
     lookup_free(oob, lookup);
 }
 
+/* Nothing that was learned earlier may be given after this answer. */
+static void forget_older(struct oob *oob, const struct question *lookup, uint64_t version)
+{
+    rh_peer owner = lookup->for_server ? RH_ANY_PEER : lookup->peer->number;
+    if (!lookup->for_server)
+        values_forget_older(oob, owner, lookup->name, version ? version : lookup->seen + 1);
+    if (lookup->finder.is_retry)
+        return;
+    if (lookup->seen)
+        retries_doubt(oob, owner, lookup->name, version);
+    else
+        retries_drop(oob, owner, lookup->name);
+}
+
 void values_take_tell(struct peer *peer, const Wire__Tell *tell)
 {
     struct oob *oob = peer->oob;
-    struct question *lookup = map_get(&oob->values.lookups, map_key(tell->ticket, 0));
+    struct question *lookup = lookup_find(oob, tell->ticket);
     if (!lookup || asked_of(oob, lookup) != peer)
         return;
-    if (!lookup->for_server)
-        values_forget_older(oob, peer->number, lookup->name,
-                            tell->version ? tell->version : lookup->seen + 1);
+    forget_older(oob, lookup, tell->version);
     if (tell->version) {
         struct finder finder = lookup->finder;
         lookup_free(oob, lookup);

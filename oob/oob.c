@@ -65,7 +65,7 @@ static void collapse(void *owner)
             peer_depart(oob, peer->number, oob->failure);
     }
     fence_fail(oob, oob->failure);
-    values_fail_server_lookups(oob, oob->failure);
+    server_fail_waits(oob, oob->failure);
     leave_progress(oob);
 }
 
@@ -153,8 +153,11 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     dialling_init(oob);
     join_init(oob);
     values_init(oob);
+    retries_init(oob);
     routing_init(oob);
     server_init(oob);
+    changes_init(oob);
+    directory_init(oob);
     list_init(&oob->associations.inquiries);
     leave_init(oob);
     abort_init(oob);
@@ -234,6 +237,7 @@ void oob_close(struct oob *oob)
     callers_free(oob);
     desk_free(oob);
     server_free(oob);
+    changes_free(oob);
     directory_free(oob);
     introductions_free(&oob->associations.inquiries);
     list_for_each (connection, &oob->connections, struct connection, node)
@@ -250,6 +254,7 @@ void oob_close(struct oob *oob)
     rollcall_free(oob);
     fence_free(oob);
     values_free(oob);
+    retries_free(oob);
     abort_free(oob);
     blob_release(oob->join.table);
     rankset_free(&oob->scratch);

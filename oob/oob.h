@@ -60,7 +60,8 @@ struct oob_callbacks {
      * open job has the same number each time that it comes. */
     void (*peer_met)(void *user, rh_peer peer, const char *name);
 
-    /* The answer to oob_add_peer(), oob_send() or oob_dial_socket(); the last only if it fails. */
+    /* The answer to oob_add_peer(), oob_send(), oob_await_server() or oob_dial_socket(); the last only if it
+     * fails. */
     void (*done)(void *user, uint64_t ticket, rh_peer peer, const rh_error *why);
 
     /* The callee owns the parcel, and says when it is rid of it with oob_parcel_taken(). */
@@ -183,7 +184,15 @@ rh_status oob_publish(struct oob *oob, const char *name, const void *value, size
 void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, uint64_t seen);
 void oob_lookup_cancel(struct oob *oob, uint64_t ticket);
 
+/* In place of oob_lookup_cancel(), for a lookup with `seen` 0 that may be asked again. `found` comes within
+ * the call if an earlier such lookup has got the value meanwhile, and otherwise never. */
+void oob_lookup_time_out(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name);
+
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why);
+
+/* Directly after publishing or withdrawing `name`: `done` comes with the server's answer, or at once if there
+ * is no server. A refusal that nobody awaits is logged, and given by `left`. */
+void oob_await_server(struct oob *oob, uint64_t ticket, const char *name);
 
 /* One at a time. */
 void oob_fence(struct oob *oob);

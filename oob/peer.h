@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "oob/association.h"
 #include "oob/dial.h"
+#include "oob/directory.h"
 #include "oob/flow.h"
 #include "oob/rails.h"
 #include "oob/sockets.h"
@@ -46,6 +47,7 @@ struct peer {
     struct questions lookups;   /* of its values, by this process */
     struct questions interests; /* of this process's values, by it */
     struct list entries;        /* in the directory, which it owns */
+    struct clock_reading clock; /* all zeros unless this process is its server */
 };
 
 struct peers {

@@ -6,67 +6,31 @@
 #define FIRST_RETRY (20 * MILLISECOND)
 #define RETRY_MAX (2 * SECOND)
 
-/* Beyond this, entering all values afresh costs less than keeping every change for a server that is
- * stopped. */
-enum { BACKLOG_MAX = 48 * 1024 * 1024 };
-
-static void send_entry(struct peer *server, const Wire__Value *value, bool kept)
+bool server_is_wanted(const struct oob *oob)
 {
-    Wire__Entry entry = WIRE__ENTRY__INIT;
-    entry.name = value->name;
-    entry.data = value->data;
-    entry.withdrawn = value->withdrawn;
-    entry.kept = kept;
-    flows_send(server, LETTER(ENTRY, .entry = &entry));
+    return oob->settings->server && strcmp(oob->plan.job, SERVER_JOB) != 0;
 }
 
 bool server_keeps_values(const struct oob *oob)
 {
-    return oob->settings->server && oob->settings->server_keeps;
-}
-
-uint64_t server_enter(struct oob *oob, const Wire__Value *value)
-{
-    struct peer *server = oob->server.peer;
-    oob->server.behind = true;
-    if (!server)
-        return UINT64_MAX;
-    send_entry(server, value, oob->settings->server_keeps);
-    const struct flow *flow = &server->flows[LANE_OWN];
-    oob->server.entered = flow->queued;
-    if (flow->queued - flow->acknowledged > BACKLOG_MAX && server->association) {
-        rh_error why;
-        error_set(&why, RH_PEER_ABORTED, "%s: %s is too far behind with the published values", oob->label,
-                  peer_name(server).text);
-        association_end(server, &why, why.status);
-    }
-    return oob->server.entered;
-}
-
-static bool has_every_change(const struct peer *server)
-{
-    return server->flows[LANE_OWN].acknowledged >= server->oob->server.entered;
-}
-
-bool server_awaits_values(const struct peer *peer)
-{
-    const struct oob *oob = peer->oob;
-    return peer == oob->server.peer && oob->settings->server_keeps && !has_every_change(peer);
+    return server_is_wanted(oob) && oob->settings->server_keeps;
 }
 
 bool server_lacks_values(const struct oob *oob)
 {
-    return server_keeps_values(oob) && oob->server.behind && !oob->server.peer;
+    return server_keeps_values(oob) && !oob->server.peer && changes_are_unanswered(oob);
 }
 
-void server_take_receipt(const struct peer *peer)
+void server_send_clock(struct peer *peer)
 {
-    struct oob *oob = peer->oob;
-    if (peer != oob->server.peer)
-        return;
-    values_settle(oob, peer->flows[LANE_OWN].acknowledged);
-    if (has_every_change(peer))
-        oob->server.behind = false;
+    if (peer == peer->oob->server.peer && peer->association)
+        control_send(peer, MESSAGE(CLOCK, .clock = oob_now(peer->oob)));
+}
+
+void server_fail_waits(struct oob *oob, const rh_error *why)
+{
+    values_fail_server_lookups(oob, why);
+    changes_fail_waiters(oob, why);
 }
 
 static void call(void *owner)
@@ -91,12 +55,13 @@ static void meet(struct oob *oob, struct peer *peer)
 {
     oob->server.peer = peer;
     oob->server.backoff = 0;
-    oob->server.entered = 0;
-    Wire__Value address = WIRE__VALUE__INIT;
-    address.name = oob->name;
-    address.data = (ProtobufCBinaryData){strlen(oob->listening.uri) + 1, (uint8_t *)oob->listening.uri};
-    send_entry(peer, &address, false);
-    values_enter_all(oob);
+    server_send_clock(peer);
+    Wire__Entry uri = WIRE__ENTRY__INIT;
+    uri.name = oob->name;
+    uri.data = (ProtobufCBinaryData){strlen(oob->listening.uri) + 1, (uint8_t *)oob->listening.uri};
+    uri.made_at = oob->server.started_at;
+    flows_send(peer, LETTER(ENTRY, .entry = &uri));
+    changes_send_all(oob);
     values_ask_server_again(oob);
     leave_progress(oob);
 }
@@ -117,7 +82,7 @@ void server_answered(struct oob *oob, rh_peer number, const rh_error *why)
     }
     leave_progress(oob);
     if (server->refuses)
-        values_fail_server_lookups(oob, why);
+        server_fail_waits(oob, why);
     if (first && !leave_begun(oob) && !oob->failure)
         log_warn(oob->log, "still trying to reach the server: %s", why->message);
     call_again(oob);
@@ -129,6 +94,7 @@ void server_forget_peer(struct peer *peer)
     if (peer != oob->server.peer)
         return;
     oob->server.peer = NULL;
+    retries_drop_for_server(oob);
     relay_end_all(oob);
     call_again(oob);
 }
@@ -147,7 +113,8 @@ void oob_explain_server(const struct oob *oob, rh_error *why)
 
 void server_start(struct oob *oob)
 {
-    if (oob->settings->server && strcmp(oob->plan.job, SERVER_JOB) != 0)
+    oob->server.started_at = oob_now(oob);
+    if (server_is_wanted(oob))
         timer_soon(&oob->server.timer);
 }
 

@@ -11,6 +11,7 @@
 #include "oob/bootstrap/bootstrap.h"
 #include "oob/caller.h"
 #include "oob/card.h"
+#include "oob/change.h"
 #include "oob/control.h"
 #include "oob/datagrams.h"
 #include "oob/directory.h"
@@ -25,6 +26,7 @@
 #include "oob/post.h"
 #include "oob/registry.h"
 #include "oob/relay.h"
+#include "oob/retry.h"
 #include "oob/rollcall.h"
 #include "oob/route.h"
 #include "oob/server.h"
@@ -67,12 +69,14 @@ struct oob {
     struct rollcall rollcall;
     struct fence fence;
     struct values values;
+    struct retries retries;
     struct leave leave;
     struct aborting aborting;
     struct routing routing;
     struct post post;
     struct associations associations;
     struct server server;
+    struct changes changes;
     struct directory directory;
     struct relay relay;
 

@@ -12,8 +12,7 @@ struct value {
     bool outdated; /* says its owner */
     struct list fresh;
     struct list fenced; /* in `unsent` or `sent` */
-    struct list owed;
-    uint64_t owed_until; /* the server has acknowledged so much */
+    struct change change;
     char name[];
 };
 
@@ -54,7 +53,8 @@ static struct value *add(struct oob *oob, uint32_t owner, const char *name)
     value->wire.name = value->name;
     list_init(&value->fresh);
     list_init(&value->fenced);
-    list_init(&value->owed);
+    list_init(&value->change.node);
+    value->change.value = &value->wire;
     value->same_hash = map_get(&oob->values.by_name, key_of(owner, name));
     if (map_put(&oob->values.by_name, key_of(owner, name), value))
         return value;
@@ -115,7 +115,7 @@ static void forget(struct oob *oob, struct value *value)
 static void forget_if_spent(struct oob *oob, struct value *value)
 {
     bool for_ranks = value->gathered && (!list_empty(&value->fresh) || !list_empty(&value->fenced));
-    if (value->wire.withdrawn && !for_ranks && list_empty(&value->owed))
+    if (value->wire.withdrawn && !for_ranks && list_empty(&value->change.node))
         forget(oob, value);
 }
 
@@ -135,10 +135,9 @@ static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
     values->own_bytes = own_bytes;
     list_append_once(&values->fresh, &value->fresh);
     values_announce(oob, value->name, false, wire->withdrawn ? NULL : &value->wire);
-    value->owed_until = server_enter(oob, &value->wire);
-    list_remove(&value->owed);
-    if (wire->withdrawn && server_keeps_values(oob))
-        list_append(&values->owed, &value->owed);
+    retries_drop(oob, oob->rank, value->name);
+    retries_drop(oob, RH_ANY_PEER, value->name);
+    change_make(oob, &value->change);
     forget_if_spent(oob, value);
     return RH_OK;
 }
@@ -172,26 +171,15 @@ rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why)
     return change_own(oob, &wire, why);
 }
 
-/* A withdrawal that was acknowledged is not repeated: another process may since have left such a value. */
-void values_enter_all(struct oob *oob)
+struct change *values_change(const struct oob *oob, const char *name)
 {
-    size_t position = 0;
-    for (struct value *value; (value = map_next(&oob->values.by_name, &position));)
-        for (; value; value = value->same_hash)
-            if (value->wire.owner == oob->rank && !value->wire.withdrawn)
-                server_enter(oob, &value->wire);
-    list_for_each (note, &oob->values.owed, struct value, owed)
-        note->owed_until = server_enter(oob, &note->wire);
+    struct value *value = find(oob, oob->rank, name);
+    return value ? &value->change : NULL;
 }
 
-void values_settle(struct oob *oob, uint64_t acknowledged)
+void values_settle(struct oob *oob, struct change *change)
 {
-    list_for_each (note, &oob->values.owed, struct value, owed) {
-        if (note->owed_until > acknowledged)
-            break;
-        list_remove(&note->owed);
-        forget_if_spent(oob, note);
-    }
+    forget_if_spent(oob, CONTAINER_OF(change, struct value, change));
 }
 
 static void mark_unsent(struct oob *oob, struct value *value)
@@ -241,6 +229,7 @@ void values_unsend(struct oob *oob)
 /* The notes of withdrawal that it carried have done their work. */
 void values_end_fence(struct oob *oob)
 {
+    retries_drop_for_ranks(oob);
     values_unsend(oob);
     for (struct value *value; (value = list_pop(&oob->values.unsent, struct value, fenced));)
         forget_if_spent(oob, value);
@@ -251,7 +240,6 @@ void values_init(struct oob *oob)
     list_init(&oob->values.fresh);
     list_init(&oob->values.unsent);
     list_init(&oob->values.sent);
-    list_init(&oob->values.owed);
     list_init(&oob->values.interests);
 }
 

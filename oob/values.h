@@ -6,13 +6,16 @@
 #include "base/map.h"
 #include "oob/oob.h"
 #include "proto/control.pb-c.h"
+
+struct change;
 struct peer;
 
 /* Lookups that are open with one other process. */
 struct questions {
     struct list all;
     size_t count;
-    bool deferred; /* some of these interests may have news that found no room */
+    size_t retries; /* among them */
+    bool deferred;  /* some of these interests may have news that found no room */
 };
 
 struct values {
@@ -22,7 +25,6 @@ struct values {
     struct list fresh;  /* own, and changed since this rank last entered a fence */
     struct list unsent; /* these two are for the fence in progress, from this rank and those below it */
     struct list sent;
-    struct list owed; /* withdrawals that a server which keeps values has yet to acknowledge, in order */
 
     struct map lookups;    /* this process's, by ticket */
     struct list interests; /* other processes' */
@@ -32,6 +34,7 @@ struct values {
 struct finder {
     void (*found)(void *user, uint64_t ticket, struct oob_value value, const rh_error *why);
     void *user;
+    bool is_retry; /* which the limit on watches leaves out */
 };
 
 void values_init(struct oob *oob);
@@ -40,11 +43,11 @@ void values_free(struct oob *oob);
 /* NULL if none is known, or it was withdrawn. */
 const Wire__Value *values_find(const struct oob *oob, rh_peer owner, const char *name);
 
-/* Passes every one of this process's values to server_enter(). */
-void values_enter_all(struct oob *oob);
+/* The latest change to one of this process's values, or NULL. */
+struct change *values_change(const struct oob *oob, const char *name);
 
-/* The server has acknowledged so much of its flow. */
-void values_settle(struct oob *oob, uint64_t acknowledged);
+/* It will not be sent again. If it is a withdrawal, this may free it. */
+void values_settle(struct oob *oob, struct change *change);
 
 /* ---- For fences ---- */
 
@@ -64,6 +67,11 @@ void values_forget_older(struct oob *oob, rh_peer owner, const char *name, uint6
 /* Like oob_lookup(), but it always asks. */
 void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer owner, const char *name,
                 uint64_t seen);
+
+bool values_is_asking(const struct oob *oob, uint64_t ticket);
+
+/* Gives the answer of an open lookup to another. */
+void values_divert(struct oob *oob, uint64_t ticket, struct finder finder);
 
 /* Lookups at the server outlast the association with it. */
 void values_ask_server_again(struct oob *oob);

@@ -79,7 +79,7 @@ static void run_cancel(void *argument)
 static void release_watch(struct ticket *ticket, rh_status status)
 {
     struct watch_errand errand = {.oob = ticket->rh->oob, .ticket = ticket->number};
-    if (status == RH_CANCELLED || status == RH_TIMEOUT)
+    if (status == RH_CANCELLED)
         loop_post(&ticket->rh->loop, run_cancel, &errand, sizeof errand);
 }
 
@@ -130,6 +130,9 @@ rh_status rh_watch_abi(int abi, rh_context *rh, rh_peer peer, const char *name, 
 struct lookup {
     struct wait wait;
     uint64_t ticket;
+    rh_peer owner;
+    const char *name;
+    int timeout_ms;
 };
 
 static bool is_found(struct wait *wait)
@@ -137,18 +140,22 @@ static bool is_found(struct wait *wait)
     return !ticket_find(wait->rh, CONTAINER_OF(wait, struct lookup, wait)->ticket);
 }
 
-/* The diagnosis comes from the loop's thread, behind the question. So a value that is known already is found
- * even with no time to wait. */
-static void await_value(struct lookup *lookup, const struct request *request, int timeout_ms)
+/* This runs on the loop's thread, behind the question. So a value that is known already is found even with no
+ * time to wait. */
+static void time_out(void *argument)
 {
+    const struct lookup *lookup = argument;
     rh_context *rh = lookup->wait.rh;
-    if (wait_until(&lookup->wait, timeout_ms) == RH_OK)
-        return;
-    rh_error why;
-    result_begin_timeout(rh, timeout_ms, &why);
-    ticket_explain(rh, request, &why);
-    if (!is_found(&lookup->wait))
-        ticket_close(ticket_find(rh, lookup->ticket), &why);
+    oob_lookup_time_out(rh->oob, lookup->ticket, lookup->owner, lookup->name);
+    context_lock(rh);
+    struct ticket *ticket = ticket_find(rh, lookup->ticket);
+    if (ticket) {
+        rh_error why;
+        result_begin_timeout(rh, lookup->timeout_ms, &why);
+        ticket_describe(ticket, &why);
+        ticket_close(ticket, &why);
+    }
+    context_unlock(rh);
 }
 
 rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name, void *buffer,
@@ -161,12 +168,16 @@ rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name,
     call_begin(&call, rh, "rh_lookup", NULL, 0, &handle);
     call_take_buffer(&call, buffer, capacity);
     struct lookup lookup = {{.rh = rh, .is_over = is_found, .peer = RH_ANY_PEER},
-                            start_watch(&call, peer, name, 0)};
+                            start_watch(&call, peer, name, 0),
+                            peer,
+                            name,
+                            timeout_ms};
     if (call.status != RH_OK)
         return result_set(result, call_end(&call), NULL);
     struct request *request = request_find(&rh->dp, handle);
     lookup.wait.awaited = handle;
-    await_value(&lookup, request, timeout_ms);
+    if (wait_until(&lookup.wait, timeout_ms) != RH_OK)
+        context_call(rh, time_out, &lookup);
     call.status = request_reap(&rh->dp, request, result);
     return call_end(&call);
 }

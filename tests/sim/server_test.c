@@ -329,12 +329,17 @@ static void a_server_takes_no_value_beyond_the_limit(void **state)
     (void)state;
     struct job *job = start_apart(0);
     struct member *store = job->ranks[STORE];
+    const struct member *server = job->ranks[SERVER];
     SIM_AWAIT(job->sim, SECOND, store->oob->server.peer);
     static uint8_t large[OOB_VALUE_MAX + 1];
-    server_enter(store->oob, &(Wire__Value){.name = "large", .data = {sizeof large, large}});
-    server_enter(store->oob, &(Wire__Value){.name = "fitting", .data = {sizeof large - 1, large}});
-    SIM_AWAIT(job->sim, SECOND, directory_find(job->ranks[SERVER]->oob, "fitting"));
-    assert_null(directory_find(job->ranks[SERVER]->oob, "large"));
+    oob_publish(store->oob, "fitting", large, sizeof large - 1, NULL);
+    SIM_AWAIT(job->sim, SECOND, directory_find(server->oob, "fitting"));
+    Wire__Entry entry = WIRE__ENTRY__INIT;
+    entry.name = "large";
+    entry.data = (ProtobufCBinaryData){sizeof large, large};
+    flows_send(store->oob->server.peer, LETTER(ENTRY, .entry = &entry));
+    SIM_AWAIT(job->sim, SECOND, server->gone.status == RH_PROTOCOL);
+    assert_null(directory_find(server->oob, "large"));
     job_free(job);
 }
 

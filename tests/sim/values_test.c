@@ -2,6 +2,8 @@
 #include "job.h"
 #include "oob/state.h"
 
+#include <stdio.h>
+
 static char large[OOB_VALUE_MAX];
 
 static void cancelled_lookups_cost_the_owner_little_and_the_asker_not_without_end(void **state)
@@ -72,6 +74,70 @@ static void a_message_beyond_the_limit_fails_its_sender(void **state)
     job_free(job);
 }
 
+/* A lookup of rank 1's value that has no time to wait. */
+static bool finds_at_once(struct member *asker, const char *name)
+{
+    static uint64_t ticket;
+    int before = asker->found.count;
+    oob_lookup(asker->oob, ++ticket, 1, name, 0);
+    oob_lookup_time_out(asker->oob, ticket, 1, name);
+    return asker->found.count > before;
+}
+
+static void a_lookup_that_is_asked_again_finds_what_holds_by_then(void **state)
+{
+    (void)state;
+    struct job *job = job_running(1, 2, 2, "");
+    struct member *asker = job->ranks[0];
+    struct oob *owner = job->ranks[1]->oob;
+    oob_publish(owner, "load", "low", 3, NULL);
+    assert_false(finds_at_once(asker, "load"));
+    sim_run(job->sim, SECOND);
+    oob_publish(owner, "load", "high", 4, NULL);
+    sim_run(job->sim, SECOND);
+    assert_true(finds_at_once(asker, "load") && answer_says(&asker->found, "high"));
+
+    assert_false(finds_at_once(asker, "load")); /* an answer serves once */
+    sim_run(job->sim, SECOND);
+    oob_withdraw(owner, "load", NULL);
+    sim_run(job->sim, SECOND);
+    assert_false(finds_at_once(asker, "load"));
+    oob_publish(owner, "load", "back", 4, NULL);
+    sim_run(job->sim, SECOND);
+    assert_true(finds_at_once(asker, "load") && answer_says(&asker->found, "back"));
+    sim_run(job->sim, SECOND);
+    assert_true(list_empty(&owner->values.interests));
+    job_free(job);
+}
+
+static void going_round_many_names_finds_them_all_in_bounded_memory(void **state)
+{
+    (void)state;
+    enum { COUNT = 3 * RETRIES_MAX };
+    struct job *job = job_running(1, 2, 2, "");
+    struct member *asker = job->ranks[0];
+    bool found[COUNT] = {0};
+    char name[16];
+    for (int i = 0; i < COUNT; i++) {
+        snprintf(name, sizeof name, "%d", i);
+        oob_publish(job->ranks[1]->oob, name, "", 0, NULL);
+        snprintf(name, sizeof name, "absent%d", i);
+        assert_false(finds_at_once(asker, name));
+    }
+    for (int round = 0; asker->found.count < COUNT; round++) {
+        assert_in_range(round, 0, 10);
+        sim_run(job->sim, SECOND);
+        assert_in_range(peer_find(job->ranks[1]->oob, 0)->interests.count, 0, RETRIES_MAX);
+        for (int i = 0; i < COUNT; i++) {
+            snprintf(name, sizeof name, "%d", i);
+            found[i] = found[i] || finds_at_once(asker, name);
+        }
+        assert_in_range(asker->oob->values.lookups.count, 0, RETRIES_MAX);
+    }
+    assert_int_equal(asker->found.status, RH_OK);
+    job_free(job);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -79,6 +145,8 @@ int main(void)
         cmocka_unit_test(answers_that_had_to_wait_all_come),
         cmocka_unit_test(a_withdrawal_is_forgotten_once_a_fence_has_carried_it),
         cmocka_unit_test(a_message_beyond_the_limit_fails_its_sender),
+        cmocka_unit_test(a_lookup_that_is_asked_again_finds_what_holds_by_then),
+        cmocka_unit_test(going_round_many_names_finds_them_all_in_bounded_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
