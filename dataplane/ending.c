@@ -80,7 +80,7 @@ void ending_carry_out(struct endpoint *endpoint)
     if (endpoint->verdict_is_ours && !endpoint_is_self(endpoint))
         dp->callbacks.dropped(dp->callbacks.user, endpoint->peer, endpoint->verdict.status);
     tell_of_end(dp, endpoint->peer);
-    if (lost && !dp->leaving)
+    if (lost && !dp->leaving && !endpoint_was_given_up(endpoint))
         tell_of_loss(endpoint, lost);
 }
 
