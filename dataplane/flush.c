@@ -11,13 +11,15 @@ static void part_done(struct dataplane *dp, struct request *whole)
         request_complete(dp, whole);
 }
 
+/* Without the acknowledgement, what it has confirmed would pass for lost if the peer died next. */
 void flush_launch(struct request *flush)
 {
     struct endpoint *endpoint = flush->endpoint;
     list_remove(&flush->node);
     endpoint->flushes_in_backlog--;
     endpoint->unflushed = false;
-    output_urgent(endpoint, &(struct frame){.kind = FRAME_FLUSH, .id = flush->slot.id});
+    output_urgent(endpoint,
+                  &(struct frame){.kind = FRAME_FLUSH, .flags = FRAME_ACK_NOW, .id = flush->slot.id});
 }
 
 /* A flush that timed out and still covers everything. Taking it over keeps a caller who tries again and

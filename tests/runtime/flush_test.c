@@ -103,7 +103,6 @@ static void flush_succeeds_for_a_dead_peer_that_had_everything(void **state)
     rh_key key = start_job_with_child(8);
     ok(rh_put(rank[0], 1, key, 0, "x", 1, NULL));
     ok(rh_flush(rank[0], 1, PATIENCE, NULL));
-    poll_until(rank[0], counters_of(rank[0], 1).bytes_kept == 0);
     kill_peer();
     ok(rh_flush(rank[0], 1, PATIENCE, NULL));
 }
