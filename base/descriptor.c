@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -42,14 +43,63 @@ static void install_fork_handlers(void)
     pthread_atfork(lock_list, unlock_list, close_in_child);
 }
 
+static bool is_standard(int fd)
+{
+    return fd >= 0 && fd <= STDERR_FILENO;
+}
+
+static int open_placeholder(void)
+{
+    int fd = open("/dev/null", O_PATH | O_CLOEXEC);
+    return fd >= 0 ? fd : open("/", O_PATH | O_CLOEXEC);
+}
+
+/* Only open() takes a number if and only if it is free. */
+void descriptor_reserve_standard(void)
+{
+    int number = errno;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        int placeholder = fcntl(fd, F_GETFD) < 0 && errno == EBADF ? open_placeholder() : -1;
+        if (placeholder > STDERR_FILENO)
+            close(placeholder);
+    }
+    errno = number;
+}
+
+/* For one that was adopted, or whose number the program closed just after the reserving. */
+static int move_up(int fd)
+{
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int number = errno;
+    close(fd);
+    descriptor_reserve_standard();
+    errno = number;
+    return moved;
+}
+
+/* A program that inetd has started holds its socket three times. */
+static void close_standard_copies(int fd)
+{
+    struct stat own;
+    struct stat other;
+    if (fstat(fd, &own) || !S_ISSOCK(own.st_mode))
+        return;
+    for (int copy = STDIN_FILENO; copy <= STDERR_FILENO; copy++)
+        if (copy != fd && !fstat(copy, &other) && other.st_dev == own.st_dev && other.st_ino == own.st_ino)
+            close(copy);
+}
+
 static void begin_making(void)
 {
     pthread_once(&fork_handlers, install_fork_handlers);
     lock_list();
+    descriptor_reserve_standard();
 }
 
 static int finish_making(int fd)
 {
+    if (is_standard(fd))
+        fd = move_up(fd);
     int number = errno;
     if (fd >= 0 && !map_put(&listed, map_key((uint64_t)fd, 0), &listed)) {
         close(fd);
@@ -105,6 +155,7 @@ int descriptor_adopt(int fd)
         descriptor_close(fd);
         return -1;
     }
+    close_standard_copies(fd);
     begin_making();
     return finish_making(fd);
 }

@@ -1,4 +1,5 @@
 /* The railhead command: finds the subcommand and runs it. */
+#include "base/descriptor.h"
 #include "cli/command.h"
 
 #include <errno.h>
@@ -50,6 +51,7 @@ int main(int argc, char **argv)
         print_usage(stderr);
         return EXIT_USAGE;
     }
+    descriptor_reserve_standard();
     atexit(check_output);
     const char *word = argv[1];
     if (strcmp(word, "help") == 0 && argc > 2)

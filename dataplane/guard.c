@@ -28,6 +28,7 @@ static bool pass(const int ends[2], char *to, const char *from, size_t length)
 static bool copy_by_pipe(const struct iovec *pieces, size_t count, char *bytes, enum direction direction)
 {
     int ends[2];
+    descriptor_reserve_standard();
     if (pipe2(ends, O_NONBLOCK | O_CLOEXEC))
         return false;
     ends[0] = descriptor_adopt(ends[0]);

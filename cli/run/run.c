@@ -187,12 +187,15 @@ static void prepare_for_hosts(struct run_plan *plan, const char *file)
                           plan->hosts.count, (unsigned long)needed));
 }
 
-/* Otherwise one of the launcher's own descriptors would pass for stdin, stdout or stderr. */
+/* Where main() has put a placeholder for a closed one, the ranks' input is empty and their output is dropped.
+ */
 static void fill_standard_descriptors(void)
 {
+    int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-            exit(command_fail(&run_command, "cannot open /dev/null: %s", strerror(errno)));
+        if (fcntl(fd, F_GETFL) & O_PATH && dup2(nowhere, fd) < 0)
+            exit(command_fail(&run_command, "cannot put /dev/null in place of closed descriptor %d", fd));
+    close(nowhere);
 }
 
 /* It reads the settings as the ranks will, so that a mistake is reported once and nothing starts. */

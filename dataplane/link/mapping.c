@@ -1,5 +1,7 @@
 #include "dataplane/link/mapping.h"
 
+#include "base/descriptor.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -48,9 +50,12 @@ static int pass(int socket, int fd)
     return sendmsg(socket, &parcel.message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
+/* On either side the file may be a standard descriptor for a moment. So it is emptied of anything printed so
+ * far, and left at its sealed end, where no write() succeeds. */
 static int fill_and_pass(int socket, int fd, size_t capacity, const uint64_t *secret, struct ring *ring)
 {
-    if (ftruncate(fd, (off_t)ring_size(capacity)) ||
+    off_t size = (off_t)ring_size(capacity);
+    if (ftruncate(fd, 0) || ftruncate(fd, size) || lseek(fd, size, SEEK_SET) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
         return -errno;
     int error = map(fd, capacity, ring);
@@ -67,11 +72,13 @@ static int fill_and_pass(int socket, int fd, size_t capacity, const uint64_t *se
 
 int mapping_send(int socket, size_t capacity, const uint64_t *secret, struct ring *ring)
 {
-    int fd = memfd_create("railhead-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    descriptor_reserve_standard();
+    int made = memfd_create("railhead-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = made < 0 ? -1 : descriptor_adopt(made);
     if (fd < 0)
         return -errno;
     int error = fill_and_pass(socket, fd, capacity, secret, ring);
-    close(fd);
+    descriptor_close(fd);
     return error;
 }
 
@@ -93,6 +100,7 @@ int mapping_receive(int socket, struct ring *ring)
 {
     struct parcel parcel;
     parcel_init(&parcel);
+    descriptor_reserve_standard();
     ssize_t got = recvmsg(socket, &parcel.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (got <= 0)
         return got ? -errno : -ECONNRESET;
@@ -101,8 +109,11 @@ int mapping_receive(int socket, struct ring *ring)
         return parcel.message.msg_flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
     int fd;
     memcpy(&fd, CMSG_DATA(header), sizeof fd);
+    fd = descriptor_adopt(fd);
+    if (fd < 0)
+        return -errno;
     int error = check_and_map(fd, ring);
-    close(fd);
+    descriptor_close(fd);
     return error;
 }
 

@@ -1,5 +1,6 @@
 /* What the kernel says about this host. */
 #include "base/compiler.h"
+#include "base/descriptor.h"
 #include "base/text.h"
 #include "oob/transport/system.h"
 
@@ -118,6 +119,7 @@ static bool describe(const struct ifaddrs *entry, struct interface *interface)
 int interfaces_list(struct interfaces *interfaces)
 {
     struct ifaddrs *list = NULL;
+    descriptor_reserve_standard();
     if (getifaddrs(&list))
         return -errno;
     size_t most = 1;

@@ -31,6 +31,7 @@ void resolver_block(struct platform *platform, const char *host, struct resolved
 {
     (void)platform;
     struct addrinfo *list = NULL;
+    descriptor_reserve_standard();
     int error = getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &list);
     *resolved = (struct resolved){.failure = error ? gai_strerror(error) : NULL};
     if (error)
