@@ -25,6 +25,7 @@ void abort_has_spread(void *user, int status, const char *words)
         return;
     if (words)
         log_error(&rh->log, "%s", words);
+    log_queue_drain(rh->log_queue);
     flush_output();
     _exit(status);
 }
@@ -49,7 +50,19 @@ static void tell_job(rh_context *rh, int status, const char *message)
     if (loop_post(&rh->loop, run_abort, &errand, sizeof errand))
         while (!rh->abort.spread && clock_now() < deadline)
             nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
-    oob_abort_launcher(rh->oob, status, message);
+}
+
+/* A launcher may kill this process as soon as any rank has exited, so the line gets a head start. */
+static void end_job(rh_context *rh, int status, const char *message)
+{
+    rh->abort.called = true;
+    log_error(&rh->log, "aborting the job with status %d: %s", status, message);
+    log_queue_settle(rh->log_queue);
+    if (rh->oob)
+        tell_job(rh, status, message);
+    log_queue_drain(rh->log_queue);
+    if (rh->oob)
+        oob_abort_launcher(rh->oob, status, message);
 }
 
 void rh_abort(rh_context *rh, int status, const char *message)
@@ -58,13 +71,9 @@ void rh_abort(rh_context *rh, int status, const char *message)
     status = status >= 1 && status <= UINT8_MAX ? status : 1;
     message = message ? message : "no reason given";
     flush_output();
-    if (rh) {
-        rh->abort.called = true;
-        log_error(&rh->log, "aborting the job with status %d: %s", status, message);
-    } else {
+    if (context_is_usable(rh))
+        end_job(rh, status, message);
+    else
         log_error(&nameless, "exiting with status %d: %s", status, message);
-    }
-    if (rh && rh->oob)
-        tell_job(rh, status, message);
     _exit(status);
 }

@@ -6,37 +6,63 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-rh_status argument_wrong(const rh_context *rh, const char *function, const char *format, ...)
+static const char needs_control[] = "it needs the control plane, which RH_OWN_RAILS leaves out";
+
+static PRINTF_LIKE(3, 0) void log_wrong(const rh_context *rh, const char *function, const char *format,
+                                        va_list arguments)
 {
     char text[RH_DIAGNOSIS_MAX];
+    vsnprintf(text, sizeof text, format, arguments);
+    log_error(&rh->log, "%s: %s", function, text);
+}
+
+rh_status argument_wrong(const rh_context *rh, const char *function, const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    log_wrong(rh, function, format, arguments);
     va_end(arguments);
-    log_error(&rh->log, "%s: %s", function, text);
+    log_queue_settle(rh->log_queue);
     return RH_INVALID;
 }
 
-rh_status argument_peer(const rh_context *rh, const char *function, rh_peer peer, rh_peer also)
+rh_status argument_wrong_locked(rh_context *rh, const char *function, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    log_wrong(rh, function, format, arguments);
+    va_end(arguments);
+    rh->log_is_due = true;
+    return RH_INVALID;
+}
+
+rh_status argument_peer(rh_context *rh, const char *function, rh_peer peer, rh_peer also)
 {
     if (context_knows(rh, peer) || (also && peer == also))
         return RH_OK;
-    return argument_wrong(rh, function, "there is no peer %" PRId64 "; the job has ranks 0 to %d%s", peer,
-                          rh->identity.size - 1,
-                          rh->departures.count ? ", and a process that has ended is forgotten" : "");
+    return argument_wrong_locked(rh, function, "there is no peer %" PRId64 "; the job has ranks 0 to %d%s",
+                                 peer, rh->identity.size - 1,
+                                 rh->departures.count ? ", and a process that has ended is forgotten" : "");
 }
 
 bool argument_control(const rh_context *rh, const char *function)
 {
-    if (rh && !rh->oob)
-        argument_wrong(rh, function, "it needs the control plane, which RH_OWN_RAILS leaves out");
-    return rh && rh->oob;
+    if (!context_is_usable(rh))
+        return false;
+    if (!rh->oob)
+        argument_wrong(rh, function, "%s", needs_control);
+    return rh->oob;
 }
 
 void call_check(struct call *call, bool holds, const char *otherwise)
 {
     if (UNLIKELY(!holds) && call->status == RH_OK)
-        call->status = argument_wrong(call->rh, call->function, "%s", otherwise);
+        call->status = argument_wrong_locked(call->rh, call->function, "%s", otherwise);
+}
+
+void call_check_control(struct call *call)
+{
+    call_check(call, call->rh->oob, needs_control);
 }
 
 static void check_op(struct call *call, const rh_op *op, unsigned flags)
@@ -145,9 +171,9 @@ void call_take_remote(struct call *call, rh_peer peer, const rh_remote *remote)
         }
     }
     if (call->status == RH_OK && total != call->memory.total)
-        call->status = argument_wrong(call->rh, call->function,
-                                      "the local side has %" PRIu64 " bytes, and the remote side %" PRIu64,
-                                      call->memory.total, total);
+        call->status = argument_wrong_locked(
+            call->rh, call->function, "the local side has %" PRIu64 " bytes, and the remote side %" PRIu64,
+            call->memory.total, total);
     if (call->status != RH_OK)
         return;
     if (!fits) {

@@ -10,18 +10,23 @@ static inline bool argument_abi_is_known(int abi)
     return abi >= 1 && abi <= RH_ABI;
 }
 
-/* Logs it, and returns RH_INVALID. */
+/* These log it, and return RH_INVALID. The line is out by the time that the program hears of it, unless the
+ * log lags. The first is for a caller that does not hold the context's lock. */
 rh_status argument_wrong(const rh_context *rh, const char *function, const char *format, ...)
+    PRINTF_LIKE(3, 4) COLD;
+rh_status argument_wrong_locked(rh_context *rh, const char *function, const char *format, ...)
     PRINTF_LIKE(3, 4) COLD;
 
 static inline bool argument_context(int abi, const rh_context *rh)
 {
-    if (rh && !argument_abi_is_known(abi))
+    if (!context_is_usable(rh))
+        return false;
+    if (!argument_abi_is_known(abi))
         argument_wrong(rh, "railhead", "this program was built for a later version than %s", RH_VERSION);
-    return rh && argument_abi_is_known(abi);
+    return argument_abi_is_known(abi);
 }
 
-/* False for NULL, and for a context that has no control plane. */
+/* False for a context that is not usable, or has no control plane. Not under the lock. */
 bool argument_control(const rh_context *rh, const char *function);
 
 static inline bool argument_is_buffer(const void *base, size_t length)
@@ -52,6 +57,7 @@ void call_begin_late(struct call *call, rh_context *rh, const char *function, co
 /* `also` is a further number that is allowed, or 0. */
 void call_check_peer(struct call *call, rh_peer peer, rh_peer also);
 
+void call_check_control(struct call *call);
 void call_check(struct call *call, bool holds, const char *otherwise);
 void call_take_buffer(struct call *call, const void *base, size_t length);
 void call_take_layout(struct call *call, const rh_layout *layout);
@@ -67,4 +73,4 @@ bool call_retries(struct call *call);
 rh_status call_end(struct call *call);
 
 /* For the functions that start no operation. */
-rh_status argument_peer(const rh_context *rh, const char *function, rh_peer peer, rh_peer also);
+rh_status argument_peer(rh_context *rh, const char *function, rh_peer peer, rh_peer also);

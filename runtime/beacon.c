@@ -49,12 +49,13 @@ static void open_beacon(rh_context *rh)
     if (add(beacon, beacon->signal) && add(beacon, rh->poller.epoll) && poller_cool(&rh->poller))
         return;
     log_error(&rh->log, "rh_descriptor: %s", errno_text(errno));
+    rh->log_is_due = true;
     beacon_free(beacon);
 }
 
 int rh_descriptor(rh_context *rh)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return -1;
     context_lock(rh);
     if (rh->beacon.epoll < 0)

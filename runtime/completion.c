@@ -1,5 +1,7 @@
 /* The public calls that wait for operations. Waits hold handles and not requests, so a request that two
  * threads wait for is reaped by one, and is an error to the other. */
+#include "runtime/completion.h"
+
 #include "base/error.h"
 #include "dataplane/explain.h"
 #include "dataplane/flush.h"
@@ -70,10 +72,10 @@ static COLD rh_status time_out(rh_context *rh, const rh_request *handle, int tim
     return RH_TIMEOUT;
 }
 
-static COLD rh_status no_such_request(const rh_context *rh, const char *function, rh_result *result)
+static COLD rh_status no_such_request(rh_context *rh, const char *function, rh_result *result)
 {
     static const char cause[] = "there is no such request; its end may have been reported already";
-    return result_set(result, argument_wrong(rh, function, cause), cause);
+    return result_set(result, argument_wrong_locked(rh, function, cause), cause);
 }
 
 static rh_status reap(rh_context *rh, const char *function, const rh_request *handle, rh_result *result)
@@ -177,7 +179,7 @@ SHORT_CUT rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **reques
 
 rh_status rh_cancel(rh_context *rh, rh_request *request)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     context_lock(rh);
     struct request *found = request_find_to_cancel(&rh->dp, request);
@@ -187,8 +189,9 @@ rh_status rh_cancel(rh_context *rh, rh_request *request)
         send_cancel(found);
     else if (found)
         ticket_cancel(rh, found);
+    rh_status status = found ? RH_OK : no_such_request(rh, "rh_cancel", NULL);
     context_unlock(rh);
-    return found ? RH_OK : no_such_request(rh, "rh_cancel", NULL);
+    return status;
 }
 
 struct flush_wait {
@@ -214,14 +217,22 @@ static COLD void explain_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_
     }
 }
 
-static rh_status flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why)
+rh_status completion_await_flush(rh_context *rh, rh_peer peer, int timeout_ms)
 {
     struct flush_wait flushing = {{.rh = rh, .is_over = is_flushed, .peer = peer, .aim = WAIT_TO_FLUSH},
                                   flush_start(&rh->dp, peer)};
     if (!flushing.flush)
-        return error_no_memory(why);
+        return RH_NO_MEMORY;
     rh_status status = wait_until(&flushing.wait, timeout_ms);
     request_abandon(&rh->dp, flushing.flush);
+    return status;
+}
+
+static rh_status flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why)
+{
+    rh_status status = completion_await_flush(rh, peer, timeout_ms);
+    if (status == RH_NO_MEMORY)
+        return error_no_memory(why);
     if (status == RH_OK)
         return flush_outcome(&rh->dp, peer, why);
     explain_flush(rh, peer, timeout_ms, why);
@@ -230,7 +241,7 @@ static rh_status flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *w
 
 rh_status rh_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return error_set(why, RH_INVALID, "rh_flush: the context is NULL");
     context_lock(rh);
     rh_status status = argument_peer(rh, "rh_flush", peer, RH_ALL_PEERS) == RH_OK
@@ -242,7 +253,7 @@ rh_status rh_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why)
 
 rh_status rh_queue_create(rh_context *rh, rh_queue **queue)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     if (!queue)
         return argument_wrong(rh, "rh_queue_create", "there is nowhere to put the queue");
@@ -254,7 +265,7 @@ rh_status rh_queue_create(rh_context *rh, rh_queue **queue)
 
 rh_status rh_queue_destroy(rh_context *rh, rh_queue *queue)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     context_lock(rh);
     rh_status status = queue_destroy(&rh->dp, queue);

@@ -1,16 +1,13 @@
 #include "runtime/context.h"
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/random.h"
-#include "dataplane/flush.h"
 #include "runtime/argument.h"
 #include "runtime/bridge.h"
 
 #include <errno.h>
 #include <stdlib.h>
-
-/* Even when delivering has used up the caller's time, the others should hear a goodbye and not a crash. */
-static const nanos GOODBYE_TIME = 200 * MILLISECOND;
 
 APART void context_publish(rh_context *rh)
 {
@@ -26,23 +23,48 @@ APART void context_publish(rh_context *rh)
         standin_adjust(rh);
 }
 
+static APART void publish_and_unlock(rh_context *rh)
+{
+    bool log_is_due = rh->log_is_due;
+    rh->log_is_due = false;
+    if (rh->state != CONTEXT_INHERITED)
+        context_publish(rh);
+    lock_give(&rh->lock);
+    if (log_is_due && rh->state != CONTEXT_INHERITED)
+        log_queue_settle(rh->log_queue);
+}
+
 void context_unlock(rh_context *rh)
 {
     if (!list_empty(&rh->dp.stirred) || !list_empty(&rh->waiters.all) || rh->beacon.epoll >= 0 ||
-        !rh->standin.sampling)
-        context_publish(rh);
-    lock_give(&rh->lock);
+        !rh->standin.sampling || rh->log_is_due)
+        publish_and_unlock(rh);
+    else
+        lock_give(&rh->lock);
 }
 
 void context_call(rh_context *rh, void (*run)(void *argument), void *argument)
 {
     context_unlock(rh);
-    loop_call(&rh->loop, run, argument);
+    if (context_is_usable(rh))
+        loop_call(&rh->loop, run, argument);
     context_lock(rh);
 }
 
+/* If a callback has forked, the child returns into a wait. That must find nothing to do, and end. */
+void context_disown(rh_context *rh)
+{
+    rh->state = CONTEXT_INHERITED;
+    rh->lock = (struct lock){LOCK_OPEN};
+    rh->log.level = RH_LOG_OFF;
+    rh->waiters.exiting = true;
+    rh->loop.bell = -1;
+    list_init(&rh->dp.stirred);
+    list_init(&rh->dp.held);
+}
+
 /* Also for a context that is half open: each part's all-zeros or -1 state is harmless to free. */
-static void destroy(rh_context *rh)
+void context_destroy(rh_context *rh)
 {
     loop_stop(&rh->loop);
     if (rh->oob)
@@ -63,6 +85,7 @@ static void destroy(rh_context *rh)
     poller_free(&rh->poller);
     loop_free(&rh->loop);
     events_free(&rh->events);
+    log_queue_close(rh->log_queue);
     settings_free(&rh->settings);
     free(rh);
 }
@@ -117,9 +140,12 @@ static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error
 
 static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
 {
-    rh->log = (struct logger){rh->settings.log.level, options->log, options->log_user, "railhead"};
+    rh->log_queue = log_queue_open(options->log, options->log_user);
+    rh->log = (struct logger){rh->settings.log.level, log_queue_add, rh->log_queue, "railhead"};
     rh->abort.survives = options->flags & RH_SURVIVE_ABORT;
     rh_status status = loop_init(&rh->loop, why);
+    if (status == RH_OK && !rh->log_queue)
+        status = error_no_memory(why);
     if (status == RH_OK)
         status = poller_init(&rh->poller, why);
     if (status == RH_OK)
@@ -166,6 +192,7 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
                                      RH_NEED_JOB_KEY | RH_SURVIVE_ABORT))
         return error_set(why, RH_INVALID, "rh_open: unknown flags %#x", options->flags);
 
+    descriptor_reserve_standard(); /* libevent, PMIx and libibverbs make descriptors of their own */
     rh_context *context = allocate();
     if (!context)
         return error_no_memory(why);
@@ -176,9 +203,11 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
     }
     status = start(context, options, why);
     if (status != RH_OK) {
-        destroy(context);
+        context_destroy(context);
         return status;
     }
+    process_add(context);
+    log_queue_settle(context->log_queue);
     *rh = context;
     return error_clear(why);
 }
@@ -230,63 +259,6 @@ rh_status rh_init_abi(int abi, const rh_options *options, rh_context **rh, rh_er
         rh_finalize(*rh, 0, NULL);
         *rh = NULL;
     }
-    return status;
-}
-
-static bool data_has_left(struct wait *wait)
-{
-    return dataplane_has_left(&wait->rh->dp);
-}
-
-static bool control_has_left(struct wait *wait)
-{
-    return wait->rh->leave.given && !waiters_have_calls_due(wait->rh);
-}
-
-struct leave_errand {
-    rh_context *rh;
-    nanos deadline;
-};
-
-static void start_leaving(void *argument)
-{
-    const struct leave_errand *errand = argument;
-    oob_leave(errand->rh->oob, MAX(errand->deadline, clock_now() + GOODBYE_TIME));
-}
-
-static void leave_control(rh_context *rh, nanos deadline)
-{
-    if (rh->oob) {
-        context_call(rh, start_leaving, &(struct leave_errand){rh, deadline});
-    } else {
-        tickets_fail(rh, RH_ALL_PEERS, &(rh_error){RH_CANCELLED, "this process has left"});
-        rh->leave.given = true;
-    }
-    wait_until(&(struct wait){.rh = rh, .is_over = control_has_left, .peer = RH_ANY_PEER}, RH_FOREVER);
-}
-
-rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why)
-{
-    if (!rh)
-        return error_set(why, RH_INVALID, "rh_finalize: the context is NULL");
-    nanos deadline = clock_deadline(clock_now(), timeout_ms);
-    context_lock(rh);
-    if (rh->waiters.dispatching || !list_empty(&rh->waiters.all)) {
-        context_unlock(rh);
-        return error_set(why, RH_INVALID,
-                         "rh_finalize: called from a callback, or while another thread waits");
-    }
-    rh->dp.now = clock_now();
-    dataplane_leave(&rh->dp);
-    wait_until(&(struct wait){.rh = rh, .is_over = data_has_left, .peer = RH_ANY_PEER}, timeout_ms);
-    rh_status status = dataplane_finish_leaving(&rh->dp, why);
-    if (status == RH_OK)
-        status = flush_last_outcome(&rh->dp, why);
-    leave_control(rh, deadline);
-    if (status == RH_OK)
-        status = error_set(why, rh->leave.why.status, "%s", rh->leave.why.message);
-    context_unlock(rh);
-    destroy(rh);
     return status;
 }
 

@@ -17,10 +17,12 @@
 #include "runtime/beacon.h"
 #include "runtime/departures.h"
 #include "runtime/events.h"
+#include "runtime/log_queue.h"
 #include "runtime/loop.h"
 #include "runtime/mailbox.h"
 #include "runtime/outbox.h"
 #include "runtime/poll.h"
+#include "runtime/process.h"
 #include "runtime/rotation.h"
 #include "runtime/sockets.h"
 #include "runtime/standin.h"
@@ -35,8 +37,16 @@ struct answer {
     rh_error why;
 };
 
+enum context_state {
+    CONTEXT_USABLE,
+    CONTEXT_INHERITED, /* this process is a forked child of the one that opened it */
+    CONTEXT_RETIRED,   /* see leave_retire() */
+};
+
 struct rh_context {
     struct lock lock;
+    _Atomic enum context_state state;
+    bool log_is_due; /* the lock's holder has logged why its call fails */
     struct dataplane dp;
     struct poller poller;
     struct shm_links shm;
@@ -59,19 +69,33 @@ struct rh_context {
     struct answer fence;
     bool fence_has_caller;
     struct answer leave;
+    rh_error retirement; /* how leaving went */
 
     /* These need no lock. */
     atomic_int local_rank;
     atomic_int local_size;
     struct abort_state abort;
+    struct process_entry process;
 
     /* Fixed once the context is open. */
     struct settings settings;
     struct logger log;
+    struct log_queue *log_queue;
     struct oob_identity identity;
     struct loop loop;
     struct oob *oob; /* NULL with RH_OWN_RAILS */
 };
+
+/* Every public call that does any work asks this first. */
+static inline bool context_is_usable(const rh_context *rh)
+{
+    return rh && atomic_load_explicit(&rh->state, memory_order_relaxed) == CONTEXT_USABLE;
+}
+
+/* For a forked child, which has none of the context's threads and descriptors. */
+void context_disown(rh_context *rh);
+
+void context_destroy(rh_context *rh);
 
 static inline void context_lock(rh_context *rh)
 {

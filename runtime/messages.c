@@ -33,7 +33,7 @@ static APART rh_status send_buffer(rh_context *rh, rh_peer peer, uint64_t tag, c
 SHORT_CUT rh_status rh_send(rh_context *rh, rh_peer peer, uint64_t tag, const void *data, size_t length,
                             rh_request **request)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
         context_lock_to_start(rh);
@@ -83,7 +83,7 @@ static APART rh_status receive_buffer(rh_context *rh, rh_peer peer, uint64_t tag
 SHORT_CUT rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer,
                             size_t capacity, rh_request **request)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     if (request && peer != RH_ANY_PEER && argument_is_buffer(buffer, capacity)) {
         context_lock_to_start(rh);
@@ -176,7 +176,7 @@ rh_status rh_probe_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint
 
 rh_status rh_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *handler, void *user)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     context_lock(rh);
     rh_status status = handler_set(&rh->dp, tag, handler, user);
@@ -186,7 +186,7 @@ rh_status rh_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *handler, v
 
 rh_status rh_fragment_take(rh_context *rh, rh_fragment **fragment, void **data)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
     call_begin(&call, rh, "rh_fragment_take", NULL, 0, NULL);
@@ -201,7 +201,7 @@ rh_status rh_fragment_take(rh_context *rh, rh_fragment **fragment, void **data)
 
 rh_status rh_fragment_give(rh_context *rh, rh_fragment *fragment)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     context_lock(rh);
     rh_status status = fragment_give(&rh->dp, fragment);

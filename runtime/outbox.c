@@ -109,6 +109,7 @@ rh_status rh_control_send_abi(int abi, rh_context *rh, rh_peer peer, uint64_t ta
         return call_end(&call);
     size_t length = call.memory.total;
     call.status = length > RH_CONTROL_MAX ? RH_LIMIT : dataplane_peer_status(&rh->dp, peer, NULL);
+    rh->log_is_due |= call.status == RH_LIMIT;
     if (call.status == RH_LIMIT)
         log_error(&rh->log,
                   "rh_control_send: the message has %zu bytes, and may have %d; rh_send has no limit", length,

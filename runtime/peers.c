@@ -7,7 +7,7 @@
 
 rh_status rh_peer_status(rh_context *rh, rh_peer peer, rh_error *why)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return error_set(why, RH_INVALID, "rh_peer_status: the context is NULL");
     context_lock(rh);
     rh_status status = context_knows(rh, peer) ? dataplane_peer_status(&rh->dp, peer, why)
@@ -35,7 +35,7 @@ static void abort_peer(struct call *call, rh_peer peer, const char *words)
 
 rh_status rh_peer_abort(rh_context *rh, rh_peer peer)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
     call_begin(&call, rh, "rh_peer_abort", NULL, 0, NULL);
@@ -45,7 +45,7 @@ rh_status rh_peer_abort(rh_context *rh, rh_peer peer)
 
 rh_status rh_peer_remove(rh_context *rh, rh_peer peer)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
     call_begin(&call, rh, "rh_peer_remove", NULL, 0, NULL);
@@ -134,7 +134,7 @@ static void dump(void *argument)
 
 rh_status rh_dump(rh_context *rh, rh_peer peer, char **text)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     if (!text)
         return argument_wrong(rh, "rh_dump", "there is nowhere to put the text");

@@ -36,7 +36,7 @@ static bool has_news(struct wait *wait)
 
 rh_status rh_poll(rh_context *rh, int timeout_ms)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     pthread_t self = pthread_self();
     context_lock(rh);

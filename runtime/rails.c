@@ -59,7 +59,7 @@ static rh_status pin(struct endpoint *endpoint, uint64_t id)
 
 rh_status rh_rail_pin(rh_context *rh, rh_peer peer, uint64_t id)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     context_lock(rh);
     rh_status status = argument_peer(rh, "rh_rail_pin", peer, 0);

@@ -14,7 +14,7 @@ static void check_region(struct call *call, void *base, size_t length, unsigned 
 
 rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned rights, rh_region **region)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
     uint64_t token = 0;
@@ -41,7 +41,7 @@ static uint64_t token_for(uint64_t number)
 rh_status rh_region_create_numbered(rh_context *rh, uint64_t number, void *base, size_t length,
                                     unsigned rights, rh_region **region)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
     call_begin(&call, rh, "rh_region_create_numbered", NULL, 0, NULL);
@@ -66,7 +66,7 @@ rh_key rh_region_key(const rh_region *region)
 
 rh_status rh_region_destroy(rh_context *rh, rh_region *region)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     context_lock(rh);
     if (region_is_being_read(&rh->dp, handle_id(region)))
@@ -110,7 +110,7 @@ static APART rh_status put_buffer(rh_context *rh, rh_peer peer, rh_key key, uint
 SHORT_CUT rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data,
                            size_t length, rh_request **request)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
         context_lock_to_start(rh);
@@ -137,7 +137,7 @@ rh_status rh_put_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote
 rh_status rh_get(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, void *buffer, size_t length,
                  rh_request **request)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
     rh_remote source = rh_remote_range(key, offset, length);

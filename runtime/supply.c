@@ -291,7 +291,7 @@ static bool is_stream(int fd)
 
 rh_status rh_rail_add(rh_context *rh, rh_peer peer, int fd)
 {
-    if (!rh)
+    if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
     call_begin_late(&call, rh, "rh_rail_add", NULL, NULL);
@@ -301,7 +301,8 @@ rh_status rh_rail_add(rh_context *rh, rh_peer peer, int fd)
     call_check(&call, is_stream(fd), "the descriptor is not a stream socket");
     if (call.status == RH_INVALID)
         return call_end(&call);
-    if (descriptor_adopt(fd) < 0) {
+    fd = descriptor_adopt(fd);
+    if (fd < 0) {
         call.status = RH_SYSTEM;
         return call_end(&call);
     }

@@ -9,8 +9,8 @@
 
 struct ticket *ticket_open(struct call *call, const struct ticket_kind *kind, rh_peer peer, const char *text)
 {
-    if (call->status == RH_OK && !kind->without_control && !argument_control(call->rh, call->function))
-        call->status = RH_INVALID;
+    if (!kind->without_control)
+        call_check_control(call);
     if (call->status != RH_OK)
         return NULL;
     rh_context *rh = call->rh;

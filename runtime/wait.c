@@ -18,7 +18,7 @@ static const nanos CROWDED_SPIN_MAX = 500 * MICROSECOND;
 
 bool waiters_have_calls_due(const rh_context *rh)
 {
-    return !list_empty(&rh->dp.callbacks_due) || !list_empty(&rh->dp.handling);
+    return (!list_empty(&rh->dp.callbacks_due) || !list_empty(&rh->dp.handling)) && !rh->waiters.exiting;
 }
 
 static bool may_dispatch(const rh_context *rh)
@@ -47,7 +47,8 @@ static bool call_handler(rh_context *rh)
     context_unlock(rh);
     call.handler.function(rh, &call.message, call.handler.user);
     context_lock(rh);
-    handler_done(&rh->dp, &call);
+    if (context_is_usable(rh))
+        handler_done(&rh->dp, &call);
     return true;
 }
 
@@ -55,9 +56,9 @@ static bool call_handler(rh_context *rh)
 static void dispatch(rh_context *rh)
 {
     rh->waiters.dispatching = true;
-    for (int calls = 0; calls < CALLS_PER_TURN; calls++) {
+    for (int calls = 0; calls < CALLS_PER_TURN && !rh->waiters.exiting; calls++) {
         bool called = call_callback(rh);
-        if (!call_handler(rh) && !called)
+        if ((rh->waiters.exiting || !call_handler(rh)) && !called)
             break;
     }
     rh->waiters.dispatching = false;
@@ -280,7 +281,7 @@ APART rh_status wait_until(struct wait *wait, int timeout_ms)
     wait->began = now;
     wait->attended = now;
     wait->deadline = over ? now : clock_deadline(now, timeout_ms);
-    for (bool in_time = true; in_time; now = clock_now()) {
+    for (bool in_time = true; in_time && context_is_usable(rh); now = clock_now()) {
         in_time = take_turn(wait, now);
         if (wait->is_over(wait))
             return RH_OK;

@@ -42,6 +42,7 @@ struct waiters {
     uint64_t leader_saw; /* poller.changes */
     uint64_t news_told;  /* to the waiters */
     bool dispatching;
+    bool exiting;      /* the process is, so no call is due */
     bool crowded;      /* the host has more ranks than processors */
     bool expectant;    /* the last turn was answered within data.spin */
     nanos followed_at; /* when a thread last found the lead taken */

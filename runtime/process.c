@@ -1,0 +1,166 @@
+#include "runtime/process.h"
+
+#include "base/thread.h"
+#include "runtime/context.h"
+#include "runtime/leave.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <openssl/crypto.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* fork() and exit() may be called by a signal handler that has interrupted the holder of a lock. So they do
+ * their work on other threads, and give up waiting for those. */
+static const nanos PAUSE_PATIENCE = SECOND;
+static const nanos DELIVERY_TIME = 2 * SECOND;
+static const nanos EXIT_PATIENCE = 4 * SECOND;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list contexts = {&contexts, &contexts};
+static atomic_size_t context_count;
+
+/* ---- Forking ---- */
+
+/* A thread that was caught inside OpenSSL would leave its locks held in the child for good. */
+static void pause_context(void *argument)
+{
+    rh_context *rh = *(rh_context **)argument;
+    context_lock(rh);
+    sem_post(&rh->process.paused);
+    sem_wait(&rh->process.resumed);
+    context_unlock(rh);
+}
+
+static void before_fork(void)
+{
+    pthread_mutex_lock(&lock);
+    list_for_each (rh, &contexts, rh_context, process.node) {
+        while (sem_trywait(&rh->process.paused) == 0)
+            continue; /* it came too late for an earlier fork */
+        rh->process.pausing =
+            context_is_usable(rh) && loop_post(&rh->loop, pause_context, &rh, sizeof(void *));
+    }
+    struct timespec until = clock_timespec(clock_now() + PAUSE_PATIENCE);
+    list_for_each (rh, &contexts, rh_context, process.node)
+        if (rh->process.pausing)
+            TEMP_FAILURE_RETRY(sem_clockwait(&rh->process.paused, CLOCK_MONOTONIC, &until));
+}
+
+static void resume_in_parent(void)
+{
+    list_for_each (rh, &contexts, rh_context, process.node)
+        if (rh->process.pausing)
+            sem_post(&rh->process.resumed);
+    pthread_mutex_unlock(&lock);
+}
+
+static void disown_in_child(void)
+{
+    list_for_each (rh, &contexts, rh_context, process.node)
+        context_disown(rh);
+    list_init(&contexts);
+    context_count = 0;
+    pthread_mutex_unlock(&lock);
+}
+
+/* ---- Exiting ---- */
+
+struct exit_step {
+    void (*take)(rh_context *rh, int timeout_ms);
+};
+
+static void *take_step_everywhere(void *argument)
+{
+    const struct exit_step *step = argument;
+    nanos deadline = clock_now() + DELIVERY_TIME;
+    pthread_mutex_lock(&lock);
+    list_for_each (rh, &contexts, rh_context, process.node)
+        if (context_is_usable(rh))
+            step->take(rh, clock_timeout_ms(clock_now(), deadline));
+    list_for_each (rh, &contexts, rh_context, process.node)
+        if (context_is_usable(rh))
+            log_queue_drain(rh->log_queue);
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+static void take_step(const struct exit_step *step)
+{
+    pthread_t thread;
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec += EXIT_PATIENCE / SECOND;
+    if (context_count && thread_start(&thread, take_step_everywhere, (void *)step) == 0 &&
+        pthread_timedjoin_np(thread, NULL, &until))
+        pthread_detach(thread);
+}
+
+static void deliver_at_exit(void)
+{
+    static const struct exit_step deliver = {leave_deliver};
+    take_step(&deliver);
+}
+
+/* OpenSSL is about to be taken apart: the program has asked for that, or had used OpenSSL before it loaded
+ * this library. Its connections still work, but no new one can be made. */
+static void retire_before_openssl(void)
+{
+    static const struct exit_step retire = {leave_retire};
+    take_step(&retire);
+}
+
+/* OpenSSL's first user decides whether exit() takes it apart, so this comes before the program's own
+ * constructors. Exit handlers run in reverse order: ours follows all that the program adds from now on, and
+ * precedes any that OpenSSL has added. */
+__attribute__((constructor(101))) static void prepare_for_exit(void)
+{
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+    atexit(deliver_at_exit);
+}
+
+/* ---- The list ---- */
+
+/* OpenSSL cannot forget a handler, and a blocked log thread may outlive its context. */
+static void stay_loaded(void)
+{
+    Dl_info self;
+    if (dladdr(&contexts, &self))
+        dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+/* After those of base/descriptor.c, whose lock is then taken once the threads have paused. */
+static void install_handlers(void)
+{
+    stay_loaded();
+    pthread_atfork(before_fork, resume_in_parent, disown_in_child);
+#if OPENSSL_VERSION_MAJOR < 4
+    OPENSSL_atexit(retire_before_openssl);
+#else
+    (void)retire_before_openssl;
+#endif
+}
+
+void process_add(rh_context *rh)
+{
+    static pthread_once_t installed = PTHREAD_ONCE_INIT;
+    pthread_once(&installed, install_handlers);
+    sem_init(&rh->process.paused, 0, 0);
+    sem_init(&rh->process.resumed, 0, 0);
+    pthread_mutex_lock(&lock);
+    list_append(&contexts, &rh->process.node);
+    context_count++;
+    pthread_mutex_unlock(&lock);
+}
+
+bool process_remove(rh_context *rh)
+{
+    pthread_mutex_lock(&lock);
+    bool usable = context_is_usable(rh);
+    if (usable) {
+        list_remove(&rh->process.node);
+        context_count--;
+    }
+    pthread_mutex_unlock(&lock);
+    return usable;
+}
