@@ -34,6 +34,7 @@ static struct request *open_access(struct endpoint *endpoint, enum request_kind 
     request->length = length;
     request->remaining = length;
     request->put.target.pieces = NULL;
+    request->put.region_serial = 0;
     endpoint->accesses++;
     operation_enter(endpoint, request, true);
     return request;
@@ -106,7 +107,7 @@ rh_status access_put(struct dataplane *dp, struct target *target, struct layout 
         return RH_BUSY;
 
     struct request *request = NULL;
-    if (!copied || notifies_later || !order_is_quiet(order)) {
+    if (!is_one_frame || notifies_later || !order_is_quiet(order)) {
         request = open_access(endpoint, REQUEST_PUT, length, order);
         if (!request)
             return RH_NO_MEMORY;
@@ -215,6 +216,16 @@ static void stop_putting(struct request *request)
     list_remove(&request->node);
 }
 
+/* A number can pass to another region between two frames, and then neither has all of the put. */
+static enum refusal refusal_in(struct request *request, const struct frame *reply)
+{
+    if (request->kind != REQUEST_PUT || reply->word != REFUSAL_NONE)
+        return reply->word;
+    if (!request->put.region_serial)
+        request->put.region_serial = reply->value;
+    return reply->value == request->put.region_serial ? REFUSAL_NONE : REFUSAL_NO_REGION;
+}
+
 bool access_take_reply(struct request *request, const struct frame *frame)
 {
     bool answerable = request->kind == REQUEST_PUT || request->kind == REQUEST_ATOMIC ||
@@ -222,8 +233,9 @@ bool access_take_reply(struct request *request, const struct frame *frame)
     if (!answerable || frame->total > request->remaining)
         return endpoint_reject(request->endpoint, "a reply that does not fit its request");
     request->remaining -= frame->total;
-    if (frame->word != REFUSAL_NONE) {
-        operation_refuse(request, frame->word);
+    enum refusal refusal = refusal_in(request, frame);
+    if (refusal != REFUSAL_NONE) {
+        operation_refuse(request, refusal);
         stop_putting(request);
     } else if (request->kind == REQUEST_ATOMIC) {
         store_fetched(&request->memory, frame->value);

@@ -54,6 +54,7 @@ struct dataplane {
     uint64_t last_handle;
     size_t fragments_out;
     struct map regions;
+    uint64_t regions_made;
     struct map handlers;
     struct matcher matcher;
     struct list posted_for_any; /* receives from RH_ANY_PEER */

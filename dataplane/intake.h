@@ -31,6 +31,7 @@ struct landing {
     struct request *request; /* held until the frame ends */
     struct arrival *arrival;
     struct list in_region;
+    uint64_t region_serial;
     enum refusal refusal;
 };
 

@@ -16,7 +16,8 @@ rh_status region_create(struct dataplane *dp, uint64_t token, void *base, size_t
         free(region);
         return RH_NO_MEMORY;
     }
-    *region = (struct region){.base = (uintptr_t)base, .length = length, .rights = rights};
+    *region = (struct region){
+        .base = (uintptr_t)base, .length = length, .serial = ++dp->regions_made, .rights = rights};
     struct layout memory = layout_buffer(base, length);
     region->guarded = length && dp->callbacks.region_can_fault(dp->callbacks.user, &memory, rights);
     list_init(&region->landings);

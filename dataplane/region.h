@@ -6,6 +6,7 @@
 struct region {
     uint64_t base;
     uint64_t length;
+    uint64_t serial; /* tells it from an earlier one with the same token; never 0 */
     unsigned rights;
     bool guarded;         /* see guard.h */
     struct list landings; /* puts that are half read */

@@ -80,6 +80,7 @@ struct request {
                     struct layout target;
                     uint64_t token;
                     uint64_t reach;
+                    uint64_t region_serial; /* from the first reply; 0 until then */
                 } put;
                 struct list in_region; /* a serve */
             };

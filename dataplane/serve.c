@@ -63,12 +63,13 @@ static bool decode(struct endpoint *endpoint, const struct frame *frame, const u
     return status == RH_OK;
 }
 
-static void conclude_put(struct endpoint *endpoint, const struct frame *frame, enum refusal refusal)
+static void conclude_put(struct endpoint *endpoint, const struct frame *frame, uint64_t region_serial,
+                         enum refusal refusal)
 {
     if (frame_is_ordered(frame))
         endpoint->last_put_refused = refusal != REFUSAL_NONE;
     endpoint->dp->news++;
-    reply(endpoint, frame->id, frame->length, 0, refusal);
+    reply(endpoint, frame->id, frame->length, region_serial, refusal);
 }
 
 SHORT_CUT bool serve_put_short_cut(struct endpoint *endpoint, const struct frame *frame,
@@ -81,7 +82,7 @@ SHORT_CUT bool serve_put_short_cut(struct endpoint *endpoint, const struct frame
         return false;
     struct layout memory = layout_range(region->base + frame->offset, frame->length);
     layout_write(&memory, 0, payload, frame->length);
-    conclude_put(endpoint, frame, REFUSAL_NONE);
+    conclude_put(endpoint, frame, region->serial, REFUSAL_NONE);
     return true;
 }
 
@@ -91,6 +92,7 @@ bool serve_begin_put(struct endpoint *endpoint, struct landing *landing, const u
     struct region *region =
         region_admit(endpoint->dp, frame->token, RH_WRITE, frame->reach, &landing->refusal);
     landing->own.pieces = NULL;
+    landing->region_serial = region ? region->serial : 0;
     if (!region)
         return true;
     if (!decode(endpoint, frame, shape, frame->length, region, &landing->own, &landing->position))
@@ -103,7 +105,7 @@ bool serve_begin_put(struct endpoint *endpoint, struct landing *landing, const u
 
 void serve_finish_put(struct endpoint *endpoint, struct landing *landing)
 {
-    conclude_put(endpoint, &landing->frame, landing->refusal);
+    conclude_put(endpoint, &landing->frame, landing->region_serial, landing->refusal);
 }
 
 static bool answer_by_copy(struct endpoint *endpoint, const struct frame *get, const struct layout *memory,

@@ -285,11 +285,8 @@ static bool relay(int one, int other, size_t most)
     return true;
 }
 
-/* The rail runs through this test, which passes on the get and then stops. */
-static void region_is_destroyed_at_once_although_its_reader_is_stuck(void **state)
+static void start_relayed_pair(int ends[2][2])
 {
-    (void)state;
-    int ends[2][2];
     for (int i = 0; i < 2; i++) {
         const char *const settings[] = {i ? "rank=1" : "rank=0", "size=2", NULL};
         ok(rh_init(&(rh_options){.flags = RH_OWN_RAILS | RH_NO_ENVIRONMENT, .settings = settings}, &rank[i],
@@ -297,6 +294,43 @@ static void region_is_destroyed_at_once_although_its_reader_is_stuck(void **stat
         must(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends[i]));
         ok(rh_rail_add(rank[i], 1 - i, ends[i][0]));
     }
+}
+
+static void put_that_straddles_two_regions_of_one_number_is_refused(void **state)
+{
+    (void)state;
+    /* The first frame has 512 extents, and ends a little before FIRST_FRAME. */
+    enum { COUNT = 1000, LENGTH = 2 * COUNT, FIRST_FRAME = 9000 };
+    int ends[2][2];
+    start_relayed_pair(ends);
+    rh_extent extents[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
+        extents[i] = (rh_extent){2 * i, 1};
+    rh_remote target = rh_remote_extents(rh_key_from_number(0), extents, COUNT);
+    rh_layout data = rh_buffer(pattern(COUNT, 1), COUNT);
+    rh_region *region;
+    rh_request *request;
+    ok(rh_region_create_numbered(rank[1], 0, zeros(LENGTH), LENGTH, RH_WRITE, &region));
+    ok(rh_put_with(rank[0], 1, &target, &data, NULL, &request));
+    poll_until(rank[1],
+               relay(ends[0][1], ends[1][1], 256) && counters_of(rank[1], 0).bytes_received > FIRST_FRAME);
+
+    ok(rh_region_destroy(rank[1], region));
+    ok(rh_region_create_numbered(rank[1], 0, zeros(LENGTH), LENGTH, RH_WRITE, &region));
+    rh_status status;
+    poll_until(rank[1], relay(ends[0][1], ends[1][1], 1 << 16) &&
+                            (status = rh_test(rank[0], request, NULL)) != RH_TIMEOUT);
+    gives(RH_REFUSED, status);
+    close(ends[0][1]);
+    close(ends[1][1]);
+}
+
+/* The rail runs through this test, which passes on the get and then stops. */
+static void region_is_destroyed_at_once_although_its_reader_is_stuck(void **state)
+{
+    (void)state;
+    int ends[2][2];
+    start_relayed_pair(ends);
     uint8_t *memory = memset(malloc(4 * LARGE), 1, 4 * LARGE);
     rh_region *region;
     rh_request *request;
@@ -340,6 +374,7 @@ int main(void)
         job_test(atomics_are_atomic_against_peers_and_the_owner),
         job_test(region_can_be_destroyed_under_traffic),
         job_test(region_is_destroyed_at_once_although_its_reader_is_stuck),
+        job_test(put_that_straddles_two_regions_of_one_number_is_refused),
         job_test(put_to_a_stopped_target_completes_only_when_it_runs_again),
     };
     return run_on_every_link(tests);
