@@ -53,7 +53,7 @@ typedef enum rh_status {
     /* This operation failed; the peer is fine. */
     RH_TRUNCATED = 10, /* the buffer was too small; the result has the true length */
     RH_CANCELLED = 11,
-    RH_REFUSED = 12,   /* by the target: no such region, no such right, out of bounds or misaligned */
+    RH_REFUSED = 12,   /* by the target: no such region, no such right, out of bounds, misaligned, a fault */
     RH_NOT_FOUND = 13, /* no such value */
 
     /* The peer is gone, and every operation with it fails. rh_peer_status() has the diagnosis. */
@@ -280,7 +280,9 @@ rh_status rh_queue_read_abi(int abi, rh_context *rh, rh_queue *queue, rh_result 
 /* ---- Layouts ---- */
 
 /* Local memory: `count` blocks of `length` bytes that start `stride` bytes apart, or `count` pieces.
- * Make one with the three functions below. Two sides of a transfer need not have the same shape. */
+ * Make one with the three functions below. Two sides of a transfer need not have the same shape.
+ * A transfer of more than 16 KiB whose memory gives a fault, as a mapped file does once it has shrunk,
+ * completes with RH_INVALID. A receive that has matched such a send completes with RH_REFUSED. */
 typedef struct rh_layout {
     void *base;
     size_t length;
@@ -400,7 +402,8 @@ typedef struct rh_key {
 enum { RH_READ = 1 << 0, RH_WRITE = 1 << 1 }; /* what peers may do; an atomic that fetches needs both */
 
 /* Opens memory to the peers that have its key, until rh_region_destroy(). The memory stays the caller's, and
- * is neither pinned nor copied. Regions may overlap. */
+ * is neither pinned nor copied. Regions may overlap. If it is a mapped file that shrinks, accesses to the
+ * lost pages are refused. */
 rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned rights, rh_region **region);
 
 /* The same under a number that peers agree on, other than UINT64_MAX, so that no key needs exchanging. Any
@@ -653,7 +656,7 @@ typedef struct rh_counters {
     uint64_t puts; /* started here, as are gets and atomics */
     uint64_t gets;
     uint64_t atomics;
-    uint64_t bytes_held; /* received and not yet delivered */
+    uint64_t bytes_held; /* received and not yet delivered, as data.receive_budget counts it */
     uint64_t bytes_kept; /* copied for sending and not yet acknowledged */
     uint64_t strays;     /* callers that failed the handshake; only for RH_ALL_PEERS */
 } rh_counters;
