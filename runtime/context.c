@@ -3,13 +3,19 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/random.h"
+<<<<<<< ours
+=======
+#include "dataplane/flush.h"
+#include "oob/bootstrap/launcher.h"
+    >>>>>>> theirs
 #include "runtime/argument.h"
 #include "runtime/bridge.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-APART void context_publish(rh_context *rh)
+    APART void
+    context_publish(rh_context *rh)
 {
     /* A waiting probe may queue a frame when it is asked whether it is over. */
     do {
@@ -95,6 +101,11 @@ static void starve_control(void *oob)
     oob_out_of_memory(oob);
 }
 
+static bool detects_launcher(const rh_options *options)
+{
+    return !(options->flags & (RH_NO_LAUNCHER | RH_NO_JOB | RH_OWN_RAILS));
+}
+
 static rh_status open_control(rh_context *rh, const rh_options *options, rh_error *why)
 {
     if (options->flags & RH_NEED_JOB_KEY && !rh->settings.key && rh->settings.security != SECURITY_NONE)
@@ -106,7 +117,7 @@ static rh_status open_control(rh_context *rh, const rh_options *options, rh_erro
         .loop = rh->loop.base,
         .settings = &rh->settings,
         .log = &rh->log,
-        .detect_launcher = !(options->flags & (RH_NO_LAUNCHER | RH_NO_JOB | RH_OWN_RAILS)),
+        .detect_launcher = detects_launcher(options),
         .group = options->group,
         .callbacks = bridge_from_control(rh),
     };
@@ -201,6 +212,8 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
         free(context);
         return status;
     }
+    if (detects_launcher(options))
+        launcher_leave_outer_job(&context->settings);
     status = start(context, options, why);
     if (status != RH_OK) {
         context_destroy(context);

@@ -1,5 +1,5 @@
 railhead_tests(USES railhead_runtime)
-railhead_cases(HEAVY mpi.sh slurm.sh)
+railhead_cases(HEAVY mpi.sh nesting.sh slurm.sh)
 
 # starting_program(NAME SOURCE [LIBRARY...]) makes starting_NAME of ranks/SOURCE.c.
 function(starting_program name source)
