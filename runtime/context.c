@@ -3,19 +3,14 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/random.h"
-<<<<<<< ours
-=======
-#include "dataplane/flush.h"
 #include "oob/bootstrap/launcher.h"
-    >>>>>>> theirs
 #include "runtime/argument.h"
 #include "runtime/bridge.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-    APART void
-    context_publish(rh_context *rh)
+APART void context_publish(rh_context *rh)
 {
     /* A waiting probe may queue a frame when it is asked whether it is over. */
     do {
