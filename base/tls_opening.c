@@ -1,6 +1,7 @@
 #include "base/tls_opening.h"
 
 #include "base/compiler.h"
+#include "base/key_exchange.h"
 
 #include <errno.h>
 #include <openssl/err.h>
@@ -11,6 +12,9 @@
 #define CIPHER_NAME "TLS_AES_128_GCM_SHA256"
 static const unsigned char CIPHER_ID[] = {0x13, 0x01};
 static const unsigned char IDENTITY[] = "railhead";
+
+/* OpenSSL's name for a strength of 128 bits, which the cipher and the group have. */
+enum { SECURITY_LEVEL = 3 };
 
 struct tls_opening {
     SSL *ssl;
@@ -76,12 +80,16 @@ struct tls_rules *tls_rules_new(void)
     SSL_CTX *context = SSL_CTX_new(TLS_method());
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
         !SSL_CTX_set_max_proto_version(context, TLS1_3_VERSION) ||
-        !SSL_CTX_set_ciphersuites(context, CIPHER_NAME)) {
+        !SSL_CTX_set_ciphersuites(context, CIPHER_NAME) ||
+        !SSL_CTX_set1_groups_list(context, KEY_EXCHANGE_GROUP)) {
         SSL_CTX_free(context);
         ERR_clear_error();
         return NULL;
     }
-    SSL_CTX_clear_options(context, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
+    SSL_CTX_clear_options(context,
+                          SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT | SSL_OP_NO_TLSv1_3);
+    SSL_CTX_set_verify(context, SSL_VERIFY_NONE, NULL);
+    SSL_CTX_set_security_level(context, SECURITY_LEVEL);
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_psk_use_session_callback(context, offer_secret);

@@ -35,22 +35,23 @@ $("$tools/mpirun" --version | sed -n '1s/.*(\(.*\))/\1/p'): $(compute "$theirs /
         "$theirs / $ours >= 15"
 }
 
-sixteen_hosts() { # sets LAUNCH to a command that takes -n and a program
-    local host
-    switched {1..16}
-    for host in {1..16}; do
+numbered_hosts() { # COUNT: sets LAUNCH to a command that takes -n and a program
+    local host numbers
+    mapfile -t numbers < <(seq "$1")
+    switched "${numbers[@]}"
+    for host in "${numbers[@]}"; do
         echo "${HOST[$host]}" >"host$host.pid"
         resolve 1 "host$host" "10.0.0.$host"
     done
     # shellcheck disable=SC2016
     printf '#!/bin/sh\ncd %q && exec nsenter -t "$(cat "$1.pid")" -n -m -u --wd=. sh -c "$2"\n' "$PWD" >rsh
     chmod +x rsh
-    LAUNCH=(on 1 railhead run --hosts 'host[1-16]' --rsh "$PWD/rsh")
+    LAUNCH=(on 1 railhead run --hosts "host[1-$1]" --rsh "$PWD/rsh")
 }
 
 case_thousand_ranks() {
     local size small large _
-    sixteen_hosts
+    numbered_hosts 16
     for _ in {1..3}; do
         for size in 256 1024; do
             timed "of$size" "${LAUNCH[@]}" -n $size railhead check --seconds 0
@@ -61,9 +62,22 @@ case_thousand_ranks() {
         "at most 5 x" "$large / $small <= 5"
 }
 
+case_start_with_encryption() {
+    local level encrypted plain _
+    numbered_hosts 4
+    for _ in {1..7}; do
+        for level in auto auth; do
+            RAILHEAD_SECURITY=$level timed $level "${LAUNCH[@]}" -n 256 railhead check --seconds 0
+        done
+    done
+    encrypted=$(median auto.times) plain=$(median auth.times)
+    row "256 ranks on 4 hosts" "$encrypted s, against $plain s with auth: $(compute "$encrypted / $plain") x" \
+        "at most 1.5 x" "$encrypted / $plain <= 1.5"
+}
+
 case_cost_of_a_rank() {
     local size connections memory
-    sixteen_hosts
+    numbered_hosts 16
     for size in 256 1024; do
         timed census "${LAUNCH[@]}" -n $size field_census
         connections=$(figure census connections) memory=$(figure census private_kib)

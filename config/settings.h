@@ -29,7 +29,8 @@ struct ranking {
     unsigned count;
 };
 
-enum security { SECURITY_AUTH, SECURITY_NONE, SECURITY_ENCRYPT }; /* these numbers are on the wire */
+/* These numbers are on the wire. */
+enum security { SECURITY_AUTO, SECURITY_ENCRYPT, SECURITY_AUTH, SECURITY_NONE };
 enum membership { MEMBERSHIP_CLOSED, MEMBERSHIP_OPEN };
 enum launcher_choice {
     LAUNCHER_AUTO,

@@ -16,8 +16,11 @@ static const struct word links[] = {{"shm", LINK_SHM}, {"tcp", LINK_TCP}, {0}};
 static const struct word transports[] = {{"tcp", CONTROL_TCP}, {"udp", CONTROL_UDP}, {"ud", CONTROL_UD}, {0}};
 _Static_assert(COUNT_OF(transports) - 1 <= RANKING_MAX, "a ranking has room for them all");
 
-static const struct word securities[] = {
-    {"auth", SECURITY_AUTH}, {"encrypt", SECURITY_ENCRYPT}, {"none", SECURITY_NONE}, {0}};
+static const struct word securities[] = {{"auto", SECURITY_AUTO},
+                                         {"encrypt", SECURITY_ENCRYPT},
+                                         {"auth", SECURITY_AUTH},
+                                         {"none", SECURITY_NONE},
+                                         {0}};
 
 static const struct word memberships[] = {{"closed", MEMBERSHIP_CLOSED}, {"open", MEMBERSHIP_OPEN}, {0}};
 
@@ -69,8 +72,8 @@ static const struct setting rows[] = {
      .help = "What may carry data. Peers on one host use `shm` if both list it and it works, and else `tcp`."},
     {FIELD(control), &kind_ranking, "tcp", .words = transports,
      .help = "What carries control messages. Of a list, the first that reaches the peer."},
-    {FIELD(security), &kind_choice, "auth", .words = securities,
-     .help = "With `auth`, peers prove that they hold the key; `encrypt` adds TLS. With `none`, anyone may join."},
+    {FIELD(security), &kind_choice, "auto", .words = securities,
+     .help = "Peers prove that they hold the key, and `auto` encrypts what passes between hosts. `encrypt` also encrypts TCP within a host, and refuses sockets of one's own. `auth` encrypts nothing. With `none`, anyone may join."},
 
     {FIELD(network.include), &kind_interfaces, NULL,
      .help = "Use only these interfaces."},
@@ -92,7 +95,7 @@ static const struct setting rows[] = {
     {FIELD(timeouts.peer), &kind_duration, "30s", .least = MILLISECOND, .most = 1000 * HOUR,
      .help = "How long a peer may have no working path before its operations fail."},
     {FIELD(timeouts.handshake), &kind_duration, "10s", .least = MILLISECOND, .most = 1000 * HOUR,
-     .help = "How long a new connection has to prove who it is."},
+     .help = "How long a new connection has for each step of proving who it is."},
 
     {FIELD(tree.radix), &kind_integer, "16", .least = 2, .most = 1024,
      .help = "How many children each rank has in the tree that carries control messages."},

@@ -217,7 +217,18 @@ static void take_refusal(struct candidate *candidate, enum handshake_result resu
 {
     char words[sizeof candidate->words];
     handshake_describe_refusal(&candidate->greeting.handshake, result, words, sizeof words);
-    fail(candidate, result == HANDSHAKE_VERSION ? OUTCOME_OTHER_VERSION : OUTCOME_OTHER_KEY, words);
+    if (result == HANDSHAKE_UNKNOWN_USER) /* which is also how a callee looks that has just hung up */
+        fail(candidate, OUTCOME_FAILED, words);
+    else
+        fail(candidate, result == HANDSHAKE_VERSION ? OUTCOME_OTHER_VERSION : OUTCOME_OTHER_KEY, words);
+}
+
+/* A handshake that moves, however slowly, shows that the peer is there. As in dial_finds_host(), that does
+ * not hold where the last attempt met another process, or for a scout. */
+static void note_progress(struct candidate *candidate)
+{
+    if (candidate->outcome < OUTCOME_OTHER_PROCESS && !candidate->scouting)
+        candidate->dial->heard = oob_now(oob_of(candidate));
 }
 
 static void take_message(struct candidate *candidate)
@@ -227,11 +238,12 @@ static void take_message(struct candidate *candidate)
         break_off(candidate, -result);
     } else if (result == HANDSHAKE_NONCE) {
         candidate->attempt = ATTEMPT_READY;
+        note_progress(candidate);
         preference_answered(candidate);
         timer_soon(&candidate->dial->timer);
     } else if (result == HANDSHAKE_PROVEN && candidate->attempt == ATTEMPT_COMMITTED) {
         read_answer(candidate);
-    } else if (result == HANDSHAKE_VERSION || result == HANDSHAKE_LEVEL || result == HANDSHAKE_WRONG_KEY) {
+    } else if (handshake_is_refusal(result)) {
         take_refusal(candidate, (enum handshake_result)result);
     } else if (result != HANDSHAKE_MORE) {
         fail(candidate, OUTCOME_FAILED, "what listens there is not Railhead");
@@ -298,6 +310,8 @@ static int connect_to(struct candidate *candidate)
     socket->ready = on_ready;
     socket->owner = candidate;
     greeting_begin(&candidate->greeting, oob->platform, socket, &oob->keys, true);
+    if (candidate->dial->purpose == WIRE__PURPOSE__SOCKET)
+        greeting_make_own_socket(&candidate->greeting);
 
     /* TCP joins a socket to itself if the kernel picks the very port that nobody listens on yet. */
     if (!socket->calls && address_same(&socket->local, &socket->remote) &&
@@ -316,7 +330,7 @@ void attempt_begin(struct candidate *candidate)
     struct platform *platform = oob_of(candidate)->platform;
     candidate->attempts++;
     candidate->scouting = preference_scouts(candidate);
-    candidate->began = platform->calls->now(platform);
+    candidate->began = oob_now(oob_of(candidate));
     if (candidate->relayed) {
         candidate->attempt = ATTEMPT_READY;
         timer_soon(&candidate->dial->timer);

@@ -15,7 +15,7 @@ struct caller {
     struct oob *oob;
     struct greeting greeting;
     const struct interface *interface; /* NULL if unknown */
-    nanos since;
+    nanos since;                       /* its call, or its latest step */
 };
 
 static void caller_free(struct caller *caller)
@@ -100,8 +100,9 @@ static void rebuff(struct caller *caller, enum handshake_result result)
     error_set(&why, RH_DENIED, "refused a caller from %s: %s",
               from.length ? address_format(&from).text : "the fabric", words);
 
-    /* Once all ranks are there, such a caller is none of them, and no concern of the job's user. */
-    if (!join_done(caller->oob) || oob_is_open(caller->oob))
+    /* Once all ranks are there, such a caller is none of them, and no concern of the job's user. Another
+     * version is, since it tells of an upgrade that is half done. */
+    if (!join_done(caller->oob) || oob_is_open(caller->oob) || result == HANDSHAKE_VERSION)
         callers_complain(caller->oob, &why);
     registry_note(caller->oob, &why);
     greeting_send_rebuff(&caller->greeting);
@@ -136,6 +137,8 @@ static void answer_hello(struct caller *caller, const Wire__Hello *hello)
 
 static bool medium_serves(enum medium medium, Wire__Purpose purpose)
 {
+    if (medium == MEDIUM_OWN_SOCKET || purpose == WIRE__PURPOSE__SOCKET)
+        return medium == MEDIUM_OWN_SOCKET && purpose == WIRE__PURPOSE__SOCKET;
     return medium == MEDIUM_TCP ||
            purpose == (medium == MEDIUM_UNIX ? WIRE__PURPOSE__RAIL : WIRE__PURPOSE__CONTROL);
 }
@@ -154,17 +157,28 @@ static void take_hello(struct caller *caller)
     caller_free(caller);
 }
 
+/* Each of a handshake's few steps gets the whole time, since one on an overloaded host can take seconds. */
+static void note_step(struct caller *caller)
+{
+    caller->since = oob_now(caller->oob);
+    list_remove(&caller->node);
+    list_append(&caller->oob->callers.all, &caller->node);
+}
+
 static void on_ready(void *owner)
 {
     struct caller *caller = owner;
+    bool securing = caller->greeting.securing;
     int result = greeting_read(&caller->greeting);
+    if (result == HANDSHAKE_NONCE || securing != caller->greeting.securing)
+        note_step(caller);
     if (result == HANDSHAKE_NONCE)
         result = greeting_send_nonce(&caller->greeting);
     if (result == HANDSHAKE_MORE)
         return;
     if (result == HANDSHAKE_PROVEN)
         take_hello(caller);
-    else if (result == HANDSHAKE_VERSION || result == HANDSHAKE_LEVEL || result == HANDSHAKE_WRONG_KEY)
+    else if (handshake_is_refusal(result))
         rebuff(caller, (enum handshake_result)result);
     else if (result < 0 && caller->greeting.handshake.received)
         caller_free(caller); /* as the loser of a peer's race does */

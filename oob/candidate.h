@@ -23,7 +23,7 @@ enum outcome {
     OUTCOME_FAILED,
     OUTCOME_REFUSED, /* nothing listens there */
     OUTCOME_OTHER_PROCESS,
-    OUTCOME_OTHER_KEY, /* or another level of security */
+    OUTCOME_OTHER_KEY, /* or another level of security, or another user */
     OUTCOME_OTHER_VERSION,
 };
 

@@ -1,8 +1,10 @@
 #include "oob/greeting.h"
 
+#include "base/hex.h"
 #include "oob/transport/datagram/hub.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 static enum medium medium_of(const struct socket *socket)
@@ -10,6 +12,16 @@ static enum medium medium_of(const struct socket *socket)
     if (socket->calls)
         return MEDIUM_DATAGRAMS;
     return socket->nearby ? MEDIUM_UNIX : MEDIUM_TCP;
+}
+
+/* A loopback address alone proves nothing, since a tunnel or a proxy may listen there. But those dial from a
+ * port of their own, and the far end of one is on another host. */
+static uint64_t locality_of(const struct platform *platform, const struct socket *socket, bool dialler)
+{
+    bool local = address_is_loopback(&socket->remote) || address_same(&socket->local, &socket->remote);
+    if (!local || !platform->host.network || medium_of(socket) != MEDIUM_TCP)
+        return 0;
+    return platform->host.network ^ (dialler ? socket->local.port : socket->remote.port);
 }
 
 void greeting_begin(struct greeting *greeting, struct platform *platform, struct socket *socket,
@@ -22,7 +34,14 @@ void greeting_begin(struct greeting *greeting, struct platform *platform, struct
                           ? *socket->calls
                           : (struct socket_calls){calls->watch, calls->read, calls->write, calls->close};
     greeting->securing = false;
+    greeting->user_proof = NULL;
     handshake_init(&greeting->handshake, keys, medium_of(socket), dialler);
+    greeting->handshake.locality = locality_of(platform, socket, dialler);
+}
+
+void greeting_make_own_socket(struct greeting *greeting)
+{
+    greeting->handshake.medium = MEDIUM_OWN_SOCKET;
 }
 
 /* For what the handshake could not do. */
@@ -32,11 +51,66 @@ static int failure(const struct greeting *greeting)
     return handshake->key && !keyring_find(handshake->keys, handshake->key) ? -ECONNABORTED : -ENOMEM;
 }
 
-/* A Unix socket crosses no network. */
+/* ---- The user, where there is no key ---- */
+
+static bool must_be_own_user(const struct greeting *greeting)
+{
+    const struct keyring *keys = greeting->handshake.keys;
+    return keys->keyless && keys->level != SECURITY_NONE;
+}
+
+/* Names one end of this very connection, so that whoever relays a handshake gains nothing by it. A hub's
+ * socket is bound to the handshake by its exchange of keys, and any other by its addresses. */
+static bool make_token(struct greeting *greeting, bool own, char token[USER_TOKEN_LENGTH + 1])
+{
+    const struct socket *socket = greeting->socket;
+    char label[2 * CHANNEL_ADDRESS_MAX + 16];
+    int length = snprintf(label, sizeof label, "user of %s",
+                          own == greeting->handshake.dialler ? "dialler" : "callee");
+    if (!socket->calls)
+        snprintf(label + length, sizeof label - (size_t)length, " %s %s",
+                 address_format(own ? &socket->local : &socket->remote).text,
+                 address_format(own ? &socket->remote : &socket->local).text);
+    uint8_t secret[MAC_BYTES];
+    if (!handshake_secret(&greeting->handshake, label, secret))
+        return false;
+    hex_encode(secret, USER_TOKEN_LENGTH / 2, token);
+    return true;
+}
+
+/* A Unix socket shows its user by itself. */
+static int prove_user(struct greeting *greeting)
+{
+    if (!must_be_own_user(greeting) || greeting->socket->nearby)
+        return 0;
+    char token[USER_TOKEN_LENGTH + 1];
+    if (!make_token(greeting, true, token))
+        return failure(greeting);
+    return greeting->platform->calls->prove_user(greeting->platform, token, &greeting->user_proof);
+}
+
+/* Gives `success`, a refusal, or a negated errno. */
+static int check_user(struct greeting *greeting, enum handshake_result success)
+{
+    if (!must_be_own_user(greeting))
+        return (int)success;
+    char token[USER_TOKEN_LENGTH + 1];
+    if (!make_token(greeting, false, token))
+        return failure(greeting);
+    int error = greeting->platform->calls->check_user(greeting->socket, token);
+    if (error == -EACCES)
+        return HANDSHAKE_OTHER_USER;
+    if (error == -ECONNREFUSED)
+        return HANDSHAKE_UNKNOWN_USER;
+    return error ? error : (int)success;
+}
+
+/* ---- The messages ---- */
+
 static int start_tls(struct greeting *greeting)
 {
     struct handshake *handshake = &greeting->handshake;
-    if (handshake->keys->level != SECURITY_ENCRYPT || handshake->medium != MEDIUM_TCP)
+    if (!handshake_needs_tls(handshake))
         return 0;
     uint8_t secret[TLS_SECRET_BYTES];
     if (!handshake_secret(handshake, "tls", secret))
@@ -63,14 +137,21 @@ int greeting_send_nonce(struct greeting *greeting)
 {
     uint8_t nonce[HANDSHAKE_NONCE_BYTES];
     int error = greeting->platform->calls->random(greeting->platform, nonce, sizeof nonce);
+    if (error)
+        return error;
+    struct iovec message = handshake_nonce(&greeting->handshake, nonce);
+    if (greeting->handshake.dialler || !message.iov_base)
+        return send_whole(greeting, message);
+    error = prove_user(greeting);
     if (!error)
-        error = send_whole(greeting, handshake_nonce(&greeting->handshake, nonce));
-    return error || greeting->handshake.dialler ? error : start_tls(greeting);
+        error = send_whole(greeting, message);
+    return error ? error : start_tls(greeting);
 }
 
 int greeting_send_proof(struct greeting *greeting, const ProtobufCMessage *message)
 {
-    return send_whole(greeting, handshake_prove(&greeting->handshake, message));
+    int error = greeting->handshake.dialler ? prove_user(greeting) : 0;
+    return error ? error : send_whole(greeting, handshake_prove(&greeting->handshake, message));
 }
 
 int greeting_send_rebuff(struct greeting *greeting)
@@ -92,6 +173,8 @@ static int read_message(struct greeting *greeting)
             return moved ? (int)moved : -ECONNRESET;
         result = handshake_took(&greeting->handshake, (size_t)moved);
     }
+    if (result == (greeting->handshake.dialler ? HANDSHAKE_NONCE : HANDSHAKE_PROVEN))
+        return check_user(greeting, result);
     return result == HANDSHAKE_NO_MEMORY || result == HANDSHAKE_WITHDRAWN ? failure(greeting) : (int)result;
 }
 
@@ -124,7 +207,8 @@ static void give_keys(struct greeting *greeting)
 {
     _Static_assert((int)SEAL_KEY_BYTES == MAC_BYTES, "a secret is a key");
     struct handshake *handshake = &greeting->handshake;
-    struct seal_keys keys = {.encrypt = handshake->keys->level == SECURITY_ENCRYPT};
+    enum security level = handshake->keys->level;
+    struct seal_keys keys = {.encrypt = level == SECURITY_AUTO || level == SECURITY_ENCRYPT};
     if (handshake_secret(handshake, "datagrams of the dialler", keys.of_dialler) &&
         handshake_secret(handshake, "datagrams of the callee", keys.of_callee))
         conduit_seal(greeting->socket, &keys);
@@ -135,6 +219,8 @@ static struct socket *end(struct greeting *greeting)
 {
     struct socket *socket = greeting->socket;
     greeting->socket = NULL;
+    if (greeting->user_proof)
+        greeting->platform->calls->close(greeting->user_proof);
     handshake_free(&greeting->handshake);
     return socket;
 }

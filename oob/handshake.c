@@ -2,7 +2,7 @@
 
 #include "base/cursor.h"
 
-#include <openssl/crypto.h>
+#include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,6 +16,7 @@ enum {
     ROLE_BYTES = 1,
     MEDIUM_BYTES = 1,
     HINT_BYTES = 8,
+    LOCALITY_BYTES = 8,
     REBUFF_BYTES = 1
 };
 
@@ -28,7 +29,24 @@ void handshake_init(struct handshake *handshake, const struct keyring *keys, enu
 void handshake_free(struct handshake *handshake)
 {
     free(handshake->transcript);
-    handshake->transcript = NULL;
+    free(handshake->body);
+    key_pair_free(handshake->key_pair);
+    explicit_bzero(handshake, sizeof *handshake);
+}
+
+bool handshake_needs_tls(const struct handshake *handshake)
+{
+    enum security level = handshake->keys->level;
+    return handshake->medium == MEDIUM_TCP &&
+           (level == SECURITY_ENCRYPT || (level == SECURITY_AUTO && !handshake->same_host));
+}
+
+/* TLS needs a stream, and reads ahead, which would take the first bytes from a socket of the program's own.
+ */
+static bool exchanges_keys(const struct handshake *handshake)
+{
+    return handshake->keys->level != SECURITY_NONE &&
+           (handshake->medium == MEDIUM_DATAGRAMS || handshake->medium == MEDIUM_OWN_SOCKET);
 }
 
 static bool reserve(struct handshake *handshake, size_t length)
@@ -62,9 +80,29 @@ bool handshake_secret(struct handshake *handshake, const char *label, uint8_t se
 {
     struct key common;
     bool made = sign(handshake, 'S', handshake->opening, common.secret) &&
+                (!exchanges_keys(handshake) ||
+                 key_mac(&common, handshake->shared_secret, SHARED_SECRET_BYTES, common.secret)) &&
                 key_mac(&common, label, strlen(label), secret);
     explicit_bzero(&common, sizeof common);
     return made;
+}
+
+/* Encrypts or decrypts a Hello or an Answer, where TLS does not. Each has a key of its own, so the counter
+ * can start at zero; the message's MAC covers the encrypted bytes. */
+static bool run_cipher(struct handshake *handshake, bool by_dialler, uint8_t *body, size_t length)
+{
+    if (!exchanges_keys(handshake))
+        return true;
+    static const uint8_t counter[16];
+    uint8_t key[MAC_BYTES];
+    int done = 0;
+    EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
+    bool ran = cipher && handshake_secret(handshake, by_dialler ? "hello" : "answer", key) &&
+               EVP_EncryptInit_ex2(cipher, EVP_aes_256_ctr(), key, counter, NULL) &&
+               EVP_EncryptUpdate(cipher, body, &done, body, (int)length);
+    EVP_CIPHER_CTX_free(cipher);
+    explicit_bzero(key, sizeof key);
+    return ran;
 }
 
 /* A hint lets the holder of a key know it again, and differs with each nonce. It proves nothing. */
@@ -99,32 +137,52 @@ static struct iovec latest(const struct handshake *handshake)
     return (struct iovec){handshake->transcript + handshake->start, handshake->length - handshake->start};
 }
 
+static size_t public_key_length(const struct handshake *handshake)
+{
+    return exchanges_keys(handshake) ? PUBLIC_KEY_BYTES : 0;
+}
+
+static bool make_key_pair(struct handshake *handshake)
+{
+    if (exchanges_keys(handshake))
+        handshake->key_pair = key_pair_new(handshake->public_key);
+    return handshake->key_pair || !exchanges_keys(handshake);
+}
+
 static bool offer_keys(struct handshake *handshake, const uint8_t *nonce)
 {
     const struct keyring *keys = handshake->keys;
-    size_t length = HANDSHAKE_NONCE_BYTES + 2 + keys->count * HINT_BYTES;
+    size_t length =
+        HANDSHAKE_NONCE_BYTES + 3 + LOCALITY_BYTES + keys->count * HINT_BYTES + public_key_length(handshake);
     uint8_t *body = begin_message(handshake, length);
-    if (!body)
+    if (!body || !make_key_pair(handshake))
         return false;
     struct cursor cursor = cursor_over(body, length);
     cursor_put_bytes(&cursor, nonce, HANDSHAKE_NONCE_BYTES);
     cursor_put(&cursor, keys->level, 1);
+    cursor_put(&cursor, handshake->medium == MEDIUM_OWN_SOCKET, 1);
+    cursor_put(&cursor, handshake->locality, LOCALITY_BYTES);
     cursor_put(&cursor, keys->count, 1);
     for (size_t i = 0; i < keys->count; i++) {
         handshake->offered[i] = keys->keys[i].serial;
         if (!make_hint(&keys->keys[i], nonce, cursor_skip(&cursor, HINT_BYTES)))
             return false;
     }
+    cursor_put_bytes(&cursor, handshake->public_key, public_key_length(handshake));
     return true;
 }
 
 static bool name_choice(struct handshake *handshake, const uint8_t *nonce)
 {
-    uint8_t *body = begin_message(handshake, HANDSHAKE_NONCE_BYTES + 1);
+    size_t length = HANDSHAKE_NONCE_BYTES + 2 + public_key_length(handshake);
+    uint8_t *body = begin_message(handshake, length);
     if (!body)
         return false;
-    memcpy(body, nonce, HANDSHAKE_NONCE_BYTES);
-    body[HANDSHAKE_NONCE_BYTES] = handshake->choice;
+    struct cursor cursor = cursor_over(body, length);
+    cursor_put_bytes(&cursor, nonce, HANDSHAKE_NONCE_BYTES);
+    cursor_put(&cursor, handshake->choice, 1);
+    cursor_put(&cursor, handshake->same_host, 1);
+    cursor_put_bytes(&cursor, handshake->public_key, public_key_length(handshake));
     handshake->opening = handshake->length;
     return true;
 }
@@ -142,7 +200,9 @@ struct iovec handshake_prove(struct handshake *handshake, const ProtobufCMessage
     if (!body)
         return (struct iovec){0};
     protobuf_c_message_pack(message, body);
-    return compute_mac(handshake, handshake->dialler, body + length) ? latest(handshake) : (struct iovec){0};
+    bool made = run_cipher(handshake, handshake->dialler, body, length) &&
+                compute_mac(handshake, handshake->dialler, body + length);
+    return made ? latest(handshake) : (struct iovec){0};
 }
 
 struct iovec handshake_rebuff(struct handshake *handshake)
@@ -201,34 +261,75 @@ static enum handshake_result choose_key(struct handshake *handshake, const uint8
     return HANDSHAKE_WRONG_KEY;
 }
 
-/* A later version may add to the end of either of the first two messages. */
+/* Takes the public key that ends either of the first two messages. */
+static enum handshake_result take_public_key(struct handshake *handshake, struct cursor *body)
+{
+    if (!exchanges_keys(handshake))
+        return HANDSHAKE_NONCE;
+    const uint8_t *other = cursor_skip(body, PUBLIC_KEY_BYTES);
+    if (other && !handshake->dialler && !make_key_pair(handshake))
+        return HANDSHAKE_NO_MEMORY;
+    bool derived = other && key_pair_derive(handshake->key_pair, other, handshake->shared_secret);
+    key_pair_free(handshake->key_pair);
+    handshake->key_pair = NULL;
+    return derived ? HANDSHAKE_NONCE : HANDSHAKE_GARBAGE;
+}
+
+/* A later edition may add to the end of either of the first two messages. */
 static enum handshake_result take_offer(struct handshake *handshake, struct cursor body)
 {
     const uint8_t *nonce = cursor_skip(&body, HANDSHAKE_NONCE_BYTES);
     handshake->level = (uint8_t)cursor_get(&body, 1);
+    bool own_socket = cursor_get(&body, 1);
+    uint64_t locality = cursor_get(&body, LOCALITY_BYTES);
     size_t count = cursor_get(&body, 1);
     const uint8_t *hints = cursor_skip(&body, count * HINT_BYTES);
     if (!hints || !count || count > KEYS_MAX)
         return HANDSHAKE_GARBAGE;
-    return handshake->level == handshake->keys->level ? choose_key(handshake, nonce, hints, count)
-                                                      : HANDSHAKE_LEVEL;
+    if (handshake->level != handshake->keys->level)
+        return HANDSHAKE_LEVEL;
+    if (own_socket && handshake->medium == MEDIUM_TCP)
+        handshake->medium = MEDIUM_OWN_SOCKET;
+    handshake->same_host = locality && locality == handshake->locality;
+    enum handshake_result result = choose_key(handshake, nonce, hints, count);
+    return result == HANDSHAKE_NONCE ? take_public_key(handshake, &body) : result;
 }
 
+/* Nobody has been proven yet, so the callee's word alone must not turn TLS off. */
 static enum handshake_result take_choice(struct handshake *handshake, struct cursor body)
 {
     cursor_skip(&body, HANDSHAKE_NONCE_BYTES);
-    const uint8_t *choice = cursor_skip(&body, 1);
-    if (!choice || *choice >= KEYS_MAX || !handshake->offered[*choice])
+    size_t choice = cursor_get(&body, 1);
+    handshake->same_host = cursor_get(&body, 1);
+    if (body.failed || choice >= KEYS_MAX || !handshake->offered[choice] ||
+        (handshake->same_host && !handshake->locality))
         return HANDSHAKE_GARBAGE;
-    handshake->key = handshake->offered[*choice];
+    handshake->key = handshake->offered[choice];
     handshake->opening = handshake->length;
-    return chosen_key(handshake) ? HANDSHAKE_NONCE : HANDSHAKE_WITHDRAWN;
+    return chosen_key(handshake) ? take_public_key(handshake, &body) : HANDSHAKE_WITHDRAWN;
 }
 
 static enum handshake_result take_rebuff(struct handshake *handshake, struct cursor body)
 {
     handshake->level = (uint8_t)cursor_get(&body, 1);
     return handshake->level == handshake->keys->level ? HANDSHAKE_WRONG_KEY : HANDSHAKE_LEVEL;
+}
+
+static size_t body_length(const struct handshake *handshake)
+{
+    return latest(handshake).iov_len - PREAMBLE_BYTES - MAC_BYTES;
+}
+
+/* Into a copy, since the next MAC covers the message as it came. */
+static bool open_body(struct handshake *handshake)
+{
+    size_t length = body_length(handshake);
+    free(handshake->body);
+    handshake->body = malloc(length + 1);
+    if (!handshake->body)
+        return false;
+    memcpy(handshake->body, handshake->transcript + handshake->start + PREAMBLE_BYTES, length);
+    return run_cipher(handshake, !handshake->dialler, handshake->body, length);
 }
 
 static enum handshake_result check_proof(struct handshake *handshake)
@@ -239,7 +340,9 @@ static enum handshake_result check_proof(struct handshake *handshake)
     if (!compute_mac(handshake, !handshake->dialler, mac))
         return HANDSHAKE_NO_MEMORY;
     const uint8_t *given = handshake->transcript + handshake->length - MAC_BYTES;
-    return CRYPTO_memcmp(mac, given, MAC_BYTES) ? HANDSHAKE_WRONG_KEY : HANDSHAKE_PROVEN;
+    if (CRYPTO_memcmp(mac, given, MAC_BYTES))
+        return HANDSHAKE_WRONG_KEY;
+    return open_body(handshake) ? HANDSHAKE_PROVEN : HANDSHAKE_NO_MEMORY;
 }
 
 enum handshake_result handshake_took(struct handshake *handshake, size_t length)
@@ -264,8 +367,7 @@ enum handshake_result handshake_took(struct handshake *handshake, size_t length)
 
 struct iovec handshake_body(const struct handshake *handshake)
 {
-    size_t start = handshake->start + PREAMBLE_BYTES;
-    return (struct iovec){handshake->transcript + start, handshake->length - MAC_BYTES - start};
+    return (struct iovec){handshake->body, body_length(handshake)};
 }
 
 static void describe_versions(const struct handshake *handshake, char *words, size_t capacity)
@@ -287,6 +389,11 @@ void handshake_describe_refusal(const struct handshake *handshake, enum handshak
     else if (result == HANDSHAKE_LEVEL)
         snprintf(words, capacity, "it has `security: %s`, and this process has `security: %s`",
                  security_name(handshake->level), security_name(handshake->keys->level));
+    else if (result == HANDSHAKE_OTHER_USER)
+        snprintf(words, capacity, "it is another user's; with no key, only one user's processes can meet");
+    else if (result == HANDSHAKE_UNKNOWN_USER)
+        snprintf(words, capacity,
+                 "it has not shown that it is this user's; meeting through a proxy takes a key");
     else
         snprintf(words, capacity, "it has another key");
 }

@@ -14,6 +14,7 @@ struct key {
 
 struct keyring {
     enum security level;
+    bool keyless; /* it holds only the empty key, which proves nothing */
     size_t count;
     struct key keys[KEYS_MAX];
     uint32_t last_serial;

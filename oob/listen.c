@@ -25,9 +25,14 @@ static void watch_all(struct oob *oob, unsigned events)
             oob_out_of_memory(oob);
 }
 
+/* The first to be watched gets what room there is, so the listeners take turns. */
 static void resume(void *owner)
 {
-    watch_all(owner, SOCKET_READABLE);
+    struct oob *oob = owner;
+    struct listener *first = list_pop(&oob->listening.listeners, struct listener, node);
+    if (first)
+        list_append(&oob->listening.listeners, &first->node);
+    watch_all(oob, SOCKET_READABLE);
 }
 
 /* A listener with a call waiting stays readable, so one that cannot accept must not be watched. */

@@ -10,7 +10,7 @@
 #include "oob/blob.h"
 #include "oob/interfaces.h"
 
-enum { HOST_LABEL_MAX = 65, HOST_CPU_BYTES = 128, RESOLVED_MAX = 8 };
+enum { HOST_LABEL_MAX = 65, HOST_CPU_BYTES = 128, RESOLVED_MAX = 8, USER_TOKEN_LENGTH = 32 };
 
 struct host_facts {
     char name[HOST_LABEL_MAX];
@@ -115,6 +115,13 @@ struct platform_calls {
     /* As tls_new() and tls_shake(). Once that has ended, reads and writes go through the session. */
     int (*start_tls)(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler);
     int (*shake_tls)(struct socket *socket);
+
+    /* Shows every process on this host that this user stands behind the token, until `proof` is closed. */
+    int (*prove_user)(struct platform *platform, const char *token, struct socket **proof);
+
+    /* 0 if this process's own user stands behind the token, -EACCES if another does, and -ECONNREFUSED if
+     * nobody does. For a Unix socket, its other end counts in place of the token. */
+    int (*check_user)(struct socket *socket, const char *token);
 
     /* Whether the other host has yet to acknowledge something. NULL where that cannot be told. */
     bool (*in_transit)(struct socket *socket);

@@ -113,7 +113,7 @@ static void on_ready(void *owner)
         note(trial, STATUS__FATE__SILENT, "the host takes the call, but the process does not answer");
     } else if (result == HANDSHAKE_PROVEN) {
         take_answer(trial);
-    } else if (result == HANDSHAKE_VERSION || result == HANDSHAKE_LEVEL || result == HANDSHAKE_WRONG_KEY) {
+    } else if (handshake_is_refusal(result)) {
         handshake_describe_refusal(&trial->greeting.handshake, (enum handshake_result)result, words,
                                    sizeof words);
         fail(trial, STATUS__FATE__DENIED, words);

@@ -2,6 +2,7 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
+#include "oob/transport/local_socket.h"
 #include "oob/transport/system.h"
 
 #include <errno.h>
@@ -12,24 +13,12 @@
 
 #define PREFIX "railhead/%u/"
 
-static socklen_t address_of(const char *path, struct sockaddr_un *address)
+static int own_user_only(int fd, int error)
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    text_copy(address->sun_path + 1, sizeof address->sun_path - 1, path);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
-}
-
-static int give_up(int fd, int error)
-{
+    if (fd < 0 || local_socket_is_own_users(fd))
+        return fd;
     descriptor_close(fd);
     return -error;
-}
-
-static bool is_own_user(int fd)
-{
-    struct ucred other;
-    socklen_t length = sizeof other;
-    return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &other, &length) && other.uid == geteuid();
 }
 
 /* The port also keeps apart the contexts of one process, and containers that share a network. */
@@ -37,30 +26,18 @@ int door_listen(const char *name, uint16_t port)
 {
     struct door door;
     snprintf(door.path, sizeof door.path, PREFIX "%d:%u/%s", geteuid(), getpid(), port, name);
-    struct sockaddr_un address;
-    socklen_t length = address_of(door.path, &address);
-    int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) || listen(fd, SOMAXCONN))
-        return give_up(fd, errno);
-    return fd;
+    return local_socket_listen(door.path);
 }
 
 int door_accept(int listener)
 {
     int fd = descriptor_accept(listener, NULL, NULL);
-    if (fd < 0)
-        return -errno;
-    return is_own_user(fd) ? fd : give_up(fd, EAGAIN);
+    return fd < 0 ? -errno : own_user_only(fd, EAGAIN);
 }
 
 int door_connect(const struct door *door)
 {
-    struct sockaddr_un address;
-    socklen_t length = address_of(door->path, &address);
-    int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, length))
-        return give_up(fd, errno);
-    return is_own_user(fd) ? fd : give_up(fd, EACCES);
+    return own_user_only(local_socket_connect(door->path), EACCES);
 }
 
 static int wrap(struct platform *platform, int fd, struct socket **socket)

@@ -1,5 +1,6 @@
 #include "base/compiler.h"
 #include "base/descriptor.h"
+#include "oob/transport/local_socket.h"
 #include "oob/transport/system.h"
 
 #include <errno.h>
@@ -12,7 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/un.h>
 
 #define FIRST_CHECK (250 * MILLISECOND)
 
@@ -139,32 +139,50 @@ int socket_listen(struct platform *platform, const struct address *at, const cha
     return wrap(system_of(platform), fd, &(struct address){0}, listener);
 }
 
-/* An abstract name, which belongs to the network namespace and goes with its socket. */
-static socklen_t name_nearby(uint64_t name, struct sockaddr_un *address)
+#define NEARBY_NAME "railhead/%016" PRIx64
+#define USER_PROOF_NAME "railhead/user/%s"
+
+static int listen_locally(struct platform *platform, const char *name, struct socket **listener)
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "railhead/%016" PRIx64, name);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    int fd = local_socket_listen(name);
+    return fd < 0 ? fd : socket_wrap(platform, fd, listener);
 }
 
 int socket_listen_nearby(struct platform *platform, uint64_t name, struct socket **listener)
 {
-    struct sockaddr_un address;
-    socklen_t length = name_nearby(name, &address);
-    int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) || listen(fd, INT32_MAX))
-        return give_up(fd);
-    return wrap(system_of(platform), fd, &(struct address){0}, listener);
+    char text[LOCAL_NAME_MAX];
+    snprintf(text, sizeof text, NEARBY_NAME, name);
+    return listen_locally(platform, text, listener);
 }
 
 static int connect_nearby(struct platform *platform, const struct route *route, struct socket **socket)
 {
-    struct sockaddr_un address;
-    socklen_t length = name_nearby(route->nearby, &address);
-    int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, length))
-        return give_up(fd);
-    return wrap(system_of(platform), fd, &route->to, socket);
+    char name[LOCAL_NAME_MAX];
+    snprintf(name, sizeof name, NEARBY_NAME, route->nearby);
+    int fd = local_socket_connect(name);
+    return fd < 0 ? fd : wrap(system_of(platform), fd, &route->to, socket);
+}
+
+/* The kernel tells a caller who made a Unix socket listen, with no need for an accept. */
+int socket_prove_user(struct platform *platform, const char *token, struct socket **proof)
+{
+    char name[LOCAL_NAME_MAX];
+    snprintf(name, sizeof name, USER_PROOF_NAME, token);
+    return listen_locally(platform, name, proof);
+}
+
+int socket_check_user(struct socket *socket, const char *token)
+{
+    if (socket->nearby)
+        return local_socket_is_own_users(socket_descriptor(socket)) ? 0 : -EACCES;
+    char name[LOCAL_NAME_MAX];
+    snprintf(name, sizeof name, USER_PROOF_NAME, token);
+    int fd = local_socket_connect(name);
+    if (fd < 0)
+        return fd;
+    bool own = local_socket_is_own_users(fd);
+    descriptor_close(fd);
+    return own ? 0 : -EACCES;
 }
 
 int socket_inherit(struct platform *platform, int fd, struct socket **listener)

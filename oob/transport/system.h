@@ -41,6 +41,8 @@ bool socket_in_transit(struct socket *socket);
 void socket_close(struct socket *socket);
 int socket_start_tls(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler);
 int socket_shake_tls(struct socket *socket);
+int socket_prove_user(struct platform *platform, const char *token, struct socket **proof);
+int socket_check_user(struct socket *socket, const char *token);
 void socket_hand_over(struct socket *socket, struct channel *channel);
 
 /* Takes over a descriptor from base/descriptor.h, also on failure. */

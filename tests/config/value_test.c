@@ -23,7 +23,7 @@ static void defaults_need_no_input(void **state)
     assert_int_equal(settings->listen_fd, -1);
     assert_int_equal(settings->network.ports.last, 0);
     assert_int_equal(settings->links, LINK_SHM | LINK_TCP);
-    assert_int_equal(settings->security, SECURITY_AUTH);
+    assert_int_equal(settings->security, SECURITY_AUTO);
     assert_int_equal(settings->timeouts.peer, 30 * SECOND);
     assert_int_equal(settings->data.eager_limit, 128 * KIB);
     assert_int_equal(settings->data.spin, 500 * MICROSECOND);

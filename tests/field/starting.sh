@@ -113,7 +113,7 @@ case_other_version_at_the_root() {
     start root A field_later_version 7000
     rank 1 B hello
     fails rank1
-    says rank1 'version.*\b9\b' 'version.*\b1\b'
+    says rank1 'version.*\b9\b' 'version.*\b2\b'
 }
 
 case_other_version_calls() {
@@ -122,8 +122,8 @@ case_other_version_calls() {
     rank 0 A hello
     await listening A 7000
     on B bash -c 'exec 3<>/dev/tcp/10.0.0.1/7000; printf "RLHD\x09\x09\x10\x00" >&3; head -c 6 <&3' >answer
-    equal "$(od -An -c answer | xargs)" "R L H D 001 001"
-    await said rank0 'version.*(\b9\b.*\b1\b|\b1\b.*\b9\b)'
+    equal "$(od -An -c answer | xargs)" "R L H D 002 002"
+    await said rank0 'version.*(\b9\b.*\b2\b|\b2\b.*\b9\b)'
     rank 1 B hello
     succeeds rank0 rank1
 }

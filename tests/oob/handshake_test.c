@@ -19,11 +19,20 @@ struct recording {
 
 static struct keyring keyrings[2]; /* the dialler's and the callee's */
 
+static enum medium medium = MEDIUM_TCP;
+
+static int back_to_tcp(void **state)
+{
+    (void)state;
+    medium = MEDIUM_TCP;
+    return 0;
+}
+
 static void begin(struct handshake *handshake, const char *keys, bool dialler)
 {
     keyrings[!dialler] = (struct keyring){0};
     assert_true(keyring_replace(&keyrings[!dialler], keys));
-    handshake_init(handshake, &keyrings[!dialler], MEDIUM_TCP, dialler);
+    handshake_init(handshake, &keyrings[!dialler], medium, dialler);
 }
 
 /* A byte at a time. It must have asked for no more than the message by its end. */
@@ -43,7 +52,7 @@ static enum handshake_result feed(struct handshake *handshake, const uint8_t *by
 static struct iovec speak(struct handshake *handshake, int step, uint8_t nonce)
 {
     Wire__Hello hello = WIRE__HELLO__INIT;
-    hello.rank = 3;
+    hello.job = "train";
     return step < 2 ? handshake_nonce(handshake, (uint8_t[HANDSHAKE_NONCE_BYTES]){nonce})
                     : handshake_prove(handshake, &hello.base);
 }
@@ -166,6 +175,86 @@ static void every_bit_of_every_message_is_covered(void **state)
             assert_false(exchange(KEY, step, bit, &damaged));
 }
 
+static void every_bit_is_covered_without_tls_too(void **state)
+{
+    medium = MEDIUM_DATAGRAMS;
+    every_bit_of_every_message_is_covered(state);
+}
+
+static void where_tls_cannot_be_the_handshake_hides_names_itself(void **state)
+{
+    (void)state;
+    static const enum medium media[] = {MEDIUM_DATAGRAMS, MEDIUM_OWN_SOCKET};
+    for (size_t i = 0; i < 2; i++) {
+        medium = media[i];
+        struct handshake ends[2];
+        open_both(ends, KEY, KEY, 0);
+        assert_false(handshake_needs_tls(&ends[0]) || handshake_needs_tls(&ends[1]));
+        for (int step = 2; step < MESSAGES; step++) {
+            struct iovec message = speak(&ends[step % 2], step, 0);
+            assert_null(memmem(message.iov_base, message.iov_len, "train", 5));
+            assert_int_equal(feed(&ends[1 - step % 2], message.iov_base, message.iov_len), HANDSHAKE_PROVEN);
+            struct iovec body = handshake_body(&ends[1 - step % 2]);
+            assert_non_null(memmem(body.iov_base, body.iov_len, "train", 5));
+        }
+        free_both(ends);
+    }
+}
+
+/* Whoever learns the key later can work out all that follows from the key and the messages alone. */
+static void the_key_and_a_recording_do_not_give_the_secret_of_datagrams(void **state)
+{
+    (void)state;
+    medium = MEDIUM_DATAGRAMS;
+    struct handshake ends[2];
+    open_both(ends, KEY, KEY, 0);
+    uint8_t secrets[2][MAC_BYTES];
+    assert_true(handshake_secret(&ends[0], "one", secrets[0]));
+    assert_true(!ends[0].key_pair && !ends[1].key_pair);
+    memset(ends[1].shared_secret, 0, SHARED_SECRET_BYTES);
+    assert_true(handshake_secret(&ends[1], "one", secrets[1]));
+    assert_memory_not_equal(secrets[0], secrets[1], MAC_BYTES);
+    free_both(ends);
+}
+
+static bool needs_tls(enum security level, uint64_t dialler_locality, uint64_t callee_locality)
+{
+    struct handshake ends[2];
+    for (int i = 0; i < 2; i++) {
+        begin(&ends[i], KEY, i == 0);
+        keyrings[i].level = level;
+        ends[i].locality = i ? callee_locality : dialler_locality;
+    }
+    assert_int_equal(pass(ends, 0, 0), HANDSHAKE_NONCE);
+    assert_int_equal(pass(ends, 1, 0), HANDSHAKE_NONCE);
+    bool needed = handshake_needs_tls(&ends[0]);
+    assert_int_equal(handshake_needs_tls(&ends[1]), needed);
+    free_both(ends);
+    return needed;
+}
+
+static void tls_is_left_out_only_if_both_ends_find_one_host(void **state)
+{
+    (void)state;
+    assert_false(needs_tls(SECURITY_AUTO, 5, 5));
+    assert_true(needs_tls(SECURITY_AUTO, 0, 0) && needs_tls(SECURITY_AUTO, 5, 0));
+    assert_true(needs_tls(SECURITY_AUTO, 0, 5) && needs_tls(SECURITY_AUTO, 5, 6));
+    assert_true(needs_tls(SECURITY_ENCRYPT, 5, 5));
+    assert_false(needs_tls(SECURITY_AUTH, 0, 0));
+}
+
+static void a_callee_cannot_talk_a_dialler_out_of_tls(void **state)
+{
+    (void)state;
+    struct handshake ends[2];
+    begin(&ends[0], KEY, true);
+    begin(&ends[1], KEY, false);
+    assert_int_equal(pass(ends, 0, 0), HANDSHAKE_NONCE);
+    ends[1].same_host = true;
+    assert_int_equal(pass(ends, 1, 0), HANDSHAKE_GARBAGE);
+    free_both(ends);
+}
+
 static void a_recording_does_not_get_in(void **state)
 {
     (void)state;
@@ -208,10 +297,12 @@ static void strangers_are_known_by_their_first_bytes(void **state)
     (void)state;
     char words[128];
     assert_int_equal(greet_with("G", 1, words, sizeof words), HANDSHAKE_GARBAGE);
-    assert_int_equal(greet_with("RLHD\1\1\377\377", 8, words, sizeof words), HANDSHAKE_GARBAGE);
+    assert_int_equal(greet_with("RLHD\2\2\377\377", 8, words, sizeof words), HANDSHAKE_GARBAGE);
     assert_int_equal(greet_with("RLHD\1\7\20\0", 8, words, sizeof words), HANDSHAKE_MORE);
-    assert_int_equal(greet_with("RLHD\2\3\20\0", 8, words, sizeof words), HANDSHAKE_VERSION);
-    assert_string_equal(words, "it speaks protocol versions 2 to 3, and this process speaks version 1");
+    assert_int_equal(greet_with("RLHD\3\4\20\0", 8, words, sizeof words), HANDSHAKE_VERSION);
+    assert_string_equal(words, "it speaks protocol versions 3 to 4, and this process speaks version 2");
+    assert_int_equal(greet_with("RLHD\1\1\32\0", 8, words, sizeof words), HANDSHAKE_VERSION);
+    assert_string_equal(words, "it speaks protocol version 1, and this process speaks version 2");
 }
 
 int main(void)
@@ -223,6 +314,11 @@ int main(void)
         cmocka_unit_test(a_handshake_cannot_be_carried_over_to_another_medium),
         cmocka_unit_test(a_secret_is_shared_and_belongs_to_one_handshake_and_one_use),
         cmocka_unit_test(every_bit_of_every_message_is_covered),
+        cmocka_unit_test_teardown(every_bit_is_covered_without_tls_too, back_to_tcp),
+        cmocka_unit_test_teardown(where_tls_cannot_be_the_handshake_hides_names_itself, back_to_tcp),
+        cmocka_unit_test_teardown(the_key_and_a_recording_do_not_give_the_secret_of_datagrams, back_to_tcp),
+        cmocka_unit_test(tls_is_left_out_only_if_both_ends_find_one_host),
+        cmocka_unit_test(a_callee_cannot_talk_a_dialler_out_of_tls),
         cmocka_unit_test(a_recording_does_not_get_in),
         cmocka_unit_test(a_dialler_does_not_believe_its_own_echo),
         cmocka_unit_test(strangers_are_known_by_their_first_bytes),

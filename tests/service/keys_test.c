@@ -133,16 +133,17 @@ static void bad_keys_change_nothing(void **state)
 static void each_level_refuses_the_others(void **state)
 {
     (void)state;
-    static const char *const levels[] = {"auth", "encrypt", "none"};
-    rh_context *contexts[3];
+    enum { LEVELS = 4 };
+    static const char *const levels[LEVELS] = {"auto", "encrypt", "auth", "none"};
+    rh_context *contexts[LEVELS];
     char text[128];
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < LEVELS; i++) {
         snprintf(text, sizeof text, "security=%s", levels[i]);
         contexts[i] = process(key_setting, text);
     }
-    for (int i = 0; i < 6; i++) {
-        int dialler = i % 3;
-        int callee = (dialler + 1 + i / 3) % 3;
+    for (int i = 0; i < LEVELS * (LEVELS - 1); i++) {
+        int dialler = i % LEVELS;
+        int callee = (dialler + 1 + i / LEVELS) % LEVELS;
         rh_request *request = start_add(contexts[dialler], rh_uri(contexts[callee]));
         snprintf(text, sizeof text, "it has `security: %s`, and this process has `security: %s`",
                  levels[callee], levels[dialler]);

@@ -126,6 +126,22 @@ static int shake_tls(struct socket *socket)
     return 0;
 }
 
+/* All its processes are one user's. */
+static int prove_user(struct platform *platform, const char *token, struct socket **proof)
+{
+    (void)platform;
+    (void)token;
+    *proof = NULL;
+    return 0;
+}
+
+static int check_user(struct socket *socket, const char *token)
+{
+    (void)socket;
+    (void)token;
+    return 0;
+}
+
 static void destroy(struct platform *platform)
 {
     struct sim_process *process = process_of(platform);
@@ -154,6 +170,8 @@ static const struct platform_calls calls = {
     .close = stream_close,
     .start_tls = start_tls,
     .shake_tls = shake_tls,
+    .prove_user = prove_user,
+    .check_user = check_user,
     .hand_over = stream_hand_over,
     .open_udp = carrier_open_udp,
     .open_ud = carrier_open_ud,

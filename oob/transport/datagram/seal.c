@@ -2,8 +2,10 @@
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 
-enum { NONCE_BYTES = 12, REMEMBERED = 64 };
+/* AES-GCM is good for 2^24 messages under one key (RFC 8446, 5.5), so each epoch has its own. */
+enum { NONCE_BYTES = 12, REMEMBERED = 64, EPOCH_SHIFT = 20 };
 
 static bool init_mac(struct seal *seal)
 {
@@ -15,11 +17,10 @@ static bool init_mac(struct seal *seal)
     return seal->mac && EVP_MAC_CTX_set_params(seal->mac, digest);
 }
 
-/* Unlike AES-GCM, this needs no new key however long a conduit lasts. */
 static bool init_cipher(struct seal *seal)
 {
     seal->cipher = EVP_CIPHER_CTX_new();
-    return seal->cipher && EVP_CipherInit_ex2(seal->cipher, EVP_chacha20_poly1305(), NULL, NULL, 1, NULL);
+    return seal->cipher && EVP_CipherInit_ex2(seal->cipher, EVP_aes_256_gcm(), NULL, NULL, 1, NULL);
 }
 
 bool seal_init(struct seal *seal, const struct seal_keys *keys, bool dialler)
@@ -53,6 +54,19 @@ static bool run_mac(struct seal *seal, bool sending, uint8_t *datagram, size_t l
     return sending || !CRYPTO_memcmp(datagram + length, mac, TAG_BYTES);
 }
 
+/* NULL if memory ran out. */
+static const uint8_t *key_of_epoch(struct seal *seal, bool sending, uint64_t epoch)
+{
+    struct epoch_key *key = &seal->epoch_keys[sending];
+    if (key->made && key->epoch == epoch)
+        return key->bytes;
+    uint64_t text = htole64(epoch);
+    key->epoch = epoch;
+    key->made = HMAC(EVP_sha256(), key_for(seal, sending), SEAL_KEY_BYTES, (const uint8_t *)&text,
+                     sizeof text, key->bytes, NULL);
+    return key->made ? key->bytes : NULL;
+}
+
 static bool run_cipher(struct seal *seal, bool sending, uint64_t number, uint8_t *datagram, size_t length)
 {
     uint8_t nonce[NONCE_BYTES] = {0};
@@ -63,7 +77,8 @@ static bool run_cipher(struct seal *seal, bool sending, uint64_t number, uint8_t
     uint8_t *contents = datagram + SEALED_HEAD_BYTES;
     uint8_t *tag = datagram + length;
     int made = 0;
-    return EVP_CipherInit_ex2(cipher, NULL, key_for(seal, sending), nonce, sending, NULL) &&
+    const uint8_t *key = key_of_epoch(seal, sending, number >> EPOCH_SHIFT);
+    return key && EVP_CipherInit_ex2(cipher, NULL, key, nonce, sending, NULL) &&
            EVP_CipherUpdate(cipher, NULL, &made, datagram, SEALED_HEAD_BYTES) &&
            EVP_CipherUpdate(cipher, contents, &made, contents, (int)(tag - contents)) &&
            (sending || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, TAG_BYTES, tag) > 0) &&

@@ -15,13 +15,20 @@ struct seal_keys {
     bool encrypt;
 };
 
+struct epoch_key {
+    bool made;
+    uint64_t epoch;
+    uint8_t bytes[SEAL_KEY_BYTES];
+};
+
 struct seal {
     struct seal_keys keys;
     bool dialler;
     EVP_MAC_CTX *mac; /* one of these two */
     EVP_CIPHER_CTX *cipher;
-    uint64_t highest; /* of the numbers that have come */
-    uint64_t seen;    /* bit i: highest - i has */
+    struct epoch_key epoch_keys[2]; /* the cipher's latest, for opening and for closing */
+    uint64_t highest;               /* of the numbers that have come */
+    uint64_t seen;                  /* bit i: highest - i has */
 };
 
 /* False if memory ran out. Call seal_free() in any case. */
