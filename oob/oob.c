@@ -170,7 +170,7 @@ static rh_status listen_and_meet(struct oob *oob, const struct surroundings *sur
     rh_status status = bootstrap_meet(surroundings, &oob->plan, uri, &outcome);
     if (status != RH_OK)
         return error_set(why, status, "%s", outcome.message);
-    return oob->plan.way->broadcast ? take_keys(oob, why) : RH_OK;
+    return oob->plan.way->share ? take_keys(oob, why) : RH_OK;
 }
 
 static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error *why)

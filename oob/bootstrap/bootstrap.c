@@ -77,14 +77,14 @@ rh_status bootstrap_plan(const struct surroundings *surroundings, struct plan *p
         status = plan->way->plan(surroundings, plan, why);
     if (status == RH_OK)
         status = check_outcome(settings, plan, why);
-    return status == RH_OK && plan->way->broadcast ? invitation_prepare(surroundings, plan, why) : status;
+    return status == RH_OK && plan->way->share ? invitation_prepare(surroundings, plan, why) : status;
 }
 
 rh_status bootstrap_meet(const struct surroundings *surroundings, struct plan *plan, const char *uri,
                          rh_error *why)
 {
     rh_status status = uri ? RH_OK : why->status;
-    if (plan->way->broadcast)
+    if (plan->way->share)
         status = invitation_pass(surroundings, plan, uri, why);
     else if (plan->way->post && uri)
         status = plan->way->post(plan, uri, why);

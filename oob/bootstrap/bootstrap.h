@@ -29,6 +29,13 @@ struct plan {
     bool met;                /* bootstrap_meet() has succeeded */
 };
 
+struct round {
+    unsigned number;
+    size_t capacity; /* the most that any rank shares; all give the same */
+    nanos deadline;
+    void *gathered; /* NULL, or what the way keeps for fetch(); the caller frees it */
+};
+
 /* All but `plan` may be left out. */
 struct bootstrap {
     bool needs_key; /* even on loopback, since other users share such hosts */
@@ -38,9 +45,13 @@ struct bootstrap {
 
     rh_status (*plan)(const struct surroundings *surroundings, struct plan *plan, rh_error *why);
 
-    /* For a way that has a channel to all ranks. Every rank calls it: rank 0 with a text, and the others with
-     * NULL, to get a copy. */
-    rh_status (*broadcast)(struct plan *plan, nanos deadline, char **text, rh_error *why);
+    /* For a way that has a channel to all ranks, which others may read. Every rank calls share() in every
+     * round, and it returns once all have. fetch() then gives the start of what one rank has shared in that
+     * round. */
+    rh_status (*share)(struct plan *plan, struct round *round, const void *bytes, size_t length,
+                       rh_error *why);
+    rh_status (*fetch)(struct plan *plan, const struct round *round, int rank, void *bytes, size_t length,
+                       rh_error *why);
 
     /* For a way that has a place where URIs are left. read_root() runs on the loop, again and again until
      * this rank has enrolled, and gives rank 0's URI only if it is not the one that it gave before. */

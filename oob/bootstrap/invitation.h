@@ -1,14 +1,12 @@
-/* What rank 0 broadcasts where a way of starting has a channel: one text, which is one of
+/* How the ranks learn rank 0's URI and the job's key, where a way of starting has a channel. Others may read
+ * that channel, but are trusted not to write to it: whoever can, can start any program as the user.
  *
- *     KEY URI      a key made for this run
- *     - URI        each rank has the key already, which is not exposed to the channel
- *     ! MESSAGE    why rank 0 cannot start
- */
+ * In a first round each rank shares a public key. In a second, each shares its part of the key tree
+ * (key_tree.h), and rank 0 adds its URI, or why it cannot start. A key that the user has set takes no part in
+ * this. */
 #pragma once
 
 #include "oob/bootstrap/bootstrap.h"
-
-enum { INVITATION_MAX = 16384 };
 
 /* Gives the plan a key, where one is to be made. Other ranks listen under their own until they are
  * invited. */

@@ -1,7 +1,6 @@
 /* The PMI-1 wire protocol, of mpiexec.hydra and srun --mpi=pmi2: put, barrier, get. */
 #include "base/error.h"
 #include "base/hex.h"
-#include "oob/bootstrap/invitation.h"
 #include "oob/bootstrap/launcher.h"
 #include "oob/bootstrap/pmi_channel.h"
 
@@ -11,8 +10,9 @@
 
 #define ABORT_TIME (2 * SECOND)
 
-/* A value may hold no space, and launchers cut one short of the 1,024 bytes that they promise. So a text goes
- * in hexadecimal pieces, the last of which holds its zero byte. */
+/* A value may hold no space, and launchers cut one short of the 1,024 bytes that they promise. So bytes go in
+ * hexadecimal pieces, each under a key that has the context, the round, the rank and the offset. */
+#define PIECE_KEY "railhead-%u-%u-%d-%zu"
 enum { PIECE_BYTES = 256 };
 
 /* Hydra's ranks inherit the variables of the srun that started its proxies. */
@@ -61,52 +61,41 @@ static rh_status make_plan(const struct surroundings *surroundings, struct plan 
     return plan->state ? RH_OK : error_no_memory(why);
 }
 
-static rh_status put(const struct plan *plan, nanos deadline, const char *text, rh_error *why)
+static rh_status share(struct plan *plan, struct round *round, const void *bytes, size_t length,
+                       rh_error *why)
 {
     rh_status status = RH_OK;
-    size_t length = strlen(text) + 1;
+    struct pmi_reply reply;
     for (size_t offset = 0; offset < length && status == RH_OK; offset += PIECE_BYTES) {
         char piece[2 * PIECE_BYTES + 1];
-        hex_encode(text + offset, MIN(PIECE_BYTES, length - offset), piece);
-        struct pmi_reply reply;
-        status = pmi_channel_ask(deadline, "put_result", &reply, why,
-                                 "cmd=put kvsname=%s key=railhead-%u-%zu value=%s", (char *)plan->state,
-                                 plan->serial, offset, piece);
+        hex_encode((const uint8_t *)bytes + offset, MIN(PIECE_BYTES, length - offset), piece);
+        status = pmi_channel_ask(round->deadline, "put_result", &reply, why,
+                                 "cmd=put kvsname=%s key=" PIECE_KEY " value=%s", (char *)plan->state,
+                                 plan->serial, round->number, plan->rank, offset, piece);
     }
+    if (status == RH_OK)
+        status = pmi_channel_ask(round->deadline, "barrier_out", &reply, why, "cmd=barrier_in");
+    if (status == RH_TIMEOUT)
+        return error_set(why, status, "some rank has not called rh_init(); PMI does not tell which");
     return status;
 }
 
-static rh_status get(const struct plan *plan, nanos deadline, char text[INVITATION_MAX], rh_error *why)
+static rh_status fetch(struct plan *plan, const struct round *round, int rank, void *bytes, size_t length,
+                       rh_error *why)
 {
-    for (size_t offset = 0; offset < INVITATION_MAX; offset += PIECE_BYTES) {
+    for (size_t offset = 0; offset < length; offset += PIECE_BYTES) {
         struct pmi_reply reply;
         rh_status status =
-            pmi_channel_ask(deadline, "get_result", &reply, why, "cmd=get kvsname=%s key=railhead-%u-%zu",
-                            (char *)plan->state, plan->serial, offset);
+            pmi_channel_ask(round->deadline, "get_result", &reply, why, "cmd=get kvsname=%s key=" PIECE_KEY,
+                            (char *)plan->state, plan->serial, round->number, rank, offset);
         if (status != RH_OK)
             return status;
         const char *piece = pmi_reply_get(&reply, "value");
-        size_t length = piece ? hex_decode(piece, text + offset, PIECE_BYTES) : 0;
-        if (memchr(text + offset, '\0', length))
-            return RH_OK;
-        if (length < PIECE_BYTES)
-            break;
+        size_t wanted = MIN(PIECE_BYTES, length - offset);
+        if (!piece || hex_decode(piece, (uint8_t *)bytes + offset, wanted) != wanted)
+            return error_set(why, RH_PROTOCOL, "the launcher has garbled it");
     }
-    return error_set(why, RH_PROTOCOL, "the launcher has garbled rank 0's address");
-}
-
-static rh_status broadcast(struct plan *plan, nanos deadline, char **text, rh_error *why)
-{
-    rh_status status = *text ? put(plan, deadline, *text, why) : RH_OK;
-    struct pmi_reply reply;
-    if (status == RH_OK)
-        status = pmi_channel_ask(deadline, "barrier_out", &reply, why, "cmd=barrier_in");
-    if (status == RH_TIMEOUT)
-        return error_set(why, status, "some rank has not called rh_init(); PMI does not tell which");
-    if (status != RH_OK || *text)
-        return status;
-    *text = malloc(INVITATION_MAX);
-    return *text ? get(plan, deadline, *text, why) : error_no_memory(why);
+    return RH_OK;
 }
 
 /* No reply comes: the wait is for the kill. Slurm would report that kill in place of the status. */
@@ -127,5 +116,9 @@ static void release(struct plan *plan)
         pmi_channel_release();
 }
 
-const struct bootstrap bootstrap_pmi = {
-    .identify = identify, .plan = make_plan, .broadcast = broadcast, .abort = abort_job, .release = release};
+const struct bootstrap bootstrap_pmi = {.identify = identify,
+                                        .plan = make_plan,
+                                        .share = share,
+                                        .fetch = fetch,
+                                        .abort = abort_job,
+                                        .release = release};

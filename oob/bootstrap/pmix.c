@@ -206,27 +206,40 @@ static rh_status fence(const struct client *client, nanos deadline, rh_error *wh
     return status;
 }
 
-static rh_status broadcast(struct plan *plan, nanos deadline, char **text, rh_error *why)
+static void name_round(const struct plan *plan, const struct round *round, pmix_key_t key)
+{
+    snprintf(key, sizeof(pmix_key_t), "railhead.%u.%u", plan->serial, round->number);
+}
+
+static rh_status share(struct plan *plan, struct round *round, const void *bytes, size_t length,
+                       rh_error *why)
 {
     const struct client *client = plan->state;
     pmix_key_t key = "";
-    snprintf(key, sizeof key, "railhead.%u", plan->serial);
-    pmix_value_t own = {.type = PMIX_STRING, .data.string = *text};
-    rh_status status = *text ? check(client, client->put(PMIX_GLOBAL, key, &own), "PMIx_Put()", why) : RH_OK;
+    name_round(plan, round, key);
+    pmix_value_t own = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)bytes, length}};
+    rh_status status = check(client, client->put(PMIX_GLOBAL, key, &own), "PMIx_Put()", why);
     if (status == RH_OK)
         status = check(client, client->commit(), "PMIx_Commit()", why);
-    if (status == RH_OK)
-        status = fence(client, deadline, why);
-    if (status != RH_OK || *text)
-        return status;
+    return status == RH_OK ? fence(client, round->deadline, why) : status;
+}
 
+static rh_status fetch(struct plan *plan, const struct round *round, int rank, void *bytes, size_t length,
+                       rh_error *why)
+{
+    pmix_key_t key = "";
+    name_round(plan, round, key);
     pmix_value_t *value = NULL;
-    status = get(client, 0, key, PMIX_STRING, &value, why);
+    rh_status status = get(plan->state, (pmix_rank_t)rank, key, PMIX_BYTE_OBJECT, &value, why);
     if (status != RH_OK)
         return status;
-    *text = value->data.string;
+    if (value->data.bo.size >= length)
+        memcpy(bytes, value->data.bo.bytes, length);
+    else
+        status = error_set(why, RH_PROTOCOL, "the launcher has cut it short");
+    free(value->data.bo.bytes);
     free(value);
-    return RH_OK;
+    return status;
 }
 
 static void abort_job(struct plan *plan, int status, const char *message)
@@ -262,7 +275,11 @@ static void release(struct plan *plan)
     free(client);
 }
 
-const struct bootstrap bootstrap_pmix = {
-    .identify = identify, .plan = make_plan, .broadcast = broadcast, .abort = abort_job, .release = release};
+const struct bootstrap bootstrap_pmix = {.identify = identify,
+                                         .plan = make_plan,
+                                         .share = share,
+                                         .fetch = fetch,
+                                         .abort = abort_job,
+                                         .release = release};
 
 #endif
