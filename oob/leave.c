@@ -90,7 +90,8 @@ static bool children_may_lack_words(const struct oob *oob)
 {
     list_for_each (child, &oob->tree.children, struct child, node) {
         struct connection *connection = child->peer->connection;
-        if (connection && connection->calls->in_transit && connection->calls->in_transit(connection))
+        if (connection && (connection->calls->in_transit ? connection->calls->in_transit(connection)
+                                                         : connection->needs_process))
             return true;
     }
     return false;
@@ -142,6 +143,10 @@ static nanos drain(struct oob *oob, nanos now)
     oob->leave.began = now;
     oob->leave.healing_ends = now + HEALING_TIME;
     associations_leave(oob);
+    if (news_root(oob) ==
+        oob->rank) /* on datagrams, the children that are to hear its goodbye may have died unnoticed */
+        list_for_each (child, &oob->tree.children, struct child, node)
+            control_doubt(child->peer);
     if (oob_is_open(oob))
         enter(oob, LEAVE_PARTING, 0);
     else
@@ -249,7 +254,7 @@ void oob_leave(struct oob *oob, nanos deadline)
         oob_fail(oob, &why);
     }
     oob->leave.began = oob_now(oob);
-    oob->leave.deadline = deadline;
+    oob->leave.deadline = timers_convert(&oob->timers, deadline);
     enter(oob, LEAVE_DRAINING, 0);
     post_invite(oob);
     list_for_each (peer, &oob->peers.all, struct peer, node)

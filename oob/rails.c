@@ -179,7 +179,7 @@ void oob_want_rails(struct oob *oob, rh_peer number, nanos since)
     if (!peer)
         return;
     peer->wish.wanted = true;
-    pursue(peer, since, false);
+    pursue(peer, timers_convert(&oob->timers, since), false);
 }
 
 void oob_rail_failed(struct oob *oob, rh_peer number, uint64_t rail_id, nanos since, const char *why)
@@ -192,7 +192,7 @@ void oob_rail_failed(struct oob *oob, rh_peer number, uint64_t rail_id, nanos si
     bool had_rail = !list_empty(&peer->rails.held);
     dial_forget(&peer->rails, rail_id);
     peer->wish.wanted = true;
-    pursue(peer, since, had_rail);
+    pursue(peer, timers_convert(&oob->timers, since), had_rail);
 }
 
 void oob_rail_released(struct oob *oob, rh_peer number, uint64_t rail_id)

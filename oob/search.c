@@ -97,6 +97,7 @@ struct survey {
     uint32_t hopeful;    /* candidates that are not known to be dead, and have not said no */
     bool host_answers;   /* that of a hopeful one */
     bool lower_answers;  /* that of any lower rank */
+    nanos lower_heard;   /* when one of those last did */
     uint32_t lower_dead; /* by proof */
     struct peer *ready;  /* the lowest that can be asked now */
 };
@@ -112,6 +113,8 @@ static struct survey survey_candidates(struct oob *oob, nanos now)
         survey.hopeful += hopeful;
         survey.host_answers |= hopeful && dial_finds_host(&peer->control);
         survey.lower_answers |= rank < oob->rank && dial_finds_host(&peer->control);
+        if (rank < oob->rank)
+            survey.lower_heard = MAX(survey.lower_heard, peer->control.heard);
         survey.lower_dead += rank < oob->rank && dead;
         if (hopeful && peer->connection && !survey.ready)
             survey.ready = peer;
@@ -166,6 +169,7 @@ static void judge(struct oob *oob, const struct survey *survey, nanos now)
         take_over(oob, FATE_DIED);
         return;
     }
+    uplink->heard = MAX(uplink->heard, survey->lower_heard);
     if (survey->lower_answers)
         uplink->heard = MAX(uplink->heard, now - oob->platform->patience);
     nanos deadline =

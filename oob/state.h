@@ -89,7 +89,7 @@ struct oob {
 
 static inline nanos oob_now(const struct oob *oob)
 {
-    return oob->platform->calls->now(oob->platform);
+    return timers_now(&oob->timers);
 }
 
 /* Whether the job's ranks come and go as they please, with no tree. */

@@ -1,8 +1,43 @@
 #include "oob/timer.h"
 
+#include "base/compiler.h"
+
+#define LATENESS_MAX (100 * MILLISECOND)
+
 static struct timer *timer_of(struct list *node)
 {
     return CONTAINER_OF(node, struct timer, node);
+}
+
+static nanos platform_now(const struct timers *timers)
+{
+    return timers->platform->calls->now(timers->platform);
+}
+
+static nanos time_at(const struct timers *timers, nanos real)
+{
+    return MIN(real - timers->lag, timers->stops_at);
+}
+
+nanos timers_now(const struct timers *timers)
+{
+    return time_at(timers, platform_now(timers));
+}
+
+nanos timers_convert(const struct timers *timers, nanos time)
+{
+    nanos real = platform_now(timers);
+    return time == NEVER ? NEVER : MAX(time - real + time_at(timers, real), 0);
+}
+
+/* Lets the clock go on from where it is, or has stopped. */
+static nanos restart_clock(struct timers *timers)
+{
+    nanos real = platform_now(timers);
+    nanos now = time_at(timers, real);
+    timers->lag = real - now;
+    timers->stops_at = NEVER;
+    return now;
 }
 
 static void update_alarm(struct timers *timers)
@@ -10,20 +45,24 @@ static void update_alarm(struct timers *timers)
     nanos due = list_empty(&timers->pending) ? NEVER : timer_of(timers->pending.next)->due;
     if (timers->running || due >= timers->alarm)
         return;
+    nanos now = timers_now(timers);
     timers->alarm = due;
-    timers->platform->calls->set_alarm(timers->platform, due);
+    timers->stops_at = MIN(timers->stops_at, MAX(due, now) + LATENESS_MAX);
+    timers->platform->calls->set_alarm(timers->platform, due + timers->lag);
 }
 
 static void ring(void *owner)
 {
     struct timers *timers = owner;
-    nanos now = timers->platform->calls->now(timers->platform);
+    nanos now = restart_clock(timers);
+    timers->stops_at = now + LATENESS_MAX;
     timers->running = true;
     while (!list_empty(&timers->pending) && timer_of(timers->pending.next)->due <= now) {
         struct timer *timer = list_pop(&timers->pending, struct timer, node);
         timer->due = NEVER;
         timer->fire(timer->owner);
     }
+    restart_clock(timers);
     timers->running = false;
     timers->alarm = NEVER;
     update_alarm(timers);
@@ -31,7 +70,7 @@ static void ring(void *owner)
 
 void timers_init(struct timers *timers, struct platform *platform)
 {
-    *timers = (struct timers){.platform = platform, .alarm = NEVER};
+    *timers = (struct timers){.platform = platform, .alarm = NEVER, .stops_at = NEVER};
     list_init(&timers->pending);
     platform->alarm = ring;
     platform->owner = timers;

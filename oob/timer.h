@@ -1,5 +1,9 @@
 /* Any number of timers on a platform's one alarm. Setting one cannot fail. A timer that is due "soon" runs
- * once the event at hand has been dealt with, which is how modules put off work until it is safe. */
+ * once the event at hand has been dealt with, which is how modules put off work until it is safe.
+ *
+ * The timers have a clock of their own, which stands still while one of them is long overdue. So time during
+ * which this process did not get to run, on an overloaded host or in a suspended job, never counts against a
+ * peer. */
 #pragma once
 
 #include "base/list.h"
@@ -10,6 +14,8 @@ struct timers {
     struct list pending; /* earliest first */
     nanos alarm;
     bool running;
+    nanos lag;      /* of their clock, behind the platform's */
+    nanos stops_at; /* unless the alarm has rung by then */
 };
 
 struct timer {
@@ -21,6 +27,11 @@ struct timer {
 };
 
 void timers_init(struct timers *timers, struct platform *platform);
+
+nanos timers_now(const struct timers *timers);
+
+/* A time on the platform's clock, as one that is equally far from now on the timers'. */
+nanos timers_convert(const struct timers *timers, nanos time);
 
 void timer_init(struct timer *timer, struct timers *timers, void (*fire)(void *owner), void *owner);
 

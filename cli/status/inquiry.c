@@ -44,7 +44,7 @@ struct inquiry {
 
 static nanos now_of(const struct inquiry *inquiry)
 {
-    return inquiry->timers.platform->calls->now(inquiry->timers.platform);
+    return timers_now(&inquiry->timers);
 }
 
 /* ---- Finding a rank that answers ---- */

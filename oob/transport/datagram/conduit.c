@@ -75,7 +75,7 @@ static void flush(struct conduit *conduit)
         transmit(conduit, number, &contents);
     conduit->connection.backlog = exchange->queued;
     conduit->connection.needs_process = exchange_is_busy(exchange);
-    timer_set(&conduit->timer, exchange_has_ended(exchange) ? 0 : exchange_due(exchange));
+    conduit_tend_at(conduit, exchange_has_ended(exchange) ? 0 : exchange_due(exchange));
 }
 
 static void send_message(struct connection *connection, struct blob *message)

@@ -52,9 +52,15 @@ struct conduit {
     size_t assembling;
 };
 
+/* Conduits keep the platform's time, as the kernel's connections do. */
 static inline nanos hub_now(const struct hub *hub)
 {
     return hub->timers->platform->calls->now(hub->timers->platform);
+}
+
+static inline void conduit_tend_at(struct conduit *conduit, nanos due)
+{
+    timer_set(&conduit->timer, timers_convert(conduit->hub->timers, due));
 }
 
 static inline struct header conduit_header(const struct conduit *conduit, enum packet_kind kind)

@@ -101,7 +101,7 @@ static void linger(struct conduit *conduit)
     list_append_once(&hub->lingering, &conduit->lingering);
     if (conduit->owes && !conduit->error && hub_now(hub) < conduit->lingers_until &&
         list_length(&hub->lingering) <= LINGERING_MAX)
-        timer_set(&conduit->timer, conduit->lingers_until);
+        conduit_tend_at(conduit, conduit->lingers_until);
     else
         hub_forget(conduit);
 }
@@ -116,7 +116,7 @@ void prelude_tend(struct conduit *conduit)
         ask(conduit);
     notify(conduit);
     if (conduit->dialled && !conduit->closed && !conduit->exchange && !conduit->error)
-        timer_set(&conduit->timer, conduit->opening.due);
+        conduit_tend_at(conduit, conduit->opening.due);
 }
 
 /* ---- As a socket ---- */
