@@ -81,7 +81,7 @@ struct dataplane {
 
     bool leaving;
     rh_error undelivered; /* the first thing that leaving could not deliver */
-    rh_error forgotten;   /* the first failure that no flush had reported when its peer was forgotten */
+    rh_error unreported;  /* for a flush of all peers: the first failure that has no endpoint to keep it */
 };
 
 /* `settings` outlives the data plane. `seed` sets its handles apart from another's. */

@@ -116,19 +116,19 @@ static void take_failure(struct endpoint *endpoint, rh_error *first)
         explain_status(endpoint, failure.status, failure.refusal, first);
 }
 
-static void take_forgotten(struct dataplane *dp, rh_error *first)
+static void take_peerless(struct dataplane *dp, rh_error *first)
 {
     error_clear(first);
-    if (dp->forgotten.status != RH_OK)
-        *first = dp->forgotten;
-    error_clear(&dp->forgotten);
+    if (dp->unreported.status != RH_OK)
+        *first = dp->unreported;
+    error_clear(&dp->unreported);
 }
 
 /* A loss comes last, since it is told every time. */
 static void take_all_failures(struct dataplane *dp, rh_error *first)
 {
     const struct endpoint *lossy = NULL;
-    take_forgotten(dp, first);
+    take_peerless(dp, first);
     list_for_each (endpoint, &dp->all, struct endpoint, in_all) {
         take_failure(endpoint, first);
         if (endpoint->lost_data && !lossy)
@@ -161,7 +161,7 @@ rh_status flush_outcome(struct dataplane *dp, rh_peer peer, rh_error *why)
 rh_status flush_last_outcome(struct dataplane *dp, rh_error *why)
 {
     rh_error outcome;
-    take_forgotten(dp, &outcome);
+    take_peerless(dp, &outcome);
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
         if (!endpoint_was_given_up(endpoint) || endpoint->unreported.first.refusal != REFUSAL_NONE)
             take_failure(endpoint, &outcome);
@@ -180,12 +180,18 @@ void flush_note_end(struct endpoint *endpoint, bool undelivered)
         explain_loss(endpoint, &endpoint->dp->undelivered);
 }
 
+void flush_note_failure(struct dataplane *dp, const rh_error *why)
+{
+    if (dp->unreported.status == RH_OK && why->status != RH_OK)
+        dp->unreported = *why;
+}
+
 void flush_note_forgetting(struct endpoint *endpoint)
 {
     struct failure failure = endpoint->unreported.first;
-    if (failure.status != RH_OK && endpoint->dp->forgotten.status == RH_OK &&
+    if (failure.status != RH_OK && endpoint->dp->unreported.status == RH_OK &&
         !endpoint_was_given_up(endpoint))
-        explain_status(endpoint, failure.status, failure.refusal, &endpoint->dp->forgotten);
+        explain_status(endpoint, failure.status, failure.refusal, &endpoint->dp->unreported);
 }
 
 bool flush_take_reply(struct request *flush)

@@ -20,6 +20,9 @@ rh_status flush_last_outcome(struct dataplane *dp, rh_error *why);
 void flush_note_end(struct endpoint *endpoint, bool undelivered);
 void flush_note_forgetting(struct endpoint *endpoint);
 
+/* For an operation with no peer in particular. RH_OK is no failure. */
+void flush_note_failure(struct dataplane *dp, const rh_error *why);
+
 /* Sends the frame of a flush that has reached the head of the backlog. */
 void flush_launch(struct request *flush);
 

@@ -1,6 +1,7 @@
 #include "runtime/bridge.h"
 
 #include "base/error.h"
+#include "dataplane/flush.h"
 #include "dataplane/link/tls.h"
 #include "dataplane/membership.h"
 #include "dataplane/rail.h"
@@ -140,6 +141,8 @@ static void joined(void *user, const rh_error *why)
     enter(rh);
     rh->shm.neighbours = (size_t)MAX(crowd.ranks - 1, 0);
     rh->waiters.crowded = crowd.ranks > crowd.cpus;
+    if (rh->join && rh->join->report == REPORT_BY_FLUSH)
+        flush_note_failure(&rh->dp, why);
     if (rh->join)
         request_complete_with(&rh->dp, rh->join, why);
     rh->join = NULL;

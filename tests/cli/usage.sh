@@ -48,4 +48,12 @@ case_output_that_cannot_be_written_is_a_failure() {
     says run 'cannot write to standard output'
 }
 
+case_closed_standard_streams_reach_no_peer() {
+    gives 0 check railhead run -n 2 sh -c 'exec railhead check <&- 2>&-'
+    gives 0 run sh -c 'railhead run -n 2 railhead check <&- >&- 2>&-'
+    gives 1 mute railhead run -n 2 sh -c 'exec railhead check >&-'
+    says mute 'cannot write to standard output'
+    never_says mute 'protocol'
+}
+
 run_case "$@"

@@ -55,6 +55,18 @@ static void failed_join_fails_what_was_queued(void **state)
     ends_with(RH_PEER_UNREACHABLE, rank[0], received);
 }
 
+static void finalize_reports_a_failed_join_that_had_no_request(void **state)
+{
+    (void)state;
+    rh_error why;
+    open_rank(0, 2, (const char *[]){"timeouts.start=20ms", NULL});
+    ok(rh_join(rank[0], rh_uri(rank[0]), NULL));
+    poll_until(rank[0],
+               rh_peer_status(rank[0], 1, NULL) != RH_OK && rh_fence(rank[0], 0, NULL) != RH_TIMEOUT);
+    gives(RH_PEER_UNREACHABLE, leave(0, PATIENCE, &why));
+    assert_says(why.message, "rank 1");
+}
+
 static int count_entries(const char *path)
 {
     int count = 0;
@@ -194,6 +206,7 @@ int main(void)
         job_test(process_without_a_job_is_rank_0_of_1),
         job_test(operations_are_queued_until_the_job_has_joined),
         job_test(failed_join_fails_what_was_queued),
+        job_test(finalize_reports_a_failed_join_that_had_no_request),
         job_test(finalize_leaves_no_descriptor),
         job_test(lookup_waits_for_a_value_and_tells_its_length),
         job_test(fence_that_timed_out_goes_on_with_the_next_call),
