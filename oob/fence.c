@@ -5,7 +5,7 @@
 /* A quick fence costs one message up and one down each edge. A slow one also says whom it waits for. */
 #define PARTIAL_AFTER (300 * MILLISECOND)
 
-static void report(struct oob *oob)
+void fence_report(struct oob *oob)
 {
     struct fence *fence = &oob->fence;
     Wire__Arrival arrival = WIRE__ARRIVAL__INIT;
@@ -19,19 +19,50 @@ static void report(struct oob *oob)
     rankset_copy(&fence->reported, &fence->arrived);
 }
 
+void fence_hand_down(struct oob *oob)
+{
+    if (oob->uplink.parent || !news_called_fence(oob))
+        return;
+    Wire__Arrival arrival = WIRE__ARRIVAL__INIT;
+    arrival.fence = oob->fence.ended + 1;
+    values_unsend(oob);
+    arrival.values = values_take_unsent(oob, &arrival.n_values);
+    if (!oob->failure)
+        tree_send_down(oob, MESSAGE(ARRIVAL, .arrival = &arrival), NULL);
+    free(arrival.values);
+}
+
+static ProtobufCBinaryData pack_lost(struct oob *oob)
+{
+    rankset_copy(&oob->scratch, &oob->news.gone);
+    rankset_subtract(&oob->scratch, &oob->news.by_fate[FATE_LEFT]);
+    rankset_subtract(&oob->scratch, &oob->fence.left);
+    rankset_unite(&oob->scratch, &oob->fence.lost);
+    return oob_pack_ranks(oob, &oob->scratch);
+}
+
+static ProtobufCBinaryData pack_left(struct oob *oob)
+{
+    rankset_copy(&oob->scratch, &oob->news.by_fate[FATE_LEFT]);
+    if (news_called_fence(oob))
+        rankset_subtract(&oob->scratch, news_called_fence(oob));
+    rankset_subtract(&oob->scratch, &oob->fence.lost);
+    rankset_unite(&oob->scratch, &oob->fence.left);
+    return oob_pack_ranks(oob, &oob->scratch);
+}
+
 static void decide(struct oob *oob)
 {
     Wire__Outcome outcome = WIRE__OUTCOME__INIT;
     outcome.fence = oob->fence.ended + 1;
-    rankset_copy(&oob->scratch, &oob->news.gone);
-    rankset_subtract(&oob->scratch, &oob->news.by_fate[FATE_LEFT]);
-    rankset_unite(&oob->scratch, &oob->fence.lost);
-    outcome.lost = oob_pack_ranks(oob, &oob->scratch);
+    outcome.lost = pack_lost(oob);
+    outcome.left = pack_left(oob);
     values_unsend(oob);
     outcome.values = values_take_unsent(oob, &outcome.n_values);
     if (!oob->failure)
         fence_take_outcome(oob, NULL, &outcome);
     free(outcome.lost.data);
+    free(outcome.left.data);
     free(outcome.values);
 }
 
@@ -86,7 +117,7 @@ static void review(void *owner)
             tree_announce_waiting(oob, fence->ended + 1, &oob->scratch, NULL);
     } else if (oob->uplink.parent && !rankset_equal(&fence->arrived, &fence->reported)) {
         if (complete || partial_is_due(oob))
-            report(oob);
+            fence_report(oob);
     }
 }
 
@@ -119,9 +150,10 @@ void fence_fail(struct oob *oob, const rh_error *why)
 void fence_take_arrival(struct peer *peer, const Wire__Arrival *arrival)
 {
     struct oob *oob = peer->oob;
-    if (!peer->child || arrival->fence != oob->fence.ended + 1)
+    if ((!peer->child && peer != oob->uplink.parent) || arrival->fence != oob->fence.ended + 1)
         return;
-    unpack_ranks(&peer->child->arrived, arrival->ranks);
+    if (peer->child)
+        unpack_ranks(&peer->child->arrived, arrival->ranks);
     values_store(oob, arrival->values, arrival->n_values, true);
     timer_soon(&oob->fence.timer);
 }
@@ -138,24 +170,39 @@ static void begin_next(struct oob *oob)
     values_end_fence(oob);
 }
 
-/* Fails the fence for the ranks that the last outcome did not have yet. */
-static void conclude(struct oob *oob, ProtobufCBinaryData lost)
+/* Adds to `known` those that the last outcome did not have yet, and counts them as missed. */
+static void note_missed(struct oob *oob, struct rankset *known, ProtobufCBinaryData packed)
 {
-    struct rankset *fresh = &oob->scratch;
-    unpack_ranks(fresh, lost);
-    rankset_subtract(fresh, &oob->fence.lost);
-    rankset_unite(&oob->fence.lost, fresh);
+    unpack_ranks(&oob->scratch, packed);
+    rankset_subtract(&oob->scratch, known);
+    rankset_unite(known, &oob->scratch);
+    rankset_unite(&oob->fence.missed, &oob->scratch);
+}
+
+static void describe_missed(const struct oob *oob, rh_error *why)
+{
+    const struct fence *fence = &oob->fence;
+    error_set(why, rankset_within(&fence->missed, &fence->left) ? RH_PEER_LEFT : RH_PEER_LOST,
+              "%s: the fence ended without ", oob->label);
+    rankset_describe(&fence->missed, why);
+    rankset_for_each (rank, &fence->missed)
+        error_append(why, "\n  %s %s", peer_label(oob, rank).text,
+                     rankset_has(&fence->left, rank) ? "left the job without calling it" : "is lost");
+}
+
+static void conclude(struct oob *oob, const Wire__Outcome *outcome)
+{
+    struct fence *fence = &oob->fence;
+    rankset_clear(&fence->missed);
+    note_missed(oob, &fence->lost, outcome->lost);
+    note_missed(oob, &fence->left, outcome->left);
 
     rh_error why;
     error_clear(&why);
-    if (!rankset_empty(fresh)) {
-        error_set(&why, RH_PEER_LOST, "%s: the fence ended without ", oob->label);
-        rankset_describe(fresh, &why);
-        rankset_for_each (rank, fresh)
-            error_append(&why, "\n  %s is lost", peer_label(oob, rank).text);
-        rankset_for_each (rank, &oob->fence.lost)
-            news_record(oob, rank, FATE_DIED, NULL);
-    }
+    if (!rankset_empty(&fence->missed))
+        describe_missed(oob, &why);
+    rankset_for_each (rank, &fence->missed)
+        news_record(oob, rank, rankset_has(&fence->left, rank) ? FATE_LEFT : FATE_DIED, NULL);
     fence_fail(oob, &why);
 }
 
@@ -170,7 +217,7 @@ void fence_take_outcome(struct oob *oob, struct peer *source, Wire__Outcome *out
         oob_out_of_memory(oob);
         return;
     }
-    if (outcome->lost.len)
+    if (outcome->lost.len || outcome->left.len)
         news_send_down(oob);
     list_for_each (child, &oob->tree.children, struct child, node)
         if (child->peer != source)
@@ -182,7 +229,7 @@ void fence_take_outcome(struct oob *oob, struct peer *source, Wire__Outcome *out
     if (source)
         values_store(oob, outcome->values, outcome->n_values, false);
     begin_next(oob);
-    conclude(oob, outcome->lost);
+    conclude(oob, outcome);
 }
 
 void fence_catch_up(struct peer *peer, uint64_t ended)
@@ -220,7 +267,8 @@ bool fence_init(struct oob *oob)
     struct fence *fence = &oob->fence;
     fence->partial_due = NEVER;
     timer_init(&fence->timer, &oob->timers, review, oob);
-    return rankset_init(&fence->lost, oob->size) && rankset_init(&fence->arrived, oob->size) &&
+    return rankset_init(&fence->lost, oob->size) && rankset_init(&fence->left, oob->size) &&
+           rankset_init(&fence->missed, oob->size) && rankset_init(&fence->arrived, oob->size) &&
            rankset_init(&fence->reported, oob->size);
 }
 
@@ -228,6 +276,8 @@ void fence_free(struct oob *oob)
 {
     blob_release(oob->fence.outcome);
     rankset_free(&oob->fence.lost);
+    rankset_free(&oob->fence.left);
+    rankset_free(&oob->fence.missed);
     rankset_free(&oob->fence.arrived);
     rankset_free(&oob->fence.reported);
 }

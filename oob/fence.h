@@ -3,7 +3,10 @@
  *
  * Every rank keeps the last outcome, and neighbours that attach bring each other up to date. A rank that has
  * an outcome no longer counts as having arrived at that fence, so a new root cannot decide it a second time
- * before it has heard of the first. */
+ * before it has heard of the first.
+ *
+ * A rank that calls a fence and leaves before its end says so with its goodbye (news.h), and is not missed
+ * until the next. */
 #pragma once
 
 #include "oob/rankset.h"
@@ -16,7 +19,9 @@ struct peer;
 struct fence {
     uint64_t ended;
     struct blob *outcome; /* the last, as a packed message */
-    struct rankset lost;  /* according to it */
+    struct rankset lost;  /* these two according to it */
+    struct rankset left;
+    struct rankset missed; /* those of both that it was the first to name */
 
     bool entered; /* the next, by this rank */
     struct rankset arrived;
@@ -36,6 +41,12 @@ void fence_catch_up(struct peer *peer, uint64_t ended);
 
 /* For a new parent. */
 void fence_report_again(struct oob *oob);
+
+/* Tells the parent at once who has arrived, with the values that it lacks. */
+void fence_report(struct oob *oob);
+
+/* A rank that leaves and has no parent gives its children the values that only it holds. */
+void fence_hand_down(struct oob *oob);
 
 void fence_take_arrival(struct peer *peer, const Wire__Arrival *arrival);
 

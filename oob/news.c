@@ -17,6 +17,31 @@ uint32_t news_root(const struct oob *oob)
     return rankset_next_absent(&oob->news.gone, 0);
 }
 
+const struct rankset *news_called_fence(const struct oob *oob)
+{
+    return oob->news.fence == oob->fence.ended + 1 ? &oob->news.called : NULL;
+}
+
+/* A rank calls a fence only after the last has been decided, so only the latest matters. */
+static void note_called(struct news *news, uint64_t fence, const struct rankset *ranks)
+{
+    if (fence > news->fence)
+        rankset_clear(&news->called);
+    news->fence = MAX(news->fence, fence);
+    if (fence == news->fence)
+        rankset_unite(&news->called, ranks);
+}
+
+static void note_own_call(struct oob *oob)
+{
+    if (!leave_begun(oob) || !oob->fence.entered)
+        return;
+    rankset_clear(&oob->scratch);
+    rankset_add(&oob->scratch, oob->rank);
+    note_called(&oob->news, oob->fence.ended + 1, &oob->scratch);
+    rankset_add(&oob->news.for_parent, oob->rank);
+}
+
 static ProtobufCBinaryData pack_fate(struct oob *oob, const struct rankset *ranks, enum fate fate)
 {
     rankset_copy(&oob->scratch, ranks);
@@ -33,6 +58,8 @@ static void send_ranks(struct oob *oob, const struct rankset *ranks, struct peer
     news.left = pack_fate(oob, ranks, FATE_LEFT);
     news.died = pack_fate(oob, ranks, FATE_DIED);
     news.cut_off = pack_fate(oob, ranks, FATE_CUT_OFF);
+    news.fence = oob->news.fence;
+    news.called = oob_pack_ranks(oob, &oob->news.called);
     if (peer)
         control_send(peer, MESSAGE(NEWS, .news = &news));
     else
@@ -40,6 +67,7 @@ static void send_ranks(struct oob *oob, const struct rankset *ranks, struct peer
     free(news.left.data);
     free(news.died.data);
     free(news.cut_off.data);
+    free(news.called.data);
 }
 
 void news_send_all(struct peer *peer)
@@ -48,8 +76,12 @@ void news_send_all(struct peer *peer)
         send_ranks(peer->oob, &peer->oob->news.gone, peer);
 }
 
+/* News of a goodbye may end a fence, so the values that the rank brought to it go first. */
 void news_send_up(struct oob *oob)
 {
+    note_own_call(oob);
+    if (oob->uplink.parent && news_called_fence(oob) && !rankset_empty(&oob->news.for_parent))
+        fence_report(oob);
     if (oob->uplink.parent)
         send_ranks(oob, &oob->news.for_parent, oob->uplink.parent);
     rankset_clear(&oob->news.for_parent);
@@ -147,6 +179,8 @@ void news_declare(struct oob *oob, uint32_t rank, enum fate fate)
 
 void news_say_goodbye(struct oob *oob)
 {
+    note_own_call(oob);
+    fence_hand_down(oob);
     note(oob, oob->rank, FATE_LEFT);
     list_for_each (peer, &oob->peers.all, struct peer, node)
         if (!peer->association)
@@ -169,6 +203,8 @@ void news_take(struct peer *peer, const Wire__News *news)
         oob_out_of_memory(oob);
         return;
     }
+    unpack_ranks(&ranks, news->called);
+    note_called(&oob->news, news->fence, &ranks);
     take_fate(peer, &ranks, news->died, FATE_DIED);
     take_fate(peer, &ranks, news->cut_off, FATE_CUT_OFF);
     take_fate(peer, &ranks, news->left, FATE_LEFT);
@@ -184,7 +220,7 @@ bool news_init(struct oob *oob)
         if (!rankset_init(&news->by_fate[fate], oob->size))
             return false;
     return rankset_init(&news->gone, oob->size) && rankset_init(&news->for_parent, oob->size) &&
-           rankset_init(&news->for_children, oob->size);
+           rankset_init(&news->for_children, oob->size) && rankset_init(&news->called, oob->size);
 }
 
 void news_free(struct oob *oob)
@@ -194,4 +230,5 @@ void news_free(struct oob *oob)
     rankset_free(&oob->news.gone);
     rankset_free(&oob->news.for_parent);
     rankset_free(&oob->news.for_children);
+    rankset_free(&oob->news.called);
 }

@@ -22,6 +22,8 @@ struct news {
     struct rankset gone;
     struct rankset for_parent; /* not yet passed on */
     struct rankset for_children;
+    uint64_t fence;        /* the latest that a rank is known to have called as it began to leave */
+    struct rankset called; /* those that had */
     nanos children_due;
     struct timer timer;
 };
@@ -39,6 +41,9 @@ uint32_t news_root(const struct oob *oob);
  * second is for this rank's own verdict of lost. */
 void news_record(struct oob *oob, uint32_t rank, enum fate fate, const struct peer *source);
 void news_declare(struct oob *oob, uint32_t rank, enum fate fate);
+
+/* Ranks that called the fence in progress, and then began to leave. NULL if there are none. */
+const struct rankset *news_called_fence(const struct oob *oob);
 
 /* Records this rank's own leaving, and tells every neighbour. */
 void news_say_goodbye(struct oob *oob);

@@ -84,9 +84,9 @@ static void attach_to(struct peer *parent, const Wire__Lineage *lineage)
     timer_set(&oob->uplink.heartbeat, oob_now(oob) + HEARTBEAT);
 
     fence_catch_up(parent, lineage->fences);
+    fence_report_again(oob);
     news_send_all(parent);
     tree_report(oob);
-    fence_report_again(oob);
     list_for_each (peer, &oob->peers.all, struct peer, node)
         flows_rewind(peer);
     tree_changed(oob);

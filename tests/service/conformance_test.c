@@ -74,7 +74,15 @@ static void messages_values_and_fences_cross_the_tree_and_data_takes_a_rail(void
 
     leave(rank[1]);
     assert_int_equal(await_event(rank[2], RH_EVENT_PEER_GONE).status, RH_PEER_LEFT);
-    fence_all((rh_context *[]){rank[0], rank[2], rank[3], rank[4]}, 4);
+    rh_context *staying[] = {rank[0], rank[2], rank[3], rank[4]};
+    for (int i = 0; i < 3; i++)
+        gives(RH_TIMEOUT, rh_fence(staying[i], 0, NULL));
+    for (int i = 4; i-- > 0;) {
+        rh_error why;
+        gives(RH_PEER_LEFT, rh_fence(staying[i], PATIENCE, &why));
+        assert_says(why.message, "the fence ended without rank 1\n");
+    }
+    fence_all(staying, 4);
 }
 
 static rh_context *open_rank(int number)

@@ -21,14 +21,29 @@ static bool is_active(const struct run *run, int rank)
     return run->fate[rank] == RH_OK && !sim_is_stopped(run->job->ranks[rank]->process);
 }
 
+/* One that has left is named by the first fence that it did not call, and by no other. */
+static void check_leaver(const struct run *run, int rank, int other)
+{
+    const struct member *member = run->job->ranks[rank];
+    char words[64];
+    snprintf(words, sizeof words, "train.%d on node%d left", other, other % HOSTS);
+    bool skipped = run->fate[other] == RH_PEER_LEFT && run->entered[other] == run->seen[rank];
+    SIM_CHECK(member->sim, answer_says(&member->fenced, words) == skipped);
+}
+
 static void check_fence(struct run *run, int rank)
 {
     struct member *member = run->job->ranks[rank];
     const char *names = strstr(member->fenced.text, "without");
-    SIM_CHECK(member->sim, member->fenced.status == (names ? RH_PEER_LOST : RH_OK));
+    rh_status expected = !names ? RH_OK : strstr(names, "is lost") ? RH_PEER_LOST : RH_PEER_LEFT;
+    SIM_CHECK(member->sim, member->fenced.status == expected);
+    for (int other = 0; other < SIZE; other++)
+        check_leaver(run, rank, other);
     run->heard[rank][run->seen[rank]++] = names ? bytes_hash(names, strlen(names)) : 0;
     for (int other = 0; other < SIZE; other++) {
-        if (run->fate[other] != RH_OK)
+        /* The values of one that called and left may go down with a rank that is lost. */
+        bool took_part = run->fate[other] == RH_PEER_LEFT && run->entered[other] >= run->seen[rank];
+        if (run->fate[other] != RH_OK && (!took_part || expected == RH_PEER_LOST))
             continue;
         SIM_CHECK(member->sim, run->entered[other] >= run->seen[rank]);
         char name[16];

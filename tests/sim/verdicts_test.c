@@ -174,6 +174,7 @@ static void leave_at_random(uint64_t seed)
         for (int other = 0; other < job->size; other++)
             SIM_CHECK(job->sim, member_verdict(job->ranks[rank], other) <= RH_PEER_LEFT);
     }
+    job_fence(job, RH_PEER_LEFT);
     job_fence(job, RH_OK);
     job_free(job);
 }
