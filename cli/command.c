@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+#include "base/text.h"
+
 #include <assert.h>
 #include <ctype.h>
 #include <errno.h>
@@ -16,6 +18,7 @@ static void PRINTF_LIKE(2, 0) complain(const struct command *command, const char
 {
     char text[COMPLAINT_MAX];
     vsnprintf(text, sizeof text, format, arguments);
+    text_defuse_lines(text); /* it may quote a peer */
     fprintf(stderr, "railhead %s: %s\n", command->name, text);
 }
 

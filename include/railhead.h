@@ -491,9 +491,10 @@ rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint6
 
 enum { RH_CONTROL_MAX = 16 << 20 }; /* bytes in one */
 
-/* Copies the data, and completes when the peer has it. RH_ALL_PEERS stands for every other live rank.
- * rh_flush() does not cover it, so with no way to report, a failure shows only as the peer's end. It takes no
- * flags, header or immediate, and cannot be cancelled. */
+/* Copies the data, and completes when the peer has it. RH_ALL_PEERS stands for every other live rank, and
+ * after a failure result->peer is the first that it missed. With no way to report, it is covered by a flush
+ * of the same `peer` or of all, and by rh_finalize(). It takes no flags, header or immediate, and cannot be
+ * cancelled. */
 rh_status rh_control_send_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, const rh_layout *data,
                               const rh_op *op, rh_request **request);
 #define rh_control_send(...) rh_control_send_abi(RH_ABI, __VA_ARGS__)
@@ -510,11 +511,12 @@ rh_status rh_control_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *ha
  *
  * With the setting `server`, a process's values are also held there while it lives, and so is its URI, under
  * its name. A lookup or a watch of RH_ANY_PEER asks the server, and finds the latest value of that name. A
- * server drops values beyond 256 MiB in all, and says so only in its own log.
+ * server that holds 256 MiB refuses a value that needs more room, and keeps the old one. The publisher gets
+ * RH_LIMIT: from rh_publish_with(), or else in its log at once and from rh_finalize().
  *
  * With `server_keeps` a value is the server's instead, until that stops. All such processes share one value
- * for each name, and the change that arrives last wins, even if it is one sent again after a broken link.
- * rh_finalize() waits for the server to acknowledge the last change, and up to timeouts.peer to meet it. */
+ * for each name. A change takes effect at most once, and one that an outage has held up does not undo a newer
+ * one. rh_finalize() waits for the server to answer the last change, and up to timeouts.peer to meet it. */
 
 /* Makes a value of up to 64 KiB known under this process and a `name` of up to 255 bytes, in place of any
  * earlier one. It is copied. */
@@ -524,9 +526,21 @@ rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t
  * whatever the server keeps under that name, from any process. */
 rh_status rh_withdraw(rh_context *rh, const char *name);
 
+/* The same two as operations, which complete once the server has made the change or has a newer one, or with
+ * its refusal. They wait for a server that is away, and with no `server` complete at once. Peers that ask
+ * this process see the change either way. Both need a request, a callback or a queue, and cannot be
+ * cancelled. */
+rh_status rh_publish_with_abi(int abi, rh_context *rh, const char *name, const void *value, size_t length,
+                              const rh_op *op, rh_request **request);
+#define rh_publish_with(...) rh_publish_with_abi(RH_ABI, __VA_ARGS__)
+rh_status rh_withdraw_with_abi(int abi, rh_context *rh, const char *name, const rh_op *op,
+                               rh_request **request);
+#define rh_withdraw_with(...) rh_withdraw_with_abi(RH_ABI, __VA_ARGS__)
+
 /* Waits for a value that `peer` has published or is yet to publish. result->length is its length, and
  * result->tag its version. A value that a fence has brought is given as it was then, unless a watch has seen
- * it change. */
+ * it change. After RH_TIMEOUT the question stays open, so asking again finds the value even with timeout 0.
+ */
 rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name, void *buffer,
                         size_t capacity, int timeout_ms, rh_result *result);
 #define rh_lookup(...) rh_lookup_abi(RH_ABI, __VA_ARGS__)
@@ -538,9 +552,10 @@ rh_status rh_watch_abi(int abi, rh_context *rh, rh_peer peer, const char *name, 
                        const rh_layout *buffer, const rh_op *op, rh_request **request);
 #define rh_watch(...) rh_watch_abi(RH_ABI, __VA_ARGS__)
 
-/* Waits until every rank has called it. After it, lookups see what was published before it. If ranks
- * were lost meanwhile it gives RH_PEER_LOST and their names. After RH_TIMEOUT, the next call goes on
- * waiting for the same fence. */
+/* Waits until every rank has called it or is gone. After it, lookups see what was published before it. The
+ * first fence to miss a rank names it, alike on all ranks, and later ones go on without it. That fence gives
+ * RH_PEER_LOST if any was lost, and RH_PEER_LEFT if they all left without calling it. After RH_TIMEOUT, the
+ * next call goes on waiting for the same fence. */
 rh_status rh_fence(rh_context *rh, int timeout_ms, rh_error *why);
 
 /* ---- Peers ---- */

@@ -10,6 +10,7 @@ struct sending {
     rh_peer target;
     size_t open;       /* deliveries */
     rh_error *failure; /* the first, or NULL */
+    rh_peer failed_at;
 };
 
 /* Its parcel, on the way to one peer. */
@@ -22,10 +23,11 @@ struct delivery {
 /* ---- Sending ---- */
 
 /* A broadcast is for the ranks that stay, so one that leaves meanwhile is no failure. */
-static void note_failure(struct oob *oob, struct sending *sending, const rh_error *why)
+static void note_failure(struct oob *oob, struct sending *sending, rh_peer peer, const rh_error *why)
 {
     if (sending->failure || (sending->target == RH_ALL_PEERS && why->status == RH_PEER_LEFT))
         return;
+    sending->failed_at = peer;
     sending->failure = oob_allocate(oob, sizeof *why);
     if (sending->failure)
         *sending->failure = *why;
@@ -38,7 +40,8 @@ static void close_one(struct oob *oob, struct sending *sending)
         return;
     const rh_error *why = sending->failure ? sending->failure : oob ? oob->failure : NULL;
     if (oob)
-        oob->callbacks.done(oob->callbacks.user, sending->ticket, sending->target,
+        oob->callbacks.done(oob->callbacks.user, sending->ticket,
+                            sending->failure ? sending->failed_at : sending->target,
                             why ? why : &(rh_error){RH_OK, ""});
     free(sending->failure);
     free(sending);
@@ -50,7 +53,7 @@ static void deliver_to(struct oob *oob, rh_peer number, struct sending *sending,
     struct peer *peer = peer_for_use(oob, number, &why);
     struct delivery *delivery = peer ? oob_allocate(oob, sizeof *delivery) : NULL;
     if (!peer)
-        note_failure(oob, sending, &why);
+        note_failure(oob, sending, number, &why);
     if (!delivery)
         return;
     *delivery = (struct delivery){.sending = sending, .end = flows_send_parcel(peer, parcel)};
@@ -122,7 +125,7 @@ bool oob_parcels_have_ended(const struct oob *oob, rh_peer number)
 void post_forget_peer(struct peer *peer, const rh_error *why)
 {
     list_for_each (delivery, &peer->deliveries, struct delivery, node) {
-        note_failure(peer->oob, delivery->sending, why);
+        note_failure(peer->oob, delivery->sending, peer->number, why);
         end_delivery(peer->oob, delivery);
     }
     flow_stop(&peer->flows[LANE_PARCELS]);

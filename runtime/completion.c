@@ -230,13 +230,20 @@ rh_status completion_await_flush(rh_context *rh, rh_peer peer, int timeout_ms)
 
 static rh_status flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why)
 {
+    bool has_control = !list_empty(&rh->outbox.quiet);
+    uint64_t last_order = rh->outbox.last_order;
+    nanos began = has_control ? clock_now() : 0;
     rh_status status = completion_await_flush(rh, peer, timeout_ms);
     if (status == RH_NO_MEMORY)
         return error_no_memory(why);
-    if (status == RH_OK)
-        return flush_outcome(&rh->dp, peer, why);
-    explain_flush(rh, peer, timeout_ms, why);
-    return status;
+    if (status != RH_OK) {
+        explain_flush(rh, peer, timeout_ms, why);
+        return status;
+    }
+    if (has_control && outbox_await(rh, peer, last_order, timeout_ms, began, why) != RH_OK)
+        return RH_TIMEOUT;
+    status = flush_outcome(&rh->dp, peer, why);
+    return status == RH_OK ? outbox_outcome(rh, peer, why) : status;
 }
 
 rh_status rh_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why)

@@ -179,6 +179,7 @@ static rh_context *allocate(void)
     list_init(&rh->waiters.all);
     list_init(&rh->events.unread);
     list_init(&rh->tickets.all);
+    outbox_init(&rh->outbox);
     list_init(&rh->supply.owed);
     list_init(&rh->supply.preambles);
     list_init(&rh->departures.oldest_first);

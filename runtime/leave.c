@@ -52,8 +52,9 @@ static rh_status leave(rh_context *rh, int timeout_ms, rh_error *why)
     if (status == RH_OK)
         status = flush_last_outcome(&rh->dp, why);
     leave_control(rh, deadline);
+    const rh_error *control = rh->leave.why.status != RH_OK ? &rh->leave.why : &rh->outbox.undelivered;
     if (status == RH_OK)
-        status = error_set(why, rh->leave.why.status, "%s", rh->leave.why.message);
+        status = error_set(why, control->status, "%s", control->message);
     return status;
 }
 

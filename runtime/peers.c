@@ -53,6 +53,7 @@ rh_status rh_peer_remove(rh_context *rh, rh_peer peer)
     if (call.status == RH_OK) {
         membership_drop_messages(&rh->dp, peer);
         mailbox_drop_peer(rh, peer);
+        outbox_forget_peer(&rh->outbox, peer);
     }
     return call_end(&call);
 }

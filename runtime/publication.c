@@ -12,46 +12,109 @@ static rh_status check_name(const rh_context *rh, const char *function, const ch
     return argument_wrong(rh, function, "a name has 1 to %d bytes", OOB_VALUE_NAME_MAX);
 }
 
-struct publishing {
-    struct oob *oob;
+/* ---- Changes ---- */
+
+struct change_errand {
+    rh_context *rh;
+    const char *function;
     const char *name;
     const void *value;
     size_t length;
-    rh_error why;
+    bool withdraws;
+    uint64_t ticket; /* or 0 */
+    rh_status status;
 };
 
-static void publish(void *argument)
+static rh_status check_change(const struct change_errand *change)
 {
-    struct publishing *errand = argument;
-    errand->why.status = oob_publish(errand->oob, errand->name, errand->value, errand->length, &errand->why);
+    if (!argument_control(change->rh, change->function) ||
+        check_name(change->rh, change->function, change->name) != RH_OK)
+        return RH_INVALID;
+    return change->value || !change->length
+               ? RH_OK
+               : argument_wrong(change->rh, change->function, "the value is NULL");
+}
+
+static void run_change(void *argument)
+{
+    struct change_errand *change = argument;
+    struct oob *oob = change->rh->oob;
+    rh_error why;
+    change->status = change->withdraws ? oob_withdraw(oob, change->name, &why)
+                                       : oob_publish(oob, change->name, change->value, change->length, &why);
+    if (change->status == RH_OK && change->ticket)
+        oob_await_server(oob, change->ticket, change->name);
+    if (change->status != RH_OK && change->status != RH_NOT_FOUND)
+        log_error(&change->rh->log, "%s: %s", change->function, why.message);
+}
+
+static rh_status make_change(struct change_errand *change)
+{
+    if (check_change(change) != RH_OK)
+        return RH_INVALID;
+    loop_call(&change->rh->loop, run_change, change);
+    if (change->status != RH_OK)
+        log_queue_settle(change->rh->log_queue);
+    return change->status;
+}
+
+static void explain_change(const struct ticket *ticket, const char *peer_name, rh_error *why)
+{
+    (void)peer_name;
+    error_append(why, "the server has not answered for \"%s\"", ticket->text);
+    oob_explain_server(ticket->rh->oob, why);
+}
+
+static const struct ticket_kind change_kind = {.explain = explain_change};
+
+static rh_status start_change(struct change_errand *change, const rh_op *op, rh_request **request)
+{
+    struct call call;
+    call_begin(&call, change->rh, change->function, op, 0, request);
+    call_check(&call, !order_is_quiet(call.order), "it needs a request, a callback or a queue");
+    struct ticket *ticket = ticket_open(&call, &change_kind, RH_ANY_PEER, change->name);
+    if (!ticket)
+        return call_end(&call);
+    change->ticket = ticket->number;
+    context_call(change->rh, run_change, change);
+    ticket = change->status == RH_OK ? NULL : ticket_find(change->rh, change->ticket);
+    if (ticket) {
+        ticket_discard(&call, ticket);
+        call.status = change->status;
+        change->rh->log_is_due = true;
+    }
+    return call_end(&call);
 }
 
 rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t length)
 {
-    if (!argument_control(rh, "rh_publish") || check_name(rh, "rh_publish", name) != RH_OK)
-        return RH_INVALID;
-    if (!value && length)
-        return argument_wrong(rh, "rh_publish", "the value is NULL");
-    struct publishing errand = {.oob = rh->oob, .name = name, .value = value, .length = length};
-    loop_call(&rh->loop, publish, &errand);
-    if (errand.why.status != RH_OK)
-        log_error(&rh->log, "rh_publish: %s", errand.why.message);
-    return errand.why.status;
+    return make_change(&(struct change_errand){
+        .rh = rh, .function = "rh_publish", .name = name, .value = value, .length = length});
 }
 
-static void withdraw(void *argument)
+rh_status rh_publish_with_abi(int abi, rh_context *rh, const char *name, const void *value, size_t length,
+                              const rh_op *op, rh_request **request)
 {
-    struct publishing *errand = argument;
-    errand->why.status = oob_withdraw(errand->oob, errand->name, &errand->why);
+    struct change_errand change = {
+        .rh = rh, .function = "rh_publish_with", .name = name, .value = value, .length = length};
+    if (!argument_context(abi, rh) || check_change(&change) != RH_OK)
+        return RH_INVALID;
+    return start_change(&change, op, request);
 }
 
 rh_status rh_withdraw(rh_context *rh, const char *name)
 {
-    if (!argument_control(rh, "rh_withdraw") || check_name(rh, "rh_withdraw", name) != RH_OK)
+    return make_change(
+        &(struct change_errand){.rh = rh, .function = "rh_withdraw", .name = name, .withdraws = true});
+}
+
+rh_status rh_withdraw_with_abi(int abi, rh_context *rh, const char *name, const rh_op *op,
+                               rh_request **request)
+{
+    struct change_errand change = {.rh = rh, .function = "rh_withdraw_with", .name = name, .withdraws = true};
+    if (!argument_context(abi, rh) || check_change(&change) != RH_OK)
         return RH_INVALID;
-    struct publishing errand = {.oob = rh->oob, .name = name};
-    loop_call(&rh->loop, withdraw, &errand);
-    return errand.why.status;
+    return start_change(&change, op, request);
 }
 
 /* ---- Watches, of which a lookup is one ---- */

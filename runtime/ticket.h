@@ -28,6 +28,11 @@ struct ticket {
     union {
         struct posted posted; /* a receive */
         uint64_t seen;        /* a watch */
+        struct {
+            rh_peer target;
+            uint64_t order;
+            struct list in_quiet;
+        } send;
     };
     char text[]; /* a value's name, or a URI */
 };

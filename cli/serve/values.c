@@ -1,4 +1,5 @@
 /* railhead publish and railhead lookup: a server's values, from a shell. */
+#include "cli/quote.h"
 #include "cli/serve/session.h"
 #include "oob/oob.h"
 
@@ -6,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* No value has this version, so a watch that has seen it is answered at once. */
 #define NO_SUCH_VERSION UINT64_MAX
@@ -19,7 +21,7 @@ struct client {
     const char *name;
     rh_context *rh;
     int status;
-    char value[OOB_VALUE_MAX];
+    char value[OOB_VALUE_MAX + 1];
 };
 
 static struct client client = {.timeout = "10"};
@@ -49,18 +51,16 @@ static void start(const struct command *command, const char *name, bool keeps)
 
 static rh_status watch(uint64_t seen, const rh_op *op, rh_request **request)
 {
-    rh_layout buffer = rh_buffer(client.value, sizeof client.value);
+    rh_layout buffer = rh_buffer(client.value, OOB_VALUE_MAX);
     return rh_watch(client.rh, RH_ANY_PEER, client.name, seen, &buffer, op, request);
 }
 
-/* The server answers in order, so this also shows that it has all that went before. */
-static rh_status ask(uint64_t seen, rh_result *result)
+/* For an operation that the server answers at once, unless it `waits` for a value. */
+static rh_status finish(rh_request *request, bool waits, rh_result *result)
 {
-    rh_request *request;
-    *result = (rh_result){.status = watch(seen, NULL, &request)};
     if (result->status == RH_OK)
         rh_wait(client.rh, request, client.timeout_ms, result);
-    if (result->status == RH_TIMEOUT && seen == NO_SUCH_VERSION) {
+    if (result->status == RH_TIMEOUT && !waits) {
         const char *details = strchr(result->message, '\n');
         char message[RH_DIAGNOSIS_MAX];
         snprintf(message, sizeof message, "no answer from the server within %s s%s", client.timeout,
@@ -68,6 +68,13 @@ static rh_status ask(uint64_t seen, rh_result *result)
         memcpy(result->message, message, sizeof message);
     }
     return result->status;
+}
+
+static rh_status ask(uint64_t seen, rh_result *result)
+{
+    rh_request *request = NULL;
+    *result = (rh_result){.status = watch(seen, NULL, &request)};
+    return finish(request, seen != NO_SUCH_VERSION, result);
 }
 
 static int complain(const rh_result *result)
@@ -80,10 +87,10 @@ static int complain(const rh_result *result)
 
 static int publish(const char *value)
 {
-    rh_result result = {.status = rh_publish(client.rh, client.name, value, strlen(value) + 1)};
-    if (result.status != RH_OK || ask(NO_SUCH_VERSION, &result) != RH_OK)
-        return complain(&result);
-    return EXIT_SUCCESS;
+    rh_request *request = NULL;
+    rh_result result = {
+        .status = rh_publish_with(client.rh, client.name, value, strlen(value) + 1, NULL, &request)};
+    return finish(request, false, &result) == RH_OK ? EXIT_SUCCESS : complain(&result);
 }
 
 static int withdraw(void)
@@ -91,8 +98,9 @@ static int withdraw(void)
     rh_result before;
     if (ask(NO_SUCH_VERSION, &before) != RH_OK)
         return complain(&before);
-    rh_result after = {.status = rh_withdraw(client.rh, client.name)};
-    if (after.status != RH_OK)
+    rh_request *request = NULL;
+    rh_result after = {.status = rh_withdraw_with(client.rh, client.name, NULL, &request)};
+    if (finish(request, false, &after) != RH_OK)
         return complain(&after);
     if (ask(NO_SUCH_VERSION, &after) == RH_OK && after.tag == before.tag)
         return command_fail(client.command, "\"%s\" belongs to a running process, and goes with it",
@@ -134,13 +142,18 @@ const struct command publish_command = {
 
 /* ---- lookup ---- */
 
-/* A string is printed as a line, and anything else as it is. */
+/* A string is printed as a line, and anything else as it is, except that a terminal gets only text. */
 static void print_value(size_t length)
 {
-    if (length && strnlen(client.value, length) == length - 1)
-        puts(client.value);
+    bool is_string = length && strnlen(client.value, length) == length - 1;
+    bool is_terminal = isatty(STDOUT_FILENO);
+    client.value[length] = '\0';
+    if (is_terminal)
+        quote_lines(client.value, length - is_string);
     else
-        fwrite(client.value, 1, length, stdout);
+        fwrite(client.value, 1, length - is_string, stdout);
+    if (is_string || is_terminal)
+        putchar('\n');
     fflush(stdout);
 }
 

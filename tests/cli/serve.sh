@@ -36,6 +36,18 @@ case_a_published_value_stays_until_it_is_withdrawn() {
     never_says server 'warning|error'
 }
 
+# Prints what a command shows on a terminal.
+on_terminal() { python3 -c 'import pty, sys; pty.spawn(sys.argv[1:])' "$@" </dev/null | tr -d '\r'; } # COMMAND...
+
+case_a_value_is_text_on_a_terminal_and_exact_in_a_pipe() {
+    need python3
+    one_server
+    local value=$'\e]0;owned\a\r\xc2\x9b\xff caf\xc3\xa9\tand\nmore'
+    railhead publish title "$value"
+    equal "$(railhead lookup title)" "$value"
+    equal "$(on_terminal railhead lookup title)" '\x1b]0;owned\x07\x0d\xc2\x9b\xff'$' caf\xc3\xa9\tand\nmore'
+}
+
 case_live_members_publish_again_after_a_restart() {
     one_server
     spawn owner railhead publish --stay colour red

@@ -156,6 +156,49 @@ static void what_a_rank_sent_outlives_it_and_then_it_is_an_error(void **state)
     completes(rank[1], start_send(rank[1], RH_ALL_PEERS, TAG, "to those who stay"));
 }
 
+/* Rank 1 takes no more, so that the last of these stays with rank 0. */
+static void send_more_than_is_taken(rh_peer target)
+{
+    char *buffer = calloc(1, RH_CONTROL_MAX);
+    rh_layout data = rh_buffer(buffer, RH_CONTROL_MAX);
+    for (int sent = 0; sent < 4; sent++) {
+        ok(rh_flush(rank[0], RH_ALL_PEERS, PATIENCE, NULL));
+        ok(rh_control_send(rank[0], sent < 3 ? 1 : target, TAG, &data, NULL, NULL));
+    }
+    free(buffer);
+}
+
+static void a_flush_waits_for_a_send_that_has_no_way_to_report(void **state)
+{
+    (void)state;
+    start_job(rank, 3);
+    send_more_than_is_taken(RH_ALL_PEERS);
+    rh_error why;
+    gives(RH_TIMEOUT, rh_flush(rank[0], RH_ALL_PEERS, A_WHILE, &why));
+    assert_says(why.message, "has not been taken by every rank");
+    ok(rh_flush(rank[0], 2, PATIENCE, NULL));
+    for (int taken = 0; taken < 3; taken++)
+        ends_with(RH_TRUNCATED, rank[1], start_recv(rank[1], 0, TAG, NULL, 0));
+    ok(rh_flush(rank[0], RH_ALL_PEERS, PATIENCE, NULL));
+}
+
+static void flushes_and_the_finalize_give_the_failure_of_such_a_send(void **state)
+{
+    (void)state;
+    start_job(rank, 3);
+    send_more_than_is_taken(1);
+    ok(rh_peer_abort(rank[1], 0));
+    rh_error why;
+    gives(RH_PEER_ABORTED, rh_flush(rank[0], 1, PATIENCE, &why));
+    assert_says(why.message, "train.1 on ");
+    assert_says(why.message, "a control message with tag 0x7");
+    gives(RH_PEER_ABORTED, rh_flush(rank[0], RH_ALL_PEERS, PATIENCE, NULL));
+    ok(rh_flush(rank[0], 2, PATIENCE, NULL));
+    ok(rh_peer_remove(rank[0], 1));
+    ok(rh_flush(rank[0], RH_ALL_PEERS, PATIENCE, NULL));
+    gives(RH_PEER_ABORTED, finalize(rank[0], NULL));
+}
+
 static void note_status(rh_context *rh, const rh_result *result)
 {
     (void)rh;
@@ -190,6 +233,8 @@ int main(void)
         service_test(a_broadcast_reaches_every_other_rank_in_order_with_the_rest),
         service_test(a_handler_takes_earlier_and_later_messages_until_it_is_removed),
         service_test(a_receive_says_what_it_waits_for_and_can_be_cancelled),
+        service_test(a_flush_waits_for_a_send_that_has_no_way_to_report),
+        service_test(flushes_and_the_finalize_give_the_failure_of_such_a_send),
         service_test(what_a_rank_sent_outlives_it_and_then_it_is_an_error),
         service_test(operations_wait_for_the_join_and_end_with_the_context),
     };

@@ -73,11 +73,16 @@ void fence_all(rh_context **ranks, int size)
         ok(rh_fence(ranks[rank], PATIENCE, NULL));
 }
 
-void leave(rh_context *rh)
+rh_status finalize(rh_context *rh, rh_error *why)
 {
     *place_of(rh) = NULL;
+    return rh_finalize(rh, PATIENCE, why);
+}
+
+void leave(rh_context *rh)
+{
     rh_error why;
-    rh_finalize(rh, PATIENCE, &why);
+    finalize(rh, &why);
     assert_string_equal(why.message, "");
 }
 

@@ -32,6 +32,8 @@ void start_job(rh_context **ranks, int size);
 /* All of them enter a fence, and must come out of it well. */
 void fence_all(rh_context **ranks, int size);
 
+/* The second must succeed. */
+rh_status finalize(rh_context *rh, rh_error *why);
 void leave(rh_context *rh);
 
 #define service_test(function) cmocka_unit_test_teardown(function, end_contexts)

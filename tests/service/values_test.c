@@ -1,5 +1,8 @@
 #include "fixture.h"
 
+#include <stdio.h>
+#include <time.h>
+
 static rh_context *rank[4];
 
 static void a_watch_begins_before_the_value_and_follows_it(void **state)
@@ -65,6 +68,111 @@ static void a_cancelled_or_aborted_watch_gives_its_buffer_back(void **state)
     gives(RH_PEER_ABORTED, rh_test(rank[0], watch, NULL));
 }
 
+static char server_setting[256];
+
+static rh_context *start_server(void)
+{
+    rh_context *server = process("job=railhead");
+    snprintf(server_setting, sizeof server_setting, "server=%s", rh_uri(server));
+    return server;
+}
+
+static void finds_by_polling(rh_context *rh, rh_peer peer, const char *name, const char *text)
+{
+    char value[64];
+    time_t deadline = time(NULL) + PATIENCE / 1000;
+    rh_status status;
+    while ((status = rh_lookup(rh, peer, name, value, sizeof value, 0, NULL)) == RH_TIMEOUT) {
+        assert_true(time(NULL) < deadline);
+        rh_poll(rh, 1);
+    }
+    ok(status);
+    assert_string_equal(value, text);
+}
+
+static void a_lookup_with_no_time_to_wait_finds_the_value_when_asked_again(void **state)
+{
+    (void)state;
+    start_job(rank, 2);
+    start_server();
+    rh_context *member = process("job=member", server_setting);
+    for (int round = 0; round < 20; round++) {
+        char text[16];
+        snprintf(text, sizeof text, "%d", round);
+        publish(rank[1], "round", text);
+        finds_by_polling(rank[1], 1, "round", text);
+        finds_by_polling(rank[0], 1, "round", text);
+        publish(member, "round", text);
+        finds_by_polling(member, RH_ANY_PEER, "round", text);
+    }
+}
+
+static const char large[64 << 10];
+
+static rh_request *start_publish(rh_context *rh, const char *name, const void *value, size_t length)
+{
+    rh_request *request;
+    ok(rh_publish_with(rh, name, value, length, NULL, &request));
+    return request;
+}
+
+static void fill_server(void)
+{
+    rh_status status = RH_OK;
+    for (int count = 0; status == RH_OK;) {
+        rh_context *filler = process(server_setting, "server_keeps=true");
+        for (int last = count + 240; count < last; count++) {
+            char name[16];
+            snprintf(name, sizeof name, "%d", count);
+            ok(rh_publish(filler, name, large, sizeof large));
+        }
+        status = finalize(filler, NULL);
+    }
+    gives(RH_LIMIT, status);
+}
+
+static void a_value_that_the_server_cannot_keep_is_an_error_to_its_publisher(void **state)
+{
+    (void)state;
+    start_server();
+    rh_context *members[] = {process("job=passing", server_setting),
+                             process("job=lasting", server_setting, "server_keeps=true")};
+    for (int i = 0; i < 2; i++)
+        completes(members[i], start_publish(members[i], i ? "kept" : "own", "old", 4));
+    fill_server();
+    for (int i = 0; i < 2; i++) {
+        const char *name = i ? "kept" : "own";
+        rh_request *request = start_publish(members[i], name, large, sizeof large);
+        assert_says(ends_with(RH_LIMIT, members[i], request).message, "at most 256 MiB");
+        finds_value(members[i], RH_ANY_PEER, name, "old");
+        ok(rh_withdraw_with(members[i], name, NULL, &request));
+        completes(members[i], request);
+
+        ok(rh_publish(members[i], "unawaited", large, sizeof large));
+        finds_value(members[i], RH_ANY_PEER, rh_name(members[i]), rh_uri(members[i]));
+        rh_error why;
+        gives(RH_LIMIT, finalize(members[i], &why));
+        assert_says(why.message, "did not keep \"unawaited\"");
+    }
+}
+
+static void a_change_completes_at_once_without_a_server_and_waits_for_one_that_is_away(void **state)
+{
+    (void)state;
+    rh_context *alone = process("job=alone");
+    ok(rh_test(alone, start_publish(alone, "colour", "red", 4), NULL));
+    rh_request *request;
+    gives(RH_NOT_FOUND, rh_withdraw_with(alone, "shape", NULL, &request));
+    gives(RH_INVALID, rh_publish_with(alone, "colour", "red", 4, NULL, NULL));
+    gives(RH_INVALID, rh_publish_with(alone, NULL, "red", 4, NULL, &request));
+
+    leave(start_server());
+    rh_context *member = process("job=member", server_setting);
+    rh_result result;
+    gives(RH_TIMEOUT, rh_wait(member, start_publish(member, "colour", "red", 4), A_WHILE, &result));
+    assert_says(result.message, "the server has not answered for \"colour\"");
+}
+
 static void wrong_arguments_start_nothing(void **state)
 {
     (void)state;
@@ -90,6 +198,9 @@ int main(void)
         service_test(a_watch_begins_before_the_value_and_follows_it),
         service_test(a_fence_brings_every_value_and_a_watch_gets_past_it),
         service_test(a_cancelled_or_aborted_watch_gives_its_buffer_back),
+        service_test(a_lookup_with_no_time_to_wait_finds_the_value_when_asked_again),
+        service_test(a_value_that_the_server_cannot_keep_is_an_error_to_its_publisher),
+        service_test(a_change_completes_at_once_without_a_server_and_waits_for_one_that_is_away),
         service_test(wrong_arguments_start_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
