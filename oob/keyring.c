@@ -29,8 +29,6 @@ static bool fill(struct keyring *next, const struct keyring *before, const char 
 
 bool keyring_replace(struct keyring *keyring, const char *lines)
 {
-    /* Otherwise exit() would take OpenSSL apart under a context's thread. */
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     struct keyring next = {.level = keyring->level, .keyless = !lines, .last_serial = keyring->last_serial};
     bool filled = fill(&next, keyring, lines && keyring->level != SECURITY_NONE ? lines : "");
     if (filled)

@@ -195,7 +195,8 @@ int socket_inherit(struct platform *platform, int fd, struct socket **listener)
         return -errno;
     if (!listening || protocol != IPPROTO_TCP)
         return -EINVAL;
-    if (descriptor_adopt(fd) < 0)
+    fd = descriptor_adopt(fd);
+    if (fd < 0)
         return -errno;
     return wrap(system_of(platform), fd, &(struct address){0}, listener);
 }
