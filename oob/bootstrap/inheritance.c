@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "config/file.h"
+#include "config/key_form.h"
 #include "oob/blob.h"
 
 #include <inttypes.h>
@@ -37,7 +38,7 @@ static const char *hash_of(const char *entry, char hash[HASH_TEXT])
     return hash;
 }
 
-/* Not the key, of which even a hash should not be passed around. */
+/* A hash would give away a key that a person made up. */
 static bool is_worth_noting(const char *entry)
 {
     static const char *const beginnings[] = {
@@ -46,6 +47,7 @@ static bool is_worth_noting(const char *entry)
         "RAILHEAD_SIZE=",
         "RAILHEAD_ROOT=",
         "RAILHEAD_LISTEN_FD=",
+        "RAILHEAD_KEY_FILE=",
         "PMI_",
         "OMPI_COMM_WORLD_",
         "PMIX_NAMESPACE=",
@@ -62,7 +64,7 @@ static bool is_worth_noting(const char *entry)
     for (size_t i = 0; i < COUNT_OF(beginnings); i++)
         if (strncmp(entry, beginnings[i], strlen(beginnings[i])) == 0)
             return true;
-    return false;
+    return defines(entry, "RAILHEAD_KEY") && key_is_generated(strchr(entry, '=') + 1);
 }
 
 bool inheritance_note(void)

@@ -138,19 +138,25 @@ static bool starts_a_job(const struct sign *sign, int outer_size)
     return !is_step || size_of(sign) > 1;
 }
 
+static bool is_inherited(const struct settings *settings, const char *name)
+{
+    const struct origin *origin = origin_of(settings, table_find(name), ORIGIN_WHOLE);
+    return origin->layer == LAYER_ENVIRONMENT &&
+           inheritance_has_noted((const char *[]){origin->source, NULL});
+}
+
 void launcher_leave_outer_job(struct settings *settings)
 {
     static const char *const names[] = {"job", "rank", "size", "root", "listen_fd"};
     const struct sign *sign = inheritance_is_noted() ? nearest_sign() : NULL;
     if (!sign || settings->launcher == LAUNCHER_NONE || !starts_a_job(sign, settings->size))
         return;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const struct setting *setting = table_find(names[i]);
-        const struct origin *origin = origin_of(settings, setting, ORIGIN_WHOLE);
-        if (origin->layer == LAYER_ENVIRONMENT &&
-            inheritance_has_noted((const char *[]){origin->source, NULL}))
-            kind_clear(setting, setting_field(setting, settings));
-    }
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (is_inherited(settings, names[i]))
+            kind_clear(table_find(names[i]), setting_field(table_find(names[i]), settings));
+    /* The launcher may not pass the outer job's key to other hosts, so it serves only where none can be made.
+     */
+    settings->key_is_installed |= is_inherited(settings, settings->key_file ? "key_file" : "key");
 }
 
 /* ---- What the launchers' files share ---- */

@@ -69,6 +69,14 @@ case_mpirun_in_trouble() {
     gives_up_on_an_absentee
 }
 
+# The outer job's variables reach the ranks on hostA alone.
+case_mpirun_across_hosts_inside_a_rank() {
+    with_mpirun
+    start job A railhead run -n 1 "${LAUNCHER[@]}" "$(program starting_whereabouts)"
+    succeeds job
+    two_and_two job
+}
+
 case_mpirun_on_one_host() {
     with_mpirun hostH:4
     launch "$(program starting_whereabouts)"
