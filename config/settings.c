@@ -153,7 +153,8 @@ static rh_status reconcile(struct settings *settings, const rh_options *options,
     return RH_OK;
 }
 
-rh_status settings_load(struct settings *settings, const rh_options *options, rh_error *why)
+static rh_status load(struct settings *settings, const rh_options *options, bool with_installed_key,
+                      rh_error *why)
 {
     static rh_status (*const steps[])(struct settings *, const rh_options *, rh_error *) = {
         read_defaults, read_file,           read_environment, forget_job, read_code_yaml,
@@ -163,6 +164,8 @@ rh_status settings_load(struct settings *settings, const rh_options *options, rh
 
     *settings = (struct settings){0};
     for (size_t at = 0; at < COUNT_OF(steps); at++) {
+        if (steps[at] == offer_installed_key && !with_installed_key)
+            continue;
         rh_status status = steps[at](settings, options ? options : &no_options, why);
         if (status != RH_OK) {
             settings_free(settings);
@@ -170,6 +173,17 @@ rh_status settings_load(struct settings *settings, const rh_options *options, rh
         }
     }
     return error_clear(why);
+}
+
+rh_status settings_load(struct settings *settings, const rh_options *options, rh_error *why)
+{
+    return load(settings, options, true, why);
+}
+
+rh_status settings_load_without_installed_key(struct settings *settings, const rh_options *options,
+                                              rh_error *why)
+{
+    return load(settings, options, false, why);
 }
 
 void settings_free(struct settings *settings)

@@ -51,7 +51,7 @@ struct settings {
     int size;  /* 0 if not set */
     char *key; /* given directly, or the several of key_file as keys.h gives them */
     char *key_file;
-    bool key_is_installed; /* no setting gave one, and key_file is the user's own */
+    bool key_is_installed; /* or is an outer job's; either way, no setting chose it for this job */
     uint64_t key_file_stamp;
     nanos key_reload;
     char *root;
@@ -150,6 +150,10 @@ struct settings {
 /* Defaults, then the file, the environment and the options, each over the one before. `options` may be
  * NULL. After a failure there is nothing to free. */
 rh_status settings_load(struct settings *settings, const rh_options *options, rh_error *why);
+
+/* The same for a launcher, which makes a key where no setting gives one. */
+rh_status settings_load_without_installed_key(struct settings *settings, const rh_options *options,
+                                              rh_error *why);
 
 void settings_free(struct settings *settings);
 

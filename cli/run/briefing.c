@@ -3,17 +3,19 @@
 #include "base/cursor.h"
 #include "base/error.h"
 #include "cli/run/agent.h"
+#include "cli/run/job_key.h"
+#include "cli/run/membership.h"
 #include "cli/run/root.h"
 #include "cli/run/signals.h"
 #include "config/environment.h"
 #include "config/file.h"
+#include "config/keys.h"
 #include "config/syntax.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 /* Grace, silence and binding, which the host's name follows. */
@@ -57,6 +59,8 @@ void briefing_send(struct tether *tether, const struct run_plan *plan, struct sh
     send_directory(tether, plan->directory);
     if (plan->yaml)
         tether_send(tether, &(struct note){NOTE_SETTINGS, .bytes = plan->yaml, .length = plan->yaml_length});
+    if (plan->keys)
+        send_text(tether, NOTE_KEYS, plan->keys, 0);
 
     uint8_t terms[TERMS_LENGTH + HOST_LENGTH_MAX];
     struct cursor cursor = cursor_over(terms, sizeof terms);
@@ -118,14 +122,15 @@ static void provide_settings(struct briefing *briefing, const struct note *note)
     bool same = path && file_read(path, SYNTAX_BYTES_MAX, &bytes, &length, NULL) == RH_OK &&
                 length == note->length && memcmp(bytes, note->bytes, length) == 0;
     free(bytes);
-    if (same)
-        return;
-    int fd = memfd_create("railhead-settings", MFD_CLOEXEC);
-    char copy[64];
-    snprintf(copy, sizeof copy, "/proc/%d/fd/%d", getpid(), fd);
-    if (fd < 0 || write(fd, note->bytes, note->length) != (ssize_t)note->length ||
-        setenv(CONFIG_VARIABLE, copy, 1) != 0)
+    if (!same && !membership_export_copy(CONFIG_VARIABLE, note->bytes, note->length))
         error_set_errno(&briefing->why, errno, "cannot copy the settings");
+}
+
+static void provide_keys(struct briefing *briefing, const struct note *note)
+{
+    char *keys = text_of(note);
+    job_key_provide(keys, &briefing->why);
+    keys_free(keys);
 }
 
 static void take_terms(struct briefing *briefing, const struct note *note)
@@ -150,6 +155,8 @@ static bool listen_to_briefing(struct briefing *briefing)
             take_directory(briefing, &note);
         else if (note.kind == NOTE_SETTINGS)
             provide_settings(briefing, &note);
+        else if (note.kind == NOTE_KEYS)
+            provide_keys(briefing, &note);
         else if (note.kind == NOTE_TERMS)
             take_terms(briefing, &note);
     }

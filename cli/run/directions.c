@@ -51,9 +51,10 @@ int directions_open(void)
 static void write_lines(int fd, const struct directions *directions)
 {
     char lines[BYTES_MAX];
-    snprintf(lines, sizeof lines, "root=%s\nkey=%s\nsecurity=%s\npeers=%s", directions->root,
-             getenv("RAILHEAD_KEY"), security_name(directions->security),
-             directions->others.data ? directions->others.data : "");
+    const char *key_file = getenv("RAILHEAD_KEY_FILE");
+    snprintf(lines, sizeof lines, "root=%s\n%s=%s\nsecurity=%s\npeers=%s", directions->root,
+             key_file ? "key_file" : "key", key_file ? key_file : getenv("RAILHEAD_KEY"),
+             security_name(directions->security), directions->others.data ? directions->others.data : "");
     send(fd, lines, strlen(lines), MSG_NOSIGNAL);
 }
 

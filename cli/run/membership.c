@@ -5,13 +5,17 @@
 #include "cli/command.h"
 #include "config/environment.h"
 #include "config/file.h"
+#include "oob/bootstrap/inheritance.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-enum { KEY_BYTES = 32, NAME_BYTES = 3 };
+enum { RANDOM_MAX = 32, NAME_BYTES = 3 };
 
 void membership_export(const char *name, const char *value)
 {
@@ -19,26 +23,37 @@ void membership_export(const char *name, const char *value)
         exit(command_fail(&run_command, "cannot set %s: %s", name, strerror(errno)));
 }
 
-static void export_random(const char *name, const char *prefix, size_t count)
+void membership_export_random(const char *name, const char *prefix, size_t count)
 {
-    unsigned char bytes[KEY_BYTES];
+    unsigned char bytes[RANDOM_MAX];
     if (!random_fill(bytes, count))
         exit(command_fail(&run_command, "cannot get random bytes: %s", strerror(errno)));
-    char text[2 * KEY_BYTES + 16];
+    char text[2 * RANDOM_MAX + 16];
     hex_encode(bytes, count, stpcpy(text, prefix));
     membership_export(name, text);
 }
 
+bool membership_export_copy(const char *name, const void *bytes, size_t length)
+{
+    int fd = memfd_create(name, MFD_CLOEXEC);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
+    return fd >= 0 && fchmod(fd, S_IRUSR) == 0 && write(fd, bytes, length) == (ssize_t)length &&
+           setenv(name, path, 1) == 0;
+}
+
 void membership_renew(void)
 {
-    export_random("RAILHEAD_KEY", "", KEY_BYTES);
+    if (inheritance_has_noted((const char *[]){"RAILHEAD_KEY", NULL}))
+        unsetenv("RAILHEAD_KEY");
+    if (inheritance_has_noted((const char *[]){"RAILHEAD_KEY_FILE", NULL}))
+        unsetenv("RAILHEAD_KEY_FILE");
     if (getenv("RAILHEAD_RANK")) {
         unsetenv("RAILHEAD_JOB");
         unsetenv("RAILHEAD_SIZE");
     }
     unsetenv("RAILHEAD_RANK");
     unsetenv("RAILHEAD_ROOT");
-    unsetenv("RAILHEAD_KEY_FILE");
     unsetenv("RAILHEAD_LISTEN_FD");
 }
 
@@ -61,7 +76,7 @@ void membership_describe(const char *job, int size, const char *file)
     if (job)
         membership_export("RAILHEAD_JOB", job);
     else
-        export_random("RAILHEAD_JOB", "job-", NAME_BYTES);
+        membership_export_random("RAILHEAD_JOB", "job-", NAME_BYTES);
     if (file)
         export_config(file);
 }

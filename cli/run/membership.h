@@ -1,12 +1,19 @@
 /* The variables by which the ranks find their job. The launcher sets them in its own environment, from which
- * the agents get them. Each function exits after a failure. */
+ * the agents get them. Those that return nothing exit after a failure. */
 #pragma once
 
 #include "config/settings.h"
 
 void membership_export(const char *name, const char *value);
 
-/* A fresh key. A launcher that is itself a rank also forgets its own place, which is not the new job's. */
+/* The value is the prefix, and then up to 32 random bytes in hexadecimal. */
+void membership_export_random(const char *name, const char *prefix, size_t count);
+
+/* The value is the path of a file in this process's memory. False leaves errno. */
+bool membership_export_copy(const char *name, const void *bytes, size_t length);
+
+/* A launcher that is itself a rank forgets the place and the key that it was given, which are not the new
+ * job's. */
 void membership_renew(void);
 
 /* The job's name, its size and its file of settings. `job` and `file` may be NULL. */

@@ -27,6 +27,7 @@ struct run_plan {
     const char *rsh;    /* NULL for ssh */
     char *yaml;         /* the file of settings, for hosts that lack it; or NULL */
     size_t yaml_length;
+    char *keys; /* likewise those of the key file; or NULL */
     enum security security;
     nanos start_timeout;
     nanos time_limit; /* or NEVER */

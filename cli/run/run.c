@@ -4,12 +4,14 @@
 #include "cli/progress.h"
 #include "cli/run/agent.h"
 #include "cli/run/briefing.h"
+#include "cli/run/job_key.h"
 #include "cli/run/launcher.h"
 #include "cli/run/membership.h"
 #include "cli/run/root.h"
 #include "cli/run/shell.h"
 #include "config/environment.h"
 #include "config/file.h"
+#include "config/keys.h"
 #include "config/syntax.h"
 
 #include <errno.h>
@@ -133,12 +135,15 @@ static void choose_program(struct words *program, struct operands given, const s
         words_add(program, command->items[i]);
 }
 
-/* NAME=VALUE stands for itself, and NAME for the launcher's own, if it has one. */
+/* NAME=VALUE stands for itself, and NAME for the launcher's own, if it has one. A value may be the key, so no
+ * message has one. */
 static void choose_variable(struct words *variables, char *wish)
 {
     size_t length = strcspn(wish, "=");
+    int word = (int)strcspn(wish, " ");
     if (length == 0 || memchr(wish, ' ', length))
-        command_misused(&run_command, "\"%s\" is not a variable; write NAME or NAME=VALUE", wish);
+        command_misused(&run_command, "\"%.*s%s\" is not a variable; write NAME or NAME=VALUE", word, wish,
+                        wish[word] ? " ..." : "");
     if (wish[length])
         words_add(variables, wish);
     for (char **own = environ; !wish[length] && *own; own++)
@@ -206,7 +211,7 @@ static int launch(struct run_plan *plan, const struct choices *choices)
     const char *file = choices->file ? choices->file : getenv(CONFIG_VARIABLE);
     struct settings settings;
     rh_error why;
-    insist(settings_load(&settings, &(rh_options){.file = choices->file}, &why), &why);
+    insist(settings_load_without_installed_key(&settings, &(rh_options){.file = choices->file}, &why), &why);
     plan->rsh = plan->rsh ? plan->rsh : settings.launch.rsh;
     plan->directory = plan->directory ? plan->directory : settings.launch.directory;
     plan->silence = settings.launch.silence;
@@ -218,6 +223,7 @@ static int launch(struct run_plan *plan, const struct choices *choices)
     choose_program(&program, choices->program, &settings.launch.command);
     plan->program = program.items;
     choose_variables(plan, choices, &settings);
+    job_key_export(plan, &settings);
     file = file && *file ? file : NULL;
     membership_describe(settings.job, plan->size, file);
     if (plan->hosts.count)
@@ -227,6 +233,7 @@ static int launch(struct run_plan *plan, const struct choices *choices)
 
     int status = launcher_main(plan);
     free(plan->yaml);
+    keys_free(plan->keys);
     free(plan->variables.items);
     free(program.items);
     hosts_free(&plan->hosts);
@@ -275,7 +282,8 @@ const struct command run_command = {
     .name = "run",
     .summary = "start a job",
     .synopsis = "[-n N] [--hosts LIST] [OPTION...] PROGRAM [ARGUMENT...]",
-    .help = "Starts N ranks of PROGRAM as a job with a fresh key: on this host, or on others by ssh.\n"
+    .help = "Starts N ranks of PROGRAM as a job: on this host, or on others by ssh.\n"
+            "The job gets a fresh key, unless the settings give `key` or `key_file`.\n"
             "The `launch` section of the settings can name the hosts and the program instead.\n\n"
             "Rank 0 gets standard input, output comes in whole lines, and signals are passed on.\n"
             "The first rank that fails ends the job, and its status becomes the exit status.\n"

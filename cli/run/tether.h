@@ -11,7 +11,7 @@
 
 /* A remote agent's first line, and then the number. What comes before it is a login script's chatter. */
 #define TETHER_GREETING "railhead agent, protocol "
-enum { TETHER_PROTOCOL = 1 };
+enum { TETHER_PROTOCOL = 2 };
 
 enum note_kind {
     NOTE_PULSE,
@@ -39,6 +39,7 @@ enum note_kind {
     NOTE_TERMS,     /* the last: `value` ranks from `rank` on, and the rest of the plan */
 
     NOTE_LISTENING, /* from the agent: `rank` listens on the port `value` */
+    NOTE_KEYS,      /* of the briefing: `bytes` are those of the key file */
 };
 
 /* The most of a rank's input or output in one note. */

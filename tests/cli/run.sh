@@ -124,7 +124,7 @@ case_rsh_is_called_once_for_each_host() {
 
 case_agent_of_another_version_is_refused() {
     gives 1 job railhead run --rsh 'printf "railhead agent, protocol 9\n%s%s"' --hosts far true
-    says job 'cannot start on far: .*protocol 9, and here 1'
+    says job 'cannot start on far: .*protocol 9, and here 2'
 }
 
 case_program_that_cannot_start_is_named_once() {
@@ -161,6 +161,44 @@ await_all() { # CONDITION
 }
 
 running() { ! stopped "$1" && ! gone "$1"; }
+
+case_a_configured_key_is_the_jobs() {
+    local key show='echo "${RAILHEAD_KEY:-$(cat "$RAILHEAD_KEY_FILE")}"'
+    railhead keygen train.key
+    key=$(<train.key)
+    echo 'key_file: train.key' >file.yaml
+    echo "key: $key" >key.yaml
+    equal "$(railhead run -n 1 -c file.yaml -C / sh -c 'echo "$RAILHEAD_KEY$RAILHEAD_KEY_FILE"')" "$PWD/train.key"
+    equal "$(railhead run -n 1 -c key.yaml sh -c "$show")" "$key"
+    equal "$(RAILHEAD_KEY=$key railhead run -n 1 sh -c "$show")" "$key"
+    equal "$(railhead run -n 1 -x RAILHEAD_KEY_FILE=train.key sh -c "$show")" "$key"
+    equal "$(RAILHEAD_KEY_FILE=/dev/stdin railhead run -n 2 sh -c "$show" <train.key | xargs)" "$key $key"
+    gives 0 piped env RAILHEAD_KEY_FILE=<(echo "$key") railhead run -n 2 railhead check --seconds 0
+
+    # A launcher inside a rank takes its own settings, and never the outer job's key.
+    equal "$(railhead run -n 1 railhead run -n 1 -c file.yaml sh -c "$show")" "$key"
+    gives 0 inner env RAILHEAD_KEY_FILE=train.key railhead run -n 1 railhead run -n 1 sh -c "$show"
+    says inner '^[0-9a-f]{64}$'
+    never_says inner "$key"
+}
+
+case_a_key_that_cannot_be_used_starts_nothing() {
+    RAILHEAD_KEY_FILE=absent.key gives 1 absent railhead run -n 1 touch started
+    says absent 'cannot read .*/absent.key'
+    gives 1 placeholder railhead run -n 1 -x 'RAILHEAD_KEY=${THE_JOBS_SECRET}' touch started
+    says placeholder "the ranks' RAILHEAD_KEY: .*placeholder"
+    gives 2 misspelt railhead run -n 1 -x 'RAILHEAD_KEY hunter2' touch started
+    never_says misspelt hunter2
+    [[ ! -e started ]]
+}
+
+case_the_installed_key_plays_no_part() {
+    railhead keygen --install
+    chmod 644 config/railhead/key
+    gives 0 job railhead run -n 1 sh -c 'echo "$RAILHEAD_KEY"'
+    says job '^[0-9a-f]{64}$'
+    never_says job "$(<config/railhead/key)"
+}
 
 case_suspending_the_launcher_suspends_the_job() {
     start_sleepers

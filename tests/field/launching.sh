@@ -39,6 +39,19 @@ case_ssh_passes_arguments_and_surroundings() {
     equal "$(sort job.log)" "$(printf "[%d] host%s $PWD/inner x y//1,2/tcp\n" 0 A 1 A 2 B)"
 }
 
+case_ssh_carries_the_key_file_to_a_host_that_lacks_it() {
+    two_servers
+    mkdir keys
+    railhead keygen keys/train.key
+    on B mount -t tmpfs empty "$PWD/keys"
+    echo 'key_file: keys/train.key' >job.yaml
+    launch -c job.yaml --hosts hostA,hostB sh -c '
+        echo "$(hostname) $RAILHEAD_KEY_FILE $(cat "$RAILHEAD_KEY_FILE")"; exec railhead check --seconds 0'
+    succeeds job
+    says job "^hostA $PWD/keys/train.key $(<keys/train.key)$" "^hostB /proc/.* $(<keys/train.key)$"
+    never_says job warning
+}
+
 case_ssh_carries_input_to_rank_0() {
     two_servers
     head -c 3000000 /dev/urandom >bytes

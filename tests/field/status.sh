@@ -173,6 +173,18 @@ case_status_finds_a_job_by_its_launcher_even_if_rank_0_is_stopped() {
     succeeds job
 }
 
+case_status_learns_of_a_key_file_from_the_launcher() {
+    pair
+    # shellcheck disable=SC2016
+    printf '#!/bin/sh\nexec nsenter -t %s -n -m -u sh -c "$2"\n' "${HOST[B]}" >rsh
+    resolve A hostB 10.0.0.2
+    railhead keygen train.key
+    RAILHEAD_KEY_FILE=train.key start job A railhead run --hosts hostB:2 --rsh "sh $PWD/rsh" field_stuck sleep
+    await shows A 'states == "idle idle"'
+    cue wake
+    succeeds job
+}
+
 case_status_asks_which_of_several_jobs() {
     hosts A
     local name
