@@ -39,6 +39,9 @@ struct oob_callbacks {
     /* The answer to oob_lookup(). */
     void (*found)(void *user, uint64_t ticket, struct oob_value value, const rh_error *why);
 
+    /* A lookup that timed out may fare otherwise if it is asked again. May be NULL. */
+    void (*lookup_due)(void *user);
+
     /* The hand-over, on both ends, whoever wished for it. The callee owns the channel, and answers for it
      * with oob_rail_failed() or oob_rail_released(), unless the peer is gone first. */
     void (*rail_ready)(void *user, rh_peer peer, struct channel *channel);
@@ -185,8 +188,9 @@ void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *nam
 void oob_lookup_cancel(struct oob *oob, uint64_t ticket);
 
 /* In place of oob_lookup_cancel(), for a lookup with `seen` 0 that may be asked again. `found` comes within
- * the call if an earlier such lookup has got the value meanwhile, and otherwise never. */
-void oob_lookup_time_out(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name);
+ * the call if an earlier such lookup has got the value meanwhile, and otherwise never. True if
+ * `lookup_due` will say when to ask again. */
+bool oob_lookup_time_out(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name);
 
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why);
 

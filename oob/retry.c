@@ -34,8 +34,15 @@ static struct retry *find(const struct oob *oob, rh_peer owner, const char *name
     return retry && !strcmp(retry->name, name) ? retry : NULL;
 }
 
+static void tell_due(const struct oob *oob)
+{
+    if (oob->callbacks.lookup_due)
+        oob->callbacks.lookup_due(oob->callbacks.user);
+}
+
 static void retry_end(struct retry *retry)
 {
+    tell_due(retry->oob);
     oob_lookup_cancel(retry->oob, retry->ticket);
     map_remove(&retry->oob->retries.by_name, key_of(retry->owner, retry->name));
     list_remove(&retry->node);
@@ -47,6 +54,7 @@ static void set_answer(struct retry *retry, struct blob *answer, uint64_t versio
 {
     struct retries *retries = &retry->oob->retries;
     if (!answer != !retry->answer) {
+        tell_due(retry->oob);
         list_remove(&retry->node);
         list_append(answer ? &retries->answered : &retries->unanswered, &retry->node);
     }
@@ -109,22 +117,23 @@ static bool is_in_touch(const struct oob *oob, rh_peer owner)
     return asked && !asked->stalled && (!asked->association || asked->connection);
 }
 
-void oob_lookup_time_out(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name)
+bool oob_lookup_time_out(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name)
 {
     if (!values_is_asking(oob, ticket))
-        return;
+        return false;
     struct retry *retry = find(oob, owner, name);
     if (!retry && retry_begin(oob, ticket, owner, name))
-        return;
+        return true;
     oob_lookup_cancel(oob, ticket);
     if (!retry)
-        return;
+        return false;
     retry->asked_at = oob_now(oob);
     if (!retry->answer || !is_in_touch(oob, owner))
-        return;
+        return !retry->answer;
     struct oob_value value = {retry->answer->bytes, retry->answer->length, retry->version};
     oob->callbacks.found(oob->callbacks.user, ticket, value, &(rh_error){RH_OK, ""});
     retry_end(retry);
+    return false;
 }
 
 void retries_drop(struct oob *oob, rh_peer owner, const char *name)

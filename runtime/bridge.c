@@ -186,6 +186,14 @@ static void found(void *rh, uint64_t number, struct oob_value value, const rh_er
     context_unlock(rh);
 }
 
+static void lookup_due(void *user)
+{
+    rh_context *rh = user;
+    enter(rh);
+    rh->dp.news++;
+    context_unlock(rh);
+}
+
 static void done(void *rh, uint64_t number, rh_peer peer, const rh_error *why)
 {
     enter(rh);
@@ -317,6 +325,7 @@ struct oob_callbacks bridge_from_control(rh_context *rh)
         .left = left,
         .aborted = abort_has_spread,
         .found = found,
+        .lookup_due = lookup_due,
         .rail_ready = rail_ready,
         .path_dead = path_dead,
         .peer_gone = peer_gone,

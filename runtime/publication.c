@@ -196,6 +196,7 @@ struct lookup {
     rh_peer owner;
     const char *name;
     int timeout_ms;
+    rh_error why;
 };
 
 static bool is_found(struct wait *wait)
@@ -207,18 +208,27 @@ static bool is_found(struct wait *wait)
  * time to wait. */
 static void time_out(void *argument)
 {
-    const struct lookup *lookup = argument;
+    struct lookup *lookup = argument;
     rh_context *rh = lookup->wait.rh;
-    oob_lookup_time_out(rh->oob, lookup->ticket, lookup->owner, lookup->name);
+    bool will_be_due = oob_lookup_time_out(rh->oob, lookup->ticket, lookup->owner, lookup->name);
     context_lock(rh);
     struct ticket *ticket = ticket_find(rh, lookup->ticket);
     if (ticket) {
-        rh_error why;
-        result_begin_timeout(rh, lookup->timeout_ms, &why);
-        ticket_describe(ticket, &why);
-        ticket_close(ticket, &why);
+        result_begin_timeout(rh, lookup->timeout_ms, &lookup->why);
+        ticket_describe(ticket, &lookup->why);
     }
+    if (ticket && !will_be_due)
+        ticket_close(ticket, &lookup->why);
     context_unlock(rh);
+}
+
+/* Without a completion, so that a poll between two tries sleeps until the next is worth making. */
+static void end_quietly(struct call *call, const struct lookup *lookup, rh_result *result)
+{
+    ticket_discard(call, ticket_find(call->rh, lookup->ticket));
+    call->status = result_set(result, RH_TIMEOUT, lookup->why.message);
+    if (result)
+        result->peer = lookup->owner;
 }
 
 rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name, void *buffer,
@@ -230,18 +240,21 @@ rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name,
     rh_request *handle;
     call_begin(&call, rh, "rh_lookup", NULL, 0, &handle);
     call_take_buffer(&call, buffer, capacity);
-    struct lookup lookup = {{.rh = rh, .is_over = is_found, .peer = RH_ANY_PEER},
-                            start_watch(&call, peer, name, 0),
-                            peer,
-                            name,
-                            timeout_ms};
+    struct lookup lookup = {.wait = {.rh = rh, .is_over = is_found, .peer = RH_ANY_PEER},
+                            .ticket = start_watch(&call, peer, name, 0),
+                            .owner = peer,
+                            .name = name,
+                            .timeout_ms = timeout_ms};
     if (call.status != RH_OK)
         return result_set(result, call_end(&call), NULL);
     struct request *request = request_find(&rh->dp, handle);
     lookup.wait.awaited = handle;
     if (wait_until(&lookup.wait, timeout_ms) != RH_OK)
         context_call(rh, time_out, &lookup);
-    call.status = request_reap(&rh->dp, request, result);
+    if (is_found(&lookup.wait))
+        call.status = request_reap(&rh->dp, request, result);
+    else
+        end_quietly(&call, &lookup, result);
     return call_end(&call);
 }
 

@@ -1,5 +1,7 @@
 #include "cli/run/output.h"
 
+#include "base/text.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
@@ -120,6 +122,7 @@ void output_notice(struct output *output, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
+    text_defuse_lines(text); /* it may quote another host */
     char line[sizeof text + 32];
     snprintf(line, sizeof line, "railhead run: %s\n", text);
     output_add(output, output->size, STDERR_FILENO, line, strlen(line));

@@ -84,7 +84,7 @@ static void finds_by_polling(rh_context *rh, rh_peer peer, const char *name, con
     rh_status status;
     while ((status = rh_lookup(rh, peer, name, value, sizeof value, 0, NULL)) == RH_TIMEOUT) {
         assert_true(time(NULL) < deadline);
-        rh_poll(rh, 1);
+        ok(rh_poll(rh, PATIENCE));
     }
     ok(status);
     assert_string_equal(value, text);
@@ -105,6 +105,18 @@ static void a_lookup_with_no_time_to_wait_finds_the_value_when_asked_again(void 
         publish(member, "round", text);
         finds_by_polling(member, RH_ANY_PEER, "round", text);
     }
+}
+
+static void a_poll_between_two_lookups_sleeps_until_the_value_has_come(void **state)
+{
+    (void)state;
+    start_job(rank, 2);
+    ok(rh_poll(rank[0], 0));
+    gives(RH_TIMEOUT, rh_lookup(rank[0], 1, "late", NULL, 0, 0, NULL));
+    gives(RH_TIMEOUT, rh_poll(rank[0], A_WHILE));
+    ok(rh_publish(rank[1], "late", NULL, 0));
+    ok(rh_poll(rank[0], PATIENCE));
+    ok(rh_lookup(rank[0], 1, "late", NULL, 0, 0, NULL));
 }
 
 static const char large[64 << 10];
@@ -199,6 +211,7 @@ int main(void)
         service_test(a_fence_brings_every_value_and_a_watch_gets_past_it),
         service_test(a_cancelled_or_aborted_watch_gives_its_buffer_back),
         service_test(a_lookup_with_no_time_to_wait_finds_the_value_when_asked_again),
+        service_test(a_poll_between_two_lookups_sleeps_until_the_value_has_come),
         service_test(a_value_that_the_server_cannot_keep_is_an_error_to_its_publisher),
         service_test(a_change_completes_at_once_without_a_server_and_waits_for_one_that_is_away),
         service_test(wrong_arguments_start_nothing),
