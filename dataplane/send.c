@@ -201,7 +201,7 @@ static bool equip(struct endpoint *endpoint, struct request *request, const rh_o
     uint8_t *own = size ? endpoint_keep(endpoint, size) : NULL;
     if (size && !own)
         return false;
-    if (op->header_length)
+    if (own && op->header_length)
         memcpy(own, op->header, op->header_length);
     if (own && !guard_read(data, 0, own + op->header_length, size - op->header_length))
         operation_fault(request);

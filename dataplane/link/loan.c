@@ -12,6 +12,7 @@ enum { BATCH_PIECES = 64, SMALLEST_PAGE = 4096 };
 /* Stretches of equal length on both sides, with a spare place for the secret. */
 struct batch {
     size_t count;
+    uint64_t secret;
     struct iovec from[BATCH_PIECES + 1];
     struct iovec to[BATCH_PIECES + 1];
 };
@@ -20,16 +21,16 @@ struct batch {
  * the bytes before it were the right process's, and still on loan. */
 static int copy_in(const struct lender *lender, struct batch *batch)
 {
-    uint64_t secret = 0;
+    batch->secret = 0;
     size_t count = batch->count + 1;
-    batch->from[batch->count] = (struct iovec){layout_pointer(lender->secret_address), sizeof secret};
-    batch->to[batch->count] = (struct iovec){&secret, sizeof secret};
+    batch->from[batch->count] = (struct iovec){layout_pointer(lender->secret_address), sizeof batch->secret};
+    batch->to[batch->count] = (struct iovec){&batch->secret, sizeof batch->secret};
     ssize_t copied = process_vm_readv(lender->pid, batch->to, count, batch->from, count, 0);
     if (copied < 0)
         return -errno;
     if ((size_t)copied != spread_over(batch->to, count).left)
         return -EFAULT;
-    return secret == lender->secret ? 0 : -ECONNRESET;
+    return batch->secret == lender->secret ? 0 : -ECONNRESET;
 }
 
 /* Within one user and one pid namespace only: a loan may name any of the writer's memory. */

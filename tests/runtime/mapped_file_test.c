@@ -232,6 +232,18 @@ static void a_send_that_shrinks_once_announced_fails_with_its_receive(void **sta
     all_else_goes_on();
 }
 
+/* An old kernel's check misses a hole, so the socket meets it. */
+static void a_fault_that_the_socket_meets_is_not_tried_again(void **state)
+{
+    (void)state;
+    start();
+    assert_return_code(mprotect(mapped + KEPT, KEPT, PROT_NONE), errno);
+    rh_key key = offer(rank[peer], zeros(LARGE), LARGE, RH_READ | RH_WRITE);
+    rh_request *request;
+    ok(rh_put(rank[0], peer, key, 0, mapped, LARGE, &request));
+    assert_says(ends_with(RH_SYSTEM, rank[0], request).message, "memory was unmapped");
+}
+
 /* For good, and for the threads that this one starts. */
 static void forbid(unsigned call, unsigned error)
 {
@@ -272,5 +284,7 @@ int main(void)
     forbid(SYS_ioctl, ENOTTY);
     forbid(SYS_process_vm_readv, EPERM);
     forbid(SYS_process_vm_writev, EPERM);
-    return failed + run_on_first_link(tests);
+    const struct CMUnitTest old_kernel_tests[] = {
+        file_test(a_fault_that_the_socket_meets_is_not_tried_again)};
+    return failed + run_on_first_link(tests) + run_on_first_link(old_kernel_tests);
 }

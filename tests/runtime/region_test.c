@@ -296,6 +296,16 @@ static void start_relayed_pair(int ends[2][2])
     }
 }
 
+static void relay_until_refused(int ends[2][2], rh_request *request)
+{
+    rh_status status;
+    poll_until(rank[1], relay(ends[0][1], ends[1][1], 1 << 16) &&
+                            (status = rh_test(rank[0], request, NULL)) != RH_TIMEOUT);
+    gives(RH_REFUSED, status);
+    close(ends[0][1]);
+    close(ends[1][1]);
+}
+
 static void put_that_straddles_two_regions_of_one_number_is_refused(void **state)
 {
     (void)state;
@@ -317,12 +327,7 @@ static void put_that_straddles_two_regions_of_one_number_is_refused(void **state
 
     ok(rh_region_destroy(rank[1], region));
     ok(rh_region_create_numbered(rank[1], 0, zeros(LENGTH), LENGTH, RH_WRITE, &region));
-    rh_status status;
-    poll_until(rank[1], relay(ends[0][1], ends[1][1], 1 << 16) &&
-                            (status = rh_test(rank[0], request, NULL)) != RH_TIMEOUT);
-    gives(RH_REFUSED, status);
-    close(ends[0][1]);
-    close(ends[1][1]);
+    relay_until_refused(ends, request);
 }
 
 /* The rail runs through this test, which passes on the get and then stops. */
@@ -340,12 +345,7 @@ static void region_is_destroyed_at_once_although_its_reader_is_stuck(void **stat
 
     ok(rh_region_destroy(rank[1], region));
     free(memory);
-    rh_status status;
-    poll_until(rank[1], relay(ends[0][1], ends[1][1], 1 << 16) &&
-                            (status = rh_test(rank[0], request, NULL)) != RH_TIMEOUT);
-    gives(RH_REFUSED, status);
-    close(ends[0][1]);
-    close(ends[1][1]);
+    relay_until_refused(ends, request);
 }
 
 static void put_to_a_stopped_target_completes_only_when_it_runs_again(void **state)
