@@ -12,12 +12,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The sends have had their completions, or were injected, so the entry has no context. */
-static void report_loss(struct endpoint *endpoint, rh_status status, const char *diagnosis)
+/* The sends have had their completions, or were injected, so the entry has no context. Open MPI crashes on
+ * such an entry, sooner than the log's thread can say why. */
+static void report_loss(struct endpoint *endpoint, const rh_event *event)
 {
     if (!endpoint->transmit.queue)
         return;
-    rh_result result = {.status = status};
+    const char *diagnosis = event->message;
+    rh_error cause;
+    if (rh_peer_status(endpoint->rh, event->peer, &cause) != RH_OK)
+        fprintf(stderr, PROVIDER_NAME ": %s: %s\n", diagnosis, cause.message);
+    rh_result result = {.status = event->status};
     snprintf(result.message, sizeof result.message, "%s", diagnosis);
     domain_lock(endpoint->domain);
     struct operation *operation = operation_begin(endpoint, &endpoint->transmit, FI_SEND, NULL);
@@ -33,7 +38,7 @@ static void drive(struct endpoint *endpoint)
 {
     for (rh_event event; rh_event_read(endpoint->rh, 0, &event) == RH_OK;)
         if (event.kind == RH_EVENT_MESSAGES_LOST)
-            report_loss(endpoint, event.status, event.message);
+            report_loss(endpoint, &event);
     if (endpoint->domain->watched)
         rh_poll(endpoint->rh, 0);
 }
