@@ -246,7 +246,14 @@ static void finish(struct agent *agent)
     for (int i = 0; i < agent->started; i++)
         relay_rest(agent, &agent->children[i]);
 
-    tether_flush(agent->tether);
+    agent_hang_up(agent->tether);
+}
+
+void agent_hang_up(struct tether *tether)
+{
+    tether_flush(tether);
+    if (tether->garbled)
+        command_fail(&run_command, "what the launcher sent was altered on the way");
 }
 
 int agent_main(const struct run_plan *plan, struct posting posting, struct tether *tether, int signals)

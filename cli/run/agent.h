@@ -17,6 +17,9 @@ int agent_capacity(void);
 /* Changes the directory in which ranks will start. */
 rh_status agent_enter(const char *directory, rh_error *why);
 
+/* Sends what is left. If the tether is garbled, says so on stderr, which the launcher quotes. */
+void agent_hang_up(struct tether *tether);
+
 /* The rest of the agent's life; returns its exit status. It takes over the tether and the plan's socket.
  * `signals` is from signals_open(). */
 int agent_main(const struct run_plan *plan, struct posting posting, struct tether *tether, int signals);

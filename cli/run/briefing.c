@@ -207,8 +207,6 @@ static bool await_start(struct briefing *briefing)
 
 static bool open_tether(struct tether *tether)
 {
-    if (dprintf(STDOUT_FILENO, "\n" TETHER_GREETING "%d\n", TETHER_PROTOCOL) < 0)
-        return false;
     int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
     return tether_open(tether, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
                        fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) &&
@@ -220,8 +218,9 @@ void briefing_attend(void)
     struct briefing briefing = {.plan.root_fd = -1};
     if (!open_tether(&briefing.tether))
         _exit(command_fail(&run_command, "cannot talk to the launcher: %s", strerror(errno)));
-    if (!listen_to_briefing(&briefing) || !report_readiness(&briefing) || !await_start(&briefing)) {
-        tether_flush(&briefing.tether);
+    if (!tether_greet(&briefing.tether) || !listen_to_briefing(&briefing) || !report_readiness(&briefing) ||
+        !await_start(&briefing)) {
+        agent_hang_up(&briefing.tether);
         _exit(EXIT_FAILURE);
     }
     struct posting posting = {briefing.share, .neighbours = briefing.share, .remote = true};

@@ -101,13 +101,22 @@ void post_call(struct post *post)
                    far_end < 0 ? -1 : shell_start(&post->shell, post->plan, post->host, far_end));
 }
 
-static void greet(struct post *post, long protocol)
+/* `words` are the rest of the agent's greeting. */
+static void greet(struct post *post, const char *words)
 {
+    char *public_key;
+    long protocol = strtol(words, &public_key, 10);
     if (protocol != TETHER_PROTOCOL) {
         error_set(&post->trouble, RH_PROTOCOL,
                   "cannot start on %s: railhead there speaks protocol %ld, and here %d; install one version "
                   "on both",
                   post->host, protocol, TETHER_PROTOCOL);
+        close_post(post);
+        return;
+    }
+    if (!tether_answer(&post->tether, public_key + strspn(public_key, " "))) {
+        error_set(&post->trouble, RH_PROTOCOL,
+                  "cannot start on %s: cannot use the public key of railhead there", post->host);
         close_post(post);
         return;
     }
@@ -121,7 +130,7 @@ static void await_greeting(struct post *post)
 {
     for (char *line; post->state == POST_CALLING && (line = tether_next_line(&post->tether)); free(line)) {
         if (strncmp(line, TETHER_GREETING, strlen(TETHER_GREETING)) == 0) {
-            greet(post, strtol(line + strlen(TETHER_GREETING), NULL, 10));
+            greet(post, line + strlen(TETHER_GREETING));
         } else {
             shell_remember(&post->shell, line, strlen(line));
             shell_remember(&post->shell, "\n", 1);
@@ -201,6 +210,16 @@ static void blame_loss(struct post *post)
               post->share.first + post->share.count - 1);
 }
 
+static void blame_shell(struct post *post)
+{
+    if (post->state == POST_RUNNING) {
+        blame_loss(post);
+        error_append(&post->trouble, "%s ", shell_name(post->plan, post->host));
+    } else {
+        blame_start(post);
+    }
+}
+
 static void add_exit(struct post *post)
 {
     if (WIFSIGNALED(post->status))
@@ -216,12 +235,7 @@ static void explain_exit(struct post *post)
                   post->share.first, post->share.first + post->share.count - 1);
         return;
     }
-    if (post->state == POST_RUNNING) {
-        blame_loss(post);
-        error_append(&post->trouble, "%s ", shell_name(post->plan, post->host));
-    } else {
-        blame_start(post);
-    }
+    blame_shell(post);
     add_exit(post);
     if (post->state == POST_CALLING)
         error_append(&post->trouble, " before railhead answered there");
@@ -256,6 +270,14 @@ static void explain_silence(struct post *post, nanos now)
                      clock_seconds(post->plan->start_timeout));
     }
     shell_quote(&post->shell, &post->trouble);
+}
+
+static void explain_garbling(struct post *post)
+{
+    blame_shell(post);
+    error_append(&post->trouble,
+                 "brought bytes that railhead there did not send; they were altered on the way, "
+                 "or a login script has left a process that writes to its output");
 }
 
 static void take_exit(struct post *post, nanos now)
@@ -300,6 +322,9 @@ void post_advance(struct post *post, nanos polled_at)
     } else if (post->state == POST_PAUSED) {
         if (polled_at >= post->due)
             post_call(post);
+    } else if (post->tether.garbled && post->running) {
+        explain_garbling(post);
+        close_post(post);
     } else if (!post->pid || polled_at >= post->due) {
         release(post);
         take_exit(post, clock_now());

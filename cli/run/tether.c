@@ -2,6 +2,7 @@
 
 #include "base/compiler.h"
 #include "base/cursor.h"
+#include "base/hex.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -18,10 +19,18 @@ enum { PULSES_PER_SILENCE = 4 };
 
 bool tether_open(struct tether *tether, int in, int out)
 {
-    *tether =
-        (struct tether){in, out, evbuffer_new(), evbuffer_new(), .silence = NEVER, .heard_at = clock_now()};
-    if (tether->incoming && tether->outgoing && evutil_make_socket_nonblocking(in) == 0 &&
-        evutil_make_socket_nonblocking(out) == 0)
+    *tether = (struct tether){
+        .in = in,
+        .out = out,
+        .incoming = evbuffer_new(),
+        .outgoing = evbuffer_new(),
+        .unsealed = evbuffer_new(),
+        .unopened = evbuffer_new(),
+        .silence = NEVER,
+        .heard_at = clock_now(),
+    };
+    if (tether->incoming && tether->outgoing && tether->unsealed && tether->unopened &&
+        evutil_make_socket_nonblocking(in) == 0 && evutil_make_socket_nonblocking(out) == 0)
         return true;
     tether_close(tether);
     return false;
@@ -29,10 +38,11 @@ bool tether_open(struct tether *tether, int in, int out)
 
 void tether_close(struct tether *tether)
 {
-    if (tether->incoming)
-        evbuffer_free(tether->incoming);
-    if (tether->outgoing)
-        evbuffer_free(tether->outgoing);
+    struct evbuffer *buffers[] = {tether->incoming, tether->outgoing, tether->unsealed, tether->unopened};
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        if (buffers[i])
+            evbuffer_free(buffers[i]);
+    cipher_free(tether->cipher);
     if (tether->in >= 0)
         close(tether->in);
     if (tether->out >= 0 && tether->out != tether->in)
@@ -52,14 +62,28 @@ static void write_some(struct tether *tether)
         evbuffer_drain(tether->outgoing, tether_backlog(tether));
 }
 
+/* Only a whole record is a sign of life, or one whose length was altered could be awaited for hours. */
+static void open_records(struct tether *tether)
+{
+    size_t before = evbuffer_get_length(tether->incoming);
+    tether->garbled = !cipher_open(tether->cipher, tether->unopened, tether->incoming);
+    tether->broken |= tether->garbled;
+    if (evbuffer_get_length(tether->incoming) > before)
+        tether->heard_at = clock_now();
+}
+
 static bool read_some(struct tether *tether)
 {
     char bytes[NOTE_CHUNK];
     ssize_t length = read(tether->in, bytes, sizeof bytes);
     if (length < 0 && errno == EAGAIN)
         return false;
-    tether->heard_at = clock_now();
-    tether->broken = length <= 0 || evbuffer_add(tether->incoming, bytes, (size_t)length) != 0;
+    struct evbuffer *buffer = tether->cipher ? tether->unopened : tether->incoming;
+    tether->broken = length <= 0 || evbuffer_add(buffer, bytes, (size_t)length) != 0;
+    if (tether->cipher)
+        open_records(tether);
+    else
+        tether->heard_at = clock_now();
     return !tether->broken;
 }
 
@@ -73,8 +97,10 @@ void tether_send(struct tether *tether, const struct note *note)
     cursor_put(&cursor, (uint32_t)note->rank, FIELD);
     cursor_put(&cursor, (uint32_t)note->value, FIELD);
     cursor_put(&cursor, note->length, FIELD);
-    if (evbuffer_add(tether->outgoing, header, sizeof header) != 0 ||
-        (note->length && evbuffer_add(tether->outgoing, note->bytes, note->length) != 0))
+    struct evbuffer *buffer = tether->cipher ? tether->unsealed : tether->outgoing;
+    if (evbuffer_add(buffer, header, sizeof header) != 0 ||
+        (note->length && evbuffer_add(buffer, note->bytes, note->length) != 0) ||
+        (tether->cipher && !cipher_seal(tether->cipher, buffer, tether->outgoing)))
         tether->broken = true;
     else
         write_some(tether);
@@ -95,7 +121,6 @@ bool tether_move(struct tether *tether)
     return read_some(tether);
 }
 
-/* A login script may leave a process behind that writes into the stream. */
 static bool makes_sense(const struct note *note)
 {
     if (note->length > LENGTH_MAX || note->rank < 0 || note->value < 0)
@@ -196,4 +221,48 @@ void tether_flush(struct tether *tether)
     while (tether_backlog(tether) && wait_once(tether))
         for (struct note ignored; tether_next(tether, &ignored);)
             continue;
+}
+
+/* ---- The exchange of public keys ---- */
+
+/* What has come behind the other end's public key is sealed already. */
+static bool start_cipher(struct tether *tether, struct cipher *cipher, const uint8_t other[PUBLIC_KEY_BYTES])
+{
+    tether->cipher = cipher;
+    tether->garbled = !cipher_agree(cipher, other);
+    if (tether->garbled || evbuffer_add_buffer(tether->unopened, tether->incoming) != 0) {
+        tether->broken = true;
+        return false;
+    }
+    open_records(tether);
+    return true;
+}
+
+bool tether_greet(struct tether *tether)
+{
+    uint8_t key[PUBLIC_KEY_BYTES];
+    struct cipher *cipher = cipher_new(CIPHER_AGENT, key);
+    if (!cipher)
+        return false;
+    char text[2 * PUBLIC_KEY_BYTES + 1];
+    hex_encode(key, sizeof key, text);
+    bool whole =
+        evbuffer_add_printf(tether->outgoing, "\n" TETHER_GREETING "%d %s\n", TETHER_PROTOCOL, text) > 0;
+    while (whole && evbuffer_get_length(tether->incoming) < sizeof key)
+        whole = wait_once(tether);
+    if (whole && evbuffer_remove(tether->incoming, key, sizeof key) == sizeof key)
+        return start_cipher(tether, cipher, key);
+    cipher_free(cipher);
+    return false;
+}
+
+bool tether_answer(struct tether *tether, const char *hexadecimal)
+{
+    uint8_t other[PUBLIC_KEY_BYTES];
+    if (hex_decode(hexadecimal, other, sizeof other) != sizeof other)
+        return false;
+    uint8_t own[PUBLIC_KEY_BYTES];
+    struct cipher *cipher = cipher_new(CIPHER_LAUNCHER, own);
+    return cipher && start_cipher(tether, cipher, other) &&
+           evbuffer_add(tether->outgoing, own, sizeof own) == 0;
 }

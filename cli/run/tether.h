@@ -1,15 +1,17 @@
 /* The stream between the launcher and one agent. Each end queues reports or orders, and moves them when
  * poll() allows. Its end tells either side that the other has gone. A host that loses power ends no stream,
- * so across hosts both sides also send a pulse. */
+ * so across hosts both sides also send a pulse. There the stream is encrypted too, from the greeting on. */
 #pragma once
 
 #include "base/clock.h"
+#include "cli/run/cipher.h"
 
 #include <poll.h>
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A remote agent's first line, and then the number. What comes before it is a login script's chatter. */
+/* A remote agent's first line, and then the number, a space and its public key in hexadecimal. What comes
+ * before it is a login script's chatter. The launcher answers with the bytes of its own public key. */
 #define TETHER_GREETING "railhead agent, protocol "
 enum { TETHER_PROTOCOL = 2 };
 
@@ -60,6 +62,11 @@ struct tether {
     struct evbuffer *outgoing;
     size_t taken; /* of `incoming`, by the note last returned */
     bool broken;  /* nothing more will come, though notes may still wait to be taken */
+    bool garbled; /* it broke because what came is not what was sent */
+
+    struct cipher *cipher;     /* NULL before the greeting, and for a fork of the launcher */
+    struct evbuffer *unsealed; /* a note on its way to `outgoing` */
+    struct evbuffer *unopened; /* part of a record on its way to `incoming` */
 
     nanos silence; /* how long the other side may say nothing; at first NEVER, and then there is no pulse */
     nanos heard_at;
@@ -72,6 +79,12 @@ enum { TETHER_WATCHES = 2 };
 /* Takes over the descriptors, also on failure. A socket may be both. */
 bool tether_open(struct tether *tether, int in, int out);
 void tether_close(struct tether *tether);
+
+/* The agent's greeting, which blocks until the launcher has answered or gone. */
+bool tether_greet(struct tether *tether);
+
+/* The launcher's answer to the public key in a greeting. False if that is none, or memory ran out. */
+bool tether_answer(struct tether *tether, const char *hexadecimal);
 
 /* Never blocks. */
 void tether_send(struct tether *tether, const struct note *note);

@@ -1,6 +1,6 @@
 /* What a process is told around a launch is refused, or makes sense. The first byte says whether the rest is
- * a launcher's variables, rank 0's invitation, what comes back by ssh, or the start of a rail of one's
- * own. */
+ * a launcher's variables, rank 0's invitation, what comes back by ssh, the notes within that, or the start of
+ * a rail of one's own. */
 #include "fuzz.h"
 
 #include "base/compiler.h"
@@ -105,10 +105,10 @@ static void take_preamble(const char *bytes, size_t length)
 
 /* ---- In `railhead run` ---- */
 
-static void take_reports(const char *bytes, size_t length)
+static void take_reports(enum post_state state, const char *bytes, size_t length)
 {
     struct run_plan plan = {.program = (char *[]){"true", NULL}, .silence = NEVER};
-    struct post post = {&plan, "node", .share = {2, 2}, .state = POST_CALLING, .shell.errors = -1};
+    struct post post = {&plan, "node", .share = {2, 2}, .state = state, .shell.errors = -1};
     int far_end;
     int fd = socket_with(bytes, length, &far_end);
     REQUIRE(tether_open(&post.tether, fd, fd));
@@ -141,7 +141,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     else if (*bytes == 'p')
         take_preamble(text, length);
     else
-        take_reports(text, length);
+        take_reports(*bytes == 'n' ? POST_BRIEFED : POST_CALLING, text, length);
     free(text);
     return 0;
 }
