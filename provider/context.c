@@ -1,5 +1,7 @@
 #include "context.h"
 
+#include "job_key.h"
+
 #include <inttypes.h>
 #include <rdma/providers/fi_log.h>
 #include <stdio.h>
@@ -25,23 +27,16 @@ static long launcher_rank(void)
     return -1;
 }
 
-/* mpirun draws it at random. Under other launchers Open MPI makes it of the job's number, which is no
- * secret. */
-static const char *launcher_secret(void)
-{
-    return getenv("OMPI_COMM_WORLD_SIZE") ? getenv("OMPI_MCA_orte_precondition_transports") : NULL;
-}
-
-static rh_status start(const struct name *name, const char *secret, rh_context **rh, rh_error *why)
+static rh_status start(const struct name *name, const char *key, rh_context **rh, rh_error *why)
 {
     char job[NAME_JOB_MAX];
     char settings[2][256];
     name_job(name, job);
     snprintf(settings[0], sizeof settings[0], "job=%s", job);
-    snprintf(settings[1], sizeof settings[1], "key=%s", secret ? secret : "");
+    snprintf(settings[1], sizeof settings[1], "key=%s", key ? key : "");
     const rh_options options = {
         .flags = RH_NO_JOB | RH_NEED_JOB_KEY,
-        .settings = (const char *[]){settings[0], secret ? settings[1] : NULL, NULL},
+        .settings = (const char *[]){settings[0], key ? settings[1] : NULL, NULL},
     };
     return rh_init(&options, rh, why);
 }
@@ -52,8 +47,9 @@ int context_open(rh_context **rh, struct name *name)
         return -errno;
     rh_error why;
     rh_status status = start(name, NULL, rh, &why);
-    if (status == RH_DENIED && launcher_secret())
-        status = start(name, launcher_secret(), rh, &why);
+    const char *key;
+    if (status == RH_DENIED && job_key_has_launcher() && job_key_agree(&key, &why) == RH_OK)
+        status = start(name, key, rh, &why);
     if (status != RH_OK) {
         fprintf(stderr, PROVIDER_NAME ": cannot open an endpoint: %s\n", why.message);
         return status == RH_DENIED ? -FI_ENOKEY : -provider_errno(status);

@@ -7,5 +7,7 @@ target_compile_definitions(provider_support PRIVATE PROVIDER_FOLDER="$<TARGET_FI
 
 # Other people's programs cannot load a library that needs a sanitizer's runtime.
 if(NOT RAILHEAD_SANITIZE)
+    add_executable(provider_pair ranks/pair.c)
+    target_link_libraries(provider_pair PRIVATE provider_support)
     railhead_cases(HEAVY programs.sh)
 endif()

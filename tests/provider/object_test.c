@@ -72,19 +72,21 @@ static void objects_are_set_up_and_closed_in_order(void **state)
     ok(fi_close(&ep->fid));
 }
 
-static void key_comes_from_the_settings_or_else_from_mpirun(void **state)
+static void key_comes_from_the_settings_and_not_from_a_variable_of_mpirun(void **state)
 {
     (void)state;
     open_nodes(1);
     struct fid_ep *ep;
     setenv("OMPI_MCA_orte_precondition_transports", "0123456789abcdef-0123456789abcdef", 1);
     unsetenv("RAILHEAD_KEY");
-    gives(-FI_ENOKEY, fi_endpoint(domain, info, &ep, NULL));
     setenv("OMPI_COMM_WORLD_SIZE", "2", 1);
+    int error = fi_endpoint(domain, info, &ep, NULL);
+    setenv("RAILHEAD_KEY", "quite another key than that", 1);
     open_node(1, 0);
     find_provider(NULL);
     open_node(2, 0);
     unsetenv("OMPI_COMM_WORLD_SIZE");
+    gives(-FI_ENOKEY, error);
     ok(fi_recv(node[0].ep, NULL, 0, NULL, insert(1), NULL));
     fails_with(FI_EKEYREJECTED, node[0].rx, NULL);
     exchange(0, (int)insert(2));
@@ -460,7 +462,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         provider_test(only_what_works_is_offered),
         provider_test(objects_are_set_up_and_closed_in_order),
-        provider_test(key_comes_from_the_settings_or_else_from_mpirun),
+        provider_test(key_comes_from_the_settings_and_not_from_a_variable_of_mpirun),
         provider_test(vector_fills_its_lowest_place_and_refuses_what_is_no_name),
         provider_test(name_holds_the_addresses_that_fit),
         provider_test(stranger_is_heard_even_after_it_has_closed),

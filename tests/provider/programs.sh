@@ -75,6 +75,88 @@ case_mpi4py() {
     holds "$(counted job puts) >= 4 && $(counted job atomics) >= 20"
 }
 
+# mpirun gives all ranks one secret, in the clear. Were the key made of it, these ranks would refuse each other.
+case_key_is_not_the_secret_of_mpirun() {
+    need NPopenmpi
+    cluster
+    # shellcheck disable=SC2016 # the ranks expand their own variables
+    run 1 sh -c 'OMPI_MCA_orte_precondition_transports=0123456789abcdef-0123456789abcde$PMIX_RANK exec "$@"' sh \
+        NPopenmpi -i -n 3 -u 1024
+    succeeds job
+    says job 'Integrity check passed'
+    carried job 2 20
+}
+
+# The provider, MPI and the program's own job all use PMIx.
+case_mpi_beside_a_job_of_railhead() {
+    need starting_beside_ompi
+    cluster
+    local steps
+    for steps in mrMR rmRM; do
+        run 2 "$(command -v starting_beside_ompi)" $steps
+        succeeds job
+        equal "$(grep -Eo '[0-9]/[0-9] done' job.log | sort | xargs)" "0/4 done 1/4 done 2/4 done 3/4 done"
+        carried job 4 4
+    done
+}
+
+spawn_a_child() {
+    need_mpi4py
+    cluster
+    cat >family.py <<'END'
+import sys
+from mpi4py import MPI
+other = MPI.Comm.Get_parent()
+if other == MPI.COMM_NULL:
+    other = MPI.COMM_WORLD.Spawn(sys.executable, [__file__])
+    print("the child says", other.bcast(None, 0))
+else:
+    other.bcast("hello", MPI.ROOT)
+other.Disconnect()
+END
+    run 2 -n 3 /usr/bin/python3 -m mpi4py "$PWD/family.py"
+}
+
+case_mpi_spawns_with_a_key_file() {
+    railhead keygen family.key
+    RAILHEAD_KEY_FILE=$PWD/family.key spawn_a_child
+    succeeds job
+    equal "$(grep -o 'the child says' job.log | wc -l)" 3
+    says job hello
+    carried job 4 3
+}
+
+case_mpi_spawn_without_a_key_says_what_to_set() {
+    spawn_a_child
+    reap job
+    ((STATUS != 0))
+    says job 'a spawned process cannot learn the key of its parents' 'RAILHEAD_KEY_FILE=FILE'
+}
+
+# The client waits for the server's name before it opens an endpoint, so the two cannot agree on a key.
+case_rank_that_opens_an_endpoint_alone_says_what_to_set() {
+    need fi_pingpong mpiexec.hydra
+    find_provider
+    pair
+    resolve A hostA 10.0.0.1
+    local pingpong='exec fi_pingpong -p railhead -e rdm'
+    RAILHEAD_TIMEOUTS_START=1s start job A mpiexec.hydra -n 1 sh -c "$pingpong -B 7100" : -n 1 sh -c \
+        "until ss -Hltn 'sport = 7100' | grep -q .; do sleep 0.02; done; $pingpong -P 7100 10.0.0.1"
+    reap job
+    ((STATUS != 0))
+    says job 'could not agree on one: .*did not start within 1 s' 'RAILHEAD_KEY_FILE=FILE'
+}
+
+case_ranks_of_hydra_agree_on_a_key() {
+    need mpiexec.hydra
+    find_provider
+    pair
+    resolve A hostA 10.0.0.1
+    start job A mpiexec.hydra -n 2 provider_pair
+    succeeds job
+    equal "$(counted job messages_received)" 2
+}
+
 # Nothing tells mpirun of this, so without an error from the provider the job would hang.
 case_mpi_hears_of_a_peer_that_is_cut_off() {
     need_mpi4py
