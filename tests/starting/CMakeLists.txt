@@ -9,6 +9,8 @@ function(starting_program name source)
 endfunction()
 
 starting_program(aborter aborter)
+starting_program(agreed_key agreed_key)
+target_link_options(starting_agreed_key PRIVATE LINKER:--wrap=bootstrap_meet)
 starting_program(threads threads)
 starting_program(whereabouts whereabouts)
 foreach(mpi mpich ompi)

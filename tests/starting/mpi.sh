@@ -47,12 +47,36 @@ gives_up_on_an_absentee() {
     reap job
 }
 
+in_hexadecimal() { od -An -v -tx1 | tr -d ' \n'; }
+
+# The key may show as bytes, as text, or as PMI's hexadecimal of that text.
+keeps_the_key_off_the_wire() { # PATTERN: of something that the launcher carries for Railhead
+    start capture B field_capture e0 packets
+    await said capture capturing
+    launch "$(program starting_agreed_key)" "$PWD"
+    succeeds job
+    on A bash -c 'echo "the job has ended" >/dev/udp/10.0.0.3/9'
+    await grep -qaF 'the job has ended' packets
+    grep -qaE "$1" packets
+
+    local key
+    key=$(sort -u {0..3}.key)
+    [[ $key =~ ^[0-9a-f]{64}$ ]]
+    in_hexadecimal <packets >packets.hex
+    equal "$(grep -laiF -e "$key" -e "$(printf %s "$key" | in_hexadecimal)" packets packets.hex)" ''
+}
+
 case_mpirun() {
     with_mpirun
     runs_a_check
     LAUNCHER+=(-x RAILHEAD_SECURITY=encrypt)
     tells_ranks_their_places 2
     aborts
+}
+
+case_mpirun_never_carries_the_key() {
+    with_mpirun
+    keeps_the_key_off_the_wire 'railhead\.0\.1'
 }
 
 case_mpirun_beside_mpi() {
@@ -91,6 +115,11 @@ case_hydra() {
     many_addresses
     tells_ranks_their_places 2
     holds "$(grep '^0/4' job.log | wc -c) > 1024"
+}
+
+case_hydra_never_carries_the_key() {
+    with_hydra
+    keeps_the_key_off_the_wire 'railhead-0-1-0-0=[0-9a-f]{64}'
 }
 
 case_hydra_beside_mpi() {
