@@ -85,12 +85,15 @@ static bool is_hex(const char *text)
     return digits >= HEX_LEAST && digits + count_of("-{}", text) == strlen(text);
 }
 
-/* Words have few capitals, or few small letters. */
+/* Words have few capitals, or few small letters. So has one short key in fifty, which its exact form saves.
+ */
 static bool is_base64(const char *text)
 {
     size_t length = strspn(text, NAME_LETTERS "+/-");
+    size_t rarer = MIN(count_of(CAPITALS, text), count_of(SMALL_LETTERS, text));
+    bool is_exact = strlen(text) % 4 == 0 && !strpbrk(text, "_-") && *text != '/';
     return length >= BASE64_LEAST && !text[length + strspn(text + length, "=")] &&
-           MIN(count_of(CAPITALS, text), count_of(SMALL_LETTERS, text)) > length / 6;
+           rarer > (is_exact ? 1 : length / 6);
 }
 
 bool key_is_generated(const char *text)
@@ -167,15 +170,7 @@ static bool has_comment(const char *line)
     return digits >= HEX_LEAST && matches(" *#*", line + digits);
 }
 
-/* A change of key puts the new one on top, so an old passphrase may follow anything. Above another key, a
- * passphrase must be of that key's sort, and must not read like a heading. */
-const char *key_line_mistaken_for(const char *line, const char *below)
+const char *key_line_mistaken_for(const char *line)
 {
-    const char *what = has_comment(line) ? "a key with a comment after it" : key_mistaken_for(line);
-    if (what || !below || key_is_generated(line))
-        return what;
-    if (assigned_name_length(line))
-        return ASSIGNMENT;
-    bool is_heading = strchr(line, ' ') && (strchr(CAPITALS, *line) || !strchr(below, ' '));
-    return is_heading || key_is_generated(below) ? TITLE : NULL;
+    return has_comment(line) ? "a key with a comment after it" : key_mistaken_for(line);
 }

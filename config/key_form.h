@@ -10,6 +10,5 @@ bool key_is_generated(const char *text);
 /* What the text is if it is no key, in words that can follow "this is". Otherwise NULL. */
 const char *key_mistaken_for(const char *text);
 
-/* The same for a line of a key file, where there is more room for mistakes. `below` is the line
- * after it, or NULL. */
-const char *key_line_mistaken_for(const char *line, const char *below);
+/* The same for a line of a key file, where there is more room for mistakes. */
+const char *key_line_mistaken_for(const char *line);

@@ -5,6 +5,7 @@
 #include "config/file.h"
 #include "config/key_form.h"
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,13 +13,22 @@
 
 #define SPACES " \t\r"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define LABEL "passphrase: "
 #define ADVICE "; `railhead keygen` makes a key"
 
 enum { FILE_MAX = 64 * 1024 };
 
 struct line {
-    const char *text; /* without the spaces around it; NULL after the last */
+    const char *text; /* without the spaces around it, or its label */
     size_t number;
+    bool is_labelled;
+};
+
+struct lines {
+    struct line items[KEYS_MAX + 1];
+    size_t count;
+    const char *source;
+    bool are_from_file;
 };
 
 /* Cuts off the first line. Files that were joined may each have brought a byte-order mark. */
@@ -40,24 +50,42 @@ static bool is_password(const char *line)
     return !strpbrk(line, SPACES) && strpbrk(line, "0123456789") && strlen(line) >= KEY_LENGTH_LEAST;
 }
 
-/* Finds the lines that should be keys, up to one too many. `lines` is zeroed. */
-static size_t find_lines(char *text, struct line lines[KEYS_MAX + 2])
+static struct line make_line(const char *text, size_t number)
 {
-    size_t count = 0;
+    bool is_labelled = !strncmp(text, LABEL, strlen(LABEL));
+    if (is_labelled)
+        text += strlen(LABEL);
+    return (struct line){text + strspn(text, SPACES), number, is_labelled};
+}
+
+/* Finds the lines that should be keys, up to one too many. */
+static void find_lines(char *text, struct lines *lines)
+{
     size_t comments = 0;
     struct line comment = {0};
-    for (size_t number = 1; text && count <= KEYS_MAX; number++) {
-        struct line line = {take_line(&text), number};
-        if (*line.text == '#') {
-            comment = line;
+    for (size_t number = 1; text && lines->count <= KEYS_MAX; number++) {
+        const char *line = take_line(&text);
+        if (*line == '#') {
+            comment = make_line(line, number);
             comments++;
-        } else if (*line.text) {
-            lines[count++] = line;
+        } else if (*line) {
+            lines->items[lines->count++] = make_line(line, number);
         }
     }
-    if (count == 0 && comments == 1 && is_password(comment.text))
-        lines[count++] = comment;
-    return count;
+    if (lines->count == 0 && comments == 1 && is_password(comment.text))
+        lines->items[lines->count++] = comment;
+}
+
+/* Beside another key, only its label tells a passphrase from a remark. People write remarks into files, so a
+ * program's own list is trusted further. */
+static bool may_be_a_remark(const struct lines *lines, const struct line *line)
+{
+    if (lines->count == 1 || line->is_labelled || key_is_generated(line->text))
+        return false;
+    for (size_t i = 0; i < lines->count; i++)
+        if (key_is_generated(lines->items[i].text) || lines->items[i].is_labelled)
+            return true;
+    return strchr(line->text, ' ') && (lines->are_from_file || isupper((unsigned char)*line->text));
 }
 
 static rh_status check_key(const struct line *line, const char *source, rh_error *why)
@@ -67,44 +95,56 @@ static rh_status check_key(const struct line *line, const char *source, rh_error
         if ((unsigned char)line->text[at] < ' ' || line->text[at] == '\x7f')
             return error_set(why, RH_BAD_CONFIG, "%s:%zu: the key has a control character" ADVICE, source,
                              line->number);
-    bool has_length = length >= KEY_LENGTH_LEAST && length <= KEY_LENGTH_MOST;
-    const char *below = line[1].text && strlen(line[1].text) >= KEY_LENGTH_LEAST ? line[1].text : NULL;
-    const char *what = key_line_mistaken_for(line->text, has_length ? below : NULL);
+    const char *what = key_line_mistaken_for(line->text);
     if (what)
         return error_set(
             why, RH_BAD_CONFIG,
             "%s:%zu: this looks like %s; write only keys and # comments, each on a line of its own" ADVICE,
             source, line->number, what);
-    if (!has_length)
+    if (length < KEY_LENGTH_LEAST || length > KEY_LENGTH_MOST)
         return error_set(why, RH_BAD_CONFIG, "%s:%zu: a key has %d to %d characters, and this has %zu" ADVICE,
                          source, line->number, KEY_LENGTH_LEAST, KEY_LENGTH_MOST, length);
     return RH_OK;
 }
 
-/* It cuts up `text`. `keys` is zeroed, and has room for all of it. */
-static rh_status collect(char *text, const char *source, char *keys, rh_error *why)
+/* A line that is wrong in itself is named before one that is only in doubt. */
+static rh_status check_lines(const struct lines *lines, rh_error *why)
 {
-    struct line lines[KEYS_MAX + 2] = {0};
-    size_t count = find_lines(text, lines);
-    if (count == 0)
+    const char *source = lines->source;
+    if (lines->count == 0)
         return error_set(why, RH_BAD_CONFIG, "%s is empty, or has only comments" ADVICE, source);
-    for (size_t i = 0; i < count; i++) {
-        if (check_key(&lines[i], source, why) != RH_OK)
+    for (size_t i = 0; i < lines->count; i++)
+        if (check_key(&lines->items[i], source, why) != RH_OK)
             return RH_BAD_CONFIG;
-        if (i == KEYS_MAX)
-            return error_set(why, RH_BAD_CONFIG, "%s:%zu: there may be at most %d keys", source,
-                             lines[i].number, KEYS_MAX);
-        keys = stpcpy(stpcpy(keys, i ? "\n" : ""), lines[i].text);
-    }
+    if (lines->count > KEYS_MAX)
+        return error_set(why, RH_BAD_CONFIG, "%s:%zu: there may be at most %d keys", source,
+                         lines->items[KEYS_MAX].number, KEYS_MAX);
+    for (size_t i = 0; i < lines->count; i++)
+        if (may_be_a_remark(lines, &lines->items[i]))
+            return error_set(why, RH_BAD_CONFIG,
+                             "%s:%zu: this looks like a title or a remark; begin it with #, or with "
+                             "\"" LABEL "\" if it is a key",
+                             source, lines->items[i].number);
     return RH_OK;
 }
 
-rh_status keys_parse(const char *text, const char *source, char **keys, rh_error *why)
+/* It cuts up `text`. `keys` is zeroed, and has room for all of it. */
+static rh_status collect(char *text, struct lines *lines, char *keys, rh_error *why)
+{
+    find_lines(text, lines);
+    if (check_lines(lines, why) != RH_OK)
+        return RH_BAD_CONFIG;
+    for (size_t i = 0; i < lines->count; i++)
+        keys = stpcpy(stpcpy(keys, i ? "\n" : ""), lines->items[i].text);
+    return RH_OK;
+}
+
+static rh_status parse(const char *text, struct lines *lines, char **keys, rh_error *why)
 {
     size_t length = strlen(text);
     char *copy = strdup(text);
     *keys = calloc(1, length + 1);
-    rh_status status = copy && *keys ? collect(copy, source, *keys, why) : error_no_memory(why);
+    rh_status status = copy && *keys ? collect(copy, lines, *keys, why) : error_no_memory(why);
     if (copy)
         explicit_bzero(copy, length);
     free(copy);
@@ -113,6 +153,11 @@ rh_status keys_parse(const char *text, const char *source, char **keys, rh_error
         *keys = NULL;
     }
     return status;
+}
+
+rh_status keys_parse(const char *text, const char *source, char **keys, rh_error *why)
+{
+    return parse(text, &(struct lines){.source = source}, keys, why);
 }
 
 static bool looks_like_a_key(const char *path)
@@ -139,7 +184,7 @@ rh_status keys_read(const char *path, char **keys, rh_error *why)
     else
         status = error_set(why, RH_BAD_CONFIG, "%s is not text in UTF-8" ADVICE, path);
     if (status == RH_OK)
-        status = keys_parse(bytes, path, keys, why);
+        status = parse(bytes, &(struct lines){.source = path, .are_from_file = true}, keys, why);
     explicit_bzero(bytes, length);
     free(bytes);
     return status;

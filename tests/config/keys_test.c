@@ -62,8 +62,11 @@ static void a_new_key_may_stand_above_any_old_one(void **state)
 {
     (void)state;
     file_gives(NEW "\n" OLD "\n", NEW "\n" OLD);
-    file_gives(NEW "\n" PHRASE "\n", NEW "\n" PHRASE);
-    file_gives(NEW "\n" OLD "\n" PHRASE, NEW "\n" OLD "\n" PHRASE);
+    file_gives(NEW "\npassphrase: " PHRASE "\n", NEW "\n" PHRASE);
+    file_gives("passphrase:  " PHRASE "\n" OLD, PHRASE "\n" OLD);
+    file_gives("passphrase: " PHRASE, PHRASE);
+    file_gives("Xk2!p{9$Lq)7%vB@4z\nold-Xk2!p{9$Lq)7%vB", "Xk2!p{9$Lq)7%vB@4z\nold-Xk2!p{9$Lq)7%vB");
+    file_gives(NEW "\nq3zt0+vb8lmW1xrj5uHc7nap", NEW "\nq3zt0+vb8lmW1xrj5uHc7nap"); /* few capitals */
 }
 
 static void what_stands_in_for_a_key_is_refused_from_every_source(void **state)
@@ -130,6 +133,16 @@ static void lines_around_a_key_are_no_keys(void **state)
     assert_refused(from_file("training-cluster-2026\n" NEW), "*train.key:1: this looks like a title*");
     assert_refused(from_file("Key of the training job\n" PHRASE), "*train.key:1: this looks like a title*");
     assert_refused(from_file(NEW "\nthe key of last week\n" OLD), "*train.key:2: this looks like a title*");
+    assert_refused(from_file(NEW "\nMade by Ada on Monday"),
+                   "*train.key:2: this looks like a title or a remark; begin it with #, or with "
+                   "\"passphrase: \" if it is a key");
+    assert_refused(from_file(NEW "\nada@head.cluster.example"), "*train.key:2: this looks like a title*");
+    assert_refused(from_file("key of the training job\ncorrect horse battery staple"),
+                   "*train.key:1: this looks like a title*");
+    assert_refused(from_file("passphrase: " PHRASE "\ntraining-cluster-2026"),
+                   "*train.key:2: this looks like a title*");
+    assert_refused(from_file(NEW "\npassphrase: ${OLD_JOB_KEY_OF_ADA}"),
+                   "*:2: this looks like a placeholder*");
     assert_refused(from_file("job: training-cluster\nroot: node1.example:7000"),
                    "*:1: this looks like a line of*");
     assert_refused(from_file(NEW "\n-----END PRIVATE KEY-----"),
