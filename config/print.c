@@ -10,21 +10,36 @@
 /* No key can be this, so what is printed does not load with a key that anybody knows. */
 #define HIDDEN "<hidden>"
 
+/* The libfabric provider takes this for the key. */
+#define PROVIDER_KEY_VARIABLE "OMPI_MCA_orte_precondition_transports"
+
 /* ---- Keys within commands and variables ---- */
 
-/* After RAILHEAD_KEY=, or after another name that ends so if a long word follows. Otherwise the text's end.
- */
+/* Where the value begins that the text gives to this variable, also by a mistaken "NAME: VALUE" or
+ * "NAME = VALUE". Otherwise the text's end. */
+static size_t find_value(const char *text, const char *name)
+{
+    for (const char *at = text; (at = strstr(at, name));) {
+        at += strlen(name);
+        at += strspn(at, " ");
+        if (*at == '=' || *at == ':')
+            return (size_t)(at + 1 - text);
+    }
+    return strlen(text);
+}
+
+/* After a variable that holds the job's key, or after a name that ends like one if a long word follows.
+ * Otherwise the text's end. */
 static size_t find_assigned_key(const char *text)
 {
     static const char sign[] = "KEY=";
-    const char *own = strstr(text, VARIABLE_PREFIX "KEY=");
+    size_t own = MIN(find_value(text, VARIABLE_PREFIX "KEY"), find_value(text, PROVIDER_KEY_VARIABLE));
     for (const char *at = text; (at = strcasestr(at, sign));) {
-        bool is_own = own && at == own + strlen(VARIABLE_PREFIX);
         at += strlen(sign);
-        if (is_own || strcspn(at, " ") >= KEY_LENGTH_LEAST)
-            return (size_t)(at - text);
+        if (strcspn(at, " ") >= KEY_LENGTH_LEAST)
+            return MIN(own, (size_t)(at - text));
     }
-    return strlen(text);
+    return own;
 }
 
 /* A copy that ends where a key begins, since only a shell knows where that would end. `keys` may be NULL. */

@@ -49,15 +49,17 @@ static void key_is_never_printed(void **state)
 {
     (void)state;
     write_file("train.key", KEY);
-    static const char *const files[] = {"key: " KEY,
-                                        "key_file: train.key",
-                                        "launch: {environment: {RAILHEAD_KEY: " KEY "}}",
-                                        "launch: {environment: [RAILHEAD_KEY=horse]}",
-                                        "launch: {environment: [JOB_KEY=correct-horse-battery-staple]}",
-                                        "launch: {command: RAILHEAD_KEY='" KEY "' ./train}",
-                                        "launch: {rsh: env RAILHEAD_KEY='" KEY "' ssh}",
-                                        "{key_file: train.key, launch: {command: [train, --secret, " KEY
-                                        "]}}"};
+    static const char *const files[] = {
+        "key: " KEY,
+        "key_file: train.key",
+        "launch: {environment: {RAILHEAD_KEY: " KEY "}}",
+        "launch: {environment: [RAILHEAD_KEY=horse]}",
+        "launch: {environment: ['RAILHEAD_KEY: horse', RAILHEAD_KEY = horse]}",
+        "launch: {environment: [OMPI_MCA_orte_precondition_transports=horse]}",
+        "launch: {environment: [JOB_KEY=correct-horse-battery-staple]}",
+        "launch: {command: RAILHEAD_KEY='" KEY "' ./train}",
+        "launch: {rsh: env RAILHEAD_KEY='" KEY "' ssh}",
+        "{key_file: train.key, launch: {command: [train, --secret, " KEY "]}}"};
     for (size_t at = 0; at < COUNT_OF(files); at++) {
         char *printed = print_settings(load_yaml(files[at]), true);
         assert_null(strstr(printed, "horse"));
