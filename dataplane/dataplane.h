@@ -14,6 +14,7 @@
 #include "dataplane/layout.h"
 #include "dataplane/link/link.h"
 #include "dataplane/match.h"
+#include "dataplane/unreported.h"
 
 /* These must not call back in. A `since` of 0 stands for now. False means that memory ran out. */
 struct dataplane_callbacks {
@@ -82,6 +83,7 @@ struct dataplane {
     bool leaving;
     rh_error undelivered; /* the first thing that leaving could not deliver */
     rh_error unreported;  /* for a flush of all peers: the first failure that has no endpoint to keep it */
+    struct unreported forgotten; /* and what endpoints that are freed had kept for single threads */
 };
 
 /* `settings` outlives the data plane. `seed` sets its handles apart from another's. */

@@ -118,9 +118,13 @@ static void take_failure(struct endpoint *endpoint, rh_error *first)
 
 static void take_peerless(struct dataplane *dp, rh_error *first)
 {
+    rh_status forgotten = unreported_take(&dp->forgotten).status;
     error_clear(first);
     if (dp->unreported.status != RH_OK)
         *first = dp->unreported;
+    else if (forgotten != RH_OK)
+        error_set(first, forgotten, "an operation failed with a process that has since ended: %s",
+                  rh_status_text(forgotten));
     error_clear(&dp->unreported);
 }
 
@@ -188,9 +192,11 @@ void flush_note_failure(struct dataplane *dp, const rh_error *why)
 
 void flush_note_forgetting(struct endpoint *endpoint)
 {
+    if (endpoint_was_given_up(endpoint))
+        return;
+    unreported_merge(&endpoint->dp->forgotten, &endpoint->unreported);
     struct failure failure = endpoint->unreported.first;
-    if (failure.status != RH_OK && endpoint->dp->unreported.status == RH_OK &&
-        !endpoint_was_given_up(endpoint))
+    if (failure.status != RH_OK && endpoint->dp->unreported.status == RH_OK)
         explain_status(endpoint, failure.status, failure.refusal, &endpoint->dp->unreported);
 }
 

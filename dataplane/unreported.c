@@ -16,10 +16,10 @@ static bool is_concerned(const struct unreported *unreported, const struct calle
     return caller->flushing || caller->started > unreported->confirmed;
 }
 
-static struct caller *find_caller(const struct unreported *unreported)
+static struct caller *find_caller(const struct unreported *unreported, pthread_t thread)
 {
     for (size_t i = 0; i < unreported->caller_count; i++)
-        if (pthread_equal(unreported->callers[i].thread, pthread_self()))
+        if (pthread_equal(unreported->callers[i].thread, thread))
             return &unreported->callers[i];
     return NULL;
 }
@@ -38,20 +38,20 @@ static struct caller *spare_caller(struct unreported *unreported)
     return &callers[unreported->caller_count++];
 }
 
-static struct caller *enter_caller(struct unreported *unreported)
+static struct caller *enter_caller(struct unreported *unreported, pthread_t thread)
 {
-    struct caller *caller = find_caller(unreported);
+    struct caller *caller = find_caller(unreported, thread);
     if (caller)
         return caller;
     caller = spare_caller(unreported);
     if (caller)
-        *caller = (struct caller){.thread = pthread_self()};
+        *caller = (struct caller){.thread = thread};
     return caller;
 }
 
 APART bool unreported_note_operation(struct unreported *unreported)
 {
-    struct caller *caller = enter_caller(unreported);
+    struct caller *caller = enter_caller(unreported, pthread_self());
     if (caller)
         caller->started = unreported->epoch + 1;
     return caller;
@@ -69,7 +69,7 @@ APART bool unreported_note_new_accessor(struct unreported *unreported)
 
 bool unreported_note_flush(struct unreported *unreported)
 {
-    struct caller *caller = enter_caller(unreported);
+    struct caller *caller = enter_caller(unreported, pthread_self());
     if (!caller)
         return false;
     caller->flushing = true;
@@ -104,7 +104,7 @@ void unreported_add(struct unreported *unreported, struct failure failure)
 
 struct failure unreported_take(struct unreported *unreported)
 {
-    struct caller *caller = find_caller(unreported);
+    struct caller *caller = find_caller(unreported, pthread_self());
     struct failure failure = caller ? caller->failure : (struct failure){0};
     keep_first(&failure, unreported->first);
     unreported->first = (struct failure){0};
@@ -121,6 +121,17 @@ void unreported_move(struct unreported *to, struct unreported *from)
     *from = (struct unreported){0};
     to->confirmed = ++to->epoch;
     to->has_access = false;
+}
+
+void unreported_merge(struct unreported *to, const struct unreported *from)
+{
+    for (size_t i = 0; i < from->caller_count; i++) {
+        const struct caller *owed = &from->callers[i];
+        if (owed->failure.status == RH_OK)
+            continue;
+        struct caller *caller = enter_caller(to, owed->thread);
+        keep_first(caller ? &caller->failure : &to->first, owed->failure);
+    }
 }
 
 void unreported_free(struct unreported *unreported)

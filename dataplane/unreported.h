@@ -56,4 +56,7 @@ struct failure unreported_take(struct unreported *unreported);
 /* Hands the failures of an association that has ended to the next one, which has none yet. */
 void unreported_move(struct unreported *to, struct unreported *from);
 
+/* Adds the failures that `from` keeps for single threads. */
+void unreported_merge(struct unreported *to, const struct unreported *from);
+
 void unreported_free(struct unreported *unreported);

@@ -1,1 +1,1 @@
-railhead_tests(USES railhead::railhead)
+railhead_tests(USES railhead::railhead Threads::Threads)

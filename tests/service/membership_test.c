@@ -1,5 +1,6 @@
 #include "fixture.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -146,6 +147,35 @@ static void an_ended_peer_is_forgotten_but_not_while_its_messages_wait(void **st
     assert_int_equal(counters.messages_received, CLIENTS + 1);
 }
 
+static rh_status flushed;
+
+static void *flush_all(void *rh)
+{
+    flushed = rh_flush(rh, RH_ALL_PEERS, PATIENCE, NULL);
+    return NULL;
+}
+
+static void a_refusal_reaches_its_thread_after_the_peer_is_forgotten(void **state)
+{
+    (void)state;
+    rh_context *store = process("job=store");
+    rh_context *client = process("job=client");
+    rh_peer first = add(store, rh_uri(client));
+    ok(rh_put(store, first, rh_region_key(NULL), 0, "x", 1, NULL));
+    pthread_t other;
+    assert_int_equal(pthread_create(&other, NULL, flush_all, store), 0);
+    assert_int_equal(pthread_join(other, NULL), 0);
+    gives(RH_REFUSED, flushed);
+    while (rh_peer_status(store, first, NULL) != RH_INVALID) {
+        leave(client);
+        await_event(store, RH_EVENT_PEER_GONE);
+        client = process("job=client");
+        add(store, rh_uri(client));
+    }
+    gives(RH_REFUSED, rh_flush(store, RH_ALL_PEERS, PATIENCE, NULL));
+    ok(rh_flush(store, RH_ALL_PEERS, PATIENCE, NULL));
+}
+
 static rh_peer from_uri(rh_context *rh, const char *uri)
 {
     rh_peer peer;
@@ -212,6 +242,7 @@ int main(void)
         service_test(the_table_has_ranks_and_outsiders_with_names_uris_and_states),
         service_test(a_removed_peer_loses_its_messages_and_can_meet_anew),
         service_test(an_ended_peer_is_forgotten_but_not_while_its_messages_wait),
+        service_test(a_refusal_reaches_its_thread_after_the_peer_is_forgotten),
         service_test(a_uri_gives_a_number_at_once_and_operations_wait_for_the_meeting),
         service_test(a_uri_finds_the_last_words_of_an_ended_peer_and_then_nobody),
     };
