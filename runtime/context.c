@@ -24,10 +24,12 @@ APART void context_publish(rh_context *rh)
         standin_adjust(rh);
 }
 
+/* The context's own thread never waits for the log. */
 static APART void publish_and_unlock(rh_context *rh)
 {
-    bool log_is_due = rh->log_is_due;
-    rh->log_is_due = false;
+    bool log_is_due = rh->log_is_due && !pthread_equal(pthread_self(), rh->loop.thread);
+    if (log_is_due)
+        rh->log_is_due = false;
     if (rh->state != CONTEXT_INHERITED)
         context_publish(rh);
     lock_give(&rh->lock);

@@ -46,7 +46,7 @@ enum context_state {
 struct rh_context {
     struct lock lock;
     _Atomic enum context_state state;
-    bool log_is_due; /* the lock's holder has logged why its call fails */
+    bool log_is_due; /* a line says why calls fail, so the next caller to unlock lets it out */
     struct dataplane dp;
     struct poller poller;
     struct shm_links shm;

@@ -23,6 +23,13 @@ static rh_log_level level_of(rh_event_kind kind, rh_status status)
     return kind == RH_EVENT_RAIL_DOWN || asked_for ? RH_LOG_INFO : RH_LOG_WARN;
 }
 
+/* Calls fail for this cause, and many programs abort next, so its line must be out by then. */
+static bool tells_of_failure(rh_event_kind kind, rh_status status)
+{
+    return (kind == RH_EVENT_PEER_GONE || kind == RH_EVENT_MESSAGES_LOST) &&
+           level_of(kind, status) == RH_LOG_WARN;
+}
+
 static void discard(struct events *events, struct kept_event *event)
 {
     list_remove(&event->node);
@@ -52,6 +59,8 @@ void events_add(rh_context *rh, rh_event_kind kind, rh_peer peer, rh_status stat
     struct events *events = &rh->events;
     if (!events->unlogged)
         log_write(&rh->log, level_of(kind, status), "%s", message);
+    if (tells_of_failure(kind, status))
+        rh->log_is_due = true;
     rh->dp.news += events->wanted;
     size_t size = strlen(message) + 1;
     struct kept_event *event = malloc(sizeof *event + size);

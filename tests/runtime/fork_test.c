@@ -108,7 +108,7 @@ static void child_opens_contexts_of_its_own(void **state)
         for (int number = 0; number < 2; number++)
             must(rh_join(rank[number], rh_uri(rank[0]), NULL) == RH_OK);
         must(rh_send(rank[1], 0, TAG, NULL, 0, NULL) == RH_OK);
-        _exit(rh_probe(rank[0], 1, TAG, RH_EXACT_TAG, PATIENCE, NULL, NULL));
+        _exit(rh_probe(rank[0], 1, TAG, RH_EXACT_TAG, PATIENCE, NULL, NULL) != RH_OK);
     }
     await_child(0);
     exchange(0, 1);

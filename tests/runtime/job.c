@@ -31,10 +31,17 @@ static struct {
     char text[1 << 16];
 } logged = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+static rh_log_fn *other_sink;
+
+void log_also_to(rh_log_fn *sink)
+{
+    other_sink = sink;
+}
+
 static void keep_line(void *user, rh_log_level level, const char *line)
 {
-    (void)user;
-    (void)level;
+    if (other_sink)
+        other_sink(user, level, line);
     pthread_mutex_lock(&logged.lock);
     size_t used = strlen(logged.text);
     snprintf(logged.text + used, sizeof logged.text - used, "%s\n", line);
@@ -165,6 +172,7 @@ int end_job(void **state)
         free(first->memory);
     }
     was_logged("");
+    other_sink = NULL;
     return 0;
 }
 

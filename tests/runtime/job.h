@@ -55,6 +55,9 @@ const char *link_name(void);
 /* Whether a rank has logged this since the last call. */
 bool was_logged(const char *text);
 
+/* Gives this test's log lines to `sink` as well. Call it before the job starts. */
+void log_also_to(rh_log_fn *sink);
+
 /* ---- Checks ---- */
 
 #define gives(status, call) check_status(call, status, "", __FILE__, __LINE__)

@@ -2,6 +2,7 @@
 #include "job.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -138,10 +139,43 @@ static void abort_writes_every_line_to_a_stderr_that_was_full(void **state)
     close(progress[0]);
 }
 
+static atomic_bool told_of_loss;
+
+static void dawdle(void *user, rh_log_level level, const char *line)
+{
+    (void)user;
+    if (level != RH_LOG_WARN || !strstr(line, "test.1"))
+        return;
+    usleep(A_WHILE * 1000);
+    told_of_loss = true;
+}
+
+static void line_about_a_lost_peer_is_out_before_a_call_fails_for_it(void **state)
+{
+    (void)state;
+    enum { LOG_WAIT = 250 };
+    log_also_to(dawdle);
+    start_job_with_child(8);
+    rh_request *received;
+    ok(rh_recv(rank[0], 1, TAG, RH_EXACT_TAG, NULL, 0, &received));
+    signal_child(SIGKILL);
+    int64_t longest_call = 0;
+    rh_status status = RH_TIMEOUT;
+    for (int64_t deadline = now_ms() + PATIENCE; status == RH_TIMEOUT && now_ms() < deadline;) {
+        int64_t began = now_ms();
+        status = rh_wait(rank[0], received, 1, NULL);
+        if (now_ms() - began > longest_call)
+            longest_call = now_ms() - began;
+    }
+    gives(RH_PEER_LOST, status);
+    assert_true(told_of_loss || longest_call >= LOG_WAIT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         job_test(abort_writes_every_line_to_a_stderr_that_was_full),
+        job_test(line_about_a_lost_peer_is_out_before_a_call_fails_for_it),
         job_test(caller_may_hold_what_the_callback_waits_for),
         job_test(lines_that_find_no_room_are_counted),
         job_test(finalize_gives_up_on_a_callback_that_never_returns),
