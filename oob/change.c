@@ -6,7 +6,7 @@
 /* Beyond this, meeting anew costs less than keeping every change for a server that is stopped. */
 enum { BACKLOG_MAX = 48 * 1024 * 1024 };
 
-/* One call of oob_await_server(). */
+/* One call of oob_await_server(). One that waits for all changes has the number 0. */
 struct waiter {
     struct list node;
     uint64_t ticket;
@@ -32,14 +32,14 @@ static void waiter_end(struct oob *oob, struct waiter *waiter, const rh_error *w
 
 void oob_await_server(struct oob *oob, uint64_t ticket, const char *name)
 {
-    bool waits = server_is_wanted(oob) && !oob->failure;
+    bool waits = server_is_wanted(oob) && !oob->failure && (*name || changes_are_unanswered(oob));
     struct waiter *waiter = waits ? oob_allocate(oob, sizeof *waiter + strlen(name) + 1) : NULL;
     if (!waiter) {
         report(oob, ticket, oob->failure ? oob->failure : &no_error);
         return;
     }
     waiter->ticket = ticket;
-    waiter->number = oob->changes.last_made;
+    waiter->number = *name ? oob->changes.last_made : 0;
     memcpy(waiter->name, name, strlen(name) + 1);
     list_append(&oob->changes.waiters, &waiter->node);
 }
@@ -57,6 +57,13 @@ static bool tell_waiters(struct oob *oob, const Wire__EntryResult *result, const
             waiter_end(oob, waiter, why);
     }
     return heard;
+}
+
+static void tell_waiters_for_all(struct oob *oob)
+{
+    list_for_each (waiter, &oob->changes.waiters, struct waiter, node)
+        if (!waiter->number)
+            waiter_end(oob, waiter, &no_error);
 }
 
 void changes_fail_waiters(struct oob *oob, const rh_error *why)
@@ -184,6 +191,8 @@ void changes_take_result(struct peer *peer, const Wire__EntryResult *result)
         if (changes->refusal.status == RH_OK)
             changes->refusal = why;
     }
+    if (!changes_are_unanswered(oob))
+        tell_waiters_for_all(oob);
     leave_progress(oob);
 }
 

@@ -195,7 +195,8 @@ bool oob_lookup_time_out(struct oob *oob, uint64_t ticket, rh_peer owner, const 
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why);
 
 /* Directly after publishing or withdrawing `name`: `done` comes with the server's answer, or at once if there
- * is no server. A refusal that nobody awaits is logged, and given by `left`. */
+ * is no server. A refusal that nobody awaits is logged, and given by `left`. With an empty name, at any time,
+ * it comes once the server owes no answer. */
 void oob_await_server(struct oob *oob, uint64_t ticket, const char *name);
 
 /* One at a time. */

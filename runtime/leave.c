@@ -4,6 +4,7 @@
 #include "dataplane/flush.h"
 #include "runtime/completion.h"
 #include "runtime/context.h"
+#include "runtime/publication.h"
 
 /* Even when delivering has used up the caller's time, the others should hear a goodbye and not a crash. */
 static const nanos GOODBYE_TIME = 200 * MILLISECOND;
@@ -90,10 +91,15 @@ static bool has_undelivered(const struct dataplane *dp)
 /* The flush's outcome is not taken, and stays for the program. */
 void leave_deliver(rh_context *rh, int timeout_ms)
 {
+    nanos began = clock_now();
     context_lock(rh);
     rh->waiters.exiting = true;
     if (has_undelivered(&rh->dp))
         completion_await_flush(rh, RH_ALL_PEERS, timeout_ms);
+    outbox_await(rh, RH_ALL_PEERS, rh->outbox.last_order, timeout_ms, began, NULL);
+    context_unlock(rh);
+    publication_deliver(rh, clock_timeout_ms(clock_now(), clock_deadline(began, timeout_ms)));
+    context_lock(rh);
     rh->waiters.exiting = false;
     context_unlock(rh);
 }

@@ -1,4 +1,6 @@
 /* The public calls for published values and the fence, which the control plane carries out. */
+#include "runtime/publication.h"
+
 #include "base/error.h"
 #include "runtime/argument.h"
 #include "runtime/result.h"
@@ -115,6 +117,36 @@ rh_status rh_withdraw_with_abi(int abi, rh_context *rh, const char *name, const 
     if (!argument_context(abi, rh) || check_change(&change) != RH_OK)
         return RH_INVALID;
     return start_change(&change, op, request);
+}
+
+static void run_await_all(void *argument)
+{
+    const struct change_errand *change = argument;
+    oob_await_server(change->rh->oob, change->ticket, "");
+}
+
+static void explain_all(const struct ticket *ticket, const char *peer_name, rh_error *why)
+{
+    (void)peer_name;
+    error_append(why, "the server may lack the values that it was to keep");
+    oob_explain_server(ticket->rh->oob, why);
+}
+
+void publication_deliver(rh_context *rh, int timeout_ms)
+{
+    static const struct ticket_kind kind = {.explain = explain_all};
+    if (!rh->oob || !rh->settings.server_keeps)
+        return;
+    struct call call;
+    rh_request *request;
+    rh_result result;
+    call_begin(&call, rh, "exit", NULL, 0, &request);
+    struct ticket *ticket = ticket_open(&call, &kind, RH_ANY_PEER, "");
+    if (ticket)
+        context_call(rh, run_await_all, &(struct change_errand){.rh = rh, .ticket = ticket->number});
+    /* A wait of no time would give no diagnosis. */
+    if (call_end(&call) == RH_OK && rh_wait(rh, request, MAX(timeout_ms, 1), &result) == RH_TIMEOUT)
+        log_error(&rh->log, "exiting: %s", result.message);
 }
 
 /* ---- Watches, of which a lookup is one ---- */

@@ -44,6 +44,17 @@ static void exit_without_finalize_delivers_and_is_seen_as_a_death(void **state)
     gives(RH_PEER_LOST, outlive("los"));
 }
 
+static void exit_without_finalize_delivers_control_messages(void **state)
+{
+    (void)state;
+    enum { LENGTH = 1 << 20 };
+    outlive("lsfm");
+    rh_request *received;
+    rh_layout room = rh_buffer(zeros(LENGTH), LENGTH);
+    ok(rh_control_recv(rank[0], 1, TAG, RH_EXACT_TAG, &room, NULL, &received));
+    assert_int_equal(completes(rank[0], received).length, LENGTH);
+}
+
 static void exit_delivers_when_openssl_came_first_and_the_library_is_unloaded(void **state)
 {
     (void)state;
@@ -62,6 +73,7 @@ int main(void)
         job_test(exit_handler_finalizes_after_the_program_has_used_openssl),
         job_test(exit_handler_finalizes_after_openssl_has_run_its_own),
         job_test(exit_without_finalize_delivers_and_is_seen_as_a_death),
+        job_test(exit_without_finalize_delivers_control_messages),
         job_test(exit_delivers_when_openssl_came_first_and_the_library_is_unloaded),
         job_test(program_may_shut_openssl_down_before_it_finalizes),
     };

@@ -1,7 +1,10 @@
 #include "fixture.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 static rh_context *rank[4];
 
@@ -204,6 +207,31 @@ static void wrong_arguments_start_nothing(void **state)
     assert_null(request);
 }
 
+/* The child is forked before there is any thread, and is told of the server through a pipe. */
+static void exit_without_finalize_delivers_a_kept_value(void **state)
+{
+    (void)state;
+    int ends[2];
+    assert_return_code(pipe(ends), 0);
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        close(ends[1]);
+        if (read(ends[0], server_setting, sizeof server_setting) <= 0)
+            _exit(EXIT_FAILURE);
+        publish(process("job=brief", server_setting, "server_keeps=true"), "colour", "red");
+        exit(EXIT_SUCCESS);
+    }
+    start_server();
+    assert_int_equal(write(ends[1], server_setting, sizeof server_setting), sizeof server_setting);
+    close(ends[0]);
+    close(ends[1]);
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    finds_value(process("job=reader", server_setting), RH_ANY_PEER, "colour", "red");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -215,6 +243,7 @@ int main(void)
         service_test(a_value_that_the_server_cannot_keep_is_an_error_to_its_publisher),
         service_test(a_change_completes_at_once_without_a_server_and_waits_for_one_that_is_away),
         service_test(wrong_arguments_start_nothing),
+        service_test(exit_without_finalize_delivers_a_kept_value),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

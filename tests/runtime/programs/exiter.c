@@ -1,7 +1,8 @@
 /* exiter HOW LIBRARY ROOT: rank 1 of a job of two under TLS, which sends one message and returns from main().
  *
  * The letters of HOW are its steps, in order: `h` adds an exit handler that finalizes, `o` uses OpenSSL, `l`
- * loads the library, `s` joins and sends, `f` flushes, `c` calls OPENSSL_cleanup(), and `u` unloads it. */
+ * loads the library, `s` joins and sends, `m` sends a long control message, `f` flushes, `c` calls
+ * OPENSSL_cleanup(), and `u` unloads it. */
 #include <dlfcn.h>
 #include <openssl/evp.h>
 #include <railhead.h>
@@ -44,6 +45,13 @@ static void join_and_send(const char *root)
     check(FIND(rh_send)(rh, 0, TAG, "last words", sizeof "last words", NULL));
 }
 
+static void send_control(void)
+{
+    static char zeros[1 << 20];
+    rh_layout data = rh_buffer(zeros, sizeof zeros);
+    check(FIND(rh_control_send_abi)(RH_ABI, rh, 0, TAG, &data, NULL, NULL));
+}
+
 static void take_step(char step, const char *path, const char *root)
 {
     unsigned char digest[EVP_MAX_MD_SIZE];
@@ -60,6 +68,9 @@ static void take_step(char step, const char *path, const char *root)
         break;
     case 's':
         join_and_send(root);
+        break;
+    case 'm':
+        send_control();
         break;
     case 'f':
         check(FIND(rh_flush)(rh, 0, PATIENCE, &why));
