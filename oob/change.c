@@ -108,7 +108,7 @@ void change_make(struct oob *oob, struct change *change)
     if (!server_is_wanted(oob))
         return;
     list_remove(&change->node);
-    *change = (struct change){.value = change->value, .made_at = oob_now(oob)};
+    *change = (struct change){.value = change->value, .made_at = oob_real_time(oob)};
     list_init(&change->node);
     if (!change->value->withdrawn || server_keeps_values(oob))
         list_append(&oob->changes.current, &change->node);

@@ -226,12 +226,12 @@ static Wire__EntryFate take_kept(struct peer *member, struct topic *topic, const
 
 void directory_take_clock(struct peer *member, nanos theirs)
 {
-    member->clock = (struct clock_reading){theirs, oob_now(member->oob)};
+    member->clock = (struct clock_reading){theirs, oob_real_time(member->oob)};
 }
 
 static nanos stamp_of(const struct peer *member, const Wire__Entry *wire)
 {
-    nanos now = oob_now(member->oob);
+    nanos now = oob_real_time(member->oob);
     if (wire->stamp)
         return MIN(wire->stamp, now);
     struct clock_reading clock = member->clock;

@@ -24,7 +24,7 @@ bool server_lacks_values(const struct oob *oob)
 void server_send_clock(struct peer *peer)
 {
     if (peer == peer->oob->server.peer && peer->association)
-        control_send(peer, MESSAGE(CLOCK, .clock = oob_now(peer->oob)));
+        control_send(peer, MESSAGE(CLOCK, .clock = oob_real_time(peer->oob)));
 }
 
 void server_fail_waits(struct oob *oob, const rh_error *why)
@@ -113,7 +113,7 @@ void oob_explain_server(const struct oob *oob, rh_error *why)
 
 void server_start(struct oob *oob)
 {
-    oob->server.started_at = oob_now(oob);
+    oob->server.started_at = oob_real_time(oob);
     if (server_is_wanted(oob))
         timer_soon(&oob->server.timer);
 }

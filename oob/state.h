@@ -92,6 +92,12 @@ static inline nanos oob_now(const struct oob *oob)
     return timers_now(&oob->timers);
 }
 
+/* It goes on while the process is suspended, so it can order what different processes did. */
+static inline nanos oob_real_time(const struct oob *oob)
+{
+    return oob->platform->calls->now(oob->platform);
+}
+
 /* Whether the job's ranks come and go as they please, with no tree. */
 static inline bool oob_is_open(const struct oob *oob)
 {

@@ -175,6 +175,21 @@ static void a_delayed_change_that_is_the_newest_takes_effect_once(void **state)
     job_free(job);
 }
 
+static void a_server_that_was_suspended_keeps_the_newer_change(void **state)
+{
+    (void)state;
+    struct job *job = start_all(1, true);
+    cut_off(job, true);
+    change(job, SECOND_MEMBER, "leader", "older");
+    begin_change(job, FIRST, "leader", "newer");
+    sim_stop(job->ranks[SERVER]->process, true);
+    outlast_association(job);
+    sim_stop(job->ranks[SERVER]->process, false);
+    cut_off(job, false);
+    SIM_AWAIT(job->sim, 60 * SECOND, holds(job, "leader", "newer"));
+    job_free(job);
+}
+
 static void a_member_whose_clock_stood_still_loses_no_change(void **state)
 {
     (void)state;
@@ -258,6 +273,7 @@ int main(void)
         cmocka_unit_test(a_full_server_says_so_and_keeps_the_old_value),
         cmocka_unit_test(a_change_that_is_sent_again_undoes_no_newer_one),
         cmocka_unit_test(a_delayed_change_that_is_the_newest_takes_effect_once),
+        cmocka_unit_test(a_server_that_was_suspended_keeps_the_newer_change),
         cmocka_unit_test(a_member_whose_clock_stood_still_loses_no_change),
         cmocka_unit_test(a_restarted_server_gets_back_only_what_was_in_force),
         cmocka_unit_test(a_change_older_than_the_server_s_memory_is_refused),
