@@ -4,6 +4,8 @@
 #include "oob/transport/datagram/hub.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <openssl/sha.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -14,14 +16,22 @@ static enum medium medium_of(const struct socket *socket)
     return socket->nearby ? MEDIUM_UNIX : MEDIUM_TCP;
 }
 
-/* A loopback address alone proves nothing, since a tunnel or a proxy may listen there. But those dial from a
- * port of their own, and the far end of one is on another host. */
+/* A loopback address alone proves nothing, since a tunnel or a proxy may listen there. But then the two
+ * processes do not see the same pair of addresses, or are not on the same host. */
 static uint64_t locality_of(const struct platform *platform, const struct socket *socket, bool dialler)
 {
     bool local = address_is_loopback(&socket->remote) || address_same(&socket->local, &socket->remote);
     if (!local || !platform->host.network || medium_of(socket) != MEDIUM_TCP)
         return 0;
-    return platform->host.network ^ (dialler ? socket->local.port : socket->remote.port);
+    char text[2 * CHANNEL_ADDRESS_MAX + 32];
+    int length = snprintf(text, sizeof text, "%" PRIx64 " %s %s", platform->host.network,
+                          address_format(dialler ? &socket->local : &socket->remote).text,
+                          address_format(dialler ? &socket->remote : &socket->local).text);
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint64_t locality = 0;
+    if (SHA256((const uint8_t *)text, (size_t)length, digest))
+        memcpy(&locality, digest, sizeof locality);
+    return locality;
 }
 
 void greeting_begin(struct greeting *greeting, struct platform *platform, struct socket *socket,

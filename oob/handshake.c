@@ -172,16 +172,24 @@ static bool offer_keys(struct handshake *handshake, const uint8_t *nonce)
     return true;
 }
 
+/* By this the callee says that it has the dialler's locality. It covers the first message, and is made while
+ * the second is the latest. */
+static bool sign_locality(struct handshake *handshake, uint8_t mac[MAC_BYTES])
+{
+    return sign(handshake, 'L', handshake->start, mac);
+}
+
 static bool name_choice(struct handshake *handshake, const uint8_t *nonce)
 {
-    size_t length = HANDSHAKE_NONCE_BYTES + 2 + public_key_length(handshake);
+    size_t length = HANDSHAKE_NONCE_BYTES + 1 + LOCALITY_BYTES + public_key_length(handshake);
     uint8_t *body = begin_message(handshake, length);
-    if (!body)
+    uint8_t mac[MAC_BYTES] = {0};
+    if (!body || (handshake->same_host && !sign_locality(handshake, mac)))
         return false;
     struct cursor cursor = cursor_over(body, length);
     cursor_put_bytes(&cursor, nonce, HANDSHAKE_NONCE_BYTES);
     cursor_put(&cursor, handshake->choice, 1);
-    cursor_put(&cursor, handshake->same_host, 1);
+    cursor_put_bytes(&cursor, mac, LOCALITY_BYTES);
     cursor_put_bytes(&cursor, handshake->public_key, public_key_length(handshake));
     handshake->opening = handshake->length;
     return true;
@@ -295,18 +303,23 @@ static enum handshake_result take_offer(struct handshake *handshake, struct curs
     return result == HANDSHAKE_NONCE ? take_public_key(handshake, &body) : result;
 }
 
-/* Nobody has been proven yet, so the callee's word alone must not turn TLS off. */
+/* TLS stays on unless the callee shows that it holds the key and is on this host. */
 static enum handshake_result take_choice(struct handshake *handshake, struct cursor body)
 {
     cursor_skip(&body, HANDSHAKE_NONCE_BYTES);
     size_t choice = cursor_get(&body, 1);
-    handshake->same_host = cursor_get(&body, 1);
-    if (body.failed || choice >= KEYS_MAX || !handshake->offered[choice] ||
-        (handshake->same_host && !handshake->locality))
+    const uint8_t *given = cursor_skip(&body, LOCALITY_BYTES);
+    if (body.failed || choice >= KEYS_MAX || !handshake->offered[choice])
         return HANDSHAKE_GARBAGE;
     handshake->key = handshake->offered[choice];
     handshake->opening = handshake->length;
-    return chosen_key(handshake) ? take_public_key(handshake, &body) : HANDSHAKE_WITHDRAWN;
+    if (!chosen_key(handshake))
+        return HANDSHAKE_WITHDRAWN;
+    uint8_t mac[MAC_BYTES];
+    if (handshake->locality && !sign_locality(handshake, mac))
+        return HANDSHAKE_NO_MEMORY;
+    handshake->same_host = handshake->locality && !CRYPTO_memcmp(mac, given, LOCALITY_BYTES);
+    return take_public_key(handshake, &body);
 }
 
 static enum handshake_result take_rebuff(struct handshake *handshake, struct cursor body)

@@ -251,7 +251,23 @@ static void a_callee_cannot_talk_a_dialler_out_of_tls(void **state)
     begin(&ends[1], KEY, false);
     assert_int_equal(pass(ends, 0, 0), HANDSHAKE_NONCE);
     ends[1].same_host = true;
-    assert_int_equal(pass(ends, 1, 0), HANDSHAKE_GARBAGE);
+    assert_int_equal(pass(ends, 1, 0), HANDSHAKE_NONCE);
+    assert_true(handshake_needs_tls(&ends[0]));
+    free_both(ends);
+}
+
+static void a_callee_without_the_key_cannot_claim_to_be_on_this_host(void **state)
+{
+    (void)state;
+    struct handshake ends[2];
+    for (int i = 0; i < 2; i++) {
+        begin(&ends[i], KEY, i == 0);
+        ends[i].locality = 5;
+    }
+    assert_int_equal(pass(ends, 0, 0), HANDSHAKE_NONCE);
+    keyrings[1].keys[0].secret[0] ^= 1;
+    assert_int_equal(pass(ends, 1, 0), HANDSHAKE_NONCE);
+    assert_true(handshake_needs_tls(&ends[0]));
     free_both(ends);
 }
 
@@ -319,6 +335,7 @@ int main(void)
         cmocka_unit_test_teardown(the_key_and_a_recording_do_not_give_the_secret_of_datagrams, back_to_tcp),
         cmocka_unit_test(tls_is_left_out_only_if_both_ends_find_one_host),
         cmocka_unit_test(a_callee_cannot_talk_a_dialler_out_of_tls),
+        cmocka_unit_test(a_callee_without_the_key_cannot_claim_to_be_on_this_host),
         cmocka_unit_test(a_recording_does_not_get_in),
         cmocka_unit_test(a_dialler_does_not_believe_its_own_echo),
         cmocka_unit_test(strangers_are_known_by_their_first_bytes),

@@ -1,8 +1,10 @@
 /* forward ADDRESS PORT TO_ADDRESS TO_PORT [EVERY]: a TCP proxy. With EVERY, it flips a bit in every so many
- * bytes of each direction, as a faulty device does that makes the TCP checksum anew. */
+ * bytes of each direction, as a faulty device does that makes the TCP checksum anew. It calls from its
+ * caller's port if it can, as transparent proxies do. */
 #include "rank.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <unistd.h>
@@ -37,6 +39,11 @@ static void copy(int from, int to, size_t every)
 static _Noreturn void relay(int caller, const struct sockaddr_in *target, size_t every)
 {
     int callee = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in source;
+    EXPECT(getpeername(caller, (struct sockaddr *)&source, &(socklen_t){sizeof source}) == 0);
+    source.sin_addr.s_addr = INADDR_ANY;
+    if (bind(callee, (struct sockaddr *)&source, sizeof source) != 0)
+        EXPECT(errno == EADDRINUSE);
     if (connect(callee, (const struct sockaddr *)target, sizeof *target) != 0)
         _exit(0);
     if (fork() == 0)
