@@ -27,7 +27,9 @@ nanos timers_now(const struct timers *timers)
 nanos timers_convert(const struct timers *timers, nanos time)
 {
     nanos real = platform_now(timers);
-    return time == NEVER ? NEVER : MAX(time - real + time_at(timers, real), 0);
+    nanos now = time_at(timers, real);
+    nanos stood_at = now == timers->stops_at ? now : timers->stood_at;
+    return time == NEVER ? NEVER : MAX(time - real + now, stood_at);
 }
 
 /* Lets the clock go on from where it is, or has stopped. */
@@ -35,6 +37,8 @@ static nanos restart_clock(struct timers *timers)
 {
     nanos real = platform_now(timers);
     nanos now = time_at(timers, real);
+    if (now == timers->stops_at)
+        timers->stood_at = now;
     timers->lag = real - now;
     timers->stops_at = NEVER;
     return now;

@@ -16,6 +16,7 @@ struct timers {
     bool running;
     nanos lag;      /* of their clock, behind the platform's */
     nanos stops_at; /* unless the alarm has rung by then */
+    nanos stood_at; /* where it last stood still */
 };
 
 struct timer {
@@ -30,7 +31,8 @@ void timers_init(struct timers *timers, struct platform *platform);
 
 nanos timers_now(const struct timers *timers);
 
-/* A time on the platform's clock, as one that is equally far from now on the timers'. */
+/* A time on the platform's clock, as one that is equally far from now on the timers', but not before they
+ * last stood still. */
 nanos timers_convert(const struct timers *timers, nanos time);
 
 void timer_init(struct timer *timer, struct timers *timers, void (*fire)(void *owner), void *owner);
