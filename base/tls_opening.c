@@ -201,6 +201,7 @@ static int conclude(const struct tls_opening *opening)
 int tls_opening_go_on(struct tls_opening *opening)
 {
     for (;;) {
+        ERR_clear_error(); /* SSL_get_error() would take an earlier error of this thread for its own */
         int result = SSL_do_handshake(opening->ssl);
         if (result != 1 && SSL_get_error(opening->ssl, result) != SSL_ERROR_WANT_READ)
             return -EPROTO;
