@@ -10,9 +10,6 @@
 /* No key can be this, so what is printed does not load with a key that anybody knows. */
 #define HIDDEN "<hidden>"
 
-/* The libfabric provider takes this for the key. */
-#define PROVIDER_KEY_VARIABLE "OMPI_MCA_orte_precondition_transports"
-
 /* ---- Keys within commands and variables ---- */
 
 /* Where the value begins that the text gives to this variable, also by a mistaken "NAME: VALUE" or
@@ -28,12 +25,12 @@ static size_t find_value(const char *text, const char *name)
     return strlen(text);
 }
 
-/* After a variable that holds the job's key, or after a name that ends like one if a long word follows.
+/* After the variable that holds the job's key, or after a name that ends like one if a long word follows.
  * Otherwise the text's end. */
 static size_t find_assigned_key(const char *text)
 {
     static const char sign[] = "KEY=";
-    size_t own = MIN(find_value(text, VARIABLE_PREFIX "KEY"), find_value(text, PROVIDER_KEY_VARIABLE));
+    size_t own = find_value(text, VARIABLE_PREFIX "KEY");
     for (const char *at = text; (at = strcasestr(at, sign));) {
         at += strlen(sign);
         if (strcspn(at, " ") >= KEY_LENGTH_LEAST)

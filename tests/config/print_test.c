@@ -55,7 +55,6 @@ static void key_is_never_printed(void **state)
         "launch: {environment: {RAILHEAD_KEY: " KEY "}}",
         "launch: {environment: [RAILHEAD_KEY=horse]}",
         "launch: {environment: ['RAILHEAD_KEY: horse', RAILHEAD_KEY = horse]}",
-        "launch: {environment: [OMPI_MCA_orte_precondition_transports=horse]}",
         "launch: {environment: [JOB_KEY=correct-horse-battery-staple]}",
         "launch: {command: RAILHEAD_KEY='" KEY "' ./train}",
         "launch: {rsh: env RAILHEAD_KEY='" KEY "' ssh}",
