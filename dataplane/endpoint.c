@@ -13,8 +13,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Of data.replay_budget, so that a frozen peer cannot stop the sends to the others. */
-enum { GUARANTEED_ROOM = 256 << 10 };
+/* Beyond data.replay_budget, so that a frozen peer cannot stop the sends to the others. With the buffers that
+ * sending takes, this is within the 256 KiB that the manual states. */
+enum { GUARANTEED_ROOM = 192 << 10 };
 
 static void init_lists(struct endpoint *endpoint)
 {
