@@ -99,14 +99,11 @@ bool inheritance_has_noted(const char *const *names)
 
 /* ---- Ancestors ---- */
 
-/* NULL if it cannot be read. */
-static char *read_proc(long pid, const char *file, size_t *length)
+static bool read_proc(long pid, const char *file, char **bytes, size_t *length)
 {
     char path[64];
-    char *bytes = NULL;
     snprintf(path, sizeof path, "/proc/%ld/%s", pid, file);
-    file_read(path, PROC_FILE_MAX, &bytes, length, NULL);
-    return bytes;
+    return file_read(path, PROC_FILE_MAX, bytes, length, NULL) == RH_OK;
 }
 
 /* Zero if there is none to be seen. */
@@ -114,8 +111,10 @@ static long parent_of(long pid)
 {
     static const char label[] = "\nPPid:";
     size_t length;
-    char *status = read_proc(pid, "status", &length);
-    const char *line = status ? strstr(status, label) : NULL;
+    char *status;
+    if (!read_proc(pid, "status", &status, &length))
+        return 0;
+    const char *line = strstr(status, label);
     long parent = line ? strtol(line + strlen(label), NULL, 10) : 0;
     free(status);
     return parent;
@@ -145,9 +144,11 @@ bool inheritance_has_order(const char *const *earlier, const char *const *later)
     long pid = getppid();
     for (int generation = 0; pid > 0 && !found && generation < GENERATIONS_MAX; generation++) {
         size_t length;
-        char *entries = read_proc(pid, "environ", &length);
-        found = entries && has_all(entries, length, earlier) && !has_all(entries, length, later);
-        free(entries);
+        char *entries;
+        if (read_proc(pid, "environ", &entries, &length)) {
+            found = has_all(entries, length, earlier) && !has_all(entries, length, later);
+            free(entries);
+        }
         pid = parent_of(pid);
     }
     return found;
