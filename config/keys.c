@@ -28,7 +28,6 @@ struct lines {
     struct line items[KEYS_MAX + 1];
     size_t count;
     const char *source;
-    bool are_from_file;
 };
 
 /* Cuts off the first line. Files that were joined may each have brought a byte-order mark. */
@@ -76,8 +75,8 @@ static void find_lines(char *text, struct lines *lines)
         lines->items[lines->count++] = comment;
 }
 
-/* Beside another key, only its label tells a passphrase from a remark. People write remarks into files, so a
- * program's own list is trusted further. */
+/* Beside a generated or labelled key, only its label tells a passphrase from a remark. A list of passphrases
+ * alone needs none, unless a line begins like a sentence or reads like a setting. */
 static bool may_be_a_remark(const struct lines *lines, const struct line *line)
 {
     if (lines->count == 1 || line->is_labelled || key_is_generated(line->text))
@@ -85,7 +84,7 @@ static bool may_be_a_remark(const struct lines *lines, const struct line *line)
     for (size_t i = 0; i < lines->count; i++)
         if (key_is_generated(lines->items[i].text) || lines->items[i].is_labelled)
             return true;
-    return strchr(line->text, ' ') && (lines->are_from_file || isupper((unsigned char)*line->text));
+    return (strchr(line->text, ' ') && isupper((unsigned char)*line->text)) || strstr(line->text, ": ");
 }
 
 static rh_status check_key(const struct line *line, const char *source, rh_error *why)
@@ -184,7 +183,7 @@ rh_status keys_read(const char *path, char **keys, rh_error *why)
     else
         status = error_set(why, RH_BAD_CONFIG, "%s is not text in UTF-8" ADVICE, path);
     if (status == RH_OK)
-        status = parse(bytes, &(struct lines){.source = path, .are_from_file = true}, keys, why);
+        status = parse(bytes, &(struct lines){.source = path}, keys, why);
     explicit_bzero(bytes, length);
     free(bytes);
     return status;

@@ -137,14 +137,12 @@ static void lines_around_a_key_are_no_keys(void **state)
                    "*train.key:2: this looks like a title or a remark; begin it with #, or with "
                    "\"passphrase: \" if it is a key");
     assert_refused(from_file(NEW "\nada@head.cluster.example"), "*train.key:2: this looks like a title*");
-    assert_refused(from_file("key of the training job\ncorrect horse battery staple"),
-                   "*train.key:1: this looks like a title*");
     assert_refused(from_file("passphrase: " PHRASE "\ntraining-cluster-2026"),
                    "*train.key:2: this looks like a title*");
     assert_refused(from_file(NEW "\npassphrase: ${OLD_JOB_KEY_OF_ADA}"),
                    "*:2: this looks like a placeholder*");
     assert_refused(from_file("job: training-cluster\nroot: node1.example:7000"),
-                   "*:1: this looks like a line of*");
+                   "*:1: this looks like a title*");
     assert_refused(from_file(NEW "\n-----END PRIVATE KEY-----"),
                    "*train.key:2: this looks like part of a PEM*");
     assert_refused(from_file(NEW "  # since Monday"), "*:1: this looks like a key with a comment after it*");
