@@ -37,7 +37,9 @@ static bool is_of_a_service(const char *name, const char *value)
  * file. */
 static bool recognise(const char *name, char meant[SETTING_NAME_MAX], const struct setting **setting)
 {
-    *setting = table_nearest(name + PREFIX_LENGTH);
+    *setting = table_find_variable(name + PREFIX_LENGTH);
+    if (!*setting && strcmp(name, CONFIG_VARIABLE) != 0)
+        *setting = table_nearest(name + PREFIX_LENGTH);
     if (*setting)
         setting_variable(*setting, meant);
     else

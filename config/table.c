@@ -206,6 +206,23 @@ const struct setting *table_find_section(const char *name)
     return NULL;
 }
 
+/* Not toupper(), which in a Turkish locale leaves 'i' as it is. */
+static char as_in_variable(char letter)
+{
+    if (letter == '.')
+        return '_';
+    return (char)(letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter);
+}
+
+const struct setting *table_find_variable(const char *unprefixed)
+{
+    table_for_each (row)
+        for (size_t i = 0; unprefixed[i] == as_in_variable(row->name[i]); i++)
+            if (!unprefixed[i])
+                return row;
+    return NULL;
+}
+
 /* How unlikely it is that `name` was meant as this setting; SIZE_MAX if it is out of the question. */
 static size_t remoteness(const char *name, const struct setting *setting)
 {
@@ -252,13 +269,8 @@ void setting_section(const struct setting *setting, char section[SETTING_NAME_MA
 void setting_variable(const struct setting *setting, char variable[SETTING_NAME_MAX])
 {
     snprintf(variable, SETTING_NAME_MAX, VARIABLE_PREFIX "%s", setting->name);
-    /* Not toupper(), which in a Turkish locale leaves 'i' as it is. */
-    for (char *at = variable; *at; at++) {
-        if (*at == '.')
-            *at = '_';
-        else if (*at >= 'a' && *at <= 'z')
-            *at = (char)(*at - 'a' + 'A');
-    }
+    for (char *at = variable; *at; at++)
+        *at = as_in_variable(*at);
 }
 
 const char *security_name(unsigned level)

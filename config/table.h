@@ -38,6 +38,7 @@ size_t table_index(const struct setting *setting);
 /* These give NULL if there is none. A section is known by its first row. */
 const struct setting *table_find(const char *name);
 const struct setting *table_find_section(const char *name);
+const struct setting *table_find_variable(const char *unprefixed);
 
 /* The setting that was probably meant by an unknown name: one spelt nearly so, or with its section left
  * out, mistaken or put last. Case, and which separator is used, do not count. */

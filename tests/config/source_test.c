@@ -1,7 +1,9 @@
 #include "config/environment.h"
+#include "config/table.h"
 #include "fixture.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #define KEY "correct horse battery staple"
@@ -55,6 +57,19 @@ static void wrong_value_names_its_variable(void **state)
     (void)state;
     setenv("RAILHEAD_NETWORK_PORTS", "7000:7010", 1);
     assert_refused(NULL, "RAILHEAD_NETWORK_PORTS: \"7000:7010\" is not a port range; write 7000-7010");
+}
+
+static void each_variable_is_found_by_its_exact_name(void **state)
+{
+    (void)state;
+    table_for_each (row) {
+        char variable[SETTING_NAME_MAX];
+        setting_variable(row, variable);
+        assert_ptr_equal(table_find_variable(variable + strlen(VARIABLE_PREFIX)), row);
+    }
+    assert_null(table_find_variable("RAN"));
+    assert_null(table_find_variable("RANKS"));
+    assert_null(table_find_variable("rank"));
 }
 
 static void misspelt_variable_is_refused(void **state)
@@ -186,6 +201,7 @@ int main(void)
         fixture_test(empty_variable_is_not_given),
         fixture_test(environment_can_be_turned_off),
         fixture_test(wrong_value_names_its_variable),
+        fixture_test(each_variable_is_found_by_its_exact_name),
         fixture_test(misspelt_variable_is_refused),
         fixture_test(variables_of_other_programs_are_passed_over),
         fixture_test(wrong_option_in_code_is_explained),
