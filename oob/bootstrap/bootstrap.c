@@ -55,7 +55,7 @@ static rh_status check_outcome(const struct settings *settings, const struct pla
     if (plan->rank >= plan->size)
         return error_set(why, RH_BAD_CONFIG, "rank %d is not in a job of size %d; ranks count from 0",
                          plan->rank, plan->size);
-    if (plan->way->needs_key && !settings->key && settings->security != SECURITY_NONE)
+    if (plan->way->needs_key && !plan->local && !settings->key && settings->security != SECURITY_NONE)
         return error_set(
             why, RH_BAD_CONFIG,
             "%s.%d has no key, and this way of starting cannot pass one on; run `railhead keygen "

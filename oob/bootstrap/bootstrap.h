@@ -22,6 +22,7 @@ struct plan {
     int rank;
     int size;
     bool local;              /* the whole job is on this host */
+    bool spans_hosts;        /* the launcher's variables show that it is not */
     char *key;               /* made for this run, in place of the settings'; or NULL */
     struct uri *root;        /* NULL if it is not known yet */
     struct uri *own;         /* where the others expect this process, or NULL if anywhere will do */
@@ -38,9 +39,9 @@ struct round {
 
 /* All but `plan` may be left out. */
 struct bootstrap {
-    bool needs_key; /* even on loopback, since other users share such hosts */
+    bool needs_key; /* unless the plan is local */
 
-    /* A launcher's: sets the rank, and the size if it is known, from the environment. */
+    /* A launcher's: sets the rank from the environment, and `size` and `spans_hosts` if they are known. */
     rh_status (*identify)(struct plan *plan, rh_error *why);
 
     rh_status (*plan)(const struct surroundings *surroundings, struct plan *plan, rh_error *why);

@@ -11,6 +11,7 @@
 
 static rh_status identify(struct plan *plan, rh_error *why)
 {
+    plan->spans_hosts = true;
     return launcher_read_place("JOB_COMPLETION_INDEX", NULL, plan, why);
 }
 

@@ -177,7 +177,7 @@ rh_status launcher_require(const char *name, const char **value, rh_error *why)
     return RH_BAD_CONFIG;
 }
 
-static rh_status read_number(const char *name, int least, int most, int *number, rh_error *why)
+rh_status launcher_read_number(const char *name, int least, int most, int *number, rh_error *why)
 {
     const char *text = NULL;
     if (launcher_require(name, &text, why) != RH_OK)
@@ -193,15 +193,15 @@ static rh_status read_number(const char *name, int least, int most, int *number,
 
 rh_status launcher_read_place(const char *rank, const char *size, struct plan *plan, rh_error *why)
 {
-    rh_status status = size ? read_number(size, 1, JOB_SIZE_MAX, &plan->size, why) : RH_OK;
+    rh_status status = size ? launcher_read_number(size, 1, JOB_SIZE_MAX, &plan->size, why) : RH_OK;
     int limit = plan->size ? plan->size : JOB_SIZE_MAX;
-    return status == RH_OK ? read_number(rank, 0, limit - 1, &plan->rank, why) : status;
+    return status == RH_OK ? launcher_read_number(rank, 0, limit - 1, &plan->rank, why) : status;
 }
 
 bool launcher_has_all_here(const char *local_size, const struct plan *plan)
 {
     int count = 0;
-    return read_number(local_size, 1, JOB_SIZE_MAX, &count, NULL) == RH_OK && count == plan->size;
+    return launcher_read_number(local_size, 1, JOB_SIZE_MAX, &count, NULL) == RH_OK && count == plan->size;
 }
 
 void launcher_name_job(const struct settings *settings, const char *identifier, struct plan *plan)

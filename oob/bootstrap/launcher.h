@@ -29,6 +29,9 @@ const char *launcher_variable(const char *name);
 /* The same for one that must be set. */
 rh_status launcher_require(const char *name, const char **value, rh_error *why);
 
+/* The same for a whole number within bounds. */
+rh_status launcher_read_number(const char *name, int least, int most, int *number, rh_error *why);
+
 /* Reads the rank and the size from these variables. `size` is NULL if the launcher does not tell. */
 rh_status launcher_read_place(const char *rank, const char *size, struct plan *plan, rh_error *why);
 

@@ -11,7 +11,7 @@ static rh_status make_plan(const struct surroundings *surroundings, struct plan 
     rh_status status = uri_parse(root, &plan->root, why);
     if (status != RH_OK)
         return status;
-    plan->local = uri_is_loopback(plan->root);
+    plan->local = uri_is_loopback(plan->root) && !plan->spans_hosts;
     return plan->rank == 0 ? uri_parse(root, &plan->own, why) : RH_OK;
 }
 

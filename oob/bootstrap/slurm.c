@@ -6,13 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* SLURM_NTASKS may be the allocation's. */
-static rh_status identify(struct plan *plan, rh_error *why)
-{
-    const char *size = launcher_variable("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
-    return launcher_read_place("SLURM_PROCID", size, plan, why);
-}
-
 /* Of a list such as "rack[3-4]n[07,09-12],big", that is rack3n07. Returns whether there are more. */
 static bool first_host(const char *list, char host[HOST_NAME_LENGTH_MAX + 1])
 {
@@ -34,6 +27,16 @@ static bool first_host(const char *list, char host[HOST_NAME_LENGTH_MAX + 1])
     }
     host[length] = '\0';
     return more || *list;
+}
+
+/* SLURM_NTASKS may be the allocation's. */
+static rh_status identify(struct plan *plan, rh_error *why)
+{
+    const char *nodes = launcher_variable("SLURM_STEP_NODELIST");
+    char host[HOST_NAME_LENGTH_MAX + 1];
+    plan->spans_hosts = nodes && first_host(nodes, host);
+    const char *size = launcher_variable("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
+    return launcher_read_place("SLURM_PROCID", size, plan, why);
 }
 
 static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)

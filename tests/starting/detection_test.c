@@ -20,6 +20,7 @@
 #define TORCHRUN TORCH "TORCHELASTIC_RUN_ID=none "
 #define POD "JOB_COMPLETION_INDEX=2 "
 #define KEY "RAILHEAD_KEY=0123456789abcdef "
+#define LOOPBACK_ROOT "RAILHEAD_ROOT=localhost:7000 "
 
 #define ONE_PMI2 "PMI_FD=9 PMI_RANK=0 PMI_SIZE=1 PMI_JOBID=812.2 "
 #define ONE_PMIX "PMIX_NAMESPACE=slurm.pmix.812.2 PMIX_RANK=0 "
@@ -73,8 +74,9 @@ static int fill_with_ones(struct platform *platform, void *bytes, size_t length)
     return 0;
 }
 
-/* `expected` is part of the diagnosis, or of "JOB RANK/SIZE HOST+PORTS", which ends with where rank 0 is.
- * The number that a further context adds to the job's name is left out. */
+/* `expected` is part of the diagnosis, or of "JOB RANK/SIZE HOST+PORTS REACH", which says where rank 0 is and
+ * whether the job is local or public. The number that a further context adds to the job's name is left out.
+ */
 static void expect_plan(const char *assignments, const char *expected)
 {
     set_environment(assignments);
@@ -89,8 +91,9 @@ static void expect_plan(const char *assignments, const char *expected)
         const struct uri *root = plan.root ? plan.root : plan.own;
         plan.job[plan.serial && plan.way->needs_key ? strrchr(plan.job, '-') - plan.job : JOB_NAME_MAX] =
             '\0';
-        snprintf(said.message, sizeof said.message, "%s %d/%d %s+%zu", plan.job, plan.rank, plan.size,
-                 root ? root->locations[0].host : "nowhere", root ? root->count : 0);
+        snprintf(said.message, sizeof said.message, "%s %d/%d %s+%zu %s", plan.job, plan.rank, plan.size,
+                 root ? root->locations[0].host : "nowhere", root ? root->count : 0,
+                 plan.local ? "local" : "public");
     }
     plan_free(&plan);
     settings_free(&settings);
@@ -130,6 +133,36 @@ static void a_launch_of_one_needs_no_key(void **state)
     expect_plan(SRUN, "railhead keygen --install");
     expect_plan(TORCH, "railhead keygen --install");
     expect_plan(TORCH "RAILHEAD_SECURITY=none", " 6/16 ");
+}
+
+static void a_loopback_master_does_not_hide_a_job_from_its_other_hosts(void **state)
+{
+    (void)state;
+    expect_plan(KEY TORCH "MASTER_ADDR=localhost LOCAL_WORLD_SIZE=8", " 127.0.0.1+4 public");
+    expect_plan(KEY TORCH "MASTER_ADDR=127.0.1.1", " 127.0.0.1+4 public");
+    expect_plan(TORCH "MASTER_ADDR=::1 LOCAL_WORLD_SIZE=8 RAILHEAD_SECURITY=none", " 127.0.0.1+4 public");
+    expect_plan(TORCH "MASTER_ADDR=localhost LOCAL_WORLD_SIZE=8", "railhead keygen --install");
+}
+
+static void a_loopback_root_holds_unless_the_launcher_shows_other_hosts(void **state)
+{
+    (void)state;
+    expect_plan(KEY LOOPBACK_ROOT TORCH "LOCAL_WORLD_SIZE=8", " public");
+    expect_plan(KEY LOOPBACK_ROOT SRUN, " public");
+    expect_plan(KEY LOOPBACK_ROOT POD "RAILHEAD_SIZE=4", " public");
+    expect_plan(KEY LOOPBACK_ROOT TORCH, " local");
+    expect_plan(KEY LOOPBACK_ROOT SRUN "SLURM_STEP_NODELIST=n1", " local");
+    expect_plan(KEY LOOPBACK_ROOT SRUN "RAILHEAD_RANK=1 RAILHEAD_SIZE=2", " local");
+}
+
+static void a_job_on_one_host_stays_on_loopback_and_needs_no_key(void **state)
+{
+    (void)state;
+    expect_plan(KEY TORCH "LOCAL_WORLD_SIZE=16", " 127.0.0.1+4 local");
+    expect_plan(TORCH "LOCAL_WORLD_SIZE=16", " 127.0.0.1+4 local");
+    expect_plan(TORCH "MASTER_ADDR=localhost", " 127.0.0.1+4 local");
+    expect_plan(KEY TORCH "MASTER_ADDR=localhost RAILHEAD_SECURITY=none", " 127.0.0.1+4 local");
+    expect_plan(SRUN "SLURM_STEP_NODELIST=n1", " 127.0.0.1+4 local");
 }
 
 static void an_outer_steps_channel_is_passed_over(void **state)
@@ -198,6 +231,9 @@ int main(void)
         cmocka_unit_test(rank_0_is_on_the_first_node_of_a_step),
         cmocka_unit_test(settings_win_over_launchers),
         cmocka_unit_test(a_launch_of_one_needs_no_key),
+        cmocka_unit_test(a_loopback_master_does_not_hide_a_job_from_its_other_hosts),
+        cmocka_unit_test(a_loopback_root_holds_unless_the_launcher_shows_other_hosts),
+        cmocka_unit_test(a_job_on_one_host_stays_on_loopback_and_needs_no_key),
         cmocka_unit_test(an_outer_steps_channel_is_passed_over),
         cmocka_unit_test(a_launch_of_one_gives_way_to_one_of_several),
         cmocka_unit_test(a_launcher_inside_a_rank_starts_its_own_job),

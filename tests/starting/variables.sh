@@ -47,6 +47,42 @@ case_torchrun_variables() {
     all_succeed_in_their_places other
 }
 
+ranks_told_of_masters() { # MASTER_ON_A MASTER_ON_B: each is ADDRESS:PORT
+    local number master masters=("$1" "$1" "$2" "$2")
+    for number in 3 2 1 0; do
+        master=${masters[number]}
+        RANK=$number WORLD_SIZE=4 MASTER_ADDR=${master%:*} MASTER_PORT=${master#*:} \
+            start "rank$number" "${HOSTS[number]}" starting_whereabouts
+    done
+}
+
+case_master_is_localhost_on_its_own_host() {
+    keyed_pair
+    ranks_told_of_masters localhost:29500 10.0.0.1:29500
+    all_succeed_in_their_places
+    export LOCAL_WORLD_SIZE=2
+    ranks_told_of_masters localhost:29500 10.0.0.1:29500
+    all_succeed_in_their_places
+}
+
+case_master_on_localhost_needs_no_key_on_one_host() {
+    pair
+    export WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT=29500
+    RANK=1 start rank1 A starting_whereabouts
+    RANK=0 start rank0 A starting_whereabouts
+    succeeds rank0 rank1
+    cat rank?.log >all.log
+    stayed_on_loopback all 2
+}
+
+# Rank 0 has moved from B to A, and B's torchrun still gives out the master of the first round.
+case_shared_directory_overrules_a_stale_master() {
+    keyed_pair
+    export RAILHEAD_SHARED_DIRECTORY=$PWD/meet
+    ranks_told_of_masters 10.0.0.1:41000 10.0.0.2:42000
+    all_succeed_in_their_places
+}
+
 # ---- Kubernetes ----
 
 # Names the hosts as the kubelet does the pods of the manual's Job, and sets its variables.
