@@ -19,16 +19,17 @@ void fence_report(struct oob *oob)
     rankset_copy(&fence->reported, &fence->arrived);
 }
 
-void fence_hand_down(struct oob *oob)
+void fence_hand_on(struct oob *oob)
 {
-    if (oob->uplink.parent || !news_called_fence(oob))
+    if (!news_called_fence(oob))
         return;
     Wire__Arrival arrival = WIRE__ARRIVAL__INIT;
     arrival.fence = oob->fence.ended + 1;
     values_unsend(oob);
     arrival.values = values_take_unsent(oob, &arrival.n_values);
-    if (!oob->failure)
-        tree_send_down(oob, MESSAGE(ARRIVAL, .arrival = &arrival), NULL);
+    list_for_each (peer, &oob->peers.all, struct peer, node)
+        if (!peer->association && peer != oob->uplink.parent && !oob->failure)
+            control_send(peer, MESSAGE(ARRIVAL, .arrival = &arrival));
     free(arrival.values);
 }
 
@@ -150,7 +151,7 @@ void fence_fail(struct oob *oob, const rh_error *why)
 void fence_take_arrival(struct peer *peer, const Wire__Arrival *arrival)
 {
     struct oob *oob = peer->oob;
-    if ((!peer->child && peer != oob->uplink.parent) || arrival->fence != oob->fence.ended + 1)
+    if (!join_done(oob) || arrival->fence != oob->fence.ended + 1)
         return;
     if (peer->child)
         unpack_ranks(&peer->child->arrived, arrival->ranks);

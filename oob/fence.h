@@ -45,8 +45,9 @@ void fence_report_again(struct oob *oob);
 /* Tells the parent at once who has arrived, with the values that it lacks. */
 void fence_report(struct oob *oob);
 
-/* A rank that leaves and has no parent gives its children the values that only it holds. */
-void fence_hand_down(struct oob *oob);
+/* A goodbye may end the fence by whichever way it travels, so all who will hear it get the values first. The
+ * parent has them already. */
+void fence_hand_on(struct oob *oob);
 
 void fence_take_arrival(struct peer *peer, const Wire__Arrival *arrival);
 

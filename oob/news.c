@@ -180,7 +180,7 @@ void news_declare(struct oob *oob, uint32_t rank, enum fate fate)
 void news_say_goodbye(struct oob *oob)
 {
     note_own_call(oob);
-    fence_hand_down(oob);
+    fence_hand_on(oob);
     note(oob, oob->rank, FATE_LEFT);
     list_for_each (peer, &oob->peers.all, struct peer, node)
         if (!peer->association)

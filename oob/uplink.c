@@ -85,6 +85,8 @@ static void attach_to(struct peer *parent, const Wire__Lineage *lineage)
 
     fence_catch_up(parent, lineage->fences);
     fence_report_again(oob);
+    if (news_called_fence(oob))
+        fence_report(oob);
     news_send_all(parent);
     tree_report(oob);
     list_for_each (peer, &oob->peers.all, struct peer, node)
