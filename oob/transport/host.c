@@ -1,19 +1,16 @@
 /* What the kernel says about this host. */
 #include "base/compiler.h"
 #include "base/text.h"
+#include "oob/transport/cgroup.h"
 #include "oob/transport/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define CGROUPS "/sys/fs/cgroup"
 
 static bool read_file(const char *path, char *text, size_t capacity)
 {
@@ -43,42 +40,11 @@ static bool identify(struct host_facts *host)
     return errno != EMFILE && errno != ENFILE && errno != ENOMEM;
 }
 
-/* One cgroup's limit in whole CPUs, or 0. */
-static int quota_in(const char *folder)
-{
-    char path[PATH_MAX + 16];
-    char text[64];
-    snprintf(path, sizeof path, "%s/cpu.max", folder);
-    if (!read_file(path, text, sizeof text))
-        return 0;
-    char *rest = NULL;
-    long quota = strtol(text, &rest, 10);
-    long period = strtol(rest, NULL, 10);
-    return quota > 0 && period > 0 ? (int)MIN((quota + period - 1) / period, INT_MAX) : 0;
-}
-
-/* The tightest limit from this process's cgroup upwards. */
-static int cpu_quota(void)
-{
-    char text[PATH_MAX];
-    const char *line = read_file("/proc/self/cgroup", text, sizeof text) ? strstr(text, "0::/") : NULL;
-    if (!line)
-        return 0;
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, CGROUPS "%.*s", (int)strcspn(line + 3, "\n"), line + 3);
-    int least = 0;
-    for (; strlen(folder) >= strlen(CGROUPS); *strrchr(folder, '/') = '\0') {
-        int quota = quota_in(folder);
-        if (quota && (!least || quota < least))
-            least = quota;
-    }
-    return least;
-}
-
 bool host_describe(struct host_facts *host)
 {
-    *host =
-        (struct host_facts){.pid = (uint32_t)getpid(), .cpu_quota = cpu_quota(), .descriptor_limit = 1024};
+    *host = (struct host_facts){.pid = (uint32_t)getpid(),
+                                .cpu_quota = cgroup_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup"),
+                                .descriptor_limit = 1024};
     if (gethostname(host->name, sizeof host->name - 1))
         text_copy(host->name, sizeof host->name, "localhost");
     if (!identify(host))
