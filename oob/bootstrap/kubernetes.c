@@ -1,6 +1,9 @@
 /* An indexed Job. Its pods are called JOB-INDEX, and with a headless Service as their subdomain, the
  * cluster's DNS comes to know them as JOB-INDEX.SERVICE.NAMESPACE.svc and so on. Nothing tells a pod the
- * Job's size. */
+ * Job's size.
+ *
+ * A JobSet makes several such Jobs of one template, and calls them SET-TEMPLATE-REPLICA. They form one job if
+ * the manifest passes the replica's number and their count on as variables. */
 #include "base/error.h"
 #include "oob/bootstrap/launcher.h"
 #include "oob/bootstrap/rendezvous.h"
@@ -9,10 +12,37 @@
 #include <stdio.h>
 #include <string.h>
 
+static bool is_in_jobset(void)
+{
+    return launcher_variable("JOBSET_REPLICAS") || launcher_variable("JOBSET_JOB_INDEX");
+}
+
+/* The ranks of each Job follow those of the one before. */
+static rh_status identify_in_jobset(struct plan *plan, rh_error *why)
+{
+    int replicas = 0;
+    int replica = 0;
+    if (launcher_read_number("JOBSET_REPLICAS", 1, JOB_SIZE_MAX, &replicas, why) != RH_OK ||
+        launcher_read_number("JOBSET_JOB_INDEX", 0, replicas - 1, &replica, why) != RH_OK)
+        return RH_BAD_CONFIG;
+    if (!plan->size || plan->size % replicas)
+        return error_set(
+            why, RH_BAD_CONFIG,
+            "JOBSET_REPLICAS=%d says that this job is made of as many Jobs; set RAILHEAD_SIZE to %d "
+            "times their completions",
+            replicas, replicas);
+    int pods = plan->size / replicas;
+    int index = 0;
+    rh_status status = launcher_read_number("JOB_COMPLETION_INDEX", 0, pods - 1, &index, why);
+    plan->rank = replica * pods + index;
+    return status;
+}
+
 static rh_status identify(struct plan *plan, rh_error *why)
 {
     plan->spans_hosts = true;
-    return launcher_read_place("JOB_COMPLETION_INDEX", NULL, plan, why);
+    return is_in_jobset() ? identify_in_jobset(plan, why)
+                          : launcher_read_place("JOB_COMPLETION_INDEX", NULL, plan, why);
 }
 
 /* The kubelet writes a pod's full name into its /etc/hosts, so this does not wait for the DNS. */
@@ -35,8 +65,12 @@ static rh_status make_plan(const struct surroundings *surroundings, struct plan 
             plan->rank);
     char name[HOST_NAME_LENGTH_MAX + 1];
     find_full_name(surroundings->platform->host.name, name);
-    char index[16];
-    snprintf(index, sizeof index, "-%d.", plan->rank);
+    char index[32];
+    if (is_in_jobset())
+        snprintf(index, sizeof index, "-%s-%s.", launcher_variable("JOBSET_JOB_INDEX"),
+                 launcher_variable("JOB_COMPLETION_INDEX"));
+    else
+        snprintf(index, sizeof index, "-%d.", plan->rank);
     char *suffix = strstr(name, index);
     if (!suffix || strchr(name, '.') < suffix)
         return error_set(why, RH_BAD_CONFIG,
@@ -45,7 +79,7 @@ static rh_status make_plan(const struct surroundings *surroundings, struct plan 
                          name);
     *suffix = '\0';
     char root[HOST_NAME_LENGTH_MAX + 1];
-    snprintf(root, sizeof root, "%s-0.%s", name, suffix + strlen(index));
+    snprintf(root, sizeof root, "%s%s.%s", name, is_in_jobset() ? "-0-0" : "-0", suffix + strlen(index));
     return rendezvous_plan(surroundings->settings, root, name, "", plan, why);
 }
 

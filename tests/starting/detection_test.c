@@ -19,6 +19,7 @@
 #define TORCH "RANK=6 WORLD_SIZE=16 MASTER_ADDR=head MASTER_PORT=29500 "
 #define TORCHRUN TORCH "TORCHELASTIC_RUN_ID=none "
 #define POD "JOB_COMPLETION_INDEX=2 "
+#define JOBSET POD "JOBSET_REPLICAS=3 JOBSET_JOB_INDEX=1 "
 #define KEY "RAILHEAD_KEY=0123456789abcdef "
 #define LOOPBACK_ROOT "RAILHEAD_ROOT=localhost:7000 "
 
@@ -211,6 +212,17 @@ static void a_rank_that_launches_no_job_keeps_its_place(void **state)
     expect_plan(RUN HYDRA "RAILHEAD_LAUNCHER=none", "outer 1/3 first+1");
 }
 
+static void the_jobs_of_a_jobset_are_numbered_in_turn(void **state)
+{
+    (void)state;
+    expect_plan(KEY JOBSET "RAILHEAD_SIZE=12 RAILHEAD_ROOT=head:7000", "job 6/12 head+1");
+    expect_plan(KEY JOBSET, "set RAILHEAD_SIZE to 3 times their completions");
+    expect_plan(KEY JOBSET "RAILHEAD_SIZE=4", "set RAILHEAD_SIZE to 3 times their completions");
+    expect_plan(KEY JOBSET "RAILHEAD_SIZE=6",
+                "JOB_COMPLETION_INDEX: \"2\" is not a whole number from 0 to 1");
+    expect_plan(KEY POD "RAILHEAD_SIZE=12 JOBSET_REPLICAS=3", "has not set JOBSET_JOB_INDEX");
+}
+
 static void wrong_variables_are_named(void **state)
 {
     (void)state;
@@ -238,6 +250,7 @@ int main(void)
         cmocka_unit_test(a_launch_of_one_gives_way_to_one_of_several),
         cmocka_unit_test(a_launcher_inside_a_rank_starts_its_own_job),
         cmocka_unit_test(a_rank_that_launches_no_job_keeps_its_place),
+        cmocka_unit_test(the_jobs_of_a_jobset_are_numbered_in_turn),
         cmocka_unit_test(wrong_variables_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -125,6 +125,24 @@ case_kubernetes_without_a_subdomain() {
     succeeds pod0 pod1
 }
 
+# Two Jobs of two pods, named as a JobSet names them.
+case_jobset() {
+    local pods=(A B C D) number name
+    switched "${pods[@]}"
+    export RAILHEAD_SIZE=4 RAILHEAD_KEY="a key from a Secret" JOBSET_REPLICAS=2
+    for number in 0 1 2 3; do
+        name=train-workers-$((number / 2))-$((number % 2))
+        on "${pods[number]}" hostname $name
+        resolve "${pods[number]}" "$name.train.default.svc.cluster.local $name" 10.0.0.$((number + 1))
+        resolve "${pods[number]}" train-workers-0-0.train.default.svc.cluster.local 10.0.0.1
+        JOBSET_JOB_INDEX=$((number / 2)) JOB_COMPLETION_INDEX=$((number % 2)) \
+            start pod$number "${pods[number]}" starting_whereabouts
+    done
+    succeeds pod{0..3}
+    says pod1 '^1/4 .* next on train-workers-1-0; train-workers\.1@'
+    says pod3 '^3/4 .* next on train-workers-0-0; train-workers\.3@'
+}
+
 # ---- A shared directory ----
 
 share_a_directory() { # SIZE
