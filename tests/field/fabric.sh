@@ -58,17 +58,17 @@ ipv6_gids_work() {
 
 attached_twice() { (($(grep -c 'attached to' rank1.log) > 1)); }
 
-# The link stays down until a send has failed on it, which stops the queue pair.
-a_job_outlasts_its_link_going_down() {
+outlasts() { # FAULT REPAIR: functions; the fault stays until the control connection has timed out
     local rank
+    rm -f ./*.cue
     for rank in 0 1; do
         RAILHEAD_CONTROL=ud RAILHEAD_UD_DEVICE=rxe$((rank + 1)) RAILHEAD_RANK=$rank RAILHEAD_SIZE=2 RAILHEAD_ROOT=127.0.0.1:7000 \
             RAILHEAD_TIMEOUTS_PEER=5m RAILHEAD_LOG_LEVEL=debug spawn "rank$rank" field_outlive 0 1 strangers
     done
     await said rank0 watching
-    ip link set va down
+    "$1"
     await said rank0 'control connection to job.1.*timed out'
-    link_up
+    "$2"
     await attached_twice
     cue finalize
     succeeds rank1
@@ -76,6 +76,27 @@ a_job_outlasts_its_link_going_down() {
     cue "done"
     succeeds rank0
     says rank0 'has left'
+}
+
+link_down() { ip link set va down; }
+
+# A send that fails on it stops the queue pair.
+a_job_outlasts_its_link_going_down() { outlasts link_down link_up; }
+
+gid_index() { grep -ls 'ffff:0a4d:0001$' /sys/class/infiniband/rxe1/ports/1/gids/? || true; } # of 10.77.0.1
+remove_address() { ip address del 10.77.0.1/24 dev va; }
+
+# Another address takes the first free index, in case that is the old one.
+add_address_again() {
+    ip -batch - <<<$'address add fd77::9/64 dev va nodad\naddress add 10.77.0.1/24 dev va'
+    link_up
+}
+
+a_job_outlasts_its_gid_moving() {
+    local before
+    before=$(gid_index)
+    outlasts remove_address add_address_again
+    [[ $(gid_index) != "$before" ]] || fail "the GID has stayed at $before"
 }
 
 impair() { tc qdisc add dev "$1" root netem loss 10% duplicate 5% delay 200us reorder 75%; } # DEVICE
@@ -104,7 +125,7 @@ case_soft_roce() {
     export RAILHEAD_KEY=a-key-for-the-fabric
     local step
     for step in each_obstacle_has_its_own_error check_passes_and_the_devices_carry_it ipv6_gids_work \
-        a_job_outlasts_its_link_going_down ud_conforms_under_loss udp_conforms_under_loss; do
+        a_job_outlasts_its_link_going_down a_job_outlasts_its_gid_moving ud_conforms_under_loss udp_conforms_under_loss; do
         echo "$SECONDS s: $step"
         "$step"
     done

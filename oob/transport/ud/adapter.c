@@ -3,6 +3,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 /* ---- The GID ---- */
 
@@ -15,15 +16,19 @@ static int merit_of(const struct ibv_gid_entry *entry)
     return reach + (entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? 3 : 0);
 }
 
+static bool query_gid(const struct adapter *adapter, int index, struct ibv_gid_entry *entry)
+{
+    return !adapter->verbs._ibv_query_gid_ex(adapter->context, adapter->address.port, (uint32_t)index, entry,
+                                             0, sizeof *entry);
+}
+
 /* `wanted` is an index, or -1 for the best. */
-static rh_status choose_gid(struct adapter *adapter, int count, int wanted, rh_error *why)
+static rh_status choose_gid(struct adapter *adapter, int wanted, rh_error *why)
 {
     int best = 0;
-    for (int index = 0; index < MIN(count, UINT8_MAX + 1); index++) {
+    for (int index = 0; index < adapter->gid_count; index++) {
         struct ibv_gid_entry entry;
-        if ((wanted >= 0 && index != wanted) ||
-            adapter->verbs._ibv_query_gid_ex(adapter->context, adapter->address.port, (uint32_t)index, &entry,
-                                             0, sizeof entry) ||
+        if ((wanted >= 0 && index != wanted) || !query_gid(adapter, index, &entry) ||
             merit_of(&entry) <= best)
             continue;
         best = merit_of(&entry);
@@ -31,6 +36,7 @@ static rh_status choose_gid(struct adapter *adapter, int count, int wanted, rh_e
         memcpy(&ip, entry.gid.raw, GID_BYTES);
         memcpy(adapter->address.gid, &ip, GID_BYTES);
         adapter->gid_index = (uint8_t)index;
+        adapter->gid_type = entry.gid_type;
         adapter->over_ipv4 = entry.gid_type == IBV_GID_TYPE_ROCE_V2 && IN6_IS_ADDR_V4MAPPED(&ip);
     }
     if (best)
@@ -40,6 +46,20 @@ static rh_status choose_gid(struct adapter *adapter, int count, int wanted, rh_e
                          adapter->address.port, adapter->name, wanted);
     return error_set(why, RH_SYSTEM, "port %u of %s has no GID; give its network interface an address",
                      adapter->address.port, adapter->name);
+}
+
+bool adapter_follow_gid(struct adapter *adapter)
+{
+    for (int step = 0; step < adapter->gid_count; step++) {
+        int index = (adapter->gid_index + step) % adapter->gid_count;
+        struct ibv_gid_entry entry;
+        if (query_gid(adapter, index, &entry) && entry.gid_type == adapter->gid_type &&
+            !memcmp(entry.gid.raw, adapter->address.gid, GID_BYTES)) {
+            adapter->gid_index = (uint8_t)index;
+            return step > 0;
+        }
+    }
+    return false;
 }
 
 /* ---- The port ---- */
@@ -60,9 +80,9 @@ static rh_status try_port(struct adapter *adapter, uint8_t number, const struct 
                          ethernet ? "that its network interface is up" : "its cable and the subnet manager");
     adapter->mtu = (size_t)128 << port.active_mtu;
     adapter->address = (struct fabric_address){.lid = ethernet ? 0 : port.lid, .port = number};
-    if (!ethernet && !(port.flags & IBV_QPF_GRH_REQUIRED) && settings->ud.gid_index < 0)
-        return RH_OK;
-    return choose_gid(adapter, port.gid_tbl_len, settings->ud.gid_index, why);
+    bool needs_gid = ethernet || port.flags & IBV_QPF_GRH_REQUIRED || settings->ud.gid_index >= 0;
+    adapter->gid_count = needs_gid ? MIN(port.gid_tbl_len, UINT8_MAX + 1) : 0;
+    return needs_gid ? choose_gid(adapter, settings->ud.gid_index, why) : RH_OK;
 }
 
 static rh_status choose_port(struct adapter *adapter, const struct settings *settings, rh_error *why)
@@ -93,7 +113,7 @@ static rh_status try_device(struct adapter *adapter, struct ibv_device *device,
     if (device->transport_type != IBV_TRANSPORT_IB)
         return error_set(why, RH_NOT_FOUND, "%s is neither InfiniBand nor RoCE", adapter->name);
     adapter->context = adapter->verbs.ibv_open_device(device);
-    if (!adapter->context)
+    if (!adapter->context || fcntl(adapter->context->async_fd, F_SETFL, O_NONBLOCK))
         return error_set_errno(why, errno, "cannot open %s", adapter->name);
     rh_status status = choose_port(adapter, settings, why);
     if (status != RH_OK)
@@ -139,6 +159,16 @@ rh_status adapter_open(struct adapter *adapter, const struct settings *settings,
         status = report_missing(verbs, devices, count, wanted, why);
     verbs->ibv_free_device_list(devices);
     return status;
+}
+
+bool adapter_take_events(struct adapter *adapter, bool *gids_changed)
+{
+    struct ibv_async_event event;
+    while (!adapter->verbs.ibv_get_async_event(adapter->context, &event)) {
+        *gids_changed |= event.event_type == IBV_EVENT_GID_CHANGE;
+        adapter->verbs.ibv_ack_async_event(&event);
+    }
+    return errno == EAGAIN;
 }
 
 void adapter_close(struct adapter *adapter)

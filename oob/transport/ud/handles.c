@@ -40,25 +40,39 @@ void handles_free(struct handles *handles)
     map_free(&handles->by_address);
 }
 
-static struct handle *make(struct handles *handles, const struct fabric_address *to)
+/* It has expired from the start. */
+static struct handle *add(struct handles *handles, const struct fabric_address *to)
 {
     struct handle *handle = malloc(sizeof *handle);
     if (!handle || !map_put(&handles->by_address, key_of(to), handle)) {
         free(handle);
         return NULL;
     }
-    const struct adapter *adapter = handles->adapter;
+    *handle = (struct handle){.key = key_of(to)};
+    list_init(&handle->idle);
+    return handle;
+}
+
+static bool is_stale(const struct handle *handle, const struct adapter *adapter)
+{
+    if (handle->gid_index != adapter->gid_index)
+        return true;
+    return (!handle->users || !handle->ah) && clock_now() >= handle->expires;
+}
+
+static void renew(struct handle *handle, const struct adapter *adapter, const struct fabric_address *to)
+{
+    if (handle->ah)
+        adapter->verbs.ibv_destroy_ah(handle->ah);
     struct ibv_ah_attr way = {.grh = {.sgid_index = adapter->gid_index, .hop_limit = HOP_LIMIT},
                               .dlid = to->lid,
                               .is_global = fabric_has_gid(to),
                               .port_num = adapter->address.port};
     memcpy(way.grh.dgid.raw, to->gid, GID_BYTES);
-    *handle = (struct handle){.ah = adapter->verbs.ibv_create_ah(adapter->domain, &way), .key = key_of(to)};
-    if (!handle->ah)
-        handle->error = errno == ENOMEM ? ENOMEM : EHOSTUNREACH;
+    handle->ah = adapter->verbs.ibv_create_ah(adapter->domain, &way);
+    handle->error = handle->ah ? 0 : errno == ENOMEM ? ENOMEM : EHOSTUNREACH;
+    handle->gid_index = adapter->gid_index;
     handle->expires = clock_now() + (handle->ah ? HANDLE_LIFE : FAILURE_LIFE);
-    list_init(&handle->idle);
-    return handle;
 }
 
 struct handle *handles_find(const struct handles *handles, const struct fabric_address *to)
@@ -69,12 +83,10 @@ struct handle *handles_find(const struct handles *handles, const struct fabric_a
 int handles_hold(struct handles *handles, const struct fabric_address *to, struct handle **handle)
 {
     struct handle *found = handles_find(handles, to);
-    if (found && !found->users && clock_now() >= found->expires) {
-        discard(handles, found);
-        found = NULL;
-    }
-    if (!found && !(found = make(handles, to)))
+    if (!found && !(found = add(handles, to)))
         return -ENOMEM;
+    if (is_stale(found, handles->adapter))
+        renew(found, handles->adapter, to);
     handles->idle_count -= !list_empty(&found->idle);
     list_remove(&found->idle);
     found->users++;

@@ -2,7 +2,10 @@
  * whose address changes gets a new conduit, and with it the handle for its new address.
  *
  * On RoCE, making one waits for the neighbour's link address, up to a second if its host is down. So a few
- * unused handles are kept for the next call, and so is the failure to make one. */
+ * unused handles are kept for the next call, and so is the failure to make one.
+ *
+ * A handle names this port's GID by its index. When that changes, each is made again at its next use, by when
+ * no posted send may be using it. */
 #pragma once
 
 #include "base/list.h"
@@ -11,9 +14,10 @@
 struct handle {
     struct ibv_ah *ah; /* NULL if it could not be made */
     int error;
+    uint8_t gid_index;
     struct map_key key;
     size_t users;
-    nanos expires; /* if it is unused by then */
+    nanos expires; /* if it is unused by then, or could not be made */
     struct list idle;
 };
 

@@ -60,7 +60,7 @@ static int start(struct queue_pair *pair)
 
 /* One failed request stops a queue pair, as when its link is down. It keeps its number through a reset, and
  * what was on its way counts as lost. */
-static void restart(struct queue_pair *pair)
+void queue_pair_restart(struct queue_pair *pair)
 {
     if (enter(pair, IBV_QPS_RESET, 0))
         return;
@@ -91,7 +91,7 @@ int queue_pair_send(struct queue_pair *pair, const struct fabric_address *to, co
 {
     collect_sends(pair);
     if (pair->broken && pair->lent < 0)
-        restart(pair);
+        queue_pair_restart(pair);
     if (pair->broken || pair->posted - pair->completed == pair->depth)
         return 0;
     struct handle *handle = NULL;
@@ -139,7 +139,7 @@ bool queue_pair_receive(struct queue_pair *pair, struct datagram *datagram)
     bool came = ibv_poll_cq(pair->receipts, 1, &completion) > 0;
     pair->broken |= came && completion.status != IBV_WC_SUCCESS;
     if (pair->broken) {
-        restart(pair);
+        queue_pair_restart(pair);
         return false;
     }
     if (!came)

@@ -32,6 +32,9 @@ rh_status queue_pair_open(struct queue_pair *pair, struct handles *handles, cons
                           rh_error *why);
 void queue_pair_close(struct queue_pair *pair);
 
+/* Drops all that is posted, and so releases the handles of the sends. Not while a datagram is being read. */
+void queue_pair_restart(struct queue_pair *pair);
+
 /* As for a carrier. */
 int queue_pair_send(struct queue_pair *pair, const struct fabric_address *to, const uint8_t *bytes,
                     size_t length);

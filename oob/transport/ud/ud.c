@@ -13,6 +13,7 @@ struct ud {
     struct queue_pair pair;
     struct event *channel;
     struct event *again; /* for completions that were left waiting, of which the channel says no more */
+    struct event *async; /* the device's asynchronous events */
     bool drained;
 };
 
@@ -57,6 +58,18 @@ static void on_event(evutil_socket_t fd, short events, void *argument)
         event_active(self->again, EV_TIMEOUT, 0);
 }
 
+static void on_async_event(evutil_socket_t fd, short events, void *argument)
+{
+    (void)fd;
+    (void)events;
+    struct ud *self = argument;
+    bool gids_changed = false;
+    if (!adapter_take_events(&self->adapter, &gids_changed))
+        event_del(self->async);
+    if (gids_changed && adapter_follow_gid(&self->adapter))
+        queue_pair_restart(&self->pair);
+}
+
 static void close_ud(struct carrier *carrier)
 {
     struct ud *self = inside(carrier);
@@ -64,6 +77,8 @@ static void close_ud(struct carrier *carrier)
         event_free(self->channel);
     if (self->again)
         event_free(self->again);
+    if (self->async)
+        event_free(self->async);
     queue_pair_close(&self->pair);
     handles_free(&self->handles);
     adapter_close(&self->adapter);
@@ -76,7 +91,12 @@ static rh_status join_loop(struct ud *self, struct event_base *loop, rh_error *w
 {
     self->channel = event_new(loop, self->pair.channel->fd, EV_READ | EV_PERSIST, on_event, self);
     self->again = evtimer_new(loop, on_event, self);
-    return self->channel && self->again && !event_add(self->channel, NULL) ? RH_OK : error_no_memory(why);
+    self->async =
+        event_new(loop, self->adapter.context->async_fd, EV_READ | EV_PERSIST, on_async_event, self);
+    if (!self->channel || !self->again || !self->async || event_add(self->channel, NULL) ||
+        event_add(self->async, NULL))
+        return error_no_memory(why);
+    return RH_OK;
 }
 
 rh_status ud_open(struct platform *platform, const struct settings *settings, struct carrier **carrier,

@@ -14,7 +14,8 @@
     X(ibv_dereg_mr) X(ibv_create_comp_channel) X(ibv_destroy_comp_channel) \
     X(ibv_create_cq) X(ibv_destroy_cq) X(ibv_get_cq_event) \
     X(ibv_ack_cq_events) X(ibv_create_qp) X(ibv_modify_qp) \
-    X(ibv_destroy_qp) X(ibv_create_ah) X(ibv_destroy_ah)
+    X(ibv_destroy_qp) X(ibv_create_ah) X(ibv_destroy_ah) \
+    X(ibv_get_async_event) X(ibv_ack_async_event)
 /* clang-format on */
 
 /* Macros of the same names, which would call the library directly. */
