@@ -1,14 +1,28 @@
 /* The few GNU extensions that the code relies on, under short names. */
 #pragma once
 
+#include <errno.h>
 #include <stddef.h>
 #include <sys/param.h> /* MIN and MAX */
+#include <unistd.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define PRINTF_LIKE(format_at, arguments_at) __attribute__((format(printf, format_at, arguments_at)))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define COLD __attribute__((cold, noinline))
+
+/* musl lacks it. */
+#ifndef TEMP_FAILURE_RETRY
+#define TEMP_FAILURE_RETRY(call)                                                                             \
+    ({                                                                                                       \
+        long outcome_;                                                                                       \
+        do                                                                                                   \
+            outcome_ = (call);                                                                               \
+        while (outcome_ == -1 && errno == EINTR);                                                            \
+        outcome_;                                                                                            \
+    })
+#endif
 
 /* A short cut is the ordinary code again, inlined as a whole so that what it knows of its case folds away.
  * What is APART stays a call, or the whole library would be inlined with it. */

@@ -67,7 +67,13 @@ rh_status error_clear(rh_error *why)
 
 const char *errno_text(int number)
 {
+#ifdef HAVE_STRERRORDESC_NP
     const char *text = strerrordesc_np(number);
+#else
+    /* Only for an unknown number does it use a buffer that threads share. */
+    const char *text =
+        number >= 0 && number <= EHWPOISON ? strerror(number) : NULL; /* NOLINT(concurrency-mt-unsafe) */
+#endif
     return text ? text : "Unknown error";
 }
 

@@ -8,7 +8,7 @@ set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 add_library(railhead SHARED ${module_objects})
 add_library(railhead::railhead ALIAS railhead)
 target_include_directories(railhead INTERFACE ${public_headers})
-target_link_libraries(railhead PRIVATE ${required_targets} Threads::Threads)
+target_link_libraries(railhead PRIVATE ${required_targets} Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(railhead PRIVATE LINKER:--version-script=${exports})
 if(NOT RAILHEAD_SANITIZE) # whose runtime may be left for the program to bring
     target_link_options(railhead PRIVATE LINKER:--no-undefined)
@@ -30,7 +30,7 @@ add_custom_command(OUTPUT ${whole}
 add_library(railhead_static STATIC ${whole})
 add_library(railhead::static ALIAS railhead_static)
 target_include_directories(railhead_static INTERFACE ${public_headers})
-target_link_libraries(railhead_static INTERFACE "$<BUILD_INTERFACE:${required_targets}>" Threads::Threads
+target_link_libraries(railhead_static INTERFACE "$<BUILD_INTERFACE:${required_targets}>" Threads::Threads ${CMAKE_DL_LIBS}
                       $<INSTALL_INTERFACE:PkgConfig::railhead_dependencies>)
 set_target_properties(railhead_static PROPERTIES OUTPUT_NAME railhead EXPORT_NAME static LINKER_LANGUAGE C
                       ARCHIVE_OUTPUT_DIRECTORY lib)

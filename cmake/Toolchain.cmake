@@ -53,3 +53,10 @@ railhead_require(protobuf_c libprotobuf-c)
 railhead_require(libyaml yaml-0.1)
 railhead_require(libssl libssl)
 railhead_require(libcrypto libcrypto)
+
+foreach(library libssl libcrypto)
+    if(${library}_VERSION VERSION_LESS 3.0)
+        message(FATAL_ERROR "Railhead needs OpenSSL 3.0 or later, but pkg-config finds ${library} ${${library}_VERSION}. "
+                            "Install a newer one, name its lib/pkgconfig in PKG_CONFIG_PATH, and configure a new build folder.")
+    endif()
+endforeach()

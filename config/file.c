@@ -1,5 +1,6 @@
 #include "config/file.h"
 
+#include "base/compiler.h"
 #include "base/error.h"
 #include "base/text.h"
 

@@ -46,8 +46,9 @@ static bool copy_by_pipe(const struct iovec *pieces, size_t count, char *bytes, 
  * process is named by this thread, because its first may have ended. */
 static bool copy_batch(const struct iovec *pieces, size_t count, struct iovec bytes, enum direction direction)
 {
-    ssize_t copied = direction == TO_PIECES ? process_vm_readv(gettid(), pieces, count, &bytes, 1, 0)
-                                            : process_vm_writev(gettid(), pieces, count, &bytes, 1, 0);
+    pid_t thread = (pid_t)syscall(SYS_gettid);
+    ssize_t copied = direction == TO_PIECES ? process_vm_readv(thread, pieces, count, &bytes, 1, 0)
+                                            : process_vm_writev(thread, pieces, count, &bytes, 1, 0);
     if (copied < 0 && errno != EFAULT)
         return copy_by_pipe(pieces, count, bytes.iov_base, direction);
     return copied == (ssize_t)bytes.iov_len;

@@ -1,10 +1,17 @@
 # The libfabric provider, librailhead-fi.so. It sees the public API alone.
 pkg_check_modules(libfabric IMPORTED_TARGET GLOBAL libfabric>=1.17)
-option(RAILHEAD_PROVIDER "Build the libfabric provider" ${libfabric_FOUND})
+include(CheckIncludeFile)
+check_include_file(sys/queue.h RAILHEAD_HAS_QUEUE_H) # musl lacks it
+if(libfabric_FOUND AND RAILHEAD_HAS_QUEUE_H)
+    set(can_build ON)
+endif()
+option(RAILHEAD_PROVIDER "Build the libfabric provider" ${can_build})
 if(NOT RAILHEAD_PROVIDER)
     return()
 elseif(NOT libfabric_FOUND)
     message(FATAL_ERROR "RAILHEAD_PROVIDER needs libfabric 1.17 or later (Debian: libfabric-dev)")
+elseif(NOT RAILHEAD_HAS_QUEUE_H)
+    message(FATAL_ERROR "RAILHEAD_PROVIDER needs sys/queue.h (Alpine: bsd-compat-headers)")
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)

@@ -65,10 +65,9 @@ struct log_queue *log_queue_open(rh_log_fn *sink, void *user)
     struct log_queue *queue = malloc(sizeof *queue);
     if (!queue)
         return NULL;
-    *queue = (struct log_queue){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                .changed = PTHREAD_COND_INITIALIZER,
-                                .sink = sink ? sink : write_to_stderr,
-                                .user = user};
+    *queue = (struct log_queue){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .sink = sink ? sink : write_to_stderr, .user = user};
+    condition_init(&queue->changed);
     list_init(&queue->lines);
     return queue;
 }
@@ -171,7 +170,7 @@ static bool await_written(struct log_queue *queue, uint64_t count, nanos patienc
 {
     struct timespec until = clock_timespec(clock_now() + patience);
     while (queue->written < count) {
-        if (pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &until) != ETIMEDOUT)
+        if (pthread_cond_timedwait(&queue->changed, &queue->lock, &until) != ETIMEDOUT)
             continue;
         if (queue->writing && queue->written < count)
             return false;

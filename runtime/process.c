@@ -41,10 +41,10 @@ static void before_fork(void)
         rh->process.pausing =
             context_is_usable(rh) && loop_post(&rh->loop, pause_context, &rh, sizeof(void *));
     }
-    struct timespec until = clock_timespec(clock_now() + PAUSE_PATIENCE);
+    nanos deadline = clock_now() + PAUSE_PATIENCE;
     list_for_each (rh, &contexts, rh_context, process.node)
         if (rh->process.pausing)
-            TEMP_FAILURE_RETRY(sem_clockwait(&rh->process.paused, CLOCK_MONOTONIC, &until));
+            semaphore_wait_until(&rh->process.paused, deadline);
 }
 
 static void resume_in_parent(void)

@@ -11,6 +11,7 @@
 #include "cli/run/signals.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,7 @@
 /* PMIx, of Open MPI's mpirun and srun --mpi=pmix: put, fence, get. libpmix is loaded only here. It counts its
  * users, so MPI may use it before, meanwhile and afterwards. */
 #include "base/error.h"
+#include "base/thread.h"
 #include "oob/bootstrap/launcher.h"
 
 #include <stdlib.h>
@@ -197,9 +198,8 @@ static rh_status fence(const struct client *client, nanos deadline, rh_error *wh
         return outcome == PMIX_OPERATION_SUCCEEDED ? RH_OK : check(client, outcome, "PMIx_Fence()", why);
     }
 
-    struct timespec until = clock_timespec(deadline);
     rh_status status =
-        TEMP_FAILURE_RETRY(sem_clockwait(&barrier->done, CLOCK_MONOTONIC, &until))
+        !semaphore_wait_until(&barrier->done, deadline)
             ? error_set(why, RH_TIMEOUT, "some rank has not called rh_init(); PMIx does not tell which")
             : check(client, barrier->outcome, "PMIx_Fence()", why);
     barrier_release(barrier);

@@ -1,5 +1,6 @@
-railhead_cases(HEAVY big_endian.sh packages.sh)
+railhead_cases(HEAVY big_endian.sh packages.sh toolchains.sh)
 get_directory_property(cases TESTS)
 set_property(TEST ${cases} APPEND PROPERTY ENVIRONMENT BUILD=${PROJECT_BINARY_DIR} VERSION=${PROJECT_VERSION})
-set_tests_properties(release/big_endian release/fetch_content release/source_archive_with_only_what_is_required
+set_tests_properties(release/big_endian release/compiles_with_musl release/fetch_content
+                     release/source_archive_with_only_what_is_required
                      PROPERTIES PROCESSORS 2)
