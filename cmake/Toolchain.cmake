@@ -15,6 +15,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmi
 add_compile_options(-fno-semantic-interposition)
 # A wide load of fields that were just stored one by one stalls, and the small-message path is full of those.
 add_compile_options(-fno-tree-slp-vectorize)
+# From GCC 15 on, {0} clears only a union's first member. protobuf-c's code counts on it clearing all of a oneof.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-fzero-init-padding-bits=unions RAILHEAD_CAN_CLEAR_UNIONS)
+add_compile_options($<$<BOOL:${RAILHEAD_CAN_CLEAR_UNIONS}>:-fzero-init-padding-bits=unions>)
 if(RAILHEAD_SANITIZE)
     set(sanitize_option -fsanitize=${RAILHEAD_SANITIZE})
     add_compile_options(${sanitize_option} -fno-sanitize-recover=all -fno-omit-frame-pointer)
