@@ -121,12 +121,12 @@ static void rounds_of_flushed_puts(struct pair *pair, long rounds)
 
 static double put_rate(struct pair *pair)
 {
-    return METHOD_WINDOW / method_measure(pair, rounds_of_flushed_puts) / 1e6;
+    return (double)METHOD_WINDOW / method_measure(pair, rounds_of_flushed_puts) / 1e6;
 }
 
 static double message_rate(struct pair *pair)
 {
-    return METHOD_WINDOW / method_measure(pair, rounds_of_sends) / 1e6;
+    return (double)METHOD_WINDOW / method_measure(pair, rounds_of_sends) / 1e6;
 }
 
 static void bench_puts(struct pair *pair)

@@ -12,7 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FLAGS_MAX = 32, FIRST_WORD_CODE = 256, COMPLAINT_MAX = 4096, YEAR_SECONDS = 365 * 24 * 3600 };
+enum { FLAGS_MAX = 32, FIRST_WORD_CODE = 256, COMPLAINT_MAX = 4096 };
+
+static const double YEAR_SECONDS = 365 * 24 * 3600;
 
 static void PRINTF_LIKE(2, 0) complain(const struct command *command, const char *format, va_list arguments)
 {

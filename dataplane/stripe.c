@@ -6,11 +6,11 @@
 
 enum {
     SMALLEST_FRAGMENT = 16 << 10,
-    UNMEASURED_FRAGMENT = 64 << 10,
     PACKED_FRAGMENT = 64 << 10,
     TURN_BYTES = 8 << 20, /* what one call writes before other peers, and reading, get their turn */
 };
 
+static const double UNMEASURED_FRAGMENT = 64 << 10;
 static const double FRAGMENT_SECONDS = 0.002;
 static const nanos SAMPLE_TIME = 4 * MILLISECOND;
 static const nanos RATE_LIFE = SECOND;
@@ -73,7 +73,7 @@ static double bytes_waiting(const struct endpoint *endpoint)
         bytes += (double)segment->payload;
     list_for_each (request, &endpoint->bulk, struct request, node) {
         bytes += (double)(request->outflow.end - request->outflow.next);
-        if (bytes > 8.0 * TURN_BYTES)
+        if (bytes > 8 * (double)TURN_BYTES)
             break;
     }
     return bytes;
@@ -114,11 +114,11 @@ static size_t allowance(const struct fleet *fleet, const struct rail *rail)
             fleet->outstanding * rate_of(fleet, rail) / fleet->rate - (double)rail->bulk.in_flight;
         bool must_work =
             !rail->bulk.in_flight && (rail == fleet->fastest || dp->now - rail->bulk.measured_at > RATE_LIFE);
-        if (short_by < SMALLEST_FRAGMENT / 4.0 && !must_work)
+        if (short_by < (double)SMALLEST_FRAGMENT / 4 && !must_work)
             return 0;
         bytes = MIN(bytes, short_by);
     }
-    return (size_t)MIN(MAX(bytes, SMALLEST_FRAGMENT), (double)dp->settings->data.fragment_size);
+    return (size_t)MIN(MAX(bytes, (double)SMALLEST_FRAGMENT), (double)dp->settings->data.fragment_size);
 }
 
 static struct segment *frame_fragment(struct request *request, size_t length)

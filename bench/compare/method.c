@@ -70,7 +70,7 @@ static int by_value(const void *one, const void *other)
 /* Finding out how many rounds fill a batch is also the warm-up. One slow batch may be a hiccup. */
 double method_measure(rounds_fn *run, void *argument)
 {
-    double batch = seconds / BATCHES_MOST;
+    double batch = seconds / (double)BATCHES_MOST;
     double took = 0;
     long rounds = 1;
     run(argument, 1);

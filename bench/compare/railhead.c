@@ -137,7 +137,7 @@ static double measure_team(int count, size_t size)
         if (pthread_create(&team.workers[i].thread, NULL, work, &team.workers[i]))
             errx(EXIT_FAILURE, "cannot start a thread");
     }
-    double figure = method_measure(rounds_of_teamwork, &team) / count / WINDOW;
+    double figure = method_measure(rounds_of_teamwork, &team) / (count * WINDOW);
     rounds_of_teamwork(&team, 0);
     for (int i = 0; i < count; i++)
         pthread_join(team.workers[i].thread, NULL);

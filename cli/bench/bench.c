@@ -27,12 +27,12 @@ static double half_in_microseconds(double seconds, size_t size)
 static double million_messages(double seconds, size_t size)
 {
     (void)size;
-    return METHOD_WINDOW / seconds / 1e6;
+    return (double)METHOD_WINDOW / seconds / 1e6;
 }
 
 static double megabytes(double seconds, size_t size)
 {
-    return METHOD_WINDOW * (double)size / seconds / 1e6;
+    return (double)(METHOD_WINDOW * size) / seconds / 1e6;
 }
 
 static const struct test tests[] = {

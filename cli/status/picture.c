@@ -6,7 +6,9 @@
 #include <string.h>
 
 /* Asking after a silent peer moves a few bytes too. */
-enum { TRICKLE_BYTES = 1024, BUSY_PERCENT = 10, SIZE_MOST = 1000000 };
+enum { TRICKLE_BYTES = 1024, SIZE_MOST = 1000000 };
+
+static const double BUSY_PERCENT = 10;
 
 static _Noreturn void run_out_of_memory(void)
 {

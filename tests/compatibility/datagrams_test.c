@@ -9,9 +9,10 @@ enum { DATAGRAM_MAX = 128 };
 static void check_unsealed(enum packet_kind kind, const char *name)
 {
     struct packet packet = {.header = {kind, kind == PACKET_GREETING, CONDUIT}};
-    if (kind != PACKET_RESET)
-        packet.slice =
-            (struct slice){1400, "sixteen a cookie", 0xa4a3a2a1, 0x0102, 0x0506, 0x0304, {"abc", 3}};
+    if (kind != PACKET_RESET) {
+        packet.slice = (struct slice){1400, {0}, 0xa4a3a2a1, 0x0102, 0x0506, 0x0304, {"abc", 3}};
+        memcpy(packet.slice.cookie, "sixteen a cookie", COOKIE_BYTES);
+    }
     uint8_t bytes[DATAGRAM_MAX];
     struct cursor cursor = cursor_over(bytes, sizeof bytes);
     packet_write(&cursor, &packet);
