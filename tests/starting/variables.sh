@@ -93,7 +93,7 @@ as_pods() {
         resolve $host "train-$number.train.default.svc.cluster.local train-$number" 10.0.0.$((number + 1))
         number=$((number + 1))
     done
-    size=$(sed -En 's/.*name: RAILHEAD_SIZE, value: "([0-9]+)".*/\1/p' "$PAGES/kubernetes.md")
+    size=$(example kubernetes yaml 1 | sed -En 's/.*name: RAILHEAD_SIZE, value: "([0-9]+)".*/\1/p')
     equal "$size" "$(sed -En 's/^ *completions: ([0-9]+).*/\1/p' "$PAGES/kubernetes.md")"
     export RAILHEAD_SIZE=2 RAILHEAD_KEY="a key from a Secret"
 }
