@@ -55,11 +55,13 @@ static bool any_is_done(struct wait *wait)
 }
 
 /* A test comes by far too often to be worth a diagnosis. */
-static COLD rh_status time_out(rh_context *rh, const rh_request *handle, int timeout_ms, rh_result *result)
+static COLD rh_status time_out(const struct request_wait *waiting, int timeout_ms, rh_result *result)
 {
+    rh_context *rh = waiting->wait.rh;
+    awaited_note_timeout(&waiting->wait, waiting->wait.awaited, timeout_ms);
     if (!result || timeout_ms == 0)
         return result_set(result, RH_TIMEOUT, NULL);
-    const struct request *request = request_find(&rh->dp, handle);
+    const struct request *request = request_find(&rh->dp, waiting->handles[waiting->at]);
     rh_peer peer = request->peer;
     rh_error why;
     result_begin_timeout(rh, timeout_ms, &why);
@@ -92,7 +94,7 @@ SHORT_CUT rh_status rh_wait_abi(int abi, rh_context *rh, rh_request *request, in
     struct request_wait one = {{.rh = rh, .is_over = all_are_done}, &request, 1, 0};
     context_lock(rh);
     rh_status status = wait_until(&one.wait, timeout_ms) == RH_OK ? reap(rh, "rh_wait", request, result)
-                                                                  : time_out(rh, request, timeout_ms, result);
+                                                                  : time_out(&one, timeout_ms, result);
     context_unlock(rh);
     return status;
 }
@@ -120,7 +122,7 @@ rh_status rh_wait_any_abi(int abi, rh_context *rh, rh_request **requests, size_t
     if (count_requests(rh, requests, count) <= 0) {
         status = no_such_request(rh, "rh_wait_any", result);
     } else if (wait_until(&any.wait, timeout_ms) != RH_OK) {
-        status = time_out(rh, requests[any.at], timeout_ms, result);
+        status = time_out(&any, timeout_ms, result);
     } else {
         status = reap(rh, "rh_wait_any", requests[any.at], result);
         requests[any.at] = NULL;
@@ -152,7 +154,7 @@ static COLD rh_status time_out_all(const struct request_wait *all, int timeout_m
 {
     rh_result spare;
     rh_result *result = results ? &results[all->at] : why ? &spare : NULL;
-    time_out(all->wait.rh, all->handles[all->at], timeout_ms, result);
+    time_out(all, timeout_ms, result);
     return error_set(why, RH_TIMEOUT, "%s", result ? result->message : "");
 }
 
@@ -302,8 +304,25 @@ rh_status rh_queue_read_abi(int abi, rh_context *rh, rh_queue *queue, rh_result 
     struct queue_wait reading = {{.rh = rh, .is_over = has_completion, .peer = RH_ALL_PEERS}, queue};
     context_lock(rh);
     rh_status status = wait_until(&reading.wait, timeout_ms);
+    if (status == RH_TIMEOUT)
+        awaited_note_timeout(&reading.wait, NULL, timeout_ms);
     struct queue *found = queue_find(&rh->dp, queue);
     *count = found ? queue_read(&rh->dp, found, results, capacity) : 0;
     context_unlock(rh);
     return found ? status : argument_wrong(rh, "rh_queue_read", "there is no such queue");
+}
+
+bool completion_describe(const struct wait *wait, struct awaited *awaited)
+{
+    if (wait->is_over == has_completion) {
+        awaited->queue = CONTAINER_OF(wait, struct queue_wait, wait)->handle;
+        return true;
+    }
+    if (wait->is_over != all_are_done && wait->is_over != any_is_done)
+        return false;
+    const struct request_wait *waiting = CONTAINER_OF(wait, struct request_wait, wait);
+    awaited->handles = waiting->handles;
+    awaited->count = waiting->count;
+    awaited->needs_all = wait->is_over == all_are_done;
+    return true;
 }

@@ -14,6 +14,7 @@
 #include "oob/oob.h"
 #include "runtime/abort.h"
 #include "runtime/address_space.h"
+#include "runtime/awaited.h"
 #include "runtime/beacon.h"
 #include "runtime/departures.h"
 #include "runtime/events.h"
@@ -53,6 +54,7 @@ struct rh_context {
     struct address_space address_space;
     struct waiters waiters;
     struct polls polls;
+    struct timeouts timeouts;
     struct standin standin;
     struct beacon beacon;
     struct events events;

@@ -34,6 +34,11 @@ static bool has_news(struct wait *wait)
     return polling->behind || polling->news != wait->rh->dp.news;
 }
 
+bool poll_owns(const struct wait *wait)
+{
+    return wait->is_over == has_news;
+}
+
 rh_status rh_poll(rh_context *rh, int timeout_ms)
 {
     if (!context_is_usable(rh))
@@ -46,6 +51,8 @@ rh_status rh_poll(rh_context *rh, int timeout_ms)
         .news = rh->dp.news,
     };
     rh_status status = wait_until(&polling.wait, timeout_ms);
+    if (status == RH_TIMEOUT)
+        awaited_note_poll(&polling.wait, timeout_ms);
     dataplane_push(&rh->dp);
     tell(&rh->polls, rh->dp.news, self);
 

@@ -4,7 +4,10 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
+
+struct wait;
 
 enum { POLLS_REMEMBERED = 32 };
 
@@ -15,3 +18,6 @@ struct polls {
     pthread_t heard[POLLS_REMEMBERED];
     size_t count;
 };
+
+/* Whether this is the wait of an rh_poll(). */
+bool poll_owns(const struct wait *wait);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "dataplane/counters.h"
 #include "dataplane/explain.h"
+#include "oob/status/dials.h"
 #include "runtime/context.h"
 
 #include <stdlib.h>
@@ -10,6 +11,21 @@
 
 /* A report stays small however large the job is. */
 enum { WAITS_MOST = 8, PENDING_MOST = 8, UNMATCHED_MOST = 4, ENDPOINTS_MOST = 64, RAILS_MOST = 256 };
+enum { CAUSES_MOST = 8, PEERS_PER_WAIT = 32, LINES_PER_WAIT = 4 };
+
+/* Sources and tags, each pair once. */
+struct envelopes {
+    Status__Unmatched items[UNMATCHED_MOST], *list[UNMATCHED_MOST];
+    size_t count;
+};
+
+struct wait_draft {
+    Status__Wait shown;
+    rh_error text;
+    int64_t peers[PEERS_PER_WAIT];
+    struct envelopes awaited;
+    struct envelopes arrived;
+};
 
 /* All that the report's lists point to. */
 struct draft {
@@ -17,8 +33,8 @@ struct draft {
     Status__Report *report;
     nanos now;
     struct {
-        Status__Wait items[WAITS_MOST], *list[WAITS_MOST];
-        rh_error texts[WAITS_MOST];
+        struct wait_draft items[WAITS_MOST];
+        Status__Wait *list[WAITS_MOST];
     } waits;
     struct {
         Status__Operation items[PENDING_MOST], *list[PENDING_MOST];
@@ -64,7 +80,6 @@ static uint64_t age_ms(const struct draft *draft, nanos since)
 
 /* ---- Operations and waits ---- */
 
-/* NULL for those that the library makes for itself. */
 static const char *kind_of(const struct request *request)
 {
     static const char *const kinds[REQUEST_FOREIGN + 1] = {
@@ -92,7 +107,7 @@ static void add_pending(struct draft *draft)
     struct shortlist oldest = {.capacity = PENDING_MOST};
     for (size_t i = 0; i < requests->count; i++) {
         const struct request *request = slots_at(requests, i);
-        if (!request || request->state == REQUEST_DONE || !kind_of(request))
+        if (!awaited_may_be(request))
             continue;
         report->pending_count++;
         shortlist_offer(&oldest, request, -request->began);
@@ -121,16 +136,126 @@ static void aim_at(Status__Wait *shown, rh_peer peer, bool for_message)
         shown->aim = STATUS__WAIT__AIM__MESSAGE;
 }
 
-static void describe_wait(const struct draft *draft, const struct wait *wait, Status__Wait *shown,
-                          rh_error *text)
+static bool has_peer(const Status__Wait *shown, rh_peer peer)
 {
-    const struct request *request = request_find(&draft->rh->dp, wait->awaited);
+    for (size_t i = 0; i < shown->n_peers; i++)
+        if (shown->peers[i] == peer)
+            return true;
+    return false;
+}
+
+/* Who can end a wait for the first of some operations. Too many peers to list count as any peer. */
+static void aim_at_any(const rh_context *rh, const struct awaited *awaited, Status__Wait *shown)
+{
+    bool any_peer = false;
+    size_t cursor = 0;
+    for (const struct request *request; (request = awaited_next(rh, awaited, &cursor));) {
+        if (request == rh->join || (request->peer < 0 && request->kind != REQUEST_RECEIVE)) {
+            shown->n_peers = 0;
+            return;
+        }
+        bool is_new = !has_peer(shown, request->peer);
+        any_peer |= request->peer < 0 || (is_new && shown->n_peers == PEERS_PER_WAIT);
+        if (is_new && !any_peer)
+            shown->peers[shown->n_peers++] = request->peer;
+        if (awaited->needs_all)
+            break;
+    }
+    if (any_peer || shown->n_peers == 1) {
+        aim_at(shown, any_peer ? RH_ANY_PEER : shown->peers[0], true);
+        shown->n_peers = 0;
+    } else if (shown->n_peers) {
+        shown->aim = STATUS__WAIT__AIM__PEERS;
+    }
+}
+
+static void explain_awaited(rh_context *rh, const struct awaited *awaited, rh_error *text)
+{
+    const char *conjunction = awaited->needs_all ? "and" : "or";
+    size_t count = 0;
+    size_t cursor = 0;
+    for (const struct request *request; (request = awaited_next(rh, awaited, &cursor)); count++) {
+        if (count >= LINES_PER_WAIT)
+            continue;
+        rh_error line = {0};
+        explain(rh, request, &line);
+        if (count)
+            error_append(text, "\n%s: ", conjunction);
+        error_append(text, "%s", line.message);
+    }
+    if (count > LINES_PER_WAIT)
+        error_append(text, "\n%s: %zu more", conjunction, count - LINES_PER_WAIT);
+    if (!count)
+        error_append(text, "it waits for whatever comes first");
+}
+
+static void add_envelope(struct envelopes *envelopes, rh_peer peer, uint64_t tag)
+{
+    for (size_t i = 0; i < envelopes->count; i++)
+        if (envelopes->items[i].peer == peer && envelopes->items[i].tag == tag)
+            return;
+    if (envelopes->count == UNMATCHED_MOST)
+        return;
+    Status__Unmatched *shown = envelopes->list[envelopes->count] = &envelopes->items[envelopes->count];
+    envelopes->count++;
+    status__unmatched__init(shown);
+    shown->peer = peer;
+    shown->tag = tag;
+}
+
+static bool is_passed_over(const rh_context *rh, const struct request *request)
+{
+    if (request->kind != REQUEST_RECEIVE || request->state != REQUEST_WAITING)
+        return false;
+    return request->endpoint ? request->endpoint->unmatched > 0 : !list_empty(&rh->dp.matcher.unmatched);
+}
+
+static void add_mismatch(const rh_context *rh, const struct awaited *awaited, struct wait_draft *wait)
+{
+    size_t cursor = 0;
+    for (const struct request *request; (request = awaited_next(rh, awaited, &cursor));)
+        if (is_passed_over(rh, request))
+            add_envelope(&wait->awaited, request->peer, request->tag);
+    list_for_each (message, &rh->dp.matcher.unmatched, struct unmatched, by_age)
+        for (size_t i = 0; i < wait->awaited.count; i++)
+            if (wait->awaited.items[i].peer == RH_ANY_PEER || wait->awaited.items[i].peer == message->peer)
+                add_envelope(&wait->arrived, message->peer, message->tag);
+    wait->shown.awaited = wait->awaited.list;
+    wait->shown.arrived = wait->arrived.list;
+    wait->shown.n_awaited = wait->arrived.count ? wait->awaited.count : 0;
+    wait->shown.n_arrived = wait->arrived.count;
+}
+
+static struct wait_draft *begin_wait(struct draft *draft, nanos since)
+{
+    Status__Report *report = draft->report;
+    struct wait_draft *wait = &draft->waits.items[report->n_waits];
+    report->waits[report->n_waits++] = &wait->shown;
+    status__wait__init(&wait->shown);
+    wait->shown.peer = RH_ANY_PEER;
+    wait->shown.peers = wait->peers;
+    wait->shown.age_ms = age_ms(draft, since);
+    wait->shown.text = wait->text.message;
+    return wait;
+}
+
+static void add_wait_for_operations(struct draft *draft, const struct awaited *awaited)
+{
+    struct wait_draft *wait = begin_wait(draft, awaited->since);
+    wait->shown.tentative = awaited->tentative;
+    wait->shown.outside = awaited->outside;
+    aim_at_any(draft->rh, awaited, &wait->shown);
+    explain_awaited(draft->rh, awaited, &wait->text);
+    add_mismatch(draft->rh, awaited, wait);
+}
+
+static void add_other_wait(struct draft *draft, const struct wait *wait)
+{
+    struct wait_draft *item = begin_wait(draft, wait->began);
+    Status__Wait *shown = &item->shown;
+    rh_error *text = &item->text;
     const Status__Report *report = draft->report;
-    if (request) {
-        if (request != draft->rh->join)
-            aim_at(shown, request->peer, request->kind == REQUEST_RECEIVE);
-        explain(draft->rh, request, text);
-    } else if (wait->aim == WAIT_AT_FENCE) {
+    if (wait->aim == WAIT_AT_FENCE) {
         shown->aim = STATUS__WAIT__AIM__FENCE;
         error_append(text, "it is at the fence");
     } else if (wait->aim == WAIT_TO_PROBE || wait->aim == WAIT_TO_FLUSH) {
@@ -148,17 +273,17 @@ static void add_waits(struct draft *draft)
 {
     Status__Report *report = draft->report;
     report->waits = draft->waits.list;
+    struct awaited awaited;
     list_for_each (wait, &draft->rh->waiters.all, struct wait, node) {
-        size_t i = report->n_waits;
-        if (i == WAITS_MOST)
+        if (report->n_waits == WAITS_MOST)
             return;
-        Status__Wait *shown = report->waits[report->n_waits++] = &draft->waits.items[i];
-        status__wait__init(shown);
-        shown->peer = RH_ANY_PEER;
-        shown->age_ms = age_ms(draft, wait->began);
-        shown->text = draft->waits.texts[i].message;
-        describe_wait(draft, wait, shown, &draft->waits.texts[i]);
+        if (awaited_by_thread(wait, &awaited))
+            add_wait_for_operations(draft, &awaited);
+        else
+            add_other_wait(draft, wait);
     }
+    if (!report->n_waits && awaited_between_calls(draft->rh, draft->now, &awaited))
+        add_wait_for_operations(draft, &awaited);
 }
 
 static void add_unmatched(struct draft *draft)
@@ -215,7 +340,10 @@ static void add_rails(struct draft *draft, const struct endpoint *endpoint, Stat
         item->remote = link->path.remote;
         item->bytes_sent = rail->traffic.bytes_sent;
         item->bytes_received = rail->traffic.bytes_received;
-        item->retransmits = link->kind->health(link).retransmits;
+        struct link_health health = link->kind->health(link);
+        item->retransmits = health.retransmits;
+        item->outstanding = health.outstanding;
+        item->delivered = health.delivered;
     }
 }
 
@@ -238,6 +366,8 @@ static void add_endpoints(struct draft *draft)
         shown->name = (char *)endpoint_name(endpoint);
         shown->contact = contact_of(endpoint);
         shown->verdict = endpoint->verdict.status;
+        if (endpoint->verdict.status == RH_PEER_UNREACHABLE && endpoint->verdict.message && i < CAUSES_MOST)
+            shown->cause = endpoint->verdict.message;
         shown->reconnects = endpoint->counters.rails_failed;
         add_rails(draft, endpoint, shown);
     }
@@ -262,6 +392,7 @@ static void add_totals(const rh_context *rh, Status__Report *report)
     report->bytes_sent = all.bytes_sent;
     report->bytes_received = all.bytes_received;
     report->reconnects = all.rails_failed;
+    report->polling_ns = rh->timeouts.polling_ns;
     report->looks = atomic_load_explicit(&rh->standin.looks, memory_order_relaxed);
 
     /* Answering is this thread's work, and must not pass for the application's. */
@@ -287,4 +418,27 @@ struct blob *status_report(rh_context *rh, Status__Report *report)
     struct blob *packed = blob_pack(&report->base);
     free(draft);
     return packed;
+}
+
+/* ---- For `railhead check --paths` ---- */
+
+struct path_query {
+    const struct oob *oob;
+    rh_peer peer;
+    nanos patience;
+    rh_error *why;
+    bool none;
+};
+
+static void query_paths(void *argument)
+{
+    struct path_query *query = argument;
+    query->none = dials_find_no_path(query->oob, query->peer, query->patience, query->why);
+}
+
+bool status_finds_no_path(rh_context *rh, rh_peer peer, nanos patience, rh_error *why)
+{
+    struct path_query query = {rh->oob, peer, patience, why, false};
+    loop_call(&rh->loop, query_paths, &query);
+    return query.none;
 }

@@ -1,5 +1,8 @@
 /* A rank is doomed if each of its waits can be ended only by a doomed rank. Starting from all that are stuck,
- * those that somebody could still release are struck off, until none is. What remains holds a cycle. */
+ * those that somebody could still release are struck off, until none is. What remains holds a cycle.
+ *
+ * A program that polls may also be waiting for a timer or a file, so a cycle through it is only a stall,
+ * unless tags that do not match bear it out. */
 #include "base/error.h"
 #include "cli/status/diagnosis.h"
 
@@ -51,12 +54,22 @@ static struct outlook outlook_of(const struct diagnosis *diagnosis, const struct
     return outlook;
 }
 
+static bool all_are_doomed(const struct rankset *doomed, const Status__Wait *wait)
+{
+    for (size_t i = 0; i < wait->n_peers; i++)
+        if (!rankset_has(doomed, wait->peers[i]))
+            return false;
+    return wait->n_peers > 0;
+}
+
 /* A doomed rank that holds up this wait, or the size. */
 static uint32_t holder_of(const struct outlook *outlook, uint32_t rank, const Status__Wait *wait)
 {
     const struct rankset *doomed = outlook->doomed;
     if (wait->aim == STATUS__WAIT__AIM__PEER && rankset_has(doomed, wait->peer))
         return (uint32_t)wait->peer;
+    if (wait->aim == STATUS__WAIT__AIM__PEERS && all_are_doomed(doomed, wait))
+        return (uint32_t)wait->peers[0];
     if (wait->aim == STATUS__WAIT__AIM__FENCE)
         return outlook->holding_fence;
     if (wait->aim != STATUS__WAIT__AIM__MESSAGE || outlook->any_may_send)
@@ -85,9 +98,19 @@ static const Status__Wait *first_wait(const struct picture *picture, uint32_t ra
     return picture->members[rank].report->waits[0];
 }
 
-static void report_cycle(struct diagnosis *diagnosis, const struct outlook *outlook, uint32_t rank)
+static const char *link_of(const Status__Wait *wait)
 {
-    struct remark *finding = diagnosis_add(diagnosis, "deadlock", true);
+    if (wait->aim == STATUS__WAIT__AIM__FENCE)
+        return "at the fence for";
+    if (wait->aim == STATUS__WAIT__AIM__PEERS)
+        return "for one of several peers, such as";
+    return wait->aim == STATUS__WAIT__AIM__MESSAGE ? "for any peer, such as" : "for";
+}
+
+static void report_cycle(struct diagnosis *diagnosis, const struct outlook *outlook, uint32_t rank,
+                         bool certain)
+{
+    struct remark *finding = diagnosis_add(diagnosis, certain ? "deadlock" : "stall", certain);
     if (!finding)
         return;
     error_append(&finding->text, "rank %u", rank);
@@ -98,16 +121,14 @@ static void report_cycle(struct diagnosis *diagnosis, const struct outlook *outl
         if (links == LINKS_SHOWN)
             error_append(&finding->text, ", and so on round");
         if (links < LINKS_SHOWN)
-            error_append(&finding->text, "%s waits %s rank %u", links ? ", which" : "",
-                         wait->aim == STATUS__WAIT__AIM__FENCE     ? "at the fence for"
-                         : wait->aim == STATUS__WAIT__AIM__MESSAGE ? "for any peer, such as"
-                                                                   : "for",
-                         rank);
+            error_append(&finding->text, "%s waits %s rank %u", links ? ", which" : "", link_of(wait), rank);
     }
+    if (!certain)
+        error_append(&finding->text, "; a rank that polls may be waiting for something else too");
 }
 
 /* Follows the waits from each rank. A walk that meets itself has found a new cycle. */
-static void report_cycles(struct diagnosis *diagnosis, const struct outlook *outlook)
+static void report_cycles(struct diagnosis *diagnosis, const struct outlook *outlook, bool certain)
 {
     const struct picture *picture = diagnosis->picture;
     uint32_t *walks = status_allocate(picture->size, sizeof *walks);
@@ -116,21 +137,56 @@ static void report_cycles(struct diagnosis *diagnosis, const struct outlook *out
         for (; !walks[rank]; rank = holder_of(outlook, rank, first_wait(picture, rank)))
             walks[rank] = start + 1;
         if (walks[rank] == start + 1)
-            report_cycle(diagnosis, outlook, rank);
+            report_cycle(diagnosis, outlook, rank, certain);
     }
     free(walks);
+}
+
+static struct outlook narrow_down(const struct diagnosis *diagnosis, struct rankset *doomed)
+{
+    bool outsiders = expects_outsiders(diagnosis->picture);
+    struct outlook outlook;
+    do
+        outlook = outlook_of(diagnosis, doomed, outsiders);
+    while (strike_off(diagnosis->picture, &outlook, doomed));
+    return outlook;
+}
+
+static bool has_mismatch(const struct picture *picture, const struct rankset *ranks, nanos patience)
+{
+    rankset_for_each (rank, ranks) {
+        const struct member *member = &picture->members[rank];
+        for (size_t i = 0; i < member->report->n_waits; i++)
+            if (wait_is_mismatched(member, member->report->waits[i], patience))
+                return true;
+    }
+    return false;
+}
+
+static void strike_off_pollers(const struct picture *picture, struct rankset *doomed)
+{
+    rankset_for_each (rank, doomed) {
+        const Status__Report *report = picture->members[rank].report;
+        for (size_t i = 0; i < report->n_waits; i++)
+            if (report->waits[i]->tentative)
+                rankset_remove(doomed, rank);
+    }
 }
 
 void deadlock_find(struct diagnosis *diagnosis, nanos patience, struct rankset *doomed)
 {
     const struct picture *picture = diagnosis->picture;
+    struct rankset stalled = picture_no_ranks(picture);
     for (uint32_t rank = 0; rank < picture->size; rank++)
         if (is_stuck(&picture->members[rank], patience))
-            rankset_add(doomed, rank);
-    bool outsiders = expects_outsiders(picture);
-    struct outlook outlook;
-    do
-        outlook = outlook_of(diagnosis, doomed, outsiders);
-    while (strike_off(picture, &outlook, doomed));
-    report_cycles(diagnosis, &outlook);
+            rankset_add(&stalled, rank);
+    struct outlook stall = narrow_down(diagnosis, &stalled);
+
+    rankset_copy(doomed, &stalled);
+    if (!has_mismatch(picture, &stalled, patience))
+        strike_off_pollers(picture, doomed);
+    struct outlook deadlock = narrow_down(diagnosis, doomed);
+    bool certain = !rankset_empty(doomed);
+    report_cycles(diagnosis, certain ? &deadlock : &stall, certain);
+    rankset_free(&stalled);
 }

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { CUTS_SHOWN = 8 };
+enum { CUTS_SHOWN = 8, MISMATCHES_SHOWN = 8 };
 
 struct remark *diagnosis_add(struct diagnosis *diagnosis, const char *kind, bool trouble)
 {
@@ -70,54 +70,133 @@ static void find_troubled_ranks(struct diagnosis *diagnosis)
 
 /* ---- Pairs that live, and cannot talk ---- */
 
-static bool has_waited_on(const Status__Report *report, int64_t peer, nanos patience)
+static bool is_rank(const struct picture *picture, int64_t peer)
 {
-    for (size_t i = 0; i < report->n_pending; i++)
-        if (report->pending[i]->peer == peer &&
-            report->pending[i]->age_ms >= (uint64_t)(patience / MILLISECOND))
+    return (uint64_t)peer < picture->size;
+}
+
+static bool has_reported(const struct picture *picture, int64_t peer)
+{
+    return is_rank(picture, peer) && picture->members[peer].report;
+}
+
+static struct remark *add_cut(struct diagnosis *diagnosis, uint32_t rank, int64_t peer, const char *name,
+                              const char *contact)
+{
+    const struct picture *picture = diagnosis->picture;
+    struct remark *finding = diagnosis_add(diagnosis, "cut", true);
+    rankset_add(&finding->ranks, rank);
+    name_rank(picture, rank, &finding->text);
+    error_append(&finding->text, " does not get through to ");
+    if (!has_reported(picture, peer)) {
+        error_append(&finding->text, "%s (%s)", name, contact);
+        return finding;
+    }
+    rankset_add(&finding->ranks, peer);
+    name_rank(picture, (uint32_t)peer, &finding->text);
+    error_append(&finding->text, ", though both run (%s)", contact);
+    return finding;
+}
+
+static bool is_dialled(const Status__Report *report, int64_t peer)
+{
+    for (size_t i = 0; i < report->n_dials; i++)
+        if (report->dials[i]->peer == peer)
             return true;
     return false;
 }
 
-static bool was_connecting(const struct member *member, int64_t peer)
+static bool is_cut(const Status__Endpoint *endpoint)
 {
-    for (size_t i = 0; member->first && i < member->first->n_endpoints; i++)
-        if (member->first->endpoints[i]->peer == peer)
-            return member->first->endpoints[i]->contact == STATUS__CONTACT__CONNECTING;
-    return false;
-}
-
-static bool is_cut(const struct member *member, const Status__Endpoint *endpoint, nanos patience)
-{
-    const Status__Report *report = member->report;
-    if (endpoint->contact == STATUS__CONTACT__CONNECTING)
-        return was_connecting(member, endpoint->peer) &&
-               (report->delivering || has_waited_on(report, endpoint->peer, patience));
     if (endpoint->contact == STATUS__CONTACT__ENDED)
         return endpoint->verdict != RH_PEER_LEFT && endpoint->verdict != RH_PEER_ABORTED;
     return endpoint->contact == STATUS__CONTACT__UNRESPONSIVE;
 }
 
-static void find_cuts(struct diagnosis *diagnosis, nanos patience)
+/* A rank that does not answer has a finding of its own. */
+static void judge_dial(struct diagnosis *diagnosis, uint32_t rank, const Status__Dial *dial)
 {
     const struct picture *picture = diagnosis->picture;
-    size_t shown = 0;
-    for (uint32_t rank = 0; rank < picture->size; rank++) {
-        const struct member *member = &picture->members[rank];
-        for (size_t i = 0; member->report && i < member->report->n_endpoints && shown < CUTS_SHOWN; i++) {
-            const Status__Endpoint *endpoint = member->report->endpoints[i];
-            if ((uint64_t)endpoint->peer >= picture->size || !picture->members[endpoint->peer].report ||
-                !is_cut(member, endpoint, patience))
-                continue;
-            struct remark *finding = diagnosis_add(diagnosis, "cut", true);
-            rankset_add(&finding->ranks, rank);
-            rankset_add(&finding->ranks, endpoint->peer);
-            name_rank(picture, rank, &finding->text);
-            error_append(&finding->text, " does not get through to ");
-            name_rank(picture, (uint32_t)endpoint->peer, &finding->text);
-            error_append(&finding->text, ", though both run (%s)", contact_name(endpoint));
-            shown++;
-        }
+    if (!member_dials_in_vain(&picture->members[rank], dial) ||
+        (is_rank(picture, dial->peer) && !has_reported(picture, dial->peer)))
+        return;
+    struct remark *finding = add_cut(diagnosis, rank, dial->peer, dial->name, "connecting");
+    error_append(&finding->attempts, "%s", dial->attempts);
+}
+
+static void judge_endpoint(struct diagnosis *diagnosis, uint32_t rank, const Status__Endpoint *endpoint)
+{
+    const struct member *member = &diagnosis->picture->members[rank];
+    bool stalled = member_rails_are_stalled(member, endpoint);
+    if (!has_reported(diagnosis->picture, endpoint->peer) || is_dialled(member->report, endpoint->peer) ||
+        !(stalled || is_cut(endpoint)))
+        return;
+    struct remark *finding = add_cut(diagnosis, rank, endpoint->peer, endpoint->name, contact_name(endpoint));
+    error_append(&finding->attempts, "%s", endpoint->cause);
+    for (size_t i = 0; stalled && i < endpoint->n_rails; i++)
+        error_append(&finding->attempts,
+                     "\n%s  nothing that is sent is acknowledged (a firewall may be dropping it)",
+                     endpoint->rails[i]->remote);
+}
+
+static void find_cuts(struct diagnosis *diagnosis)
+{
+    size_t most = diagnosis->count + CUTS_SHOWN;
+    for (uint32_t rank = 0; rank < diagnosis->picture->size; rank++) {
+        const Status__Report *report = diagnosis->picture->members[rank].report;
+        for (size_t i = 0; report && i < report->n_dials && diagnosis->count < most; i++)
+            judge_dial(diagnosis, rank, report->dials[i]);
+        for (size_t i = 0; report && i < report->n_endpoints && diagnosis->count < most; i++)
+            judge_endpoint(diagnosis, rank, report->endpoints[i]);
+    }
+}
+
+/* ---- Receives and messages whose tags differ ---- */
+
+bool wait_is_mismatched(const struct member *member, const Status__Wait *wait, nanos patience)
+{
+    return wait->n_awaited && wait->n_arrived && wait->age_ms >= (uint64_t)(patience / MILLISECOND) &&
+           member_is_at_a_standstill(member);
+}
+
+static void name_envelopes(Status__Unmatched *const *envelopes, size_t count, rh_error *text)
+{
+    for (size_t i = 0; i < count; i++) {
+        error_append(text, "%stag 0x%" PRIx64 " from ", i ? " and " : "", envelopes[i]->tag);
+        if (envelopes[i]->peer < 0)
+            error_append(text, "any peer");
+        else
+            error_append(text, "peer %" PRId64, envelopes[i]->peer);
+    }
+}
+
+static void report_mismatch(struct diagnosis *diagnosis, uint32_t rank, const Status__Wait *wait,
+                            bool trouble)
+{
+    struct remark *finding = diagnosis_add(diagnosis, "mismatch", trouble);
+    if (!finding)
+        return;
+    rankset_add(&finding->ranks, rank);
+    name_rank(diagnosis->picture, rank, &finding->text);
+    error_append(&finding->text, " waits for ");
+    name_envelopes(wait->awaited, wait->n_awaited, &finding->text);
+    error_append(&finding->text, ", but has received ");
+    name_envelopes(wait->arrived, wait->n_arrived, &finding->text);
+    error_append(&finding->text, ", which no receive matches");
+}
+
+/* A message may simply be early, so a mismatch is trouble only in a rank that can never go on. */
+static void find_mismatches(struct diagnosis *diagnosis, nanos patience, const struct rankset *doomed,
+                            bool trouble)
+{
+    size_t most = diagnosis->count + MISMATCHES_SHOWN;
+    for (uint32_t rank = 0; rank < diagnosis->picture->size; rank++) {
+        const struct member *member = &diagnosis->picture->members[rank];
+        if (!member->report || rankset_has(doomed, rank) != trouble)
+            continue;
+        for (size_t i = 0; i < member->report->n_waits && diagnosis->count < most; i++)
+            if (wait_is_mismatched(member, member->report->waits[i], patience))
+                report_mismatch(diagnosis, rank, member->report->waits[i], trouble);
     }
 }
 
@@ -157,6 +236,8 @@ static uint32_t awaited_by(const struct picture *picture, uint32_t rank, nanos p
     const Status__Report *report = picture->members[rank].report;
     for (size_t i = 0; report && i < report->n_waits; i++) {
         const Status__Wait *wait = report->waits[i];
+        if (wait->tentative && !member_is_at_a_standstill(&picture->members[rank]))
+            continue;
         if (wait->aim == STATUS__WAIT__AIM__PEER && (uint64_t)wait->peer < picture->size &&
             wait->age_ms >= (uint64_t)(patience / MILLISECOND))
             return (uint32_t)wait->peer;
@@ -221,9 +302,11 @@ void diagnose(struct diagnosis *diagnosis, const struct picture *picture, nanos 
     diagnosis->count = 0;
     struct rankset doomed = picture_no_ranks(picture);
     find_troubled_ranks(diagnosis);
-    find_cuts(diagnosis, patience);
+    find_cuts(diagnosis);
     find_tardy(diagnosis);
     deadlock_find(diagnosis, patience, &doomed);
+    find_mismatches(diagnosis, patience, &doomed, true);
+    find_mismatches(diagnosis, patience, &doomed, false);
     report_fence(diagnosis);
     find_holdups(diagnosis, patience, &doomed);
     rankset_free(&doomed);

@@ -10,6 +10,7 @@ struct remark {
     bool trouble;         /* the job is not healthy */
     struct rankset ranks; /* those that it points at */
     rh_error text;        /* may hold any bytes from peers */
+    rh_error attempts;    /* for attempts_next() */
 };
 
 struct diagnosis {
@@ -29,6 +30,9 @@ void diagnosis_free(struct diagnosis *diagnosis);
 
 /* NULL once there are enough. */
 struct remark *diagnosis_add(struct diagnosis *diagnosis, const char *kind, bool trouble);
+
+/* Whether nothing moves, and this wait has lasted `patience` while messages with other tags have come. */
+bool wait_is_mismatched(const struct member *member, const Status__Wait *wait, nanos patience);
 
 /* Adds a finding for each cycle of waits, and to `doomed` every rank that can never go on. */
 void deadlock_find(struct diagnosis *diagnosis, nanos patience, struct rankset *doomed);

@@ -1,5 +1,6 @@
 /* The status, for programs. docs/status.md lists the fields. */
 #include "cli/quote.h"
+#include "cli/status/attempts.h"
 #include "cli/status/print.h"
 
 #include <inttypes.h>
@@ -71,15 +72,63 @@ static void end_with_age(uint64_t age_ms, const char *text)
     putchar('}');
 }
 
+static void print_envelopes(const char *name, Status__Unmatched *const *envelopes, size_t count)
+{
+    printf(", \"%s\": [", name);
+    for (size_t i = 0; i < count; i++) {
+        print_peer(i ? ", {" : "{", envelopes[i]->peer);
+        print_tag(envelopes[i]->tag);
+        putchar('}');
+    }
+    putchar(']');
+}
+
+static void print_attempts(const char *text)
+{
+    struct attempt_line line;
+    printf(", \"addresses\": [");
+    for (size_t i = 0; attempts_next(&text, &line); i++) {
+        fputs(comma(i), stdout);
+        quote_json("{\"address\": ", line.address);
+        quote_json(", \"outcome\": ", line.outcome);
+        putchar('}');
+    }
+    putchar(']');
+}
+
+static void print_dials(const Status__Report *report)
+{
+    printf(", \"dials\": [");
+    for (size_t i = 0; i < report->n_dials; i++) {
+        const Status__Dial *dial = report->dials[i];
+        print_peer(i ? ", {" : "{", dial->peer);
+        quote_json(", \"name\": ", dial->name);
+        print_attempts(dial->attempts);
+        printf(", \"seconds\": %.3f}", (double)dial->age_ms / 1000);
+    }
+    putchar(']');
+}
+
+static void print_wait(const Status__Wait *wait)
+{
+    static const char *const aims[] = {"anything", "peer", "any message", "fence", "peers"};
+    printf("{\"for\": \"%s\"", aims[(size_t)wait->aim < COUNT_OF(aims) ? wait->aim : 0]);
+    print_peer(", ", wait->peer);
+    printf(", \"peers\": [");
+    for (size_t i = 0; i < wait->n_peers; i++)
+        printf("%s%" PRId64, comma(i), wait->peers[i]);
+    printf("], \"polls\": %s", truth(wait->tentative));
+    print_envelopes("awaited", wait->awaited, wait->n_awaited);
+    print_envelopes("arrived", wait->arrived, wait->n_arrived);
+    end_with_age(wait->age_ms, wait->text);
+}
+
 static void print_business(const Status__Report *report)
 {
-    static const char *const aims[] = {"anything", "peer", "any message", "fence"};
     printf(", \"waits\": [");
     for (size_t i = 0; i < report->n_waits; i++) {
-        const Status__Wait *wait = report->waits[i];
-        printf("%s{\"for\": \"%s\"", comma(i), aims[(size_t)wait->aim < COUNT_OF(aims) ? wait->aim : 0]);
-        print_peer(", ", wait->peer);
-        end_with_age(wait->age_ms, wait->text);
+        fputs(comma(i), stdout);
+        print_wait(report->waits[i]);
     }
     printf("], \"pending_count\": %" PRIu64 ", \"pending\": [", report->pending_count);
     for (size_t i = 0; i < report->n_pending; i++) {
@@ -90,13 +139,9 @@ static void print_business(const Status__Report *report)
         print_tag(operation->tag);
         end_with_age(operation->age_ms, operation->text);
     }
-    printf("], \"unmatched_count\": %" PRIu64 ", \"unmatched\": [", report->unmatched_count);
-    for (size_t i = 0; i < report->n_unmatched; i++) {
-        print_peer(i ? ", {" : "{", report->unmatched[i]->peer);
-        print_tag(report->unmatched[i]->tag);
-        putchar('}');
-    }
-    putchar(']');
+    printf("], \"unmatched_count\": %" PRIu64, report->unmatched_count);
+    print_envelopes("unmatched", report->unmatched, report->n_unmatched);
+    print_dials(report);
 }
 
 static void print_report(const struct member *member)
@@ -141,6 +186,7 @@ void print_status_json(const struct diagnosis *diagnosis)
         printf("%s{\"kind\": \"%s\", \"trouble\": %s", comma(i), finding->kind, truth(finding->trouble));
         print_ranks(", \"ranks\": ", &finding->ranks);
         quote_json(", \"text\": ", finding->text.message);
+        print_attempts(finding->attempts.message);
         putchar('}');
     }
     printf("], \"ranks\": [");

@@ -10,6 +10,9 @@ enum { TRICKLE_BYTES = 1024, SIZE_MOST = 1000000 };
 
 static const double BUSY_PERCENT = 10;
 
+/* Longer than a dial back, or a retransmission, takes to get round a mishap. */
+#define SILENCE_MOST (500 * MILLISECOND)
+
 static _Noreturn void run_out_of_memory(void)
 {
     exit(command_fail(&status_command, "out of memory"));
@@ -122,11 +125,59 @@ static nanos span_of(const struct member *member)
     return member->first ? (nanos)(member->report->clock_ns - member->first->clock_ns) : 0;
 }
 
+/* ---- Paths that carry nothing ---- */
+
+static const Status__Rail *earlier_rail(const struct member *member, const Status__Endpoint *endpoint,
+                                        const Status__Rail *rail)
+{
+    for (size_t i = 0; member->first && i < member->first->n_endpoints; i++) {
+        const Status__Endpoint *earlier = member->first->endpoints[i];
+        for (size_t j = 0; earlier->peer == endpoint->peer && j < earlier->n_rails; j++)
+            if (earlier->rails[j]->id == rail->id)
+                return earlier->rails[j];
+    }
+    return NULL;
+}
+
+/* Every rail had data on its way in both reports, and none of it was acknowledged in between. */
+static bool goes_unacknowledged(const struct member *member, const Status__Endpoint *endpoint)
+{
+    for (size_t i = 0; i < endpoint->n_rails; i++) {
+        const Status__Rail *rail = endpoint->rails[i];
+        const Status__Rail *earlier = earlier_rail(member, endpoint, rail);
+        if (!earlier || !earlier->outstanding || !rail->outstanding || earlier->delivered != rail->delivered)
+            return false;
+    }
+    return endpoint->n_rails > 0;
+}
+
+bool member_rails_are_stalled(const struct member *member, const Status__Endpoint *endpoint)
+{
+    return span_of(member) >= SILENCE_MOST && goes_unacknowledged(member, endpoint);
+}
+
+bool member_dials_in_vain(const struct member *member, const Status__Dial *dial)
+{
+    return dial->age_ms >= (uint64_t)(MIN(span_of(member), SILENCE_MOST) / MILLISECOND);
+}
+
+static bool is_too_early_to_tell(const struct member *member)
+{
+    const Status__Report *report = member->report;
+    if (report->n_dials && report->dials[0]->age_ms < SILENCE_MOST / MILLISECOND)
+        return true;
+    for (size_t i = 0; i < report->n_endpoints && span_of(member) < SILENCE_MOST; i++)
+        if (goes_unacknowledged(member, report->endpoints[i]))
+            return true;
+    return false;
+}
+
 bool picture_is_complete(const struct picture *picture, nanos apart)
 {
     for (uint32_t rank = 0; rank < picture->size; rank++) {
         const struct member *member = &picture->members[rank];
-        if (member->report ? span_of(member) < apart : !is_final(member->silence))
+        if (member->report ? span_of(member) < apart || is_too_early_to_tell(member)
+                           : !is_final(member->silence))
             return false;
     }
     return picture->job != NULL;
@@ -156,15 +207,11 @@ struct rates member_rates(const struct member *member)
 struct rates member_rail_rates(const struct member *member, const Status__Endpoint *endpoint,
                                const Status__Rail *rail)
 {
-    for (size_t i = 0; member->first && i < member->first->n_endpoints; i++) {
-        const Status__Endpoint *earlier = member->first->endpoints[i];
-        for (size_t j = 0; earlier->peer == endpoint->peer && j < earlier->n_rails; j++)
-            if (earlier->rails[j]->id == rail->id)
-                return (struct rates){
-                    member_rate(member, earlier->rails[j]->bytes_sent, rail->bytes_sent),
-                    member_rate(member, earlier->rails[j]->bytes_received, rail->bytes_received)};
-    }
-    return (struct rates){0};
+    const Status__Rail *earlier = earlier_rail(member, endpoint, rail);
+    if (!earlier)
+        return (struct rates){0};
+    return (struct rates){member_rate(member, earlier->bytes_sent, rail->bytes_sent),
+                          member_rate(member, earlier->bytes_received, rail->bytes_received)};
 }
 
 static bool has_moved(const Status__Report *before, const Status__Report *after)
@@ -198,17 +245,22 @@ enum state member_state(const struct member *member)
         return report->phase == STATUS__PHASE__JOINING ? STATE_STARTING : STATE_LEAVING;
     if (!member->first || has_moved(member->first, report))
         return STATE_RUNNING;
-    if (report->n_waits)
-        return STATE_WAITING;
+    for (size_t i = 0; i < report->n_waits; i++)
+        if (!report->waits[i]->outside)
+            return STATE_WAITING;
     if (report->looks != member->first->looks)
         return STATE_POLLING;
     return member_cpu_percent(member) >= BUSY_PERCENT ? STATE_COMPUTING : STATE_IDLE;
 }
 
+/* Polling is no work, but it excuses only one thread. */
 bool member_is_at_a_standstill(const struct member *member)
 {
-    return member->first && !has_moved(member->first, member->report) &&
-           member_cpu_percent(member) < BUSY_PERCENT;
+    if (!member->first || has_moved(member->first, member->report))
+        return false;
+    double polling =
+        100 * member_rate(member, member->first->polling_ns, member->report->polling_ns) / SECOND;
+    return member_cpu_percent(member) - MIN(polling, 100) < BUSY_PERCENT;
 }
 
 const char *state_name(enum state state)

@@ -56,6 +56,10 @@ const char *state_name(enum state state);
 /* Between its two reports, nothing moved and no thread computed. */
 bool member_is_at_a_standstill(const struct member *member);
 
+/* Whether a dial, or the silence of all rails to a peer, has lasted too long to be a passing mishap. */
+bool member_dials_in_vain(const struct member *member, const Status__Dial *dial);
+bool member_rails_are_stalled(const struct member *member, const Status__Endpoint *endpoint);
+
 /* Empty, or 0, if it is not known. */
 const char *member_host(const struct member *member);
 uint32_t member_pid(const struct member *member);

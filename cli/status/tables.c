@@ -1,5 +1,7 @@
 /* The status, for people. The findings come last, where the eye is when a command ends. */
+#include "base/error.h"
 #include "cli/quote.h"
+#include "cli/status/attempts.h"
 #include "cli/status/grid.h"
 #include "cli/status/print.h"
 
@@ -124,17 +126,30 @@ static void add_lines(struct grid *grid, uint32_t rank, const char *what, const 
 static bool is_awaited(const Status__Report *report, const Status__Operation *operation)
 {
     for (size_t i = 0; i < report->n_waits; i++)
-        if (!strcmp(report->waits[i]->text, operation->text))
+        if (strstr(report->waits[i]->text, operation->text))
             return true;
     return false;
+}
+
+static void add_dial(struct grid *grid, uint32_t rank, const Status__Dial *dial)
+{
+    struct attempt_line line;
+    for (const char *rest = dial->attempts; attempts_next(&rest, &line);) {
+        rh_error text;
+        error_set(&text, RH_OK, "%s at %s: %s", dial->name, line.address, line.outcome);
+        add_lines(grid, rank, "dials", &dial->age_ms, text.message);
+    }
 }
 
 static void add_business(struct view *view, struct grid *grid, const Status__Report *report)
 {
     size_t most = view->all ? SIZE_MAX : PENDING_SHOWN;
-    view->cut_short |= report->n_pending > most || report->n_unmatched > most;
+    view->cut_short |= report->n_pending > most || report->n_unmatched > most || report->n_dials > most;
     for (size_t i = 0; i < report->n_waits; i++)
-        add_lines(grid, report->rank, "waits", &report->waits[i]->age_ms, report->waits[i]->text);
+        add_lines(grid, report->rank, report->waits[i]->tentative ? "polls" : "waits",
+                  &report->waits[i]->age_ms, report->waits[i]->text);
+    for (size_t i = 0; i < MIN(report->n_dials, most); i++)
+        add_dial(grid, report->rank, report->dials[i]);
     for (size_t i = 0; i < MIN(report->n_pending, most); i++)
         if (!is_awaited(report, report->pending[i]))
             add_lines(grid, report->rank, "pending", &report->pending[i]->age_ms, report->pending[i]->text);
@@ -176,6 +191,11 @@ static void print_findings(const struct diagnosis *diagnosis)
     for (size_t i = 0; i < diagnosis->count; i++) {
         fputs(diagnosis->findings[i].kind, stdout);
         print_line(": ", diagnosis->findings[i].text.message);
+        struct attempt_line line;
+        for (const char *rest = diagnosis->findings[i].attempts.message; attempts_next(&rest, &line);) {
+            print_line("\n  ", line.address);
+            print_line("  ", line.outcome);
+        }
         putchar('\n');
     }
     uint32_t counts[STATE_UNKNOWN + 1] = {0};

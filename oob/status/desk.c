@@ -1,6 +1,7 @@
 #include "oob/greeting.h"
 #include "oob/state.h"
 #include "oob/status/canvass.h"
+#include "oob/status/dials.h"
 #include "oob/status/speech.h"
 #include "oob/transport/door.h"
 
@@ -32,6 +33,8 @@ struct blob *desk_report(struct oob *oob)
     report.fences = oob->fence.ended;
     report.at_fence = oob->fence.entered;
     report.clock_ns = (uint64_t)oob_now(oob);
+    struct dials dials;
+    dials_report(oob, &dials, &report);
     if (!oob->callbacks.report)
         return blob_pack(&report.base);
     return oob->callbacks.report(oob->callbacks.user, &report);

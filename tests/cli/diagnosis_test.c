@@ -54,7 +54,7 @@ static void expect_findings(const struct scene *scene, const char *expected)
             error_append(&found, "%u", rank);
     }
     assert_string_equal(found.message, expected);
-    assert_int_equal(diagnosis.healthy, !strstr(expected, "deadlock"));
+    assert_int_equal(diagnosis.healthy, !strstr(expected, "deadlock") && !strstr(expected, "cut"));
     diagnosis_free(&diagnosis);
 }
 
@@ -122,12 +122,99 @@ static void a_service_may_wait_for_clients(void **state)
     expect_findings(&scene, "");
 }
 
+static void a_wait_for_several_peers_is_stuck_only_if_all_are(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {{"?00", "deadlock 01"}, {"?0.", "holdup 0"}};
+    struct scene scene;
+    int64_t peers[] = {1, 2};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        stage(&scene, cases[i][0]);
+        scene.waits[0].aim = STATUS__WAIT__AIM__PEERS;
+        scene.waits[0].peers = peers;
+        scene.waits[0].n_peers = COUNT_OF(peers);
+        expect_findings(&scene, cases[i][1]);
+    }
+}
+
+static void mismatch_tags(Status__Wait *wait)
+{
+    static Status__Unmatched tags[] = {{.tag = 7}, {.tag = 8}};
+    static Status__Unmatched *lists[] = {&tags[0], &tags[1]};
+    wait->awaited = &lists[0];
+    wait->arrived = &lists[1];
+    wait->n_awaited = wait->n_arrived = 1;
+}
+
+static void a_cycle_through_a_polling_rank_is_a_deadlock_only_with_a_mismatch(void **state)
+{
+    (void)state;
+    struct scene scene;
+    stage(&scene, "10");
+    scene.waits[1].tentative = true;
+    scene.last[1].cpu_ns = scene.last[1].polling_ns = SECOND;
+    expect_findings(&scene, "stall 01");
+    mismatch_tags(&scene.waits[1]);
+    expect_findings(&scene, "deadlock 01, mismatch 1");
+
+    /* Another thread computes. */
+    scene.last[1].cpu_ns = scene.last[1].polling_ns = 2 * SECOND;
+    expect_findings(&scene, "holdup 1");
+}
+
+static void a_mismatch_is_no_trouble_while_the_sender_may_go_on(void **state)
+{
+    (void)state;
+    struct scene scene;
+    stage(&scene, "1.");
+    mismatch_tags(&scene.waits[0]);
+    expect_findings(&scene, "mismatch 0, holdup 1");
+}
+
+static void a_young_dial_is_watched_until_it_counts_as_a_cut(void **state)
+{
+    (void)state;
+    struct scene scene;
+    Status__Dial dial = {.peer = 1, .name = "", .age_ms = 10, .attempts = ""};
+    stage(&scene, "..");
+    scene.picture.job = "train";
+    scene.last[0].dials = (Status__Dial *[]){&dial};
+    scene.last[0].n_dials = 1;
+    assert_false(picture_is_complete(&scene.picture, SECOND));
+    dial.age_ms = 600;
+    assert_true(picture_is_complete(&scene.picture, SECOND));
+    expect_findings(&scene, "cut 01");
+}
+
+static void a_rail_is_cut_only_if_nothing_is_acknowledged(void **state)
+{
+    (void)state;
+    struct scene scene;
+    Status__Rail rails[] = {{.remote = "", .outstanding = true}, {.remote = "", .outstanding = true}};
+    Status__Endpoint endpoints[] = {
+        {.peer = 1, .cause = "", .n_rails = 1, .rails = (Status__Rail *[]){&rails[0]}},
+        {.peer = 1, .cause = "", .n_rails = 1, .rails = (Status__Rail *[]){&rails[1]}},
+    };
+    stage(&scene, "..");
+    scene.first[0].endpoints = (Status__Endpoint *[]){&endpoints[0]};
+    scene.last[0].endpoints = (Status__Endpoint *[]){&endpoints[1]};
+    scene.first[0].n_endpoints = scene.last[0].n_endpoints = 1;
+    expect_findings(&scene, "cut 01");
+    rails[1].delivered++;
+    expect_findings(&scene, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_ranks_in_a_cycle_are_blamed),
         cmocka_unit_test(a_cycle_with_any_sign_of_life_is_no_deadlock),
         cmocka_unit_test(a_service_may_wait_for_clients),
+        cmocka_unit_test(a_wait_for_several_peers_is_stuck_only_if_all_are),
+        cmocka_unit_test(a_cycle_through_a_polling_rank_is_a_deadlock_only_with_a_mismatch),
+        cmocka_unit_test(a_mismatch_is_no_trouble_while_the_sender_may_go_on),
+        cmocka_unit_test(a_young_dial_is_watched_until_it_counts_as_a_cut),
+        cmocka_unit_test(a_rail_is_cut_only_if_nothing_is_acknowledged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

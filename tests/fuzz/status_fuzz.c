@@ -43,6 +43,12 @@ static void tell_report(struct picture *picture, uint32_t rank, uint64_t round)
     wait.aim = STATUS__WAIT__AIM__PEER;
     wait.peer = (rank + 1) % (SIZE - 1);
     wait.age_ms = 60000;
+    wait.n_peers = wait.n_awaited = wait.n_arrived = 1;
+    wait.peers = &wait.peer;
+    wait.awaited = wait.arrived = (Status__Unmatched *[]){&(Status__Unmatched)STATUS__UNMATCHED__INIT};
+    Status__Dial dial = STATUS__DIAL__INIT;
+    dial.age_ms = 60000;
+    dial.attempts = "\n  10.0.0.1:7000  no answer";
     Status__Rail rail = STATUS__RAIL__INIT;
     Status__Endpoint endpoint = STATUS__ENDPOINT__INIT;
     endpoint.peer = wait.peer;
@@ -55,6 +61,8 @@ static void tell_report(struct picture *picture, uint32_t rank, uint64_t round)
     report.phase = STATUS__PHASE__JOINED;
     report.clock_ns = round * SECOND;
     report.n_waits = report.n_endpoints = report.n_pending = report.n_unmatched = 1;
+    report.n_dials = 1;
+    report.dials = (Status__Dial *[]){&dial};
     report.waits = (Status__Wait *[]){&wait};
     report.endpoints = (Status__Endpoint *[]){&endpoint};
     report.pending = (Status__Operation *[]){&(Status__Operation)STATUS__OPERATION__INIT};
