@@ -107,20 +107,6 @@ static void on_probed(void *owner, struct socket *socket)
     speech_ask(call->connection, true);
 }
 
-/* An address that this host has too leads to a rank on another host only by mistake. */
-static void add_contacts(const struct oob *oob, struct probe *probe, const Wire__Card *card)
-{
-    bool here = card->network == oob->platform->host.network;
-    for (size_t i = 0; i < card->n_contacts; i++) {
-        struct address address = contact_address(card, card->contacts[i]);
-        bool own = address_is_loopback(&address) || interfaces_find(&oob->interfaces, &address);
-        if (own == here || !card->network)
-            probe_add(probe, card->contacts[i]->host, address);
-        if (here && address_is_loopback(&address))
-            return;
-    }
-}
-
 static void start_call(struct canvass *canvass, uint32_t rank, const Wire__Card *card,
                        const struct uri *given)
 {
@@ -136,7 +122,7 @@ static void start_call(struct canvass *canvass, uint32_t rank, const Wire__Card 
     if (!call->probe)
         call_free(call);
     else if (card)
-        add_contacts(oob, call->probe, card);
+        probe_add_card(call->probe, card, &oob->interfaces);
     else
         probe_add_uri(call->probe, given);
 }

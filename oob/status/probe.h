@@ -1,10 +1,12 @@
-/* One call to a process, to ask for its status. It tries every address once and all at once, and never
- * retries. Unlike a dial it needs no control plane, and leaves no trace in either side's peer table. */
+/* One call to a process, to ask for its status. It races every address, first by the kernel's choice of route
+ * and then from each source address and device, and never retries one that has failed. Unlike a dial it needs
+ * no control plane, and leaves no trace in either side's peer table. */
 #pragma once
 
 #include "oob/keyring.h"
 #include "oob/timer.h"
 #include "oob/uri.h"
+#include "proto/control.pb-c.h"
 #include "proto/status.pb-c.h"
 
 struct probe;
@@ -29,6 +31,9 @@ void probe_free(struct probe *probe);
 /* `host` is resolved if `address` has only a port. */
 void probe_add(struct probe *probe, const char *host, struct address address);
 void probe_add_uri(struct probe *probe, const struct uri *uri);
+
+/* Adds the contacts that may lead to the card's process from a host with these interfaces. */
+void probe_add_card(struct probe *probe, const Wire__Card *card, const struct interfaces *interfaces);
 
 /* What the attempts show so far. It appends a line for each address. */
 Status__Fate probe_explain(const struct probe *probe, rh_error *why);

@@ -36,6 +36,11 @@ ask() { # STATUS HOST [ARGUMENT...]: for people, with nothing in the environment
     exits "$1" table
 }
 
+prints() { # HOST PATTERN: the same as shows, for people
+    on "$1" env -i "$(command -v railhead)" status --stuck 0.1 >table.log || true
+    said table "$2"
+}
+
 case_status_of_a_healthy_job_needs_no_arguments_and_leaves_no_trace() {
     hosts A
     mkdir scratch
@@ -71,6 +76,66 @@ case_status_names_the_ranks_in_a_deadlock() {
         "^ +2 +hostB +${PID[rank2]} +waiting" '^ +0 +train.1 on hostB +connected +tcp e0 +10\.0\.0\.2:' \
         '^ +2 +waits .* a send to train.1 on hostB with tag 0x8 waits for a matching receive' \
         '^ +1 +holds +a message from peer 2 with tag 0x8 has no matching receive'
+}
+
+# Each rank sends tag 8, and waits for tag 7.
+names_the_tags() { # WAY
+    pair
+    stuck "A B" "$1:1" "$1:0"
+    await shows A 'blamed("deadlock") == [[0, 1]] and blamed("mismatch") == [[0], [1]]'
+    equal "$STATUS" 1
+    shown '.ranks[0].waits[0] | .peer == 1 and .awaited == [{peer: 1, tag: "0x7"}] and .arrived == [{peer: 1, tag: "0x8"}]'
+    await prints A '^mismatch: rank 0 on hostA .* waits for tag 0x7 from peer 1, but has received tag 0x8 from peer 1,'
+    says table '^ +1 +(waits|polls) .* a receive from train.0 on hostA with tag 0x7 has no matching message'
+}
+
+case_status_names_the_tags_under_wait() { names_the_tags wait; }
+case_status_names_the_tags_under_wait_any() { names_the_tags any; }
+case_status_names_the_tags_under_wait_all() { names_the_tags all; }
+case_status_names_the_tags_under_a_queue() { names_the_tags queue; }
+case_status_names_the_tags_under_short_waits() { names_the_tags slices; }
+case_status_names_the_tags_under_short_reads_of_a_queue() { names_the_tags queue-slices; }
+case_status_names_the_tags_under_tests() { names_the_tags test; }
+case_status_names_the_tags_under_poll() { names_the_tags poll; }
+case_status_names_the_tags_under_busy_polling() { names_the_tags busy-poll; }
+case_status_names_the_tags_under_the_descriptor() { names_the_tags descriptor; }
+
+case_status_names_whom_a_polling_rank_waits_for_without_alarm() {
+    pair
+    stuck "A B" test:1 sleep
+    await shows A 'states == "polling idle" and blamed("holdup") == [[1]] and .ranks[0].waits[0].polls'
+    equal "$STATUS" 0
+}
+
+block() { # HOST HOST ADDRESS ADDRESS: from each other
+    filter "$1" "ip saddr $4 drop"
+    filter "$2" "ip saddr $3 drop"
+}
+
+# Ranks 1 and 3 have had no rail. The first answer that shows the send must not be ok.
+case_status_names_the_addresses_that_a_rank_dials_in_vain() {
+    switched A B C
+    block B C 10.0.0.2 10.0.0.3
+    RAILHEAD_TIMEOUTS_PEER=10m stuck "A B A C" sleep late:3 sleep
+    cue send
+    await shows A '.ranks[1].dials[0].peer == 3' --stuck 600 --timeout 30
+    equal "$STATUS" 1
+    shown '.findings[0] | .kind == "cut" and .ranks == [1, 3] and
+           any(.addresses[]; (.address | startswith("10.0.0.3:")) and (.outcome | startswith("no answer")))'
+    ask 1 A --timeout 30
+    says table '^cut: rank 1 on hostB .* to rank 3 on hostC' '^  10\.0\.0\.3:[0-9]+  no answer' \
+        '^ +1 +dials .* train.3 on hostC at 10\.0\.0\.3:[0-9]+: no answer'
+}
+
+# Whether the rail still stands or is being replaced, the address is named.
+case_status_names_the_address_of_a_rail_that_a_firewall_cuts() {
+    switched A B C
+    RAILHEAD_TIMEOUTS_PEER=10m stuck "A B C" sleep late:2 sleep
+    block B C 10.0.0.2 10.0.0.3
+    cue send
+    await shows A '.ranks[1].pending_count == 1'
+    shows A 'any(.findings[] | select(.kind == "cut") | .addresses[]; .address | startswith("10.0.0.3:"))' --timeout 30
+    equal "$STATUS" 1
 }
 
 case_status_names_a_late_rank_without_alarm() {
@@ -155,6 +220,26 @@ case_status_from_elsewhere_takes_a_uri_or_a_file_and_the_key() {
     RAILHEAD_KEY="quite another key than that" shows C '.error | contains("another key")' --timeout 30 "$(uri_of rank1)"
     ask 3 C --timeout 30 10.0.0.2:1
     says table '10.0.0.2:1: connection refused'
+}
+
+# Host B has no rank, and its only route to host A is in a table that a rule picks by the source address.
+case_status_takes_a_route_that_needs_a_source_address() {
+    routed
+    on B ip route delete default
+    on B ip route add default via 10.2.0.1 table 129
+    on B ip rule add from 10.2.0.2 lookup 129
+    job 1 10.1.0.2:7000
+    ranks A field_stuck sleep
+    await shows B 'states == "idle"' 10.1.0.2:7000
+}
+
+# The first of host B's two devices leads nowhere. Only host A can refuse the call.
+case_status_reaches_a_link_local_address() {
+    hosts A B
+    bridge_on B d0 fe80::3/64
+    wire A B e0 fe80::1/64 fe80::2/64
+    job 1
+    await shows B '.error | contains("[fe80::1]:7000: connection refused")' '[fe80::1]:7000'
 }
 
 case_status_finds_a_job_by_its_launcher_even_if_rank_0_is_stopped() {
