@@ -1,7 +1,9 @@
 #include "cli/paths/gauge.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "runtime/status.h"
 
 #include <endian.h>
 #include <stdio.h>
@@ -10,6 +12,12 @@
 
 /* Longer than a dial waits for an address that does not answer. */
 #define SETTLING (2 * SECOND)
+
+/* A dial must have heard nothing for the first time, and then find no path at every look for the second. A
+ * single look could fall between two attempts on a path that is only slow. */
+#define SILENCE (1500 * MILLISECOND)
+#define CONFIRMATION SECOND
+
 #define SAMPLE_TIME (50 * MILLISECOND)
 
 enum { TAG_KEY = 1, TAG_PIN };
@@ -25,6 +33,9 @@ enum {
 struct partner {
     rh_key key;
     rh_request *greeting; /* until its key has come */
+    rh_request *notice;   /* until it says that it finds no path to this host */
+    char *no_path;        /* the diagnosis, once this host has told it the same */
+    nanos no_path_since;  /* or 0 */
     bool failed;
 };
 
@@ -33,6 +44,7 @@ struct gauge {
     rh_context *rh;
     struct partner *partners;
     int current;
+    nanos greetings_due;
     rh_region *region;
     uint64_t word; /* what is being sent or received */
     uint8_t source[PIECE];
@@ -54,8 +66,12 @@ static bool succeeded(struct gauge *gauge, rh_status status, const char *diagnos
     rh_error why;
     if (rh_peer_status(gauge->rh, peer_of(gauge), &why) != RH_OK)
         diagnosis = why.message;
+    if (partner->no_path)
+        diagnosis = partner->no_path;
     struct finding *finding = survey_note(gauge->survey, gauge->current, CONDITION_UNREACHABLE);
     text_copy(finding->cause, sizeof finding->cause, *diagnosis ? diagnosis : rh_status_text(status));
+    if (partner->no_path)
+        command_fail(&check_command, "%s", partner->no_path);
     rh_peer_abort(gauge->rh, peer_of(gauge));
     return false;
 }
@@ -106,27 +122,72 @@ static void greet(struct gauge *gauge)
     struct partner *partner = &gauge->partners[gauge->current];
     rh_key key = rh_region_key(gauge->region);
     rh_peer peer = peer_of(gauge);
-    if (succeeded(gauge, rh_send(gauge->rh, peer, TAG_KEY, &key, sizeof key, NULL), ""))
-        succeeded(
-            gauge,
-            rh_recv(gauge->rh, peer, TAG_KEY, RH_EXACT_TAG, &partner->key, sizeof key, &partner->greeting),
-            "");
+    rh_layout nothing = rh_buffer(NULL, 0);
+    rh_status status = rh_send(gauge->rh, peer, TAG_KEY, &key, sizeof key, NULL);
+    if (status == RH_OK)
+        status =
+            rh_control_recv(gauge->rh, peer, TAG_NO_PATH, RH_EXACT_TAG, &nothing, NULL, &partner->notice);
+    if (status == RH_OK)
+        status =
+            rh_recv(gauge->rh, peer, TAG_KEY, RH_EXACT_TAG, &partner->key, sizeof key, &partner->greeting);
+    succeeded(gauge, status, "");
+}
+
+/* One end alone cannot tell: the other may be able to call, and only be slow to. So each tells the other
+ * through the control plane when it has found no path. */
+static bool is_blocked(struct gauge *gauge)
+{
+    const struct survey *survey = gauge->survey;
+    struct partner *partner = &gauge->partners[gauge->current];
+    const rh_peer_info *own = &survey->ranks[rh_rank(gauge->rh)];
+    const rh_peer_info *other = &survey->ranks[peer_of(gauge)];
+    rh_error why;
+    error_set(&why, RH_PEER_UNREACHABLE, "%s on %s: cannot reach %s on %s, nor be reached from there",
+              own->name, own->host, other->name, other->host);
+    if (!status_finds_no_path(gauge->rh, other->peer, SILENCE, &why)) {
+        partner->no_path_since = 0;
+        return false;
+    }
+    if (!partner->no_path_since)
+        partner->no_path_since = clock_now();
+    if (clock_now() < partner->no_path_since + CONFIRMATION)
+        return false;
+    rh_layout nothing = rh_buffer(NULL, 0);
+    if (!partner->no_path &&
+        rh_control_send(gauge->rh, other->peer, TAG_NO_PATH, &nothing, NULL, NULL) == RH_OK) {
+        partner->no_path = survey_allocate(1, CAUSE_MAX);
+        text_copy(partner->no_path, CAUSE_MAX, why.message);
+    }
+    if (partner->notice && rh_test(gauge->rh, partner->notice, NULL) != RH_TIMEOUT)
+        partner->notice = NULL;
+    return partner->no_path && !partner->notice;
+}
+
+static void end_greeting(struct gauge *gauge, rh_status status, const char *diagnosis)
+{
+    struct partner *partner = &gauge->partners[gauge->current];
+    succeeded(gauge, status, diagnosis);
+    if (partner->notice && rh_cancel(gauge->rh, partner->notice) == RH_OK)
+        rh_test(gauge->rh, partner->notice, NULL);
+    free(partner->no_path);
+    *partner = (struct partner){.key = partner->key, .failed = partner->failed};
 }
 
 /* Returns how many have yet to answer. */
-static int take_greetings(struct gauge *gauge, bool last_chance)
+static int take_greetings(struct gauge *gauge)
 {
+    bool last_chance = clock_now() >= gauge->greetings_due;
     int waiting = 0;
     for (gauge->current = 0; gauge->current < gauge->survey->delegate_count; gauge->current++) {
-        struct partner *partner = &gauge->partners[gauge->current];
+        rh_request *greeting = gauge->partners[gauge->current].greeting;
+        if (!greeting)
+            continue;
         rh_result result;
-        rh_status status = partner->greeting ? rh_test(gauge->rh, partner->greeting, &result) : RH_OK;
-        if (status == RH_TIMEOUT && !last_chance) {
+        rh_status status = rh_test(gauge->rh, greeting, &result);
+        if (status == RH_TIMEOUT && !last_chance && !is_blocked(gauge))
             waiting++;
-        } else if (partner->greeting) {
-            partner->greeting = NULL;
-            succeeded(gauge, status, result.message);
-        }
+        else
+            end_greeting(gauge, status, result.message);
     }
     return waiting;
 }
@@ -145,10 +206,10 @@ struct gauge *gauge_open(struct survey *survey, struct progress *progress)
             greet(gauge);
 
     nanos start = clock_now();
-    nanos settled_at = survey->one_host ? start : start + SETTLING;
-    for (int waiting = 1; waiting || clock_now() < settled_at;) {
+    gauge->greetings_due = clock_deadline(start, survey->timeout_ms);
+    while (!survey->one_host && clock_now() < start + SETTLING) {
         rh_poll(gauge->rh, POLL_MS);
-        waiting = take_greetings(gauge, clock_now() >= clock_deadline(start, survey->timeout_ms));
+        int waiting = take_greetings(gauge);
         note_dead_paths(gauge);
         progress_show(progress, "trying every path: %d of %d hosts have answered",
                       survey->delegate_count - waiting, survey->delegate_count);
@@ -286,8 +347,11 @@ static void follow(struct gauge *gauge)
     }
 }
 
+/* Only the pair itself waits for a late greeting, so the others are measured meanwhile. */
 void gauge_meet(struct gauge *gauge, int partner)
 {
+    while (take_greetings(gauge) && gauge->partners[partner].greeting)
+        rh_poll(gauge->rh, POLL_MS);
     gauge->current = partner;
     bool leads = gauge->survey->own < partner;
     for (int turn = 0; turn < 2 && !gauge->partners[partner].failed; turn++, leads = !leads)

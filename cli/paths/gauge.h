@@ -4,7 +4,7 @@
 #include "cli/paths/survey.h"
 #include "cli/progress.h"
 
-/* Connects to every other delegate, and gives the paths time to come up or prove dead. */
+/* Begins to connect to every other delegate, and gives the paths time to come up or prove dead. */
 struct gauge *gauge_open(struct survey *survey, struct progress *progress);
 
 /* Both partners call it. Each in turn measures every rail towards the other. */

@@ -13,8 +13,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TAG_SETTINGS = 1, TAG_FINDINGS };
-
 /* Far more rails and dead paths than two hosts have between them. */
 enum { FINDINGS_PER_PAIR = 256, FINDINGS_MAX = RH_CONTROL_MAX / sizeof(struct finding) };
 

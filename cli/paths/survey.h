@@ -25,6 +25,9 @@ enum measure {
 
 enum { CAUSE_MAX = 640 };
 
+/* Of control messages. */
+enum { TAG_SETTINGS = 1, TAG_FINDINGS, TAG_NO_PATH };
+
 /* A rail, a path that leads nowhere, or a host that cannot be reached at all. */
 struct finding {
     uint64_t from;

@@ -43,16 +43,44 @@ case_survey_names_a_slow_host_and_odd_settings() {
         '^ok: hosts 3, rails measured 6, .* settings that differ 1$'
 }
 
+# The timeouts are longer than the case waits, so they cannot be what ends it.
 case_survey_fails_on_a_cut_pair() {
     switched A B C
     filter B 'ip saddr 10.0.0.3 drop'
     filter C 'ip saddr 10.0.0.2 drop'
     job 3
-    RAILHEAD_TIMEOUTS_PEER=3s ranks "A B C" railhead check --paths
+    RAILHEAD_TIMEOUTS_PEER=10m ranks "A B C" railhead check --paths --timeout 600
     fails rank0
     succeeds rank1 rank2
     says rank0 '^hostB .* - +! unreachable$' '^unreachable: hostB -> hostC: ' '10\.0\.0\.3:[0-9]+ +no answer' \
         '^FAILED: hosts 3, rails measured 4, .* unreachable 2,'
+}
+
+case_survey_names_every_cut_pair() {
+    switched A B C D
+    filter B 'ip saddr { 10.0.0.3, 10.0.0.4 } drop'
+    filter C 'ip saddr 10.0.0.4 reject'
+    job 4
+    RAILHEAD_TIMEOUTS_PEER=10m ranks "A B C D" railhead check --paths --timeout 600
+    fails rank0
+    succeeds rank{1..3}
+    says rank0 '^FAILED: hosts 4, rails measured 6, .* unreachable 6,'
+    says rank1 'cannot reach train.2 on hostC' '10\.0\.0\.3:[0-9]+ +no answer' '10\.0\.0\.4:[0-9]+ +no answer'
+}
+
+dropped() { (($(on "$1" nft list table inet f | sed -En 's/.*counter packets ([0-9]+).*/\1/p') >= $2)); } # HOST COUNT
+
+# Host B cannot call host C. The other way round, the handshake is held up for longer than B takes to find that out.
+case_survey_waits_for_a_slow_path() {
+    switched A B C
+    filter C 'ip saddr 10.0.0.2 tcp flags == syn counter drop'
+    filter B 'ip saddr 10.0.0.3 tcp flags & psh != 0 drop'
+    job 3
+    RAILHEAD_TIMEOUTS_PEER=10m ranks "A B C" railhead check --paths --timeout 600
+    await dropped C 8
+    unfilter B
+    succeeds rank{0..2}
+    says rank0 '^ok: hosts 3, rails measured 6, .* unreachable 0,'
 }
 
 run_case "$@"
