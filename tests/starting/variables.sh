@@ -75,6 +75,24 @@ case_master_on_localhost_needs_no_key_on_one_host() {
     stayed_on_loopback all 2
 }
 
+# The second user's rank 1 calls the first user's rank 0, which holds the first port, before its own has started.
+case_keyless_jobs_of_two_users_do_not_mix() {
+    need setpriv
+    local first=(setpriv --reuid 61001 --regid 61001 --clear-groups) second=(setpriv --reuid 61002 --regid 61002 --clear-groups)
+    "${first[@]}" true 2>/dev/null || skip "cannot become another user"
+    hosts A
+    cp "$(program starting_whereabouts)" whereabouts
+    chmod a+rx . whereabouts
+    export WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT=29500
+    RANK=0 start first0 A "${first[@]}" ./whereabouts
+    RANK=1 RAILHEAD_LOG_LEVEL=debug start second1 A "${second[@]}" ./whereabouts
+    await said second1 "another user's"
+    RANK=0 start second0 A "${second[@]}" ./whereabouts
+    succeeds second0 second1
+    RANK=1 start first1 A "${first[@]}" ./whereabouts
+    succeeds first0 first1
+}
+
 # Rank 0 has moved from B to A, and B's torchrun still gives out the master of the first round.
 case_shared_directory_overrules_a_stale_master() {
     keyed_pair
