@@ -2,6 +2,7 @@
  * what came with it. It has one owner at a time, who reads, writes and closes it only through here. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/tls.h"
 
 #include <railhead.h>
@@ -19,12 +20,24 @@ struct path {
     uint64_t rail_id;
     uint32_t key; /* the serial number of the one that was proven, or 0 */
     enum path_priority priority;
+    uint64_t group; /* equal for rails that take one way to one host, or 0 if that is not known */
+    bool proxied;   /* what acknowledges its bytes is not the peer's host */
     bool same_host;
     bool shares_memory; /* the socket is a Unix one, and only sets up rings */
     char interface[RH_INTERFACE_MAX];
     char local[CHANNEL_ADDRESS_MAX]; /* such as 10.0.0.1:7000 */
     char remote[CHANNEL_ADDRESS_MAX];
     char peer_name[CHANNEL_PEER_NAME_MAX]; /* such as "train.3 on node2" */
+};
+
+enum { RAIL_CAUSE_MAX = 96 };
+
+/* What the data plane says in return, when it has closed a rail. */
+struct rail_failure {
+    uint64_t rail_id;
+    nanos since;  /* when its path last worked */
+    bool stalled; /* it was not reset, but nothing got through */
+    char cause[RAIL_CAUSE_MAX];
 };
 
 struct channel {

@@ -48,6 +48,7 @@ void dataplane_free(struct dataplane *dp)
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
         endpoint_free(endpoint);
     map_free(&dp->endpoints);
+    map_free(&dp->probed_rails);
     unreported_free(&dp->forgotten);
     free_values(&dp->handles);
     free_values(&dp->regions);

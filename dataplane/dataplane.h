@@ -20,7 +20,7 @@
 struct dataplane_callbacks {
     void *user;
     bool (*want_rails)(void *user, rh_peer peer, nanos since);
-    bool (*rail_failed)(void *user, rh_peer peer, uint64_t rail_id, nanos since, const char *why);
+    bool (*rail_failed)(void *user, rh_peer peer, const struct rail_failure *failure);
     bool (*rail_released)(void *user, rh_peer peer, uint64_t rail_id);
 
     /* The data plane has ended an association by itself. */
@@ -41,12 +41,15 @@ struct dataplane {
 
     /* For the driver to set. */
     nanos now;
+    size_t waiting;        /* threads that wait, and descriptors that the program may be waiting on */
+    nanos waited_at;       /* when one last did */
     bool dispatch_follows; /* handlers run right after this read, so their messages may stay in place */
 
     /* For the driver to read. */
     nanos next_tick;
     uint64_t news;       /* grows with all that a waiter may be waiting for */
     bool wants_reading;  /* a send has met a limit that incoming frames may lift; the driver clears it */
+    bool unattended;     /* operations are pending that nobody has waited for; see dataplane_attend_all() */
     size_t queued_count; /* completions in queues */
 
     struct pool pool;
@@ -73,6 +76,9 @@ struct dataplane {
     struct list handling; /* ... for their handlers to run */
     struct list dry;      /* ... that were refused credit */
     uint64_t round;       /* counts the pushes: a second send within one round starts a burst */
+
+    struct map probed_rails; /* by their group; see keepalive.h */
+    size_t attended;         /* endpoints that had operations pending at the last tick */
 
     struct inbox *inbox;
     size_t kept;    /* bytes of frames, against data.replay_budget */
@@ -113,7 +119,11 @@ void dataplane_end_peer(struct dataplane *dp, rh_peer peer, const rh_error *why)
 /* RH_OK while the association lasts. */
 rh_status dataplane_peer_status(struct dataplane *dp, rh_peer peer, rh_error *why);
 
-/* Somebody has waited on this peer (or RH_ALL_PEERS) since then: find out whether it answers. */
+/* While the program waits or polls, every peer with which an operation is pending is asked whether it
+ * answers. This takes that up again when it has set `unattended`. */
+void dataplane_attend_all(struct dataplane *dp);
+
+/* The same for a peer that has been waited on since then, perhaps with no operation. Short waits add up. */
 void dataplane_attend(struct dataplane *dp, rh_peer peer, nanos since);
 
 /* Closes a few of the rails that have been idle longest. */

@@ -82,9 +82,19 @@ struct endpoint {
         bool unresponsive;
         nanos heard_at;
         nanos waiting_since; /* for an answer; 0 if not */
-        nanos posted_at;     /* when a receive was first seen waiting without a rail */
+        nanos pending_since; /* when operations were first seen pending; 0 if none are */
+        nanos waited_since;  /* these two are of the latest run of waits for this peer in particular */
+        nanos waited_at;
         nanos parted_at;
     } health;
+
+    /* The oldest segment that a failed rail has left, until it has been delivered. */
+    struct {
+        const struct segment *segment;
+        nanos since;
+        nanos resent_at;
+        nanos resent_for; /* the time for which rails have been made, and have not delivered it */
+    } stuck;
 
     struct list in_all;
     struct list in_former;

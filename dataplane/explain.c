@@ -45,6 +45,11 @@ void explain_failure(struct dataplane *dp, const struct request *request, rh_err
 
 void explain_silence(const struct endpoint *endpoint, nanos duration, rh_error *why)
 {
+    if (endpoint->stuck.segment && endpoint->stuck.resent_for) {
+        error_set(why, RH_OK, "no data has got through to %s for %.0f s; still trying (" STUCK_WORDS ")",
+                  endpoint_name(endpoint), clock_seconds(duration));
+        return;
+    }
     error_set(why, RH_OK, "%s has not answered for %.0f s; still waiting (%s)", endpoint_name(endpoint),
               clock_seconds(duration),
               endpoint_working_rails(endpoint) ? "its host answers, so it may be stopped"

@@ -3,6 +3,8 @@
 
 #include "dataplane/endpoint.h"
 
+#define STUCK_WORDS "rails are made, and then fail; something on the way may drop large packets or flows"
+
 /* These set the error. */
 void explain_failure(struct dataplane *dp, const struct request *request, rh_error *why);
 void explain_status(const struct endpoint *endpoint, rh_status status, enum refusal refusal, rh_error *why);

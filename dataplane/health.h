@@ -5,3 +5,8 @@
 #include "base/clock.h"
 
 #define HEALTH_TICK (50 * MILLISECOND)
+
+struct rail;
+
+/* For how long it may stall before it is closed, when there is no other. */
+nanos health_longest_patience(const struct rail *rail);

@@ -24,6 +24,7 @@ struct rail *rail_new(struct endpoint *endpoint, struct link *link)
     list_init(&rail->kept);
     list_init(&rail->intake.landing.in_region);
     list_append(&endpoint->rails, &rail->node);
+    keepalive_join(rail);
     return rail;
 }
 
@@ -74,13 +75,19 @@ void rail_acknowledge(struct rail *rail, struct rail *carrier)
     rail_say(carrier, &(struct frame){.kind = FRAME_ACK, .id = rail->id, .total = rail->taken});
 }
 
+void rail_ping(struct rail *rail)
+{
+    rail->health.pinged = true;
+    rail_say(rail, &(struct frame){.kind = FRAME_PING});
+    output_hurry(rail->endpoint);
+}
+
 APART void rail_ask_for_ack(struct rail *rail)
 {
     if (rail->state != RAIL_WORKING || rail->given <= MAX(rail->acknowledged, rail->asked_until))
         return;
     rail->asked_until = rail->given;
-    rail_say(rail, &(struct frame){.kind = FRAME_PING});
-    output_hurry(rail->endpoint);
+    rail_ping(rail);
 }
 
 /* Freeing a segment can complete an operation and so queue more, which only ever adds to the far end. */
@@ -101,6 +108,7 @@ bool rail_take_ack(struct rail *rail, uint64_t count)
     if (count > rail->given)
         return false;
     rail->acknowledged = MAX(rail->acknowledged, count);
+    rail->health.pinged = false;
     free_acknowledged(rail);
     return true;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dataplane/intake.h"
+#include "dataplane/keepalive.h"
 #include "dataplane/segment.h"
 
 enum rail_state {
@@ -17,8 +18,6 @@ struct traffic {
     uint64_t writes;
     uint64_t reads;
 };
-
-enum { RAIL_CAUSE_MAX = 96 };
 
 struct rail {
     struct list node;
@@ -59,16 +58,20 @@ struct rail {
 
     struct {
         bool in_doubt; /* written to since the link last said that all had arrived */
+        bool pinged;   /* and no acknowledgement has come since */
         uint64_t delivered;
         nanos stuck_since;
         nanos round_trip;
     } health;
+
+    struct keepalive keepalive;
 
     struct {
         bool released;
         bool have_theirs;
         bool they_have_mine;
         bool report_due;
+        bool stalled;
         nanos at;
         char cause[RAIL_CAUSE_MAX];
     } closing;
@@ -89,6 +92,9 @@ void rail_say(struct rail *rail, const struct frame *frame);
 
 /* Queues, on `carrier`, the count of frames taken from `rail`. */
 void rail_acknowledge(struct rail *rail, struct rail *carrier);
+
+/* Queues a frame that the peer answers with an acknowledgement. */
+void rail_ping(struct rail *rail);
 
 /* Queues a ping if frames wait for an acknowledgement that nobody has asked for. */
 void rail_ask_for_ack(struct rail *rail);

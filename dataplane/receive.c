@@ -134,7 +134,7 @@ static rh_status post(struct dataplane *dp, struct endpoint *endpoint, const str
     }
     request->endpoint = endpoint;
     list_append(endpoint ? &endpoint->posted : &dp->posted_for_any, &request->in_endpoint);
-    if (endpoint && !endpoint->ever_connected)
+    if (endpoint)
         endpoint_enliven(endpoint);
     if (UNLIKELY(!list_empty(&dp->dry)))
         credit_hunger(dp, pattern);

@@ -3,6 +3,8 @@
 #include "base/error.h"
 #include "dataplane/counters.h"
 #include "dataplane/ending.h"
+#include "dataplane/explain.h"
+#include "dataplane/health.h"
 #include "dataplane/output.h"
 
 #include <stdio.h>
@@ -20,6 +22,13 @@ static const nanos RELEASE_AGE = 20 * MILLISECOND;
 /* A silent path was last known to work up to one keepalive probe before it failed. */
 static const nanos PROBE_ALLOWANCE = 700 * MILLISECOND;
 
+/* Longer than a probed rail is ever silent while it works. */
+static const nanos PROBED_SILENCE_MAX = 1500 * MILLISECOND;
+
+/* A failure takes no longer than this to notice, beyond a rail's patience, unless this process was suspended.
+ */
+static const nanos NOTICE_TIME = 2 * SECOND;
+
 void recovery_close_link(struct rail *rail)
 {
     if (rail->endpoint->lead == rail)
@@ -28,9 +37,19 @@ void recovery_close_link(struct rail *rail)
     if (!rail->link)
         return;
     intake_abandon(rail);
+    keepalive_leave(rail);
     counters_close_rail(rail);
     rail->link->kind->close(rail->link);
     rail->link = NULL;
+}
+
+static nanos last_worked_at(const struct rail *rail, nanos silence)
+{
+    nanos now = rail->endpoint->dp->now;
+    nanos since = rail->health.stuck_since ? rail->health.stuck_since : now;
+    if (rail->keepalive.watched_since && !rail->link->path.proxied)
+        since = MIN(since, MAX(now - silence + PROBE_ALLOWANCE, rail->keepalive.watched_since));
+    return MAX(since, now - health_longest_patience(rail) - NOTICE_TIME);
 }
 
 static void tell_of_failure(struct rail *rail)
@@ -42,11 +61,14 @@ static void tell_of_failure(struct rail *rail)
     snprintf(message, sizeof message, "the rail to %s at %s (%s) failed: %s", endpoint_name(endpoint),
              path->remote, path->interface, rail->closing.cause);
     nanos silence = rail->link->kind->health(rail->link).silence;
-    nanos since = silence > PROBE_ALLOWANCE ? dp->now - silence + PROBE_ALLOWANCE : 0;
+    struct rail_failure failure = {rail->id, last_worked_at(rail, silence), rail->closing.stalled, ""};
+    text_copy(failure.cause, sizeof failure.cause, rail->closing.cause);
+    if (rail->keepalive.probed && (failure.stalled || silence > PROBED_SILENCE_MAX))
+        keepalive_suspect_group(rail, failure.since);
 
     counters_fail_rail(rail);
     endpoint->wants_rails = true;
-    if (!dp->callbacks.rail_failed(dp->callbacks.user, endpoint->peer, rail->id, since, rail->closing.cause))
+    if (!dp->callbacks.rail_failed(dp->callbacks.user, endpoint->peer, &failure))
         endpoint_doom_no_memory(endpoint);
     dp->callbacks.event(dp->callbacks.user, RH_EVENT_RAIL_DOWN, endpoint->peer, RH_OK, message);
 }
@@ -99,6 +121,28 @@ static void close_broken(struct rail *rail)
     give_up_if_futile(endpoint);
 }
 
+/* An outage or a suspension between two failures counts for no more than it takes a rail to stall. */
+static void note_resent(struct rail *rail, const struct segment *segment, bool moved)
+{
+    struct endpoint *endpoint = rail->endpoint;
+    struct dataplane *dp = endpoint->dp;
+    nanos patience = health_longest_patience(rail);
+    if (!endpoint->stuck.segment || (segment == endpoint->stuck.segment && moved)) {
+        endpoint->stuck.segment = segment;
+        endpoint->stuck.since = dp->now - (rail->closing.stalled ? patience : 0);
+        endpoint->stuck.resent_for = 0;
+    } else if (segment == endpoint->stuck.segment) {
+        endpoint->stuck.resent_for += MIN(dp->now - endpoint->stuck.resent_at, patience + patience / 4);
+    } else {
+        return;
+    }
+    endpoint->stuck.resent_at = dp->now;
+    if (endpoint->stuck.resent_for >= dp->settings->timeouts.peer)
+        endpoint_doom(endpoint, RH_PEER_UNREACHABLE,
+                      "cannot be reached: no data has got through for %g s; " STUCK_WORDS,
+                      clock_seconds(dp->settings->timeouts.peer));
+}
+
 /* The ordered frames go ahead of any that were parked meanwhile. */
 static void queue_again(struct rail *rail)
 {
@@ -112,6 +156,7 @@ static void queue_again(struct rail *rail)
             segment_free(endpoint, segment);
             continue;
         }
+        note_resent(rail, segment, taken > 0);
         segment_rewind(segment, taken);
         endpoint->counters.frames_resent += segment->frames;
         list_remove(&segment->node);
@@ -221,8 +266,10 @@ bool recovery_take_forget(struct endpoint *endpoint, const struct frame *frame)
 
 static void refuse(struct dataplane *dp, rh_peer peer, struct link *link, const char *why)
 {
+    struct rail_failure failure = {.rail_id = link->path.rail_id};
+    text_copy(failure.cause, sizeof failure.cause, why ? why : "");
     if (why)
-        dp->callbacks.rail_failed(dp->callbacks.user, peer, link->path.rail_id, 0, why);
+        dp->callbacks.rail_failed(dp->callbacks.user, peer, &failure);
     link->kind->close(link);
 }
 

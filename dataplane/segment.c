@@ -47,6 +47,8 @@ APART void segment_free(struct endpoint *endpoint, struct segment *segment)
 {
     struct request *lender = segment->lender;
     list_remove(&segment->node);
+    if (UNLIKELY(segment == endpoint->stuck.segment))
+        endpoint->stuck.segment = NULL;
     if (segment->copy)
         endpoint_unkeep(endpoint, segment->copy, segment->payload);
     endpoint_unkeep(endpoint, segment, sizeof *segment + segment->capacity);

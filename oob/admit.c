@@ -14,7 +14,7 @@ Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct way way, uint64_t
     hello.rank = oob->rank;
     hello.size = oob->size;
     hello.run = oob->run;
-    hello.card = oob->listening.card;
+    hello.card = &oob->listening.brief_card;
     hello.callee_job = (char *)peer->job;
     hello.callee_rank = peer->rank;
     hello.callee_incarnation = peer_incarnation(peer);
@@ -236,8 +236,7 @@ void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, stru
         admission->reply = later(oob, "has no tcp among its links", &admission->why);
     if (admission->reply != WIRE__REPLY__ACCEPTED)
         return;
-    if (peer_incarnation(peer) != hello->card->incarnation)
-        peer_set_card(peer, hello->card);
+    peer_set_card(peer, hello->card);
 
     struct dial *dial = dial_for(peer, hello->purpose);
     if (dial && dial_admit(dial, hello, way)) {
@@ -260,7 +259,8 @@ Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct way 
     answer.rank = oob->rank;
     if (admission->dial && admission->dial->peer->association)
         answer.association = admission->dial->peer->association->own;
-    answer.card = hello->callee_incarnation ? NULL : oob->listening.card;
+    if (!hello->callee_incarnation || oob->listening.card->edition)
+        answer.card = &oob->listening.brief_card;
     answer.device = way.local;
     answer.priority = way.priority;
     return answer;
@@ -280,7 +280,7 @@ void admit_learn(struct peer *peer, const Wire__Answer *answer)
 {
     if (!peer->oob->run && !peer->association)
         peer->oob->run = answer->run;
-    if (!peer->card && answer->card)
+    if (answer->card)
         peer_set_card(peer, answer->card);
     if (peer->association && peer->card)
         association_meet(peer, answer->association);

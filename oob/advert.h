@@ -1,7 +1,13 @@
-/* What this process tells others of where it listens: its own card, and its URI. For listen.c. */
+/* This process's own card and URI, from what it listens on. */
 #pragma once
 
-#include "oob/ports.h"
+#include <railhead.h>
 
-/* Sets listening.card and listening.uri. */
-rh_status advert_make(struct oob *oob, struct addresses *addresses, rh_error *why);
+struct oob;
+struct peer;
+
+/* Called again, it makes the card's next edition. */
+rh_status advert_make(struct oob *oob, rh_error *why);
+
+/* Sends the card in a letter, if the peer may lack some of it. */
+void advert_send(struct peer *peer);

@@ -1,3 +1,4 @@
+#include "oob/advert.h"
 #include "oob/state.h"
 
 #include <stdlib.h>
@@ -311,6 +312,7 @@ void association_connected(struct peer *peer)
     timer_soon(&peer->rails.timer);
     sockets_progress(peer);
     server_send_clock(peer);
+    advert_send(peer);
     introductions_succeed(peer);
 }
 

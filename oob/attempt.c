@@ -2,6 +2,7 @@
 #include "oob/admit.h"
 #include "oob/candidate.h"
 #include "oob/preference.h"
+#include "oob/proxy.h"
 #include "oob/state.h"
 
 #include <errno.h>
@@ -12,7 +13,9 @@
 #define LOST_PATH_RETRY_MAX SECOND        /* while there is, for a path that has worked */
 #define DEAD_PATH_RETRY_MAX (30 * SECOND) /* and for one that never has */
 #define ABSENTEE_RETRY_MAX (3 * SECOND)
-#define REDIAL_PAUSE (10 * MILLISECOND) /* keeps a connection that breaks at once from taking a core */
+#define REDIAL_PAUSE (10 * MILLISECOND)   /* keeps a connection that breaks at once from taking a core */
+#define INSPECT_AFTER (350 * MILLISECOND) /* twice this gives TCP three retransmissions on a short path */
+#define DEFERRAL (2 * SECOND)             /* longer than an attempt that gets no answer */
 
 static struct oob *oob_of(const struct candidate *candidate)
 {
@@ -48,6 +51,8 @@ static nanos retry_limit(const struct candidate *candidate)
     const struct peer *peer = candidate->dial->peer;
     if (peer->association && !peer->association->met && peer->number < peer->oob->size)
         return ABSENTEE_RETRY_MAX;
+    if (list_empty(&candidate->dial->held) && candidate->source != SOURCE_OBVIOUS && !candidate->worked)
+        return LOST_PATH_RETRY_MAX;
     if (list_empty(&candidate->dial->held))
         return *candidate->host ? 2 * RETRY_MAX : RETRY_MAX;
     return candidate->worked ? LOST_PATH_RETRY_MAX : DEAD_PATH_RETRY_MAX;
@@ -78,11 +83,33 @@ static void conclude(struct candidate *candidate, enum outcome outcome, const ch
 static void report_dead_path(struct candidate *candidate)
 {
     struct dial *dial = candidate->dial;
-    if (dial->purpose != WIRE__PURPOSE__RAIL || candidate->reported ||
+    bool expected = candidate->worked || (candidate->source == SOURCE_OBVIOUS && !candidate->last_resort);
+    if (dial->purpose != WIRE__PURPOSE__RAIL || candidate->reported || !expected ||
         (candidate->outcome == OUTCOME_REFUSED && list_empty(&dial->held)))
         return;
     candidate->reported = true;
     rails_report_path(dial->peer, candidate_label(candidate).text, candidate->words);
+}
+
+/* While there are other rails, one attempt at a time finds out whether a path to a host has come back, and
+ * the dials for its other processes wait for that. */
+static void reschedule_alike(const struct candidate *candidate, nanos due)
+{
+    const struct peer *peer = candidate->dial->peer;
+    if (candidate->dial->purpose != WIRE__PURPOSE__RAIL || !peer->card || !peer->card->network)
+        return;
+    list_for_each (neighbour, &peer->oob->peers.all, struct peer, node) {
+        if (neighbour == peer || list_empty(&neighbour->rails.held) || !neighbour->card ||
+            neighbour->card->network != peer->card->network)
+            continue;
+        list_for_each (other, &neighbour->rails.candidates, struct candidate, node) {
+            if (other->outcome != OUTCOME_FAILED || other->worked > candidate->worked ||
+                other->source != candidate->source || !address_same(&other->route.to, &candidate->route.to))
+                continue;
+            other->due = due;
+            timer_hasten(&neighbour->rails.timer, due);
+        }
+    }
 }
 
 /* TCP takes the place of shared memory for good, but would be no help while the keys differ. */
@@ -93,8 +120,18 @@ static void fail(struct candidate *candidate, enum outcome outcome, const char *
         conclude(candidate, OUTCOME_SKIPPED, words);
         return;
     }
+    nanos backoff = candidate->backoff;
     conclude(candidate, outcome, words);
     report_dead_path(candidate);
+    bool is_settled =
+        outcome > OUTCOME_OTHER_PROCESS || (outcome != OUTCOME_FAILED && candidate_is_proven(candidate));
+    if (!is_settled && source_advance(candidate)) {
+        candidate->outcome = OUTCOME_FAILED;
+        candidate->backoff = backoff;
+        candidate->due = 0;
+    } else if (outcome == OUTCOME_FAILED && !list_empty(&candidate->dial->held)) {
+        reschedule_alike(candidate, candidate->due + DEFERRAL);
+    }
 }
 
 void attempt_time_out(struct candidate *candidate)
@@ -110,8 +147,9 @@ static void break_off(struct candidate *candidate, int error)
     struct dial *dial = candidate->dial;
     bool accepted = candidate->attempt >= ATTEMPT_GREETING;
     nanos alive = oob_now(oob) - (error == ECONNRESET ? 0 : oob->platform->patience);
-    if (accepted && alive > candidate->began + SECOND)
+    if (accepted && alive > candidate->began + SECOND && !proxy_may_accept(candidate))
         dial->heard = MAX(dial->heard, alive);
+    candidate->broke_off = accepted;
 
     if (error == EMFILE || error == ENFILE) {
         conclude(candidate, OUTCOME_FAILED,
@@ -121,6 +159,8 @@ static void break_off(struct candidate *candidate, int error)
         fail(candidate, OUTCOME_FAILED, "refused: nothing takes datagrams there");
     } else if (error == ECONNREFUSED) {
         fail(candidate, OUTCOME_REFUSED, "connection refused: nothing listens there");
+    } else if (error == ETIMEDOUT && accepted && candidate->transport == CONTROL_TCP) {
+        fail(candidate, OUTCOME_FAILED, "the call is accepted, and then nothing gets through");
     } else if (error == ETIMEDOUT) {
         attempt_time_out(candidate);
     } else if (error == ECONNRESET || error == ECONNABORTED || error == EPIPE) {
@@ -130,6 +170,66 @@ static void break_off(struct candidate *candidate, int error)
     }
 }
 
+static nanos inspect_segments(struct candidate *candidate, nanos now)
+{
+    const struct platform_calls *calls = oob_of(candidate)->platform->calls;
+    const struct greeting *greeting = &candidate->greeting;
+    if (!greeting->handshake.padded_length || greeting->handshake.received)
+        return NEVER;
+    if (now < candidate->inspect_at)
+        return candidate->inspect_at;
+    bool lacks = calls->lacks_segment(greeting->socket);
+    if (!lacks || !candidate->lacked_segment) {
+        candidate->lacked_segment = lacks;
+        candidate->inspect_at = now + MAX(INSPECT_AFTER, (now - candidate->began) / 2);
+        return candidate->inspect_at;
+    }
+    static const char words[] = "small packets get through, and large ones vanish " MTU_ADVICE;
+    candidate->broke_off = true;
+    if (mtu_lower(candidate, greeting->handshake.padded_length - 1)) {
+        conclude(candidate, OUTCOME_FAILED, words);
+        candidate->due = 0;
+    } else {
+        fail(candidate, OUTCOME_FAILED, words);
+    }
+    return NEVER;
+}
+
+/* Where the peer's host has accepted there is no deadline, since a stopped process is not an unreachable one.
+ * A proxy may sit on a call that it could not pass on. */
+nanos attempt_inspect(struct candidate *candidate, nanos now)
+{
+    if (candidate->attempt < ATTEMPT_GREETING || candidate->relayed)
+        return NEVER;
+    const struct oob *oob = oob_of(candidate);
+    const struct settings *settings = oob->settings;
+    nanos allowed =
+        MAX(oob->platform->patience, MIN(settings->timeouts.handshake, settings->timeouts.peer / 3));
+    nanos deadline = MAX(candidate->began, candidate->answered) + allowed;
+    if (now >= deadline && proxy_may_accept(candidate)) {
+        fail(candidate, OUTCOME_FAILED, PROXY_WORDS);
+        return NEVER;
+    }
+    nanos next = inspect_segments(candidate, now);
+    return now < deadline ? MIN(next, deadline) : next;
+}
+
+static void learn_of_path(struct candidate *candidate, struct socket *socket, const Wire__Answer *answer)
+{
+    struct peer *peer = candidate->dial->peer;
+    if (candidate->transport != CONTROL_UD) {
+        peer->proven = candidate->route.to;
+        peer->proven_from = candidate->local;
+    }
+    if (!socket || socket->calls || socket->nearby)
+        return;
+    socket->proxied = answer->proxied;
+    proxy_learn(candidate, answer->proxied);
+    mtu_confirm(candidate);
+    if (candidate->outcome == OUTCOME_FAILED)
+        reschedule_alike(candidate, 0);
+}
+
 static void succeed(struct candidate *candidate, const Wire__Answer *answer)
 {
     struct dial *dial = candidate->dial;
@@ -137,11 +237,10 @@ static void succeed(struct candidate *candidate, const Wire__Answer *answer)
     struct connection *circuit = candidate->relayed ? relay_open(candidate->circuit) : NULL;
     candidate->circuit = NULL;
     admit_learn(dial->peer, answer);
-    if (candidate->transport != CONTROL_UD)
-        dial->peer->proven = candidate->route.to;
+    candidate->worked = true;
+    learn_of_path(candidate, socket, answer);
     dial_hold(dial, candidate->id, candidate->way);
     conclude(candidate, OUTCOME_REACHED, "connected");
-    candidate->worked = true;
     candidate->backoff = 0;
     candidate->due = oob_now(oob_of(candidate)) + REDIAL_PAUSE;
     if (circuit)
@@ -179,6 +278,7 @@ static void heed(struct candidate *candidate, const Wire__Answer *answer)
         return;
     }
     candidate->dial->heard = oob_now(peer->oob);
+    candidate->broke_off = false;
     if (answer->device) {
         candidate->way.remote = answer->device;
         candidate->way.priority = priority_of_both(answer->priority, PATH_NORMAL);
@@ -224,11 +324,14 @@ static void take_refusal(struct candidate *candidate, enum handshake_result resu
 }
 
 /* A handshake that moves, however slowly, shows that the peer is there. As in dial_finds_host(), that does
- * not hold where the last attempt met another process, or for a scout. */
+ * not hold where the last attempt met another process, or for a scout. Nor is it progress to get as far as
+ * one that broke off, as quickly. */
 static void note_progress(struct candidate *candidate)
 {
-    if (candidate->outcome < OUTCOME_OTHER_PROCESS && !candidate->scouting)
-        candidate->dial->heard = oob_now(oob_of(candidate));
+    nanos now = oob_now(oob_of(candidate));
+    if (candidate->outcome < OUTCOME_OTHER_PROCESS && !candidate->scouting &&
+        (!candidate->broke_off || now > candidate->began + SECOND))
+        candidate->dial->heard = now;
 }
 
 static void take_message(struct candidate *candidate)
@@ -258,10 +361,15 @@ static void on_ready(void *owner)
         return;
     }
     int error = greeting_send_nonce(&candidate->greeting);
-    if (error)
+    if (error) {
         break_off(candidate, -error);
-    else
-        candidate->attempt = ATTEMPT_GREETING;
+        return;
+    }
+    nanos now = oob_now(oob_of(candidate));
+    candidate->attempt = ATTEMPT_GREETING;
+    candidate->lacked_segment = false;
+    candidate->inspect_at = now + INSPECT_AFTER + 2 * (now - candidate->began);
+    timer_hasten(&candidate->dial->timer, candidate->inspect_at);
 }
 
 void attempt_commit(struct candidate *candidate)
@@ -278,6 +386,7 @@ void attempt_commit(struct candidate *candidate)
             attempt_relay_failed(candidate, "not tried: the server has not answered");
         return;
     }
+    proxy_describe_end(candidate->greeting.socket, &hello);
     int error = greeting_send_proof(&candidate->greeting, &hello.base);
     if (error)
         break_off(candidate, -error);
@@ -302,11 +411,13 @@ static int connect_to(struct candidate *candidate)
 {
     struct oob *oob = oob_of(candidate);
     struct socket *socket = NULL;
+    mtu_choose(candidate);
     int error = candidate->transport == CONTROL_TCP
                     ? oob->platform->calls->connect(oob->platform, &candidate->route, &socket)
                     : datagrams_connect(candidate, &socket);
     if (error)
         return error;
+    candidate->local = socket->local;
     socket->ready = on_ready;
     socket->owner = candidate;
     greeting_begin(&candidate->greeting, oob->platform, socket, &oob->keys, true);
@@ -318,9 +429,13 @@ static int connect_to(struct candidate *candidate)
         socket->local.port == socket->remote.port)
         return -ECONNREFUSED;
     const struct interface *from = interfaces_find(&oob->interfaces, &socket->local);
+    if (from && !from->allowed && candidate->source == SOURCE_ROUTED && !candidate->given)
+        return -ENETUNREACH;
     if (from && !candidate->way.local) {
         candidate->way.local = from->device;
         candidate->way.priority = priority_of_both(candidate->way.priority, from->priority);
+        if (candidate->is_detour && !interface_reaches(from, &candidate->route.to))
+            candidate->way.priority = PATH_STANDBY;
     }
     return candidate->greeting.calls.watch(socket, SOCKET_WRITABLE);
 }

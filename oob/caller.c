@@ -1,5 +1,6 @@
 #include "oob/admit.h"
 #include "oob/candidate.h"
+#include "oob/proxy.h"
 #include "oob/state.h"
 
 #include <stdlib.h>
@@ -8,14 +9,15 @@
 #define FAIR_CHANCE SECOND /* a caller is not dropped for want of room before it has had this */
 #define COMPLAINT_PERIOD (60 * SECOND)
 
-enum { CALLERS_MAX = 256, COMPLAINTS_PER_PERIOD = 10 };
+enum { CALLERS_MAX = 256, CROWD = 8, COMPLAINTS_PER_PERIOD = 10 };
 
 struct caller {
     struct list node;
     struct oob *oob;
     struct greeting greeting;
-    const struct interface *interface; /* NULL if unknown */
-    nanos since;                       /* its call, or its latest step */
+    uint32_t device; /* 0 if unknown */
+    enum path_priority priority;
+    nanos since; /* its call, or its latest step */
 };
 
 static void caller_free(struct caller *caller)
@@ -68,6 +70,11 @@ bool callers_have_room(struct oob *oob)
     return oob->callers.count < CALLERS_MAX;
 }
 
+bool callers_are_crowded(const struct oob *oob)
+{
+    return oob->callers.count >= CROWD || oob->listening.resume.due != NEVER;
+}
+
 void callers_make_room(struct oob *oob)
 {
     turn_away_slow(oob, FAIR_CHANCE);
@@ -109,28 +116,38 @@ static void rebuff(struct caller *caller, enum handshake_result result)
     turn_away(caller);
 }
 
+/* An address at which this process has reached it says more, since it has the port too. */
+static void note_call(struct peer *peer, const struct socket *socket)
+{
+    peer->proxied |= socket->proxied;
+    if (!socket->remote.length || (peer->proven.port && address_same(&peer->proven, &socket->remote)))
+        return;
+    peer->proven = address_with_port(socket->remote, 0);
+    peer->proven_from = socket->local;
+}
+
 static void answer_hello(struct caller *caller, const Wire__Hello *hello)
 {
     struct oob *oob = caller->oob;
-    const struct interface *interface = caller->interface;
-    uint32_t device = interface ? interface->device : 0;
+    struct socket *socket = caller->greeting.socket;
     struct way way = {
-        .local = caller->greeting.socket->nearby ? DEVICE_SHM : device,
+        .local = socket->nearby ? DEVICE_SHM : caller->device,
         .remote = hello->device,
-        .priority = priority_of_both(hello->priority, interface ? interface->priority : PATH_NORMAL),
+        .priority = priority_of_both(hello->priority, caller->priority),
     };
     struct admission admission;
     admit_judge(oob, hello, way, &admission);
 
     Wire__Answer answer = admit_answer(oob, hello, way, &admission);
+    socket->proxied = proxy_is_between(socket, hello);
+    answer.proxied = socket->proxied;
     int error = greeting_send_proof(&caller->greeting, &answer.base);
 
     struct dial *dial = admission.dial;
     if (dial && error) {
         dial_forget(dial, hello->id);
     } else if (dial) {
-        if (caller->greeting.socket->remote.length)
-            dial->peer->proven = caller->greeting.socket->remote;
+        note_call(dial->peer, socket);
         dial_deliver(dial, hello->id, way, greeting_take(&caller->greeting));
     }
 }
@@ -194,7 +211,9 @@ void caller_greet(struct oob *oob, struct socket *socket, const struct interface
         return;
     }
     caller->oob = oob;
-    caller->interface = device ? device : interfaces_find(&oob->interfaces, &socket->local);
+    const struct interface *interface = device ? device : interfaces_find(&oob->interfaces, &socket->local);
+    caller->device = interface ? interface->device : 0;
+    caller->priority = interface ? interface->priority : PATH_NORMAL;
     caller->since = oob_now(oob);
     socket->ready = on_ready;
     socket->owner = caller;

@@ -22,6 +22,9 @@ void callers_free(struct oob *oob);
 /* Whether another may be accepted, after dropping those that have had their chance if need be. */
 bool callers_have_room(struct oob *oob);
 
+/* Whether calls may have to wait long for an answer, although this process is running. */
+bool callers_are_crowded(const struct oob *oob);
+
 /* Takes over a socket that came in by this device, which is NULL if the listener is bound to none. */
 void caller_greet(struct oob *oob, struct socket *socket, const struct interface *device);
 

@@ -1,5 +1,6 @@
 /* One way to try a peer: an address with the device to leave by, a host name that yields such addresses, or
- * the server's relay. path.c lists them, attempt.c takes one through a handshake, and dial.c says when. */
+ * the server's relay. path.c and source.c list them, attempt.c takes one through a handshake, and dial.c says
+ * when. */
 #pragma once
 
 #include "oob/dial.h"
@@ -27,6 +28,13 @@ enum outcome {
     OUTCOME_OTHER_VERSION,
 };
 
+/* The first has been listed as it is. The others stand in for such a one that does not work. */
+enum source {
+    SOURCE_OBVIOUS, /* a device on the address's subnet, or else the routing table's choice */
+    SOURCE_ROUTED,  /* the routing table's choice, although a device is on that subnet */
+    SOURCE_OTHERS,  /* some of this host's other addresses, one after another */
+};
+
 struct candidate {
     struct list node;
     struct dial *dial;
@@ -35,7 +43,14 @@ struct candidate {
     struct fabric_address fabric; /* in its place, with CONTROL_UD */
     struct way way;               /* a guess, until an attempt has shown it */
     bool given;                   /* by the user, so it is tried whatever the network settings say */
+    bool last_resort;             /* tried only while there is no connection at all */
     bool relayed;
+    int promise; /* the greatest begins the race */
+    enum source source;
+    size_t choice;         /* with SOURCE_OTHERS, the current one */
+    bool is_detour;        /* it stands in for one by a device on the address's subnet */
+    bool has_alternatives; /* other sources have been listed for it */
+    enum path_priority remote_priority;
     struct candidate *name; /* the one that it was resolved from, or NULL */
 
     enum attempt attempt;
@@ -45,8 +60,12 @@ struct candidate {
     bool has_slot;
     bool scouting; /* see preference.h */
     uint64_t id;
-    nanos began; /* the attempt, or its commitment */
+    nanos began;          /* the attempt, or its commitment */
+    struct address local; /* of the latest attempt */
     nanos answered;
+    nanos inspect_at;
+    bool lacked_segment; /* when it was last inspected */
+    bool broke_off;      /* the last attempt did, after the call was accepted */
     nanos due;
     nanos backoff;
 
@@ -73,17 +92,46 @@ void candidates_resolved(struct candidate *name, const struct resolved *resolved
 void candidates_scouted(struct dial *dial, const Wire__Card *card);
 void candidate_free(struct candidate *candidate);
 
+/* Lists the same address again, without a source. NULL after oob_out_of_memory(). */
+struct candidate *candidate_duplicate(const struct candidate *original, enum source source);
+
+/* With NULL, the routing table chooses. */
+void candidate_leave_from(struct candidate *candidate, const struct interface *from, bool by_its_device);
+
 /* The address or name, for people. */
 struct address_text candidate_label(const struct candidate *candidate);
 
 /* Standby at either end makes a path standby; otherwise preferred at either end makes it preferred. */
 enum path_priority priority_of_both(int one, int other);
 
+/* ---- source.c ---- */
+
+/* Lists other sources for one that is SOURCE_OBVIOUS, if it has not done as expected. Returns when to ask
+ * again. */
+nanos source_review(struct candidate *candidate, nanos now);
+
+/* For one that is SOURCE_OTHERS: moves on to a source that is worth trying, unless it has one. False if there
+ * is none. */
+bool source_settle(struct candidate *candidate);
+
+/* After a failure, moves on to its next source. False if it has had them all, or has no other. */
+bool source_advance(struct candidate *candidate);
+
+/* ---- evidence.c ---- */
+
+/* Whether it takes the very way by which the peer was last reached, or called. */
+bool candidate_is_proven(const struct candidate *candidate);
+
 /* ---- attempt.c ---- */
 
 void attempt_begin(struct candidate *candidate);
 void attempt_commit(struct candidate *candidate);
 void attempt_time_out(struct candidate *candidate);
+
+/* For one that has been accepted and waits for an answer: ends it if none can come. Returns when to look
+ * again. */
+nanos attempt_inspect(struct candidate *candidate, nanos now);
+
 void attempt_abandon(struct candidate *candidate);
 void attempt_free_slot(struct candidate *candidate);
 

@@ -3,6 +3,7 @@
 #include "oob/platform.h"
 #include "oob/uri.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 Wire__Card *card_copy(const Wire__Card *card)
@@ -46,6 +47,45 @@ bool card_is_sound(const Wire__Card *card)
     return true;
 }
 
+bool card_supersedes(const Wire__Card *card, const Wire__Card *known)
+{
+    return card->edition != known->edition ? card->edition > known->edition
+                                           : card->n_contacts > known->n_contacts;
+}
+
+Wire__Card *card_copy_with_observed(const Wire__Card *card, struct address observed)
+{
+    Wire__Contact contact = WIRE__CONTACT__INIT;
+    contact.ip = (ProtobufCBinaryData){observed.length, observed.bytes};
+    contact.origin = WIRE__ORIGIN__OBSERVED;
+    Wire__Card longer = *card;
+    longer.n_contacts = MIN(card->n_contacts + 1, CARD_CONTACTS_MAX);
+    longer.contacts = calloc(longer.n_contacts, sizeof(Wire__Contact *));
+    if (!longer.contacts)
+        return NULL;
+    for (size_t i = 0; i < longer.n_contacts; i++)
+        longer.contacts[i] = i + 1 < longer.n_contacts ? card->contacts[i] : &contact;
+    Wire__Card *copy = card_copy(&longer);
+    free(longer.contacts);
+    return copy;
+}
+
+bool card_has_interface(const Wire__Card *card, const struct address *address)
+{
+    for (size_t i = 0; i < card->n_contacts; i++) {
+        struct address listed = contact_address(card, card->contacts[i]);
+        if (card->contacts[i]->origin == WIRE__ORIGIN__INTERFACE && address_same(&listed, address))
+            return true;
+    }
+    return false;
+}
+
+struct address card_observed(const Wire__Card *card)
+{
+    const Wire__Contact *last = card->n_contacts ? card->contacts[card->n_contacts - 1] : NULL;
+    return last && last->origin == WIRE__ORIGIN__OBSERVED ? contact_address(card, last) : (struct address){0};
+}
+
 struct address contact_address(const Wire__Card *card, const Wire__Contact *contact)
 {
     struct address address = {.length = (uint8_t)contact->ip.len};
@@ -83,9 +123,9 @@ struct fabric_address card_fabric(const Wire__Card *card)
 
 static void write_contacts(const Wire__Card *card, bool loopback, struct text *uri)
 {
-    for (size_t i = 0; i < card->n_contacts; i++) {
+    for (size_t i = 0; i < card->n_contacts && uri_has_room(uri); i++) {
         struct address address = contact_address(card, card->contacts[i]);
-        if (address_is_loopback(&address) != loopback)
+        if (address_is_loopback(&address) != loopback || card->contacts[i]->origin == WIRE__ORIGIN__OBSERVED)
             continue;
         struct address bare = address_with_port(address, 0);
         struct address_text literal = address_format(&bare);

@@ -7,7 +7,8 @@
 #include "oob/fabric.h"
 #include "proto/control.pb-c.h"
 
-enum { CARD_CONTACTS_MAX = 32, ADVERTISED_MAX = 8 };
+/* A handshake has the first few, to stay short; the table and letters have them all. */
+enum { CARD_CONTACTS_MAX = 4096, HANDSHAKE_CONTACTS_MAX = 32, ADVERTISED_MAX = 8 };
 
 Wire__Card *card_copy(const Wire__Card *card);
 
@@ -16,6 +17,17 @@ void card_free(Wire__Card *card);
 
 /* Whether one from the wire, which may be NULL, can be used. */
 bool card_is_sound(const Wire__Card *card);
+
+/* Whether it says more than `known`, a card of the same process. */
+bool card_supersedes(const Wire__Card *card, const Wire__Card *known);
+
+/* A copy with one more contact, at which the process was seen. */
+Wire__Card *card_copy_with_observed(const Wire__Card *card, struct address observed);
+
+bool card_has_interface(const Wire__Card *card, const struct address *address);
+
+/* No address if it has none. */
+struct address card_observed(const Wire__Card *card);
 
 /* Has only a port if the contact is a host name. */
 struct address contact_address(const Wire__Card *card, const Wire__Contact *contact);
@@ -34,5 +46,5 @@ const char *card_transport_names(const Wire__Card *card);
 /* Has no queue pair if the card has none. */
 struct fabric_address card_fabric(const Wire__Card *card);
 
-/* Adds the addresses of a URI, after its name. */
+/* Adds the addresses of a URI, after its name, for as long as there is room. */
 void card_write_uri(const Wire__Card *card, struct text *uri);

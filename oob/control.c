@@ -1,3 +1,4 @@
+#include "oob/stall.h"
 #include "oob/state.h"
 
 #include <errno.h>
@@ -168,7 +169,10 @@ static void on_ended(void *owner, int error)
     if (peer->association && !error)
         association_hung_up(peer);
     bool timed_out = error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
-    control_drop(peer, timed_out ? oob->platform->patience : 0);
+    const struct held *held = list_first(&peer->control.held, struct held, node);
+    if (timed_out && held)
+        stalls_note(&peer->control, held->id);
+    control_drop(peer, timed_out ? MAX(oob->platform->patience, stalls_futile_for(&peer->control)) : 0);
 }
 
 /* A peer that accepts this side's call has given up its own, though the news of that may come later. */

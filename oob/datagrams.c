@@ -22,7 +22,8 @@ static bool is_on_link(const struct oob *oob, const struct track *track)
     for (size_t i = 0; i < oob->interfaces.count; i++) {
         const struct interface *interface = &oob->interfaces.items[i];
         if (interface->device == track->device && interface_reaches(interface, &track->remote))
-            return !interfaces_find(&oob->interfaces, &track->remote);
+            return !interfaces_find(&oob->interfaces, &track->remote) ||
+                   address_is_link_local(&track->remote);
     }
     return false;
 }

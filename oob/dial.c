@@ -1,13 +1,15 @@
 #include "oob/candidate.h"
 #include "oob/preference.h"
+#include "oob/stall.h"
 #include "oob/state.h"
 
 #include <stdlib.h>
 
 #define STAGGER (25 * MILLISECOND)
-#define RELAY_AFTER (300 * MILLISECOND)   /* a direct path gets this head start */
-#define CONNECT_TIME (1500 * MILLISECOND) /* room for TCP to send its SYN a second time */
-#define SLOT_TIME SECOND                  /* after which an attempt no longer holds up other peers' */
+#define RACE_TIME SECOND                      /* within which all candidates begin, if there are slots */
+#define LAST_RESORT_AFTER (300 * MILLISECOND) /* and the relay; the others get this head start */
+#define CONNECT_TIME (1500 * MILLISECOND)     /* room for TCP to send its SYN a second time */
+#define SLOT_TIME SECOND                      /* after which an attempt no longer holds up other peers' */
 
 enum { SLOTS_LEAST = 4, SLOTS_MOST = 64, DESCRIPTORS_PER_SLOT = 12 };
 
@@ -63,15 +65,16 @@ static nanos tend_idle(struct candidate *candidate, nanos now, bool *starved)
     struct dial *dial = candidate->dial;
     nanos due = MAX(candidate->due, candidate->worked ? 0 : dial->next_start);
     due = MAX(due, preference_begin_at(candidate));
-    if (candidate->relayed)
-        due = MAX(due, dial->bare_since + RELAY_AFTER);
+    if (candidate->relayed || candidate->last_resort ||
+        (candidate->is_detour && candidate->source == SOURCE_OTHERS))
+        due = MAX(due, dial->bare_since + LAST_RESORT_AFTER);
     if (now < due)
         return due;
     if (!take_slot(candidate)) {
         *starved = true;
         return NEVER;
     }
-    dial->next_start = now + STAGGER;
+    dial->next_start = now + MIN(STAGGER, RACE_TIME / (nanos)list_length(&dial->candidates));
     attempt_begin(candidate);
     return now + SLOT_TIME;
 }
@@ -102,19 +105,30 @@ static bool may_share_memory(const struct dial *dial)
 }
 
 /* Shared memory is not raced against TCP: it answers at once, and would gain nothing by a second rail. */
-static bool is_useful(const struct candidate *candidate)
+static bool is_useful(struct candidate *candidate)
 {
     const struct dial *dial = candidate->dial;
     if (!dial->wanted || candidate->outcome == OUTCOME_SKIPPED)
         return false;
     if (may_share_memory(dial) != (candidate->route.nearby != 0))
         return false;
+    if (candidate->last_resort && !candidate->worked && !list_empty(&dial->held))
+        return false;
     if (candidate->outcome == OUTCOME_RESOLVED)
         return list_empty(&dial->held);
+    if (candidate->source == SOURCE_OTHERS && candidate->attempt == ATTEMPT_NONE && !source_settle(candidate))
+        return false;
     return dial_has_room(dial, candidate->way, (uint32_t)dial->peer->oob->settings->network.streams);
 }
 
-/* An attempt that the host has accepted has no deadline: a stopped process is not an unreachable one. */
+static nanos tend_connecting(struct candidate *candidate, nanos now)
+{
+    if (now < candidate->began + CONNECT_TIME)
+        return candidate->began + CONNECT_TIME;
+    attempt_time_out(candidate);
+    return NEVER;
+}
+
 static nanos tend(struct candidate *candidate, nanos now, bool *starved)
 {
     if (candidate->attempt != ATTEMPT_COMMITTED && !is_useful(candidate)) {
@@ -125,15 +139,12 @@ static nanos tend(struct candidate *candidate, nanos now, bool *starved)
         return tend_idle(candidate, now, starved);
     if (candidate->attempt == ATTEMPT_READY)
         return tend_ready(candidate, now);
-    if (now < candidate->began + SLOT_TIME)
-        return candidate->began + SLOT_TIME;
-    attempt_free_slot(candidate);
-    if (candidate->attempt != ATTEMPT_CONNECTING)
-        return NEVER;
-    if (now < candidate->began + CONNECT_TIME)
-        return candidate->began + CONNECT_TIME;
-    attempt_time_out(candidate);
-    return NEVER;
+    nanos slot_ends = candidate->began + SLOT_TIME;
+    if (now >= slot_ends)
+        attempt_free_slot(candidate);
+    nanos next = candidate->attempt == ATTEMPT_CONNECTING ? tend_connecting(candidate, now)
+                                                          : attempt_inspect(candidate, now);
+    return now < slot_ends ? MIN(next, slot_ends) : next;
 }
 
 static void free_candidates(struct dial *dial)
@@ -160,14 +171,19 @@ static void review(void *owner)
     struct dial *dial = owner;
     if (dial->outdated && !dial_committed(dial)) {
         dial->outdated = false;
+        if (dial_finds_host(dial))
+            dial->heard = oob_now(dial->peer->oob);
         free_candidates(dial);
     }
     if (dial->wanted && list_empty(&dial->candidates))
         candidates_gather(dial);
     nanos now = oob_now(dial->peer->oob);
     bool starved = false;
-    list_for_each (candidate, &dial->candidates, struct candidate, node)
+    list_for_each (candidate, &dial->candidates, struct candidate, node) {
         timer_hasten(&dial->timer, tend(candidate, now, &starved));
+        timer_hasten(&dial->timer, source_review(candidate, now));
+    }
+    timer_hasten(&dial->timer, stalls_review(dial, now));
     if (!dial->wanted && !dial_committed(dial))
         free_candidates(dial);
     set_queued(dial, starved);
@@ -178,6 +194,7 @@ void dial_init(struct dial *dial, struct peer *peer, Wire__Purpose purpose)
     *dial = (struct dial){.peer = peer, .purpose = purpose};
     list_init(&dial->candidates);
     list_init(&dial->held);
+    list_init(&dial->stalls);
     list_init(&dial->queued);
     timer_init(&dial->timer, &peer->oob->timers, review, dial);
 }
@@ -197,6 +214,14 @@ void dial_start_over(struct dial *dial)
     timer_soon(&dial->timer);
 }
 
+void dial_outdate(struct dial *dial)
+{
+    if (list_empty(&dial->candidates))
+        return;
+    dial->outdated = true;
+    timer_soon(&dial->timer);
+}
+
 void dial_stop(struct dial *dial)
 {
     dial->wanted = false;
@@ -205,5 +230,6 @@ void dial_stop(struct dial *dial)
     list_for_each (held, &dial->held, struct held, node)
         free(held);
     list_init(&dial->held);
+    stalls_free(dial);
     timer_stop(&dial->timer);
 }

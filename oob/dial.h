@@ -24,15 +24,18 @@ struct held {
     struct list node;
     uint64_t id;
     struct way way;
+    nanos since;
+    struct address local; /* if it is known */
 };
 
 struct dial {
     struct peer *peer;
     Wire__Purpose purpose;
     bool wanted;
-    bool outdated;          /* the candidates were listed before the peer's card was known */
+    bool outdated;          /* the candidates were listed before the addresses last changed */
     struct list candidates; /* only while wanted */
     struct list held;
+    struct list stalls; /* see stall.h */
     uint64_t seen;      /* the latest id accepted from the peer */
     nanos heard;        /* when the peer's host last gave a sign of life */
     nanos bare_since;   /* when it last came to need a connection */
@@ -47,6 +50,7 @@ struct dialling {
     size_t slots; /* attempts that may still begin */
     struct list queue;
     uint64_t last_id;
+    bool met_proxy; /* one of them has gone through one */
 };
 
 void dialling_init(struct oob *oob);
@@ -60,8 +64,9 @@ void dial_want(struct dial *dial, bool wanted);
 /* Ends every attempt at once, and forgets the connections. */
 void dial_stop(struct dial *dial);
 
-/* For a peer whose addresses have changed. */
+/* These list the candidates again: at once, or as soon as no attempt is committed. */
 void dial_start_over(struct dial *dial);
+void dial_outdate(struct dial *dial);
 
 /* The connection has closed; an unknown id is passed over. */
 void dial_forget(struct dial *dial, uint64_t id);

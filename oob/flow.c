@@ -202,6 +202,10 @@ static bool open_letter(struct peer *origin, const uint8_t *bytes, size_t length
         peer_end(origin, &why);
     } else if (letter->body_case == WIRE__LETTER__BODY_DIAL_BACK) {
         rails_take_dial_back(origin);
+    } else if (letter->body_case == WIRE__LETTER__BODY_CROWDED) {
+        rails_take_crowded(origin);
+    } else if (letter->body_case == WIRE__LETTER__BODY_CARD) {
+        peer_take_card(origin, letter->card);
     } else if (letter->body_case == WIRE__LETTER__BODY_DROP) {
         rails_take_drop(origin, letter->drop);
     } else if (letter->body_case == WIRE__LETTER__BODY_ASK) {

@@ -20,8 +20,7 @@ static enum medium medium_of(const struct socket *socket)
  * processes do not see the same pair of addresses, or are not on the same host. */
 static uint64_t locality_of(const struct platform *platform, const struct socket *socket, bool dialler)
 {
-    bool local = address_is_loopback(&socket->remote) || address_same(&socket->local, &socket->remote);
-    if (!local || !platform->host.network || medium_of(socket) != MEDIUM_TCP)
+    if (!socket_stays_on_host(socket) || !platform->host.network || medium_of(socket) != MEDIUM_TCP)
         return 0;
     char text[2 * CHANNEL_ADDRESS_MAX + 32];
     int length = snprintf(text, sizeof text, "%" PRIx64 " %s %s", platform->host.network,
@@ -143,12 +142,23 @@ static int send_whole(struct greeting *greeting, struct iovec message)
     return (size_t)moved == message.iov_len ? calls->watch(greeting->socket, SOCKET_READABLE) : -ENOBUFS;
 }
 
+/* One full segment and a short one. A stream of larger segments than a message may have goes untested. */
+static size_t padded_length(const struct greeting *greeting)
+{
+    struct socket *socket = greeting->socket;
+    if (medium_of(socket) != MEDIUM_TCP || socket_stays_on_host(socket))
+        return 0;
+    size_t segment = greeting->platform->calls->segment_size(socket);
+    return segment < HANDSHAKE_BODY_MAX ? segment + 1 : 0;
+}
+
 int greeting_send_nonce(struct greeting *greeting)
 {
     uint8_t nonce[HANDSHAKE_NONCE_BYTES];
     int error = greeting->platform->calls->random(greeting->platform, nonce, sizeof nonce);
     if (error)
         return error;
+    greeting->handshake.padded_length = padded_length(greeting);
     struct iovec message = handshake_nonce(&greeting->handshake, nonce);
     if (greeting->handshake.dialler || !message.iov_base)
         return send_whole(greeting, message);

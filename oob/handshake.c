@@ -1,5 +1,6 @@
 #include "oob/handshake.h"
 
+#include "base/compiler.h"
 #include "base/cursor.h"
 
 #include <openssl/evp.h>
@@ -132,6 +133,14 @@ static uint8_t *begin_message(struct handshake *handshake, size_t length)
     return cursor.at;
 }
 
+/* The same for either of the first two messages, which end with zeros if they are padded. */
+static uint8_t *begin_padded(struct handshake *handshake, size_t length)
+{
+    size_t padded = MAX(PREAMBLE_BYTES + length, handshake->padded_length) - PREAMBLE_BYTES;
+    uint8_t *body = begin_message(handshake, padded);
+    return body ? memset(body, 0, padded) : NULL;
+}
+
 static struct iovec latest(const struct handshake *handshake)
 {
     return (struct iovec){handshake->transcript + handshake->start, handshake->length - handshake->start};
@@ -154,7 +163,7 @@ static bool offer_keys(struct handshake *handshake, const uint8_t *nonce)
     const struct keyring *keys = handshake->keys;
     size_t length =
         HANDSHAKE_NONCE_BYTES + 3 + LOCALITY_BYTES + keys->count * HINT_BYTES + public_key_length(handshake);
-    uint8_t *body = begin_message(handshake, length);
+    uint8_t *body = begin_padded(handshake, length);
     if (!body || !make_key_pair(handshake))
         return false;
     struct cursor cursor = cursor_over(body, length);
@@ -182,7 +191,7 @@ static bool sign_locality(struct handshake *handshake, uint8_t mac[MAC_BYTES])
 static bool name_choice(struct handshake *handshake, const uint8_t *nonce)
 {
     size_t length = HANDSHAKE_NONCE_BYTES + 1 + LOCALITY_BYTES + public_key_length(handshake);
-    uint8_t *body = begin_message(handshake, length);
+    uint8_t *body = begin_padded(handshake, length);
     uint8_t mac[MAC_BYTES] = {0};
     if (!body || (handshake->same_host && !sign_locality(handshake, mac)))
         return false;

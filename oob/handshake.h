@@ -6,7 +6,8 @@
  *   callee  -> dialler  an Answer, and a MAC over all so far
  *
  * The first two also settle whether TLS follows. On a medium that cannot have TLS they carry public keys
- * instead, and the Hello and the Answer are encrypted here.
+ * instead, and the Hello and the Answer are encrypted here. Between hosts they are padded, to show that the
+ * path carries full segments both ways (mtu.h).
  *
  * This keeps the transcript and does no I/O. It never asks for a byte past the last message, and shows
  * nothing of a message until its MAC is checked. */
@@ -68,6 +69,7 @@ struct handshake {
      */
     uint64_t locality;
     bool same_host;
+    size_t padded_length; /* set by the owner: the least length of this side's first message */
 
     struct key_pair *key_pair; /* until the other side's public key has come */
     uint8_t public_key[PUBLIC_KEY_BYTES];

@@ -1,5 +1,6 @@
 /* Which connections a dial shall have, and how two processes that call each other at once agree on that. */
 #include "oob/candidate.h"
+#include "oob/stall.h"
 #include "oob/state.h"
 
 #include <stdlib.h>
@@ -8,6 +9,8 @@
 /* Paths that share a device share its speed and its fate, so only a better one may join another. */
 bool dial_has_room(const struct dial *dial, struct way way, uint32_t streams)
 {
+    if (stalls_bar(dial, way))
+        return false;
     if (dial->purpose == WIRE__PURPOSE__CONTROL)
         return list_empty(&dial->held);
     if (dial->purpose == WIRE__PURPOSE__SOCKET)
@@ -42,7 +45,7 @@ void dial_hold(struct dial *dial, uint64_t id, struct way way)
     struct held *held = oob_allocate(dial->peer->oob, sizeof *held);
     if (!held)
         return;
-    *held = (struct held){.id = id, .way = way};
+    *held = (struct held){.id = id, .way = way, .since = oob_now(dial->peer->oob)};
     list_append(&dial->held, &held->node);
     list_for_each (candidate, &dial->candidates, struct candidate, node)
         if (candidate->outcome == OUTCOME_REFUSED || candidate->outcome == OUTCOME_OTHER_PROCESS)
@@ -55,6 +58,8 @@ void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket 
     bool dialled = id % 2 != sorts_first(dial);
     if (dial->purpose == WIRE__PURPOSE__CONTROL) {
         struct oob *oob = dial->peer->oob;
+        list_for_each (held, &dial->held, struct held, node)
+            held->local = socket->local;
         struct connection *connection = socket->calls
                                             ? conduit_connection(socket, &oob->connections)
                                             : tcp_connection_new(&oob->timers, socket, &oob->connections);

@@ -29,7 +29,7 @@ static bool listed(const struct string_list *patterns, const struct interface *i
     return false;
 }
 
-/* Why the address cannot be used, or NULL. */
+/* Why the address may not be used, or NULL. */
 static const char *objection(const struct interface *interface, const struct settings *settings)
 {
     const struct string_list *include = &settings->network.include;
@@ -37,34 +37,92 @@ static const char *objection(const struct interface *interface, const struct set
         return "in network.exclude";
     if (include->count && !listed(include, interface))
         return "not in network.include";
-    if (!interface->up)
-        return "down";
-    if (address_is_link_local(&interface->address) && (interface->address.length == 16 || !include->count))
-        return "link-local";
-    return NULL;
+    return interface->up ? NULL : "down";
 }
 
-static void judge(struct interface *interface, const struct settings *settings)
+/* On this device, or with 0 on any. */
+static bool has_routable(const struct interfaces *interfaces, uint32_t device)
 {
-    interface->reason = objection(interface, settings);
-    interface->included = !interface->reason;
-    interface->priority = listed(&settings->network.standby, interface)  ? PATH_STANDBY
-                          : listed(&settings->network.prefer, interface) ? PATH_PREFERRED
-                                                                         : PATH_NORMAL;
-    if (!interface->included)
-        return;
+    for (size_t i = 0; i < interfaces->count; i++) {
+        const struct interface *interface = &interfaces->items[i];
+        if (interface->allowed && (!device || interface->device == device) &&
+            !address_is_link_local(&interface->address) && !address_is_loopback(&interface->address))
+            return true;
+    }
+    return false;
+}
+
+/* Nearly every device has a link-local address, such as each container's veth. So one is used only if the
+ * host has nothing else, or the user has asked for it. */
+static bool is_superfluous(const struct interfaces *interfaces, const struct interface *interface,
+                           const struct settings *settings)
+{
+    if (!address_is_link_local(&interface->address))
+        return false;
+    if (!settings->network.include.count)
+        return has_routable(interfaces, 0);
+    return interface->address.length == 16 && has_routable(interfaces, interface->device);
+}
+
+static const char *reason_for_use(const struct interface *interface, const struct settings *settings)
+{
     if (address_is_loopback(&interface->address))
-        interface->reason = "for peers on this host";
-    else if (interface->priority != PATH_NORMAL)
-        interface->reason = interface->priority == PATH_STANDBY ? "in network.standby" : "in network.prefer";
-    else
-        interface->reason = settings->network.include.count ? "in network.include" : "up";
+        return "for peers on this host";
+    if (interface->priority != PATH_NORMAL)
+        return interface->priority == PATH_STANDBY ? "in network.standby" : "in network.prefer";
+    return settings->network.include.count ? "in network.include" : "up";
+}
+
+/* The kernel lists a device's addresses of one IP version together. */
+static bool is_beside(const struct interface *earlier, const struct interface *interface)
+{
+    return (earlier->included || earlier->is_alias) && earlier->device == interface->device &&
+           earlier->address.length == interface->address.length;
 }
 
 void interfaces_choose(struct interfaces *interfaces, const struct settings *settings)
 {
-    for (size_t i = 0; i < interfaces->count; i++)
-        judge(&interfaces->items[i], settings);
+    for (size_t i = 0; i < interfaces->count; i++) {
+        struct interface *interface = &interfaces->items[i];
+        interface->reason = objection(interface, settings);
+        interface->allowed = !interface->reason;
+        interface->priority = listed(&settings->network.standby, interface)  ? PATH_STANDBY
+                              : listed(&settings->network.prefer, interface) ? PATH_PREFERRED
+                                                                             : PATH_NORMAL;
+    }
+    for (size_t i = 0; i < interfaces->count; i++) {
+        struct interface *interface = &interfaces->items[i];
+        interface->included = interface->allowed && !is_superfluous(interfaces, interface, settings);
+        interface->is_alias = i && is_beside(&interface[-1], interface);
+        if (interface->allowed)
+            interface->reason = interface->included ? reason_for_use(interface, settings) : "link-local";
+    }
+}
+
+bool interfaces_are_restricted(const struct settings *settings)
+{
+    return settings->network.include.count || settings->network.exclude.count;
+}
+
+static const struct interface *next_included(const struct interfaces *interfaces, size_t *position)
+{
+    while (*position < interfaces->count)
+        if (interfaces->items[(*position)++].included)
+            return &interfaces->items[*position - 1];
+    return NULL;
+}
+
+bool interfaces_equal(const struct interfaces *one, const struct interfaces *other)
+{
+    for (size_t i = 0, j = 0;;) {
+        const struct interface *first = next_included(one, &i);
+        const struct interface *second = next_included(other, &j);
+        if (!first || !second)
+            return first == second;
+        if (first->device != second->device || first->prefix != second->prefix ||
+            !address_same(&first->address, &second->address))
+            return false;
+    }
 }
 
 const struct interface *interfaces_find(const struct interfaces *interfaces, const struct address *address)

@@ -14,7 +14,9 @@ struct interface {
     bool up;
 
     /* Filled in by interfaces_choose(). */
-    bool included;
+    bool allowed;  /* it is up, and the settings do not leave it out */
+    bool included; /* and it is worth telling peers of, which a link-local one seldom is */
+    bool is_alias; /* its device has an earlier one that is included, of the same IP version */
     enum path_priority priority;
     const char *reason; /* static text */
 };
@@ -28,6 +30,11 @@ struct interfaces {
 int interfaces_list(struct interfaces *interfaces);
 
 void interfaces_choose(struct interfaces *interfaces, const struct settings *settings);
+
+bool interfaces_are_restricted(const struct settings *settings);
+
+/* Whether the same ones are included. */
+bool interfaces_equal(const struct interfaces *one, const struct interfaces *other);
 
 /* The one that has this address, or NULL. Every loopback address counts as the loopback interface's. */
 const struct interface *interfaces_find(const struct interfaces *interfaces, const struct address *address);

@@ -199,6 +199,8 @@ void join_connected(struct peer *peer)
         return;
     Wire__Enrol enrol = WIRE__ENROL__INIT;
     enrol.cpus = (ProtobufCBinaryData){HOST_CPU_BYTES, peer->oob->platform->host.cpus};
+    if (peer->oob->listening.card->n_contacts > HANDSHAKE_CONTACTS_MAX)
+        enrol.card = peer->oob->listening.card;
     control_send(peer, MESSAGE(ENROL, .enrol = &enrol));
 }
 
@@ -220,8 +222,7 @@ void join_take_referral(struct peer *root, const Wire__Referral *referral)
 void join_fill_card(struct peer *peer)
 {
     struct oob *oob = peer->oob;
-    if (!oob->join.table || peer->association ||
-        peer_incarnation(peer) == table_incarnation(oob->join.table, peer->rank))
+    if (!oob->join.table || peer->association)
         return;
     Wire__Card *card = table_card(oob->join.table, peer->rank);
     if (card_is_sound(card))
@@ -242,13 +243,39 @@ static void learn_crowd(struct oob *oob)
     card_free(own);
 }
 
+static bool has_only_own_interfaces(const struct oob *oob, const Wire__Card *card)
+{
+    for (size_t i = 0; i < card->n_contacts; i++) {
+        struct address address = contact_address(card, card->contacts[i]);
+        if (card->contacts[i]->origin == WIRE__ORIGIN__INTERFACE &&
+            !interfaces_find(&oob->interfaces, &address))
+            return false;
+    }
+    return true;
+}
+
+/* The kernels of cloned hosts cannot be told apart, but their addresses can: their own, or those that they
+ * are translated to. One host may be seen at several, and so its name must differ too. */
+static bool is_clone(const struct oob *oob, const Wire__Card *card, const Wire__Card *own)
+{
+    struct address seen = card_observed(card);
+    struct address own_seen = card_observed(own);
+    bool seen_apart = (seen.length || own_seen.length) && !address_same(&seen, &own_seen);
+    return !has_only_own_interfaces(oob, card) || (seen_apart && strcmp(card->host, own->host) != 0);
+}
+
 static bool is_local(const struct oob *oob, uint32_t rank)
 {
     const struct host_facts *host = &oob->platform->host;
+    if (table_shared_part(oob->join.table, rank) == table_shared_part(oob->join.table, oob->rank))
+        return true;
     Wire__Card *card = table_card(oob->join.table, rank);
-    bool local = card && card->machine == host->machine && card->network == host->network;
+    bool alike = card && card->machine == host->machine && card->network == host->network;
+    Wire__Card *own = alike ? table_card(oob->join.table, oob->rank) : NULL;
+    bool local = own && !is_clone(oob, card, own);
     card_free(card);
-    return local || rank == oob->rank;
+    card_free(own);
+    return local;
 }
 
 /* A host's ranks are mostly neighbours, which spares unpacking their cards. */

@@ -13,7 +13,7 @@ struct listener {
     struct list node;
     struct oob *oob;
     struct socket *socket;
-    const struct interface *device; /* that it is bound to, or NULL */
+    struct interface device; /* that it is bound to, or all zeros */
 };
 
 /* ---- Accepting ---- */
@@ -50,7 +50,7 @@ static void on_ready(void *owner)
         struct socket *socket = NULL;
         int error = callers_have_room(oob) ? oob->platform->calls->accept(listener->socket, &socket) : -EBUSY;
         if (!error) {
-            caller_greet(oob, socket, listener->device);
+            caller_greet(oob, socket, listener->device.device ? &listener->device : NULL);
             continue;
         }
         /* The kernel looks for a free descriptor before it looks for a call. */
@@ -72,7 +72,9 @@ int listening_add(struct oob *oob, struct socket *socket, const struct interface
         oob->platform->calls->close(socket);
         return -ENOMEM;
     }
-    *listener = (struct listener){.oob = oob, .socket = socket, .device = device};
+    *listener = (struct listener){.oob = oob, .socket = socket};
+    if (device)
+        listener->device = *device;
     list_append(&oob->listening.listeners, &listener->node);
     socket->ready = on_ready;
     socket->owner = listener;
@@ -94,11 +96,32 @@ void listening_stop(struct oob *oob)
         listener_free(listener);
 }
 
+bool listening_has(const struct oob *oob, const struct address *address, const struct interface *device)
+{
+    list_for_each (listener, &oob->listening.listeners, struct listener, node)
+        if (address_same(&listener->socket->local, address) &&
+            listener->device.device == (device ? device->device : 0))
+            return true;
+    return false;
+}
+
+void listening_update(struct oob *oob)
+{
+    list_for_each (listener, &oob->listening.listeners, struct listener, node) {
+        const struct address *local = &listener->socket->local;
+        if (local->length && !address_is_wildcard(local) && !address_same(local, &oob->listening.on_host) &&
+            !interfaces_find(&oob->interfaces, local))
+            listener_free(listener);
+    }
+    ports_extend(oob);
+}
+
 bool listening_covers(const struct oob *oob, const struct address *address)
 {
     list_for_each (listener, &oob->listening.listeners, struct listener, node) {
         const struct address *local = &listener->socket->local;
-        if (address_same(local, address) || address_is_wildcard(local) || address_is_loopback(address))
+        if (address_same(local, address) || address_is_loopback(address) ||
+            (address_is_wildcard(local) && address->length <= local->length))
             return true;
     }
     return false;
@@ -156,13 +179,12 @@ void listening_init(struct oob *oob)
 
 rh_status listening_start(struct oob *oob, rh_error *why)
 {
-    struct addresses addresses = {0};
-    rh_status status = ports_open(oob, &addresses, why);
+    rh_status status = ports_open(oob, why);
     if (status == RH_OK)
         status = listen_nearby(oob, why);
     if (status == RH_OK)
         status = datagrams_open_ud(oob, why);
-    return status == RH_OK ? advert_make(oob, &addresses, why) : status;
+    return status == RH_OK ? advert_make(oob, why) : status;
 }
 
 void listening_free(struct oob *oob)

@@ -9,10 +9,12 @@ struct oob;
 struct listening {
     struct list listeners;
     uint16_t port;
-    bool nearby;         /* one of them takes calls for rails through shared memory */
-    struct timer resume; /* after a pause for want of room */
+    bool nearby;            /* one of them takes calls for rails through shared memory */
+    struct timer resume;    /* after a pause for want of room */
+    struct address on_host; /* where this host's processes call */
     Wire__Card *card;
-    char *uri;
+    Wire__Card brief_card; /* for handshakes; it points into the other */
+    char *uri;             /* as it was at the start, since any thread may read it */
 };
 
 void listening_init(struct oob *oob);
@@ -21,6 +23,11 @@ rh_status listening_start(struct oob *oob, rh_error *why);
 /* Takes over the socket, also on failure. `device` is the one that it is bound to, or NULL. Returns 0 or a
  * negated errno. */
 int listening_add(struct oob *oob, struct socket *socket, const struct interface *device);
+
+bool listening_has(const struct oob *oob, const struct address *address, const struct interface *device);
+
+/* After the interfaces have changed: listens on the new ones, and no longer on those that are gone. */
+void listening_update(struct oob *oob);
 
 /* Whether there is a listener for this address, and whether all are on loopback. */
 bool listening_covers(const struct oob *oob, const struct address *address);

@@ -144,6 +144,7 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     timers_init(&oob->timers, platform);
     timer_init(&oob->collapse, &oob->timers, collapse, oob);
     list_init(&oob->connections);
+    list_init(&oob->path_mtus.known);
     list_init(&oob->peers.all);
     list_init(&oob->tree.children);
     listening_init(oob);
@@ -189,7 +190,10 @@ static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error 
         return error_no_memory(why);
     status = listen_and_meet(oob, &surroundings, why);
     oob->identity.uri = oob->listening.uri;
-    return status == RH_OK && oob_is_open(oob) ? associations_open_job(oob, why) : status;
+    if (status != RH_OK)
+        return status;
+    monitor_start(oob);
+    return oob_is_open(oob) ? associations_open_job(oob, why) : RH_OK;
 }
 
 rh_status oob_open_on(struct platform *platform, const struct oob_setup *setup, struct oob **oob,
@@ -234,6 +238,7 @@ void oob_close(struct oob *oob)
     if (!oob)
         return;
     listening_free(oob);
+    monitor_stop(oob);
     callers_free(oob);
     desk_free(oob);
     server_free(oob);
@@ -245,6 +250,7 @@ void oob_close(struct oob *oob)
     routing_free(oob);
     tree_free(oob);
     peers_free(oob);
+    path_mtus_free(&oob->path_mtus);
     datagrams_free(oob);
     map_free(&oob->associations.by_name);
     map_free(&oob->relay.circuits);

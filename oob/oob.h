@@ -162,8 +162,8 @@ bool oob_key_is_withdrawn(const struct oob *oob, uint32_t serial);
  * counted from `since`, the peer is unreachable. */
 void oob_want_rails(struct oob *oob, rh_peer number, nanos since);
 
-/* The rail is closed, and a replacement is wanted. `since` is when its path last worked. */
-void oob_rail_failed(struct oob *oob, rh_peer number, uint64_t rail_id, nanos since, const char *why);
+/* The rail is closed, and a replacement is wanted. */
+void oob_rail_failed(struct oob *oob, rh_peer number, const struct rail_failure *failure);
 
 /* The rail was closed for being idle, by either end. No rail to this peer is wanted until the next
  * oob_want_rails() or oob_rail_failed(). */

@@ -4,6 +4,7 @@
 #include "oob/preference.h"
 #include "oob/state.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,9 @@ struct target {
     struct way way;
     bool given;
     struct candidate *name;
+    const char *zone; /* or NULL */
+    bool advertised;
+    bool last_resort;
 };
 
 enum path_priority priority_of_both(int one, int other)
@@ -30,17 +34,48 @@ static int promise_of(const struct candidate *candidate)
     const struct peer *peer = candidate->dial->peer;
     bool proven = address_same(&candidate->route.to, &peer->proven);
     bool own = interfaces_find(&peer->oob->interfaces, &candidate->route.to);
-    return -32 * preference_place(candidate) + 8 * (int)candidate->way.priority + 4 * proven + 2 * !own +
-           (candidate->route.device[0] != '\0');
+    bool likely = !candidate->last_resort && candidate->source == SOURCE_OBVIOUS;
+    return -64 * preference_place(candidate) + 32 * likely + 8 * (int)candidate->way.priority + 4 * proven +
+           2 * !own + (candidate->route.device[0] != '\0');
 }
 
 static void insert_in_order(struct dial *dial, struct candidate *candidate)
 {
-    struct list *after = &dial->candidates;
-    list_for_each (other, &dial->candidates, struct candidate, node)
-        if (promise_of(other) >= promise_of(candidate))
-            after = &other->node;
+    candidate->promise = promise_of(candidate);
+    struct list *after = dial->candidates.previous;
+    while (after != &dial->candidates &&
+           CONTAINER_OF(after, struct candidate, node)->promise < candidate->promise)
+        after = after->previous;
     list_insert_after(after, &candidate->node);
+}
+
+void candidate_leave_from(struct candidate *candidate, const struct interface *from, bool by_its_device)
+{
+    candidate->route.from = from ? from->address : (struct address){0};
+    text_copy(candidate->route.device, sizeof candidate->route.device, by_its_device ? from->name : "");
+    candidate->way.local = from ? from->device : 0;
+    candidate->way.priority =
+        priority_of_both(candidate->remote_priority, from ? from->priority : PATH_NORMAL);
+}
+
+struct candidate *candidate_duplicate(const struct candidate *original, enum source source)
+{
+    struct candidate *candidate = oob_allocate(original->dial->peer->oob, sizeof *candidate + 1);
+    if (!candidate)
+        return NULL;
+    *candidate = (struct candidate){.dial = original->dial,
+                                    .transport = original->transport,
+                                    .route.to = original->route.to,
+                                    .way.remote = original->way.remote,
+                                    .given = original->given,
+                                    .last_resort = original->last_resort,
+                                    .source = source,
+                                    .is_detour = *original->route.device,
+                                    .remote_priority = original->remote_priority,
+                                    .name = original->name};
+    candidate_leave_from(candidate, NULL, false);
+    insert_in_order(original->dial, candidate);
+    return candidate;
 }
 
 static bool is_listed(const struct dial *dial, const struct target *target, const char *host,
@@ -48,7 +83,8 @@ static bool is_listed(const struct dial *dial, const struct target *target, cons
 {
     list_for_each (other, &dial->candidates, struct candidate, node)
         if (other->transport == target->transport && other->route.to.port == target->address.port &&
-            !strcmp(other->host, host) && (*host || address_same(&other->route.to, &target->address)) &&
+            other->source == SOURCE_OBVIOUS && !strcmp(other->host, host) &&
+            (*host || address_same(&other->route.to, &target->address)) &&
             !strcmp(other->route.device, device))
             return true;
     return false;
@@ -69,13 +105,10 @@ static struct candidate *add(struct dial *dial, const struct target *target, con
     candidate->route.to = target->address;
     candidate->way = target->way;
     candidate->given = target->given;
+    candidate->last_resort = target->last_resort;
     candidate->name = target->name;
-    if (from) {
-        candidate->route.from = from->address;
-        text_copy(candidate->route.device, sizeof candidate->route.device, from->name);
-        candidate->way.local = from->device;
-        candidate->way.priority = priority_of_both(target->way.priority, from->priority);
-    }
+    candidate->remote_priority = target->way.priority;
+    candidate_leave_from(candidate, from, from);
     insert_in_order(dial, candidate);
     return candidate;
 }
@@ -93,7 +126,7 @@ static void add_both(struct dial *dial, const struct target *target, const struc
 
 static void skip(struct dial *dial, const struct target *target, const char *reason, const char *device)
 {
-    struct candidate *candidate = add(dial, target, NULL);
+    struct candidate *candidate = target->last_resort ? NULL : add(dial, target, NULL);
     if (!candidate)
         return;
     candidate->outcome = OUTCOME_SKIPPED;
@@ -122,12 +155,44 @@ static void add_remote(struct dial *dial, const struct target *target)
         add_both(dial, target, NULL);
 }
 
+static bool has_device(const struct interfaces *interfaces, const char *name)
+{
+    for (size_t i = 0; name && i < interfaces->count; i++)
+        if (!strcmp(interfaces->items[i].name, name))
+            return true;
+    return false;
+}
+
+/* It may be on any link. A zone says which, unless it was meant for a host whose devices have other names. */
+static void add_link_local(struct dial *dial, const struct target *target, bool elsewhere)
+{
+    const struct interfaces *interfaces = &dial->peer->oob->interfaces;
+    bool zoned = has_device(interfaces, target->zone);
+    bool found = false;
+    for (size_t i = 0; i < interfaces->count; i++) {
+        const struct interface *interface = &interfaces->items[i];
+        bool is_own = address_same(&interface->address, &target->address);
+        if (!(interface->allowed || (interface->up && target->given)) || (is_own && elsewhere) ||
+            !interface_reaches(interface, &target->address) ||
+            (zoned && strcmp(interface->name, target->zone) != 0))
+            continue;
+        add_both(dial, target, interface);
+        found = true;
+    }
+    if (!found && target->address.length == 4)
+        add_remote(dial, target);
+    else if (!found)
+        skip(dial, target, "no device here can reach it", "it is link-local");
+}
+
 static void add_target(struct dial *dial, const struct target *target)
 {
     const struct peer *peer = dial->peer;
     const struct interface *own = interfaces_find(&peer->oob->interfaces, &target->address);
     bool elsewhere = peer->card && peer->card->network && !peer_shares_host(peer);
-    if (own && elsewhere && !target->given)
+    if (address_is_link_local(&target->address) && (target->address.length == 16 || !own))
+        add_link_local(dial, target, elsewhere);
+    else if (own && elsewhere && !target->given && !target->advertised)
         skip(dial, target, "this host has the same address", own->name);
     else if (own || !target->address.length)
         add_both(dial, target, NULL);
@@ -135,18 +200,77 @@ static void add_target(struct dial *dial, const struct target *target)
         add_remote(dial, target);
 }
 
-/* Adds the card's loopback contacts, or all its others. */
+static struct target target_of(const Wire__Card *card, const Wire__Contact *contact)
+{
+    return (struct target){
+        .address = contact_address(card, contact),
+        .host = contact->host,
+        .way = {.remote = contact->device, .priority = (enum path_priority)contact->priority},
+        .advertised = contact->origin == WIRE__ORIGIN__ADVERTISED};
+}
+
+static bool is_own_loopback(const struct target *target)
+{
+    return address_is_loopback(&target->address) && !target->advertised;
+}
+
+/* Adds the card's loopback contacts, or all the others that the peer has listed. */
 static void add_contacts(struct dial *dial, bool loopback)
 {
     const Wire__Card *card = dial->peer->card;
     for (size_t i = 0; i < card->n_contacts; i++) {
-        const Wire__Contact *contact = card->contacts[i];
-        struct target target = {.address = contact_address(card, contact), .host = contact->host};
-        target.way =
-            (struct way){.remote = contact->device, .priority = (enum path_priority)contact->priority};
-        if (address_is_loopback(&target.address) == loopback)
+        struct target target = target_of(card, card->contacts[i]);
+        if (is_own_loopback(&target) == loopback && card->contacts[i]->origin != WIRE__ORIGIN__OBSERVED)
             add_target(dial, &target);
     }
+}
+
+/* A peer that seems to share this host is on a clone of it if it has addresses that this host lacks. */
+static void add_contacts_of_clone(struct dial *dial)
+{
+    const Wire__Card *card = dial->peer->card;
+    for (size_t i = 0; i < card->n_contacts; i++) {
+        struct target target = target_of(card, card->contacts[i]);
+        target.last_resort = card->contacts[i]->origin != WIRE__ORIGIN__INTERFACE;
+        if (!interfaces_find(&dial->peer->oob->interfaces, &target.address))
+            add_target(dial, &target);
+    }
+}
+
+static void add_given(struct dial *dial, bool last_resort)
+{
+    const struct uri *given = dial->peer->given;
+    for (size_t i = 0; given && i < given->count; i++)
+        add_target(dial, &(struct target){.address = given->locations[i].address,
+                                          .host = given->locations[i].host,
+                                          .zone = given->locations[i].zone,
+                                          .given = dial->purpose == WIRE__PURPOSE__CONTROL || last_resort,
+                                          .last_resort = last_resort});
+}
+
+static void add_guess(struct dial *dial, struct address address)
+{
+    address.port = address.port ? address.port : (uint16_t)dial->peer->card->port;
+    if (address.length && !interfaces_find(&dial->peer->oob->interfaces, &address))
+        add_target(dial, &(struct target){.address = address, .host = "", .last_resort = true});
+}
+
+/* Where addresses are translated, the peer cannot know those that lead to it. But it, or another process on
+ * its host, has been met at some. They might be on a network that the settings keep data off. */
+static void add_last_resorts(struct dial *dial)
+{
+    const struct peer *peer = dial->peer;
+    if (dial->purpose != WIRE__PURPOSE__CONTROL &&
+        (peer->card->restricted || interfaces_are_restricted(peer->oob->settings)))
+        return;
+    if (!peer_shares_host(peer) || !interfaces_find(&peer->oob->interfaces, &peer->proven))
+        add_given(dial, true);
+    add_guess(dial, peer->proven);
+    add_guess(dial, card_observed(peer->card));
+    list_for_each (other, &peer->oob->peers.all, struct peer, node)
+        if (other != peer && other->proven.port && other->card && other->card->network &&
+            other->card->network == peer->card->network && !card_has_interface(other->card, &other->proven))
+            add_guess(dial, address_with_port(other->proven, 0));
 }
 
 static void add_relay(struct dial *dial)
@@ -159,29 +283,30 @@ static void add_relay(struct dial *dial)
         return;
     candidate->dial = dial;
     candidate->relayed = true;
+    candidate->promise = INT_MIN;
     list_append(&dial->candidates, &candidate->node);
 }
 
+/* The address at which a job meets may be on a network that is not meant for its data. */
 static void add_by_tcp(struct dial *dial)
 {
     const struct peer *peer = dial->peer;
+    bool control = dial->purpose == WIRE__PURPOSE__CONTROL;
     if (peer_shares_host(peer))
         add_contacts(dial, true);
-    if (!list_empty(&dial->candidates))
+    if (!list_empty(&dial->candidates)) {
+        add_contacts_of_clone(dial);
+        add_last_resorts(dial);
         return;
-
-    /* The address at which a job meets may be on a network that is not meant for its data. */
-    bool control = dial->purpose == WIRE__PURPOSE__CONTROL;
-    for (size_t i = 0;
-         peer->given && (control || (peer->association && peer->card)) && i < peer->given->count; i++) {
-        const struct location *location = &peer->given->locations[i];
-        add_target(dial,
-                   &(struct target){.address = location->address, .host = location->host, .given = control});
     }
+    if (control || (peer->association && peer->card))
+        add_given(dial, false);
     if (peer->card)
         add_contacts(dial, false);
     if (peer->card && list_empty(&dial->candidates))
         add_contacts(dial, true);
+    if (peer->card)
+        add_last_resorts(dial);
     if (control)
         add_relay(dial);
 }
@@ -224,6 +349,7 @@ static void add_shared_memory(struct dial *dial)
         return;
     candidate->dial = dial;
     candidate->route = (struct route){.to = address_loopback(0), .nearby = peer_incarnation(dial->peer)};
+    candidate->promise = INT_MAX;
     candidate->way = (struct way){DEVICE_SHM, DEVICE_SHM, PATH_NORMAL};
     list_insert_after(&dial->candidates, &candidate->node);
 }
@@ -267,8 +393,12 @@ void candidates_resolved(struct candidate *name, const struct resolved *resolved
             !among(&usable, &candidate->route.to))
             candidate_free(candidate);
     for (size_t i = 0; i < usable.count; i++)
-        add_target(name->dial,
-                   &(struct target){usable.addresses[i], "", CONTROL_TCP, name->way, name->given, name});
+        add_target(name->dial, &(struct target){.address = usable.addresses[i],
+                                                .host = "",
+                                                .way = name->way,
+                                                .given = name->given,
+                                                .name = name,
+                                                .last_resort = name->last_resort});
 }
 
 void candidate_free(struct candidate *candidate)

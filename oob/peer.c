@@ -100,21 +100,39 @@ void peers_free(struct oob *oob)
     map_free(&oob->peers.by_number);
 }
 
+void peer_review_addresses(struct peer *peer)
+{
+    dial_outdate(&peer->control);
+    dial_outdate(&peer->rails);
+    if (peer->sockets)
+        dial_outdate(&peer->sockets->dial);
+}
+
 void peer_set_card(struct peer *peer, const Wire__Card *card)
 {
+    bool same_process = peer_incarnation(peer) == card->incarnation;
+    if (same_process && !card_supersedes(card, peer->card))
+        return;
     Wire__Card *copy = card_copy(card);
     if (!copy) {
         oob_out_of_memory(peer->oob);
         return;
     }
-    if (peer->card && peer->card->incarnation != card->incarnation) {
+    if (peer->card && !same_process) {
         control_drop(peer, 0);
         dial_start_over(&peer->control);
         peer->control.seen = 0;
     }
-    peer->control.outdated |= !peer->card && !list_empty(&peer->control.candidates);
+    if (same_process || !peer->card)
+        peer_review_addresses(peer);
     card_free(peer->card);
     peer->card = copy;
+}
+
+void peer_take_card(struct peer *peer, const Wire__Card *card)
+{
+    if (card_is_sound(card) && card->incarnation == peer_incarnation(peer))
+        peer_set_card(peer, card);
 }
 
 uint64_t peer_incarnation(const struct peer *peer)

@@ -21,10 +21,14 @@ struct peer {
     uint32_t rank;
     struct association *association; /* NULL for a rank of the tree */
 
-    Wire__Card *card;      /* NULL until it is known */
-    struct uri *given;     /* addresses from the user, or NULL */
-    struct address proven; /* where it was last reached, or called from */
-    rh_status verdict;     /* RH_OK, or why there will be no more rails */
+    Wire__Card *card;           /* NULL until it is known */
+    struct uri *given;          /* addresses from the user, or NULL */
+    struct address proven;      /* where it was last reached; or called from, and then without a port */
+    struct address proven_from; /* this end of that connection */
+    struct address direct;      /* where it was last reached with no proxy on the way */
+    bool proxied;               /* some connection with it has gone through one */
+    uint32_t editions_sent;     /* of this process's card, in letters */
+    rh_status verdict;          /* RH_OK, or why there will be no more rails */
     bool letters_ended;
     bool abort_told;
     bool abort_heard;
@@ -79,10 +83,18 @@ rh_status peer_status(const struct peer *peer);
 /* For an operation: NULL with a diagnosis if there is no such peer any more. */
 struct peer *peer_for_use(struct oob *oob, rh_peer number, rh_error *why);
 
-/* Takes a copy, and forgets what it knew of another incarnation. */
+/* Takes a copy, unless it knows as much already, and forgets what it knew of another incarnation. */
 void peer_set_card(struct peer *peer, const Wire__Card *card);
 
+/* The same for one that the peer has sent later, which may be NULL or unsound. */
+void peer_take_card(struct peer *peer, const Wire__Card *card);
+
+/* Its addresses or this host's have changed, so the ways to it are listed again. */
+void peer_review_addresses(struct peer *peer);
+
 uint64_t peer_incarnation(const struct peer *peer);
+
+/* As far as its card shows: hosts that are cloned from one snapshot look like one. */
 bool peer_shares_host(const struct peer *peer);
 
 /* Such as "train.3 on node2". */

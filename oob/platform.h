@@ -10,7 +10,7 @@
 #include "oob/blob.h"
 #include "oob/interfaces.h"
 
-enum { HOST_LABEL_MAX = 65, HOST_CPU_BYTES = 128, RESOLVED_MAX = 8, USER_TOKEN_LENGTH = 32 };
+enum { HOST_LABEL_MAX = 65, HOST_CPU_BYTES = 128, RESOLVED_MAX = 64, USER_TOKEN_LENGTH = 32 };
 
 struct host_facts {
     char name[HOST_LABEL_MAX];
@@ -41,8 +41,16 @@ struct socket {
     const struct socket_calls *calls; /* NULL, but for a hub's socket, which the platform does not know */
     void (*ready)(void *owner);
     void *owner;
-    uint32_t key; /* the serial number of the one that its handshake proved */
+    uint32_t key;       /* the serial number of the one that its handshake proved */
+    uint32_t timestamp; /* TCP's, of the first segment as this end saw it; 0 if unknown */
+    bool proxied;       /* its handshake showed that something on the way acknowledges for the other host */
 };
+
+/* By its addresses, which a proxy on this host would have too. */
+static inline bool socket_stays_on_host(const struct socket *socket)
+{
+    return address_is_loopback(&socket->remote) || address_same(&socket->local, &socket->remote);
+}
 
 /* As the platform's calls of the same names. */
 struct socket_calls {
@@ -56,6 +64,7 @@ struct route {
     struct address to;
     struct address from;           /* or no address, to leave it to the routing table */
     char device[RH_INTERFACE_MAX]; /* or empty */
+    uint16_t segment;              /* the most bytes in a TCP segment, both ways; 0 leaves it to the kernel */
     uint64_t nearby;               /* the name given to listen_nearby(), or 0 for TCP */
 };
 
@@ -86,6 +95,9 @@ struct platform_calls {
     int (*random)(struct platform *platform, void *bytes, size_t length);
     int (*interfaces)(struct platform *platform, struct interfaces *interfaces);
 
+    /* A socket that has something to read when they may have changed. */
+    int (*watch_interfaces)(struct platform *platform, struct socket **socket);
+
     /* A copy that may be shared with the platform's other users; NULL if memory ran out. */
     struct blob *(*share)(struct platform *platform, const void *bytes, size_t length);
 
@@ -96,6 +108,8 @@ struct platform_calls {
     void (*resolve_cancel)(struct resolution *resolution);
     void (*resolve_now)(struct platform *platform, const char *host, struct resolved *resolved);
 
+    /* A wildcard stands for its own IP version only. One with a device may share its port with this process's
+     * other listeners, and then gets the calls that come in by that device. */
     int (*listen)(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener);
     /* On a Unix socket that leaves no file. NULL where there is no such thing. */
@@ -123,8 +137,13 @@ struct platform_calls {
      * nobody does. For a Unix socket, its other end counts in place of the token. */
     int (*check_user)(struct socket *socket, const char *token);
 
-    /* Whether the other host has yet to acknowledge something. NULL where that cannot be told. */
+    /* Whether the other host has yet to acknowledge something. */
     bool (*in_transit)(struct socket *socket);
+
+    /* Of a new TCP connection: how many bytes fill a segment, and whether one that was sent either way is
+     * missing although a later one has arrived. */
+    size_t (*segment_size)(struct socket *socket);
+    bool (*lacks_segment)(struct socket *socket);
 
     /* Frees the socket but leaves it open, with no `patience`, and gives the channel all but its path. */
     void (*hand_over)(struct socket *socket, struct channel *channel);

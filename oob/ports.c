@@ -3,112 +3,147 @@
 #include "oob/state.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 enum { ANY_PORT_TRIES = 32 };
 
-/* ---- Choosing addresses ---- */
-
-static void add_address(struct oob *oob, struct addresses *addresses, const struct address *address)
+static bool is_public(const struct oob *oob, const struct interface *interface)
 {
-    for (size_t i = 0; i < addresses->count; i++)
-        if (address_same(&addresses->items[i], address))
-            return;
-    if (addresses->count < ADDRESSES_MAX)
-        addresses->items[addresses->count++] = address_with_port(*address, 0);
-    else
-        log_info(oob->log, "not listening on %s: %d addresses are enough; network.include chooses which",
-                 address_format(address).text, ADDRESSES_MAX);
+    return interface->included && !oob->plan.local && !address_is_loopback(&interface->address);
 }
 
-/* The address at which the others expect this process is listened on even if the settings leave it out. */
-static void add_expected(struct oob *oob, struct addresses *addresses, const struct location *location)
+static bool takes_wildcard(const struct oob *oob)
 {
-    const struct settings *settings = oob->settings;
-    struct resolved resolved = {.count = location->address.length ? 1 : 0, .addresses = {location->address}};
-    if (!resolved.count && !oob->plan.local &&
-        (settings->network.include.count || settings->network.exclude.count))
-        oob->platform->calls->resolve_now(oob->platform, location->host, &resolved);
-    for (size_t i = 0; i < resolved.count; i++)
-        if (interfaces_find(&oob->interfaces, &resolved.addresses[i]))
-            add_address(oob, addresses, &resolved.addresses[i]);
+    return !oob->plan.local && !interfaces_are_restricted(oob->settings) && listening_may_be_public(oob);
 }
 
-static void choose_addresses(struct oob *oob, struct addresses *addresses)
+static bool add_expected(struct oob *oob, const struct address *address, struct interfaces *expected)
 {
-    addresses->items[0] = address_loopback(0);
-    addresses->count = 1;
-    for (size_t i = 0; oob->plan.own && i < oob->plan.own->count; i++)
-        add_expected(oob, addresses, &oob->plan.own->locations[i]);
-    for (size_t i = 0; !oob->plan.local && i < oob->interfaces.count; i++) {
-        const struct interface *interface = &oob->interfaces.items[i];
-        if (interface->included && !address_is_loopback(&interface->address))
-            add_address(oob, addresses, &interface->address);
+    const struct interface *own = interfaces_find(&oob->interfaces, address);
+    if (!own)
+        return true;
+    struct interface *items = reallocarray(expected->items, expected->count + 1, sizeof *items);
+    if (!items)
+        return false;
+    expected->items = items;
+    items[expected->count] = *own;
+    items[expected->count++].address = *address;
+    return true;
+}
+
+/* An address at which the others expect this process is listened on even if the settings leave it out. False
+ * if memory ran out. */
+static bool find_expected(struct oob *oob, struct interfaces *expected)
+{
+    for (size_t i = 0; oob->plan.own && i < oob->plan.own->count; i++) {
+        const struct location *location = &oob->plan.own->locations[i];
+        struct resolved resolved = {.count = location->address.length > 0, .addresses = {location->address}};
+        if (!resolved.count && !oob->plan.local && interfaces_are_restricted(oob->settings))
+            oob->platform->calls->resolve_now(oob->platform, location->host, &resolved);
+        for (size_t j = 0; j < resolved.count; j++)
+            if (!add_expected(oob, &resolved.addresses[j], expected))
+                return false;
     }
+    return true;
 }
 
 static rh_status check_key(const struct oob *oob, const struct address *address, rh_error *why)
 {
     if (address_is_loopback(address) || listening_may_be_public(oob))
         return RH_OK;
+    struct address bare = address_with_port(*address, 0);
     return error_set(why, RH_BAD_CONFIG, "%s: will not listen on %s " NO_KEY_ADVICE, oob->label,
-                     address_format(address).text);
+                     address_format(&bare).text);
 }
 
-/* ---- Binding ---- */
+/* ---- Binding. These give 0 or a negated errno, and leave the address that was tried last in `at`. ---- */
 
-static int listen_on(struct oob *oob, struct address address, const struct interface *device)
+static int listen_on(struct oob *oob, struct address address, const struct interface *device,
+                     struct address *at)
 {
+    if (listening_has(oob, &address, device))
+        return 0;
     struct socket *socket = NULL;
-    address.port = oob->listening.port;
-    int error = oob->platform->calls->listen(oob->platform, &address, device ? device->name : NULL, &socket);
+    *at = address_with_port(address, oob->listening.port);
+    int error = oob->platform->calls->listen(oob->platform, at, device ? device->name : NULL, &socket);
     return error ? error : listening_add(oob, socket, device);
 }
 
-/* The included devices on the address's subnet, each once. */
-static size_t devices_reaching(const struct oob *oob, const struct address *address,
-                               const struct interface *devices[ADDRESSES_MAX])
+static bool needs_device(const struct address *address)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < oob->interfaces.count && count < ADDRESSES_MAX; i++) {
-        const struct interface *interface = &oob->interfaces.items[i];
-        bool wanted = interface->included && interface_reaches(interface, address);
-        for (size_t known = 0; known < count; known++)
-            wanted &= devices[known]->device != interface->device;
-        if (wanted)
-            devices[count++] = interface;
-    }
-    return count;
+    return address->length == 16 && address_is_link_local(address);
+}
+
+static int listen_on_interface(struct oob *oob, const struct interface *interface, struct address *at)
+{
+    return listen_on(oob, interface->address, needs_device(&interface->address) ? interface : NULL, at);
 }
 
 /* Where devices share a subnet, any of them may take a call for any of their addresses, and only a socket
- * that is bound to a device answers through it. */
-static int listen_at(struct oob *oob, const struct address *address)
+ * that is bound to a device answers through it. The first device's addresses are left to the routing table,
+ * for callers whose answers must leave by another device than they came by. */
+static int listen_by_each_device(struct oob *oob, const struct interface *own, struct address *at)
 {
-    const struct interface *devices[ADDRESSES_MAX];
-    size_t count = devices_reaching(oob, address, devices);
-    if (count < 2)
-        return listen_on(oob, *address, NULL);
-    int error = 0;
-    for (size_t i = 0; i < count && !error; i++)
-        error = listen_on(oob, *address, devices[i]);
-    return error == -EPERM ? listen_on(oob, *address, NULL) : error;
-}
-
-static int try_port(struct oob *oob, const struct addresses *addresses, unsigned port, struct address *failed)
-{
-    oob->listening.port = (uint16_t)port;
-    for (size_t i = 0; i < addresses->count; i++) {
-        int error = listen_at(oob, &addresses->items[i]);
-        if (!error && i + 1 == addresses->count)
-            error = datagrams_open_udp(oob);
-        if (error) {
-            *failed = address_with_port(addresses->items[i], oob->listening.port);
-            listening_stop(oob);
-            return error;
-        }
+    bool first = true;
+    for (size_t i = 0; i < oob->interfaces.count; i++) {
+        const struct interface *device = &oob->interfaces.items[i];
+        if (!device->included || !interface_reaches(device, &own->address))
+            continue;
+        if (first && device->device == own->device)
+            return 0;
+        first = false;
+        int error = listen_on(oob, own->address, device, at);
+        if (error)
+            return error == -EPERM ? 0 : error;
     }
     return 0;
 }
+
+static int listen_on_interfaces(struct oob *oob, struct address *at)
+{
+    int error = 0;
+    for (size_t i = 0; i < oob->interfaces.count && !error; i++) {
+        const struct interface *interface = &oob->interfaces.items[i];
+        if (!is_public(oob, interface))
+            continue;
+        if (!takes_wildcard(oob))
+            error = listen_on_interface(oob, interface, at);
+        if (!error && !needs_device(&interface->address))
+            error = listen_by_each_device(oob, interface, at);
+    }
+    return error;
+}
+
+static int listen_on_wildcards(struct oob *oob, struct address *at)
+{
+    int error = listen_on(oob, (struct address){.length = 4}, NULL, at);
+    if (!error)
+        error = listen_on(oob, (struct address){.length = 16}, NULL, at);
+    return error == -EAFNOSUPPORT ? 0 : error;
+}
+
+static int listen_on_expected(struct oob *oob, const struct interfaces *expected, struct address *at)
+{
+    int error = listen_on(oob, address_loopback(0), NULL, at);
+    for (size_t i = 0; i < expected->count && !error; i++)
+        error = listen_on_interface(oob, &expected->items[i], at);
+    return error;
+}
+
+static int try_port(struct oob *oob, const struct interfaces *expected, unsigned port, struct address *at)
+{
+    oob->listening.port = (uint16_t)port;
+    int error = takes_wildcard(oob) ? listen_on_wildcards(oob, at) : listen_on_expected(oob, expected, at);
+    if (!error)
+        error = listen_on_interfaces(oob, at);
+    if (!error)
+        error = datagrams_open_udp(oob);
+    if (error)
+        listening_stop(oob);
+    return error;
+}
+
+/* ---- Choosing a port ---- */
 
 /* Behind a forwarded port, the one that the others know need not be the one to listen on. */
 static struct port_range ports_to_try(const struct oob *oob)
@@ -124,7 +159,7 @@ static struct port_range ports_to_try(const struct oob *oob)
 
 /* It goes through a range twice, since two processes that try one port at once may both fail. The root's port
  * comes last, since the root may be about to start on this host. */
-static int try_range(struct oob *oob, const struct addresses *addresses, struct port_range range,
+static int try_range(struct oob *oob, const struct interfaces *expected, struct port_range range,
                      struct address *failed)
 {
     unsigned count = range.last - range.first + 1U;
@@ -133,15 +168,15 @@ static int try_range(struct oob *oob, const struct addresses *addresses, struct 
     int error = -EADDRINUSE;
     for (unsigned i = 0; error == -EADDRINUSE && i < (range.first ? 2 * count : ANY_PORT_TRIES); i++)
         if (!spares_root || range.first + i % count != roots)
-            error = try_port(oob, addresses, range.first + i % count, failed);
-    return error == -EADDRINUSE && spares_root ? try_port(oob, addresses, roots, failed) : error;
+            error = try_port(oob, expected, range.first + i % count, failed);
+    return error == -EADDRINUSE && spares_root ? try_port(oob, expected, roots, failed) : error;
 }
 
-static rh_status bind_addresses(struct oob *oob, const struct addresses *addresses, rh_error *why)
+static rh_status bind_addresses(struct oob *oob, const struct interfaces *expected, rh_error *why)
 {
     struct port_range range = ports_to_try(oob);
     struct address failed = {0};
-    int error = try_range(oob, addresses, range, &failed);
+    int error = try_range(oob, expected, range, &failed);
     if (error == -EADDRINUSE && range.first && (range.last > range.first || !oob->plan.own))
         return error_set(
             why, RH_LIMIT,
@@ -157,16 +192,29 @@ static rh_status bind_addresses(struct oob *oob, const struct addresses *address
     return RH_OK;
 }
 
-static rh_status listen_afresh(struct oob *oob, struct addresses *addresses, rh_error *why)
+static rh_status check_keys(const struct oob *oob, const struct interfaces *expected, rh_error *why)
 {
-    choose_addresses(oob, addresses);
-    for (size_t i = 0; i < addresses->count; i++)
-        if (check_key(oob, &addresses->items[i], why) != RH_OK)
-            return RH_BAD_CONFIG;
-    return bind_addresses(oob, addresses, why);
+    rh_status status = RH_OK;
+    for (size_t i = 0; i < expected->count && status == RH_OK; i++)
+        status = check_key(oob, &expected->items[i].address, why);
+    for (size_t i = 0; i < oob->interfaces.count && status == RH_OK; i++)
+        if (is_public(oob, &oob->interfaces.items[i]))
+            status = check_key(oob, &oob->interfaces.items[i].address, why);
+    return status;
 }
 
-static rh_status inherit(struct oob *oob, struct addresses *addresses, rh_error *why)
+static rh_status listen_afresh(struct oob *oob, rh_error *why)
+{
+    struct interfaces expected = {0};
+    rh_status status = find_expected(oob, &expected) ? check_keys(oob, &expected, why) : error_no_memory(why);
+    if (status == RH_OK)
+        status = bind_addresses(oob, &expected, why);
+    free(expected.items);
+    oob->listening.on_host = address_loopback(0);
+    return status;
+}
+
+static rh_status inherit(struct oob *oob, rh_error *why)
 {
     const struct settings *settings = oob->settings;
     struct socket *socket = NULL;
@@ -178,19 +226,22 @@ static rh_status inherit(struct oob *oob, struct addresses *addresses, rh_error 
     struct address local = socket->local;
     if (listening_add(oob, socket, NULL))
         return error_no_memory(why);
-    struct addresses chosen = {.count = 1, .items = {local}};
-    if (address_is_wildcard(&local))
-        choose_addresses(oob, &chosen);
-    for (size_t i = 0; i < chosen.count; i++)
-        if (chosen.items[i].length <= local.length)
-            add_address(oob, addresses, &chosen.items[i]);
+    oob->listening.on_host = address_is_wildcard(&local) ? address_loopback(0) : address_with_port(local, 0);
     if (check_key(oob, &local, why) != RH_OK)
         return RH_BAD_CONFIG;
     error = datagrams_open_udp(oob);
     return error ? error_set_errno(why, -error, "%s: cannot use UDP port %u", oob->label, local.port) : RH_OK;
 }
 
-rh_status ports_open(struct oob *oob, struct addresses *addresses, rh_error *why)
+rh_status ports_open(struct oob *oob, rh_error *why)
 {
-    return oob->settings->listen_fd >= 0 ? inherit(oob, addresses, why) : listen_afresh(oob, addresses, why);
+    return oob->settings->listen_fd >= 0 ? inherit(oob, why) : listen_afresh(oob, why);
+}
+
+void ports_extend(struct oob *oob)
+{
+    struct address at;
+    int error = oob->settings->listen_fd < 0 ? listen_on_interfaces(oob, &at) : 0;
+    if (error)
+        log_info(oob->log, "cannot listen on %s: %s", address_format(&at).text, errno_text(-error));
 }

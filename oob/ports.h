@@ -1,19 +1,14 @@
-/* Where to listen: which of the host's addresses, and one port that is free on them all. For listen.c. */
+/* Where to listen, and one port that is free there. That is the wildcard, so that a process can be called at
+ * whatever address its host has or comes to have, unless the job stays on this host or the network settings
+ * leave something out. For listen.c. */
 #pragma once
-
-#include "oob/address.h"
 
 #include <railhead.h>
 
 struct oob;
 
-enum { ADDRESSES_MAX = 24 };
+/* Binds, or takes over the launcher's socket, and gives each listener to listening_add(). */
+rh_status ports_open(struct oob *oob, rh_error *why);
 
-struct addresses {
-    size_t count;
-    struct address items[ADDRESSES_MAX];
-};
-
-/* Binds, or takes over the launcher's socket, and gives each listener to listening_add(). It fills
- * `addresses`, which starts empty, with those at which this process can then be called. */
-rh_status ports_open(struct oob *oob, struct addresses *addresses, rh_error *why);
+/* Adds the listeners that new interfaces need. */
+void ports_extend(struct oob *oob);

@@ -1,3 +1,5 @@
+#include "oob/advert.h"
+#include "oob/stall.h"
 #include "oob/state.h"
 
 #include <stdio.h>
@@ -5,6 +7,9 @@
 #define DIAL_BACK_AFTER (200 * MILLISECOND)
 #define LAST_CHANCE (500 * MILLISECOND) /* for a peer whose time was up before the dialling began */
 #define RECHECK (250 * MILLISECOND)
+
+/* A process that takes so many letters, spread over timeouts.peer, is not stopped. */
+enum { ANSWERS_OF_A_RUNNING_PEER = 3 };
 
 void rails_describe_drop(const char *label, rh_status reason, rh_error *why)
 {
@@ -51,6 +56,9 @@ static void give_up(struct peer *peer)
     error_set(&why, RH_PEER_UNREACHABLE, "%s: cannot reach %s after %g s", oob->label, peer_name(peer).text,
               clock_seconds(oob->settings->timeouts.peer));
     dial_explain(peer->card ? &peer->rails : &peer->control, &why);
+    if (peer->wish.answers >= ANSWERS_OF_A_RUNNING_PEER)
+        error_append(&why,
+                     "\n  the process is running, so something on the way accepts the calls in its place");
     tell_of_drop(peer, why.status);
     peer_end(peer, &why);
 }
@@ -63,6 +71,35 @@ static bool deserves_more_time(const struct peer *peer)
            (peer->connection && flow_is_busy(&peer->flows[LANE_OWN]));
 }
 
+/* While its own calls are accepted, this process asks only now and then, to learn whether the peer is
+ * stopped.
+ */
+static void ask_to_dial(struct peer *peer, nanos now)
+{
+    struct rail_wish *wish = &peer->wish;
+    bool accepted = dial_finds_host(&peer->rails);
+    nanos period = MAX(peer->oob->settings->timeouts.peer / (ANSWERS_OF_A_RUNNING_PEER + 1), SECOND);
+    nanos due = wish->asked_at + (accepted ? period : DIAL_BACK_AFTER);
+    if (wish->called_back && !accepted) {
+        timer_hasten(&wish->timer, now + period);
+        return;
+    }
+    if (now < due || !list_empty(&peer->rails.queued)) {
+        timer_hasten(&wish->timer, wish->called_back ? MAX(due, now + RECHECK) : now + DIAL_BACK_AFTER);
+        return;
+    }
+    bool unanswered = wish->called_back && flow_is_busy(&peer->flows[LANE_OWN]);
+    wish->answers = wish->called_back && !unanswered ? wish->answers + 1 : 0;
+    wish->called_back = true;
+    wish->asked_at = now;
+    timer_hasten(&wish->timer, now + RECHECK);
+    if (unanswered)
+        return;
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    advert_send(peer);
+    flows_send(peer, LETTER(DIAL_BACK, .dial_back = &empty));
+}
+
 static void review(void *owner)
 {
     struct peer *peer = owner;
@@ -71,21 +108,13 @@ static void review(void *owner)
         return;
     nanos now = oob_now(peer->oob);
     nanos deadline = MAX(peer->rails.heard + peer->oob->settings->timeouts.peer, wish->began + LAST_CHANCE);
-    if (now >= deadline && !deserves_more_time(peer)) {
+    if ((now >= deadline && !deserves_more_time(peer)) || wish->answers >= ANSWERS_OF_A_RUNNING_PEER) {
         give_up(peer);
         return;
     }
     timer_set(&wish->timer, now < deadline ? deadline : now + RECHECK);
-    if (!wish->wanted || wish->called_back)
-        return;
-    if (now < wish->began + DIAL_BACK_AFTER || dial_finds_host(&peer->rails) ||
-        !list_empty(&peer->rails.queued)) {
-        timer_hasten(&wish->timer, now + DIAL_BACK_AFTER);
-        return;
-    }
-    wish->called_back = true;
-    Wire__Empty empty = WIRE__EMPTY__INIT;
-    flows_send(peer, LETTER(DIAL_BACK, .dial_back = &empty));
+    if (wish->wanted)
+        ask_to_dial(peer, now);
 }
 
 void rails_init(struct peer *peer)
@@ -109,7 +138,9 @@ static void pursue(struct peer *peer, nanos since, bool afresh)
     if (afresh || !peer->rails.wanted) {
         peer->rails.heard = since;
         peer->wish.began = oob_now(peer->oob);
+        peer->wish.asked_at = peer->wish.began;
         peer->wish.called_back = false;
+        peer->wish.answers = 0;
     }
     dial_want(&peer->rails, true);
     timer_soon(&peer->wish.timer);
@@ -127,6 +158,15 @@ void rails_take_dial_back(struct peer *peer)
         return;
     peer->wish.asked = true;
     pursue(peer, oob_now(peer->oob), false);
+    advert_send(peer);
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    if (callers_are_crowded(peer->oob))
+        flows_send(peer, LETTER(CROWDED, .crowded = &empty));
+}
+
+void rails_take_crowded(struct peer *peer)
+{
+    peer->wish.answers = 0;
 }
 
 static void name_ends(const struct oob *oob, struct way way, const struct socket *socket, struct path *path)
@@ -149,7 +189,12 @@ void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *
     struct oob *oob = peer->oob;
     struct channel channel = {.path = {.rail_id = id, .priority = way.priority}};
     struct path *path = &channel.path;
-    path->same_host = peer_shares_host(peer);
+    path->same_host = peer_shares_host(peer) && socket_stays_on_host(socket);
+    path->proxied = socket->proxied;
+    if (peer->card && peer->card->network)
+        path->group =
+            (bytes_hash(socket->remote.bytes, socket->remote.length) + peer->card->network + way.local) |
+            1ULL << 63;
     path->shares_memory = socket->nearby;
     name_ends(oob, way, socket, path);
     text_copy(path->peer_name, sizeof path->peer_name, peer_name(peer).text);
@@ -182,17 +227,19 @@ void oob_want_rails(struct oob *oob, rh_peer number, nanos since)
     pursue(peer, timers_convert(&oob->timers, since), false);
 }
 
-void oob_rail_failed(struct oob *oob, rh_peer number, uint64_t rail_id, nanos since, const char *why)
+void oob_rail_failed(struct oob *oob, rh_peer number, const struct rail_failure *failure)
 {
     struct peer *peer = live_peer(oob, number);
     if (!peer)
         return;
-    log_debug(oob->log, "replacing rail %llu to %s: %s", (unsigned long long)rail_id,
-              peer_label(oob, number).text, why);
+    log_debug(oob->log, "replacing rail %llu to %s: %s", (unsigned long long)failure->rail_id,
+              peer_label(oob, number).text, failure->cause);
     bool had_rail = !list_empty(&peer->rails.held);
-    dial_forget(&peer->rails, rail_id);
+    if (failure->stalled)
+        stalls_note(&peer->rails, failure->rail_id);
+    dial_forget(&peer->rails, failure->rail_id);
     peer->wish.wanted = true;
-    pursue(peer, timers_convert(&oob->timers, since), had_rail);
+    pursue(peer, timers_convert(&oob->timers, failure->since), had_rail);
 }
 
 void oob_rail_released(struct oob *oob, rh_peer number, uint64_t rail_id)

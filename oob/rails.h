@@ -9,6 +9,8 @@ struct rail_wish {
     bool asked;       /* by the peer, which cannot dial */
     bool called_back; /* the peer has been asked to dial, since there last was a rail */
     nanos began;      /* when the dialling did */
+    nanos asked_at;   /* it was last asked to dial, or else `began` */
+    unsigned answers; /* such requests that it has taken in a row, while calls to it went unanswered */
     struct timer timer;
 };
 
@@ -22,6 +24,7 @@ void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *
 void rails_report_path(struct peer *peer, const char *address, const char *outcome);
 
 void rails_take_dial_back(struct peer *peer);
+void rails_take_crowded(struct peer *peer);
 void rails_take_drop(struct peer *peer, const Wire__Failure *drop);
 
 /* What a peer is told when the process with this label has given up on it for this reason. */

@@ -58,11 +58,28 @@ static void refer(struct peer *peer)
     control_send(peer, MESSAGE(REFERRAL, .referral = &referral));
 }
 
+/* Behind address translation, this may be the only address at which the others can call it. */
+static void add_observed(struct peer *peer)
+{
+    const struct address *seen = &peer->proven;
+    if (!seen->length || card_observed(peer->card).length || card_has_interface(peer->card, seen) ||
+        interfaces_find(&peer->oob->interfaces, seen))
+        return;
+    Wire__Card *card = card_copy_with_observed(peer->card, *seen);
+    if (card)
+        peer_set_card(peer, card);
+    else
+        oob_out_of_memory(peer->oob);
+    card_free(card);
+}
+
 void registry_enrol(struct peer *peer, const Wire__Enrol *enrol)
 {
     struct oob *oob = peer->oob;
     if (oob->rank != 0 || !peer->card)
         return;
+    peer_take_card(peer, enrol->card);
+    add_observed(peer);
     rankset_add(&oob->registry.enrolled, peer->rank);
     add_cpus(oob, peer->card, enrol->cpus.data, enrol->cpus.len);
     refer(peer);

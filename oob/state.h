@@ -20,6 +20,8 @@
 #include "oob/keyring.h"
 #include "oob/leave.h"
 #include "oob/listen.h"
+#include "oob/monitor.h"
+#include "oob/mtu.h"
 #include "oob/news.h"
 #include "oob/oob.h"
 #include "oob/peer.h"
@@ -52,12 +54,14 @@ struct oob {
     char label[CHANNEL_PEER_NAME_MAX]; /* such as "train.3 on node2" */
     struct keyring keys;
 
-    struct interfaces interfaces;
+    struct interfaces interfaces; /* replaced when they change, so nothing keeps a pointer into them */
+    struct monitor monitor;
     struct listening listening;
     struct datagrams datagrams;
     struct callers callers;
     struct desk desk;
     struct dialling dialling;
+    struct path_mtus path_mtus;
     struct list connections;
     struct peers peers;
 

@@ -10,7 +10,10 @@
 #define SCHEME "tcp://"
 #define UDP_SCHEME "udp://"
 
-enum { LOCATION_TEXT_MAX = HOST_NAME_LENGTH_MAX + 32 };
+enum {
+    LOCATION_TEXT_MAX = HOST_NAME_LENGTH_MAX + 32,
+    URI_TEXT_ENOUGH = 15000, /* with the addresses that may follow, it fits an address file's 16 KiB */
+};
 
 static bool made_of(const char *text, const char *characters)
 {
@@ -48,17 +51,32 @@ rh_status job_name_check(const char *job, rh_error *why)
                      job, JOB_NAME_MAX);
 }
 
+/* Takes the zone off a literal such as fe80::1%eth0, if that leaves an address. */
+static bool parse_literal(struct location *location)
+{
+    char *sign = strchr(location->host, '%');
+    if (!sign)
+        return address_parse(location->host, &location->address);
+    *sign = '\0';
+    bool sound = address_parse(location->host, &location->address) && made_of(sign + 1, NAME_CHARACTERS) &&
+                 cut_out(location->zone, sizeof location->zone, sign + 1, strlen(sign + 1));
+    if (!sound)
+        *sign = '%';
+    return sound;
+}
+
 /* Fills in the host, and returns what follows it, or NULL. */
 static const char *parse_host(const char *text, struct location *location)
 {
     bool bracketed = *text == '[';
     text += bracketed;
+    if (!bracketed && cut_out(location->host, sizeof location->host, text, strlen(text)) &&
+        parse_literal(location))
+        return text + strlen(text);
     size_t length = strcspn(text, bracketed ? "]" : ":");
-    if (!bracketed && address_parse(text, &location->address))
-        length = strlen(text);
     if (!cut_out(location->host, sizeof location->host, text, length) || (bracketed && !text[length]))
         return NULL;
-    bool literal = address_parse(location->host, &location->address);
+    bool literal = parse_literal(location);
     bool name =
         !bracketed && made_of(location->host, NAME_CHARACTERS) && !made_of(location->host, DIGITS ".");
     return literal || name ? text + length + bracketed : NULL;
@@ -153,6 +171,11 @@ rh_status uri_parse(const char *text, struct uri **uri, rh_error *why)
     else
         free(parsed);
     return status;
+}
+
+bool uri_has_room(const struct text *uri)
+{
+    return uri->length < URI_TEXT_ENOUGH;
 }
 
 void uri_add_location(struct text *uri, const char *host, uint16_t port)

@@ -6,10 +6,11 @@
 #include "base/text.h"
 #include "oob/fabric.h"
 
-enum { JOB_NAME_MAX = 64, HOST_NAME_LENGTH_MAX = 253, URI_LOCATIONS_MAX = 32 };
+enum { JOB_NAME_MAX = 64, HOST_NAME_LENGTH_MAX = 253, URI_LOCATIONS_MAX = 1024 };
 
 struct location {
-    char host[HOST_NAME_LENGTH_MAX + 1]; /* as written, without brackets */
+    char host[HOST_NAME_LENGTH_MAX + 1]; /* as written, without brackets or zone */
+    char zone[RH_INTERFACE_MAX];         /* the device of a link-local address, or empty */
     struct address address;              /* always has the port; has a length only if `host` is a literal */
 };
 
@@ -35,6 +36,9 @@ bool location_is_loopback(const struct location *location);
 
 /* The caller passes `*uri` to free(). */
 rh_status uri_parse(const char *text, struct uri **uri, rh_error *why);
+
+/* Whether another address may be added to one that is being written. */
+bool uri_has_room(const struct text *uri);
 
 /* Adds `tcp://host:port`, after a comma unless it is the first. */
 void uri_add_location(struct text *uri, const char *host, uint16_t port);

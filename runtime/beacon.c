@@ -46,8 +46,11 @@ static void open_beacon(rh_context *rh)
     beacon->epoll = descriptor_epoll();
     if (beacon->epoll >= 0)
         beacon->signal = descriptor_event();
-    if (add(beacon, beacon->signal) && add(beacon, rh->poller.epoll) && poller_cool(&rh->poller))
+    if (add(beacon, beacon->signal) && add(beacon, rh->poller.epoll) && poller_cool(&rh->poller)) {
+        rh->dp.waiting++;
+        dataplane_attend_all(&rh->dp);
         return;
+    }
     log_error(&rh->log, "rh_descriptor: %s", errno_text(errno));
     rh->log_is_due = true;
     beacon_free(beacon);

@@ -16,28 +16,26 @@
 struct rail_errand {
     rh_context *rh;
     rh_peer peer;
-    uint64_t rail_id;
-    nanos since;
+    struct rail_failure rail; /* as much of it as the errand needs */
     rh_status reason;
-    char why[RAIL_CAUSE_MAX];
 };
 
 static void run_want_rails(void *argument)
 {
     const struct rail_errand *errand = argument;
-    oob_want_rails(errand->rh->oob, errand->peer, errand->since);
+    oob_want_rails(errand->rh->oob, errand->peer, errand->rail.since);
 }
 
 static void run_rail_failed(void *argument)
 {
     const struct rail_errand *errand = argument;
-    oob_rail_failed(errand->rh->oob, errand->peer, errand->rail_id, errand->since, errand->why);
+    oob_rail_failed(errand->rh->oob, errand->peer, &errand->rail);
 }
 
 static void run_rail_released(void *argument)
 {
     const struct rail_errand *errand = argument;
-    oob_rail_released(errand->rh->oob, errand->peer, errand->rail_id);
+    oob_rail_released(errand->rh->oob, errand->peer, errand->rail.rail_id);
 }
 
 /* A rank of an open job may have been met anew while the errand waited. */
@@ -58,26 +56,24 @@ static void run_dropped(void *argument)
 
 static bool post(void (*run)(void *argument), struct rail_errand *errand)
 {
-    if (!errand->since)
-        errand->since = clock_now();
+    if (!errand->rail.since)
+        errand->rail.since = clock_now();
     return loop_insist(&errand->rh->loop, run, errand, sizeof *errand);
 }
 
 static bool want_rails(void *rh, rh_peer peer, nanos since)
 {
-    return post(run_want_rails, &(struct rail_errand){.rh = rh, .peer = peer, .since = since});
+    return post(run_want_rails, &(struct rail_errand){.rh = rh, .peer = peer, .rail.since = since});
 }
 
-static bool rail_failed(void *rh, rh_peer peer, uint64_t rail_id, nanos since, const char *why)
+static bool rail_failed(void *rh, rh_peer peer, const struct rail_failure *failure)
 {
-    struct rail_errand errand = {.rh = rh, .peer = peer, .rail_id = rail_id, .since = since};
-    text_copy(errand.why, sizeof errand.why, why);
-    return post(run_rail_failed, &errand);
+    return post(run_rail_failed, &(struct rail_errand){.rh = rh, .peer = peer, .rail = *failure});
 }
 
 static bool rail_released(void *rh, rh_peer peer, uint64_t rail_id)
 {
-    return post(run_rail_released, &(struct rail_errand){.rh = rh, .peer = peer, .rail_id = rail_id});
+    return post(run_rail_released, &(struct rail_errand){.rh = rh, .peer = peer, .rail.rail_id = rail_id});
 }
 
 static void dropped(void *user, rh_peer peer, rh_status reason)
@@ -258,13 +254,15 @@ static struct link *open_link(rh_context *rh, struct channel *channel)
 static void rail_ready(void *user, rh_peer peer, struct channel *channel)
 {
     rh_context *rh = user;
-    uint64_t rail_id = channel->path.rail_id;
+    struct rail_failure failure = {.rail_id = channel->path.rail_id};
     enter(rh);
     struct link *link = open_link(rh, channel);
-    if (link)
+    if (link) {
         dataplane_attach(&rh->dp, peer, link);
-    else
-        rail_failed(rh, peer, rail_id, 0, errno_text(errno));
+    } else {
+        text_copy(failure.cause, sizeof failure.cause, errno_text(errno));
+        rail_failed(rh, peer, &failure);
+    }
     context_unlock(rh);
 }
 

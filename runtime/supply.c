@@ -14,6 +14,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define DEADLINE_STEP (250 * MILLISECOND)
+
 struct supplied {
     rh_context *rh;
     rh_peer peer;
@@ -24,6 +26,7 @@ struct supplied {
     struct list in_owed;
     char cause[2 * RAIL_CAUSE_MAX]; /* of the last failure, as a further line */
     nanos without_since;
+    nanos checked_at;
     struct event *deadline;
 };
 
@@ -105,20 +108,44 @@ rh_status rh_rail_wanted_abi(int abi, rh_context *rh, const rh_op *op, rh_reques
 
 /* ---- Doing without ---- */
 
+static void give_up(struct supplied *supplied)
+{
+    rh_context *rh = supplied->rh;
+    rh_error why;
+    error_set(&why, RH_PEER_UNREACHABLE,
+              "%s: no rail to rank %" PRId64 " for %g s; rh_rail_add() gives one%s", rh->identity.name,
+              supplied->peer, clock_seconds(rh->settings.timeouts.peer), supplied->cause);
+    dataplane_end_peer(&rh->dp, supplied->peer, &why);
+}
+
+/* The time passes in short steps, so that a suspension of this process counts for no more than one. */
+static void check_deadline(struct supplied *supplied)
+{
+    rh_context *rh = supplied->rh;
+    nanos now = rh->dp.now = clock_now();
+    supplied->without_since += MAX(now - supplied->checked_at - 2 * DEADLINE_STEP, 0);
+    supplied->checked_at = now;
+    nanos left = supplied->without_since + rh->settings.timeouts.peer - now;
+    struct timeval step = clock_timeval(MIN(MAX(left, 0), DEADLINE_STEP));
+    rh_error why;
+    if (has_rail(supplied))
+        return;
+    if (left <= 0) {
+        give_up(supplied);
+    } else if (!supplied->deadline || evtimer_add(supplied->deadline, &step)) {
+        error_no_memory(&why);
+        dataplane_end_peer(&rh->dp, supplied->peer, &why);
+    }
+}
+
 static void on_deadline(evutil_socket_t none, short what, void *argument)
 {
     (void)none;
     (void)what;
     struct supplied *supplied = argument;
-    rh_context *rh = supplied->rh;
-    rh_error why;
-    context_lock(rh);
-    rh->dp.now = clock_now();
-    error_set(&why, RH_PEER_UNREACHABLE,
-              "%s: no rail to rank %" PRId64 " for %g s; rh_rail_add() gives one%s", rh->identity.name,
-              supplied->peer, clock_seconds(rh->settings.timeouts.peer), supplied->cause);
-    dataplane_end_peer(&rh->dp, supplied->peer, &why);
-    context_unlock(rh);
+    context_lock(supplied->rh);
+    check_deadline(supplied);
+    context_unlock(supplied->rh);
 }
 
 static void run_watch(void *argument)
@@ -128,20 +155,15 @@ static void run_watch(void *argument)
     context_lock(rh);
     if (!supplied->deadline)
         supplied->deadline = evtimer_new(rh->loop.base, on_deadline, supplied);
-    struct timeval left =
-        clock_timeval(MAX(supplied->without_since + rh->settings.timeouts.peer - clock_now(), 0));
-    if (!has_rail(supplied) && (!supplied->deadline || evtimer_add(supplied->deadline, &left))) {
-        rh_error why;
-        error_no_memory(&why);
-        dataplane_end_peer(&rh->dp, supplied->peer, &why);
-    }
+    check_deadline(supplied);
     context_unlock(rh);
 }
 
 /* The data plane is in the middle of something, so the rest is an errand. */
 static bool miss_rail(struct supplied *supplied, nanos since)
 {
-    supplied->without_since = since ? since : clock_now();
+    supplied->checked_at = clock_now();
+    supplied->without_since = since ? since : supplied->checked_at;
     return loop_post(&supplied->rh->loop, run_watch, &supplied, sizeof supplied);
 }
 
@@ -153,21 +175,20 @@ static bool want_rails(void *rh, rh_peer peer, nanos since)
     return supplied && miss_rail(supplied, since);
 }
 
-static bool rail_failed(void *rh, rh_peer peer, uint64_t rail_id, nanos since, const char *why)
+static bool rail_failed(void *rh, rh_peer peer, const struct rail_failure *failure)
 {
-    (void)rail_id;
     struct supplied *supplied = supplied_for(rh, peer);
     if (!supplied)
         return false;
-    snprintf(supplied->cause, sizeof supplied->cause, "\n  the last rail failed: %s", why);
+    snprintf(supplied->cause, sizeof supplied->cause, "\n  the last rail failed: %s", failure->cause);
     add_wish(supplied);
-    return miss_rail(supplied, since);
+    return miss_rail(supplied, failure->since);
 }
 
 /* Nothing here releases rails, and a peer that is dropped sees its rails close. */
 static bool rail_released(void *rh, rh_peer peer, uint64_t rail_id)
 {
-    return rail_failed(rh, peer, rail_id, 0, "the peer released it");
+    return rail_failed(rh, peer, &(struct rail_failure){.rail_id = rail_id, .cause = "the peer released it"});
 }
 
 static void dropped(void *rh, rh_peer peer, rh_status reason)

@@ -121,7 +121,7 @@ void wait_look(rh_context *rh)
 
 static nanos wakes_at(const struct wait *wait)
 {
-    return wait->peer == RH_ANY_PEER ? wait->deadline : MIN(wait->deadline, wait->attended + ATTEND_EVERY);
+    return wait->peer < 0 ? wait->deadline : MIN(wait->deadline, wait->attended + ATTEND_EVERY);
 }
 
 static bool look(rh_context *rh, struct poller_view *view, nanos now)
@@ -255,9 +255,16 @@ static bool take_turn(struct wait *wait, nanos now)
 {
     rh_context *rh = wait->rh;
     list_append(&rh->waiters.all, &wait->node);
+    rh->dp.waiting++;
+    if (UNLIKELY(rh->dp.unattended)) {
+        rh->dp.now = MAX(rh->dp.now, now);
+        dataplane_attend_all(&rh->dp);
+    }
     now = rh->waiters.leader ? follow(wait, now) : lead(wait, now);
+    rh->dp.waiting--;
+    rh->dp.waited_at = now;
     list_remove(&wait->node);
-    if (now >= wait->attended + ATTEND_EVERY) {
+    if (UNLIKELY(now >= MIN(wait->attended + ATTEND_EVERY, wait->deadline)) && wait->peer >= 0) {
         wait->attended = now;
         rh->dp.now = MAX(rh->dp.now, now);
         dataplane_attend(&rh->dp, wait->peer, wait->began);

@@ -83,13 +83,10 @@ rh_status root_listen(const struct settings *settings, int *fd, char **root, rh_
 
 static void add_addresses(struct text *uri, const struct interfaces *interfaces, uint16_t port)
 {
-    size_t room = URI_LOCATIONS_MAX - 1;
-    for (size_t i = 0; i < interfaces->count && room; i++) {
+    for (size_t i = 0; i < interfaces->count && uri_has_room(uri); i++) {
         const struct interface *interface = &interfaces->items[i];
-        if (!interface->included || address_is_loopback(&interface->address))
-            continue;
-        uri_add_location(uri, address_format(&interface->address).text, port);
-        room--;
+        if (interface->included && !address_is_loopback(&interface->address))
+            uri_add_location(uri, address_format(&interface->address).text, port);
     }
 }
 
@@ -98,9 +95,8 @@ static void add_name(struct text *uri, const struct settings *settings, const ch
 {
     const char *at = strrchr(host, '@');
     struct location location;
-    bool restricted = settings->network.include.count || settings->network.exclude.count;
-    if (!restricted && location_parse(at ? at + 1 : host, &location, NULL) == RH_OK &&
-        !location_is_loopback(&location))
+    if (!interfaces_are_restricted(settings) &&
+        location_parse(at ? at + 1 : host, &location, NULL) == RH_OK && !location_is_loopback(&location))
         uri_add_location(uri, location.host, port);
 }
 

@@ -38,6 +38,9 @@ struct link_kind {
 
     struct link_health (*health)(struct link *link);
 
+    /* Optional: from now on the layer below probes the path while it is idle, and fails if that is silent. */
+    void (*keep_alive)(struct link *link);
+
     /* Appends its actual options. */
     void (*describe)(struct link *link, struct text *text);
 

@@ -1,10 +1,13 @@
 #include "dataplane/link/tcp.h"
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,7 +46,9 @@ struct link_health tcp_health(struct link *link)
     if (getsockopt(tcp_of(link)->channel.fd, IPPROTO_TCP, TCP_INFO, &info, &length))
         return (struct link_health){.idle = true};
     bool idle = !info.tcpi_unacked && !info.tcpi_notsent_bytes;
-    bool window_open = info.tcpi_snd_wnd >= info.tcpi_snd_mss;
+    /* Before Linux 5.4 the window is not told, but bytes are in flight only if it was open. */
+    bool has_window = length >= offsetof(struct tcp_info, tcpi_snd_wnd) + sizeof info.tcpi_snd_wnd;
+    bool window_open = has_window ? info.tcpi_snd_wnd >= info.tcpi_snd_mss : info.tcpi_unacked > 0;
     return (struct link_health){
         .delivered = info.tcpi_bytes_acked,
         .outstanding = !idle && (window_open || info.tcpi_probes > 1 || info.tcpi_retransmits > 1),
@@ -60,6 +65,17 @@ static int get_option(int fd, int level, int name)
     socklen_t length = sizeof value;
     getsockopt(fd, level, name, &value, &length);
     return value;
+}
+
+/* The rail works without any one of these, so a kernel that lacks one is not an error. */
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+void tcp_keep_alive(struct link *link)
+{
+    set_option(tcp_of(link)->channel.fd, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
 void tcp_describe(struct link *link, struct text *text)
@@ -88,25 +104,19 @@ static const struct link_kind tcp_kind = {
     .write = tcp_write,
     .await_room = tcp_await_room,
     .health = tcp_health,
+    .keep_alive = tcp_keep_alive,
     .describe = tcp_describe,
     .close = tcp_close,
 };
-
-/* The rail works without any one of these, so a kernel that lacks one is not an error. */
-static void set_option(int fd, int level, int name, int value)
-{
-    setsockopt(fd, level, name, &value, sizeof value);
-}
 
 static bool set_congestion(int fd, const char *name)
 {
     return setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, (socklen_t)strlen(name)) == 0;
 }
 
-/* An idle rail is probed by the kernels alone, which wakes neither process. */
+/* With tcp_keep_alive(), an idle rail is probed by the kernels alone, which wakes neither process. */
 static void watch_path(int fd, const struct settings *settings)
 {
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, settings->timeouts.peer >= 4 * SECOND ? 2 : 1);
@@ -114,17 +124,46 @@ static void watch_path(int fd, const struct settings *settings)
     set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_LIMIT);
 }
 
+/* The kernel cuts a size to its limit in silence, unless the process is privileged. Any size also ends its
+ * own tuning, which may go further, so one that would be cut is better not set. */
+static bool set_buffer(int fd, int name, int forced_name, size_t size)
+{
+    int value = (int)MIN(size, INT_MAX / 2);
+    if (!size || !setsockopt(fd, SOL_SOCKET, forced_name, &value, sizeof value))
+        return true;
+    int trial = descriptor_socket(AF_UNIX, SOCK_STREAM);
+    set_option(trial, SOL_SOCKET, name, value);
+    bool fits = trial < 0 || get_option(trial, SOL_SOCKET, name) / 2 >= value;
+    descriptor_close(trial);
+    if (fits)
+        set_option(fd, SOL_SOCKET, name, value);
+    return fits;
+}
+
+static void warn_of_buffer(const struct logger *log, const char *setting, const char *limit)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&warned))
+        log_warn(log, "%s is more than %s allows, so the kernel goes on sizing the buffers", setting, limit);
+}
+
+static void size_buffers(const struct channel *channel, const struct settings *settings,
+                         const struct logger *log)
+{
+    size_t automatic = channel->path.same_host ? LOCAL_BUFFER : 0;
+    size_t send = settings->tcp.send_buffer;
+    size_t receive = settings->tcp.receive_buffer;
+    if (!set_buffer(channel->fd, SO_SNDBUF, SO_SNDBUFFORCE, send ? send : automatic) && send)
+        warn_of_buffer(log, "tcp.send_buffer", "net.core.wmem_max");
+    if (!set_buffer(channel->fd, SO_RCVBUF, SO_RCVBUFFORCE, receive ? receive : automatic) && receive)
+        warn_of_buffer(log, "tcp.receive_buffer", "net.core.rmem_max");
+}
+
 static void tune(const struct channel *channel, const struct settings *settings, const struct logger *log)
 {
     int fd = channel->fd;
-    size_t automatic = channel->path.same_host ? LOCAL_BUFFER : 0;
-    size_t send_buffer = settings->tcp.send_buffer ? settings->tcp.send_buffer : automatic;
-    size_t receive_buffer = settings->tcp.receive_buffer ? settings->tcp.receive_buffer : automatic;
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, settings->tcp.nodelay);
-    if (send_buffer)
-        set_option(fd, SOL_SOCKET, SO_SNDBUF, (int)send_buffer);
-    if (receive_buffer)
-        set_option(fd, SOL_SOCKET, SO_RCVBUF, (int)receive_buffer);
+    size_buffers(channel, settings, log);
     if (!channel->path.same_host)
         watch_path(fd, settings);
 

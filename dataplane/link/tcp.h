@@ -27,5 +27,6 @@ static inline struct tcp_link *tcp_of(struct link *link)
 ssize_t tcp_write(struct link *link, const struct iovec *pieces, size_t count);
 void tcp_await_room(struct link *link, bool wanted);
 struct link_health tcp_health(struct link *link);
+void tcp_keep_alive(struct link *link);
 void tcp_describe(struct link *link, struct text *text);
 void tcp_close(struct link *link);

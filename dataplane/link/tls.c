@@ -27,6 +27,7 @@ static const struct link_kind tls_kind = {
     .write = tcp_write,
     .await_room = tcp_await_room,
     .health = tcp_health,
+    .keep_alive = tcp_keep_alive,
     .describe = describe,
     .close = tcp_close,
 };

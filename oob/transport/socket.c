@@ -7,12 +7,11 @@
 #include <event2/event.h>
 #include <event2/event_struct.h>
 #include <inttypes.h>
-#include <linux/sockios.h>
+#include <net/if.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
 #define FIRST_CHECK (250 * MILLISECOND)
 
@@ -56,10 +55,19 @@ static int bind_device(int fd, const char *device)
     return setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, device, (socklen_t)strlen(device));
 }
 
-static int bind_address(int fd, const struct address *address)
+/* A link-local address means nothing without its device. */
+static socklen_t scoped(const struct address *address, const char *device, struct sockaddr_storage *storage)
+{
+    socklen_t length = address_to_socket(address, storage);
+    if (address->length == 16 && address_is_link_local(address) && device)
+        ((struct sockaddr_in6 *)storage)->sin6_scope_id = if_nametoindex(device);
+    return length;
+}
+
+static int bind_address(int fd, const struct address *address, const char *device)
 {
     struct sockaddr_storage storage;
-    socklen_t length = address_to_socket(address, &storage);
+    socklen_t length = scoped(address, device, &storage);
     return bind(fd, (struct sockaddr *)&storage, length);
 }
 
@@ -128,14 +136,22 @@ int socket_descriptor(struct socket *socket)
     return inside(socket)->channel.fd;
 }
 
-/* IP_FREEBIND, because an IPv6 address cannot otherwise be bound while it is checked for duplicates. */
+/* IP_FREEBIND, because an IPv6 address cannot otherwise be bound while it is checked for duplicates.
+ *
+ * A process's first listener has no device, and allows SO_REUSEPORT only once it has the port. So it fails on
+ * a port that another process has, and yet lets those with a device join it. */
 int socket_listen(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener)
 {
     int fd = open_for(at);
     if (fd < 0 || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) || set_option(fd, IPPROTO_IP, IP_FREEBIND, 1) ||
-        bind_device(fd, device) || bind_address(fd, at) || listen(fd, INT32_MAX))
+        (at->length == 16 && set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
+        (device && set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1)) || bind_device(fd, device) ||
+        bind_address(fd, at, device) || listen(fd, INT32_MAX))
         return give_up(fd);
+    if (!address_is_loopback(at))
+        set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+    set_option(fd, IPPROTO_TCP, TCP_SAVE_SYN, 1);
     return wrap(system_of(platform), fd, &(struct address){0}, listener);
 }
 
@@ -198,6 +214,7 @@ int socket_inherit(struct platform *platform, int fd, struct socket **listener)
     fd = descriptor_adopt(fd);
     if (fd < 0)
         return -errno;
+    set_option(fd, IPPROTO_TCP, TCP_SAVE_SYN, 1);
     return wrap(system_of(platform), fd, &(struct address){0}, listener);
 }
 
@@ -211,7 +228,10 @@ int socket_accept(struct socket *listener, struct socket **socket)
         return give_up(fd);
     struct address remote =
         listener->nearby ? address_loopback(0) : address_from_socket((struct sockaddr *)&storage);
-    return wrap(system, fd, &remote, socket);
+    int error = wrap(system, fd, &remote, socket);
+    if (!error && !listener->nearby)
+        (*socket)->timestamp = socket_timestamp_received(*socket);
+    return error;
 }
 
 /* SO_REUSEADDR, so that a port which the kernel picks for a dialler stays open to a listener. */
@@ -221,16 +241,20 @@ int socket_connect(struct platform *platform, const struct route *route, struct 
         return connect_nearby(platform, route, socket);
     int fd = open_for(&route->to);
     if (fd < 0 || set_patience(fd, platform->patience) || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+        (route->segment && set_option(fd, IPPROTO_TCP, TCP_MAXSEG, route->segment)) ||
         (bind_device(fd, route->device) && errno != EPERM))
         return give_up(fd);
     set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1); /* it only saves ports, and emulators lack it */
-    if (route->from.length && bind_address(fd, &route->from))
+    if (route->from.length && bind_address(fd, &route->from, route->device))
         return give_up(fd);
     struct sockaddr_storage storage;
-    socklen_t length = address_to_socket(&route->to, &storage);
+    socklen_t length = scoped(&route->to, route->device, &storage);
     if (connect(fd, (struct sockaddr *)&storage, length) && errno != EINPROGRESS && errno != EINTR)
         return give_up(fd);
-    return wrap(system_of(platform), fd, &route->to, socket);
+    int error = wrap(system_of(platform), fd, &route->to, socket);
+    if (!error)
+        (*socket)->timestamp = socket_timestamp_sent(*socket);
+    return error;
 }
 
 static void on_event(evutil_socket_t fd, short events, void *argument)
@@ -316,12 +340,6 @@ static void unwrap(struct socket *socket, struct channel *channel)
     socket_watch(socket, 0);
     event_del(&inside(socket)->check);
     free(inside(socket));
-}
-
-bool socket_in_transit(struct socket *socket)
-{
-    int bytes = 0;
-    return !ioctl(inside(socket)->channel.fd, SIOCOUTQ, &bytes) && bytes > 0;
 }
 
 void socket_close(struct socket *socket)

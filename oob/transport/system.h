@@ -19,6 +19,8 @@ static inline struct system *system_of(struct platform *platform)
 /* False, with errno, if descriptors or memory are short. */
 bool host_describe(struct host_facts *host);
 
+int interfaces_watch(struct platform *platform, struct socket **socket);
+
 int resolver_start(struct platform *platform, const char *host, resolved_fn *done, void *owner,
                    struct resolution **resolution);
 void resolver_cancel(struct resolution *resolution);
@@ -37,13 +39,19 @@ int socket_connect(struct platform *platform, const struct route *route, struct 
 int socket_watch(struct socket *socket, unsigned events);
 ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity);
 ssize_t socket_write(struct socket *socket, const struct iovec *pieces, size_t count);
-bool socket_in_transit(struct socket *socket);
 void socket_close(struct socket *socket);
 int socket_start_tls(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler);
 int socket_shake_tls(struct socket *socket);
 int socket_prove_user(struct platform *platform, const char *token, struct socket **proof);
 int socket_check_user(struct socket *socket, const char *token);
 void socket_hand_over(struct socket *socket, struct channel *channel);
+
+/* What TCP knows of a connection, in tcp_state.c. */
+bool socket_in_transit(struct socket *socket);
+size_t socket_segment_size(struct socket *socket);
+bool socket_lacks_segment(struct socket *socket);
+uint32_t socket_timestamp_sent(struct socket *socket);
+uint32_t socket_timestamp_received(struct socket *socket);
 
 /* Takes over a descriptor from base/descriptor.h, also on failure. */
 int socket_wrap(struct platform *platform, int fd, struct socket **socket);

@@ -1,4 +1,5 @@
-/* Control messages on a stream: each is a 32-bit length and that many bytes. */
+/* Control messages on a stream: each is a 32-bit length and that many bytes. A length of all ones, with
+ * no bytes, is a heartbeat. That is needed only where a proxy answers the kernel's keepalives. */
 #include "base/cursor.h"
 #include "oob/transport/connection.h"
 
@@ -6,6 +7,9 @@
 #include <stdlib.h>
 
 enum { PREFIX_BYTES = 4, READ_AT_LEAST = 4096, READS_PER_TURN = 8, MESSAGES_PER_WRITE = 16 };
+enum { BEATS_PER_PATIENCE = 4 };
+
+static const size_t HEARTBEAT = UINT32_MAX;
 
 struct queued {
     struct list node;
@@ -18,6 +22,8 @@ struct tcp_connection {
     const struct platform_calls *platform;
     struct socket *socket;
     struct timer timer;
+    struct timer heartbeat;
+    unsigned silent_beats;
     bool ended;
     int error;
 
@@ -97,9 +103,8 @@ static void flush(struct tcp_connection *self)
         end(self, -error);
 }
 
-static void send_message(struct connection *connection, struct blob *message)
+static void enqueue(struct tcp_connection *self, size_t stated_length, struct blob *message)
 {
-    struct tcp_connection *self = inside(connection);
     if (self->ended)
         return;
     struct queued *queued = message->length <= CONTROL_MESSAGE_MAX ? malloc(sizeof *queued) : NULL;
@@ -108,13 +113,18 @@ static void send_message(struct connection *connection, struct blob *message)
         return;
     }
     struct cursor prefix = cursor_over(queued->prefix, PREFIX_BYTES);
-    cursor_put(&prefix, message->length, PREFIX_BYTES);
+    cursor_put(&prefix, stated_length, PREFIX_BYTES);
     queued->message = blob_hold(message);
     bool idle = list_empty(&self->queue);
     list_append(&self->queue, &queued->node);
-    connection->backlog += PREFIX_BYTES + message->length;
+    self->connection.backlog += PREFIX_BYTES + message->length;
     if (idle)
         flush(self);
+}
+
+static void send_message(struct connection *connection, struct blob *message)
+{
+    enqueue(inside(connection), message->length, message);
 }
 
 static void deliver(struct tcp_connection *self)
@@ -123,6 +133,10 @@ static void deliver(struct tcp_connection *self)
     while (!self->connection.closed) {
         struct cursor next = rest;
         size_t length = cursor_get(&next, PREFIX_BYTES);
+        if (length == HEARTBEAT) {
+            rest = next;
+            continue;
+        }
         const uint8_t *message = cursor_skip(&next, length);
         if (length > CONTROL_MESSAGE_MAX)
             end(self, EMSGSIZE);
@@ -163,6 +177,7 @@ static void take_in(struct tcp_connection *self)
             end(self, (int)-moved);
         if (moved <= 0)
             return;
+        self->silent_beats = 0;
         self->input_length += (size_t)moved;
         deliver(self);
         if ((size_t)moved < room)
@@ -189,6 +204,7 @@ static void destroy(struct connection *connection)
     dequeue(self, connection->backlog);
     list_remove(&connection->node);
     timer_stop(&self->timer);
+    timer_stop(&self->heartbeat);
     self->platform->close(self->socket);
     free(self->input);
     free(self);
@@ -201,6 +217,23 @@ static void after_end(void *owner)
         destroy(&self->connection);
     else
         self->connection.ended(self->connection.owner, self->error);
+}
+
+static void beat(void *owner)
+{
+    struct tcp_connection *self = owner;
+    struct timers *timers = self->heartbeat.timers;
+    if (self->ended || self->connection.closed)
+        return;
+    if (self->silent_beats++ == BEATS_PER_PATIENCE) {
+        end(self, ETIMEDOUT);
+        return;
+    }
+    struct blob *empty = self->connection.backlog ? NULL : blob_new(0);
+    if (empty)
+        enqueue(self, HEARTBEAT, empty);
+    blob_release(empty);
+    timer_set(&self->heartbeat, timers_now(timers) + timers->platform->patience / BEATS_PER_PATIENCE);
 }
 
 static void close_connection(struct connection *connection)
@@ -216,7 +249,7 @@ static void close_connection(struct connection *connection)
 static bool in_transit(struct connection *connection)
 {
     struct tcp_connection *self = inside(connection);
-    return self->platform->in_transit && self->platform->in_transit(self->socket);
+    return self->platform->in_transit(self->socket);
 }
 
 static const struct connection_calls calls = {send_message, close_connection, destroy, NULL, in_transit};
@@ -237,6 +270,9 @@ struct connection *tcp_connection_new(struct timers *timers, struct socket *sock
     list_append(all, &self->connection.node);
     list_init(&self->queue);
     timer_init(&self->timer, timers, after_end, self);
+    timer_init(&self->heartbeat, timers, beat, self);
+    if (socket->proxied)
+        timer_soon(&self->heartbeat);
     flush(self);
     return &self->connection;
 }

@@ -111,16 +111,17 @@ static void a_file_for_other_hosts_passes_the_check_with_a_warning(void **state)
     assert_int_equal(check("network.include=no-such-card", &warnings), RH_BAD_CONFIG);
 }
 
+/* The host also has fd00::9 on ib0. */
 static const char *reason_for(const char *name, const char *literal, bool up, const char *const *words)
 {
     struct settings settings;
     load(&settings, words);
-    struct interface interface = {.up = up};
-    text_copy(interface.name, sizeof interface.name, name);
-    assert_true(address_parse(literal, &interface.address));
-    interfaces_choose(&(struct interfaces){&interface, 1}, &settings);
+    struct interface host[] = {{.up = up, .device = strcmp(name, "ib0") ? 2 : 1}, {"ib0", 1, .up = true}};
+    text_copy(host[0].name, sizeof host[0].name, name);
+    assert_true(address_parse(literal, &host[0].address) && address_parse("fd00::9", &host[1].address));
+    interfaces_choose(&(struct interfaces){host, COUNT_OF(host)}, &settings);
     settings_free(&settings);
-    return interface.included ? "used" : interface.reason;
+    return host[0].included ? "used" : host[0].reason;
 }
 
 static void interfaces_are_chosen_by_name_glob_and_subnet(void **state)
@@ -134,6 +135,7 @@ static void interfaces_are_chosen_by_name_glob_and_subnet(void **state)
     assert_string_equal(reason_for("e0", "169.254.3.1", true, none), "link-local");
     assert_string_equal(reason_for("e0", "169.254.3.1", true, some), "used");
     assert_string_equal(reason_for("ib0", "fe80::1", true, some), "link-local");
+    assert_string_equal(reason_for("ib2", "fe80::1", true, some), "used");
     assert_string_equal(reason_for("ib0", "fd00::1", true, some), "used");
     assert_string_equal(reason_for("ib1", "10.1.0.1", true, some), "in network.exclude");
     assert_string_equal(reason_for("e0", "10.1.0.1", true, some), "used");

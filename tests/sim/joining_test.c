@@ -12,8 +12,10 @@ static void start_in_any_order(uint64_t seed)
     job_fence(job, RH_OK);
     sim_run(job->sim, SECOND);
     SIM_CHECK(job->sim, job_is_calm(job));
+    enum { LISTENERS = 2, INTERFACE_WATCH = 1, PARENT = 1, CHILDREN = 3 };
     for (int rank = 0; rank < job->size; rank++)
-        SIM_CHECK(job->sim, sim_open_sockets(job->ranks[rank]->process) <= 2 + 1 + 3);
+        SIM_CHECK(job->sim, sim_open_sockets(job->ranks[rank]->process) <=
+                                LISTENERS + INTERFACE_WATCH + PARENT + CHILDREN);
     job_free(job);
 }
 

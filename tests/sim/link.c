@@ -62,6 +62,11 @@ static struct link_health health(struct link *link)
                                 .round_trip = inside(link)->round_trip};
 }
 
+static void keep_alive(struct link *link)
+{
+    sim_set_patience(inside(link)->socket, KEEPALIVE);
+}
+
 static void describe(struct link *link, struct text *text)
 {
     struct sim_delivery delivery = sim_delivery(inside(link)->socket);
@@ -80,6 +85,7 @@ static const struct link_kind kind = {
     .write = write_pieces,
     .await_room = await_room,
     .health = health,
+    .keep_alive = keep_alive,
     .describe = describe,
     .close = close_link,
 };
@@ -103,7 +109,7 @@ struct link *node_link(struct node *node, const struct channel *channel)
     own->node = node;
     own->calls = node->member->process->calls;
     own->round_trip = 20 * MICROSECOND << sim_random(node->sim, 4);
-    own->socket = sim_channel(node->member->process, channel->fd, KEEPALIVE);
+    own->socket = sim_channel(node->member->process, channel->fd, channel->path.same_host ? KEEPALIVE : 0);
     own->socket->ready = on_ready;
     own->socket->owner = own;
     sim_set_window(own->socket, node->window >> sim_random(node->sim, 4));

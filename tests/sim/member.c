@@ -94,8 +94,10 @@ static void on_rail_event(void *owner)
     if (result == 1)
         oob_rail_released(member->oob, peer, id);
     else
-        oob_rail_failed(member->oob, peer, id,
-                        sim_now(member->sim) - (result == -ETIMEDOUT ? RAIL_PATIENCE : 0), "it broke");
+        oob_rail_failed(
+            member->oob, peer,
+            &(struct rail_failure){id, sim_now(member->sim) - (result == -ETIMEDOUT ? RAIL_PATIENCE : 0),
+                                   false, "it broke"});
 }
 
 static void on_rail(void *user, rh_peer peer, struct channel *channel)

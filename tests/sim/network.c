@@ -42,18 +42,56 @@ static void register_addresses(struct sim_host *host)
     }
 }
 
+static void set_subnet(struct sim_address *address, const char *subnet)
+{
+    char literal[CHANNEL_ADDRESS_MAX];
+    text_copy(literal, strcspn(subnet, "/") + 1, subnet);
+    SIM_CHECK(address->host->sim, address_parse(literal, &address->interface.address));
+    address->interface.prefix = (unsigned)strtoul(subnet + strlen(literal) + 1, NULL, 10);
+}
+
 void sim_add_address(struct sim_host *host, const char *device, const char *subnet, int wire)
 {
     struct sim_address *added = &host->addresses[host->address_count++];
     *added = (struct sim_address){.host = host, .wire = wire, .interface = {.up = true}};
-    char literal[CHANNEL_ADDRESS_MAX];
-    text_copy(literal, strcspn(subnet, "/") + 1, subnet);
-    SIM_CHECK(host->sim, address_parse(literal, &added->interface.address));
-    added->interface.prefix = (unsigned)strtoul(subnet + strlen(literal) + 1, NULL, 10);
+    set_subnet(added, subnet);
     text_copy(added->interface.name, sizeof added->interface.name, device);
     while (strcmp(host->addresses[added->interface.device++].interface.name, device) != 0)
         continue;
     register_addresses(host);
+    streams_readdress(host, &(struct address){0});
+}
+
+static struct sim_address *first_on(struct sim_host *host, const char *device)
+{
+    size_t i = 0;
+    while (strcmp(host->addresses[i].interface.name, device) != 0)
+        SIM_CHECK(host->sim, ++i < host->address_count);
+    return &host->addresses[i];
+}
+
+void sim_change_address(struct sim_host *host, const char *device, const char *subnet)
+{
+    sim_trace(host->sim, "%s has %s on %s now", host->name, subnet, device);
+    struct sim_address *changed = first_on(host, device);
+    struct address gone = changed->interface.address;
+    for (size_t i = 1; i < host->address_count; i++)
+        map_remove(&host->sim->owners, owner_key(&gone, host->addresses[i].wire));
+    set_subnet(changed, subnet);
+    register_addresses(host);
+    streams_readdress(host, &gone);
+}
+
+void sim_drop_large(struct sim_host *host, const char *device, size_t bytes)
+{
+    sim_trace(host->sim, "%s drops segments of over %zu bytes on %s", host->name, bytes, device);
+    first_on(host, device)->segment_max = bytes;
+}
+
+void sim_drop_long_flows(struct sim_host *host, const char *device, uint64_t bytes)
+{
+    sim_trace(host->sim, "%s drops flows after %zu bytes on %s", host->name, (size_t)bytes, device);
+    first_on(host, device)->flow_max = bytes;
 }
 
 void sim_set_name(struct sim_host *host, const char *address)

@@ -17,6 +17,7 @@ struct errand {
     rh_peer peer;
     uint64_t rail_id;
     nanos since;
+    bool stalled;
     rh_status reason;
 };
 
@@ -39,7 +40,8 @@ static void run_errand(struct node *node, const struct errand *errand)
         oob_want_rails(oob, errand->peer, errand->since);
         break;
     case RAIL_FAILED:
-        oob_rail_failed(oob, errand->peer, errand->rail_id, errand->since, "it broke");
+        oob_rail_failed(oob, errand->peer,
+                        &(struct rail_failure){errand->rail_id, errand->since, errand->stalled, "it broke"});
         break;
     case RAIL_RELEASED:
         oob_rail_released(oob, errand->peer, errand->rail_id);
@@ -80,10 +82,13 @@ static bool want_rails(void *node, rh_peer peer, nanos since)
     return post(node, (struct errand){.kind = WANT_RAILS, .peer = peer, .since = since});
 }
 
-static bool rail_failed(void *node, rh_peer peer, uint64_t rail_id, nanos since, const char *why)
+static bool rail_failed(void *node, rh_peer peer, const struct rail_failure *failure)
 {
-    (void)why;
-    return post(node, (struct errand){.kind = RAIL_FAILED, .peer = peer, .rail_id = rail_id, .since = since});
+    return post(node, (struct errand){.kind = RAIL_FAILED,
+                                      .peer = peer,
+                                      .rail_id = failure->rail_id,
+                                      .since = failure->since,
+                                      .stalled = failure->stalled});
 }
 
 static bool rail_released(void *user, rh_peer peer, uint64_t rail_id)

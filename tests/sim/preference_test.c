@@ -19,7 +19,7 @@ static void start_on_datagrams(uint64_t seed)
     struct job *job = job_new(seed, 4, 8, list);
     for (int rank = 7; rank >= 0; rank--) {
         job_start_rank(job, rank);
-        sim_run(job->sim, (nanos)sim_random(job->sim, seed % 2 ? SECOND : MILLISECOND));
+        sim_run(job->sim, (nanos)sim_random(job->sim, seed % 2 ? 600 * MILLISECOND : MILLISECOND));
     }
     job_start(job);
     job_fence(job, RH_OK);

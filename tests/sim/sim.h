@@ -93,6 +93,9 @@ struct sim_host *sim_add_host(struct sim *sim, const char *name);
 /* Gives a device an address such as "10.0.0.1/24". Devices with the same `wire` number reach each other. */
 void sim_add_address(struct sim_host *host, const char *device, const char *subnet, int wire);
 
+/* Gives the device another in place of its first. Connections from the old one fall silent. */
+void sim_change_address(struct sim_host *host, const char *device, const char *subnet);
+
 /* From now on, the host's name resolves to this. */
 void sim_set_name(struct sim_host *host, const char *address);
 
@@ -103,6 +106,12 @@ void sim_drop_new_calls(struct sim_host *host, bool dropping);
 
 /* Drops only what comes in. */
 void sim_deafen(struct sim_host *host, const char *device, bool deaf);
+
+/* Drops, in silence, the TCP segments that come in with more than so many bytes. With 0 it drops none. */
+void sim_drop_large(struct sim_host *host, const char *device, size_t bytes);
+
+/* Lets so many bytes come in on each connection, and then none. With 0 there is no such bound. */
+void sim_drop_long_flows(struct sim_host *host, const char *device, uint64_t bytes);
 
 /* Resets each of the host's connections with this chance in a hundred. */
 void sim_reset(struct sim_host *host, unsigned percent);
@@ -161,6 +170,8 @@ void sim_mute(struct platform *process);
 /* The socket behind a descriptor that was handed over, for use with the process's platform calls. It fails
  * after `patience` of silence, or with 0 never. */
 struct socket *sim_channel(struct platform *process, int fd, nanos patience);
+
+void sim_set_patience(struct socket *socket, nanos patience);
 
 /* How much may be on its way or unread, which also sets the connection's speed. */
 void sim_set_window(struct socket *socket, size_t bytes);

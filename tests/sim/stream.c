@@ -14,7 +14,9 @@
 /* Beyond BUFFERED_MAX in all sockets, large writes wait, as they do when a kernel runs short. */
 enum { WINDOW = 256 * 1024, LARGE_WRITE = 32 * 1024, BUFFERED_MAX = 32 * 1024 * 1024 };
 
-enum state { LISTENING, CONNECTING, OPEN, BROKEN };
+enum { FULL_SEGMENT = 1448 };
+
+enum state { WATCHING_INTERFACES, LISTENING, CONNECTING, OPEN, BROKEN };
 
 struct stream {
     struct socket socket;
@@ -40,6 +42,8 @@ struct stream {
     nanos silent_since;
     bool silenced; /* for good, whatever its path does */
     size_t window;
+    size_t segment;
+    bool lacks_segment; /* a large one has vanished, and a short one after it has not */
     uint64_t written;
     uint64_t acknowledged;
 
@@ -170,13 +174,25 @@ static struct stream *stream_new(struct sim_host *host, enum state state)
     return stream;
 }
 
+static bool overlaps(const struct address *one, const struct address *other)
+{
+    return one->port == other->port && one->length == other->length &&
+           (address_same(one, other) || address_is_wildcard(one) || address_is_wildcard(other));
+}
+
+/* One that is bound to the device goes before one that is bound to none. */
 static struct stream *find_listener(struct sim_host *host, const struct address *at, const char *device)
 {
-    list_for_each (listener, &host->listeners, struct stream, node)
-        if (listener->socket.local.port == at->port && address_same(&listener->socket.local, at) &&
-            (!device || !*listener->device || !strcmp(listener->device, device)))
+    struct stream *unbound = NULL;
+    list_for_each (listener, &host->listeners, struct stream, node) {
+        if (!overlaps(&listener->socket.local, at))
+            continue;
+        if (!*listener->device)
+            unbound = listener;
+        else if (!device || !strcmp(listener->device, device))
             return listener;
-    return NULL;
+    }
+    return unbound;
 }
 
 static void arrive(struct stream *dialler)
@@ -191,6 +207,7 @@ static void arrive(struct stream *dialler)
     callee->socket = (struct socket){.local = dialler->socket.remote, .remote = dialler->socket.local};
     callee->path = (struct sim_path){door, dialler->path.from};
     callee->patience = listener->process->platform.patience;
+    callee->segment = dialler->segment;
     callee->other = dialler;
     dialler->other = callee;
     dialler->state = OPEN;
@@ -250,13 +267,23 @@ static void deliver(struct stream *stream)
     notify(other);
 }
 
+static bool is_filtered(struct stream *stream)
+{
+    const struct sim_address *door = stream->path.to;
+    size_t pending = stream->other ? stream->other->length - stream->other->arrived : 0;
+    bool too_large = pending && door->segment_max && MIN(pending, stream->segment) > door->segment_max;
+    stream->lacks_segment =
+        too_large && pending > stream->segment && pending % stream->segment <= door->segment_max;
+    return too_large || (pending && door->flow_max && stream->acknowledged + pending > door->flow_max);
+}
+
 static void transmit(void *owner)
 {
     struct stream *stream = owner;
     struct sim *sim = stream->sim;
     bool barred = stream->state == CONNECTING && stream->path.to && stream->path.to->host != stream->host &&
                   stream->path.to->host->drops_new_calls;
-    bool gets_there = !barred && !stream->silenced && sim_passes(stream->path);
+    bool gets_there = !barred && !stream->silenced && sim_passes(stream->path) && !is_filtered(stream);
     if (!gets_there || !sim_passes((struct sim_path){stream->path.to, stream->path.from})) {
         if (gets_there && stream->other && !carry(stream))
             return;
@@ -303,7 +330,8 @@ int stream_listen(struct platform *platform, const struct address *at, const cha
 {
     struct sim_process *process = process_of(platform);
     struct address local = address_with_port(*at, at->port ? at->port : next_port(process->host));
-    if (find_listener(process->host, &local, device))
+    const struct stream *rival = find_listener(process->host, &local, device);
+    if (rival && (!device || rival->process != process))
         return -EADDRINUSE;
     struct stream *stream = stream_new(process->host, LISTENING);
     stream->socket.local = local;
@@ -334,9 +362,31 @@ int stream_connect(struct platform *platform, const struct route *route, struct 
     stream->socket = (struct socket){.local = source, .remote = route->to};
     stream->path = path;
     stream->patience = platform->patience;
+    stream->segment = route->segment ? route->segment : FULL_SEGMENT;
     process->sim->counters.connects++;
     sim_schedule(process->sim, &stream->transmit, 2 * latency(process->sim));
     return give(process, stream, socket);
+}
+
+int stream_watch_interfaces(struct platform *platform, struct socket **socket)
+{
+    return give(process_of(platform), stream_new(process_of(platform)->host, WATCHING_INTERFACES), socket);
+}
+
+bool stream_in_transit(struct socket *socket)
+{
+    return inside(socket)->acknowledged < inside(socket)->written;
+}
+
+size_t stream_segment_size(struct socket *socket)
+{
+    return inside(socket)->segment;
+}
+
+bool stream_lacks_segment(struct socket *socket)
+{
+    const struct stream *stream = inside(socket);
+    return stream->lacks_segment || (stream->other && stream->other->lacks_segment);
 }
 
 int stream_watch(struct socket *socket, unsigned events)
@@ -436,6 +486,12 @@ struct socket *sim_channel(struct platform *process, int fd, nanos patience)
     return &stream->socket;
 }
 
+void sim_set_patience(struct socket *socket, nanos patience)
+{
+    inside(socket)->patience = patience;
+    stir(inside(socket));
+}
+
 void sim_set_window(struct socket *socket, size_t bytes)
 {
     inside(socket)->window = bytes;
@@ -459,6 +515,21 @@ void streams_stir(struct sim_host *host)
         stir(stream);
         stir(stream->other);
     }
+}
+
+void streams_readdress(struct sim_host *host, const struct address *gone)
+{
+    list_for_each (stream, &host->streams, struct stream, node) {
+        if (stream->state == WATCHING_INTERFACES) {
+            append(stream, &(struct iovec){"", 1}, 1);
+            stream->arrived++;
+        } else if (address_same(&stream->socket.local, gone)) {
+            stream->silenced = true;
+            if (stream->other)
+                stream->other->silenced = true;
+        }
+    }
+    streams_stir(host);
 }
 
 void sim_reset(struct sim_host *host, unsigned percent)

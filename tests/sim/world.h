@@ -49,6 +49,8 @@ struct sim_address {
     int wire;
     bool dropping;
     bool deaf;
+    size_t segment_max; /* these two are 0 for no bound */
+    uint64_t flow_max;
 };
 
 struct sim_host {
@@ -103,6 +105,13 @@ bool sim_passes(struct sim_path path);
 /* After a fault or a stop has begun or ended. */
 void streams_stir(struct sim_host *host);
 
+/* After the host's addresses have changed. */
+void streams_readdress(struct sim_host *host, const struct address *gone);
+
+int stream_watch_interfaces(struct platform *platform, struct socket **socket);
+bool stream_in_transit(struct socket *socket);
+size_t stream_segment_size(struct socket *socket);
+bool stream_lacks_segment(struct socket *socket);
 int stream_listen(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener);
 int stream_accept(struct socket *listener, struct socket **socket);

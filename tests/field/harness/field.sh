@@ -131,6 +131,16 @@ filter() { # HOST RULE: an nftables rule for its input
     on "$1" nft "add table inet f; add chain inet f i { type filter hook input priority 0; }; add rule inet f i $2"
 }
 
+# The hosts' MTU is larger than what gets through, and nothing says so.
+drop_large() { # HOST PEER DEVICE BYTES: packets from the peer that are longer
+    on "$2" ip link set "$3" gso_max_segs 1
+    filter "$1" "iifname $3 meta length > $4 drop"
+}
+
+forward_filter() { # HOST RULE: an nftables rule for what it routes
+    on "$1" nft "add table inet f; add chain inet f w { type filter hook forward priority 0; }; add rule inet f w $2"
+}
+
 unfilter() { on "$1" nft delete table inet f; } # HOST
 
 nat() { # HOST HOOK RULE
