@@ -96,6 +96,18 @@ case_the_last_of_many_addresses_works() {
     passes_on 'R A B'
 }
 
+case_a_launcher_names_all_of_the_roots_many_addresses() {
+    pair
+    add_aliases A e0 10.50 300
+    address A e0 10.8.0.1/24
+    address B e0 10.8.0.2/24
+    filter A 'ip daddr != 10.8.0.1 iifname e0 drop'
+    # shellcheck disable=SC2016
+    printf '#!/bin/sh\nexec nsenter -t %s -n -m -u sh -c "$2"\n' "${HOST[B]}" >rsh
+    start job A railhead run --hosts localhost,hostB --rsh "sh $PWD/rsh" "${CHECK[@]}"
+    succeeds job
+}
+
 case_the_last_of_many_sources_works() {
     routed_by_rule "from 10.1.0.2" "from 10.2.0.99"
     add_aliases B e1 10.60 100

@@ -263,6 +263,14 @@ case_an_excluded_interface_is_not_used() {
     holds "$(received B e0) < 100000"
 }
 
+case_a_buffer_that_the_kernel_would_cut_is_not_set() {
+    pair
+    job 2
+    RAILHEAD_TCP_SEND_BUFFER=1GiB ranks 'A B' setpriv --bounding-set=-net_admin "${CHECK[@]}"
+    succeeds rank0 rank1
+    equal "$(grep -c 'warning: tcp.send_buffer is more than net.core.wmem_max allows' rank0.log)" 1
+}
+
 case_no_key_means_no_listening_beyond_loopback() {
     pair
     job 2

@@ -77,7 +77,7 @@ static void hole_opens(uint64_t seed)
 {
     struct traffic_run *run = connected_pair(seed, 1 + (int)(seed % 2), "");
     sim_drop_large(run->job->hosts[seed / 2 % 2], "e0", 1000);
-    struct task *puts[] = {start_put(run, 0, 1 << 20), start_put(run, 1, 1 << 20)};
+    struct task *puts[] = {start_put(run, 0, SPREAD_MAX), start_put(run, 1, SPREAD_MAX)};
     SIM_AWAIT(run->sim, seed % 2 ? SECOND : 5 * SECOND, puts[0]->done && puts[1]->done);
     finish(run);
 }
@@ -94,7 +94,7 @@ static void a_hole_that_cannot_be_passed_gives_a_verdict_in_time(void **state)
     struct traffic_run *run = connected_pair(1, 1, "timeouts.peer=10s");
     traffic_part(run, 0, 1);
     sim_drop_large(run->job->hosts[1], "e0", 50);
-    struct task *put = start_put(run, 0, 1 << 20);
+    struct task *put = start_put(run, 0, SPREAD_MAX);
     SIM_AWAIT(run->sim, 11 * SECOND, put->done);
     SIM_CHECK(run->sim, put->status == RH_PEER_UNREACHABLE);
     SIM_CHECK(run->sim, answer_says(&run->job->ranks[0]->gone, "large ones vanish"));
@@ -212,7 +212,7 @@ static void a_transfer_outlives_the_address_that_it_began_on(void **state)
 {
     (void)state;
     struct traffic_run *run = connected_pair(1, 1, "");
-    start_put(run, 0, 1 << 20);
+    start_put(run, 0, SPREAD_MAX);
     sim_run(run->sim, 200 * MICROSECOND);
     sim_change_address(run->job->hosts[1], "e0", "10.0.0.77/16");
     finish(run);
