@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "base/tls.h"
+#include "base/tls/tls.h"
 
 #include <railhead.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 #include "base/descriptor.h"
 
-#include "base/map.h"
+#include "base/containers/map.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* railhead info: this host's addresses, and which of them a process would use. */
 #include "base/error.h"
 #include "cli/command.h"
-#include "oob/check.h"
+#include "oob/settings_check.h"
 
 #include <stdio.h>
 #include <stdlib.h>

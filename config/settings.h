@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/compiler.h"
-#include "base/map.h"
+#include "base/containers/map.h"
 
 #include <railhead.h>
 #include <stdbool.h>

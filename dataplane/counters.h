@@ -2,7 +2,7 @@
  * so that moving bytes touches one place only. */
 #pragma once
 
-#include "dataplane/endpoint.h"
+#include "dataplane/core/endpoint.h"
 
 /* Makes sure that the link's interface has counters. False if memory ran out. */
 bool counters_prepare(struct dataplane *dp, const struct link *link);

@@ -1,9 +1,9 @@
 #include "dataplane/dataplane.h"
 
+#include "dataplane/core/handle.h"
 #include "dataplane/counters.h"
-#include "dataplane/fragment.h"
-#include "dataplane/handle.h"
-#include "dataplane/output.h"
+#include "dataplane/rail/tx.h"
+#include "dataplane/tag/fragment.h"
 
 #include <stdlib.h>
 

@@ -2,19 +2,19 @@
  *
  * It does no I/O but through links, reads no clock and has no lock. Its driver makes one call at a time,
  * tells it the time and which links are ready, calls dataplane_tick() by `next_tick`, and follows each
- * batch of calls with dataplane_settle(). Operations start in send.h, receive.h, access.h and flush.h, and
+ * batch of calls with dataplane_settle(). Operations start in send.h, receive.h, initiator.h and flush.h, and
  * end in request.h. */
 #pragma once
 
-#include "base/list.h"
-#include "base/map.h"
-#include "base/pool.h"
-#include "base/slots.h"
+#include "base/containers/handle_table.h"
+#include "base/containers/list.h"
+#include "base/containers/map.h"
+#include "base/containers/pool.h"
 #include "config/settings.h"
-#include "dataplane/layout.h"
+#include "dataplane/core/layout.h"
+#include "dataplane/core/unreported.h"
 #include "dataplane/link/link.h"
-#include "dataplane/match.h"
-#include "dataplane/unreported.h"
+#include "dataplane/tag/match.h"
 
 /* These must not call back in. A `since` of 0 stands for now. False means that memory ran out. */
 struct dataplane_callbacks {

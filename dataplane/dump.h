@@ -1,6 +1,6 @@
 /* An endpoint's state, for people to read. */
 #pragma once
 
-#include "dataplane/endpoint.h"
+#include "dataplane/core/endpoint.h"
 
 void dump_endpoint(const struct endpoint *endpoint, struct text *text);

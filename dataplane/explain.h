@@ -1,7 +1,7 @@
 /* Diagnoses: what went wrong with an operation, or what it is waiting for, in words. */
 #pragma once
 
-#include "dataplane/endpoint.h"
+#include "dataplane/core/endpoint.h"
 
 #define STUCK_WORDS "rails are made, and then fail; something on the way may drop large packets or flows"
 

@@ -2,7 +2,7 @@
  * taken over, and that the peer has not acknowledged. */
 #pragma once
 
-#include "dataplane/endpoint.h"
+#include "dataplane/core/endpoint.h"
 
 /* For an endpoint that is about to end. */
 size_t loss_count_messages(const struct endpoint *endpoint);

@@ -2,7 +2,7 @@
  * side has proven the key. */
 #pragma once
 
-#include "oob/dial.h"
+#include "oob/dial/dial.h"
 
 enum { HELD_MAX = 256 };
 

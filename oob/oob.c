@@ -1,5 +1,5 @@
 /* The control plane's beginning, its end, and its failure as a whole. */
-#include "oob/check.h"
+#include "oob/settings_check.h"
 #include "oob/state.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "runtime/address_space.h"
 
 #include "base/descriptor.h"
-#include "dataplane/guard.h"
+#include "dataplane/core/guard.h"
 #include "runtime/context.h"
 
 #include <fcntl.h>

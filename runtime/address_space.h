@@ -1,8 +1,8 @@
-/* Tells ordinary memory from that which can fault, for dataplane/guard.h. Memory is ordinary if it is mapped
- * with the rights in question and has no file behind it. The context's lock guards these calls. */
+/* Tells ordinary memory from that which can fault, for dataplane/core/guard.h. Memory is ordinary if it is
+ * mapped with the rights in question and has no file behind it. The context's lock guards these calls. */
 #pragma once
 
-#include "dataplane/layout.h"
+#include "dataplane/core/layout.h"
 
 /* All zeros is one that has not been asked yet. */
 struct address_space {

@@ -1,10 +1,10 @@
 #include "runtime/bridge.h"
 
 #include "base/error.h"
-#include "dataplane/flush.h"
+#include "dataplane/endpoint_table.h"
 #include "dataplane/link/tls.h"
-#include "dataplane/membership.h"
-#include "dataplane/rail.h"
+#include "dataplane/rail/rail.h"
+#include "dataplane/rma/flush.h"
 #include "runtime/context.h"
 #include "runtime/status.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dataplane/dataplane.h"
-#include "dataplane/link/shm.h"
+#include "dataplane/link/shm/shm.h"
 #include "oob/oob.h"
 
 struct shm_links bridge_shared_memory(rh_context *rh);

@@ -4,8 +4,8 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "oob/bootstrap/launcher.h"
-#include "runtime/argument.h"
 #include "runtime/bridge.h"
+#include "runtime/progress/argument.h"
 
 #include <errno.h>
 #include <stdlib.h>

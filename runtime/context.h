@@ -1,35 +1,36 @@
 /* A context joins the two planes and implements the public API.
  *
- * The control plane lives on the context's own thread (loop.h) and needs no lock. All else is guarded by
- * `lock`, whichever thread drives it: a caller inside the library (wait.h), or the loop's thread standing in
- * (standin.h) or bringing news (bridge.h). Nobody sleeps or runs the application's code while holding it. */
+ * The control plane lives on the context's own thread (event_thread.h) and needs no lock. All else is guarded
+ * by `lock`, whichever thread drives it: a caller inside the library (wait.h), or the loop's thread standing
+ * in (progress_thread.h) or bringing news (bridge.h). Nobody sleeps or runs the application's code while
+ * holding it. */
 #pragma once
 
 #include "base/lock.h"
 #include "base/log.h"
-#include "dataplane/endpoint.h"
-#include "dataplane/link/shm.h"
-#include "dataplane/poller.h"
-#include "dataplane/request.h"
+#include "dataplane/core/endpoint.h"
+#include "dataplane/core/request.h"
+#include "dataplane/link/poller.h"
+#include "dataplane/link/shm/shm.h"
 #include "oob/oob.h"
 #include "runtime/abort.h"
 #include "runtime/address_space.h"
-#include "runtime/awaited.h"
-#include "runtime/beacon.h"
-#include "runtime/departures.h"
-#include "runtime/events.h"
-#include "runtime/log_queue.h"
-#include "runtime/loop.h"
-#include "runtime/mailbox.h"
-#include "runtime/outbox.h"
-#include "runtime/poll.h"
+#include "runtime/api/awaited.h"
+#include "runtime/control/control_op.h"
+#include "runtime/control/control_recv.h"
+#include "runtime/control/control_send.h"
+#include "runtime/control/key_rotation.h"
+#include "runtime/control/sockets.h"
+#include "runtime/control/tombstones.h"
+#include "runtime/own_rails/own_rails.h"
 #include "runtime/process.h"
-#include "runtime/rotation.h"
-#include "runtime/sockets.h"
-#include "runtime/standin.h"
-#include "runtime/supply.h"
-#include "runtime/ticket.h"
-#include "runtime/wait.h"
+#include "runtime/progress/event_thread.h"
+#include "runtime/progress/events.h"
+#include "runtime/progress/log_queue.h"
+#include "runtime/progress/poll.h"
+#include "runtime/progress/progress_thread.h"
+#include "runtime/progress/wait.h"
+#include "runtime/progress/wait_fd.h"
 
 /* An answer that the control plane owes. */
 struct answer {

@@ -1,10 +1,10 @@
 #include "runtime/leave.h"
 
 #include "base/error.h"
-#include "dataplane/flush.h"
-#include "runtime/completion.h"
+#include "dataplane/rma/flush.h"
+#include "runtime/api/completion.h"
+#include "runtime/api/publication.h"
 #include "runtime/context.h"
-#include "runtime/publication.h"
 
 /* Even when delivering has used up the caller's time, the others should hear a goodbye and not a crash. */
 static const nanos GOODBYE_TIME = 200 * MILLISECOND;

@@ -2,7 +2,7 @@
  * OpenSSL. Any thread may call these, without the context's lock. */
 #pragma once
 
-#include "base/list.h"
+#include "base/containers/list.h"
 
 #include <railhead.h>
 #include <semaphore.h>

@@ -1,6 +1,6 @@
 #include "cli/run/cipher.h"
 
-#include "base/traffic_key.h"
+#include "base/tls/traffic_key.h"
 
 #include <event2/buffer.h>
 #include <openssl/evp.h>

@@ -3,7 +3,7 @@
  * a remote shell that can replace one can also run any command. It does no I/O. */
 #pragma once
 
-#include "base/key_exchange.h"
+#include "base/tls/key_exchange.h"
 
 struct cipher;
 struct evbuffer;

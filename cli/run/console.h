@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "base/list.h"
+#include "base/containers/list.h"
 
 #define CONSOLE_PAUSE (100 * MILLISECOND)
 #define CONSOLE_PATIENCE (3 * SECOND)

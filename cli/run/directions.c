@@ -2,8 +2,8 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
-#include "oob/transport/door.h"
-#include "oob/uri.h"
+#include "oob/naming/uri.h"
+#include "oob/sys/admin_socket.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,5 +1,5 @@
 /* A launcher whose ranks are on other hosts tells its user's `railhead status` where some of them listen, and
- * the key. It does so at a door (oob/transport/door.h), as lines of NAME=VALUE. */
+ * the key. It does so at a door (oob/sys/admin_socket.h), as lines of NAME=VALUE. */
 #pragma once
 
 #include "base/text.h"

@@ -1,8 +1,8 @@
 #include "cli/run/root.h"
 
 #include "base/error.h"
-#include "oob/interfaces.h"
-#include "oob/uri.h"
+#include "oob/core/interfaces.h"
+#include "oob/naming/uri.h"
 
 #include <errno.h>
 #include <limits.h>

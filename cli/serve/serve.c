@@ -2,8 +2,8 @@
  * server, so this one only has to live. */
 #include "cli/serve/session.h"
 #include "config/settings.h"
+#include "oob/naming/uri.h"
 #include "oob/oob.h"
-#include "oob/uri.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "config/settings.h"
-#include "oob/transport/door.h"
-#include "oob/uri.h"
+#include "oob/naming/uri.h"
+#include "oob/sys/admin_socket.h"
 
 struct entrance {
     struct uri *uri; /* NULL for a door */

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "oob/status/probe.h"
-#include "oob/status/speech.h"
+#include "oob/status/status_wire.h"
 
 #include <errno.h>
 #include <event2/event.h>

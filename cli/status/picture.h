@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "oob/rankset.h"
+#include "oob/core/rankset.h"
 #include "proto/status.pb-c.h"
 
 struct member {

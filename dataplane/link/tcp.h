@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "config/settings.h"
-#include "dataplane/poller.h"
+#include "dataplane/link/poller.h"
 
 /* Takes over the channel, sets its options and adds it to the poll set. On failure the channel is closed,
  * and the result is NULL with errno set. */

@@ -1,8 +1,8 @@
 #include "oob/bootstrap/bootstrap.h"
 
 #include "base/error.h"
-#include "oob/bootstrap/invitation.h"
 #include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/root_info.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
  * before the loop does, on settings that have been checked, and may block. docs/starting/ describes them. */
 #pragma once
 
-#include "oob/platform.h"
-#include "oob/uri.h"
+#include "oob/core/platform.h"
+#include "oob/naming/uri.h"
 
 struct surroundings {
     const struct settings *settings;

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "config/file.h"
 #include "config/key_form.h"
-#include "oob/blob.h"
+#include "oob/core/blob.h"
 
 #include <inttypes.h>
 #include <stdio.h>

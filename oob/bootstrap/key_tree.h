@@ -8,7 +8,7 @@
  * the square of that. */
 #pragma once
 
-#include "base/key_exchange.h"
+#include "base/tls/key_exchange.h"
 
 enum { KEY_TREE_RADIX = 2, KEY_TREE_SECRET_BYTES = SHARED_SECRET_BYTES };
 

@@ -1,6 +1,6 @@
 #include "oob/status/dials.h"
 
-#include "oob/candidate.h"
+#include "oob/dial/candidate.h"
 #include "oob/state.h"
 
 static bool lacks_rail(const struct peer *peer)

@@ -2,7 +2,7 @@
  * thread may use these. */
 #pragma once
 
-#include "oob/peer.h"
+#include "oob/peer/peer.h"
 #include "proto/status.pb-c.h"
 
 enum { DIALS_MOST = 8 };

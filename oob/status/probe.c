@@ -1,8 +1,8 @@
 #include "oob/status/probe.h"
 
 #include "base/error.h"
-#include "oob/card.h"
-#include "oob/greeting.h"
+#include "oob/auth/handshake_io.h"
+#include "oob/naming/card.h"
 #include "proto/control.pb-c.h"
 
 #include <errno.h>

@@ -3,9 +3,9 @@
  * no control plane, and leaves no trace in either side's peer table. */
 #pragma once
 
-#include "oob/keyring.h"
-#include "oob/timer.h"
-#include "oob/uri.h"
+#include "oob/auth/keyring.h"
+#include "oob/core/timer.h"
+#include "oob/naming/uri.h"
 #include "proto/control.pb-c.h"
 #include "proto/status.pb-c.h"
 

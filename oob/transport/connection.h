@@ -3,7 +3,7 @@
  * those protocols make up for it. Callbacks never come from inside one of these calls. */
 #pragma once
 
-#include "oob/timer.h"
+#include "oob/core/timer.h"
 
 enum { CONTROL_MESSAGE_MAX = 1 << 30 };
 

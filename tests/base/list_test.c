@@ -1,4 +1,4 @@
-#include "base/list.h"
+#include "base/containers/list.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "base/pool.h"
+#include "base/containers/pool.h"
 
 #include <stdint.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "base/slots.h"
+#include "base/containers/handle_table.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,10 +1,10 @@
 /* What the control plane sends besides protobuf messages, and inside their bytes. */
-#include "oob/bootstrap/rendezvous.h"
-#include "oob/card.h"
-#include "oob/handshake.h"
-#include "oob/parcel.h"
-#include "oob/rankset.h"
-#include "oob/table.h"
+#include "oob/auth/handshake.h"
+#include "oob/bootstrap/derived_ports.h"
+#include "oob/core/rankset.h"
+#include "oob/naming/address_table.h"
+#include "oob/naming/card.h"
+#include "oob/routing/user_message.h"
 #include "specimen.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* What rails carry, and the keys of regions. */
-#include "dataplane/shape.h"
+#include "dataplane/rma/remote_iov.h"
 #include "specimen.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* URIs and key files that people have kept. Those in inputs/ are only ever added to. */
 #include "config/keys.h"
-#include "oob/uri.h"
+#include "oob/naming/uri.h"
 #include "specimen.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* What stands around control messages and frames on a socket, and where things lie in shared memory. */
-#include "dataplane/link/ring.h"
+#include "dataplane/link/shm/ring.h"
+#include "oob/sys/system.h"
 #include "oob/transport/connection.h"
-#include "oob/transport/system.h"
-#include "runtime/preamble.h"
+#include "runtime/own_rails/rail_hello.h"
 #include "specimen.h"
 
 #include <event2/event.h>

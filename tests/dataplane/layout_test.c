@@ -1,5 +1,5 @@
-#include "dataplane/layout.h"
-#include "dataplane/shape.h"
+#include "dataplane/core/layout.h"
+#include "dataplane/rma/remote_iov.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "dataplane/match.h"
+#include "dataplane/tag/match.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Both ends of a ring in one process, mapped and passed as between two. */
-#include "dataplane/link/loan.h"
-#include "dataplane/link/mapping.h"
+#include "dataplane/link/shm/cma.h"
+#include "dataplane/link/shm/mapping.h"
 
 #include <errno.h>
 #include <stdlib.h>

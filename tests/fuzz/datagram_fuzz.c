@@ -3,8 +3,8 @@
  * exchange as if its tag were good, as from a peer that holds the key. */
 #include "fuzz.h"
 
-#include "oob/transport/datagram/exchange.h"
-#include "oob/transport/datagram/opening.h"
+#include "oob/transport/datagram/initial.h"
+#include "oob/transport/datagram/reliable.h"
 
 enum { MESSAGE_MAX = 64 * 1024, BURST_MAX = 2 * WINDOW_MOST + 2 };
 

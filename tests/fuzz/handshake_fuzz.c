@@ -2,7 +2,7 @@
  * waits for more than was sent gets the input's next bytes. Neither may take a spoilt exchange for proof. */
 #include "fuzz.h"
 
-#include "oob/handshake.h"
+#include "oob/auth/handshake.h"
 #include "proto/control.pb-c.h"
 
 struct wire {

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "cli/run/post.h"
 #include "oob/bootstrap/bootstrap.h"
-#include "runtime/preamble.h"
+#include "runtime/own_rails/rail_hello.h"
 
 #include <event2/event.h>
 #include <signal.h>

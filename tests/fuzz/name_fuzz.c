@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "name.h"
-#include "oob/uri.h"
+#include "oob/naming/uri.h"
 
 #include <ctype.h>
 

@@ -2,7 +2,7 @@
  * until the first scribble the reader gets exactly what was written. */
 #include "fuzz.h"
 
-#include "dataplane/link/ring.h"
+#include "dataplane/link/shm/ring.h"
 
 enum { PIECE_MAX = 1 << 15 };
 enum step { WRITE, READ, LEND, SCRIBBLE, STEPS };

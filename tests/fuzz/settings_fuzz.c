@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "config/keys.h"
 #include "config/print.h"
-#include "oob/check.h"
+#include "oob/settings_check.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* A URI is refused with a diagnosis, or means the same when it has been written out again. */
 #include "fuzz.h"
 
-#include "oob/uri.h"
+#include "oob/naming/uri.h"
 
 static void require_round_trip(const struct uri *uri)
 {

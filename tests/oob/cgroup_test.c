@@ -1,5 +1,5 @@
 /* CPU limits, read from folders that are laid out as the kernel's are. */
-#include "oob/transport/cgroup.h"
+#include "oob/sys/cgroup.h"
 
 #include <ftw.h>
 #include <setjmp.h>

@@ -1,4 +1,4 @@
-#include "oob/handshake.h"
+#include "oob/auth/handshake.h"
 #include "proto/control.pb-c.h"
 
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 /* What a process makes of its settings before it calls anybody. Only loopback is ever listened on. */
 #include "base/text.h"
-#include "oob/interfaces.h"
+#include "oob/core/interfaces.h"
 #include "oob/oob.h"
 
 #include <event2/event.h>

@@ -1,4 +1,4 @@
-#include "oob/rankset.h"
+#include "oob/core/rankset.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
-#include "oob/card.h"
-#include "oob/table.h"
+#include "oob/naming/address_table.h"
+#include "oob/naming/card.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

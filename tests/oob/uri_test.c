@@ -1,5 +1,5 @@
 #include "base/compiler.h"
-#include "oob/uri.h"
+#include "oob/naming/uri.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -15,7 +15,7 @@ endforeach()
 # Shows that the simulator notices a fault: it runs the traffic test on a copy of recovery.c in which OLD is
 # replaced by NEW, and passes only if that test finds a seed that fails.
 function(plant name old new)
-    set(source ${PROJECT_SOURCE_DIR}/dataplane/recovery.c)
+    set(source ${PROJECT_SOURCE_DIR}/dataplane/rail/recovery.c)
     set(copy ${CMAKE_CURRENT_BINARY_DIR}/recovery_${name}.c)
     set(script ${CMAKE_CURRENT_SOURCE_DIR}/Plant.cmake)
     add_custom_command(OUTPUT ${copy} DEPENDS ${source} ${script} VERBATIM

@@ -1,7 +1,7 @@
 /* Judging a run as a whole: progress, order, effects that came late, and memory. */
 #include "traffic.h"
 
-#include "dataplane/endpoint.h"
+#include "dataplane/core/endpoint.h"
 
 /* Longer than timeouts.peer, so that a verdict has time to come. */
 #define PROGRESS_WITHIN (45 * SECOND)

@@ -1,7 +1,7 @@
 /* UDP sockets and UD queue pairs. A host's LID is its number, and its fabric goes through its first device.
  * Only UDP says when nobody is there, as ICMP does. */
-#include "oob/transport/carrier.h"
 #include "base/error.h"
+#include "oob/transport/datagram_socket.h"
 #include "world.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* Callers by UDP that no Railhead would be. */
 #include "job.h"
-#include "oob/greeting.h"
+#include "oob/auth/handshake_io.h"
 #include "oob/state.h"
-#include "oob/transport/datagram/hub.h"
+#include "oob/transport/datagram/demux.h"
 #include "oob/transport/datagram/packet.h"
 
 enum { MTU = 1024, CALLS = 600, LINGERING_MAX = 256 };

@@ -1,11 +1,11 @@
 /* Situations between two data planes that chance seldom brings about. */
 #include "traffic.h"
 
-#include "dataplane/access.h"
-#include "dataplane/endpoint.h"
-#include "dataplane/flush.h"
-#include "dataplane/receive.h"
-#include "dataplane/send.h"
+#include "dataplane/core/endpoint.h"
+#include "dataplane/rma/flush.h"
+#include "dataplane/rma/initiator.h"
+#include "dataplane/tag/receive.h"
+#include "dataplane/tag/send.h"
 
 static struct task *send_to(struct traffic_run *run, int rank, uint64_t tag, size_t length)
 {

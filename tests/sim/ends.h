@@ -2,7 +2,7 @@
  * some bytes go each way. */
 #pragma once
 
-#include "oob/transport/datagram/hub.h"
+#include "oob/transport/datagram/demux.h"
 #include "sim.h"
 
 #include <setjmp.h>

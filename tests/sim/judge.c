@@ -1,8 +1,8 @@
 /* Judging each task as it completes. */
 #include "traffic.h"
 
-#include "dataplane/flush.h"
-#include "dataplane/handler.h"
+#include "dataplane/rma/flush.h"
+#include "dataplane/tag/handler.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* A peer that breaks the protocol is dropped, and harms nobody else. */
 #include "scene.h"
 
-#include "dataplane/operation.h"
+#include "dataplane/core/operation.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * has rails that carry nothing: they are kept until they break, and closed when descriptors run short. */
 #pragma once
 
-#include "base/map.h"
+#include "base/containers/map.h"
 #include "oob/oob.h"
 #include "sim.h"
 

@@ -1,5 +1,5 @@
 /* Networks that pass some packets and not others, hosts whose addresses change, and suspended processes. */
-#include "dataplane/endpoint.h"
+#include "dataplane/core/endpoint.h"
 #include "traffic.h"
 
 static struct traffic_run *connected_pair(uint64_t seed, int wires, const char *settings)

@@ -1,6 +1,6 @@
 #include "scene.h"
 
-#include "dataplane/endpoint.h"
+#include "dataplane/core/endpoint.h"
 
 static struct task *start(struct scene *scene, enum task_kind kind, int rank, int peer, unsigned flags)
 {

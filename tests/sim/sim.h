@@ -7,9 +7,9 @@
  * Time passes only inside sim_step(). The simulation owns everything that is added to it. */
 #pragma once
 
-#include "base/list.h"
-#include "oob/platform.h"
-#include "oob/transport/carrier.h"
+#include "base/containers/list.h"
+#include "oob/core/platform.h"
+#include "oob/transport/datagram_socket.h"
 
 /* ---- Time and chance ---- */
 

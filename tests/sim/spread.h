@@ -2,7 +2,7 @@
  * given by a number, from which every byte follows. */
 #pragma once
 
-#include "dataplane/layout.h"
+#include "dataplane/core/layout.h"
 #include "sim.h"
 
 enum { SPREAD_MAX = 256 << 10, SPREAD_BLANK = 0 };

@@ -1,13 +1,13 @@
 /* Starting tasks. */
 #include "traffic.h"
 
-#include "dataplane/access.h"
-#include "dataplane/flush.h"
-#include "dataplane/handle.h"
-#include "dataplane/handler.h"
-#include "dataplane/receive.h"
-#include "dataplane/region.h"
-#include "dataplane/send.h"
+#include "dataplane/core/handle.h"
+#include "dataplane/rma/flush.h"
+#include "dataplane/rma/initiator.h"
+#include "dataplane/rma/region.h"
+#include "dataplane/tag/handler.h"
+#include "dataplane/tag/receive.h"
+#include "dataplane/tag/send.h"
 #include "world.h"
 
 #include <stdio.h>

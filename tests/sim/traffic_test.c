@@ -2,7 +2,7 @@
  * the network breaks in every way that it can. traffic.h has the judge. */
 #include "traffic.h"
 
-#include "dataplane/endpoint.h"
+#include "dataplane/core/endpoint.h"
 
 #include <stdio.h>
 

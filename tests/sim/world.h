@@ -1,7 +1,7 @@
 /* The inside of the simulation, for the files that make it up. */
 #pragma once
 
-#include "base/map.h"
+#include "base/containers/map.h"
 #include "sim.h"
 
 enum { SIM_ADDRESSES_MAX = 12, SIM_TRACE_LINES = 300, SIM_LINE_MAX = 256, SIM_LOOPBACK = 1 };

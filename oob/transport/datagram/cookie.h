@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/clock.h"
-#include "oob/transport/carrier.h"
 #include "oob/transport/datagram/packet.h"
+#include "oob/transport/datagram_socket.h"
 
 struct cookie_secret {
     uint8_t bytes[32];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "oob/blob.h"
+#include "oob/core/blob.h"
 #include "oob/transport/datagram/packet.h"
 
 enum { WINDOW_LEAST = 8, WINDOW_FIRST = 16, WINDOW_MOST = RECEIPT_SPAN };

@@ -2,7 +2,7 @@
  * callee has answered or refused. */
 #include "rank.h"
 
-#include "oob/greeting.h"
+#include "oob/auth/handshake_io.h"
 #include "proto/control.pb-c.h"
 
 #include <event2/event.h>

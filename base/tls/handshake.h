@@ -1,0 +1,18 @@
+/* The TLS handshake, by libssl, which ends with the two traffic keys. For base/tls/tls.c. */
+#pragma once
+
+#include "base/tls/record_io.h"
+#include "base/tls/tls.h"
+#include "base/tls/traffic_key.h"
+
+struct tls_opening;
+
+enum { KEY_OUT, KEY_IN };
+
+/* The records and the keys outlive it. NULL if memory ran out. */
+struct tls_opening *tls_opening_new(struct tls_rules *rules, const uint8_t secret[TLS_SECRET_BYTES],
+                                    bool dialler, struct records *records, struct traffic_key keys[2]);
+void tls_opening_free(struct tls_opening *opening);
+
+/* As tls_shake(). It takes no record past the handshake's last. */
+int tls_opening_go_on(struct tls_opening *opening);

@@ -1,0 +1,237 @@
+#include "base/tls/tls.h"
+
+#include "base/compiler.h"
+#include "base/tls/handshake.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/ssl3.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* AES-GCM is good for 2^24 (RFC 8446, 5.5). */
+enum { RECORDS_PER_KEY = 1 << 16 };
+
+/* The one handshake message that a Railhead process sends later on. It asks for no update in return. */
+static const uint8_t KEY_UPDATE[] = {SSL3_MT_KEY_UPDATE, 0, 0, 1, 0};
+
+struct tls {
+    struct tls_opening *opening; /* NULL once the handshake has ended well */
+    struct records records;
+    struct traffic_key keys[2];
+    struct iovec unread; /* of the record that was opened last */
+    bool keeps_buffers;
+    bool owes_byte; /* see tls_write() */
+    int read_error; /* these are negated, and for good */
+    int write_error;
+};
+
+struct tls *tls_new(struct tls_rules *rules, int fd, const uint8_t secret[TLS_SECRET_BYTES], bool dialler)
+{
+    struct tls *tls = malloc(sizeof *tls);
+    if (!tls)
+        return NULL;
+    *tls = (struct tls){.records.fd = fd, .read_error = -ENOTCONN, .write_error = -ENOTCONN};
+    tls->opening = tls_opening_new(rules, secret, dialler, &tls->records, tls->keys);
+    if (tls->opening)
+        return tls;
+    free(tls);
+    return NULL;
+}
+
+void tls_free(struct tls *tls)
+{
+    if (!tls)
+        return;
+    tls_opening_free(tls->opening);
+    records_free(&tls->records);
+    traffic_key_free(&tls->keys[KEY_OUT]);
+    traffic_key_free(&tls->keys[KEY_IN]);
+    free(tls);
+}
+
+int tls_shake(struct tls *tls)
+{
+    int error = tls_opening_go_on(tls->opening);
+    if (error)
+        return error;
+    tls_opening_free(tls->opening);
+    tls->opening = NULL;
+    tls->read_error = 0;
+    tls->write_error = 0;
+    return 0;
+}
+
+void tls_keep_buffers(struct tls *tls)
+{
+    tls->keeps_buffers = true;
+}
+
+static void rest(struct tls *tls)
+{
+    if (!tls->keeps_buffers && !tls->unread.iov_len)
+        records_trim(&tls->records);
+}
+
+/* A place among the caller's pieces, and never at the end of one. */
+struct place {
+    const struct iovec *piece;
+    const struct iovec *end;
+    size_t offset;
+    size_t passed;
+};
+
+static void pass(struct place *place, size_t length)
+{
+    place->offset += length;
+    place->passed += length;
+    for (; place->piece < place->end && place->offset == place->piece->iov_len; place->piece++)
+        place->offset = 0;
+}
+
+static struct place first_place(const struct iovec *pieces, size_t count)
+{
+    struct place place = {.piece = pieces, .end = pieces + count};
+    pass(&place, 0);
+    return place;
+}
+
+static struct iovec rest_of_piece(const struct place *place)
+{
+    return (struct iovec){(uint8_t *)place->piece->iov_base + place->offset,
+                          place->piece->iov_len - place->offset};
+}
+
+/* ---- Reading ---- */
+
+bool tls_holds_input(const struct tls *tls)
+{
+    return !tls->opening && (tls->unread.iov_len || tls->read_error || records_have_whole(&tls->records));
+}
+
+/* In the spool, so that nothing reaches the caller's memory before its tag is checked. */
+static int open_next(struct tls *tls)
+{
+    struct iovec record = records_take(&tls->records);
+    struct content content;
+    if (!traffic_key_open(&tls->keys[KEY_IN], record.iov_base, record.iov_len, &content)) {
+        ERR_clear_error(); /* this may be the application's thread */
+        return -EBADMSG;
+    }
+    uint8_t *bytes = (uint8_t *)record.iov_base + RECORD_HEADER;
+    if (content.type == SSL3_RT_APPLICATION_DATA) {
+        tls->unread = (struct iovec){bytes, content.length};
+        return 0;
+    }
+    if (content.type != SSL3_RT_HANDSHAKE || content.length != sizeof KEY_UPDATE ||
+        memcmp(bytes, KEY_UPDATE, sizeof KEY_UPDATE) != 0)
+        return -EPROTO;
+    return traffic_key_update(&tls->keys[KEY_IN]) ? 0 : -ENOMEM;
+}
+
+static void unseal(struct tls *tls, struct place *place)
+{
+    if (!tls->unread.iov_len)
+        tls->read_error = open_next(tls);
+    struct iovec room = rest_of_piece(place);
+    size_t length = MIN(room.iov_len, tls->unread.iov_len);
+    if (!length)
+        return;
+    memcpy(room.iov_base, tls->unread.iov_base, length);
+    tls->unread = (struct iovec){(uint8_t *)tls->unread.iov_base + length, tls->unread.iov_len - length};
+    pass(place, length);
+}
+
+ssize_t tls_read(struct tls *tls, const struct iovec *pieces, size_t count)
+{
+    struct place place = first_place(pieces, count);
+    ssize_t outcome = -EAGAIN;
+    for (bool drained = false; place.piece < place.end && !tls->read_error;) {
+        if (tls_holds_input(tls)) {
+            unseal(tls, &place);
+            continue;
+        }
+        outcome = drained ? -EAGAIN : records_receive(&tls->records);
+        if (outcome < 0 && outcome != -EAGAIN)
+            tls->read_error = (int)outcome;
+        if (outcome <= 0)
+            break;
+        drained = records_drained_socket(&tls->records);
+    }
+    rest(tls);
+    if (place.passed)
+        return (ssize_t)place.passed;
+    return tls->read_error ? tls->read_error : outcome;
+}
+
+/* ---- Writing ---- */
+
+static size_t length_of_next(const struct place *place)
+{
+    size_t length = rest_of_piece(place).iov_len;
+    for (const struct iovec *piece = place->piece + 1; piece < place->end && length < RECORD_CONTENT_MAX;
+         piece++)
+        length += piece->iov_len;
+    return MIN(length, (size_t)RECORD_CONTENT_MAX);
+}
+
+/* Makes one record of as much as fits. */
+static bool seal(struct tls *tls, uint8_t type, struct place *place)
+{
+    size_t length = length_of_next(place);
+    uint8_t *record = records_room(&tls->records, RECORD_HEADER + length + RECORD_TRAILER);
+    if (!record)
+        return false;
+    for (size_t filled = 0; filled < length;) {
+        struct iovec piece = rest_of_piece(place);
+        size_t step = MIN(piece.iov_len, length - filled);
+        memcpy(record + RECORD_HEADER + filled, piece.iov_base, step);
+        filled += step;
+        pass(place, step);
+    }
+    if (!traffic_key_seal(&tls->keys[KEY_OUT], record, (struct content){type, length}))
+        return false;
+    tls->records.out.end += RECORD_HEADER + length + RECORD_TRAILER;
+    return true;
+}
+
+static bool update_key_if_due(struct tls *tls)
+{
+    if (tls->keys[KEY_OUT].sequence < RECORDS_PER_KEY)
+        return true;
+    const struct iovec message = {(void *)KEY_UPDATE, sizeof KEY_UPDATE};
+    struct place place = first_place(&message, 1);
+    return seal(tls, SSL3_RT_HANDSHAKE, &place) && traffic_key_update(&tls->keys[KEY_OUT]);
+}
+
+static int seal_batch(struct tls *tls, struct place *place)
+{
+    while (place->piece < place->end && tls->records.out.end < RECORDS_BATCH)
+        if (!update_key_if_due(tls) || !seal(tls, SSL3_RT_APPLICATION_DATA, place))
+            return -ENOMEM;
+    return records_send(&tls->records);
+}
+
+/* While records wait for room, the last byte in them is not counted as written. So the caller waits for room
+ * and comes back, as after any short write, and needs no call to flush. */
+ssize_t tls_write(struct tls *tls, const struct iovec *pieces, size_t count)
+{
+    struct place place = first_place(pieces, count);
+    if (place.piece == place.end)
+        return 0;
+    int error = tls->write_error ? tls->write_error : records_send(&tls->records);
+    if (!error && tls->owes_byte)
+        pass(&place, 1);
+    size_t written = place.passed;
+    while (!error && place.piece < place.end) {
+        error = seal_batch(tls, &place);
+        if (!error || error == -EAGAIN)
+            written = place.passed - (error != 0);
+    }
+    if (error != -EAGAIN)
+        tls->write_error = error;
+    if (place.passed)
+        tls->owes_byte = written < place.passed;
+    rest(tls);
+    return written ? (ssize_t)written : error;
+}

@@ -1,0 +1,41 @@
+/* The protection of TLS 1.3 records in one direction, by AES-128-GCM (RFC 8446, 5.2, 5.3, 7.2 and 7.3). The
+ * cipher and the key derivation are OpenSSL's. libssl would do the rest too, but takes three times as long
+ * for a small record. For base/tls/tls.c. */
+#pragma once
+
+#include <openssl/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    TRAFFIC_SECRET_BYTES = 32,
+    TRAFFIC_IV_BYTES = 12,
+    RECORD_HEADER = 5,
+    RECORD_CONTENT_MAX = 16384,
+    RECORD_TRAILER = 1 + 16, /* the content's type, and the tag */
+};
+
+struct traffic_key {
+    EVP_CIPHER_CTX *cipher; /* NULL until it is set */
+    bool seals;             /* or else it opens */
+    uint8_t secret[TRAFFIC_SECRET_BYTES];
+    uint8_t iv[TRAFFIC_IV_BYTES];
+    uint64_t sequence;
+};
+
+struct content {
+    uint8_t type;
+    size_t length;
+};
+
+/* These are false if memory ran out. The second goes on to the next secret, after a KeyUpdate. */
+bool traffic_key_set(struct traffic_key *key, const uint8_t secret[TRAFFIC_SECRET_BYTES], bool seals);
+bool traffic_key_update(struct traffic_key *key);
+
+void traffic_key_free(struct traffic_key *key);
+
+/* Both work in place, on content that starts RECORD_HEADER bytes into the record. Sealing needs room for the
+ * trailer. Opening is false for a record that is not the next one of the other end. */
+bool traffic_key_seal(struct traffic_key *key, uint8_t *record, struct content content);
+bool traffic_key_open(struct traffic_key *key, uint8_t *record, size_t length, struct content *content);

@@ -1,0 +1,226 @@
+#include "dataplane/close.h"
+
+#include "base/error.h"
+#include "dataplane/core/operation.h"
+#include "dataplane/explain.h"
+#include "dataplane/loss.h"
+#include "dataplane/rail/recovery.h"
+#include "dataplane/rail/tx.h"
+#include "dataplane/rma/flush.h"
+#include "dataplane/tag/receive.h"
+#include "dataplane/tag/unexpected.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* How long a goodbye waits for its answer. All that was sent has arrived by then; the wait is for the peer's
+ * sake, so that it learns which of its own frames did, even if a rail has to be replaced for that. */
+static const nanos PARTING_GRACE = 300 * MILLISECOND;
+
+void ending_decide(struct endpoint *endpoint, const rh_error *why, bool ours)
+{
+    if (endpoint_is_over(endpoint))
+        return;
+    endpoint->state = ENDPOINT_DOOMED;
+    endpoint->verdict = (struct verdict){why->status, strdup(why->message)};
+    endpoint->verdict_is_ours = ours;
+    endpoint_stir(endpoint);
+}
+
+/* Taking the first again each time, because one request's end can end the flushes behind it. */
+static void fail_all(struct list *requests, rh_status status)
+{
+    for (struct request *request; (request = list_first(requests, struct request, in_endpoint));)
+        operation_finish(request, status);
+}
+
+static void tell_of_end(struct dataplane *dp, rh_peer peer)
+{
+    rh_error why;
+    dataplane_peer_status(dp, peer, &why);
+    dp->news++;
+    if (!dp->leaving)
+        dp->callbacks.event(dp->callbacks.user, RH_EVENT_PEER_GONE, peer, why.status, why.message);
+}
+
+static void tell_of_loss(const struct endpoint *endpoint, size_t count)
+{
+    struct dataplane *dp = endpoint->dp;
+    rh_error why;
+    error_set(&why, endpoint->verdict.status,
+              "%s has gone, and may have missed %zu %s whose send had completed", endpoint_name(endpoint),
+              count, count == 1 ? "message" : "messages");
+    dp->callbacks.event(dp->callbacks.user, RH_EVENT_MESSAGES_LOST, endpoint->peer, why.status, why.message);
+}
+
+void ending_carry_out(struct endpoint *endpoint)
+{
+    struct dataplane *dp = endpoint->dp;
+    if (endpoint->state == ENDPOINT_ENDED)
+        return;
+    flush_note_end(endpoint, endpoint_has_undelivered(endpoint));
+    size_t lost = loss_count_messages(endpoint);
+    endpoint->state = ENDPOINT_ENDED;
+    endpoint->lead = NULL;
+    list_for_each (rail, &endpoint->rails, struct rail, node) {
+        recovery_close_link(rail);
+        rail_free(rail);
+    }
+    segment_free_all(endpoint, &endpoint->parked);
+    segment_free_all(endpoint, &endpoint->resend);
+    endpoint->interrupted = NULL;
+    fail_all(&endpoint->posted, endpoint->verdict.status);
+    fail_all(&endpoint->moving, endpoint->verdict.status);
+    fail_all(&endpoint->flushable, endpoint->verdict.status);
+    arrival_drop_partial(endpoint);
+    credit_end(endpoint);
+    list_remove(&endpoint->in_held);
+    list_remove(&endpoint->in_lively);
+
+    if (endpoint->verdict_is_ours && !endpoint_is_self(endpoint))
+        dp->callbacks.dropped(dp->callbacks.user, endpoint->peer, endpoint->verdict.status);
+    tell_of_end(dp, endpoint->peer);
+    if (lost && !dp->leaving && !endpoint_was_given_up(endpoint))
+        tell_of_loss(endpoint, lost);
+}
+
+static void end_unused_peer(struct dataplane *dp, rh_peer peer, const rh_error *why)
+{
+    struct map_key key = map_key((uint64_t)peer, 0);
+    if (dp->leaving || map_get(&dp->verdicts, key))
+        return;
+    size_t size = strlen(why->message) + 1;
+    struct verdict *verdict = malloc(sizeof *verdict + size);
+    if (!verdict || !map_put(&dp->verdicts, key, verdict)) {
+        free(verdict);
+        dp->verdict_lost = true;
+    } else {
+        *verdict = (struct verdict){why->status, memcpy(verdict + 1, why->message, size)};
+    }
+    tell_of_end(dp, peer);
+}
+
+void dataplane_end_peer(struct dataplane *dp, rh_peer peer, const rh_error *why)
+{
+    struct endpoint *endpoint = endpoint_find(dp, peer);
+    if (!endpoint) {
+        end_unused_peer(dp, peer, why);
+        return;
+    }
+    list_for_each (rail, &endpoint->rails, struct rail, node)
+        intake_drain(rail);
+    ending_decide(endpoint, why, false);
+}
+
+rh_status dataplane_peer_status(struct dataplane *dp, rh_peer peer, rh_error *why)
+{
+    const struct endpoint *endpoint = endpoint_find(dp, peer);
+    const struct verdict *verdict = endpoint ? &endpoint->verdict : endpoint_verdict_of_unused(dp, peer);
+    if (!verdict || verdict->status == RH_OK)
+        return error_clear(why);
+    return error_set(why, verdict->status, "%s",
+                     verdict->message ? verdict->message : rh_status_text(verdict->status));
+}
+
+static void part(struct endpoint *endpoint)
+{
+    rh_error why;
+    error_set(&why, RH_PEER_LEFT, "this process has left the job");
+    ending_decide(endpoint, &why, false);
+}
+
+/* The peer stops reading at the first goodbye that it meets, so each follows the counts of all rails. Those
+ * would pass a refused access off as done, if its reply could no longer be sent or is still on another rail.
+ */
+static void say_goodbye(struct endpoint *endpoint)
+{
+    list_for_each (carrier, &endpoint->rails, struct rail, node) {
+        if (carrier->state != RAIL_WORKING || carrier->said_goodbye)
+            continue;
+        carrier->said_goodbye = true;
+        list_for_each (rail, &endpoint->rails, struct rail, node)
+            rail_acknowledge(rail, carrier);
+        rail_say(carrier, &(struct frame){.kind = FRAME_GOODBYE, .word = endpoint->quiet_refusal});
+        rail_write(carrier);
+    }
+}
+
+void ending_take_goodbye(struct endpoint *endpoint)
+{
+    say_goodbye(endpoint);
+    if (endpoint->state == ENDPOINT_PARTING)
+        part(endpoint);
+    else
+        endpoint_doom(endpoint, RH_PEER_LEFT, "has left the job");
+}
+
+void ending_repeat_goodbye(struct link *link)
+{
+    uint8_t bytes[FRAME_FIXED];
+    frame_encode(&(struct frame){.kind = FRAME_GOODBYE}, bytes);
+    link->kind->write(link, &(struct iovec){bytes, sizeof bytes}, 1);
+}
+
+static bool parting_is_over(const struct endpoint *endpoint)
+{
+    bool expects_rail = endpoint->ever_connected && endpoint->wants_rails;
+    return endpoint_is_self(endpoint) || (!expects_rail && !endpoint_working_rails(endpoint)) ||
+           endpoint->dp->now - endpoint->health.parted_at >= PARTING_GRACE;
+}
+
+static void drain(struct endpoint *endpoint)
+{
+    list_for_each (rail, &endpoint->rails, struct rail, node)
+        rail_ask_for_ack(rail);
+    if (endpoint_has_output(endpoint))
+        return;
+    endpoint->state = ENDPOINT_PARTING;
+    endpoint->health.parted_at = endpoint->dp->now;
+    endpoint_enliven(endpoint);
+}
+
+void ending_continue_leaving(struct endpoint *endpoint)
+{
+    if (endpoint->state == ENDPOINT_OPEN && list_empty(&endpoint->moving) && list_empty(&endpoint->flushable))
+        endpoint->state = ENDPOINT_DRAINING;
+    if (endpoint->state == ENDPOINT_DRAINING)
+        drain(endpoint);
+    if (endpoint->state != ENDPOINT_PARTING)
+        return;
+    if (parting_is_over(endpoint))
+        part(endpoint);
+    else
+        say_goodbye(endpoint);
+}
+
+void dataplane_leave(struct dataplane *dp)
+{
+    dp->leaving = true;
+    receive_cancel_all(dp);
+    arrival_drop_all(dp);
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all)
+        output_hurry(endpoint);
+}
+
+bool dataplane_has_left(const struct dataplane *dp)
+{
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all)
+        if (endpoint->state != ENDPOINT_ENDED)
+            return false;
+    return true;
+}
+
+rh_status dataplane_finish_leaving(struct dataplane *dp, rh_error *why)
+{
+    rh_error outcome = dp->undelivered;
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all) {
+        bool unfinished = endpoint->state == ENDPOINT_OPEN || endpoint_has_undelivered(endpoint);
+        if (!endpoint_is_over(endpoint) && unfinished && outcome.status == RH_OK) {
+            error_set(&outcome, RH_TIMEOUT, "left before all was delivered: ");
+            explain_endpoint(endpoint, &outcome);
+        }
+        part(endpoint);
+    }
+    dataplane_settle(dp);
+    return error_set(why, outcome.status, "%s", outcome.message);
+}

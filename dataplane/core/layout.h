@@ -1,0 +1,105 @@
+/* A run of bytes that is spread over an address space: this process's memory, or the offsets of a region.
+ * Any byte can be found from its position in the run, since fragments arrive in any order. A layout owns
+ * its list of pieces, which comes from a pool. */
+#pragma once
+
+#include "base/containers/pool.h"
+
+#include <railhead.h>
+#include <stdbool.h>
+
+struct piece {
+    uint64_t address;
+    uint64_t end; /* the position just after it */
+};
+
+/* Blocks that start `stride` apart, or else `pieces`, none of them empty. One block is a plain buffer. */
+struct layout {
+    uint64_t total;
+    uint64_t base;
+    uint64_t block;
+    uint64_t stride;
+    struct piece *pieces;
+    size_t count;    /* of pieces */
+    size_t capacity; /* of the list */
+    bool guarded;    /* see guard.h */
+};
+
+static inline struct layout layout_range(uint64_t base, uint64_t length)
+{
+    return (struct layout){.total = length, .base = base, .block = length};
+}
+
+static inline struct layout layout_buffer(const void *base, size_t length)
+{
+    return layout_range((uintptr_t)base, length);
+}
+
+static inline bool layout_is_plain(const struct layout *layout)
+{
+    return layout->block >= layout->total;
+}
+
+static inline void *layout_pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): layouts also hold offsets
+}
+
+/* False if the size or the last address does not fit in 64 bits. */
+bool layout_strided(struct layout *layout, uint64_t base, uint64_t block, uint64_t stride, uint64_t count);
+
+/* Starts a list with room for `capacity` pieces; false if memory ran out. */
+bool layout_list(struct layout *layout, struct pool *pool, size_t capacity);
+
+/* Adds a piece, joined to the one before if they touch. False on overflow. */
+bool layout_add(struct layout *layout, uint64_t address, uint64_t length);
+
+/* Passes the list to a new owner. Field by field, so that a layout which was just made stays in registers. */
+static inline void layout_move(struct layout *to, struct layout *from)
+{
+    to->total = from->total;
+    to->base = from->base;
+    to->block = from->block;
+    to->stride = from->stride;
+    to->pieces = from->pieces;
+    to->count = from->count;
+    to->capacity = from->capacity;
+    to->guarded = from->guarded;
+    from->pieces = NULL;
+}
+
+static inline void layout_free(struct layout *layout, struct pool *pool)
+{
+    if (layout->pieces)
+        pool_give(pool, layout->pieces, layout->capacity * sizeof *layout->pieces);
+    layout->pieces = NULL;
+}
+
+/* The address of the lowest byte, and the one just after the highest. */
+uint64_t layout_start(const struct layout *layout);
+uint64_t layout_reach(const struct layout *layout);
+
+/* On average. */
+uint64_t layout_piece_length(const struct layout *layout);
+
+/* Whether the pieces are so small that copying them beats handing them to the kernel one by one. */
+bool layout_is_fine(const struct layout *layout);
+
+/* Goes through the `length` bytes from `position`, which must lie within the layout. */
+struct walk {
+    const struct layout *layout;
+    uint64_t position;
+    uint64_t left;
+    uint64_t index;
+};
+
+struct walk layout_walk(const struct layout *layout, uint64_t position, uint64_t length);
+
+/* The next stretch of neighbouring bytes; false at the end. */
+bool walk_next(struct walk *walk, rh_extent *stretch);
+
+/* Describes as much of the walk as fits in `capacity` entries, and returns how many it used. */
+size_t walk_gather(struct walk *walk, struct iovec *pieces, size_t capacity);
+
+void layout_read(const struct layout *layout, uint64_t position, void *to, size_t length);
+void layout_write(const struct layout *layout, uint64_t position, const void *from, size_t length);

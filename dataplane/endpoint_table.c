@@ -1,0 +1,89 @@
+#include "dataplane/endpoint_table.h"
+
+#include "dataplane/counters.h"
+#include "dataplane/rma/flush.h"
+#include "dataplane/tag/unexpected.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct map_key key_of(rh_peer peer)
+{
+    return map_key((uint64_t)peer, 0);
+}
+
+/* A former endpoint is off the map, and lives only for the arrivals that point to it. */
+static void free_spent(struct dataplane *dp)
+{
+    list_for_each (endpoint, &dp->former, struct endpoint, in_former) {
+        if (endpoint->arrivals)
+            continue;
+        counters_retire(endpoint);
+        list_remove(&endpoint->in_former);
+        list_remove(&endpoint->in_all);
+        list_remove(&endpoint->in_stirred);
+        list_remove(&endpoint->in_held);
+        list_remove(&endpoint->in_handling);
+        endpoint_free(endpoint);
+    }
+}
+
+static void vacate(struct dataplane *dp, rh_peer peer)
+{
+    free(map_remove(&dp->verdicts, key_of(peer)));
+    struct endpoint *endpoint = map_remove(&dp->endpoints, key_of(peer));
+    if (endpoint)
+        list_append(&dp->former, &endpoint->in_former);
+    dp->recent = NULL;
+    free_spent(dp);
+}
+
+bool membership_meet(struct dataplane *dp, rh_peer peer, const char *name)
+{
+    dataplane_settle(dp);
+    struct endpoint *old = endpoint_find(dp, peer);
+    struct unreported inherited = {0};
+    if (old && endpoint_is_over(old)) {
+        unreported_move(&inherited, &old->unreported);
+        old->lost_data = false;
+    }
+    bool is_new = !old || endpoint_is_over(old);
+    if (is_new)
+        vacate(dp, peer);
+
+    rh_status status;
+    struct endpoint *endpoint = endpoint_for(dp, peer, &status);
+    if (!endpoint) {
+        unreported_free(&inherited);
+        return false;
+    }
+    free(endpoint->name);
+    endpoint->name = strdup(name);
+    if (is_new)
+        endpoint->unreported = inherited;
+    return true;
+}
+
+bool membership_forget(struct dataplane *dp, rh_peer peer)
+{
+    struct endpoint *endpoint = endpoint_find(dp, peer);
+    if (endpoint && (endpoint->state != ENDPOINT_ENDED || endpoint->arrivals))
+        return false;
+    if (endpoint)
+        flush_note_forgetting(endpoint);
+    vacate(dp, peer);
+    return true;
+}
+
+void membership_drop_messages(struct dataplane *dp, rh_peer peer)
+{
+    list_for_each (unmatched, &dp->matcher.unmatched, struct unmatched, by_age)
+        if (unmatched->peer == peer)
+            arrival_free(CONTAINER_OF(unmatched, struct arrival, unmatched));
+    struct endpoint *endpoint = endpoint_find(dp, peer);
+    if (!endpoint)
+        return;
+    list_for_each (arrival, &endpoint->handled, struct arrival, in_handled)
+        arrival_free(arrival);
+    endpoint->lost_data = false;
+}

@@ -1,0 +1,124 @@
+#include "dataplane/link/shm/mapping.h"
+
+#include "base/descriptor.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* One byte, with room for one descriptor. */
+struct parcel {
+    char byte;
+    struct iovec piece;
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct msghdr message;
+};
+
+static void parcel_init(struct parcel *parcel)
+{
+    *parcel = (struct parcel){
+        .piece = {&parcel->byte, 1},
+        .message = {.msg_iov = &parcel->piece,
+                    .msg_iovlen = 1,
+                    .msg_control = parcel->control,
+                    .msg_controllen = CMSG_LEN(sizeof(int))},
+    };
+}
+
+static int map(int fd, size_t capacity, struct ring *ring)
+{
+    void *memory = mmap(NULL, ring_size(capacity), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED)
+        return -errno;
+    madvise(memory, ring_size(capacity), MADV_DONTFORK);
+    ring_attach(ring, memory, capacity);
+    return 0;
+}
+
+static int pass(int socket, int fd)
+{
+    struct parcel parcel;
+    parcel_init(&parcel);
+    struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+    *header =
+        (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &fd, sizeof fd);
+    return sendmsg(socket, &parcel.message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+/* On either side the file may be a standard descriptor for a moment. So it is emptied of anything printed so
+ * far, and left at its sealed end, where no write() succeeds. */
+static int fill_and_pass(int socket, int fd, size_t capacity, const uint64_t *secret, struct ring *ring)
+{
+    off_t size = (off_t)ring_size(capacity);
+    if (ftruncate(fd, 0) || ftruncate(fd, size) || lseek(fd, size, SEEK_SET) < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+        return -errno;
+    int error = map(fd, capacity, ring);
+    if (error)
+        return error;
+    ring->memory->version = RING_VERSION;
+    ring->memory->capacity = ring->capacity;
+    ring->memory->pid = getpid();
+    ring->memory->secret = *secret;
+    ring->memory->secret_address = (uintptr_t)secret;
+    atomic_init(&ring->memory->reader_sleeps, 1);
+    return pass(socket, fd);
+}
+
+int mapping_send(int socket, size_t capacity, const uint64_t *secret, struct ring *ring)
+{
+    descriptor_reserve_standard();
+    int made = memfd_create("railhead-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = made < 0 ? -1 : descriptor_adopt(made);
+    if (fd < 0)
+        return -errno;
+    int error = fill_and_pass(socket, fd, capacity, secret, ring);
+    descriptor_close(fd);
+    return error;
+}
+
+/* A file that is too short, or could be made so, would end this process with SIGBUS. */
+static int check_and_map(int fd, struct ring *ring)
+{
+    uint32_t front[2];
+    _Static_assert(offsetof(struct ring_memory, capacity) == sizeof *front, "it follows the version");
+    struct stat file;
+    int seals = fcntl(fd, F_GET_SEALS);
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) ||
+        pread(fd, front, sizeof front, 0) != sizeof front || front[0] != RING_VERSION ||
+        (size_t)file.st_size != ring_size(front[1]))
+        return -EPROTO;
+    return map(fd, front[1], ring);
+}
+
+int mapping_receive(int socket, struct ring *ring)
+{
+    struct parcel parcel;
+    parcel_init(&parcel);
+    descriptor_reserve_standard();
+    ssize_t got = recvmsg(socket, &parcel.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (got <= 0)
+        return got ? -errno : -ECONNRESET;
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+    if (!header || header->cmsg_type != SCM_RIGHTS)
+        return parcel.message.msg_flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
+    int fd;
+    memcpy(&fd, CMSG_DATA(header), sizeof fd);
+    fd = descriptor_adopt(fd);
+    if (fd < 0)
+        return -errno;
+    int error = check_and_map(fd, ring);
+    descriptor_close(fd);
+    return error;
+}
+
+void mapping_free(struct ring *ring)
+{
+    if (ring->memory)
+        munmap(ring->memory, ring_size(ring->capacity));
+}

@@ -1,0 +1,275 @@
+#include "dataplane/link/shm/shm.h"
+
+#include "base/random.h"
+#include "dataplane/dataplane.h"
+#include "dataplane/link/shm/cma.h"
+#include "dataplane/link/shm/mapping.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+enum {
+    RING_BUDGET = 2 << 20, /* what the outgoing rings share, unless shm.ring_size is set */
+    RING_LEAST = 32 << 10,
+    RING_MOST = 512 << 10,
+    FULL_BURST = 8 << 10,
+};
+
+struct shm_link {
+    struct link link;
+    struct watch watch;
+    struct channel channel;
+    struct shm_links *links;
+    struct ring outgoing;
+    struct ring incoming; /* has no memory until the peer's first byte is read */
+    struct lender peer;
+    uint64_t secret;
+    uint32_t stirs_seen;
+    bool wants_room;
+    bool hung_up;
+};
+
+static struct shm_link *shm_of(struct link *link)
+{
+    return CONTAINER_OF(link, struct shm_link, link);
+}
+
+/* A read and a write at once, which orders it after the stores before it; see await_bell() in poller.c. If
+ * the socket is full, the bell is ringing already; if it is closed, reading will tell. A bell that
+ * cannot be rung would leave the peer asleep, so the rail is broken instead. */
+static void ring_bell(struct shm_link *shm)
+{
+    if (!atomic_exchange(&shm->outgoing.memory->reader_sleeps, 0))
+        return;
+    ssize_t rung = channel_write(&shm->channel, &(struct iovec){"!", 1}, 1);
+    if (rung < 0 && rung != -EAGAIN)
+        shutdown(shm->channel.fd, SHUT_RDWR);
+}
+
+static void set_wires(struct shm_link *shm)
+{
+    struct tripwire *wires = shm->watch.wires;
+    wires[1] = (struct tripwire){&shm->outgoing.memory->stirs, shm->stirs_seen};
+    if (shm->incoming.memory)
+        wires[0].word = ring_next_word(&shm->incoming, &wires[0].calm);
+    else
+        wires[0] = wires[1];
+}
+
+static bool is_hang_up(int error)
+{
+    return error == -ECONNRESET || error == -EPIPE;
+}
+
+static COLD int meet(struct shm_link *shm)
+{
+    int error = mapping_receive(shm->channel.fd, &shm->incoming);
+    if (error && error != -EAGAIN && !is_hang_up(error))
+        shm->links->unusable(shm->links->user, -error);
+    if (!error && shm->links->settings->shm.single_copy && !shm->links->shuns_loans)
+        loan_prove(&shm->peer, &shm->incoming, shm->channel.fd);
+    return error;
+}
+
+static APART int fetch(struct shm_link *shm, struct spread *to)
+{
+    int error = loan_fetch(&shm->peer, &shm->incoming, to);
+    if (!error)
+        ring_read(&shm->incoming, to);
+    else if (error == -EFAULT && !atomic_load(&shm->incoming.memory->recalled))
+        shm->links->shuns_loans = true;
+    return error == -EFAULT ? -EREMOTEIO : error;
+}
+
+/* A read ends before a loan, so that the caller can say where the payload belongs. */
+static SHORT_CUT ssize_t shm_read(struct link *link, const struct iovec *pieces, size_t count)
+{
+    struct shm_link *shm = shm_of(link);
+    int error = UNLIKELY(!shm->incoming.memory) ? meet(shm) : 0;
+    if (error)
+        return error;
+    struct spread to = spread_over(pieces, count);
+    size_t capacity = to.left;
+    enum ring_front front = ring_read(&shm->incoming, &to);
+    if (to.left == capacity && front == RING_LOAN)
+        error = fetch(shm, &to);
+    else if (to.left == capacity)
+        return front == RING_SPOILT ? -EPROTO : shm->hung_up ? 0 : -EAGAIN;
+    if (ring_make_room(&shm->incoming)) {
+        atomic_fetch_add(&shm->incoming.memory->stirs, 1);
+        ring_bell(shm);
+    }
+    return error ? error : (ssize_t)(capacity - to.left);
+}
+
+static ssize_t announce(struct shm_link *shm, size_t written)
+{
+    if (!written)
+        return -EAGAIN;
+    ring_bell(shm);
+    return (ssize_t)written;
+}
+
+static SHORT_CUT ssize_t shm_write(struct link *link, const struct iovec *pieces, size_t count)
+{
+    struct shm_link *shm = shm_of(link);
+    struct spread from = spread_over(pieces, count);
+    size_t length = from.left;
+    ring_write(&shm->outgoing, &from);
+    return announce(shm, length - from.left);
+}
+
+static bool shm_lends(struct link *link, size_t length, size_t piece_length)
+{
+    struct shm_link *shm = shm_of(link);
+    return length >= LOAN_SHORTEST && piece_length >= LOAN_SHORTEST_PIECE &&
+           shm->links->settings->shm.single_copy &&
+           atomic_load_explicit(&shm->outgoing.memory->may_lend, memory_order_relaxed);
+}
+
+static ssize_t shm_lend(struct link *link, const struct iovec *pieces, size_t count)
+{
+    struct shm_link *shm = shm_of(link);
+    size_t lent = 0;
+    for (size_t i = 0; i < count && loan_make(&shm->outgoing, pieces[i]); i++)
+        lent += pieces[i].iov_len;
+    return announce(shm, lent);
+}
+
+static void shm_await_room(struct link *link, bool wanted)
+{
+    struct shm_link *shm = shm_of(link);
+    shm->wants_room = wanted;
+    if (!wanted)
+        return;
+    atomic_store(&shm->outgoing.memory->writer_waits, 1);
+    if (ring_has_room(&shm->outgoing))
+        poller_remind(shm->links->poller, &shm->watch);
+}
+
+/* Memory loses nothing, and the peer's host is this one. */
+static struct link_health shm_health(struct link *link)
+{
+    (void)link;
+    return (struct link_health){.idle = true};
+}
+
+static void shm_describe(struct link *link, struct text *text)
+{
+    struct shm_link *shm = shm_of(link);
+    text_add(text, "rings of %u bytes out and %u in, single copy %s out and %s in", shm->outgoing.capacity,
+             shm->incoming.capacity, shm_lends(link, SIZE_MAX, SIZE_MAX) ? "on" : "off",
+             shm->peer.pid ? "on" : "off");
+}
+
+static void release(struct watch *watch)
+{
+    struct shm_link *shm = CONTAINER_OF(watch, struct shm_link, watch);
+    mapping_free(&shm->outgoing);
+    mapping_free(&shm->incoming);
+    free(shm);
+}
+
+static void shm_close(struct link *link)
+{
+    struct shm_link *shm = shm_of(link);
+    struct channel channel = shm->channel;
+    __atomic_store_n(&shm->secret, 0, __ATOMIC_SEQ_CST);
+    atomic_store(&shm->outgoing.memory->recalled, 1);
+    shm->links->count--;
+    poller_remove(shm->links->poller, &shm->watch);
+    channel_close(&channel);
+}
+
+static const struct link_kind shm_kind = {
+    .name = "shm",
+    .full_burst = FULL_BURST,
+    .read = shm_read,
+    .write = shm_write,
+    .lends = shm_lends,
+    .lend = shm_lend,
+    .await_room = shm_await_room,
+    .health = shm_health,
+    .describe = shm_describe,
+    .close = shm_close,
+};
+
+static void silence_bell(struct shm_link *shm)
+{
+    char rings[64];
+    ssize_t got = channel_read(&shm->channel, &(struct iovec){rings, sizeof rings}, 1);
+    shm->hung_up |= got <= 0 && got != -EAGAIN;
+}
+
+static void visit(struct watch *watch, bool rung)
+{
+    struct shm_link *shm = CONTAINER_OF(watch, struct shm_link, watch);
+    if (rung && shm->incoming.memory)
+        silence_bell(shm);
+    shm->stirs_seen = atomic_load(&shm->outgoing.memory->stirs);
+    dataplane_readable(&shm->link);
+    if (shm->wants_room)
+        dataplane_writable(&shm->link);
+    set_wires(shm);
+}
+
+static void want_bell(struct watch *watch, bool wanted)
+{
+    struct shm_link *shm = CONTAINER_OF(watch, struct shm_link, watch);
+    if (shm->incoming.memory)
+        atomic_exchange(&shm->incoming.memory->reader_sleeps, wanted);
+}
+
+static const struct watch_calls watch_calls = {visit, want_bell, release};
+
+static size_t capacity_for(const struct shm_links *links)
+{
+    size_t wanted = links->settings->shm.ring_size;
+    if (!wanted)
+        wanted = MIN(MAX(RING_BUDGET / MAX(links->neighbours, links->count + 1), RING_LEAST), RING_MOST);
+    size_t capacity = RING_SMALLEST;
+    while (2 * capacity <= wanted)
+        capacity *= 2;
+    return capacity;
+}
+
+static int set_up(struct shm_link *shm)
+{
+    struct shm_links *links = shm->links;
+    if (!random_fill(&shm->secret, sizeof shm->secret))
+        return -errno;
+    shm->secret |= 1;
+    int error = mapping_send(shm->channel.fd, capacity_for(links), &shm->secret, &shm->outgoing);
+    if (is_hang_up(error))
+        error = 0; /* what the peer left in its own ring is still to be read */
+    if (error) {
+        links->unusable(links->user, -error);
+        return error;
+    }
+    set_wires(shm);
+    return poller_add(links->poller, &shm->watch) ? 0 : -errno;
+}
+
+struct link *shm_link_open(struct shm_links *links, struct channel *channel)
+{
+    struct shm_link *shm = malloc(sizeof *shm);
+    if (shm)
+        *shm = (struct shm_link){
+            .link = {.kind = &shm_kind, .path = channel->path},
+            .watch = {.link = &shm->link, .fd = channel->fd, .calls = &watch_calls},
+            .channel = *channel,
+            .links = links,
+        };
+    int error = shm ? set_up(shm) : -ENOMEM;
+    if (!error) {
+        links->count++;
+        return &shm->link;
+    }
+    if (shm)
+        release(&shm->watch);
+    channel_close(channel);
+    errno = -error;
+    return NULL;
+}

@@ -1,0 +1,19 @@
+/* Closing a rail without losing or repeating a frame.
+ *
+ * Each side first closes the link, which makes its count of frames taken final, and then reports that count
+ * on every working rail, and on each new one, until it hears that the other side has it. Exactly the frames
+ * after the other side's count are queued again. A rail that one side never had counts 0 there, and is
+ * refused from then on. */
+#pragma once
+
+#include "dataplane/core/endpoint.h"
+
+/* Closes broken rails, queues frames again, and sends the reports that are due. */
+void recovery_tend(struct endpoint *endpoint);
+
+/* These give false if the frame is impossible. */
+bool recovery_take_report(struct rail *carrier, const struct frame *frame);
+bool recovery_take_forget(struct endpoint *endpoint, const struct frame *frame);
+
+/* Closes the link, if that is not done, and drops any frame that was half read. */
+void recovery_close_link(struct rail *rail);

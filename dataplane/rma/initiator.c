@@ -1,0 +1,255 @@
+#include "dataplane/rma/initiator.h"
+
+#include "dataplane/core/guard.h"
+#include "dataplane/core/operation.h"
+#include "dataplane/rail/stripe.h"
+#include "dataplane/rail/tx.h"
+#include "dataplane/rma/remote_iov.h"
+#include "dataplane/tag/send.h"
+
+static struct endpoint *admit(struct dataplane *dp, rh_peer peer, struct order order, rh_status *status)
+{
+    struct endpoint *endpoint = endpoint_open_for(dp, peer, status);
+    if (!endpoint)
+        return NULL;
+    if (endpoint->accesses >= ACCESSES_AHEAD || !endpoint_has_room(endpoint)) {
+        dp->wants_reading = true;
+        *status = RH_BUSY;
+        return NULL;
+    }
+    if (order_is_quiet(order) && UNLIKELY(!unreported_note_access(&endpoint->unreported))) {
+        *status = RH_NO_MEMORY;
+        return NULL;
+    }
+    return endpoint;
+}
+
+static struct request *open_access(struct endpoint *endpoint, enum request_kind kind, uint64_t length,
+                                   struct order order)
+{
+    struct request *request = request_open(endpoint->dp, kind, endpoint->peer, order);
+    if (!request)
+        return NULL;
+    request->state = REQUEST_MOVING;
+    request->length = length;
+    request->remaining = length;
+    request->put.target.pieces = NULL;
+    request->put.region_serial = 0;
+    endpoint->accesses++;
+    operation_enter(endpoint, request, true);
+    return request;
+}
+
+/* From here on the operation has started, so running out of memory fails it along with the peer. */
+static uint8_t *emit(struct endpoint *endpoint, struct frame *frame)
+{
+    uint8_t *to = output_copy(endpoint, frame);
+    if (!to)
+        endpoint_doom_no_memory(endpoint);
+    endpoint->unflushed |= frame->kind == FRAME_MESSAGE || frame->id == 0;
+    return to;
+}
+
+/* The notification follows the put among the ordered frames, and is dropped if the put is refused. */
+static void notify_in_step(struct endpoint *endpoint, const rh_op *op)
+{
+    emit(endpoint,
+         &(struct frame){
+             .kind = FRAME_MESSAGE, .flags = FRAME_AFTER_PUT, .word = op->immediate, .tag = op->notify_tag});
+    credit_spend(&endpoint->credit, credit_cost(0));
+}
+
+static void put_in_bulk(struct request *request, struct target *target, struct layout *data)
+{
+    request->outflow = (struct outflow){.end = data->total, .id = request->slot.id};
+    request->put.token = target->token;
+    request->put.reach = target->reach;
+    layout_move(&request->put.target, &target->offsets);
+    layout_move(&request->memory, data);
+    guard_buffer(request->endpoint->dp, &request->memory, request->length, RH_READ);
+    stripe_add(request);
+}
+
+/* A copied put is cut into as many frames as its list of extents needs. */
+static void put_in_order(struct endpoint *endpoint, uint64_t id, const struct target *target,
+                         const struct layout *data)
+{
+    uint64_t position = 0;
+    do {
+        struct frame frame;
+        frame_init(&frame, FRAME_PUT, 0);
+        frame.id = id;
+        frame.token = target->token;
+        frame.reach = target->reach;
+        frame.length = (uint32_t)shape_plan(&frame, &target->offsets, position, data->total - position);
+        uint8_t *to = emit(endpoint, &frame);
+        if (!to)
+            return;
+        if (frame.shape)
+            shape_encode(&frame, &target->offsets, position, frame.length, to);
+        layout_read(data, position, to + frame.shape, frame.length);
+        position += frame.length;
+    } while (position < data->total);
+}
+
+rh_status access_put(struct dataplane *dp, struct target *target, struct layout *data, struct order order)
+{
+    rh_status status;
+    struct endpoint *endpoint = admit(dp, target->peer, order, &status);
+    if (!endpoint)
+        return status;
+    uint64_t length = data->total;
+    bool copied = length <= dp->copy_limit;
+    bool notifies = order.op->flags & RH_NOTIFY;
+    bool is_one_frame = copied && target->offsets.count <= FRAME_SHAPE_MAX / FRAME_EXTENT_SIZE;
+    bool notifies_later = notifies && !(is_one_frame && send_can_go(endpoint, 0));
+    if (notifies_later && !send_can_wait(endpoint))
+        return RH_BUSY;
+
+    struct request *request = NULL;
+    if (!is_one_frame || notifies_later || !order_is_quiet(order)) {
+        request = open_access(endpoint, REQUEST_PUT, length, order);
+        if (!request)
+            return RH_NO_MEMORY;
+        request->flags = notifies_later ? RH_NOTIFY : 0;
+        request->tag = order.op->notify_tag;
+        request->immediate = order.op->immediate;
+    }
+    if (copied)
+        put_in_order(endpoint, request ? request->slot.id : 0, target, data);
+    else
+        put_in_bulk(request, target, data);
+    if (notifies && !notifies_later)
+        notify_in_step(endpoint, order.op);
+    endpoint->counters.puts++;
+    output_offer(endpoint, FRAME_HEADER_MAX + length);
+    return RH_OK;
+}
+
+bool access_put_short_cut(struct dataplane *dp, rh_peer peer, uint64_t token, uint64_t offset,
+                          const void *data, size_t length, rh_request **handle)
+{
+    if (length == 0 || offset + length < offset || !endpoint_in_use(dp, peer))
+        return false;
+    struct target target = {
+        .peer = peer, .token = token, .reach = offset + length, .offsets = layout_range(offset, length)};
+    struct layout buffer = layout_buffer(data, length);
+    return access_put(dp, &target, &buffer, order_plain(handle)) == RH_OK;
+}
+
+rh_status access_get(struct dataplane *dp, struct target *source, struct layout *buffer, struct order order)
+{
+    rh_status status;
+    struct endpoint *endpoint = admit(dp, source->peer, order, &status);
+    if (!endpoint)
+        return status;
+    struct request *request = open_access(endpoint, REQUEST_GET, buffer->total, order);
+    if (!request)
+        return RH_NO_MEMORY;
+    layout_move(&request->memory, buffer);
+    guard_buffer(dp, &request->memory, request->length, RH_WRITE);
+
+    size_t queued = 0;
+    uint64_t position = 0;
+    do {
+        struct frame frame;
+        frame_init(&frame, FRAME_GET, 0);
+        frame.id = request->slot.id;
+        frame.token = source->token;
+        frame.reach = source->reach;
+        frame.position = position;
+        frame.total = shape_plan(&frame, &source->offsets, position, request->length - position);
+        uint8_t *to = emit(endpoint, &frame);
+        if (!to)
+            break;
+        if (frame.shape)
+            shape_encode(&frame, &source->offsets, position, frame.total, to);
+        position += frame.total;
+        queued += FRAME_HEADER_MAX + frame.shape;
+    } while (position < request->length);
+    endpoint->counters.gets++;
+    output_offer(endpoint, queued);
+    return RH_OK;
+}
+
+rh_status access_atomic(struct dataplane *dp, const struct target *target, const rh_update *update,
+                        struct order order)
+{
+    rh_status status;
+    struct endpoint *endpoint = admit(dp, target->peer, order, &status);
+    if (!endpoint)
+        return status;
+    struct frame frame;
+    frame_init(&frame, FRAME_ATOMIC, 0);
+    frame.flags = update->fetched ? FRAME_FETCH : 0;
+    frame.word = update->kind | update->width << 8;
+    frame.id = 0;
+    frame.token = target->token;
+    frame.offset = target->offsets.base;
+    frame.value = update->operand;
+    frame.expected = update->expected;
+    if (update->fetched || !order_is_quiet(order)) {
+        struct request *request = open_access(endpoint, REQUEST_ATOMIC, update->width, order);
+        if (!request)
+            return RH_NO_MEMORY;
+        request->memory = layout_buffer(update->fetched, update->fetched ? update->width : 0);
+        frame.id = request->slot.id;
+    }
+    emit(endpoint, &frame);
+    endpoint->counters.atomics++;
+    output_offer(endpoint, FRAME_HEADER_MAX);
+    return RH_OK;
+}
+
+static void store_fetched(const struct layout *memory, uint64_t value)
+{
+    uint32_t narrow = (uint32_t)value;
+    layout_write(memory, 0, memory->total == sizeof narrow ? (void *)&narrow : (void *)&value, memory->total);
+}
+
+/* The target would refuse the rest as well. */
+static void stop_putting(struct request *request)
+{
+    if (list_empty(&request->node))
+        return;
+    request->remaining -= MIN(request->remaining, request->outflow.end - request->outflow.next);
+    list_remove(&request->node);
+}
+
+/* A number can pass to another region between two frames, and then neither has all of the put. */
+static enum refusal refusal_in(struct request *request, const struct frame *reply)
+{
+    if (request->kind != REQUEST_PUT || reply->word != REFUSAL_NONE)
+        return reply->word;
+    if (!request->put.region_serial)
+        request->put.region_serial = reply->value;
+    return reply->value == request->put.region_serial ? REFUSAL_NONE : REFUSAL_NO_REGION;
+}
+
+bool access_take_reply(struct request *request, const struct frame *frame)
+{
+    bool answerable = request->kind == REQUEST_PUT || request->kind == REQUEST_ATOMIC ||
+                      (request->kind == REQUEST_GET && frame->word != REFUSAL_NONE);
+    if (!answerable || frame->total > request->remaining)
+        return endpoint_reject(request->endpoint, "a reply that does not fit its request");
+    request->remaining -= frame->total;
+    enum refusal refusal = refusal_in(request, frame);
+    if (refusal != REFUSAL_NONE) {
+        operation_refuse(request, refusal);
+        stop_putting(request);
+    } else if (request->kind == REQUEST_ATOMIC) {
+        store_fetched(&request->memory, frame->value);
+    }
+    operation_check(request);
+    return true;
+}
+
+void access_end(struct request *request)
+{
+    struct endpoint *endpoint = request->endpoint;
+    if (endpoint->accesses-- >= ACCESSES_AHEAD / 2)
+        endpoint->dp->news++; /* somebody may have been told "busy" */
+    layout_free(&request->put.target, &endpoint->dp->pool);
+    if (request->kind == REQUEST_PUT && request->flags & RH_NOTIFY && request->status == RH_OK)
+        send_notification(endpoint, request->tag, request->immediate);
+}

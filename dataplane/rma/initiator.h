@@ -1,0 +1,28 @@
+/* The initiator's side of puts, gets and atomics. Each is done when the target has answered for every byte.
+ * A small put or a plain atomic that only a flush will complete has no request, and gets no answer unless
+ * it is refused. The functions take over the layouts' lists if they return RH_OK. */
+#pragma once
+
+#include "dataplane/core/endpoint.h"
+
+/* Memory at a peer. */
+struct target {
+    rh_peer peer;
+    uint64_t token;
+    struct layout offsets;
+    uint64_t reach; /* UINT64_MAX, which is refused, if the offsets wrap */
+};
+
+rh_status access_put(struct dataplane *dp, struct target *target, struct layout *data, struct order order);
+/* The same for a buffer within the copy limit. False, with nothing done, if it has to take the long way. */
+bool access_put_short_cut(struct dataplane *dp, rh_peer peer, uint64_t token, uint64_t offset,
+                          const void *data, size_t length, rh_request **handle);
+
+rh_status access_get(struct dataplane *dp, struct target *source, struct layout *buffer, struct order order);
+rh_status access_atomic(struct dataplane *dp, const struct target *target, const rh_update *update,
+                        struct order order);
+
+bool access_take_reply(struct request *request, const struct frame *frame);
+
+/* For operation_finish(). */
+void access_end(struct request *request);

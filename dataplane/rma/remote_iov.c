@@ -1,0 +1,88 @@
+#include "dataplane/rma/remote_iov.h"
+
+#include "base/compiler.h"
+#include "base/cursor.h"
+
+uint64_t shape_plan(struct frame *frame, const struct layout *remote, uint64_t position, uint64_t length)
+{
+    frame->shape = 0;
+    if (layout_is_plain(remote)) {
+        frame->offset = remote->base + position;
+        return length;
+    }
+    if (!remote->pieces) {
+        frame->flags |= FRAME_STRIDED;
+        frame->offset = remote->base + position / remote->block * remote->stride;
+        frame->shape = FRAME_STRIDED_SIZE;
+        return length;
+    }
+    frame->offset = 0;
+    struct walk walk = layout_walk(remote, position, length);
+    for (rh_extent extent; frame->shape < FRAME_SHAPE_MAX && walk_next(&walk, &extent);)
+        frame->shape += FRAME_EXTENT_SIZE;
+    return length - walk.left;
+}
+
+APART void shape_encode(const struct frame *frame, const struct layout *remote, uint64_t position,
+                        uint64_t length, uint8_t *to)
+{
+    struct cursor out = cursor_over(to, frame->shape);
+    if (frame->flags & FRAME_STRIDED) {
+        cursor_put(&out, remote->block, 8);
+        cursor_put(&out, remote->stride, 8);
+        cursor_put(&out, position % remote->block, 8);
+        return;
+    }
+    struct walk walk = layout_walk(remote, position, length);
+    for (rh_extent extent; out.left && walk_next(&walk, &extent);) {
+        cursor_put(&out, extent.offset, 8);
+        cursor_put(&out, extent.length, 8);
+    }
+}
+
+static bool decode_strided(const struct frame *frame, struct cursor *in, uint64_t length,
+                           struct layout *layout, uint64_t *skip)
+{
+    uint64_t block = cursor_get(in, 8);
+    uint64_t stride = cursor_get(in, 8);
+    *skip = cursor_get(in, 8);
+    if (*skip >= block || length == 0 || *skip + length < length)
+        return false;
+    return layout_strided(layout, frame->offset, block, stride, (*skip + length - 1) / block + 1) &&
+           layout_reach(layout) <= frame->reach;
+}
+
+static bool decode_extents(const struct frame *frame, struct cursor *in, uint64_t base, struct layout *layout)
+{
+    while (in->left >= FRAME_EXTENT_SIZE) {
+        uint64_t offset = cursor_get(in, 8);
+        uint64_t length = cursor_get(in, 8);
+        if (!shape_is_within(offset, length, frame->reach) || !layout_add(layout, base + offset, length))
+            return false;
+    }
+    return true;
+}
+
+rh_status shape_decode(const struct frame *frame, const uint8_t *shape, uint64_t length, uint64_t base,
+                       struct pool *pool, struct layout *layout, uint64_t *position)
+{
+    struct cursor in = cursor_over(shape, frame->shape);
+    *position = 0;
+    *layout = layout_range(base + frame->offset, length);
+    if (frame->shape == 0)
+        return shape_is_within(frame->offset, length, frame->reach) ? RH_OK : RH_PROTOCOL;
+
+    bool sound;
+    if (frame->flags & FRAME_STRIDED) {
+        sound = decode_strided(frame, &in, length, layout, position);
+        layout->base += base;
+    } else if (layout_list(layout, pool, frame->shape / FRAME_EXTENT_SIZE)) {
+        sound = decode_extents(frame, &in, base, layout) && layout->total == length;
+    } else {
+        return RH_NO_MEMORY;
+    }
+    if (sound && !in.failed && !in.left)
+        return RH_OK;
+    layout_free(layout, pool);
+    return RH_PROTOCOL;
+}

@@ -1,0 +1,25 @@
+/* The part of a put or get frame that says where in the region its bytes lie: nothing for one range, three
+ * numbers for strided blocks, or a list of extents. Each frame is complete in itself, so the target keeps
+ * no state for a transfer. */
+#pragma once
+
+#include "dataplane/core/layout.h"
+#include "proto/frame.h"
+
+/* Sets the frame's offset, shape size and flags for the bytes of `remote` from `position`. Returns how
+ * many of `length` one frame can describe. */
+uint64_t shape_plan(struct frame *frame, const struct layout *remote, uint64_t position, uint64_t length);
+
+/* Writes the frame->shape bytes that were planned. */
+void shape_encode(const struct frame *frame, const struct layout *remote, uint64_t position, uint64_t length,
+                  uint8_t *to);
+
+/* Makes the layout of `length` bytes in the memory from `base`; they start at `*position` in it. Gives
+ * RH_PROTOCOL if the shape is malformed or goes beyond frame->reach, which the caller has checked. */
+rh_status shape_decode(const struct frame *frame, const uint8_t *shape, uint64_t length, uint64_t base,
+                       struct pool *pool, struct layout *layout, uint64_t *position);
+
+static inline bool shape_is_within(uint64_t offset, uint64_t length, uint64_t reach)
+{
+    return offset <= reach && length <= reach - offset;
+}

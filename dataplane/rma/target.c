@@ -1,0 +1,236 @@
+#include "dataplane/rma/target.h"
+
+#include "dataplane/core/guard.h"
+#include "dataplane/core/operation.h"
+#include "dataplane/rail/stripe.h"
+#include "dataplane/rail/tx.h"
+#include "dataplane/rma/region.h"
+#include "dataplane/rma/remote_iov.h"
+
+enum {
+    SERVES_MAX = 4 * ACCESSES_AHEAD,
+    COPIED_ANSWERS = 1 << 20, /* bytes kept for one peer, beyond which even short answers are borrowed */
+};
+
+/* Its starter takes silence for success, so the first of these is told even by one that is draining. */
+static COLD void refuse_quiet_access(struct endpoint *endpoint, struct frame *reply)
+{
+    endpoint->quiet_refusal = reply->word;
+    if (endpoint->state <= ENDPOINT_DRAINING && !output_copy(endpoint, reply))
+        endpoint_doom_no_memory(endpoint);
+    output_hurry(endpoint);
+}
+
+static void reply(struct endpoint *endpoint, uint64_t id, uint64_t length, uint64_t value,
+                  enum refusal refusal)
+{
+    if (id == 0 && refusal == REFUSAL_NONE)
+        return;
+    struct frame frame;
+    frame_init(&frame, FRAME_REPLY, 0);
+    frame.word = refusal;
+    frame.id = id;
+    frame.total = length;
+    frame.value = value;
+    if (UNLIKELY(id == 0) && endpoint->quiet_refusal == REFUSAL_NONE)
+        refuse_quiet_access(endpoint, &frame);
+    else
+        output_urgent(endpoint, &frame);
+}
+
+void serve_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal)
+{
+    reply(endpoint, id, length, 0, refusal);
+}
+
+void serve_flush(struct endpoint *endpoint, const struct frame *frame)
+{
+    if (endpoint->state == ENDPOINT_OPEN)
+        endpoint->quiet_refusal = REFUSAL_NONE;
+    output_urgent(endpoint, &(struct frame){.kind = FRAME_REPLY, .id = frame->id});
+}
+
+static bool decode(struct endpoint *endpoint, const struct frame *frame, const uint8_t *shape,
+                   uint64_t length, const struct region *region, struct layout *layout, uint64_t *position)
+{
+    rh_status status =
+        shape_decode(frame, shape, length, region->base, &endpoint->dp->pool, layout, position);
+    if (status == RH_NO_MEMORY)
+        endpoint_doom_no_memory(endpoint);
+    else if (status != RH_OK)
+        endpoint_reject(endpoint, "an access beyond its own stated reach");
+    layout->guarded = region->guarded;
+    return status == RH_OK;
+}
+
+static void conclude_put(struct endpoint *endpoint, const struct frame *frame, uint64_t region_serial,
+                         enum refusal refusal)
+{
+    if (frame_is_ordered(frame))
+        endpoint->last_put_refused = refusal != REFUSAL_NONE;
+    endpoint->dp->news++;
+    reply(endpoint, frame->id, frame->length, region_serial, refusal);
+}
+
+SHORT_CUT bool serve_put_short_cut(struct endpoint *endpoint, const struct frame *frame,
+                                   const uint8_t *payload)
+{
+    enum refusal refusal;
+    struct region *region = region_admit(endpoint->dp, frame->token, RH_WRITE, frame->reach, &refusal);
+    if (!region || region->guarded || frame->shape ||
+        !shape_is_within(frame->offset, frame->length, frame->reach))
+        return false;
+    struct layout memory = layout_range(region->base + frame->offset, frame->length);
+    layout_write(&memory, 0, payload, frame->length);
+    conclude_put(endpoint, frame, region->serial, REFUSAL_NONE);
+    return true;
+}
+
+bool serve_begin_put(struct endpoint *endpoint, struct landing *landing, const uint8_t *shape)
+{
+    const struct frame *frame = &landing->frame;
+    struct region *region =
+        region_admit(endpoint->dp, frame->token, RH_WRITE, frame->reach, &landing->refusal);
+    landing->own.pieces = NULL;
+    landing->region_serial = region ? region->serial : 0;
+    if (!region)
+        return true;
+    if (!decode(endpoint, frame, shape, frame->length, region, &landing->own, &landing->position))
+        return false;
+    landing->memory = &landing->own;
+    landing->room = frame->length;
+    list_append(&region->landings, &landing->in_region);
+    return true;
+}
+
+void serve_finish_put(struct endpoint *endpoint, struct landing *landing)
+{
+    conclude_put(endpoint, &landing->frame, landing->region_serial, landing->refusal);
+}
+
+static bool answer_by_copy(struct endpoint *endpoint, const struct frame *get, const struct layout *memory,
+                           uint64_t position)
+{
+    struct frame frame;
+    frame_init(&frame, FRAME_DATA, get->total);
+    frame.id = get->id;
+    frame.position = get->position;
+    uint8_t *to = output_copy(endpoint, &frame);
+    if (to)
+        layout_read(memory, position, to, get->total);
+    return to;
+}
+
+static bool answer_in_bulk(struct endpoint *endpoint, const struct frame *get, struct region *region,
+                           struct layout *memory, uint64_t position)
+{
+    struct request *serve = request_open_silent(endpoint->dp, REQUEST_SERVE, endpoint->peer);
+    if (!serve)
+        return false;
+    serve->state = REQUEST_MOVING;
+    serve->length = get->total;
+    serve->outflow = (struct outflow){position, position + get->total, get->id, get->position - position};
+    layout_move(&serve->memory, memory);
+    list_append(&region->serves, &serve->in_region);
+    endpoint->serves++;
+    operation_enter(endpoint, serve, false);
+    stripe_add(serve);
+    return true;
+}
+
+/* A guarded copy may fail, so it comes before its frame, as only a fragment's does. */
+static size_t longest_copied_answer(const struct endpoint *endpoint, const struct region *region)
+{
+    if (region->guarded)
+        return 0;
+    bool has_room = endpoint->kept < COPIED_ANSWERS && endpoint_is_within_budget(endpoint);
+    return has_room ? endpoint->dp->copy_limit : sizeof(uint64_t);
+}
+
+bool serve_get(struct endpoint *endpoint, const struct frame *frame, const uint8_t *shape)
+{
+    struct dataplane *dp = endpoint->dp;
+    enum refusal refusal = dp->leaving ? REFUSAL_LEAVING : REFUSAL_TOO_MANY;
+    struct region *region = dp->leaving || endpoint->serves >= SERVES_MAX
+                                ? NULL
+                                : region_admit(dp, frame->token, RH_READ, frame->reach, &refusal);
+    if (!region) {
+        serve_refuse(endpoint, frame->id, frame->total, refusal);
+        return true;
+    }
+    struct layout memory;
+    uint64_t position;
+    if (!decode(endpoint, frame, shape, frame->total, region, &memory, &position))
+        return false;
+    bool copied = frame->total <= longest_copied_answer(endpoint, region);
+    bool answered = copied ? answer_by_copy(endpoint, frame, &memory, position)
+                           : answer_in_bulk(endpoint, frame, region, &memory, position);
+    layout_free(&memory, &dp->pool);
+    if (!answered)
+        endpoint_doom_no_memory(endpoint);
+    output_hurry(endpoint);
+    return answered;
+}
+
+static uint64_t combine(rh_atomic_kind kind, uint64_t old, uint64_t operand, uint64_t expected)
+{
+    switch (kind) {
+    case RH_ADD:
+        return old + operand;
+    case RH_AND:
+        return old & operand;
+    case RH_OR:
+        return old | operand;
+    case RH_XOR:
+        return old ^ operand;
+    case RH_SWAP:
+        return operand;
+    case RH_COMPARE_SWAP:
+        break;
+    }
+    return old == expected ? operand : old;
+}
+
+static uint64_t update_32(uint32_t *word, rh_atomic_kind kind, const struct frame *frame)
+{
+    uint32_t old = __atomic_load_n(word, __ATOMIC_RELAXED);
+    while (!__atomic_compare_exchange_n(word, &old,
+                                        (uint32_t)combine(kind, old, frame->value, (uint32_t)frame->expected),
+                                        true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
+        continue;
+    return old;
+}
+
+static uint64_t update_64(uint64_t *word, rh_atomic_kind kind, const struct frame *frame)
+{
+    uint64_t old = __atomic_load_n(word, __ATOMIC_RELAXED);
+    while (!__atomic_compare_exchange_n(word, &old, combine(kind, old, frame->value, frame->expected), true,
+                                        __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
+        continue;
+    return old;
+}
+
+bool serve_atomic(struct endpoint *endpoint, const struct frame *frame)
+{
+    uint32_t kind = frame->word & 0xff;
+    uint32_t width = frame->word >> 8;
+    if (kind > RH_COMPARE_SWAP || (width != 4 && width != 8))
+        return endpoint_reject(endpoint, "an unknown atomic");
+    enum refusal refusal;
+    unsigned rights = RH_WRITE | (frame->flags & FRAME_FETCH ? RH_READ : 0);
+    uint64_t reach = frame->offset > UINT64_MAX - width ? UINT64_MAX : frame->offset + width;
+    const struct region *region = region_admit(endpoint->dp, frame->token, rights, reach, &refusal);
+    if (region && (region->base + frame->offset) % width)
+        refusal = REFUSAL_ALIGNMENT;
+    else if (region && region->guarded && !guard_probe_word(layout_pointer(region->base + frame->offset)))
+        refusal = REFUSAL_FAULT;
+    if (!region || refusal) {
+        serve_refuse(endpoint, frame->id, width, refusal);
+        return true;
+    }
+    void *word = layout_pointer(region->base + frame->offset);
+    uint64_t old = width == 4 ? update_32(word, kind, frame) : update_64(word, kind, frame);
+    endpoint->dp->news++;
+    reply(endpoint, frame->id, width, frame->flags & FRAME_FETCH ? old : 0, REFUSAL_NONE);
+    return true;
+}

@@ -1,0 +1,240 @@
+#include "dataplane/tag/receive.h"
+
+#include "dataplane/core/guard.h"
+#include "dataplane/core/handle.h"
+#include "dataplane/core/operation.h"
+#include "dataplane/rail/tx.h"
+
+static void tie(struct endpoint *endpoint, struct request *request)
+{
+    request->state = REQUEST_MOVING;
+    request->peer = endpoint->peer;
+    list_remove(&request->in_endpoint);
+    operation_enter(endpoint, request, false);
+}
+
+struct request *receive_match(struct endpoint *endpoint, uint64_t tag)
+{
+    struct matcher *matcher = &endpoint->dp->matcher;
+    struct posted *posted = matcher_find_posted(matcher, endpoint->peer, tag);
+    if (!posted)
+        return NULL;
+    matcher_unpost(matcher, posted);
+    struct request *request = CONTAINER_OF(posted, struct request, posted);
+    tie(endpoint, request);
+    return request;
+}
+
+bool receive_at_once(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
+{
+    struct dataplane *dp = endpoint->dp;
+    struct posted *posted = matcher_find_posted(&dp->matcher, endpoint->peer, frame->tag);
+    struct request *request = posted ? CONTAINER_OF(posted, struct request, posted) : NULL;
+    if (!request || frame->length > MIN(request->memory.total, GUARD_THRESHOLD) ||
+        !layout_is_plain(&request->memory))
+        return false;
+    layout_write(&request->memory, 0, payload, frame->length);
+    matcher_unpost(&dp->matcher, posted);
+    list_remove(&request->in_endpoint);
+    request->peer = endpoint->peer;
+    request->tag = frame->tag;
+    request->immediate = frame->word;
+    request->length = frame->length;
+    request_complete(dp, request);
+    return true;
+}
+
+void receive_clear(struct endpoint *endpoint, uint64_t id, uint64_t wanted, uint64_t reply)
+{
+    output_urgent(endpoint, &(struct frame){.kind = FRAME_CLEAR, .id = id, .reply = reply, .total = wanted});
+}
+
+void receive_accept(struct request *request, const struct envelope *envelope)
+{
+    uint64_t wanted = MIN(envelope->length, request->memory.total);
+    request->tag = envelope->tag;
+    request->immediate = envelope->immediate;
+    request->length = envelope->length;
+    if (wanted < envelope->length && request->status == RH_OK)
+        request->status = RH_TRUNCATED;
+    if (envelope->id) {
+        request->remaining = wanted - MIN(wanted, envelope->available);
+        receive_clear(request->endpoint, envelope->id, wanted, request->slot.id);
+    }
+    if (!request->remaining)
+        operation_finish(request, RH_OK);
+}
+
+void receive_fill(struct request *request, struct arrival *arrival)
+{
+    struct envelope envelope = arrival->envelope;
+    bool orphan = arrival_is_orphan(arrival);
+    guard_buffer(arrival->endpoint->dp, &request->memory, envelope.length, RH_WRITE);
+    if (!guard_write(&request->memory, 0, arrival->data, MIN(envelope.available, request->memory.total)))
+        operation_fault(request);
+    arrival_free(arrival);
+    if (orphan)
+        operation_finish(request, request->endpoint->verdict.status);
+    else
+        receive_accept(request, &envelope);
+}
+
+bool receive_take_refusal(struct request *request, const struct frame *frame)
+{
+    if (frame->word != REFUSAL_FAULT || frame->total == 0 || frame->total > request->remaining)
+        return endpoint_reject(request->endpoint, "a reply that does not fit its request");
+    request->remaining -= frame->total;
+    request->status = RH_REFUSED; /* also over RH_TRUNCATED, which promises a full buffer */
+    request->refusal = REFUSAL_FAULT;
+    operation_check(request);
+    return true;
+}
+
+static struct arrival *find_arrival(struct dataplane *dp, const struct pattern *pattern)
+{
+    struct unmatched *unmatched = matcher_find_unmatched(&dp->matcher, pattern);
+    return unmatched ? CONTAINER_OF(unmatched, struct arrival, unmatched) : NULL;
+}
+
+static struct request *open_receive(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *buffer,
+                                    struct order order)
+{
+    struct request *request = request_open(dp, REQUEST_RECEIVE, peer, order);
+    if (request) {
+        request->tag = tag;
+        layout_move(&request->memory, buffer);
+    }
+    return request;
+}
+
+static rh_status receive_arrival(struct arrival *arrival, struct layout *buffer, struct order order)
+{
+    struct endpoint *endpoint = arrival->endpoint;
+    struct request *request =
+        open_receive(endpoint->dp, endpoint->peer, arrival->envelope.tag, buffer, order);
+    if (!request)
+        return RH_NO_MEMORY;
+    tie(endpoint, request);
+    receive_fill(request, arrival);
+    return RH_OK;
+}
+
+/* `endpoint` is NULL for any peer. */
+static rh_status post(struct dataplane *dp, struct endpoint *endpoint, const struct pattern *pattern,
+                      struct layout *buffer, struct order order)
+{
+    struct request *request = open_receive(dp, pattern->peer, pattern->tag, buffer, order);
+    if (!request)
+        return RH_NO_MEMORY;
+    /* By fields: the caller has just stored them singly, and one wide load would have to wait for that. */
+    request->posted.pattern = (struct pattern){pattern->peer, pattern->tag, pattern->mask};
+    if (!matcher_post(&dp->matcher, &request->posted)) {
+        request_discard(dp, request);
+        return RH_NO_MEMORY;
+    }
+    request->endpoint = endpoint;
+    list_append(endpoint ? &endpoint->posted : &dp->posted_for_any, &request->in_endpoint);
+    if (endpoint)
+        endpoint_enliven(endpoint);
+    if (UNLIKELY(!list_empty(&dp->dry)))
+        credit_hunger(dp, pattern);
+    return RH_OK;
+}
+
+rh_status receive_start(struct dataplane *dp, const struct pattern *pattern, struct layout *buffer,
+                        struct order order)
+{
+    struct arrival *arrival = find_arrival(dp, pattern);
+    if (arrival)
+        return receive_arrival(arrival, buffer, order);
+
+    rh_status status = RH_OK;
+    struct endpoint *endpoint =
+        pattern->peer == RH_ANY_PEER ? NULL : endpoint_open_for(dp, pattern->peer, &status);
+    if (!endpoint && pattern->peer != RH_ANY_PEER)
+        return status;
+    return post(dp, endpoint, pattern, buffer, order);
+}
+
+bool receive_short_cut(struct dataplane *dp, struct pattern pattern, void *buffer, size_t capacity,
+                       rh_request **handle)
+{
+    struct endpoint *endpoint = endpoint_in_use(dp, pattern.peer);
+    struct layout memory = layout_buffer(buffer, capacity);
+    return endpoint && list_empty(&dp->matcher.unmatched) &&
+           post(dp, endpoint, &pattern, &memory, order_plain(handle)) == RH_OK;
+}
+
+rh_claim *receive_claim(struct arrival *arrival)
+{
+    rh_claim *claim = handle_open(arrival->endpoint->dp, HANDLE_CLAIM, arrival);
+    if (claim) {
+        arrival_loosen(arrival);
+        arrival->place = ARRIVAL_CLAIMED;
+    }
+    return claim;
+}
+
+rh_status receive_claimed(struct dataplane *dp, rh_claim *claim, struct layout *buffer, struct order order)
+{
+    rh_status status = receive_arrival(handle_find(dp, HANDLE_CLAIM, claim), buffer, order);
+    if (status == RH_OK)
+        handle_close(dp, HANDLE_CLAIM, claim);
+    return status;
+}
+
+rh_status receive_discard(struct dataplane *dp, rh_claim *claim, struct order order)
+{
+    struct arrival *arrival = handle_find(dp, HANDLE_CLAIM, claim);
+    struct request *request = request_open(dp, REQUEST_RECEIVE, arrival->endpoint->peer, order);
+    if (!request)
+        return RH_NO_MEMORY;
+    request->tag = arrival->envelope.tag;
+    request->immediate = arrival->envelope.immediate;
+    request->length = arrival->envelope.length;
+    request_complete(dp, request);
+    handle_close(dp, HANDLE_CLAIM, claim);
+    arrival_clear(arrival, 0, 0);
+    arrival_free(arrival);
+    return RH_OK;
+}
+
+rh_status receive_probe(struct dataplane *dp, const struct pattern *pattern, rh_claim **claim,
+                        rh_result *result)
+{
+    struct arrival *arrival = find_arrival(dp, pattern);
+    if (!arrival) {
+        credit_hunger(dp, pattern);
+        rh_status status = dataplane_peer_status(dp, pattern->peer, NULL);
+        return status == RH_OK ? RH_TIMEOUT : status;
+    }
+    if (result) {
+        result->peer = arrival->endpoint->peer;
+        result->tag = arrival->envelope.tag;
+        result->immediate = arrival->envelope.immediate;
+        result->length = arrival->envelope.length;
+    }
+    if (!claim)
+        return RH_OK;
+    *claim = receive_claim(arrival);
+    return *claim ? RH_OK : RH_NO_MEMORY;
+}
+
+void receive_cancel(struct dataplane *dp, struct request *request)
+{
+    if (request->state != REQUEST_WAITING)
+        return;
+    matcher_unpost(&dp->matcher, &request->posted);
+    list_remove(&request->in_endpoint);
+    request->status = RH_CANCELLED;
+    request_complete(dp, request);
+}
+
+void receive_cancel_all(struct dataplane *dp)
+{
+    list_for_each (request, &dp->posted_for_any, struct request, in_endpoint)
+        receive_cancel(dp, request);
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all)
+        list_for_each (request, &endpoint->posted, struct request, in_endpoint)
+            receive_cancel(dp, request);
+}

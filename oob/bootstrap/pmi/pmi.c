@@ -1,0 +1,124 @@
+/* The PMI-1 wire protocol, of mpiexec.hydra and srun --mpi=pmi2: put, barrier, get. */
+#include "base/error.h"
+#include "base/hex.h"
+#include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/pmi/pmi_channel.h"
+
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ABORT_TIME (2 * SECOND)
+
+/* A value may hold no space, and launchers cut one short of the 1,024 bytes that they promise. So bytes go in
+ * hexadecimal pieces, each under a key that has the context, the round, the rank and the offset. */
+#define PIECE_KEY "railhead-%u-%u-%d-%zu"
+enum { PIECE_BYTES = 256 };
+
+/* Hydra's ranks inherit the variables of the srun that started its proxies. */
+static bool is_slurms(void)
+{
+    return launcher_variable("SLURM_STEP_NODELIST") && launcher_variable("PMI_JOBID") &&
+           !launcher_variable("MPI_LOCALNRANKS");
+}
+
+/* By the library's name, since an interpreter hides the symbols of what it loads. */
+static int is_mpi(struct dl_phdr_info *library, size_t size, void *user)
+{
+    (void)size;
+    (void)user;
+    return strstr(library->dlpi_name, "/libmpi") != NULL;
+}
+
+/* Slurm answers only the first `init`, and MPI cannot do without. */
+bool pmi_is_taken(void)
+{
+    return is_slurms() && dl_iterate_phdr(is_mpi, NULL);
+}
+
+static rh_status identify(struct plan *plan, rh_error *why)
+{
+    return launcher_read_place("PMI_RANK", "PMI_SIZE", plan, why);
+}
+
+/* The state is the name of the job's key-value space. */
+static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+{
+    nanos deadline = clock_now() + surroundings->settings->timeouts.start;
+    struct pmi_reply reply;
+    rh_status status = pmi_channel_hold(deadline, why);
+    if (status == RH_OK)
+        status = pmi_channel_ask(deadline, "my_kvsname", &reply, why, "cmd=get_my_kvsname");
+    if (status != RH_OK)
+        return status;
+    const char *space = pmi_reply_get(&reply, "kvsname");
+    if (!space)
+        return error_set(why, RH_PROTOCOL, "the launcher's PMI reply has no kvsname");
+    launcher_name_job(surroundings->settings, space, plan);
+    plan->local = is_slurms() ? launcher_has_all_here("SLURM_STEP_TASKS_PER_NODE", plan)
+                              : launcher_has_all_here("MPI_LOCALNRANKS", plan);
+    plan->state = strdup(space);
+    return plan->state ? RH_OK : error_no_memory(why);
+}
+
+static rh_status share(struct plan *plan, struct round *round, const void *bytes, size_t length,
+                       rh_error *why)
+{
+    rh_status status = RH_OK;
+    struct pmi_reply reply;
+    for (size_t offset = 0; offset < length && status == RH_OK; offset += PIECE_BYTES) {
+        char piece[2 * PIECE_BYTES + 1];
+        hex_encode((const uint8_t *)bytes + offset, MIN(PIECE_BYTES, length - offset), piece);
+        status = pmi_channel_ask(round->deadline, "put_result", &reply, why,
+                                 "cmd=put kvsname=%s key=" PIECE_KEY " value=%s", (char *)plan->state,
+                                 plan->serial, round->number, plan->rank, offset, piece);
+    }
+    if (status == RH_OK)
+        status = pmi_channel_ask(round->deadline, "barrier_out", &reply, why, "cmd=barrier_in");
+    if (status == RH_TIMEOUT)
+        return error_set(why, status, "some rank has not called rh_init(); PMI does not tell which");
+    return status;
+}
+
+static rh_status fetch(struct plan *plan, const struct round *round, int rank, void *bytes, size_t length,
+                       rh_error *why)
+{
+    for (size_t offset = 0; offset < length; offset += PIECE_BYTES) {
+        struct pmi_reply reply;
+        rh_status status =
+            pmi_channel_ask(round->deadline, "get_result", &reply, why, "cmd=get kvsname=%s key=" PIECE_KEY,
+                            (char *)plan->state, plan->serial, round->number, rank, offset);
+        if (status != RH_OK)
+            return status;
+        const char *piece = pmi_reply_get(&reply, "value");
+        size_t wanted = MIN(PIECE_BYTES, length - offset);
+        if (!piece || hex_decode(piece, (uint8_t *)bytes + offset, wanted) != wanted)
+            return error_set(why, RH_PROTOCOL, "the launcher has garbled it");
+    }
+    return RH_OK;
+}
+
+/* No reply comes: the wait is for the kill. Slurm would report that kill in place of the status. */
+static void abort_job(struct plan *plan, int status, const char *message)
+{
+    (void)plan;
+    (void)message;
+    struct pmi_reply reply;
+    if (!is_slurms())
+        pmi_channel_ask(clock_now() + ABORT_TIME, "", &reply, NULL, "cmd=abort exitcode=%d", status);
+}
+
+/* After a failed start the channel stays held, so that the launcher ends the ranks that wait for this one. */
+static void release(struct plan *plan)
+{
+    free(plan->state);
+    if (plan->met)
+        pmi_channel_release();
+}
+
+const struct bootstrap bootstrap_pmi = {.identify = identify,
+                                        .plan = make_plan,
+                                        .share = share,
+                                        .fetch = fetch,
+                                        .abort = abort_job,
+                                        .release = release};

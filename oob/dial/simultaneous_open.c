@@ -1,0 +1,148 @@
+/* Which connections a dial shall have, and how two processes that call each other at once agree on that. */
+#include "oob/dial/candidate.h"
+#include "oob/dial/stall.h"
+#include "oob/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Paths that share a device share its speed and its fate, so only a better one may join another. */
+bool dial_has_room(const struct dial *dial, struct way way, uint32_t streams)
+{
+    if (stalls_bar(dial, way))
+        return false;
+    if (dial->purpose == WIRE__PURPOSE__CONTROL)
+        return list_empty(&dial->held);
+    if (dial->purpose == WIRE__PURPOSE__SOCKET)
+        return true;
+    uint32_t same = 0;
+    list_for_each (held, &dial->held, struct held, node) {
+        bool local = held->way.local == way.local;
+        bool remote = held->way.remote == way.remote;
+        if (local && remote)
+            same++;
+        else if (((local && way.local) || (remote && way.remote)) && held->way.priority >= way.priority)
+            return false;
+    }
+    return same < (way.local == DEVICE_SHM ? 1 : streams);
+}
+
+/* The process whose name sorts first wins a tie, and chooses the even ids. */
+static bool sorts_first(const struct dial *dial)
+{
+    const struct peer *peer = dial->peer;
+    int order = strcmp(peer->oob->plan.job, peer->job);
+    return order ? order < 0 : peer->oob->rank < peer->rank;
+}
+
+uint64_t dial_new_id(struct dial *dial)
+{
+    return 2 * ++dial->peer->oob->dialling.last_id + !sorts_first(dial);
+}
+
+void dial_hold(struct dial *dial, uint64_t id, struct way way)
+{
+    struct held *held = oob_allocate(dial->peer->oob, sizeof *held);
+    if (!held)
+        return;
+    *held = (struct held){.id = id, .way = way, .since = oob_now(dial->peer->oob)};
+    list_append(&dial->held, &held->node);
+    list_for_each (candidate, &dial->candidates, struct candidate, node)
+        if (candidate->outcome == OUTCOME_REFUSED || candidate->outcome == OUTCOME_OTHER_PROCESS)
+            candidate->outcome = OUTCOME_FAILED; /* no longer a sign of death */
+    timer_soon(&dial->timer);
+}
+
+void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket *socket)
+{
+    bool dialled = id % 2 != sorts_first(dial);
+    if (dial->purpose == WIRE__PURPOSE__CONTROL) {
+        struct oob *oob = dial->peer->oob;
+        list_for_each (held, &dial->held, struct held, node)
+            held->local = socket->local;
+        struct connection *connection = socket->calls
+                                            ? conduit_connection(socket, &oob->connections)
+                                            : tcp_connection_new(&oob->timers, socket, &oob->connections);
+        control_adopt(dial->peer, connection, dialled);
+    } else if (dial->purpose == WIRE__PURPOSE__RAIL) {
+        rails_adopt(dial->peer, id, way, socket);
+    } else {
+        dial_forget(dial, id);
+        sockets_adopt(dial->peer, socket, dialled);
+    }
+}
+
+void dial_forget(struct dial *dial, uint64_t id)
+{
+    dial->bare_since = oob_now(dial->peer->oob);
+    list_for_each (held, &dial->held, struct held, node) {
+        if (held->id != id)
+            continue;
+        list_remove(&held->node);
+        free(held);
+    }
+    /* Paths that were not worth another look while this one worked may now be all there is. */
+    list_for_each (candidate, &dial->candidates, struct candidate, node) {
+        if (candidate->backoff)
+            candidate->due = 0;
+        candidate->backoff = 0;
+    }
+    timer_soon(&dial->timer);
+}
+
+static bool peer_holds(const Wire__Hello *hello, uint64_t id)
+{
+    for (size_t i = 0; i < hello->n_held; i++)
+        if (hello->held[i] == id)
+            return true;
+    return false;
+}
+
+/* A connection that the peer knew of when it spoke, and no longer believed in; or NULL. */
+static struct held *find_stale(const struct dial *dial, const Wire__Hello *hello)
+{
+    list_for_each (held, &dial->held, struct held, node) {
+        bool its_own = held->id % 2 == hello->id % 2;
+        if ((its_own || held->id <= hello->seen) && !peer_holds(hello, held->id))
+            return held;
+    }
+    return NULL;
+}
+
+static void forget_stale(struct dial *dial, const Wire__Hello *hello)
+{
+    if (dial->purpose == WIRE__PURPOSE__CONTROL && find_stale(dial, hello))
+        control_drop(dial->peer, 0);
+    for (struct held *stale; (stale = find_stale(dial, hello));)
+        dial_forget(dial, stale->id);
+}
+
+/* Whether an attempt of this side's, whose answer is still out, goes before the peer's. */
+static bool wins_tie(struct dial *dial, const Wire__Hello *hello)
+{
+    struct candidate *own = dial_committed(dial);
+    if (!own)
+        return false;
+    if (peer_holds(hello, own->id))
+        return true;
+    if (own->id > hello->seen && !sorts_first(dial))
+        return false;
+    if (own->id > hello->seen && oob_now(dial->peer->oob) < own->began + COMMIT_TIME)
+        return true;
+    attempt_abandon(own);
+    timer_soon(&dial->timer);
+    return false;
+}
+
+bool dial_admit(struct dial *dial, const Wire__Hello *hello, struct way way)
+{
+    if (hello->id <= dial->seen || hello->id % 2 != sorts_first(dial) || wins_tie(dial, hello))
+        return false;
+    forget_stale(dial, hello);
+    uint32_t streams = MAX((uint32_t)dial->peer->oob->settings->network.streams, hello->streams);
+    if (!dial_has_room(dial, way, streams))
+        return false;
+    dial->seen = hello->id;
+    dial_hold(dial, hello->id, way);
+    return true;
+}

@@ -1,0 +1,100 @@
+#include "oob/dial/transport_order.h"
+
+#include "oob/state.h"
+
+#include <string.h>
+
+#define HEAD_START (250 * MILLISECOND)
+#define JOINING_HEAD_START (1500 * MILLISECOND) /* over a scout, while the peer may just be starting */
+
+bool preference_allows(const struct peer *peer, enum control_transport transport)
+{
+    unsigned theirs = peer->card ? card_transports(peer->card) : ~0U;
+    return peer->oob->datagrams.transports & theirs & transport_bit(transport);
+}
+
+int preference_place(const struct candidate *candidate)
+{
+    const struct ranking *control = &candidate->dial->peer->oob->settings->control;
+    int place = 0;
+    while ((size_t)place < control->count && control->items[place] != (int)candidate->transport)
+        place++;
+    return place;
+}
+
+static bool is_better(const struct candidate *other, const struct candidate *candidate)
+{
+    return other->transport != candidate->transport && other->outcome != OUTCOME_SKIPPED &&
+           other->outcome != OUTCOME_RESOLVED && !other->relayed &&
+           (other->transport != CONTROL_TCP || !preference_scouts(other)) &&
+           preference_place(other) < preference_place(candidate);
+}
+
+/* Processes of two jobs need not agree on their settings, so they can always fall back on TCP. */
+static bool tcp_may_carry(const struct peer *peer)
+{
+    return preference_allows(peer, CONTROL_TCP) || strcmp(peer->job, peer->oob->plan.job) != 0;
+}
+
+/* Whether the peer may have a queue pair that this process would rather use, and has not heard of. */
+static bool may_miss_fabric(const struct candidate *candidate)
+{
+    const struct peer *peer = candidate->dial->peer;
+    struct candidate by_ud = {.dial = candidate->dial, .transport = CONTROL_UD};
+    return !peer->card && !(peer->given && peer->given->fabric.queue_pair) && !candidate->dial->scouted &&
+           preference_allows(peer, CONTROL_UD) && preference_place(&by_ud) < preference_place(candidate);
+}
+
+bool preference_scouts(const struct candidate *candidate)
+{
+    if (candidate->dial->purpose != WIRE__PURPOSE__CONTROL || candidate->relayed)
+        return false;
+    return may_miss_fabric(candidate) ||
+           (candidate->transport == CONTROL_TCP && !tcp_may_carry(candidate->dial->peer));
+}
+
+nanos preference_begin_at(const struct candidate *candidate)
+{
+    const struct dial *dial = candidate->dial;
+    if (dial->purpose != WIRE__PURPOSE__CONTROL || candidate->relayed || *candidate->host)
+        return 0;
+    bool in_no_hurry = !join_done(dial->peer->oob) && !(dial->peer->needs & NEED_PROBE) &&
+                       candidate->transport == CONTROL_TCP && !tcp_may_carry(dial->peer);
+    enum outcome hopeless = in_no_hurry ? OUTCOME_OTHER_PROCESS : OUTCOME_FAILED;
+    list_for_each (other, &dial->candidates, struct candidate, node)
+        if (is_better(other, candidate) && other->outcome < hopeless)
+            return dial->bare_since + (in_no_hurry ? JOINING_HEAD_START : HEAD_START);
+    return 0;
+}
+
+nanos preference_commit_at(const struct candidate *candidate)
+{
+    nanos at = 0;
+    if (candidate->scouting || candidate->relayed)
+        return at;
+    list_for_each (other, &candidate->dial->candidates, struct candidate, node) {
+        if (!is_better(other, candidate))
+            continue;
+        if (other->attempt >= ATTEMPT_GREETING)
+            return NEVER;
+        if (other->attempt != ATTEMPT_NONE || other->outcome < OUTCOME_FAILED ||
+            other->began < candidate->answered)
+            at = candidate->answered + HEAD_START;
+    }
+    return at;
+}
+
+/* A process that goes on after a long stop needs a moment to answer datagrams too, before it is judged. */
+void preference_answered(struct candidate *candidate)
+{
+    struct dial *dial = candidate->dial;
+    const struct oob *oob = dial->peer->oob;
+    nanos now = oob_now(oob);
+    candidate->answered = now;
+    if (candidate->scouting && candidate->outcome < OUTCOME_OTHER_PROCESS &&
+        now > candidate->began + ATTEMPT_STALL)
+        dial->heard = MAX(dial->heard, MIN(now, now - oob->settings->timeouts.peer + SCOUT_PAUSE / 2));
+    list_for_each (other, &dial->candidates, struct candidate, node)
+        if (is_better(other, candidate))
+            other->due = 0;
+}

@@ -1,0 +1,216 @@
+#include "oob/dial/candidate.h"
+#include "oob/state.h"
+
+#include <stdlib.h>
+
+#define ANSWER_TIME (2 * SECOND)
+#define PROBE_EVERY (2 * SECOND) /* a hang-up comes only in answer to something */
+
+enum { BACKLOG_MAX = 4 * 1024 * 1024 };
+
+static bool has_room(const struct peer *next)
+{
+    return next->connection && next->connection->backlog < BACKLOG_MAX;
+}
+
+struct circuit {
+    struct connection connection;
+    struct oob *oob;
+    uint64_t number;
+    char job[JOB_NAME_MAX + 1]; /* of the other end */
+    uint32_t rank;
+    struct candidate *candidate; /* until the call is answered */
+    bool ended;
+    struct timer timer;
+};
+
+static struct circuit *inside(struct connection *connection)
+{
+    return CONTAINER_OF(connection, struct circuit, connection);
+}
+
+/* ---- The server ---- */
+
+static void hang_up_on(struct peer *neighbour, Wire__Relayed relayed)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    if (relayed.body_case == WIRE__RELAYED__BODY_HANG_UP)
+        return;
+    relayed.passed_on = !relayed.passed_on;
+    relayed.body_case = WIRE__RELAYED__BODY_HANG_UP;
+    relayed.hang_up = &empty;
+    control_send(neighbour, MESSAGE(RELAYED, .relayed = &relayed));
+}
+
+static void pass_on(struct peer *origin, Wire__Relayed relayed)
+{
+    struct peer *target = association_find(origin->oob, relayed.job, relayed.rank);
+    if (!target || !target->association->met) {
+        hang_up_on(origin, relayed);
+        return;
+    }
+    relayed.passed_on = true;
+    relayed.job = (char *)origin->job;
+    relayed.rank = origin->rank;
+    if (has_room(target))
+        control_send(target, MESSAGE(RELAYED, .relayed = &relayed));
+}
+
+/* ---- The two ends ---- */
+
+static void emit(struct circuit *circuit, Wire__Relayed relayed)
+{
+    relayed.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&wire__relayed__descriptor);
+    relayed.circuit = circuit->number;
+    relayed.job = circuit->job;
+    relayed.rank = circuit->rank;
+    if (circuit->oob->server.peer && !circuit->ended)
+        control_send(circuit->oob->server.peer, MESSAGE(RELAYED, .relayed = &relayed));
+}
+
+static void send_message(struct connection *connection, struct blob *message)
+{
+    emit(inside(connection), (Wire__Relayed){.body_case = WIRE__RELAYED__BODY_MESSAGE,
+                                             .message = {message->length, message->bytes}});
+}
+
+static void destroy(struct connection *connection)
+{
+    struct circuit *circuit = inside(connection);
+    map_remove(&circuit->oob->relay.circuits, map_key(circuit->number, 0));
+    list_remove(&connection->node);
+    timer_stop(&circuit->timer);
+    free(circuit);
+}
+
+static void close_circuit(struct connection *connection)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    emit(inside(connection), (Wire__Relayed){.body_case = WIRE__RELAYED__BODY_HANG_UP, .hang_up = &empty});
+    destroy(connection);
+}
+
+bool relay_is_clogged(const struct peer *peer)
+{
+    const struct peer *server = peer->oob->server.peer;
+    return peer->connection->calls->send == send_message && server && !has_room(server);
+}
+
+void relay_abandon(struct circuit *circuit)
+{
+    close_circuit(&circuit->connection);
+}
+
+static void review(void *owner)
+{
+    struct circuit *circuit = owner;
+    if (circuit->candidate) {
+        attempt_relay_failed(circuit->candidate,
+                             circuit->ended ? "the server does not know the process" : "no answer");
+    } else if (circuit->ended) {
+        circuit->connection.ended(circuit->connection.owner, 0);
+    } else {
+        timer_set(&circuit->timer, oob_now(circuit->oob) + PROBE_EVERY);
+        emit(circuit, (Wire__Relayed){0});
+    }
+}
+
+static void end(struct circuit *circuit)
+{
+    circuit->ended = true;
+    timer_soon(&circuit->timer);
+}
+
+void relay_end_all(struct oob *oob)
+{
+    size_t position = 0;
+    for (struct circuit *circuit; (circuit = map_next(&oob->relay.circuits, &position));)
+        end(circuit);
+}
+
+static struct circuit *circuit_new(struct oob *oob, uint64_t number, const char *job, uint32_t rank)
+{
+    static const struct connection_calls calls = {send_message, close_circuit, destroy, NULL, NULL};
+    struct circuit *circuit = calloc(1, sizeof *circuit);
+    if (!circuit || !map_put(&oob->relay.circuits, map_key(number, 0), circuit)) {
+        free(circuit);
+        return NULL;
+    }
+    *circuit = (struct circuit){.connection.calls = &calls, .oob = oob, .number = number, .rank = rank};
+    text_copy(circuit->job, sizeof circuit->job, job);
+    list_init(&circuit->connection.node);
+    timer_init(&circuit->timer, &oob->timers, review, circuit);
+    return circuit;
+}
+
+struct connection *relay_open(struct circuit *circuit)
+{
+    circuit->candidate = NULL;
+    list_append(&circuit->oob->connections, &circuit->connection.node);
+    timer_set(&circuit->timer, oob_now(circuit->oob) + PROBE_EVERY);
+    return &circuit->connection;
+}
+
+struct circuit *relay_call(struct candidate *candidate, const Wire__Hello *hello)
+{
+    struct peer *peer = candidate->dial->peer;
+    struct oob *oob = peer->oob;
+    const struct peer *server = oob->server.peer;
+    uint64_t number = 0;
+    if (!server || server == peer || !server->association ||
+        oob->platform->calls->random(oob->platform, &number, sizeof number))
+        return NULL;
+    struct circuit *circuit = circuit_new(oob, number, peer->job, peer->rank);
+    if (!circuit)
+        return NULL;
+    circuit->candidate = candidate;
+    timer_set(&circuit->timer, oob_now(oob) + ANSWER_TIME);
+    emit(circuit, (Wire__Relayed){.body_case = WIRE__RELAYED__BODY_HELLO, .hello = (Wire__Hello *)hello});
+    return circuit;
+}
+
+static void answer_call(struct oob *oob, const Wire__Relayed *relayed)
+{
+    const Wire__Hello *hello = relayed->hello;
+    struct circuit *circuit = circuit_new(oob, relayed->circuit, relayed->job, relayed->rank);
+    if (!circuit)
+        return;
+    struct admission admission;
+    admit_judge(oob, hello, (struct way){0}, &admission);
+    Wire__Answer answer = admit_answer(oob, hello, (struct way){0}, &admission);
+    emit(circuit, (Wire__Relayed){.body_case = WIRE__RELAYED__BODY_ANSWER, .answer = &answer});
+    if (admission.dial)
+        control_adopt(admission.dial->peer, relay_open(circuit), false);
+    else
+        destroy(&circuit->connection);
+}
+
+static bool is_call(const Wire__Relayed *relayed)
+{
+    return relayed->body_case == WIRE__RELAYED__BODY_HELLO &&
+           relayed->hello->purpose == WIRE__PURPOSE__CONTROL && relayed->hello->association;
+}
+
+static void take(struct circuit *circuit, const Wire__Relayed *relayed)
+{
+    if (relayed->body_case == WIRE__RELAYED__BODY_HANG_UP)
+        end(circuit);
+    else if (relayed->body_case == WIRE__RELAYED__BODY_ANSWER && circuit->candidate)
+        attempt_take_answer(circuit->candidate, relayed->answer);
+    else if (relayed->body_case == WIRE__RELAYED__BODY_MESSAGE && !circuit->candidate)
+        circuit->connection.received(circuit->connection.owner, relayed->message.data, relayed->message.len);
+}
+
+void relay_take(struct peer *neighbour, Wire__Relayed *relayed)
+{
+    struct oob *oob = neighbour->oob;
+    struct circuit *circuit = map_get(&oob->relay.circuits, map_key(relayed->circuit, 0));
+    if (!relayed->passed_on)
+        pass_on(neighbour, *relayed);
+    else if (neighbour != oob->server.peer || (!circuit && !is_call(relayed)))
+        hang_up_on(neighbour, *relayed);
+    else if (!circuit)
+        answer_call(oob, relayed);
+    else if (!circuit->ended)
+        take(circuit, relayed);
+}

@@ -1,0 +1,83 @@
+/* Peers outside the tree: those met by URI, and the ranks of an open job. Two such processes keep a control
+ * connection between them, and each judges the other for itself.
+ *
+ * An association is one spell of knowing each other. Each side numbers its own, and a call names both
+ * numbers, so that one side cannot go on with what the other has ended. A verdict frees all that was kept,
+ * and the same two processes may then begin anew. */
+#pragma once
+
+#include "base/containers/map.h"
+#include "oob/admit.h"
+#include "oob/naming/uri.h"
+
+struct association {
+    char job[JOB_NAME_MAX + 1]; /* empty until a process that was given by address alone has said it */
+    uint64_t own;
+    uint64_t theirs; /* 0 until they have met */
+    bool met;
+    bool numbered; /* the runtime has its number, even before they have met */
+    bool with_server;
+    bool has_connected;
+    rh_status absence; /* a rank's last verdict, which holds until it is met again */
+    nanos unconnected_since;
+
+    struct list introductions;
+    bool probed; /* for a rival to its name */
+    bool answered;
+
+    bool ended;
+    rh_status farewell; /* what the peer has yet to be told, or RH_OK */
+    nanos ended_at;
+    struct timer timer;
+};
+
+struct associations {
+    struct map by_name;    /* of other jobs' processes */
+    struct list inquiries; /* introductions that wait for the server to give a URI */
+    size_t count;
+    uint64_t last_own;
+};
+
+/* Makes one for every other rank. */
+rh_status associations_open_job(struct oob *oob, rh_error *why);
+void associations_leave(struct oob *oob);
+
+/* One that has not ended, or NULL. */
+struct peer *association_find(const struct oob *oob, const char *job, uint32_t rank);
+
+/* RH_LIMIT unless another process outside the job may be met. */
+rh_status associations_check_room(const struct oob *oob, rh_error *why);
+
+/* Takes over `given`, which may be NULL. Gives NULL after oob_out_of_memory(). */
+struct peer *association_begin(struct oob *oob, const char *job, uint32_t rank, struct uri *given);
+
+/* Whether the runtime has this peer's number, and has had no verdict on it. */
+bool association_is_known(const struct peer *peer);
+
+/* Gives the verdict, and frees the peer soon. It is first told `farewell`, unless that is RH_OK. */
+void association_end(struct peer *peer, const rh_error *why, rh_status farewell);
+
+/* ---- From handshakes ---- */
+
+/* Another incarnation claims its name. Asked again later, it knows whether the peer has answered a probe. */
+enum claim association_contest(struct peer *peer);
+
+/* `known` is the peer of that name, or NULL. Gives the one that the call belongs to. */
+struct peer *association_accept(struct oob *oob, struct peer *known, const Wire__Hello *hello);
+void association_meet(struct peer *peer, uint64_t theirs);
+void association_refused(struct peer *peer, const rh_error *why);
+
+/* ---- From the control connection. The first three do nothing for a rank of the tree. ---- */
+
+void association_progress(struct peer *peer);
+void association_connected(struct peer *peer);
+void association_free(struct peer *peer);
+void association_hung_up(struct peer *peer);
+void association_take(struct peer *peer, const Wire__Message *message);
+
+/* ---- Calls of oob_add_peer() that wait for an answer, in connect.c ---- */
+
+void introductions_succeed(struct peer *peer);
+void introductions_fail(struct peer *peer, const rh_error *why);
+void introductions_free(struct list *introductions);
+void association_learn_name(struct peer *peer, const Wire__Answer *answer);

@@ -1,0 +1,266 @@
+#include "oob/dial/stall.h"
+#include "oob/listen/local_card.h"
+#include "oob/state.h"
+
+#include <stdio.h>
+
+#define DIAL_BACK_AFTER (200 * MILLISECOND)
+#define LAST_CHANCE (500 * MILLISECOND) /* for a peer whose time was up before the dialling began */
+#define RECHECK (250 * MILLISECOND)
+
+/* A process that takes so many letters, spread over timeouts.peer, is not stopped. */
+enum { ANSWERS_OF_A_RUNNING_PEER = 3 };
+
+void rails_describe_drop(const char *label, rh_status reason, rh_error *why)
+{
+    if (reason == RH_PEER_UNREACHABLE)
+        error_set(why, reason, "%s found no path to this process in time, and has given up on it", label);
+    else if (reason == RH_PEER_ABORTED)
+        error_set(why, reason, "%s has aborted its work with this process", label);
+    else
+        error_set(why, reason == RH_PEER_LEFT ? RH_PEER_ABORTED : reason,
+                  "%s has given up on this process: %s", label, rh_status_text(reason));
+}
+
+/* Outside the tree, the end of the association says it. */
+static void tell_of_drop(struct peer *peer, rh_status reason)
+{
+    if (peer->association)
+        return;
+    Wire__Failure drop = WIRE__FAILURE__INIT;
+    drop.status = reason;
+    flows_send(peer, LETTER(DROP, .drop = &drop));
+}
+
+void rails_take_drop(struct peer *peer, const Wire__Failure *drop)
+{
+    struct oob *oob = peer->oob;
+    rh_error told;
+    rh_error why;
+    rails_describe_drop(peer_name(peer).text, failure_status(drop->status), &told);
+    error_set(&why, told.status, "%s: %s", oob->label, told.message);
+    if (told.status == RH_PEER_UNREACHABLE)
+        dial_explain(&peer->rails, &why);
+    peer_end(peer, &why);
+}
+
+static void give_up(struct peer *peer)
+{
+    struct oob *oob = peer->oob;
+    if (!peer->wish.wanted) {
+        peer->wish.asked = false;
+        dial_want(&peer->rails, false);
+        return;
+    }
+    rh_error why;
+    error_set(&why, RH_PEER_UNREACHABLE, "%s: cannot reach %s after %g s", oob->label, peer_name(peer).text,
+              clock_seconds(oob->settings->timeouts.peer));
+    dial_explain(peer->card ? &peer->rails : &peer->control, &why);
+    if (peer->wish.answers >= ANSWERS_OF_A_RUNNING_PEER)
+        error_append(&why,
+                     "\n  the process is running, so something on the way accepts the calls in its place");
+    tell_of_drop(peer, why.status);
+    peer_end(peer, &why);
+}
+
+/* Its host accepts; or it is not yet its turn to be dialled; or it has a control connection, and has yet to
+ * read the request to dial back. */
+static bool deserves_more_time(const struct peer *peer)
+{
+    return dial_finds_host(peer->card ? &peer->rails : &peer->control) || !list_empty(&peer->rails.queued) ||
+           (peer->connection && flow_is_busy(&peer->flows[LANE_OWN]));
+}
+
+/* While its own calls are accepted, this process asks only now and then, to learn whether the peer is
+ * stopped.
+ */
+static void ask_to_dial(struct peer *peer, nanos now)
+{
+    struct rail_wish *wish = &peer->wish;
+    bool accepted = dial_finds_host(&peer->rails);
+    nanos period = MAX(peer->oob->settings->timeouts.peer / (ANSWERS_OF_A_RUNNING_PEER + 1), SECOND);
+    nanos due = wish->asked_at + (accepted ? period : DIAL_BACK_AFTER);
+    if (wish->called_back && !accepted) {
+        timer_hasten(&wish->timer, now + period);
+        return;
+    }
+    if (now < due || !list_empty(&peer->rails.queued)) {
+        timer_hasten(&wish->timer, wish->called_back ? MAX(due, now + RECHECK) : now + DIAL_BACK_AFTER);
+        return;
+    }
+    bool unanswered = wish->called_back && flow_is_busy(&peer->flows[LANE_OWN]);
+    wish->answers = wish->called_back && !unanswered ? wish->answers + 1 : 0;
+    wish->called_back = true;
+    wish->asked_at = now;
+    timer_hasten(&wish->timer, now + RECHECK);
+    if (unanswered)
+        return;
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    advert_send(peer);
+    flows_send(peer, LETTER(DIAL_BACK, .dial_back = &empty));
+}
+
+static void review(void *owner)
+{
+    struct peer *peer = owner;
+    struct rail_wish *wish = &peer->wish;
+    if (!peer->rails.wanted || !list_empty(&peer->rails.held))
+        return;
+    nanos now = oob_now(peer->oob);
+    nanos deadline = MAX(peer->rails.heard + peer->oob->settings->timeouts.peer, wish->began + LAST_CHANCE);
+    if ((now >= deadline && !deserves_more_time(peer)) || wish->answers >= ANSWERS_OF_A_RUNNING_PEER) {
+        give_up(peer);
+        return;
+    }
+    timer_set(&wish->timer, now < deadline ? deadline : now + RECHECK);
+    if (wish->wanted)
+        ask_to_dial(peer, now);
+}
+
+void rails_init(struct peer *peer)
+{
+    timer_init(&peer->wish.timer, &peer->oob->timers, review, peer);
+}
+
+void rails_stop(struct peer *peer)
+{
+    peer->wish.wanted = false;
+    peer->wish.asked = false;
+    dial_stop(&peer->rails);
+    timer_stop(&peer->wish.timer);
+}
+
+/* `since` is when the time without a rail began, if it begins now. */
+static void pursue(struct peer *peer, nanos since, bool afresh)
+{
+    if (!join_done(peer->oob) || leave_begun(peer->oob))
+        return;
+    if (afresh || !peer->rails.wanted) {
+        peer->rails.heard = since;
+        peer->wish.began = oob_now(peer->oob);
+        peer->wish.asked_at = peer->wish.began;
+        peer->wish.called_back = false;
+        peer->wish.answers = 0;
+    }
+    dial_want(&peer->rails, true);
+    timer_soon(&peer->wish.timer);
+}
+
+void rails_start(struct peer *peer)
+{
+    if (peer->wish.wanted)
+        pursue(peer, oob_now(peer->oob), true);
+}
+
+void rails_take_dial_back(struct peer *peer)
+{
+    if (peer->verdict != RH_OK)
+        return;
+    peer->wish.asked = true;
+    pursue(peer, oob_now(peer->oob), false);
+    advert_send(peer);
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    if (callers_are_crowded(peer->oob))
+        flows_send(peer, LETTER(CROWDED, .crowded = &empty));
+}
+
+void rails_take_crowded(struct peer *peer)
+{
+    peer->wish.answers = 0;
+}
+
+static void name_ends(const struct oob *oob, struct way way, const struct socket *socket, struct path *path)
+{
+    if (socket->nearby) {
+        text_copy(path->interface, sizeof path->interface, "shm");
+        text_copy(path->local, sizeof path->local, oob->identity.host);
+        text_copy(path->remote, sizeof path->remote, oob->identity.host);
+        return;
+    }
+    for (size_t i = 0; i < oob->interfaces.count; i++)
+        if (oob->interfaces.items[i].device == way.local)
+            text_copy(path->interface, sizeof path->interface, oob->interfaces.items[i].name);
+    text_copy(path->local, sizeof path->local, address_format(&socket->local).text);
+    text_copy(path->remote, sizeof path->remote, address_format(&socket->remote).text);
+}
+
+void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *socket)
+{
+    struct oob *oob = peer->oob;
+    struct channel channel = {.path = {.rail_id = id, .priority = way.priority}};
+    struct path *path = &channel.path;
+    path->same_host = peer_shares_host(peer) && socket_stays_on_host(socket);
+    path->proxied = socket->proxied;
+    if (peer->card && peer->card->network)
+        path->group =
+            (bytes_hash(socket->remote.bytes, socket->remote.length) + peer->card->network + way.local) |
+            1ULL << 63;
+    path->shares_memory = socket->nearby;
+    name_ends(oob, way, socket, path);
+    text_copy(path->peer_name, sizeof path->peer_name, peer_name(peer).text);
+    path->key = socket->key;
+    oob->platform->calls->hand_over(socket, &channel);
+    oob->callbacks.rail_ready(oob->callbacks.user, peer->number, &channel);
+}
+
+void rails_report_path(struct peer *peer, const char *address, const char *outcome)
+{
+    struct oob *oob = peer->oob;
+    char why[RH_DIAGNOSIS_MAX];
+    snprintf(why, sizeof why, "no path to %s at %s: %s", peer_name(peer).text, address, outcome);
+    oob->callbacks.path_dead(oob->callbacks.user, peer->number, why);
+}
+
+/* NULL if there can be no rail to it. */
+static struct peer *live_peer(struct oob *oob, rh_peer number)
+{
+    rh_error why;
+    return number == oob->rank ? NULL : peer_for_use(oob, number, &why);
+}
+
+void oob_want_rails(struct oob *oob, rh_peer number, nanos since)
+{
+    struct peer *peer = live_peer(oob, number);
+    if (!peer)
+        return;
+    peer->wish.wanted = true;
+    pursue(peer, timers_convert(&oob->timers, since), false);
+}
+
+void oob_rail_failed(struct oob *oob, rh_peer number, const struct rail_failure *failure)
+{
+    struct peer *peer = live_peer(oob, number);
+    if (!peer)
+        return;
+    log_debug(oob->log, "replacing rail %llu to %s: %s", (unsigned long long)failure->rail_id,
+              peer_label(oob, number).text, failure->cause);
+    bool had_rail = !list_empty(&peer->rails.held);
+    if (failure->stalled)
+        stalls_note(&peer->rails, failure->rail_id);
+    dial_forget(&peer->rails, failure->rail_id);
+    peer->wish.wanted = true;
+    pursue(peer, timers_convert(&oob->timers, failure->since), had_rail);
+}
+
+void oob_rail_released(struct oob *oob, rh_peer number, uint64_t rail_id)
+{
+    struct peer *peer = live_peer(oob, number);
+    if (!peer)
+        return;
+    peer->wish.wanted = false;
+    peer->wish.asked = false;
+    dial_want(&peer->rails, false);
+    dial_forget(&peer->rails, rail_id);
+}
+
+void oob_drop_peer(struct oob *oob, rh_peer number, rh_status reason)
+{
+    struct peer *peer = live_peer(oob, number);
+    if (!peer)
+        return;
+    rh_error why;
+    error_set(&why, reason, "%s: %s: %s", oob->label, peer_name(peer).text, rh_status_text(reason));
+    if (reason != RH_PEER_LEFT)
+        tell_of_drop(peer, reason);
+    peer_cut_off(peer, &why);
+}

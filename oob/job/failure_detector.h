@@ -1,0 +1,17 @@
+/* The root's verdicts. A live rank is always in the tree or on its way back into it, so the root probes only
+ * those that are missing from it. One whose host says that it is not there has died; one whose host says
+ * nothing for timeouts.peer is cut off; one whose host accepts is alive, however long it takes. */
+#pragma once
+
+#include "oob/core/rankset.h"
+#include "oob/core/timer.h"
+
+struct oob;
+
+struct rollcall {
+    struct rankset missing;
+    struct timer timer;
+};
+
+bool rollcall_init(struct oob *oob);
+void rollcall_free(struct oob *oob);

@@ -1,0 +1,38 @@
+/* Joining, as every rank sees it: enrol with the root, attach to the parent that the root names, and wait for
+ * the table to come down the tree. The root's side is in registry.h. */
+#pragma once
+
+#include "oob/core/timer.h"
+#include "oob/oob.h"
+#include "proto/control.pb-c.h"
+
+struct peer;
+
+enum join_phase { JOIN_NOT_BEGUN, JOIN_ENROLLING, JOIN_GATHERING, JOIN_DONE, JOIN_FAILED };
+
+struct join {
+    enum join_phase phase;
+    bool rereads; /* the root's URI, from where the way of starting has it */
+    nanos began;
+    nanos next_warning;
+    struct timer timer;
+    struct blob *table; /* NULL until it is done */
+    struct oob_crowd crowd;
+};
+
+void join_init(struct oob *oob);
+bool join_done(const struct oob *oob);
+
+/* Whether the root's URI may still be an earlier run's, so that no refusal is final. */
+bool join_doubts_root(const struct oob *oob);
+
+/* Tells the runtime, if it waits for the answer. */
+void join_fail(struct oob *oob, const rh_error *why);
+
+/* Gives a rank the card that the table has for it, if there is a table. */
+void join_fill_card(struct peer *peer);
+
+void join_connected(struct peer *peer);
+void join_take_referral(struct peer *root, const Wire__Referral *referral);
+void join_take_table(struct oob *oob, ProtobufCBinaryData table);
+void join_send_table(struct peer *child);

@@ -1,0 +1,48 @@
+/* The tree, looking up: finding a parent, noticing that it has stopped, and finding another. The lowest live
+ * rank is the root and has none. A rank that finds nobody above it takes over as the root if it has proof
+ * that they are dead, or a majority below it; otherwise it is the one that is cut off.
+ *
+ * Any rank may adopt a higher one. It may adopt a lower one only while it is itself connected to the root,
+ * and not through that rank. So there is no lasting cycle, and a cut between two hosts is routed around. */
+#pragma once
+
+#include "oob/job/tree.h"
+
+struct uplink {
+    struct peer *parent; /* NULL at the root and during a search */
+    uint32_t lineage[TREE_DEPTH_MAX];
+    size_t depth; /* of the ranks above this one, in `lineage` from the top down */
+    bool rooted;
+    unsigned unanswered; /* heartbeats */
+    struct timer heartbeat;
+
+    bool searching;
+    struct rankset candidates;
+    struct peer *asked;   /* the candidate whose answer is out */
+    struct peer *avoided; /* a parent that stopped */
+    nanos asked_at;
+    nanos began;
+    nanos heard; /* from the last parent */
+    nanos widen_at;
+    uint32_t breadth; /* how many candidates to try at once */
+    struct timer timer;
+};
+
+bool uplink_init(struct oob *oob);
+void uplink_free(struct oob *oob);
+
+/* Begins a search, with `first` if that is not NULL. */
+void uplink_seek(struct oob *oob, struct peer *first);
+
+/* Ends all search and all need of a parent. */
+void uplink_stop(struct oob *oob);
+
+bool uplink_may_adopt(const struct oob *oob, uint32_t rank);
+
+/* To one child, or with NULL to all. */
+void uplink_send_lineage(struct oob *oob, struct peer *child);
+
+void uplink_take_lineage(struct peer *peer, const Wire__Lineage *lineage);
+void uplink_take_reject(struct peer *peer);
+void uplink_take_pong(struct peer *peer);
+void uplink_disconnected(struct peer *peer);

@@ -1,0 +1,233 @@
+#include "oob/naming/address_table.h"
+#include "oob/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define CONTEST_TIME SECOND
+
+enum { SHED_AT_ONCE = 16 };
+
+/* The ranks that share a kernel, and so its CPUs. */
+struct machine {
+    uint32_t ranks;
+    uint8_t cpus[HOST_CPU_BYTES];
+};
+
+static bool is_enrolling(const struct oob *oob)
+{
+    return oob->rank == 0 && !join_done(oob) && !oob->failure;
+}
+
+static struct machine *machine_of(struct oob *oob, const Wire__Card *card)
+{
+    struct map_key key = map_key(card->machine, 0);
+    struct machine *machine = map_get(&oob->registry.machines, key);
+    if (machine)
+        return machine;
+    machine = calloc(1, sizeof *machine);
+    if (machine && map_put(&oob->registry.machines, key, machine))
+        return machine;
+    free(machine);
+    oob_out_of_memory(oob);
+    return NULL;
+}
+
+static void add_cpus(struct oob *oob, const Wire__Card *card, const uint8_t *cpus, size_t length)
+{
+    struct machine *machine = machine_of(oob, card);
+    for (size_t i = 0; machine && i < MIN(length, HOST_CPU_BYTES); i++)
+        machine->cpus[i] |= cpus[i];
+}
+
+static Wire__Card *card_of(struct oob *oob, uint32_t rank)
+{
+    return rank ? peer_find(oob, rank)->card : oob->listening.card;
+}
+
+static void refer(struct peer *peer)
+{
+    struct oob *oob = peer->oob;
+    uint32_t parent = tree_first_parent(oob, peer->rank);
+    peer->in_lobby = !rankset_has(&oob->registry.enrolled, parent);
+    if (peer->in_lobby)
+        return;
+    Wire__Referral referral = WIRE__REFERRAL__INIT;
+    referral.radix = oob->tree.radix;
+    referral.parent = card_of(oob, parent);
+    control_send(peer, MESSAGE(REFERRAL, .referral = &referral));
+}
+
+/* Behind address translation, this may be the only address at which the others can call it. */
+static void add_observed(struct peer *peer)
+{
+    const struct address *seen = &peer->proven;
+    if (!seen->length || card_observed(peer->card).length || card_has_interface(peer->card, seen) ||
+        interfaces_find(&peer->oob->interfaces, seen))
+        return;
+    Wire__Card *card = card_copy_with_observed(peer->card, *seen);
+    if (card)
+        peer_set_card(peer, card);
+    else
+        oob_out_of_memory(peer->oob);
+    card_free(card);
+}
+
+void registry_enrol(struct peer *peer, const Wire__Enrol *enrol)
+{
+    struct oob *oob = peer->oob;
+    if (oob->rank != 0 || !peer->card)
+        return;
+    peer_take_card(peer, enrol->card);
+    add_observed(peer);
+    rankset_add(&oob->registry.enrolled, peer->rank);
+    add_cpus(oob, peer->card, enrol->cpus.data, enrol->cpus.len);
+    refer(peer);
+    if (peer->in_lobby)
+        tree_send_waiting(peer);
+
+    uint64_t first = (uint64_t)peer->rank * oob->tree.radix + 1;
+    for (uint64_t rank = first; rank < MIN(first + oob->tree.radix, oob->size); rank++) {
+        struct peer *child = peer_find(oob, (rh_peer)rank);
+        if (child && child->in_lobby)
+            refer(child);
+    }
+    registry_progress(oob);
+}
+
+/* On datagrams, a connection or a place in the tree outlasts its process by seconds. So it has to be found
+ * alive for some time, and the job does not start meanwhile. */
+static bool outlasts_doubt(struct peer *peer)
+{
+    nanos now = oob_now(peer->oob);
+    if (now >= peer->contested_at + 2 * CONTEST_TIME)
+        peer->contested_at = now;
+    peer->oob->registry.held_until = now + CONTEST_TIME / 2;
+    control_doubt(peer);
+    return now >= peer->contested_at + CONTEST_TIME && dial_finds_host(&peer->control);
+}
+
+enum claim registry_contest(struct peer *peer)
+{
+    bool alive = card_transports(peer->card) == transport_bit(CONTROL_TCP)
+                     ? peer->connection || rankset_has(&peer->oob->tree.below, peer->rank)
+                     : outlasts_doubt(peer);
+    bool dead = !alive && dial_proves_death(&peer->control);
+    control_need(peer, NEED_PROBE, !alive && !dead);
+    if (!dead)
+        return alive ? CLAIM_TWIN : CLAIM_PENDING;
+    rankset_remove(&peer->oob->registry.enrolled, peer->rank);
+    return CLAIM_GRANTED;
+}
+
+void registry_note(struct oob *oob, const rh_error *mistake)
+{
+    if (!is_enrolling(oob))
+        return;
+    free(oob->registry.note);
+    oob->registry.note = strdup(mistake->message);
+}
+
+void registry_shed(struct oob *oob)
+{
+    int left = is_enrolling(oob) ? SHED_AT_ONCE : 0;
+    list_for_each (peer, &oob->peers.all, struct peer, node) {
+        if (!left)
+            return;
+        if (peer->in_lobby) {
+            control_drop(peer, 0);
+            left--;
+        }
+    }
+}
+
+/* Those that have not called; or if all have, those that the tree does not hold. */
+static const struct rankset *missing(struct oob *oob)
+{
+    bool all_called = rankset_count(&oob->registry.enrolled) == oob->size;
+    rankset_copy(&oob->scratch, all_called ? &oob->tree.below : &oob->registry.enrolled);
+    rankset_invert(&oob->scratch);
+    return &oob->scratch;
+}
+
+void registry_explain(struct oob *oob, rh_error *why)
+{
+    tree_describe_waiting(missing(oob), oob->registry.note, why);
+}
+
+static bool count_crowds(struct oob *oob, Wire__Card **cards)
+{
+    uint32_t size = oob->size;
+    add_cpus(oob, oob->listening.card, oob->platform->host.cpus, HOST_CPU_BYTES);
+    for (uint32_t rank = 0; rank < size && !oob->failure; rank++) {
+        cards[rank] = card_of(oob, rank);
+        machine_of(oob, cards[rank])->ranks++;
+    }
+    for (uint32_t rank = 0; rank < size && !oob->failure; rank++) {
+        const struct machine *machine = machine_of(oob, cards[rank]);
+        cards[rank]->crowd_ranks = machine->ranks;
+        cards[rank]->crowd_cpus = (uint32_t)host_cpu_count(machine->cpus);
+    }
+    return !oob->failure;
+}
+
+static void start_job(struct oob *oob)
+{
+    Wire__Card **cards = calloc(oob->size, sizeof(Wire__Card *));
+    struct blob *table = cards && count_crowds(oob, cards) ? table_build(cards, oob->size) : NULL;
+    if (table)
+        join_take_table(oob, (ProtobufCBinaryData){table->length, table->bytes});
+    else
+        oob_out_of_memory(oob);
+    blob_release(table);
+    free(cards);
+}
+
+static void review(void *owner)
+{
+    struct oob *oob = owner;
+    struct registry *registry = &oob->registry;
+    if (!is_enrolling(oob) || oob->join.phase != JOIN_GATHERING)
+        return;
+    nanos now = oob_now(oob);
+    if (rankset_empty(missing(oob))) {
+        if (now < registry->held_until)
+            timer_set(&registry->timer, registry->held_until);
+        else
+            start_job(oob);
+        return;
+    }
+    if (now >= registry->next_notice) {
+        if (registry->next_notice)
+            tree_announce_waiting(oob, 0, missing(oob), registry->note);
+        registry->next_notice = now + MIN(SECOND, oob->settings->timeouts.start / 8);
+    }
+    timer_set(&registry->timer, registry->next_notice);
+}
+
+void registry_progress(struct oob *oob)
+{
+    if (is_enrolling(oob))
+        timer_soon(&oob->registry.timer);
+}
+
+bool registry_init(struct oob *oob)
+{
+    timer_init(&oob->registry.timer, &oob->timers, review, oob);
+    if (oob->rank != 0)
+        return true;
+    if (!rankset_init(&oob->registry.enrolled, oob->size))
+        return false;
+    rankset_add(&oob->registry.enrolled, 0);
+    return true;
+}
+
+void registry_free(struct oob *oob)
+{
+    size_t position = 0;
+    for (struct machine *machine; (machine = map_next(&oob->registry.machines, &position));)
+        free(machine);
+    map_free(&oob->registry.machines);
+    rankset_free(&oob->registry.enrolled);
+    free(oob->registry.note);
+}

@@ -1,0 +1,39 @@
+/* Joining, as rank 0 sees it. Every rank calls it once, so it alone knows who is missing and who has come
+ * twice. It sends each caller on to its parent as soon as that has called too, and when the tree holds them
+ * all, it builds the table. On other ranks these calls do nothing. */
+#pragma once
+
+#include "base/containers/map.h"
+#include "oob/admit.h"
+#include "oob/core/rankset.h"
+#include "oob/core/timer.h"
+#include "proto/control.pb-c.h"
+
+struct oob;
+struct peer;
+
+struct registry {
+    struct rankset enrolled;
+    struct map machines;
+    char *note; /* the last caller's mistake, which may be why a rank is missing */
+    struct timer timer;
+    nanos held_until; /* the start, while a claim to a rank is being settled */
+    nanos next_notice;
+};
+
+bool registry_init(struct oob *oob);
+void registry_free(struct oob *oob);
+
+void registry_enrol(struct peer *peer, const Wire__Enrol *enrol);
+
+/* Another process claims this peer's rank. Asked again later, it has the result of a probe. */
+enum claim registry_contest(struct peer *peer);
+
+void registry_note(struct oob *oob, const rh_error *mistake);
+void registry_progress(struct oob *oob);
+
+/* Hangs up on ranks that wait for their parents; they call again. */
+void registry_shed(struct oob *oob);
+
+/* Appends who is missing. */
+void registry_explain(struct oob *oob, rh_error *why);

@@ -1,0 +1,213 @@
+#include "oob/job/reparent.h"
+
+#include "oob/state.h"
+
+#define WIDEN_AFTER (400 * MILLISECOND)
+#define ANSWER_TIME (5 * SECOND) /* for a candidate whose host is there, and may just be crowded */
+#define SEARCH_TIME_MIN (1500 * MILLISECOND)
+#define RECHECK (100 * MILLISECOND)
+
+enum { BREADTH_MAX = 32 };
+
+static void add_candidate(struct oob *oob, uint32_t rank)
+{
+    struct peer *peer = peer_get(oob, rank);
+    if (!peer)
+        return;
+    rankset_add(&oob->uplink.candidates, rank);
+    control_need(peer, NEED_UPLINK, true);
+}
+
+void search_begin(struct oob *oob, struct peer *first)
+{
+    struct uplink *uplink = &oob->uplink;
+    uplink->searching = true;
+    uplink->began = oob_now(oob);
+    uplink->heard = uplink->began;
+    uplink->widen_at = uplink->began + WIDEN_AFTER;
+    uplink->breadth = 1;
+    if (first)
+        add_candidate(oob, first->rank);
+    timer_soon(&uplink->timer);
+}
+
+void search_end(struct oob *oob)
+{
+    struct uplink *uplink = &oob->uplink;
+    if (uplink->asked && uplink->asked != uplink->parent)
+        control_signal(uplink->asked, WIRE__MESSAGE__BODY_DETACH);
+    uplink->searching = false;
+    uplink->asked = NULL;
+    uplink->avoided = NULL;
+    rankset_for_each (rank, &uplink->candidates) {
+        rankset_remove(&uplink->candidates, rank);
+        if (peer_find(oob, rank) != uplink->parent)
+            control_need(peer_find(oob, rank), NEED_UPLINK, false);
+    }
+}
+
+/* ---- Choosing candidates ---- */
+
+/* Leaves the live ranks in the scratch set. */
+static const struct rankset *live_ranks(struct oob *oob)
+{
+    rankset_copy(&oob->scratch, &oob->news.gone);
+    rankset_invert(&oob->scratch);
+    return &oob->scratch;
+}
+
+static bool is_untried(const struct oob *oob, uint32_t rank)
+{
+    const struct uplink *uplink = &oob->uplink;
+    return !rankset_has(&uplink->candidates, rank) && !(uplink->avoided && uplink->avoided->rank == rank);
+}
+
+/* First the ancestors in a heap of the live ranks, which keeps the tree shallow and spreads the orphans; then
+ * every lower rank. Gives the size if there are no more. Before the table, only the root is known. */
+static uint32_t next_lower(struct oob *oob)
+{
+    if (!join_done(oob))
+        return is_untried(oob, 0) ? 0 : oob->size;
+    const struct rankset *live = live_ranks(oob);
+    for (uint32_t place = rankset_count_below(live, oob->rank); place > 0;) {
+        place = (place - 1) / oob->tree.radix;
+        if (is_untried(oob, rankset_at(live, place)))
+            return rankset_at(live, place);
+    }
+    for (uint32_t rank = rankset_next(live, 0); rank < oob->rank; rank = rankset_next(live, rank + 1))
+        if (!rankset_has(&oob->uplink.candidates, rank))
+            return rank;
+    return oob->size;
+}
+
+/* The cut may be between two hosts only, and then a rank on any third one will do. */
+static void add_any(struct oob *oob)
+{
+    live_ranks(oob);
+    rankset_subtract(&oob->scratch, &oob->tree.below);
+    rankset_subtract(&oob->scratch, &oob->uplink.candidates);
+    uint32_t count = rankset_count(&oob->scratch);
+    uint32_t chance = 0;
+    oob->platform->calls->random(oob->platform, &chance, sizeof chance);
+    if (count && join_done(oob))
+        add_candidate(oob, rankset_at(&oob->scratch, chance % count));
+}
+
+struct survey {
+    uint32_t hopeful;    /* candidates that are not known to be dead, and have not said no */
+    bool host_answers;   /* that of a hopeful one */
+    bool lower_answers;  /* that of any lower rank */
+    nanos lower_heard;   /* when one of those last did */
+    uint32_t lower_dead; /* by proof */
+    struct peer *ready;  /* the lowest that can be asked now */
+};
+
+static struct survey survey_candidates(struct oob *oob, nanos now)
+{
+    struct survey survey = {0};
+    rankset_subtract(&oob->uplink.candidates, &oob->news.gone);
+    rankset_for_each (rank, &oob->uplink.candidates) {
+        struct peer *peer = peer_find(oob, rank);
+        bool dead = dial_proves_death(&peer->control);
+        bool hopeful = !dead && now >= peer->rejected_until;
+        survey.hopeful += hopeful;
+        survey.host_answers |= hopeful && dial_finds_host(&peer->control);
+        survey.lower_answers |= rank < oob->rank && dial_finds_host(&peer->control);
+        if (rank < oob->rank)
+            survey.lower_heard = MAX(survey.lower_heard, peer->control.heard);
+        survey.lower_dead += rank < oob->rank && dead;
+        if (hopeful && peer->connection && !survey.ready)
+            survey.ready = peer;
+    }
+    return survey;
+}
+
+static void widen(struct oob *oob, const struct survey *survey, nanos now)
+{
+    struct uplink *uplink = &oob->uplink;
+    bool be_patient = survey->host_answers && now < uplink->began + ANSWER_TIME;
+    bool due = now >= uplink->widen_at && !be_patient;
+    if (due) {
+        uplink->breadth = MIN(2 * uplink->breadth, BREADTH_MAX);
+        uplink->widen_at = now + WIDEN_AFTER;
+    }
+    uint32_t hopeful = survey->hopeful;
+    for (uint32_t rank; hopeful < uplink->breadth && (rank = next_lower(oob)) < oob->size; hopeful++)
+        add_candidate(oob, rank);
+    if (!hopeful || (due && hopeful < 2 * BREADTH_MAX))
+        add_any(oob);
+}
+
+/* ---- When nobody above answers ---- */
+
+static void take_over(struct oob *oob, enum fate fate)
+{
+    for (uint32_t rank = 0; rank < oob->rank; rank++)
+        news_declare(oob, rank, fate);
+}
+
+static void give_up(struct oob *oob)
+{
+    struct peer *root = peer_get(oob, news_root(oob));
+    rh_error cause;
+    error_set(&cause, RH_PEER_UNREACHABLE, "cannot reach %s, nor most of the job, after %g s",
+              peer_label(oob, news_root(oob)).text, clock_seconds(oob->settings->timeouts.peer));
+    if (root)
+        dial_explain(&root->control, &cause);
+    tree_send_failure(oob, &cause);
+    rh_error why;
+    error_set(&why, cause.status, "%s: %s", oob->label, cause.message);
+    oob_fail(oob, &why);
+}
+
+static void judge(struct oob *oob, const struct survey *survey, nanos now)
+{
+    struct uplink *uplink = &oob->uplink;
+    uint32_t live = oob->size - rankset_count(&oob->news.gone);
+    uint32_t lower = oob->rank - rankset_count_below(&oob->news.gone, oob->rank);
+    if (survey->lower_dead == lower && now >= uplink->began + DEATH_GRACE) {
+        take_over(oob, FATE_DIED);
+        return;
+    }
+    uplink->heard = MAX(uplink->heard, survey->lower_heard);
+    if (survey->lower_answers)
+        uplink->heard = MAX(uplink->heard, now - oob->platform->patience);
+    nanos deadline =
+        MAX(uplink->heard + oob->settings->timeouts.peer + SILENCE_GRACE, uplink->began + SEARCH_TIME_MIN);
+    if (now < deadline)
+        return;
+    if (2 * rankset_count(&oob->tree.below) > live)
+        take_over(oob, FATE_CUT_OFF);
+    else
+        give_up(oob);
+}
+
+static void ask(struct peer *candidate, nanos now)
+{
+    struct oob *oob = candidate->oob;
+    oob->uplink.asked = candidate;
+    oob->uplink.asked_at = now;
+    Wire__Attach attach = WIRE__ATTACH__INIT;
+    attach.joined = join_done(oob);
+    attach.fences = oob->fence.ended;
+    control_send(candidate, MESSAGE(ATTACH, .attach = &attach));
+}
+
+void search_review(struct oob *oob)
+{
+    struct uplink *uplink = &oob->uplink;
+    nanos now = oob_now(oob);
+    timer_hasten(&uplink->timer, now + RECHECK);
+    if (uplink->asked && now >= uplink->asked_at + ANSWER_TIME)
+        control_drop(uplink->asked, 0); /* it has stopped; the next connection stalls until it goes on */
+    if (uplink->asked)
+        return;
+
+    struct survey survey = survey_candidates(oob, now);
+    if (survey.ready)
+        ask(survey.ready, now);
+    else
+        widen(oob, &survey, now);
+    if (join_done(oob))
+        judge(oob, &survey, now);
+}

@@ -1,0 +1,29 @@
+/* Lookups that ran out of time, and may be asked again. The question of each stays open, and once answered
+ * goes on as a watch, so that its answer is never left behind by a change. That answer serves one later
+ * lookup which would otherwise run out of time too. */
+#pragma once
+
+#include "base/containers/list.h"
+#include "base/containers/map.h"
+
+#include <railhead.h>
+
+struct oob;
+
+enum { RETRIES_MAX = 1024 };
+
+struct retries {
+    struct map by_name;
+    struct list unanswered; /* both in the order of joining */
+    struct list answered;
+};
+
+void retries_init(struct oob *oob);
+void retries_free(struct oob *oob);
+
+/* These drop what is known, since something that this process has seen or done may be newer: of one value;
+ * of one value unless it has this version; of the server's values; and of the ranks' values. */
+void retries_drop(struct oob *oob, rh_peer owner, const char *name);
+void retries_doubt(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
+void retries_drop_for_server(struct oob *oob);
+void retries_drop_for_ranks(struct oob *oob);

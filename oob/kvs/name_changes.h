@@ -1,0 +1,51 @@
+/* Changes to this process's values, on their way to its server, which answers each in order. Whenever the two
+ * meet anew, the latest change of each name is sent again, with what the server needs to know it for a repeat
+ * and to place it among other members' changes (name_server.h). */
+#pragma once
+
+#include "base/clock.h"
+#include "base/containers/list.h"
+#include "proto/control.pb-c.h"
+
+#include <railhead.h>
+
+struct oob;
+struct peer;
+
+/* The latest change of one name. It lives inside that value, whose version is its number. */
+struct change {
+    struct list node; /* in changes.current, unless it is never to be sent again */
+    const Wire__Value *value;
+    nanos made_at;
+    nanos stamp; /* from the answer of this run of the server, or 0 */
+    bool sent;
+    bool answered;
+};
+
+struct changes {
+    struct list current; /* oldest first, as are the waiters */
+    struct list waiters;
+    uint64_t last_made;
+    uint64_t last_answered;
+    size_t in_flight;     /* since the server was last met */
+    uint64_t incarnation; /* of the server that gave the stamps */
+    rh_error refusal;     /* the first that no waiter has heard of */
+};
+
+void changes_init(struct oob *oob);
+void changes_free(struct oob *oob);
+
+/* Its value has just been published or withdrawn. */
+void change_make(struct oob *oob, struct change *change);
+
+/* The server has been met. */
+void changes_send_all(struct oob *oob);
+
+/* These two do nothing for a peer that is not the server. */
+void changes_take_result(struct peer *peer, const Wire__EntryResult *result);
+void changes_take_replaced(struct peer *peer, const Wire__EntryResult *notice);
+
+void changes_fail_waiters(struct oob *oob, const rh_error *why);
+
+/* Whether the server, met or not, owes an answer. */
+bool changes_are_unanswered(const struct oob *oob);

@@ -1,0 +1,45 @@
+/* What a server remembers of each process that changes kept values, so that it applies no change twice. That
+ * outlasts their association, until the process says goodbye or very many others have gone without one. */
+#pragma once
+
+#include "base/containers/list.h"
+#include "base/containers/map.h"
+#include "proto/control.pb-c.h"
+
+struct oob;
+struct peer;
+
+enum { AUTHORS_ABSENT_MAX = 65536 };
+
+struct author {
+    uint64_t incarnation;
+    struct peer *peer; /* NULL while it is absent */
+    struct list in_absent;
+    uint64_t last_answered; /* these two are numbers of changes */
+    uint64_t last_refused;
+    Wire__EntryFate refusal;
+    bool incomplete; /* an earlier record of it may have been dropped */
+};
+
+struct authors {
+    struct map by_incarnation;
+    struct list absent; /* longest first */
+    size_t absent_count;
+    bool some_dropped;
+};
+
+void authors_init(struct authors *authors);
+void authors_free(struct authors *authors);
+
+/* NULL if there is no record. */
+struct author *author_find(const struct oob *oob, uint64_t incarnation);
+
+/* Makes a record if need be. NULL after oob_out_of_memory(). */
+struct author *author_of(struct peer *peer);
+
+/* Whether this change may have been answered before, and if so, what it gets now. */
+bool author_may_repeat(const struct author *author, const Wire__Entry *entry, Wire__EntryFate *fate);
+
+void author_note_answer(struct author *author, const Wire__Entry *entry, Wire__EntryFate fate);
+
+void authors_forget_peer(const struct peer *peer);

@@ -1,0 +1,96 @@
+/* Published values: this process's own, and the other ranks' as of the last fence (values.c); and asking an
+ * owner for one that no fence has brought (lookup.c). */
+#pragma once
+
+#include "base/containers/list.h"
+#include "base/containers/map.h"
+#include "oob/oob.h"
+#include "proto/control.pb-c.h"
+
+struct change;
+struct peer;
+
+/* Lookups that are open with one other process. */
+struct questions {
+    struct list all;
+    size_t count;
+    size_t retries; /* among them */
+    bool deferred;  /* some of these interests may have news that found no room */
+};
+
+struct values {
+    struct map by_name;
+    uint64_t last_version;
+    size_t own_bytes;
+    struct list fresh;  /* own, and changed since this rank last entered a fence */
+    struct list unsent; /* these two are for the fence in progress, from this rank and those below it */
+    struct list sent;
+
+    struct map lookups;    /* this process's, by ticket */
+    struct list interests; /* other processes' */
+};
+
+/* Who gets the answer to a lookup. */
+struct finder {
+    void (*found)(void *user, uint64_t ticket, struct oob_value value, const rh_error *why);
+    void *user;
+    bool is_retry; /* which the limit on watches leaves out */
+};
+
+void values_init(struct oob *oob);
+void values_free(struct oob *oob);
+
+/* NULL if none is known, or it was withdrawn. */
+const Wire__Value *values_find(const struct oob *oob, rh_peer owner, const char *name);
+
+/* The latest change to one of this process's values, or NULL. */
+struct change *values_change(const struct oob *oob, const char *name);
+
+/* It will not be sent again. If it is a withdrawal, this may free it. */
+void values_settle(struct oob *oob, struct change *change);
+
+/* ---- For fences ---- */
+
+void values_offer_own(struct oob *oob);
+void values_store(struct oob *oob, Wire__Value *const *values, size_t count, bool pass_on);
+
+/* The caller frees the array, but not the values. They count as sent until values_unsend(). */
+Wire__Value **values_take_unsent(struct oob *oob, size_t *count);
+void values_unsend(struct oob *oob);
+void values_end_fence(struct oob *oob);
+
+/* ---- Lookups ---- */
+
+/* Its owner has said that a value is no longer what a fence brought before this version. */
+void values_forget_older(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
+
+/* Like oob_lookup(), but it always asks. */
+void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer owner, const char *name,
+                uint64_t seen);
+
+bool values_is_asking(const struct oob *oob, uint64_t ticket);
+
+/* Gives the answer of an open lookup to another. */
+void values_divert(struct oob *oob, uint64_t ticket, struct finder finder);
+
+/* Lookups at the server outlast the association with it. */
+void values_ask_server_again(struct oob *oob);
+void values_fail_server_lookups(struct oob *oob, const rh_error *why);
+void values_free_server_lookups(struct oob *oob);
+
+/* Tells those who wait for one of this process's values, or for one that it holds as their server. `value` is
+ * NULL if there now is none. */
+void values_announce(struct oob *oob, const char *name, bool as_server, const Wire__Value *value);
+
+/* There may be room for more letters to this peer. */
+void values_tell_deferred(struct peer *peer);
+
+void values_take_ask(struct peer *peer, const Wire__Ask *ask);
+void values_take_tell(struct peer *peer, const Wire__Tell *tell);
+void values_take_forget(struct peer *peer, uint64_t ticket);
+
+/* Fails the lookups of its values, and drops its own. */
+void values_forget_peer(struct peer *peer, const rh_error *why);
+
+/* Drops both without a word. */
+void values_free_peer(struct peer *peer);

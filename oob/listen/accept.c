@@ -1,0 +1,226 @@
+#include "oob/admit.h"
+#include "oob/dial/candidate.h"
+#include "oob/dial/proxy.h"
+#include "oob/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FAIR_CHANCE SECOND /* a caller is not dropped for want of room before it has had this */
+#define COMPLAINT_PERIOD (60 * SECOND)
+
+enum { CALLERS_MAX = 256, CROWD = 8, COMPLAINTS_PER_PERIOD = 10 };
+
+struct caller {
+    struct list node;
+    struct oob *oob;
+    struct greeting greeting;
+    uint32_t device; /* 0 if unknown */
+    enum path_priority priority;
+    nanos since; /* its call, or its latest step */
+};
+
+static void caller_free(struct caller *caller)
+{
+    greeting_close(&caller->greeting);
+    list_remove(&caller->node);
+    caller->oob->callers.count--;
+    free(caller);
+}
+
+static void turn_away(struct caller *caller)
+{
+    caller->oob->callers.strays++;
+    caller_free(caller);
+}
+
+/* Of those that have had `time`. Returns when the next one will have. */
+static nanos turn_away_slow(struct oob *oob, nanos time)
+{
+    list_for_each (caller, &oob->callers.all, struct caller, node) {
+        if (oob_now(oob) < caller->since + time)
+            return caller->since + time;
+        turn_away(caller);
+    }
+    return NEVER;
+}
+
+static void on_deadline(void *owner)
+{
+    struct oob *oob = owner;
+    timer_set(&oob->callers.deadline, turn_away_slow(oob, oob->settings->timeouts.handshake));
+}
+
+void callers_init(struct oob *oob)
+{
+    list_init(&oob->callers.all);
+    timer_init(&oob->callers.deadline, &oob->timers, on_deadline, oob);
+}
+
+void callers_free(struct oob *oob)
+{
+    list_for_each (caller, &oob->callers.all, struct caller, node)
+        caller_free(caller);
+}
+
+bool callers_have_room(struct oob *oob)
+{
+    if (oob->callers.count >= CALLERS_MAX)
+        turn_away_slow(oob, FAIR_CHANCE);
+    return oob->callers.count < CALLERS_MAX;
+}
+
+bool callers_are_crowded(const struct oob *oob)
+{
+    return oob->callers.count >= CROWD || oob->listening.resume.due != NEVER;
+}
+
+void callers_make_room(struct oob *oob)
+{
+    turn_away_slow(oob, FAIR_CHANCE);
+    registry_shed(oob);
+    if (!leave_begun(oob))
+        oob->callbacks.descriptors_short(oob->callbacks.user);
+}
+
+void callers_complain(struct oob *oob, const rh_error *why)
+{
+    struct callers *callers = &oob->callers;
+    uint64_t hash = bytes_hash(why->message, strlen(why->message));
+    if (oob_now(oob) >= callers->next_complaint) {
+        callers->next_complaint = oob_now(oob) + COMPLAINT_PERIOD;
+        callers->complaints = 0;
+    } else if (hash == callers->last_complaint || callers->complaints >= COMPLAINTS_PER_PERIOD) {
+        return;
+    }
+    callers->complaints++;
+    callers->last_complaint = hash;
+    log_warn(oob->log, "%s", why->message);
+}
+
+static void rebuff(struct caller *caller, enum handshake_result result)
+{
+    char words[128];
+    handshake_describe_refusal(&caller->greeting.handshake, result, words, sizeof words);
+    struct address from = address_with_port(caller->greeting.socket->remote, 0);
+    rh_error why;
+    error_set(&why, RH_DENIED, "refused a caller from %s: %s",
+              from.length ? address_format(&from).text : "the fabric", words);
+
+    /* Once all ranks are there, such a caller is none of them, and no concern of the job's user. Another
+     * version is, since it tells of an upgrade that is half done. */
+    if (!join_done(caller->oob) || oob_is_open(caller->oob) || result == HANDSHAKE_VERSION)
+        callers_complain(caller->oob, &why);
+    registry_note(caller->oob, &why);
+    greeting_send_rebuff(&caller->greeting);
+    turn_away(caller);
+}
+
+/* An address at which this process has reached it says more, since it has the port too. */
+static void note_call(struct peer *peer, const struct socket *socket)
+{
+    peer->proxied |= socket->proxied;
+    if (!socket->remote.length || (peer->proven.port && address_same(&peer->proven, &socket->remote)))
+        return;
+    peer->proven = address_with_port(socket->remote, 0);
+    peer->proven_from = socket->local;
+}
+
+static void answer_hello(struct caller *caller, const Wire__Hello *hello)
+{
+    struct oob *oob = caller->oob;
+    struct socket *socket = caller->greeting.socket;
+    struct way way = {
+        .local = socket->nearby ? DEVICE_SHM : caller->device,
+        .remote = hello->device,
+        .priority = priority_of_both(hello->priority, caller->priority),
+    };
+    struct admission admission;
+    admit_judge(oob, hello, way, &admission);
+
+    Wire__Answer answer = admit_answer(oob, hello, way, &admission);
+    socket->proxied = proxy_is_between(socket, hello);
+    answer.proxied = socket->proxied;
+    int error = greeting_send_proof(&caller->greeting, &answer.base);
+
+    struct dial *dial = admission.dial;
+    if (dial && error) {
+        dial_forget(dial, hello->id);
+    } else if (dial) {
+        note_call(dial->peer, socket);
+        dial_deliver(dial, hello->id, way, greeting_take(&caller->greeting));
+    }
+}
+
+static bool medium_serves(enum medium medium, Wire__Purpose purpose)
+{
+    if (medium == MEDIUM_OWN_SOCKET || purpose == WIRE__PURPOSE__SOCKET)
+        return medium == MEDIUM_OWN_SOCKET && purpose == WIRE__PURPOSE__SOCKET;
+    return medium == MEDIUM_TCP ||
+           purpose == (medium == MEDIUM_UNIX ? WIRE__PURPOSE__RAIL : WIRE__PURPOSE__CONTROL);
+}
+
+static void take_hello(struct caller *caller)
+{
+    struct iovec body = handshake_body(&caller->greeting.handshake);
+    Wire__Hello *hello = wire__hello__unpack(NULL, body.iov_len, body.iov_base);
+    if (!hello || !medium_serves(caller->greeting.handshake.medium, hello->purpose))
+        caller->oob->callers.strays++;
+    else if (hello->purpose == WIRE__PURPOSE__STATUS)
+        desk_greet(caller->oob, &caller->greeting, hello);
+    else
+        answer_hello(caller, hello);
+    wire__hello__free_unpacked(hello, NULL);
+    caller_free(caller);
+}
+
+/* Each of a handshake's few steps gets the whole time, since one on an overloaded host can take seconds. */
+static void note_step(struct caller *caller)
+{
+    caller->since = oob_now(caller->oob);
+    list_remove(&caller->node);
+    list_append(&caller->oob->callers.all, &caller->node);
+}
+
+static void on_ready(void *owner)
+{
+    struct caller *caller = owner;
+    bool securing = caller->greeting.securing;
+    int result = greeting_read(&caller->greeting);
+    if (result == HANDSHAKE_NONCE || securing != caller->greeting.securing)
+        note_step(caller);
+    if (result == HANDSHAKE_NONCE)
+        result = greeting_send_nonce(&caller->greeting);
+    if (result == HANDSHAKE_MORE)
+        return;
+    if (result == HANDSHAKE_PROVEN)
+        take_hello(caller);
+    else if (handshake_is_refusal(result))
+        rebuff(caller, (enum handshake_result)result);
+    else if (result < 0 && caller->greeting.handshake.received)
+        caller_free(caller); /* as the loser of a peer's race does */
+    else
+        turn_away(caller);
+}
+
+void caller_greet(struct oob *oob, struct socket *socket, const struct interface *device)
+{
+    struct caller *caller = calloc(1, sizeof *caller);
+    if (!caller) {
+        (socket->calls ? socket->calls->close : oob->platform->calls->close)(socket);
+        return;
+    }
+    caller->oob = oob;
+    const struct interface *interface = device ? device : interfaces_find(&oob->interfaces, &socket->local);
+    caller->device = interface ? interface->device : 0;
+    caller->priority = interface ? interface->priority : PATH_NORMAL;
+    caller->since = oob_now(oob);
+    socket->ready = on_ready;
+    socket->owner = caller;
+    greeting_begin(&caller->greeting, oob->platform, socket, &oob->keys, false);
+    list_append(&oob->callers.all, &caller->node);
+    oob->callers.count++;
+    timer_hasten(&oob->callers.deadline, caller->since + oob->settings->timeouts.handshake);
+    if (caller->greeting.calls.watch(socket, SOCKET_READABLE))
+        caller_free(caller);
+}

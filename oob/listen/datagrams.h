@@ -1,0 +1,28 @@
+/* The control transports besides TCP: a hub on a UDP socket and one on a queue pair, as far as the `control`
+ * setting asks for them. Their callers are greeted like any other. */
+#pragma once
+
+#include "oob/transport/datagram/demux.h"
+
+struct candidate;
+struct oob;
+
+struct datagrams {
+    struct hub *udp; /* each may be NULL */
+    struct hub *ud;
+    struct fabric_address fabric; /* the queue pair's */
+    unsigned transports;          /* a bit for each that this process takes, TCP too */
+};
+
+void datagrams_init(struct oob *oob);
+
+/* These two open nothing unless it is asked for. The first takes the listeners' port, and returns 0 or a
+ * negated errno. */
+int datagrams_open_udp(struct oob *oob);
+
+/* A host that lacks the fabric goes on without it, if the setting names anything else. */
+rh_status datagrams_open_ud(struct oob *oob, rh_error *why);
+
+void datagrams_free(struct oob *oob);
+
+int datagrams_connect(const struct candidate *candidate, struct socket **socket);

@@ -1,0 +1,137 @@
+#include "oob/listen/local_card.h"
+
+#include "oob/state.h"
+
+#include <stdlib.h>
+
+struct draft {
+    Wire__Card card;
+    Wire__Contact *contacts;
+    size_t capacity;
+    struct location advertised[ADVERTISED_MAX];
+    Wire__Fabric fabric;
+};
+
+static Wire__Contact *add_contact(struct draft *draft, struct address *address)
+{
+    Wire__Contact *contact = &draft->contacts[draft->card.n_contacts];
+    draft->card.contacts[draft->card.n_contacts++] = contact;
+    wire__contact__init(contact);
+    contact->ip = (ProtobufCBinaryData){address->length, address->bytes};
+    contact->port = address->port;
+    return contact;
+}
+
+static void add_own(struct draft *draft, struct address *address, const struct interface *interface)
+{
+    Wire__Contact *contact = add_contact(draft, address);
+    contact->device = interface ? interface->device : 0;
+    contact->priority = interface ? interface->priority : PATH_NORMAL;
+}
+
+static bool is_listed(const struct oob *oob, const struct interface *interface)
+{
+    return interface->included && !oob->plan.local && !address_is_loopback(&interface->address) &&
+           !address_same(&interface->address, &oob->listening.on_host) &&
+           listening_covers(oob, &interface->address);
+}
+
+static void add_interfaces(struct oob *oob, struct draft *draft, bool aliases)
+{
+    for (size_t i = 0; i < oob->interfaces.count && draft->card.n_contacts < draft->capacity; i++) {
+        struct interface *interface = &oob->interfaces.items[i];
+        if (is_listed(oob, interface) && interface->is_alias == aliases)
+            add_own(draft, &interface->address, interface);
+    }
+}
+
+/* Those that are likeliest to be needed come first. */
+static void draft_contacts(struct oob *oob, struct draft *draft)
+{
+    const struct string_list *advertise = &oob->settings->network.advertise;
+    for (size_t i = 0; i < advertise->count; i++) {
+        struct location *location = &draft->advertised[i];
+        location_parse(advertise->items[i], location, NULL);
+        Wire__Contact *contact = add_contact(draft, &location->address);
+        contact->origin = WIRE__ORIGIN__ADVERTISED;
+        if (!location->address.length)
+            contact->host = location->host;
+    }
+    add_own(draft, &oob->listening.on_host, interfaces_find(&oob->interfaces, &oob->listening.on_host));
+    add_interfaces(oob, draft, false);
+    add_interfaces(oob, draft, true);
+}
+
+static void draft_fabric(struct fabric_address *address, struct draft *draft)
+{
+    wire__fabric__init(&draft->fabric);
+    draft->fabric.gid = (ProtobufCBinaryData){fabric_has_gid(address) ? GID_BYTES : 0, address->gid};
+    draft->fabric.lid = address->lid;
+    draft->fabric.port = address->port;
+    draft->fabric.qkey = address->qkey;
+    draft->card.fabric = &draft->fabric;
+    draft->card.queue_pair = address->queue_pair;
+}
+
+static Wire__Card *finish_card(struct oob *oob, struct draft *draft)
+{
+    struct host_facts *host = &oob->platform->host;
+    Wire__Card *card = &draft->card;
+    card->incarnation = oob->incarnation;
+    card->edition = oob->listening.card ? oob->listening.card->edition + 1 : 0;
+    card->port = oob->listening.port;
+    card->host = host->name;
+    card->pid = host->pid;
+    card->machine = host->machine;
+    card->network = host->network;
+    card->transports = oob->datagrams.transports;
+    card->restricted = interfaces_are_restricted(oob->settings);
+    draft_contacts(oob, draft);
+    if (oob->datagrams.ud)
+        draft_fabric(&oob->datagrams.fabric, draft);
+    return card_copy(card);
+}
+
+static Wire__Card *make_card(struct oob *oob)
+{
+    struct draft draft = {.card = WIRE__CARD__INIT};
+    draft.capacity = MIN(ADVERTISED_MAX + 1 + oob->interfaces.count, CARD_CONTACTS_MAX);
+    draft.contacts = calloc(draft.capacity, sizeof *draft.contacts);
+    draft.card.contacts = calloc(draft.capacity, sizeof(Wire__Contact *));
+    Wire__Card *card = draft.contacts && draft.card.contacts ? finish_card(oob, &draft) : NULL;
+    free(draft.contacts);
+    free(draft.card.contacts);
+    return card;
+}
+
+rh_status advert_make(struct oob *oob, rh_error *why)
+{
+    struct listening *listening = &oob->listening;
+    Wire__Card *card = make_card(oob);
+    if (!card)
+        return error_no_memory(why);
+    card_free(listening->card);
+    listening->card = card;
+    listening->brief_card = *card;
+    listening->brief_card.n_contacts = MIN(card->n_contacts, HANDSHAKE_CONTACTS_MAX);
+    if (listening->uri)
+        return RH_OK;
+
+    struct text uri = {0};
+    text_add(&uri, "%s@", oob->name);
+    card_write_uri(card, &uri);
+    listening->uri = text_finish(&uri);
+    return listening->uri ? RH_OK : error_no_memory(why);
+}
+
+/* The table has the whole of the first edition. */
+void advert_send(struct peer *peer)
+{
+    struct oob *oob = peer->oob;
+    Wire__Card *card = oob->listening.card;
+    bool is_known = !card->edition && (!peer->association || card->n_contacts <= HANDSHAKE_CONTACTS_MAX);
+    if (is_known || peer->editions_sent > card->edition || peer->number == oob->rank)
+        return;
+    peer->editions_sent = card->edition + 1;
+    flows_send(peer, LETTER(CARD, .card = card));
+}

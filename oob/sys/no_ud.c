@@ -1,0 +1,13 @@
+/* Takes the place of ud/ in a build without the headers of libibverbs. */
+#include "base/error.h"
+#include "oob/sys/system.h"
+
+rh_status ud_open(struct platform *platform, const struct settings *settings, struct carrier **carrier,
+                  rh_error *why)
+{
+    (void)platform;
+    (void)settings;
+    (void)carrier;
+    return error_set(why, RH_NOT_FOUND,
+                     "this Railhead was built without libibverbs; install its headers and build again");
+}

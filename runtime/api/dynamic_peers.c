@@ -1,0 +1,206 @@
+/* The public calls that add peers and list them. */
+#include "base/error.h"
+#include "dataplane/endpoint_table.h"
+#include "runtime/progress/argument.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void explain_add(const struct ticket *ticket, const char *peer_name, rh_error *why)
+{
+    (void)peer_name;
+    error_append(why, "%.200s has not answered", ticket->text);
+    oob_explain_introduction(ticket->rh->oob, ticket->number, why);
+}
+
+static const struct ticket_kind add_kind = {NULL, explain_add, .cancellable = false};
+
+struct add_errand {
+    struct oob *oob;
+    uint64_t ticket;
+    char *uri;
+};
+
+static void run_add(void *argument)
+{
+    const struct add_errand *errand = argument;
+    oob_add_peer(errand->oob, errand->ticket, errand->uri);
+    free(errand->uri);
+}
+
+static void start_add(struct call *call, struct ticket *ticket)
+{
+    struct add_errand errand = {call->rh->oob, ticket->number, strdup(ticket->text)};
+    if (errand.uri && loop_post(&call->rh->loop, run_add, &errand, sizeof errand))
+        return;
+    free(errand.uri);
+    ticket_discard(call, ticket);
+}
+
+rh_status rh_peer_add_abi(int abi, rh_context *rh, const char *uri, const rh_op *op, rh_request **request)
+{
+    if (!argument_context(abi, rh))
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_peer_add", op, 0, request);
+    call_check(&call, uri, "the URI is NULL");
+    call_check(&call, !order_is_quiet(call.order), "it needs a request, a callback or a queue");
+    call_take_buffer(&call, NULL, 0);
+    struct ticket *ticket = ticket_open(&call, &add_kind, RH_ANY_PEER, uri);
+    if (ticket)
+        start_add(&call, ticket);
+    return call_end(&call);
+}
+
+struct numbering {
+    rh_context *rh;
+    const char *uri;
+    rh_peer peer;
+    rh_status status;
+    rh_error *why;
+};
+
+/* Operations can name an outsider only once it has an endpoint. */
+static rh_status make_known(rh_context *rh, rh_peer peer, rh_error *why)
+{
+    char name[CHANNEL_PEER_NAME_MAX];
+    oob_peer_name(rh->oob, peer, name);
+    context_lock(rh);
+    bool known = context_knows(rh, peer) || membership_meet(&rh->dp, peer, name);
+    context_unlock(rh);
+    return known ? error_clear(why) : error_no_memory(why);
+}
+
+/* On the loop's thread, so that the peer can neither come nor go between the three looks. */
+static void number_peer(void *argument)
+{
+    struct numbering *errand = argument;
+    rh_context *rh = errand->rh;
+    errand->status = oob_number_peer(rh->oob, errand->uri, false, &errand->peer, errand->why);
+    if (errand->status == RH_NOT_FOUND) {
+        context_lock(rh);
+        errand->peer = departures_find(rh, errand->uri, strcspn(errand->uri, "@"));
+        context_unlock(rh);
+        errand->status = errand->peer == RH_ANY_PEER
+                             ? oob_number_peer(rh->oob, errand->uri, true, &errand->peer, errand->why)
+                             : RH_OK;
+    }
+    if (errand->status == RH_OK)
+        errand->status = make_known(rh, errand->peer, errand->why);
+}
+
+rh_status rh_peer_from_uri(rh_context *rh, const char *uri, rh_peer *peer, rh_error *why)
+{
+    if (!argument_control(rh, "rh_peer_from_uri") || !uri || !peer)
+        return error_set(why, RH_INVALID,
+                         "rh_peer_from_uri: an argument is NULL, or there is no control plane");
+    struct numbering errand = {.rh = rh, .uri = uri, .status = RH_CANCELLED, .why = why};
+    context_lock(rh);
+    if (rh->dp.leaving)
+        error_set(why, RH_CANCELLED, "this process is leaving");
+    else
+        context_call(rh, number_peer, &errand);
+    context_unlock(rh);
+    *peer = errand.status == RH_OK ? errand.peer : RH_ANY_PEER;
+    return errand.status;
+}
+
+/* The table is gone through twice: to measure it, and to fill one block with its rows and then their
+ * texts. */
+struct listing {
+    rh_context *rh;
+    rh_peer which;
+    size_t count;
+    size_t text_bytes;
+    rh_peer_info *rows;
+    char *next_text;
+};
+
+static void measure_row(void *user, const rh_peer_info *row)
+{
+    struct listing *listing = user;
+    listing->count++;
+    listing->text_bytes += strlen(row->name) + strlen(row->host) + strlen(row->uri) + 3;
+}
+
+static const char *keep_text(struct listing *listing, const char *text)
+{
+    char *kept = listing->next_text;
+    listing->next_text = stpcpy(kept, text) + 1;
+    return kept;
+}
+
+static void copy_row(void *user, const rh_peer_info *row)
+{
+    struct listing *listing = user;
+    rh_peer_info *copy = &listing->rows[listing->count++];
+    *copy = *row;
+    copy->name = keep_text(listing, row->name);
+    copy->host = keep_text(listing, row->host);
+    copy->uri = keep_text(listing, row->uri);
+}
+
+/* Of an outsider that has ended, only the data plane still has a name, such as "store.0 on node2". */
+static void show_ended(struct listing *listing, oob_show_fn *show)
+{
+    char name[CHANNEL_PEER_NAME_MAX];
+    context_lock(listing->rh);
+    const struct endpoint *endpoint = endpoint_find(&listing->rh->dp, listing->which);
+    if (endpoint)
+        text_copy(name, sizeof name, endpoint_name(endpoint));
+    context_unlock(listing->rh);
+    if (!endpoint)
+        return;
+    char *on = strstr(name, " on ");
+    if (on)
+        *on = '\0';
+    show(listing, &(rh_peer_info){.peer = listing->which, .name = name, .host = on ? on + 4 : "", .uri = ""});
+}
+
+static bool show_rows(struct listing *listing, oob_show_fn *show)
+{
+    listing->count = 0;
+    bool whole = oob_list_peers(listing->rh->oob, listing->which, show, listing);
+    if (whole && !listing->count)
+        show_ended(listing, show);
+    return whole;
+}
+
+static void make_listing(void *argument)
+{
+    struct listing *listing = argument;
+    if (!show_rows(listing, measure_row))
+        return;
+    listing->rows = malloc(listing->count * sizeof *listing->rows + listing->text_bytes + 1);
+    if (!listing->rows)
+        return;
+    listing->next_text = (char *)(listing->rows + listing->count);
+    if (show_rows(listing, copy_row))
+        return;
+    free(listing->rows);
+    listing->rows = NULL;
+}
+
+rh_status rh_peer_list_abi(int abi, rh_context *rh, rh_peer peer, rh_peer_info **peers, size_t *count)
+{
+    if (!argument_context(abi, rh) || !argument_control(rh, "rh_peer_list"))
+        return RH_INVALID;
+    if (!peers || !count)
+        return argument_wrong(rh, "rh_peer_list", "there is nowhere to put the list");
+    struct listing listing = {.rh = rh, .which = peer};
+    context_lock(rh);
+    rh_status status = argument_peer(rh, "rh_peer_list", peer, RH_ALL_PEERS);
+    if (status == RH_OK) {
+        context_call(rh, make_listing, &listing);
+        status = listing.rows ? RH_OK : RH_NO_MEMORY;
+    }
+    *peers = listing.rows;
+    *count = listing.rows ? listing.count : 0;
+    for (size_t i = 0; i < *count; i++) {
+        rh_status verdict = dataplane_peer_status(&rh->dp, listing.rows[i].peer, NULL);
+        if (verdict != RH_OK)
+            listing.rows[i].status = verdict;
+    }
+    context_unlock(rh);
+    return status;
+}

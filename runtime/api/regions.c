@@ -1,0 +1,179 @@
+/* The public calls for regions, puts, gets and atomics. A region's handle is its token. */
+#include "base/random.h"
+#include "dataplane/core/handle.h"
+#include "dataplane/rma/region.h"
+#include "runtime/progress/argument.h"
+
+static void check_region(struct call *call, void *base, size_t length, unsigned rights, rh_region **region)
+{
+    call_check(call, region, "there is nowhere to put the region");
+    call_check(call, rights && !(rights & ~(unsigned)(RH_READ | RH_WRITE)),
+               "the rights must be RH_READ, RH_WRITE or both");
+    call_take_buffer(call, base, length);
+}
+
+rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned rights, rh_region **region)
+{
+    if (!context_is_usable(rh))
+        return RH_INVALID;
+    struct call call;
+    uint64_t token = 0;
+    call_begin(&call, rh, "rh_region_create", NULL, 0, NULL);
+    check_region(&call, base, length, rights, region);
+    if (call.status != RH_OK)
+        return call_end(&call);
+    do {
+        if (!random_fill(&token, sizeof token))
+            call.status = RH_SYSTEM;
+        else
+            call.status = token ? region_create(&rh->dp, token, base, length, rights) : RH_BUSY;
+    } while (call.status == RH_BUSY);
+    *region = call.status == RH_OK ? handle_from_id(token) : NULL;
+    return call_end(&call);
+}
+
+/* No token is 0. */
+static uint64_t token_for(uint64_t number)
+{
+    return number + 1;
+}
+
+rh_status rh_region_create_numbered(rh_context *rh, uint64_t number, void *base, size_t length,
+                                    unsigned rights, rh_region **region)
+{
+    if (!context_is_usable(rh))
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_region_create_numbered", NULL, 0, NULL);
+    call_check(&call, token_for(number), "the number may not be UINT64_MAX");
+    check_region(&call, base, length, rights, region);
+    if (call.status != RH_OK)
+        return call_end(&call);
+    call.status = region_create(&rh->dp, token_for(number), base, length, rights);
+    *region = call.status == RH_OK ? handle_from_id(token_for(number)) : NULL;
+    return call_end(&call);
+}
+
+rh_key rh_key_from_number(uint64_t number)
+{
+    return frame_key_of(token_for(number));
+}
+
+rh_key rh_region_key(const rh_region *region)
+{
+    return frame_key_of(handle_id(region));
+}
+
+rh_status rh_region_destroy(rh_context *rh, rh_region *region)
+{
+    if (!context_is_usable(rh))
+        return RH_INVALID;
+    context_lock(rh);
+    if (region_is_being_read(&rh->dp, handle_id(region)))
+        wait_look(rh);
+    rh_status status = region_destroy(&rh->dp, handle_id(region));
+    context_unlock(rh);
+    return status == RH_OK ? RH_OK : argument_wrong(rh, "rh_region_destroy", "there is no such region");
+}
+
+typedef rh_status transfer_fn(struct dataplane *dp, struct target *target, struct layout *memory,
+                              struct order order);
+
+static rh_status transfer_checked(struct call *call, transfer_fn *transfer, rh_peer peer,
+                                  const rh_remote *remote)
+{
+    struct dataplane *dp = &call->rh->dp;
+    call_check_peer(call, peer, 0);
+    call_take_remote(call, peer, remote);
+
+    /* A rail's speed is measured from the moment that it is given bulk. */
+    if (call->status == RH_OK && call->memory.total > dp->copy_limit)
+        dp->now = clock_now();
+    while (call->status == RH_OK) {
+        call->status = transfer(dp, &call->target, &call->memory, call->order);
+        if (!call_retries(call))
+            break;
+    }
+    return call_end(call);
+}
+
+static APART rh_status put_buffer(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data,
+                                  size_t length, rh_request **request)
+{
+    struct call call;
+    rh_remote target = rh_remote_range(key, offset, length);
+    call_begin(&call, rh, "rh_put", NULL, 0, request);
+    call_take_buffer(&call, data, length);
+    return transfer_checked(&call, access_put, peer, &target);
+}
+
+SHORT_CUT rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data,
+                           size_t length, rh_request **request)
+{
+    if (!context_is_usable(rh))
+        return RH_INVALID;
+    if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
+        context_lock_to_start(rh);
+        bool started =
+            access_put_short_cut(&rh->dp, peer, frame_token_of(&key), offset, data, length, request);
+        context_unlock(rh);
+        if (started)
+            return RH_OK;
+    }
+    return put_buffer(rh, peer, key, offset, data, length, request);
+}
+
+rh_status rh_put_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *target,
+                          const rh_layout *data, const rh_op *op, rh_request **request)
+{
+    if (!argument_context(abi, rh))
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_put_with", op, RH_NOTIFY, request);
+    call_take_layout(&call, data);
+    return transfer_checked(&call, access_put, peer, target);
+}
+
+rh_status rh_get(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, void *buffer, size_t length,
+                 rh_request **request)
+{
+    if (!context_is_usable(rh))
+        return RH_INVALID;
+    struct call call;
+    rh_remote source = rh_remote_range(key, offset, length);
+    call_begin(&call, rh, "rh_get", NULL, 0, request);
+    call_take_buffer(&call, buffer, length);
+    return transfer_checked(&call, access_get, peer, &source);
+}
+
+rh_status rh_get_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *source,
+                          const rh_layout *buffer, const rh_op *op, rh_request **request)
+{
+    if (!argument_context(abi, rh))
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_get_with", op, 0, request);
+    call_take_layout(&call, buffer);
+    return transfer_checked(&call, access_get, peer, source);
+}
+
+rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint64_t offset,
+                        const rh_update *update, const rh_op *op, rh_request **request)
+{
+    if (!argument_context(abi, rh))
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_atomic", op, 0, request);
+    call_check_peer(&call, peer, 0);
+    call_check(&call, update, "the update is NULL");
+    call_check(&call, !update || (unsigned)update->kind <= RH_COMPARE_SWAP,
+               "there is no such kind of update");
+    call_check(&call, !update || update->width == 4 || update->width == 8, "the width must be 4 or 8");
+    const struct target target = {.peer = peer, .token = frame_token_of(&key), .offsets.base = offset};
+    while (call.status == RH_OK) {
+        call.status = access_atomic(&rh->dp, &target, update, call.order);
+        if (!call_retries(&call))
+            break;
+    }
+    return call_end(&call);
+}

@@ -1,0 +1,175 @@
+#include "runtime/control/sockets.h"
+
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "runtime/progress/argument.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+static struct ticket *open_ticket(struct call *call, const struct ticket_kind *kind, rh_peer peer, int *fd)
+{
+    call_check(call, call->rh->settings.security != SECURITY_ENCRYPT,
+               "`security: encrypt` forbids it, since the socket would not be encrypted");
+    call_check(call, fd, "there is nowhere to put the socket");
+    call_check(call, !order_is_quiet(call->order), "a socket needs a request, a callback or a queue");
+    call_check(call, peer != call->rh->identity.rank, "a process cannot have a socket to itself");
+    if (call->status == RH_OK)
+        *fd = -1;
+    call_take_buffer(call, fd, sizeof *fd);
+    return ticket_open(call, kind, peer, "");
+}
+
+/* From here on it is an ordinary descriptor of the application's, which a forked child keeps. */
+static void hand_out(struct ticket *ticket, rh_peer peer, int fd)
+{
+    descriptor_disown(fd);
+    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK);
+    layout_write(&ticket->request->memory, 0, &fd, sizeof fd);
+    ticket->request->peer = peer;
+    ticket_close(ticket, &(rh_error){RH_OK, ""});
+}
+
+/* ---- Connecting ---- */
+
+struct dial_errand {
+    struct oob *oob;
+    uint64_t ticket;
+    rh_peer peer;
+};
+
+static struct dial_errand errand_for(const struct ticket *ticket)
+{
+    return (struct dial_errand){ticket->rh->oob, ticket->number, ticket->request->peer};
+}
+
+static void run_dial(void *argument)
+{
+    const struct dial_errand *errand = argument;
+    oob_dial_socket(errand->oob, errand->ticket, errand->peer);
+}
+
+static void run_cancel(void *argument)
+{
+    const struct dial_errand *errand = argument;
+    oob_cancel_socket(errand->oob, errand->ticket, errand->peer);
+}
+
+static void release_connect(struct ticket *ticket, rh_status status)
+{
+    struct dial_errand errand = errand_for(ticket);
+    if (status == RH_CANCELLED)
+        loop_post(&ticket->rh->loop, run_cancel, &errand, sizeof errand);
+}
+
+static void explain_connect(const struct ticket *ticket, const char *peer_name, rh_error *why)
+{
+    error_append(why, "there is no socket to %s yet", peer_name);
+    oob_explain_socket(ticket->rh->oob, ticket->request->peer, why);
+}
+
+static const struct ticket_kind connect_kind = {release_connect, explain_connect, .cancellable = true};
+
+rh_status rh_socket_connect_abi(int abi, rh_context *rh, rh_peer peer, int *fd, const rh_op *op,
+                                rh_request **request)
+{
+    if (!argument_context(abi, rh))
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_socket_connect", op, 0, request);
+    call_check_peer(&call, peer, 0);
+    if (call.status == RH_OK)
+        call.status = dataplane_peer_status(&rh->dp, peer, NULL);
+    struct ticket *ticket = open_ticket(&call, &connect_kind, peer, fd);
+    if (!ticket)
+        return call_end(&call);
+    struct dial_errand errand = errand_for(ticket);
+    if (!loop_post(&rh->loop, run_dial, &errand, sizeof errand))
+        ticket_discard(&call, ticket);
+    return call_end(&call);
+}
+
+/* ---- Accepting ---- */
+
+static void explain_accept(const struct ticket *ticket, const char *peer_name, rh_error *why)
+{
+    (void)ticket;
+    error_append(why, "no socket has come from %s", peer_name);
+}
+
+static const struct ticket_kind accept_kind = {NULL, explain_accept, .cancellable = true};
+
+static bool fits(rh_peer wanted, rh_peer peer)
+{
+    return wanted == peer || wanted == RH_ANY_PEER;
+}
+
+static struct ticket *oldest_accept(const rh_context *rh, rh_peer peer)
+{
+    list_for_each (ticket, &rh->tickets.all, struct ticket, node)
+        if (ticket->kind == &accept_kind && fits(ticket->request->peer, peer))
+            return ticket;
+    return NULL;
+}
+
+static void take_from_backlog(struct socket_backlog *backlog, size_t at, struct ticket *ticket)
+{
+    hand_out(ticket, backlog->waiting[at].peer, backlog->waiting[at].fd);
+    backlog->count--;
+    memmove(backlog->waiting + at, backlog->waiting + at + 1,
+            (backlog->count - at) * sizeof *backlog->waiting);
+}
+
+rh_status rh_socket_accept_abi(int abi, rh_context *rh, rh_peer peer, int *fd, const rh_op *op,
+                               rh_request **request)
+{
+    if (!argument_context(abi, rh))
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_socket_accept", op, 0, request);
+    call_check_peer(&call, peer, RH_ANY_PEER);
+    struct socket_backlog *backlog = &rh->socket_backlog;
+    size_t at = 0;
+    while (at < backlog->count && !fits(peer, backlog->waiting[at].peer))
+        at++;
+    if (call.status == RH_OK && at == backlog->count)
+        call.status = dataplane_peer_status(&rh->dp, peer, NULL);
+    struct ticket *ticket = open_ticket(&call, &accept_kind, peer, fd);
+    if (ticket && at < backlog->count)
+        take_from_backlog(backlog, at, ticket);
+    return call_end(&call);
+}
+
+/* ---- From the control plane ---- */
+
+bool socket_is_welcome(const rh_context *rh, rh_peer peer)
+{
+    return rh->socket_backlog.count < SOCKET_BACKLOG || oldest_accept(rh, peer);
+}
+
+void socket_deliver(rh_context *rh, uint64_t number, rh_peer peer, int fd)
+{
+    struct socket_backlog *backlog = &rh->socket_backlog;
+    struct ticket *ticket = number ? ticket_find(rh, number) : oldest_accept(rh, peer);
+    if (ticket) {
+        hand_out(ticket, peer, fd);
+    } else if (!number && backlog->count < SOCKET_BACKLOG) {
+        backlog->waiting[backlog->count].peer = peer;
+        backlog->waiting[backlog->count++].fd = fd;
+    } else {
+        descriptor_close(fd); /* its operation was cancelled just now */
+    }
+}
+
+void socket_end_peer(rh_context *rh, rh_peer peer, const rh_error *why)
+{
+    list_for_each (ticket, &rh->tickets.all, struct ticket, node)
+        if (ticket->kind == &accept_kind && ticket->request->peer == peer)
+            ticket_close(ticket, why);
+}
+
+void socket_backlog_free(struct socket_backlog *backlog)
+{
+    while (backlog->count)
+        descriptor_close(backlog->waiting[--backlog->count].fd);
+}

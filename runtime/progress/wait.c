@@ -1,0 +1,300 @@
+#include "runtime/progress/wait.h"
+
+#include "dataplane/tag/handler.h"
+#include "runtime/context.h"
+
+#include <sched.h>
+
+enum { SOCKET_LOOKS_PER_CLOCK = 8, RING_LOOKS_PER_CLOCK = 64, CALLS_PER_TURN = 4096 };
+
+/* How often a wait that is stuck asks after its peer. */
+static const nanos ATTEND_EVERY = 500 * MILLISECOND;
+
+/* After one thread has had to follow another, for how long they are taken to share a processor. */
+static const nanos COMPANY_LASTS = 10 * MILLISECOND;
+
+/* The kernel takes a yield as advice, so even that is kept short where others need the processor. */
+static const nanos CROWDED_SPIN_MAX = 500 * MICROSECOND;
+
+bool waiters_have_calls_due(const rh_context *rh)
+{
+    return (!list_empty(&rh->dp.callbacks_due) || !list_empty(&rh->dp.handling)) && !rh->waiters.exiting;
+}
+
+static bool may_dispatch(const rh_context *rh)
+{
+    return waiters_have_calls_due(rh) && !rh->waiters.dispatching;
+}
+
+static bool call_callback(rh_context *rh)
+{
+    rh_result result;
+    rh_callback_fn *callback = request_next_callback(&rh->dp, &result);
+    if (!callback)
+        return false;
+    context_unlock(rh);
+    callback(rh, &result);
+    context_lock(rh);
+    rh->dp.news++;
+    return true;
+}
+
+static bool call_handler(rh_context *rh)
+{
+    struct handler_call call;
+    if (!handler_next(&rh->dp, &call))
+        return false;
+    context_unlock(rh);
+    call.handler.function(rh, &call.message, call.handler.user);
+    context_lock(rh);
+    if (context_is_usable(rh))
+        handler_done(&rh->dp, &call);
+    return true;
+}
+
+/* A bounded turn, since callbacks that start operations could otherwise keep a wait past its deadline. */
+static void dispatch(rh_context *rh)
+{
+    rh->waiters.dispatching = true;
+    for (int calls = 0; calls < CALLS_PER_TURN && !rh->waiters.exiting; calls++) {
+        bool called = call_callback(rh);
+        if ((rh->waiters.exiting || !call_handler(rh)) && !called)
+            break;
+    }
+    rh->waiters.dispatching = false;
+    dataplane_push(&rh->dp);
+}
+
+static void wake(struct wait *wait)
+{
+    struct waiters *waiters = &wait->rh->waiters;
+    if (wait->sleeper)
+        lock_rouse(wait->sleeper);
+    if (wait != waiters->leader)
+        return;
+    atomic_store_explicit(&waiters->interrupt, true, memory_order_relaxed);
+    if (waiters->leader_sleeps && !waiters->alarm_rung) {
+        waiters->alarm_rung = true;
+        poller_wake(&wait->rh->poller);
+    }
+}
+
+void waiters_notify(rh_context *rh)
+{
+    struct waiters *waiters = &rh->waiters;
+    struct wait *first = list_first(&waiters->all, struct wait, node);
+    if (!waiters->leader)
+        wake(first);
+    else if (may_dispatch(rh) || rh->dp.next_tick < waiters->leader_wakes_at ||
+             rh->poller.changes != waiters->leader_saw)
+        wake(waiters->leader);
+    if (waiters->news_told == rh->dp.news)
+        return;
+    waiters->news_told = rh->dp.news;
+    list_for_each (wait, &waiters->all, struct wait, node)
+        if (wait->is_over(wait))
+            wake(wait);
+}
+
+static void deliver(rh_context *rh, const struct poller_view *view, nanos now, enum heat heat)
+{
+    struct dataplane *dp = &rh->dp;
+    dp->now = MAX(dp->now, now);
+    dp->wants_reading = false;
+    poller_deliver(&rh->poller, view, heat);
+    dp->dispatch_follows = false;
+    if (dp->now >= dp->next_tick)
+        dataplane_tick(dp);
+    dataplane_settle(dp);
+}
+
+void wait_look(rh_context *rh)
+{
+    if (rh->waiters.leader)
+        return;
+    struct poller_view view;
+    nanos now = clock_now();
+    poller_view(&rh->poller, &view);
+    poller_look(&view, now, 0);
+    deliver(rh, &view, now, HEAT_NONE);
+}
+
+static nanos wakes_at(const struct wait *wait)
+{
+    return wait->peer < 0 ? wait->deadline : MIN(wait->deadline, wait->attended + ATTEND_EVERY);
+}
+
+static bool look(rh_context *rh, struct poller_view *view, nanos now)
+{
+    return poller_look(view, now, 0) || atomic_load_explicit(&rh->waiters.interrupt, memory_order_relaxed);
+}
+
+/* False if the time ran out. `*now` is kept up only roughly, as the clock costs a good part of a look. */
+static bool spin(rh_context *rh, struct poller_view *view, nanos *now, nanos until)
+{
+    bool in_memory = poller_view_is_in_memory(view);
+    for (;; *now = clock_now()) {
+        for (int looks = in_memory ? RING_LOOKS_PER_CLOCK : SOCKET_LOOKS_PER_CLOCK; looks; looks--) {
+            if (look(rh, view, *now))
+                return true;
+            if (*now >= until)
+                return false;
+            if (in_memory)
+                cpu_relax();
+        }
+    }
+}
+
+/* In place of spinning, where the awaited peer or another thread is likely in line for this very processor.
+ * Letting it go first spares both of them the system calls of a sleep and a waking. */
+static bool give_way(rh_context *rh, struct poller_view *view, nanos *now, nanos until)
+{
+    while (!look(rh, view, *now)) {
+        if (*now >= until)
+            return false;
+        sched_yield();
+        *now = clock_now();
+    }
+    return true;
+}
+
+static void take_lead(struct wait *wait, struct poller_view *view, bool to_sleep)
+{
+    rh_context *rh = wait->rh;
+    struct waiters *waiters = &rh->waiters;
+    poller_view(&rh->poller, view);
+    atomic_store_explicit(&waiters->interrupt, false, memory_order_relaxed);
+    waiters->leader = wait;
+    waiters->leader_sleeps = to_sleep;
+    waiters->leader_saw = rh->poller.changes;
+    waiters->leader_wakes_at = MIN(wakes_at(wait), rh->dp.next_tick);
+}
+
+static nanos sleep_on_links(struct wait *wait, struct poller_view *view, nanos now)
+{
+    rh_context *rh = wait->rh;
+    struct waiters *waiters = &rh->waiters;
+    bool cool = poller_cool(&rh->poller);
+    take_lead(wait, view, true);
+    int timeout_ms = cool ? clock_timeout_ms(now, waiters->leader_wakes_at) : 1;
+    context_unlock(rh);
+    poller_look(view, now, timeout_ms);
+    context_lock(rh);
+    if (waiters->alarm_rung)
+        poller_rearm(&rh->poller);
+    waiters->alarm_rung = false;
+    waiters->leader_sleeps = false;
+    return clock_now();
+}
+
+/* Waking a processor can take longer than a short spin. Two peers that had once fallen asleep would then
+ * each answer just too late for the other, for good. */
+static nanos spin_time(const rh_context *rh)
+{
+    nanos longest = rh->poller.count ? rh->settings.data.spin : 0;
+    if (rh->waiters.crowded)
+        longest = MIN(longest, CROWDED_SPIN_MAX);
+    return rh->waiters.expectant ? longest : longest / 5;
+}
+
+/* A program that watches the descriptor needs every link in the poll set. */
+static enum heat heat_after(const struct wait *wait, bool slept)
+{
+    if (wait->rh->beacon.epoll >= 0)
+        return HEAT_NONE;
+    return slept || wait->rh->waiters.crowded ? HEAT_RINGS : HEAT_ALL;
+}
+
+/* One turn as the leader: until something is ready, or it is wanted elsewhere. Returns the time. */
+static nanos lead(struct wait *wait, nanos now)
+{
+    rh_context *rh = wait->rh;
+    struct waiters *waiters = &rh->waiters;
+    struct poller_view view;
+    standin_dismiss(rh);
+
+    nanos began = now;
+    bool sleeps = wait->deadline > now;
+    bool gives_way = waiters->crowded || now < waiters->followed_at + COMPANY_LASTS;
+    nanos spins_for = spin_time(rh);
+    if (spins_for || !sleeps) {
+        take_lead(wait, &view, false);
+        nanos until = MIN(now + spins_for, waiters->leader_wakes_at);
+        context_unlock(rh);
+        sleeps = !(gives_way ? give_way(rh, &view, &now, until) : spin(rh, &view, &now, until));
+        context_lock(rh);
+        sleeps = sleeps && now < waiters->leader_wakes_at && !atomic_load(&waiters->interrupt);
+    }
+    if (sleeps)
+        now = sleep_on_links(wait, &view, now);
+    waiters->expectant = now - began < rh->settings.data.spin && now < waiters->leader_wakes_at;
+    waiters->leader = NULL;
+    rh->dp.dispatch_follows = !waiters->dispatching;
+    deliver(rh, &view, now, heat_after(wait, sleeps));
+    return now;
+}
+
+static nanos follow(struct wait *wait, nanos now)
+{
+    rh_context *rh = wait->rh;
+    nanos until = wakes_at(wait);
+    if (until <= now)
+        return now;
+    context_publish(rh);
+    if (wait->is_over(wait))
+        return now;
+    struct sleeper sleeper;
+    wait->sleeper = &sleeper;
+    rh->waiters.followed_at = now;
+    lock_sleep(&rh->lock, &sleeper, MIN(now + spin_time(rh), until), until);
+    wait->sleeper = NULL;
+    return clock_now();
+}
+
+static bool take_turn(struct wait *wait, nanos now)
+{
+    rh_context *rh = wait->rh;
+    list_append(&rh->waiters.all, &wait->node);
+    rh->dp.waiting++;
+    if (UNLIKELY(rh->dp.unattended)) {
+        rh->dp.now = MAX(rh->dp.now, now);
+        dataplane_attend_all(&rh->dp);
+    }
+    now = rh->waiters.leader ? follow(wait, now) : lead(wait, now);
+    rh->dp.waiting--;
+    rh->dp.waited_at = now;
+    list_remove(&wait->node);
+    if (UNLIKELY(now >= MIN(wait->attended + ATTEND_EVERY, wait->deadline)) && wait->peer >= 0) {
+        wait->attended = now;
+        rh->dp.now = MAX(rh->dp.now, now);
+        dataplane_attend(&rh->dp, wait->peer, wait->began);
+    }
+    if (may_dispatch(rh))
+        dispatch(rh);
+    return now < wait->deadline;
+}
+
+APART rh_status wait_until(struct wait *wait, int timeout_ms)
+{
+    rh_context *rh = wait->rh;
+    dataplane_push(&rh->dp);
+    if (UNLIKELY(may_dispatch(rh)))
+        dispatch(rh);
+    bool over = wait->is_over(wait);
+    if (over && !wait->always_looks)
+        return RH_OK;
+
+    nanos now = clock_now();
+    wait->began = now;
+    wait->attended = now;
+    wait->deadline = over ? now : clock_deadline(now, timeout_ms);
+    for (bool in_time = true; in_time && context_is_usable(rh); now = clock_now()) {
+        in_time = take_turn(wait, now);
+        if (wait->is_over(wait))
+            return RH_OK;
+        dataplane_push(&rh->dp);
+        if (wait->is_over(wait))
+            return RH_OK;
+    }
+    return RH_TIMEOUT;
+}
