@@ -36,14 +36,12 @@ static void the_handshake_is_as_stored(void **state)
     Wire__Answer answer = WIRE__ANSWER__INIT;
     answer.rank = 3;
 
-    assert_int_equal(
-        deliver(handshake_nonce(&dialler, (const uint8_t *)"dialler's nonce."), "offer", &callee),
-        HANDSHAKE_NONCE);
-    assert_int_equal(
-        deliver(handshake_nonce(&callee, (const uint8_t *)"a callee's nonce"), "choice", &dialler),
-        HANDSHAKE_NONCE);
-    assert_int_equal(deliver(handshake_prove(&dialler, &hello.base), "hello", &callee), HANDSHAKE_PROVEN);
-    assert_int_equal(deliver(handshake_prove(&callee, &answer.base), "answer", &dialler), HANDSHAKE_PROVEN);
+    assert_int_equal(deliver(handshake_nonce(&dialler, (const uint8_t *)"dialler's nonce."), "1", &callee),
+                     HANDSHAKE_NONCE);
+    assert_int_equal(deliver(handshake_nonce(&callee, (const uint8_t *)"a callee's nonce"), "2", &dialler),
+                     HANDSHAKE_NONCE);
+    assert_int_equal(deliver(handshake_prove(&dialler, &hello.base), "3", &callee), HANDSHAKE_PROVEN);
+    assert_int_equal(deliver(handshake_prove(&callee, &answer.base), "4", &dialler), HANDSHAKE_PROVEN);
     uint8_t secret[MAC_BYTES];
     assert_true(handshake_secret(&dialler, "label", secret));
     specimen(secret, sizeof secret, "handshake.secret");
@@ -51,17 +49,11 @@ static void the_handshake_is_as_stored(void **state)
     handshake_free(&dialler);
     handshake_init(&dialler, &keys[0], MEDIUM_TCP, true);
     handshake_nonce(&dialler, secret);
-    assert_int_equal(deliver(handshake_rebuff(&callee), "rebuff", &dialler), HANDSHAKE_WRONG_KEY);
+    assert_int_equal(deliver(handshake_rebuff(&callee), "reject", &dialler), HANDSHAKE_WRONG_KEY);
     handshake_free(&dialler);
     handshake_free(&callee);
-    SPECIMEN_OF(MEDIUM_TCP);
-    SPECIMEN_OF(MEDIUM_UNIX);
-    SPECIMEN_OF(MEDIUM_DATAGRAMS);
-    SPECIMEN_OF(MEDIUM_OWN_SOCKET);
-    SPECIMEN_OF(SECURITY_AUTO);
-    SPECIMEN_OF(SECURITY_AUTH);
-    SPECIMEN_OF(SECURITY_NONE);
-    SPECIMEN_OF(SECURITY_ENCRYPT);
+    SPECIMEN_NUMBERS("transport", MEDIUM_TCP, MEDIUM_UNIX, MEDIUM_DATAGRAMS, MEDIUM_OWN_SOCKET);
+    SPECIMEN_NUMBERS("security", SECURITY_AUTO, SECURITY_AUTH, SECURITY_NONE, SECURITY_ENCRYPT);
 }
 
 static void a_set_of_ranks_is_as_stored(void **state)
@@ -109,7 +101,7 @@ static void a_parcel_is_as_stored(void **state)
     (void)state;
     struct blob *parcel = parcel_new(0x8877665544332211, 1);
     *parcel_data(parcel) = 'x';
-    memmove(parcel->bytes, specimen(parcel->bytes, parcel->length, "parcel"), parcel->length);
+    memmove(parcel->bytes, specimen(parcel->bytes, parcel->length, "user.message"), parcel->length);
     assert_int_equal(parcel_tag(parcel), 0x8877665544332211);
     blob_release(parcel);
 }
@@ -121,7 +113,7 @@ static void a_launch_keeps_its_name_and_ports(void **state)
     assert_int_equal(rendezvous_plan(&(struct settings){0}, "node1", "slurm", "812-3", &plan, NULL), RH_OK);
     assert_string_equal(plan.job, "slurm-812-3");
     uint16_t port = htons(plan.root->locations[0].address.port);
-    specimen(&port, sizeof port, "rendezvous.port");
+    specimen(&port, sizeof port, "launch.port");
     free(plan.root);
 }
 

@@ -29,9 +29,9 @@ static void check_unsealed(enum packet_kind kind, const char *name)
 static void unsealed_datagrams_are_as_stored(void **state)
 {
     (void)state;
-    check_unsealed(PACKET_GREETING, "greeting");
-    check_unsealed(PACKET_COOKIE, "cookie");
-    check_unsealed(PACKET_RESET, "reset");
+    check_unsealed(PACKET_GREETING, "packet.1");
+    check_unsealed(PACKET_COOKIE, "packet.2");
+    check_unsealed(PACKET_RESET, "packet.3");
 }
 
 static void check_sealed(bool encrypt, const char *name)
@@ -67,16 +67,10 @@ static void check_sealed(bool encrypt, const char *name)
 static void sealed_datagrams_are_as_stored(void **state)
 {
     (void)state;
-    check_sealed(false, "sealed.auth");
-    check_sealed(true, "sealed.encrypt");
-    SPECIMEN_OF(PIECE_NONE);
-    SPECIMEN_OF(PIECE_ABORT);
-    SPECIMEN_OF(PIECE_PING);
-    SPECIMEN_OF(PIECE_MESSAGE);
-    SPECIMEN_OF(PIECE_REQUEST);
-    SPECIMEN_OF(PIECE_CLEAR);
-    SPECIMEN_OF(PIECE_SEGMENT);
-    SPECIMEN_OF(PIECE_FINISH);
+    check_sealed(false, "packet.auth");
+    check_sealed(true, "packet.encrypt");
+    SPECIMEN_NUMBERS("type", PIECE_NONE, PIECE_ABORT, PIECE_PING, PIECE_MESSAGE, PIECE_REQUEST, PIECE_CLEAR,
+                     PIECE_SEGMENT, PIECE_FINISH);
 }
 
 int main(void)

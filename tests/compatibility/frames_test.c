@@ -4,15 +4,11 @@
 
 #include <string.h>
 
-#define NAMED(kind) [kind] = #kind
-
-static const char *const kinds[FRAME_KINDS] = {
-    NAMED(FRAME_MESSAGE), NAMED(FRAME_ANNOUNCE), NAMED(FRAME_CLEAR),  NAMED(FRAME_WITHDRAW),
-    NAMED(FRAME_DATA),    NAMED(FRAME_PUT),      NAMED(FRAME_GET),    NAMED(FRAME_ATOMIC),
-    NAMED(FRAME_REPLY),   NAMED(FRAME_FLUSH),    NAMED(FRAME_CREDIT), NAMED(FRAME_DEMAND),
-    NAMED(FRAME_SURPLUS), NAMED(FRAME_ACK),      NAMED(FRAME_PING),   NAMED(FRAME_REPORT),
-    NAMED(FRAME_FORGET),  NAMED(FRAME_GOODBYE),
-};
+/* The baseline knows a frame by its place in this list, so add to the end. */
+static const uint8_t kinds[] = {FRAME_MESSAGE, FRAME_ANNOUNCE, FRAME_CLEAR,   FRAME_WITHDRAW, FRAME_DATA,
+                                FRAME_PUT,     FRAME_GET,      FRAME_ATOMIC,  FRAME_REPLY,    FRAME_FLUSH,
+                                FRAME_CREDIT,  FRAME_DEMAND,   FRAME_SURPLUS, FRAME_ACK,      FRAME_PING,
+                                FRAME_REPORT,  FRAME_FORGET,   FRAME_GOODBYE};
 
 /* A field's first byte on the wire tells which it is. */
 static struct frame frame_of(uint8_t kind)
@@ -39,13 +35,14 @@ static struct frame frame_of(uint8_t kind)
 static void every_kind_of_frame_is_as_stored(void **state)
 {
     (void)state;
-    for (int kind = 1; kind < FRAME_KINDS; kind++) {
-        assert_non_null(kinds[kind]);
-        struct frame frame = frame_of((uint8_t)kind);
+    assert_int_equal(COUNT_OF(kinds), FRAME_KINDS - 1);
+    for (size_t place = 0; place < COUNT_OF(kinds); place++) {
+        struct frame frame = frame_of(kinds[place]);
         uint8_t bytes[FRAME_HEADER_MAX];
         size_t length = (size_t)(frame_encode(&frame, bytes) - bytes);
         struct frame decoded = {0};
-        assert_int_equal(frame_decode(&decoded, specimen(bytes, length, "%s", kinds[kind]), length), length);
+        assert_int_equal(frame_decode(&decoded, specimen(bytes, length, "frame.%zu", place + 1), length),
+                         length);
         assert_memory_equal(&decoded, &frame, FRAME_FIXED);
         size_t present = 0;
         for (size_t i = 0; i < FRAME_FIELDS; i++)
@@ -57,25 +54,11 @@ static void every_kind_of_frame_is_as_stored(void **state)
 static void flags_and_refusals_keep_their_numbers(void **state)
 {
     (void)state;
-    SPECIMEN_OF(FRAME_BULK);
-    SPECIMEN_OF(FRAME_ACK_NOW);
-    SPECIMEN_OF(FRAME_AFTER_PUT);
-    SPECIMEN_OF(FRAME_SMALL);
-    SPECIMEN_OF(FRAME_STRIDED);
-    SPECIMEN_OF(FRAME_FETCH);
-    SPECIMEN_OF(FRAME_ANSWER);
-    SPECIMEN_OF(FRAME_HUNGRY);
-    SPECIMEN_OF(FRAME_OVERDRAFT);
-    SPECIMEN_OF(FRAME_HAVE_YOURS);
-    SPECIMEN_OF(FRAME_RELEASED);
-    SPECIMEN_OF(REFUSAL_NO_REGION);
-    SPECIMEN_OF(REFUSAL_RIGHTS);
-    SPECIMEN_OF(REFUSAL_BOUNDS);
-    SPECIMEN_OF(REFUSAL_ALIGNMENT);
-    SPECIMEN_OF(REFUSAL_TOO_MANY);
-    SPECIMEN_OF(REFUSAL_WITHDRAWN);
-    SPECIMEN_OF(REFUSAL_LEAVING);
-    SPECIMEN_OF(REFUSAL_FAULT);
+    SPECIMEN_NUMBERS("flag", FRAME_BULK, FRAME_ACK_NOW, FRAME_AFTER_PUT, FRAME_SMALL, FRAME_STRIDED,
+                     FRAME_FETCH, FRAME_ANSWER, FRAME_HUNGRY, FRAME_OVERDRAFT, FRAME_HAVE_YOURS,
+                     FRAME_RELEASED);
+    SPECIMEN_NUMBERS("error", REFUSAL_NO_REGION, REFUSAL_RIGHTS, REFUSAL_BOUNDS, REFUSAL_ALIGNMENT,
+                     REFUSAL_TOO_MANY, REFUSAL_WITHDRAWN, REFUSAL_LEAVING, REFUSAL_FAULT);
 }
 
 /* All of `remote` but its first three bytes. */
@@ -106,10 +89,10 @@ static void shapes_are_as_stored(void **state)
     struct pool pool = {0};
     struct layout remote;
     assert_true(layout_strided(&remote, 0x1000, 0x0102, 0x030405, 3));
-    check_shape("shape.strided", &remote, &pool);
+    check_shape("iov.strided", &remote, &pool);
     assert_true(layout_list(&remote, &pool, 2) && layout_add(&remote, 0x0102030400, 0x0607) &&
                 layout_add(&remote, 0x08, 0x090a));
-    check_shape("shape.extents", &remote, &pool);
+    check_shape("iov.list", &remote, &pool);
     layout_free(&remote, &pool);
     pool_drain(&pool);
 }

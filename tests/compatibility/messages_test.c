@@ -1,13 +1,15 @@
-/* Every protobuf message, found by reflection: once empty, and once with each field alone. */
+/* Every protobuf message is found by reflection, and is encoded with each field alone. A field is known by
+ * the numbers that lead to it: 1.7.2 is field 2 of the message in field 7 of the first outermost message. */
 #include "proto/control.pb-c.h"
 #include "proto/status.pb-c.h"
 #include "specimen.h"
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { DESCRIPTORS_MAX = 256, REPEATS = 2 };
+enum { PATH_LENGTH = 64, REPEATS = 2 };
 
 struct sample {
     const void *value;
@@ -87,7 +89,8 @@ static const void *last_value(const char *message, const ProtobufCFieldDescripto
     return items + (REPEATS - 1) * size;
 }
 
-static void check_field(const ProtobufCMessageDescriptor *descriptor, const ProtobufCFieldDescriptor *field)
+static void check_field(const ProtobufCMessageDescriptor *descriptor, const ProtobufCFieldDescriptor *field,
+                        const char *path)
 {
     const ProtobufCMessageDescriptor *type =
         field->type == PROTOBUF_C_TYPE_MESSAGE ? field->descriptor : NULL;
@@ -99,8 +102,7 @@ static void check_field(const ProtobufCMessageDescriptor *descriptor, const Prot
 
     uint8_t bytes[64];
     size_t length = protobuf_c_message_pack(message, bytes);
-    const uint8_t *stored = specimen(bytes, length, "%s.%s%s%s", descriptor->name, field->name,
-                                     type ? ":" : "", type ? type->name : "");
+    const uint8_t *stored = specimen(bytes, length, "%s", path);
     ProtobufCMessage *decoded = protobuf_c_message_unpack(descriptor, NULL, length, stored);
     assert_non_null(decoded);
     assert_true(is_sample(field->type, sample, last_value((char *)decoded, field, sample.size)));
@@ -109,42 +111,36 @@ static void check_field(const ProtobufCMessageDescriptor *descriptor, const Prot
     free(inner);
 }
 
-static void check_enum(const ProtobufCEnumDescriptor *descriptor)
+static void check_enum(const ProtobufCEnumDescriptor *descriptor, const char *path)
 {
     for (unsigned i = 0; i < descriptor->n_values; i++) {
         assert_in_range(descriptor->values[i].value, 0, UINT8_MAX);
-        specimen(&(uint8_t){(uint8_t)descriptor->values[i].value}, 1, "%s.%s", descriptor->name,
-                 descriptor->values[i].name);
+        specimen(&(uint8_t){(uint8_t)descriptor->values[i].value}, 1, "%s=%d", path,
+                 descriptor->values[i].value);
     }
 }
 
-static bool is_new(const void *descriptor)
+static void check_message(const ProtobufCMessageDescriptor *descriptor, const char *path)
 {
-    static const void *known[DESCRIPTORS_MAX];
-    size_t place = 0;
-    while (known[place] && known[place] != descriptor)
-        assert_true(++place < DESCRIPTORS_MAX);
-    bool fresh = !known[place];
-    known[place] = descriptor;
-    return fresh;
-}
+    /* renew.sh reads these lines, to find a message that is not checked. */
+    if (getenv("RENEW"))
+        printf("checked %s\n", descriptor->short_name);
 
-static void check_message(const ProtobufCMessageDescriptor *descriptor)
-{
-    /* Field 1000, as from a later edition. */
-    const uint8_t *later = specimen("\xc0\x3e\x01", 3, "%s", descriptor->name);
-    ProtobufCMessage *decoded = protobuf_c_message_unpack(descriptor, NULL, 3, later);
+    /* A later release might send field 1000. */
+    ProtobufCMessage *decoded =
+        protobuf_c_message_unpack(descriptor, NULL, 3, (const uint8_t *)"\xc0\x3e\x01");
     assert_non_null(decoded);
     protobuf_c_message_free_unpacked(decoded, NULL);
 
     const ProtobufCFieldDescriptor *end = descriptor->fields + descriptor->n_fields;
-    for (const ProtobufCFieldDescriptor *field = descriptor->fields; field < end; field++)
-        check_field(descriptor, field);
     for (const ProtobufCFieldDescriptor *field = descriptor->fields; field < end; field++) {
-        if (field->type == PROTOBUF_C_TYPE_MESSAGE && is_new(field->descriptor))
-            check_message(field->descriptor);
-        else if (field->type == PROTOBUF_C_TYPE_ENUM && is_new(field->descriptor))
-            check_enum(field->descriptor);
+        char inner[PATH_LENGTH];
+        assert_true(snprintf(inner, sizeof inner, "%s.%u", path, field->id) < PATH_LENGTH);
+        check_field(descriptor, field, inner);
+        if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+            check_message(field->descriptor, inner);
+        else if (field->type == PROTOBUF_C_TYPE_ENUM)
+            check_enum(field->descriptor, inner);
     }
 }
 
@@ -157,8 +153,7 @@ static void every_message_and_field_is_as_stored(void **state)
         &status__report__descriptor,
     };
     for (size_t i = 0; i < COUNT_OF(outermost); i++)
-        if (is_new(outermost[i]))
-            check_message(outermost[i]);
+        check_message(outermost[i], (char[]){(char)('1' + i), '\0'});
 }
 
 int main(void)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SPECIMENS_MAX = 1024, BYTES_MAX = 511 };
+enum { SPECIMENS_MAX = 2048, BYTES_MAX = 511 };
 
 static struct stored {
     char name[128];
@@ -59,6 +59,12 @@ const uint8_t *specimen(const void *bytes, size_t length, const char *name_forma
         return one->bytes;
     }
     return bytes;
+}
+
+void specimen_numbers(const char *label, const uint8_t *numbers, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        specimen(&numbers[i], 1, "%s.%zu", label, i + 1);
 }
 
 void no_stored_specimen_is_left_out(void **state)

@@ -86,7 +86,7 @@ static void the_preamble_is_as_stored(void **state)
     struct preamble_words heard = {0};
     preamble_begin(&(struct preamble_setup){loop, &all, ends[0], said, 60 * SECOND, take_preamble, &heard});
     event_base_loop(loop, EVLOOP_ONCE);
-    echo("preamble");
+    echo("hello");
     event_base_loop(loop, EVLOOP_ONCE);
     assert_memory_equal(&heard, &said, sizeof said);
 }
@@ -97,26 +97,18 @@ static void store(const char *name, size_t number)
     specimen(&(uint32_t){htonl((uint32_t)number)}, sizeof(uint32_t), "ring.%s", name);
 }
 
-#define STORE_PLACE(member) store(#member, offsetof(struct ring_memory, member))
+#define AT(member) offsetof(struct ring_memory, member)
 
 static void a_ring_is_laid_out_as_stored(void **state)
 {
     (void)state;
-    SPECIMEN_OF(RING_VERSION);
-    STORE_PLACE(capacity);
-    STORE_PLACE(pid);
-    STORE_PLACE(secret);
-    STORE_PLACE(secret_address);
-    STORE_PLACE(may_lend);
-    STORE_PLACE(recalled);
-    STORE_PLACE(reader_sleeps);
-    STORE_PLACE(writer_waits);
-    STORE_PLACE(slots_taken);
-    STORE_PLACE(bytes_taken);
-    STORE_PLACE(stirs);
-    STORE_PLACE(slots[0].lap);
-    STORE_PLACE(slots[0].length);
-    STORE_PLACE(slots[1].bytes);
+    SPECIMEN_NUMBERS("ring.version", RING_VERSION);
+    const size_t offsets[] = {AT(capacity),        AT(pid),           AT(secret),        AT(secret_address),
+                              AT(may_lend),        AT(recalled),      AT(reader_sleeps), AT(writer_waits),
+                              AT(slots_taken),     AT(bytes_taken),   AT(stirs),         AT(slots[0].lap),
+                              AT(slots[0].length), AT(slots[1].bytes)};
+    for (size_t i = 0; i < COUNT_OF(offsets); i++)
+        specimen(&(uint32_t){htonl((uint32_t)offsets[i])}, sizeof(uint32_t), "ring.offset.%zu", i + 1);
     store("smallest", ring_size(RING_SMALLEST));
     store("largest", ring_size(RING_LARGEST));
 }
@@ -136,11 +128,11 @@ static void a_ring_is_filled_as_stored(void **state)
 
     assert_string_equal((char *)memory->slots[0].bytes, text);
     assert_string_equal((char *)ring.chunks + 64, text);
-    store("chunks", (size_t)(ring.chunks - bytes));
-    store("first_lap", memory->slots[0].lap);
-    store("inline_length", memory->slots[0].length);
-    store("chunk_length", memory->slots[1].length);
-    store("loan_length", memory->slots[3].length);
+    store("data", (size_t)(ring.chunks - bytes));
+    store("slot.1", memory->slots[0].lap);
+    store("slot.2", memory->slots[0].length);
+    store("slot.3", memory->slots[1].length);
+    store("slot.4", memory->slots[3].length);
 }
 
 int main(void)

@@ -20,10 +20,10 @@ for kind in constants options settings; do
 done
 describe_abi "$build/lib/librailhead.so" >"$BASELINE/railhead.abi"
 for program in "$build"/bin/compatibility_*_test; do
-    RENEW=1 "$program" >output 2>&1 || { cat output && exit 1; }
+    RENEW=1 "$program" >>output 2>&1 || { cat output && exit 1; }
 done
 
 sed -En 's/^message (\w+).*/\1/p' "$INCLUDE"/../proto/*.proto | while read -r message; do
-    grep -Eq "^[a-z.]+\.$message " "$BASELINE/messages.wire" || { echo "add $message to messages_test.c" >&2 && exit 1; }
+    grep -qx "checked $message" output || { echo "add $message to messages_test.c" >&2 && exit 1; }
 done
 git -C "$BASELINE" diff --stat .
