@@ -1,5 +1,5 @@
 # These measure the shared library as it is shipped, by the method of `railhead bench`.
-add_library(bench_method STATIC ${PROJECT_SOURCE_DIR}/cli/bench/method.c ${PROJECT_SOURCE_DIR}/cli/progress.c)
+add_library(bench_method STATIC ${PROJECT_SOURCE_DIR}/cli/bench/method.c ${PROJECT_SOURCE_DIR}/cli/ui/progress.c)
 target_include_directories(bench_method PUBLIC ${PROJECT_BINARY_DIR}/views/cli)
 target_link_libraries(bench_method PUBLIC railhead::railhead railhead_base)
 

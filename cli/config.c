@@ -1,5 +1,5 @@
 /* railhead config: validates the settings, and prints those in effect. */
-#include "cli/command.h"
+#include "cli/ui/command.h"
 #include "config/environment.h"
 #include "config/print.h"
 #include "oob/oob.h"
@@ -13,7 +13,7 @@
 static int put(char *text)
 {
     if (!text)
-        return command_fail(&config_command, "%s", rh_status_text(RH_NO_MEMORY));
+        return command_fail("%s", rh_status_text(RH_NO_MEMORY));
     fputs(text, stdout);
     free(text);
     return EXIT_SUCCESS;
@@ -57,9 +57,9 @@ static int config_main(int argc, char **argv)
         {"reference", .help = "instead, list every setting with its default and meaning", .on = &reference},
         {0},
     };
-    struct operands operands = command_parse(&config_command, flags, 1, argc, argv);
+    struct operands operands = command_parse(flags, 1, argc, argv);
     if (reference && (origins || operands.count))
-        command_misused(&config_command, "--reference goes with nothing else");
+        command_misused("--reference goes with nothing else");
     return reference ? put(print_reference()) : show_settings(operands.words[0], origins);
 }
 

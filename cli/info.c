@@ -1,6 +1,6 @@
 /* railhead info: this host's addresses, and which of them a process would use. */
 #include "base/error.h"
-#include "cli/command.h"
+#include "cli/ui/command.h"
 #include "oob/settings_check.h"
 
 #include <stdio.h>
@@ -69,7 +69,7 @@ static rh_status show(const struct settings *settings, rh_error *why)
 
 static int info_main(int argc, char **argv)
 {
-    struct operands operands = command_parse(&info_command, NULL, 1, argc, argv);
+    struct operands operands = command_parse(NULL, 1, argc, argv);
     struct settings settings;
     rh_error why;
     rh_status status = settings_load(&settings, &(rh_options){.file = operands.words[0]}, &why);
@@ -77,7 +77,7 @@ static int info_main(int argc, char **argv)
         status = show(&settings, &why);
         settings_free(&settings);
     }
-    return status == RH_OK ? EXIT_SUCCESS : command_fail(&info_command, "%s", why.message);
+    return status == RH_OK ? EXIT_SUCCESS : command_fail("%s", why.message);
 }
 
 const struct command info_command = {

@@ -1,7 +1,7 @@
 /* railhead keygen: makes a job key. */
 #include "base/hex.h"
 #include "base/random.h"
-#include "cli/command.h"
+#include "cli/ui/command.h"
 #include "config/installed_key.h"
 
 #include <errno.h>
@@ -19,9 +19,9 @@ static int save(const char *path, const char *key)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 && errno == EEXIST)
-        return command_fail(&keygen_command, "%s exists; remove it first, or choose another name", path);
+        return command_fail("%s exists; remove it first, or choose another name", path);
     if (fd < 0)
-        return command_fail(&keygen_command, "cannot create %s: %s", path, strerror(errno));
+        return command_fail("cannot create %s: %s", path, strerror(errno));
 
     int number = dprintf(fd, "%s\n", key) < 0 ? errno : 0;
     if (close(fd) != 0 && !number)
@@ -29,7 +29,7 @@ static int save(const char *path, const char *key)
     if (!number)
         return EXIT_SUCCESS;
     unlink(path);
-    return command_fail(&keygen_command, "cannot write %s: %s", path, strerror(number));
+    return command_fail("cannot write %s: %s", path, strerror(number));
 }
 
 /* Those that cannot be made show when the file is. */
@@ -47,7 +47,7 @@ static int install(const char *key)
 {
     char path[PATH_MAX];
     if (!installed_key_path(path))
-        return command_fail(&keygen_command, "you have no home directory; set HOME or XDG_CONFIG_HOME");
+        return command_fail("you have no home directory; set HOME or XDG_CONFIG_HOME");
     int number = EEXIST;
     if (access(path, F_OK) != 0) {
         make_folders(path);
@@ -61,7 +61,7 @@ static int install(const char *key)
         unlink(draft);
     }
     if (number && number != EEXIST)
-        return command_fail(&keygen_command, "cannot create %s: %s", path, strerror(number));
+        return command_fail("cannot create %s: %s", path, strerror(number));
     printf("%s %s\n", number ? "Keeping the key in" : "Installed a new key in", path);
     return EXIT_SUCCESS;
 }
@@ -74,12 +74,12 @@ static int keygen_main(int argc, char **argv)
          .on = &installing},
         {0},
     };
-    const char *path = command_parse(&keygen_command, flags, 1, argc, argv).words[0];
+    const char *path = command_parse(flags, 1, argc, argv).words[0];
     if (installing && path)
-        command_misused(&keygen_command, "--install chooses the file itself");
+        command_misused("--install chooses the file itself");
     unsigned char bytes[KEY_BYTES];
     if (!random_fill(bytes, sizeof bytes))
-        return command_fail(&keygen_command, "the kernel gives no random bytes: %s", strerror(errno));
+        return command_fail("the kernel gives no random bytes: %s", strerror(errno));
 
     char key[2 * KEY_BYTES + 1];
     hex_encode(bytes, sizeof bytes, key);

@@ -1,6 +1,6 @@
 /* The railhead command: finds the subcommand and runs it. */
 #include "base/descriptor.h"
-#include "cli/command.h"
+#include "cli/ui/command.h"
 
 #include <errno.h>
 #include <railhead.h>
@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+extern const struct command run_command, status_command, check_command, bench_command, serve_command,
+    publish_command, lookup_command, config_command, info_command, keygen_command;
 
 static const struct command *const commands[] = {
     &run_command,    &status_command, &check_command, &bench_command,  &serve_command, &publish_command,
@@ -30,7 +33,7 @@ static int dispatch(const char *name, int argc, char **argv)
 {
     for (const struct command *const *command = commands; *command; command++)
         if (strcmp(name, (*command)->name) == 0)
-            return (*command)->main(argc, argv);
+            return command_run(*command, argc, argv);
     fprintf(stderr, "railhead: there is no %s \"%s\"\nTry 'railhead --help'.\n",
             name[0] == '-' ? "option" : "command", name);
     return EXIT_USAGE;

@@ -1,6 +1,6 @@
 /* railhead bench: one of five tests between ranks 0 and 1, at one size or as a table. */
 #include "cli/bench/method.h"
-#include "cli/command.h"
+#include "cli/ui/command.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,11 +49,11 @@ static const struct test *find_test(struct operands operands)
 {
     static const char choices[] = "latency, rate, bandwidth, put or get";
     if (operands.count == 0)
-        command_misused(&bench_command, "name a test: %s", choices);
+        command_misused("name a test: %s", choices);
     for (size_t i = 0; i < COUNT_OF(tests); i++)
         if (strcmp(operands.words[0], tests[i].name) == 0)
             return &tests[i];
-    command_misused(&bench_command, "there is no test \"%s\"; choose %s", operands.words[0], choices);
+    command_misused("there is no test \"%s\"; choose %s", operands.words[0], choices);
 }
 
 static double measure(struct pair *pair, const struct test *test, size_t size)
@@ -93,9 +93,8 @@ static int bench_main(int argc, char **argv)
         {"json", 0, NULL, "print one line of JSON", .on = &json},
         {0},
     };
-    const struct test *test = find_test(command_parse(&bench_command, flags, 1, argc, argv));
-    size_t size =
-        size_text ? command_bytes(&bench_command, "--size", size_text, LARGEST_SIZE) : test->usual_size;
+    const struct test *test = find_test(command_parse(flags, 1, argc, argv));
+    size_t size = size_text ? command_bytes("--size", size_text, LARGEST_SIZE) : test->usual_size;
 
     struct pair pair;
     if (pair_join(&pair)) {

@@ -5,7 +5,7 @@
  * prints its diagnosis and exits. */
 #pragma once
 
-#include "cli/progress.h"
+#include "cli/ui/progress.h"
 
 #include <railhead.h>
 #include <stdbool.h>

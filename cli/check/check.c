@@ -1,7 +1,7 @@
 /* railhead check: joins, runs the schedule, and gathers every rank's tally at rank 0. */
+#include "cli/check/paths/path_check.h"
 #include "cli/check/schedule.h"
-#include "cli/command.h"
-#include "cli/paths/survey.h"
+#include "cli/ui/command.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -23,7 +23,7 @@ static bool fence(struct checker *checker)
     if (rh_fence(checker->rh, parting_timeout(checker), &why) == RH_OK)
         return true;
     if (!checker->tally.figures[FAILURES]++)
-        command_fail(&check_command, "%s", why.message);
+        command_fail("%s", why.message);
     return false;
 }
 
@@ -42,7 +42,7 @@ static void publish_tally(struct checker *checker)
     rh_status status = rh_publish(checker->rh, "tally", bytes, sizeof bytes);
     if (status != RH_OK) {
         checker->tally.figures[FAILURES]++;
-        command_fail(&check_command, "%s: cannot publish: %s", rh_name(checker->rh), rh_status_text(status));
+        command_fail("%s: cannot publish: %s", rh_name(checker->rh), rh_status_text(status));
     }
 }
 
@@ -55,7 +55,7 @@ static void gather_tallies(struct checker *checker)
             RH_OK)
             tally_merge(&checker->tally, bytes);
         else if (!checker->tally.figures[FAILURES]++)
-            command_fail(&check_command, "no result from rank %d: %s", (int)peer, result.message);
+            command_fail("no result from rank %d: %s", (int)peer, result.message);
     }
 }
 
@@ -106,13 +106,13 @@ static int check_main(int argc, char **argv)
         {"json", 0, NULL, "print one line of JSON", .on = &json},
         {0},
     };
-    command_parse(&check_command, flags, 0, argc, argv);
-    double timeout_ms = command_seconds(&check_command, "--timeout", timeout) * 1e3;
+    command_parse(flags, 0, argc, argv);
+    double timeout_ms = command_seconds("--timeout", timeout) * 1e3;
     if (timeout_ms < 1)
-        command_misused(&check_command, "--timeout: %s leaves no time for anything", timeout);
+        command_misused("--timeout: %s leaves no time for anything", timeout);
     if (paths)
         return survey_run((int)MIN(timeout_ms, INT_MAX), json);
-    return check(command_seconds(&check_command, "--seconds", seconds), (int)MIN(timeout_ms, INT_MAX), json);
+    return check(command_seconds("--seconds", seconds), (int)MIN(timeout_ms, INT_MAX), json);
 }
 
 const struct command check_command = {

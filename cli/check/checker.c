@@ -1,7 +1,7 @@
 #include "cli/check/checker.h"
 
 #include "cli/check/batch.h"
-#include "cli/command.h"
+#include "cli/ui/command.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -53,7 +53,7 @@ struct checker *checker_open(int timeout_ms)
     struct checker *checker = calloc(1, sizeof *checker);
     rh_error why = {.message = "out of memory"};
     if (!checker || rh_init(NULL, &checker->rh, &why) != RH_OK) {
-        command_fail(&check_command, "%s", why.message);
+        command_fail("%s", why.message);
         free(checker);
         return NULL;
     }
@@ -62,7 +62,7 @@ struct checker *checker_open(int timeout_ms)
     rh_status status = equip(checker);
     if (status == RH_OK)
         return checker;
-    command_fail(&check_command, "%s: cannot set up: %s", rh_name(checker->rh), rh_status_text(status));
+    command_fail("%s: cannot set up: %s", rh_name(checker->rh), rh_status_text(status));
     checker_close(checker, timeout_ms);
     return NULL;
 }
@@ -72,7 +72,7 @@ bool checker_close(struct checker *checker, int timeout_ms)
     rh_error why;
     rh_status status = rh_finalize(checker->rh, timeout_ms, &why);
     if (status != RH_OK)
-        command_fail(&check_command, "%s", why.message);
+        command_fail("%s", why.message);
     free(checker->landing);
     free(checker->outbox);
     free(checker->book);
@@ -92,8 +92,8 @@ void checker_fault(struct checker *checker, enum figure figure, const char *form
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    command_fail(&check_command, "%s: %s from rank %d: %s", rh_name(checker->rh), checker->batch.name,
-                 (int)checker->partner, text);
+    command_fail("%s: %s from rank %d: %s", rh_name(checker->rh), checker->batch.name, (int)checker->partner,
+                 text);
 }
 
 bool checker_fail(struct checker *checker, rh_status status, const char *diagnosis)
@@ -112,7 +112,7 @@ bool checker_fail(struct checker *checker, rh_status status, const char *diagnos
         snprintf(outcome, sizeof outcome, "nothing completed for %g s", checker->timeout_ms / 1e3);
     else
         snprintf(outcome, sizeof outcome, "%s", rh_status_text(status));
-    command_fail(&check_command, "%s: %s with rank %d: %s%s%s", rh_name(checker->rh), checker->batch.name,
+    command_fail("%s: %s with rank %d: %s%s%s", rh_name(checker->rh), checker->batch.name,
                  (int)checker->partner, outcome, *diagnosis ? "\n" : "", diagnosis);
     return false;
 }

@@ -12,9 +12,9 @@
 
 #include "base/clock.h"
 #include "base/compiler.h"
-#include "cli/check/slot.h"
-#include "cli/check/tally.h"
-#include "cli/progress.h"
+#include "cli/check/buffer.h"
+#include "cli/check/results.h"
+#include "cli/ui/progress.h"
 
 enum { PARCELS_MAX = 256, SLOTS = PARCELS_MAX + 1 };
 

@@ -1,7 +1,7 @@
 #include "cli/check/schedule.h"
 
 #include "cli/check/exercises.h"
-#include "cli/command.h"
+#include "cli/ui/command.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -129,7 +129,7 @@ void schedule_run(struct checker *checker, nanos deadline)
                                 .unfinished = size};
     if (!schedule.finished) {
         checker->tally.figures[FAILURES]++;
-        command_fail(&check_command, "out of memory");
+        command_fail("out of memory");
         return;
     }
     checker->progress_at = clock_now();

@@ -1,14 +1,14 @@
 /* railhead run: turns the command line and the settings into a plan. An option wins over a setting. */
 #include "base/error.h"
 #include "base/text.h"
-#include "cli/progress.h"
-#include "cli/run/agent.h"
-#include "cli/run/briefing.h"
-#include "cli/run/job_key.h"
-#include "cli/run/launcher.h"
-#include "cli/run/membership.h"
-#include "cli/run/root.h"
-#include "cli/run/shell.h"
+#include "cli/run/agent/agent.h"
+#include "cli/run/agent/remote_setup.h"
+#include "cli/run/job/environment.h"
+#include "cli/run/job/job_key.h"
+#include "cli/run/job/root_port.h"
+#include "cli/run/launcher/launcher.h"
+#include "cli/run/launcher/remote_shell.h"
+#include "cli/ui/progress.h"
 #include "config/environment.h"
 #include "config/file.h"
 #include "config/keys.h"
@@ -35,15 +35,7 @@ struct choices {
 static void insist(rh_status status, const rh_error *why)
 {
     if (status != RH_OK)
-        exit(command_fail(&run_command, "%s", why->message));
-}
-
-static char *finish(struct text *text)
-{
-    char *string = text_finish(text);
-    if (!string)
-        exit(command_fail(&run_command, "out of memory"));
-    return string;
+        exit(command_fail("%s", why->message));
 }
 
 /* ---- Where ---- */
@@ -66,7 +58,7 @@ static void read_launch_hosts(struct hosts *hosts, const struct settings *settin
     struct text text = {0};
     for (size_t i = 0; i < items->count; i++)
         text_add(&text, "%s%s", i ? "," : "", items->items[i]);
-    char *list = finish(&text);
+    char *list = command_require_memory(text_finish(&text));
     rh_error fault;
     rh_error why;
     rh_status status = hosts_add(hosts, list, (struct host_traits){0}, &fault);
@@ -80,9 +72,9 @@ static void choose_hosts(struct hosts *hosts, const struct choices *choices, con
     rh_error why;
     for (size_t i = 0; i < choices->hosts.count; i++)
         if (hosts_add(hosts, choices->hosts.items[i], (struct host_traits){0}, &why) != RH_OK)
-            command_misused(&run_command, "--hosts: %s", why.message);
+            command_misused("--hosts: %s", why.message);
     if (choices->hosts.count && !hosts->count)
-        command_misused(&run_command, "--hosts names no host");
+        command_misused("--hosts names no host");
     if (choices->host_file)
         read_host_file(hosts, choices->host_file);
     if (hosts->count)
@@ -97,12 +89,12 @@ static int choose_size(const struct hosts *hosts, const struct choices *choices,
                        const struct settings *settings)
 {
     if (choices->ranks)
-        return command_integer(&run_command, "-n", choices->ranks, 1, RANKS_MAX);
+        return command_integer("-n", choices->ranks, 1, RANKS_MAX);
     long size = settings->size ? settings->size : hosts_slots(hosts);
     if (size == 0)
-        command_misused(&run_command, "say how many ranks to start, such as -n 4");
+        command_misused("say how many ranks to start, such as -n 4");
     if (size > RANKS_MAX)
-        command_misused(&run_command, "%ld ranks are more than the limit of %d", size, RANKS_MAX);
+        command_misused("%ld ranks are more than the limit of %d", size, RANKS_MAX);
     return (int)size;
 }
 
@@ -126,7 +118,7 @@ static void choose_program(struct words *program, struct operands given, const s
     if (program->count)
         return;
     if (command->count == 0)
-        command_misused(&run_command, "name the program to run");
+        command_misused("name the program to run");
     if (command->count == 1) {
         words_add(program, "/bin/sh");
         words_add(program, "-c");
@@ -142,7 +134,7 @@ static void choose_variable(struct words *variables, char *wish)
     size_t length = strcspn(wish, "=");
     int word = (int)strcspn(wish, " ");
     if (length == 0 || memchr(wish, ' ', length))
-        command_misused(&run_command, "\"%.*s%s\" is not a variable; write NAME or NAME=VALUE", word, wish,
+        command_misused("\"%.*s%s\" is not a variable; write NAME or NAME=VALUE", word, wish,
                         wish[word] ? " ..." : "");
     if (wish[length])
         words_add(variables, wish);
@@ -188,7 +180,7 @@ static void prepare_for_hosts(struct run_plan *plan, const char *file)
     rlim_t needed = (rlim_t)plan->hosts.count * DESCRIPTORS_PER_HOST + SPARE_DESCRIPTORS;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < needed &&
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){needed, files.rlim_max}) != 0)
-        exit(command_fail(&run_command, "%d hosts take %lu descriptors; raise the hard limit of `ulimit -n`",
+        exit(command_fail("%d hosts take %lu descriptors; raise the hard limit of `ulimit -n`",
                           plan->hosts.count, (unsigned long)needed));
 }
 
@@ -199,7 +191,7 @@ static void fill_standard_descriptors(void)
     int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFL) & O_PATH && dup2(nowhere, fd) < 0)
-            exit(command_fail(&run_command, "cannot put /dev/null in place of closed descriptor %d", fd));
+            exit(command_fail("cannot put /dev/null in place of closed descriptor %d", fd));
     close(nowhere);
 }
 
@@ -241,11 +233,6 @@ static int launch(struct run_plan *plan, const struct choices *choices)
     return status;
 }
 
-static nanos duration(const char *option, const char *text)
-{
-    return (nanos)(command_seconds(&run_command, option, text) * (double)SECOND);
-}
-
 static int run_main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], BRIEFING_OPTION) == 0)
@@ -269,9 +256,9 @@ static int run_main(int argc, char **argv)
         {"grace", 0, "S", "how long ranks get to end before they are killed (3)", .text = &grace},
         {0},
     };
-    choices.program = command_parse(&run_command, flags, -1, argc, argv);
-    plan.grace = duration("--grace", grace);
-    plan.time_limit = time_limit ? duration("--time-limit", time_limit) : NEVER;
+    choices.program = command_parse(flags, -1, argc, argv);
+    plan.grace = command_duration("--grace", grace);
+    plan.time_limit = time_limit ? command_duration("--time-limit", time_limit) : NEVER;
     int status = launch(&plan, &choices);
     free(choices.hosts.items);
     free(choices.variables.items);

@@ -26,7 +26,7 @@ static rh_context *start(const char *file, int port)
     struct settings given;
     rh_error why;
     if (settings_load(&given, &(rh_options){.file = file}, &why) != RH_OK)
-        exit(command_fail(&serve_command, "%s", why.message));
+        exit(command_fail("%s", why.message));
     port = port ? port : expected_port(&given);
     char ports[32];
     char uri_file[PATH_MAX + 16];
@@ -34,7 +34,7 @@ static rh_context *start(const char *file, int port)
     snprintf(uri_file, sizeof uri_file, "uri_file=%s", given.uri_file ? given.uri_file : "");
     settings_free(&given);
     const char *settings[] = {"job=" SERVER_JOB, uri_file, port ? ports : NULL, NULL};
-    return session_open(&serve_command, (rh_options){.file = file, .settings = settings});
+    return session_open((rh_options){.file = file, .settings = settings});
 }
 
 /* Nothing here receives, so what a member may have sent would otherwise stay. */
@@ -57,13 +57,13 @@ static int serve_main(int argc, char **argv)
         {"verbose", 'v', .help = "also say who comes and who leaves", .on = &verbose},
         {0},
     };
-    command_parse(&serve_command, flags, 0, argc, argv);
-    int port = port_text ? command_integer(&serve_command, "--port", port_text, 1, UINT16_MAX) : 0;
+    command_parse(flags, 0, argc, argv);
+    int port = port_text ? command_integer("--port", port_text, 1, UINT16_MAX) : 0;
     session_defer_signals();
     rh_context *rh = start(file, port);
     puts(rh_uri(rh));
     fflush(stdout);
-    return session_close(&serve_command, rh, session_run(&serve_command, rh, on_event));
+    return session_close(rh, session_run(rh, on_event));
 }
 
 const struct command serve_command = {

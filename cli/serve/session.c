@@ -10,21 +10,21 @@
 
 enum { LEAVE_MS = 2000 };
 
-rh_context *session_open(const struct command *command, rh_options options)
+rh_context *session_open(rh_options options)
 {
     options.flags = RH_NO_JOB;
     rh_context *rh;
     rh_error why;
     if (rh_init(&options, &rh, &why) != RH_OK)
-        exit(command_fail(command, "%s", why.message));
+        exit(command_fail("%s", why.message));
     return rh;
 }
 
-int session_close(const struct command *command, rh_context *rh, int status)
+int session_close(rh_context *rh, int status)
 {
     rh_error why;
     if (rh_finalize(rh, status == EXIT_SUCCESS ? LEAVE_MS : 0, &why) != RH_OK && status == EXIT_SUCCESS)
-        return command_fail(command, "%s", why.message);
+        return command_fail("%s", why.message);
     return status;
 }
 
@@ -43,8 +43,7 @@ void session_defer_signals(void)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 }
 
-int session_run(const struct command *command, rh_context *rh,
-                void (*on_event)(rh_context *rh, const rh_event *event))
+int session_run(rh_context *rh, void (*on_event)(rh_context *rh, const rh_event *event))
 {
     sigset_t signals = stop_signals();
     struct pollfd watched[] = {{signalfd(-1, &signals, SFD_CLOEXEC), POLLIN, 0},
@@ -56,7 +55,7 @@ int session_run(const struct command *command, rh_context *rh,
             on_event(rh, &event);
         failed = poll(watched, COUNT_OF(watched), -1) < 0 && errno != EINTR;
     }
-    int status = failed ? command_fail(command, "cannot wait: %s", strerror(errno)) : EXIT_SUCCESS;
+    int status = failed ? command_fail("cannot wait: %s", strerror(errno)) : EXIT_SUCCESS;
     if (watched[0].fd >= 0)
         close(watched[0].fd);
     return status;

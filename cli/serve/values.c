@@ -1,6 +1,6 @@
 /* railhead publish and railhead lookup: a server's values, from a shell. */
-#include "cli/quote.h"
 #include "cli/serve/session.h"
+#include "cli/ui/quote.h"
 #include "oob/oob.h"
 
 #include <signal.h>
@@ -13,7 +13,6 @@
 #define NO_SUCH_VERSION UINT64_MAX
 
 struct client {
-    const struct command *command;
     const char *file;
     const char *server;
     const char *timeout;
@@ -34,19 +33,17 @@ static struct client client = {.timeout = "10"};
         "timeout", 't', "SECONDS", "how long to wait for the answer; 10 by default", .text = &client.timeout \
     }
 
-static void start(const struct command *command, const char *name, bool keeps)
+static void start(const char *name, bool keeps)
 {
     if (!name || !*name || strlen(name) > OOB_VALUE_NAME_MAX)
-        command_misused(command, "give a NAME of 1 to %d bytes", OOB_VALUE_NAME_MAX);
-    client.command = command;
+        command_misused("give a NAME of 1 to %d bytes", OOB_VALUE_NAME_MAX);
     client.name = name;
-    client.timeout_ms = (int)MIN(1000 * command_seconds(command, "--timeout", client.timeout), INT32_MAX);
+    client.timeout_ms = (int)MIN(1000 * command_seconds("--timeout", client.timeout), INT32_MAX);
     char server[8192];
     snprintf(server, sizeof server, "server=%s", client.server ? client.server : "");
     const char *settings[] = {server, keeps ? "server_keeps=true" : "server_keeps=false", NULL};
-    client.rh = session_open(command, (rh_options){.file = client.file,
-                                                   .yaml = "network: {ports: any, advertise: []}",
-                                                   .settings = settings});
+    client.rh = session_open((rh_options){
+        .file = client.file, .yaml = "network: {ports: any, advertise: []}", .settings = settings});
 }
 
 static rh_status watch(uint64_t seen, const rh_op *op, rh_request **request)
@@ -79,8 +76,7 @@ static rh_status ask(uint64_t seen, rh_result *result)
 
 static int complain(const rh_result *result)
 {
-    return command_fail(client.command, "%s",
-                        *result->message ? result->message : rh_status_text(result->status));
+    return command_fail("%s", *result->message ? result->message : rh_status_text(result->status));
 }
 
 /* ---- publish ---- */
@@ -103,8 +99,7 @@ static int withdraw(void)
     if (finish(request, false, &after) != RH_OK)
         return complain(&after);
     if (ask(NO_SUCH_VERSION, &after) == RH_OK && after.tag == before.tag)
-        return command_fail(client.command, "\"%s\" belongs to a running process, and goes with it",
-                            client.name);
+        return command_fail("\"%s\" belongs to a running process, and goes with it", client.name);
     return after.status == RH_OK || after.status == RH_NOT_FOUND ? EXIT_SUCCESS : complain(&after);
 }
 
@@ -118,16 +113,16 @@ static int publish_main(int argc, char **argv)
         {"withdraw", .help = "remove what an earlier publish left", .on = &withdraws},
         {0},
     };
-    struct operands operands = command_parse(&publish_command, flags, 2, argc, argv);
+    struct operands operands = command_parse(flags, 2, argc, argv);
     if (operands.count != (withdraws ? 1 : 2) || (stays && withdraws))
-        command_misused(&publish_command, "give NAME VALUE, or else --withdraw NAME");
-    start(&publish_command, operands.words[0], !stays);
+        command_misused("give NAME VALUE, or else --withdraw NAME");
+    start(operands.words[0], !stays);
     int status = withdraws ? withdraw() : publish(operands.words[1]);
     if (stays && status == EXIT_SUCCESS) {
         session_defer_signals();
-        status = session_run(&publish_command, client.rh, NULL);
+        status = session_run(client.rh, NULL);
     }
-    return session_close(&publish_command, client.rh, status);
+    return session_close(client.rh, status);
 }
 
 const struct command publish_command = {
@@ -183,20 +178,19 @@ static int lookup_main(int argc, char **argv)
          .on = &follows},
         {0},
     };
-    start(&lookup_command, command_parse(&lookup_command, flags, 1, argc, argv).words[0], false);
+    start(command_parse(flags, 1, argc, argv).words[0], false);
     rh_result result;
     if (follows) {
         session_defer_signals();
         result = (rh_result){.status = watch(0, &(rh_op){.callback = follow}, NULL)};
-        int status =
-            result.status == RH_OK ? session_run(&lookup_command, client.rh, NULL) : complain(&result);
+        int status = result.status == RH_OK ? session_run(client.rh, NULL) : complain(&result);
         client.status = MAX(client.status, status);
     } else if (ask(waits ? 0 : NO_SUCH_VERSION, &result) == RH_OK) {
         print_value(result.length);
     } else {
         client.status = complain(&result);
     }
-    return session_close(&lookup_command, client.rh, client.status);
+    return session_close(client.rh, client.status);
 }
 
 const struct command lookup_command = {

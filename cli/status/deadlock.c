@@ -5,6 +5,7 @@
  * unless tags that do not match bear it out. */
 #include "base/error.h"
 #include "cli/status/diagnosis.h"
+#include "cli/ui/command.h"
 
 #include <stdlib.h>
 
@@ -131,7 +132,7 @@ static void report_cycle(struct diagnosis *diagnosis, const struct outlook *outl
 static void report_cycles(struct diagnosis *diagnosis, const struct outlook *outlook, bool certain)
 {
     const struct picture *picture = diagnosis->picture;
-    uint32_t *walks = status_allocate(picture->size, sizeof *walks);
+    uint32_t *walks = command_allocate(picture->size, sizeof *walks);
     rankset_for_each (start, outlook->doomed) {
         uint32_t rank = start;
         for (; !walks[rank]; rank = holder_of(outlook, rank, first_wait(picture, rank)))

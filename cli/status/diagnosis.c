@@ -1,6 +1,7 @@
 #include "cli/status/diagnosis.h"
 
 #include "base/error.h"
+#include "cli/ui/command.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -248,7 +249,7 @@ static uint32_t awaited_by(const struct picture *picture, uint32_t rank, nanos p
 /* Where each rank's chain of waits ends. Every pass doubles how far it has been followed. */
 static uint32_t *find_chain_ends(const struct picture *picture, nanos patience)
 {
-    uint32_t *ends = status_allocate(picture->size, sizeof *ends);
+    uint32_t *ends = command_allocate(picture->size, sizeof *ends);
     for (uint32_t rank = 0; rank < picture->size; rank++)
         ends[rank] = awaited_by(picture, rank, patience);
     for (uint32_t reach = 1; reach < picture->size; reach *= 2)

@@ -1,7 +1,7 @@
 /* What the ranks' reports say together: what is wrong, who waits for whom, and who is to blame. */
 #pragma once
 
-#include "cli/status/picture.h"
+#include "cli/status/snapshot.h"
 
 enum { FINDINGS_MOST = 32 };
 

@@ -1,7 +1,7 @@
 /* The status, for programs. docs/status.md lists the fields. */
-#include "cli/quote.h"
 #include "cli/status/attempts.h"
 #include "cli/status/print.h"
+#include "cli/ui/quote.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* railhead status: asks a running job how it is, and says who holds it up. */
 #include "base/error.h"
-#include "cli/command.h"
-#include "cli/quote.h"
-#include "cli/status/inquiry.h"
 #include "cli/status/print.h"
+#include "cli/status/query.h"
+#include "cli/ui/command.h"
+#include "cli/ui/quote.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -55,7 +55,7 @@ static int show_failure(const struct choices *choices, rh_error *why)
         text_add(&quoted, "%s", line == why->message ? "" : "\n  ");
         quote_plain(&quoted, line);
     }
-    command_fail(&status_command, "%s", quoted.data ? quoted.data : "");
+    command_fail("%s", quoted.data ? quoted.data : "");
     free(text_finish(&quoted));
     return EXIT_NO_ANSWER;
 }
@@ -99,11 +99,6 @@ static int run(struct choices *choices)
     }
 }
 
-static nanos duration(const char *option, const char *text)
-{
-    return (nanos)(command_seconds(&status_command, option, text) * (double)SECOND);
-}
-
 static int status_main(int argc, char **argv)
 {
     struct choices choices = {0};
@@ -118,12 +113,12 @@ static int status_main(int argc, char **argv)
         {"stuck", 0, "S", "a wait counts as stuck after so long (1)", .text = &stuck},
         {0},
     };
-    choices.wanted.word = command_parse(&status_command, flags, 1, argc, argv).words[0];
-    choices.timeout = duration("--timeout", timeout);
-    choices.patience = duration("--stuck", stuck);
+    choices.wanted.word = command_parse(flags, 1, argc, argv).words[0];
+    choices.timeout = command_duration("--timeout", timeout);
+    choices.patience = command_duration("--stuck", stuck);
     choices.wanted.patience = choices.timeout / 2;
     if (choices.timeout < TIMEOUT_LEAST)
-        command_misused(&status_command, "--timeout: %s is less than 0.1 s", timeout);
+        command_misused("--timeout: %s is less than 0.1 s", timeout);
     return run(&choices);
 }
 

@@ -1,9 +1,9 @@
 /* The status, for people. The findings come last, where the eye is when a command ends. */
 #include "base/error.h"
-#include "cli/quote.h"
 #include "cli/status/attempts.h"
-#include "cli/status/grid.h"
 #include "cli/status/print.h"
+#include "cli/status/text_table.h"
+#include "cli/ui/quote.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "cli/run/hosts.h"
+#include "cli/run/job/hosts.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -2,7 +2,7 @@
  * that share out any number of ranks exactly. */
 #include "fuzz.h"
 
-#include "cli/run/hosts.h"
+#include "cli/run/job/hosts.h"
 
 static void require_fair_deal(struct hosts *hosts, int ranks)
 {

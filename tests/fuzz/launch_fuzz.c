@@ -5,7 +5,7 @@
 
 #include "base/compiler.h"
 #include "base/error.h"
-#include "cli/run/post.h"
+#include "cli/run/launcher/agent_handle.h"
 #include "oob/bootstrap/bootstrap.h"
 #include "runtime/own_rails/rail_hello.h"
 

@@ -1,0 +1,79 @@
+#include "cli/check/buffer.h"
+
+#include "base/compiler.h"
+
+#include <string.h>
+
+enum { BLOCKS_MAX = 64 };
+
+/* The blocks are as many as divide the length, so that both small and large ones occur. */
+static rh_layout strided(uint8_t *memory, size_t length)
+{
+    size_t count = BLOCKS_MAX;
+    while (length % count)
+        count--;
+    return rh_strided(memory, length / count, 2 * (length / count), count);
+}
+
+/* Uneven pieces with an empty one among them, running backwards through memory. */
+static rh_layout scattered(struct iovec pieces[SLOT_PIECES], uint8_t *memory, size_t length)
+{
+    const size_t cuts[SLOT_PIECES + 1] = {0,          length / 64,         length / 3,
+                                          length / 3, length - length / 8, length};
+    for (int i = 0; i < SLOT_PIECES; i++)
+        pieces[i] = (struct iovec){memory + 2 * (length - cuts[i + 1]), cuts[i + 1] - cuts[i]};
+    return rh_iovec(pieces, SLOT_PIECES);
+}
+
+void slot_shape(struct slot *slot, enum shape shape, uint8_t *memory, size_t length)
+{
+    if (shape == SHAPE_STRIDED)
+        slot->layout = strided(memory, length);
+    else if (shape == SHAPE_IOVEC)
+        slot->layout = scattered(slot->pieces, memory, length);
+    else
+        slot->layout = rh_buffer(memory, length);
+}
+
+static struct iovec piece_at(const rh_layout *layout, size_t index)
+{
+    if (layout->pieces)
+        return layout->pieces[index];
+    return (struct iovec){(uint8_t *)layout->base + index * layout->stride, layout->length};
+}
+
+rh_remote slot_remote(const struct slot *slot, rh_key key, const uint8_t *base,
+                      rh_extent extents[SLOT_PIECES])
+{
+    const rh_layout *layout = &slot->layout;
+    if (!layout->pieces)
+        return rh_remote_strided(key, (uint64_t)((const uint8_t *)layout->base - base), layout->length,
+                                 layout->stride, layout->count);
+    for (int i = 0; i < SLOT_PIECES; i++)
+        extents[i] = (rh_extent){(uint64_t)((const uint8_t *)slot->pieces[i].iov_base - base),
+                                 slot->pieces[i].iov_len};
+    return rh_remote_extents(key, extents, SLOT_PIECES);
+}
+
+void slot_fill(const struct slot *slot, const uint8_t *bytes, size_t length)
+{
+    for (size_t i = 0, done = 0; i < slot->layout.count; i++) {
+        struct iovec piece = piece_at(&slot->layout, i);
+        size_t part = MIN(piece.iov_len, length - done);
+        memcpy(piece.iov_base, bytes + done, part);
+        done += part;
+    }
+}
+
+bool slot_holds(const struct slot *slot, const uint8_t *bytes, size_t length)
+{
+    size_t done = 0;
+    for (size_t i = 0; i < slot->layout.count; i++) {
+        struct iovec piece = piece_at(&slot->layout, i);
+        size_t part = MIN(piece.iov_len, length - done);
+        if (memcmp(piece.iov_base, bytes + done, part) != 0)
+            return false;
+        done += part;
+    }
+    return done == length;
+}

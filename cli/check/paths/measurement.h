@@ -1,0 +1,13 @@
+/* A delegate's measurements. It adds what it finds to the survey, a partner that fails it too. */
+#pragma once
+
+#include "cli/check/paths/path_check.h"
+#include "cli/ui/progress.h"
+
+/* Begins to connect to every other delegate, and gives the paths time to come up or prove dead. */
+struct gauge *gauge_open(struct survey *survey, struct progress *progress);
+
+/* Both partners call it. Each in turn measures every rail towards the other. */
+void gauge_meet(struct gauge *gauge, int partner);
+
+void gauge_close(struct gauge *gauge);

@@ -1,0 +1,7 @@
+/* Prints a finished survey, for people or as one line of JSON. */
+#pragma once
+
+#include "cli/check/paths/path_check.h"
+
+/* Returns whether every host reaches every other. */
+bool report_print(struct survey *survey, bool json);

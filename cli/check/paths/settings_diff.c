@@ -1,0 +1,96 @@
+#include "cli/check/paths/settings_diff.h"
+
+#include "config/kind.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { VALUES_SHOWN = 4, VALUE_SHOWN_MAX = 100 };
+
+static bool is_personal(const struct setting *setting)
+{
+    static const char *const names[] = {"rank",     "listen_fd", "root",
+                                        "key_file", "uri_file",  "network.advertise"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(setting->name, names[i]) == 0)
+            return true;
+    return !setting->kind->print || strncmp(setting->name, "launch.", strlen("launch.")) == 0;
+}
+
+char *census_own(void)
+{
+    struct text text = {0};
+    text_add(&text, "version: %s\n", rh_version());
+    struct settings settings;
+    if (settings_load(&settings, NULL, NULL) != RH_OK)
+        return text_finish(&text);
+    table_for_each (row) {
+        if (is_personal(row))
+            continue;
+        text_add(&text, "%s: ", row->name);
+        row->kind->print(row, setting_field(row, &settings), &text);
+        text_add(&text, "\n");
+    }
+    settings_free(&settings);
+    return text_finish(&text);
+}
+
+/* One value of a setting, and who has it. */
+struct camp {
+    const char *value; /* ends at a newline */
+    int first;
+    int count;
+};
+
+static const char *next_line(const char *line)
+{
+    const char *end = strchrnul(line, '\n');
+    return *end ? end + 1 : end;
+}
+
+/* `name` has its colon and space. */
+static const char *value_in(const char *settings, const char *name, size_t length)
+{
+    for (const char *line = settings; *line; line = next_line(line))
+        if (strncmp(line, name, length) == 0)
+            return line + length;
+    return "unknown\n";
+}
+
+static void describe(const struct survey *survey, const struct camp *camp, struct text *lines)
+{
+    text_add(lines, "%.*s on rank %d (%s)", (int)MIN(strcspn(camp->value, "\n"), (size_t)VALUE_SHOWN_MAX),
+             camp->value, camp->first, survey->ranks[camp->first].host);
+    if (camp->count > 1)
+        text_add(lines, " and %d more", camp->count - 1);
+}
+
+static void compare(const struct survey *survey, const char *name, size_t length, struct text *lines)
+{
+    struct camp camps[VALUES_SHOWN + 1] = {0}; /* the last takes all further values */
+    for (int rank = 0; rank < rh_size(survey->rh); rank++) {
+        const char *value = value_in(survey->settings[rank], name, length);
+        struct camp *camp = camps;
+        while (camp < &camps[VALUES_SHOWN] && camp->count &&
+               strncmp(camp->value, value, strcspn(value, "\n") + 1) != 0)
+            camp++;
+        if (camp->count++ == 0)
+            *camp = (struct camp){value, rank, 1};
+    }
+    if (!camps[1].count)
+        return;
+    text_add(lines, "%.*s", (int)length, name);
+    for (int i = 0; i < VALUES_SHOWN && camps[i].count; i++) {
+        text_add(lines, "%s", i ? "; " : "");
+        describe(survey, &camps[i], lines);
+    }
+    if (camps[VALUES_SHOWN].count)
+        text_add(lines, "; others on %d more", camps[VALUES_SHOWN].count);
+    text_add(lines, "\n");
+}
+
+void census_compare(const struct survey *survey, struct text *lines)
+{
+    for (const char *line = survey->settings[0]; *line; line = next_line(line))
+        compare(survey, line, strcspn(line, " ") + 1, lines);
+}

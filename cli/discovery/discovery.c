@@ -1,0 +1,89 @@
+#include "cli/discovery/discovery.h"
+
+#include "base/descriptor.h"
+#include "base/error.h"
+#include "oob/naming/uri.h"
+#include "oob/sys/admin_socket.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* In a user namespace, every user from outside passes for this one. */
+enum { NOBODY = 65534 };
+enum { LINES = 4, OTHERS_MOST = 8, BYTES_MAX = 8192 };
+
+int directions_find_port(int rank)
+{
+    char name[sizeof((struct door *)0)->name];
+    snprintf(name, sizeof name, "%s.%d", getenv("RAILHEAD_JOB"), rank);
+    struct door *doors;
+    size_t count;
+    int port = 0;
+    doors_list(&doors, &count);
+    for (size_t i = 0; i < count; i++)
+        port = strcmp(doors[i].name, name) ? port : doors[i].port;
+    free(doors);
+    return port;
+}
+
+void directions_add(struct directions *directions, const char *host, uint16_t port)
+{
+    const char *at = strrchr(host, '@');
+    struct location location;
+    if (directions->count == OTHERS_MOST || location_parse(at ? at + 1 : host, &location, NULL) != RH_OK)
+        return;
+    uri_add_location(&directions->others, location.host, port);
+    directions->count++;
+}
+
+int directions_open(void)
+{
+    char name[sizeof((struct door *)0)->name];
+    snprintf(name, sizeof name, "%s" DIRECTIONS_SUFFIX, getenv("RAILHEAD_JOB"));
+    int door = geteuid() == NOBODY ? -1 : door_listen(name, 0);
+    return MAX(door, -1);
+}
+
+static void write_lines(int fd, const struct directions *directions)
+{
+    char lines[BYTES_MAX];
+    const char *key_file = getenv("RAILHEAD_KEY_FILE");
+    snprintf(lines, sizeof lines, "root=%s\n%s=%s\nsecurity=%s\npeers=%s", directions->root,
+             key_file ? "key_file" : "key", key_file ? key_file : getenv("RAILHEAD_KEY"),
+             security_name(directions->security), directions->others.data ? directions->others.data : "");
+    send(fd, lines, strlen(lines), MSG_NOSIGNAL);
+}
+
+bool directions_give(int door, struct directions *directions)
+{
+    int fd = door_accept(door);
+    if (fd >= 0 && directions->root)
+        write_lines(fd, directions);
+    descriptor_close(fd);
+    free(text_finish(&directions->others));
+    return fd >= 0 || fd == -EAGAIN;
+}
+
+rh_status directions_ask(const struct door *door, nanos patience, struct settings *settings, rh_error *why)
+{
+    char lines[BYTES_MAX] = "";
+    int fd = door_connect(door);
+    if (fd < 0)
+        return error_set_errno(why, -fd, "cannot ask the launcher (pid %d)", door->pid);
+    bool answered = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, clock_timeout_ms(0, patience)) > 0;
+    ssize_t length = answered ? read(fd, lines, sizeof lines - 1) : 0;
+    descriptor_close(fd);
+    if (length <= 0)
+        return error_set(why, RH_TIMEOUT, "the launcher (pid %d) %s", door->pid,
+                         answered ? "has yet to reach the first host" : "does not answer; it may be stopped");
+
+    const char *given[LINES + 1] = {0};
+    char *rest = lines;
+    for (size_t i = 0; i < LINES; i++)
+        given[i] = strsep(&rest, "\n");
+    return settings_load(settings, &(rh_options){.flags = RH_NO_ENVIRONMENT, .settings = given}, why);
+}

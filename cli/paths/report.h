@@ -1,7 +1,0 @@
-/* Prints a finished survey, for people or as one line of JSON. */
-#pragma once
-
-#include "cli/paths/survey.h"
-
-/* Returns whether every host reaches every other. */
-bool report_print(struct survey *survey, bool json);

@@ -1,0 +1,180 @@
+#include "cli/run/agent/child.h"
+
+#include "base/error.h"
+#include "cli/run/agent/binding.h"
+#include "cli/run/job/signals.h"
+#include "oob/bootstrap/inheritance.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* VERDICT carries errno if the program does not start, and is closed by exec if it does. */
+enum { OUTPUT, ERRORS, LIFELINE, VERDICT, PIPES };
+enum { READER, WRITER };
+
+/* Shell scripts redirect the descriptors below this one. */
+enum { FIRST_QUIET_FD = 10 };
+
+/* ---- Between fork and exec ---- */
+
+static bool export_number(const char *name, int value)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", value);
+    return setenv(name, text, 1) == 0;
+}
+
+static int keep_across_exec(int fd)
+{
+    return fcntl(fd, F_DUPFD, FIRST_QUIET_FD);
+}
+
+/* Nothing is ever written to the pipe, so its only event is the loss of its writer. */
+static bool hold_lifeline(int fd)
+{
+    return fcntl(fd, F_SETOWN, -getpid()) == 0 && fcntl(fd, F_SETSIG, SIGKILL) == 0 &&
+           fcntl(fd, F_SETFL, O_ASYNC) == 0 && keep_across_exec(fd) >= 0 &&
+           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
+}
+
+static bool take_root(int root_fd)
+{
+    if (root_fd < 0)
+        return true;
+    int fd = keep_across_exec(root_fd);
+    return fd >= 0 && export_number("RAILHEAD_LISTEN_FD", fd);
+}
+
+static bool give_up_input(void)
+{
+    int fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && dup2(fd, STDIN_FILENO) >= 0;
+}
+
+/* Returns only on failure, with errno set. */
+static void become_rank(const struct nursery *nursery, int rank, int pipes[PIPES][2])
+{
+    const struct run_plan *plan = nursery->plan;
+    /* Not a session: the kernel schedules each of those as a group, and ranks could not yield to one
+     * another. */
+    if (setpgid(0, 0) < 0 || !hold_lifeline(pipes[LIFELINE][READER]))
+        return;
+    if (dup2(pipes[OUTPUT][WRITER], STDOUT_FILENO) < 0 || dup2(pipes[ERRORS][WRITER], STDERR_FILENO) < 0)
+        return;
+    if (!export_number("RAILHEAD_RANK", rank) || !(rank == 0 ? take_root(plan->root_fd) : give_up_input()))
+        return;
+    if (!inheritance_note() || setrlimit(RLIMIT_NOFILE, &nursery->files) != 0)
+        return;
+    if (plan->bind && !binding_take_part(rank - nursery->neighbours.first, nursery->neighbours.count))
+        return;
+    signals_restore();
+    execvp(plan->program[0], plan->program);
+}
+
+/* ---- In the agent ---- */
+
+static int take_end(int *end)
+{
+    int fd = *end;
+    *end = -1;
+    return fd;
+}
+
+static void close_pipes(int pipes[PIPES][2])
+{
+    for (int i = 0; i < PIPES; i++)
+        for (int end = READER; end <= WRITER; end++)
+            if (pipes[i][end] >= 0)
+                close(take_end(&pipes[i][end]));
+}
+
+static bool open_pipes(int pipes[PIPES][2])
+{
+    for (int i = 0; i < PIPES; i++)
+        if (pipe2(pipes[i], O_CLOEXEC) != 0)
+            return false;
+    return fcntl(pipes[OUTPUT][READER], F_SETFL, O_NONBLOCK) == 0 &&
+           fcntl(pipes[ERRORS][READER], F_SETFL, O_NONBLOCK) == 0;
+}
+
+/* Returns 0 or an errno value. */
+static int spawn(const struct nursery *nursery, int rank, int pipes[PIPES][2], pid_t *pid)
+{
+    if (!open_pipes(pipes) || (*pid = fork()) < 0)
+        return errno;
+    int number = 0;
+    if (*pid == 0) {
+        become_rank(nursery, rank, pipes);
+        number = errno;
+        _exit(write(pipes[VERDICT][WRITER], &number, sizeof number) < 0 ? STATUS_CANNOT_RUN : EXIT_FAILURE);
+    }
+    close(take_end(&pipes[VERDICT][WRITER]));
+    if (read(pipes[VERDICT][READER], &number, sizeof number) > 0)
+        waitpid(*pid, NULL, 0);
+    return number;
+}
+
+int child_start(struct child *child, const struct nursery *nursery, int rank, rh_error *why)
+{
+    int pipes[PIPES][2] = {{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
+    pid_t pid = -1;
+    int number = spawn(nursery, rank, pipes, &pid);
+    if (number) {
+        close_pipes(pipes);
+        error_set_errno(why, number, "%s", nursery->plan->program[0]);
+        return number == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+    }
+    *child = (struct child){.rank = rank, .pid = pid, .running = true};
+    child->output[0] = take_end(&pipes[OUTPUT][READER]);
+    child->output[1] = take_end(&pipes[ERRORS][READER]);
+    child->lifeline = take_end(&pipes[LIFELINE][WRITER]);
+    close_pipes(pipes);
+    return 0;
+}
+
+void child_signal(const struct child *child, int number)
+{
+    /* Once the rank is reaped, its number may go to a stranger. */
+    if (child->running)
+        kill(-child->pid, number);
+}
+
+static bool is_child(pid_t pid)
+{
+    siginfo_t info;
+    return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+/* Returns whether it found any. */
+static bool kill_children(void)
+{
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && is_child(pid) && kill(pid, SIGKILL) == 0)
+            found = true;
+    }
+    closedir(processes);
+    return found;
+}
+
+void children_sweep(void)
+{
+    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
+        if (reaped > 0)
+            continue;
+        if (!kill_children())
+            return;
+        waitpid(-1, NULL, 0);
+    }
+}

@@ -1,0 +1,42 @@
+/* The process of one rank, as its agent sees it.
+ *
+ * It leads a process group of its own, so that a signal reaches whatever it starts. It cannot outlive the
+ * agent: it inherits one end of a pipe, its lifeline, and when the agent's end closes for any reason, the
+ * kernel kills its whole process group. PR_SET_PDEATHSIG alone would miss a program that runs under a
+ * shell. */
+#pragma once
+
+#include "cli/run/job/plan.h"
+
+#include <railhead.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
+enum { CHILD_STREAMS = 2, CHILD_DESCRIPTORS = CHILD_STREAMS + 1 };
+
+struct child {
+    int rank;
+    pid_t pid;
+    bool running;
+    int output[CHILD_STREAMS]; /* its stdout and stderr, non-blocking; -1 once closed */
+    int lifeline;
+};
+
+/* What the ranks of one agent have in common. */
+struct nursery {
+    const struct run_plan *plan;
+    struct share neighbours;
+    struct rlimit files; /* their limit on descriptors */
+};
+
+/* Returns 0 once the program runs. Otherwise it returns the status that a shell would give, and there is
+ * nothing to release. */
+int child_start(struct child *child, const struct nursery *nursery, int rank, rh_error *why);
+
+/* Signals the rank and all in its process group. */
+void child_signal(const struct child *child, int number);
+
+/* Kills and reaps every child of this process. For a subreaper that comes to all its descendants, also
+ * those that left their rank's process group. */
+void children_sweep(void);

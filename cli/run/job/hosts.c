@@ -1,0 +1,231 @@
+#include "cli/run/job/hosts.h"
+
+#include "base/error.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DIGITS "0123456789"
+#define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz" DIGITS "_.-@:%"
+#define SEPARATORS ", \t\r\n"
+
+enum { NUMBER_DIGITS_MAX = 9 };
+
+/* One entry of a list, while its ranges are spelt out. */
+struct entry {
+    struct hosts *hosts;
+    struct host_traits traits;
+    char pattern[HOST_LENGTH_MAX + 1];
+    rh_error *why;
+};
+
+/* Where the name is in `sorted`, or belongs. */
+static int place_of(const struct hosts *hosts, const char *name)
+{
+    int low = 0;
+    for (int high = hosts->count; low < high;) {
+        int middle = (low + high) / 2;
+        if (strcmp(hosts->items[hosts->sorted[middle]].name, name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool make_room(struct hosts *hosts)
+{
+    struct host *items = reallocarray(hosts->items, (size_t)hosts->count + 1, sizeof *items);
+    hosts->items = items ? items : hosts->items;
+    int *sorted = reallocarray(hosts->sorted, (size_t)hosts->count + 1, sizeof *sorted);
+    hosts->sorted = sorted ? sorted : hosts->sorted;
+    return items && sorted;
+}
+
+static struct host *find_or_add(struct hosts *hosts, const char *name)
+{
+    int place = place_of(hosts, name);
+    if (place < hosts->count && strcmp(hosts->items[hosts->sorted[place]].name, name) == 0)
+        return &hosts->items[hosts->sorted[place]];
+    char *copy = make_room(hosts) ? strdup(name) : NULL;
+    if (!copy)
+        return NULL;
+    memmove(&hosts->sorted[place + 1], &hosts->sorted[place],
+            (size_t)(hosts->count - place) * sizeof *hosts->sorted);
+    hosts->sorted[place] = hosts->count;
+    hosts->items[hosts->count] = (struct host){.name = copy};
+    return &hosts->items[hosts->count++];
+}
+
+/* A name that began with a dash would be an option to ssh. */
+static rh_status add_host(const struct entry *entry, const char *name)
+{
+    if (!*name || strchr("-.@", *name) || name[strspn(name, NAME_LETTERS)])
+        return error_set(entry->why, RH_BAD_CONFIG,
+                         "\"%s\" is not a host; write node1, node1:4 or node[01-16]:4", entry->pattern);
+    struct host *host = find_or_add(entry->hosts, name);
+    if (!host)
+        return error_no_memory(entry->why);
+    struct host_traits traits = entry->traits;
+    host->slots += traits.slots ? traits.slots : MAX(traits.limit, 1);
+    host->limit = MIN(host->limit + (traits.limit ? traits.limit : SLOTS_MAX), SLOTS_MAX);
+    if (entry->hosts->count > HOSTS_MAX || host->slots > SLOTS_MAX)
+        return error_set(entry->why, RH_BAD_CONFIG, "the limit is %d hosts, each with %d slots", HOSTS_MAX,
+                         SLOTS_MAX);
+    return RH_OK;
+}
+
+/* Moves past the number. -1 if there is none. */
+static long take_number(const char **at)
+{
+    size_t digits = strspn(*at, DIGITS);
+    long number = digits && digits <= NUMBER_DIGITS_MAX ? strtol(*at, NULL, 10) : -1;
+    *at += digits;
+    return number;
+}
+
+static rh_status expand(const struct entry *entry, const char *head, const char *rest);
+
+/* `at` is just inside a bracket. Numbers are as wide as the first of their range is written. */
+static rh_status expand_ranges(const struct entry *entry, const char *head, const char *at)
+{
+    const char *end = strchr(at, ']');
+    rh_status status = RH_OK;
+    do {
+        int width = (int)strspn(at, DIGITS);
+        long first = take_number(&at);
+        long last = first;
+        if (*at == '-') {
+            at++;
+            last = take_number(&at);
+        }
+        if (!end || first < 0 || last < first || (at != end && *at != ','))
+            return error_set(entry->why, RH_BAD_CONFIG,
+                             "\"%s\" has no proper range; write node[01-16] or node[1-3,7]", entry->pattern);
+        for (long number = first; number <= last && status == RH_OK; number++) {
+            char name[2 * HOST_LENGTH_MAX + 2];
+            snprintf(name, sizeof name, "%s%0*ld", head, width, number);
+            status = expand(entry, name, end + 1);
+        }
+    } while (status == RH_OK && at++ != end);
+    return status;
+}
+
+static rh_status expand(const struct entry *entry, const char *head, const char *rest)
+{
+    if (++entry->hosts->mentions > HOST_MENTIONS_MAX)
+        return error_set(
+            entry->why, RH_BAD_CONFIG,
+            "hosts are named more often than the limit of %d times; give slots instead, as in node1:4",
+            HOST_MENTIONS_MAX);
+    size_t plain = strcspn(rest, "[");
+    char name[2 * HOST_LENGTH_MAX + 2];
+    snprintf(name, sizeof name, "%s%.*s", head, (int)plain, rest);
+    return rest[plain] ? expand_ranges(entry, name, rest + plain + 1) : add_host(entry, name);
+}
+
+rh_status hosts_read_slots(const char *text, size_t length, int *slots, rh_error *why)
+{
+    const char *end = text;
+    long number = take_number(&end);
+    if (end != text + length || number < 1 || number > SLOTS_MAX)
+        return error_set(why, RH_BAD_CONFIG, "\"%.*s\" is not a number of slots from 1 to %d",
+                         (int)MIN(length, (size_t)HOST_LENGTH_MAX), text, SLOTS_MAX);
+    *slots = (int)number;
+    return RH_OK;
+}
+
+/* A bare IPv6 address has several colons and no slots; in brackets it may have slots. */
+static rh_status take_slots(struct entry *entry)
+{
+    char *colon = strrchr(entry->pattern, ':');
+    if (!colon || strchr(colon, ']') || (colon != strchr(entry->pattern, ':') && colon[-1] != ']'))
+        return RH_OK;
+    if (entry->traits.slots)
+        return error_set(entry->why, RH_BAD_CONFIG, "%s has its slots given twice; remove one",
+                         entry->pattern);
+    *colon = '\0';
+    return hosts_read_slots(colon + 1, strlen(colon + 1), &entry->traits.slots, entry->why);
+}
+
+static void unbracket_ipv6(char *pattern)
+{
+    char *open = strchr(pattern, '[');
+    size_t length = open ? strlen(open) : 0;
+    if (!open || open[length - 1] != ']' || !strchr(open, ':'))
+        return;
+    memmove(open, open + 1, length - 2);
+    open[length - 2] = '\0';
+}
+
+static rh_status add_entry(struct entry *entry, const char *text, size_t length)
+{
+    const char *user = entry->traits.user;
+    if (snprintf(entry->pattern, sizeof entry->pattern, "%s%s%.*s", user ? user : "", user ? "@" : "",
+                 (int)length, text) > HOST_LENGTH_MAX)
+        return error_set(entry->why, RH_BAD_CONFIG, "\"%.40s...\" is longer than the limit of %d characters",
+                         entry->pattern, HOST_LENGTH_MAX);
+    rh_status status = take_slots(entry);
+    if (status != RH_OK)
+        return status;
+    if (entry->traits.limit && entry->traits.slots > entry->traits.limit)
+        return error_set(entry->why, RH_BAD_CONFIG, "%s has more slots than its max_slots", entry->pattern);
+    unbracket_ipv6(entry->pattern);
+    return expand(entry, "", entry->pattern);
+}
+
+/* A comma between brackets belongs to the range. */
+static size_t entry_length(const char *text)
+{
+    size_t length = 0;
+    for (bool inside = false; text[length] && (inside || !strchr(SEPARATORS, text[length])); length++)
+        inside = text[length] == '[' || (inside && text[length] != ']');
+    return length;
+}
+
+rh_status hosts_add(struct hosts *hosts, const char *list, struct host_traits traits, rh_error *why)
+{
+    rh_status status = RH_OK;
+    for (list += strspn(list, SEPARATORS); *list && status == RH_OK; list += strspn(list, SEPARATORS)) {
+        size_t length = entry_length(list);
+        status = add_entry(&(struct entry){.hosts = hosts, .traits = traits, .why = why}, list, length);
+        list += length;
+    }
+    return status;
+}
+
+long hosts_slots(const struct hosts *hosts)
+{
+    long slots = 0;
+    for (int i = 0; i < hosts->count; i++)
+        slots += hosts->items[i].slots;
+    return slots;
+}
+
+rh_status hosts_deal(struct hosts *hosts, int ranks, rh_error *why)
+{
+    for (int left = ranks, before = 0; left > 0;) {
+        if (left == before)
+            return error_set(why, RH_BAD_CONFIG, "max_slots allows these hosts %d ranks, not %d",
+                             ranks - left, ranks);
+        before = left;
+        for (struct host *host = hosts->items; host < hosts->items + hosts->count; host++) {
+            int more = MIN(MIN(host->slots, host->limit - host->ranks), left);
+            host->ranks += more;
+            left -= more;
+        }
+    }
+    while (hosts->items[hosts->count - 1].ranks == 0)
+        free(hosts->items[--hosts->count].name);
+    return RH_OK;
+}
+
+void hosts_free(struct hosts *hosts)
+{
+    for (int i = 0; i < hosts->count; i++)
+        free(hosts->items[i].name);
+    free(hosts->items);
+    free(hosts->sorted);
+    *hosts = (struct hosts){0};
+}

@@ -1,0 +1,9 @@
+/* The process that the user started: it starts the agents, decides when the job ends, and with what
+ * status. */
+#pragma once
+
+#include "cli/run/job/plan.h"
+
+/* Runs the job, and returns its exit status once no rank is left. If a signal ended the job, it ends this
+ * process too. It takes over the plan's socket. */
+int launcher_main(const struct run_plan *plan);

@@ -1,0 +1,211 @@
+#include "cli/ui/command.h"
+
+#include "base/text.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FLAGS_MAX = 32, FIRST_WORD_CODE = 256, COMPLAINT_MAX = 4096 };
+
+static const double YEAR_SECONDS = 365 * 24 * 3600;
+
+static const struct command *command = &(struct command){.name = ""};
+
+int command_run(const struct command *chosen, int argc, char **argv)
+{
+    command = chosen;
+    return command->main(argc, argv);
+}
+
+static void PRINTF_LIKE(1, 0) complain(const char *format, va_list arguments)
+{
+    char text[COMPLAINT_MAX];
+    vsnprintf(text, sizeof text, format, arguments);
+    text_defuse_lines(text); /* it may quote a peer */
+    fprintf(stderr, "railhead %s: %s\n", command->name, text);
+}
+
+int command_fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    complain(format, arguments);
+    va_end(arguments);
+    return EXIT_FAILURE;
+}
+
+void command_misused(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    complain(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "Try 'railhead %s --help'.\n", command->name);
+    exit(EXIT_USAGE);
+}
+
+void *command_require_memory(void *memory)
+{
+    if (!memory)
+        exit(command_fail("out of memory"));
+    return memory;
+}
+
+void *command_allocate(size_t count, size_t size)
+{
+    return command_require_memory(calloc(MAX(count, 1), size));
+}
+
+void words_add(struct words *words, char *word)
+{
+    char **items = command_require_memory(reallocarray(words->items, words->count + 2, sizeof *items));
+    items[words->count++] = word;
+    items[words->count] = NULL;
+    words->items = items;
+}
+
+/* ---- Options ---- */
+
+/* A command's flags and --help, also in the two forms that getopt_long() wants. */
+struct grammar {
+    struct flag flags[FLAGS_MAX];
+    size_t count;
+    struct option words[FLAGS_MAX + 1];
+    char letters[2 * FLAGS_MAX + 3];
+};
+
+static void grammar_add(struct grammar *grammar, const struct flag *flag)
+{
+    assert(grammar->count < FLAGS_MAX);
+    size_t at = grammar->count++;
+    grammar->flags[at] = *flag;
+    grammar->words[at] = (struct option){.name = flag->name,
+                                         .has_arg = flag->on ? no_argument : required_argument,
+                                         .val = FIRST_WORD_CODE + (int)at};
+    if (!flag->letter)
+        return;
+    char *end = strchr(grammar->letters, '\0');
+    end[0] = flag->letter;
+    end[1] = flag->on ? '\0' : ':';
+}
+
+static const struct flag *grammar_find(const struct grammar *grammar, int code)
+{
+    for (size_t i = 0; code && i < grammar->count; i++)
+        if (code == grammar->words[i].val || code == grammar->flags[i].letter)
+            return &grammar->flags[i];
+    return NULL;
+}
+
+static void print_help(const struct grammar *grammar)
+{
+    printf("Usage: railhead %s %s\n\n%s\nOptions:\n", command->name, command->synopsis, command->help);
+    for (size_t i = 0; i < grammar->count; i++) {
+        const struct flag *flag = &grammar->flags[i];
+        char spelling[64];
+        snprintf(spelling, sizeof spelling, "--%s %s", flag->name, flag->value ? flag->value : "");
+        if (flag->letter)
+            printf("  -%c, %-18s %s\n", flag->letter, spelling, flag->help);
+        else
+            printf("      %-18s %s\n", spelling, flag->help);
+    }
+}
+
+/* `code` is what getopt_long() returned, and `word` the last one that it finished. */
+static _Noreturn void reject_option(const struct grammar *grammar, int code, const char *word)
+{
+    const struct flag *flag = grammar_find(grammar, optopt);
+    if (flag && code == ':')
+        command_misused("%s needs a value: %s %s", word, word, flag->value);
+    if (flag)
+        command_misused("--%s takes no value", flag->name);
+    if (optopt)
+        command_misused("there is no option -%c", optopt);
+    command_misused("there is no option %s", word);
+}
+
+struct operands command_parse(const struct flag *flags, int most, int argc, char **argv)
+{
+    bool help = false;
+    struct grammar grammar = {.letters = {command->takes_program ? '+' : ':', ':'}};
+    for (const struct flag *flag = flags; flag && flag->name; flag++)
+        grammar_add(&grammar, flag);
+    grammar_add(&grammar, &(struct flag){"help", 'h', .help = "print this text", .on = &help});
+
+    for (int code; !help && (code = getopt_long(argc, argv, grammar.letters, grammar.words, NULL)) != -1;) {
+        const struct flag *flag = grammar_find(&grammar, code);
+        if (!flag)
+            reject_option(&grammar, code, argv[optind - 1]);
+        if (flag->text)
+            *flag->text = optarg;
+        else if (flag->list)
+            words_add(flag->list, optarg);
+        else
+            *flag->on = true;
+    }
+    if (help) {
+        print_help(&grammar);
+        exit(EXIT_SUCCESS);
+    }
+    if (most >= 0 && argc - optind > most)
+        command_misused("\"%s\" is one argument too many", argv[optind + most]);
+    return (struct operands){argv + optind, argc - optind};
+}
+
+/* ---- Values ---- */
+
+int command_integer(const char *option, const char *text, int least, int most)
+{
+    char *end;
+    long value = strtol(text, &end, 10);
+    if (end == text || *end || value < least || value > most)
+        command_misused("%s: \"%s\" is not a whole number from %d to %d", option, text, least, most);
+    return (int)value;
+}
+
+double command_seconds(const char *option, const char *text)
+{
+    char *end;
+    double value = strtod(text, &end);
+    if (end == text || (*end && strcmp(end, "s") != 0) || !(value >= 0 && value <= YEAR_SECONDS))
+        command_misused("%s: \"%s\" is not a number of seconds from 0 to a year, such as 10 or 0.5", option,
+                        text);
+    return value;
+}
+
+nanos command_duration(const char *option, const char *text)
+{
+    return (nanos)(command_seconds(option, text) * (double)SECOND);
+}
+
+/* The power of two that a unit such as K or MiB stands for, or -1. */
+static int unit_shift(const char *unit)
+{
+    static const char prefixes[] = "KMG";
+    if (!*unit || strcmp(unit, "B") == 0)
+        return 0;
+    const char *prefix = strchr(prefixes, toupper((unsigned char)*unit));
+    if (!prefix || (unit[1] && strcmp(unit + 1, "iB") != 0))
+        return -1;
+    return 10 * (int)(prefix - prefixes + 1);
+}
+
+uint64_t command_bytes(const char *option, const char *text, uint64_t most)
+{
+    char *unit;
+    errno = 0;
+    uint64_t value = strtoull(text, &unit, 10);
+    int shift = unit_shift(unit);
+    if (!isdigit((unsigned char)*text) || shift < 0)
+        command_misused("%s: \"%s\" is not a size; write 4096, 64KiB or 1MiB", option, text);
+    if (errno == ERANGE || value > most >> shift)
+        command_misused("%s: %s is more than the limit of %" PRIu64 " bytes", option, text, most);
+    return value << shift;
+}
