@@ -51,14 +51,14 @@ static int install(const char *key)
     int number = EEXIST;
     if (access(path, F_OK) != 0) {
         make_folders(path);
-        char draft[PATH_MAX + 32];
-        uint64_t chance = 0;
-        random_fill(&chance, sizeof chance);
-        snprintf(draft, sizeof draft, "%s.%016llx", path, (unsigned long long)chance);
-        if (save(draft, key) != EXIT_SUCCESS)
+        char temporary[PATH_MAX + 32];
+        uint64_t suffix = 0;
+        random_fill(&suffix, sizeof suffix);
+        snprintf(temporary, sizeof temporary, "%s.%016llx", path, (unsigned long long)suffix);
+        if (save(temporary, key) != EXIT_SUCCESS)
             return EXIT_FAILURE;
-        number = link(draft, path) == 0 ? 0 : errno;
-        unlink(draft);
+        number = link(temporary, path) == 0 ? 0 : errno;
+        unlink(temporary);
     }
     if (number && number != EEXIST)
         return command_fail("cannot create %s: %s", path, strerror(number));

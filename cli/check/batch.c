@@ -13,18 +13,18 @@ static uint64_t mix(uint64_t value)
 }
 
 /* A passage starts within the first `largest` bytes. */
-size_t book_size(size_t largest)
+size_t pattern_size(size_t largest)
 {
     return 2 * largest + sizeof(uint64_t);
 }
 
-uint8_t *book_create(size_t largest)
+uint8_t *pattern_create(size_t largest)
 {
-    uint8_t *book = calloc(1, book_size(largest));
-    struct cursor cursor = cursor_over(book, book ? book_size(largest) : 0);
+    uint8_t *pattern = calloc(1, pattern_size(largest));
+    struct cursor cursor = cursor_over(pattern, pattern ? pattern_size(largest) : 0);
     while (cursor.left >= sizeof(uint64_t))
         cursor_put(&cursor, mix(cursor.left), sizeof(uint64_t));
-    return book;
+    return pattern;
 }
 
 /* What one place of an arena takes. */
@@ -48,44 +48,45 @@ void batch_begin(struct checker *checker, const char *name, unsigned most, size_
 
 /* Lengths are the same in both directions, so that neither stands idle. Half are near the largest, which
  * loads the link, and the rest are spread over all magnitudes down to nothing. */
-static struct parcel parcel_between(const struct checker *checker, rh_peer from, rh_peer to, unsigned number)
+static struct payload payload_between(const struct checker *checker, rh_peer from, rh_peer to,
+                                      unsigned number)
 {
     const struct batch *batch = &checker->batch;
     uint64_t shared = mix(mix(batch->tag | number) + (uint64_t)(from + to));
     size_t bound = number % 2 ? batch->largest >> (shared >> 60) : batch->largest;
-    return (struct parcel){.bytes = checker->book + mix(shared + (uint64_t)from) % checker->largest,
-                           .length = bound - shared % (bound / 2 + 1)};
+    return (struct payload){.bytes = checker->pattern + mix(shared + (uint64_t)from) % checker->largest,
+                            .length = bound - shared % (bound / 2 + 1)};
 }
 
-struct parcel batch_outgoing(const struct checker *checker, unsigned number)
+struct payload batch_outgoing(const struct checker *checker, unsigned number)
 {
-    return parcel_between(checker, checker->rank, checker->partner, number);
+    return payload_between(checker, checker->rank, checker->partner, number);
 }
 
-struct parcel batch_incoming(const struct checker *checker, unsigned number)
+struct payload batch_incoming(const struct checker *checker, unsigned number)
 {
-    return parcel_between(checker, checker->partner, checker->rank, number);
+    return payload_between(checker, checker->partner, checker->rank, number);
 }
 
-void batch_place(const struct checker *checker, struct slot *slot, uint8_t *arena, unsigned index,
+void batch_place(const struct checker *checker, struct buffer *buffer, uint8_t *arena, unsigned index,
                  unsigned turn, size_t length)
 {
     const struct batch *batch = &checker->batch;
-    uint64_t visit = batch->tag >> 32;
-    enum shape shape = batch->shaped ? (enum shape)((turn + visit) % SHAPES) : SHAPE_BUFFER;
-    slot_shape(slot, shape, arena + index * place_size(batch), length);
+    uint64_t pairing = batch->tag >> 32;
+    enum shape shape = batch->shaped ? (enum shape)((turn + pairing) % SHAPES) : SHAPE_BUFFER;
+    buffer_shape(buffer, shape, arena + index * place_size(batch), length);
 }
 
-struct slot *batch_pack(struct checker *checker, unsigned number)
+struct buffer *batch_pack(struct checker *checker, unsigned number)
 {
-    struct parcel parcel = batch_outgoing(checker, number);
-    struct slot *slot = &checker->out[number];
-    batch_place(checker, slot, checker->outbox, number, number / SHAPES, parcel.length);
-    slot_fill(slot, parcel.bytes, parcel.length);
-    return slot;
+    struct payload payload = batch_outgoing(checker, number);
+    struct buffer *buffer = &checker->out[number];
+    batch_place(checker, buffer, checker->send_arena, number, number / SHAPES, payload.length);
+    buffer_fill(buffer, payload.bytes, payload.length);
+    return buffer;
 }
 
-void batch_note_order(struct checker *checker, unsigned number)
+void batch_check_order(struct checker *checker, unsigned number)
 {
     struct batch *batch = &checker->batch;
     if (number >= batch->count)
@@ -95,7 +96,7 @@ void batch_note_order(struct checker *checker, unsigned number)
     batch->next = MAX(batch->next, number + 1);
 }
 
-void batch_accept(struct checker *checker, unsigned number, const struct slot *slot, size_t length)
+void batch_accept(struct checker *checker, unsigned number, const struct buffer *buffer, size_t length)
 {
     struct batch *batch = &checker->batch;
     if (number >= batch->count) {
@@ -107,13 +108,13 @@ void batch_accept(struct checker *checker, unsigned number, const struct slot *s
         return;
     }
     batch->seen[number] = true;
-    checker->tally.figures[OPERATIONS]++;
-    checker->tally.figures[BYTES] += length;
+    checker->results.counters[OPERATIONS]++;
+    checker->results.counters[BYTES] += length;
 
-    struct parcel parcel = batch_incoming(checker, number);
-    if (length != parcel.length)
-        checker_fault(checker, CORRUPT, "number %u has %zu bytes, not %zu", number, length, parcel.length);
-    else if (!slot_holds(slot, parcel.bytes, length))
+    struct payload payload = batch_incoming(checker, number);
+    if (length != payload.length)
+        checker_fault(checker, CORRUPT, "number %u has %zu bytes, not %zu", number, length, payload.length);
+    else if (!buffer_holds(buffer, payload.bytes, length))
         checker_fault(checker, CORRUPT, "number %u has wrong bytes among its %zu", number, length);
 }
 

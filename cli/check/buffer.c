@@ -16,23 +16,23 @@ static rh_layout strided(uint8_t *memory, size_t length)
 }
 
 /* Uneven pieces with an empty one among them, running backwards through memory. */
-static rh_layout scattered(struct iovec pieces[SLOT_PIECES], uint8_t *memory, size_t length)
+static rh_layout scattered(struct iovec pieces[BUFFER_PIECES], uint8_t *memory, size_t length)
 {
-    const size_t cuts[SLOT_PIECES + 1] = {0,          length / 64,         length / 3,
-                                          length / 3, length - length / 8, length};
-    for (int i = 0; i < SLOT_PIECES; i++)
+    const size_t cuts[BUFFER_PIECES + 1] = {0,          length / 64,         length / 3,
+                                            length / 3, length - length / 8, length};
+    for (int i = 0; i < BUFFER_PIECES; i++)
         pieces[i] = (struct iovec){memory + 2 * (length - cuts[i + 1]), cuts[i + 1] - cuts[i]};
-    return rh_iovec(pieces, SLOT_PIECES);
+    return rh_iovec(pieces, BUFFER_PIECES);
 }
 
-void slot_shape(struct slot *slot, enum shape shape, uint8_t *memory, size_t length)
+void buffer_shape(struct buffer *buffer, enum shape shape, uint8_t *memory, size_t length)
 {
     if (shape == SHAPE_STRIDED)
-        slot->layout = strided(memory, length);
+        buffer->layout = strided(memory, length);
     else if (shape == SHAPE_IOVEC)
-        slot->layout = scattered(slot->pieces, memory, length);
+        buffer->layout = scattered(buffer->pieces, memory, length);
     else
-        slot->layout = rh_buffer(memory, length);
+        buffer->layout = rh_buffer(memory, length);
 }
 
 static struct iovec piece_at(const rh_layout *layout, size_t index)
@@ -42,34 +42,34 @@ static struct iovec piece_at(const rh_layout *layout, size_t index)
     return (struct iovec){(uint8_t *)layout->base + index * layout->stride, layout->length};
 }
 
-rh_remote slot_remote(const struct slot *slot, rh_key key, const uint8_t *base,
-                      rh_extent extents[SLOT_PIECES])
+rh_remote buffer_remote(const struct buffer *buffer, rh_key key, const uint8_t *base,
+                        rh_extent extents[BUFFER_PIECES])
 {
-    const rh_layout *layout = &slot->layout;
+    const rh_layout *layout = &buffer->layout;
     if (!layout->pieces)
         return rh_remote_strided(key, (uint64_t)((const uint8_t *)layout->base - base), layout->length,
                                  layout->stride, layout->count);
-    for (int i = 0; i < SLOT_PIECES; i++)
-        extents[i] = (rh_extent){(uint64_t)((const uint8_t *)slot->pieces[i].iov_base - base),
-                                 slot->pieces[i].iov_len};
-    return rh_remote_extents(key, extents, SLOT_PIECES);
+    for (int i = 0; i < BUFFER_PIECES; i++)
+        extents[i] = (rh_extent){(uint64_t)((const uint8_t *)buffer->pieces[i].iov_base - base),
+                                 buffer->pieces[i].iov_len};
+    return rh_remote_extents(key, extents, BUFFER_PIECES);
 }
 
-void slot_fill(const struct slot *slot, const uint8_t *bytes, size_t length)
+void buffer_fill(const struct buffer *buffer, const uint8_t *bytes, size_t length)
 {
-    for (size_t i = 0, done = 0; i < slot->layout.count; i++) {
-        struct iovec piece = piece_at(&slot->layout, i);
+    for (size_t i = 0, done = 0; i < buffer->layout.count; i++) {
+        struct iovec piece = piece_at(&buffer->layout, i);
         size_t part = MIN(piece.iov_len, length - done);
         memcpy(piece.iov_base, bytes + done, part);
         done += part;
     }
 }
 
-bool slot_holds(const struct slot *slot, const uint8_t *bytes, size_t length)
+bool buffer_holds(const struct buffer *buffer, const uint8_t *bytes, size_t length)
 {
     size_t done = 0;
-    for (size_t i = 0; i < slot->layout.count; i++) {
-        struct iovec piece = piece_at(&slot->layout, i);
+    for (size_t i = 0; i < buffer->layout.count; i++) {
+        struct iovec piece = piece_at(&buffer->layout, i);
         size_t part = MIN(piece.iov_len, length - done);
         if (memcmp(piece.iov_base, bytes + done, part) != 0)
             return false;

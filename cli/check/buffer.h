@@ -6,21 +6,21 @@
 
 enum shape { SHAPE_BUFFER, SHAPE_STRIDED, SHAPE_IOVEC, SHAPES };
 
-enum { SLOT_PIECES = 5 };
+enum { BUFFER_PIECES = 5 };
 
-struct slot {
+struct buffer {
     rh_layout layout; /* may point into this struct */
-    struct iovec pieces[SLOT_PIECES];
+    struct iovec pieces[BUFFER_PIECES];
     rh_request *request;
 };
 
 /* Lays out `length` bytes in `memory`, which has room for twice that unless the shape is a buffer. */
-void slot_shape(struct slot *slot, enum shape shape, uint8_t *memory, size_t length);
+void buffer_shape(struct buffer *buffer, enum shape shape, uint8_t *memory, size_t length);
 
 /* The same bytes as a peer addresses them, in the region that starts at `base`. */
-rh_remote slot_remote(const struct slot *slot, rh_key key, const uint8_t *base,
-                      rh_extent extents[SLOT_PIECES]);
+rh_remote buffer_remote(const struct buffer *buffer, rh_key key, const uint8_t *base,
+                        rh_extent extents[BUFFER_PIECES]);
 
 /* Both work on the first `length` bytes. */
-void slot_fill(const struct slot *slot, const uint8_t *bytes, size_t length);
-bool slot_holds(const struct slot *slot, const uint8_t *bytes, size_t length);
+void buffer_fill(const struct buffer *buffer, const uint8_t *bytes, size_t length);
+bool buffer_holds(const struct buffer *buffer, const uint8_t *bytes, size_t length);

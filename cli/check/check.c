@@ -10,19 +10,19 @@
 /* After a failure, a rank lingers only long enough for rank 0 to print. */
 enum { AFTER_FAILURE_MS = 3000 };
 
-static int parting_timeout(const struct checker *checker)
+static int closing_timeout(const struct checker *checker)
 {
-    return checker->tally.figures[FAILURES] ? MIN(checker->timeout_ms, AFTER_FAILURE_MS)
-                                            : checker->timeout_ms;
+    return checker->results.counters[FAILURES] ? MIN(checker->timeout_ms, AFTER_FAILURE_MS)
+                                               : checker->timeout_ms;
 }
 
 /* A failure that only follows from an earlier one is not reported. */
 static bool fence(struct checker *checker)
 {
     rh_error why;
-    if (rh_fence(checker->rh, parting_timeout(checker), &why) == RH_OK)
+    if (rh_fence(checker->rh, closing_timeout(checker), &why) == RH_OK)
         return true;
-    if (!checker->tally.figures[FAILURES]++)
+    if (!checker->results.counters[FAILURES]++)
         command_fail("%s", why.message);
     return false;
 }
@@ -31,30 +31,30 @@ static void count_failed_rails(struct checker *checker)
 {
     rh_counters counters;
     if (rh_peer_counters(checker->rh, RH_ALL_PEERS, &counters) == RH_OK)
-        checker->tally.figures[RAILS_FAILED] = counters.rails_failed;
+        checker->results.counters[RAILS_FAILED] = counters.rails_failed;
 }
 
 /* Publication goes by the control plane, so a tally arrives even where a rail does not. */
-static void publish_tally(struct checker *checker)
+static void publish_results(struct checker *checker)
 {
-    uint8_t bytes[TALLY_BYTES];
-    tally_encode(&checker->tally, bytes);
+    uint8_t bytes[RESULTS_BYTES];
+    results_encode(&checker->results, bytes);
     rh_status status = rh_publish(checker->rh, "tally", bytes, sizeof bytes);
     if (status != RH_OK) {
-        checker->tally.figures[FAILURES]++;
+        checker->results.counters[FAILURES]++;
         command_fail("%s: cannot publish: %s", rh_name(checker->rh), rh_status_text(status));
     }
 }
 
-static void gather_tallies(struct checker *checker)
+static void gather_results(struct checker *checker)
 {
     for (rh_peer peer = 1; peer < rh_size(checker->rh); peer++) {
-        uint8_t bytes[TALLY_BYTES];
+        uint8_t bytes[RESULTS_BYTES];
         rh_result result = {0};
-        if (rh_lookup(checker->rh, peer, "tally", bytes, sizeof bytes, parting_timeout(checker), &result) ==
+        if (rh_lookup(checker->rh, peer, "tally", bytes, sizeof bytes, closing_timeout(checker), &result) ==
             RH_OK)
-            tally_merge(&checker->tally, bytes);
-        else if (!checker->tally.figures[FAILURES]++)
+            results_merge(&checker->results, bytes);
+        else if (!checker->results.counters[FAILURES]++)
             command_fail("no result from rank %d: %s", (int)peer, result.message);
     }
 }
@@ -65,9 +65,9 @@ static void exchange(struct checker *checker, nanos deadline)
     progress_clear(&checker->progress);
     count_failed_rails(checker);
     if (checker->rank == 0)
-        gather_tallies(checker);
+        gather_results(checker);
     else
-        publish_tally(checker);
+        publish_results(checker);
 }
 
 static int check(double seconds, int timeout_ms, bool json)
@@ -82,15 +82,15 @@ static int check(double seconds, int timeout_ms, bool json)
     if (exchanging)
         exchange(checker, start + (nanos)(seconds * (double)SECOND));
     if (checker->rank == 0) {
-        (json ? tally_print_json : tally_print)(&checker->tally, rh_size(checker->rh),
-                                                clock_seconds(clock_now() - start));
+        (json ? results_print_json : results_print)(&checker->results, rh_size(checker->rh),
+                                                    clock_seconds(clock_now() - start));
         fflush(stdout);
     }
     /* A launcher ends the job at the first failing exit, which must not come before that report. */
     if (exchanging)
         fence(checker);
-    bool clean = tally_clean(&checker->tally);
-    return checker_close(checker, parting_timeout(checker)) && clean ? EXIT_SUCCESS : EXIT_FAILURE;
+    bool clean = results_clean(&checker->results);
+    return checker_close(checker, closing_timeout(checker)) && clean ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static int check_main(int argc, char **argv)
@@ -111,7 +111,7 @@ static int check_main(int argc, char **argv)
     if (timeout_ms < 1)
         command_misused("--timeout: %s leaves no time for anything", timeout);
     if (paths)
-        return survey_run((int)MIN(timeout_ms, INT_MAX), json);
+        return path_check_run((int)MIN(timeout_ms, INT_MAX), json);
     return check(command_seconds("--seconds", seconds), (int)MIN(timeout_ms, INT_MAX), json);
 }
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LARGEST_MIN = 8 * 1024, LARGEST_MAX = 1024 * 1024, ARENA_PARCELS = 8 };
+enum { LARGEST_MIN = 8 * 1024, LARGEST_MAX = 1024 * 1024, ARENA_PAYLOADS = 8 };
 enum { FAULTS_DESCRIBED = 10, POLL_MS = 10 };
 
 /* ---- Setting up ---- */
@@ -19,7 +19,7 @@ static size_t largest_payload(int ranks)
     return MIN(MAX(share, (size_t)LARGEST_MIN), (size_t)LARGEST_MAX);
 }
 
-static rh_status share(struct checker *checker, void *base, size_t length, unsigned rights, rh_key *key)
+static rh_status expose(struct checker *checker, void *base, size_t length, unsigned rights, rh_key *key)
 {
     rh_region *region;
     rh_status status = rh_region_create(checker->rh, base, length, rights, &region);
@@ -28,21 +28,21 @@ static rh_status share(struct checker *checker, void *base, size_t length, unsig
     return status;
 }
 
-static rh_status equip(struct checker *checker)
+static rh_status allocate_resources(struct checker *checker)
 {
     checker->largest = largest_payload(rh_size(checker->rh));
-    checker->arena = ARENA_PARCELS * checker->largest;
-    size_t landing_size = sizeof(struct landing) + checker->arena;
-    checker->book = book_create(checker->largest);
-    checker->outbox = malloc(checker->arena);
-    checker->landing = calloc(1, landing_size);
-    if (!checker->book || !checker->outbox || !checker->landing)
+    checker->arena = ARENA_PAYLOADS * checker->largest;
+    size_t target_size = sizeof(struct target_memory) + checker->arena;
+    checker->pattern = pattern_create(checker->largest);
+    checker->send_arena = malloc(checker->arena);
+    checker->target = calloc(1, target_size);
+    if (!checker->pattern || !checker->send_arena || !checker->target)
         return RH_NO_MEMORY;
 
     rh_status status =
-        share(checker, checker->book, book_size(checker->largest), RH_READ, &checker->book_key);
+        expose(checker, checker->pattern, pattern_size(checker->largest), RH_READ, &checker->pattern_key);
     if (status == RH_OK)
-        status = share(checker, checker->landing, landing_size, RH_READ | RH_WRITE, &checker->landing_key);
+        status = expose(checker, checker->target, target_size, RH_READ | RH_WRITE, &checker->target_key);
     if (status == RH_OK)
         status = rh_queue_create(checker->rh, &checker->queue);
     return status == RH_OK ? rh_context_limits(checker->rh, &checker->limits) : status;
@@ -59,7 +59,7 @@ struct checker *checker_open(int timeout_ms)
     }
     checker->rank = rh_rank(checker->rh);
     checker->timeout_ms = timeout_ms;
-    rh_status status = equip(checker);
+    rh_status status = allocate_resources(checker);
     if (status == RH_OK)
         return checker;
     command_fail("%s: cannot set up: %s", rh_name(checker->rh), rh_status_text(status));
@@ -73,18 +73,18 @@ bool checker_close(struct checker *checker, int timeout_ms)
     rh_status status = rh_finalize(checker->rh, timeout_ms, &why);
     if (status != RH_OK)
         command_fail("%s", why.message);
-    free(checker->landing);
-    free(checker->outbox);
-    free(checker->book);
+    free(checker->target);
+    free(checker->send_arena);
+    free(checker->pattern);
     free(checker);
     return status == RH_OK;
 }
 
 /* ---- Faults and failures ---- */
 
-void checker_fault(struct checker *checker, enum figure figure, const char *format, ...)
+void checker_fault(struct checker *checker, enum counter counter, const char *format, ...)
 {
-    if (++checker->tally.figures[figure] > FAULTS_DESCRIBED)
+    if (++checker->results.counters[counter] > FAULTS_DESCRIBED)
         return;
     progress_clear(&checker->progress);
     char text[256];
@@ -102,7 +102,7 @@ bool checker_fail(struct checker *checker, rh_status status, const char *diagnos
         return false;
     progress_clear(&checker->progress);
     checker->failed = true;
-    checker->tally.figures[FAILURES]++;
+    checker->results.counters[FAILURES]++;
 
     rh_error why;
     if (rh_peer_status(checker->rh, checker->partner, &why) != RH_OK)
@@ -122,7 +122,7 @@ bool checker_fail(struct checker *checker, rh_status status, const char *diagnos
 void checker_progress(struct checker *checker)
 {
     nanos now = clock_now();
-    uint64_t *longest = &checker->tally.figures[LONGEST_STALL_NS];
+    uint64_t *longest = &checker->results.counters[LONGEST_STALL_NS];
     *longest = MAX(*longest, (uint64_t)(now - checker->progress_at));
     checker->progress_at = now;
 }
@@ -133,7 +133,7 @@ bool checker_started(struct checker *checker, rh_status status)
 }
 
 /* Lets the library work a little, unless there is no point in waiting any more. */
-static bool be_patient(struct checker *checker)
+static bool poll_or_time_out(struct checker *checker)
 {
     rh_poll(checker->rh, POLL_MS);
     if (clock_now() - checker->progress_at > checker->timeout_ms * MILLISECOND)
@@ -144,7 +144,7 @@ static bool be_patient(struct checker *checker)
 bool checker_retry(struct checker *checker, rh_status status)
 {
     if (status == RH_BUSY)
-        return be_patient(checker);
+        return poll_or_time_out(checker);
     if (checker_started(checker, status))
         checker_progress(checker);
     return false;
@@ -175,7 +175,7 @@ bool checker_flush(struct checker *checker)
 bool checker_await_callbacks(struct checker *checker)
 {
     rh_poll(checker->rh, 0);
-    while (checker->batch.pending && be_patient(checker))
+    while (checker->batch.pending && poll_or_time_out(checker))
         continue;
     return !checker->failed;
 }

@@ -16,7 +16,7 @@
 #include "cli/check/results.h"
 #include "cli/ui/progress.h"
 
-enum { PARCELS_MAX = 256, SLOTS = PARCELS_MAX + 1 };
+enum { PAYLOADS_MAX = 256, BUFFERS = PAYLOADS_MAX + 1 };
 
 /* A tag is TRAFFIC, the visit, the step within it, and a number. The two highest numbers are no parcel's. */
 #define TAG_TRAFFIC ((uint64_t)1 << 63)
@@ -24,7 +24,7 @@ enum { PARCELS_MAX = 256, SLOTS = PARCELS_MAX + 1 };
 enum { NUMBER_END = UINT16_MAX, NUMBER_HANDLED = UINT16_MAX - 1 };
 
 /* What peers may write. */
-struct landing {
+struct target_memory {
     uint64_t wide;
     uint32_t narrow;
     uint8_t bytes[];
@@ -37,7 +37,7 @@ struct batch {
     size_t largest; /* payload */
     bool shaped;    /* not only plain buffers */
 
-    bool seen[PARCELS_MAX];
+    bool seen[PAYLOADS_MAX];
     unsigned next;    /* the lowest number that would be in order */
     unsigned pending; /* operations that have yet to call back */
 };
@@ -47,28 +47,28 @@ struct checker {
     int rank;
     rh_limits limits;
     int timeout_ms;
-    struct tally tally;
+    struct results results;
     nanos progress_at;
     struct progress progress;
 
     size_t largest; /* payload of any batch */
     size_t arena;   /* the size of the outbox, the inbox and the landing's bytes */
-    uint8_t *book;
-    uint8_t *outbox;
-    struct landing *landing; /* its bytes are the inbox */
-    rh_key book_key;
-    rh_key landing_key;
+    uint8_t *pattern;
+    uint8_t *send_arena;
+    struct target_memory *target; /* its bytes are the inbox */
+    rh_key pattern_key;
+    rh_key target_key;
     rh_queue *queue;
 
     /* The visit under way. */
     rh_peer partner;
     uint64_t step_tag;
-    rh_key partner_book;
-    rh_key partner_landing;
+    rh_key partner_pattern;
+    rh_key partner_target;
     bool failed;
     struct batch batch;
-    struct slot out[SLOTS];
-    struct slot in[SLOTS];
+    struct buffer out[BUFFERS];
+    struct buffer in[BUFFERS];
 };
 
 /* Joins the job. NULL after a failure, which it has reported. */
@@ -78,7 +78,7 @@ struct checker *checker_open(int timeout_ms);
 bool checker_close(struct checker *checker, int timeout_ms);
 
 /* Counts a fault in the traffic from the partner, and describes the first few. */
-void checker_fault(struct checker *checker, enum figure figure, const char *format, ...) PRINTF_LIKE(3, 4);
+void checker_fault(struct checker *checker, enum counter counter, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* Reports why the partner cannot be checked. Always false. */
 bool checker_fail(struct checker *checker, rh_status status, const char *diagnosis);

@@ -1,6 +1,6 @@
 /* Batches of messages, in every way of sending and of receiving them. */
 #include "cli/check/batch.h"
-#include "cli/check/exercises.h"
+#include "cli/check/tests.h"
 
 #include <string.h>
 
@@ -9,44 +9,45 @@ enum { UNEXPECTED_MAX = 12, SMALL_MAX = 200 };
 
 /* ---- Sending ---- */
 
-typedef rh_status send_fn(struct checker *checker, unsigned number, uint64_t tag, struct slot *slot);
+typedef rh_status send_fn(struct checker *checker, unsigned number, uint64_t tag, struct buffer *buffer);
 
-static rh_status send_plain(struct checker *checker, unsigned number, uint64_t tag, struct slot *slot)
+static rh_status send_plain(struct checker *checker, unsigned number, uint64_t tag, struct buffer *buffer)
 {
     (void)number;
-    return rh_send(checker->rh, checker->partner, tag, slot->layout.base, slot->layout.length,
-                   &slot->request);
+    return rh_send(checker->rh, checker->partner, tag, buffer->layout.base, buffer->layout.length,
+                   &buffer->request);
 }
 
-static rh_status send_shaped(struct checker *checker, unsigned number, uint64_t tag, struct slot *slot)
+static rh_status send_shaped(struct checker *checker, unsigned number, uint64_t tag, struct buffer *buffer)
 {
     rh_op op = {.immediate = number, .flags = number % 4 == 0 ? RH_MATCHED : 0};
-    return rh_send_with(checker->rh, checker->partner, tag, &slot->layout, &op, &slot->request);
+    return rh_send_with(checker->rh, checker->partner, tag, &buffer->layout, &op, &buffer->request);
 }
 
 /* With no request: a flush completes it. */
-static rh_status send_with_header(struct checker *checker, unsigned number, uint64_t tag, struct slot *slot)
+static rh_status send_with_header(struct checker *checker, unsigned number, uint64_t tag,
+                                  struct buffer *buffer)
 {
-    size_t header_length = MIN(slot->layout.length / 2, (size_t)RH_HEADER_MAX);
-    rh_op op = {.immediate = number, .header = slot->layout.base, .header_length = header_length};
+    size_t header_length = MIN(buffer->layout.length / 2, (size_t)RH_HEADER_MAX);
+    rh_op op = {.immediate = number, .header = buffer->layout.base, .header_length = header_length};
     rh_layout body =
-        rh_buffer((uint8_t *)slot->layout.base + header_length, slot->layout.length - header_length);
+        rh_buffer((uint8_t *)buffer->layout.base + header_length, buffer->layout.length - header_length);
     return rh_send_with(checker->rh, checker->partner, tag, &body, &op, NULL);
 }
 
 /* Waiting for a free fragment could take for ever: those under way may need a receive that is not yet
  * posted. */
-static rh_status send_fragment(struct checker *checker, unsigned number, uint64_t tag, struct slot *slot)
+static rh_status send_fragment(struct checker *checker, unsigned number, uint64_t tag, struct buffer *buffer)
 {
     rh_fragment *fragment;
     void *data;
     rh_status status = rh_fragment_take(checker->rh, &fragment, &data);
     if (status == RH_BUSY)
-        return send_with_header(checker, number, tag, slot);
+        return send_with_header(checker, number, tag, buffer);
     if (status != RH_OK)
         return status;
-    size_t length = slot->layout.length;
-    memcpy(data, slot->layout.base, length);
+    size_t length = buffer->layout.length;
+    memcpy(data, buffer->layout.base, length);
     status = rh_fragment_send(checker->rh, checker->partner, tag, fragment, length,
                               &(rh_op){.immediate = number}, NULL);
     if (status != RH_OK)
@@ -54,24 +55,25 @@ static rh_status send_fragment(struct checker *checker, unsigned number, uint64_
     return status;
 }
 
-static rh_status send_varied(struct checker *checker, unsigned number, uint64_t tag, struct slot *slot)
+static rh_status send_varied(struct checker *checker, unsigned number, uint64_t tag, struct buffer *buffer)
 {
-    if (number % 2 && slot->layout.length <= checker->limits.fragment_size)
-        return send_fragment(checker, number, tag, slot);
-    return send_with_header(checker, number, tag, slot);
+    if (number % 2 && buffer->layout.length <= checker->limits.fragment_size)
+        return send_fragment(checker, number, tag, buffer);
+    return send_with_header(checker, number, tag, buffer);
 }
 
 /* A handler needs one exact tag, so its parcels have their numbers only in the immediate data. */
-static rh_status send_to_handler(struct checker *checker, unsigned number, uint64_t tag, struct slot *slot)
+static rh_status send_to_handler(struct checker *checker, unsigned number, uint64_t tag,
+                                 struct buffer *buffer)
 {
-    return send_varied(checker, number, (tag & TAG_ANY_NUMBER) | NUMBER_HANDLED, slot);
+    return send_varied(checker, number, (tag & TAG_ANY_NUMBER) | NUMBER_HANDLED, buffer);
 }
 
 static bool send_all(struct checker *checker, send_fn *send)
 {
     for (unsigned number = 0; number < checker->batch.count && !checker->failed; number++) {
-        struct slot *slot = batch_pack(checker, number);
-        while (checker_retry(checker, send(checker, number, checker->batch.tag | number, slot)))
+        struct buffer *buffer = batch_pack(checker, number);
+        while (checker_retry(checker, send(checker, number, checker->batch.tag | number, buffer)))
             continue;
     }
     return !checker->failed && batch_send_end(checker);
@@ -84,25 +86,26 @@ static unsigned number_of(const rh_result *result)
     return (unsigned)(result->tag & ~TAG_ANY_NUMBER);
 }
 
-static void accept_message(struct checker *checker, unsigned number, const struct slot *slot, size_t length)
+static void accept_message(struct checker *checker, unsigned number, const struct buffer *buffer,
+                           size_t length)
 {
-    batch_note_order(checker, number);
-    batch_accept(checker, number, slot, length);
+    batch_check_order(checker, number);
+    batch_accept(checker, number, buffer, length);
 }
 
-static struct slot *place_incoming(struct checker *checker, unsigned index, size_t capacity)
+static struct buffer *place_incoming(struct checker *checker, unsigned index, size_t capacity)
 {
-    struct slot *slot = &checker->in[index];
-    batch_place(checker, slot, checker->landing->bytes, index, index, MIN(capacity, checker->batch.largest));
-    return slot;
+    struct buffer *buffer = &checker->in[index];
+    batch_place(checker, buffer, checker->target->bytes, index, index, MIN(capacity, checker->batch.largest));
+    return buffer;
 }
 
 /* Any number matches, so that a missing or doubled message shifts the rest instead of blocking them. */
 static bool post(struct checker *checker, unsigned index)
 {
-    struct slot *slot = place_incoming(checker, index, SIZE_MAX);
+    struct buffer *buffer = place_incoming(checker, index, SIZE_MAX);
     return checker_started(checker, rh_recv_with(checker->rh, checker->partner, checker->batch.tag,
-                                                 TAG_ANY_NUMBER, &slot->layout, NULL, &slot->request));
+                                                 TAG_ANY_NUMBER, &buffer->layout, NULL, &buffer->request));
 }
 
 static bool post_all(struct checker *checker)
@@ -114,7 +117,7 @@ static bool post_all(struct checker *checker)
 }
 
 /* Takes back a receive that nothing should have matched. */
-static bool withdraw(struct checker *checker, rh_request *request)
+static bool cancel_receive(struct checker *checker, rh_request *request)
 {
     if (!checker_started(checker, rh_cancel(checker->rh, request)))
         return false;
@@ -141,7 +144,7 @@ static bool receive_posted(struct checker *checker)
             return false;
     }
     while (index++ < last)
-        if (!withdraw(checker, checker->in[index].request))
+        if (!cancel_receive(checker, checker->in[index].request))
             return false;
     return true;
 }
@@ -153,13 +156,13 @@ static bool receive_probed(struct checker *checker, bool claiming, rh_result *re
                                 checker->timeout_ms, claiming ? &claim : NULL, result);
     if (!checker_waited(checker, status, result->message))
         return false;
-    struct slot *slot = place_incoming(checker, 0, result->length);
+    struct buffer *buffer = place_incoming(checker, 0, result->length);
     if (claiming)
-        status = rh_recv_claimed(checker->rh, claim, &slot->layout, NULL, &slot->request);
+        status = rh_recv_claimed(checker->rh, claim, &buffer->layout, NULL, &buffer->request);
     else
-        status = rh_recv(checker->rh, checker->partner, result->tag, RH_EXACT_TAG, slot->layout.base,
-                         slot->layout.length, &slot->request);
-    return checker_started(checker, status) && checker_wait(checker, slot->request, result);
+        status = rh_recv(checker->rh, checker->partner, result->tag, RH_EXACT_TAG, buffer->layout.base,
+                         buffer->layout.length, &buffer->request);
+    return checker_started(checker, status) && checker_wait(checker, buffer->request, result);
 }
 
 static bool receive_by_probing(struct checker *checker)
@@ -190,15 +193,15 @@ static void handle_message(rh_context *rh, const rh_message *message, void *user
     struct checker *checker = user;
     unsigned number = message->immediate;
     checker_progress(checker);
-    batch_note_order(checker, number);
+    batch_check_order(checker, number);
     if (!message->claim) {
-        struct slot in_place = {.layout = rh_buffer(message->data, message->length)};
+        struct buffer in_place = {.layout = rh_buffer(message->data, message->length)};
         batch_accept(checker, number, &in_place, message->length);
         return;
     }
-    struct slot *slot = place_incoming(checker, number % checker->batch.count, message->length);
+    struct buffer *buffer = place_incoming(checker, number % checker->batch.count, message->length);
     rh_op op = {.callback = claimed_message_came, .user = checker};
-    if (checker_started(checker, rh_recv_claimed(rh, message->claim, &slot->layout, &op, NULL)))
+    if (checker_started(checker, rh_recv_claimed(rh, message->claim, &buffer->layout, &op, NULL)))
         checker->batch.pending++;
 }
 
@@ -210,32 +213,32 @@ static bool exchange_posted(struct checker *checker, send_fn *send)
            batch_await_sent(checker) && batch_end(checker);
 }
 
-bool exercise_small_messages(struct checker *checker)
+bool test_small_messages(struct checker *checker)
 {
-    batch_begin(checker, "small messages", PARCELS_MAX, SMALL_MAX, false);
+    batch_begin(checker, "small messages", PAYLOADS_MAX, SMALL_MAX, false);
     return exchange_posted(checker, send_plain);
 }
 
-bool exercise_large_messages(struct checker *checker)
+bool test_large_messages(struct checker *checker)
 {
-    batch_begin(checker, "large messages", PARCELS_MAX, checker->largest, false);
+    batch_begin(checker, "large messages", PAYLOADS_MAX, checker->largest, false);
     return exchange_posted(checker, send_plain);
 }
 
-bool exercise_shaped_messages(struct checker *checker)
+bool test_shaped_messages(struct checker *checker)
 {
     batch_begin(checker, "messages with layouts", SHAPES * SHAPES, checker->largest / 4, true);
     return exchange_posted(checker, send_shaped);
 }
 
-bool exercise_probes(struct checker *checker)
+bool test_probes(struct checker *checker)
 {
     batch_begin(checker, "probed messages", UNEXPECTED_MAX, checker->largest / 4, false);
     return send_all(checker, send_varied) && receive_by_probing(checker) && batch_await_sent(checker) &&
            checker_flush(checker) && batch_end(checker);
 }
 
-bool exercise_handlers(struct checker *checker)
+bool test_handlers(struct checker *checker)
 {
     batch_begin(checker, "handled messages", UNEXPECTED_MAX, checker->largest / 4, false);
     uint64_t tag = checker->batch.tag | NUMBER_HANDLED;
@@ -247,10 +250,10 @@ bool exercise_handlers(struct checker *checker)
 }
 
 /* A cancelled receive takes nothing, and a matched send is not complete until a live one has taken it. */
-bool exercise_matching(struct checker *checker)
+bool test_matching(struct checker *checker)
 {
     batch_begin(checker, "matched sends", 1, SMALL_MAX, false);
-    if (!post(checker, 0) || !withdraw(checker, checker->in[0].request) ||
+    if (!post(checker, 0) || !cancel_receive(checker, checker->in[0].request) ||
         !checker_swap(checker, NULL, NULL, 0))
         return false;
     if (!send_all(checker, send_shaped) || !checker_flush(checker))

@@ -1,6 +1,6 @@
 /* Batches of puts, gets and atomics, with every way of learning that they are complete. */
 #include "cli/check/batch.h"
-#include "cli/check/exercises.h"
+#include "cli/check/tests.h"
 
 #include <inttypes.h>
 
@@ -9,57 +9,57 @@ enum { SHAPED_COUNT = SHAPES * SHAPES, QUEUE_READ_MAX = 4, ADDITIONS = 32 };
 /* ---- Puts ---- */
 
 /* Where a parcel lands in the target's inbox. Both sides work it out. */
-static void place_landing(struct checker *checker, struct slot *slot, unsigned number, size_t length)
+static void place_in_target(struct checker *checker, struct buffer *buffer, unsigned number, size_t length)
 {
-    batch_place(checker, slot, checker->landing->bytes, number, number, length);
+    batch_place(checker, buffer, checker->target->bytes, number, number, length);
 }
 
 static void accept_put(struct checker *checker, unsigned number)
 {
-    struct slot landed;
+    struct buffer written;
     size_t length = batch_incoming(checker, number).length;
-    place_landing(checker, &landed, number % checker->batch.count, length);
-    batch_accept(checker, number, &landed, length);
+    place_in_target(checker, &written, number % checker->batch.count, length);
+    batch_accept(checker, number, &written, length);
 }
 
-static rh_status put_plain(struct checker *checker, unsigned number, struct slot *slot)
+static rh_status put_plain(struct checker *checker, unsigned number, struct buffer *buffer)
 {
-    struct slot landed;
-    place_landing(checker, &landed, number, slot->layout.length);
-    uint64_t offset = (uint64_t)((uint8_t *)landed.layout.base - (uint8_t *)checker->landing);
-    return rh_put(checker->rh, checker->partner, checker->partner_landing, offset, slot->layout.base,
-                  slot->layout.length, &slot->request);
+    struct buffer written;
+    place_in_target(checker, &written, number, buffer->layout.length);
+    uint64_t offset = (uint64_t)((uint8_t *)written.layout.base - (uint8_t *)checker->target);
+    return rh_put(checker->rh, checker->partner, checker->partner_target, offset, buffer->layout.base,
+                  buffer->layout.length, &buffer->request);
 }
 
 /* With no request: a flush completes it. */
-static rh_status put_notified(struct checker *checker, unsigned number, struct slot *slot)
+static rh_status put_notified(struct checker *checker, unsigned number, struct buffer *buffer)
 {
-    struct slot landed;
-    rh_extent extents[SLOT_PIECES];
-    place_landing(checker, &landed, number, batch_outgoing(checker, number).length);
-    rh_remote target = slot_remote(&landed, checker->partner_landing, (uint8_t *)checker->landing, extents);
+    struct buffer written;
+    rh_extent extents[BUFFER_PIECES];
+    place_in_target(checker, &written, number, batch_outgoing(checker, number).length);
+    rh_remote remote = buffer_remote(&written, checker->partner_target, (uint8_t *)checker->target, extents);
     rh_op op = {.flags = RH_NOTIFY, .notify_tag = checker->batch.tag | NUMBER_HANDLED, .immediate = number};
-    return rh_put_with(checker->rh, checker->partner, &target, &slot->layout, &op, NULL);
+    return rh_put_with(checker->rh, checker->partner, &remote, &buffer->layout, &op, NULL);
 }
 
 /* First the partner must be finished with its inbox. The end is sent only when the puts are complete. */
 static bool exchange_puts(struct checker *checker,
-                          rh_status (*put)(struct checker *, unsigned, struct slot *))
+                          rh_status (*put)(struct checker *, unsigned, struct buffer *))
 {
     if (!checker_swap(checker, NULL, NULL, 0))
         return false;
     for (unsigned number = 0; number < checker->batch.count && !checker->failed; number++) {
-        struct slot *slot = batch_pack(checker, number);
-        while (checker_retry(checker, put(checker, number, slot)))
+        struct buffer *buffer = batch_pack(checker, number);
+        while (checker_retry(checker, put(checker, number, buffer)))
             continue;
     }
     return !checker->failed && batch_await_sent(checker) && checker_flush(checker) &&
            batch_send_end(checker) && batch_await_end(checker) && batch_await_sent(checker);
 }
 
-bool exercise_large_puts(struct checker *checker)
+bool test_large_puts(struct checker *checker)
 {
-    batch_begin(checker, "large puts", PARCELS_MAX, checker->largest, false);
+    batch_begin(checker, "large puts", PAYLOADS_MAX, checker->largest, false);
     if (!exchange_puts(checker, put_plain))
         return false;
     for (unsigned number = 0; number < checker->batch.count; number++)
@@ -74,7 +74,7 @@ static void handle_notification(rh_context *rh, const rh_message *message, void 
     accept_put(user, message->immediate);
 }
 
-bool exercise_notified_puts(struct checker *checker)
+bool test_notified_puts(struct checker *checker)
 {
     batch_begin(checker, "puts with notification", SHAPED_COUNT, checker->largest / 4, true);
     uint64_t tag = checker->batch.tag | NUMBER_HANDLED;
@@ -88,17 +88,18 @@ bool exercise_notified_puts(struct checker *checker)
 
 static rh_status start_get(struct checker *checker, unsigned number)
 {
-    struct parcel parcel = batch_incoming(checker, number);
-    uint64_t offset = (uint64_t)(parcel.bytes - checker->book);
-    struct slot *slot = &checker->in[number];
-    place_landing(checker, slot, number, parcel.length);
+    struct payload payload = batch_incoming(checker, number);
+    uint64_t offset = (uint64_t)(payload.bytes - checker->pattern);
+    struct buffer *buffer = &checker->in[number];
+    place_in_target(checker, buffer, number, payload.length);
 
-    rh_remote source = rh_remote_range(checker->partner_book, offset, parcel.length);
-    rh_extent halves[] = {{offset, parcel.length / 2}, {offset + parcel.length / 2, (parcel.length + 1) / 2}};
+    rh_remote source = rh_remote_range(checker->partner_pattern, offset, payload.length);
+    rh_extent halves[] = {{offset, payload.length / 2},
+                          {offset + payload.length / 2, (payload.length + 1) / 2}};
     if (checker->batch.shaped && number % 2)
-        source = rh_remote_extents(checker->partner_book, halves, COUNT_OF(halves));
-    rh_op op = {.queue = checker->queue, .user = slot};
-    return rh_get_with(checker->rh, checker->partner, &source, &slot->layout, &op, NULL);
+        source = rh_remote_extents(checker->partner_pattern, halves, COUNT_OF(halves));
+    rh_op op = {.queue = checker->queue, .user = buffer};
+    return rh_get_with(checker->rh, checker->partner, &source, &buffer->layout, &op, NULL);
 }
 
 static bool fetch_all(struct checker *checker)
@@ -114,20 +115,20 @@ static bool fetch_all(struct checker *checker)
         if (!checker_waited(checker, status, ""))
             return false;
         for (size_t i = 0; i < count && checker_waited(checker, results[i].status, results[i].message); i++) {
-            struct slot *slot = results[i].user;
-            batch_accept(checker, (unsigned)(slot - checker->in), slot, results[i].length);
+            struct buffer *buffer = results[i].user;
+            batch_accept(checker, (unsigned)(buffer - checker->in), buffer, results[i].length);
         }
     }
     return !checker->failed && batch_end(checker);
 }
 
-bool exercise_large_gets(struct checker *checker)
+bool test_large_gets(struct checker *checker)
 {
-    batch_begin(checker, "large gets", PARCELS_MAX, checker->largest, false);
+    batch_begin(checker, "large gets", PAYLOADS_MAX, checker->largest, false);
     return fetch_all(checker);
 }
 
-bool exercise_shaped_gets(struct checker *checker)
+bool test_shaped_gets(struct checker *checker)
 {
     batch_begin(checker, "gets with layouts", SHAPED_COUNT, checker->largest / 4, true);
     return fetch_all(checker);
@@ -152,14 +153,14 @@ static bool update(struct checker *checker, const struct word *word, rh_update c
     change.fetched = &fetched;
     rh_request *request = NULL;
     rh_result result;
-    while (checker_retry(checker, rh_atomic(checker->rh, checker->partner, checker->partner_landing,
+    while (checker_retry(checker, rh_atomic(checker->rh, checker->partner, checker->partner_target,
                                             word->offset, &change, NULL, &request)))
         continue;
     if (checker->failed || !checker_wait(checker, request, &result)) {
         rh_peer_abort(checker->rh, checker->partner); /* `fetched` must be ours again */
         return false;
     }
-    checker->tally.figures[OPERATIONS]++;
+    checker->results.counters[OPERATIONS]++;
     *old = word->width == sizeof fetched.wide ? fetched.wide : fetched.narrow;
     return true;
 }
@@ -170,7 +171,7 @@ static void addition_done(rh_context *rh, const rh_result *result)
     struct checker *checker = result->user;
     checker->batch.pending--;
     if (checker_waited(checker, result->status, result->message))
-        checker->tally.figures[OPERATIONS]++;
+        checker->results.counters[OPERATIONS]++;
 }
 
 /* Many at once, so that their sum shows any that was lost or doubled. */
@@ -180,7 +181,7 @@ static bool add_ones(struct checker *checker, const struct word *word)
     rh_op op = {.callback = addition_done, .user = checker};
     for (int i = 0; i < ADDITIONS && !checker->failed; i++) {
         checker->batch.pending++;
-        while (checker_retry(checker, rh_atomic(checker->rh, checker->partner, checker->partner_landing,
+        while (checker_retry(checker, rh_atomic(checker->rh, checker->partner, checker->partner_target,
                                                 word->offset, &one, &op, NULL)))
             continue;
     }
@@ -216,7 +217,7 @@ static bool run_through_kinds(struct checker *checker, const struct word *word, 
         if (!update(checker, word, change, &old))
             return false;
         if (old != value) {
-            enum figure fault = i > 0 ? CORRUPT : old < value ? LOST : DUPLICATED;
+            enum counter fault = i > 0 ? CORRUPT : old < value ? LOST : DUPLICATED;
             checker_fault(checker, fault, "the word holds %" PRIu64 ", not %" PRIu64, old, value);
         }
         value = apply(&change, old) & word->mask;
@@ -225,11 +226,11 @@ static bool run_through_kinds(struct checker *checker, const struct word *word, 
 }
 
 /* The two widths take turns. */
-bool exercise_atomics(struct checker *checker)
+bool test_atomics(struct checker *checker)
 {
     static const struct word words[] = {
-        {offsetof(struct landing, wide), sizeof(uint64_t), UINT64_MAX},
-        {offsetof(struct landing, narrow), sizeof(uint32_t), UINT32_MAX},
+        {offsetof(struct target_memory, wide), sizeof(uint64_t), UINT64_MAX},
+        {offsetof(struct target_memory, narrow), sizeof(uint32_t), UINT32_MAX},
     };
     batch_begin(checker, "atomics", 0, 1, false);
     const struct word *word = &words[(checker->batch.tag >> 32) % COUNT_OF(words)];

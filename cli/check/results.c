@@ -6,58 +6,59 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-void tally_encode(const struct tally *tally, uint8_t bytes[TALLY_BYTES])
+void results_encode(const struct results *results, uint8_t bytes[RESULTS_BYTES])
 {
-    struct cursor cursor = cursor_over(bytes, TALLY_BYTES);
-    for (int i = 0; i < FIGURES; i++)
-        cursor_put(&cursor, tally->figures[i], sizeof(uint64_t));
+    struct cursor cursor = cursor_over(bytes, RESULTS_BYTES);
+    for (int i = 0; i < COUNTERS; i++)
+        cursor_put(&cursor, results->counters[i], sizeof(uint64_t));
 }
 
-void tally_merge(struct tally *tally, const uint8_t bytes[TALLY_BYTES])
+void results_merge(struct results *results, const uint8_t bytes[RESULTS_BYTES])
 {
-    struct cursor cursor = cursor_over(bytes, TALLY_BYTES);
-    for (int i = 0; i < FIGURES; i++) {
+    struct cursor cursor = cursor_over(bytes, RESULTS_BYTES);
+    for (int i = 0; i < COUNTERS; i++) {
         uint64_t theirs = cursor_get(&cursor, sizeof(uint64_t));
-        tally->figures[i] =
-            i == LONGEST_STALL_NS ? MAX(tally->figures[i], theirs) : tally->figures[i] + theirs;
+        results->counters[i] =
+            i == LONGEST_STALL_NS ? MAX(results->counters[i], theirs) : results->counters[i] + theirs;
     }
 }
 
-bool tally_clean(const struct tally *tally)
+bool results_clean(const struct results *results)
 {
-    const uint64_t *figures = tally->figures;
-    return !figures[LOST] && !figures[DUPLICATED] && !figures[CORRUPT] && !figures[FAILURES];
+    const uint64_t *counters = results->counters;
+    return !counters[LOST] && !counters[DUPLICATED] && !counters[CORRUPT] && !counters[FAILURES];
 }
 
 /* Both ends of a rail count its failure. */
-static uint64_t reconnects(const struct tally *tally)
+static uint64_t reconnects(const struct results *results)
 {
-    return (tally->figures[RAILS_FAILED] + 1) / 2;
+    return (results->counters[RAILS_FAILED] + 1) / 2;
 }
 
-static double longest_stall_ms(const struct tally *tally)
+static double longest_stall_ms(const struct results *results)
 {
-    return (double)tally->figures[LONGEST_STALL_NS] / 1e6;
+    return (double)results->counters[LONGEST_STALL_NS] / 1e6;
 }
 
-void tally_print(const struct tally *tally, int ranks, double seconds)
+void results_print(const struct results *results, int ranks, double seconds)
 {
-    const uint64_t *figures = tally->figures;
-    printf("%s: %d rank%s, %" PRIu64 " operations, %.1f MB in %.1f s\n", tally_clean(tally) ? "ok" : "FAILED",
-           ranks, ranks == 1 ? "" : "s", figures[OPERATIONS], (double)figures[BYTES] / 1e6, seconds);
+    const uint64_t *counters = results->counters;
+    printf("%s: %d rank%s, %" PRIu64 " operations, %.1f MB in %.1f s\n",
+           results_clean(results) ? "ok" : "FAILED", ranks, ranks == 1 ? "" : "s", counters[OPERATIONS],
+           (double)counters[BYTES] / 1e6, seconds);
     printf("lost %" PRIu64 ", duplicated %" PRIu64 ", corrupt %" PRIu64 ", failures %" PRIu64
            ", reconnects %" PRIu64 ", longest stall %.1f ms\n",
-           figures[LOST], figures[DUPLICATED], figures[CORRUPT], figures[FAILURES], reconnects(tally),
-           longest_stall_ms(tally));
+           counters[LOST], counters[DUPLICATED], counters[CORRUPT], counters[FAILURES], reconnects(results),
+           longest_stall_ms(results));
 }
 
-void tally_print_json(const struct tally *tally, int ranks, double seconds)
+void results_print_json(const struct results *results, int ranks, double seconds)
 {
-    const uint64_t *figures = tally->figures;
+    const uint64_t *counters = results->counters;
     printf("{\"ranks\": %d, \"operations\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"lost\": %" PRIu64
            ", \"duplicated\": %" PRIu64 ", \"corrupt\": %" PRIu64 ", \"reconnects\": %" PRIu64
            ", \"longest_stall_ms\": %.1f, \"failures\": %" PRIu64 ", \"seconds\": %.3f, \"ok\": %s}\n",
-           ranks, figures[OPERATIONS], figures[BYTES], figures[LOST], figures[DUPLICATED], figures[CORRUPT],
-           reconnects(tally), longest_stall_ms(tally), figures[FAILURES], seconds,
-           tally_clean(tally) ? "true" : "false");
+           ranks, counters[OPERATIONS], counters[BYTES], counters[LOST], counters[DUPLICATED],
+           counters[CORRUPT], reconnects(results), longest_stall_ms(results), counters[FAILURES], seconds,
+           results_clean(results) ? "true" : "false");
 }

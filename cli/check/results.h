@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum figure {
+enum counter {
     OPERATIONS,
     BYTES,
     LOST,
@@ -13,19 +13,19 @@ enum figure {
     FAILURES, /* peers given up on, and calls that failed */
     RAILS_FAILED,
     LONGEST_STALL_NS,
-    FIGURES
+    COUNTERS
 };
 
-struct tally {
-    uint64_t figures[FIGURES];
+struct results {
+    uint64_t counters[COUNTERS];
 };
 
 /* A tally as it travels. */
-enum { TALLY_BYTES = FIGURES * 8 };
-void tally_encode(const struct tally *tally, uint8_t bytes[TALLY_BYTES]);
-void tally_merge(struct tally *tally, const uint8_t bytes[TALLY_BYTES]);
+enum { RESULTS_BYTES = COUNTERS * 8 };
+void results_encode(const struct results *results, uint8_t bytes[RESULTS_BYTES]);
+void results_merge(struct results *results, const uint8_t bytes[RESULTS_BYTES]);
 
-bool tally_clean(const struct tally *tally);
+bool results_clean(const struct results *results);
 
-void tally_print(const struct tally *tally, int ranks, double seconds);
-void tally_print_json(const struct tally *tally, int ranks, double seconds);
+void results_print(const struct results *results, int ranks, double seconds);
+void results_print_json(const struct results *results, int ranks, double seconds);

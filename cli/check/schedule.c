@@ -1,17 +1,17 @@
 #include "cli/check/schedule.h"
 
-#include "cli/check/exercises.h"
+#include "cli/check/tests.h"
 #include "cli/ui/command.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum wish { WISH_MORE, WISH_LAST, WISH_HALT /* something has failed, so everyone should stop */ };
+enum intent { INTENT_MORE, INTENT_LAST, INTENT_HALT /* something has failed, so everyone should stop */ };
 
-struct greeting {
-    rh_key book;
-    rh_key landing;
-    uint8_t wish;
+struct pair_header {
+    rh_key pattern;
+    rh_key target;
+    uint8_t intent;
 };
 
 struct schedule {
@@ -23,10 +23,10 @@ struct schedule {
 };
 
 /* The large batches lie between the others, which wait for round trips, and so keep the links loaded. */
-static exercise_fn *const exercises[] = {
-    exercise_small_messages, exercise_large_messages, exercise_shaped_messages, exercise_large_puts,
-    exercise_probes,         exercise_handlers,       exercise_large_gets,      exercise_matching,
-    exercise_notified_puts,  exercise_atomics,        exercise_shaped_gets,
+static test_fn *const tests[] = {
+    test_small_messages, test_large_messages, test_shaped_messages, test_large_puts,
+    test_probes,         test_handlers,       test_large_gets,      test_matching,
+    test_notified_puts,  test_atomics,        test_shaped_gets,
 };
 
 static void turn_to(struct checker *checker, rh_peer partner, uint32_t sweep)
@@ -34,7 +34,7 @@ static void turn_to(struct checker *checker, rh_peer partner, uint32_t sweep)
     checker->partner = partner;
     checker->step_tag = TAG_TRAFFIC | (uint64_t)sweep << 32;
     checker->failed = false;
-    checker->batch.name = "greeting";
+    checker->batch.name = "key exchange";
 }
 
 static void finish_pair(struct schedule *schedule, rh_peer partner)
@@ -56,35 +56,36 @@ static void abandon_partner(struct schedule *schedule)
     finish_pair(schedule, checker->partner);
 }
 
-static enum wish my_wish(const struct schedule *schedule, uint32_t sweep)
+static enum intent my_intent(const struct schedule *schedule, uint32_t sweep)
 {
     const struct checker *checker = schedule->checker;
     if (schedule->halting)
-        return WISH_HALT;
+        return INTENT_HALT;
     /* Time spent on oneself would leave the links idle. */
     bool enough = checker->partner == checker->rank && rh_size(checker->rh) > 1;
-    return sweep > 0 && (enough || clock_now() >= schedule->deadline) ? WISH_LAST : WISH_MORE;
+    return sweep > 0 && (enough || clock_now() >= schedule->deadline) ? INTENT_LAST : INTENT_MORE;
 }
 
-static bool visit(struct schedule *schedule, uint32_t sweep)
+static bool run_pairing(struct schedule *schedule, uint32_t sweep)
 {
     struct checker *checker = schedule->checker;
-    struct greeting mine = {checker->book_key, checker->landing_key, (uint8_t)my_wish(schedule, sweep)};
-    struct greeting theirs;
+    struct pair_header mine = {checker->pattern_key, checker->target_key,
+                               (uint8_t)my_intent(schedule, sweep)};
+    struct pair_header theirs;
     if (!checker_swap(checker, &mine, &theirs, sizeof mine))
         return false;
-    schedule->halting |= theirs.wish == WISH_HALT;
-    if (mine.wish != WISH_MORE || theirs.wish != WISH_MORE) {
+    schedule->halting |= theirs.intent == INTENT_HALT;
+    if (mine.intent != INTENT_MORE || theirs.intent != INTENT_MORE) {
         finish_pair(schedule, checker->partner);
         return true;
     }
-    checker->partner_book = theirs.book;
-    checker->partner_landing = theirs.landing;
-    for (size_t i = 0; i < COUNT_OF(exercises); i++)
-        if (!exercises[i](checker))
+    checker->partner_pattern = theirs.pattern;
+    checker->partner_target = theirs.target;
+    for (size_t i = 0; i < COUNT_OF(tests); i++)
+        if (!tests[i](checker))
             return false;
     /* The landing is the next partner's only once this one is finished with it. */
-    checker->batch.name = "parting";
+    checker->batch.name = "barrier";
     return checker_swap(checker, NULL, NULL, 0);
 }
 
@@ -113,9 +114,9 @@ static void run_sweep(struct schedule *schedule, uint32_t sweep)
         progress_show(&checker->progress,
                       "checking: %.0f s left, partner %d of %d, %" PRIu64 " operations here",
                       clock_seconds(MAX(schedule->deadline - clock_now(), 0)), round + 1, size,
-                      checker->tally.figures[OPERATIONS]);
+                      checker->results.counters[OPERATIONS]);
         turn_to(checker, partner, sweep);
-        if (!visit(schedule, sweep))
+        if (!run_pairing(schedule, sweep))
             abandon_partner(schedule);
     }
 }
@@ -128,7 +129,7 @@ void schedule_run(struct checker *checker, nanos deadline)
                                 .finished = calloc((unsigned)size, sizeof(bool)),
                                 .unfinished = size};
     if (!schedule.finished) {
-        checker->tally.figures[FAILURES]++;
+        checker->results.counters[FAILURES]++;
         command_fail("out of memory");
         return;
     }

@@ -16,7 +16,7 @@
 enum { NOBODY = 65534 };
 enum { LINES = 4, OTHERS_MOST = 8, BYTES_MAX = 8192 };
 
-int directions_find_port(int rank)
+int discovery_find_port(int rank)
 {
     char name[sizeof((struct door *)0)->name];
     snprintf(name, sizeof name, "%s.%d", getenv("RAILHEAD_JOB"), rank);
@@ -30,45 +30,45 @@ int directions_find_port(int rank)
     return port;
 }
 
-void directions_add(struct directions *directions, const char *host, uint16_t port)
+void discovery_add(struct discovery_info *info, const char *host, uint16_t port)
 {
     const char *at = strrchr(host, '@');
     struct location location;
-    if (directions->count == OTHERS_MOST || location_parse(at ? at + 1 : host, &location, NULL) != RH_OK)
+    if (info->count == OTHERS_MOST || location_parse(at ? at + 1 : host, &location, NULL) != RH_OK)
         return;
-    uri_add_location(&directions->others, location.host, port);
-    directions->count++;
+    uri_add_location(&info->others, location.host, port);
+    info->count++;
 }
 
-int directions_open(void)
+int discovery_open(void)
 {
     char name[sizeof((struct door *)0)->name];
-    snprintf(name, sizeof name, "%s" DIRECTIONS_SUFFIX, getenv("RAILHEAD_JOB"));
+    snprintf(name, sizeof name, "%s" DISCOVERY_SUFFIX, getenv("RAILHEAD_JOB"));
     int door = geteuid() == NOBODY ? -1 : door_listen(name, 0);
     return MAX(door, -1);
 }
 
-static void write_lines(int fd, const struct directions *directions)
+static void write_lines(int fd, const struct discovery_info *info)
 {
     char lines[BYTES_MAX];
     const char *key_file = getenv("RAILHEAD_KEY_FILE");
-    snprintf(lines, sizeof lines, "root=%s\n%s=%s\nsecurity=%s\npeers=%s", directions->root,
+    snprintf(lines, sizeof lines, "root=%s\n%s=%s\nsecurity=%s\npeers=%s", info->root,
              key_file ? "key_file" : "key", key_file ? key_file : getenv("RAILHEAD_KEY"),
-             security_name(directions->security), directions->others.data ? directions->others.data : "");
+             security_name(info->security), info->others.data ? info->others.data : "");
     send(fd, lines, strlen(lines), MSG_NOSIGNAL);
 }
 
-bool directions_give(int door, struct directions *directions)
+bool discovery_answer(int door, struct discovery_info *info)
 {
     int fd = door_accept(door);
-    if (fd >= 0 && directions->root)
-        write_lines(fd, directions);
+    if (fd >= 0 && info->root)
+        write_lines(fd, info);
     descriptor_close(fd);
-    free(text_finish(&directions->others));
+    free(text_finish(&info->others));
     return fd >= 0 || fd == -EAGAIN;
 }
 
-rh_status directions_ask(const struct door *door, nanos patience, struct settings *settings, rh_error *why)
+rh_status discovery_ask(const struct door *door, nanos patience, struct settings *settings, rh_error *why)
 {
     char lines[BYTES_MAX] = "";
     int fd = door_connect(door);

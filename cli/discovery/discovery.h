@@ -8,9 +8,9 @@
 struct door;
 
 /* The door's name is the job's, with this in place of a rank. */
-#define DIRECTIONS_SUFFIX ".launcher"
+#define DISCOVERY_SUFFIX ".launcher"
 
-struct directions {
+struct discovery_info {
     const char *root; /* NULL until it is known */
     enum security security;
     struct text others; /* one URI, whose addresses belong to different ranks */
@@ -18,16 +18,16 @@ struct directions {
 };
 
 /* For an agent: where this rank of the job listens, or 0 if it does not yet. */
-int directions_find_port(int rank);
+int discovery_find_port(int rank);
 
 /* `host` is as ssh takes it. */
-void directions_add(struct directions *directions, const char *host, uint16_t port);
+void discovery_add(struct discovery_info *info, const char *host, uint16_t port);
 
 /* A descriptor to watch, or -1. */
-int directions_open(void);
+int discovery_open(void);
 
 /* Answers one caller without blocking. It frees the directions. False if the door must be closed. */
-bool directions_give(int door, struct directions *directions);
+bool discovery_answer(int door, struct discovery_info *info);
 
 /* On success the caller frees the settings, which have `root` and may have `peers`. */
-rh_status directions_ask(const struct door *door, nanos patience, struct settings *settings, rh_error *why);
+rh_status discovery_ask(const struct door *door, nanos patience, struct settings *settings, rh_error *why);

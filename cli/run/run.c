@@ -23,7 +23,7 @@
 
 enum { RANKS_MAX = 65536, HOST_FILE_MAX = 4 * 1024 * 1024, DESCRIPTORS_PER_HOST = 3, SPARE_DESCRIPTORS = 32 };
 
-struct choices {
+struct run_options {
     const char *ranks;
     const char *file;
     struct words hosts;
@@ -32,7 +32,7 @@ struct choices {
     struct operands program;
 };
 
-static void insist(rh_status status, const rh_error *why)
+static void exit_on_error(rh_status status, const rh_error *why)
 {
     if (status != RH_OK)
         exit(command_fail("%s", why->message));
@@ -45,10 +45,10 @@ static void read_host_file(struct hosts *hosts, const char *path)
     char *text;
     size_t length;
     rh_error why;
-    insist(file_read(path, HOST_FILE_MAX, &text, &length, &why), &why);
+    exit_on_error(file_read(path, HOST_FILE_MAX, &text, &length, &why), &why);
     rh_status status = hosts_add_file(hosts, text, length, path, &why);
     free(text);
-    insist(status, &why);
+    exit_on_error(status, &why);
 }
 
 /* A list of settings is cut at every comma, also within a range. */
@@ -61,22 +61,23 @@ static void read_launch_hosts(struct hosts *hosts, const struct settings *settin
     char *list = command_require_memory(text_finish(&text));
     rh_error fault;
     rh_error why;
-    rh_status status = hosts_add(hosts, list, (struct host_traits){0}, &fault);
+    rh_status status = hosts_add(hosts, list, (struct host_attributes){0}, &fault);
     free(list);
     if (status != RH_OK)
-        insist(settings_reject(settings, items, &why, "%s", fault.message), &why);
+        exit_on_error(settings_reject(settings, items, &why, "%s", fault.message), &why);
 }
 
-static void choose_hosts(struct hosts *hosts, const struct choices *choices, const struct settings *settings)
+static void choose_hosts(struct hosts *hosts, const struct run_options *options,
+                         const struct settings *settings)
 {
     rh_error why;
-    for (size_t i = 0; i < choices->hosts.count; i++)
-        if (hosts_add(hosts, choices->hosts.items[i], (struct host_traits){0}, &why) != RH_OK)
+    for (size_t i = 0; i < options->hosts.count; i++)
+        if (hosts_add(hosts, options->hosts.items[i], (struct host_attributes){0}, &why) != RH_OK)
             command_misused("--hosts: %s", why.message);
-    if (choices->hosts.count && !hosts->count)
+    if (options->hosts.count && !hosts->count)
         command_misused("--hosts names no host");
-    if (choices->host_file)
-        read_host_file(hosts, choices->host_file);
+    if (options->host_file)
+        read_host_file(hosts, options->host_file);
     if (hosts->count)
         return;
     if (settings->launch.hosts.count)
@@ -85,11 +86,11 @@ static void choose_hosts(struct hosts *hosts, const struct choices *choices, con
         read_host_file(hosts, settings->launch.host_file);
 }
 
-static int choose_size(const struct hosts *hosts, const struct choices *choices,
+static int choose_size(const struct hosts *hosts, const struct run_options *options,
                        const struct settings *settings)
 {
-    if (choices->ranks)
-        return command_integer("-n", choices->ranks, 1, RANKS_MAX);
+    if (options->ranks)
+        return command_integer("-n", options->ranks, 1, RANKS_MAX);
     long size = settings->size ? settings->size : hosts_slots(hosts);
     if (size == 0)
         command_misused("say how many ranks to start, such as -n 4");
@@ -98,14 +99,15 @@ static int choose_size(const struct hosts *hosts, const struct choices *choices,
     return (int)size;
 }
 
-static void place_ranks(struct run_plan *plan, const struct choices *choices, const struct settings *settings)
+static void place_ranks(struct run_plan *plan, const struct run_options *options,
+                        const struct settings *settings)
 {
     rh_error why;
-    choose_hosts(&plan->hosts, choices, settings);
-    plan->size = choose_size(&plan->hosts, choices, settings);
+    choose_hosts(&plan->hosts, options, settings);
+    plan->size = choose_size(&plan->hosts, options, settings);
     if (plan->hosts.count)
-        insist(hosts_deal(&plan->hosts, plan->size, &why), &why);
-    if (plan->hosts.count == 1 && shell_is_needless(plan, plan->hosts.items[0].name))
+        exit_on_error(hosts_map_ranks(&plan->hosts, plan->size, &why), &why);
+    if (plan->hosts.count == 1 && shell_host_is_local(plan, plan->hosts.items[0].name))
         hosts_free(&plan->hosts);
 }
 
@@ -129,27 +131,27 @@ static void choose_program(struct words *program, struct operands given, const s
 
 /* NAME=VALUE stands for itself, and NAME for the launcher's own, if it has one. A value may be the key, so no
  * message has one. */
-static void choose_variable(struct words *variables, char *wish)
+static void choose_variable(struct words *variables, char *entry)
 {
-    size_t length = strcspn(wish, "=");
-    int word = (int)strcspn(wish, " ");
-    if (length == 0 || memchr(wish, ' ', length))
-        command_misused("\"%.*s%s\" is not a variable; write NAME or NAME=VALUE", word, wish,
-                        wish[word] ? " ..." : "");
-    if (wish[length])
-        words_add(variables, wish);
-    for (char **own = environ; !wish[length] && *own; own++)
-        if (strncmp(*own, wish, length) == 0 && (*own)[length] == '=')
+    size_t length = strcspn(entry, "=");
+    int word = (int)strcspn(entry, " ");
+    if (length == 0 || memchr(entry, ' ', length))
+        command_misused("\"%.*s%s\" is not a variable; write NAME or NAME=VALUE", word, entry,
+                        entry[word] ? " ..." : "");
+    if (entry[length])
+        words_add(variables, entry);
+    for (char **own = environ; !entry[length] && *own; own++)
+        if (strncmp(*own, entry, length) == 0 && (*own)[length] == '=')
             words_add(variables, *own);
 }
 
-static void choose_variables(struct run_plan *plan, const struct choices *choices,
+static void choose_variables(struct run_plan *plan, const struct run_options *options,
                              const struct settings *settings)
 {
     for (size_t i = 0; i < settings->launch.environment.count; i++)
         choose_variable(&plan->variables, settings->launch.environment.items[i]);
-    for (size_t i = 0; i < choices->variables.count; i++)
-        choose_variable(&plan->variables, choices->variables.items[i]);
+    for (size_t i = 0; i < options->variables.count; i++)
+        choose_variable(&plan->variables, options->variables.items[i]);
     if (progress_has_terminal() && !plan->tag)
         words_add(&plan->variables, PROGRESS_VARIABLE "=1");
     unsetenv(PROGRESS_VARIABLE);
@@ -162,20 +164,20 @@ static void prepare_here(struct run_plan *plan, const struct settings *settings)
 {
     char *root;
     rh_error why;
-    insist(root_listen(settings, &plan->root_fd, &root, &why), &why);
-    membership_export("RAILHEAD_ROOT", root);
+    exit_on_error(root_listen(settings, &plan->root_fd, &root, &why), &why);
+    job_env_export("RAILHEAD_ROOT", root);
     free(root);
     for (size_t i = 0; i < plan->variables.count; i++)
         putenv(plan->variables.items[i]);
     if (plan->directory)
-        insist(agent_enter(plan->directory, &why), &why);
+        exit_on_error(agent_change_directory(plan->directory, &why), &why);
 }
 
 static void prepare_for_hosts(struct run_plan *plan, const char *file)
 {
     rh_error why;
     if (file)
-        insist(file_read(file, SYNTAX_BYTES_MAX, &plan->yaml, &plan->yaml_length, &why), &why);
+        exit_on_error(file_read(file, SYNTAX_BYTES_MAX, &plan->yaml, &plan->yaml_length, &why), &why);
     struct rlimit files;
     rlim_t needed = (rlim_t)plan->hosts.count * DESCRIPTORS_PER_HOST + SPARE_DESCRIPTORS;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < needed &&
@@ -196,14 +198,15 @@ static void fill_standard_descriptors(void)
 }
 
 /* It reads the settings as the ranks will, so that a mistake is reported once and nothing starts. */
-static int launch(struct run_plan *plan, const struct choices *choices)
+static int launch(struct run_plan *plan, const struct run_options *options)
 {
     fill_standard_descriptors();
-    membership_renew();
-    const char *file = choices->file ? choices->file : getenv(CONFIG_VARIABLE);
+    job_env_reset();
+    const char *file = options->file ? options->file : getenv(CONFIG_VARIABLE);
     struct settings settings;
     rh_error why;
-    insist(settings_load_without_installed_key(&settings, &(rh_options){.file = choices->file}, &why), &why);
+    exit_on_error(settings_load_without_installed_key(&settings, &(rh_options){.file = options->file}, &why),
+                  &why);
     plan->rsh = plan->rsh ? plan->rsh : settings.launch.rsh;
     plan->directory = plan->directory ? plan->directory : settings.launch.directory;
     plan->silence = settings.launch.silence;
@@ -211,13 +214,13 @@ static int launch(struct run_plan *plan, const struct choices *choices)
     plan->start_timeout = settings.timeouts.start;
 
     struct words program = {0};
-    place_ranks(plan, choices, &settings);
-    choose_program(&program, choices->program, &settings.launch.command);
+    place_ranks(plan, options, &settings);
+    choose_program(&program, options->program, &settings.launch.command);
     plan->program = program.items;
-    choose_variables(plan, choices, &settings);
+    choose_variables(plan, options, &settings);
     job_key_export(plan, &settings);
     file = file && *file ? file : NULL;
-    membership_describe(settings.job, plan->size, file);
+    job_env_describe(settings.job, plan->size, file);
     if (plan->hosts.count)
         prepare_for_hosts(plan, file);
     else
@@ -235,19 +238,19 @@ static int launch(struct run_plan *plan, const struct choices *choices)
 
 static int run_main(int argc, char **argv)
 {
-    if (argc == 2 && strcmp(argv[1], BRIEFING_OPTION) == 0)
-        briefing_attend();
+    if (argc == 2 && strcmp(argv[1], REMOTE_AGENT_OPTION) == 0)
+        remote_setup_agent_main();
     struct run_plan plan = {.root_fd = -1};
-    struct choices choices = {0};
+    struct run_options options = {0};
     const char *grace = "3";
     const char *time_limit = NULL;
     const struct flag flags[] = {
-        {"ranks", 'n', "N", "how many ranks to start (one for each slot)", .text = &choices.ranks},
-        {"hosts", 'H', "LIST", "where, such as a,b:4,node[01-16]:4", .list = &choices.hosts},
-        {"hostfile", 'f', "FILE", "the same, as Open MPI or Hydra reads it", .text = &choices.host_file},
+        {"ranks", 'n', "N", "how many ranks to start (one for each slot)", .text = &options.ranks},
+        {"hosts", 'H', "LIST", "where, such as a,b:4,node[01-16]:4", .list = &options.hosts},
+        {"hostfile", 'f', "FILE", "the same, as Open MPI or Hydra reads it", .text = &options.host_file},
         {"rsh", 0, "CMD", "in place of ssh; called as CMD HOST COMMAND", .text = &plan.rsh},
-        {"config", 'c', "FILE", "a YAML file of settings for every rank", .text = &choices.file},
-        {"env", 'x', "NAME[=VALUE]", "give the ranks this variable", .list = &choices.variables},
+        {"config", 'c', "FILE", "a YAML file of settings for every rank", .text = &options.file},
+        {"env", 'x', "NAME[=VALUE]", "give the ranks this variable", .list = &options.variables},
         {"directory", 'C', "DIR", "where the ranks start (this directory)", .text = &plan.directory},
         {"bind", 0, NULL, "give each rank its own part of its host's cores", .on = &plan.bind},
         {"tag", 0, NULL, "begin each line of output with its rank", .on = &plan.tag},
@@ -256,12 +259,12 @@ static int run_main(int argc, char **argv)
         {"grace", 0, "S", "how long ranks get to end before they are killed (3)", .text = &grace},
         {0},
     };
-    choices.program = command_parse(flags, -1, argc, argv);
+    options.program = command_parse(flags, -1, argc, argv);
     plan.grace = command_duration("--grace", grace);
     plan.time_limit = time_limit ? command_duration("--time-limit", time_limit) : NEVER;
-    int status = launch(&plan, &choices);
-    free(choices.hosts.items);
-    free(choices.variables.items);
+    int status = launch(&plan, &options);
+    free(options.hosts.items);
+    free(options.variables.items);
     return status;
 }
 

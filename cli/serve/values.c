@@ -74,7 +74,7 @@ static rh_status ask(uint64_t seen, rh_result *result)
     return finish(request, seen != NO_SUCH_VERSION, result);
 }
 
-static int complain(const rh_result *result)
+static int report_failure(const rh_result *result)
 {
     return command_fail("%s", *result->message ? result->message : rh_status_text(result->status));
 }
@@ -86,21 +86,21 @@ static int publish(const char *value)
     rh_request *request = NULL;
     rh_result result = {
         .status = rh_publish_with(client.rh, client.name, value, strlen(value) + 1, NULL, &request)};
-    return finish(request, false, &result) == RH_OK ? EXIT_SUCCESS : complain(&result);
+    return finish(request, false, &result) == RH_OK ? EXIT_SUCCESS : report_failure(&result);
 }
 
 static int withdraw(void)
 {
     rh_result before;
     if (ask(NO_SUCH_VERSION, &before) != RH_OK)
-        return complain(&before);
+        return report_failure(&before);
     rh_request *request = NULL;
     rh_result after = {.status = rh_withdraw_with(client.rh, client.name, NULL, &request)};
     if (finish(request, false, &after) != RH_OK)
-        return complain(&after);
+        return report_failure(&after);
     if (ask(NO_SUCH_VERSION, &after) == RH_OK && after.tag == before.tag)
         return command_fail("\"%s\" belongs to a running process, and goes with it", client.name);
-    return after.status == RH_OK || after.status == RH_NOT_FOUND ? EXIT_SUCCESS : complain(&after);
+    return after.status == RH_OK || after.status == RH_NOT_FOUND ? EXIT_SUCCESS : report_failure(&after);
 }
 
 static int publish_main(int argc, char **argv)
@@ -162,7 +162,7 @@ static void follow(rh_context *rh, const rh_result *result)
     else if (result->status == RH_NOT_FOUND)
         fprintf(stderr, "%s\n", result->message);
     else
-        client.status = complain(result);
+        client.status = report_failure(result);
     if (client.status != EXIT_SUCCESS || watch(result->tag, &(rh_op){.callback = follow}, NULL) != RH_OK)
         raise(SIGTERM);
 }
@@ -183,12 +183,12 @@ static int lookup_main(int argc, char **argv)
     if (follows) {
         session_defer_signals();
         result = (rh_result){.status = watch(0, &(rh_op){.callback = follow}, NULL)};
-        int status = result.status == RH_OK ? session_run(client.rh, NULL) : complain(&result);
+        int status = result.status == RH_OK ? session_run(client.rh, NULL) : report_failure(&result);
         client.status = MAX(client.status, status);
     } else if (ask(waits ? 0 : NO_SUCH_VERSION, &result) == RH_OK) {
         print_value(result.length);
     } else {
-        client.status = complain(&result);
+        client.status = report_failure(&result);
     }
     return session_close(client.rh, client.status);
 }

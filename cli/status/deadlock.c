@@ -9,97 +9,98 @@
 
 #include <stdlib.h>
 
-enum { LINKS_SHOWN = 8 };
+enum { EDGES_SHOWN = 8 };
 
-static bool is_stuck(const struct member *member, nanos patience)
+static bool is_stuck(const struct rank_status *rank_status, nanos patience)
 {
-    if (!member_is_at_a_standstill(member) || member->report->delivering)
+    if (!rank_makes_no_progress(rank_status) || rank_status->report->delivering)
         return false;
-    for (size_t i = 0; i < member->report->n_waits; i++)
-        if (member->report->waits[i]->age_ms < (uint64_t)(patience / MILLISECOND))
+    for (size_t i = 0; i < rank_status->report->n_waits; i++)
+        if (rank_status->report->waits[i]->age_ms < (uint64_t)(patience / MILLISECOND))
             return false;
-    return member->report->n_waits > 0;
+    return rank_status->report->n_waits > 0;
 }
 
 /* A service rightly waits for any peer for as long as no client comes. */
-static bool expects_outsiders(const struct picture *picture)
+static bool expects_external_peers(const struct job_snapshot *snapshot)
 {
-    for (uint32_t rank = 0; rank < picture->size; rank++) {
-        const Status__Report *report = picture->members[rank].report;
+    for (uint32_t rank = 0; rank < snapshot->size; rank++) {
+        const Status__Report *report = snapshot->ranks[rank].report;
         for (size_t i = 0; report && i < report->n_endpoints; i++)
-            if (report->endpoints[i]->peer >= picture->size)
+            if (report->endpoints[i]->peer >= snapshot->size)
                 return true;
     }
-    return picture->open || picture->size == 1;
+    return snapshot->open || snapshot->size == 1;
 }
 
 /* What holds for all waits of a kind, given the ranks that are still thought doomed. */
-struct outlook {
-    const struct rankset *doomed;
+struct blockers {
+    const struct rankset *deadlocked;
     uint32_t holding_fence; /* a doomed rank that has not reached it, or the size */
     bool any_may_send;
 };
 
-static struct outlook outlook_of(const struct diagnosis *diagnosis, const struct rankset *doomed,
-                                 bool outsiders)
+static struct blockers blockers_of(const struct diagnosis *diagnosis, const struct rankset *deadlocked,
+                                   bool external_peers)
 {
-    const struct picture *picture = diagnosis->picture;
-    struct outlook outlook = {doomed, picture->size, outsiders};
-    for (uint32_t rank = picture->size; rank-- > 0;) {
-        enum state state = member_state(&picture->members[rank]);
-        if (!rankset_has(doomed, rank))
-            outlook.any_may_send |= state != STATE_LEFT && state != STATE_LOST;
-        else if (rankset_has(&diagnosis->tardy, rank))
-            outlook.holding_fence = rank;
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
+    struct blockers blockers = {deadlocked, snapshot->size, external_peers};
+    for (uint32_t rank = snapshot->size; rank-- > 0;) {
+        enum state state = rank_state(&snapshot->ranks[rank]);
+        if (!rankset_has(deadlocked, rank))
+            blockers.any_may_send |= state != STATE_LEFT && state != STATE_LOST;
+        else if (rankset_has(&diagnosis->stragglers, rank))
+            blockers.holding_fence = rank;
     }
-    return outlook;
+    return blockers;
 }
 
-static bool all_are_doomed(const struct rankset *doomed, const Status__Wait *wait)
+static bool all_are_deadlocked(const struct rankset *deadlocked, const Status__Wait *wait)
 {
     for (size_t i = 0; i < wait->n_peers; i++)
-        if (!rankset_has(doomed, wait->peers[i]))
+        if (!rankset_has(deadlocked, wait->peers[i]))
             return false;
     return wait->n_peers > 0;
 }
 
 /* A doomed rank that holds up this wait, or the size. */
-static uint32_t holder_of(const struct outlook *outlook, uint32_t rank, const Status__Wait *wait)
+static uint32_t holder_of(const struct blockers *blockers, uint32_t rank, const Status__Wait *wait)
 {
-    const struct rankset *doomed = outlook->doomed;
-    if (wait->aim == STATUS__WAIT__AIM__PEER && rankset_has(doomed, wait->peer))
+    const struct rankset *deadlocked = blockers->deadlocked;
+    if (wait->aim == STATUS__WAIT__AIM__PEER && rankset_has(deadlocked, wait->peer))
         return (uint32_t)wait->peer;
-    if (wait->aim == STATUS__WAIT__AIM__PEERS && all_are_doomed(doomed, wait))
+    if (wait->aim == STATUS__WAIT__AIM__PEERS && all_are_deadlocked(deadlocked, wait))
         return (uint32_t)wait->peers[0];
     if (wait->aim == STATUS__WAIT__AIM__FENCE)
-        return outlook->holding_fence;
-    if (wait->aim != STATUS__WAIT__AIM__MESSAGE || outlook->any_may_send)
-        return doomed->size;
-    uint32_t next = rankset_next(doomed, rank + 1);
-    return next < doomed->size ? next : rankset_next(doomed, 0);
+        return blockers->holding_fence;
+    if (wait->aim != STATUS__WAIT__AIM__MESSAGE || blockers->any_may_send)
+        return deadlocked->size;
+    uint32_t next = rankset_next(deadlocked, rank + 1);
+    return next < deadlocked->size ? next : rankset_next(deadlocked, 0);
 }
 
-static bool strike_off(const struct picture *picture, const struct outlook *outlook, struct rankset *doomed)
+static bool remove_releasable(const struct job_snapshot *snapshot, const struct blockers *blockers,
+                              struct rankset *deadlocked)
 {
-    bool struck = false;
-    rankset_for_each (rank, doomed) {
-        const Status__Report *report = picture->members[rank].report;
-        for (size_t i = 0; i < report->n_waits && rankset_has(doomed, rank); i++) {
-            if (holder_of(outlook, rank, report->waits[i]) < picture->size)
+    bool removed = false;
+    rankset_for_each (rank, deadlocked) {
+        const Status__Report *report = snapshot->ranks[rank].report;
+        for (size_t i = 0; i < report->n_waits && rankset_has(deadlocked, rank); i++) {
+            if (holder_of(blockers, rank, report->waits[i]) < snapshot->size)
                 continue;
-            rankset_remove(doomed, rank);
-            struck = true;
+            rankset_remove(deadlocked, rank);
+            removed = true;
         }
     }
-    return struck;
+    return removed;
 }
 
-static const Status__Wait *first_wait(const struct picture *picture, uint32_t rank)
+static const Status__Wait *first_wait(const struct job_snapshot *snapshot, uint32_t rank)
 {
-    return picture->members[rank].report->waits[0];
+    return snapshot->ranks[rank].report->waits[0];
 }
 
-static const char *link_of(const Status__Wait *wait)
+static const char *edge_text(const Status__Wait *wait)
 {
     if (wait->aim == STATUS__WAIT__AIM__FENCE)
         return "at the fence for";
@@ -108,86 +109,87 @@ static const char *link_of(const Status__Wait *wait)
     return wait->aim == STATUS__WAIT__AIM__MESSAGE ? "for any peer, such as" : "for";
 }
 
-static void report_cycle(struct diagnosis *diagnosis, const struct outlook *outlook, uint32_t rank,
+static void report_cycle(struct diagnosis *diagnosis, const struct blockers *blockers, uint32_t rank,
                          bool certain)
 {
-    struct remark *finding = diagnosis_add(diagnosis, certain ? "deadlock" : "stall", certain);
+    struct finding *finding = diagnosis_add(diagnosis, certain ? "deadlock" : "stall", certain);
     if (!finding)
         return;
     error_append(&finding->text, "rank %u", rank);
-    for (unsigned links = 0; !rankset_has(&finding->ranks, rank); links++) {
-        const Status__Wait *wait = first_wait(diagnosis->picture, rank);
+    for (unsigned edges = 0; !rankset_has(&finding->ranks, rank); edges++) {
+        const Status__Wait *wait = first_wait(diagnosis->snapshot, rank);
         rankset_add(&finding->ranks, rank);
-        rank = holder_of(outlook, rank, wait);
-        if (links == LINKS_SHOWN)
+        rank = holder_of(blockers, rank, wait);
+        if (edges == EDGES_SHOWN)
             error_append(&finding->text, ", and so on round");
-        if (links < LINKS_SHOWN)
-            error_append(&finding->text, "%s waits %s rank %u", links ? ", which" : "", link_of(wait), rank);
+        if (edges < EDGES_SHOWN)
+            error_append(&finding->text, "%s waits %s rank %u", edges ? ", which" : "", edge_text(wait),
+                         rank);
     }
     if (!certain)
         error_append(&finding->text, "; a rank that polls may be waiting for something else too");
 }
 
 /* Follows the waits from each rank. A walk that meets itself has found a new cycle. */
-static void report_cycles(struct diagnosis *diagnosis, const struct outlook *outlook, bool certain)
+static void report_cycles(struct diagnosis *diagnosis, const struct blockers *blockers, bool certain)
 {
-    const struct picture *picture = diagnosis->picture;
-    uint32_t *walks = command_allocate(picture->size, sizeof *walks);
-    rankset_for_each (start, outlook->doomed) {
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
+    uint32_t *walks = command_allocate(snapshot->size, sizeof *walks);
+    rankset_for_each (start, blockers->deadlocked) {
         uint32_t rank = start;
-        for (; !walks[rank]; rank = holder_of(outlook, rank, first_wait(picture, rank)))
+        for (; !walks[rank]; rank = holder_of(blockers, rank, first_wait(snapshot, rank)))
             walks[rank] = start + 1;
         if (walks[rank] == start + 1)
-            report_cycle(diagnosis, outlook, rank, certain);
+            report_cycle(diagnosis, blockers, rank, certain);
     }
     free(walks);
 }
 
-static struct outlook narrow_down(const struct diagnosis *diagnosis, struct rankset *doomed)
+static struct blockers reduce(const struct diagnosis *diagnosis, struct rankset *deadlocked)
 {
-    bool outsiders = expects_outsiders(diagnosis->picture);
-    struct outlook outlook;
+    bool external_peers = expects_external_peers(diagnosis->snapshot);
+    struct blockers blockers;
     do
-        outlook = outlook_of(diagnosis, doomed, outsiders);
-    while (strike_off(diagnosis->picture, &outlook, doomed));
-    return outlook;
+        blockers = blockers_of(diagnosis, deadlocked, external_peers);
+    while (remove_releasable(diagnosis->snapshot, &blockers, deadlocked));
+    return blockers;
 }
 
-static bool has_mismatch(const struct picture *picture, const struct rankset *ranks, nanos patience)
+static bool has_mismatch(const struct job_snapshot *snapshot, const struct rankset *ranks, nanos patience)
 {
     rankset_for_each (rank, ranks) {
-        const struct member *member = &picture->members[rank];
-        for (size_t i = 0; i < member->report->n_waits; i++)
-            if (wait_is_mismatched(member, member->report->waits[i], patience))
+        const struct rank_status *rank_status = &snapshot->ranks[rank];
+        for (size_t i = 0; i < rank_status->report->n_waits; i++)
+            if (wait_is_mismatched(rank_status, rank_status->report->waits[i], patience))
                 return true;
     }
     return false;
 }
 
-static void strike_off_pollers(const struct picture *picture, struct rankset *doomed)
+static void remove_pollers(const struct job_snapshot *snapshot, struct rankset *deadlocked)
 {
-    rankset_for_each (rank, doomed) {
-        const Status__Report *report = picture->members[rank].report;
+    rankset_for_each (rank, deadlocked) {
+        const Status__Report *report = snapshot->ranks[rank].report;
         for (size_t i = 0; i < report->n_waits; i++)
             if (report->waits[i]->tentative)
-                rankset_remove(doomed, rank);
+                rankset_remove(deadlocked, rank);
     }
 }
 
-void deadlock_find(struct diagnosis *diagnosis, nanos patience, struct rankset *doomed)
+void deadlock_find(struct diagnosis *diagnosis, nanos patience, struct rankset *deadlocked)
 {
-    const struct picture *picture = diagnosis->picture;
-    struct rankset stalled = picture_no_ranks(picture);
-    for (uint32_t rank = 0; rank < picture->size; rank++)
-        if (is_stuck(&picture->members[rank], patience))
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
+    struct rankset stalled = snapshot_no_ranks(snapshot);
+    for (uint32_t rank = 0; rank < snapshot->size; rank++)
+        if (is_stuck(&snapshot->ranks[rank], patience))
             rankset_add(&stalled, rank);
-    struct outlook stall = narrow_down(diagnosis, &stalled);
+    struct blockers stall = reduce(diagnosis, &stalled);
 
-    rankset_copy(doomed, &stalled);
-    if (!has_mismatch(picture, &stalled, patience))
-        strike_off_pollers(picture, doomed);
-    struct outlook deadlock = narrow_down(diagnosis, doomed);
-    bool certain = !rankset_empty(doomed);
+    rankset_copy(deadlocked, &stalled);
+    if (!has_mismatch(snapshot, &stalled, patience))
+        remove_pollers(snapshot, deadlocked);
+    struct blockers deadlock = reduce(diagnosis, deadlocked);
+    bool certain = !rankset_empty(deadlocked);
     report_cycles(diagnosis, certain ? &deadlock : &stall, certain);
     rankset_free(&stalled);
 }

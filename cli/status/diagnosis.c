@@ -8,29 +8,29 @@
 
 enum { CUTS_SHOWN = 8, MISMATCHES_SHOWN = 8 };
 
-struct remark *diagnosis_add(struct diagnosis *diagnosis, const char *kind, bool trouble)
+struct finding *diagnosis_add(struct diagnosis *diagnosis, const char *kind, bool trouble)
 {
     diagnosis->healthy &= !trouble;
     if (diagnosis->count == FINDINGS_MOST)
         return NULL;
-    struct remark *finding = &diagnosis->findings[diagnosis->count++];
+    struct finding *finding = &diagnosis->findings[diagnosis->count++];
     *finding =
-        (struct remark){.kind = kind, .trouble = trouble, .ranks = picture_no_ranks(diagnosis->picture)};
+        (struct finding){.kind = kind, .trouble = trouble, .ranks = snapshot_no_ranks(diagnosis->snapshot)};
     return finding;
 }
 
-static void name_rank(const struct picture *picture, uint32_t rank, rh_error *text)
+static void name_rank(const struct job_snapshot *snapshot, uint32_t rank, rh_error *text)
 {
-    const struct member *member = &picture->members[rank];
+    const struct rank_status *rank_status = &snapshot->ranks[rank];
     error_append(text, "rank %u", rank);
-    if (*member_host(member))
-        error_append(text, " on %.64s (pid %u)", member_host(member), member_pid(member));
+    if (*rank_host(rank_status))
+        error_append(text, " on %.64s (pid %u)", rank_host(rank_status), rank_pid(rank_status));
 }
 
-static void name_ranks(const struct picture *picture, const struct rankset *ranks, rh_error *text)
+static void name_ranks(const struct job_snapshot *snapshot, const struct rankset *ranks, rh_error *text)
 {
     if (rankset_count(ranks) == 1)
-        name_rank(picture, rankset_next(ranks, 0), text);
+        name_rank(snapshot, rankset_next(ranks, 0), text);
     else
         rankset_describe(ranks, text);
 }
@@ -53,48 +53,48 @@ static const struct {
 
 static void find_troubled_ranks(struct diagnosis *diagnosis)
 {
-    const struct picture *picture = diagnosis->picture;
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
     for (size_t i = 0; i < COUNT_OF(troubles); i++) {
-        struct remark *finding = NULL;
-        for (uint32_t rank = 0; rank < picture->size; rank++) {
-            if (member_state(&picture->members[rank]) != troubles[i].state)
+        struct finding *finding = NULL;
+        for (uint32_t rank = 0; rank < snapshot->size; rank++) {
+            if (rank_state(&snapshot->ranks[rank]) != troubles[i].state)
                 continue;
             finding = finding ? finding : diagnosis_add(diagnosis, state_name(troubles[i].state), true);
             rankset_add(&finding->ranks, rank);
         }
         if (!finding)
             continue;
-        name_ranks(picture, &finding->ranks, &finding->text);
+        name_ranks(snapshot, &finding->ranks, &finding->text);
         error_append(&finding->text, ": %s", troubles[i].meaning);
     }
 }
 
 /* ---- Pairs that live, and cannot talk ---- */
 
-static bool is_rank(const struct picture *picture, int64_t peer)
+static bool is_rank(const struct job_snapshot *snapshot, int64_t peer)
 {
-    return (uint64_t)peer < picture->size;
+    return (uint64_t)peer < snapshot->size;
 }
 
-static bool has_reported(const struct picture *picture, int64_t peer)
+static bool has_reported(const struct job_snapshot *snapshot, int64_t peer)
 {
-    return is_rank(picture, peer) && picture->members[peer].report;
+    return is_rank(snapshot, peer) && snapshot->ranks[peer].report;
 }
 
-static struct remark *add_cut(struct diagnosis *diagnosis, uint32_t rank, int64_t peer, const char *name,
-                              const char *contact)
+static struct finding *add_cut(struct diagnosis *diagnosis, uint32_t rank, int64_t peer, const char *name,
+                               const char *contact)
 {
-    const struct picture *picture = diagnosis->picture;
-    struct remark *finding = diagnosis_add(diagnosis, "cut", true);
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
+    struct finding *finding = diagnosis_add(diagnosis, "cut", true);
     rankset_add(&finding->ranks, rank);
-    name_rank(picture, rank, &finding->text);
+    name_rank(snapshot, rank, &finding->text);
     error_append(&finding->text, " does not get through to ");
-    if (!has_reported(picture, peer)) {
+    if (!has_reported(snapshot, peer)) {
         error_append(&finding->text, "%s (%s)", name, contact);
         return finding;
     }
     rankset_add(&finding->ranks, peer);
-    name_rank(picture, (uint32_t)peer, &finding->text);
+    name_rank(snapshot, (uint32_t)peer, &finding->text);
     error_append(&finding->text, ", though both run (%s)", contact);
     return finding;
 }
@@ -115,24 +115,25 @@ static bool is_cut(const Status__Endpoint *endpoint)
 }
 
 /* A rank that does not answer has a finding of its own. */
-static void judge_dial(struct diagnosis *diagnosis, uint32_t rank, const Status__Dial *dial)
+static void check_dial(struct diagnosis *diagnosis, uint32_t rank, const Status__Dial *dial)
 {
-    const struct picture *picture = diagnosis->picture;
-    if (!member_dials_in_vain(&picture->members[rank], dial) ||
-        (is_rank(picture, dial->peer) && !has_reported(picture, dial->peer)))
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
+    if (!rank_dial_is_stuck(&snapshot->ranks[rank], dial) ||
+        (is_rank(snapshot, dial->peer) && !has_reported(snapshot, dial->peer)))
         return;
-    struct remark *finding = add_cut(diagnosis, rank, dial->peer, dial->name, "connecting");
+    struct finding *finding = add_cut(diagnosis, rank, dial->peer, dial->name, "connecting");
     error_append(&finding->attempts, "%s", dial->attempts);
 }
 
-static void judge_endpoint(struct diagnosis *diagnosis, uint32_t rank, const Status__Endpoint *endpoint)
+static void check_endpoint(struct diagnosis *diagnosis, uint32_t rank, const Status__Endpoint *endpoint)
 {
-    const struct member *member = &diagnosis->picture->members[rank];
-    bool stalled = member_rails_are_stalled(member, endpoint);
-    if (!has_reported(diagnosis->picture, endpoint->peer) || is_dialled(member->report, endpoint->peer) ||
-        !(stalled || is_cut(endpoint)))
+    const struct rank_status *rank_status = &diagnosis->snapshot->ranks[rank];
+    bool stalled = rank_rails_are_stalled(rank_status, endpoint);
+    if (!has_reported(diagnosis->snapshot, endpoint->peer) ||
+        is_dialled(rank_status->report, endpoint->peer) || !(stalled || is_cut(endpoint)))
         return;
-    struct remark *finding = add_cut(diagnosis, rank, endpoint->peer, endpoint->name, contact_name(endpoint));
+    struct finding *finding =
+        add_cut(diagnosis, rank, endpoint->peer, endpoint->name, contact_name(endpoint));
     error_append(&finding->attempts, "%s", endpoint->cause);
     for (size_t i = 0; stalled && i < endpoint->n_rails; i++)
         error_append(&finding->attempts,
@@ -143,21 +144,21 @@ static void judge_endpoint(struct diagnosis *diagnosis, uint32_t rank, const Sta
 static void find_cuts(struct diagnosis *diagnosis)
 {
     size_t most = diagnosis->count + CUTS_SHOWN;
-    for (uint32_t rank = 0; rank < diagnosis->picture->size; rank++) {
-        const Status__Report *report = diagnosis->picture->members[rank].report;
+    for (uint32_t rank = 0; rank < diagnosis->snapshot->size; rank++) {
+        const Status__Report *report = diagnosis->snapshot->ranks[rank].report;
         for (size_t i = 0; report && i < report->n_dials && diagnosis->count < most; i++)
-            judge_dial(diagnosis, rank, report->dials[i]);
+            check_dial(diagnosis, rank, report->dials[i]);
         for (size_t i = 0; report && i < report->n_endpoints && diagnosis->count < most; i++)
-            judge_endpoint(diagnosis, rank, report->endpoints[i]);
+            check_endpoint(diagnosis, rank, report->endpoints[i]);
     }
 }
 
 /* ---- Receives and messages whose tags differ ---- */
 
-bool wait_is_mismatched(const struct member *member, const Status__Wait *wait, nanos patience)
+bool wait_is_mismatched(const struct rank_status *rank_status, const Status__Wait *wait, nanos patience)
 {
     return wait->n_awaited && wait->n_arrived && wait->age_ms >= (uint64_t)(patience / MILLISECOND) &&
-           member_is_at_a_standstill(member);
+           rank_makes_no_progress(rank_status);
 }
 
 static void name_envelopes(Status__Unmatched *const *envelopes, size_t count, rh_error *text)
@@ -174,11 +175,11 @@ static void name_envelopes(Status__Unmatched *const *envelopes, size_t count, rh
 static void report_mismatch(struct diagnosis *diagnosis, uint32_t rank, const Status__Wait *wait,
                             bool trouble)
 {
-    struct remark *finding = diagnosis_add(diagnosis, "mismatch", trouble);
+    struct finding *finding = diagnosis_add(diagnosis, "mismatch", trouble);
     if (!finding)
         return;
     rankset_add(&finding->ranks, rank);
-    name_rank(diagnosis->picture, rank, &finding->text);
+    name_rank(diagnosis->snapshot, rank, &finding->text);
     error_append(&finding->text, " waits for ");
     name_envelopes(wait->awaited, wait->n_awaited, &finding->text);
     error_append(&finding->text, ", but has received ");
@@ -187,59 +188,60 @@ static void report_mismatch(struct diagnosis *diagnosis, uint32_t rank, const St
 }
 
 /* A message may simply be early, so a mismatch is trouble only in a rank that can never go on. */
-static void find_mismatches(struct diagnosis *diagnosis, nanos patience, const struct rankset *doomed,
+static void find_mismatches(struct diagnosis *diagnosis, nanos patience, const struct rankset *deadlocked,
                             bool trouble)
 {
     size_t most = diagnosis->count + MISMATCHES_SHOWN;
-    for (uint32_t rank = 0; rank < diagnosis->picture->size; rank++) {
-        const struct member *member = &diagnosis->picture->members[rank];
-        if (!member->report || rankset_has(doomed, rank) != trouble)
+    for (uint32_t rank = 0; rank < diagnosis->snapshot->size; rank++) {
+        const struct rank_status *rank_status = &diagnosis->snapshot->ranks[rank];
+        if (!rank_status->report || rankset_has(deadlocked, rank) != trouble)
             continue;
-        for (size_t i = 0; i < member->report->n_waits && diagnosis->count < most; i++)
-            if (wait_is_mismatched(member, member->report->waits[i], patience))
-                report_mismatch(diagnosis, rank, member->report->waits[i], trouble);
+        for (size_t i = 0; i < rank_status->report->n_waits && diagnosis->count < most; i++)
+            if (wait_is_mismatched(rank_status, rank_status->report->waits[i], patience))
+                report_mismatch(diagnosis, rank, rank_status->report->waits[i], trouble);
     }
 }
 
 /* ---- Who holds up whom ---- */
 
-static void find_tardy(struct diagnosis *diagnosis)
+static void find_stragglers(struct diagnosis *diagnosis)
 {
-    const struct picture *picture = diagnosis->picture;
-    for (uint32_t rank = 0; rank < picture->size; rank++) {
-        const struct member *member = &picture->members[rank];
-        if (member->first && member->report->at_fence && member->first->fences == member->report->fences)
-            diagnosis->fence = MAX(diagnosis->fence, member->report->fences + 1);
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
+    for (uint32_t rank = 0; rank < snapshot->size; rank++) {
+        const struct rank_status *rank_status = &snapshot->ranks[rank];
+        if (rank_status->first && rank_status->report->at_fence &&
+            rank_status->first->fences == rank_status->report->fences)
+            diagnosis->fence = MAX(diagnosis->fence, rank_status->report->fences + 1);
     }
-    for (uint32_t rank = 0; diagnosis->fence && rank < picture->size; rank++) {
-        const struct member *member = &picture->members[rank];
-        const Status__Report *report = member->report;
+    for (uint32_t rank = 0; diagnosis->fence && rank < snapshot->size; rank++) {
+        const struct rank_status *rank_status = &snapshot->ranks[rank];
+        const Status__Report *report = rank_status->report;
         if (report ? report->fences + (report->at_fence ? 1 : 0) < diagnosis->fence
-                   : member_state(member) != STATE_LEFT && member_state(member) != STATE_LOST)
-            rankset_add(&diagnosis->tardy, rank);
+                   : rank_state(rank_status) != STATE_LEFT && rank_state(rank_status) != STATE_LOST)
+            rankset_add(&diagnosis->stragglers, rank);
     }
 }
 
 static void report_fence(struct diagnosis *diagnosis)
 {
-    struct remark *finding =
-        rankset_empty(&diagnosis->tardy) ? NULL : diagnosis_add(diagnosis, "fence", false);
+    struct finding *finding =
+        rankset_empty(&diagnosis->stragglers) ? NULL : diagnosis_add(diagnosis, "fence", false);
     if (!finding)
         return;
-    rankset_copy(&finding->ranks, &diagnosis->tardy);
+    rankset_copy(&finding->ranks, &diagnosis->stragglers);
     error_append(&finding->text, "fence %" PRIu64 " waits for ", diagnosis->fence);
-    name_ranks(diagnosis->picture, &finding->ranks, &finding->text);
+    name_ranks(diagnosis->snapshot, &finding->ranks, &finding->text);
 }
 
 /* The rank for which this one has long waited, or itself. */
-static uint32_t awaited_by(const struct picture *picture, uint32_t rank, nanos patience)
+static uint32_t awaited_by(const struct job_snapshot *snapshot, uint32_t rank, nanos patience)
 {
-    const Status__Report *report = picture->members[rank].report;
+    const Status__Report *report = snapshot->ranks[rank].report;
     for (size_t i = 0; report && i < report->n_waits; i++) {
         const Status__Wait *wait = report->waits[i];
-        if (wait->tentative && !member_is_at_a_standstill(&picture->members[rank]))
+        if (wait->tentative && !rank_makes_no_progress(&snapshot->ranks[rank]))
             continue;
-        if (wait->aim == STATUS__WAIT__AIM__PEER && (uint64_t)wait->peer < picture->size &&
+        if (wait->aim == STATUS__WAIT__AIM__PEER && (uint64_t)wait->peer < snapshot->size &&
             wait->age_ms >= (uint64_t)(patience / MILLISECOND))
             return (uint32_t)wait->peer;
     }
@@ -247,43 +249,42 @@ static uint32_t awaited_by(const struct picture *picture, uint32_t rank, nanos p
 }
 
 /* Where each rank's chain of waits ends. Every pass doubles how far it has been followed. */
-static uint32_t *find_chain_ends(const struct picture *picture, nanos patience)
+static uint32_t *find_chain_ends(const struct job_snapshot *snapshot, nanos patience)
 {
-    uint32_t *ends = command_allocate(picture->size, sizeof *ends);
-    for (uint32_t rank = 0; rank < picture->size; rank++)
-        ends[rank] = awaited_by(picture, rank, patience);
-    for (uint32_t reach = 1; reach < picture->size; reach *= 2)
-        for (uint32_t rank = 0; rank < picture->size; rank++)
+    uint32_t *ends = command_allocate(snapshot->size, sizeof *ends);
+    for (uint32_t rank = 0; rank < snapshot->size; rank++)
+        ends[rank] = awaited_by(snapshot, rank, patience);
+    for (uint32_t reach = 1; reach < snapshot->size; reach *= 2)
+        for (uint32_t rank = 0; rank < snapshot->size; rank++)
             ends[rank] = ends[ends[rank]];
     return ends;
 }
 
 static void report_holdup(struct diagnosis *diagnosis, uint32_t end, const struct rankset *behind)
 {
-    const struct picture *picture = diagnosis->picture;
-    struct remark *finding = diagnosis_add(diagnosis, "holdup", false);
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
+    struct finding *finding = diagnosis_add(diagnosis, "holdup", false);
     if (!finding)
         return;
     rankset_add(&finding->ranks, end);
-    name_rank(picture, end, &finding->text);
-    error_append(&finding->text, ", which is %s, holds up ",
-                 state_name(member_state(&picture->members[end])));
+    name_rank(snapshot, end, &finding->text);
+    error_append(&finding->text, ", which is %s, holds up ", state_name(rank_state(&snapshot->ranks[end])));
     rankset_describe(behind, &finding->text);
 }
 
-static void find_holdups(struct diagnosis *diagnosis, nanos patience, const struct rankset *doomed)
+static void find_holdups(struct diagnosis *diagnosis, nanos patience, const struct rankset *deadlocked)
 {
-    const struct picture *picture = diagnosis->picture;
-    uint32_t *ends = find_chain_ends(picture, patience);
-    struct rankset holders = picture_no_ranks(picture);
-    struct rankset behind = picture_no_ranks(picture);
-    for (uint32_t rank = 0; rank < picture->size; rank++)
-        if (ends[rank] != rank && awaited_by(picture, ends[rank], patience) == ends[rank])
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
+    uint32_t *ends = find_chain_ends(snapshot, patience);
+    struct rankset holders = snapshot_no_ranks(snapshot);
+    struct rankset behind = snapshot_no_ranks(snapshot);
+    for (uint32_t rank = 0; rank < snapshot->size; rank++)
+        if (ends[rank] != rank && awaited_by(snapshot, ends[rank], patience) == ends[rank])
             rankset_add(&holders, ends[rank]);
-    rankset_subtract(&holders, doomed);
+    rankset_subtract(&holders, deadlocked);
     rankset_for_each (end, &holders) {
         rankset_clear(&behind);
-        for (uint32_t rank = 0; rank < picture->size && diagnosis->count < FINDINGS_MOST; rank++)
+        for (uint32_t rank = 0; rank < snapshot->size && diagnosis->count < FINDINGS_MOST; rank++)
             if (ends[rank] == end && rank != end)
                 rankset_add(&behind, rank);
         report_holdup(diagnosis, end, &behind);
@@ -293,29 +294,29 @@ static void find_holdups(struct diagnosis *diagnosis, nanos patience, const stru
     free(ends);
 }
 
-void diagnose(struct diagnosis *diagnosis, const struct picture *picture, nanos patience)
+void diagnose(struct diagnosis *diagnosis, const struct job_snapshot *snapshot, nanos patience)
 {
     _Static_assert(COUNT_OF(troubles) + CUTS_SHOWN < FINDINGS_MOST, "the first two steps always have room");
-    diagnosis->picture = picture;
+    diagnosis->snapshot = snapshot;
     diagnosis->fence = 0;
-    diagnosis->tardy = picture_no_ranks(picture);
+    diagnosis->stragglers = snapshot_no_ranks(snapshot);
     diagnosis->healthy = true;
     diagnosis->count = 0;
-    struct rankset doomed = picture_no_ranks(picture);
+    struct rankset deadlocked = snapshot_no_ranks(snapshot);
     find_troubled_ranks(diagnosis);
     find_cuts(diagnosis);
-    find_tardy(diagnosis);
-    deadlock_find(diagnosis, patience, &doomed);
-    find_mismatches(diagnosis, patience, &doomed, true);
-    find_mismatches(diagnosis, patience, &doomed, false);
+    find_stragglers(diagnosis);
+    deadlock_find(diagnosis, patience, &deadlocked);
+    find_mismatches(diagnosis, patience, &deadlocked, true);
+    find_mismatches(diagnosis, patience, &deadlocked, false);
     report_fence(diagnosis);
-    find_holdups(diagnosis, patience, &doomed);
-    rankset_free(&doomed);
+    find_holdups(diagnosis, patience, &deadlocked);
+    rankset_free(&deadlocked);
 }
 
 void diagnosis_free(struct diagnosis *diagnosis)
 {
     for (size_t i = 0; i < diagnosis->count; i++)
         rankset_free(&diagnosis->findings[i].ranks);
-    rankset_free(&diagnosis->tardy);
+    rankset_free(&diagnosis->stragglers);
 }

@@ -5,7 +5,7 @@
 
 enum { FINDINGS_MOST = 32 };
 
-struct remark {
+struct finding {
     const char *kind;     /* a word for scripts */
     bool trouble;         /* the job is not healthy */
     struct rankset ranks; /* those that it points at */
@@ -14,25 +14,25 @@ struct remark {
 };
 
 struct diagnosis {
-    const struct picture *picture;
-    uint64_t fence;       /* counted from 1: the one at which some rank waits, or 0 */
-    struct rankset tardy; /* those that have not reached it */
+    const struct job_snapshot *snapshot;
+    uint64_t fence;            /* counted from 1: the one at which some rank waits, or 0 */
+    struct rankset stragglers; /* those that have not reached it */
     bool healthy;
     size_t count;
-    struct remark findings[FINDINGS_MOST]; /* trouble first */
+    struct finding findings[FINDINGS_MOST]; /* trouble first */
 };
 
 /* A wait counts as stuck once it has lasted `patience`. */
-void diagnose(struct diagnosis *diagnosis, const struct picture *picture, nanos patience);
+void diagnose(struct diagnosis *diagnosis, const struct job_snapshot *snapshot, nanos patience);
 void diagnosis_free(struct diagnosis *diagnosis);
 
 /* ---- For deadlock.c ---- */
 
 /* NULL once there are enough. */
-struct remark *diagnosis_add(struct diagnosis *diagnosis, const char *kind, bool trouble);
+struct finding *diagnosis_add(struct diagnosis *diagnosis, const char *kind, bool trouble);
 
 /* Whether nothing moves, and this wait has lasted `patience` while messages with other tags have come. */
-bool wait_is_mismatched(const struct member *member, const Status__Wait *wait, nanos patience);
+bool wait_is_mismatched(const struct rank_status *rank_status, const Status__Wait *wait, nanos patience);
 
-/* Adds a finding for each cycle of waits, and to `doomed` every rank that can never go on. */
-void deadlock_find(struct diagnosis *diagnosis, nanos patience, struct rankset *doomed);
+/* Adds a finding for each cycle of waits, and to `deadlocked` every rank that can never go on. */
+void deadlock_find(struct diagnosis *diagnosis, nanos patience, struct rankset *deadlocked);

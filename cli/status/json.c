@@ -46,7 +46,7 @@ static void print_traffic(uint64_t sent, uint64_t received, struct rates rates)
            sent, received, rates.sent, rates.received);
 }
 
-static void print_endpoint(const struct member *member, const Status__Endpoint *endpoint)
+static void print_endpoint(const struct rank_status *rank_status, const Status__Endpoint *endpoint)
 {
     print_peer("{", endpoint->peer);
     quote_json(", \"name\": ", endpoint->name);
@@ -59,7 +59,7 @@ static void print_endpoint(const struct member *member, const Status__Endpoint *
         quote_json(", \"interface\": ", rail->interface);
         quote_json(", \"local\": ", rail->local);
         quote_json(", \"remote\": ", rail->remote);
-        print_traffic(rail->bytes_sent, rail->bytes_received, member_rail_rates(member, endpoint, rail));
+        print_traffic(rail->bytes_sent, rail->bytes_received, rank_rail_rates(rank_status, endpoint, rail));
         printf(", \"retransmits\": %" PRIu64 "}", rail->retransmits);
     }
     printf("]}");
@@ -123,7 +123,7 @@ static void print_wait(const Status__Wait *wait)
     end_with_age(wait->age_ms, wait->text);
 }
 
-static void print_business(const Status__Report *report)
+static void print_operations(const Status__Report *report)
 {
     printf(", \"waits\": [");
     for (size_t i = 0; i < report->n_waits; i++) {
@@ -144,45 +144,45 @@ static void print_business(const Status__Report *report)
     print_dials(report);
 }
 
-static void print_report(const struct member *member)
+static void print_report(const struct rank_status *rank_status)
 {
-    const Status__Report *report = member->report;
+    const Status__Report *report = rank_status->report;
     printf(", \"cpu_percent\": %.1f, \"fences\": %" PRIu64 ", \"at_fence\": %s, \"rail_count\": %" PRIu64
            ", \"reconnects\": %" PRIu64,
-           member_cpu_percent(member), report->fences, truth(report->at_fence), report->rail_count,
+           rank_cpu_percent(rank_status), report->fences, truth(report->at_fence), report->rail_count,
            report->reconnects);
-    print_traffic(report->bytes_sent, report->bytes_received, member_rates(member));
-    print_business(report);
+    print_traffic(report->bytes_sent, report->bytes_received, rank_rates(rank_status));
+    print_operations(report);
     printf(", \"peers\": [");
     for (size_t i = 0; i < report->n_endpoints; i++) {
         fputs(comma(i), stdout);
-        print_endpoint(member, report->endpoints[i]);
+        print_endpoint(rank_status, report->endpoints[i]);
     }
     putchar(']');
 }
 
-static void print_member(const struct member *member, uint32_t rank)
+static void print_rank(const struct rank_status *rank_status, uint32_t rank)
 {
-    printf("%s{\"rank\": %u, \"state\": \"%s\"", comma(rank), rank, state_name(member_state(member)));
-    if (*member_host(member)) {
-        quote_json(", \"host\": ", member_host(member));
-        printf(", \"pid\": %u", member_pid(member));
+    printf("%s{\"rank\": %u, \"state\": \"%s\"", comma(rank), rank, state_name(rank_state(rank_status)));
+    if (*rank_host(rank_status)) {
+        quote_json(", \"host\": ", rank_host(rank_status));
+        printf(", \"pid\": %u", rank_pid(rank_status));
     }
-    if (member->report)
-        print_report(member);
+    if (rank_status->report)
+        print_report(rank_status);
     else
-        quote_json(", \"cause\": ", member->silence ? member->silence->text : "");
+        quote_json(", \"cause\": ", rank_status->silence ? rank_status->silence->text : "");
     putchar('}');
 }
 
 void print_status_json(const struct diagnosis *diagnosis)
 {
-    const struct picture *picture = diagnosis->picture;
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
     printf("{\"ok\": %s", truth(diagnosis->healthy));
-    quote_json(", \"job\": ", picture->job);
-    printf(", \"size\": %u, \"asked\": %u, \"findings\": [", picture->size, picture->asked);
+    quote_json(", \"job\": ", snapshot->job);
+    printf(", \"size\": %u, \"asked\": %u, \"findings\": [", snapshot->size, snapshot->asked);
     for (size_t i = 0; i < diagnosis->count; i++) {
-        const struct remark *finding = &diagnosis->findings[i];
+        const struct finding *finding = &diagnosis->findings[i];
         printf("%s{\"kind\": \"%s\", \"trouble\": %s", comma(i), finding->kind, truth(finding->trouble));
         print_ranks(", \"ranks\": ", &finding->ranks);
         quote_json(", \"text\": ", finding->text.message);
@@ -190,7 +190,7 @@ void print_status_json(const struct diagnosis *diagnosis)
         putchar('}');
     }
     printf("], \"ranks\": [");
-    for (uint32_t rank = 0; rank < picture->size; rank++)
-        print_member(&picture->members[rank], rank);
+    for (uint32_t rank = 0; rank < snapshot->size; rank++)
+        print_rank(&snapshot->ranks[rank], rank);
     printf("]}\n");
 }

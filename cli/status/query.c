@@ -15,53 +15,53 @@
 /* A rank behind a stopped relay is called in the second round, and has reported twice after the third. */
 enum { ROUNDS_LEAST = 6, STAGGERS_PER_ROUND = 4, AT_ONCE_MOST = 64, OUTCOMES_SHOWN = 8 };
 
-struct approach {
-    struct inquiry *inquiry;
-    const struct entrance *entrance;
+struct query_attempt {
+    struct query *query;
+    const struct query_target *target;
     struct probe *probe;
     struct connection *connection;
     Status__Fate fate;
-    const char *words; /* for what a probe does not know */
+    const char *reason; /* for what a probe does not know */
 };
 
-struct inquiry {
-    const struct entrances *entrances;
-    struct picture *picture;
+struct query {
+    const struct query_targets *targets;
+    struct job_snapshot *snapshot;
     struct event_base *loop;
     struct timers timers;
     struct list connections;
     nanos round;
     struct keyring keys;
 
-    struct approach *approaches; /* one for each entrance */
+    struct query_attempt *attempts; /* one for each entrance */
     size_t begun;
     size_t under_way;
-    struct approach *chosen; /* the one that answered first, until it hangs up */
-    struct timer widen;
+    struct query_attempt *chosen; /* the one that answered first, until it hangs up */
+    struct timer try_more;
     struct timer ask;
-    struct timer review;
+    struct timer check_complete;
     struct timer deadline;
 };
 
-static nanos now_of(const struct inquiry *inquiry)
+static nanos now_of(const struct query *query)
 {
-    return timers_now(&inquiry->timers);
+    return timers_now(&query->timers);
 }
 
 /* ---- Finding a rank that answers ---- */
 
-static void give_up(struct approach *approach, Status__Fate fate, const char *words)
+static void give_up(struct query_attempt *attempt, Status__Fate fate, const char *reason)
 {
-    struct inquiry *inquiry = approach->inquiry;
-    if (approach->connection)
-        approach->connection->calls->close(approach->connection);
-    approach->connection = NULL;
-    approach->fate = fate;
-    approach->words = words;
-    inquiry->under_way--;
-    if (inquiry->chosen == approach)
-        inquiry->chosen = NULL;
-    timer_soon(&inquiry->widen);
+    struct query *query = attempt->query;
+    if (attempt->connection)
+        attempt->connection->calls->close(attempt->connection);
+    attempt->connection = NULL;
+    attempt->fate = fate;
+    attempt->reason = reason;
+    query->under_way--;
+    if (query->chosen == attempt)
+        query->chosen = NULL;
+    timer_soon(&query->try_more);
 }
 
 static void on_ended(void *owner, int error)
@@ -72,122 +72,121 @@ static void on_ended(void *owner, int error)
 
 static void on_update(void *owner, const uint8_t *bytes, size_t length)
 {
-    struct approach *approach = owner;
-    struct inquiry *inquiry = approach->inquiry;
-    if (!inquiry->chosen) {
-        inquiry->chosen = approach;
-        timer_set(&inquiry->ask, now_of(inquiry) + inquiry->round);
+    struct query_attempt *attempt = owner;
+    struct query *query = attempt->query;
+    if (!query->chosen) {
+        query->chosen = attempt;
+        timer_set(&query->ask, now_of(query) + query->round);
     }
-    if (inquiry->chosen != approach)
-        give_up(approach, STATUS__FATE__UNKNOWN, "another answered first");
-    else if (!picture_update(inquiry->picture, bytes, length))
-        give_up(approach, STATUS__FATE__DENIED, "its answer makes no sense");
-    timer_soon(&inquiry->review);
+    if (query->chosen != attempt)
+        give_up(attempt, STATUS__FATE__UNKNOWN, "another answered first");
+    else if (!snapshot_update(query->snapshot, bytes, length))
+        give_up(attempt, STATUS__FATE__DENIED, "its answer makes no sense");
+    timer_soon(&query->check_complete);
 }
 
 static void on_connected(void *owner, struct socket *socket)
 {
-    struct approach *approach = owner;
-    struct inquiry *inquiry = approach->inquiry;
+    struct query_attempt *attempt = owner;
+    struct query *query = attempt->query;
     if (socket)
-        approach->connection = tcp_connection_new(&inquiry->timers, socket, &inquiry->connections);
-    if (!approach->connection) {
-        give_up(approach, STATUS__FATE__UNKNOWN, socket ? errno_text(ENOMEM) : NULL);
+        attempt->connection = tcp_connection_new(&query->timers, socket, &query->connections);
+    if (!attempt->connection) {
+        give_up(attempt, STATUS__FATE__UNKNOWN, socket ? errno_text(ENOMEM) : NULL);
         return;
     }
-    approach->fate = STATUS__FATE__SILENT;
-    approach->words = "the host takes the call, but the process does not answer";
-    approach->connection->received = on_update;
-    approach->connection->ended = on_ended;
-    approach->connection->owner = approach;
-    speech_ask(approach->connection, false);
+    attempt->fate = STATUS__FATE__SILENT;
+    attempt->reason = "the host takes the call, but the process does not answer";
+    attempt->connection->received = on_update;
+    attempt->connection->ended = on_ended;
+    attempt->connection->owner = attempt;
+    speech_ask(attempt->connection, false);
 }
 
-static void begin(struct inquiry *inquiry)
+static void begin(struct query *query)
 {
-    const struct entrance *entrance = &inquiry->entrances->items[inquiry->begun];
-    struct approach *approach = &inquiry->approaches[inquiry->begun++];
-    *approach = (struct approach){.inquiry = inquiry, .entrance = entrance};
-    inquiry->under_way++;
+    const struct query_target *target = &query->targets->items[query->begun];
+    struct query_attempt *attempt = &query->attempts[query->begun++];
+    *attempt = (struct query_attempt){.query = query, .target = target};
+    query->under_way++;
 
-    const struct uri *uri = entrance->uri;
+    const struct uri *uri = target->uri;
     struct socket *socket = NULL;
     int error = 0;
     if (uri) {
-        approach->probe = probe_new(&(struct probe_order){&inquiry->timers, &inquiry->keys, uri->job,
-                                                          uri->rank, 0, on_connected, approach});
-        error = approach->probe ? 0 : -ENOMEM;
+        attempt->probe = probe_new(&(struct probe_order){&query->timers, &query->keys, uri->job, uri->rank, 0,
+                                                         on_connected, attempt});
+        error = attempt->probe ? 0 : -ENOMEM;
     } else {
-        error = door_knock(inquiry->timers.platform, &entrance->door, &socket);
+        error = door_knock(query->timers.platform, &target->door, &socket);
     }
     if (error)
-        give_up(approach, error == -ECONNREFUSED ? STATUS__FATE__DEAD : STATUS__FATE__UNKNOWN,
+        give_up(attempt, error == -ECONNREFUSED ? STATUS__FATE__DEAD : STATUS__FATE__UNKNOWN,
                 errno_text(-error));
     else if (uri)
-        probe_add_uri(approach->probe, uri);
+        probe_add_uri(attempt->probe, uri);
     else
-        on_connected(approach, socket);
+        on_connected(attempt, socket);
 }
 
 /* Each rank that answers asks the whole job, so more are tried only while none has. */
-static void widen(void *owner)
+static void try_more(void *owner)
 {
-    struct inquiry *inquiry = owner;
-    if (inquiry->chosen)
+    struct query *query = owner;
+    if (query->chosen)
         return;
-    size_t more = MIN(MAX(inquiry->under_way, 1), AT_ONCE_MOST);
-    timer_set(&inquiry->widen, now_of(inquiry) + inquiry->round / STAGGERS_PER_ROUND);
-    if (!inquiry->under_way && inquiry->begun == inquiry->entrances->count)
-        timer_soon(&inquiry->deadline);
-    for (; more && inquiry->begun < inquiry->entrances->count; more--)
-        begin(inquiry);
+    size_t more = MIN(MAX(query->under_way, 1), AT_ONCE_MOST);
+    timer_set(&query->try_more, now_of(query) + query->round / STAGGERS_PER_ROUND);
+    if (!query->under_way && query->begun == query->targets->count)
+        timer_soon(&query->deadline);
+    for (; more && query->begun < query->targets->count; more--)
+        begin(query);
 }
 
 /* ---- Asking ---- */
 
 static void ask(void *owner)
 {
-    struct inquiry *inquiry = owner;
-    if (!inquiry->chosen)
+    struct query *query = owner;
+    if (!query->chosen)
         return;
-    speech_ask(inquiry->chosen->connection, false);
-    timer_set(&inquiry->ask, now_of(inquiry) + inquiry->round);
+    speech_ask(query->chosen->connection, false);
+    timer_set(&query->ask, now_of(query) + query->round);
 }
 
 static void finish(void *owner)
 {
-    const struct inquiry *inquiry = owner;
-    event_base_loopbreak(inquiry->loop);
+    const struct query *query = owner;
+    event_base_loopbreak(query->loop);
 }
 
-static void review(void *owner)
+static void check_complete(void *owner)
 {
-    const struct inquiry *inquiry = owner;
-    if (picture_is_complete(inquiry->picture, inquiry->round / 2))
+    const struct query *query = owner;
+    if (snapshot_is_complete(query->snapshot, query->round / 2))
         finish(owner);
 }
 
-static Status__Fate explain_approach(const struct approach *approach, rh_error *why)
+static Status__Fate explain_attempt(const struct query_attempt *attempt, rh_error *why)
 {
-    const struct entrance *entrance = approach->entrance;
-    if (!approach->words)
-        return probe_explain(approach->probe, why);
-    if (entrance->uri)
-        error_append(why, "%s:%u", entrance->uri->locations[0].host,
-                     entrance->uri->locations[0].address.port);
+    const struct query_target *target = attempt->target;
+    if (!attempt->reason)
+        return probe_explain(attempt->probe, why);
+    if (target->uri)
+        error_append(why, "%s:%u", target->uri->locations[0].host, target->uri->locations[0].address.port);
     else
-        error_append(why, "%s (pid %d)", entrance->door.name, entrance->door.pid);
-    error_append(why, ": %s", approach->words);
-    return approach->fate;
+        error_append(why, "%s (pid %d)", target->door.name, target->door.pid);
+    error_append(why, ": %s", attempt->reason);
+    return attempt->fate;
 }
 
-static rh_status explain_failure(const struct inquiry *inquiry, rh_error *why)
+static rh_status explain_failure(const struct query *query, rh_error *why)
 {
     bool all_gone = true;
     error_set(why, RH_OK, "no rank answers");
-    for (size_t i = 0; i < inquiry->begun; i++) {
+    for (size_t i = 0; i < query->begun; i++) {
         rh_error outcome = {0};
-        all_gone &= explain_approach(&inquiry->approaches[i], &outcome) == STATUS__FATE__DEAD;
+        all_gone &= explain_attempt(&query->attempts[i], &outcome) == STATUS__FATE__DEAD;
         if (i < OUTCOMES_SHOWN)
             error_append(why, "\n%s", outcome.message);
     }
@@ -195,43 +194,44 @@ static rh_status explain_failure(const struct inquiry *inquiry, rh_error *why)
     return why->status;
 }
 
-static rh_status run(struct inquiry *inquiry, nanos timeout, rh_error *why)
+static rh_status run(struct query *query, nanos timeout, rh_error *why)
 {
-    list_init(&inquiry->connections);
-    timer_init(&inquiry->widen, &inquiry->timers, widen, inquiry);
-    timer_init(&inquiry->ask, &inquiry->timers, ask, inquiry);
-    timer_init(&inquiry->review, &inquiry->timers, review, inquiry);
-    timer_init(&inquiry->deadline, &inquiry->timers, finish, inquiry);
-    timer_set(&inquiry->deadline, now_of(inquiry) + timeout);
-    timer_soon(&inquiry->widen);
-    event_base_dispatch(inquiry->loop);
+    list_init(&query->connections);
+    timer_init(&query->try_more, &query->timers, try_more, query);
+    timer_init(&query->ask, &query->timers, ask, query);
+    timer_init(&query->check_complete, &query->timers, check_complete, query);
+    timer_init(&query->deadline, &query->timers, finish, query);
+    timer_set(&query->deadline, now_of(query) + timeout);
+    timer_soon(&query->try_more);
+    event_base_dispatch(query->loop);
 
-    rh_status status = inquiry->picture->job ? RH_OK : explain_failure(inquiry, why);
-    for (size_t i = 0; i < inquiry->begun; i++)
-        probe_free(inquiry->approaches[i].probe);
-    list_for_each (connection, &inquiry->connections, struct connection, node)
+    rh_status status = query->snapshot->job ? RH_OK : explain_failure(query, why);
+    for (size_t i = 0; i < query->begun; i++)
+        probe_free(query->attempts[i].probe);
+    list_for_each (connection, &query->connections, struct connection, node)
         connection->calls->destroy(connection);
     return status;
 }
 
-rh_status inquire(const struct entrances *entrances, nanos timeout, struct picture *picture, rh_error *why)
+rh_status query_job(const struct query_targets *targets, nanos timeout, struct job_snapshot *snapshot,
+                    rh_error *why)
 {
-    struct inquiry inquiry = {entrances, picture, event_base_new(),
-                              .round = MIN(timeout / ROUNDS_LEAST, ROUND_MOST)};
-    if (!inquiry.loop)
+    struct query query = {targets, snapshot, event_base_new(),
+                          .round = MIN(timeout / ROUNDS_LEAST, ROUND_MOST)};
+    if (!query.loop)
         return error_set_errno(why, errno, "cannot make an event loop");
-    inquiry.keys.level = entrances->settings.security;
+    query.keys.level = targets->settings.security;
     struct platform *platform =
-        keyring_replace(&inquiry.keys, entrances->settings.key) ? platform_new(inquiry.loop) : NULL;
+        keyring_replace(&query.keys, targets->settings.key) ? platform_new(query.loop) : NULL;
     rh_status status = platform ? RH_OK : error_set_errno(why, errno, "cannot start");
     if (platform) {
-        inquiry.approaches = command_allocate(entrances->count, sizeof *inquiry.approaches);
+        query.attempts = command_allocate(targets->count, sizeof *query.attempts);
         platform->patience = MIN(timeout + SECOND, PATIENCE_MOST);
-        timers_init(&inquiry.timers, platform);
-        status = run(&inquiry, timeout, why);
-        free(inquiry.approaches);
+        timers_init(&query.timers, platform);
+        status = run(&query, timeout, why);
+        free(query.attempts);
         platform->calls->destroy(platform);
     }
-    event_base_free(inquiry.loop);
+    event_base_free(query.loop);
     return status;
 }

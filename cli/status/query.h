@@ -6,4 +6,5 @@
 
 /* It fails only if no process answered, and then says what each led to: with RH_NOT_FOUND if all are gone.
  * The picture is to be empty at first. */
-rh_status inquire(const struct entrances *entrances, nanos timeout, struct picture *picture, rh_error *why);
+rh_status query_job(const struct query_targets *targets, nanos timeout, struct job_snapshot *snapshot,
+                    rh_error *why);

@@ -6,29 +6,29 @@
 #include <string.h>
 
 /* Asking after a silent peer moves a few bytes too. */
-enum { TRICKLE_BYTES = 1024, SIZE_MOST = 1000000 };
+enum { KEEPALIVE_BYTES = 1024, SIZE_MOST = 1000000 };
 
 static const double BUSY_PERCENT = 10;
 
 /* Longer than a dial back, or a retransmission, takes to get round a mishap. */
 #define SILENCE_MOST (500 * MILLISECOND)
 
-struct rankset picture_no_ranks(const struct picture *picture)
+struct rankset snapshot_no_ranks(const struct job_snapshot *snapshot)
 {
     struct rankset ranks;
-    if (!rankset_init(&ranks, picture->size))
+    if (!rankset_init(&ranks, snapshot->size))
         exit(command_fail("out of memory"));
     return ranks;
 }
 
 /* ---- Updates ---- */
 
-static void forget_reports(struct member *member)
+static void forget_reports(struct rank_status *rank_status)
 {
-    status__report__free_unpacked(member->first, NULL);
-    status__report__free_unpacked(member->report, NULL);
-    member->first = NULL;
-    member->report = NULL;
+    status__report__free_unpacked(rank_status->first, NULL);
+    status__report__free_unpacked(rank_status->report, NULL);
+    rank_status->first = NULL;
+    rank_status->report = NULL;
 }
 
 /* Whether it says more than that an answer is late. */
@@ -38,86 +38,86 @@ static bool is_final(const Status__Silence *silence)
            silence->fate != STATUS__FATE__UNREACHABLE;
 }
 
-static bool take_overview(struct picture *picture, const Status__Overview *overview)
+static bool take_overview(struct job_snapshot *snapshot, const Status__Overview *overview)
 {
     if (overview->size > SIZE_MOST || overview->rank >= overview->size)
         return false;
-    picture->asked = overview->rank;
-    if (picture->job)
-        return overview->size == picture->size && !strcmp(overview->job, picture->job);
-    picture->job = command_require_memory(strdup(overview->job));
-    picture->size = overview->size;
-    picture->open = overview->open;
-    picture->members = command_allocate(picture->size, sizeof *picture->members);
+    snapshot->asked = overview->rank;
+    if (snapshot->job)
+        return overview->size == snapshot->size && !strcmp(overview->job, snapshot->job);
+    snapshot->job = command_require_memory(strdup(overview->job));
+    snapshot->size = overview->size;
+    snapshot->open = overview->open;
+    snapshot->ranks = command_allocate(snapshot->size, sizeof *snapshot->ranks);
     return true;
 }
 
-static bool take_report(struct picture *picture, ProtobufCBinaryData packed)
+static bool take_report(struct job_snapshot *snapshot, ProtobufCBinaryData packed)
 {
     Status__Report *report = status__report__unpack(NULL, packed.len, packed.data);
-    if (!report || report->rank >= picture->size) {
+    if (!report || report->rank >= snapshot->size) {
         status__report__free_unpacked(report, NULL);
         return false;
     }
-    struct member *member = &picture->members[report->rank];
-    if (member->first)
-        status__report__free_unpacked(member->report, NULL);
+    struct rank_status *rank_status = &snapshot->ranks[report->rank];
+    if (rank_status->first)
+        status__report__free_unpacked(rank_status->report, NULL);
     else
-        member->first = member->report;
-    member->report = report;
+        rank_status->first = rank_status->report;
+    rank_status->report = report;
     return true;
 }
 
-static bool take_silence(struct picture *picture, Status__Update *update)
+static bool take_silence(struct job_snapshot *snapshot, Status__Update *update)
 {
-    if (update->silence->rank >= picture->size)
+    if (update->silence->rank >= snapshot->size)
         return false;
-    struct member *member = &picture->members[update->silence->rank];
-    status__silence__free_unpacked(member->silence, NULL);
-    member->silence = update->silence;
+    struct rank_status *rank_status = &snapshot->ranks[update->silence->rank];
+    status__silence__free_unpacked(rank_status->silence, NULL);
+    rank_status->silence = update->silence;
     update->silence = NULL;
-    if (is_final(member->silence))
-        forget_reports(member);
+    if (is_final(rank_status->silence))
+        forget_reports(rank_status);
     return true;
 }
 
-bool picture_update(struct picture *picture, const uint8_t *bytes, size_t length)
+bool snapshot_update(struct job_snapshot *snapshot, const uint8_t *bytes, size_t length)
 {
     Status__Update *update = status__update__unpack(NULL, length, bytes);
     bool sound = update != NULL;
     if (sound && update->body_case == STATUS__UPDATE__BODY_OVERVIEW)
-        sound = take_overview(picture, update->overview);
+        sound = take_overview(snapshot, update->overview);
     else if (sound && update->body_case == STATUS__UPDATE__BODY_REPORT)
-        sound = take_report(picture, update->report);
+        sound = take_report(snapshot, update->report);
     else if (sound && update->body_case == STATUS__UPDATE__BODY_SILENCE)
-        sound = take_silence(picture, update);
+        sound = take_silence(snapshot, update);
     status__update__free_unpacked(update, NULL);
     return sound;
 }
 
-void picture_free(struct picture *picture)
+void snapshot_free(struct job_snapshot *snapshot)
 {
-    for (uint32_t rank = 0; rank < picture->size; rank++) {
-        forget_reports(&picture->members[rank]);
-        status__silence__free_unpacked(picture->members[rank].silence, NULL);
+    for (uint32_t rank = 0; rank < snapshot->size; rank++) {
+        forget_reports(&snapshot->ranks[rank]);
+        status__silence__free_unpacked(snapshot->ranks[rank].silence, NULL);
     }
-    free(picture->members);
-    free(picture->job);
-    *picture = (struct picture){0};
+    free(snapshot->ranks);
+    free(snapshot->job);
+    *snapshot = (struct job_snapshot){0};
 }
 
-static nanos span_of(const struct member *member)
+static nanos span_of(const struct rank_status *rank_status)
 {
-    return member->first ? (nanos)(member->report->clock_ns - member->first->clock_ns) : 0;
+    return rank_status->first ? (nanos)(rank_status->report->clock_ns - rank_status->first->clock_ns) : 0;
 }
 
 /* ---- Paths that carry nothing ---- */
 
-static const Status__Rail *earlier_rail(const struct member *member, const Status__Endpoint *endpoint,
-                                        const Status__Rail *rail)
+static const Status__Rail *earlier_rail(const struct rank_status *rank_status,
+                                        const Status__Endpoint *endpoint, const Status__Rail *rail)
 {
-    for (size_t i = 0; member->first && i < member->first->n_endpoints; i++) {
-        const Status__Endpoint *earlier = member->first->endpoints[i];
+    for (size_t i = 0; rank_status->first && i < rank_status->first->n_endpoints; i++) {
+        const Status__Endpoint *earlier = rank_status->first->endpoints[i];
         for (size_t j = 0; earlier->peer == endpoint->peer && j < earlier->n_rails; j++)
             if (earlier->rails[j]->id == rail->id)
                 return earlier->rails[j];
@@ -126,85 +126,88 @@ static const Status__Rail *earlier_rail(const struct member *member, const Statu
 }
 
 /* Every rail had data on its way in both reports, and none of it was acknowledged in between. */
-static bool goes_unacknowledged(const struct member *member, const Status__Endpoint *endpoint)
+static bool goes_unacknowledged(const struct rank_status *rank_status, const Status__Endpoint *endpoint)
 {
     for (size_t i = 0; i < endpoint->n_rails; i++) {
         const Status__Rail *rail = endpoint->rails[i];
-        const Status__Rail *earlier = earlier_rail(member, endpoint, rail);
+        const Status__Rail *earlier = earlier_rail(rank_status, endpoint, rail);
         if (!earlier || !earlier->outstanding || !rail->outstanding || earlier->delivered != rail->delivered)
             return false;
     }
     return endpoint->n_rails > 0;
 }
 
-bool member_rails_are_stalled(const struct member *member, const Status__Endpoint *endpoint)
+bool rank_rails_are_stalled(const struct rank_status *rank_status, const Status__Endpoint *endpoint)
 {
-    return span_of(member) >= SILENCE_MOST && goes_unacknowledged(member, endpoint);
+    return span_of(rank_status) >= SILENCE_MOST && goes_unacknowledged(rank_status, endpoint);
 }
 
-bool member_dials_in_vain(const struct member *member, const Status__Dial *dial)
+bool rank_dial_is_stuck(const struct rank_status *rank_status, const Status__Dial *dial)
 {
-    return dial->age_ms >= (uint64_t)(MIN(span_of(member), SILENCE_MOST) / MILLISECOND);
+    return dial->age_ms >= (uint64_t)(MIN(span_of(rank_status), SILENCE_MOST) / MILLISECOND);
 }
 
-static bool is_too_early_to_tell(const struct member *member)
+static bool is_too_early_to_tell(const struct rank_status *rank_status)
 {
-    const Status__Report *report = member->report;
+    const Status__Report *report = rank_status->report;
     if (report->n_dials && report->dials[0]->age_ms < SILENCE_MOST / MILLISECOND)
         return true;
-    for (size_t i = 0; i < report->n_endpoints && span_of(member) < SILENCE_MOST; i++)
-        if (goes_unacknowledged(member, report->endpoints[i]))
+    for (size_t i = 0; i < report->n_endpoints && span_of(rank_status) < SILENCE_MOST; i++)
+        if (goes_unacknowledged(rank_status, report->endpoints[i]))
             return true;
     return false;
 }
 
-bool picture_is_complete(const struct picture *picture, nanos apart)
+bool snapshot_is_complete(const struct job_snapshot *snapshot, nanos apart)
 {
-    for (uint32_t rank = 0; rank < picture->size; rank++) {
-        const struct member *member = &picture->members[rank];
-        if (member->report ? span_of(member) < apart || is_too_early_to_tell(member)
-                           : !is_final(member->silence))
+    for (uint32_t rank = 0; rank < snapshot->size; rank++) {
+        const struct rank_status *rank_status = &snapshot->ranks[rank];
+        if (rank_status->report ? span_of(rank_status) < apart || is_too_early_to_tell(rank_status)
+                                : !is_final(rank_status->silence))
             return false;
     }
-    return picture->job != NULL;
+    return snapshot->job != NULL;
 }
 
 /* ---- One rank ---- */
 
-static double member_rate(const struct member *member, uint64_t before, uint64_t after)
+static double rank_rate(const struct rank_status *rank_status, uint64_t before, uint64_t after)
 {
-    return span_of(member) > 0 && after > before ? (double)(after - before) / clock_seconds(span_of(member))
-                                                 : 0;
+    return span_of(rank_status) > 0 && after > before
+               ? (double)(after - before) / clock_seconds(span_of(rank_status))
+               : 0;
 }
 
-double member_cpu_percent(const struct member *member)
+double rank_cpu_percent(const struct rank_status *rank_status)
 {
-    return member->first ? 100 * member_rate(member, member->first->cpu_ns, member->report->cpu_ns) / SECOND
-                         : 0;
+    return rank_status->first
+               ? 100 * rank_rate(rank_status, rank_status->first->cpu_ns, rank_status->report->cpu_ns) /
+                     SECOND
+               : 0;
 }
 
-struct rates member_rates(const struct member *member)
+struct rates rank_rates(const struct rank_status *rank_status)
 {
-    const Status__Report *first = member->first ? member->first : member->report;
-    return (struct rates){member_rate(member, first->bytes_sent, member->report->bytes_sent),
-                          member_rate(member, first->bytes_received, member->report->bytes_received)};
+    const Status__Report *first = rank_status->first ? rank_status->first : rank_status->report;
+    return (struct rates){rank_rate(rank_status, first->bytes_sent, rank_status->report->bytes_sent),
+                          rank_rate(rank_status, first->bytes_received, rank_status->report->bytes_received)};
 }
 
-struct rates member_rail_rates(const struct member *member, const Status__Endpoint *endpoint,
-                               const Status__Rail *rail)
+struct rates rank_rail_rates(const struct rank_status *rank_status, const Status__Endpoint *endpoint,
+                             const Status__Rail *rail)
 {
-    const Status__Rail *earlier = earlier_rail(member, endpoint, rail);
+    const Status__Rail *earlier = earlier_rail(rank_status, endpoint, rail);
     if (!earlier)
         return (struct rates){0};
-    return (struct rates){member_rate(member, earlier->bytes_sent, rail->bytes_sent),
-                          member_rate(member, earlier->bytes_received, rail->bytes_received)};
+    return (struct rates){rank_rate(rank_status, earlier->bytes_sent, rail->bytes_sent),
+                          rank_rate(rank_status, earlier->bytes_received, rail->bytes_received)};
 }
 
 static bool has_moved(const Status__Report *before, const Status__Report *after)
 {
     return after->operations != before->operations || after->fences != before->fences ||
            after->bytes_sent + after->bytes_received >
-               before->bytes_sent + before->bytes_received + TRICKLE_BYTES;
+               before->bytes_sent + before->bytes_received + KEEPALIVE_BYTES;
 }
 
 static enum state state_of_silence(const Status__Silence *silence)
@@ -222,31 +225,32 @@ static enum state state_of_silence(const Status__Silence *silence)
     return silence && (size_t)silence->fate < COUNT_OF(states) ? states[silence->fate] : STATE_UNKNOWN;
 }
 
-enum state member_state(const struct member *member)
+enum state rank_state(const struct rank_status *rank_status)
 {
-    const Status__Report *report = member->report;
+    const Status__Report *report = rank_status->report;
     if (!report)
-        return state_of_silence(member->silence);
+        return state_of_silence(rank_status->silence);
     if (report->phase != STATUS__PHASE__JOINED)
         return report->phase == STATUS__PHASE__JOINING ? STATE_STARTING : STATE_LEAVING;
-    if (!member->first || has_moved(member->first, report))
+    if (!rank_status->first || has_moved(rank_status->first, report))
         return STATE_RUNNING;
     for (size_t i = 0; i < report->n_waits; i++)
         if (!report->waits[i]->outside)
             return STATE_WAITING;
-    if (report->looks != member->first->looks)
+    if (report->looks != rank_status->first->looks)
         return STATE_POLLING;
-    return member_cpu_percent(member) >= BUSY_PERCENT ? STATE_COMPUTING : STATE_IDLE;
+    return rank_cpu_percent(rank_status) >= BUSY_PERCENT ? STATE_COMPUTING : STATE_IDLE;
 }
 
 /* Polling is no work, but it excuses only one thread. */
-bool member_is_at_a_standstill(const struct member *member)
+bool rank_makes_no_progress(const struct rank_status *rank_status)
 {
-    if (!member->first || has_moved(member->first, member->report))
+    if (!rank_status->first || has_moved(rank_status->first, rank_status->report))
         return false;
-    double polling =
-        100 * member_rate(member, member->first->polling_ns, member->report->polling_ns) / SECOND;
-    return member_cpu_percent(member) - MIN(polling, 100) < BUSY_PERCENT;
+    double polling = 100 *
+                     rank_rate(rank_status, rank_status->first->polling_ns, rank_status->report->polling_ns) /
+                     SECOND;
+    return rank_cpu_percent(rank_status) - MIN(polling, 100) < BUSY_PERCENT;
 }
 
 const char *state_name(enum state state)
@@ -259,14 +263,18 @@ const char *state_name(enum state state)
     return names[state];
 }
 
-const char *member_host(const struct member *member)
+const char *rank_host(const struct rank_status *rank_status)
 {
-    return member->report ? member->report->host : member->silence ? member->silence->host : "";
+    return rank_status->report    ? rank_status->report->host
+           : rank_status->silence ? rank_status->silence->host
+                                  : "";
 }
 
-uint32_t member_pid(const struct member *member)
+uint32_t rank_pid(const struct rank_status *rank_status)
 {
-    return member->report ? member->report->pid : member->silence ? member->silence->pid : 0;
+    return rank_status->report    ? rank_status->report->pid
+           : rank_status->silence ? rank_status->silence->pid
+                                  : 0;
 }
 
 const char *contact_name(const Status__Endpoint *endpoint)

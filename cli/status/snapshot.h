@@ -5,18 +5,18 @@
 #include "oob/core/rankset.h"
 #include "proto/status.pb-c.h"
 
-struct member {
+struct rank_status {
     Status__Report *first;    /* NULL until there are two */
     Status__Report *report;   /* the latest, or NULL */
     Status__Silence *silence; /* or NULL */
 };
 
-struct picture {
+struct job_snapshot {
     char *job; /* NULL until a rank has answered */
     uint32_t size;
     uint32_t asked; /* that rank */
     bool open;
-    struct member *members;
+    struct rank_status *ranks;
 };
 
 enum state {
@@ -40,40 +40,40 @@ enum state {
 };
 
 /* These exit if memory runs out. */
-struct rankset picture_no_ranks(const struct picture *picture);
+struct rankset snapshot_no_ranks(const struct job_snapshot *snapshot);
 
 /* Takes in an update, and returns false if it makes no sense. */
-bool picture_update(struct picture *picture, const uint8_t *bytes, size_t length);
-void picture_free(struct picture *picture);
+bool snapshot_update(struct job_snapshot *snapshot, const uint8_t *bytes, size_t length);
+void snapshot_free(struct job_snapshot *snapshot);
 
 /* Whether asking on would tell nothing more. Two reports must be `apart` to give rates. */
-bool picture_is_complete(const struct picture *picture, nanos apart);
+bool snapshot_is_complete(const struct job_snapshot *snapshot, nanos apart);
 
-enum state member_state(const struct member *member);
+enum state rank_state(const struct rank_status *rank_status);
 const char *state_name(enum state state);
 
 /* Between its two reports, nothing moved and no thread computed. */
-bool member_is_at_a_standstill(const struct member *member);
+bool rank_makes_no_progress(const struct rank_status *rank_status);
 
 /* Whether a dial, or the silence of all rails to a peer, has lasted too long to be a passing mishap. */
-bool member_dials_in_vain(const struct member *member, const Status__Dial *dial);
-bool member_rails_are_stalled(const struct member *member, const Status__Endpoint *endpoint);
+bool rank_dial_is_stuck(const struct rank_status *rank_status, const Status__Dial *dial);
+bool rank_rails_are_stalled(const struct rank_status *rank_status, const Status__Endpoint *endpoint);
 
 /* Empty, or 0, if it is not known. */
-const char *member_host(const struct member *member);
-uint32_t member_pid(const struct member *member);
+const char *rank_host(const struct rank_status *rank_status);
+uint32_t rank_pid(const struct rank_status *rank_status);
 
 /* These are taken between its two reports, and are 0 with only one. */
-double member_cpu_percent(const struct member *member);
+double rank_cpu_percent(const struct rank_status *rank_status);
 
 struct rates {
     double sent;
     double received;
 };
 
-struct rates member_rates(const struct member *member);
-struct rates member_rail_rates(const struct member *member, const Status__Endpoint *endpoint,
-                               const Status__Rail *rail);
+struct rates rank_rates(const struct rank_status *rank_status);
+struct rates rank_rail_rates(const struct rank_status *rank_status, const Status__Endpoint *endpoint,
+                             const Status__Rail *rail);
 
 /* Such as "connected" or "peer lost". */
 const char *contact_name(const Status__Endpoint *endpoint);

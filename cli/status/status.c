@@ -17,8 +17,8 @@
 
 enum { EXIT_NO_ANSWER = 3 };
 
-struct choices {
-    struct wanted wanted;
+struct status_options {
+    struct job_selector selector;
     nanos timeout;
     nanos patience;
     bool json;
@@ -28,24 +28,24 @@ struct choices {
     bool one_process;
 };
 
-static rh_status take_picture(struct choices *choices, struct picture *picture, rh_error *why)
+static rh_status take_snapshot(struct status_options *options, struct job_snapshot *snapshot, rh_error *why)
 {
-    nanos deadline = clock_now() + choices->timeout;
-    struct entrances entrances;
-    rh_status status = entrances_find(&entrances, choices->wanted, why);
+    nanos deadline = clock_now() + options->timeout;
+    struct query_targets targets;
+    rh_status status = query_targets_find(&targets, options->selector, why);
     if (status == RH_OK)
-        status = inquire(&entrances, deadline - clock_now(), picture, why);
-    if (status == RH_OK && *entrances.job)
-        choices->wanted.job = memcpy(choices->job, entrances.job, sizeof choices->job);
+        status = query_job(&targets, deadline - clock_now(), snapshot, why);
+    if (status == RH_OK && *targets.job)
+        options->selector.job = memcpy(options->job, targets.job, sizeof options->job);
     if (status == RH_OK)
-        choices->one_process = entrances.one_process;
-    entrances_free(&entrances);
+        options->one_process = targets.one_process;
+    query_targets_free(&targets);
     return status;
 }
 
-static int show_failure(const struct choices *choices, rh_error *why)
+static int show_failure(const struct status_options *options, rh_error *why)
 {
-    if (choices->json) {
+    if (options->json) {
         quote_json("{\"ok\": false, \"error\": ", why->message);
         printf("}\n");
         return EXIT_NO_ANSWER;
@@ -60,40 +60,40 @@ static int show_failure(const struct choices *choices, rh_error *why)
     return EXIT_NO_ANSWER;
 }
 
-static int show(const struct choices *choices, struct picture *picture)
+static int show(const struct status_options *options, struct job_snapshot *snapshot)
 {
     struct diagnosis diagnosis;
-    diagnose(&diagnosis, picture, choices->patience);
-    if (choices->json)
+    diagnose(&diagnosis, snapshot, options->patience);
+    if (options->json)
         print_status_json(&diagnosis);
     else
-        print_tables(&diagnosis, choices->all);
+        print_tables(&diagnosis, options->all);
     int status = diagnosis.healthy ? EXIT_SUCCESS : EXIT_FAILURE;
     diagnosis_free(&diagnosis);
-    picture_free(picture);
+    snapshot_free(snapshot);
     return status;
 }
 
 /* A watch ends with the job. */
-static int run(struct choices *choices)
+static int run(struct status_options *options)
 {
     for (bool seen = false;; seen = true) {
         nanos next = clock_now() + WATCH_EVERY;
-        struct picture picture = {0};
+        struct job_snapshot snapshot = {0};
         rh_error why;
-        rh_status status = take_picture(choices, &picture, &why);
-        if (seen && status == RH_NOT_FOUND && choices->one_process) {
+        rh_status status = take_snapshot(options, &snapshot, &why);
+        if (seen && status == RH_NOT_FOUND && options->one_process) {
             error_set(&why, status, "%s has ended; to watch any other ranks, name the job or its YAML file",
-                      choices->wanted.word);
+                      options->selector.word);
         } else if (seen && status == RH_NOT_FOUND) {
-            fputs(choices->json ? "" : "the job has ended\n", stdout);
+            fputs(options->json ? "" : "the job has ended\n", stdout);
             return EXIT_SUCCESS;
         }
-        if (choices->watch && !choices->json)
+        if (options->watch && !options->json)
             fputs(isatty(STDOUT_FILENO) ? CLEAR_SCREEN : seen ? "\n" : "", stdout);
         fflush(stdout);
-        int outcome = status == RH_OK ? show(choices, &picture) : show_failure(choices, &why);
-        if (!choices->watch || (status != RH_OK && status != RH_TIMEOUT) || fflush(stdout) != 0)
+        int outcome = status == RH_OK ? show(options, &snapshot) : show_failure(options, &why);
+        if (!options->watch || (status != RH_OK && status != RH_TIMEOUT) || fflush(stdout) != 0)
             return outcome;
         poll(NULL, 0, clock_timeout_ms(clock_now(), next));
     }
@@ -101,25 +101,25 @@ static int run(struct choices *choices)
 
 static int status_main(int argc, char **argv)
 {
-    struct choices choices = {0};
+    struct status_options options = {0};
     const char *timeout = "1.5";
     const char *stuck = "1";
     const struct flag flags[] = {
-        {"config", 'c', "FILE", "a YAML file of settings, for the key", .text = &choices.wanted.file},
-        {"all", 'a', NULL, "show every rank, rail and operation reported", .on = &choices.all},
-        {"watch", 'w', NULL, "ask every 2 s, until the job ends", .on = &choices.watch},
-        {"json", 0, NULL, "print one line of JSON", .on = &choices.json},
+        {"config", 'c', "FILE", "a YAML file of settings, for the key", .text = &options.selector.file},
+        {"all", 'a', NULL, "show every rank, rail and operation reported", .on = &options.all},
+        {"watch", 'w', NULL, "ask every 2 s, until the job ends", .on = &options.watch},
+        {"json", 0, NULL, "print one line of JSON", .on = &options.json},
         {"timeout", 0, "S", "how long to wait for the ranks' answers (1.5)", .text = &timeout},
         {"stuck", 0, "S", "a wait counts as stuck after so long (1)", .text = &stuck},
         {0},
     };
-    choices.wanted.word = command_parse(flags, 1, argc, argv).words[0];
-    choices.timeout = command_duration("--timeout", timeout);
-    choices.patience = command_duration("--stuck", stuck);
-    choices.wanted.patience = choices.timeout / 2;
-    if (choices.timeout < TIMEOUT_LEAST)
+    options.selector.word = command_parse(flags, 1, argc, argv).words[0];
+    options.timeout = command_duration("--timeout", timeout);
+    options.patience = command_duration("--stuck", stuck);
+    options.selector.patience = options.timeout / 2;
+    if (options.timeout < TIMEOUT_LEAST)
         command_misused("--timeout: %s is less than 0.1 s", timeout);
-    return run(&choices);
+    return run(&options);
 }
 
 const struct command status_command = {

@@ -13,112 +13,114 @@
 enum { RANKS_SHOWN = 24, PENDING_SHOWN = 2, RAILS_SHOWN = 24 };
 
 struct view {
-    const struct picture *picture;
+    const struct job_snapshot *snapshot;
     struct rankset shown;
     bool all;
     bool cut_short;
 };
 
-static void add_amount(struct grid *grid, double bytes, const char *suffix)
+static void add_amount(struct text_table *table, double bytes, const char *suffix)
 {
     static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB"};
     size_t unit = 0;
     for (; bytes >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
         bytes /= 1000;
-    grid_add(grid, "%.*f %s%s", unit && bytes < 9.95, bytes, units[unit], suffix);
+    text_table_add(table, "%.*f %s%s", unit && bytes < 9.95, bytes, units[unit], suffix);
 }
 
-static void add_traffic(struct grid *grid, uint64_t sent, uint64_t received, struct rates rates)
+static void add_traffic(struct text_table *table, uint64_t sent, uint64_t received, struct rates rates)
 {
-    add_amount(grid, (double)sent, "");
-    add_amount(grid, (double)received, "");
-    add_amount(grid, rates.sent, "/s");
-    add_amount(grid, rates.received, "/s");
+    add_amount(table, (double)sent, "");
+    add_amount(table, (double)received, "");
+    add_amount(table, rates.sent, "/s");
+    add_amount(table, rates.received, "/s");
 }
 
-static void add_age(struct grid *grid, uint64_t age_ms)
+static void add_age(struct text_table *table, uint64_t age_ms)
 {
     uint64_t minutes = age_ms / 60000;
     if (minutes >= 120)
-        grid_add(grid, "%" PRIu64 " h", minutes / 60);
+        text_table_add(table, "%" PRIu64 " h", minutes / 60);
     else if (minutes >= 2)
-        grid_add(grid, "%" PRIu64 " min", minutes);
+        text_table_add(table, "%" PRIu64 " min", minutes);
     else
-        grid_add(grid, "%.1f s", (double)age_ms / 1000);
+        text_table_add(table, "%.1f s", (double)age_ms / 1000);
 }
 
 static void print_ranks(const struct view *view)
 {
-    static const char *const heads[] = {">rank",       "host",     ">pid",      "state", ">cpu",
-                                        ">rails",      ">sent",    ">received", ">out",  ">in",
-                                        ">reconnects", ">pending", NULL};
-    struct grid grid = {.heads = heads};
+    static const char *const headings[] = {">rank",       "host",     ">pid",      "state", ">cpu",
+                                           ">rails",      ">sent",    ">received", ">out",  ">in",
+                                           ">reconnects", ">pending", NULL};
+    struct text_table table = {.headings = headings};
     rankset_for_each (rank, &view->shown) {
-        const struct member *member = &view->picture->members[rank];
-        const Status__Report *report = member->report;
-        grid_add(&grid, "%u", rank);
-        grid_add(&grid, "%s", member_host(member));
-        grid_add(&grid, "%.0u", member_pid(member));
-        grid_add(&grid, "%s", state_name(member_state(member)));
+        const struct rank_status *rank_status = &view->snapshot->ranks[rank];
+        const Status__Report *report = rank_status->report;
+        text_table_add(&table, "%u", rank);
+        text_table_add(&table, "%s", rank_host(rank_status));
+        text_table_add(&table, "%.0u", rank_pid(rank_status));
+        text_table_add(&table, "%s", state_name(rank_state(rank_status)));
         if (!report) {
-            while (grid.cells.count % (COUNT_OF(heads) - 1))
-                grid_add(&grid, "%s", "");
+            while (table.cells.count % (COUNT_OF(headings) - 1))
+                text_table_add(&table, "%s", "");
             continue;
         }
-        grid_add(&grid, "%.0f%%", member_cpu_percent(member));
-        grid_add(&grid, "%" PRIu64, report->rail_count);
-        add_traffic(&grid, report->bytes_sent, report->bytes_received, member_rates(member));
-        grid_add(&grid, "%" PRIu64, report->reconnects);
-        grid_add(&grid, "%" PRIu64, report->pending_count);
+        text_table_add(&table, "%.0f%%", rank_cpu_percent(rank_status));
+        text_table_add(&table, "%" PRIu64, report->rail_count);
+        add_traffic(&table, report->bytes_sent, report->bytes_received, rank_rates(rank_status));
+        text_table_add(&table, "%" PRIu64, report->reconnects);
+        text_table_add(&table, "%" PRIu64, report->pending_count);
     }
-    grid_print(&grid);
+    text_table_print(&table);
 }
 
-static void add_rails(struct grid *grid, const struct member *member, const Status__Endpoint *endpoint)
+static void add_rails(struct text_table *table, const struct rank_status *rank_status,
+                      const Status__Endpoint *endpoint)
 {
     for (size_t i = 0; i < MAX(endpoint->n_rails, 1); i++) {
         const Status__Rail *rail = endpoint->n_rails ? endpoint->rails[i] : &(Status__Rail)STATUS__RAIL__INIT;
-        grid_add(grid, "%u", member->report->rank);
-        grid_add(grid, "%s", endpoint->name);
-        grid_add(grid, "%s", contact_name(endpoint));
+        text_table_add(table, "%u", rank_status->report->rank);
+        text_table_add(table, "%s", endpoint->name);
+        text_table_add(table, "%s", contact_name(endpoint));
         bool by_device = strcmp(rail->link, rail->interface) != 0;
-        grid_add(grid, by_device ? "%s %s" : "%s", rail->link, rail->interface);
-        grid_add(grid, "%s", rail->remote);
-        add_traffic(grid, rail->bytes_sent, rail->bytes_received, member_rail_rates(member, endpoint, rail));
-        grid_add(grid, "%" PRIu64, endpoint->reconnects);
+        text_table_add(table, by_device ? "%s %s" : "%s", rail->link, rail->interface);
+        text_table_add(table, "%s", rail->remote);
+        add_traffic(table, rail->bytes_sent, rail->bytes_received,
+                    rank_rail_rates(rank_status, endpoint, rail));
+        text_table_add(table, "%" PRIu64, endpoint->reconnects);
     }
 }
 
 /* Each rank lists its troubled and its busiest peers first. */
 static void print_rails(struct view *view)
 {
-    static const char *const heads[] = {">rank",     "peer", "contact", "rail",        "to", ">sent",
-                                        ">received", ">out", ">in",     ">reconnects", NULL};
+    static const char *const headings[] = {">rank",     "peer", "contact", "rail",        "to", ">sent",
+                                           ">received", ">out", ">in",     ">reconnects", NULL};
     size_t each = view->all ? SIZE_MAX : MAX(RAILS_SHOWN / rankset_count(&view->shown), 1);
-    struct grid grid = {.heads = heads};
+    struct text_table table = {.headings = headings};
     rankset_for_each (rank, &view->shown) {
-        const struct member *member = &view->picture->members[rank];
-        size_t count = member->report ? member->report->n_endpoints : 0;
+        const struct rank_status *rank_status = &view->snapshot->ranks[rank];
+        size_t count = rank_status->report ? rank_status->report->n_endpoints : 0;
         view->cut_short |= count > each;
         for (size_t i = 0; i < MIN(count, each); i++)
-            add_rails(&grid, member, member->report->endpoints[i]);
+            add_rails(&table, rank_status, rank_status->report->endpoints[i]);
     }
-    grid_print(&grid);
+    text_table_print(&table);
 }
 
 /* A diagnosis of several lines takes a row for each. */
-static void add_lines(struct grid *grid, uint32_t rank, const char *what, const uint64_t *age_ms,
+static void add_lines(struct text_table *table, uint32_t rank, const char *what, const uint64_t *age_ms,
                       const char *text)
 {
     while (*(text += strspn(text, " \n"))) {
         int length = (int)strcspn(text, "\n");
-        grid_add(grid, "%u", rank);
-        grid_add(grid, "%s", what);
+        text_table_add(table, "%u", rank);
+        text_table_add(table, "%s", what);
         if (age_ms)
-            add_age(grid, *age_ms);
+            add_age(table, *age_ms);
         else
-            grid_add(grid, "%s", "");
-        grid_add(grid, "%.*s", length, text);
+            text_table_add(table, "%s", "");
+        text_table_add(table, "%.*s", length, text);
         text += length;
     }
 }
@@ -131,49 +133,49 @@ static bool is_awaited(const Status__Report *report, const Status__Operation *op
     return false;
 }
 
-static void add_dial(struct grid *grid, uint32_t rank, const Status__Dial *dial)
+static void add_dial(struct text_table *table, uint32_t rank, const Status__Dial *dial)
 {
     struct attempt_line line;
     for (const char *rest = dial->attempts; attempts_next(&rest, &line);) {
         rh_error text;
         error_set(&text, RH_OK, "%s at %s: %s", dial->name, line.address, line.outcome);
-        add_lines(grid, rank, "dials", &dial->age_ms, text.message);
+        add_lines(table, rank, "dials", &dial->age_ms, text.message);
     }
 }
 
-static void add_business(struct view *view, struct grid *grid, const Status__Report *report)
+static void add_operations(struct view *view, struct text_table *table, const Status__Report *report)
 {
     size_t most = view->all ? SIZE_MAX : PENDING_SHOWN;
     view->cut_short |= report->n_pending > most || report->n_unmatched > most || report->n_dials > most;
     for (size_t i = 0; i < report->n_waits; i++)
-        add_lines(grid, report->rank, report->waits[i]->tentative ? "polls" : "waits",
+        add_lines(table, report->rank, report->waits[i]->tentative ? "polls" : "waits",
                   &report->waits[i]->age_ms, report->waits[i]->text);
     for (size_t i = 0; i < MIN(report->n_dials, most); i++)
-        add_dial(grid, report->rank, report->dials[i]);
+        add_dial(table, report->rank, report->dials[i]);
     for (size_t i = 0; i < MIN(report->n_pending, most); i++)
         if (!is_awaited(report, report->pending[i]))
-            add_lines(grid, report->rank, "pending", &report->pending[i]->age_ms, report->pending[i]->text);
+            add_lines(table, report->rank, "pending", &report->pending[i]->age_ms, report->pending[i]->text);
     for (size_t i = 0; i < MIN(report->n_unmatched, most); i++) {
         char text[128];
         snprintf(text, sizeof text,
                  "a message from peer %" PRId64 " with tag %#" PRIx64 " has no matching receive",
                  report->unmatched[i]->peer, report->unmatched[i]->tag);
-        add_lines(grid, report->rank, "holds", NULL, text);
+        add_lines(table, report->rank, "holds", NULL, text);
     }
 }
 
-static void print_business(struct view *view)
+static void print_operations(struct view *view)
 {
-    static const char *const heads[] = {">rank", "", ">for", "what", NULL};
-    struct grid grid = {.heads = heads};
+    static const char *const headings[] = {">rank", "", ">for", "what", NULL};
+    struct text_table table = {.headings = headings};
     rankset_for_each (rank, &view->shown) {
-        const struct member *member = &view->picture->members[rank];
-        if (member->report)
-            add_business(view, &grid, member->report);
-        else if (member->silence)
-            add_lines(&grid, rank, "silent", NULL, member->silence->text);
+        const struct rank_status *rank_status = &view->snapshot->ranks[rank];
+        if (rank_status->report)
+            add_operations(view, &table, rank_status->report);
+        else if (rank_status->silence)
+            add_lines(&table, rank, "silent", NULL, rank_status->silence->text);
     }
-    grid_print(&grid);
+    text_table_print(&table);
 }
 
 static void print_line(const char *lead, const char *raw)
@@ -186,7 +188,7 @@ static void print_line(const char *lead, const char *raw)
 
 static void print_findings(const struct diagnosis *diagnosis)
 {
-    const struct picture *picture = diagnosis->picture;
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
     putchar('\n');
     for (size_t i = 0; i < diagnosis->count; i++) {
         fputs(diagnosis->findings[i].kind, stdout);
@@ -199,10 +201,10 @@ static void print_findings(const struct diagnosis *diagnosis)
         putchar('\n');
     }
     uint32_t counts[STATE_UNKNOWN + 1] = {0};
-    for (uint32_t rank = 0; rank < picture->size; rank++)
-        counts[member_state(&picture->members[rank])]++;
-    print_line(diagnosis->healthy ? "ok: job " : "TROUBLE: job ", picture->job);
-    printf(", %u rank%s", picture->size, picture->size == 1 ? "" : "s");
+    for (uint32_t rank = 0; rank < snapshot->size; rank++)
+        counts[rank_state(&snapshot->ranks[rank])]++;
+    print_line(diagnosis->healthy ? "ok: job " : "TROUBLE: job ", snapshot->job);
+    printf(", %u rank%s", snapshot->size, snapshot->size == 1 ? "" : "s");
     const char *between = ": ";
     for (enum state state = 0; state <= STATE_UNKNOWN; state++) {
         if (counts[state])
@@ -215,7 +217,7 @@ static void print_findings(const struct diagnosis *diagnosis)
 /* The ranks that the findings point at come first, each finding's in turn. */
 static void choose_ranks(struct view *view, const struct diagnosis *diagnosis)
 {
-    uint32_t size = view->picture->size;
+    uint32_t size = view->snapshot->size;
     uint32_t wanted = view->all ? size : MIN(size, RANKS_SHOWN);
     for (uint32_t index = 0; index < RANKS_SHOWN; index++) {
         for (size_t i = 0; i < diagnosis->count && rankset_count(&view->shown) < wanted; i++) {
@@ -233,13 +235,13 @@ static void choose_ranks(struct view *view, const struct diagnosis *diagnosis)
 
 void print_tables(const struct diagnosis *diagnosis, bool all)
 {
-    struct view view = {diagnosis->picture, picture_no_ranks(diagnosis->picture), .all = all};
+    struct view view = {diagnosis->snapshot, snapshot_no_ranks(diagnosis->snapshot), .all = all};
     choose_ranks(&view, diagnosis);
-    print_line("job ", view.picture->job);
-    printf(", asked through rank %u\n", view.picture->asked);
+    print_line("job ", view.snapshot->job);
+    printf(", asked through rank %u\n", view.snapshot->asked);
     print_ranks(&view);
     print_rails(&view);
-    print_business(&view);
+    print_operations(&view);
     if (view.cut_short)
         printf("\n(--all shows the rest)\n");
     print_findings(diagnosis);

@@ -8,28 +8,27 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static void add(struct entrances *entrances, const struct entrance *entrance)
+static void add(struct query_targets *targets, const struct query_target *target)
 {
-    entrances->items =
-        command_require_memory(reallocarray(entrances->items, entrances->count + 1, sizeof *entrance));
-    entrances->items[entrances->count++] = *entrance;
+    targets->items = command_require_memory(reallocarray(targets->items, targets->count + 1, sizeof *target));
+    targets->items[targets->count++] = *target;
 }
 
-static rh_status add_uri(struct entrances *entrances, const char *text, rh_error *why)
+static rh_status add_uri(struct query_targets *targets, const char *text, rh_error *why)
 {
-    struct entrance entrance = {0};
-    rh_status status = uri_parse(text, &entrance.uri, why);
+    struct query_target target = {0};
+    rh_status status = uri_parse(text, &target.uri, why);
     if (status == RH_OK)
-        add(entrances, &entrance);
+        add(targets, &target);
     return status;
 }
 
-static rh_status add_settings(struct entrances *entrances, rh_error *why)
+static rh_status add_settings(struct query_targets *targets, rh_error *why)
 {
-    const struct settings *settings = &entrances->settings;
-    rh_status status = settings->root ? add_uri(entrances, settings->root, why) : RH_OK;
+    const struct settings *settings = &targets->settings;
+    rh_status status = settings->root ? add_uri(targets, settings->root, why) : RH_OK;
     for (size_t i = 0; i < settings->peers.count && status == RH_OK; i++)
-        status = add_uri(entrances, settings->peers.items[i], why);
+        status = add_uri(targets, settings->peers.items[i], why);
     return status;
 }
 
@@ -83,35 +82,35 @@ static rh_status check_for_one_job(const struct door *doors, size_t count, rh_er
 
 /* A launcher's directions take the place of the user's settings. They are the last resort if ranks are
  * here. */
-static rh_status ask_launcher(struct entrances *entrances, const struct door *door, nanos patience,
+static rh_status ask_launcher(struct query_targets *targets, const struct door *door, nanos patience,
                               rh_error *why)
 {
     struct settings settings;
-    bool needed = entrances->count == 0;
-    rh_status status = directions_ask(door, needed ? patience : patience / 8, &settings, why);
+    bool needed = targets->count == 0;
+    rh_status status = discovery_ask(door, needed ? patience : patience / 8, &settings, why);
     if (status != RH_OK)
         return needed ? status : RH_OK;
-    settings_free(&entrances->settings);
-    entrances->settings = settings;
-    return add_settings(entrances, why);
+    settings_free(&targets->settings);
+    targets->settings = settings;
+    return add_settings(targets, why);
 }
 
-static rh_status add_doors(struct entrances *entrances, struct door *doors, size_t count, nanos patience,
+static rh_status add_doors(struct query_targets *targets, struct door *doors, size_t count, nanos patience,
                            rh_error *why)
 {
     qsort(doors, count, sizeof *doors, compare_doors);
     rh_status status = check_for_one_job(doors, count, why);
-    text_copy(entrances->job, MIN(sizeof entrances->job, (size_t)job_length(doors) + 1), doors->name);
+    text_copy(targets->job, MIN(sizeof targets->job, (size_t)job_length(doors) + 1), doors->name);
     for (size_t i = 0; i < count && status == RH_OK; i++) {
-        if (!strcmp(doors[i].name + job_length(&doors[i]), DIRECTIONS_SUFFIX))
-            status = ask_launcher(entrances, &doors[i], patience, why);
+        if (!strcmp(doors[i].name + job_length(&doors[i]), DISCOVERY_SUFFIX))
+            status = ask_launcher(targets, &doors[i], patience, why);
         else
-            add(entrances, &(struct entrance){.door = doors[i]});
+            add(targets, &(struct query_target){.door = doors[i]});
     }
     return status;
 }
 
-static rh_status find_here(struct entrances *entrances, const char *word, nanos patience, rh_error *why)
+static rh_status find_here(struct query_targets *targets, const char *word, nanos patience, rh_error *why)
 {
     struct door *doors;
     size_t all;
@@ -125,7 +124,7 @@ static rh_status find_here(struct entrances *entrances, const char *word, nanos 
     if (error)
         status = error_set_errno(why, -error, "cannot read /proc/net/unix, to find the jobs on this host");
     else if (count)
-        status = add_doors(entrances, doors, count, patience, why);
+        status = add_doors(targets, doors, count, patience, why);
     else if (word)
         error_set(why, status, "\"%s\" is no file, no URI, and no job or process of yours on this host",
                   word);
@@ -147,34 +146,34 @@ static bool is_file(const char *word)
     return strpbrk(word, "./") || !(file.st_mode & S_IXUSR);
 }
 
-rh_status entrances_find(struct entrances *entrances, struct wanted wanted, rh_error *why)
+rh_status query_targets_find(struct query_targets *targets, struct job_selector selector, rh_error *why)
 {
-    *entrances = (struct entrances){0};
-    if (!wanted.file && is_file(wanted.word)) {
-        wanted.file = wanted.word;
-        wanted.word = NULL;
+    *targets = (struct query_targets){0};
+    if (!selector.file && is_file(selector.word)) {
+        selector.file = selector.word;
+        selector.word = NULL;
     }
-    const struct settings *settings = &entrances->settings;
-    rh_status status = settings_load(&entrances->settings, &(rh_options){.file = wanted.file}, why);
+    const struct settings *settings = &targets->settings;
+    rh_status status = settings_load(&targets->settings, &(rh_options){.file = selector.file}, why);
     if (status != RH_OK)
         return status;
-    entrances->one_process = wanted.word && strchr(wanted.word, ':');
-    if (entrances->one_process)
-        return add_uri(entrances, wanted.word, why);
-    if (!wanted.word && (settings->root || settings->peers.count))
-        return add_settings(entrances, why);
-    if (!wanted.word)
-        return find_here(entrances, wanted.job ? wanted.job : settings->job, wanted.patience, why);
-    status = find_here(entrances, wanted.word, wanted.patience, why);
-    entrances->one_process =
-        entrances->count && !entrances->items[0].uri && strcmp(wanted.word, entrances->job) != 0;
+    targets->one_process = selector.word && strchr(selector.word, ':');
+    if (targets->one_process)
+        return add_uri(targets, selector.word, why);
+    if (!selector.word && (settings->root || settings->peers.count))
+        return add_settings(targets, why);
+    if (!selector.word)
+        return find_here(targets, selector.job ? selector.job : settings->job, selector.patience, why);
+    status = find_here(targets, selector.word, selector.patience, why);
+    targets->one_process =
+        targets->count && !targets->items[0].uri && strcmp(selector.word, targets->job) != 0;
     return status;
 }
 
-void entrances_free(struct entrances *entrances)
+void query_targets_free(struct query_targets *targets)
 {
-    for (size_t i = 0; i < entrances->count; i++)
-        free(entrances->items[i].uri);
-    free(entrances->items);
-    settings_free(&entrances->settings);
+    for (size_t i = 0; i < targets->count; i++)
+        free(targets->items[i].uri);
+    free(targets->items);
+    settings_free(&targets->settings);
 }

@@ -5,26 +5,26 @@
 #include "oob/naming/uri.h"
 #include "oob/sys/admin_socket.h"
 
-struct entrance {
+struct query_target {
     struct uri *uri; /* NULL for a door */
     struct door door;
 };
 
-struct entrances {
-    struct entrance *items; /* the best first */
+struct query_targets {
+    struct query_target *items; /* the best first */
     size_t count;
     char job[JOB_NAME_MAX + 1]; /* if it was found on this host */
     bool one_process;           /* was named, and not its job */
     struct settings settings;   /* for the key */
 };
 
-struct wanted {
+struct job_selector {
     const char *word; /* a URI, a YAML file, a job, a rank's name or a pid; or NULL */
     const char *job;  /* to look for on this host, if there is no word; or NULL */
     const char *file; /* of settings, or NULL */
     nanos patience;   /* with a launcher that is asked for directions */
 };
 
-/* RH_NOT_FOUND if no such job runs on this host. entrances_free() follows even a failure. */
-rh_status entrances_find(struct entrances *entrances, struct wanted wanted, rh_error *why);
-void entrances_free(struct entrances *entrances);
+/* RH_NOT_FOUND if no such job runs on this host. query_targets_free() follows even a failure. */
+rh_status query_targets_find(struct query_targets *targets, struct job_selector selector, rh_error *why);
+void query_targets_free(struct query_targets *targets);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-void grid_add(struct grid *grid, const char *format, ...)
+void text_table_add(struct text_table *table, const char *format, ...)
 {
     char raw[RH_DIAGNOSIS_MAX];
     va_list arguments;
@@ -19,38 +19,38 @@ void grid_add(struct grid *grid, const char *format, ...)
     struct text cell = {0};
     quote_plain(&cell, raw);
     char *quoted = text_finish(&cell);
-    words_add(&grid->cells, quoted ? quoted : command_allocate(1, 1));
+    words_add(&table->cells, quoted ? quoted : command_allocate(1, 1));
 }
 
-static size_t columns_of(const struct grid *grid)
+static size_t columns_of(const struct text_table *table)
 {
     size_t count = 1;
-    while (grid->heads[count])
+    while (table->headings[count])
         count++;
     return count;
 }
 
-size_t grid_rows(const struct grid *grid)
+size_t text_table_rows(const struct text_table *table)
 {
-    return grid->cells.count / columns_of(grid);
+    return table->cells.count / columns_of(table);
 }
 
 /* Row 0 has the heads. */
-static const char *cell_at(const struct grid *grid, size_t row, size_t column)
+static const char *cell_at(const struct text_table *table, size_t row, size_t column)
 {
     if (row)
-        return grid->cells.items[(row - 1) * columns_of(grid) + column];
-    return grid->heads[column] + (*grid->heads[column] == '>');
+        return table->cells.items[(row - 1) * columns_of(table) + column];
+    return table->headings[column] + (*table->headings[column] == '>');
 }
 
 /* Space is put off until text follows, so that no line ends with any. */
-static void print_row(const struct grid *grid, size_t row, const int *widths)
+static void print_row(const struct text_table *table, size_t row, const int *widths)
 {
     int owed = 0;
-    for (size_t column = 0; grid->heads[column]; column++) {
-        const char *cell = cell_at(grid, row, column);
+    for (size_t column = 0; table->headings[column]; column++) {
+        const char *cell = cell_at(table, row, column);
         int spare = widths[column] - (int)strlen(cell);
-        bool right = *grid->heads[column] == '>';
+        bool right = *table->headings[column] == '>';
         owed += right ? spare : 0;
         if (*cell) {
             printf("%*s%s", owed, "", cell);
@@ -61,19 +61,19 @@ static void print_row(const struct grid *grid, size_t row, const int *widths)
     putchar('\n');
 }
 
-void grid_print(struct grid *grid)
+void text_table_print(struct text_table *table)
 {
-    size_t rows = grid_rows(grid);
-    int *widths = command_allocate(columns_of(grid), sizeof *widths);
+    size_t rows = text_table_rows(table);
+    int *widths = command_allocate(columns_of(table), sizeof *widths);
     for (size_t row = 0; row <= rows; row++)
-        for (size_t column = 0; grid->heads[column]; column++)
-            widths[column] = MAX(widths[column], (int)strlen(cell_at(grid, row, column)));
+        for (size_t column = 0; table->headings[column]; column++)
+            widths[column] = MAX(widths[column], (int)strlen(cell_at(table, row, column)));
     if (rows)
         putchar('\n');
     for (size_t row = 0; rows && row <= rows; row++)
-        print_row(grid, row, widths);
-    for (size_t i = 0; i < grid->cells.count; i++)
-        free(grid->cells.items[i]);
-    free(grid->cells.items);
+        print_row(table, row, widths);
+    for (size_t i = 0; i < table->cells.count; i++)
+        free(table->cells.items[i]);
+    free(table->cells.items);
     free(widths);
 }

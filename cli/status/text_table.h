@@ -3,13 +3,13 @@
 
 #include "cli/ui/command.h"
 
-struct grid {
-    const char *const *heads; /* ends with NULL; one that starts with '>' is for numbers */
-    struct words cells;       /* row by row */
+struct text_table {
+    const char *const *headings; /* ends with NULL; one that starts with '>' is for numbers */
+    struct words cells;          /* row by row */
 };
 
-void grid_add(struct grid *grid, const char *format, ...) PRINTF_LIKE(2, 3);
-size_t grid_rows(const struct grid *grid);
+void text_table_add(struct text_table *table, const char *format, ...) PRINTF_LIKE(2, 3);
+size_t text_table_rows(const struct text_table *table);
 
 /* Prints it after an empty line, unless it has no rows, and frees it. */
-void grid_print(struct grid *grid);
+void text_table_print(struct text_table *table);

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FLAGS_MAX = 32, FIRST_WORD_CODE = 256, COMPLAINT_MAX = 4096 };
+enum { FLAGS_MAX = 32, FIRST_WORD_CODE = 256, MESSAGE_MAX = 4096 };
 
 static const double YEAR_SECONDS = 365 * 24 * 3600;
 
@@ -24,9 +24,9 @@ int command_run(const struct command *chosen, int argc, char **argv)
     return command->main(argc, argv);
 }
 
-static void PRINTF_LIKE(1, 0) complain(const char *format, va_list arguments)
+static void PRINTF_LIKE(1, 0) print_error(const char *format, va_list arguments)
 {
-    char text[COMPLAINT_MAX];
+    char text[MESSAGE_MAX];
     vsnprintf(text, sizeof text, format, arguments);
     text_defuse_lines(text); /* it may quote a peer */
     fprintf(stderr, "railhead %s: %s\n", command->name, text);
@@ -36,7 +36,7 @@ int command_fail(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    complain(format, arguments);
+    print_error(format, arguments);
     va_end(arguments);
     return EXIT_FAILURE;
 }
@@ -45,7 +45,7 @@ void command_misused(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    complain(format, arguments);
+    print_error(format, arguments);
     va_end(arguments);
     fprintf(stderr, "Try 'railhead %s --help'.\n", command->name);
     exit(EXIT_USAGE);
@@ -74,41 +74,41 @@ void words_add(struct words *words, char *word)
 /* ---- Options ---- */
 
 /* A command's flags and --help, also in the two forms that getopt_long() wants. */
-struct grammar {
+struct option_table {
     struct flag flags[FLAGS_MAX];
     size_t count;
     struct option words[FLAGS_MAX + 1];
     char letters[2 * FLAGS_MAX + 3];
 };
 
-static void grammar_add(struct grammar *grammar, const struct flag *flag)
+static void option_table_add(struct option_table *table, const struct flag *flag)
 {
-    assert(grammar->count < FLAGS_MAX);
-    size_t at = grammar->count++;
-    grammar->flags[at] = *flag;
-    grammar->words[at] = (struct option){.name = flag->name,
-                                         .has_arg = flag->on ? no_argument : required_argument,
-                                         .val = FIRST_WORD_CODE + (int)at};
+    assert(table->count < FLAGS_MAX);
+    size_t at = table->count++;
+    table->flags[at] = *flag;
+    table->words[at] = (struct option){.name = flag->name,
+                                       .has_arg = flag->on ? no_argument : required_argument,
+                                       .val = FIRST_WORD_CODE + (int)at};
     if (!flag->letter)
         return;
-    char *end = strchr(grammar->letters, '\0');
+    char *end = strchr(table->letters, '\0');
     end[0] = flag->letter;
     end[1] = flag->on ? '\0' : ':';
 }
 
-static const struct flag *grammar_find(const struct grammar *grammar, int code)
+static const struct flag *option_table_find(const struct option_table *table, int code)
 {
-    for (size_t i = 0; code && i < grammar->count; i++)
-        if (code == grammar->words[i].val || code == grammar->flags[i].letter)
-            return &grammar->flags[i];
+    for (size_t i = 0; code && i < table->count; i++)
+        if (code == table->words[i].val || code == table->flags[i].letter)
+            return &table->flags[i];
     return NULL;
 }
 
-static void print_help(const struct grammar *grammar)
+static void print_help(const struct option_table *table)
 {
     printf("Usage: railhead %s %s\n\n%s\nOptions:\n", command->name, command->synopsis, command->help);
-    for (size_t i = 0; i < grammar->count; i++) {
-        const struct flag *flag = &grammar->flags[i];
+    for (size_t i = 0; i < table->count; i++) {
+        const struct flag *flag = &table->flags[i];
         char spelling[64];
         snprintf(spelling, sizeof spelling, "--%s %s", flag->name, flag->value ? flag->value : "");
         if (flag->letter)
@@ -119,9 +119,9 @@ static void print_help(const struct grammar *grammar)
 }
 
 /* `code` is what getopt_long() returned, and `word` the last one that it finished. */
-static _Noreturn void reject_option(const struct grammar *grammar, int code, const char *word)
+static _Noreturn void reject_option(const struct option_table *table, int code, const char *word)
 {
-    const struct flag *flag = grammar_find(grammar, optopt);
+    const struct flag *flag = option_table_find(table, optopt);
     if (flag && code == ':')
         command_misused("%s needs a value: %s %s", word, word, flag->value);
     if (flag)
@@ -134,15 +134,15 @@ static _Noreturn void reject_option(const struct grammar *grammar, int code, con
 struct operands command_parse(const struct flag *flags, int most, int argc, char **argv)
 {
     bool help = false;
-    struct grammar grammar = {.letters = {command->takes_program ? '+' : ':', ':'}};
+    struct option_table table = {.letters = {command->takes_program ? '+' : ':', ':'}};
     for (const struct flag *flag = flags; flag && flag->name; flag++)
-        grammar_add(&grammar, flag);
-    grammar_add(&grammar, &(struct flag){"help", 'h', .help = "print this text", .on = &help});
+        option_table_add(&table, flag);
+    option_table_add(&table, &(struct flag){"help", 'h', .help = "print this text", .on = &help});
 
-    for (int code; !help && (code = getopt_long(argc, argv, grammar.letters, grammar.words, NULL)) != -1;) {
-        const struct flag *flag = grammar_find(&grammar, code);
+    for (int code; !help && (code = getopt_long(argc, argv, table.letters, table.words, NULL)) != -1;) {
+        const struct flag *flag = option_table_find(&table, code);
         if (!flag)
-            reject_option(&grammar, code, argv[optind - 1]);
+            reject_option(&table, code, argv[optind - 1]);
         if (flag->text)
             *flag->text = optarg;
         else if (flag->list)
@@ -151,7 +151,7 @@ struct operands command_parse(const struct flag *flags, int most, int argc, char
             *flag->on = true;
     }
     if (help) {
-        print_help(&grammar);
+        print_help(&table);
         exit(EXIT_SUCCESS);
     }
     if (most >= 0 && argc - optind > most)

@@ -11,8 +11,8 @@
 enum { RANKS_MOST = 8 };
 
 struct scene {
-    struct picture picture;
-    struct member members[RANKS_MOST];
+    struct job_snapshot snapshot;
+    struct rank_status ranks[RANKS_MOST];
     Status__Report first[RANKS_MOST];
     Status__Report last[RANKS_MOST];
     Status__Wait waits[RANKS_MOST];
@@ -23,7 +23,7 @@ struct scene {
  * outside the library. */
 static void stage(struct scene *scene, const char *script)
 {
-    *scene = (struct scene){.picture = {.size = (uint32_t)strlen(script), .members = scene->members}};
+    *scene = (struct scene){.snapshot = {.size = (uint32_t)strlen(script), .ranks = scene->ranks}};
     for (size_t rank = 0; script[rank]; rank++) {
         char letter = script[rank];
         scene->waits[rank] = (Status__Wait){.peer = letter - '0', .age_ms = 5000};
@@ -38,7 +38,7 @@ static void stage(struct scene *scene, const char *script)
                                              .clock_ns = SECOND,
                                              .n_waits = letter != '.',
                                              .waits = scene->lists[rank]};
-        scene->members[rank] = (struct member){.first = &scene->first[rank], .report = &scene->last[rank]};
+        scene->ranks[rank] = (struct rank_status){.first = &scene->first[rank], .report = &scene->last[rank]};
     }
 }
 
@@ -46,7 +46,7 @@ static void stage(struct scene *scene, const char *script)
 static void expect_findings(const struct scene *scene, const char *expected)
 {
     static struct diagnosis diagnosis;
-    diagnose(&diagnosis, &scene->picture, SECOND);
+    diagnose(&diagnosis, &scene->snapshot, SECOND);
     rh_error found = {0};
     for (size_t i = 0; i < diagnosis.count; i++) {
         error_append(&found, "%s%s ", i ? ", " : "", diagnosis.findings[i].kind);
@@ -118,7 +118,7 @@ static void a_service_may_wait_for_clients(void **state)
     stage(&scene, "*");
     expect_findings(&scene, "");
     stage(&scene, "**");
-    scene.picture.open = true;
+    scene.snapshot.open = true;
     expect_findings(&scene, "");
 }
 
@@ -177,12 +177,12 @@ static void a_young_dial_is_watched_until_it_counts_as_a_cut(void **state)
     struct scene scene;
     Status__Dial dial = {.peer = 1, .name = "", .age_ms = 10, .attempts = ""};
     stage(&scene, "..");
-    scene.picture.job = "train";
+    scene.snapshot.job = "train";
     scene.last[0].dials = (Status__Dial *[]){&dial};
     scene.last[0].n_dials = 1;
-    assert_false(picture_is_complete(&scene.picture, SECOND));
+    assert_false(snapshot_is_complete(&scene.snapshot, SECOND));
     dial.age_ms = 600;
-    assert_true(picture_is_complete(&scene.picture, SECOND));
+    assert_true(snapshot_is_complete(&scene.snapshot, SECOND));
     expect_findings(&scene, "cut 01");
 }
 

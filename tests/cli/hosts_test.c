@@ -9,13 +9,13 @@
 #include <cmocka.h>
 
 /* `expected` has "name/number" for each host, or is a part of the error. */
-static void expect(struct hosts *hosts, rh_status status, const rh_error *why, bool dealt,
+static void expect(struct hosts *hosts, rh_status status, const rh_error *why, bool mapped,
                    const char *expected)
 {
     struct text text = {0};
     for (int i = 0; status == RH_OK && i < hosts->count; i++)
         text_add(&text, "%s%s/%d", i ? " " : "", hosts->items[i].name,
-                 dealt ? hosts->items[i].ranks : hosts->items[i].slots);
+                 mapped ? hosts->items[i].ranks : hosts->items[i].slots);
     char *shown = text_finish(&text);
     if (status == RH_OK)
         assert_string_equal(shown, expected);
@@ -29,7 +29,7 @@ static void list_gives(const char *list, const char *expected)
 {
     struct hosts hosts = {0};
     rh_error why;
-    expect(&hosts, hosts_add(&hosts, list, (struct host_traits){0}, &why), &why, false, expected);
+    expect(&hosts, hosts_add(&hosts, list, (struct host_attributes){0}, &why), &why, false, expected);
 }
 
 /* With `ranks`, the numbers are how many each host gets. */
@@ -42,7 +42,7 @@ static void file_gives(const char *file, int ranks, const char *expected)
     rh_status status = hosts_add_file(&hosts, text, strlen(file), "hosts", &why);
     free(text);
     if (status == RH_OK && ranks)
-        status = hosts_deal(&hosts, ranks, &why);
+        status = hosts_map_ranks(&hosts, ranks, &why);
     expect(&hosts, status, &why, ranks, expected);
 }
 

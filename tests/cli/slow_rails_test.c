@@ -19,8 +19,9 @@
 static void a_slower_network_is_no_fault(void **state)
 {
     (void)state;
-    struct finding rails[] = {RAIL(e0, 10, 1200), RAIL(e1, 200, 110), RAIL(e0, 25, 700), RAIL(e1, 210, 100)};
-    judge_rails(rails, COUNT_OF(rails));
+    struct path_result rails[] = {RAIL(e0, 10, 1200), RAIL(e1, 200, 110), RAIL(e0, 25, 700),
+                                  RAIL(e1, 210, 100)};
+    slow_rails_mark(rails, COUNT_OF(rails));
     for (size_t i = 0; i < COUNT_OF(rails); i++)
         assert_int_equal(rails[i].measures[MEASURE_CONDITION], CONDITION_OK);
 }
@@ -28,7 +29,7 @@ static void a_slower_network_is_no_fault(void **state)
 static void each_slow_rail_has_its_cause(void **state)
 {
     (void)state;
-    struct finding rails[] = {
+    struct path_result rails[] = {
         RAIL(e0, 20, 1000, [MEASURE_OWN_MBITS] = 10000, [MEASURE_FAR_MBITS] = 10000),
         RAIL(e0, 20, 1000, [MEASURE_OWN_MBITS] = 10000, [MEASURE_FAR_MBITS] = 10000),
         RAIL(e0, 20, 12, [MEASURE_OWN_MBITS] = 100, [MEASURE_FAR_MBITS] = 10000),
@@ -36,7 +37,7 @@ static void each_slow_rail_has_its_cause(void **state)
         RAIL(e0, 20, 300, [MEASURE_RETRANSMITS] = 57),
         RAIL(e0, 900, 1000),
     };
-    judge_rails(rails, COUNT_OF(rails));
+    slow_rails_mark(rails, COUNT_OF(rails));
     assert_int_equal(rails[1].measures[MEASURE_CONDITION], CONDITION_OK);
     assert_string_equal(
         rails[2].cause,
@@ -51,17 +52,17 @@ static void each_slow_rail_has_its_cause(void **state)
                         "or a shared or limited link");
 }
 
-static void another_ranks_finding_is_vetted(void **state)
+static void another_ranks_result_is_validated(void **state)
 {
     (void)state;
-    struct finding finding = {.from = 1, .cause = "one\033[2J\ntwo"};
-    memset(finding.interface, '\a', sizeof finding.interface);
-    assert_true(finding_vet(&finding, 2));
-    assert_string_equal(finding.interface, "???????????????");
-    assert_string_equal(finding.cause, "one?[2J\ntwo");
-    assert_false(finding_vet(&(struct finding){.from = 2}, 2));
-    assert_false(finding_vet(&(struct finding){.measures[MEASURE_TO] = 2}, 2));
-    assert_false(finding_vet(&(struct finding){.measures[MEASURE_CONDITION] = CONDITIONS}, 2));
+    struct path_result path = {.from = 1, .cause = "one\033[2J\ntwo"};
+    memset(path.interface, '\a', sizeof path.interface);
+    assert_true(path_result_validate(&path, 2));
+    assert_string_equal(path.interface, "???????????????");
+    assert_string_equal(path.cause, "one?[2J\ntwo");
+    assert_false(path_result_validate(&(struct path_result){.from = 2}, 2));
+    assert_false(path_result_validate(&(struct path_result){.measures[MEASURE_TO] = 2}, 2));
+    assert_false(path_result_validate(&(struct path_result){.measures[MEASURE_CONDITION] = CONDITIONS}, 2));
 }
 
 int main(void)
@@ -69,7 +70,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_slower_network_is_no_fault),
         cmocka_unit_test(each_slow_rail_has_its_cause),
-        cmocka_unit_test(another_ranks_finding_is_vetted),
+        cmocka_unit_test(another_ranks_result_is_validated),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,7 +7,7 @@
 static void require_fair_deal(struct hosts *hosts, int ranks)
 {
     rh_error why;
-    rh_status status = hosts_deal(hosts, ranks, &why);
+    rh_status status = hosts_map_ranks(hosts, ranks, &why);
     if (status != RH_OK) {
         require_diagnosis(status, &why);
         return;
@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         struct hosts hosts = {0};
         rh_error why;
         rh_status status = as_file ? hosts_add_file(&hosts, text, length, "hosts", &why)
-                                   : hosts_add(&hosts, text, (struct host_traits){0}, &why);
+                                   : hosts_add(&hosts, text, (struct host_attributes){0}, &why);
         if (status != RH_OK)
             require_diagnosis(status, &why);
         else if (hosts.count)

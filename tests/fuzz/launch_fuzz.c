@@ -105,26 +105,27 @@ static void take_preamble(const char *bytes, size_t length)
 
 /* ---- In `railhead run` ---- */
 
-static void take_reports(enum post_state state, const char *bytes, size_t length)
+static void take_reports(enum agent_state state, const char *bytes, size_t length)
 {
     struct run_plan plan = {.program = (char *[]){"true", NULL}, .silence = NEVER};
-    struct post post = {&plan, "node", .share = {2, 2}, .state = state, .shell.errors = -1};
+    struct agent_handle agent = {&plan, "node", .ranks = {2, 2}, .state = state, .shell.errors = -1};
     int far_end;
     int fd = socket_with(bytes, length, &far_end);
-    REQUIRE(tether_open(&post.tether, fd, fd));
-    while (!post.tether.broken) {
-        post_move(&post, (struct pollfd[POST_WATCHES]){{.revents = POLLIN}}, false);
-        for (struct note note; post_next(&post, &note); free(fuzz_text(note.bytes, note.length))) {
-            REQUIRE(share_has(post.share, note.rank) && note.length <= length);
-            REQUIRE(note.kind != NOTE_KILLED || (note.value > 0 && note.value < NSIG));
-            REQUIRE(note.kind != NOTE_EXITED || (note.value >= 0 && note.value <= UINT8_MAX));
+    REQUIRE(agent_channel_open(&agent.channel, fd, fd));
+    while (!agent.channel.broken) {
+        agent_handle_progress(&agent, (struct pollfd[AGENT_HANDLE_WATCHES]){{.revents = POLLIN}}, false);
+        for (struct agent_message message; agent_handle_next(&agent, &message);
+             free(fuzz_text(message.bytes, message.length))) {
+            REQUIRE(rank_range_has(agent.ranks, message.rank) && message.length <= length);
+            REQUIRE(message.kind != AGENT_MSG_KILLED || (message.value > 0 && message.value < NSIG));
+            REQUIRE(message.kind != AGENT_MSG_EXITED || (message.value >= 0 && message.value <= UINT8_MAX));
         }
     }
     rh_error why;
     error_set(&why, RH_SYSTEM, "ssh said:");
-    shell_quote(&post.shell, &why);
+    shell_append_output(&agent.shell, &why);
     require_diagnosis(RH_SYSTEM, &why);
-    tether_close(&post.tether);
+    agent_channel_close(&agent.channel);
     close(far_end);
 }
 
@@ -141,7 +142,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     else if (*bytes == 'p')
         take_preamble(text, length);
     else
-        take_reports(*bytes == 'n' ? POST_BRIEFED : POST_CALLING, text, length);
+        take_reports(*bytes == 'n' ? AGENT_SETTING_UP : AGENT_CONNECTING, text, length);
     free(text);
     return 0;
 }

@@ -7,14 +7,14 @@
 
 enum { SIZE = 4, ROUNDS = 2, SIZE_SHOWN = 100, PACKED_MAX = 1024 };
 
-static void tell(struct picture *picture, const Status__Update *update)
+static void tell(struct job_snapshot *snapshot, const Status__Update *update)
 {
     uint8_t packed[PACKED_MAX];
-    if (!picture->job || picture->size <= SIZE_SHOWN)
-        picture_update(picture, packed, status__update__pack(update, packed));
+    if (!snapshot->job || snapshot->size <= SIZE_SHOWN)
+        snapshot_update(snapshot, packed, status__update__pack(update, packed));
 }
 
-static void tell_overview(struct picture *picture)
+static void tell_overview(struct job_snapshot *snapshot)
 {
     Status__Overview overview = STATUS__OVERVIEW__INIT;
     overview.job = "train";
@@ -22,10 +22,10 @@ static void tell_overview(struct picture *picture)
     Status__Update update = STATUS__UPDATE__INIT;
     update.body_case = STATUS__UPDATE__BODY_OVERVIEW;
     update.overview = &overview;
-    tell(picture, &update);
+    tell(snapshot, &update);
 }
 
-static void tell_silence(struct picture *picture, uint32_t rank)
+static void tell_silence(struct job_snapshot *snapshot, uint32_t rank)
 {
     Status__Silence silence = STATUS__SILENCE__INIT;
     silence.rank = rank;
@@ -33,11 +33,11 @@ static void tell_silence(struct picture *picture, uint32_t rank)
     Status__Update update = STATUS__UPDATE__INIT;
     update.body_case = STATUS__UPDATE__BODY_SILENCE;
     update.silence = &silence;
-    tell(picture, &update);
+    tell(snapshot, &update);
 }
 
 /* Each rank has long waited for the next. */
-static void tell_report(struct picture *picture, uint32_t rank, uint64_t round)
+static void tell_report(struct job_snapshot *snapshot, uint32_t rank, uint64_t round)
 {
     Status__Wait wait = STATUS__WAIT__INIT;
     wait.aim = STATUS__WAIT__AIM__PEER;
@@ -72,7 +72,7 @@ static void tell_report(struct picture *picture, uint32_t rank, uint64_t round)
     Status__Update update = STATUS__UPDATE__INIT;
     update.body_case = STATUS__UPDATE__BODY_REPORT;
     update.report = (ProtobufCBinaryData){status__report__pack(&report, packed), packed};
-    tell(picture, &update);
+    tell(snapshot, &update);
 }
 
 /* Gives what was printed, for the caller to free. */
@@ -115,22 +115,22 @@ static void require_whole_json(const char *at)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     spoil_by(bytes, length);
-    struct picture picture = {0};
-    tell_overview(&picture);
+    struct job_snapshot snapshot = {0};
+    tell_overview(&snapshot);
     for (uint64_t round = 0; round < ROUNDS; round++) {
         for (uint32_t rank = 0; rank < SIZE - 1; rank++)
-            tell_report(&picture, rank, round);
-        tell_silence(&picture, SIZE - 1);
+            tell_report(&snapshot, rank, round);
+        tell_silence(&snapshot, SIZE - 1);
     }
-    if (picture.job && picture.size <= SIZE_SHOWN) {
+    if (snapshot.job && snapshot.size <= SIZE_SHOWN) {
         static struct diagnosis diagnosis;
-        diagnose(&diagnosis, &picture, SECOND);
+        diagnose(&diagnosis, &snapshot, SECOND);
         free(show(&diagnosis, false));
         char *json = show(&diagnosis, true);
         require_whole_json(json);
         free(json);
         diagnosis_free(&diagnosis);
     }
-    picture_free(&picture);
+    snapshot_free(&snapshot);
     return 0;
 }

@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Longer than a dial waits for an address that does not answer. */
-#define SETTLING (2 * SECOND)
+#define CONNECT_TIME (2 * SECOND)
 
 /* A dial must have heard nothing for the first time, and then find no path at every look for the second. A
  * single look could fall between two attempts on a path that is only slow. */
@@ -32,119 +32,122 @@ enum {
 
 struct partner {
     rh_key key;
-    rh_request *greeting; /* until its key has come */
-    rh_request *notice;   /* until it says that it finds no path to this host */
-    char *no_path;        /* the diagnosis, once this host has told it the same */
-    nanos no_path_since;  /* or 0 */
+    rh_request *key_request;     /* until its key has come */
+    rh_request *no_path_request; /* until it says that it finds no path to this host */
+    char *no_path;               /* the diagnosis, once this host has told it the same */
+    nanos no_path_since;         /* or 0 */
     bool failed;
 };
 
-struct gauge {
-    struct survey *survey;
+struct measurement {
+    struct path_check *check;
     rh_context *rh;
     struct partner *partners;
     int current;
-    nanos greetings_due;
+    nanos keys_due;
     rh_region *region;
     uint64_t word; /* what is being sent or received */
     uint8_t source[PIECE];
     uint8_t target[PIECE];
 };
 
-static rh_peer peer_of(const struct gauge *gauge)
+static rh_peer peer_of(const struct measurement *measurement)
 {
-    return gauge->survey->delegates[gauge->current];
+    return measurement->check->leaders[measurement->current];
 }
 
 /* Takes the outcome of a call. Aborting gives every buffer back. */
-static bool succeeded(struct gauge *gauge, rh_status status, const char *diagnosis)
+static bool succeeded(struct measurement *measurement, rh_status status, const char *diagnosis)
 {
-    struct partner *partner = &gauge->partners[gauge->current];
+    struct partner *partner = &measurement->partners[measurement->current];
     if (status == RH_OK || partner->failed)
         return !partner->failed;
     partner->failed = true;
     rh_error why;
-    if (rh_peer_status(gauge->rh, peer_of(gauge), &why) != RH_OK)
+    if (rh_peer_status(measurement->rh, peer_of(measurement), &why) != RH_OK)
         diagnosis = why.message;
     if (partner->no_path)
         diagnosis = partner->no_path;
-    struct finding *finding = survey_note(gauge->survey, gauge->current, CONDITION_UNREACHABLE);
-    text_copy(finding->cause, sizeof finding->cause, *diagnosis ? diagnosis : rh_status_text(status));
+    struct path_result *path =
+        path_check_add(measurement->check, measurement->current, CONDITION_UNREACHABLE);
+    text_copy(path->cause, sizeof path->cause, *diagnosis ? diagnosis : rh_status_text(status));
     if (partner->no_path)
         command_fail("%s", partner->no_path);
-    rh_peer_abort(gauge->rh, peer_of(gauge));
+    rh_peer_abort(measurement->rh, peer_of(measurement));
     return false;
 }
 
-static bool completed(struct gauge *gauge, rh_status started, rh_request **request)
+static bool completed(struct measurement *measurement, rh_status started, rh_request **request)
 {
     rh_result result;
-    return succeeded(gauge, started, "") &&
-           succeeded(gauge, rh_wait(gauge->rh, *request, gauge->survey->timeout_ms, &result), result.message);
+    return succeeded(measurement, started, "") &&
+           succeeded(measurement, rh_wait(measurement->rh, *request, measurement->check->timeout_ms, &result),
+                     result.message);
 }
 
-static bool tell(struct gauge *gauge, uint64_t number)
+static bool send_number(struct measurement *measurement, uint64_t number)
 {
     rh_request *request;
-    gauge->word = htole64(number);
-    return completed(gauge,
-                     rh_send(gauge->rh, peer_of(gauge), TAG_PIN, &gauge->word, sizeof gauge->word, &request),
+    measurement->word = htole64(number);
+    return completed(measurement,
+                     rh_send(measurement->rh, peer_of(measurement), TAG_PIN, &measurement->word,
+                             sizeof measurement->word, &request),
                      &request);
 }
 
-static bool hear(struct gauge *gauge, uint64_t *number)
+static bool receive_number(struct measurement *measurement, uint64_t *number)
 {
     rh_request *request;
-    rh_status status =
-        rh_recv(gauge->rh, peer_of(gauge), TAG_PIN, RH_EXACT_TAG, &gauge->word, sizeof gauge->word, &request);
-    bool heard = completed(gauge, status, &request);
-    *number = le64toh(gauge->word);
-    return heard;
+    rh_status status = rh_recv(measurement->rh, peer_of(measurement), TAG_PIN, RH_EXACT_TAG,
+                               &measurement->word, sizeof measurement->word, &request);
+    bool received = completed(measurement, status, &request);
+    *number = le64toh(measurement->word);
+    return received;
 }
 
 /* ---- Connecting ---- */
 
-static void note_dead_paths(struct gauge *gauge)
+static void record_dead_paths(struct measurement *measurement)
 {
-    struct survey *survey = gauge->survey;
-    for (rh_event event; rh_event_read(gauge->rh, 0, &event) == RH_OK;) {
-        for (int to = 0; to < survey->delegate_count; to++) {
-            if (event.kind != RH_EVENT_RAIL_DOWN || event.peer != survey->delegates[to])
+    struct path_check *check = measurement->check;
+    for (rh_event event; rh_event_read(measurement->rh, 0, &event) == RH_OK;) {
+        for (int to = 0; to < check->leader_count; to++) {
+            if (event.kind != RH_EVENT_RAIL_DOWN || event.peer != check->leaders[to])
                 continue;
-            struct finding *finding = survey_note(survey, to, CONDITION_DEAD);
-            text_copy(finding->cause, sizeof finding->cause, event.message);
+            struct path_result *path = path_check_add(check, to, CONDITION_DEAD);
+            text_copy(path->cause, sizeof path->cause, event.message);
         }
     }
 }
 
-static void greet(struct gauge *gauge)
+static void start_key_exchange(struct measurement *measurement)
 {
-    struct partner *partner = &gauge->partners[gauge->current];
-    rh_key key = rh_region_key(gauge->region);
-    rh_peer peer = peer_of(gauge);
+    struct partner *partner = &measurement->partners[measurement->current];
+    rh_key key = rh_region_key(measurement->region);
+    rh_peer peer = peer_of(measurement);
     rh_layout nothing = rh_buffer(NULL, 0);
-    rh_status status = rh_send(gauge->rh, peer, TAG_KEY, &key, sizeof key, NULL);
+    rh_status status = rh_send(measurement->rh, peer, TAG_KEY, &key, sizeof key, NULL);
     if (status == RH_OK)
-        status =
-            rh_control_recv(gauge->rh, peer, TAG_NO_PATH, RH_EXACT_TAG, &nothing, NULL, &partner->notice);
+        status = rh_control_recv(measurement->rh, peer, TAG_NO_PATH, RH_EXACT_TAG, &nothing, NULL,
+                                 &partner->no_path_request);
     if (status == RH_OK)
-        status =
-            rh_recv(gauge->rh, peer, TAG_KEY, RH_EXACT_TAG, &partner->key, sizeof key, &partner->greeting);
-    succeeded(gauge, status, "");
+        status = rh_recv(measurement->rh, peer, TAG_KEY, RH_EXACT_TAG, &partner->key, sizeof key,
+                         &partner->key_request);
+    succeeded(measurement, status, "");
 }
 
 /* One end alone cannot tell: the other may be able to call, and only be slow to. So each tells the other
  * through the control plane when it has found no path. */
-static bool is_blocked(struct gauge *gauge)
+static bool is_blocked(struct measurement *measurement)
 {
-    const struct survey *survey = gauge->survey;
-    struct partner *partner = &gauge->partners[gauge->current];
-    const rh_peer_info *own = &survey->ranks[rh_rank(gauge->rh)];
-    const rh_peer_info *other = &survey->ranks[peer_of(gauge)];
+    const struct path_check *check = measurement->check;
+    struct partner *partner = &measurement->partners[measurement->current];
+    const rh_peer_info *own = &check->ranks[rh_rank(measurement->rh)];
+    const rh_peer_info *other = &check->ranks[peer_of(measurement)];
     rh_error why;
     error_set(&why, RH_PEER_UNREACHABLE, "%s on %s: cannot reach %s on %s, nor be reached from there",
               own->name, own->host, other->name, other->host);
-    if (!status_finds_no_path(gauge->rh, other->peer, SILENCE, &why)) {
+    if (!status_finds_no_path(measurement->rh, other->peer, SILENCE, &why)) {
         partner->no_path_since = 0;
         return false;
     }
@@ -154,67 +157,69 @@ static bool is_blocked(struct gauge *gauge)
         return false;
     rh_layout nothing = rh_buffer(NULL, 0);
     if (!partner->no_path &&
-        rh_control_send(gauge->rh, other->peer, TAG_NO_PATH, &nothing, NULL, NULL) == RH_OK) {
+        rh_control_send(measurement->rh, other->peer, TAG_NO_PATH, &nothing, NULL, NULL) == RH_OK) {
         partner->no_path = command_allocate(1, CAUSE_MAX);
         text_copy(partner->no_path, CAUSE_MAX, why.message);
     }
-    if (partner->notice && rh_test(gauge->rh, partner->notice, NULL) != RH_TIMEOUT)
-        partner->notice = NULL;
-    return partner->no_path && !partner->notice;
+    if (partner->no_path_request && rh_test(measurement->rh, partner->no_path_request, NULL) != RH_TIMEOUT)
+        partner->no_path_request = NULL;
+    return partner->no_path && !partner->no_path_request;
 }
 
-static void end_greeting(struct gauge *gauge, rh_status status, const char *diagnosis)
+static void end_key_exchange(struct measurement *measurement, rh_status status, const char *diagnosis)
 {
-    struct partner *partner = &gauge->partners[gauge->current];
-    succeeded(gauge, status, diagnosis);
-    if (partner->notice && rh_cancel(gauge->rh, partner->notice) == RH_OK)
-        rh_test(gauge->rh, partner->notice, NULL);
+    struct partner *partner = &measurement->partners[measurement->current];
+    succeeded(measurement, status, diagnosis);
+    if (partner->no_path_request && rh_cancel(measurement->rh, partner->no_path_request) == RH_OK)
+        rh_test(measurement->rh, partner->no_path_request, NULL);
     free(partner->no_path);
     *partner = (struct partner){.key = partner->key, .failed = partner->failed};
 }
 
 /* Returns how many have yet to answer. */
-static int take_greetings(struct gauge *gauge)
+static int take_keys(struct measurement *measurement)
 {
-    bool last_chance = clock_now() >= gauge->greetings_due;
+    bool last_chance = clock_now() >= measurement->keys_due;
     int waiting = 0;
-    for (gauge->current = 0; gauge->current < gauge->survey->delegate_count; gauge->current++) {
-        rh_request *greeting = gauge->partners[gauge->current].greeting;
-        if (!greeting)
+    for (measurement->current = 0; measurement->current < measurement->check->leader_count;
+         measurement->current++) {
+        rh_request *key_request = measurement->partners[measurement->current].key_request;
+        if (!key_request)
             continue;
         rh_result result;
-        rh_status status = rh_test(gauge->rh, greeting, &result);
-        if (status == RH_TIMEOUT && !last_chance && !is_blocked(gauge))
+        rh_status status = rh_test(measurement->rh, key_request, &result);
+        if (status == RH_TIMEOUT && !last_chance && !is_blocked(measurement))
             waiting++;
         else
-            end_greeting(gauge, status, result.message);
+            end_key_exchange(measurement, status, result.message);
     }
     return waiting;
 }
 
-struct gauge *gauge_open(struct survey *survey, struct progress *progress)
+struct measurement *measurement_open(struct path_check *check, struct progress *progress)
 {
-    struct gauge *gauge = command_allocate(1, sizeof *gauge);
-    gauge->survey = survey;
-    gauge->rh = survey->rh;
-    gauge->partners = command_allocate((size_t)survey->delegate_count, sizeof *gauge->partners);
-    rh_status status = rh_region_create(gauge->rh, gauge->target, PIECE, RH_READ | RH_WRITE, &gauge->region);
+    struct measurement *measurement = command_allocate(1, sizeof *measurement);
+    measurement->check = check;
+    measurement->rh = check->rh;
+    measurement->partners = command_allocate((size_t)check->leader_count, sizeof *measurement->partners);
+    rh_status status = rh_region_create(measurement->rh, measurement->target, PIECE, RH_READ | RH_WRITE,
+                                        &measurement->region);
     if (status != RH_OK)
         exit(command_fail("cannot make a region: %s", rh_status_text(status)));
-    for (gauge->current = 0; gauge->current < survey->delegate_count; gauge->current++)
-        if (gauge->current != survey->own)
-            greet(gauge);
+    for (measurement->current = 0; measurement->current < check->leader_count; measurement->current++)
+        if (measurement->current != check->own)
+            start_key_exchange(measurement);
 
     nanos start = clock_now();
-    gauge->greetings_due = clock_deadline(start, survey->timeout_ms);
-    while (!survey->one_host && clock_now() < start + SETTLING) {
-        rh_poll(gauge->rh, POLL_MS);
-        int waiting = take_greetings(gauge);
-        note_dead_paths(gauge);
+    measurement->keys_due = clock_deadline(start, check->timeout_ms);
+    while (!check->one_host && clock_now() < start + CONNECT_TIME) {
+        rh_poll(measurement->rh, POLL_MS);
+        int waiting = take_keys(measurement);
+        record_dead_paths(measurement);
         progress_show(progress, "trying every path: %d of %d hosts have answered",
-                      survey->delegate_count - waiting, survey->delegate_count);
+                      check->leader_count - waiting, check->leader_count);
     }
-    return gauge;
+    return measurement;
 }
 
 /* ---- Measuring ---- */
@@ -225,16 +230,17 @@ static int by_time(const void *one, const void *other)
 }
 
 /* Half the median time of a small get. */
-static bool measure_latency(struct gauge *gauge, uint64_t *latency)
+static bool measure_latency(struct measurement *measurement, uint64_t *latency)
 {
     nanos times[PINGS];
     size_t count = 0;
-    rh_key key = gauge->partners[gauge->current].key;
+    rh_key key = measurement->partners[measurement->current].key;
     for (nanos end = clock_now() + SAMPLE_TIME; count < PINGS && (count < 3 || clock_now() < end); count++) {
         nanos start = clock_now();
         rh_request *request;
-        if (!completed(gauge,
-                       rh_get(gauge->rh, peer_of(gauge), key, 0, &gauge->word, sizeof gauge->word, &request),
+        if (!completed(measurement,
+                       rh_get(measurement->rh, peer_of(measurement), key, 0, &measurement->word,
+                              sizeof measurement->word, &request),
                        &request))
             return false;
         times[count] = clock_now() - start;
@@ -244,26 +250,29 @@ static bool measure_latency(struct gauge *gauge, uint64_t *latency)
     return true;
 }
 
-static bool put_batch(struct gauge *gauge, size_t bytes)
+static bool put_batch(struct measurement *measurement, size_t bytes)
 {
-    rh_key key = gauge->partners[gauge->current].key;
+    rh_key key = measurement->partners[measurement->current].key;
     for (size_t done = 0; done < bytes; done += PIECE)
-        if (!succeeded(gauge,
-                       rh_put(gauge->rh, peer_of(gauge), key, 0, gauge->source, MIN(bytes, PIECE), NULL), ""))
+        if (!succeeded(measurement,
+                       rh_put(measurement->rh, peer_of(measurement), key, 0, measurement->source,
+                              MIN(bytes, PIECE), NULL),
+                       ""))
             return false;
     rh_error why;
-    return succeeded(gauge, rh_flush(gauge->rh, peer_of(gauge), gauge->survey->timeout_ms, &why),
+    return succeeded(measurement,
+                     rh_flush(measurement->rh, peer_of(measurement), measurement->check->timeout_ms, &why),
                      why.message);
 }
 
 /* Batches double until two in a row take long enough, since one may do so by mishap. The last one counts; the
  * others open TCP's window and use up any burst. */
-static bool measure_bandwidth(struct gauge *gauge, uint64_t *bytes_per_second)
+static bool measure_bandwidth(struct measurement *measurement, uint64_t *bytes_per_second)
 {
     int long_ones = 0;
     for (size_t bytes = FIRST_BATCH; long_ones < 2 && bytes <= LAST_BATCH; bytes *= 2) {
         nanos start = clock_now();
-        if (!put_batch(gauge, bytes))
+        if (!put_batch(measurement, bytes))
             return false;
         nanos time = MAX(clock_now() - start, 1);
         long_ones = time >= SAMPLE_TIME ? long_ones + 1 : 0;
@@ -272,17 +281,19 @@ static bool measure_bandwidth(struct gauge *gauge, uint64_t *bytes_per_second)
     return true;
 }
 
-static size_t list_rails(const struct gauge *gauge, rh_rail_info rails[RAILS_MAX])
+static size_t list_rails(const struct measurement *measurement, rh_rail_info rails[RAILS_MAX])
 {
     size_t count = 0;
-    while (count < RAILS_MAX && rh_rail_describe(gauge->rh, peer_of(gauge), count, &rails[count]) == RH_OK)
+    while (count < RAILS_MAX &&
+           rh_rail_describe(measurement->rh, peer_of(measurement), count, &rails[count]) == RH_OK)
         count++;
     return count;
 }
 
-static bool find_rail(const struct gauge *gauge, uint64_t id, rh_rail_info *rail)
+static bool find_rail(const struct measurement *measurement, uint64_t id, rh_rail_info *rail)
 {
-    for (size_t index = 0; rh_rail_describe(gauge->rh, peer_of(gauge), index, rail) == RH_OK; index++)
+    for (size_t index = 0; rh_rail_describe(measurement->rh, peer_of(measurement), index, rail) == RH_OK;
+         index++)
         if (rail->id == id)
             return true;
     return false;
@@ -302,66 +313,67 @@ static uint64_t device_speed(const char *interface)
 }
 
 /* A rail that fails meanwhile has no figures, and an event tells of it. */
-static bool measure_rail(struct gauge *gauge, const rh_rail_info *rail)
+static bool measure_rail(struct measurement *measurement, const rh_rail_info *rail)
 {
-    uint64_t measures[MEASURES] = {[MEASURE_TO] = (uint64_t)gauge->current};
-    if (rh_rail_pin(gauge->rh, peer_of(gauge), rail->id) != RH_OK)
+    uint64_t measures[MEASURES] = {[MEASURE_TO] = (uint64_t)measurement->current};
+    if (rh_rail_pin(measurement->rh, peer_of(measurement), rail->id) != RH_OK)
         return true;
-    if (!tell(gauge, rail->id) || !hear(gauge, &measures[MEASURE_FAR_MBITS]) ||
-        !measure_latency(gauge, &measures[MEASURE_LATENCY_NS]) ||
-        !measure_bandwidth(gauge, &measures[MEASURE_BYTES_PER_SECOND]))
+    if (!send_number(measurement, rail->id) || !receive_number(measurement, &measures[MEASURE_FAR_MBITS]) ||
+        !measure_latency(measurement, &measures[MEASURE_LATENCY_NS]) ||
+        !measure_bandwidth(measurement, &measures[MEASURE_BYTES_PER_SECOND]))
         return false;
     rh_rail_info after;
-    if (!find_rail(gauge, rail->id, &after))
+    if (!find_rail(measurement, rail->id, &after))
         return true;
     measures[MEASURE_RETRANSMITS] = after.retransmits - rail->retransmits;
     measures[MEASURE_OWN_MBITS] = device_speed(rail->interface);
 
-    struct finding *finding = survey_note(gauge->survey, gauge->current, CONDITION_OK);
-    memcpy(finding->measures, measures, sizeof measures);
-    text_copy(finding->interface, sizeof finding->interface,
+    struct path_result *path = path_check_add(measurement->check, measurement->current, CONDITION_OK);
+    memcpy(path->measures, measures, sizeof measures);
+    text_copy(path->interface, sizeof path->interface,
               strcmp(rail->link, "tcp") == 0 ? rail->interface : rail->link);
-    text_copy(finding->local, sizeof finding->local, rail->local);
-    text_copy(finding->remote, sizeof finding->remote, rail->remote);
+    text_copy(path->local, sizeof path->local, rail->local);
+    text_copy(path->remote, sizeof path->remote, rail->remote);
     return true;
 }
 
 /* It names each rail to the partner, and at the end none. */
-static void lead(struct gauge *gauge)
+static void measure_rails(struct measurement *measurement)
 {
     rh_rail_info rails[RAILS_MAX];
-    size_t count = list_rails(gauge, rails);
+    size_t count = list_rails(measurement, rails);
     for (size_t i = 0; i < count; i++)
-        if (!measure_rail(gauge, &rails[i]))
+        if (!measure_rail(measurement, &rails[i]))
             return;
-    tell(gauge, 0);
+    send_number(measurement, 0);
 }
 
 /* The answers must come back by the same rail. */
-static void follow(struct gauge *gauge)
+static void answer_measurements(struct measurement *measurement)
 {
-    for (uint64_t id; hear(gauge, &id) && id;) {
+    for (uint64_t id; receive_number(measurement, &id) && id;) {
         rh_rail_info rail;
-        rh_rail_pin(gauge->rh, peer_of(gauge), id);
-        tell(gauge, find_rail(gauge, id, &rail) ? device_speed(rail.interface) : 0);
+        rh_rail_pin(measurement->rh, peer_of(measurement), id);
+        send_number(measurement, find_rail(measurement, id, &rail) ? device_speed(rail.interface) : 0);
     }
 }
 
 /* Only the pair itself waits for a late greeting, so the others are measured meanwhile. */
-void gauge_meet(struct gauge *gauge, int partner)
+void measurement_run(struct measurement *measurement, int partner)
 {
-    while (take_greetings(gauge) && gauge->partners[partner].greeting)
-        rh_poll(gauge->rh, POLL_MS);
-    gauge->current = partner;
-    bool leads = gauge->survey->own < partner;
-    for (int turn = 0; turn < 2 && !gauge->partners[partner].failed; turn++, leads = !leads)
-        (leads ? lead : follow)(gauge);
-    note_dead_paths(gauge);
+    while (take_keys(measurement) && measurement->partners[partner].key_request)
+        rh_poll(measurement->rh, POLL_MS);
+    measurement->current = partner;
+    bool measures_now = measurement->check->own < partner;
+    for (int turn = 0; turn < 2 && !measurement->partners[partner].failed;
+         turn++, measures_now = !measures_now)
+        (measures_now ? measure_rails : answer_measurements)(measurement);
+    record_dead_paths(measurement);
 }
 
-void gauge_close(struct gauge *gauge)
+void measurement_close(struct measurement *measurement)
 {
-    rh_region_destroy(gauge->rh, gauge->region);
-    free(gauge->partners);
-    free(gauge);
+    rh_region_destroy(measurement->rh, measurement->region);
+    free(measurement->partners);
+    free(measurement);
 }

@@ -5,9 +5,9 @@
 #include "cli/ui/progress.h"
 
 /* Begins to connect to every other delegate, and gives the paths time to come up or prove dead. */
-struct gauge *gauge_open(struct survey *survey, struct progress *progress);
+struct measurement *measurement_open(struct path_check *check, struct progress *progress);
 
 /* Both partners call it. Each in turn measures every rail towards the other. */
-void gauge_meet(struct gauge *gauge, int partner);
+void measurement_run(struct measurement *measurement, int partner);
 
-void gauge_close(struct gauge *gauge);
+void measurement_close(struct measurement *measurement);

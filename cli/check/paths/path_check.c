@@ -14,189 +14,188 @@
 #include <string.h>
 
 /* Far more rails and dead paths than two hosts have between them. */
-enum { FINDINGS_PER_PAIR = 256, FINDINGS_MAX = RH_CONTROL_MAX / sizeof(struct finding) };
+enum { PATHS_PER_PAIR = 256, PATHS_MAX = RH_CONTROL_MAX / sizeof(struct path_result) };
 
-static void insist(rh_status status, const char *diagnosis)
+static void exit_on_error(rh_status status, const char *diagnosis)
 {
     if (status != RH_OK)
         exit(command_fail("%s", *diagnosis ? diagnosis : rh_status_text(status)));
 }
 
-static struct finding *extend(struct survey *survey, size_t more)
+static struct path_result *extend(struct path_check *check, size_t more)
 {
-    survey->findings = command_require_memory(
-        reallocarray(survey->findings, survey->finding_count + more + 1, sizeof *survey->findings));
-    return survey->findings + survey->finding_count;
+    check->paths = command_require_memory(
+        reallocarray(check->paths, check->path_count + more + 1, sizeof *check->paths));
+    return check->paths + check->path_count;
 }
 
-struct finding *survey_note(struct survey *survey, int to, enum condition condition)
+struct path_result *path_check_add(struct path_check *check, int to, enum condition condition)
 {
-    struct finding *finding = extend(survey, 1);
-    survey->finding_count++;
-    *finding = (struct finding){.from = (uint64_t)survey->own,
-                                .measures = {[MEASURE_TO] = (uint64_t)to, [MEASURE_CONDITION] = condition}};
-    return finding;
+    struct path_result *path = extend(check, 1);
+    check->path_count++;
+    *path = (struct path_result){.from = (uint64_t)check->own,
+                                 .measures = {[MEASURE_TO] = (uint64_t)to, [MEASURE_CONDITION] = condition}};
+    return path;
 }
 
-const char *survey_label(const struct survey *survey, uint64_t delegate)
+const char *path_check_label(const struct path_check *check, uint64_t leader)
 {
-    const rh_peer_info *rank = &survey->ranks[survey->delegates[delegate]];
-    return survey->one_host ? rank->name : rank->host;
+    const rh_peer_info *rank = &check->ranks[check->leaders[leader]];
+    return check->one_host ? rank->name : rank->host;
 }
 
-static void choose_delegates(struct survey *survey)
+static void choose_leaders(struct path_check *check)
 {
-    int size = rh_size(survey->rh);
-    survey->delegates = command_allocate((unsigned)size, sizeof *survey->delegates);
+    int size = rh_size(check->rh);
+    check->leaders = command_allocate((unsigned)size, sizeof *check->leaders);
     for (rh_peer rank = 0; rank < size; rank++) {
-        int known = survey->delegate_count - 1;
-        while (known >= 0 && strcmp(survey_label(survey, (uint64_t)known), survey->ranks[rank].host) != 0)
+        int known = check->leader_count - 1;
+        while (known >= 0 && strcmp(path_check_label(check, (uint64_t)known), check->ranks[rank].host) != 0)
             known--;
         if (known < 0)
-            survey->delegates[survey->delegate_count++] = rank;
+            check->leaders[check->leader_count++] = rank;
     }
-    survey->one_host = survey->delegate_count == 1;
-    if (survey->one_host && size > 1)
-        survey->delegates[survey->delegate_count++] = 1;
-    survey->own = survey->delegate_count - 1;
-    while (survey->own >= 0 && survey->delegates[survey->own] != rh_rank(survey->rh))
-        survey->own--;
+    check->one_host = check->leader_count == 1;
+    if (check->one_host && size > 1)
+        check->leaders[check->leader_count++] = 1;
+    check->own = check->leader_count - 1;
+    while (check->own >= 0 && check->leaders[check->own] != rh_rank(check->rh))
+        check->own--;
 }
 
 /* Those who take no part in a round wait here for those who may be waiting out a timeout of their own. */
-static void fence(struct survey *survey)
+static void fence(struct path_check *check)
 {
     rh_error why;
-    insist(
-        rh_fence(survey->rh, survey->timeout_ms > INT32_MAX / 2 ? RH_FOREVER : 2 * survey->timeout_ms, &why),
+    exit_on_error(
+        rh_fence(check->rh, check->timeout_ms > INT32_MAX / 2 ? RH_FOREVER : 2 * check->timeout_ms, &why),
         why.message);
 }
 
 /* In each round every delegate has one partner, so that no host's links are shared. */
-static void measure(struct survey *survey, struct progress *progress)
+static void measure(struct path_check *check, struct progress *progress)
 {
-    struct gauge *gauge = survey->own >= 0 ? gauge_open(survey, progress) : NULL;
-    fence(survey);
-    int count = survey->delegate_count;
+    struct measurement *measurement = check->own >= 0 ? measurement_open(check, progress) : NULL;
+    fence(check);
+    int count = check->leader_count;
     for (int round = 0; round < count; round++) {
         progress_show(progress, "measuring: round %d of %d", round + 1, count);
-        int partner = (round - survey->own + count) % count;
-        if (gauge && partner != survey->own)
-            gauge_meet(gauge, partner);
-        fence(survey);
+        int partner = (round - check->own + count) % count;
+        if (measurement && partner != check->own)
+            measurement_run(measurement, partner);
+        fence(check);
     }
-    if (gauge)
-        gauge_close(gauge);
+    if (measurement)
+        measurement_close(measurement);
 }
 
 /* ---- Gathering ---- */
 
 /* Between this machine's byte order and little-endian, either way. */
-static void turn_around(struct finding *finding)
+static void swap_byte_order(struct path_result *path)
 {
-    finding->from = htole64(finding->from);
+    path->from = htole64(path->from);
     for (int i = 0; i < MEASURES; i++)
-        finding->measures[i] = htole64(finding->measures[i]);
+        path->measures[i] = htole64(path->measures[i]);
 }
 
-static void send_to_root(struct survey *survey, uint64_t tag, const void *data, size_t length)
+static void send_to_root(struct path_check *check, uint64_t tag, const void *data, size_t length)
 {
     rh_layout layout = rh_buffer(data, length);
     rh_request *request;
     rh_result result;
-    insist(rh_control_send(survey->rh, 0, tag, &layout, NULL, &request), "");
-    insist(rh_wait(survey->rh, request, survey->timeout_ms, &result), result.message);
+    exit_on_error(rh_control_send(check->rh, 0, tag, &layout, NULL, &request), "");
+    exit_on_error(rh_wait(check->rh, request, check->timeout_ms, &result), result.message);
 }
 
-static size_t receive_from(struct survey *survey, rh_peer rank, uint64_t tag, void *buffer, size_t capacity)
+static size_t receive_from(struct path_check *check, rh_peer rank, uint64_t tag, void *buffer,
+                           size_t capacity)
 {
     rh_layout layout = rh_buffer(buffer, capacity);
     rh_request *request;
     rh_result result;
-    insist(rh_control_recv(survey->rh, rank, tag, RH_EXACT_TAG, &layout, NULL, &request), "");
-    insist(rh_wait(survey->rh, request, survey->timeout_ms, &result), result.message);
+    exit_on_error(rh_control_recv(check->rh, rank, tag, RH_EXACT_TAG, &layout, NULL, &request), "");
+    exit_on_error(rh_wait(check->rh, request, check->timeout_ms, &result), result.message);
     return result.length;
 }
 
-static void hand_in(struct survey *survey)
+static void send_results(struct path_check *check)
 {
-    char *settings = command_require_memory(census_own());
-    send_to_root(survey, TAG_SETTINGS, settings, MIN(strlen(settings), (size_t)CENSUS_MAX));
+    char *settings = command_require_memory(settings_diff_own());
+    send_to_root(check, TAG_SETTINGS, settings, MIN(strlen(settings), (size_t)SETTINGS_TEXT_MAX));
     free(settings);
-    for (size_t i = 0; i < survey->finding_count; i++)
-        turn_around(&survey->findings[i]);
-    if (survey->own >= 0)
-        send_to_root(survey, TAG_FINDINGS, survey->findings,
-                     survey->finding_count * sizeof *survey->findings);
+    for (size_t i = 0; i < check->path_count; i++)
+        swap_byte_order(&check->paths[i]);
+    if (check->own >= 0)
+        send_to_root(check, TAG_PATHS, check->paths, check->path_count * sizeof *check->paths);
 }
 
-static void gather(struct survey *survey)
+static void gather(struct path_check *check)
 {
-    int size = rh_size(survey->rh);
-    char *text = command_allocate(CENSUS_MAX, 1);
-    survey->settings = command_allocate((size_t)size, sizeof *survey->settings);
-    survey->settings[0] = command_require_memory(census_own());
+    int size = rh_size(check->rh);
+    char *text = command_allocate(SETTINGS_TEXT_MAX, 1);
+    check->settings = command_allocate((size_t)size, sizeof *check->settings);
+    check->settings[0] = command_require_memory(settings_diff_own());
     for (rh_peer rank = 1; rank < size; rank++) {
-        survey->settings[rank] =
-            command_require_memory(strndup(text, receive_from(survey, rank, TAG_SETTINGS, text, CENSUS_MAX)));
-        text_defuse_lines(survey->settings[rank]);
+        check->settings[rank] = command_require_memory(
+            strndup(text, receive_from(check, rank, TAG_SETTINGS, text, SETTINGS_TEXT_MAX)));
+        text_defuse_lines(check->settings[rank]);
     }
     free(text);
 
-    size_t room = MIN((size_t)survey->delegate_count * FINDINGS_PER_PAIR, (size_t)FINDINGS_MAX);
-    for (int from = 1; from < survey->delegate_count; from++) {
-        struct finding *findings = extend(survey, room);
-        size_t length =
-            receive_from(survey, survey->delegates[from], TAG_FINDINGS, findings, room * sizeof *findings);
-        bool sound = length % sizeof *findings == 0;
-        for (size_t i = 0; i < length / sizeof *findings; i++, survey->finding_count++) {
-            turn_around(&findings[i]);
-            sound &= finding_vet(&findings[i], (uint64_t)survey->delegate_count);
+    size_t room = MIN((size_t)check->leader_count * PATHS_PER_PAIR, (size_t)PATHS_MAX);
+    for (int from = 1; from < check->leader_count; from++) {
+        struct path_result *paths = extend(check, room);
+        size_t length = receive_from(check, check->leaders[from], TAG_PATHS, paths, room * sizeof *paths);
+        bool sound = length % sizeof *paths == 0;
+        for (size_t i = 0; i < length / sizeof *paths; i++, check->path_count++) {
+            swap_byte_order(&paths[i]);
+            sound &= path_result_validate(&paths[i], (uint64_t)check->leader_count);
         }
         if (!sound)
-            exit(command_fail("the findings of %s make no sense; does it run this version?",
-                              survey_label(survey, (uint64_t)from)));
+            exit(command_fail("the results of %s make no sense; does it run this version?",
+                              path_check_label(check, (uint64_t)from)));
     }
 }
 
-static void free_survey(struct survey *survey, int size)
+static void free_check(struct path_check *check, int size)
 {
-    for (int rank = 0; survey->settings && rank < size; rank++)
-        free(survey->settings[rank]);
-    free(survey->settings);
-    free(survey->findings);
-    free(survey->delegates);
-    free(survey->ranks);
+    for (int rank = 0; check->settings && rank < size; rank++)
+        free(check->settings[rank]);
+    free(check->settings);
+    free(check->paths);
+    free(check->leaders);
+    free(check->ranks);
 }
 
-int survey_run(int timeout_ms, bool json)
+int path_check_run(int timeout_ms, bool json)
 {
-    struct survey survey = {.timeout_ms = timeout_ms};
+    struct path_check check = {.timeout_ms = timeout_ms};
     rh_error why;
     size_t listed;
-    insist(rh_init(NULL, &survey.rh, &why), why.message);
-    insist(rh_peer_list(survey.rh, RH_ALL_PEERS, &survey.ranks, &listed), "");
+    exit_on_error(rh_init(NULL, &check.rh, &why), why.message);
+    exit_on_error(rh_peer_list(check.rh, RH_ALL_PEERS, &check.ranks, &listed), "");
     for (size_t i = 0; i < listed; i++)
-        text_defuse((char *)survey.ranks[i].host);
-    choose_delegates(&survey);
+        text_defuse((char *)check.ranks[i].host);
+    choose_leaders(&check);
 
-    bool reports = rh_rank(survey.rh) == 0;
+    bool reports = rh_rank(check.rh) == 0;
     struct progress progress = {0};
     if (reports && !json)
         progress_start(&progress);
-    measure(&survey, &progress);
+    measure(&check, &progress);
     if (reports)
-        gather(&survey);
+        gather(&check);
     else
-        hand_in(&survey);
+        send_results(&check);
     progress_clear(&progress);
-    bool connected = !reports || report_print(&survey, json);
+    bool connected = !reports || report_print(&check, json);
     fflush(stdout);
 
     /* A launcher ends the job at the first exit that fails, which must not come before the report. */
-    fence(&survey);
-    int size = rh_size(survey.rh);
-    rh_finalize(survey.rh, timeout_ms, NULL); /* what it could not deliver is in the report */
-    free_survey(&survey, size);
+    fence(&check);
+    int size = rh_size(check.rh);
+    rh_finalize(check.rh, timeout_ms, NULL); /* what it could not deliver is in the report */
+    free_check(&check, size);
     return connected ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -26,10 +26,10 @@ enum measure {
 enum { CAUSE_MAX = 640 };
 
 /* Of control messages. */
-enum { TAG_SETTINGS = 1, TAG_FINDINGS, TAG_NO_PATH };
+enum { TAG_SETTINGS = 1, TAG_PATHS, TAG_NO_PATH };
 
 /* A rail, a path that leads nowhere, or a host that cannot be reached at all. */
-struct finding {
+struct path_result {
     uint64_t from;
     uint64_t measures[MEASURES];
     char interface[RH_INTERFACE_MAX];
@@ -38,26 +38,26 @@ struct finding {
     char cause[CAUSE_MAX];
 };
 
-struct survey {
+struct path_check {
     rh_context *rh;
     int timeout_ms;
     rh_peer_info *ranks;
 
-    rh_peer *delegates;
-    int delegate_count;
+    rh_peer *leaders;
+    int leader_count;
     int own;       /* this rank's number among them, or -1 */
     bool one_host; /* then the first two ranks are the delegates */
 
-    struct finding *findings; /* this rank's; at rank 0 in the end everybody's */
-    size_t finding_count;
-    char **settings; /* at rank 0, each rank's, as from census_own() */
+    struct path_result *paths; /* this rank's; at rank 0 in the end everybody's */
+    size_t path_count;
+    char **settings; /* at rank 0, each rank's, as from settings_diff_own() */
 };
 
 /* Runs as a rank, and returns the exit status. */
-int survey_run(int timeout_ms, bool json);
+int path_check_run(int timeout_ms, bool json);
 
 /* Adds one, about the way to the delegate `to`. It lasts until the next is added. */
-struct finding *survey_note(struct survey *survey, int to, enum condition condition);
+struct path_result *path_check_add(struct path_check *check, int to, enum condition condition);
 
 /* What to call a delegate: its host, or on one host its own name. */
-const char *survey_label(const struct survey *survey, uint64_t delegate);
+const char *path_check_label(const struct path_check *check, uint64_t leader);

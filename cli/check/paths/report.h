@@ -4,4 +4,4 @@
 #include "cli/check/paths/path_check.h"
 
 /* Returns whether every host reaches every other. */
-bool report_print(struct survey *survey, bool json);
+bool report_print(struct path_check *check, bool json);

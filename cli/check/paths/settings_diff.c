@@ -7,7 +7,7 @@
 
 enum { VALUES_SHOWN = 4, VALUE_SHOWN_MAX = 100 };
 
-static bool is_personal(const struct setting *setting)
+static bool is_per_rank(const struct setting *setting)
 {
     static const char *const names[] = {"rank",     "listen_fd", "root",
                                         "key_file", "uri_file",  "network.advertise"};
@@ -17,7 +17,7 @@ static bool is_personal(const struct setting *setting)
     return !setting->kind->print || strncmp(setting->name, "launch.", strlen("launch.")) == 0;
 }
 
-char *census_own(void)
+char *settings_diff_own(void)
 {
     struct text text = {0};
     text_add(&text, "version: %s\n", rh_version());
@@ -25,7 +25,7 @@ char *census_own(void)
     if (settings_load(&settings, NULL, NULL) != RH_OK)
         return text_finish(&text);
     table_for_each (row) {
-        if (is_personal(row))
+        if (is_per_rank(row))
             continue;
         text_add(&text, "%s: ", row->name);
         row->kind->print(row, setting_field(row, &settings), &text);
@@ -36,7 +36,7 @@ char *census_own(void)
 }
 
 /* One value of a setting, and who has it. */
-struct camp {
+struct value_group {
     const char *value; /* ends at a newline */
     int first;
     int count;
@@ -57,40 +57,40 @@ static const char *value_in(const char *settings, const char *name, size_t lengt
     return "unknown\n";
 }
 
-static void describe(const struct survey *survey, const struct camp *camp, struct text *lines)
+static void describe(const struct path_check *check, const struct value_group *group, struct text *lines)
 {
-    text_add(lines, "%.*s on rank %d (%s)", (int)MIN(strcspn(camp->value, "\n"), (size_t)VALUE_SHOWN_MAX),
-             camp->value, camp->first, survey->ranks[camp->first].host);
-    if (camp->count > 1)
-        text_add(lines, " and %d more", camp->count - 1);
+    text_add(lines, "%.*s on rank %d (%s)", (int)MIN(strcspn(group->value, "\n"), (size_t)VALUE_SHOWN_MAX),
+             group->value, group->first, check->ranks[group->first].host);
+    if (group->count > 1)
+        text_add(lines, " and %d more", group->count - 1);
 }
 
-static void compare(const struct survey *survey, const char *name, size_t length, struct text *lines)
+static void compare(const struct path_check *check, const char *name, size_t length, struct text *lines)
 {
-    struct camp camps[VALUES_SHOWN + 1] = {0}; /* the last takes all further values */
-    for (int rank = 0; rank < rh_size(survey->rh); rank++) {
-        const char *value = value_in(survey->settings[rank], name, length);
-        struct camp *camp = camps;
-        while (camp < &camps[VALUES_SHOWN] && camp->count &&
-               strncmp(camp->value, value, strcspn(value, "\n") + 1) != 0)
-            camp++;
-        if (camp->count++ == 0)
-            *camp = (struct camp){value, rank, 1};
+    struct value_group groups[VALUES_SHOWN + 1] = {0}; /* the last takes all further values */
+    for (int rank = 0; rank < rh_size(check->rh); rank++) {
+        const char *value = value_in(check->settings[rank], name, length);
+        struct value_group *group = groups;
+        while (group < &groups[VALUES_SHOWN] && group->count &&
+               strncmp(group->value, value, strcspn(value, "\n") + 1) != 0)
+            group++;
+        if (group->count++ == 0)
+            *group = (struct value_group){value, rank, 1};
     }
-    if (!camps[1].count)
+    if (!groups[1].count)
         return;
     text_add(lines, "%.*s", (int)length, name);
-    for (int i = 0; i < VALUES_SHOWN && camps[i].count; i++) {
+    for (int i = 0; i < VALUES_SHOWN && groups[i].count; i++) {
         text_add(lines, "%s", i ? "; " : "");
-        describe(survey, &camps[i], lines);
+        describe(check, &groups[i], lines);
     }
-    if (camps[VALUES_SHOWN].count)
-        text_add(lines, "; others on %d more", camps[VALUES_SHOWN].count);
+    if (groups[VALUES_SHOWN].count)
+        text_add(lines, "; others on %d more", groups[VALUES_SHOWN].count);
     text_add(lines, "\n");
 }
 
-void census_compare(const struct survey *survey, struct text *lines)
+void settings_diff_compare(const struct path_check *check, struct text *lines)
 {
-    for (const char *line = survey->settings[0]; *line; line = next_line(line))
-        compare(survey, line, strcspn(line, " ") + 1, lines);
+    for (const char *line = check->settings[0]; *line; line = next_line(line))
+        compare(check, line, strcspn(line, " ") + 1, lines);
 }

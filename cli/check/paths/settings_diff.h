@@ -4,11 +4,11 @@
 #include "base/text.h"
 #include "cli/check/paths/path_check.h"
 
-enum { CENSUS_MAX = 64 * 1024 };
+enum { SETTINGS_TEXT_MAX = 64 * 1024 };
 
 /* This process's version and settings as lines of "name: value", without the key and those that are meant to
  * differ. The caller frees it. NULL if memory ran out. */
-char *census_own(void);
+char *settings_diff_own(void);
 
 /* Adds a line for each that is not the same on all ranks. */
-void census_compare(const struct survey *survey, struct text *lines);
+void settings_diff_compare(const struct path_check *check, struct text *lines);

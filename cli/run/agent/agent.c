@@ -16,24 +16,24 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define LOOK_PAUSE_LEAST (100 * MILLISECOND)
-#define LOOK_PAUSE_MOST (10 * SECOND)
+#define PORT_CHECK_INTERVAL_MIN (100 * MILLISECOND)
+#define PORT_CHECK_INTERVAL_MAX (10 * SECOND)
 
-enum { SPARE_DESCRIPTORS = 32, BACKLOG_MAX = 4 * NOTE_CHUNK };
-enum { WATCH_SIGNALS, WATCH_FEED, WATCH_TETHER, WATCH_OUTPUT = WATCH_TETHER + TETHER_WATCHES };
+enum { SPARE_DESCRIPTORS = 32, BACKLOG_MAX = 4 * AGENT_CHUNK_MAX };
+enum { WATCH_SIGNALS, WATCH_STDIN, WATCH_CHANNEL, WATCH_OUTPUT = WATCH_CHANNEL + AGENT_CHANNEL_WATCHES };
 
 struct agent {
     const struct run_plan *plan;
-    struct tether *tether;
-    struct feed feed;
+    struct agent_channel *channel;
+    struct stdin_pipe stdin_pipe;
     int signals;
     struct child *children;
     int started;
     int running;
     bool childless; /* not even a process that a rank left behind */
     nanos kill_at;
-    nanos look_at; /* for the port of its last rank, or NEVER */
-    nanos look_pause;
+    nanos port_check_at; /* for the port of its last rank, or NEVER */
+    nanos port_check_interval;
     struct pollfd *watched;
 };
 
@@ -45,7 +45,7 @@ int agent_capacity(void)
     return (int)((MIN(files.rlim_max, (rlim_t)INT_MAX) - SPARE_DESCRIPTORS) / CHILD_DESCRIPTORS);
 }
 
-rh_status agent_enter(const char *directory, rh_error *why)
+rh_status agent_change_directory(const char *directory, rh_error *why)
 {
     if (chdir(directory) != 0)
         return error_set_errno(why, errno, "cannot enter %s", directory);
@@ -56,18 +56,18 @@ rh_status agent_enter(const char *directory, rh_error *why)
     return RH_OK;
 }
 
-static void start_ranks(struct agent *agent, struct posting posting)
+static void start_ranks(struct agent *agent, struct placement placement)
 {
-    struct nursery nursery = {.plan = agent->plan, .neighbours = posting.neighbours};
-    getrlimit(RLIMIT_NOFILE, &nursery.files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){nursery.files.rlim_max, nursery.files.rlim_max});
+    struct spawn_options options = {.plan = agent->plan, .local_ranks = placement.local_ranks};
+    getrlimit(RLIMIT_NOFILE, &options.files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){options.files.rlim_max, options.files.rlim_max});
 
-    for (int rank = posting.share.first; share_has(posting.share, rank); rank++) {
+    for (int rank = placement.ranks.first; rank_range_has(placement.ranks, rank); rank++) {
         rh_error why;
-        int status = child_start(&agent->children[agent->started], &nursery, rank, &why);
+        int status = child_start(&agent->children[agent->started], &options, rank, &why);
         if (status) {
-            tether_send(agent->tether,
-                        &(struct note){NOTE_UNSTARTED, rank, status, why.message, strlen(why.message)});
+            agent_channel_send(agent->channel, &(struct agent_message){AGENT_MSG_START_FAILED, rank, status,
+                                                                       why.message, strlen(why.message)});
             break;
         }
         agent->started++;
@@ -81,15 +81,16 @@ static void start_ranks(struct agent *agent, struct posting posting)
 /* ---- Output ---- */
 
 /* Returns the number of bytes that it passed on. */
-static size_t relay(struct agent *agent, struct child *child, int stream)
+static size_t forward_output(struct agent *agent, struct child *child, int stream)
 {
     if (child->output[stream] < 0)
         return 0;
-    char bytes[NOTE_CHUNK];
+    char bytes[AGENT_CHUNK_MAX];
     ssize_t length = read(child->output[stream], bytes, sizeof bytes);
     if (length > 0) {
-        tether_send(agent->tether,
-                    &(struct note){NOTE_OUTPUT, child->rank, STDOUT_FILENO + stream, bytes, (size_t)length});
+        agent_channel_send(agent->channel,
+                           &(struct agent_message){AGENT_MSG_OUTPUT, child->rank, STDOUT_FILENO + stream,
+                                                   bytes, (size_t)length});
         return (size_t)length;
     }
     if (length == 0 || errno != EAGAIN) {
@@ -100,11 +101,11 @@ static size_t relay(struct agent *agent, struct child *child, int stream)
 }
 
 /* Takes no more than the pipes can hold, since something that the rank left behind may go on writing. */
-static void relay_rest(struct agent *agent, struct child *child)
+static void drain_output(struct agent *agent, struct child *child)
 {
     for (int stream = 0; stream < CHILD_STREAMS; stream++) {
         ssize_t left = child->output[stream] < 0 ? 0 : fcntl(child->output[stream], F_GETPIPE_SZ);
-        for (size_t moved; left > 0 && (moved = relay(agent, child, stream));)
+        for (size_t moved; left > 0 && (moved = forward_output(agent, child, stream));)
             left -= (ssize_t)moved;
     }
 }
@@ -120,13 +121,14 @@ static void start_grace(struct agent *agent)
 static void report_exit(struct agent *agent, struct child *child, int status)
 {
     child->running = false;
-    relay_rest(agent, child);
-    struct note note = {.kind = NOTE_EXITED, .rank = child->rank, .value = WEXITSTATUS(status)};
+    drain_output(agent, child);
+    struct agent_message message = {
+        .kind = AGENT_MSG_EXITED, .rank = child->rank, .value = WEXITSTATUS(status)};
     if (WIFSIGNALED(status)) {
-        note.kind = NOTE_KILLED;
-        note.value = WTERMSIG(status);
+        message.kind = AGENT_MSG_KILLED;
+        message.value = WTERMSIG(status);
     }
-    tether_send(agent->tether, &note);
+    agent_channel_send(agent->channel, &message);
     if (--agent->running == 0)
         start_grace(agent);
 }
@@ -178,28 +180,30 @@ static void take_signals(struct agent *agent)
     }
 }
 
-static void take_orders(struct agent *agent)
+static void take_messages(struct agent *agent)
 {
-    tether_move(agent->tether);
-    for (struct note note; tether_next(agent->tether, &note);) {
-        if (note.kind == NOTE_SIGNAL)
-            signal_ranks(agent, note.value);
-        else if (note.kind == NOTE_END)
-            end_ranks(agent, note.value);
-        else if (note.kind == NOTE_INPUT)
-            feed_take(&agent->feed, &note);
+    agent_channel_progress(agent->channel);
+    for (struct agent_message message; agent_channel_next(agent->channel, &message);) {
+        if (message.kind == AGENT_MSG_SIGNAL)
+            signal_ranks(agent, message.value);
+        else if (message.kind == AGENT_MSG_END)
+            end_ranks(agent, message.value);
+        else if (message.kind == AGENT_MSG_INPUT)
+            stdin_pipe_take(&agent->stdin_pipe, &message);
     }
 }
 
 /* The launcher knows rank 0's address, and gives `railhead status` these for when that rank is stopped. */
-static void look_for_port(struct agent *agent, nanos now)
+static void check_port(struct agent *agent, nanos now)
 {
     int rank = agent->children[agent->started - 1].rank;
-    int port = directions_find_port(rank);
+    int port = discovery_find_port(rank);
     if (port)
-        tether_send(agent->tether, &(struct note){.kind = NOTE_LISTENING, .rank = rank, .value = port});
-    agent->look_pause = MIN(MAX(2 * agent->look_pause, LOOK_PAUSE_LEAST), LOOK_PAUSE_MOST);
-    agent->look_at = port ? NEVER : now + agent->look_pause;
+        agent_channel_send(agent->channel,
+                           &(struct agent_message){.kind = AGENT_MSG_LISTENING, .rank = rank, .value = port});
+    agent->port_check_interval =
+        MIN(MAX(2 * agent->port_check_interval, PORT_CHECK_INTERVAL_MIN), PORT_CHECK_INTERVAL_MAX);
+    agent->port_check_at = port ? NEVER : now + agent->port_check_interval;
 }
 
 /* ---- The loop ---- */
@@ -207,17 +211,18 @@ static void look_for_port(struct agent *agent, nanos now)
 static bool step(struct agent *agent)
 {
     nanos now = clock_now();
-    if (now >= agent->look_at)
-        look_for_port(agent, now);
-    nanos pulse_at = tether_pulse(agent->tether, now);
-    nanos wake_at = MIN(MIN(agent->kill_at, agent->look_at), MIN(pulse_at, tether_deadline(agent->tether)));
+    if (now >= agent->port_check_at)
+        check_port(agent, now);
+    nanos heartbeat_at = agent_channel_heartbeat(agent->channel, now);
+    nanos wake_at = MIN(MIN(agent->kill_at, agent->port_check_at),
+                        MIN(heartbeat_at, agent_channel_deadline(agent->channel)));
     struct pollfd *watched = agent->watched;
     watched[WATCH_SIGNALS] = (struct pollfd){.fd = agent->signals, .events = POLLIN};
-    watched[WATCH_FEED] = feed_interest(&agent->feed);
-    tether_watch(agent->tether, &watched[WATCH_TETHER]);
+    watched[WATCH_STDIN] = stdin_pipe_watch(&agent->stdin_pipe);
+    agent_channel_watch(agent->channel, &watched[WATCH_CHANNEL]);
 
     /* While the launcher's reader is slow, the ranks wait on their full pipes. */
-    int streams = tether_backlog(agent->tether) < BACKLOG_MAX ? agent->started * CHILD_STREAMS : 0;
+    int streams = agent_channel_backlog(agent->channel) < BACKLOG_MAX ? agent->started * CHILD_STREAMS : 0;
     for (int i = 0; i < streams; i++) {
         int fd = agent->children[i / CHILD_STREAMS].output[i % CHILD_STREAMS];
         watched[WATCH_OUTPUT + i] = (struct pollfd){.fd = fd, .events = POLLIN};
@@ -227,13 +232,13 @@ static bool step(struct agent *agent)
 
     for (int i = 0; i < streams; i++)
         if (watched[WATCH_OUTPUT + i].revents)
-            relay(agent, &agent->children[i / CHILD_STREAMS], i % CHILD_STREAMS);
+            forward_output(agent, &agent->children[i / CHILD_STREAMS], i % CHILD_STREAMS);
     if (watched[WATCH_SIGNALS].revents)
         take_signals(agent);
-    if (watched[WATCH_FEED].revents)
-        feed_move(&agent->feed, agent->tether);
-    take_orders(agent);
-    return tether_holds(agent->tether, now);
+    if (watched[WATCH_STDIN].revents)
+        stdin_pipe_write(&agent->stdin_pipe, agent->channel);
+    take_messages(agent);
+    return agent_channel_check_alive(agent->channel, now);
 }
 
 static void finish(struct agent *agent)
@@ -242,44 +247,45 @@ static void finish(struct agent *agent)
     for (int i = 0; i < agent->started; i++)
         if (agent->children[i].running)
             reap(agent, agent->children[i].pid, 0);
-    children_sweep();
+    children_kill_all();
     for (int i = 0; i < agent->started; i++)
-        relay_rest(agent, &agent->children[i]);
+        drain_output(agent, &agent->children[i]);
 
-    agent_hang_up(agent->tether);
+    agent_disconnect(agent->channel);
 }
 
-void agent_hang_up(struct tether *tether)
+void agent_disconnect(struct agent_channel *channel)
 {
-    tether_flush(tether);
-    if (tether->garbled)
+    agent_channel_flush(channel);
+    if (channel->corrupt)
         command_fail("what the launcher sent was altered on the way");
 }
 
-int agent_main(const struct run_plan *plan, struct posting posting, struct tether *tether, int signals)
+int agent_main(const struct run_plan *plan, struct placement placement, struct agent_channel *channel,
+               int signals)
 {
     /* In a session of its own, the agent survives whatever hits the launcher's process group. */
     setsid();
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_NAME, "railhead-agent");
 
-    size_t count = (size_t)posting.share.count;
+    size_t count = (size_t)placement.ranks.count;
     struct agent agent = {
-        .plan = plan, .tether = tether, .feed.fd = -1, .signals = signals, .kill_at = NEVER};
-    agent.look_at = posting.remote ? clock_now() + LOOK_PAUSE_LEAST : NEVER;
+        .plan = plan, .channel = channel, .stdin_pipe.fd = -1, .signals = signals, .kill_at = NEVER};
+    agent.port_check_at = placement.remote ? clock_now() + PORT_CHECK_INTERVAL_MIN : NEVER;
     agent.children = calloc(count, sizeof *agent.children);
     agent.watched = calloc(WATCH_OUTPUT + count * CHILD_STREAMS, sizeof *agent.watched);
-    bool fed = posting.remote && posting.share.first == 0;
-    bool working =
-        signals >= 0 && agent.children && agent.watched && (!fed || feed_open(&agent.feed, tether));
+    bool forwards_stdin = placement.remote && placement.ranks.first == 0;
+    bool working = signals >= 0 && agent.children && agent.watched &&
+                   (!forwards_stdin || stdin_pipe_open(&agent.stdin_pipe, channel));
     if (working) {
-        start_ranks(&agent, posting);
-        take_orders(&agent);
-        while (working && !tether->broken && !agent.childless && clock_now() < agent.kill_at)
+        start_ranks(&agent, placement);
+        take_messages(&agent);
+        while (working && !channel->broken && !agent.childless && clock_now() < agent.kill_at)
             working = step(&agent);
         finish(&agent);
     }
-    tether_close(tether);
+    agent_channel_close(channel);
     free(agent.watched);
     free(agent.children);
     return working ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -16,11 +16,11 @@
 #include <unistd.h>
 
 /* VERDICT carries errno if the program does not start, and is closed by exec if it does. */
-enum { OUTPUT, ERRORS, LIFELINE, VERDICT, PIPES };
+enum { OUTPUT, ERRORS, DEATH_PIPE, EXEC_ERROR, PIPES };
 enum { READER, WRITER };
 
 /* Shell scripts redirect the descriptors below this one. */
-enum { FIRST_QUIET_FD = 10 };
+enum { FIRST_INHERITED_FD = 10 };
 
 /* ---- Between fork and exec ---- */
 
@@ -33,11 +33,11 @@ static bool export_number(const char *name, int value)
 
 static int keep_across_exec(int fd)
 {
-    return fcntl(fd, F_DUPFD, FIRST_QUIET_FD);
+    return fcntl(fd, F_DUPFD, FIRST_INHERITED_FD);
 }
 
 /* Nothing is ever written to the pipe, so its only event is the loss of its writer. */
-static bool hold_lifeline(int fd)
+static bool arm_death_pipe(int fd)
 {
     return fcntl(fd, F_SETOWN, -getpid()) == 0 && fcntl(fd, F_SETSIG, SIGKILL) == 0 &&
            fcntl(fd, F_SETFL, O_ASYNC) == 0 && keep_across_exec(fd) >= 0 &&
@@ -59,20 +59,20 @@ static bool give_up_input(void)
 }
 
 /* Returns only on failure, with errno set. */
-static void become_rank(const struct nursery *nursery, int rank, int pipes[PIPES][2])
+static void become_rank(const struct spawn_options *options, int rank, int pipes[PIPES][2])
 {
-    const struct run_plan *plan = nursery->plan;
+    const struct run_plan *plan = options->plan;
     /* Not a session: the kernel schedules each of those as a group, and ranks could not yield to one
      * another. */
-    if (setpgid(0, 0) < 0 || !hold_lifeline(pipes[LIFELINE][READER]))
+    if (setpgid(0, 0) < 0 || !arm_death_pipe(pipes[DEATH_PIPE][READER]))
         return;
     if (dup2(pipes[OUTPUT][WRITER], STDOUT_FILENO) < 0 || dup2(pipes[ERRORS][WRITER], STDERR_FILENO) < 0)
         return;
     if (!export_number("RAILHEAD_RANK", rank) || !(rank == 0 ? take_root(plan->root_fd) : give_up_input()))
         return;
-    if (!inheritance_note() || setrlimit(RLIMIT_NOFILE, &nursery->files) != 0)
+    if (!inheritance_note() || setrlimit(RLIMIT_NOFILE, &options->files) != 0)
         return;
-    if (plan->bind && !binding_take_part(rank - nursery->neighbours.first, nursery->neighbours.count))
+    if (plan->bind && !binding_take_part(rank - options->local_ranks.first, options->local_ranks.count))
         return;
     signals_restore();
     execvp(plan->program[0], plan->program);
@@ -105,36 +105,37 @@ static bool open_pipes(int pipes[PIPES][2])
 }
 
 /* Returns 0 or an errno value. */
-static int spawn(const struct nursery *nursery, int rank, int pipes[PIPES][2], pid_t *pid)
+static int spawn(const struct spawn_options *options, int rank, int pipes[PIPES][2], pid_t *pid)
 {
     if (!open_pipes(pipes) || (*pid = fork()) < 0)
         return errno;
     int number = 0;
     if (*pid == 0) {
-        become_rank(nursery, rank, pipes);
+        become_rank(options, rank, pipes);
         number = errno;
-        _exit(write(pipes[VERDICT][WRITER], &number, sizeof number) < 0 ? STATUS_CANNOT_RUN : EXIT_FAILURE);
+        _exit(write(pipes[EXEC_ERROR][WRITER], &number, sizeof number) < 0 ? STATUS_CANNOT_RUN
+                                                                           : EXIT_FAILURE);
     }
-    close(take_end(&pipes[VERDICT][WRITER]));
-    if (read(pipes[VERDICT][READER], &number, sizeof number) > 0)
+    close(take_end(&pipes[EXEC_ERROR][WRITER]));
+    if (read(pipes[EXEC_ERROR][READER], &number, sizeof number) > 0)
         waitpid(*pid, NULL, 0);
     return number;
 }
 
-int child_start(struct child *child, const struct nursery *nursery, int rank, rh_error *why)
+int child_start(struct child *child, const struct spawn_options *options, int rank, rh_error *why)
 {
     int pipes[PIPES][2] = {{-1, -1}, {-1, -1}, {-1, -1}, {-1, -1}};
     pid_t pid = -1;
-    int number = spawn(nursery, rank, pipes, &pid);
+    int number = spawn(options, rank, pipes, &pid);
     if (number) {
         close_pipes(pipes);
-        error_set_errno(why, number, "%s", nursery->plan->program[0]);
+        error_set_errno(why, number, "%s", options->plan->program[0]);
         return number == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
     }
     *child = (struct child){.rank = rank, .pid = pid, .running = true};
     child->output[0] = take_end(&pipes[OUTPUT][READER]);
     child->output[1] = take_end(&pipes[ERRORS][READER]);
-    child->lifeline = take_end(&pipes[LIFELINE][WRITER]);
+    child->death_pipe = take_end(&pipes[DEATH_PIPE][WRITER]);
     close_pipes(pipes);
     return 0;
 }
@@ -168,7 +169,7 @@ static bool kill_children(void)
     return found;
 }
 
-void children_sweep(void)
+void children_kill_all(void)
 {
     for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
         if (reaped > 0)

@@ -20,23 +20,23 @@ struct child {
     pid_t pid;
     bool running;
     int output[CHILD_STREAMS]; /* its stdout and stderr, non-blocking; -1 once closed */
-    int lifeline;
+    int death_pipe;
 };
 
 /* What the ranks of one agent have in common. */
-struct nursery {
+struct spawn_options {
     const struct run_plan *plan;
-    struct share neighbours;
+    struct rank_range local_ranks;
     struct rlimit files; /* their limit on descriptors */
 };
 
 /* Returns 0 once the program runs. Otherwise it returns the status that a shell would give, and there is
  * nothing to release. */
-int child_start(struct child *child, const struct nursery *nursery, int rank, rh_error *why);
+int child_start(struct child *child, const struct spawn_options *options, int rank, rh_error *why);
 
 /* Signals the rank and all in its process group. */
 void child_signal(const struct child *child, int number);
 
 /* Kills and reaps every child of this process. For a subreaper that comes to all its descendants, also
  * those that left their rank's process group. */
-void children_sweep(void);
+void children_kill_all(void);

@@ -19,16 +19,18 @@
 #include <unistd.h>
 
 /* Grace, silence and binding, which the host's name follows. */
-enum { TERM_BYTES = 8, TERMS_LENGTH = 3 * TERM_BYTES };
+enum { PARAMETER_BYTES = 8, PARAMETERS_LENGTH = 3 * PARAMETER_BYTES };
 
 /* ---- The launcher ---- */
 
-static void send_text(struct tether *tether, enum note_kind kind, const char *text, int value)
+static void send_text(struct agent_channel *channel, enum agent_message_kind kind, const char *text,
+                      int value)
 {
-    tether_send(tether, &(struct note){.kind = kind, .value = value, .bytes = text, .length = strlen(text)});
+    agent_channel_send(channel, &(struct agent_message){
+                                    .kind = kind, .value = value, .bytes = text, .length = strlen(text)});
 }
 
-static bool goes_along(const char *variable)
+static bool is_forwarded(const char *variable)
 {
     static const char *const prefixes[] = {"RAILHEAD_", "PATH=", "LD_LIBRARY_PATH="};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
@@ -37,64 +39,66 @@ static bool goes_along(const char *variable)
     return false;
 }
 
-static void send_directory(struct tether *tether, const char *chosen)
+static void send_directory(struct agent_channel *channel, const char *chosen)
 {
     char *own = get_current_dir_name();
     if (own)
-        send_text(tether, NOTE_DIRECTORY, own, false);
+        send_text(channel, AGENT_MSG_DIRECTORY, own, false);
     if (chosen)
-        send_text(tether, NOTE_DIRECTORY, chosen, true);
+        send_text(channel, AGENT_MSG_DIRECTORY, chosen, true);
     free(own);
 }
 
-void briefing_send(struct tether *tether, const struct run_plan *plan, struct share share, const char *host)
+void remote_setup_send(struct agent_channel *channel, const struct run_plan *plan, struct rank_range ranks,
+                       const char *host)
 {
     for (char **argument = plan->program; *argument; argument++)
-        send_text(tether, NOTE_ARGUMENT, *argument, 0);
+        send_text(channel, AGENT_MSG_ARGUMENT, *argument, 0);
     for (char **variable = environ; *variable; variable++)
-        if (goes_along(*variable))
-            send_text(tether, NOTE_VARIABLE, *variable, 0);
+        if (is_forwarded(*variable))
+            send_text(channel, AGENT_MSG_VARIABLE, *variable, 0);
     for (size_t i = 0; i < plan->variables.count; i++)
-        send_text(tether, NOTE_VARIABLE, plan->variables.items[i], 0);
-    send_directory(tether, plan->directory);
+        send_text(channel, AGENT_MSG_VARIABLE, plan->variables.items[i], 0);
+    send_directory(channel, plan->directory);
     if (plan->yaml)
-        tether_send(tether, &(struct note){NOTE_SETTINGS, .bytes = plan->yaml, .length = plan->yaml_length});
+        agent_channel_send(channel, &(struct agent_message){AGENT_MSG_SETTINGS, .bytes = plan->yaml,
+                                                            .length = plan->yaml_length});
     if (plan->keys)
-        send_text(tether, NOTE_KEYS, plan->keys, 0);
+        send_text(channel, AGENT_MSG_KEYS, plan->keys, 0);
 
-    uint8_t terms[TERMS_LENGTH + HOST_LENGTH_MAX];
-    struct cursor cursor = cursor_over(terms, sizeof terms);
-    cursor_put(&cursor, (uint64_t)plan->grace, TERM_BYTES);
-    cursor_put(&cursor, (uint64_t)plan->silence, TERM_BYTES);
-    cursor_put(&cursor, plan->bind, TERM_BYTES);
+    uint8_t parameters[PARAMETERS_LENGTH + HOST_LENGTH_MAX];
+    struct cursor cursor = cursor_over(parameters, sizeof parameters);
+    cursor_put(&cursor, (uint64_t)plan->grace, PARAMETER_BYTES);
+    cursor_put(&cursor, (uint64_t)plan->silence, PARAMETER_BYTES);
+    cursor_put(&cursor, plan->bind, PARAMETER_BYTES);
     cursor_put_bytes(&cursor, host, strlen(host));
-    tether_send(tether,
-                &(struct note){NOTE_TERMS, share.first, share.count, terms, sizeof terms - cursor.left});
+    agent_channel_send(channel, &(struct agent_message){AGENT_MSG_PARAMETERS, ranks.first, ranks.count,
+                                                        parameters, sizeof parameters - cursor.left});
 }
 
 /* ---- The agent, whose allocations last as long as it does ---- */
 
-struct briefing {
-    struct tether tether;
+struct remote_setup {
+    struct agent_channel channel;
     struct run_plan plan;
-    struct share share;
+    struct rank_range ranks;
     struct words program;
     char host[HOST_LENGTH_MAX + 1]; /* empty until the briefing is over */
-    rh_error remark;
+    rh_error warning;
     rh_error why; /* the first thing that went wrong */
 };
 
-static char *text_of(const struct note *note)
+static char *text_of(const struct agent_message *message)
 {
-    char *text = strndup(note->bytes, note->length);
+    char *text = strndup(message->bytes, message->length);
     if (!text)
         _exit(command_fail("out of memory"));
     return text;
 }
 
-static void take_variable(const struct note *note)
+static void take_variable(const struct agent_message *message)
 {
-    char *value = text_of(note);
+    char *value = text_of(message);
     char *name = strsep(&value, "=");
     if (value)
         setenv(name, value, 1);
@@ -102,127 +106,127 @@ static void take_variable(const struct note *note)
 }
 
 /* The launcher's own directory comes first, since a chosen one may be relative to it. */
-static void take_directory(struct briefing *briefing, const struct note *note)
+static void take_directory(struct remote_setup *setup, const struct agent_message *message)
 {
-    char *directory = text_of(note);
-    error_clear(&briefing->remark);
-    if (agent_enter(directory, note->value ? &briefing->why : &briefing->remark) != RH_OK && !note->value)
-        error_append(&briefing->remark,
+    char *directory = text_of(message);
+    error_clear(&setup->warning);
+    if (agent_change_directory(directory, message->value ? &setup->why : &setup->warning) != RH_OK &&
+        !message->value)
+        error_append(&setup->warning,
                      "; the ranks there start in the home directory, unless -C names another");
     free(directory);
 }
 
 /* Where this host has the same file under the same name, messages about it can use that name. Otherwise the
  * ranks read a copy in the agent's memory. */
-static void provide_settings(struct briefing *briefing, const struct note *note)
+static void provide_settings(struct remote_setup *setup, const struct agent_message *message)
 {
     const char *path = getenv(CONFIG_VARIABLE);
     char *bytes = NULL;
     size_t length;
     bool same = path && file_read(path, SYNTAX_BYTES_MAX, &bytes, &length, NULL) == RH_OK &&
-                length == note->length && memcmp(bytes, note->bytes, length) == 0;
+                length == message->length && memcmp(bytes, message->bytes, length) == 0;
     free(bytes);
-    if (!same && !membership_export_copy(CONFIG_VARIABLE, note->bytes, note->length))
-        error_set_errno(&briefing->why, errno, "cannot copy the settings");
+    if (!same && !job_env_export_copy(CONFIG_VARIABLE, message->bytes, message->length))
+        error_set_errno(&setup->why, errno, "cannot copy the settings");
 }
 
-static void provide_keys(struct briefing *briefing, const struct note *note)
+static void provide_keys(struct remote_setup *setup, const struct agent_message *message)
 {
-    char *keys = text_of(note);
-    job_key_provide(keys, &briefing->why);
+    char *keys = text_of(message);
+    job_key_provide(keys, &setup->why);
     keys_free(keys);
 }
 
-static void take_terms(struct briefing *briefing, const struct note *note)
+static void take_parameters(struct remote_setup *setup, const struct agent_message *message)
 {
-    struct cursor cursor = cursor_over(note->bytes, note->length);
-    briefing->share = (struct share){note->rank, note->value};
-    briefing->plan.program = briefing->program.items;
-    briefing->plan.grace = (nanos)cursor_get(&cursor, TERM_BYTES);
-    briefing->tether.silence = (nanos)cursor_get(&cursor, TERM_BYTES);
-    briefing->plan.bind = cursor_get(&cursor, TERM_BYTES);
-    cursor_get_bytes(&cursor, briefing->host, MIN(cursor.left, sizeof briefing->host - 1));
+    struct cursor cursor = cursor_over(message->bytes, message->length);
+    setup->ranks = (struct rank_range){message->rank, message->value};
+    setup->plan.program = setup->program.items;
+    setup->plan.grace = (nanos)cursor_get(&cursor, PARAMETER_BYTES);
+    setup->channel.silence = (nanos)cursor_get(&cursor, PARAMETER_BYTES);
+    setup->plan.bind = cursor_get(&cursor, PARAMETER_BYTES);
+    cursor_get_bytes(&cursor, setup->host, MIN(cursor.left, sizeof setup->host - 1));
 }
 
-static bool listen_to_briefing(struct briefing *briefing)
+static bool receive_setup(struct remote_setup *setup)
 {
-    for (struct note note; !briefing->host[0] && tether_await(&briefing->tether, &note);) {
-        if (note.kind == NOTE_ARGUMENT)
-            words_add(&briefing->program, text_of(&note));
-        else if (note.kind == NOTE_VARIABLE)
-            take_variable(&note);
-        else if (note.kind == NOTE_DIRECTORY)
-            take_directory(briefing, &note);
-        else if (note.kind == NOTE_SETTINGS)
-            provide_settings(briefing, &note);
-        else if (note.kind == NOTE_KEYS)
-            provide_keys(briefing, &note);
-        else if (note.kind == NOTE_TERMS)
-            take_terms(briefing, &note);
+    for (struct agent_message message; !setup->host[0] && agent_channel_await(&setup->channel, &message);) {
+        if (message.kind == AGENT_MSG_ARGUMENT)
+            words_add(&setup->program, text_of(&message));
+        else if (message.kind == AGENT_MSG_VARIABLE)
+            take_variable(&message);
+        else if (message.kind == AGENT_MSG_DIRECTORY)
+            take_directory(setup, &message);
+        else if (message.kind == AGENT_MSG_SETTINGS)
+            provide_settings(setup, &message);
+        else if (message.kind == AGENT_MSG_KEYS)
+            provide_keys(setup, &message);
+        else if (message.kind == AGENT_MSG_PARAMETERS)
+            take_parameters(setup, &message);
     }
-    return briefing->host[0] && briefing->program.count;
+    return setup->host[0] && setup->program.count;
 }
 
-static void report(struct briefing *briefing, enum note_kind kind, const char *text)
+static void report(struct remote_setup *setup, enum agent_message_kind kind, const char *text)
 {
-    tether_send(&briefing->tether,
-                &(struct note){kind, briefing->share.first, EXIT_FAILURE, text, strlen(text)});
+    agent_channel_send(&setup->channel,
+                       &(struct agent_message){kind, setup->ranks.first, EXIT_FAILURE, text, strlen(text)});
 }
 
 /* The socket stays open until the agent exits. */
-static rh_status reserve_root(struct briefing *briefing, char **root)
+static rh_status reserve_root(struct remote_setup *setup, char **root)
 {
     struct settings settings;
-    rh_status status = settings_load(&settings, NULL, &briefing->why);
+    rh_status status = settings_load(&settings, NULL, &setup->why);
     if (status != RH_OK)
         return status;
     int fd;
-    status = root_reserve(&settings, briefing->host, &fd, root, &briefing->why);
+    status = root_reserve(&settings, setup->host, &fd, root, &setup->why);
     settings_free(&settings);
     return status;
 }
 
-static bool report_readiness(struct briefing *briefing)
+static bool report_readiness(struct remote_setup *setup)
 {
     char *root = NULL;
-    if (briefing->why.status != RH_OK ||
-        (briefing->share.first == 0 && reserve_root(briefing, &root) != RH_OK)) {
-        report(briefing, NOTE_UNSTARTED, briefing->why.message);
+    if (setup->why.status != RH_OK || (setup->ranks.first == 0 && reserve_root(setup, &root) != RH_OK)) {
+        report(setup, AGENT_MSG_START_FAILED, setup->why.message);
         return false;
     }
-    if (briefing->remark.status != RH_OK)
-        report(briefing, NOTE_REMARK, briefing->remark.message);
-    report(briefing, NOTE_READY, root ? root : "");
+    if (setup->warning.status != RH_OK)
+        report(setup, AGENT_MSG_WARNING, setup->warning.message);
+    report(setup, AGENT_MSG_READY, root ? root : "");
     free(root);
     return true;
 }
 
-static bool await_start(struct briefing *briefing)
+static bool await_start(struct remote_setup *setup)
 {
-    for (struct note note; tether_await(&briefing->tether, &note);)
-        if (note.kind == NOTE_START)
-            return setenv("RAILHEAD_ROOT", text_of(&note), 1) == 0;
+    for (struct agent_message message; agent_channel_await(&setup->channel, &message);)
+        if (message.kind == AGENT_MSG_START)
+            return setenv("RAILHEAD_ROOT", text_of(&message), 1) == 0;
     return false;
 }
 
-static bool open_tether(struct tether *tether)
+static bool open_channel(struct agent_channel *channel)
 {
     int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
-    return tether_open(tether, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
-                       fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) &&
+    return agent_channel_open(channel, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
+                              fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) &&
            dup2(nowhere, STDIN_FILENO) >= 0 && dup2(nowhere, STDOUT_FILENO) >= 0 && close(nowhere) == 0;
 }
 
-void briefing_attend(void)
+void remote_setup_agent_main(void)
 {
-    struct briefing briefing = {.plan.root_fd = -1};
-    if (!open_tether(&briefing.tether))
+    struct remote_setup setup = {.plan.root_fd = -1};
+    if (!open_channel(&setup.channel))
         _exit(command_fail("cannot talk to the launcher: %s", strerror(errno)));
-    if (!tether_greet(&briefing.tether) || !listen_to_briefing(&briefing) || !report_readiness(&briefing) ||
-        !await_start(&briefing)) {
-        agent_hang_up(&briefing.tether);
+    if (!agent_channel_send_banner(&setup.channel) || !receive_setup(&setup) || !report_readiness(&setup) ||
+        !await_start(&setup)) {
+        agent_disconnect(&setup.channel);
         _exit(EXIT_FAILURE);
     }
-    struct posting posting = {briefing.share, .neighbours = briefing.share, .remote = true};
-    _exit(agent_main(&briefing.plan, posting, &briefing.tether, signals_open()));
+    struct placement placement = {setup.ranks, .local_ranks = setup.ranks, .remote = true};
+    _exit(agent_main(&setup.plan, placement, &setup.channel, signals_open()));
 }

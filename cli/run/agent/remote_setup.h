@@ -6,10 +6,11 @@
 #include "cli/run/protocol/agent_channel.h"
 
 /* The word after `railhead run` that makes it such an agent. */
-#define BRIEFING_OPTION "--agent"
+#define REMOTE_AGENT_OPTION "--agent"
 
 /* The launcher's side. Its RAILHEAD_* variables go along, and the two search paths. */
-void briefing_send(struct tether *tether, const struct run_plan *plan, struct share share, const char *host);
+void remote_setup_send(struct agent_channel *channel, const struct run_plan *plan, struct rank_range ranks,
+                       const char *host);
 
 /* The agent's whole life, with the tether as its standard input and output. */
-_Noreturn void briefing_attend(void);
+_Noreturn void remote_setup_agent_main(void);

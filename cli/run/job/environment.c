@@ -17,23 +17,23 @@
 
 enum { RANDOM_MAX = 32, NAME_BYTES = 3 };
 
-void membership_export(const char *name, const char *value)
+void job_env_export(const char *name, const char *value)
 {
     if (setenv(name, value, 1) != 0)
         exit(command_fail("cannot set %s: %s", name, strerror(errno)));
 }
 
-void membership_export_random(const char *name, const char *prefix, size_t count)
+void job_env_export_random(const char *name, const char *prefix, size_t count)
 {
     unsigned char bytes[RANDOM_MAX];
     if (!random_fill(bytes, count))
         exit(command_fail("cannot get random bytes: %s", strerror(errno)));
     char text[2 * RANDOM_MAX + 16];
     hex_encode(bytes, count, stpcpy(text, prefix));
-    membership_export(name, text);
+    job_env_export(name, text);
 }
 
-bool membership_export_copy(const char *name, const void *bytes, size_t length)
+bool job_env_export_copy(const char *name, const void *bytes, size_t length)
 {
     int fd = memfd_create(name, MFD_CLOEXEC);
     char path[64];
@@ -42,7 +42,7 @@ bool membership_export_copy(const char *name, const void *bytes, size_t length)
            setenv(name, path, 1) == 0;
 }
 
-void membership_renew(void)
+void job_env_reset(void)
 {
     if (inheritance_has_noted((const char *[]){"RAILHEAD_KEY", NULL}))
         unsetenv("RAILHEAD_KEY");
@@ -64,19 +64,19 @@ static void export_config(const char *file)
     rh_error why;
     if (file_resolve(file, NULL, &path, &why) != RH_OK)
         exit(command_fail("%s", why.message));
-    membership_export(CONFIG_VARIABLE, path);
+    job_env_export(CONFIG_VARIABLE, path);
     free(path);
 }
 
-void membership_describe(const char *job, int size, const char *file)
+void job_env_describe(const char *job, int size, const char *file)
 {
     char text[16];
     snprintf(text, sizeof text, "%d", size);
-    membership_export("RAILHEAD_SIZE", text);
+    job_env_export("RAILHEAD_SIZE", text);
     if (job)
-        membership_export("RAILHEAD_JOB", job);
+        job_env_export("RAILHEAD_JOB", job);
     else
-        membership_export_random("RAILHEAD_JOB", "job-", NAME_BYTES);
+        job_env_export_random("RAILHEAD_JOB", "job-", NAME_BYTES);
     if (file)
         export_config(file);
 }

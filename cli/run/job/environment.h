@@ -4,17 +4,17 @@
 
 #include "config/settings.h"
 
-void membership_export(const char *name, const char *value);
+void job_env_export(const char *name, const char *value);
 
 /* The value is the prefix, and then up to 32 random bytes in hexadecimal. */
-void membership_export_random(const char *name, const char *prefix, size_t count);
+void job_env_export_random(const char *name, const char *prefix, size_t count);
 
 /* The value is the path of a file in this process's memory. False leaves errno. */
-bool membership_export_copy(const char *name, const void *bytes, size_t length);
+bool job_env_export_copy(const char *name, const void *bytes, size_t length);
 
 /* A launcher that is itself a rank forgets the place and the key that it was given, which are not the new
  * job's. */
-void membership_renew(void);
+void job_env_reset(void);
 
 /* The job's name, its size and its file of settings. `job` and `file` may be NULL. */
-void membership_describe(const char *job, int size, const char *file);
+void job_env_describe(const char *job, int size, const char *file);

@@ -15,18 +15,19 @@ static bool is_among(const char *word, const char *const *words)
     return *words != NULL;
 }
 
-static rh_status take_trait(struct host_traits *traits, const char *key, const char *value, rh_error *why)
+static rh_status take_attribute(struct host_attributes *attributes, const char *key, const char *value,
+                                rh_error *why)
 {
     static const char *const slots[] = {"slots", "count", "cpu", NULL};
     static const char *const limit[] = {"max_slots", "max-slots", "slots_max", "slots-max", NULL};
     static const char *const user[] = {"user", "username", "user_name", "user-name", NULL};
     static const char *const needless[] = {"ifhn", "binding", NULL}; /* Hydra's address and cores */
     if (is_among(key, slots))
-        return hosts_read_slots(value, strlen(value), &traits->slots, why);
+        return hosts_read_slots(value, strlen(value), &attributes->slots, why);
     if (is_among(key, limit))
-        return hosts_read_slots(value, strlen(value), &traits->limit, why);
+        return hosts_read_slots(value, strlen(value), &attributes->limit, why);
     if (is_among(key, user))
-        traits->user = value;
+        attributes->user = value;
     else if (text_same_word(key, "port"))
         return error_set(why, RH_BAD_CONFIG,
                          "port= is not taken here; give the host a Port in ~/.ssh/config");
@@ -50,7 +51,7 @@ static rh_status read_line(struct hosts *hosts, char *rest, rh_error *why)
 {
     rest[strcspn(rest, "#")] = '\0';
     const char *host = take_word(&rest);
-    struct host_traits traits = {0};
+    struct host_attributes attributes = {0};
     while (rest[strspn(rest, BLANKS)]) {
         char *before = strsep(&rest, "=");
         const char *key = take_word(&before);
@@ -58,11 +59,11 @@ static rh_status read_line(struct hosts *hosts, char *rest, rh_error *why)
             return error_set(why, RH_BAD_CONFIG,
                              "\"%.100s\" cannot follow a host; write one host a line, like node1 slots=4",
                              key);
-        rh_status status = take_trait(&traits, key, take_word(&rest), why);
+        rh_status status = take_attribute(&attributes, key, take_word(&rest), why);
         if (status != RH_OK)
             return status;
     }
-    return hosts_add(hosts, host, traits, why);
+    return hosts_add(hosts, host, attributes, why);
 }
 
 static char *take_line(char **rest)

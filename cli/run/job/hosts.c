@@ -15,7 +15,7 @@ enum { NUMBER_DIGITS_MAX = 9 };
 /* One entry of a list, while its ranges are spelt out. */
 struct entry {
     struct hosts *hosts;
-    struct host_traits traits;
+    struct host_attributes attributes;
     char pattern[HOST_LENGTH_MAX + 1];
     rh_error *why;
 };
@@ -67,9 +67,9 @@ static rh_status add_host(const struct entry *entry, const char *name)
     struct host *host = find_or_add(entry->hosts, name);
     if (!host)
         return error_no_memory(entry->why);
-    struct host_traits traits = entry->traits;
-    host->slots += traits.slots ? traits.slots : MAX(traits.limit, 1);
-    host->limit = MIN(host->limit + (traits.limit ? traits.limit : SLOTS_MAX), SLOTS_MAX);
+    struct host_attributes attributes = entry->attributes;
+    host->slots += attributes.slots ? attributes.slots : MAX(attributes.limit, 1);
+    host->limit = MIN(host->limit + (attributes.limit ? attributes.limit : SLOTS_MAX), SLOTS_MAX);
     if (entry->hosts->count > HOSTS_MAX || host->slots > SLOTS_MAX)
         return error_set(entry->why, RH_BAD_CONFIG, "the limit is %d hosts, each with %d slots", HOSTS_MAX,
                          SLOTS_MAX);
@@ -114,11 +114,11 @@ static rh_status expand_ranges(const struct entry *entry, const char *head, cons
 
 static rh_status expand(const struct entry *entry, const char *head, const char *rest)
 {
-    if (++entry->hosts->mentions > HOST_MENTIONS_MAX)
+    if (++entry->hosts->expansions > HOST_EXPANSIONS_MAX)
         return error_set(
             entry->why, RH_BAD_CONFIG,
             "hosts are named more often than the limit of %d times; give slots instead, as in node1:4",
-            HOST_MENTIONS_MAX);
+            HOST_EXPANSIONS_MAX);
     size_t plain = strcspn(rest, "[");
     char name[2 * HOST_LENGTH_MAX + 2];
     snprintf(name, sizeof name, "%s%.*s", head, (int)plain, rest);
@@ -142,11 +142,11 @@ static rh_status take_slots(struct entry *entry)
     char *colon = strrchr(entry->pattern, ':');
     if (!colon || strchr(colon, ']') || (colon != strchr(entry->pattern, ':') && colon[-1] != ']'))
         return RH_OK;
-    if (entry->traits.slots)
+    if (entry->attributes.slots)
         return error_set(entry->why, RH_BAD_CONFIG, "%s has its slots given twice; remove one",
                          entry->pattern);
     *colon = '\0';
-    return hosts_read_slots(colon + 1, strlen(colon + 1), &entry->traits.slots, entry->why);
+    return hosts_read_slots(colon + 1, strlen(colon + 1), &entry->attributes.slots, entry->why);
 }
 
 static void unbracket_ipv6(char *pattern)
@@ -161,7 +161,7 @@ static void unbracket_ipv6(char *pattern)
 
 static rh_status add_entry(struct entry *entry, const char *text, size_t length)
 {
-    const char *user = entry->traits.user;
+    const char *user = entry->attributes.user;
     if (snprintf(entry->pattern, sizeof entry->pattern, "%s%s%.*s", user ? user : "", user ? "@" : "",
                  (int)length, text) > HOST_LENGTH_MAX)
         return error_set(entry->why, RH_BAD_CONFIG, "\"%.40s...\" is longer than the limit of %d characters",
@@ -169,7 +169,7 @@ static rh_status add_entry(struct entry *entry, const char *text, size_t length)
     rh_status status = take_slots(entry);
     if (status != RH_OK)
         return status;
-    if (entry->traits.limit && entry->traits.slots > entry->traits.limit)
+    if (entry->attributes.limit && entry->attributes.slots > entry->attributes.limit)
         return error_set(entry->why, RH_BAD_CONFIG, "%s has more slots than its max_slots", entry->pattern);
     unbracket_ipv6(entry->pattern);
     return expand(entry, "", entry->pattern);
@@ -184,12 +184,13 @@ static size_t entry_length(const char *text)
     return length;
 }
 
-rh_status hosts_add(struct hosts *hosts, const char *list, struct host_traits traits, rh_error *why)
+rh_status hosts_add(struct hosts *hosts, const char *list, struct host_attributes attributes, rh_error *why)
 {
     rh_status status = RH_OK;
     for (list += strspn(list, SEPARATORS); *list && status == RH_OK; list += strspn(list, SEPARATORS)) {
         size_t length = entry_length(list);
-        status = add_entry(&(struct entry){.hosts = hosts, .traits = traits, .why = why}, list, length);
+        status =
+            add_entry(&(struct entry){.hosts = hosts, .attributes = attributes, .why = why}, list, length);
         list += length;
     }
     return status;
@@ -203,7 +204,7 @@ long hosts_slots(const struct hosts *hosts)
     return slots;
 }
 
-rh_status hosts_deal(struct hosts *hosts, int ranks, rh_error *why)
+rh_status hosts_map_ranks(struct hosts *hosts, int ranks, rh_error *why)
 {
     for (int left = ranks, before = 0; left > 0;) {
         if (left == before)

@@ -4,32 +4,32 @@
 #include <railhead.h>
 #include <stdbool.h>
 
-enum { HOSTS_MAX = 4096, SLOTS_MAX = 65536, HOST_LENGTH_MAX = 300, HOST_MENTIONS_MAX = 2 * 1024 * 1024 };
+enum { HOSTS_MAX = 4096, SLOTS_MAX = 65536, HOST_LENGTH_MAX = 300, HOST_EXPANSIONS_MAX = 2 * 1024 * 1024 };
 
 struct host {
     char *name; /* for the remote shell, so perhaps user@host */
     int slots;
     int limit; /* the most ranks that it may get */
-    int ranks; /* set by hosts_deal() */
+    int ranks; /* set by hosts_map_ranks() */
 };
 
 /* In the order first named. All zeros is none. */
 struct hosts {
     struct host *items;
     int count;
-    int *sorted;  /* the items' indices, by name; until hosts_deal() */
-    int mentions; /* names and parts of names that have been spelt out so far */
+    int *sorted;    /* the items' indices, by name; until hosts_map_ranks() */
+    int expansions; /* names and parts of names that have been spelt out so far */
 };
 
 /* What an entry says besides the name. 0 and NULL are "not said". */
-struct host_traits {
+struct host_attributes {
     int slots;
     int limit;
     const char *user;
 };
 
 /* Adds "a,b:4,node[01-16]:2". A host that is named again gets more slots. */
-rh_status hosts_add(struct hosts *hosts, const char *list, struct host_traits traits, rh_error *why);
+rh_status hosts_add(struct hosts *hosts, const char *list, struct host_attributes attributes, rh_error *why);
 
 /* Adds the lines of a host file as Open MPI, Hydra or PBS has it. It cuts up `text`. */
 rh_status hosts_add_file(struct hosts *hosts, char *text, size_t length, const char *path, rh_error *why);
@@ -40,6 +40,6 @@ rh_status hosts_read_slots(const char *text, size_t length, int *slots, rh_error
 long hosts_slots(const struct hosts *hosts);
 
 /* Fills each host's slots in turn, and then goes round again. Hosts that get no rank are dropped. */
-rh_status hosts_deal(struct hosts *hosts, int ranks, rh_error *why);
+rh_status hosts_map_ranks(struct hosts *hosts, int ranks, rh_error *why);
 
 void hosts_free(struct hosts *hosts);

@@ -31,13 +31,13 @@ static bool ranks_can_read(const struct settings *settings)
 static void export_given(struct run_plan *plan, const struct settings *settings)
 {
     if (!settings->key_file) {
-        membership_export(KEY, settings->key);
+        job_env_export(KEY, settings->key);
         return;
     }
     plan->keys = command_require_memory(strdup(settings->key));
     if (ranks_can_read(settings))
-        membership_export(KEY_FILE, settings->key_file);
-    else if (!membership_export_copy(KEY_FILE, plan->keys, strlen(plan->keys)))
+        job_env_export(KEY_FILE, settings->key_file);
+    else if (!job_env_export_copy(KEY_FILE, plan->keys, strlen(plan->keys)))
         exit(command_fail("cannot copy the keys: %s", strerror(errno)));
 }
 
@@ -86,7 +86,7 @@ void job_key_export(struct run_plan *plan, const struct settings *settings)
     if (settings->key)
         export_given(plan, settings);
     else
-        membership_export_random(KEY, "", KEY_BYTES);
+        job_env_export_random(KEY, "", KEY_BYTES);
     settings_free(&chosen);
 }
 
@@ -98,7 +98,7 @@ rh_status job_key_provide(const char *keys, rh_error *why)
     bool same = path && !begins(path, "/proc/") && keys_stamp(path) != KEYS_NO_FILE &&
                 keys_read(path, &own, NULL) == RH_OK && strcmp(own, keys) == 0;
     keys_free(own);
-    return same || membership_export_copy(KEY_FILE, keys, strlen(keys))
+    return same || job_env_export_copy(KEY_FILE, keys, strlen(keys))
                ? RH_OK
                : error_set_errno(why, errno, "cannot copy the keys");
 }

@@ -36,12 +36,12 @@ struct run_plan {
 };
 
 /* Consecutive ranks. */
-struct share {
+struct rank_range {
     int first;
     int count;
 };
 
-static inline bool share_has(struct share share, int rank)
+static inline bool rank_range_has(struct rank_range ranks, int rank)
 {
-    return rank >= share.first && rank < share.first + share.count;
+    return rank >= ranks.first && rank < ranks.first + ranks.count;
 }

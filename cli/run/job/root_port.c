@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* Each takes `*port`, where 0 is any free one, and says which it got. False leaves errno. */
-typedef bool claim_fn(int fd, uint16_t *port);
+typedef bool bind_fn(int fd, uint16_t *port);
 
 static bool allow_reuse(int fd)
 {
@@ -29,30 +29,30 @@ static bool bind_to(int fd, in_addr_t host, uint16_t *port)
     return true;
 }
 
-static bool claim_loopback(int fd, uint16_t *port)
+static bool take_loopback(int fd, uint16_t *port)
 {
     return allow_reuse(fd) && bind_to(fd, INADDR_LOOPBACK, port) && listen(fd, INT_MAX) == 0;
 }
 
 /* Reuse lets rank 0 bind the port too. Allowed only afterwards, it keeps two launchers from taking one
  * port. */
-static bool claim_unused(int fd, uint16_t *port)
+static bool take_unused(int fd, uint16_t *port)
 {
     return bind_to(fd, INADDR_ANY, port) && allow_reuse(fd);
 }
 
 /* The connections of the last job linger on a port for a minute. */
-static bool claim_lately_used(int fd, uint16_t *port)
+static bool take_lately_used(int fd, uint16_t *port)
 {
     return allow_reuse(fd) && bind_to(fd, INADDR_ANY, port);
 }
 
-static rh_status claim_port(claim_fn *claim, struct port_range range, int *fd, uint16_t *port, rh_error *why)
+static rh_status take_port(bind_fn *try_bind, struct port_range range, int *fd, uint16_t *port, rh_error *why)
 {
     for (unsigned next = range.first; next <= range.last; next++) {
         *port = (uint16_t)next;
         *fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        if (*fd >= 0 && claim(*fd, port))
+        if (*fd >= 0 && try_bind(*fd, port))
             return RH_OK;
         int number = errno;
         if (*fd >= 0)
@@ -73,7 +73,7 @@ static rh_status finish(struct text *uri, char **root, rh_error *why)
 rh_status root_listen(const struct settings *settings, int *fd, char **root, rh_error *why)
 {
     uint16_t port = 0;
-    rh_status status = claim_port(claim_loopback, settings->network.ports, fd, &port, why);
+    rh_status status = take_port(take_loopback, settings->network.ports, fd, &port, why);
     if (status != RH_OK)
         return status;
     struct text uri = {0};
@@ -103,9 +103,9 @@ static void add_name(struct text *uri, const struct settings *settings, const ch
 rh_status root_reserve(const struct settings *settings, const char *host, int *fd, char **root, rh_error *why)
 {
     uint16_t port = 0;
-    rh_status status = claim_port(claim_unused, settings->network.ports, fd, &port, why);
+    rh_status status = take_port(take_unused, settings->network.ports, fd, &port, why);
     if (status == RH_LIMIT)
-        status = claim_port(claim_lately_used, settings->network.ports, fd, &port, why);
+        status = take_port(take_lately_used, settings->network.ports, fd, &port, why);
     if (status != RH_OK)
         return status;
 

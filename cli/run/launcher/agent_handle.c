@@ -13,184 +13,189 @@
 #include <unistd.h>
 
 /* The pauses double, and come to 7.75 s. */
-#define FIRST_PAUSE (250 * MILLISECOND)
+#define FIRST_BACKOFF (250 * MILLISECOND)
 enum { TRIES_MAX = 6 };
 
 /* For a process to exit once it should. */
-#define LAST_WORDS (5 * SECOND)
+#define EXIT_TIMEOUT (5 * SECOND)
 
-static void release(struct post *post)
+static void release(struct agent_handle *agent)
 {
-    tether_close(&post->tether);
-    shell_close(&post->shell);
-    if (!post->pid)
+    agent_channel_close(&agent->channel);
+    shell_close(&agent->shell);
+    if (!agent->pid)
         return;
     /* It may not have its own group yet. */
-    kill(-post->pid, SIGKILL);
-    kill(post->pid, SIGKILL);
-    waitpid(post->pid, &post->status, 0);
-    post->pid = 0;
+    kill(-agent->pid, SIGKILL);
+    kill(agent->pid, SIGKILL);
+    waitpid(agent->pid, &agent->status, 0);
+    agent->pid = 0;
 }
 
-static void close_post(struct post *post)
+static void close_agent(struct agent_handle *agent)
 {
-    release(post);
-    post->state = POST_CLOSED;
+    release(agent);
+    agent->state = AGENT_CLOSED;
 }
 
 /* ---- Opening ---- */
 
-static void reset(struct post *post, enum post_state state)
+static void reset(struct agent_handle *agent, enum agent_state state)
 {
-    if (post->tries++ == 0)
-        post->opened_at = clock_now();
-    post->state = state;
-    post->running = post->share.count;
-    post->tether = (struct tether){.in = -1, .out = -1, .broken = true};
-    post->shell.errors = -1;
-    post->due = NEVER;
-    post->ended_at = NEVER;
+    if (agent->tries++ == 0)
+        agent->opened_at = clock_now();
+    agent->state = state;
+    agent->running = agent->ranks.count;
+    agent->channel = (struct agent_channel){.in = -1, .out = -1, .broken = true};
+    agent->shell.errors = -1;
+    agent->due = NEVER;
+    agent->ended_at = NEVER;
 }
 
 /* Returns the agent's end, or -1 and errno. */
-static int open_tether(struct post *post)
+static int open_channel(struct agent_handle *agent)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
-    if (tether_open(&post->tether, ends[0], ends[0]))
+    if (agent_channel_open(&agent->channel, ends[0], ends[0]))
         return ends[1];
     close(ends[1]);
     return -1;
 }
 
-static void finish_opening(struct post *post, int far_end, pid_t pid)
+static void finish_opening(struct agent_handle *agent, int far_end, pid_t pid)
 {
-    post->pid = MAX(pid, 0);
+    agent->pid = MAX(pid, 0);
     if (pid < 0) {
-        error_set_errno(&post->trouble, errno, "cannot start an agent for rank %d", post->share.first);
-        close_post(post);
+        error_set_errno(&agent->error, errno, "cannot start an agent for rank %d", agent->ranks.first);
+        close_agent(agent);
     }
     if (far_end >= 0)
         close(far_end);
 }
 
-void post_fork(struct post *posts, int index, int signals)
+void agent_handle_fork(struct agent_handle *agents, int index, int signals)
 {
-    struct post *post = &posts[index];
-    reset(post, POST_RUNNING);
-    int far_end = open_tether(post);
+    struct agent_handle *agent = &agents[index];
+    reset(agent, AGENT_RUNNING);
+    int far_end = open_channel(agent);
     pid_t pid = far_end < 0 ? -1 : fork();
     if (pid != 0) {
-        finish_opening(post, far_end, pid);
+        finish_opening(agent, far_end, pid);
         return;
     }
     /* An agent learns of the launcher's death only if nobody else holds the launcher's end. */
     for (int i = 0; i <= index; i++)
-        tether_close(&posts[i].tether);
-    struct posting posting = {post->share, .neighbours = {0, post->plan->size}};
-    bool opened = tether_open(&post->tether, far_end, far_end);
-    _exit(opened ? agent_main(post->plan, posting, &post->tether, signals) : EXIT_FAILURE);
+        agent_channel_close(&agents[i].channel);
+    struct placement placement = {agent->ranks, .local_ranks = {0, agent->plan->size}};
+    bool opened = agent_channel_open(&agent->channel, far_end, far_end);
+    _exit(opened ? agent_main(agent->plan, placement, &agent->channel, signals) : EXIT_FAILURE);
 }
 
-void post_call(struct post *post)
+void agent_handle_connect(struct agent_handle *agent)
 {
-    reset(post, POST_CALLING);
-    int far_end = open_tether(post);
-    finish_opening(post, far_end,
-                   far_end < 0 ? -1 : shell_start(&post->shell, post->plan, post->host, far_end));
+    reset(agent, AGENT_CONNECTING);
+    int far_end = open_channel(agent);
+    finish_opening(agent, far_end,
+                   far_end < 0 ? -1 : shell_start(&agent->shell, agent->plan, agent->host, far_end));
 }
 
-/* `words` are the rest of the agent's greeting. */
-static void greet(struct post *post, const char *words)
+/* `last_output` are the rest of the agent's greeting. */
+static void accept_banner(struct agent_handle *agent, const char *rest)
 {
     char *public_key;
-    long protocol = strtol(words, &public_key, 10);
-    if (protocol != TETHER_PROTOCOL) {
-        error_set(&post->trouble, RH_PROTOCOL,
+    long protocol = strtol(rest, &public_key, 10);
+    if (protocol != AGENT_PROTOCOL) {
+        error_set(&agent->error, RH_PROTOCOL,
                   "cannot start on %s: railhead there speaks protocol %ld, and here %d; install one version "
                   "on both",
-                  post->host, protocol, TETHER_PROTOCOL);
-        close_post(post);
+                  agent->host, protocol, AGENT_PROTOCOL);
+        close_agent(agent);
         return;
     }
-    if (!tether_answer(&post->tether, public_key + strspn(public_key, " "))) {
-        error_set(&post->trouble, RH_PROTOCOL,
-                  "cannot start on %s: cannot use the public key of railhead there", post->host);
-        close_post(post);
+    if (!agent_channel_answer_banner(&agent->channel, public_key + strspn(public_key, " "))) {
+        error_set(&agent->error, RH_PROTOCOL,
+                  "cannot start on %s: cannot use the public key of railhead there", agent->host);
+        close_agent(agent);
         return;
     }
-    post->state = POST_BRIEFED;
-    post->shell.words[0] = '\0';
-    post->tether.silence = post->plan->silence;
-    briefing_send(&post->tether, post->plan, post->share, post->host);
+    agent->state = AGENT_SETTING_UP;
+    agent->shell.last_output[0] = '\0';
+    agent->channel.silence = agent->plan->silence;
+    remote_setup_send(&agent->channel, agent->plan, agent->ranks, agent->host);
 }
 
-static void await_greeting(struct post *post)
+static void await_banner(struct agent_handle *agent)
 {
-    for (char *line; post->state == POST_CALLING && (line = tether_next_line(&post->tether)); free(line)) {
-        if (strncmp(line, TETHER_GREETING, strlen(TETHER_GREETING)) == 0) {
-            greet(post, line + strlen(TETHER_GREETING));
+    for (char *line; agent->state == AGENT_CONNECTING && (line = agent_channel_next_line(&agent->channel));
+         free(line)) {
+        if (strncmp(line, AGENT_BANNER, strlen(AGENT_BANNER)) == 0) {
+            accept_banner(agent, line + strlen(AGENT_BANNER));
         } else {
-            shell_remember(&post->shell, line, strlen(line));
-            shell_remember(&post->shell, "\n", 1);
+            shell_record_output(&agent->shell, line, strlen(line));
+            shell_record_output(&agent->shell, "\n", 1);
         }
     }
 }
 
 /* ---- Orders and reports ---- */
 
-void post_start(struct post *post, const char *root)
+void agent_handle_start(struct agent_handle *agent, const char *root)
 {
-    post->state = POST_RUNNING;
-    tether_send(&post->tether, &(struct note){.kind = NOTE_START, .bytes = root, .length = strlen(root)});
+    agent->state = AGENT_RUNNING;
+    agent_channel_send(&agent->channel, &(struct agent_message){
+                                            .kind = AGENT_MSG_START, .bytes = root, .length = strlen(root)});
 }
 
-void post_signal(struct post *post, int number)
+void agent_handle_signal(struct agent_handle *agent, int number)
 {
-    if (post->state >= POST_BRIEFED)
-        tether_send(&post->tether, &(struct note){.kind = NOTE_SIGNAL, .value = number});
+    if (agent->state >= AGENT_SETTING_UP)
+        agent_channel_send(&agent->channel,
+                           &(struct agent_message){.kind = AGENT_MSG_SIGNAL, .value = number});
 }
 
-void post_end(struct post *post, int number)
+void agent_handle_end(struct agent_handle *agent, int number)
 {
-    post->ended_at = MIN(post->ended_at, clock_now());
-    if (post->state == POST_RUNNING)
-        tether_send(&post->tether, &(struct note){.kind = NOTE_END, .value = number});
+    agent->ended_at = MIN(agent->ended_at, clock_now());
+    if (agent->state == AGENT_RUNNING)
+        agent_channel_send(&agent->channel, &(struct agent_message){.kind = AGENT_MSG_END, .value = number});
 }
 
-void post_watch(const struct post *post, struct pollfd watched[POST_WATCHES])
+void agent_handle_watch(const struct agent_handle *agent, struct pollfd watched[AGENT_HANDLE_WATCHES])
 {
-    tether_watch(&post->tether, watched);
-    watched[TETHER_WATCHES] = (struct pollfd){.fd = post->shell.errors, .events = POLLIN};
+    agent_channel_watch(&agent->channel, watched);
+    watched[AGENT_CHANNEL_WATCHES] = (struct pollfd){.fd = agent->shell.errors, .events = POLLIN};
 }
 
-void post_move(struct post *post, const struct pollfd watched[POST_WATCHES], bool child_exited)
+void agent_handle_progress(struct agent_handle *agent, const struct pollfd watched[AGENT_HANDLE_WATCHES],
+                           bool child_exited)
 {
-    bool exited = child_exited && post->pid && waitpid(post->pid, &post->status, WNOHANG) > 0;
+    bool exited = child_exited && agent->pid && waitpid(agent->pid, &agent->status, WNOHANG) > 0;
     if (exited)
-        post->pid = 0;
-    if (exited || watched[TETHER_WATCHES].revents)
-        shell_listen(&post->shell);
+        agent->pid = 0;
+    if (exited || watched[AGENT_CHANNEL_WATCHES].revents)
+        shell_read_stderr(&agent->shell);
     if (watched[0].revents || watched[1].revents)
-        tether_move(&post->tether);
+        agent_channel_progress(&agent->channel);
     /* The stream's end may never come, since ssh can leave a process behind that shares its connection. */
-    while (exited && tether_move(&post->tether))
+    while (exited && agent_channel_progress(&agent->channel))
         continue;
-    await_greeting(post);
+    await_banner(agent);
 }
 
-bool post_next(struct post *post, struct note *note)
+bool agent_handle_next(struct agent_handle *agent, struct agent_message *message)
 {
-    while (post->state >= POST_BRIEFED && post->state != POST_CLOSED && tether_next(&post->tether, note)) {
-        if (note->kind == NOTE_PULSE || !share_has(post->share, note->rank))
+    while (agent->state >= AGENT_SETTING_UP && agent->state != AGENT_CLOSED &&
+           agent_channel_next(&agent->channel, message)) {
+        if (message->kind == AGENT_MSG_HEARTBEAT || !rank_range_has(agent->ranks, message->rank))
             continue;
-        if (note->kind == NOTE_READY && post->state == POST_BRIEFED)
-            post->state = POST_READY;
-        else if (note->kind == NOTE_EXITED || note->kind == NOTE_KILLED)
-            post->running--;
-        else if (note->kind == NOTE_UNSTARTED)
-            post->running -= post->share.first + post->share.count - note->rank;
+        if (message->kind == AGENT_MSG_READY && agent->state == AGENT_SETTING_UP)
+            agent->state = AGENT_READY;
+        else if (message->kind == AGENT_MSG_EXITED || message->kind == AGENT_MSG_KILLED)
+            agent->running--;
+        else if (message->kind == AGENT_MSG_START_FAILED)
+            agent->running -= agent->ranks.first + agent->ranks.count - message->rank;
         return true;
     }
     return false;
@@ -198,149 +203,150 @@ bool post_next(struct post *post, struct note *note)
 
 /* ---- Closing ---- */
 
-static void blame_start(struct post *post)
+static void describe_start_failure(struct agent_handle *agent)
 {
-    error_set(&post->trouble, RH_SYSTEM, "cannot start on %s: %s ", post->host,
-              shell_name(post->plan, post->host));
+    error_set(&agent->error, RH_SYSTEM, "cannot start on %s: %s ", agent->host,
+              shell_name(agent->plan, agent->host));
 }
 
-static void blame_loss(struct post *post)
+static void describe_loss(struct agent_handle *agent)
 {
-    error_set(&post->trouble, RH_PEER_LOST, "lost %s, with ranks %d to %d: ", post->host, post->share.first,
-              post->share.first + post->share.count - 1);
+    error_set(&agent->error, RH_PEER_LOST, "lost %s, with ranks %d to %d: ", agent->host, agent->ranks.first,
+              agent->ranks.first + agent->ranks.count - 1);
 }
 
-static void blame_shell(struct post *post)
+static void describe_shell_failure(struct agent_handle *agent)
 {
-    if (post->state == POST_RUNNING) {
-        blame_loss(post);
-        error_append(&post->trouble, "%s ", shell_name(post->plan, post->host));
+    if (agent->state == AGENT_RUNNING) {
+        describe_loss(agent);
+        error_append(&agent->error, "%s ", shell_name(agent->plan, agent->host));
     } else {
-        blame_start(post);
+        describe_start_failure(agent);
     }
 }
 
-static void add_exit(struct post *post)
+static void add_exit(struct agent_handle *agent)
 {
-    if (WIFSIGNALED(post->status))
-        error_append(&post->trouble, "died of signal %d", WTERMSIG(post->status));
+    if (WIFSIGNALED(agent->status))
+        error_append(&agent->error, "died of signal %d", WTERMSIG(agent->status));
     else
-        error_append(&post->trouble, "exited with status %d", WEXITSTATUS(post->status));
+        error_append(&agent->error, "exited with status %d", WEXITSTATUS(agent->status));
 }
 
-static void explain_exit(struct post *post)
+static void explain_exit(struct agent_handle *agent)
 {
-    if (!post->host) {
-        error_set(&post->trouble, RH_PEER_LOST, "the agent of ranks %d to %d died, and they with it",
-                  post->share.first, post->share.first + post->share.count - 1);
+    if (!agent->host) {
+        error_set(&agent->error, RH_PEER_LOST, "the agent of ranks %d to %d died, and they with it",
+                  agent->ranks.first, agent->ranks.first + agent->ranks.count - 1);
         return;
     }
-    blame_shell(post);
-    add_exit(post);
-    if (post->state == POST_CALLING)
-        error_append(&post->trouble, " before railhead answered there");
-    if (post->state == POST_CALLING && post->tries > 1)
-        error_append(&post->trouble, ", in the last of %d tries", post->tries);
-    shell_quote(&post->shell, &post->trouble);
-    if (post->state == POST_CALLING && WIFEXITED(post->status) &&
-        WEXITSTATUS(post->status) == STATUS_NOT_FOUND &&
-        strstr(post->shell.words, program_invocation_short_name))
-        error_append(&post->trouble, "\ninstall railhead on %s, at the same path as here or on its PATH",
-                     post->host);
+    describe_shell_failure(agent);
+    add_exit(agent);
+    if (agent->state == AGENT_CONNECTING)
+        error_append(&agent->error, " before railhead answered there");
+    if (agent->state == AGENT_CONNECTING && agent->tries > 1)
+        error_append(&agent->error, ", in the last of %d tries", agent->tries);
+    shell_append_output(&agent->shell, &agent->error);
+    if (agent->state == AGENT_CONNECTING && WIFEXITED(agent->status) &&
+        WEXITSTATUS(agent->status) == STATUS_NOT_FOUND &&
+        strstr(agent->shell.last_output, program_invocation_short_name))
+        error_append(&agent->error, "\ninstall railhead on %s, at the same path as here or on its PATH",
+                     agent->host);
 }
 
-static void explain_silence(struct post *post, nanos now)
+static void explain_timeout(struct agent_handle *agent, nanos now)
 {
-    if (!post->host) {
+    if (!agent->host) {
         error_set(
-            &post->trouble, RH_PEER_LOST,
+            &agent->error, RH_PEER_LOST,
             "gave up on the agent of ranks %d to %d, which did not end them; some may be stuck in the kernel",
-            post->share.first, post->share.first + post->share.count - 1);
+            agent->ranks.first, agent->ranks.first + agent->ranks.count - 1);
         return;
     }
-    if (post->state == POST_RUNNING) {
-        blame_loss(post);
-        error_append(&post->trouble, "it has said nothing for %.0f s",
-                     clock_seconds(now - post->tether.heard_at));
+    if (agent->state == AGENT_RUNNING) {
+        describe_loss(agent);
+        error_append(&agent->error, "it has said nothing for %.0f s",
+                     clock_seconds(now - agent->channel.received_at));
     } else {
-        blame_start(post);
-        error_append(&post->trouble, "%s within %g s (timeouts.start)",
-                     post->state == POST_CALLING ? "brought no answer"
-                                                 : "connected, but the agent was not ready",
-                     clock_seconds(post->plan->start_timeout));
+        describe_start_failure(agent);
+        error_append(&agent->error, "%s within %g s (timeouts.start)",
+                     agent->state == AGENT_CONNECTING ? "brought no answer"
+                                                      : "connected, but the agent was not ready",
+                     clock_seconds(agent->plan->start_timeout));
     }
-    shell_quote(&post->shell, &post->trouble);
+    shell_append_output(&agent->shell, &agent->error);
 }
 
-static void explain_garbling(struct post *post)
+static void explain_corruption(struct agent_handle *agent)
 {
-    blame_shell(post);
-    error_append(&post->trouble,
+    describe_shell_failure(agent);
+    error_append(&agent->error,
                  "brought bytes that railhead there did not send; they were altered on the way, "
                  "or a login script has left a process that writes to its output");
 }
 
-static void take_exit(struct post *post, nanos now)
+static void take_exit(struct agent_handle *agent, nanos now)
 {
-    nanos retry_at = now + (FIRST_PAUSE << (post->tries - 1));
-    if (post->state == POST_CALLING && post->tries < TRIES_MAX &&
-        shell_may_recover(&post->shell, post->status) &&
-        retry_at < post->opened_at + post->plan->start_timeout) {
-        post->state = POST_PAUSED;
-        post->due = retry_at;
+    nanos retry_at = now + (FIRST_BACKOFF << (agent->tries - 1));
+    if (agent->state == AGENT_CONNECTING && agent->tries < TRIES_MAX &&
+        shell_may_recover(&agent->shell, agent->status) &&
+        retry_at < agent->opened_at + agent->plan->start_timeout) {
+        agent->state = AGENT_BACKOFF;
+        agent->due = retry_at;
         return;
     }
-    if (post->running)
-        explain_exit(post);
-    close_post(post);
+    if (agent->running)
+        explain_exit(agent);
+    close_agent(agent);
 }
 
 /* When its silence has gone on for too long. */
-static nanos patience(const struct post *post)
+static nanos response_deadline(const struct agent_handle *agent)
 {
-    if (post->state == POST_PAUSED)
+    if (agent->state == AGENT_BACKOFF)
         return NEVER;
-    if (post->host && post->state < POST_READY)
-        return post->opened_at + post->plan->start_timeout;
-    nanos deadline = post->host ? tether_deadline(&post->tether) : NEVER;
-    if (post->ended_at == NEVER)
+    if (agent->host && agent->state < AGENT_READY)
+        return agent->opened_at + agent->plan->start_timeout;
+    nanos deadline = agent->host ? agent_channel_deadline(&agent->channel) : NEVER;
+    if (agent->ended_at == NEVER)
         return deadline;
-    return MIN(deadline, MAX(post->ended_at, post->tether.heard_at) + post->plan->grace + LAST_WORDS);
+    return MIN(deadline,
+               MAX(agent->ended_at, agent->channel.received_at) + agent->plan->grace + EXIT_TIMEOUT);
 }
 
-static bool is_dismissed(const struct post *post)
+static bool is_cancelled(const struct agent_handle *agent)
 {
-    return post->ended_at != NEVER && post->state < POST_RUNNING;
+    return agent->ended_at != NEVER && agent->state < AGENT_RUNNING;
 }
 
-void post_advance(struct post *post, nanos polled_at)
+void agent_handle_advance(struct agent_handle *agent, nanos polled_at)
 {
-    if (post->state == POST_CLOSED)
+    if (agent->state == AGENT_CLOSED)
         return;
-    if (is_dismissed(post)) {
-        close_post(post);
-    } else if (post->state == POST_PAUSED) {
-        if (polled_at >= post->due)
-            post_call(post);
-    } else if (post->tether.garbled && post->running) {
-        explain_garbling(post);
-        close_post(post);
-    } else if (!post->pid || polled_at >= post->due) {
-        release(post);
-        take_exit(post, clock_now());
-    } else if (post->tether.broken) {
-        post->due = MIN(post->due, clock_now() + LAST_WORDS);
-    } else if (polled_at >= patience(post)) {
-        explain_silence(post, polled_at);
-        close_post(post);
+    if (is_cancelled(agent)) {
+        close_agent(agent);
+    } else if (agent->state == AGENT_BACKOFF) {
+        if (polled_at >= agent->due)
+            agent_handle_connect(agent);
+    } else if (agent->channel.corrupt && agent->running) {
+        explain_corruption(agent);
+        close_agent(agent);
+    } else if (!agent->pid || polled_at >= agent->due) {
+        release(agent);
+        take_exit(agent, clock_now());
+    } else if (agent->channel.broken) {
+        agent->due = MIN(agent->due, clock_now() + EXIT_TIMEOUT);
+    } else if (polled_at >= response_deadline(agent)) {
+        explain_timeout(agent, polled_at);
+        close_agent(agent);
     }
 }
 
-nanos post_deadline(const struct post *post)
+nanos agent_handle_deadline(const struct agent_handle *agent)
 {
-    if (post->state == POST_CLOSED)
+    if (agent->state == AGENT_CLOSED)
         return NEVER;
-    if (is_dismissed(post))
+    if (is_cancelled(agent))
         return 0;
-    return post->due != NEVER ? post->due : patience(post);
+    return agent->due != NEVER ? agent->due : response_deadline(agent);
 }

@@ -3,97 +3,100 @@
 #include <stdlib.h>
 #include <string.h>
 
-void console_init(struct console *console, console_write_fn *write, void *user)
+void line_merger_init(struct line_merger *merger, line_merger_write_fn *write, void *user)
 {
-    *console = (struct console){.write = write, .user = user};
-    list_init(&console->queue);
+    *merger = (struct line_merger){.write = write, .user = user};
+    list_init(&merger->queue);
 }
 
-static void show(struct console *console, struct voice *voice, const char *bytes, size_t length, nanos now)
+static void show(struct line_merger *merger, struct line_source *source, const char *bytes, size_t length,
+                 nanos now)
 {
-    if (console->floor != voice) {
-        if (console->floor)
-            console->write(console->user, "\n", 1);
-        console->floor_since = now;
+    if (merger->owner != source) {
+        if (merger->owner)
+            merger->write(merger->user, "\n", 1);
+        merger->owner_since = now;
     }
-    console->write(console->user, bytes, length);
-    console->floor = bytes[length - 1] == '\n' ? NULL : voice;
+    merger->write(merger->user, bytes, length);
+    merger->owner = bytes[length - 1] == '\n' ? NULL : source;
 }
 
-static void show_held(struct console *console, struct voice *voice, size_t length, nanos now)
+static void show_buffered(struct line_merger *merger, struct line_source *source, size_t length, nanos now)
 {
-    show(console, voice, voice->held, length, now);
-    voice->length -= length;
-    voice->whole = 0;
-    memmove(voice->held, voice->held + length, voice->length);
-    if (voice->length)
+    show(merger, source, source->buffer, length, now);
+    source->length -= length;
+    source->whole = 0;
+    memmove(source->buffer, source->buffer + length, source->length);
+    if (source->length)
         return;
-    free(voice->held);
-    voice->held = NULL;
-    list_remove(&voice->node);
+    free(source->buffer);
+    source->buffer = NULL;
+    list_remove(&source->node);
 }
 
 /* When a voice's finished lines may go out, or else its unfinished one. */
-static nanos due(const struct console *console, const struct voice *voice)
+static nanos due(const struct line_merger *merger, const struct line_source *source)
 {
-    if (console->floor == voice || voice->length >= VOICE_HELD_MAX)
+    if (merger->owner == source || source->length >= LINE_SOURCE_BUFFER_MAX)
         return 0;
-    bool finished = voice->whole || voice->ended;
-    if (!console->floor || console->floor->ended)
-        return finished ? 0 : voice->since + CONSOLE_PAUSE;
-    return (finished ? console->floor_since : MAX(console->floor_since, voice->since)) + CONSOLE_PATIENCE;
+    bool finished = source->whole || source->ended;
+    if (!merger->owner || merger->owner->ended)
+        return finished ? 0 : source->since + PARTIAL_LINE_DELAY;
+    return (finished ? merger->owner_since : MAX(merger->owner_since, source->since)) + PARTIAL_LINE_TIMEOUT;
 }
 
-nanos console_advance(struct console *console, nanos now)
+nanos line_merger_advance(struct line_merger *merger, nanos now)
 {
     for (;;) {
-        struct voice *first = NULL;
+        struct line_source *first = NULL;
         nanos when = NEVER;
-        list_for_each (voice, &console->queue, struct voice, node) {
-            nanos its_turn = due(console, voice);
-            if (its_turn < when || voice == console->floor) {
-                first = voice;
+        list_for_each (source, &merger->queue, struct line_source, node) {
+            nanos its_turn = due(merger, source);
+            if (its_turn < when || source == merger->owner) {
+                first = source;
                 when = its_turn;
             }
         }
         if (!first || when > now)
             return when;
-        show_held(console, first, first->whole ? first->whole : first->length, now == NEVER ? 0 : now);
+        show_buffered(merger, first, first->whole ? first->whole : first->length, now == NEVER ? 0 : now);
     }
 }
 
-static bool hold(struct console *console, struct voice *voice, const char *bytes, size_t length, nanos now)
+static bool buffer_bytes(struct line_merger *merger, struct line_source *source, const char *bytes,
+                         size_t length, nanos now)
 {
-    char *held = realloc(voice->held, voice->length + length);
-    if (!held)
+    char *buffer = realloc(source->buffer, source->length + length);
+    if (!buffer)
         return false;
-    if (!voice->length)
-        list_append(&console->queue, &voice->node);
+    if (!source->length)
+        list_append(&merger->queue, &source->node);
     const char *newline = memrchr(bytes, '\n', length);
-    if (newline || voice->whole == voice->length)
-        voice->since = now;
+    if (newline || source->whole == source->length)
+        source->since = now;
     if (newline)
-        voice->whole = voice->length + (size_t)(newline - bytes) + 1;
-    memcpy(held + voice->length, bytes, length);
-    voice->held = held;
-    voice->length += length;
+        source->whole = source->length + (size_t)(newline - bytes) + 1;
+    memcpy(buffer + source->length, bytes, length);
+    source->buffer = buffer;
+    source->length += length;
     return true;
 }
 
-void console_add(struct console *console, struct voice *voice, const char *bytes, size_t length, nanos now)
+void line_merger_add(struct line_merger *merger, struct line_source *source, const char *bytes, size_t length,
+                     nanos now)
 {
-    voice->midline = length ? bytes[length - 1] != '\n' : voice->midline;
+    source->midline = length ? bytes[length - 1] != '\n' : source->midline;
     /* Without memory, a broken line is better than a lost one. */
-    if (length && !hold(console, voice, bytes, length, now)) {
-        if (voice->length)
-            show_held(console, voice, voice->length, now);
-        show(console, voice, bytes, length, now);
+    if (length && !buffer_bytes(merger, source, bytes, length, now)) {
+        if (source->length)
+            show_buffered(merger, source, source->length, now);
+        show(merger, source, bytes, length, now);
     }
-    console_advance(console, now);
+    line_merger_advance(merger, now);
 }
 
-void console_end(struct console *console, struct voice *voice, nanos now)
+void line_merger_end(struct line_merger *merger, struct line_source *source, nanos now)
 {
-    voice->ended = true;
-    console_advance(console, now);
+    source->ended = true;
+    line_merger_advance(merger, now);
 }

@@ -8,16 +8,16 @@
 #include "base/clock.h"
 #include "base/containers/list.h"
 
-#define CONSOLE_PAUSE (100 * MILLISECOND)
-#define CONSOLE_PATIENCE (3 * SECOND)
+#define PARTIAL_LINE_DELAY (100 * MILLISECOND)
+#define PARTIAL_LINE_TIMEOUT (3 * SECOND)
 
 /* A voice that holds this much goes out whatever that does to the lines. */
-enum { VOICE_HELD_MAX = 1024 * 1024 };
+enum { LINE_SOURCE_BUFFER_MAX = 1024 * 1024 };
 
 /* One rank's stdout or stderr. All zeros is a voice that has said nothing. */
-struct voice {
+struct line_source {
     struct list node; /* in the console's queue while it holds anything */
-    char *held;
+    char *buffer;
     size_t length;
     size_t whole; /* how much of that is finished lines */
     nanos since;  /* when the unfinished line began */
@@ -25,22 +25,23 @@ struct voice {
     bool ended;
 };
 
-typedef void console_write_fn(void *user, const char *bytes, size_t length);
+typedef void line_merger_write_fn(void *user, const char *bytes, size_t length);
 
-struct console {
-    console_write_fn *write;
+struct line_merger {
+    line_merger_write_fn *write;
     void *user;
     struct list queue;
-    struct voice *floor; /* whose unfinished line is showing, or NULL */
-    nanos floor_since;
+    struct line_source *owner; /* whose unfinished line is showing, or NULL */
+    nanos owner_since;
 };
 
-void console_init(struct console *console, console_write_fn *write, void *user);
+void line_merger_init(struct line_merger *merger, line_merger_write_fn *write, void *user);
 
-void console_add(struct console *console, struct voice *voice, const char *bytes, size_t length, nanos now);
+void line_merger_add(struct line_merger *merger, struct line_source *source, const char *bytes, size_t length,
+                     nanos now);
 
 /* Nobody waits any longer for this voice to finish a line. */
-void console_end(struct console *console, struct voice *voice, nanos now);
+void line_merger_end(struct line_merger *merger, struct line_source *source, nanos now);
 
 /* Writes what is due, and returns when to call again. With `now` as NEVER, everything is due. */
-nanos console_advance(struct console *console, nanos now);
+nanos line_merger_advance(struct line_merger *merger, nanos now);

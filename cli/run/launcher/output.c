@@ -54,7 +54,7 @@ bool output_open(struct output *output, const struct run_plan *plan, int wake_fd
                  void *user)
 {
     *output = (struct output){.merged = same_file(STDOUT_FILENO, STDERR_FILENO),
-                              .voices = calloc(2 * (size_t)plan->size + 1, sizeof *output->voices),
+                              .sources = calloc(2 * (size_t)plan->size + 1, sizeof *output->sources),
                               .size = plan->size,
                               .tag = plan->tag,
                               .wake_fd = wake_fd,
@@ -65,35 +65,35 @@ bool output_open(struct output *output, const struct run_plan *plan, int wake_fd
         struct output_stream *stream = &output->streams[i];
         stream->output = output;
         stream->fd = STDOUT_FILENO + i;
-        console_init(&stream->console, write_stream, stream);
+        line_merger_init(&stream->merger, write_stream, stream);
     }
-    return output->voices != NULL;
+    return output->sources != NULL;
 }
 
 void output_close(struct output *output)
 {
     for (int i = 0; i < 2; i++)
-        console_advance(&output->streams[i].console, NEVER);
-    free(output->voices);
-    output->voices = NULL;
+        line_merger_advance(&output->streams[i].merger, NEVER);
+    free(output->sources);
+    output->sources = NULL;
 }
 
-static struct console *console_for(struct output *output, int fd)
+static struct line_merger *merger_for(struct output *output, int fd)
 {
-    return &output->streams[fd == STDERR_FILENO && !output->merged].console;
+    return &output->streams[fd == STDERR_FILENO && !output->merged].merger;
 }
 
-static struct voice *voice_for(struct output *output, int rank, int fd)
+static struct line_source *source_for(struct output *output, int rank, int fd)
 {
-    return &output->voices[2 * rank + (fd != STDERR_FILENO)];
+    return &output->sources[2 * rank + (fd != STDERR_FILENO)];
 }
 
 void output_add(struct output *output, int rank, int fd, const char *bytes, size_t length)
 {
-    struct console *console = console_for(output, fd);
-    struct voice *voice = voice_for(output, rank, fd);
+    struct line_merger *merger = merger_for(output, fd);
+    struct line_source *source = source_for(output, rank, fd);
     if (!output->tag || rank == output->size) {
-        console_add(console, voice, bytes, length, clock_now());
+        line_merger_add(merger, source, bytes, length, clock_now());
         return;
     }
     char tag[16];
@@ -102,19 +102,19 @@ void output_add(struct output *output, int rank, int fd, const char *bytes, size
     for (const char *end = bytes + length, *next; bytes < end; bytes = next) {
         const char *newline = memchr(bytes, '\n', (size_t)(end - bytes));
         next = newline ? newline + 1 : end;
-        if (!voice->midline)
-            console_add(console, voice, tag, (size_t)tag_length, now);
-        console_add(console, voice, bytes, (size_t)(next - bytes), now);
+        if (!source->midline)
+            line_merger_add(merger, source, tag, (size_t)tag_length, now);
+        line_merger_add(merger, source, bytes, (size_t)(next - bytes), now);
     }
 }
 
 void output_end(struct output *output, int rank)
 {
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        console_end(console_for(output, fd), voice_for(output, rank, fd), clock_now());
+        line_merger_end(merger_for(output, fd), source_for(output, rank, fd), clock_now());
 }
 
-void output_notice(struct output *output, const char *format, ...)
+void output_message(struct output *output, const char *format, ...)
 {
     char text[RH_DIAGNOSIS_MAX];
     va_list arguments;
@@ -130,8 +130,8 @@ void output_notice(struct output *output, const char *format, ...)
 
 nanos output_advance(struct output *output)
 {
-    nanos first = console_advance(&output->streams[0].console, clock_now());
-    nanos second = console_advance(&output->streams[1].console, clock_now());
+    nanos first = line_merger_advance(&output->streams[0].merger, clock_now());
+    nanos second = line_merger_advance(&output->streams[1].merger, clock_now());
     return MIN(first, second);
 }
 

@@ -10,7 +10,7 @@
 
 struct output_stream {
     struct output *output;
-    struct console console;
+    struct line_merger merger;
     int fd;
     int error; /* the errno value that ended writing, or 0 */
 };
@@ -20,8 +20,8 @@ typedef nanos output_wake_fn(void *user);
 
 struct output {
     struct output_stream streams[2];
-    bool merged;          /* both lead to one file or terminal, so the first takes all */
-    struct voice *voices; /* two for each rank, and then the launcher's */
+    bool merged;                 /* both lead to one file or terminal, so the first takes all */
+    struct line_source *sources; /* two for each rank, and then the launcher's */
     int size;
     bool tag;
 
@@ -42,7 +42,7 @@ void output_add(struct output *output, int rank, int fd, const char *bytes, size
 void output_end(struct output *output, int rank);
 
 /* A line of the launcher's own, on stderr. */
-void output_notice(struct output *output, const char *format, ...) PRINTF_LIKE(2, 3);
+void output_message(struct output *output, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Writes what is due, and returns when to call again. */
 nanos output_advance(struct output *output);

@@ -20,7 +20,7 @@
  * once. */
 #define DEFAULT_SHELL "ssh -T -o BatchMode=yes"
 
-bool shell_is_needless(const struct run_plan *plan, const char *host)
+bool shell_host_is_local(const struct run_plan *plan, const char *host)
 {
     char own[HOST_NAME_MAX + 1] = "";
     gethostname(own, sizeof own - 1);
@@ -32,7 +32,7 @@ const char *shell_name(const struct run_plan *plan, const char *host)
 {
     if (plan->rsh)
         return plan->rsh;
-    return shell_is_needless(plan, host) ? "sh" : "ssh";
+    return shell_host_is_local(plan, host) ? "sh" : "ssh";
 }
 
 /* In a way that sh, csh and fish all read alike. */
@@ -58,16 +58,16 @@ static char *agent_command(void)
     }
     text_add(&text, "\"$PATH\" ");
     add_quoted(&text, slash ? slash + 1 : "railhead");
-    text_add(&text, " run " BRIEFING_OPTION);
+    text_add(&text, " run " REMOTE_AGENT_OPTION);
     free(path);
     return text_finish(&text);
 }
 
 /* In a session of its own, so that Ctrl-C reaches the launcher alone, and the ranks get their grace. */
-static void become_shell(const struct run_plan *plan, const char *host, int tether_fd, int errors_fd)
+static void become_shell(const struct run_plan *plan, const char *host, int channel_fd, int errors_fd)
 {
-    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || dup2(tether_fd, STDIN_FILENO) < 0 ||
-        dup2(tether_fd, STDOUT_FILENO) < 0 || dup2(errors_fd, STDERR_FILENO) < 0)
+    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || dup2(channel_fd, STDIN_FILENO) < 0 ||
+        dup2(channel_fd, STDOUT_FILENO) < 0 || dup2(errors_fd, STDERR_FILENO) < 0)
         return;
     signals_restore();
     unsetenv("RAILHEAD_KEY");
@@ -75,7 +75,7 @@ static void become_shell(const struct run_plan *plan, const char *host, int teth
     struct text text = {0};
     text_add(&text, "exec %s \"$@\"", plan->rsh ? plan->rsh : DEFAULT_SHELL);
     char *script = text_finish(&text);
-    if (command && shell_is_needless(plan, host))
+    if (command && shell_host_is_local(plan, host))
         execl("/bin/sh", "sh", "-c", command, NULL);
     else if (command && script)
         execl("/bin/sh", "sh", "-c", script, "sh", host, command, NULL);
@@ -83,7 +83,7 @@ static void become_shell(const struct run_plan *plan, const char *host, int teth
     free(command);
 }
 
-pid_t shell_start(struct shell *shell, const struct run_plan *plan, const char *host, int tether_fd)
+pid_t shell_start(struct shell *shell, const struct run_plan *plan, const char *host, int channel_fd)
 {
     *shell = (struct shell){.errors = -1};
     int ends[2];
@@ -92,7 +92,7 @@ pid_t shell_start(struct shell *shell, const struct run_plan *plan, const char *
     shell->errors = ends[0];
     pid_t pid = fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 ? fork() : -1;
     if (pid == 0) {
-        become_shell(plan, host, tether_fd, ends[1]);
+        become_shell(plan, host, channel_fd, ends[1]);
         command_fail("cannot run /bin/sh: %s", strerror(errno));
         _exit(STATUS_CANNOT_RUN);
     }
@@ -101,24 +101,24 @@ pid_t shell_start(struct shell *shell, const struct run_plan *plan, const char *
 }
 
 /* The end says most: a banner comes before the complaint. */
-void shell_remember(struct shell *shell, const char *bytes, size_t length)
+void shell_record_output(struct shell *shell, const char *bytes, size_t length)
 {
-    size_t added = MIN(length, sizeof shell->words - 1);
-    size_t held = strlen(shell->words);
-    size_t kept = MIN(held, sizeof shell->words - 1 - added);
-    memmove(shell->words, shell->words + held - kept, kept);
-    memcpy(shell->words + kept, bytes + length - added, added);
-    shell->words[kept + added] = '\0';
+    size_t added = MIN(length, sizeof shell->last_output - 1);
+    size_t held = strlen(shell->last_output);
+    size_t kept = MIN(held, sizeof shell->last_output - 1 - added);
+    memmove(shell->last_output, shell->last_output + held - kept, kept);
+    memcpy(shell->last_output + kept, bytes + length - added, added);
+    shell->last_output[kept + added] = '\0';
 }
 
-void shell_listen(struct shell *shell)
+void shell_read_stderr(struct shell *shell)
 {
     if (shell->errors < 0)
         return;
-    char bytes[NOTE_CHUNK];
+    char bytes[AGENT_CHUNK_MAX];
     ssize_t length = read(shell->errors, bytes, sizeof bytes);
     if (length > 0)
-        shell_remember(shell, bytes, (size_t)length);
+        shell_record_output(shell, bytes, (size_t)length);
     else if (length == 0 || errno != EAGAIN)
         shell_close(shell);
 }
@@ -136,18 +136,18 @@ bool shell_may_recover(const struct shell *shell, int status)
     static const char *const refusals[] = {"Permission denied", "Host key verification failed",
                                            "Too many authentication failures"};
     for (size_t i = 0; i < COUNT_OF(refusals); i++)
-        if (strstr(shell->words, refusals[i]))
+        if (strstr(shell->last_output, refusals[i]))
             return false;
     return !WIFEXITED(status) ||
            (WEXITSTATUS(status) != STATUS_NOT_FOUND && WEXITSTATUS(status) != STATUS_CANNOT_RUN);
 }
 
-void shell_quote(const struct shell *shell, rh_error *why)
+void shell_append_output(const struct shell *shell, rh_error *why)
 {
-    char words[SHELL_WORDS_MAX];
-    text_copy(words, sizeof words, shell->words);
+    char last_output[SHELL_OUTPUT_MAX];
+    text_copy(last_output, sizeof last_output, shell->last_output);
     char *rest;
-    for (char *line = strtok_r(words, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest)) {
+    for (char *line = strtok_r(last_output, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest)) {
         text_defuse(line);
         error_append(why, "\n  %s", line);
     }

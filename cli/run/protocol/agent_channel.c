@@ -15,230 +15,237 @@ enum { FIELD = 4, HEADER = 4 * FIELD };
 /* Enough for any file of settings. */
 enum { LENGTH_MAX = 16 * 1024 * 1024 };
 
-enum { PULSES_PER_SILENCE = 4 };
+enum { HEARTBEATS_PER_TIMEOUT = 4 };
 
-bool tether_open(struct tether *tether, int in, int out)
+bool agent_channel_open(struct agent_channel *channel, int in, int out)
 {
-    *tether = (struct tether){
+    *channel = (struct agent_channel){
         .in = in,
         .out = out,
         .incoming = evbuffer_new(),
         .outgoing = evbuffer_new(),
-        .unsealed = evbuffer_new(),
-        .unopened = evbuffer_new(),
+        .to_encrypt = evbuffer_new(),
+        .to_decrypt = evbuffer_new(),
         .silence = NEVER,
-        .heard_at = clock_now(),
+        .received_at = clock_now(),
     };
-    if (tether->incoming && tether->outgoing && tether->unsealed && tether->unopened &&
+    if (channel->incoming && channel->outgoing && channel->to_encrypt && channel->to_decrypt &&
         evutil_make_socket_nonblocking(in) == 0 && evutil_make_socket_nonblocking(out) == 0)
         return true;
-    tether_close(tether);
+    agent_channel_close(channel);
     return false;
 }
 
-void tether_close(struct tether *tether)
+void agent_channel_close(struct agent_channel *channel)
 {
-    struct evbuffer *buffers[] = {tether->incoming, tether->outgoing, tether->unsealed, tether->unopened};
+    struct evbuffer *buffers[] = {channel->incoming, channel->outgoing, channel->to_encrypt,
+                                  channel->to_decrypt};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         if (buffers[i])
             evbuffer_free(buffers[i]);
-    cipher_free(tether->cipher);
-    if (tether->in >= 0)
-        close(tether->in);
-    if (tether->out >= 0 && tether->out != tether->in)
-        close(tether->out);
-    *tether = (struct tether){.in = -1, .out = -1, .broken = true};
+    cipher_free(channel->cipher);
+    if (channel->in >= 0)
+        close(channel->in);
+    if (channel->out >= 0 && channel->out != channel->in)
+        close(channel->out);
+    *channel = (struct agent_channel){.in = -1, .out = -1, .broken = true};
 }
 
-size_t tether_backlog(const struct tether *tether)
+size_t agent_channel_backlog(const struct agent_channel *channel)
 {
-    return evbuffer_get_length(tether->outgoing);
+    return evbuffer_get_length(channel->outgoing);
 }
 
 /* A failure is left for the reading side to find, after the notes that came before it. */
-static void write_some(struct tether *tether)
+static void write_some(struct agent_channel *channel)
 {
-    if (tether_backlog(tether) && evbuffer_write(tether->outgoing, tether->out) < 0 && errno != EAGAIN)
-        evbuffer_drain(tether->outgoing, tether_backlog(tether));
+    if (agent_channel_backlog(channel) && evbuffer_write(channel->outgoing, channel->out) < 0 &&
+        errno != EAGAIN)
+        evbuffer_drain(channel->outgoing, agent_channel_backlog(channel));
 }
 
 /* Only a whole record is a sign of life, or one whose length was altered could be awaited for hours. */
-static void open_records(struct tether *tether)
+static void decrypt_records(struct agent_channel *channel)
 {
-    size_t before = evbuffer_get_length(tether->incoming);
-    tether->garbled = !cipher_open(tether->cipher, tether->unopened, tether->incoming);
-    tether->broken |= tether->garbled;
-    if (evbuffer_get_length(tether->incoming) > before)
-        tether->heard_at = clock_now();
+    size_t before = evbuffer_get_length(channel->incoming);
+    channel->corrupt = !cipher_open(channel->cipher, channel->to_decrypt, channel->incoming);
+    channel->broken |= channel->corrupt;
+    if (evbuffer_get_length(channel->incoming) > before)
+        channel->received_at = clock_now();
 }
 
-static bool read_some(struct tether *tether)
+static bool read_some(struct agent_channel *channel)
 {
-    char bytes[NOTE_CHUNK];
-    ssize_t length = read(tether->in, bytes, sizeof bytes);
+    char bytes[AGENT_CHUNK_MAX];
+    ssize_t length = read(channel->in, bytes, sizeof bytes);
     if (length < 0 && errno == EAGAIN)
         return false;
-    struct evbuffer *buffer = tether->cipher ? tether->unopened : tether->incoming;
-    tether->broken = length <= 0 || evbuffer_add(buffer, bytes, (size_t)length) != 0;
-    if (tether->cipher)
-        open_records(tether);
+    struct evbuffer *buffer = channel->cipher ? channel->to_decrypt : channel->incoming;
+    channel->broken = length <= 0 || evbuffer_add(buffer, bytes, (size_t)length) != 0;
+    if (channel->cipher)
+        decrypt_records(channel);
     else
-        tether->heard_at = clock_now();
-    return !tether->broken;
+        channel->received_at = clock_now();
+    return !channel->broken;
 }
 
-void tether_send(struct tether *tether, const struct note *note)
+void agent_channel_send(struct agent_channel *channel, const struct agent_message *message)
 {
-    if (tether->broken)
+    if (channel->broken)
         return;
     uint8_t header[HEADER];
     struct cursor cursor = cursor_over(header, sizeof header);
-    cursor_put(&cursor, note->kind, FIELD);
-    cursor_put(&cursor, (uint32_t)note->rank, FIELD);
-    cursor_put(&cursor, (uint32_t)note->value, FIELD);
-    cursor_put(&cursor, note->length, FIELD);
-    struct evbuffer *buffer = tether->cipher ? tether->unsealed : tether->outgoing;
+    cursor_put(&cursor, message->kind, FIELD);
+    cursor_put(&cursor, (uint32_t)message->rank, FIELD);
+    cursor_put(&cursor, (uint32_t)message->value, FIELD);
+    cursor_put(&cursor, message->length, FIELD);
+    struct evbuffer *buffer = channel->cipher ? channel->to_encrypt : channel->outgoing;
     if (evbuffer_add(buffer, header, sizeof header) != 0 ||
-        (note->length && evbuffer_add(buffer, note->bytes, note->length) != 0) ||
-        (tether->cipher && !cipher_seal(tether->cipher, buffer, tether->outgoing)))
-        tether->broken = true;
+        (message->length && evbuffer_add(buffer, message->bytes, message->length) != 0) ||
+        (channel->cipher && !cipher_seal(channel->cipher, buffer, channel->outgoing)))
+        channel->broken = true;
     else
-        write_some(tether);
+        write_some(channel);
 }
 
-void tether_watch(const struct tether *tether, struct pollfd watched[TETHER_WATCHES])
+void agent_channel_watch(const struct agent_channel *channel, struct pollfd watched[AGENT_CHANNEL_WATCHES])
 {
-    bool writing = !tether->broken && tether_backlog(tether);
-    watched[0] = (struct pollfd){.fd = tether->broken ? -1 : tether->in, .events = POLLIN};
-    watched[1] = (struct pollfd){.fd = writing ? tether->out : -1, .events = POLLOUT};
+    bool writing = !channel->broken && agent_channel_backlog(channel);
+    watched[0] = (struct pollfd){.fd = channel->broken ? -1 : channel->in, .events = POLLIN};
+    watched[1] = (struct pollfd){.fd = writing ? channel->out : -1, .events = POLLOUT};
 }
 
-bool tether_move(struct tether *tether)
+bool agent_channel_progress(struct agent_channel *channel)
 {
-    if (tether->broken)
+    if (channel->broken)
         return false;
-    write_some(tether);
-    return read_some(tether);
+    write_some(channel);
+    return read_some(channel);
 }
 
-static bool makes_sense(const struct note *note)
+static bool is_valid(const struct agent_message *message)
 {
-    if (note->length > LENGTH_MAX || note->rank < 0 || note->value < 0)
+    if (message->length > LENGTH_MAX || message->rank < 0 || message->value < 0)
         return false;
-    if (note->kind == NOTE_KILLED || note->kind == NOTE_SIGNAL || note->kind == NOTE_END)
-        return note->value > 0 && note->value < NSIG;
-    return (note->kind != NOTE_EXITED && note->kind != NOTE_UNSTARTED) || note->value <= UINT8_MAX;
+    if (message->kind == AGENT_MSG_KILLED || message->kind == AGENT_MSG_SIGNAL ||
+        message->kind == AGENT_MSG_END)
+        return message->value > 0 && message->value < NSIG;
+    return (message->kind != AGENT_MSG_EXITED && message->kind != AGENT_MSG_START_FAILED) ||
+           message->value <= UINT8_MAX;
 }
 
-bool tether_next(struct tether *tether, struct note *note)
+bool agent_channel_next(struct agent_channel *channel, struct agent_message *message)
 {
-    evbuffer_drain(tether->incoming, tether->taken);
-    tether->taken = 0;
+    evbuffer_drain(channel->incoming, channel->taken);
+    channel->taken = 0;
 
     uint8_t header[HEADER];
-    if (evbuffer_copyout(tether->incoming, header, sizeof header) != HEADER)
+    if (evbuffer_copyout(channel->incoming, header, sizeof header) != HEADER)
         return false;
     struct cursor cursor = cursor_over(header, sizeof header);
-    note->kind = (enum note_kind)cursor_get(&cursor, FIELD);
-    note->rank = (int)cursor_get(&cursor, FIELD);
-    note->value = (int)cursor_get(&cursor, FIELD);
-    note->length = cursor_get(&cursor, FIELD);
-    if (!makes_sense(note)) {
-        tether->broken = true;
+    message->kind = (enum agent_message_kind)cursor_get(&cursor, FIELD);
+    message->rank = (int)cursor_get(&cursor, FIELD);
+    message->value = (int)cursor_get(&cursor, FIELD);
+    message->length = cursor_get(&cursor, FIELD);
+    if (!is_valid(message)) {
+        channel->broken = true;
         return false;
     }
-    if (evbuffer_get_length(tether->incoming) < HEADER + note->length)
+    if (evbuffer_get_length(channel->incoming) < HEADER + message->length)
         return false;
 
-    const uint8_t *whole = evbuffer_pullup(tether->incoming, (ssize_t)(HEADER + note->length));
+    const uint8_t *whole = evbuffer_pullup(channel->incoming, (ssize_t)(HEADER + message->length));
     if (!whole) {
-        tether->broken = true;
+        channel->broken = true;
         return false;
     }
-    note->bytes = whole + HEADER;
-    tether->taken = HEADER + note->length;
+    message->bytes = whole + HEADER;
+    channel->taken = HEADER + message->length;
 
     /* A suspended launcher has no pulse. */
-    if (note->kind == NOTE_SIGNAL && (note->value == SIGSTOP || note->value == SIGCONT))
-        tether->excused = note->value == SIGSTOP;
+    if (message->kind == AGENT_MSG_SIGNAL && (message->value == SIGSTOP || message->value == SIGCONT))
+        channel->peer_suspended = message->value == SIGSTOP;
     return true;
 }
 
-char *tether_next_line(struct tether *tether)
+char *agent_channel_next_line(struct agent_channel *channel)
 {
-    char *line = evbuffer_readln(tether->incoming, NULL, EVBUFFER_EOL_LF);
-    if (!line && evbuffer_get_length(tether->incoming) > NOTE_CHUNK)
-        evbuffer_drain(tether->incoming, NOTE_CHUNK / 2);
+    char *line = evbuffer_readln(channel->incoming, NULL, EVBUFFER_EOL_LF);
+    if (!line && evbuffer_get_length(channel->incoming) > AGENT_CHUNK_MAX)
+        evbuffer_drain(channel->incoming, AGENT_CHUNK_MAX / 2);
     return line;
 }
 
-nanos tether_pulse(struct tether *tether, nanos now)
+nanos agent_channel_heartbeat(struct agent_channel *channel, nanos now)
 {
-    if (tether->broken || tether->silence == NEVER)
+    if (channel->broken || channel->silence == NEVER)
         return NEVER;
-    nanos interval = tether->silence / PULSES_PER_SILENCE;
-    if (now >= tether->pulsed_at + interval) {
-        tether->pulsed_at = now;
-        if (!tether_backlog(tether))
-            tether_send(tether, &(struct note){.kind = NOTE_PULSE});
+    nanos interval = channel->silence / HEARTBEATS_PER_TIMEOUT;
+    if (now >= channel->heartbeat_sent_at + interval) {
+        channel->heartbeat_sent_at = now;
+        if (!agent_channel_backlog(channel))
+            agent_channel_send(channel, &(struct agent_message){.kind = AGENT_MSG_HEARTBEAT});
     }
-    return tether->pulsed_at + interval;
+    return channel->heartbeat_sent_at + interval;
 }
 
-nanos tether_deadline(const struct tether *tether)
+nanos agent_channel_deadline(const struct agent_channel *channel)
 {
-    return tether->silence == NEVER || tether->excused ? NEVER : tether->heard_at + tether->silence;
+    return channel->silence == NEVER || channel->peer_suspended ? NEVER
+                                                                : channel->received_at + channel->silence;
 }
 
-bool tether_holds(struct tether *tether, nanos polled_at)
+bool agent_channel_check_alive(struct agent_channel *channel, nanos polled_at)
 {
-    tether->broken |= polled_at >= tether_deadline(tether);
-    return !tether->broken;
+    channel->broken |= polled_at >= agent_channel_deadline(channel);
+    return !channel->broken;
 }
 
-static bool wait_once(struct tether *tether)
+static bool wait_once(struct agent_channel *channel)
 {
     nanos now = clock_now();
-    nanos pulse_at = tether_pulse(tether, now);
-    struct pollfd watched[TETHER_WATCHES];
-    tether_watch(tether, watched);
-    if (!tether->broken)
-        poll(watched, TETHER_WATCHES, clock_timeout_ms(now, MIN(pulse_at, tether_deadline(tether))));
-    tether_move(tether);
-    return tether_holds(tether, now);
+    nanos heartbeat_at = agent_channel_heartbeat(channel, now);
+    struct pollfd watched[AGENT_CHANNEL_WATCHES];
+    agent_channel_watch(channel, watched);
+    if (!channel->broken)
+        poll(watched, AGENT_CHANNEL_WATCHES,
+             clock_timeout_ms(now, MIN(heartbeat_at, agent_channel_deadline(channel))));
+    agent_channel_progress(channel);
+    return agent_channel_check_alive(channel, now);
 }
 
-bool tether_await(struct tether *tether, struct note *note)
+bool agent_channel_await(struct agent_channel *channel, struct agent_message *message)
 {
-    while (!tether_next(tether, note))
-        if (!wait_once(tether))
+    while (!agent_channel_next(channel, message))
+        if (!wait_once(channel))
             return false;
     return true;
 }
 
-void tether_flush(struct tether *tether)
+void agent_channel_flush(struct agent_channel *channel)
 {
-    while (tether_backlog(tether) && wait_once(tether))
-        for (struct note ignored; tether_next(tether, &ignored);)
+    while (agent_channel_backlog(channel) && wait_once(channel))
+        for (struct agent_message ignored; agent_channel_next(channel, &ignored);)
             continue;
 }
 
 /* ---- The exchange of public keys ---- */
 
 /* What has come behind the other end's public key is sealed already. */
-static bool start_cipher(struct tether *tether, struct cipher *cipher, const uint8_t other[PUBLIC_KEY_BYTES])
+static bool start_cipher(struct agent_channel *channel, struct cipher *cipher,
+                         const uint8_t other[PUBLIC_KEY_BYTES])
 {
-    tether->cipher = cipher;
-    tether->garbled = !cipher_agree(cipher, other);
-    if (tether->garbled || evbuffer_add_buffer(tether->unopened, tether->incoming) != 0) {
-        tether->broken = true;
+    channel->cipher = cipher;
+    channel->corrupt = !cipher_agree(cipher, other);
+    if (channel->corrupt || evbuffer_add_buffer(channel->to_decrypt, channel->incoming) != 0) {
+        channel->broken = true;
         return false;
     }
-    open_records(tether);
+    decrypt_records(channel);
     return true;
 }
 
-bool tether_greet(struct tether *tether)
+bool agent_channel_send_banner(struct agent_channel *channel)
 {
     uint8_t key[PUBLIC_KEY_BYTES];
     struct cipher *cipher = cipher_new(CIPHER_AGENT, key);
@@ -247,22 +254,22 @@ bool tether_greet(struct tether *tether)
     char text[2 * PUBLIC_KEY_BYTES + 1];
     hex_encode(key, sizeof key, text);
     bool whole =
-        evbuffer_add_printf(tether->outgoing, "\n" TETHER_GREETING "%d %s\n", TETHER_PROTOCOL, text) > 0;
-    while (whole && evbuffer_get_length(tether->incoming) < sizeof key)
-        whole = wait_once(tether);
-    if (whole && evbuffer_remove(tether->incoming, key, sizeof key) == sizeof key)
-        return start_cipher(tether, cipher, key);
+        evbuffer_add_printf(channel->outgoing, "\n" AGENT_BANNER "%d %s\n", AGENT_PROTOCOL, text) > 0;
+    while (whole && evbuffer_get_length(channel->incoming) < sizeof key)
+        whole = wait_once(channel);
+    if (whole && evbuffer_remove(channel->incoming, key, sizeof key) == sizeof key)
+        return start_cipher(channel, cipher, key);
     cipher_free(cipher);
     return false;
 }
 
-bool tether_answer(struct tether *tether, const char *hexadecimal)
+bool agent_channel_answer_banner(struct agent_channel *channel, const char *hexadecimal)
 {
     uint8_t other[PUBLIC_KEY_BYTES];
     if (hex_decode(hexadecimal, other, sizeof other) != sizeof other)
         return false;
     uint8_t own[PUBLIC_KEY_BYTES];
     struct cipher *cipher = cipher_new(CIPHER_LAUNCHER, own);
-    return cipher && start_cipher(tether, cipher, other) &&
-           evbuffer_add(tether->outgoing, own, sizeof own) == 0;
+    return cipher && start_cipher(channel, cipher, other) &&
+           evbuffer_add(channel->outgoing, own, sizeof own) == 0;
 }

@@ -6,23 +6,23 @@
 
 /* ---- In the launcher, while the agent is hungry ---- */
 
-struct pollfd feed_source(void);
+struct pollfd stdin_source(void);
 
 /* False if there was nothing to read after all. */
-bool feed_send(struct tether *tether);
+bool stdin_forward(struct agent_channel *channel);
 
 /* ---- In the agent ---- */
 
-struct feed {
+struct stdin_pipe {
     int fd; /* -1 without a feed, and after its end */
     size_t length;
     size_t written;
-    char bytes[NOTE_CHUNK];
+    char bytes[AGENT_CHUNK_MAX];
 };
 
 /* Makes this process's standard input a pipe, for rank 0 to inherit. */
-bool feed_open(struct feed *feed, struct tether *tether);
+bool stdin_pipe_open(struct stdin_pipe *stdin_pipe, struct agent_channel *channel);
 
-void feed_take(struct feed *feed, const struct note *note);
-struct pollfd feed_interest(const struct feed *feed);
-void feed_move(struct feed *feed, struct tether *tether);
+void stdin_pipe_take(struct stdin_pipe *stdin_pipe, const struct agent_message *message);
+struct pollfd stdin_pipe_watch(const struct stdin_pipe *stdin_pipe);
+void stdin_pipe_write(struct stdin_pipe *stdin_pipe, struct agent_channel *channel);
