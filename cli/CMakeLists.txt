@@ -1,4 +1,6 @@
-railhead_module(cli USES runtime LIBRARIES PkgConfig::libevent)
+# Only the command links Jansson, so railhead.pc does not name it.
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
+railhead_module(cli USES runtime LIBRARIES PkgConfig::libevent PkgConfig::jansson)
 
 add_executable(railhead_command main.c)
 add_executable(railhead::command ALIAS railhead_command)

@@ -1,6 +1,7 @@
 /* railhead bench: one of five tests between ranks 0 and 1, at one size or as a table. */
 #include "cli/bench/method.h"
 #include "cli/ui/command.h"
+#include "cli/ui/json_output.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,10 +65,11 @@ static double measure(struct pair *pair, const struct test *test, size_t size)
 
 static void print_json(struct pair *pair, const struct test *test, size_t size)
 {
-    double value = measure(pair, test, size);
+    char value[32];
+    snprintf(value, sizeof value, "%.6g", measure(pair, test, size));
     if (pair->leads)
-        printf("{\"test\": \"%s\", \"size\": %zu, \"value\": %.6g, \"unit\": \"%s\"}\n", test->name, size,
-               value, test->unit);
+        json_print_line(json_pack("{ss sI sf ss}", "test", test->name, "size", (json_int_t)size, "value",
+                                  strtod(value, NULL), "unit", test->unit));
 }
 
 static void print_table(struct pair *pair, const struct test *test, const size_t *sizes, size_t count)

@@ -2,6 +2,7 @@
 
 #include "base/compiler.h"
 #include "base/cursor.h"
+#include "cli/ui/json_output.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -55,10 +56,11 @@ void results_print(const struct results *results, int ranks, double seconds)
 void results_print_json(const struct results *results, int ranks, double seconds)
 {
     const uint64_t *counters = results->counters;
-    printf("{\"ranks\": %d, \"operations\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"lost\": %" PRIu64
-           ", \"duplicated\": %" PRIu64 ", \"corrupt\": %" PRIu64 ", \"reconnects\": %" PRIu64
-           ", \"longest_stall_ms\": %.1f, \"failures\": %" PRIu64 ", \"seconds\": %.3f, \"ok\": %s}\n",
-           ranks, counters[OPERATIONS], counters[BYTES], counters[LOST], counters[DUPLICATED],
-           counters[CORRUPT], reconnects(results), longest_stall_ms(results), counters[FAILURES], seconds,
-           results_clean(results) ? "true" : "false");
+    json_print_line(json_pack(
+        "{si sI sI sI sI sI sI so sI so sb}", "ranks", ranks, "operations", (json_int_t)counters[OPERATIONS],
+        "bytes", (json_int_t)counters[BYTES], "lost", (json_int_t)counters[LOST], "duplicated",
+        (json_int_t)counters[DUPLICATED], "corrupt", (json_int_t)counters[CORRUPT], "reconnects",
+        (json_int_t)reconnects(results), "longest_stall_ms", json_from_double(longest_stall_ms(results), 1),
+        "failures", (json_int_t)counters[FAILURES], "seconds", json_from_double(seconds, 3), "ok",
+        results_clean(results)));
 }

@@ -1,8 +1,10 @@
 /* railhead status: asks a running job how it is, and says who holds it up. */
 #include "base/error.h"
+#include "base/text.h"
 #include "cli/status/print.h"
 #include "cli/status/query.h"
 #include "cli/ui/command.h"
+#include "cli/ui/json_output.h"
 #include "cli/ui/quote.h"
 
 #include <poll.h>
@@ -46,14 +48,14 @@ static rh_status take_snapshot(struct status_options *options, struct job_snapsh
 static int show_failure(const struct status_options *options, rh_error *why)
 {
     if (options->json) {
-        quote_json("{\"ok\": false, \"error\": ", why->message);
-        printf("}\n");
+        json_print_line(json_pack("{sb so}", "ok", false, "error", json_from_text(why->message)));
         return EXIT_NO_ANSWER;
     }
     struct text quoted = {0};
     for (char *rest = why->message, *line; (line = strsep(&rest, "\n"));) {
-        text_add(&quoted, "%s", line == why->message ? "" : "\n  ");
-        quote_plain(&quoted, line);
+        char *plain = quote_plain(line);
+        text_add(&quoted, "%s%s", line == why->message ? "" : "\n  ", plain);
+        free(plain);
     }
     command_fail("%s", quoted.data ? quoted.data : "");
     free(text_finish(&quoted));

@@ -180,10 +180,9 @@ static void print_operations(struct view *view)
 
 static void print_line(const char *lead, const char *raw)
 {
-    struct text quoted = {0};
-    quote_plain(&quoted, raw);
-    printf("%s%s", lead, quoted.data ? quoted.data : "");
-    free(text_finish(&quoted));
+    char *quoted = quote_plain(raw);
+    printf("%s%s", lead, quoted);
+    free(quoted);
 }
 
 static void print_findings(const struct diagnosis *diagnosis)

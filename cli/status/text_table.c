@@ -16,10 +16,7 @@ void text_table_add(struct text_table *table, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
-    struct text cell = {0};
-    quote_plain(&cell, raw);
-    char *quoted = text_finish(&cell);
-    words_add(&table->cells, quoted ? quoted : command_allocate(1, 1));
+    words_add(&table->cells, quote_plain(raw));
 }
 
 static size_t columns_of(const struct text_table *table)

@@ -1,19 +1,26 @@
 #include "cli/ui/quote.h"
 
+#include "base/text.h"
+#include "cli/ui/command.h"
 #include <stdint.h>
-#include <stdio.h>
 
-enum { AFTER_CONTROLS = 0xa0, SURROGATES = 0xd800, LOW_SURROGATES = 0xdc00, PLANE = 0x10000 };
+#include <stdio.h>
+#include <string.h>
+
+enum { AFTER_CONTROLS = 0xa0 };
 
 static bool is_printable(uint32_t point)
 {
     return point >= ' ' && point <= '~';
 }
 
-void quote_plain(struct text *to, const char *text)
+char *quote_plain(const char *text)
 {
+    char *quoted = command_allocate(strlen(text) + 1, strlen("\\xNN"));
+    char *end = quoted;
     for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        text_add(to, is_printable(*at) ? "%c" : "\\x%02x", *at);
+        end += sprintf(end, is_printable(*at) ? "%c" : "\\x%02x", *at);
+    return quoted;
 }
 
 void quote_lines(const char *bytes, size_t length)
@@ -25,21 +32,4 @@ void quote_lines(const char *bytes, size_t length)
         for (; at < next; at++)
             printf(is_text ? "%c" : "\\x%02x", (unsigned char)*at);
     }
-}
-
-void quote_json(const char *before, const char *text)
-{
-    printf("%s\"", before);
-    for (const char *at = text; *at;) {
-        uint32_t point = text_decode(&at);
-        if (point == '"' || point == '\\')
-            printf("\\%c", point);
-        else if (is_printable(point))
-            putchar((int)point);
-        else if (point < PLANE)
-            printf("\\u%04x", point);
-        else
-            printf("\\u%04x\\u%04x", SURROGATES + ((point - PLANE) >> 10), LOW_SURROGATES + (point & 0x3ff));
-    }
-    putchar('"');
 }

@@ -2,13 +2,10 @@
  * JSON string, whatever bytes it holds. */
 #pragma once
 
-#include "base/text.h"
+#include <stddef.h>
 
 /* Appends printable ASCII as it is, and any other byte as \xNN. */
-void quote_plain(struct text *to, const char *text);
+char *quote_plain(const char *text);
 
 /* Prints lines of UTF-8 as they are, with their tabs, and any other byte as \xNN. A NUL must follow them. */
 void quote_lines(const char *bytes, size_t length);
-
-/* Prints `before`, and then a JSON string of ASCII alone. Bytes that are no UTF-8 become U+FFFD. */
-void quote_json(const char *before, const char *text);

@@ -5,6 +5,8 @@
 
 #include "cli/status/print.h"
 
+#include <jansson.h>
+
 enum { SIZE = 4, ROUNDS = 2, SIZE_SHOWN = 100, PACKED_MAX = 1024 };
 
 static void tell(struct job_snapshot *snapshot, const Status__Update *update)
@@ -103,7 +105,7 @@ static void require_whole_json(const char *at)
         if (*at == '"')
             quoted = !quoted;
         else if (quoted && *at == '\\')
-            REQUIRE(strchr("\"\\u", *++at));
+            REQUIRE(strchr("\"\\bfnrtu", *++at));
         else if (!quoted)
             depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
         REQUIRE(quoted || strchr("\"{}[]:, -.0123456789truefalsenull", *at));
@@ -128,6 +130,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         free(show(&diagnosis, false));
         char *json = show(&diagnosis, true);
         require_whole_json(json);
+        json_t *parsed = json_loads(json, JSON_REJECT_DUPLICATES, NULL);
+        REQUIRE(parsed);
+        json_decref(parsed);
         free(json);
         diagnosis_free(&diagnosis);
     }

@@ -27,7 +27,7 @@ case_debian_package() {
     need cpack dpkg-deb dpkg-shlibdeps file man
     gives 0 cpack cpack --config "$BUILD/CPackConfig.cmake" -B .
     gives 0 fields dpkg-deb --field railhead_"$VERSION"_*.deb
-    says fields '^Package: railhead$' '^Depends: .*libevent-core' '^Depends: .*libyaml-dev'
+    says fields '^Package: railhead$' '^Depends: .*libevent-core' '^Depends: .*libjansson' '^Depends: .*libyaml-dev'
     never_says fields '^Depends: .*pmix'
     gives 0 contents dpkg-deb --contents railhead_*.deb
     equal "$(grep -Ev '^[-d]rw[-x]r-[-x]r-[-x] root/root .* \./(usr/.*)?$|^l' contents.log)" ""

@@ -3,7 +3,7 @@
 #include "cli/check/paths/settings_diff.h"
 #include "cli/check/paths/slow_rails.h"
 #include "cli/ui/command.h"
-#include "cli/ui/quote.h"
+#include "cli/ui/json_output.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -104,38 +104,36 @@ static void print_for_people(const struct path_check *check, const size_t *total
 
 /* ---- JSON ---- */
 
-static void print_path(const struct path_check *check, const struct path_result *path)
+static json_t *path_json(const struct path_check *check, const struct path_result *path)
 {
-    quote_json("{\"from\": ", path_check_label(check, path->from));
-    quote_json(", \"to\": ", path_check_label(check, path->measures[MEASURE_TO]));
-    quote_json(", \"state\": ", condition_names[condition_of(path)]);
-    if (path_is_rail(path)) {
-        quote_json(", \"interface\": ", path->interface);
-        quote_json(", \"local\": ", path->local);
-        quote_json(", \"remote\": ", path->remote);
-        printf(", \"latency_us\": %.1f, \"mb_per_s\": %.1f, \"retransmits\": %" PRIu64, microseconds(path),
-               megabytes(path), path->measures[MEASURE_RETRANSMITS]);
-    }
+    json_t *object = json_pack("{so so ss}", "from", json_from_text(path_check_label(check, path->from)),
+                               "to", json_from_text(path_check_label(check, path->measures[MEASURE_TO])),
+                               "state", condition_names[condition_of(path)]);
+    if (path_is_rail(path))
+        json_extend(object,
+                    json_pack("{so so so so so sI}", "interface", json_from_text(path->interface), "local",
+                              json_from_text(path->local), "remote", json_from_text(path->remote),
+                              "latency_us", json_from_double(microseconds(path), 1), "mb_per_s",
+                              json_from_double(megabytes(path), 1), "retransmits",
+                              (json_int_t)path->measures[MEASURE_RETRANSMITS]));
     if (condition_of(path) != CONDITION_OK)
-        quote_json(", \"cause\": ", path->cause);
-    putchar('}');
+        json_extend(object, json_pack("{so}", "cause", json_from_text(path->cause)));
+    return object;
 }
 
 static void print_json(const struct path_check *check, const size_t *totals, char *differences)
 {
-    printf("{\"ranks\": %d, \"hosts\": %d, \"paths\": [", rh_size(check->rh),
-           check->one_host ? 1 : check->leader_count);
-    for (size_t i = 0; i < check->path_count; i++) {
-        fputs(i ? ", " : "", stdout);
-        print_path(check, &check->paths[i]);
-    }
-    printf("], \"differing\": [");
-    const char *comma = "";
-    for (char *line; (line = strsep(&differences, "\n")) && *line; comma = ", ")
-        quote_json(comma, line);
-    printf("], \"slow\": %zu, \"dead\": %zu, \"unreachable\": %zu, \"ok\": %s}\n", totals[CONDITION_SLOW],
-           totals[CONDITION_DEAD], totals[CONDITION_UNREACHABLE],
-           totals[CONDITION_UNREACHABLE] ? "false" : "true");
+    json_t *paths = json_array();
+    json_t *differing = json_array();
+    for (size_t i = 0; i < check->path_count; i++)
+        json_append(paths, path_json(check, &check->paths[i]));
+    for (char *line; (line = strsep(&differences, "\n")) && *line;)
+        json_append(differing, json_from_text(line));
+    json_print_line(json_pack("{si si so so si si si sb}", "ranks", rh_size(check->rh), "hosts",
+                              check->one_host ? 1 : check->leader_count, "paths", paths, "differing",
+                              differing, "slow", (int)totals[CONDITION_SLOW], "dead",
+                              (int)totals[CONDITION_DEAD], "unreachable", (int)totals[CONDITION_UNREACHABLE],
+                              "ok", totals[CONDITION_UNREACHABLE] == 0));
 }
 
 bool report_print(struct path_check *check, bool json)
