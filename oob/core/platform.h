@@ -41,9 +41,10 @@ struct socket {
     const struct socket_calls *calls; /* NULL, but for a hub's socket, which the platform does not know */
     void (*ready)(void *owner);
     void *owner;
-    uint32_t key;       /* the serial number of the one that its handshake proved */
-    uint32_t timestamp; /* TCP's, of the first segment as this end saw it; 0 if unknown */
-    bool proxied;       /* its handshake showed that something on the way acknowledges for the other host */
+    uint32_t key;           /* the serial number of the one that its handshake proved */
+    uint32_t timestamp;     /* TCP's, of the first segment as this end saw it; 0 if unknown */
+    bool has_our_hop_limit; /* that segment had, if this end accepted it */
+    bool proxied; /* its handshake showed that something on the way acknowledges for the other host */
 };
 
 /* By its addresses, which a proxy on this host would have too. */

@@ -103,7 +103,7 @@ static void reschedule_alike(const struct candidate *candidate, nanos due)
             neighbour->card->network != peer->card->network)
             continue;
         list_for_each (other, &neighbour->rails.candidates, struct candidate, node) {
-            if (other->outcome != OUTCOME_FAILED || other->worked > candidate->worked ||
+            if (!candidate_has_failed(other) || other->worked > candidate->worked ||
                 other->source != candidate->source || !address_same(&other->route.to, &candidate->route.to))
                 continue;
             other->due = due;
@@ -129,7 +129,7 @@ static void fail(struct candidate *candidate, enum outcome outcome, const char *
         candidate->outcome = OUTCOME_FAILED;
         candidate->backoff = backoff;
         candidate->due = 0;
-    } else if (outcome == OUTCOME_FAILED && !list_empty(&candidate->dial->held)) {
+    } else if (candidate_has_failed(candidate) && !list_empty(&candidate->dial->held)) {
         reschedule_alike(candidate, candidate->due + DEFERRAL);
     }
 }
@@ -155,6 +155,9 @@ static void break_off(struct candidate *candidate, int error)
         conclude(candidate, OUTCOME_FAILED,
                  "not tried: this process has no descriptor to spare (see ulimit -n)");
         callers_make_room(oob);
+    } else if (error == EXDEV) {
+        fail(candidate, OUTCOME_FAILED,
+             "its route leaves by an interface that the network settings leave out");
     } else if (error == ECONNREFUSED && candidate->transport != CONTROL_TCP) {
         fail(candidate, OUTCOME_FAILED, "refused: nothing takes datagrams there");
     } else if (error == ECONNREFUSED) {
@@ -226,7 +229,7 @@ static void learn_of_path(struct candidate *candidate, struct socket *socket, co
     socket->proxied = answer->proxied;
     proxy_learn(candidate, answer->proxied);
     mtu_confirm(candidate);
-    if (candidate->outcome == OUTCOME_FAILED)
+    if (candidate_has_failed(candidate))
         reschedule_alike(candidate, 0);
 }
 
@@ -429,8 +432,8 @@ static int connect_to(struct candidate *candidate)
         socket->local.port == socket->remote.port)
         return -ECONNREFUSED;
     const struct interface *from = interfaces_find(&oob->interfaces, &socket->local);
-    if (from && !from->allowed && candidate->source == SOURCE_ROUTED && !candidate->given)
-        return -ENETUNREACH;
+    if (from && !from->allowed && !candidate->given && !socket_stays_on_host(socket))
+        return -EXDEV;
     if (from && !candidate->way.local) {
         candidate->way.local = from->device;
         candidate->way.priority = priority_of_both(candidate->way.priority, from->priority);

@@ -82,6 +82,12 @@ struct candidate {
 
 #define NO_ANSWER_ADVICE "(a firewall may be dropping it; network.ports sets the range to open)"
 
+/* Whether its last attempt did not get as far as the peer. */
+static inline bool candidate_has_failed(const struct candidate *candidate)
+{
+    return candidate->outcome >= OUTCOME_FAILED && candidate->outcome <= OUTCOME_OTHER_PROCESS;
+}
+
 /* The one whose Hello is out, or NULL. */
 struct candidate *dial_committed(const struct dial *dial);
 

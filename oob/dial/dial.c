@@ -126,6 +126,14 @@ static nanos tend_connecting(struct candidate *candidate, nanos now)
     if (now < candidate->began + CONNECT_TIME)
         return candidate->began + CONNECT_TIME;
     attempt_time_out(candidate);
+
+    /* Slots go out in the list's order, so silent addresses must not stay ahead of those that wait for one.
+     */
+    struct list *all = &candidate->dial->candidates;
+    if (!candidate->worked && list_length(all) > SLOTS_LEAST && !candidate_is_proven(candidate)) {
+        list_remove(&candidate->node);
+        list_append(all, &candidate->node);
+    }
     return NEVER;
 }
 

@@ -24,7 +24,7 @@ bool proxy_is_between(const struct socket *socket, const Wire__Hello *hello)
         return false;
     bool same_address = hello->source_ip.len == socket->remote.length &&
                         !memcmp(hello->source_ip.data, socket->remote.bytes, socket->remote.length);
-    if (same_address && hello->source_port != socket->remote.port)
+    if (same_address && hello->source_port != socket->remote.port && !socket->has_our_hop_limit)
         return true;
     if (!hello->timestamp || !socket->timestamp)
         return !same_address;

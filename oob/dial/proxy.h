@@ -2,7 +2,8 @@
  * call that is accepted, show that the peer's host is there.
  *
  * Address translation changes a segment's addresses and leaves its timestamp. A proxy makes a connection of
- * its own, with another timestamp if it is on another host, and from another port if it is on the same. */
+ * its own, with another timestamp if it is on another host. On the same host it has another port, and the
+ * usual hop limit in place of the one that Railhead sets. */
 #pragma once
 
 #include "oob/core/platform.h"

@@ -8,7 +8,7 @@
 #define BREAKING_TIME SECOND /* for so long, calls that are accepted and break off may do so by chance */
 
 /* So many candidates share the choices for one address, however many those are. */
-enum { AT_ONCE = 8 };
+enum { AT_ONCE = 32 };
 
 /* The choices go through all interfaces in each of these. A device that has no route fails only after
  * seconds, so its further addresses come last. */
@@ -130,7 +130,7 @@ nanos source_review(struct candidate *candidate, nanos now)
     if (!candidate->dial->wanted || !may_have_alternatives(candidate))
         return NEVER;
     bool connecting = candidate->attempt == ATTEMPT_CONNECTING;
-    bool failed = candidate->outcome >= OUTCOME_FAILED && candidate->outcome <= OUTCOME_OTHER_PROCESS &&
+    bool failed = candidate_has_failed(candidate) &&
                   (!candidate->broke_off || now >= candidate->dial->bare_since + BREAKING_TIME);
     if (!failed && !(connecting && now >= candidate->began + HEAD_START) && !is_crowded_out(candidate))
         return connecting ? candidate->began + HEAD_START : NEVER;

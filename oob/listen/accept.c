@@ -120,6 +120,8 @@ static void rebuff(struct caller *caller, enum handshake_result result)
 static void note_call(struct peer *peer, const struct socket *socket)
 {
     peer->proxied |= socket->proxied;
+    if (!peer->proxied && !peer->direct.length && !socket->calls && !socket->nearby)
+        peer->direct = socket->remote;
     if (!socket->remote.length || (peer->proven.port && address_same(&peer->proven, &socket->remote)))
         return;
     peer->proven = address_with_port(socket->remote, 0);

@@ -47,10 +47,15 @@ bool card_is_sound(const Wire__Card *card)
     return true;
 }
 
+static size_t count_listed(const Wire__Card *card)
+{
+    return card->n_contacts - (card_observed(card).length > 0);
+}
+
 bool card_supersedes(const Wire__Card *card, const Wire__Card *known)
 {
     return card->edition != known->edition ? card->edition > known->edition
-                                           : card->n_contacts > known->n_contacts;
+                                           : count_listed(card) > count_listed(known);
 }
 
 Wire__Card *card_copy_with_observed(const Wire__Card *card, struct address observed)

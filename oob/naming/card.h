@@ -18,7 +18,7 @@ void card_free(Wire__Card *card);
 /* Whether one from the wire, which may be NULL, can be used. */
 bool card_is_sound(const Wire__Card *card);
 
-/* Whether it says more than `known`, a card of the same process. */
+/* Whether its process says more in it than in `known`. */
 bool card_supersedes(const Wire__Card *card, const Wire__Card *known);
 
 /* A copy with one more contact, at which the process was seen. */

@@ -108,12 +108,17 @@ void peer_review_addresses(struct peer *peer)
         dial_outdate(&peer->sockets->dial);
 }
 
+/* Only the root's copy has the address at which the peer was seen, so that outlasts an edition. */
 void peer_set_card(struct peer *peer, const Wire__Card *card)
 {
     bool same_process = peer_incarnation(peer) == card->incarnation;
-    if (same_process && !card_supersedes(card, peer->card))
+    const Wire__Card *newer = same_process && !card_supersedes(card, peer->card) ? peer->card : card;
+    struct address observed =
+        same_process ? card_observed(newer == card ? peer->card : card) : (struct address){0};
+    bool merges = observed.length && !card_observed(newer).length;
+    if (newer != card && !merges)
         return;
-    Wire__Card *copy = card_copy(card);
+    Wire__Card *copy = merges ? card_copy_with_observed(newer, observed) : card_copy(card);
     if (!copy) {
         oob_out_of_memory(peer->oob);
         return;

@@ -25,7 +25,7 @@ struct peer {
     struct uri *given;          /* addresses from the user, or NULL */
     struct address proven;      /* where it was last reached; or called from, and then without a port */
     struct address proven_from; /* this end of that connection */
-    struct address direct;      /* where it was last reached with no proxy on the way */
+    struct address direct;      /* where it was reached, or called from, with no proxy on the way */
     bool proxied;               /* some connection with it has gone through one */
     uint32_t editions_sent;     /* of this process's card, in letters */
     rh_status verdict;          /* RH_OK, or why there will be no more rails */

@@ -230,7 +230,7 @@ int socket_accept(struct socket *listener, struct socket **socket)
         listener->nearby ? address_loopback(0) : address_from_socket((struct sockaddr *)&storage);
     int error = wrap(system, fd, &remote, socket);
     if (!error && !listener->nearby)
-        (*socket)->timestamp = socket_timestamp_received(*socket);
+        socket_read_syn(*socket);
     return error;
 }
 
@@ -245,6 +245,7 @@ int socket_connect(struct platform *platform, const struct route *route, struct 
         (bind_device(fd, route->device) && errno != EPERM))
         return give_up(fd);
     set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1); /* it only saves ports, and emulators lack it */
+    socket_set_hop_limit(fd, &route->to);
     if (route->from.length && bind_address(fd, &route->from, route->device))
         return give_up(fd);
     struct sockaddr_storage storage;

@@ -51,7 +51,8 @@ bool socket_in_transit(struct socket *socket);
 size_t socket_segment_size(struct socket *socket);
 bool socket_lacks_segment(struct socket *socket);
 uint32_t socket_timestamp_sent(struct socket *socket);
-uint32_t socket_timestamp_received(struct socket *socket);
+void socket_set_hop_limit(int fd, const struct address *to);
+void socket_read_syn(struct socket *socket);
 
 /* Takes over a descriptor from base/descriptor.h, also on failure. */
 int socket_wrap(struct platform *platform, int fd, struct socket **socket);

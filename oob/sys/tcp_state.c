@@ -7,6 +7,11 @@
 #include <sys/ioctl.h>
 
 enum {
+    USUAL_HOP_LIMIT = 64,
+    OUR_HOP_LIMIT = 96,
+    IPV4_TTL_AT = 8,
+    IPV6_NEXT_HEADER_AT = 6,
+    IPV6_HOP_LIMIT_AT = 7,
     IPV6_HEADER_BYTES = 40,
     TCP_HEADER_BYTES = 20,
     HEADERS_MAX = 256,
@@ -57,16 +62,25 @@ static uint32_t find_timestamp(const uint8_t *option, const uint8_t *end)
     return ntohl(timestamp);
 }
 
-/* From the IP and TCP headers of the SYN, which the listener has kept by TCP_SAVE_SYN. */
-uint32_t socket_timestamp_received(struct socket *socket)
+void socket_set_hop_limit(int fd, const struct address *to)
+{
+    bool is_ipv4 = to->length == 4;
+    setsockopt(fd, is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6, is_ipv4 ? IP_TTL : IPV6_UNICAST_HOPS,
+               &(int){OUR_HOP_LIMIT}, sizeof(int));
+}
+
+/* From its IP and TCP headers, which the listener has kept by TCP_SAVE_SYN. */
+void socket_read_syn(struct socket *socket)
 {
     uint8_t headers[2 * HEADERS_MAX] = {0}; /* with room for an option's length to point beyond them */
     socklen_t length = HEADERS_MAX;
     if (getsockopt(socket_descriptor(socket), IPPROTO_TCP, TCP_SAVED_SYN, headers, &length))
-        return 0;
+        return;
     bool is_ipv4 = headers[0] >> 4 == 4;
-    if (!is_ipv4 && headers[6] != IPPROTO_TCP)
-        return 0;
+    if (!is_ipv4 && headers[IPV6_NEXT_HEADER_AT] != IPPROTO_TCP)
+        return;
+    unsigned hop_limit = headers[is_ipv4 ? IPV4_TTL_AT : IPV6_HOP_LIMIT_AT];
+    socket->has_our_hop_limit = hop_limit > USUAL_HOP_LIMIT && hop_limit <= OUR_HOP_LIMIT;
     size_t ip_bytes = is_ipv4 ? 4U * (headers[0] & 0xfU) : IPV6_HEADER_BYTES;
-    return find_timestamp(headers + ip_bytes + TCP_HEADER_BYTES, headers + length);
+    socket->timestamp = find_timestamp(headers + ip_bytes + TCP_HEADER_BYTES, headers + length);
 }

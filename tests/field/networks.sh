@@ -66,6 +66,17 @@ case_a_fabric_by_rule_is_used_beside_the_default_route() {
     await_traffic B m0
 }
 
+case_a_default_route_that_is_not_included_carries_no_data() {
+    routed_by_rule "from 10.1.0.2" "from 10.2.0.2"
+    wire A B m0 10.9.0.1/24 10.9.0.2/24
+    on A ip route add default via 10.9.0.2
+    on B ip route add default via 10.9.0.1
+    job 2 10.1.0.2:7000
+    RAILHEAD_NETWORK_INCLUDE='e*' ranks 'A B' railhead check --seconds 600
+    await_traffic B e1
+    holds "$(received A m0) + $(received B m0) < 100000"
+}
+
 case_the_device_on_the_subnet_leads_nowhere() {
     routed
     bridge_on B decoy 10.1.0.200/24
@@ -94,6 +105,20 @@ case_the_last_of_many_addresses_works() {
     filter B 'ip saddr != { 10.0.0.1, 10.8.0.1 } iifname e0 drop'
     job 3
     passes_on 'R A B'
+}
+
+# Descriptors allow about ten attempts at a time.
+case_silent_addresses_do_not_keep_a_later_one_waiting() {
+    local number
+    switched R A B
+    for number in {101..160}; do
+        address A e0 "10.0.0.$number/24"
+    done
+    filter A 'ip saddr 10.0.0.3 ip daddr != 10.0.0.160 drop'
+    filter B 'ip saddr != 10.0.0.1 ct state new drop'
+    job 3
+    ranks 'R A B' prlimit --nofile=128 "${CHECK[@]}"
+    all_succeed
 }
 
 case_a_launcher_names_all_of_the_roots_many_addresses() {
@@ -184,7 +209,7 @@ behind_routers() { # A and B have the same private address, and public ones at 1
         on $host ip route add default via 192.168.1.1
         knob R$host ipv4/ip_forward 1
         nat R$host prerouting "ip daddr 10.5.0.$((++number)) dnat to 192.168.1.2"
-        nat R$host postrouting masquerade
+        nat R$host postrouting 'ip saddr 192.168.1.2 masquerade'
     done
 }
 
@@ -194,17 +219,51 @@ case_both_hosts_are_translated_and_neither_knows_its_public_address() {
     passes_on 'A B A B'
 }
 
-case_a_stopped_process_behind_translation_is_never_lost() {
-    behind_routers
-    job 2 10.5.0.1:7000
+case_a_new_interface_does_not_hide_the_public_address() {
+    local host number=0
+    switched R RA RB
+    hosts A B
+    for host in A B; do
+        wire $host R$host lan "192.168.$((++number)).2/24" "192.168.$number.1/24"
+        on $host ip route add default via "192.168.$number.1"
+        knob R$host ipv4/ip_forward 1
+        nat R$host prerouting "ip daddr 10.0.0.$((number + 1)) dnat to 192.168.$number.2"
+        nat R$host postrouting 'oifname e0 masquerade'
+    done
+    job 3
+    ranks 'R A B' field_late_greeting
+    await said rank1 ready
+    await said rank2 ready
+    bridge_on A docker0 172.17.0.1/16
+    bridge_on B docker0 172.17.0.1/16
+    cue greet
+    all_succeed
+}
+
+# Its connections are reset meanwhile, so that it is also called anew.
+is_never_lost_while_stopped() {
     RAILHEAD_TIMEOUTS_PEER=2s ranks 'A B' field_stopped_target resume
     await said rank0 ready
     kill -STOP "${PID[rank1]}"
     await stopped "${PID[rank1]}"
+    reset_connections A >/dev/null
     cue stopped
     await said rank0 'still pending'
     kill -CONT "${PID[rank1]}"
     succeeds rank0 rank1
+}
+
+case_a_stopped_process_behind_translation_is_never_lost() {
+    behind_routers
+    job 2 10.5.0.1:7000
+    is_never_lost_while_stopped
+}
+
+case_nor_is_one_whose_host_translates_only_its_ports() {
+    pair
+    nat B postrouting 'oifname e0 masquerade random'
+    job 2
+    is_never_lost_while_stopped
 }
 
 # ---- Proxies ----

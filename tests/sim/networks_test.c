@@ -231,6 +231,31 @@ static void an_interface_that_appears_later_gets_a_rail(void **state)
     job_free(job);
 }
 
+/* ---- Idleness ---- */
+
+static void a_dead_path_to_a_host_is_retried_for_one_of_its_ranks_at_a_time(void **state)
+{
+    (void)state;
+    enum { EACH = 8, SECONDS = 20 };
+    struct job *job = job_new(1, 2, 2 * EACH, "");
+    sim_add_address(job->hosts[0], "e1", "10.1.0.1/16", 1);
+    sim_add_address(job->hosts[1], "e1", "10.1.0.2/16", 1);
+    job_start(job);
+    for (int one = 0; one < job->size; one += 2)
+        for (int other = 1; other < job->size; other += 2)
+            member_want(job->ranks[one], other);
+    sim_run(job->sim, SECOND);
+    sim_drop(job->hosts[1], "e1", true);
+    sim_run(job->sim, 20 * SECOND);
+    uint64_t before = sim_counters(job->sim).connects;
+    sim_run(job->sim, SECONDS * SECOND);
+    SIM_CHECK(job->sim, sim_counters(job->sim).connects - before <= (uint64_t)job->size * SECONDS);
+    sim_drop(job->hosts[1], "e1", false);
+    for (int other = 1; other < job->size; other += 2)
+        SIM_AWAIT(job->sim, 3 * SECOND, member_rails(job->ranks[0], other, "e1") == 1);
+    job_free(job);
+}
+
 /* ---- Suspension ---- */
 
 /* The wire is down both before and after, for less than timeouts.peer together. */
@@ -272,6 +297,7 @@ int main(void)
         cmocka_unit_test(a_job_goes_on_when_any_hosts_address_changes),
         cmocka_unit_test(a_transfer_outlives_the_address_that_it_began_on),
         cmocka_unit_test(an_interface_that_appears_later_gets_a_rail),
+        cmocka_unit_test(a_dead_path_to_a_host_is_retried_for_one_of_its_ranks_at_a_time),
         cmocka_unit_test(time_in_suspension_counts_against_no_peer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
