@@ -1,5 +1,6 @@
 # These measure the shared library as it is shipped, by the method of `railhead bench`.
-add_library(bench_method STATIC ${PROJECT_SOURCE_DIR}/cli/bench/method.c ${PROJECT_SOURCE_DIR}/cli/ui/progress.c)
+add_library(bench_method STATIC ${PROJECT_SOURCE_DIR}/cli/bench/method.c ${PROJECT_SOURCE_DIR}/cli/bench/pair.c
+                                ${PROJECT_SOURCE_DIR}/cli/ui/progress.c)
 target_include_directories(bench_method PUBLIC ${PROJECT_BINARY_DIR}/views/cli)
 target_link_libraries(bench_method PUBLIC railhead::railhead railhead_base)
 
@@ -9,5 +10,5 @@ foreach(name api openssl windows)
 endforeach()
 
 # compare.sh builds the other contenders itself, from what is installed.
-add_executable(bench_compare compare/railhead.c compare/method.c)
+add_executable(bench_compare compare/railhead.c compare/contender.c ${PROJECT_SOURCE_DIR}/cli/bench/method.c)
 target_link_libraries(bench_compare PRIVATE railhead::railhead Threads::Threads)

@@ -5,7 +5,7 @@
  * The two sides of a ratio take turns, so that a change in the machine's mood hits both. */
 #include "base/clock.h"
 #include "base/compiler.h"
-#include "cli/bench/method.h"
+#include "cli/bench/pair.h"
 
 #include <err.h>
 #include <stdio.h>
@@ -68,16 +68,18 @@ static void get_rounds(struct pair *pair, long rounds, const rh_remote *source, 
     pair_release_target(pair);
 }
 
-static void rounds_of_one_get(struct pair *pair, long rounds)
+static void rounds_of_one_get(void *argument, long rounds)
 {
+    struct pair *pair = argument;
     rh_remote source = rh_remote_range(pair->key, 0, pair->size);
     rh_layout buffer = rh_buffer(pair->buffer, pair->size);
     get_rounds(pair, rounds, &source, &buffer);
 }
 
 /* An odd multiplier shuffles the pages, differently on each side. */
-static void rounds_of_scattered_gets(struct pair *pair, long rounds)
+static void rounds_of_scattered_gets(void *argument, long rounds)
 {
+    struct pair *pair = argument;
     static rh_extent extents[PAGES];
     static struct iovec pieces[PAGES];
     for (size_t i = 0; i < PAGES; i++) {
@@ -91,12 +93,12 @@ static void rounds_of_scattered_gets(struct pair *pair, long rounds)
 
 static double scattered_bandwidth(struct pair *pair)
 {
-    return (double)pair->size / method_measure(pair, rounds_of_scattered_gets) / 1e6;
+    return (double)pair->size / pair_measure(pair, rounds_of_scattered_gets) / 1e6;
 }
 
 static double contiguous_bandwidth(struct pair *pair)
 {
-    return (double)pair->size / method_measure(pair, rounds_of_one_get) / 1e6;
+    return (double)pair->size / pair_measure(pair, rounds_of_one_get) / 1e6;
 }
 
 static void bench_scattered(struct pair *pair)
@@ -108,8 +110,9 @@ static void bench_scattered(struct pair *pair)
 
 /* ---- Small puts ---- */
 
-static void rounds_of_flushed_puts(struct pair *pair, long rounds)
+static void rounds_of_flushed_puts(void *argument, long rounds)
 {
+    struct pair *pair = argument;
     for (long round = 0; pair->leads && round < rounds; round++) {
         for (int i = 0; i < METHOD_WINDOW; i++)
             while (pair_busy(pair, rh_put(pair->rh, pair->other, pair->key, 0, pair->buffer, WORD, NULL)))
@@ -121,12 +124,12 @@ static void rounds_of_flushed_puts(struct pair *pair, long rounds)
 
 static double put_rate(struct pair *pair)
 {
-    return (double)METHOD_WINDOW / method_measure(pair, rounds_of_flushed_puts) / 1e6;
+    return (double)METHOD_WINDOW / pair_measure(pair, rounds_of_flushed_puts) / 1e6;
 }
 
 static double message_rate(struct pair *pair)
 {
-    return (double)METHOD_WINDOW / method_measure(pair, rounds_of_sends) / 1e6;
+    return (double)METHOD_WINDOW / pair_measure(pair, rounds_of_sends) / 1e6;
 }
 
 static void bench_puts(struct pair *pair)
@@ -137,8 +140,9 @@ static void bench_puts(struct pair *pair)
 
 /* ---- Round trips ---- */
 
-static void rounds_of_fetch_add(struct pair *pair, long rounds)
+static void rounds_of_fetch_add(void *argument, long rounds)
 {
+    struct pair *pair = argument;
     rh_update add = {.kind = RH_ADD, .width = WORD, .operand = 1, .fetched = pair->buffer};
     for (long round = 0; pair->leads && round < rounds; round++) {
         rh_request *request;
@@ -150,17 +154,17 @@ static void rounds_of_fetch_add(struct pair *pair, long rounds)
 
 static double get_time(struct pair *pair)
 {
-    return method_measure(pair, rounds_of_one_get) * 1e6;
+    return pair_measure(pair, rounds_of_one_get) * 1e6;
 }
 
 static double fetch_add_time(struct pair *pair)
 {
-    return method_measure(pair, rounds_of_fetch_add) * 1e6;
+    return pair_measure(pair, rounds_of_fetch_add) * 1e6;
 }
 
 static double ping_pong_time(struct pair *pair)
 {
-    return method_measure(pair, rounds_of_ping_pong) * 1e6;
+    return pair_measure(pair, rounds_of_ping_pong) * 1e6;
 }
 
 static void bench_round_trip(struct pair *pair)
@@ -178,7 +182,7 @@ static double ping_pong_time_among_receives(struct pair *pair)
     static rh_request *requests[OTHER_RECEIVES];
     for (size_t i = 0; i < OTHER_RECEIVES; i++)
         pair_started(pair,
-                     rh_recv(pair->rh, pair->other, METHOD_TAG + 1 + i, RH_EXACT_TAG, NULL, 0, &requests[i]));
+                     rh_recv(pair->rh, pair->other, PAIR_TAG + 1 + i, RH_EXACT_TAG, NULL, 0, &requests[i]));
     double time = ping_pong_time(pair);
     for (size_t i = 0; i < OTHER_RECEIVES; i++)
         pair_started(pair, rh_cancel(pair->rh, requests[i]));

@@ -65,9 +65,10 @@ mkdir -p "$out/bin"
 # ---- The contenders ----
 
 compile() { # PEER SOURCE COMPILER [FLAG...]
-    local program=$out/bin/$1
-    [[ $program -nt $source/peers/$2.c && $program -nt $source/method.c && $program -nt $source/method.h ]] ||
-        OMPI_CC=cc "$3" -O2 -w -D_GNU_SOURCE -o "$program" "$source/peers/$2.c" "$source/method.c" "${@:4}"
+    local program=$out/bin/$1 method=$source/../../cli/bench/method
+    [[ $program -nt $source/peers/$2.c && $program -nt $source/contender.c && $program -nt $source/contender.h &&
+        $program -nt $method.c && $program -nt $method.h ]] ||
+        OMPI_CC=cc "$3" -O2 -w -D_GNU_SOURCE -o "$program" "$source/peers/$2.c" "$source/contender.c" "$method.c" "${@:4}"
 }
 
 version() { "$@" 2>&1 | grep -Eo '[0-9]+\.[0-9]+' | sed -n 1p; } # COMMAND...

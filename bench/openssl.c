@@ -11,7 +11,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -61,18 +60,6 @@ static void connect_pair(int ends[2])
         setsockopt(ends[end], SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BUFFER}, sizeof(int));
         setsockopt(ends[end], SOL_SOCKET, SO_RCVBUF, &(int){SOCKET_BUFFER}, sizeof(int));
     }
-}
-
-static void pin(int place)
-{
-    cpu_set_t cpus;
-    must(!sched_getaffinity(0, sizeof cpus, &cpus) && CPU_COUNT(&cpus) >= 2, "find two cores");
-    size_t cpu = 0;
-    while (!CPU_ISSET(cpu, &cpus) || place--)
-        cpu++;
-    CPU_ZERO(&cpus);
-    CPU_SET(cpu, &cpus);
-    must(!sched_setaffinity(0, sizeof cpus, &cpus), "pin");
 }
 
 static SSL *secure(int fd, bool leads)
@@ -127,7 +114,7 @@ int main(void)
     must(child >= 0, "fork");
     bool leads = child > 0;
     close(ends[leads]);
-    pin(!leads);
+    must(method_pin(!leads, 1), "find two cores");
     memset(buffer, 1, sizeof buffer);
     SSL *ssl = secure(ends[!leads], leads);
     double best = 0;

@@ -31,7 +31,7 @@ compare() { # CASE TEST:SIZE FIGURE TARGET WIRES ROUNDS: FIGURE is a formula of 
 
 begin_case
 need mpicc.openmpi
-mpicc.openmpi -O2 -D_GNU_SOURCE -o contender "$SOURCE/peers/mpi.c" "$SOURCE/method.c"
+mpicc.openmpi -O2 -D_GNU_SOURCE -o contender "$SOURCE/peers/mpi.c" "$SOURCE/contender.c" "$SOURCE/../../cli/bench/method.c"
 cluster
 printf '%s\n' '| case | on Railhead | on its own TCP | ratio | target | |' '|---|---|---|---|---|---|'
 compare "latency, 8 B (us)" latency:8 us "<= 1" e0 "${ROUNDS:-5}"

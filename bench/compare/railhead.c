@@ -1,7 +1,7 @@
 /* Railhead, through the public API and with default settings. Its own tests are `put` and `get`, in windows;
  * `threads`, for windows from one thread and from four; and `idle-peers`, for latency without and with
  * them. */
-#include "method.h"
+#include "contender.h"
 
 #include <err.h>
 #include <pthread.h>
@@ -62,8 +62,8 @@ struct access {
 static void rounds_of_accesses(void *argument, long rounds)
 {
     const struct access *access = argument;
-    int window = method_window(access->size);
-    rh_request *requests[WINDOW];
+    int window = contender_window(access->size);
+    rh_request *requests[METHOD_WINDOW];
     while (rh_rank(rh) == 0 && rounds-- > 0) {
         for (int i = 0; i < window; i++)
             while (is_busy(access->puts
@@ -82,7 +82,7 @@ static void test_accesses(const char *name, void *buffer, size_t size)
     check(rh_region_create(rh, buffer, size, RH_READ | RH_WRITE, &region));
     struct access access = {!strcmp(name, "put"), rh_region_key(region), buffer, size};
     transfer(&(struct transfer){rh_rank(rh) == 1, !rh_rank(rh), &access.key, sizeof access.key}, 1);
-    method_print(name, size, method_measure(rounds_of_accesses, &access) / method_window(size));
+    contender_print(name, size, contender_measure(rounds_of_accesses, &access) / contender_window(size));
     check(rh_region_destroy(rh, region));
 }
 
@@ -105,12 +105,12 @@ static void *work(void *argument)
     uint64_t tag = 1 + (uint64_t)(worker - team->workers);
     bool sends = rh_rank(rh) == 0;
     char *buffer = calloc(1, team->size);
-    struct transfer window[WINDOW];
-    for (int i = 0; i < WINDOW; i++)
+    struct transfer window[METHOD_WINDOW];
+    for (int i = 0; i < METHOD_WINDOW; i++)
         window[i] = (struct transfer){sends, sends, buffer, team->size};
     for (pthread_barrier_wait(&team->gate); team->rounds; pthread_barrier_wait(&team->gate)) {
         for (long round = 0; round < team->rounds; round++) {
-            transfer_tagged(window, WINDOW, tag);
+            transfer_tagged(window, METHOD_WINDOW, tag);
             transfer_tagged(&(struct transfer){!sends, sends, buffer, 1}, 1, tag);
         }
         pthread_barrier_wait(&team->gate);
@@ -137,7 +137,7 @@ static double measure_team(int count, size_t size)
         if (pthread_create(&team.workers[i].thread, NULL, work, &team.workers[i]))
             errx(EXIT_FAILURE, "cannot start a thread");
     }
-    double figure = method_measure(rounds_of_teamwork, &team) / (count * WINDOW);
+    double figure = contender_measure(rounds_of_teamwork, &team) / (count * METHOD_WINDOW);
     rounds_of_teamwork(&team, 0);
     for (int i = 0; i < count; i++)
         pthread_join(team.workers[i].thread, NULL);
@@ -199,7 +199,7 @@ static void start_idle_peers(void)
 
 static void test_idle_peers(void *buffer, size_t size)
 {
-    method_print("no-peers", size, method_latency(buffer, size));
+    contender_print("no-peers", size, contender_latency(buffer, size));
     if (rh_rank(rh) == 0)
         start_idle_peers();
     for (int i = 0; i < IDLE_PEERS; i++) {
@@ -209,7 +209,7 @@ static void test_idle_peers(void *buffer, size_t size)
     }
     check(rh_fence(rh, PATIENCE_MS, NULL));
     sleep(2); /* for the last acknowledgements and spare credit to go back */
-    method_print("idle-peers", size, method_latency(buffer, size));
+    contender_print("idle-peers", size, contender_latency(buffer, size));
 }
 
 static bool own_test(const char *name, void *buffer, size_t size)
@@ -217,9 +217,9 @@ static bool own_test(const char *name, void *buffer, size_t size)
     if (!strcmp(name, "put") || !strcmp(name, "get")) {
         test_accesses(name, buffer, size);
     } else if (!strcmp(name, "threads")) {
-        method_widen();
-        method_print("one-thread", size, measure_team(1, size));
-        method_print("threads", size, measure_team(THREADS, size));
+        contender_widen();
+        contender_print("one-thread", size, measure_team(1, size));
+        contender_print("threads", size, measure_team(THREADS, size));
     } else if (!strcmp(name, "idle-peers")) {
         test_idle_peers(buffer, size);
     } else {
@@ -238,7 +238,7 @@ int main(int argc, char **argv)
     rh_error why;
     if (rh_init(NULL, &rh, &why) != RH_OK)
         errx(EXIT_FAILURE, "%s", why.message);
-    method_main(&(struct contender){rh_rank(rh), rh_size(rh), transfer, own_test}, argc, argv);
+    contender_main(&(struct contender){rh_rank(rh), rh_size(rh), transfer, own_test}, argc, argv);
     if (rh_fence(rh, PATIENCE_MS, &why) != RH_OK || rh_finalize(rh, PATIENCE_MS, &why) != RH_OK)
         errx(EXIT_FAILURE, "%s", why.message);
     return EXIT_SUCCESS;

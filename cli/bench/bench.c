@@ -1,5 +1,5 @@
 /* railhead bench: one of five tests between ranks 0 and 1, at one size or as a table. */
-#include "cli/bench/method.h"
+#include "cli/bench/pair.h"
 #include "cli/ui/command.h"
 #include "cli/ui/json_output.h"
 
@@ -15,7 +15,7 @@ struct test {
     const char *unit;
     int decimals;
     size_t usual_size;
-    method_rounds_fn *rounds;
+    rounds_fn *rounds;
     double (*value)(double seconds_per_round, size_t size);
 };
 
@@ -60,7 +60,7 @@ static const struct test *find_test(struct operands operands)
 static double measure(struct pair *pair, const struct test *test, size_t size)
 {
     pair_resize(pair, size);
-    return test->value(method_measure(pair, test->rounds), size);
+    return test->value(pair_measure(pair, test->rounds), size);
 }
 
 static void print_json(struct pair *pair, const struct test *test, size_t size)

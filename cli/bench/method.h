@@ -1,63 +1,56 @@
-/* One measuring method for every benchmark: two ranks, each on its own core.
- *
- * A figure is the median of 15 timed batches of about 40 ms, after a warm-up. A batch repeats one round,
- * such as a ping-pong or a window of 64 messages. Both ranks make the same calls, on one thread. A failure
- * prints its diagnosis and exits. */
+/* This is the measuring method of `railhead bench` and of the programs in bench/, for any library. A round is
+ * a ping-pong or a window of messages, a batch repeats a round, and a figure is the median of the batches.
+ * All ranks make the same calls, on one thread. The code needs only libc, so any compiler can build it. */
 #pragma once
 
-#include "cli/ui/progress.h"
-
-#include <railhead.h>
 #include <stdbool.h>
+#include <stddef.h>
 
-enum { METHOD_WINDOW = 64 };
-
-/* Of all the method's messages. */
-enum { METHOD_TAG = 0 };
-
-struct pair {
-    rh_context *rh;
-    bool leads; /* rank 0, which starts each round and has the figures */
-    rh_peer other;
-    char *buffer; /* each rank reuses this one, as the OSU benchmarks do by default */
-    size_t size;
-    rh_region *region;        /* over the buffer */
-    rh_key key;               /* of the other rank's */
-    struct progress progress; /* shows once the caller has started it */
+enum {
+    METHOD_WINDOW = 64,
+    METHOD_BATCHES = 15,
+    RANKS_MOST = 64,
+    TRANSFERS_MOST = METHOD_WINDOW * RANKS_MOST
 };
 
-/* Does `rounds` rounds. It is called on both ranks. */
-typedef void method_rounds_fn(struct pair *pair, long rounds);
+struct transfer {
+    bool sends;
+    int peer;
+    void *buffer;
+    size_t size;
+};
 
-/* Joins the job, and pins the calling thread. False for a rank after the first two, which only leaves. */
-bool pair_join(struct pair *pair);
-void pair_leave(struct pair *pair);
+struct method {
+    int rank;
+    int size;
+    void (*transfer)(const struct transfer *list, int count); /* starts them in order, and waits for all */
+    double seconds;                                           /* for all batches together */
+    int min_batches;                                          /* however long they take */
+    int warm_up_rounds;
+    void (*show_progress)(const char *stage, int step, int steps); /* may be NULL */
+};
 
-/* Gives both ranks a fresh buffer, and each the key to the other's. */
-void pair_resize(struct pair *pair, size_t size);
+/* A round of messages is two lists of transfers, one after the other. */
+struct message_round {
+    const struct method *method;
+    int counts[2];
+    struct transfer lists[2][TRANSFERS_MOST];
+};
 
-/* Both return once all `count` messages, at most a window, are sent or received. */
-void pair_send(struct pair *pair, const void *data, size_t size, int count);
-void pair_receive(struct pair *pair, void *buffer, size_t size, int count);
+typedef void rounds_fn(void *argument, long rounds);
 
-/* Ends a batch of one-sided rounds, throughout which the target waits here. */
-void pair_release_target(struct pair *pair);
+void method_add(struct message_round *round, int list, struct transfer transfer, int times);
+rounds_fn method_exchange; /* takes a struct message_round */
 
-/* Each exits unless the operations started, or completed, well. */
-void pair_started(struct pair *pair, rh_status status);
-void pair_wait(struct pair *pair, rh_request **requests, int count);
+/* Both return the seconds for one round: from a single batch, or by the whole method. */
+double method_time(rounds_fn *run, void *argument, long rounds);
+double method_measure(const struct method *method, rounds_fn *run, void *argument);
 
-/* Like pair_started(), but true if the operation should be started again. */
-bool pair_busy(struct pair *pair, rh_status status);
+/* Returns rank 0's value on every rank. */
+double method_broadcast(const struct method *method, double value);
 
-/* Both give seconds for one round: by the whole method, or from a single batch. */
-double method_measure(struct pair *pair, method_rounds_fn *run);
-double method_time(struct pair *pair, method_rounds_fn *run, long rounds);
-
-/* The median; it sorts the values. */
+/* Sorts the values, and returns their median. */
 double method_median(double *values, size_t count);
 
-method_rounds_fn rounds_of_ping_pong;
-method_rounds_fn rounds_of_sends; /* each window is answered by one byte */
-method_rounds_fn rounds_of_puts;  /* these two are answered by their completions */
-method_rounds_fn rounds_of_gets;
+/* Pins the calling thread of rank 0 or 1 to every other CPU, up to `most`. It fails if there are too few. */
+bool method_pin(int rank, int most);

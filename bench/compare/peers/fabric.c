@@ -1,6 +1,6 @@
 /* libfabric, by tagged messages on a reliable endpoint, injected where they fit. FI_PROVIDER chooses the
  * link. */
-#include "../method.h"
+#include "../contender.h"
 
 #include <err.h>
 #include <rdma/fi_cm.h>
@@ -22,8 +22,8 @@ static void check(ssize_t result)
 
 static int reap(void)
 {
-    struct fi_cq_entry entries[WINDOW];
-    ssize_t count = fi_cq_read(completions, entries, WINDOW);
+    struct fi_cq_entry entries[METHOD_WINDOW];
+    ssize_t count = fi_cq_read(completions, entries, METHOD_WINDOW);
     if (count == -FI_EAGAIN)
         return 0;
     check(count);
@@ -46,7 +46,7 @@ static ssize_t start(const struct transfer *one, void *context)
 
 static void transfer(const struct transfer *list, int count)
 {
-    static struct fi_context2 contexts[WINDOW];
+    static struct fi_context2 contexts[METHOD_WINDOW];
     int owed = 0;
     for (int i = 0; i < count; i++) {
         ssize_t result;
@@ -90,15 +90,15 @@ static void open_endpoint(struct fi_info *info)
     char mine[256] = "";
     char theirs[sizeof mine];
     check(fi_getname(&endpoint->fid, mine, &(size_t){sizeof mine}));
-    method_swap(mine, sizeof mine, theirs, sizeof theirs);
+    contender_swap(mine, sizeof mine, theirs, sizeof theirs);
     check(fi_av_insert(addresses, theirs, 1, &other, 0, NULL));
 }
 
 int main(int argc, char **argv)
 {
-    int rank = method_fork();
+    int rank = contender_fork();
     open_endpoint(choose_provider());
-    method_main(&(struct contender){.rank = rank, .size = 2, .transfer = transfer}, argc, argv);
-    method_swap("", 1, &(char){0}, 1);
+    contender_main(&(struct contender){.rank = rank, .size = 2, .transfer = transfer}, argc, argv);
+    contender_swap("", 1, &(char){0}, 1);
     return fi_close(&endpoint->fid) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,6 +1,6 @@
 /* Any MPI library. A lone message goes by the blocking calls, which are the quicker. Errors are fatal
  * there. */
-#include "../method.h"
+#include "../contender.h"
 
 #include <mpi.h>
 
@@ -31,6 +31,6 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &contender.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &contender.size);
-    method_main(&contender, argc, argv);
+    contender_main(&contender, argc, argv);
     return MPI_Finalize();
 }

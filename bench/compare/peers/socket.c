@@ -1,5 +1,5 @@
 /* The yardstick: one spinning TCP socket, with no header, and a window of small messages in one write. */
-#include "../method.h"
+#include "../contender.h"
 
 #include <arpa/inet.h>
 #include <err.h>
@@ -8,7 +8,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
-enum { PACKED_MOST = WINDOW * 4096, KERNEL_BUFFER = 1 << 20 };
+enum { PACKED_MOST = METHOD_WINDOW * 4096, KERNEL_BUFFER = 1 << 20 };
 
 static int stream;
 
@@ -51,13 +51,13 @@ int main(int argc, char **argv)
     if (bind(listener, generic, length) || listen(listener, 1) || getsockname(listener, generic, &length))
         err(EXIT_FAILURE, "cannot listen");
 
-    int rank = method_fork();
+    int rank = contender_fork();
     stream = rank ? socket(AF_INET, SOCK_STREAM, 0) : accept(listener, NULL, NULL);
     if (rank && connect(stream, generic, length))
         err(EXIT_FAILURE, "cannot connect");
     setsockopt(stream, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(stream, SOL_SOCKET, SO_SNDBUF, &(int){KERNEL_BUFFER}, sizeof(int));
     setsockopt(stream, SOL_SOCKET, SO_RCVBUF, &(int){KERNEL_BUFFER}, sizeof(int));
-    method_main(&(struct contender){.rank = rank, .size = 2, .transfer = transfer}, argc, argv);
+    contender_main(&(struct contender){.rank = rank, .size = 2, .transfer = transfer}, argc, argv);
     return EXIT_SUCCESS;
 }

@@ -1,5 +1,5 @@
 /* UCX, by tagged messages on a single-threaded worker. UCX_TLS chooses the link. */
-#include "../method.h"
+#include "../contender.h"
 
 #include <err.h>
 #include <stdint.h>
@@ -29,7 +29,7 @@ static void finish(ucs_status_ptr_t request)
 static void transfer(const struct transfer *list, int count)
 {
     static const ucp_request_param_t plain;
-    ucs_status_ptr_t requests[WINDOW];
+    ucs_status_ptr_t requests[METHOD_WINDOW];
     for (int i = 0; i < count; i++)
         requests[i] = list[i].sends
                           ? ucp_tag_send_nbx(endpoint, list[i].buffer, list[i].size, 0, &plain)
@@ -44,7 +44,7 @@ static void connect_to_other(void)
     ucp_address_t *mine;
     size_t length;
     check(ucp_worker_get_address(worker, &mine, &length));
-    method_swap(mine, length, theirs, sizeof theirs);
+    contender_swap(mine, length, theirs, sizeof theirs);
     ucp_ep_params_t wanted = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
                               .address = (ucp_address_t *)theirs};
     check(ucp_ep_create(worker, &wanted, &endpoint));
@@ -52,7 +52,7 @@ static void connect_to_other(void)
 
 int main(int argc, char **argv)
 {
-    int rank = method_fork();
+    int rank = contender_fork();
     ucp_context_h context;
     ucp_params_t features = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
     ucp_worker_params_t mode = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -60,7 +60,7 @@ int main(int argc, char **argv)
     check(ucp_init(&features, NULL, &context));
     check(ucp_worker_create(context, &mode, &worker));
     connect_to_other();
-    method_main(&(struct contender){.rank = rank, .size = 2, .transfer = transfer}, argc, argv);
-    method_swap("", 1, &(char){0}, 1);
+    contender_main(&(struct contender){.rank = rank, .size = 2, .transfer = transfer}, argc, argv);
+    contender_swap("", 1, &(char){0}, 1);
     return EXIT_SUCCESS;
 }

@@ -1,5 +1,5 @@
 /* ZeroMQ, over a PAIR socket. Large messages are sent without a copy. */
-#include "../method.h"
+#include "../contender.h"
 
 #include <err.h>
 #include <stdlib.h>
@@ -29,7 +29,7 @@ static void transfer(const struct transfer *list, int count)
 
 int main(int argc, char **argv)
 {
-    int rank = method_fork();
+    int rank = contender_fork();
     void *context = zmq_ctx_new();
     pair = zmq_socket(context, ZMQ_PAIR);
     char mine[256] = "";
@@ -38,10 +38,10 @@ int main(int argc, char **argv)
         check(zmq_bind(pair, "tcp://127.0.0.1:*"));
         check(zmq_getsockopt(pair, ZMQ_LAST_ENDPOINT, mine, &(size_t){sizeof mine}));
     }
-    method_swap(mine, sizeof mine, theirs, sizeof theirs);
+    contender_swap(mine, sizeof mine, theirs, sizeof theirs);
     if (rank == 1)
         check(zmq_connect(pair, theirs));
-    method_main(&(struct contender){.rank = rank, .size = 2, .transfer = transfer}, argc, argv);
+    contender_main(&(struct contender){.rank = rank, .size = 2, .transfer = transfer}, argc, argv);
     zmq_close(pair);
     return zmq_ctx_term(context) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,4 +1,5 @@
-/* One method for every library. A contender's program joins its job, and hands over to method_main():
+/* These are the tests that every library runs, by the method of cli/bench/method.h. A
+ * contender's program joins its job, and hands over to contender_main():
  *
  *   PROGRAM SECONDS TEST:SIZE...
  *
@@ -7,17 +8,7 @@
  * SECONDS together. A failure exits. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
-enum { WINDOW = 64, RANKS_MOST = 64, TRANSFERS_MOST = WINDOW * RANKS_MOST };
-
-struct transfer {
-    bool sends;
-    int peer;
-    void *buffer;
-    size_t size;
-};
+#include "../../cli/bench/method.h"
 
 struct contender {
     int rank;
@@ -30,27 +21,25 @@ struct contender {
     bool (*own_test)(const char *name, void *buffer, size_t size);
 };
 
-void method_main(const struct contender *contender, int argc, char **argv);
+void contender_main(const struct contender *contender, int argc, char **argv);
 
 /* ---- For a contender's own tests. All ranks make the same calls. ---- */
 
-typedef void rounds_fn(void *argument, long rounds);
-
 /* Microseconds for one round. */
-double method_measure(rounds_fn *run, void *argument);
-double method_latency(void *buffer, size_t size);
-void method_print(const char *name, size_t size, double figure);
+double contender_measure(rounds_fn *run, void *argument);
+double contender_latency(void *buffer, size_t size);
+void contender_print(const char *name, size_t size, double figure);
 
-/* Fewer than WINDOW for very large messages. */
-int method_window(size_t size);
+/* Fewer than METHOD_WINDOW for very large messages. */
+int contender_window(size_t size);
 
 /* Lets the calling thread, and those that it starts, use half of the CPUs instead of one. */
-void method_widen(void);
+void contender_widen(void);
 
 /* ---- For libraries without a launcher ---- */
 
 /* Forks, and returns the rank. The parent waits for the child when it exits. */
-int method_fork(void);
+int contender_fork(void);
 
 /* Gives the other process `mine`, and takes what it gives. */
-void method_swap(const void *mine, size_t length, void *theirs, size_t capacity);
+void contender_swap(const void *mine, size_t length, void *theirs, size_t capacity);
