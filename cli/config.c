@@ -1,7 +1,7 @@
 /* railhead config: validates the settings, and prints those in effect. */
 #include "cli/ui/command.h"
-#include "config/environment.h"
 #include "config/print.h"
+#include "config/settings.h"
 #include "oob/oob.h"
 
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #include "base/hex.h"
 #include "base/random.h"
 #include "cli/ui/command.h"
-#include "config/installed_key.h"
+#include "config/files/key_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

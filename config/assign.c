@@ -1,8 +1,8 @@
 #include "config/assign.h"
 
 #include "base/error.h"
-#include "config/file.h"
-#include "config/kind.h"
+#include "config/files/file.h"
+#include "config/types/type.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #define SPACES " \t\r\n"
 #define SEPARATORS "," SPACES
 
-/* A stretch of a longer string. */
+/* A span is part of a longer string. */
 struct span {
     const char *start;
     size_t length;
@@ -37,32 +37,33 @@ static rh_status check_printable(const char *text, rh_error *why)
     return RH_OK;
 }
 
-static rh_status parse_path(const struct setting *setting, const char *text, const struct origin *origin,
-                            void *field, rh_error *why)
+static rh_status parse_path(const struct setting *setting, const char *text,
+                            const struct source_location *location, void *field, rh_error *why)
 {
     char *path = NULL;
-    rh_status status = file_resolve(text, origin->layer == LAYER_FILE ? origin->source : NULL, &path, why);
+    rh_status status =
+        file_resolve(text, location->layer == LAYER_FILE ? location->source : NULL, &path, why);
     if (status == RH_OK)
-        status = setting->kind->parse(setting, path, field, why);
+        status = setting->type->parse(setting, path, field, why);
     free(path);
     return status;
 }
 
 static rh_status parse(struct settings *settings, const struct setting *setting, struct span span,
-                       const struct origin *origin, rh_error *why)
+                       const struct source_location *location, rh_error *why)
 {
     char *text = strndup(span.start, span.length);
     if (!text)
         return error_no_memory(why);
     void *field = setting_field(setting, settings);
     rh_status status = check_printable(text, why);
-    if (status == RH_OK && setting->kind == &kind_path)
-        status = parse_path(setting, text, origin, field, why);
+    if (status == RH_OK && setting->type == &type_path)
+        status = parse_path(setting, text, location, field, why);
     else if (status == RH_OK)
-        status = setting->kind->parse(setting, text, field, why);
-    explicit_bzero(text, span.length); /* it may be the key */
+        status = setting->type->parse(setting, text, field, why);
+    explicit_bzero(text, span.length); /* It may be the key. */
     free(text);
-    return origin_blame(origin, setting, status, why);
+    return location_prefix(location, setting, status, why);
 }
 
 bool assign_continues_uri(const char *text)
@@ -81,27 +82,27 @@ static size_t item_length(const char *text)
 }
 
 static rh_status add_item(struct settings *settings, const struct setting *setting, struct span item,
-                          const struct origin *origin, rh_error *why)
+                          const struct source_location *location, rh_error *why)
 {
-    const struct string_list *list = kind_strings(setting, setting_field(setting, settings));
-    rh_status status = parse(settings, setting, item, origin, why);
+    const struct string_list *list = type_strings(setting, setting_field(setting, settings));
+    rh_status status = parse(settings, setting, item, location, why);
     if (status != RH_OK || !list)
         return status;
     if (list->count > ASSIGN_ITEMS_MAX) {
         error_set(why, RH_BAD_CONFIG, "a list may have at most %d items", ASSIGN_ITEMS_MAX);
-        return origin_blame(origin, setting, RH_BAD_CONFIG, why);
+        return location_prefix(location, setting, RH_BAD_CONFIG, why);
     }
-    return origin_keep(settings, setting, list->count - 1, origin) ? RH_OK : error_no_memory(why);
+    return location_set(settings, setting, list->count - 1, location) ? RH_OK : error_no_memory(why);
 }
 
 static rh_status add_items(struct settings *settings, const struct setting *setting, struct span span,
-                           const struct origin *origin, rh_error *why)
+                           const struct source_location *location, rh_error *why)
 {
     const char *end = span.start + span.length;
     for (const char *at = span.start + strspn(span.start, SEPARATORS); at < end;
          at += strspn(at, SEPARATORS)) {
         struct span item = {at, MIN(item_length(at), (size_t)(end - at))};
-        rh_status status = add_item(settings, setting, item, origin, why);
+        rh_status status = add_item(settings, setting, item, location, why);
         if (status != RH_OK)
             return status;
         at += item.length;
@@ -127,33 +128,33 @@ static struct span unbracket(struct span span)
     return is_enclosed ? (struct span){span.start + 1, span.length - 2} : span;
 }
 
-rh_status assign_nothing(struct settings *settings, const struct setting *setting,
-                         const struct origin *origin, rh_error *why)
+rh_status assign_empty(struct settings *settings, const struct setting *setting,
+                       const struct source_location *location, rh_error *why)
 {
-    kind_clear(setting, setting_field(setting, settings));
-    return origin_keep(settings, setting, ORIGIN_WHOLE, origin) ? RH_OK : error_no_memory(why);
+    type_clear(setting, setting_field(setting, settings));
+    return location_set(settings, setting, LOCATION_WHOLE, location) ? RH_OK : error_no_memory(why);
 }
 
 rh_status assign_items(struct settings *settings, const struct setting *setting, const char *text,
-                       const struct origin *origin, rh_error *why)
+                       const struct source_location *location, rh_error *why)
 {
-    if (setting->kind->is_verbatim)
-        return add_item(settings, setting, (struct span){text, strlen(text)}, origin, why);
-    return add_items(settings, setting, trim(text), origin, why);
+    if (setting->type->is_verbatim)
+        return add_item(settings, setting, (struct span){text, strlen(text)}, location, why);
+    return add_items(settings, setting, trim(text), location, why);
 }
 
 rh_status assign(struct settings *settings, const struct setting *setting, const char *text,
-                 const struct origin *origin, rh_error *why)
+                 const struct source_location *location, rh_error *why)
 {
     struct span span = trim(text);
     if (!span.length)
         return RH_OK;
-    rh_status status = assign_nothing(settings, setting, origin, why);
+    rh_status status = assign_empty(settings, setting, location, why);
     if (status != RH_OK)
         return status;
-    if (setting->kind->is_verbatim)
-        return add_item(settings, setting, span, origin, why);
-    if (setting->kind->is_list)
-        return add_items(settings, setting, unbracket(span), origin, why);
-    return parse(settings, setting, span, origin, why);
+    if (setting->type->is_verbatim)
+        return add_item(settings, setting, span, location, why);
+    if (setting->type->is_list)
+        return add_items(settings, setting, unbracket(span), location, why);
+    return parse(settings, setting, span, location, why);
 }

@@ -1,21 +1,21 @@
-/* The one way by which text becomes a setting's value, wherever it comes from. Only for settings that are
- * being loaded. A failure names the origin and the setting. */
+/* These functions turn text into a setting's value, whatever its source. They are only for settings that
+ * are being loaded. An error names the location and the setting. */
 #pragma once
 
-#include "config/origin.h"
+#include "config/location.h"
 
 enum { ASSIGN_ITEMS_MAX = 100000 };
 
 /* Replaces the value. Blank text counts as not given, and changes nothing. The items of a list are
  * separated by commas or spaces, and may be in brackets. */
 rh_status assign(struct settings *settings, const struct setting *setting, const char *text,
-                 const struct origin *origin, rh_error *why);
+                 const struct source_location *location, rh_error *why);
 
-/* For a list whose items each have an origin: empties it, and adds to it. */
-rh_status assign_nothing(struct settings *settings, const struct setting *setting,
-                         const struct origin *origin, rh_error *why);
+/* These empty a list and add to it, so that each item has a location of its own. */
+rh_status assign_empty(struct settings *settings, const struct setting *setting,
+                       const struct source_location *location, rh_error *why);
 rh_status assign_items(struct settings *settings, const struct setting *setting, const char *text,
-                       const struct origin *origin, rh_error *why);
+                       const struct source_location *location, rh_error *why);
 
-/* Whether this text, after a comma, may be one more address of a URI and not an item of its own. */
+/* Tells whether this text, after a comma, may be one more address of a URI and not an item of its own. */
 bool assign_continues_uri(const char *text);

@@ -1,8 +1,8 @@
 #include "config/print.h"
 
-#include "config/keys.h"
-#include "config/kind.h"
-#include "config/origin.h"
+#include "config/files/key_file.h"
+#include "config/location.h"
+#include "config/types/type.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +12,8 @@
 
 /* ---- Keys within commands and variables ---- */
 
-/* Where the value begins that the text gives to this variable, also by a mistaken "NAME: VALUE" or
- * "NAME = VALUE". Otherwise the text's end. */
+/* Returns the offset of the value that the text gives to this variable, also by a mistaken "NAME: VALUE"
+ * or "NAME = VALUE". Otherwise it returns the text's length. */
 static size_t find_value(const char *text, const char *name)
 {
     for (const char *at = text; (at = strstr(at, name));) {
@@ -25,22 +25,22 @@ static size_t find_value(const char *text, const char *name)
     return strlen(text);
 }
 
-/* After the variable that holds the job's key, or after a name that ends like one if a long word follows.
- * Otherwise the text's end. */
+/* Returns the offset after the variable that holds the job's key, or after a name that ends in KEY if a
+ * long word follows. Otherwise it returns the text's length. */
 static size_t find_assigned_key(const char *text)
 {
     static const char sign[] = "KEY=";
     size_t own = find_value(text, VARIABLE_PREFIX "KEY");
     for (const char *at = text; (at = strcasestr(at, sign));) {
         at += strlen(sign);
-        if (strcspn(at, " ") >= KEY_LENGTH_LEAST)
+        if (strcspn(at, " ") >= KEY_LENGTH_MIN)
             return MIN(own, (size_t)(at - text));
     }
     return own;
 }
 
-/* A copy that ends where a key begins, since only a shell knows where that would end. `keys` may be NULL. */
-static char *without_keys(const char *text, const char *keys)
+/* Prints the text up to where a key begins, since only a shell knows where the key would end. */
+static void print_without_keys(const char *text, const char *keys, struct text *out)
 {
     size_t length = strlen(text);
     size_t shown = find_assigned_key(text);
@@ -52,68 +52,61 @@ static char *without_keys(const char *text, const char *keys)
     }
     struct text copy = {0};
     text_add(&copy, "%.*s%s", (int)shown, text, shown < length ? HIDDEN : "");
-    return text_finish(&copy);
-}
-
-static void add_words(const struct setting *row, const struct string_list *words, const char *keys,
-                      struct text *out)
-{
-    struct string_list shown = {0};
-    for (size_t i = 0; i < words->count && !out->failed; i++) {
-        char *word = without_keys(words->items[i], keys);
-        out->failed = !word || row->kind->parse(row, word, &shown, NULL) != RH_OK;
-        free(word);
-    }
-    row->kind->print(row, &shown, out);
-    kind_clear(row, &shown);
+    char *string = text_finish(&copy);
+    out->failed |= !string;
+    type_text.print(NULL, &string, out);
+    free(string);
 }
 
 static void add_value(const struct settings *settings, const struct setting *row, struct text *out)
 {
     const void *field = setting_field(row, settings);
-    if (row->kind->is_verbatim) {
-        add_words(row, field, settings->key, out);
+    if (row->type->is_verbatim) {
+        const struct string_list *words = field;
+        text_add(out, "[");
+        for (size_t i = 0; i < words->count; i++) {
+            text_add(out, "%s", i ? ", " : "");
+            print_without_keys(words->items[i], settings->key, out);
+        }
+        text_add(out, "]");
     } else if (field == &settings->launch.rsh && settings->launch.rsh) {
-        char *command = without_keys(settings->launch.rsh, settings->key);
-        out->failed |= !command;
-        row->kind->print(row, &command, out);
-        free(command);
+        print_without_keys(settings->launch.rsh, settings->key, out);
     } else {
-        row->kind->print(row, field, out);
+        row->type->print(row, field, out);
     }
 }
 
 /* ---- The tables ---- */
 
-static void add_origin(const struct origin *origin, struct text *out)
+static void add_location(const struct source_location *location, struct text *out)
 {
-    if (origin->layer == LAYER_DEFAULT)
+    if (location->layer == LAYER_DEFAULT)
         return;
     char source[RH_DIAGNOSIS_MAX];
-    text_copy(source, sizeof source, origin->source);
+    text_copy(source, sizeof source, location->source);
     text_defuse(source);
     text_add(out, "  # from %s", source);
-    if (origin->line)
-        text_add(out, ":%zu", origin->line);
+    if (location->line)
+        text_add(out, ":%zu", location->line);
 }
 
-char *print_settings(const struct settings *settings, bool with_origins)
+char *print_settings(const struct settings *settings, bool with_locations)
 {
     struct text out = {0};
-    table_for_each (row) {
+    setting_for_each (row) {
         char section[SETTING_NAME_MAX];
         setting_section(row, section);
-        if (*section && table_find_section(section) == row)
+        if (*section && setting_find_section(section) == row)
             text_add(&out, "%s:\n", section);
         text_add(&out, "%s", *section ? "  " : "");
-        if (row->kind->print) {
+        if (row->type->print) {
             text_add(&out, "%s: ", setting_key(row));
             add_value(settings, row, &out);
         } else {
             text_add(&out, "# %s is never shown", setting_key(row));
         }
-        if (with_origins)
-            add_origin(origin_of(settings, row, ORIGIN_WHOLE), &out);
+        if (with_locations)
+            add_location(location_get(settings, row, LOCATION_WHOLE), &out);
         text_add(&out, "\n");
     }
     return text_finish(&out);
@@ -123,12 +116,12 @@ char *print_reference(void)
 {
     struct text out = {0};
     text_add(&out, "| setting | default | values | meaning |\n|---|---|---|---|\n");
-    table_for_each (row) {
+    setting_for_each (row) {
         text_add(&out, "| `%s` | ", row->name);
-        if (row->fallback)
-            text_add(&out, "`%s` ", row->fallback);
+        if (row->default_text)
+            text_add(&out, "`%s` ", row->default_text);
         text_add(&out, "| ");
-        row->kind->describe(row, &out);
+        type_describe(row, &out);
         text_add(&out, " | %s |\n", row->help);
     }
     return text_finish(&out);

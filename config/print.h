@@ -1,12 +1,12 @@
-/* Settings as text for people. Any thread may call these. The caller frees the string, which is NULL if
- * memory ran out. */
+/* These functions print settings for people. Any thread may call them. The caller frees the string, which
+ * is NULL if memory ran out. */
 #pragma once
 
 #include "config/settings.h"
 
-/* YAML that loads again, to the same settings but for the key, which is never shown. `with_origins` adds
- * a comment to each value that was given, saying where. */
-char *print_settings(const struct settings *settings, bool with_origins);
+/* Returns YAML that loads to the same settings, except for the key, which is never shown. `with_locations`
+ * adds a comment that says where each value was given. */
+char *print_settings(const struct settings *settings, bool with_locations);
 
-/* Every setting with its values, default and meaning, as a Markdown table. */
+/* Returns a Markdown table of every setting with its values, default and meaning. */
 char *print_reference(void);

@@ -1,5 +1,5 @@
-/* Every setting, validated. settings_load() fills the struct, which then owns its strings and does not
- * change, so that any thread may read it. A new setting is one field here and one row in table.c. */
+/* struct settings holds every setting, validated. After settings_load() it owns its strings and does not
+ * change, so any thread may read it. A new setting is one field here and one row in table.c. */
 #pragma once
 
 #include "base/clock.h"
@@ -8,6 +8,9 @@
 
 #include <railhead.h>
 #include <stdbool.h>
+
+#define VARIABLE_PREFIX "RAILHEAD_"
+#define CONFIG_VARIABLE VARIABLE_PREFIX "CONFIG"
 
 enum { JOB_SIZE_MAX = 1000000 };
 
@@ -22,7 +25,7 @@ struct port_range {
     uint16_t last;
 };
 
-/* Some of a setting's words, each once, in the order given. */
+/* A ranking holds some of a setting's words, each once, in the order given. */
 enum { RANKING_MAX = 4 };
 struct ranking {
     int items[RANKING_MAX];
@@ -47,15 +50,15 @@ enum { LINK_TCP = 1 << 0, LINK_SHM = 1 << 1 };
 /* A string that is not set is NULL. */
 struct settings {
     char *job;
-    int rank;  /* -1 if not set */
-    int size;  /* 0 if not set */
-    char *key; /* given directly, or the several of key_file as keys.h gives them */
+    int rank;  /* It is -1 if unset. */
+    int size;  /* It is 0 if unset. */
+    char *key; /* It was given directly, or holds the lines of key_file. */
     char *key_file;
-    bool key_is_installed; /* or is an outer job's; either way, no setting chose it for this job */
+    bool key_is_installed; /* The key is the user's or an outer job's; no setting chose it. */
     uint64_t key_file_stamp;
     nanos key_reload;
     char *root;
-    int listen_fd; /* an inherited listening socket, or -1 */
+    int listen_fd; /* This is an inherited listening socket, or -1. */
     struct string_list peers;
     char *shared_directory;
     enum launcher_choice launcher;
@@ -75,7 +78,7 @@ struct settings {
     } network;
 
     unsigned links;
-    struct ranking control; /* of enum control_transport */
+    struct ranking control; /* The items are of enum control_transport. */
     enum security security;
 
     struct {
@@ -107,12 +110,12 @@ struct settings {
     } limits;
 
     struct {
-        size_t ring_size; /* 0 for automatic */
+        size_t ring_size; /* The value 0 means automatic. */
         bool single_copy;
     } shm;
 
     struct {
-        size_t send_buffer; /* 0 leaves it to the kernel, as does receive_buffer */
+        size_t send_buffer; /* For either buffer, 0 leaves the size to the kernel. */
         size_t receive_buffer;
         char *congestion;
         bool nodelay;
@@ -124,8 +127,8 @@ struct settings {
 
     struct {
         char *device;
-        int port;      /* 0 if not set */
-        int gid_index; /* -1 if not set */
+        int port;      /* It is 0 if unset. */
+        int gid_index; /* It is -1 if unset. */
         int qkey;
         int buffers;
     } ud;
@@ -144,27 +147,31 @@ struct settings {
         rh_log_level level;
     } log;
 
-    struct map origins; /* where each value was given; see origin.h */
+    struct map locations; /* See location.h. */
 };
 
-/* Defaults, then the file, the environment and the options, each over the one before. `options` may be
- * NULL. After a failure there is nothing to free. */
+/* Loads the defaults, the file, the environment and the options, each overriding the one before. `options`
+ * may be NULL. After a failure there is nothing to free. No other thread may change the environment
+ * meanwhile. */
 rh_status settings_load(struct settings *settings, const rh_options *options, rh_error *why);
 
-/* The same for a launcher, which makes a key where no setting gives one. */
+/* A launcher uses this, since it makes a key where no setting gives one. */
 rh_status settings_load_without_installed_key(struct settings *settings, const rh_options *options,
                                               rh_error *why);
 
 void settings_free(struct settings *settings);
 
-/* RH_BAD_CONFIG, for a mistake that only the user of a setting can see. The message opens with where the
- * value was given, such as "job.yaml:4:5: peers: ". `value` is the address of a field of `settings`, or
- * of an item of one of its lists. */
+/* Tells whether an entry of `environ` has the prefix, but is no setting. */
+bool environment_ignores(const char *entry);
+
+/* Returns RH_BAD_CONFIG, for an error that only the code that uses a setting can find. The message begins
+ * with the value's location, such as "job.yaml:4:5: peers: ". `value` is the address of a field of
+ * `settings`, or of an item of one of its lists. */
 rh_status settings_reject(const struct settings *settings, const void *value, rh_error *why,
                           const char *format, ...) PRINTF_LIKE(4, 5) COLD;
 
-/* Whether the field at this address was given, as opposed to having its default. */
+/* Tells whether the field at this address was given, and does not just have its default. */
 bool settings_given(const struct settings *settings, const void *field);
 
-/* As the setting spells it, or "(unknown)". */
+/* Returns the word that the setting uses, or "(unknown)". */
 const char *security_name(unsigned level);

@@ -1,8 +1,8 @@
 #include "config/table.h"
 
-#include "config/keys.h"
-#include "config/kind.h"
-#include "config/spelling.h"
+#include "config/files/key_file.h"
+#include "config/types/suggest.h"
+#include "config/types/type.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -38,175 +38,175 @@ static const struct word levels[] = {{"off", RH_LOG_OFF},   {"error", RH_LOG_ERR
 
 /* clang-format off */
 static const struct setting rows[] = {
-    {FIELD(job), &kind_name, NULL, .least = 1, .most = 64,
+    {FIELD(job), &type_name, NULL, .min = 1, .max = 64,
      .help = "The job's name, with which the names of its processes begin."},
-    {FIELD(rank), &kind_integer, NULL, .least = 0, .most = JOB_SIZE_MAX - 1,
+    {FIELD(rank), &type_integer, NULL, .min = 0, .max = JOB_SIZE_MAX - 1,
      .help = "This process's rank. Without it, the launcher or this host's entry in `peers` tells."},
-    {FIELD(size), &kind_integer, NULL, .least = 1, .most = JOB_SIZE_MAX,
+    {FIELD(size), &type_integer, NULL, .min = 1, .max = JOB_SIZE_MAX,
      .help = "How many ranks the job has. Without it, the launcher or the length of `peers` tells."},
-    {FIELD(key), &kind_secret, NULL, .least = KEY_LENGTH_LEAST, .most = KEY_LENGTH_MOST,
+    {FIELD(key), &type_secret, NULL, .min = KEY_LENGTH_MIN, .max = KEY_LENGTH_MAX,
      .help = "The secret that admits a process to the job. `railhead keygen` makes one."},
-    {FIELD(key_file), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
+    {FIELD(key_file), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
      .help = "A file whose line is the key, or whose lines are several. In a YAML file, the path is relative to that file."},
-    {FIELD(key_reload), &kind_duration, "5s", .least = 0, .most = 1000 * HOUR,
+    {FIELD(key_reload), &type_duration, "5s", .min = 0, .max = 1000 * HOUR,
      .help = "How often to see whether `key_file` has changed, and take its keys if so. With 0, never."},
-    {FIELD(root), &kind_text, NULL, .least = 1, .most = 16384,
+    {FIELD(root), &type_text, NULL, .min = 1, .max = 16384,
      .help = "Where rank 0 listens, as host:port or a URI."},
-    {FIELD(listen_fd), &kind_integer, NULL, .least = 0, .most = INT_MAX,
+    {FIELD(listen_fd), &type_integer, NULL, .min = 0, .max = INT_MAX,
      .help = "A listening socket that this process inherits. It is for launchers to set."},
-    {FIELD(peers), &kind_addresses, NULL,
+    {FIELD(peers), &type_addresses, NULL,
      .help = "Where rank 0, rank 1 and so on listen, each as host:port or a URI."},
-    {FIELD(shared_directory), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
+    {FIELD(shared_directory), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
      .help = "A directory that all hosts share, where the ranks leave their URIs for each other."},
-    {FIELD(launcher), &kind_choice, "auto", .words = launchers,
+    {FIELD(launcher), &type_choice, "auto", .words = launchers,
      .help = "Which launcher started this process, should its variables mislead."},
-    {FIELD(membership), &kind_choice, "closed", .words = memberships,
+    {FIELD(membership), &type_choice, "closed", .words = memberships,
      .help = "With `open`, the ranks in `peers` start, leave and restart without waiting for each other."},
-    {FIELD(uri_file), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
+    {FIELD(uri_file), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
      .help = "A file to which this process writes its URI, in one step, once it listens."},
-    {FIELD(server), &kind_text, NULL, .least = 1, .most = 16384,
+    {FIELD(server), &type_text, NULL, .min = 1, .max = 16384,
      .help = "Where `railhead serve` listens, as host:port or a URI. It gets this process's address and values."},
-    {FIELD(server_keeps), &kind_boolean, "false",
+    {FIELD(server_keeps), &type_boolean, "false",
      .help = "Whether the server keeps this process's values after the process has ended."},
-    {FIELD(links), &kind_choices, "shm, tcp", .words = links,
+    {FIELD(links), &type_choices, "shm, tcp", .words = links,
      .help = "What may carry data. Peers on one host use `shm` if both list it and it works, and else `tcp`."},
-    {FIELD(control), &kind_ranking, "tcp", .words = transports,
+    {FIELD(control), &type_ranking, "tcp", .words = transports,
      .help = "What carries control messages. Of a list, the first that reaches the peer."},
-    {FIELD(security), &kind_choice, "auto", .words = securities,
+    {FIELD(security), &type_choice, "auto", .words = securities,
      .help = "Peers prove that they hold the key, and `auto` encrypts what passes between hosts. `encrypt` also encrypts TCP within a host, and refuses sockets of one's own. `auth` encrypts nothing. With `none`, anyone may join."},
 
-    {FIELD(network.include), &kind_interfaces, NULL,
+    {FIELD(network.include), &type_interfaces, NULL,
      .help = "Use only these interfaces."},
-    {FIELD(network.exclude), &kind_interfaces, NULL,
+    {FIELD(network.exclude), &type_interfaces, NULL,
      .help = "Never use these interfaces."},
-    {FIELD(network.prefer), &kind_interfaces, NULL,
+    {FIELD(network.prefer), &type_interfaces, NULL,
      .help = "Use paths through these interfaces before others."},
-    {FIELD(network.standby), &kind_interfaces, NULL,
+    {FIELD(network.standby), &type_interfaces, NULL,
      .help = "Use paths through these interfaces only while no other works."},
-    {FIELD(network.advertise), &kind_addresses, NULL,
+    {FIELD(network.advertise), &type_addresses, NULL,
      .help = "Addresses by which others reach this process, when it is behind NAT."},
-    {FIELD(network.ports), &kind_ports, "any",
+    {FIELD(network.ports), &type_ports, "any",
      .help = "The ports on which to listen. Each process on a host takes one."},
-    {FIELD(network.streams), &kind_integer, "1", .least = 1, .most = 16,
+    {FIELD(network.streams), &type_integer, "1", .min = 1, .max = 16,
      .help = "Connections on each path. More help where the network caps each flow."},
 
-    {FIELD(timeouts.start), &kind_duration, "60s", .least = MILLISECOND, .most = 1000 * HOUR,
+    {FIELD(timeouts.start), &type_duration, "60s", .min = MILLISECOND, .max = 1000 * HOUR,
      .help = "How long to wait for every rank to join."},
-    {FIELD(timeouts.peer), &kind_duration, "30s", .least = MILLISECOND, .most = 1000 * HOUR,
+    {FIELD(timeouts.peer), &type_duration, "30s", .min = MILLISECOND, .max = 1000 * HOUR,
      .help = "How long a peer may have no working path before its operations fail."},
-    {FIELD(timeouts.handshake), &kind_duration, "10s", .least = MILLISECOND, .most = 1000 * HOUR,
+    {FIELD(timeouts.handshake), &type_duration, "10s", .min = MILLISECOND, .max = 1000 * HOUR,
      .help = "How long a new connection has for each step of proving who it is."},
 
-    {FIELD(tree.radix), &kind_integer, "16", .least = 2, .most = 1024,
+    {FIELD(tree.radix), &type_integer, "16", .min = 2, .max = 1024,
      .help = "How many children each rank has in the tree that carries control messages."},
 
-    {FIELD(data.eager_limit), &kind_size, "128KiB", .least = 256, .most = MIB,
+    {FIELD(data.eager_limit), &type_size, "128KiB", .min = 256, .max = MIB,
      .help = "A message up to this size leaves without waiting for its receive. It may not exceed "
              "`data.fragment_size`, to which the default shrinks."},
-    {FIELD(data.fragment_size), &kind_size, "1MiB", .least = 4 * KIB, .most = 16 * MIB,
+    {FIELD(data.fragment_size), &type_size, "1MiB", .min = 4 * KIB, .max = 16 * MIB,
      .help = "The most that one frame carries."},
-    {FIELD(data.receive_budget), &kind_size, "32MiB", .least = MIB, .most = 1024 * GIB,
+    {FIELD(data.receive_budget), &type_size, "32MiB", .min = MIB, .max = 1024 * GIB,
      .help = "Memory for what has been received and not yet delivered."},
-    {FIELD(data.replay_budget), &kind_size, "32MiB", .least = MIB, .most = 1024 * GIB,
+    {FIELD(data.replay_budget), &type_size, "32MiB", .min = MIB, .max = 1024 * GIB,
      .help = "Memory for copies of what has been sent and not yet acknowledged."},
-    {FIELD(data.spin), &kind_duration, "500us", .least = 0, .most = 10 * SECOND,
+    {FIELD(data.spin), &type_duration, "500us", .min = 0, .max = 10 * SECOND,
      .help = "How long a wait spins before it sleeps, if the last one was answered within that time. Otherwise it "
  "spins a fifth as long. On a crowded host it yields the processor instead."},
 
-    {FIELD(pool.cache), &kind_size, "32MiB", .least = 0, .most = 1024 * GIB,
+    {FIELD(pool.cache), &type_size, "32MiB", .min = 0, .max = 1024 * GIB,
      .help = "Free memory that is kept for reuse."},
-    {FIELD(pool.fragments), &kind_integer, "256", .least = 1, .most = 1000000,
+    {FIELD(pool.fragments), &type_integer, "256", .min = 1, .max = 1000000,
      .help = "How many pooled fragments the application may hold at once."},
 
-    {FIELD(limits.peers), &kind_integer, "65536", .least = 0, .most = INT_MAX,
+    {FIELD(limits.peers), &type_integer, "65536", .min = 0, .max = INT_MAX,
      .help = "How many processes outside its job this one may know at once."},
-    {FIELD(limits.regions), &kind_integer, "1000000", .least = 0, .most = INT_MAX,
+    {FIELD(limits.regions), &type_integer, "1000000", .min = 0, .max = INT_MAX,
      .help = "How many regions may exist at once."},
 
-    {FIELD(shm.ring_size), &kind_size, "0", .least = 0, .most = 16 * MIB,
+    {FIELD(shm.ring_size), &type_size, "0", .min = 0, .max = 16 * MIB,
      .help = "The ring that carries data to one peer on this host, rounded down to a power of two, and 16 KiB "
              "at least. With 0 it goes from 512 KiB down to 32 KiB as the host has more ranks."},
-    {FIELD(shm.single_copy), &kind_boolean, "true",
+    {FIELD(shm.single_copy), &type_boolean, "true",
      .help = "Whether long payloads go straight between two processes' memory, where the host allows that."},
 
-    {FIELD(tcp.send_buffer), &kind_size, "0", .least = 0, .most = GIB,
+    {FIELD(tcp.send_buffer), &type_size, "0", .min = 0, .max = GIB,
      .help = "Each rail's send buffer in the kernel. With 0 it is chosen automatically."},
-    {FIELD(tcp.receive_buffer), &kind_size, "0", .least = 0, .most = GIB,
+    {FIELD(tcp.receive_buffer), &type_size, "0", .min = 0, .max = GIB,
      .help = "Each rail's receive buffer in the kernel. With 0 it is chosen automatically."},
-    {FIELD(tcp.congestion), &kind_name, NULL, .least = 1, .most = 15,
+    {FIELD(tcp.congestion), &type_name, NULL, .min = 1, .max = 15,
      .help = "The congestion control algorithm, such as `bbr`, in place of the system's."},
-    {FIELD(tcp.nodelay), &kind_boolean, "true",
+    {FIELD(tcp.nodelay), &type_boolean, "true",
      .help = "Whether the kernel sends small writes at once (`TCP_NODELAY`)."},
 
-    {FIELD(udp.mtu), &kind_size, "1232", .least = 256, .most = 9000,
+    {FIELD(udp.mtu), &type_size, "1232", .min = 256, .max = 9000,
      .help = "The largest datagram with `control: udp`, without its IP and UDP headers."},
 
-    {FIELD(ud.device), &kind_name, NULL, .least = 1, .most = 63,
+    {FIELD(ud.device), &type_name, NULL, .min = 1, .max = 63,
      .help = "The device for `control: ud`, such as `mlx5_0`. Without it, the first with an active port."},
-    {FIELD(ud.port), &kind_integer, NULL, .least = 1, .most = 255,
+    {FIELD(ud.port), &type_integer, NULL, .min = 1, .max = 255,
      .help = "That device's port. Without it, the first that is active."},
-    {FIELD(ud.gid_index), &kind_integer, NULL, .least = 0, .most = 255,
+    {FIELD(ud.gid_index), &type_integer, NULL, .min = 0, .max = 255,
      .help = "The GID by which it is reached. Without it, InfiniBand uses the LID, and RoCE prefers v2 and IPv4."},
-    {FIELD(ud.qkey), &kind_integer, "1380467761", .least = 1, .most = INT32_MAX,
+    {FIELD(ud.qkey), &type_integer, "1380467761", .min = 1, .max = INT32_MAX,
      .help = "The queue key that datagrams to this process must carry. It is no secret."},
-    {FIELD(ud.buffers), &kind_integer, "256", .least = 16, .most = 16384,
+    {FIELD(ud.buffers), &type_integer, "256", .min = 16, .max = 16384,
      .help = "Registered buffers of one MTU for receiving, and as many for sending."},
 
-    {FIELD(launch.hosts), &kind_addresses, NULL,
+    {FIELD(launch.hosts), &type_addresses, NULL,
      .help = "Where `railhead run` starts ranks, each such as `node1`, `node1:4` or `node[01-16]:4`."},
-    {FIELD(launch.host_file), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
+    {FIELD(launch.host_file), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
      .help = "More such hosts, in a file as Open MPI or Hydra reads it."},
-    {FIELD(launch.command), &kind_words, NULL,
+    {FIELD(launch.command), &type_words, NULL,
      .help = "What it starts: a program and its arguments, or one line for `sh`."},
-    {FIELD(launch.environment), &kind_variables, NULL,
+    {FIELD(launch.environment), &type_variables, NULL,
      .help = "Variables for its ranks. One without a value takes the launcher's."},
-    {FIELD(launch.directory), &kind_path, NULL, .least = 1, .most = PATH_MAX - 1,
+    {FIELD(launch.directory), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
      .help = "Where its ranks start, in place of the launcher's directory."},
-    {FIELD(launch.rsh), &kind_text, NULL, .least = 1, .most = 4096,
+    {FIELD(launch.rsh), &type_text, NULL, .min = 1, .max = 4096,
      .help = "What it calls in place of ssh, with a host and a command."},
-    {FIELD(launch.silence), &kind_duration, "60s", .least = SECOND, .most = 1000 * HOUR,
+    {FIELD(launch.silence), &type_duration, "60s", .min = SECOND, .max = 1000 * HOUR,
      .help = "How long it and a host may hear nothing from each other before that host's ranks are killed."},
 
-    {FIELD(log.level), &kind_choice, "warn", .words = levels,
+    {FIELD(log.level), &type_choice, "warn", .words = levels,
      .help = "The least serious kind of line that is logged."},
 };
 /* clang-format on */
 
-_Static_assert(COUNT_OF(rows) <= TABLE_ROWS_MAX, "raise TABLE_ROWS_MAX");
+_Static_assert(COUNT_OF(rows) <= SETTINGS_MAX, "raise SETTINGS_MAX");
 
-const struct setting *table_first(void)
+const struct setting *setting_first(void)
 {
     return rows;
 }
 
-const struct setting *table_next(const struct setting *setting)
+const struct setting *setting_next(const struct setting *setting)
 {
-    return table_index(setting) + 1 < COUNT_OF(rows) ? setting + 1 : NULL;
+    return setting_index(setting) + 1 < COUNT_OF(rows) ? setting + 1 : NULL;
 }
 
-size_t table_index(const struct setting *setting)
+size_t setting_index(const struct setting *setting)
 {
     return (size_t)(setting - rows);
 }
 
-const struct setting *table_find(const char *name)
+const struct setting *setting_find(const char *name)
 {
-    table_for_each (row)
+    setting_for_each (row)
         if (strcmp(row->name, name) == 0)
             return row;
     return NULL;
 }
 
-const struct setting *table_find_section(const char *name)
+const struct setting *setting_find_section(const char *name)
 {
     size_t length = strlen(name);
-    table_for_each (row)
+    setting_for_each (row)
         if (strncmp(row->name, name, length) == 0 && row->name[length] == '.')
             return row;
     return NULL;
 }
 
-/* Not toupper(), which in a Turkish locale leaves 'i' as it is. */
+/* This avoids toupper(), which in a Turkish locale leaves 'i' as it is. */
 static char as_in_variable(char letter)
 {
     if (letter == '.')
@@ -214,38 +214,38 @@ static char as_in_variable(char letter)
     return (char)(letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter);
 }
 
-const struct setting *table_find_variable(const char *unprefixed)
+const struct setting *setting_find_variable(const char *unprefixed)
 {
-    table_for_each (row)
+    setting_for_each (row)
         for (size_t i = 0; unprefixed[i] == as_in_variable(row->name[i]); i++)
             if (!unprefixed[i])
                 return row;
     return NULL;
 }
 
-/* How unlikely it is that `name` was meant as this setting; SIZE_MAX if it is out of the question. */
-static size_t remoteness(const char *name, const struct setting *setting)
+/* Returns how far `name` is from this setting's, or SIZE_MAX if it cannot have been meant. */
+static size_t distance_to(const char *name, const struct setting *setting)
 {
-    if (spelling_is_close(name, setting->name))
-        return spelling_distance(name, setting->name);
+    if (suggest_is_close(name, setting->name))
+        return suggest_distance(name, setting->name);
 
     const char *dot = strrchr(name, '.');
-    if (spelling_distance(dot ? dot + 1 : name, setting_key(setting)) == 0)
+    if (suggest_distance(dot ? dot + 1 : name, setting_key(setting)) == 0)
         return 2;
 
     char section[SETTING_NAME_MAX];
     char backwards[2 * SETTING_NAME_MAX];
     setting_section(setting, section);
     snprintf(backwards, sizeof backwards, "%s.%s", setting_key(setting), section);
-    return *section && spelling_is_close(name, backwards) ? 3 : SIZE_MAX;
+    return *section && suggest_is_close(name, backwards) ? 3 : SIZE_MAX;
 }
 
-const struct setting *table_nearest(const char *name)
+const struct setting *setting_suggest(const char *name)
 {
     const struct setting *nearest = NULL;
     size_t best = SIZE_MAX;
-    table_for_each (row) {
-        size_t score = remoteness(name, row);
+    setting_for_each (row) {
+        size_t score = distance_to(name, row);
         if (score < best) {
             best = score;
             nearest = row;

@@ -149,8 +149,9 @@ void oob_abort(struct oob *oob, int status, const char *message);
 /* Has the launcher kill the job, if it can. Any thread may call it, and it may block or never return. */
 void oob_abort_launcher(struct oob *oob, int status, const char *message);
 
-/* Accepts only these keys from now on, which are as config/keys.h gives them. Control connections that were
- * made with another are dialled anew; for rails, that is the caller's task. False if memory ran out. */
+/* Accepts only these keys from now on, which are as config/files/key_file.h gives them. Control connections
+ * that were made with another are dialled anew; for rails, that is the caller's task. False if memory ran
+ * out. */
 bool oob_set_keys(struct oob *oob, const char *keys);
 
 /* Takes the serial number in a channel's path. */

@@ -1,8 +1,8 @@
 #include "oob/settings_check.h"
 
 #include "base/error.h"
-#include "config/keys.h"
-#include "config/spelling.h"
+#include "config/files/key_file.h"
+#include "config/types/suggest.h"
 #include "oob/naming/card.h"
 #include "oob/naming/uri.h"
 #include "oob/oob.h"
@@ -73,8 +73,8 @@ static void suggest(const struct interfaces *interfaces, const char *typed, rh_e
     const char *nearest = NULL;
     for (size_t i = 0; i < interfaces->count; i++) {
         const char *name = interfaces->items[i].name;
-        if (strcmp(typed, name) != 0 && spelling_is_close(typed, name) &&
-            (!nearest || spelling_distance(typed, name) < spelling_distance(typed, nearest)))
+        if (strcmp(typed, name) != 0 && suggest_is_close(typed, name) &&
+            (!nearest || suggest_distance(typed, name) < suggest_distance(typed, nearest)))
             nearest = name;
     }
     if (nearest)

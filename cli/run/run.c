@@ -9,10 +9,10 @@
 #include "cli/run/launcher/launcher.h"
 #include "cli/run/launcher/remote_shell.h"
 #include "cli/ui/progress.h"
-#include "config/environment.h"
-#include "config/file.h"
-#include "config/keys.h"
-#include "config/syntax.h"
+#include "config/files/file.h"
+#include "config/files/key_file.h"
+#include "config/settings.h"
+#include "config/yaml_parser.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -43,10 +43,9 @@ static void exit_on_error(rh_status status, const rh_error *why)
 static void read_host_file(struct hosts *hosts, const char *path)
 {
     char *text;
-    size_t length;
     rh_error why;
-    exit_on_error(file_read(path, HOST_FILE_MAX, &text, &length, &why), &why);
-    rh_status status = hosts_add_file(hosts, text, length, path, &why);
+    exit_on_error(file_read_text(path, HOST_FILE_MAX, &text, NULL, &why), &why);
+    rh_status status = hosts_add_file(hosts, text, path, &why);
     free(text);
     exit_on_error(status, &why);
 }
@@ -177,7 +176,7 @@ static void prepare_for_hosts(struct run_plan *plan, const char *file)
 {
     rh_error why;
     if (file)
-        exit_on_error(file_read(file, SYNTAX_BYTES_MAX, &plan->yaml, &plan->yaml_length, &why), &why);
+        exit_on_error(file_read(file, YAML_BYTES_MAX, &plan->yaml, &plan->yaml_length, &why), &why);
     struct rlimit files;
     rlim_t needed = (rlim_t)plan->hosts.count * DESCRIPTORS_PER_HOST + SPARE_DESCRIPTORS;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < needed &&

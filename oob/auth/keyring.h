@@ -2,7 +2,7 @@
  * as a digest, and is known elsewhere by a serial number that says nothing about it. */
 #pragma once
 
-#include "config/keys.h"
+#include "config/files/key_file.h"
 #include "config/settings.h"
 
 enum { MAC_BYTES = 32 };
@@ -20,8 +20,8 @@ struct keyring {
     uint32_t last_serial;
 };
 
-/* Takes keys as config/keys.h gives them. With NULL, and at the level `none`, there is only the empty key.
- * False if memory ran out, and nothing has changed then. */
+/* Takes keys as config/files/key_file.h gives them. With NULL, and at the level `none`, there is only the
+ * empty key. False if memory ran out, and nothing has changed then. */
 bool keyring_replace(struct keyring *keyring, const char *lines);
 
 void keyring_wipe(struct keyring *keyring);

@@ -1,8 +1,8 @@
 #include "oob/bootstrap/inheritance.h"
 
 #include "base/text.h"
-#include "config/file.h"
-#include "config/key_form.h"
+#include "config/files/file.h"
+#include "config/files/key_check.h"
 #include "oob/core/blob.h"
 
 #include <inttypes.h>

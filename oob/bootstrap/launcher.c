@@ -1,8 +1,8 @@
 #include "oob/bootstrap/launcher.h"
 
 #include "base/error.h"
-#include "config/kind.h"
-#include "config/origin.h"
+#include "config/location.h"
+#include "config/types/type.h"
 #include "oob/bootstrap/inheritance.h"
 
 #include <stdio.h>
@@ -140,7 +140,7 @@ static bool starts_a_job(const struct sign *sign, int outer_size)
 
 static bool is_inherited(const struct settings *settings, const char *name)
 {
-    const struct origin *origin = origin_of(settings, table_find(name), ORIGIN_WHOLE);
+    const struct source_location *origin = location_get(settings, setting_find(name), LOCATION_WHOLE);
     return origin->layer == LAYER_ENVIRONMENT &&
            inheritance_has_noted((const char *[]){origin->source, NULL});
 }
@@ -153,7 +153,7 @@ void launcher_leave_outer_job(struct settings *settings)
         return;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (is_inherited(settings, names[i]))
-            kind_clear(table_find(names[i]), setting_field(table_find(names[i]), settings));
+            type_clear(setting_find(names[i]), setting_field(setting_find(names[i]), settings));
     /* The launcher may not pass the outer job's key to other hosts, so it serves only where none can be made.
      */
     settings->key_is_installed |= is_inherited(settings, settings->key_file ? "key_file" : "key");

@@ -1,7 +1,7 @@
 #include "oob/sys/cgroup.h"
 
 #include "base/compiler.h"
-#include "config/file.h"
+#include "config/files/file.h"
 
 #include <limits.h>
 #include <stdbool.h>

@@ -2,7 +2,7 @@
 
 #include "base/descriptor.h"
 #include "base/text.h"
-#include "config/file.h"
+#include "config/files/file.h"
 
 #include <errno.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 #include "runtime/control/key_rotation.h"
 
 #include "base/error.h"
-#include "config/keys.h"
+#include "config/files/key_file.h"
 #include "dataplane/rail/rail.h"
 #include "runtime/progress/argument.h"
 

@@ -1,5 +1,5 @@
 /* URIs and key files that people have kept. Those in inputs/ are only ever added to. */
-#include "config/keys.h"
+#include "config/files/key_file.h"
 #include "oob/naming/uri.h"
 #include "specimen.h"
 

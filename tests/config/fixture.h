@@ -1,4 +1,4 @@
-/* For tests of settings: each test runs in an empty folder of its own, with no RAILHEAD_* variable. */
+/* Each test of settings runs in an empty folder of its own, with no RAILHEAD_* variable. */
 #pragma once
 
 #include "config/settings.h"
@@ -19,7 +19,7 @@ void write_file(const char *path, const char *text);
 
 /* These fail the test unless the settings load. What they return lasts until the next call. */
 const struct settings *load(const rh_options *options);
-const struct settings *load_yaml(const char *text); /* as job.yaml */
+const struct settings *load_yaml(const char *text); /* The text is saved as job.yaml. */
 
 /* These fail the test unless loading gives RH_BAD_CONFIG with this message. A '*' in it stands for any
  * text. */

@@ -1,11 +1,12 @@
 /* Nothing that a stranger could guess becomes a key, however it comes in. */
 #include "base/text.h"
-#include "config/keys.h"
+#include "config/files/key_file.h"
 #include "fixture.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define NEW "8d0f6c1b7a2e49d3b5c8e1f0a7d64c92e3b1f5a08c7d2e6b4a9f0c3d1e8b7a65"
@@ -66,7 +67,7 @@ static void a_new_key_may_stand_above_any_old_one(void **state)
     file_gives("passphrase:  " PHRASE "\n" OLD, PHRASE "\n" OLD);
     file_gives("passphrase: " PHRASE, PHRASE);
     file_gives("Xk2!p{9$Lq)7%vB@4z\nold-Xk2!p{9$Lq)7%vB", "Xk2!p{9$Lq)7%vB@4z\nold-Xk2!p{9$Lq)7%vB");
-    file_gives(NEW "\nq3zt0+vb8lmW1xrj5uHc7nap", NEW "\nq3zt0+vb8lmW1xrj5uHc7nap"); /* few capitals */
+    file_gives(NEW "\nq3zt0+vb8lmW1xrj5uHc7nap", NEW "\nq3zt0+vb8lmW1xrj5uHc7nap"); /* It has few capitals. */
 }
 
 static void what_stands_in_for_a_key_is_refused_from_every_source(void **state)

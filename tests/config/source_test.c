@@ -1,4 +1,4 @@
-#include "config/environment.h"
+#include "config/settings.h"
 #include "config/table.h"
 #include "fixture.h"
 
@@ -62,14 +62,14 @@ static void wrong_value_names_its_variable(void **state)
 static void each_variable_is_found_by_its_exact_name(void **state)
 {
     (void)state;
-    table_for_each (row) {
+    setting_for_each (row) {
         char variable[SETTING_NAME_MAX];
         setting_variable(row, variable);
-        assert_ptr_equal(table_find_variable(variable + strlen(VARIABLE_PREFIX)), row);
+        assert_ptr_equal(setting_find_variable(variable + strlen(VARIABLE_PREFIX)), row);
     }
-    assert_null(table_find_variable("RAN"));
-    assert_null(table_find_variable("RANKS"));
-    assert_null(table_find_variable("rank"));
+    assert_null(setting_find_variable("RAN"));
+    assert_null(setting_find_variable("RANKS"));
+    assert_null(setting_find_variable("rank"));
 }
 
 static void misspelt_variable_is_refused(void **state)

@@ -1,14 +1,14 @@
-#include "config/kind.h"
+#include "config/table.h"
 #include "fixture.h"
 
 static void every_row_fits_its_field(void **state)
 {
     (void)state;
-    table_for_each (row) {
-        assert_int_equal(row->size, row->kind->size);
+    setting_for_each (row) {
+        assert_int_equal(row->size, row->type->size);
         assert_non_null(row->help);
-        assert_ptr_equal(table_find(row->name), row);
-        assert_ptr_equal(table_nearest(row->name), row);
+        assert_ptr_equal(setting_find(row->name), row);
+        assert_ptr_equal(setting_suggest(row->name), row);
     }
 }
 

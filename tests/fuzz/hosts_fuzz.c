@@ -26,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         char *text = fuzz_text(bytes, length);
         struct hosts hosts = {0};
         rh_error why;
-        rh_status status = as_file ? hosts_add_file(&hosts, text, length, "hosts", &why)
+        rh_status status = as_file ? hosts_add_file(&hosts, text, "hosts", &why)
                                    : hosts_add(&hosts, text, (struct host_attributes){0}, &why);
         if (status != RH_OK)
             require_diagnosis(status, &why);

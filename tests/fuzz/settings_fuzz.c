@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "base/text.h"
-#include "config/keys.h"
+#include "config/files/key_file.h"
 #include "config/print.h"
 #include "oob/settings_check.h"
 

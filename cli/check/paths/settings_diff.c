@@ -1,6 +1,6 @@
 #include "cli/check/paths/settings_diff.h"
 
-#include "config/kind.h"
+#include "config/table.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +14,7 @@ static bool is_per_rank(const struct setting *setting)
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strcmp(setting->name, names[i]) == 0)
             return true;
-    return !setting->kind->print || strncmp(setting->name, "launch.", strlen("launch.")) == 0;
+    return !setting->type->print || strncmp(setting->name, "launch.", strlen("launch.")) == 0;
 }
 
 char *settings_diff_own(void)
@@ -24,11 +24,11 @@ char *settings_diff_own(void)
     struct settings settings;
     if (settings_load(&settings, NULL, NULL) != RH_OK)
         return text_finish(&text);
-    table_for_each (row) {
+    setting_for_each (row) {
         if (is_per_rank(row))
             continue;
         text_add(&text, "%s: ", row->name);
-        row->kind->print(row, setting_field(row, &settings), &text);
+        row->type->print(row, setting_field(row, &settings), &text);
         text_add(&text, "\n");
     }
     settings_free(&settings);

@@ -7,10 +7,10 @@
 #include "cli/run/job/job_key.h"
 #include "cli/run/job/root_port.h"
 #include "cli/run/job/signals.h"
-#include "config/environment.h"
-#include "config/file.h"
-#include "config/keys.h"
-#include "config/syntax.h"
+#include "config/files/file.h"
+#include "config/files/key_file.h"
+#include "config/settings.h"
+#include "config/yaml_parser.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -124,7 +124,7 @@ static void provide_settings(struct remote_setup *setup, const struct agent_mess
     const char *path = getenv(CONFIG_VARIABLE);
     char *bytes = NULL;
     size_t length;
-    bool same = path && file_read(path, SYNTAX_BYTES_MAX, &bytes, &length, NULL) == RH_OK &&
+    bool same = path && file_read(path, YAML_BYTES_MAX, &bytes, &length, NULL) == RH_OK &&
                 length == message->length && memcmp(bytes, message->bytes, length) == 0;
     free(bytes);
     if (!same && !job_env_export_copy(CONFIG_VARIABLE, message->bytes, message->length))

@@ -3,8 +3,8 @@
 #include "base/hex.h"
 #include "base/random.h"
 #include "cli/ui/command.h"
-#include "config/environment.h"
-#include "config/file.h"
+#include "config/files/file.h"
+#include "config/settings.h"
 #include "oob/bootstrap/inheritance.h"
 
 #include <errno.h>

@@ -2,11 +2,11 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/run/job/hosts.h"
+#include "config/files/file.h"
 
 #include <string.h>
 
 #define BLANKS " \t"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static bool is_among(const char *word, const char *const *words)
 {
@@ -66,24 +66,11 @@ static rh_status read_line(struct hosts *hosts, char *rest, rh_error *why)
     return hosts_add(hosts, host, attributes, why);
 }
 
-static char *take_line(char **rest)
+rh_status hosts_add_file(struct hosts *hosts, char *text, const char *path, rh_error *why)
 {
-    char *line = *rest;
-    char *end = line + strcspn(line, "\r\n");
-    *rest = end + (end[0] != '\0') + (end[0] == '\r' && end[1] == '\n');
-    *end = '\0';
-    return line;
-}
-
-rh_status hosts_add_file(struct hosts *hosts, char *text, size_t length, const char *path, rh_error *why)
-{
-    if (strlen(text) != length)
-        return error_set(why, RH_BAD_CONFIG, "%s is not text in UTF-8; save it as that", path);
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
     for (int number = 1; *text; number++) {
         rh_error fault;
-        if (read_line(hosts, take_line(&text), &fault) != RH_OK)
+        if (read_line(hosts, file_next_line(&text), &fault) != RH_OK)
             return error_set(why, fault.status, "%s:%d: %s", path, number, fault.message);
     }
     return hosts->count ? RH_OK : error_set(why, RH_BAD_CONFIG, "%s names no host", path);

@@ -32,7 +32,7 @@ struct host_attributes {
 rh_status hosts_add(struct hosts *hosts, const char *list, struct host_attributes attributes, rh_error *why);
 
 /* Adds the lines of a host file as Open MPI, Hydra or PBS has it. It cuts up `text`. */
-rh_status hosts_add_file(struct hosts *hosts, char *text, size_t length, const char *path, rh_error *why);
+rh_status hosts_add_file(struct hosts *hosts, char *text, const char *path, rh_error *why);
 
 /* Reads a number of slots, which ends where `length` says. */
 rh_status hosts_read_slots(const char *text, size_t length, int *slots, rh_error *why);

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "cli/run/job/environment.h"
-#include "config/keys.h"
+#include "config/files/key_file.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* A directory that all hosts share. Each rank leaves its URI there, in a file that has its name, and takes it
  * away when it ends. A file may be left from an earlier run, so rank 0's is read until it leads somewhere. */
 #include "base/error.h"
-#include "config/file.h"
+#include "config/files/file.h"
 #include "oob/bootstrap/bootstrap.h"
 
 #include <errno.h>

@@ -1,37 +1,36 @@
-#include "config/document.h"
+#include "config/yaml_parser.h"
 
 #include "base/error.h"
 #include "config/assign.h"
-#include "config/keys.h"
-#include "config/kind.h"
-#include "config/spelling.h"
-#include "config/syntax.h"
+#include "config/files/key_file.h"
+#include "config/types/suggest.h"
+#include "config/types/type.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Where a setting or a section was first met. */
-struct sighting {
+/* This records where a setting or a section first appeared. */
+struct occurrence {
     const yaml_node_t *key;
     const yaml_node_t *mapping;
 };
 
 struct reader {
     struct settings *settings;
-    const struct origin *origin;
+    const struct source_location *location;
     rh_error *why;
     yaml_document_t document;
-    size_t expanded; /* bytes so far, with each alias counted as what it stands for */
-    struct sighting rows[TABLE_ROWS_MAX];
-    struct sighting sections[TABLE_ROWS_MAX];
+    size_t expanded; /* This counts the bytes read, with each alias expanded. */
+    struct occurrence rows[SETTINGS_MAX];
+    struct occurrence sections[SETTINGS_MAX];
 };
 
-/* A mapping that is being read. */
+/* A scope is a mapping that is being read. */
 struct scope {
     const yaml_node_t *mapping;
-    const char *section; /* "" at the top */
-    int merges;          /* how many "<<" keys led here */
+    const char *section; /* It is "" at the top level. */
+    int merges;          /* This many "<<" keys led here. */
 };
 
 static rh_status read_mapping(struct reader *reader, struct scope scope);
@@ -55,24 +54,25 @@ static const yaml_node_t *visit(struct reader *reader, int index)
     return node;
 }
 
-/* Puts the node's place in front of the message that has been set. */
-static rh_status blame(const struct reader *reader, const yaml_node_t *node, const struct setting *setting)
+/* Puts the node's location in front of the message that has been set. */
+static rh_status locate_error(const struct reader *reader, const yaml_node_t *node,
+                              const struct setting *setting)
 {
-    struct origin origin = syntax_origin(reader->origin, node->start_mark);
-    return origin_blame(&origin, setting, RH_BAD_CONFIG, reader->why);
+    struct source_location location = location_of_mark(reader->location, node->start_mark);
+    return location_prefix(&location, setting, RH_BAD_CONFIG, reader->why);
 }
 
 static rh_status check_expansion(const struct reader *reader, const yaml_node_t *node, int merges)
 {
-    if (merges > SYNTAX_DEPTH_MAX)
+    if (merges > YAML_DEPTH_MAX)
         error_set(reader->why, RH_BAD_CONFIG, "\"<<\" is nested deeper than the limit of %d levels",
-                  SYNTAX_DEPTH_MAX);
-    else if (reader->expanded > SYNTAX_BYTES_MAX)
+                  YAML_DEPTH_MAX);
+    else if (reader->expanded > YAML_BYTES_MAX)
         error_set(reader->why, RH_BAD_CONFIG, "aliases expand to more than the limit of %d KiB",
-                  SYNTAX_BYTES_MAX / 1024);
+                  YAML_BYTES_MAX / 1024);
     else
         return RH_OK;
-    return blame(reader, node, NULL);
+    return locate_error(reader, node, NULL);
 }
 
 /* A tag such as !ENV asks for work that nothing here does. No message quotes it, since it may be a key that
@@ -89,13 +89,13 @@ static rh_status check_tag(const struct reader *reader, const yaml_node_t *node,
     error_set(reader->why, RH_BAD_CONFIG,
               "this has a YAML tag, which Railhead does not act on; write the value itself, in quotes if it "
               "begins with !");
-    return blame(reader, node, setting);
+    return locate_error(reader, node, setting);
 }
 
 /* ---- Values ---- */
 
-/* Between brackets, YAML cuts a URI at its commas. This takes the item at `*item` with all its pieces. */
-static char *take_item(struct reader *reader, const yaml_node_item_t **item, const yaml_node_item_t *end)
+/* Between brackets, YAML splits a URI at its commas. This joins the item at `*item` with its other parts. */
+static char *join_item(struct reader *reader, const yaml_node_item_t **item, const yaml_node_item_t *end)
 {
     struct text text = {0};
     const yaml_node_t *piece = visit(reader, *(*item)++);
@@ -125,22 +125,30 @@ static rh_status check_item(const struct reader *reader, const struct setting *s
         error_set(reader->why, RH_BAD_CONFIG, "this item is empty; fill it in or remove it");
     else
         return check_expansion(reader, node, 0);
-    return blame(reader, node, setting);
+    return locate_error(reader, node, setting);
 }
 
-static rh_status read_item(struct reader *reader, const struct setting *setting,
-                           const yaml_node_item_t **item, const yaml_node_item_t *end)
+/* Adds the item that begins at `node`, and frees `text`, which is NULL if memory ran out. */
+static rh_status add_item(struct reader *reader, const struct setting *setting, const yaml_node_t *node,
+                          char *text)
 {
-    const yaml_node_t *node = yaml_document_get_node(&reader->document, **item);
-    rh_status status = check_item(reader, setting, node);
-    if (status != RH_OK)
-        return status;
-    char *text = take_item(reader, item, end);
-    if (!text)
-        return error_no_memory(reader->why);
-    struct origin origin = syntax_origin(reader->origin, node->start_mark);
-    status = assign_items(reader->settings, setting, text, &origin, reader->why);
+    struct source_location location = location_of_mark(reader->location, node->start_mark);
+    rh_status status = text ? assign_items(reader->settings, setting, text, &location, reader->why)
+                            : error_no_memory(reader->why);
     free(text);
+    return status;
+}
+
+static rh_status read_items(struct reader *reader, const struct setting *setting, const yaml_node_t *list)
+{
+    const yaml_node_item_t *end = list->data.sequence.items.top;
+    rh_status status = RH_OK;
+    for (const yaml_node_item_t *item = list->data.sequence.items.start; status == RH_OK && item < end;) {
+        const yaml_node_t *node = yaml_document_get_node(&reader->document, *item);
+        status = check_item(reader, setting, node);
+        if (status == RH_OK)
+            status = add_item(reader, setting, node, join_item(reader, &item, end));
+    }
     return status;
 }
 
@@ -160,51 +168,35 @@ static rh_status read_variable(struct reader *reader, const struct setting *sett
     text_add(&text, "%s", text_of(name));
     if (!is_null(value))
         text_add(&text, "=%s", text_of(value));
-    char *item = text_finish(&text);
-    struct origin origin = syntax_origin(reader->origin, name->start_mark);
-    status = item ? assign_items(reader->settings, setting, item, &origin, reader->why)
-                  : error_no_memory(reader->why);
-    free(item);
-    return status;
+    return add_item(reader, setting, name, text_finish(&text));
 }
 
-static rh_status read_variables(struct reader *reader, const struct setting *setting, const yaml_node_t *node)
+static rh_status read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node)
 {
-    struct origin origin = syntax_origin(reader->origin, node->start_mark);
-    rh_status status = assign_nothing(reader->settings, setting, &origin, reader->why);
+    struct source_location location = location_of_mark(reader->location, node->start_mark);
+    if (check_tag(reader, node, setting) != RH_OK)
+        return RH_BAD_CONFIG;
+    if (is_null(node))
+        return RH_OK;
+    if (node->type == YAML_SCALAR_NODE)
+        return assign(reader->settings, setting, text_of(node), &location, reader->why);
+    bool is_mapping = node->type == YAML_MAPPING_NODE;
+    if (is_mapping ? setting->type != &type_variables : !setting->type->is_list) {
+        type_reject(setting, reader->why, "this cannot be %s", is_mapping ? "a section of keys" : "a list");
+        return locate_error(reader, node, setting);
+    }
+    rh_status status = assign_empty(reader->settings, setting, &location, reader->why);
+    if (!is_mapping)
+        return status == RH_OK ? read_items(reader, setting, node) : status;
     for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
          status == RH_OK && pair < node->data.mapping.pairs.top; pair++)
         status = read_variable(reader, setting, pair);
     return status;
 }
 
-static rh_status read_value(struct reader *reader, const struct setting *setting, const yaml_node_t *node)
-{
-    struct origin origin = syntax_origin(reader->origin, node->start_mark);
-    if (check_tag(reader, node, setting) != RH_OK)
-        return RH_BAD_CONFIG;
-    if (is_null(node))
-        return RH_OK;
-    if (node->type == YAML_SCALAR_NODE)
-        return assign(reader->settings, setting, text_of(node), &origin, reader->why);
-    if (node->type == YAML_MAPPING_NODE && setting->kind == &kind_variables)
-        return read_variables(reader, setting, node);
-    if (node->type == YAML_MAPPING_NODE || !setting->kind->is_list) {
-        error_set(reader->why, RH_BAD_CONFIG, "this cannot be %s",
-                  node->type == YAML_MAPPING_NODE ? "a section of keys" : "a list");
-        kind_advise(setting, reader->why);
-        return blame(reader, node, setting);
-    }
-    rh_status status = assign_nothing(reader->settings, setting, &origin, reader->why);
-    const yaml_node_item_t *item = node->data.sequence.items.start;
-    while (status == RH_OK && item < node->data.sequence.items.top)
-        status = read_item(reader, setting, &item, node->data.sequence.items.top);
-    return status;
-}
-
 /* ---- Keys ---- */
 
-/* The key by which a setting is reached from this section; false if it lies elsewhere. */
+/* Gives the key that leads from this section to a setting. Returns false if the setting lies elsewhere. */
 static bool key_within(const struct setting *setting, const char *section, char key[SETTING_NAME_MAX])
 {
     setting_section(setting, key);
@@ -218,7 +210,7 @@ static void list_keys(const char *section, rh_error *why)
 {
     char previous[SETTING_NAME_MAX] = "";
     char key[SETTING_NAME_MAX];
-    table_for_each (row) {
+    setting_for_each (row) {
         if (!key_within(row, section, key) || strcmp(key, previous) == 0)
             continue;
         error_append(why, "%s%s", *previous ? ", " : "; the keys here are ", key);
@@ -228,15 +220,15 @@ static void list_keys(const char *section, rh_error *why)
 
 static void suggest(const char *section, const char *name, rh_error *why)
 {
-    const struct setting *nearest = table_nearest(name);
+    const struct setting *nearest = setting_suggest(name);
     if (nearest) {
         error_append(why, "; did you mean %s?", nearest->name);
         return;
     }
-    table_for_each (row) {
+    setting_for_each (row) {
         char other[SETTING_NAME_MAX];
         setting_section(row, other);
-        if (*other && spelling_is_close(name, other)) {
+        if (*other && suggest_is_close(name, other)) {
             error_append(why, "; did you mean %s?", other);
             return;
         }
@@ -247,7 +239,7 @@ static void suggest(const char *section, const char *name, rh_error *why)
 static rh_status reject_key(const struct reader *reader, struct scope scope, const yaml_node_t *key,
                             char *name)
 {
-    bool has_key = strncmp(name, "key ", strlen("key ")) == 0 && strlen(name) > KEY_LENGTH_LEAST;
+    bool has_key = strncmp(name, "key ", strlen("key ")) == 0 && strlen(name) > KEY_LENGTH_MIN;
     size_t plain = strcspn(name, has_key ? " " : ":=");
     if (name[plain]) {
         /* What follows is a value, and may be the job key. */
@@ -257,7 +249,7 @@ static rh_status reject_key(const struct reader *reader, struct scope scope, con
         error_set(reader->why, RH_BAD_CONFIG, QUOTED " is not a setting", name);
         suggest(scope.section, name, reader->why);
     }
-    return blame(reader, key, NULL);
+    return locate_error(reader, key, NULL);
 }
 
 static rh_status reject_shape(const struct reader *reader, const yaml_node_t *node, const char *section)
@@ -266,7 +258,7 @@ static rh_status reject_shape(const struct reader *reader, const yaml_node_t *no
               "%s%sexpected lines of \"key: value\", with a space after the colon", section,
               *section ? ": " : "");
     list_keys(section, reader->why);
-    return blame(reader, node, NULL);
+    return locate_error(reader, node, NULL);
 }
 
 static rh_status read_section(struct reader *reader, struct scope scope)
@@ -286,26 +278,26 @@ static rh_status read_pair(struct reader *reader, struct scope scope, const yaml
     char name[2 * SETTING_NAME_MAX];
     snprintf(name, sizeof name, "%s%s%s", scope.section, *scope.section ? "." : "", text_of(key));
     text_defuse(name);
-    const struct setting *setting = table_find(name);
-    const struct setting *section = table_find_section(name);
+    const struct setting *setting = setting_find(name);
+    const struct setting *section = setting_find_section(name);
     if (!setting && !section)
         return reject_key(reader, scope, key, name);
 
-    struct sighting *first =
-        setting ? &reader->rows[table_index(setting)] : &reader->sections[table_index(section)];
+    struct occurrence *first =
+        setting ? &reader->rows[setting_index(setting)] : &reader->sections[setting_index(section)];
     if (first->key && scope.merges && (first->mapping != scope.mapping || first->key == key))
-        return RH_OK; /* what is merged yields to what is there */
+        return RH_OK; /* A merged key never overrides one that is present. */
     if (first->key) {
         error_set(reader->why, RH_BAD_CONFIG, "%s is given twice, here and at line %zu; %s", name,
                   first->key->start_mark.line + 1, setting ? "remove one" : "join the two");
-        return blame(reader, key, NULL);
+        return locate_error(reader, key, NULL);
     }
-    *first = (struct sighting){key, scope.mapping};
+    *first = (struct occurrence){key, scope.mapping};
     return setting ? read_value(reader, setting, value)
                    : read_section(reader, (struct scope){value, name, scope.merges});
 }
 
-/* The value of a "<<" key: a mapping, or a list of them. */
+/* The value of a "<<" key is a mapping, or a list of them. */
 static rh_status merge(struct reader *reader, struct scope scope, const yaml_node_t *value)
 {
     scope.merges++;
@@ -349,11 +341,11 @@ static rh_status read_mapping(struct reader *reader, struct scope scope)
     return status == RH_OK ? read_pairs(reader, scope, true) : status;
 }
 
-rh_status document_read(struct settings *settings, const char *bytes, size_t length,
-                        const struct origin *origin, rh_error *why)
+rh_status yaml_settings_read(struct settings *settings, const char *bytes, size_t length,
+                             const struct source_location *location, rh_error *why)
 {
-    struct reader reader = {.settings = settings, .origin = origin, .why = why};
-    rh_status status = syntax_parse(bytes, length, origin, &reader.document, why);
+    struct reader reader = {.settings = settings, .location = location, .why = why};
+    rh_status status = parse_yaml(bytes, length, location, &reader.document, why);
     if (status != RH_OK)
         return status;
     const yaml_node_t *root = yaml_document_get_root_node(&reader.document);

@@ -1,4 +1,4 @@
-#include "config/file.h"
+#include "config/files/file.h"
 
 #include "base/compiler.h"
 #include "base/error.h"
@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Returns 0 or an errno value. */
 static int read_all(int fd, size_t limit, char **bytes, size_t *length)
@@ -34,8 +36,8 @@ static int read_all(int fd, size_t limit, char **bytes, size_t *length)
     return EFBIG;
 }
 
-rh_status file_read_with_status(const char *path, size_t limit, char **bytes, size_t *length,
-                                struct stat *file, rh_error *why)
+static rh_status read_file(const char *path, size_t limit, char **bytes, size_t *length, struct stat *file,
+                           rh_error *why)
 {
     *bytes = NULL;
     *length = 0;
@@ -57,7 +59,46 @@ rh_status file_read_with_status(const char *path, size_t limit, char **bytes, si
 
 rh_status file_read(const char *path, size_t limit, char **bytes, size_t *length, rh_error *why)
 {
-    return file_read_with_status(path, limit, bytes, length, NULL, why);
+    return read_file(path, limit, bytes, length, NULL, why);
+}
+
+/* Files that were concatenated may each have brought a mark, so any line can begin with one. */
+void file_remove_byte_order_marks(char *text)
+{
+    char *to = text;
+    for (const char *from = text; *from;) {
+        if ((to == text || strchr("\r\n", to[-1])) &&
+            !strncmp(from, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+            from += strlen(BYTE_ORDER_MARK);
+        else
+            *to++ = *from++;
+    }
+    explicit_bzero(to, strlen(to));
+}
+
+rh_status file_read_text(const char *path, size_t limit, char **text, struct stat *file, rh_error *why)
+{
+    size_t length;
+    rh_status status = read_file(path, limit, text, &length, file, why);
+    if (!*text)
+        return status;
+    if (strlen(*text) == length) {
+        file_remove_byte_order_marks(*text);
+        return RH_OK;
+    }
+    explicit_bzero(*text, length); /* It may be a key. */
+    free(*text);
+    *text = NULL;
+    return error_set(why, RH_BAD_CONFIG, "%s is not text in UTF-8", path);
+}
+
+char *file_next_line(char **rest)
+{
+    char *line = *rest;
+    char *end = line + strcspn(line, "\r\n");
+    *rest = end + (end[0] != '\0') + (end[0] == '\r' && end[1] == '\n');
+    *end = '\0';
+    return line;
 }
 
 static rh_status add_folder(struct text *text, const char *beside, rh_error *why)

@@ -1,7 +1,7 @@
-#include "config/key_form.h"
+#include "config/files/key_check.h"
 
 #include "base/text.h"
-#include "config/keys.h"
+#include "config/files/key_file.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -17,53 +17,33 @@
 
 enum { HEX_LEAST = 16, BASE64_LEAST = 22, RULE_LEAST = 3 };
 
-/* Globs, in which case does not count. They are narrow enough to let passwords of random symbols through. */
+/* These globs ignore case. They are narrow enough to let passwords of random symbols through. */
+/* clang-format off */
 static const struct {
     const char *what;
     const char *const *globs;
 } forms[] = {
-    {"part of a PEM, SSH or PGP file",
-     (const char *const[]){"*----BEGIN *", "*----END *", "---- BEGIN *", "ssh-* AAAA*", "ecdsa-sha2-* AAAA*",
-                           "sk-* AAAA*", "PuTTY-User-Key-File-*", NULL}},
-    {"JSON or the heading of a section",
-     (const char *const[]){"{\"*\"*:*", "{ *\"*", "*\": *", "\\[*]", NULL}},
-    {PLACEHOLDER, (const char *const[]){"${*}",
-                                        "*${[a-z_][a-z0-9_][a-z0-9_]*}*",
-                                        "$(*)",
-                                        "*$([a-z_][a-z0-9_][a-z0-9_]*)*",
-                                        "$\\[*]",
-                                        "$env:*",
-                                        "*{{*}}*",
-                                        "*{%*%}*",
-                                        "*<%*%>*",
-                                        "((*))",
-                                        "[#%@]{*}*",
-                                        "%(*)s",
-                                        "{*}",
-                                        "<*>",
-                                        "`*`",
-                                        "__*__",
-                                        "*change[-_ ]me*",
-                                        "*changeme*",
-                                        "*replace[-_ ]me*",
-                                        "*replace[-_ ]with*",
-                                        "*placeholder*",
-                                        "*key[-_ ]here*",
-                                        "*goes[-_ ]here*",
-                                        NULL}},
-    {"a reference to a secret that nothing has looked up",
-     (const char *const[]){"!env *", "!ref *", "!secret *", "!vault*", "env:*", "file:*", "vault:*", "op://*",
-                           "arn:aws*", "ref+*://*", "ENC\\[*", "$ANSIBLE_VAULT;*", "projects/*/secrets/*",
-                           "version https://git-lfs*", NULL}},
-    {"a path, which belongs in key_file",
-     (const char *const[]){"*.key", "*.pem", "~/*", "./*", "../*", "/etc/*", "/home/*", "/run/*", "/var/*",
-                           "*/railhead/key", NULL}},
+    {"part of a PEM, SSH or PGP file", (const char *const[]){"*----BEGIN *", "*----END *", "---- BEGIN *",
+        "ssh-* AAAA*", "ecdsa-sha2-* AAAA*", "sk-* AAAA*", "PuTTY-User-Key-File-*", NULL}},
+    {"JSON or the heading of a section", (const char *const[]){"{\"*\"*:*", "{ *\"*", "*\": *", "\\[*]",
+        NULL}},
+    {PLACEHOLDER, (const char *const[]){"${*}", "*${[a-z_][a-z0-9_][a-z0-9_]*}*", "$(*)",
+        "*$([a-z_][a-z0-9_][a-z0-9_]*)*", "$\\[*]", "$env:*", "*{{*}}*", "*{%*%}*", "*<%*%>*", "((*))",
+        "[#%@]{*}*", "%(*)s", "{*}", "<*>", "`*`", "__*__", "*change[-_ ]me*", "*changeme*",
+        "*replace[-_ ]me*", "*replace[-_ ]with*", "*placeholder*", "*key[-_ ]here*", "*goes[-_ ]here*",
+        NULL}},
+    {"a reference to a secret that nothing has looked up", (const char *const[]){"!env *", "!ref *",
+        "!secret *", "!vault*", "env:*", "file:*", "vault:*", "op://*", "arn:aws*", "ref+*://*", "ENC\\[*",
+        "$ANSIBLE_VAULT;*", "projects/*/secrets/*", "version https://git-lfs*", NULL}},
+    {"a path, which belongs in key_file", (const char *const[]){"*.key", "*.pem", "~/*", "./*", "../*",
+        "/etc/*", "/home/*", "/run/*", "/var/*", "*/railhead/key", NULL}},
     {"a comment", (const char *const[]){"# *", "// *", "; *", "-- *", "/\\* *", "<!--*", "```*", NULL}},
-    {"a message of `railhead keygen --install`",
-     (const char *const[]){"Installed a new key in /*", "Keeping the key in /*", NULL}},
+    {"a message of `railhead keygen --install`", (const char *const[]){"Installed a new key in /*",
+        "Keeping the key in /*", NULL}},
     {ASSIGNMENT, (const char *const[]){"RAILHEAD_*=*", "export *=*", "set *=*", NULL}},
     {TITLE, (const char *const[]){"* *:", NULL}},
 };
+/* clang-format on */
 
 static bool matches(const char *glob, const char *text)
 {
@@ -85,8 +65,8 @@ static bool is_hex(const char *text)
     return digits >= HEX_LEAST && digits + count_of("-{}", text) == strlen(text);
 }
 
-/* Words have few capitals, or few small letters. So has one short key in fifty, which its exact form saves.
- */
+/* Words have few capitals, or few small letters. So does one short key in fifty, which passes if its
+ * length and alphabet are exactly those of base64. */
 static bool is_base64(const char *text)
 {
     size_t length = strspn(text, NAME_LETTERS "+/-");
@@ -101,7 +81,7 @@ bool key_is_generated(const char *text)
     return is_hex(text) || is_base64(text);
 }
 
-static bool speaks_of_a_secret(const char *name, size_t length)
+static bool has_secret_word(const char *name, size_t length)
 {
     static const char *const words[] = {"key", "secret", "token", "password", "passphrase"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
@@ -112,7 +92,7 @@ static bool speaks_of_a_secret(const char *name, size_t length)
     return false;
 }
 
-/* Of NAME in "NAME=...", "NAME = ..." or "NAME: ...", and otherwise zero. */
+/* Returns the length of NAME in "NAME=...", "NAME = ..." or "NAME: ...", and otherwise zero. */
 static size_t assigned_name_length(const char *text)
 {
     size_t length = strspn(text, NAME_LETTERS ".-");
@@ -120,12 +100,12 @@ static size_t assigned_name_length(const char *text)
     return *sign == '=' || (*sign == ':' && (!sign[1] || sign[1] == ' ')) ? length : 0;
 }
 
-/* Such as JOB_KEY, $JOB_KEY, train-$JOB_KEY, $job_key, %JOB_KEY% or @JOB_KEY@. */
+/* Recognises JOB_KEY, $JOB_KEY, train-$JOB_KEY, $job_key, %JOB_KEY% and @JOB_KEY@. */
 static bool names_a_variable(const char *text)
 {
     size_t length = strlen(text);
     if (strspn(text, CAPITALS DIGITS "_") == length)
-        return strchr(text, '_') && speaks_of_a_secret(text, length);
+        return strchr(text, '_') && has_secret_word(text, length);
     const char *sign = strpbrk(text, "$%@");
     if (!sign)
         return false;
@@ -134,7 +114,7 @@ static bool names_a_variable(const char *text)
     bool is_closed = *sign == '$' || name[name_length] == *sign;
     bool is_all = sign == text && !name[name_length + (*sign != '$')];
     bool is_usual = strspn(name, CAPITALS DIGITS "_") == name_length || memchr(name, '_', name_length);
-    return is_closed && is_usual && (is_all || speaks_of_a_secret(name, name_length));
+    return is_closed && is_usual && (is_all || has_secret_word(name, name_length));
 }
 
 static const char *form_of(const char *text)
@@ -147,15 +127,15 @@ static const char *form_of(const char *text)
                 return forms[i].what;
     if (names_a_variable(text))
         return PLACEHOLDER;
-    if (speaks_of_a_secret(text, assigned_name_length(text)))
+    if (has_secret_word(text, assigned_name_length(text)))
         return ASSIGNMENT;
     return strspn(text, "=-*#_~. ") == strlen(text) && strlen(text) >= RULE_LEAST ? "a ruled line" : NULL;
 }
 
-/* Quotes that no shell has removed hide nothing. */
+/* Quotes that no shell has removed are ignored. */
 const char *key_mistaken_for(const char *text)
 {
-    char bare[KEY_LENGTH_MOST + 1];
+    char bare[KEY_LENGTH_MAX + 1];
     size_t length = strlen(text);
     bool is_quoted = length > 1 && strchr("\"'", *text) && text[length - 1] == *text;
     text_copy(bare, MIN(is_quoted ? length - 1 : length + 1, sizeof bare), text + is_quoted);

@@ -1,37 +1,37 @@
-/* Numbers are read by hand, since strtod() follows the locale and strtol() takes signs and spaces. */
+/* Numbers are parsed by hand, since strtod() follows the locale and strtol() accepts signs and spaces. */
 #include "base/error.h"
-#include "config/kind.h"
+#include "config/types/type.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 struct unit {
     const char *name;
-    int64_t worth;
+    int64_t factor;
 };
 
-/* A kind of amount. Both lists end with all zeros. */
-struct measure {
+/* A quantity is a count, a size or a duration. Both lists end with all zeros. */
+struct quantity {
     const char *noun;
-    const struct unit *units; /* those that are printed, largest first */
+    const struct unit *units; /* These are printed, and the largest comes first. */
     const struct unit *synonyms;
 };
 
 /* clang-format off */
-static const struct measure counts = {
+static const struct quantity counts = {
     "a whole number",
     (const struct unit[]){{"", 1}, {0}},
     (const struct unit[]){{0}},
 };
 
-static const struct measure sizes = {
+static const struct quantity sizes = {
     "a size",
     (const struct unit[]){{"GiB", GIB}, {"MiB", MIB}, {"KiB", KIB}, {"B", 1}, {0}},
     (const struct unit[]){{"", 1}, {"bytes", 1}, {"K", KIB}, {"M", MIB}, {"G", GIB}, {"Ki", KIB}, {"Mi", MIB},
                           {"Gi", GIB}, {"kB", 1000}, {"MB", 1000000}, {"GB", 1000000000}, {0}},
 };
 
-static const struct measure durations = {
+static const struct quantity durations = {
     "a duration",
     (const struct unit[]){{"h", HOUR}, {"s", SECOND}, {"ms", MILLISECOND}, {"us", MICROSECOND},
                           {"ns", 1}, {0}},
@@ -41,11 +41,11 @@ static const struct measure durations = {
 };
 /* clang-format on */
 
-static const struct measure *measure_of(const struct setting *setting)
+static const struct quantity *quantity_of(const struct setting *setting)
 {
-    if (setting->kind == &kind_size)
+    if (setting->type == &type_size)
         return &sizes;
-    return setting->kind == &kind_duration ? &durations : &counts;
+    return setting->type == &type_duration ? &durations : &counts;
 }
 
 static bool is_digit(char letter)
@@ -54,7 +54,7 @@ static bool is_digit(char letter)
 }
 
 /* Steps over digits. A number that is too large stays at INT64_MAX, which no range admits. */
-static int64_t take_digits(const char **at)
+static int64_t read_digits(const char **at)
 {
     int64_t value = 0;
     for (; is_digit(**at); ++*at)
@@ -63,7 +63,7 @@ static int64_t take_digits(const char **at)
 }
 
 /* Steps over a point and its digits, and returns them in billionths. */
-static int64_t take_fraction(const char **at)
+static int64_t read_fraction(const char **at)
 {
     int64_t billionths = 0;
     if (**at != '.' || !is_digit((*at)[1]))
@@ -74,68 +74,64 @@ static int64_t take_fraction(const char **at)
     return billionths;
 }
 
-static int64_t worth_among(const struct unit *units, const char *name)
+static int64_t find_factor(const struct unit *units, const char *name)
 {
     for (const struct unit *unit = units; unit->name; unit++)
         if (text_same_word(unit->name, name))
-            return unit->worth;
+            return unit->factor;
     return 0;
 }
 
-static int64_t worth_of(const struct measure *measure, const char *name)
+static int64_t factor_of(const struct quantity *quantity, const char *name)
 {
-    int64_t worth = worth_among(measure->units, name);
-    return worth ? worth : worth_among(measure->synonyms, name);
+    int64_t factor = find_factor(quantity->units, name);
+    return factor ? factor : find_factor(quantity->synonyms, name);
 }
 
-static int64_t scale(int64_t whole, int64_t billionths, int64_t worth)
+static int64_t scale(int64_t whole, int64_t billionths, int64_t factor)
 {
     const int64_t billion = 1000000000;
-    if (whole >= INT64_MAX / worth - 1)
+    if (whole >= INT64_MAX / factor - 1)
         return INT64_MAX;
-    return whole * worth + worth / billion * billionths + worth % billion * billionths / billion;
+    return whole * factor + factor / billion * billionths + factor % billion * billionths / billion;
 }
 
 static rh_status parse_amount(const struct setting *setting, const char *text, int64_t *amount, rh_error *why)
 {
-    const struct measure *measure = measure_of(setting);
+    const struct quantity *quantity = quantity_of(setting);
     const char *at = text;
-    int64_t whole = take_digits(&at);
-    int64_t billionths = take_fraction(&at);
+    int64_t whole = read_digits(&at);
+    int64_t billionths = read_fraction(&at);
     bool has_number = at != text;
     at += strspn(at, " ");
 
-    int64_t worth = !*at && !whole && !billionths ? 1 : worth_of(measure, at);
-    if (!worth && !*at)
+    int64_t factor = !*at && !whole && !billionths ? 1 : factor_of(quantity, at);
+    if (!factor && !*at)
         return error_set(why, RH_BAD_CONFIG, QUOTED " has no unit; write %.100ss or %.100sms", text, text,
                          text);
-    if (!has_number || !worth || (worth == 1 && billionths)) {
-        error_set(why, RH_BAD_CONFIG, QUOTED " is not %s", text, measure->noun);
-        return kind_advise(setting, why);
-    }
-    *amount = scale(whole, billionths, worth);
-    if (*amount < setting->least || *amount > setting->most) {
-        error_set(why, RH_BAD_CONFIG, QUOTED " is too %s", text,
-                  *amount < setting->least ? "small" : "large");
-        return kind_advise(setting, why);
-    }
+    if (!has_number || !factor || (factor == 1 && billionths))
+        return type_reject(setting, why, QUOTED " is not %s", text, quantity->noun);
+    *amount = scale(whole, billionths, factor);
+    if (*amount < setting->min || *amount > setting->max)
+        return type_reject(setting, why, QUOTED " is too %s", text,
+                           *amount < setting->min ? "small" : "large");
     return RH_OK;
 }
 
 static void print_amount(const struct setting *setting, int64_t amount, struct text *out)
 {
-    const struct unit *unit = measure_of(setting)->units;
-    while (amount % unit->worth)
+    const struct unit *unit = quantity_of(setting)->units;
+    while (amount % unit->factor)
         unit++;
-    text_add(out, "%" PRId64 "%s", amount / unit->worth, amount ? unit->name : "");
+    text_add(out, "%" PRId64 "%s", amount / unit->factor, amount ? unit->name : "");
 }
 
 static void describe_amount(const struct setting *setting, struct text *out)
 {
-    text_add(out, "%s from ", measure_of(setting)->noun);
-    print_amount(setting, setting->least, out);
+    text_add(out, "%s from ", quantity_of(setting)->noun);
+    print_amount(setting, setting->min, out);
     text_add(out, " to ");
-    print_amount(setting, setting->most, out);
+    print_amount(setting, setting->max, out);
 }
 
 static rh_status parse_integer(const struct setting *setting, const char *text, void *field, rh_error *why)
@@ -148,12 +144,12 @@ static rh_status parse_integer(const struct setting *setting, const char *text, 
 
 static void clear_integer(const struct setting *setting, void *field)
 {
-    *(int *)field = (int)setting->least - 1;
+    *(int *)field = (int)setting->min - 1;
 }
 
 static void print_integer(const struct setting *setting, const void *field, struct text *out)
 {
-    if (*(const int *)field < setting->least)
+    if (*(const int *)field < setting->min)
         text_add(out, "null");
     else
         print_amount(setting, *(const int *)field, out);
@@ -195,17 +191,15 @@ static rh_status parse_ports(const struct setting *setting, const char *text, vo
         return RH_OK;
 
     const char *at = text;
-    int64_t first = take_digits(&at);
+    int64_t first = read_digits(&at);
     const char *between = at + strspn(at, " ");
     size_t gap = strcspn(between, "0123456789");
     at = between + gap;
     bool is_range = *between;
-    int64_t last = is_range ? take_digits(&at) : first;
+    int64_t last = is_range ? read_digits(&at) : first;
 
-    if (*at || !is_port(first) || !is_port(last)) {
-        error_set(why, RH_BAD_CONFIG, QUOTED " is not a port range", text);
-        return kind_advise(setting, why);
-    }
+    if (*at || !is_port(first) || !is_port(last))
+        return type_reject(setting, why, QUOTED " is not a port range", text);
     if (first > last || (is_range && (*between != '-' || 1 + strspn(between + 1, " ") != gap)))
         return error_set(why, RH_BAD_CONFIG, QUOTED " is not a port range; write %" PRId64 "-%" PRId64, text,
                          MIN(first, last), MAX(first, last));
@@ -225,37 +219,10 @@ static void print_ports(const struct setting *setting, const void *field, struct
         text_add(out, "%d-%d", range->first, range->last);
 }
 
-static void describe_ports(const struct setting *setting, struct text *out)
-{
-    (void)setting;
-    text_add(out, "a port from 1 to 65535, a range such as 7000-7099, or any");
-}
-
-const struct kind kind_integer = {
-    .size = sizeof(int),
-    .parse = parse_integer,
-    .clear = clear_integer,
-    .print = print_integer,
-    .describe = describe_amount,
-};
-
-const struct kind kind_size = {
-    .size = sizeof(size_t),
-    .parse = parse_size,
-    .print = print_size,
-    .describe = describe_amount,
-};
-
-const struct kind kind_duration = {
-    .size = sizeof(nanos),
-    .parse = parse_duration,
-    .print = print_duration,
-    .describe = describe_amount,
-};
-
-const struct kind kind_ports = {
-    .size = sizeof(struct port_range),
-    .parse = parse_ports,
-    .print = print_ports,
-    .describe = describe_ports,
-};
+const struct type type_integer = {sizeof(int), parse_integer, print_integer, .describe = describe_amount,
+                                  .clear = clear_integer};
+const struct type type_size = {sizeof(size_t), parse_size, print_size, .describe = describe_amount};
+const struct type type_duration = {sizeof(nanos), parse_duration, print_duration,
+                                   .describe = describe_amount};
+const struct type type_ports = {sizeof(struct port_range), parse_ports, print_ports,
+                                .syntax = "a port from 1 to 65535, a range such as 7000-7099, or any"};

@@ -1,4 +1,4 @@
-#include "config/spelling.h"
+#include "config/types/suggest.h"
 
 #include "base/compiler.h"
 
@@ -19,7 +19,7 @@ static bool alike(char one, char other)
     return fold(one) == fold(other);
 }
 
-size_t spelling_distance(const char *typed, const char *known)
+size_t suggest_distance(const char *typed, const char *known)
 {
     size_t rows = strlen(typed);
     size_t columns = strlen(known);
@@ -42,7 +42,7 @@ size_t spelling_distance(const char *typed, const char *known)
     return cost[rows][columns];
 }
 
-bool spelling_is_close(const char *typed, const char *known)
+bool suggest_is_close(const char *typed, const char *known)
 {
-    return spelling_distance(typed, known) <= (strlen(known) <= 5 ? 1U : 2U);
+    return suggest_distance(typed, known) <= (strlen(known) <= 5 ? 1U : 2U);
 }

@@ -1,6 +1,6 @@
 #include "base/error.h"
-#include "config/key_form.h"
-#include "config/kind.h"
+#include "config/files/key_check.h"
+#include "config/types/type.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>
@@ -20,7 +20,7 @@ static bool consists_of(const char *text, const char *letters)
 static void clear_text(const struct setting *setting, void *field)
 {
     char **string = field;
-    if (*string && setting->kind == &kind_secret)
+    if (*string && setting->type == &type_secret)
         explicit_bzero(*string, strlen(*string));
     free(*string);
     *string = NULL;
@@ -29,11 +29,9 @@ static void clear_text(const struct setting *setting, void *field)
 static rh_status parse_text(const struct setting *setting, const char *text, void *field, rh_error *why)
 {
     int64_t length = (int64_t)strlen(text);
-    if (length < setting->least || length > setting->most) {
-        error_set(why, RH_BAD_CONFIG, "this is too %s, at %" PRId64 " characters",
-                  length < setting->least ? "short" : "long", length);
-        return kind_advise(setting, why);
-    }
+    if (length < setting->min || length > setting->max)
+        return type_reject(setting, why, "this is too %s, at %" PRId64 " characters",
+                           length < setting->min ? "short" : "long", length);
     *(char **)field = strdup(text);
     return *(char **)field ? RH_OK : error_no_memory(why);
 }
@@ -42,8 +40,7 @@ static rh_status parse_name(const struct setting *setting, const char *text, voi
 {
     if (consists_of(text, NAME_LETTERS))
         return parse_text(setting, text, field, why);
-    error_set(why, RH_BAD_CONFIG, QUOTED " is not a name", text);
-    return kind_advise(setting, why);
+    return type_reject(setting, why, QUOTED " is not a name", text);
 }
 
 static rh_status parse_secret(const struct setting *setting, const char *text, void *field, rh_error *why)
@@ -97,12 +94,10 @@ static void print_text(const struct setting *setting, const void *field, struct 
 
 static void describe_text(const struct setting *setting, struct text *out)
 {
-    if (setting->kind == &kind_name)
-        text_add(out, "up to %" PRId64 " letters, digits, dots, dashes and underscores", setting->most);
-    else if (setting->kind == &kind_path)
-        text_add(out, "a path");
+    if (setting->type == &type_name)
+        text_add(out, "up to %" PRId64 " letters, digits, dots, dashes and underscores", setting->max);
     else
-        text_add(out, "text of %" PRId64 " to %" PRId64 " characters", setting->least, setting->most);
+        text_add(out, "text of %" PRId64 " to %" PRId64 " characters", setting->min, setting->max);
 }
 
 /* ---- Lists of strings ---- */
@@ -135,7 +130,7 @@ static rh_status parse_item(const struct setting *setting, const char *text, voi
     return RH_OK;
 }
 
-/* An address, with or without a prefix length. */
+/* Accepts an address with or without a prefix length. */
 static bool is_subnet(const char *text)
 {
     char address[INET6_ADDRSTRLEN];
@@ -180,83 +175,17 @@ static void print_list(const struct setting *setting, const void *field, struct 
     text_add(out, "]");
 }
 
-static void describe_list(const struct setting *setting, struct text *out)
-{
-    if (setting->kind == &kind_interfaces)
-        text_add(out, "a list of interface names, globs or subnets");
-    else if (setting->kind == &kind_words)
-        text_add(out, "a list of words, or one line");
-    else if (setting->kind == &kind_variables)
-        text_add(out, "a list of NAME or NAME=VALUE, or lines of NAME: VALUE");
-    else
-        text_add(out, "a list of addresses");
-}
+#define STRING(parse, print) sizeof(char *), parse, print, .clear = clear_text
+#define LIST(parse) sizeof(struct string_list), parse, print_list, .clear = clear_list, .is_list = true
 
-const struct kind kind_text = {
-    .size = sizeof(char *),
-    .parse = parse_text,
-    .clear = clear_text,
-    .print = print_text,
-    .describe = describe_text,
-};
-
-const struct kind kind_name = {
-    .size = sizeof(char *),
-    .parse = parse_name,
-    .clear = clear_text,
-    .print = print_text,
-    .describe = describe_text,
-};
-
-const struct kind kind_path = {
-    .size = sizeof(char *),
-    .parse = parse_text,
-    .clear = clear_text,
-    .print = print_text,
-    .describe = describe_text,
-};
-
-const struct kind kind_secret = {
-    .size = sizeof(char *),
-    .parse = parse_secret,
-    .clear = clear_text,
-    .describe = describe_text,
-};
-
-const struct kind kind_addresses = {
-    .size = sizeof(struct string_list),
-    .is_list = true,
-    .parse = parse_item,
-    .clear = clear_list,
-    .print = print_list,
-    .describe = describe_list,
-};
-
-const struct kind kind_interfaces = {
-    .size = sizeof(struct string_list),
-    .is_list = true,
-    .parse = parse_interface,
-    .clear = clear_list,
-    .print = print_list,
-    .describe = describe_list,
-};
-
-const struct kind kind_words = {
-    .size = sizeof(struct string_list),
-    .is_list = true,
-    .is_verbatim = true,
-    .parse = parse_item,
-    .clear = clear_list,
-    .print = print_list,
-    .describe = describe_list,
-};
-
-const struct kind kind_variables = {
-    .size = sizeof(struct string_list),
-    .is_list = true,
-    .is_verbatim = true,
-    .parse = parse_item,
-    .clear = clear_list,
-    .print = print_list,
-    .describe = describe_list,
-};
+const struct type type_text = {STRING(parse_text, print_text), .describe = describe_text};
+const struct type type_name = {STRING(parse_name, print_text), .describe = describe_text};
+const struct type type_path = {STRING(parse_text, print_text), .syntax = "a path"};
+const struct type type_secret = {STRING(parse_secret, NULL), .describe = describe_text};
+const struct type type_addresses = {LIST(parse_item), .syntax = "a list of addresses"};
+const struct type type_interfaces = {LIST(parse_interface),
+                                     .syntax = "a list of interface names, globs or subnets"};
+const struct type type_words = {LIST(parse_item), .is_verbatim = true,
+                                .syntax = "a list of words, or one line"};
+const struct type type_variables = {LIST(parse_item), .is_verbatim = true,
+                                    .syntax = "a list of NAME or NAME=VALUE, or lines of NAME: VALUE"};

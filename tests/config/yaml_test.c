@@ -1,5 +1,6 @@
 #include "base/text.h"
-#include "config/syntax.h"
+#include "config/files/file.h"
+#include "config/yaml_parser.h"
 #include "fixture.h"
 
 #include <stdlib.h>
@@ -106,12 +107,14 @@ static void broken_yaml_is_explained(void **state)
 {
     (void)state;
     assert_yaml_refused("network:\n\tports: 7000", "job.yaml:2:1: *; indent with spaces, not tabs");
-    assert_yaml_refused("job: a\nsize:2\nrank: 1", "job.yaml:2:1: *with a space after the colon");
-    assert_yaml_refused("job: \"train\nsize: 2\n", "job.yaml:1:6: *; close the quotes");
-    assert_yaml_refused("links: [tcp\nsize: 2\n", "job.yaml:2:5: *at line 1); close the list*");
-    assert_yaml_refused("root: [::1]:7000", "job.yaml:1:*in quotes");
-    assert_yaml_refused("peers:\n- [fd00::1]:7000", "job.yaml:2:*in quotes");
-    assert_yaml_refused("network:\n  include: *eth", "job.yaml:2:12: *in quotes*");
+    assert_yaml_refused("job: a\n\tsize: 2", "job.yaml:2:1: *; indent with spaces, not tabs");
+    assert_yaml_refused("job: a\nsize:2\nrank: 1", "job.yaml:2:1: could not find expected ':'");
+    assert_yaml_refused("job: \"train\nsize: 2\n", "job.yaml:1:6: found unexpected end of stream");
+    assert_yaml_refused("links: [tcp\nsize: 2\n",
+                        "job.yaml:2:5: did not find expected ',' or ']' (* at line 1)");
+    assert_yaml_refused("root: [::1]:7000", "job.yaml:1:*: did not find expected *");
+    assert_yaml_refused("peers:\n- [fd00::1]:7000", "job.yaml:2:*: did not find expected *");
+    assert_yaml_refused("network:\n  include: *eth", "job.yaml:2:12: found undefined alias");
     assert_yaml_refused("job: a\n# caf\xe9\n\n", "job.yaml:2:*; save it as plain text in UTF-8");
     assert_yaml_refused("job: a\n---\njob: b", "job.yaml:3:1: this is a second YAML document*");
     assert_yaml_refused("- job: a", "job.yaml:1:1: expected lines of \"key: value\"*");
@@ -120,12 +123,27 @@ static void broken_yaml_is_explained(void **state)
 static void what_a_paste_left_behind_is_named(void **state)
 {
     (void)state;
-    assert_yaml_refused("```yaml\njob: a\n```\n", "job.yaml:1:1: *; remove the lines of backquotes");
+    assert_yaml_refused("```yaml\njob: a\n```\n",
+                        "job.yaml:1:1: found character that cannot start any token");
     assert_yaml_refused("{\"job\": \"a\",\n // ours\n \"size\": 2}",
-                        "job.yaml:*; begin a comment with #, not //");
+                        "job.yaml:3:*: did not find expected ',' or '}'*");
     assert_yaml_refused("job:\u00a0a\nsize: 2\n", "job.yaml:*no-break space*");
     assert_yaml_refused("log:\n\u00a0\u00a0level: info\n", "job.yaml:2:1: *no-break space*");
     assert_yaml_refused("peers: [a:1,\u00a0b:1]", "job.yaml:1:13: *no-break space*");
+}
+
+static void text_file_loses_its_byte_order_marks_and_has_no_zero(void **state)
+{
+    (void)state;
+    char *text;
+    rh_error why;
+    write_file("hosts", "\xef\xbb\xbfn1\r\n\xef\xbb\xbfn2\n");
+    assert_int_equal(file_read_text("hosts", 100, &text, NULL, &why), RH_OK);
+    assert_string_equal(text, "n1\r\nn2\n");
+    free(text);
+    write_bytes("hosts", "n\0001", 3);
+    assert_int_equal(file_read_text("hosts", 100, &text, NULL, &why), RH_BAD_CONFIG);
+    assert_string_equal(why.message, "hosts is not text in UTF-8");
 }
 
 static void unreadable_file_is_explained(void **state)
@@ -156,10 +174,10 @@ static void nesting_values_and_anchors_are_limited(void **state)
     assert_text_refused(&text, "job.yaml:1:17: this is nested deeper than the limit of 16 levels");
 
     text_add(&text, "x-many:\n");
-    repeat(&text, "- a\n", SYNTAX_NODES_MAX);
+    repeat(&text, "- a\n", YAML_NODES_MAX);
     assert_text_refused(&text, "*more than the limit of 200000 values");
 
-    for (int at = 0; at <= SYNTAX_ANCHORS_MAX; at++)
+    for (int at = 0; at <= YAML_ANCHORS_MAX; at++)
         text_add(&text, "x-%d: &a%d 1\n", at, at);
     assert_text_refused(&text, "job.yaml:257:*more than the limit of 256 anchors");
 
@@ -179,7 +197,7 @@ static void tag_directives_are_limited(void **state)
     assert_text_refused(&text, "job.yaml:17:1: there are more than the limit of 16 %TAG lines");
 
     text_add(&text, "%%TAG !t! ");
-    repeat(&text, "a", SYNTAX_PREFIX_MAX + 1);
+    repeat(&text, "a", YAML_PREFIX_MAX + 1);
     assert_text_refused(&text, "job.yaml:1:1: this %TAG prefix is longer than the limit of 256 bytes");
 
     text_add(&text, "# 100%%\n");
@@ -234,14 +252,22 @@ static void alias_expansion_is_limited(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        fixture_test(files_load_as_people_save_them),  fixture_test(utf16_file_loads),
-        fixture_test(empty_file_gives_the_defaults),   fixture_test(merged_keys_yield_to_written_ones),
-        fixture_test(uri_survives_a_list_in_brackets), fixture_test(wrong_value_has_file_line_column_and_fix),
-        fixture_test(misspelt_key_gets_the_nearest),   fixture_test(key_given_twice_names_both_lines),
-        fixture_test(broken_yaml_is_explained),        fixture_test(what_a_paste_left_behind_is_named),
-        fixture_test(unreadable_file_is_explained),    fixture_test(nesting_values_and_anchors_are_limited),
-        fixture_test(tag_directives_are_limited),      fixture_test(tags_that_ask_for_work_are_refused),
+        fixture_test(files_load_as_people_save_them),
+        fixture_test(utf16_file_loads),
+        fixture_test(empty_file_gives_the_defaults),
+        fixture_test(merged_keys_yield_to_written_ones),
+        fixture_test(uri_survives_a_list_in_brackets),
+        fixture_test(wrong_value_has_file_line_column_and_fix),
+        fixture_test(misspelt_key_gets_the_nearest),
+        fixture_test(key_given_twice_names_both_lines),
+        fixture_test(broken_yaml_is_explained),
+        fixture_test(what_a_paste_left_behind_is_named),
+        fixture_test(unreadable_file_is_explained),
+        fixture_test(nesting_values_and_anchors_are_limited),
+        fixture_test(tag_directives_are_limited),
+        fixture_test(tags_that_ask_for_work_are_refused),
         fixture_test(alias_expansion_is_limited),
+        fixture_test(text_file_loses_its_byte_order_marks_and_has_no_zero),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 #include "base/error.h"
-#include "config/kind.h"
-#include "config/spelling.h"
+#include "config/types/suggest.h"
+#include "config/types/type.h"
 
 #include <string.h>
 
@@ -19,14 +19,10 @@ static rh_status parse_word(const struct setting *setting, const char *text, int
         *value = word->value;
         return RH_OK;
     }
-    error_set(why, RH_BAD_CONFIG, QUOTED " is not known", text);
-    for (word = setting->words; word->text; word++) {
-        if (spelling_is_close(text, word->text)) {
-            error_append(why, "; did you mean %s?", word->text);
-            return RH_BAD_CONFIG;
-        }
-    }
-    return kind_advise(setting, why);
+    for (word = setting->words; word->text; word++)
+        if (suggest_is_close(text, word->text))
+            return error_set(why, RH_BAD_CONFIG, QUOTED " is not known; did you mean %s?", text, word->text);
+    return type_reject(setting, why, QUOTED " is not known", text);
 }
 
 static void list_words(const struct setting *setting, const char *before_last, struct text *out)
@@ -123,10 +119,8 @@ static rh_status parse_boolean(const struct setting *setting, const char *text, 
     static const struct word words[] = {{"true", 1}, {"yes", 1}, {"on", 1}, {"1", 1}, {"false", 0},
                                         {"no", 0},   {"off", 0}, {"0", 0},  {0}};
     const struct word *word = find_word(words, text);
-    if (!word) {
-        error_set(why, RH_BAD_CONFIG, QUOTED " is not known", text);
-        return kind_advise(setting, why);
-    }
+    if (!word)
+        return type_reject(setting, why, QUOTED " is not known", text);
     *(bool *)field = word->value;
     return RH_OK;
 }
@@ -137,38 +131,9 @@ static void print_boolean(const struct setting *setting, const void *field, stru
     text_add(out, "%s", *(const bool *)field ? "true" : "false");
 }
 
-static void describe_boolean(const struct setting *setting, struct text *out)
-{
-    (void)setting;
-    text_add(out, "true or false");
-}
-
-const struct kind kind_choice = {
-    .size = sizeof(int),
-    .parse = parse_choice,
-    .print = print_choice,
-    .describe = describe_choice,
-};
-
-const struct kind kind_choices = {
-    .size = sizeof(unsigned),
-    .is_list = true,
-    .parse = parse_choices,
-    .print = print_choices,
-    .describe = describe_choices,
-};
-
-const struct kind kind_ranking = {
-    .size = sizeof(struct ranking),
-    .is_list = true,
-    .parse = parse_ranking,
-    .print = print_ranking,
-    .describe = describe_ranking,
-};
-
-const struct kind kind_boolean = {
-    .size = sizeof(bool),
-    .parse = parse_boolean,
-    .print = print_boolean,
-    .describe = describe_boolean,
-};
+const struct type type_boolean = {sizeof(bool), parse_boolean, print_boolean, .syntax = "true or false"};
+const struct type type_choice = {sizeof(int), parse_choice, print_choice, .describe = describe_choice};
+const struct type type_choices = {sizeof(unsigned), parse_choices, print_choices,
+                                  .describe = describe_choices, .is_list = true};
+const struct type type_ranking = {sizeof(struct ranking), parse_ranking, print_ranking,
+                                  .describe = describe_ranking, .is_list = true};
