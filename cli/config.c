@@ -1,4 +1,4 @@
-/* railhead config: validates the settings, and prints those in effect. */
+/* `railhead config` validates the settings, and prints those in effect. */
 #include "cli/ui/command.h"
 #include "config/print.h"
 #include "config/settings.h"
@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Takes over `text`. */
+/* Prints `text`, and frees it. */
 static int put(char *text)
 {
     if (!text)

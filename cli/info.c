@@ -1,4 +1,4 @@
-/* railhead info: this host's addresses, and which of them a process would use. */
+/* `railhead info` lists this host's addresses, and says which of them a process would use. */
 #include "base/error.h"
 #include "cli/ui/command.h"
 #include "oob/settings_check.h"

@@ -1,4 +1,4 @@
-/* railhead keygen: makes a job key. */
+/* `railhead keygen` makes a job key. */
 #include "base/hex.h"
 #include "base/random.h"
 #include "cli/ui/command.h"
@@ -14,7 +14,7 @@
 
 enum { KEY_BYTES = 32 };
 
-/* Never over an existing file: a running job may depend on the key in it. */
+/* Never overwrites a file, since a running job may depend on the key in it. */
 static int save(const char *path, const char *key)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -32,7 +32,7 @@ static int save(const char *path, const char *key)
     return command_fail("cannot write %s: %s", path, strerror(number));
 }
 
-/* Those that cannot be made show when the file is. */
+/* A failure here is reported later, when the file cannot be created. */
 static void make_folders(char *path)
 {
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
@@ -42,7 +42,7 @@ static void make_folders(char *path)
     }
 }
 
-/* A job script may run it every time, and many at once. So the key appears whole, and the first one stays. */
+/* Many job scripts may run this at once, so the file appears atomically, and the first key stays. */
 static int install(const char *key)
 {
     char path[PATH_MAX];

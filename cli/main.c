@@ -1,4 +1,4 @@
-/* The railhead command: finds the subcommand and runs it. */
+/* The railhead command finds the subcommand and runs it. */
 #include "base/descriptor.h"
 #include "cli/ui/command.h"
 

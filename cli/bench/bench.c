@@ -1,4 +1,4 @@
-/* railhead bench: one of five tests between ranks 0 and 1, at one size or as a table. */
+/* `railhead bench` runs one of five tests between ranks 0 and 1, at one size or at several. */
 #include "cli/bench/pair.h"
 #include "cli/ui/command.h"
 #include "cli/ui/json_output.h"

@@ -77,7 +77,7 @@ double method_measure(const struct method *method, rounds_fn *run, void *argumen
 
 bool method_pin(int rank, int most)
 {
-    static cpu_set_t allowed; /* before the first call narrowed them */
+    static cpu_set_t allowed; /* These are the CPUs from before the first call. */
     if (!CPU_COUNT(&allowed) && sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return false;
     cpu_set_t own = {0};

@@ -23,11 +23,11 @@ struct transfer {
 struct method {
     int rank;
     int size;
-    void (*transfer)(const struct transfer *list, int count); /* starts them in order, and waits for all */
-    double seconds;                                           /* for all batches together */
-    int min_batches;                                          /* however long they take */
+    void (*transfer)(const struct transfer *list, int count); /* It starts them, and waits for all. */
+    double seconds;                                           /* All batches together take about this long. */
+    int min_batches; /* So many batches run however long they take. */
     int warm_up_rounds;
-    void (*show_progress)(const char *stage, int step, int steps); /* may be NULL */
+    void (*show_progress)(const char *stage, int step, int steps); /* This may be NULL. */
 };
 
 /* A round of messages is two lists of transfers, one after the other. */
@@ -40,7 +40,7 @@ struct message_round {
 typedef void rounds_fn(void *argument, long rounds);
 
 void method_add(struct message_round *round, int list, struct transfer transfer, int times);
-rounds_fn method_exchange; /* takes a struct message_round */
+rounds_fn method_exchange; /* Its argument is a struct message_round. */
 
 /* Both return the seconds for one round: from a single batch, or by the whole method. */
 double method_time(rounds_fn *run, void *argument, long rounds);

@@ -44,7 +44,7 @@ bool pair_join(struct pair *pair)
         show_progress};
     joined = pair;
     if (rank < 2)
-        method_pin(rank, 1); /* with one CPU, both ranks stay on it */
+        method_pin(rank, 1); /* With one CPU this fails, and both ranks stay on it. */
     return rank < 2;
 }
 
@@ -66,8 +66,7 @@ void pair_started(struct pair *pair, rh_status status)
          rh_peer_status(pair->rh, pair->other, &why) != RH_OK ? why.message : rh_status_text(status));
 }
 
-/* No deadline suits every size and link. The library ends the wait if the peer goes, and warns if it
- * stops. */
+/* No deadline suits every size and link. The library ends the wait if the peer fails. */
 void pair_wait(struct pair *pair, rh_request **requests, int count)
 {
     if (count == 1)

@@ -11,14 +11,14 @@ enum { PAIR_TAG = 0 };
 
 struct pair {
     rh_context *rh;
-    bool leads; /* in rank 0, which starts each round and has the figures */
+    bool leads; /* Rank 0 leads: it starts each round, and has the figures. */
     rh_peer other;
     struct method method;
-    char *buffer; /* reused for every message, as in the OSU benchmarks */
+    char *buffer; /* Every message reuses it, as in the OSU benchmarks. */
     size_t size;
-    rh_region *region;        /* over the buffer */
-    rh_key key;               /* of the other rank's region */
-    struct progress progress; /* shown once the caller has started it */
+    rh_region *region;        /* This covers the buffer. */
+    rh_key key;               /* This opens the other rank's region. */
+    struct progress progress; /* It shows once the caller has started it. */
 };
 
 /* Joins the job, and pins the calling thread. Returns false in any further rank, which only leaves. */

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* SplitMix64's finalizer. */
+/* This is SplitMix64's finalizer. */
 static uint64_t mix(uint64_t value)
 {
     value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
@@ -12,7 +12,7 @@ static uint64_t mix(uint64_t value)
     return value ^ value >> 31;
 }
 
-/* A passage starts within the first `largest` bytes. */
+/* A payload starts within the first `largest` bytes of the pattern. */
 size_t pattern_size(size_t largest)
 {
     return 2 * largest + sizeof(uint64_t);
@@ -27,7 +27,7 @@ uint8_t *pattern_create(size_t largest)
     return pattern;
 }
 
-/* What one place of an arena takes. */
+/* Returns the room that one payload takes in an arena. */
 static size_t place_size(const struct batch *batch)
 {
     return batch->shaped ? 2 * batch->largest : batch->largest;
@@ -40,14 +40,14 @@ void batch_begin(struct checker *checker, const char *name, unsigned most, size_
                             .tag = checker_step(checker),
                             .largest = MIN(largest, checker->largest),
                             .shaped = shaped};
-    /* One place is left for the end. */
+    /* One place is kept for the end marker. */
     batch->count = (unsigned)MIN(most, checker->arena / place_size(batch) - 1);
     for (unsigned i = 0; i <= batch->count; i++)
         checker->out[i].request = NULL;
 }
 
-/* Lengths are the same in both directions, so that neither stands idle. Half are near the largest, which
- * loads the link, and the rest are spread over all magnitudes down to nothing. */
+/* Lengths are the same in both directions, so that neither is idle. Half are near the largest, which loads
+ * the link, and the rest are spread over all magnitudes down to zero. */
 static struct payload payload_between(const struct checker *checker, rh_peer from, rh_peer to,
                                       unsigned number)
 {

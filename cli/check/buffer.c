@@ -6,7 +6,7 @@
 
 enum { BLOCKS_MAX = 64 };
 
-/* The blocks are as many as divide the length, so that both small and large ones occur. */
+/* The number of blocks divides the length, so both small and large blocks occur. */
 static rh_layout strided(uint8_t *memory, size_t length)
 {
     size_t count = BLOCKS_MAX;
@@ -15,7 +15,7 @@ static rh_layout strided(uint8_t *memory, size_t length)
     return rh_strided(memory, length / count, 2 * (length / count), count);
 }
 
-/* Uneven pieces with an empty one among them, running backwards through memory. */
+/* The pieces are uneven, include an empty one, and run backwards through memory. */
 static rh_layout scattered(struct iovec pieces[BUFFER_PIECES], uint8_t *memory, size_t length)
 {
     const size_t cuts[BUFFER_PIECES + 1] = {0,          length / 64,         length / 3,

@@ -1,4 +1,4 @@
-/* A buffer for one payload, in one of the three shapes that the library takes. */
+/* A buffer holds one payload, in one of the three layouts that the library takes. */
 #pragma once
 
 #include <railhead.h>
@@ -9,15 +9,15 @@ enum shape { SHAPE_BUFFER, SHAPE_STRIDED, SHAPE_IOVEC, SHAPES };
 enum { BUFFER_PIECES = 5 };
 
 struct buffer {
-    rh_layout layout; /* may point into this struct */
+    rh_layout layout; /* This may point into the struct itself. */
     struct iovec pieces[BUFFER_PIECES];
     rh_request *request;
 };
 
-/* Lays out `length` bytes in `memory`, which has room for twice that unless the shape is a buffer. */
+/* Lays out `length` bytes in `memory`, which must be twice as long unless the shape is SHAPE_BUFFER. */
 void buffer_shape(struct buffer *buffer, enum shape shape, uint8_t *memory, size_t length);
 
-/* The same bytes as a peer addresses them, in the region that starts at `base`. */
+/* Describes the same bytes as a peer addresses them, in the region that starts at `base`. */
 rh_remote buffer_remote(const struct buffer *buffer, rh_key key, const uint8_t *base,
                         rh_extent extents[BUFFER_PIECES]);
 

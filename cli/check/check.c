@@ -1,4 +1,4 @@
-/* railhead check: joins, runs the schedule, and gathers every rank's tally at rank 0. */
+/* `railhead check` joins the job, runs the schedule, and gathers every rank's results at rank 0. */
 #include "cli/check/paths/path_check.h"
 #include "cli/check/schedule.h"
 #include "cli/ui/command.h"
@@ -34,7 +34,7 @@ static void count_failed_rails(struct checker *checker)
         checker->results.counters[RAILS_FAILED] = counters.rails_failed;
 }
 
-/* Publication goes by the control plane, so a tally arrives even where a rail does not. */
+/* Published values use the control plane, so the results arrive even where no rail works. */
 static void publish_results(struct checker *checker)
 {
     uint8_t bytes[RESULTS_BYTES];

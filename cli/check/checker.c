@@ -12,7 +12,7 @@ enum { FAULTS_DESCRIBED = 10, POLL_MS = 10 };
 
 /* ---- Setting up ---- */
 
-/* A sweep over all pairs grows with the square of the job, so larger jobs move smaller parcels. */
+/* The number of pairs grows with the square of the job's size, so larger jobs use smaller payloads. */
 static size_t largest_payload(int ranks)
 {
     size_t share = 2 * (size_t)LARGEST_MAX / (size_t)ranks;
@@ -132,7 +132,7 @@ bool checker_started(struct checker *checker, rh_status status)
     return status == RH_OK || checker_fail(checker, status, "");
 }
 
-/* Lets the library work a little, unless there is no point in waiting any more. */
+/* Lets the library make progress, and returns false if there is no point in waiting any longer. */
 static bool poll_or_time_out(struct checker *checker)
 {
     rh_poll(checker->rh, POLL_MS);
@@ -199,7 +199,7 @@ bool checker_swap(struct checker *checker, const void *mine, void *theirs, size_
         continue;
     if (!checker->failed && checker_wait(checker, sent, &result) && checker_wait(checker, received, &result))
         return true;
-    /* The caller's buffers must be its own again. */
+    /* Aborting the peer gives the caller its buffers back. */
     rh_peer_abort(checker->rh, checker->partner);
     return false;
 }

@@ -1,10 +1,10 @@
-/* Batches of messages, in every way of sending and of receiving them. */
+/* These tests exchange batches of messages, in every way of sending and of receiving them. */
 #include "cli/check/batch.h"
 #include "cli/check/tests.h"
 
 #include <string.h>
 
-/* Few enough that a sender is never busy for lack of posted receives. */
+/* There are so few unexpected messages that a sender is never busy for lack of posted receives. */
 enum { UNEXPECTED_MAX = 12, SMALL_MAX = 200 };
 
 /* ---- Sending ---- */
@@ -24,7 +24,7 @@ static rh_status send_shaped(struct checker *checker, unsigned number, uint64_t 
     return rh_send_with(checker->rh, checker->partner, tag, &buffer->layout, &op, &buffer->request);
 }
 
-/* With no request: a flush completes it. */
+/* The send has no request; a flush completes it. */
 static rh_status send_with_header(struct checker *checker, unsigned number, uint64_t tag,
                                   struct buffer *buffer)
 {
@@ -35,8 +35,7 @@ static rh_status send_with_header(struct checker *checker, unsigned number, uint
     return rh_send_with(checker->rh, checker->partner, tag, &body, &op, NULL);
 }
 
-/* Waiting for a free fragment could take for ever: those under way may need a receive that is not yet
- * posted. */
+/* Waiting for a free fragment could deadlock, since those in flight may need a receive to be posted. */
 static rh_status send_fragment(struct checker *checker, unsigned number, uint64_t tag, struct buffer *buffer)
 {
     rh_fragment *fragment;
@@ -62,7 +61,7 @@ static rh_status send_varied(struct checker *checker, unsigned number, uint64_t 
     return send_with_header(checker, number, tag, buffer);
 }
 
-/* A handler needs one exact tag, so its parcels have their numbers only in the immediate data. */
+/* A handler needs one exact tag, so the payload's number goes only in the immediate data. */
 static rh_status send_to_handler(struct checker *checker, unsigned number, uint64_t tag,
                                  struct buffer *buffer)
 {
@@ -101,7 +100,7 @@ static struct buffer *place_incoming(struct checker *checker, unsigned index, si
 }
 
 /* Any number matches, so that a missing or doubled message shifts the rest instead of blocking them. */
-static bool post(struct checker *checker, unsigned index)
+static bool post_receive(struct checker *checker, unsigned index)
 {
     struct buffer *buffer = place_incoming(checker, index, SIZE_MAX);
     return checker_started(checker, rh_recv_with(checker->rh, checker->partner, checker->batch.tag,
@@ -111,12 +110,12 @@ static bool post(struct checker *checker, unsigned index)
 static bool post_all(struct checker *checker)
 {
     for (unsigned index = 0; index <= checker->batch.count; index++)
-        if (!post(checker, index))
+        if (!post_receive(checker, index))
             return false;
     return true;
 }
 
-/* Takes back a receive that nothing should have matched. */
+/* Cancels a receive that nothing should have matched. */
 static bool cancel_receive(struct checker *checker, rh_request *request)
 {
     if (!checker_started(checker, rh_cancel(checker->rh, request)))
@@ -140,7 +139,7 @@ static bool receive_posted(struct checker *checker)
         accept_message(checker, number_of(&result), &checker->in[index], result.length);
         if (index < last)
             index++;
-        else if (!post(checker, last))
+        else if (!post_receive(checker, last))
             return false;
     }
     while (index++ < last)
@@ -205,7 +204,7 @@ static void handle_message(rh_context *rh, const rh_message *message, void *user
         checker->batch.pending++;
 }
 
-/* ---- Exercises ---- */
+/* ---- Tests ---- */
 
 static bool exchange_posted(struct checker *checker, send_fn *send)
 {
@@ -253,7 +252,7 @@ bool test_handlers(struct checker *checker)
 bool test_matching(struct checker *checker)
 {
     batch_begin(checker, "matched sends", 1, SMALL_MAX, false);
-    if (!post(checker, 0) || !cancel_receive(checker, checker->in[0].request) ||
+    if (!post_receive(checker, 0) || !cancel_receive(checker, checker->in[0].request) ||
         !checker_swap(checker, NULL, NULL, 0))
         return false;
     if (!send_all(checker, send_shaped) || !checker_flush(checker))

@@ -1,4 +1,4 @@
-/* Batches of puts, gets and atomics, with every way of learning that they are complete. */
+/* These tests run batches of puts, gets and atomics, with every kind of completion. */
 #include "cli/check/batch.h"
 #include "cli/check/tests.h"
 
@@ -8,7 +8,7 @@ enum { SHAPED_COUNT = SHAPES * SHAPES, QUEUE_READ_MAX = 4, ADDITIONS = 32 };
 
 /* ---- Puts ---- */
 
-/* Where a parcel lands in the target's inbox. Both sides work it out. */
+/* Finds where a payload goes in the target's memory. Both sides compute the same place. */
 static void place_in_target(struct checker *checker, struct buffer *buffer, unsigned number, size_t length)
 {
     batch_place(checker, buffer, checker->target->bytes, number, number, length);
@@ -31,7 +31,7 @@ static rh_status put_plain(struct checker *checker, unsigned number, struct buff
                   buffer->layout.length, &buffer->request);
 }
 
-/* With no request: a flush completes it. */
+/* The put has no request; a flush completes it. */
 static rh_status put_notified(struct checker *checker, unsigned number, struct buffer *buffer)
 {
     struct buffer written;
@@ -42,7 +42,7 @@ static rh_status put_notified(struct checker *checker, unsigned number, struct b
     return rh_put_with(checker->rh, checker->partner, &remote, &buffer->layout, &op, NULL);
 }
 
-/* First the partner must be finished with its inbox. The end is sent only when the puts are complete. */
+/* The partner must first be done with its memory. The end marker is sent when the puts are complete. */
 static bool exchange_puts(struct checker *checker,
                           rh_status (*put)(struct checker *, unsigned, struct buffer *))
 {
@@ -136,7 +136,7 @@ bool test_shaped_gets(struct checker *checker)
 
 /* ---- Atomics ---- */
 
-/* One of the two words in the partner's landing, which nobody else touches during a visit. */
+/* The partner's target memory has two such words, which no other rank touches during a pairing. */
 struct word {
     uint64_t offset;
     unsigned width;
@@ -157,7 +157,7 @@ static bool update(struct checker *checker, const struct word *word, rh_update c
                                             word->offset, &change, NULL, &request)))
         continue;
     if (checker->failed || !checker_wait(checker, request, &result)) {
-        rh_peer_abort(checker->rh, checker->partner); /* `fetched` must be ours again */
+        rh_peer_abort(checker->rh, checker->partner); /* This gives `fetched` back. */
         return false;
     }
     checker->results.counters[OPERATIONS]++;
@@ -174,7 +174,7 @@ static void addition_done(rh_context *rh, const rh_result *result)
         checker->results.counters[OPERATIONS]++;
 }
 
-/* Many at once, so that their sum shows any that was lost or doubled. */
+/* Starts many additions at once, so that their sum shows any that was lost or doubled. */
 static bool add_ones(struct checker *checker, const struct word *word)
 {
     rh_update one = {.kind = RH_ADD, .width = word->width, .operand = 1};
@@ -206,7 +206,7 @@ static uint64_t apply(const rh_update *change, uint64_t value)
     }
 }
 
-/* Every kind in turn. Each fetches what the one before has left, and the last leaves 0 for the next visit. */
+/* Each kind of atomic fetches what the one before has left. The last leaves 0 for the next pairing. */
 static bool run_through_kinds(struct checker *checker, const struct word *word, uint64_t value)
 {
     static const rh_atomic_kind kinds[] = {RH_XOR, RH_AND, RH_OR, RH_ADD, RH_COMPARE_SWAP, RH_SWAP};

@@ -1,4 +1,4 @@
-/* What one rank has counted, or at rank 0 in the end the whole job, and how that is reported. */
+/* Each rank counts its own results, and rank 0 adds them up and prints them. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,8 +9,8 @@ enum counter {
     BYTES,
     LOST,
     DUPLICATED,
-    CORRUPT,  /* wrong bytes, a wrong length, or out of order */
-    FAILURES, /* peers given up on, and calls that failed */
+    CORRUPT,  /* The bytes, the length or the order were wrong. */
+    FAILURES, /* A peer was given up, or a call failed. */
     RAILS_FAILED,
     LONGEST_STALL_NS,
     COUNTERS
@@ -20,7 +20,6 @@ struct results {
     uint64_t counters[COUNTERS];
 };
 
-/* A tally as it travels. */
 enum { RESULTS_BYTES = COUNTERS * 8 };
 void results_encode(const struct results *results, uint8_t bytes[RESULTS_BYTES]);
 void results_merge(struct results *results, const uint8_t bytes[RESULTS_BYTES]);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum intent { INTENT_MORE, INTENT_LAST, INTENT_HALT /* something has failed, so everyone should stop */ };
+enum intent { INTENT_MORE, INTENT_LAST, INTENT_HALT /* Something has failed, so all should stop. */ };
 
 struct pair_header {
     rh_key pattern;
@@ -18,11 +18,11 @@ struct schedule {
     struct checker *checker;
     nanos deadline;
     bool halting;
-    bool *finished; /* for each peer */
+    bool *finished; /* It has an entry for each peer. */
     int unfinished;
 };
 
-/* The large batches lie between the others, which wait for round trips, and so keep the links loaded. */
+/* The large batches alternate with those that wait for round trips, to keep the links loaded. */
 static test_fn *const tests[] = {
     test_small_messages, test_large_messages, test_shaped_messages, test_large_puts,
     test_probes,         test_handlers,       test_large_gets,      test_matching,
@@ -43,7 +43,7 @@ static void finish_pair(struct schedule *schedule, rh_peer partner)
     schedule->unfinished--;
 }
 
-/* Aborting gives back every buffer, and tells the partner. What it completes is of no more interest. */
+/* Aborting gives back every buffer, and tells the partner. The resulting completions are dropped. */
 static void abandon_partner(struct schedule *schedule)
 {
     struct checker *checker = schedule->checker;
@@ -61,7 +61,7 @@ static enum intent my_intent(const struct schedule *schedule, uint32_t sweep)
     const struct checker *checker = schedule->checker;
     if (schedule->halting)
         return INTENT_HALT;
-    /* Time spent on oneself would leave the links idle. */
+    /* A rank that kept pairing with itself would leave the links idle. */
     bool enough = checker->partner == checker->rank && rh_size(checker->rh) > 1;
     return sweep > 0 && (enough || clock_now() >= schedule->deadline) ? INTENT_LAST : INTENT_MORE;
 }
@@ -84,12 +84,12 @@ static bool run_pairing(struct schedule *schedule, uint32_t sweep)
     for (size_t i = 0; i < COUNT_OF(tests); i++)
         if (!tests[i](checker))
             return false;
-    /* The landing is the next partner's only once this one is finished with it. */
+    /* The next partner may use the target memory only when this one is done with it. */
     checker->batch.name = "barrier";
     return checker_swap(checker, NULL, NULL, 0);
 }
 
-/* Each exercise takes all that is due to it, so whatever is left has come twice. */
+/* Each test receives all of its messages, so any that is left has arrived twice. */
 static void count_leftovers(struct checker *checker)
 {
     checker->batch.name = "messages";

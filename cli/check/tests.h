@@ -1,11 +1,11 @@
-/* The exercises of a visit. Both partners run each at the same time. */
+/* These are the tests of a pairing. Both partners run each at the same time. */
 #pragma once
 
 #include "cli/check/checker.h"
 
 typedef bool test_fn(struct checker *checker);
 
-/* messages.c */
+/* These are in messages.c. */
 test_fn test_small_messages;
 test_fn test_large_messages;
 test_fn test_shaped_messages;
@@ -13,7 +13,7 @@ test_fn test_probes;
 test_fn test_handlers;
 test_fn test_matching;
 
-/* one_sided.c */
+/* These are in one_sided.c. */
 test_fn test_large_puts;
 test_fn test_notified_puts;
 test_fn test_large_gets;

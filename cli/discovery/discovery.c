@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* In a user namespace, every user from outside passes for this one. */
+/* In a user namespace, every user from outside appears as this one. */
 enum { NOBODY = 65534 };
 enum { LINES = 4, OTHERS_MOST = 8, BYTES_MAX = 8192 };
 

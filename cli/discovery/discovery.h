@@ -1,5 +1,5 @@
-/* A launcher whose ranks are on other hosts tells its user's `railhead status` where some of them listen, and
- * the key. It does so at a door (oob/sys/admin_socket.h), as lines of NAME=VALUE. */
+/* A launcher whose ranks are on other hosts tells its user's `railhead status` the key, and where some of the
+ * ranks listen. It sends lines of NAME=VALUE over an admin socket (oob/sys/admin_socket.h). */
 #pragma once
 
 #include "base/text.h"
@@ -7,26 +7,26 @@
 
 struct door;
 
-/* The door's name is the job's, with this in place of a rank. */
+/* The socket is named like a rank's, with this suffix in place of the rank. */
 #define DISCOVERY_SUFFIX ".launcher"
 
 struct discovery_info {
-    const char *root; /* NULL until it is known */
+    const char *root; /* This is NULL until it is known. */
     enum security security;
-    struct text others; /* one URI, whose addresses belong to different ranks */
+    struct text others; /* This is one URI, whose addresses belong to different ranks. */
     size_t count;
 };
 
-/* For an agent: where this rank of the job listens, or 0 if it does not yet. */
+/* Returns the port on which this rank of the job listens, or 0 if it does not yet. Agents call this. */
 int discovery_find_port(int rank);
 
-/* `host` is as ssh takes it. */
+/* Adds a rank's address. `host` is written as ssh takes it. */
 void discovery_add(struct discovery_info *info, const char *host, uint16_t port);
 
-/* A descriptor to watch, or -1. */
+/* Returns a listening socket for the launcher to poll, or -1. */
 int discovery_open(void);
 
-/* Answers one caller without blocking. It frees the directions. False if the door must be closed. */
+/* Answers one client without blocking, and frees `info`. Returns false if the socket must be closed. */
 bool discovery_answer(int door, struct discovery_info *info);
 
 /* On success the caller frees the settings, which have `root` and may have `peers`. */

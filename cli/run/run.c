@@ -1,4 +1,4 @@
-/* railhead run: turns the command line and the settings into a plan. An option wins over a setting. */
+/* `railhead run` turns the command line and the settings into a plan. An option wins over a setting. */
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/run/agent/agent.h"
@@ -38,7 +38,7 @@ static void exit_on_error(rh_status status, const rh_error *why)
         exit(command_fail("%s", why->message));
 }
 
-/* ---- Where ---- */
+/* ---- The hosts ---- */
 
 static void read_host_file(struct hosts *hosts, const char *path)
 {
@@ -50,7 +50,7 @@ static void read_host_file(struct hosts *hosts, const char *path)
     exit_on_error(status, &why);
 }
 
-/* A list of settings is cut at every comma, also within a range. */
+/* The settings split a list at every comma, even within a range, so it is joined again here. */
 static void read_launch_hosts(struct hosts *hosts, const struct settings *settings)
 {
     const struct string_list *items = &settings->launch.hosts;
@@ -110,7 +110,7 @@ static void place_ranks(struct run_plan *plan, const struct run_options *options
         hosts_free(&plan->hosts);
 }
 
-/* ---- What ---- */
+/* ---- The program and its environment ---- */
 
 static void choose_program(struct words *program, struct operands given, const struct string_list *command)
 {
@@ -128,8 +128,8 @@ static void choose_program(struct words *program, struct operands given, const s
         words_add(program, command->items[i]);
 }
 
-/* NAME=VALUE stands for itself, and NAME for the launcher's own, if it has one. A value may be the key, so no
- * message has one. */
+/* A bare NAME gets the launcher's own value, if it has one. No message shows a value, which may be the
+ * key. */
 static void choose_variable(struct words *variables, char *entry)
 {
     size_t length = strcspn(entry, "=");
@@ -185,8 +185,7 @@ static void prepare_for_hosts(struct run_plan *plan, const char *file)
                           plan->hosts.count, (unsigned long)needed));
 }
 
-/* Where main() has put a placeholder for a closed one, the ranks' input is empty and their output is dropped.
- */
+/* Replaces the placeholders that main() has put in for closed standard descriptors with /dev/null. */
 static void fill_standard_descriptors(void)
 {
     int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -196,7 +195,7 @@ static void fill_standard_descriptors(void)
     close(nowhere);
 }
 
-/* It reads the settings as the ranks will, so that a mistake is reported once and nothing starts. */
+/* Reads the settings as the ranks will, so that a mistake is reported once and nothing starts. */
 static int launch(struct run_plan *plan, const struct run_options *options)
 {
     fill_standard_descriptors();

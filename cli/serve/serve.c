@@ -1,5 +1,5 @@
-/* railhead serve: a meeting point. Any process holds values and relays for those that have it as their
- * server, so this one only has to live. */
+/* `railhead serve` is a name server. Any process holds values and relays messages for those that have it as
+ * their server, so this one only has to stay alive. */
 #include "cli/serve/session.h"
 #include "config/settings.h"
 #include "oob/naming/uri.h"
@@ -11,7 +11,7 @@
 
 static bool verbose;
 
-/* The port at which the members will look for it, or 0 if the settings do not say. */
+/* Returns the port at which clients will look for the server, or 0 if the settings do not say. */
 static int expected_port(const struct settings *settings)
 {
     struct uri *uri = NULL;
@@ -37,7 +37,7 @@ static rh_context *start(const char *file, int port)
     return session_open((rh_options){.file = file, .settings = settings});
 }
 
-/* Nothing here receives, so what a member may have sent would otherwise stay. */
+/* Nothing here receives, so messages from a client that has gone would stay unless it is removed. */
 static void on_event(rh_context *rh, const rh_event *event)
 {
     if (verbose && (event->kind == RH_EVENT_PEER_MET || event->status == RH_PEER_LEFT))

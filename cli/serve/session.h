@@ -1,5 +1,5 @@
-/* What serve, publish and lookup share: a process of its own with the key and the network settings of a job
- * whose file it may read, and a way to run until it is told to stop. */
+/* A session is the context in which serve, publish and lookup run. It belongs to no job, but takes its key
+ * and network settings from a job's file. */
 #pragma once
 
 #include "cli/ui/command.h"
@@ -9,10 +9,10 @@
 /* Exits if the process cannot start. */
 rh_context *session_open(rh_options options);
 
-/* Leaves, and returns `status`, or a failure if leaving failed. */
+/* Closes the context, and returns `status`, or a failure if closing failed. */
 int session_close(rh_context *rh, int status);
 
-/* Holds back SIGTERM and SIGINT for session_run(). It comes before anything tells that this process is up. */
+/* Blocks SIGTERM and SIGINT for session_run(). Call it before anything shows that this process is up. */
 void session_defer_signals(void);
 
 /* Runs callbacks, and passes on events unless `on_event` is NULL, until one of those signals comes. */

@@ -1,4 +1,4 @@
-/* railhead publish and railhead lookup: a server's values, from a shell. */
+/* `railhead publish` and `railhead lookup` give a shell access to a server's values. */
 #include "cli/serve/session.h"
 #include "cli/ui/quote.h"
 #include "oob/oob.h"
@@ -52,7 +52,7 @@ static rh_status watch(uint64_t seen, const rh_op *op, rh_request **request)
     return rh_watch(client.rh, RH_ANY_PEER, client.name, seen, &buffer, op, request);
 }
 
-/* For an operation that the server answers at once, unless it `waits` for a value. */
+/* Waits for an operation, which the server answers at once unless it `waits` for a value. */
 static rh_status finish(rh_request *request, bool waits, rh_result *result)
 {
     if (result->status == RH_OK)

@@ -1,4 +1,4 @@
-/* Reads the lines in which the library gives each of a peer's addresses with its outcome. */
+/* This parses the lines in which the library lists each of a peer's addresses with its outcome. */
 #pragma once
 
 #include <railhead.h>
@@ -9,5 +9,5 @@ struct attempt_line {
     char outcome[RH_DIAGNOSIS_MAX];
 };
 
-/* Takes the next such line from `*text`, and passes over any others. False at the end. */
+/* Takes the next such line from `*text`, and skips any others. Returns false at the end. */
 bool attempts_next(const char **text, struct attempt_line *line);

@@ -1,8 +1,8 @@
-/* A rank is doomed if each of its waits can be ended only by a doomed rank. Starting from all that are stuck,
- * those that somebody could still release are struck off, until none is. What remains holds a cycle.
+/* A rank is deadlocked if each of its waits can be ended only by a deadlocked rank. The search starts from
+ * all stuck ranks, and removes those that another rank could still release. What remains holds a cycle.
  *
  * A program that polls may also be waiting for a timer or a file, so a cycle through it is only a stall,
- * unless tags that do not match bear it out. */
+ * unless mismatched tags confirm it. */
 #include "base/error.h"
 #include "cli/status/diagnosis.h"
 #include "cli/ui/command.h"
@@ -33,10 +33,10 @@ static bool expects_external_peers(const struct job_snapshot *snapshot)
     return snapshot->open || snapshot->size == 1;
 }
 
-/* What holds for all waits of a kind, given the ranks that are still thought doomed. */
+/* This says who blocks each kind of wait, given the ranks that still count as deadlocked. */
 struct blockers {
     const struct rankset *deadlocked;
-    uint32_t holding_fence; /* a doomed rank that has not reached it, or the size */
+    uint32_t holding_fence; /* This deadlocked rank has not reached the fence; the job's size means none. */
     bool any_may_send;
 };
 
@@ -63,7 +63,7 @@ static bool all_are_deadlocked(const struct rankset *deadlocked, const Status__W
     return wait->n_peers > 0;
 }
 
-/* A doomed rank that holds up this wait, or the size. */
+/* Returns a deadlocked rank that blocks this wait, or else the job's size. */
 static uint32_t holder_of(const struct blockers *blockers, uint32_t rank, const Status__Wait *wait)
 {
     const struct rankset *deadlocked = blockers->deadlocked;

@@ -35,7 +35,7 @@ static void name_ranks(const struct job_snapshot *snapshot, const struct rankset
         rankset_describe(ranks, text);
 }
 
-/* ---- Ranks that are not there ---- */
+/* ---- Ranks that do not answer ---- */
 
 static const struct {
     enum state state;
@@ -69,7 +69,7 @@ static void find_troubled_ranks(struct diagnosis *diagnosis)
     }
 }
 
-/* ---- Pairs that live, and cannot talk ---- */
+/* ---- Live ranks that cannot reach each other ---- */
 
 static bool is_rank(const struct job_snapshot *snapshot, int64_t peer)
 {
@@ -233,7 +233,7 @@ static void report_fence(struct diagnosis *diagnosis)
     name_ranks(diagnosis->snapshot, &finding->ranks, &finding->text);
 }
 
-/* The rank for which this one has long waited, or itself. */
+/* Returns the rank for which this one has long waited, or else this one. */
 static uint32_t awaited_by(const struct job_snapshot *snapshot, uint32_t rank, nanos patience)
 {
     const Status__Report *report = snapshot->ranks[rank].report;
@@ -248,7 +248,7 @@ static uint32_t awaited_by(const struct job_snapshot *snapshot, uint32_t rank, n
     return rank;
 }
 
-/* Where each rank's chain of waits ends. Every pass doubles how far it has been followed. */
+/* Finds where each rank's chain of waits ends. Every pass doubles how far it has been followed. */
 static uint32_t *find_chain_ends(const struct job_snapshot *snapshot, nanos patience)
 {
     uint32_t *ends = command_allocate(snapshot->size, sizeof *ends);

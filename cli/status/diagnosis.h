@@ -1,4 +1,4 @@
-/* What the ranks' reports say together: what is wrong, who waits for whom, and who is to blame. */
+/* A diagnosis combines the ranks' reports to say what is wrong, and who waits for whom. */
 #pragma once
 
 #include "cli/status/snapshot.h"
@@ -6,20 +6,20 @@
 enum { FINDINGS_MOST = 32 };
 
 struct finding {
-    const char *kind;     /* a word for scripts */
-    bool trouble;         /* the job is not healthy */
-    struct rankset ranks; /* those that it points at */
-    rh_error text;        /* may hold any bytes from peers */
-    rh_error attempts;    /* for attempts_next() */
+    const char *kind;     /* Scripts read this word. */
+    bool trouble;         /* The job is not healthy. */
+    struct rankset ranks; /* The finding points at these. */
+    rh_error text;        /* This may hold any bytes from peers. */
+    rh_error attempts;    /* attempts_next() parses this. */
 };
 
 struct diagnosis {
     const struct job_snapshot *snapshot;
-    uint64_t fence;            /* counted from 1: the one at which some rank waits, or 0 */
-    struct rankset stragglers; /* those that have not reached it */
+    uint64_t fence;            /* Some rank waits at this fence, counted from 1; 0 means none. */
+    struct rankset stragglers; /* These ranks have not reached it. */
     bool healthy;
     size_t count;
-    struct finding findings[FINDINGS_MOST]; /* trouble first */
+    struct finding findings[FINDINGS_MOST]; /* Trouble comes first. */
 };
 
 /* A wait counts as stuck once it has lasted `patience`. */
@@ -28,10 +28,10 @@ void diagnosis_free(struct diagnosis *diagnosis);
 
 /* ---- For deadlock.c ---- */
 
-/* NULL once there are enough. */
+/* Returns NULL once there are FINDINGS_MOST findings. */
 struct finding *diagnosis_add(struct diagnosis *diagnosis, const char *kind, bool trouble);
 
-/* Whether nothing moves, and this wait has lasted `patience` while messages with other tags have come. */
+/* Returns whether nothing moves, and this wait has lasted `patience` while messages with other tags came. */
 bool wait_is_mismatched(const struct rank_status *rank_status, const Status__Wait *wait, nanos patience);
 
 /* Adds a finding for each cycle of waits, and to `deadlocked` every rank that can never go on. */

@@ -1,4 +1,4 @@
-/* The two ways to show a job's status on standard output. */
+/* These functions show a job's status on standard output. */
 #pragma once
 
 #include "cli/status/diagnosis.h"
@@ -6,5 +6,4 @@
 /* Unless `all` is set, long tables are cut to what matters most. */
 void print_tables(const struct diagnosis *diagnosis, bool all);
 
-/* One line. */
 void print_status_json(const struct diagnosis *diagnosis);

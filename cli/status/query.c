@@ -10,9 +10,9 @@
 #include <stdlib.h>
 
 #define ROUND_MOST (250 * MILLISECOND)
-#define PATIENCE_MOST (60 * SECOND) /* with a host that acknowledges nothing */
+#define PATIENCE_MOST (60 * SECOND) /* This limits the wait for a host that acknowledges nothing. */
 
-/* A rank behind a stopped relay is called in the second round, and has reported twice after the third. */
+/* A rank behind a stopped relay is asked in the second round, and has reported twice after the third. */
 enum { ROUNDS_LEAST = 6, STAGGERS_PER_ROUND = 4, AT_ONCE_MOST = 64, OUTCOMES_SHOWN = 8 };
 
 struct query_attempt {
@@ -21,7 +21,7 @@ struct query_attempt {
     struct probe *probe;
     struct connection *connection;
     Status__Fate fate;
-    const char *reason; /* for what a probe does not know */
+    const char *reason; /* This explains a failure that the probe does not know of. */
 };
 
 struct query {
@@ -33,10 +33,10 @@ struct query {
     nanos round;
     struct keyring keys;
 
-    struct query_attempt *attempts; /* one for each entrance */
+    struct query_attempt *attempts; /* Each target has one. */
     size_t begun;
     size_t under_way;
-    struct query_attempt *chosen; /* the one that answered first, until it hangs up */
+    struct query_attempt *chosen; /* This one answered first, and has not hung up. */
     struct timer try_more;
     struct timer ask;
     struct timer check_complete;

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Asking after a silent peer moves a few bytes too. */
+/* Keepalives to a silent peer move a few bytes too. */
 enum { KEEPALIVE_BYTES = 1024, SIZE_MOST = 1000000 };
 
 static const double BUSY_PERCENT = 10;
 
-/* Longer than a dial back, or a retransmission, takes to get round a mishap. */
+/* This is longer than a reverse connection or a retransmission takes to repair a passing fault. */
 #define SILENCE_MOST (500 * MILLISECOND)
 
 struct rankset snapshot_no_ranks(const struct job_snapshot *snapshot)
@@ -31,7 +31,7 @@ static void forget_reports(struct rank_status *rank_status)
     rank_status->report = NULL;
 }
 
-/* Whether it says more than that an answer is late. */
+/* Returns whether the silence means more than that an answer is late. */
 static bool is_final(const Status__Silence *silence)
 {
     return silence && silence->fate != STATUS__FATE__UNKNOWN && silence->fate != STATUS__FATE__SILENT &&
@@ -125,7 +125,7 @@ static const Status__Rail *earlier_rail(const struct rank_status *rank_status,
     return NULL;
 }
 
-/* Every rail had data on its way in both reports, and none of it was acknowledged in between. */
+/* Returns whether every rail had data in flight in both reports, and none was acknowledged in between. */
 static bool goes_unacknowledged(const struct rank_status *rank_status, const Status__Endpoint *endpoint)
 {
     for (size_t i = 0; i < endpoint->n_rails; i++) {
@@ -242,7 +242,7 @@ enum state rank_state(const struct rank_status *rank_status)
     return rank_cpu_percent(rank_status) >= BUSY_PERCENT ? STATE_COMPUTING : STATE_IDLE;
 }
 
-/* Polling is no work, but it excuses only one thread. */
+/* Time spent polling does not count as work, up to one thread's worth. */
 bool rank_makes_no_progress(const struct rank_status *rank_status)
 {
     if (!rank_status->first || has_moved(rank_status->first, rank_status->report))

@@ -1,4 +1,4 @@
-/* railhead status: asks a running job how it is, and says who holds it up. */
+/* `railhead status` asks a running job for its state, and says which ranks the others wait for. */
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/status/print.h"
@@ -26,7 +26,7 @@ struct status_options {
     bool json;
     bool all;
     bool watch;
-    char job[JOB_NAME_MAX + 1]; /* that a watch has found on this host, and stays with */
+    char job[JOB_NAME_MAX + 1]; /* A watch stays with the job that it first found on this host. */
     bool one_process;
 };
 

@@ -1,4 +1,4 @@
-/* The status, for people. The findings come last, where the eye is when a command ends. */
+/* This file prints the status as tables. The findings come last, where a reader looks first. */
 #include "base/error.h"
 #include "cli/status/attempts.h"
 #include "cli/status/print.h"

@@ -34,7 +34,7 @@ static rh_status add_settings(struct query_targets *targets, rh_error *why)
 
 /* ---- On this host ---- */
 
-/* The length of the job's name, with which a door's name begins. */
+/* Returns the length of the job's name, with which the socket's name begins. */
 static int job_length(const struct door *door)
 {
     const char *dot = strrchr(door->name, '.');
@@ -54,7 +54,7 @@ static bool is_called(const struct door *door, const char *word)
            (strtol(word, &end, 10) == door->pid && !*end);
 }
 
-/* By job, and within it by rank. A launcher comes last. */
+/* Sorts by job, and within it by rank. A launcher comes last. */
 static int compare_doors(const void *left, const void *right)
 {
     const struct door *one = left;
@@ -80,8 +80,7 @@ static rh_status check_for_one_job(const struct door *doors, size_t count, rh_er
     return RH_INVALID;
 }
 
-/* A launcher's directions take the place of the user's settings. They are the last resort if ranks are
- * here. */
+/* The launcher's answer replaces the user's settings. If ranks run on this host, they are tried first. */
 static rh_status ask_launcher(struct query_targets *targets, const struct door *door, nanos patience,
                               rh_error *why)
 {

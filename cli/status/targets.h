@@ -1,4 +1,4 @@
-/* The processes through which a job may be asked, from what the user gave. */
+/* The targets are the processes through which a job can be queried. They follow from the user's arguments. */
 #pragma once
 
 #include "config/settings.h"
@@ -6,25 +6,25 @@
 #include "oob/sys/admin_socket.h"
 
 struct query_target {
-    struct uri *uri; /* NULL for a door */
+    struct uri *uri; /* This is NULL for a socket on this host. */
     struct door door;
 };
 
 struct query_targets {
-    struct query_target *items; /* the best first */
+    struct query_target *items; /* The best comes first. */
     size_t count;
-    char job[JOB_NAME_MAX + 1]; /* if it was found on this host */
-    bool one_process;           /* was named, and not its job */
-    struct settings settings;   /* for the key */
+    char job[JOB_NAME_MAX + 1]; /* This is set if the job was found on this host. */
+    bool one_process;           /* The user named one process, and not its job. */
+    struct settings settings;   /* These give the key. */
 };
 
 struct job_selector {
-    const char *word; /* a URI, a YAML file, a job, a rank's name or a pid; or NULL */
-    const char *job;  /* to look for on this host, if there is no word; or NULL */
-    const char *file; /* of settings, or NULL */
-    nanos patience;   /* with a launcher that is asked for directions */
+    const char *word; /* This is a URI, a YAML file, a job, a rank's name, a pid, or NULL. */
+    const char *job;  /* Without a word, this job is looked for on this host; it may be NULL. */
+    const char *file; /* This is a file of settings, or NULL. */
+    nanos patience;   /* A launcher gets this long to answer. */
 };
 
-/* RH_NOT_FOUND if no such job runs on this host. query_targets_free() follows even a failure. */
+/* Returns RH_NOT_FOUND if no such job runs on this host. Call query_targets_free() even after a failure. */
 rh_status query_targets_find(struct query_targets *targets, struct job_selector selector, rh_error *why);
 void query_targets_free(struct query_targets *targets);

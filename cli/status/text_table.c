@@ -32,7 +32,7 @@ size_t text_table_rows(const struct text_table *table)
     return table->cells.count / columns_of(table);
 }
 
-/* Row 0 has the heads. */
+/* Row 0 has the headings. */
 static const char *cell_at(const struct text_table *table, size_t row, size_t column)
 {
     if (row)
@@ -40,7 +40,7 @@ static const char *cell_at(const struct text_table *table, size_t row, size_t co
     return table->headings[column] + (*table->headings[column] == '>');
 }
 
-/* Space is put off until text follows, so that no line ends with any. */
+/* Padding is deferred until text follows, so that no line ends with spaces. */
 static void print_row(const struct text_table *table, size_t row, const int *widths)
 {
     int owed = 0;

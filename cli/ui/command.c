@@ -28,7 +28,7 @@ static void PRINTF_LIKE(1, 0) print_error(const char *format, va_list arguments)
 {
     char text[MESSAGE_MAX];
     vsnprintf(text, sizeof text, format, arguments);
-    text_defuse_lines(text); /* it may quote a peer */
+    text_defuse_lines(text); /* It may quote a peer. */
     fprintf(stderr, "railhead %s: %s\n", command->name, text);
 }
 
@@ -73,7 +73,7 @@ void words_add(struct words *words, char *word)
 
 /* ---- Options ---- */
 
-/* A command's flags and --help, also in the two forms that getopt_long() wants. */
+/* This holds a command's flags and --help, also in the two forms that getopt_long() wants. */
 struct option_table {
     struct flag flags[FLAGS_MAX];
     size_t count;
@@ -185,7 +185,7 @@ nanos command_duration(const char *option, const char *text)
     return (nanos)(command_seconds(option, text) * (double)SECOND);
 }
 
-/* The power of two that a unit such as K or MiB stands for, or -1. */
+/* Returns the power of two that a unit such as K or MiB stands for, or -1. */
 static int unit_shift(const char *unit)
 {
     static const char prefixes[] = "KMG";

@@ -1,7 +1,6 @@
-/* What the subcommands share: how one is described, how it reads its options, and how it complains.
- *
- * A subcommand is a file or folder that defines one `struct command`, declared below and listed in main.c.
- * Unlike the library, this code may print and exit. It runs on the main thread. */
+/* Every subcommand reads its options and reports its errors through these functions. A subcommand is a file
+ * or folder that defines one `struct command`, which main.c lists. Unlike the library, this code may print
+ * and exit. It runs on the main thread. */
 #pragma once
 
 #include "base/clock.h"
@@ -10,22 +9,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Besides EXIT_SUCCESS and EXIT_FAILURE. */
 enum { EXIT_USAGE = 2 };
 
 struct command {
     const char *name;
-    const char *summary;  /* a few words for `railhead --help` */
-    const char *synopsis; /* what follows the name in the usage line */
-    const char *help;     /* whole lines, printed between the usage line and the options */
-    bool takes_program;   /* options end at the first operand, since the rest belong to another program */
+    const char *summary;  /* `railhead --help` shows these few words. */
+    const char *synopsis; /* This follows the name in the usage line. */
+    const char *help;     /* These lines come between the usage line and the options. */
+    bool takes_program;   /* Options end at the first operand, since the rest belong to another program. */
     int (*main)(int argc, char **argv);
 };
 
 /* Runs a subcommand. The functions below name it in their messages. */
 int command_run(const struct command *chosen, int argc, char **argv);
 
-/* A list that grows, and ends with NULL once it has an item. Its owner frees `items`, which owns no word. */
+/* This list grows, and ends with NULL once it has an item. Its owner frees `items`, but not the words. */
 struct words {
     char **items;
     size_t count;
@@ -34,18 +32,18 @@ struct words {
 /* Exits if memory runs out. */
 void words_add(struct words *words, char *word);
 
-/* One option. Exactly one of `on`, `text` and `list` is set, and is left alone unless the option is given. */
+/* A flag is one option. It sets exactly one of `on`, `text` and `list`, and only if the option is given. */
 struct flag {
-    const char *name;  /* without its dashes; NULL ends a table */
-    char letter;       /* or 0 */
-    const char *value; /* what the help calls its argument, such as FILE */
+    const char *name;  /* The name has no dashes. NULL ends a table. */
+    char letter;       /* This may be 0. */
+    const char *value; /* The help calls the argument this, such as FILE. */
     const char *help;
     bool *on;
     const char **text;
-    struct words *list; /* for one that may be given many times */
+    struct words *list; /* This is for an option that may be given many times. */
 };
 
-/* What is left of the command line after the options. The list ends with NULL. */
+/* The operands are what is left of the command line after the options. They end with NULL. */
 struct operands {
     char **words;
     int count;

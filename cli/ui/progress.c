@@ -30,7 +30,7 @@ void progress_show(struct progress *progress, const char *format, ...)
         return;
     progress->next_at = clock_now() + REDRAW_EVERY;
     progress->showing = true;
-    char line[72]; /* one that wraps could not be erased */
+    char line[72]; /* A line that wraps could not be erased. */
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);

@@ -1,10 +1,9 @@
-/* Text that came from other processes, made safe to print: it can neither steer a terminal nor break out of a
- * JSON string, whatever bytes it holds. */
+/* These functions escape text from other processes, so that it cannot control a terminal. */
 #pragma once
 
 #include <stddef.h>
 
-/* Appends printable ASCII as it is, and any other byte as \xNN. */
+/* Returns a copy in which each byte that is not printable ASCII is \xNN. The caller frees it. */
 char *quote_plain(const char *text);
 
 /* Prints lines of UTF-8 as they are, with their tabs, and any other byte as \xNN. A NUL must follow them. */

@@ -1,5 +1,5 @@
 /* What a process is told around a launch is refused, or makes sense. The first byte says whether the rest is
- * a launcher's variables, rank 0's invitation, what comes back by ssh, the notes within that, or the start of
+ * a launcher's variables, rank 0's invitation, what comes back by ssh, the messages in that, or the start of
  * a rail of one's own. */
 #include "fuzz.h"
 

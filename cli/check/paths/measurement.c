@@ -10,11 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Longer than a dial waits for an address that does not answer. */
+/* This is longer than a dial waits for an address that does not answer. */
 #define CONNECT_TIME (2 * SECOND)
 
-/* A dial must have heard nothing for the first time, and then find no path at every look for the second. A
- * single look could fall between two attempts on a path that is only slow. */
+/* A pair counts as blocked when a dial has heard nothing for SILENCE, and then finds no path throughout
+ * CONFIRMATION. A single check could fall between two attempts on a path that is only slow. */
 #define SILENCE (1500 * MILLISECOND)
 #define CONFIRMATION SECOND
 
@@ -32,10 +32,10 @@ enum {
 
 struct partner {
     rh_key key;
-    rh_request *key_request;     /* until its key has come */
-    rh_request *no_path_request; /* until it says that it finds no path to this host */
-    char *no_path;               /* the diagnosis, once this host has told it the same */
-    nanos no_path_since;         /* or 0 */
+    rh_request *key_request;     /* This is pending until the partner's key arrives. */
+    rh_request *no_path_request; /* This is pending until the partner reports that it finds no path. */
+    char *no_path;               /* This holds the diagnosis, once this host has reported the same. */
+    nanos no_path_since;         /* This is 0 while there may be a path. */
     bool failed;
 };
 
@@ -46,7 +46,7 @@ struct measurement {
     int current;
     nanos keys_due;
     rh_region *region;
-    uint64_t word; /* what is being sent or received */
+    uint64_t word; /* Numbers are sent from here, and received here. */
     uint8_t source[PIECE];
     uint8_t target[PIECE];
 };
@@ -56,7 +56,7 @@ static rh_peer peer_of(const struct measurement *measurement)
     return measurement->check->leaders[measurement->current];
 }
 
-/* Takes the outcome of a call. Aborting gives every buffer back. */
+/* Checks the outcome of a call. After a failure it aborts the peer, which gives every buffer back. */
 static bool succeeded(struct measurement *measurement, rh_status status, const char *diagnosis)
 {
     struct partner *partner = &measurement->partners[measurement->current];
@@ -136,7 +136,7 @@ static void start_key_exchange(struct measurement *measurement)
     succeeded(measurement, status, "");
 }
 
-/* One end alone cannot tell: the other may be able to call, and only be slow to. So each tells the other
+/* One end alone cannot tell, since the other may be able to connect and only be slow. So each tells the other
  * through the control plane when it has found no path. */
 static bool is_blocked(struct measurement *measurement)
 {
@@ -176,7 +176,7 @@ static void end_key_exchange(struct measurement *measurement, rh_status status, 
     *partner = (struct partner){.key = partner->key, .failed = partner->failed};
 }
 
-/* Returns how many have yet to answer. */
+/* Returns how many partners have yet to send their keys. */
 static int take_keys(struct measurement *measurement)
 {
     bool last_chance = clock_now() >= measurement->keys_due;
@@ -229,7 +229,7 @@ static int by_time(const void *one, const void *other)
     return (*(const nanos *)one > *(const nanos *)other) - (*(const nanos *)one < *(const nanos *)other);
 }
 
-/* Half the median time of a small get. */
+/* The latency is half the median time of a small get. */
 static bool measure_latency(struct measurement *measurement, uint64_t *latency)
 {
     nanos times[PINGS];
@@ -265,8 +265,8 @@ static bool put_batch(struct measurement *measurement, size_t bytes)
                      why.message);
 }
 
-/* Batches double until two in a row take long enough, since one may do so by mishap. The last one counts; the
- * others open TCP's window and use up any burst. */
+/* Batches double until two in a row take long enough, since one may do so by accident. Only the last one
+ * counts; the others open TCP's window and use up any burst allowance. */
 static bool measure_bandwidth(struct measurement *measurement, uint64_t *bytes_per_second)
 {
     int long_ones = 0;
@@ -299,7 +299,7 @@ static bool find_rail(const struct measurement *measurement, uint64_t id, rh_rai
     return false;
 }
 
-/* In Mbit/s, or 0 if the device does not say. */
+/* Returns the speed in Mbit/s, or 0 if the device does not report one. */
 static uint64_t device_speed(const char *interface)
 {
     char text[64];
@@ -312,7 +312,7 @@ static uint64_t device_speed(const char *interface)
     return (uint64_t)MAX(speed, 0);
 }
 
-/* A rail that fails meanwhile has no figures, and an event tells of it. */
+/* A rail that fails meanwhile gets no figures, and an event reports it. */
 static bool measure_rail(struct measurement *measurement, const rh_rail_info *rail)
 {
     uint64_t measures[MEASURES] = {[MEASURE_TO] = (uint64_t)measurement->current};
@@ -337,7 +337,7 @@ static bool measure_rail(struct measurement *measurement, const rh_rail_info *ra
     return true;
 }
 
-/* It names each rail to the partner, and at the end none. */
+/* Sends the partner the id of each rail in turn, and then 0. */
 static void measure_rails(struct measurement *measurement)
 {
     rh_rail_info rails[RAILS_MAX];
@@ -358,7 +358,7 @@ static void answer_measurements(struct measurement *measurement)
     }
 }
 
-/* Only the pair itself waits for a late greeting, so the others are measured meanwhile. */
+/* Only the pair itself waits for a late key, so other pairs are measured meanwhile. */
 void measurement_run(struct measurement *measurement, int partner)
 {
     while (take_keys(measurement) && measurement->partners[partner].key_request)

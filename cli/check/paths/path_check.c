@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Far more rails and dead paths than two hosts have between them. */
+/* This is far more rails and dead paths than two hosts have between them. */
 enum { PATHS_PER_PAIR = 256, PATHS_MAX = RH_CONTROL_MAX / sizeof(struct path_result) };
 
 static void exit_on_error(rh_status status, const char *diagnosis)
@@ -63,7 +63,7 @@ static void choose_leaders(struct path_check *check)
         check->own--;
 }
 
-/* Those who take no part in a round wait here for those who may be waiting out a timeout of their own. */
+/* The timeout is doubled, because another rank may first be waiting out a timeout of its own. */
 static void fence(struct path_check *check)
 {
     rh_error why;
@@ -72,7 +72,7 @@ static void fence(struct path_check *check)
         why.message);
 }
 
-/* In each round every delegate has one partner, so that no host's links are shared. */
+/* In each round every leader has one partner, so that no host's links are shared. */
 static void measure(struct path_check *check, struct progress *progress)
 {
     struct measurement *measurement = check->own >= 0 ? measurement_open(check, progress) : NULL;
@@ -91,7 +91,7 @@ static void measure(struct path_check *check, struct progress *progress)
 
 /* ---- Gathering ---- */
 
-/* Between this machine's byte order and little-endian, either way. */
+/* Converts between this machine's byte order and little-endian, in either direction. */
 static void swap_byte_order(struct path_result *path)
 {
     path->from = htole64(path->from);
@@ -195,7 +195,7 @@ int path_check_run(int timeout_ms, bool json)
     /* A launcher ends the job at the first exit that fails, which must not come before the report. */
     fence(&check);
     int size = rh_size(check.rh);
-    rh_finalize(check.rh, timeout_ms, NULL); /* what it could not deliver is in the report */
+    rh_finalize(check.rh, timeout_ms, NULL); /* The report covers what cannot be delivered. */
     free_check(&check, size);
     return connected ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -31,7 +31,7 @@ static double megabytes(const struct path_result *path)
 
 /* ---- For people ---- */
 
-/* Of several rails the slowest, and without any, why there is none. */
+/* A cell shows the slowest of several rails, or else why there is no rail. */
 static bool is_more_telling(const struct path_result *path, const struct path_result *than)
 {
     if (!than || path_is_rail(path) != path_is_rail(than))

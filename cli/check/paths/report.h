@@ -1,4 +1,4 @@
-/* Prints a finished survey, for people or as one line of JSON. */
+/* The report of a finished path check is either tables or one line of JSON. */
 #pragma once
 
 #include "cli/check/paths/path_check.h"

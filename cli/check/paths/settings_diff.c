@@ -35,9 +35,9 @@ char *settings_diff_own(void)
     return text_finish(&text);
 }
 
-/* One value of a setting, and who has it. */
+/* A group is the ranks that have the same value for a setting. */
 struct value_group {
-    const char *value; /* ends at a newline */
+    const char *value; /* It ends at a newline. */
     int first;
     int count;
 };
@@ -48,7 +48,7 @@ static const char *next_line(const char *line)
     return *end ? end + 1 : end;
 }
 
-/* `name` has its colon and space. */
+/* `name` includes the colon and the space. */
 static const char *value_in(const char *settings, const char *name, size_t length)
 {
     for (const char *line = settings; *line; line = next_line(line))
@@ -67,7 +67,7 @@ static void describe(const struct path_check *check, const struct value_group *g
 
 static void compare(const struct path_check *check, const char *name, size_t length, struct text *lines)
 {
-    struct value_group groups[VALUES_SHOWN + 1] = {0}; /* the last takes all further values */
+    struct value_group groups[VALUES_SHOWN + 1] = {0}; /* The last takes all further values. */
     for (int rank = 0; rank < rh_size(check->rh); rank++) {
         const char *value = value_in(check->settings[rank], name, length);
         struct value_group *group = groups;

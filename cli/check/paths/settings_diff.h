@@ -1,4 +1,4 @@
-/* Which settings differ between the ranks. */
+/* These functions find the settings that differ between the ranks. */
 #pragma once
 
 #include "base/text.h"
@@ -6,9 +6,9 @@
 
 enum { SETTINGS_TEXT_MAX = 64 * 1024 };
 
-/* This process's version and settings as lines of "name: value", without the key and those that are meant to
- * differ. The caller frees it. NULL if memory ran out. */
+/* Returns this process's version and settings as lines of "name: value", without the key and those that are
+ * meant to differ. The caller frees the text, which is NULL if memory ran out. */
 char *settings_diff_own(void);
 
-/* Adds a line for each that is not the same on all ranks. */
+/* Adds a line for each setting that is not the same on all ranks. */
 void settings_diff_compare(const struct path_check *check, struct text *lines);

@@ -22,7 +22,7 @@ static bool goes_through(const struct path_result *path, const char *interface)
     return path_is_rail(path) && strcmp(path->interface, interface) == 0;
 }
 
-/* The better quartile and not the median: of three hosts, a slow one has a part in four rails of six. */
+/* Returns the better quartile and not the median, since one slow host of three affects four rails of six. */
 static uint64_t typical_value(const struct path_result *paths, size_t count, const char *interface,
                               enum measure measure)
 {

@@ -1,4 +1,4 @@
-/* Decides which rails are slow. It does no I/O. */
+/* These functions decide which rails are slow. They do no I/O. */
 #pragma once
 
 #include "cli/check/paths/path_check.h"
@@ -7,7 +7,6 @@
  * has under half their usual bandwidth or several times their usual latency. */
 void slow_rails_mark(struct path_result *paths, size_t count);
 
-/* Whether it is the first rail through an interface of its name. */
 bool path_is_first_of_interface(const struct path_result *paths, size_t index);
 
 static inline bool path_is_rail(const struct path_result *path)
@@ -15,5 +14,5 @@ static inline bool path_is_rail(const struct path_result *path)
     return path->measures[MEASURE_CONDITION] <= CONDITION_SLOW;
 }
 
-/* For one that another rank sent: makes its texts fit to print, and says whether its numbers are in range. */
+/* Makes the texts in another rank's result safe to print, and returns whether its numbers are in range. */
 bool path_result_validate(struct path_result *path, uint64_t leaders);

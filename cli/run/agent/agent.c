@@ -30,9 +30,9 @@ struct agent {
     struct child *children;
     int started;
     int running;
-    bool childless; /* not even a process that a rank left behind */
+    bool childless; /* No process is left, not even one that a rank started. */
     nanos kill_at;
-    nanos port_check_at; /* for the port of its last rank, or NEVER */
+    nanos port_check_at; /* It then looks for its last rank's port. */
     nanos port_check_interval;
     struct pollfd *watched;
 };
@@ -110,7 +110,7 @@ static void drain_output(struct agent *agent, struct child *child)
     }
 }
 
-/* ---- Exits and orders ---- */
+/* ---- Exits, signals and messages ---- */
 
 static void start_grace(struct agent *agent)
 {
@@ -164,7 +164,7 @@ static void signal_ranks(struct agent *agent, int number)
 static void end_ranks(struct agent *agent, int number)
 {
     signal_ranks(agent, number);
-    signal_ranks(agent, SIGCONT); /* a stopped rank could not act on it */
+    signal_ranks(agent, SIGCONT); /* A stopped rank could not act on the signal. */
     start_grace(agent);
     if (number == SIGKILL)
         agent->kill_at = 0;
@@ -193,7 +193,7 @@ static void take_messages(struct agent *agent)
     }
 }
 
-/* The launcher knows rank 0's address, and gives `railhead status` these for when that rank is stopped. */
+/* The launcher gives this port to `railhead status`, which needs it when rank 0 is stopped. */
 static void check_port(struct agent *agent, nanos now)
 {
     int rank = agent->children[agent->started - 1].rank;

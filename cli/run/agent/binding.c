@@ -6,13 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* A hardware thread. */
+/* A processor is a hardware thread. */
 struct processor {
     int number;
-    long core; /* the same for the threads of one core, and in the order of the packages */
+    long core; /* The threads of a core share this number, which ascends with the package. */
 };
 
-/* The first number in the file. */
+/* Returns the first number in the file. */
 static long read_topology(int number, const char *name, long fallback)
 {
     char text[128];
@@ -46,7 +46,7 @@ static size_t list_processors(const cpu_set_t *allowed, struct processor *proces
     return count;
 }
 
-/* A part is whole cores that are neighbours. Where ranks outnumber cores, neighbours share one. */
+/* A part consists of whole, adjacent cores. If ranks outnumber cores, adjacent ranks share one. */
 bool binding_take_part(int index, int count)
 {
     cpu_set_t set;

@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* VERDICT carries errno if the program does not start, and is closed by exec if it does. */
+/* EXEC_ERROR carries errno if the program does not start, and is closed by exec if it does. */
 enum { OUTPUT, ERRORS, DEATH_PIPE, EXEC_ERROR, PIPES };
 enum { READER, WRITER };
 
@@ -62,7 +62,7 @@ static bool give_up_input(void)
 static void become_rank(const struct spawn_options *options, int rank, int pipes[PIPES][2])
 {
     const struct run_plan *plan = options->plan;
-    /* Not a session: the kernel schedules each of those as a group, and ranks could not yield to one
+    /* A rank gets no session, since the kernel schedules each as a group, and ranks could not yield to one
      * another. */
     if (setpgid(0, 0) < 0 || !arm_death_pipe(pipes[DEATH_PIPE][READER]))
         return;
@@ -142,7 +142,7 @@ int child_start(struct child *child, const struct spawn_options *options, int ra
 
 void child_signal(const struct child *child, int number)
 {
-    /* Once the rank is reaped, its number may go to a stranger. */
+    /* Once the rank is reaped, its pid may be reused. */
     if (child->running)
         kill(-child->pid, number);
 }
@@ -153,7 +153,7 @@ static bool is_child(pid_t pid)
     return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-/* Returns whether it found any. */
+/* Returns whether it found any child. */
 static bool kill_children(void)
 {
     DIR *processes = opendir("/proc");

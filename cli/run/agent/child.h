@@ -1,9 +1,7 @@
-/* The process of one rank, as its agent sees it.
- *
- * It leads a process group of its own, so that a signal reaches whatever it starts. It cannot outlive the
- * agent: it inherits one end of a pipe, its lifeline, and when the agent's end closes for any reason, the
- * kernel kills its whole process group. PR_SET_PDEATHSIG alone would miss a program that runs under a
- * shell. */
+/* A child is the process of one rank, as its agent sees it. It leads a process group, so that a signal
+ * reaches whatever it starts. It cannot outlive the agent: it inherits one end of the death pipe, and when
+ * the agent's end closes for any reason, the kernel kills its whole process group. PR_SET_PDEATHSIG alone
+ * would miss a program that runs under a shell. */
 #pragma once
 
 #include "cli/run/job/plan.h"
@@ -19,24 +17,24 @@ struct child {
     int rank;
     pid_t pid;
     bool running;
-    int output[CHILD_STREAMS]; /* its stdout and stderr, non-blocking; -1 once closed */
+    int output[CHILD_STREAMS]; /* Its stdout and stderr are non-blocking, and -1 once closed. */
     int death_pipe;
 };
 
-/* What the ranks of one agent have in common. */
+/* All ranks of one agent start with these options. */
 struct spawn_options {
     const struct run_plan *plan;
     struct rank_range local_ranks;
-    struct rlimit files; /* their limit on descriptors */
+    struct rlimit files; /* This is their limit on descriptors. */
 };
 
 /* Returns 0 once the program runs. Otherwise it returns the status that a shell would give, and there is
  * nothing to release. */
 int child_start(struct child *child, const struct spawn_options *options, int rank, rh_error *why);
 
-/* Signals the rank and all in its process group. */
+/* Signals the rank's whole process group. */
 void child_signal(const struct child *child, int number);
 
-/* Kills and reaps every child of this process. For a subreaper that comes to all its descendants, also
- * those that left their rank's process group. */
+/* Kills and reaps every child of this process. In a subreaper that includes all descendants, even those that
+ * left their rank's process group. */
 void children_kill_all(void);

@@ -18,7 +18,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Grace, silence and binding, which the host's name follows. */
+/* The parameters are the grace period, the heartbeat timeout and the binding. The host's name follows. */
 enum { PARAMETER_BYTES = 8, PARAMETERS_LENGTH = 3 * PARAMETER_BYTES };
 
 /* ---- The launcher ---- */
@@ -83,9 +83,9 @@ struct remote_setup {
     struct run_plan plan;
     struct rank_range ranks;
     struct words program;
-    char host[HOST_LENGTH_MAX + 1]; /* empty until the briefing is over */
+    char host[HOST_LENGTH_MAX + 1]; /* This is empty until the setup is complete. */
     rh_error warning;
-    rh_error why; /* the first thing that went wrong */
+    rh_error why; /* This is the first error. */
 };
 
 static char *text_of(const struct agent_message *message)

@@ -57,7 +57,7 @@ void job_env_reset(void)
     unsetenv("RAILHEAD_LISTEN_FD");
 }
 
-/* By its full path, because a rank may start in another directory, or change it. */
+/* Exports the full path, because a rank may start in another directory, or change it. */
 static void export_config(const char *file)
 {
     char *path;

@@ -1,4 +1,4 @@
-/* Host files. A line is a host, then words of the form key=value; "#" starts a comment. */
+/* A line of a host file is a host, and then words of the form key=value. "#" starts a comment. */
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/run/job/hosts.h"
@@ -21,7 +21,7 @@ static rh_status take_attribute(struct host_attributes *attributes, const char *
     static const char *const slots[] = {"slots", "count", "cpu", NULL};
     static const char *const limit[] = {"max_slots", "max-slots", "slots_max", "slots-max", NULL};
     static const char *const user[] = {"user", "username", "user_name", "user-name", NULL};
-    static const char *const needless[] = {"ifhn", "binding", NULL}; /* Hydra's address and cores */
+    static const char *const needless[] = {"ifhn", "binding", NULL}; /* Only Hydra uses these. */
     if (is_among(key, slots))
         return hosts_read_slots(value, strlen(value), &attributes->slots, why);
     if (is_among(key, limit))

@@ -12,7 +12,7 @@
 
 enum { NUMBER_DIGITS_MAX = 9 };
 
-/* One entry of a list, while its ranges are spelt out. */
+/* This holds one entry of a list while its ranges are expanded. */
 struct entry {
     struct hosts *hosts;
     struct host_attributes attributes;
@@ -20,7 +20,7 @@ struct entry {
     rh_error *why;
 };
 
-/* Where the name is in `sorted`, or belongs. */
+/* Returns the index in `sorted` at which the name is, or belongs. */
 static int place_of(const struct hosts *hosts, const char *name)
 {
     int low = 0;
@@ -76,7 +76,7 @@ static rh_status add_host(const struct entry *entry, const char *name)
     return RH_OK;
 }
 
-/* Moves past the number. -1 if there is none. */
+/* Reads a number and moves past it. Returns -1 if there is none. */
 static long take_number(const char **at)
 {
     size_t digits = strspn(*at, DIGITS);

@@ -1,4 +1,4 @@
-/* The hosts of a job, as lists and host files name them, and how many ranks each gets. It does no I/O. */
+/* These functions parse lists of hosts and host files, and map ranks to hosts. They do no I/O. */
 #pragma once
 
 #include <railhead.h>
@@ -7,34 +7,34 @@
 enum { HOSTS_MAX = 4096, SLOTS_MAX = 65536, HOST_LENGTH_MAX = 300, HOST_EXPANSIONS_MAX = 2 * 1024 * 1024 };
 
 struct host {
-    char *name; /* for the remote shell, so perhaps user@host */
+    char *name; /* The remote shell gets this, so it may be user@host. */
     int slots;
-    int limit; /* the most ranks that it may get */
-    int ranks; /* set by hosts_map_ranks() */
+    int limit; /* The host gets no more ranks than this. */
+    int ranks; /* hosts_map_ranks() sets this. */
 };
 
-/* In the order first named. All zeros is none. */
+/* The hosts are in the order in which they were first named. A zeroed struct is an empty list. */
 struct hosts {
     struct host *items;
     int count;
-    int *sorted;    /* the items' indices, by name; until hosts_map_ranks() */
-    int expansions; /* names and parts of names that have been spelt out so far */
+    int *sorted;    /* These indices sort the items by name, until hosts_map_ranks(). */
+    int expansions; /* This counts the names and partial names expanded so far. */
 };
 
-/* What an entry says besides the name. 0 and NULL are "not said". */
+/* An entry may give these besides the name. Those that it does not give are 0 or NULL. */
 struct host_attributes {
     int slots;
     int limit;
     const char *user;
 };
 
-/* Adds "a,b:4,node[01-16]:2". A host that is named again gets more slots. */
+/* Adds a list such as "a,b:4,node[01-16]:2". A host that is named again gets more slots. */
 rh_status hosts_add(struct hosts *hosts, const char *list, struct host_attributes attributes, rh_error *why);
 
 /* Adds the lines of a host file as Open MPI, Hydra or PBS has it. It cuts up `text`. */
 rh_status hosts_add_file(struct hosts *hosts, char *text, const char *path, rh_error *why);
 
-/* Reads a number of slots, which ends where `length` says. */
+/* Reads a number of slots from the first `length` bytes of `text`. */
 rh_status hosts_read_slots(const char *text, size_t length, int *slots, rh_error *why);
 
 long hosts_slots(const struct hosts *hosts);

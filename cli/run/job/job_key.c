@@ -41,7 +41,7 @@ static void export_given(struct run_plan *plan, const struct settings *settings)
         exit(command_fail("cannot copy the keys: %s", strerror(errno)));
 }
 
-/* The last that gives the key, or NULL. */
+/* Removes the variables that give a key, and returns the last of them, or NULL. */
 static const char *take_key_variable(struct words *variables)
 {
     const char *taken = NULL;
@@ -68,7 +68,7 @@ static void load_variable(struct settings *settings, const char *variable)
     const rh_options options = {.flags = RH_NO_ENVIRONMENT, .settings = (const char *[]){assignment, NULL}};
     rh_status status = settings_load(settings, &options, &why);
     keys_free(assignment);
-    if (status != RH_OK) /* the message begins by naming rh_options */
+    if (status != RH_OK) /* The message begins by naming rh_options. */
         exit(command_fail("the ranks' %.*s%s", (int)strcspn(variable, "="), variable,
                           why.message + strcspn(why.message, ":")));
 }
@@ -92,7 +92,7 @@ void job_key_export(struct run_plan *plan, const struct settings *settings)
 
 rh_status job_key_provide(const char *keys, rh_error *why)
 {
-    unsetenv(KEY); /* the login's, which would win */
+    unsetenv(KEY); /* A key from the login scripts would override the file. */
     const char *path = getenv(KEY_FILE);
     char *own = NULL;
     bool same = path && !begins(path, "/proc/") && keys_stamp(path) != KEYS_NO_FILE &&

@@ -1,8 +1,6 @@
-/* What `railhead run` is asked to start.
- *
- * The launcher starts no rank itself. It gives each agent a share of the ranks, and then only passes on
- * signals and gathers output and exits. An agent is a fork of the launcher, or in a job across hosts a
- * command that a remote shell runs. All of these processes have one thread. */
+/* The plan says what `railhead run` is asked to start. The launcher starts no rank itself. It gives each
+ * agent a range of ranks, and then only passes on signals and gathers output and exits. An agent is a fork of
+ * the launcher, or on another host a command that a remote shell runs. Each has one thread. */
 #pragma once
 
 #include "base/clock.h"
@@ -12,30 +10,29 @@
 
 /* The ranks inherit the job's name, size, key and root through the environment. */
 struct run_plan {
-    /* For the agents. */
-    char **program;         /* with its arguments; ends with NULL */
-    struct words variables; /* NAME=VALUE, on top of the environment */
-    const char *directory;  /* NULL for the launcher's own */
+    /* The agents use these. */
+    char **program;         /* The program and its arguments end with NULL. */
+    struct words variables; /* Each NAME=VALUE is added to the environment. */
+    const char *directory;  /* NULL means the launcher's own. */
     bool bind;
-    nanos grace;   /* from asking the ranks to end until killing them */
-    nanos silence; /* after which a launcher and an agent give each other up, or NEVER */
-    int root_fd;   /* the listening socket for rank 0, or -1 */
+    nanos grace;   /* Ranks that were asked to end are killed after this long. */
+    nanos silence; /* This is the heartbeat timeout between launcher and agent, or NEVER. */
+    int root_fd;   /* This is the listening socket for rank 0, or -1. */
 
-    /* For the launcher. */
+    /* Only the launcher uses these. */
     int size;
-    struct hosts hosts; /* none for a job that stays here */
-    const char *rsh;    /* NULL for ssh */
-    char *yaml;         /* the file of settings, for hosts that lack it; or NULL */
+    struct hosts hosts; /* This is empty for a job on this host. */
+    const char *rsh;    /* NULL means ssh. */
+    char *yaml;         /* This is the file of settings, for hosts that lack it, or NULL. */
     size_t yaml_length;
-    char *keys; /* likewise those of the key file; or NULL */
+    char *keys; /* This is the content of the key file, or NULL. */
     enum security security;
     nanos start_timeout;
-    nanos time_limit; /* or NEVER */
+    nanos time_limit; /* This may be NEVER. */
     bool keep_going;
     bool tag;
 };
 
-/* Consecutive ranks. */
 struct rank_range {
     int first;
     int count;

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Each takes `*port`, where 0 is any free one, and says which it got. False leaves errno. */
+/* Each binds `*port`, or any free port for 0, and stores which it got. On failure it sets errno. */
 typedef bool bind_fn(int fd, uint16_t *port);
 
 static bool allow_reuse(int fd)
@@ -34,8 +34,7 @@ static bool take_loopback(int fd, uint16_t *port)
     return allow_reuse(fd) && bind_to(fd, INADDR_LOOPBACK, port) && listen(fd, INT_MAX) == 0;
 }
 
-/* Reuse lets rank 0 bind the port too. Allowed only afterwards, it keeps two launchers from taking one
- * port. */
+/* SO_REUSEADDR lets rank 0 bind the port too. Setting it last keeps two launchers from taking one port. */
 static bool take_unused(int fd, uint16_t *port)
 {
     return bind_to(fd, INADDR_ANY, port) && allow_reuse(fd);
@@ -90,7 +89,7 @@ static void add_addresses(struct text *uri, const struct interfaces *interfaces,
     }
 }
 
-/* Behind NAT, the name by which the launcher came may be the only way in. */
+/* Behind NAT, the name that the launcher used may be the only address that works. */
 static void add_name(struct text *uri, const struct settings *settings, const char *host, uint16_t port)
 {
     const char *at = strrchr(host, '@');

@@ -1,14 +1,13 @@
-/* Where the ranks meet. The port is taken before any rank starts, and lies within network.ports. Each
- * function gives a socket and the value for RAILHEAD_ROOT, which the caller frees. */
+/* The root is the address of rank 0, at which the ranks meet. Its port is taken from network.ports before any
+ * rank starts. Each function gives a socket and the value for RAILHEAD_ROOT, which the caller frees. */
 #pragma once
 
 #include "config/settings.h"
 
-/* For a job on this host: a socket that listens on loopback, for rank 0 to inherit. */
+/* For a job on this host, the socket listens on loopback, and rank 0 inherits it. */
 rh_status root_listen(const struct settings *settings, int *fd, char **root, rh_error *why);
 
-/* For a job across hosts: a socket that only keeps the port from others. Rank 0 then listens as any rank
- * does, on the included interfaces and no others. The root has all their addresses, and last the name
- * `host`. */
+/* For a job across hosts, the socket only reserves the port. Rank 0 then listens as any rank does, on the
+ * included interfaces. The root lists all their addresses, and then the name `host`. */
 rh_status root_reserve(const struct settings *settings, const char *host, int *fd, char **root,
                        rh_error *why);

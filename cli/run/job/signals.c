@@ -46,7 +46,7 @@ bool signal_ends_job(int number)
 
 void signal_die(int number)
 {
-    /* After SIGQUIT, this process's core must not replace a rank's. */
+    /* After SIGQUIT, this process's core dump must not replace a rank's. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     raise(number);
     signals_restore();

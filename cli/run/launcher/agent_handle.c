@@ -12,11 +12,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The pauses double, and come to 7.75 s. */
+/* The backoff doubles with each try, and comes to 7.75 s in all. */
 #define FIRST_BACKOFF (250 * MILLISECOND)
 enum { TRIES_MAX = 6 };
 
-/* For a process to exit once it should. */
+/* A process that should exit gets this long to do so. */
 #define EXIT_TIMEOUT (5 * SECOND)
 
 static void release(struct agent_handle *agent)
@@ -25,7 +25,7 @@ static void release(struct agent_handle *agent)
     shell_close(&agent->shell);
     if (!agent->pid)
         return;
-    /* It may not have its own group yet. */
+    /* The process may not have its own group yet. */
     kill(-agent->pid, SIGKILL);
     kill(agent->pid, SIGKILL);
     waitpid(agent->pid, &agent->status, 0);
@@ -52,7 +52,7 @@ static void reset(struct agent_handle *agent, enum agent_state state)
     agent->ended_at = NEVER;
 }
 
-/* Returns the agent's end, or -1 and errno. */
+/* Returns the agent's end of the channel, or -1 with errno set. */
 static int open_channel(struct agent_handle *agent)
 {
     int ends[2];
@@ -101,7 +101,7 @@ void agent_handle_connect(struct agent_handle *agent)
                    far_end < 0 ? -1 : shell_start(&agent->shell, agent->plan, agent->host, far_end));
 }
 
-/* `last_output` are the rest of the agent's greeting. */
+/* `rest` is what follows AGENT_BANNER on its line. */
 static void accept_banner(struct agent_handle *agent, const char *rest)
 {
     char *public_key;
@@ -139,7 +139,7 @@ static void await_banner(struct agent_handle *agent)
     }
 }
 
-/* ---- Orders and reports ---- */
+/* ---- Messages ---- */
 
 void agent_handle_start(struct agent_handle *agent, const char *root)
 {
@@ -300,7 +300,7 @@ static void take_exit(struct agent_handle *agent, nanos now)
     close_agent(agent);
 }
 
-/* When its silence has gone on for too long. */
+/* Returns the time at which the agent will have been silent for too long. */
 static nanos response_deadline(const struct agent_handle *agent)
 {
     if (agent->state == AGENT_BACKOFF)

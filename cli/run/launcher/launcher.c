@@ -21,7 +21,7 @@
 #define SLOW_START (5 * SECOND)
 #define PROGRESS_TICK (250 * MILLISECOND)
 
-enum { STATUS_OUT_OF_TIME = 124 }; /* as timeout(1) has it */
+enum { STATUS_OUT_OF_TIME = 124 }; /* timeout(1) uses the same. */
 enum { WATCH_SIGNALS, WATCH_INPUT, WATCH_DOOR, WATCH_AGENTS };
 
 struct launcher {
@@ -32,20 +32,20 @@ struct launcher {
     struct agent_handle *agents;
     int agent_count;
     struct pollfd *watched;
-    bool input_requested; /* rank 0's agent wants input */
-    bool warned;          /* one warning will do for all hosts */
+    bool input_requested; /* Rank 0's agent wants input. */
+    bool warned;          /* One warning is enough for all hosts. */
 
     bool started;
     char *root;
-    int door;      /* for `railhead status`, or -1 */
-    nanos slow_at; /* when to say who holds up the start */
+    int door;      /* `railhead status` connects here; it may be -1. */
+    nanos slow_at; /* It then says which host delays the start. */
     struct progress progress;
 
     nanos out_of_time_at;
     bool time_limit_unreported;
     bool ending;
-    int status;       /* of the first failure */
-    int interruption; /* the signal that ends the job, or 0 */
+    int status;       /* This comes from the first failure. */
+    int interruption; /* This signal ends the job, or is 0. */
 };
 
 #define launcher_for_each(agent, launcher)                                                                   \
@@ -121,7 +121,7 @@ static void take_signals(struct launcher *launcher)
     }
 }
 
-/* What cannot wait for a slow reader. It also runs in the middle of a write, so it must not write. */
+/* Does what cannot wait for a slow reader. It also runs in the middle of a write, so it must not write. */
 static nanos handle_urgent(void *user)
 {
     struct launcher *launcher = user;
@@ -282,7 +282,7 @@ static void check_output(struct launcher *launcher)
     int error = output_error(&launcher->output);
     if (!error || launcher->ending)
         return;
-    /* As in any pipeline, a reader that has had enough needs no comment. */
+    /* As in any pipeline, a closed pipe gets no message. */
     end_job(launcher, error == EPIPE ? 128 + SIGPIPE : EXIT_FAILURE);
     if (error != EPIPE)
         output_message(&launcher->output, "cannot write to standard output: %s", strerror(error));
@@ -328,7 +328,7 @@ static void answer_discovery(struct launcher *launcher)
     launcher->door = -1;
 }
 
-/* Returns whether any post is still open. */
+/* Returns whether any agent is still open. */
 static bool step(struct launcher *launcher)
 {
     nanos polled_at = await_events(launcher);

@@ -1,5 +1,4 @@
-/* The process that the user started: it starts the agents, decides when the job ends, and with what
- * status. */
+/* The launcher is the process that the user started. It starts the agents, and decides when the job ends. */
 #pragma once
 
 #include "cli/run/job/plan.h"

@@ -34,7 +34,7 @@ static void show_buffered(struct line_merger *merger, struct line_source *source
     list_remove(&source->node);
 }
 
-/* When a voice's finished lines may go out, or else its unfinished one. */
+/* Returns when a source's finished lines may be written, or else its partial line. */
 static nanos due(const struct line_merger *merger, const struct line_source *source)
 {
     if (merger->owner == source || source->length >= LINE_SOURCE_BUFFER_MAX)

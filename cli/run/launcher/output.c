@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* False if it gave up. */
+/* Returns false if it gave up. */
 static bool await_room(struct output_stream *stream)
 {
     struct output *output = stream->output;
@@ -122,7 +122,7 @@ void output_message(struct output *output, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    text_defuse_lines(text); /* it may quote another host */
+    text_defuse_lines(text); /* It may quote another host. */
     char line[sizeof text + 32];
     snprintf(line, sizeof line, "railhead run: %s\n", text);
     output_add(output, output->size, STDERR_FILENO, line, strlen(line));

@@ -1,7 +1,6 @@
-/* The launcher's stdout and stderr, which carry every rank's lines and the launcher's own.
- *
- * A write waits for a slow reader, which in turn slows the ranks. Meanwhile it keeps calling back, so that
- * a reader that never reads cannot make the launcher deaf to signals. */
+/* The launcher's stdout and stderr carry every rank's lines and its own. A write waits for a slow reader,
+ * which in turn slows the ranks. Meanwhile it keeps calling back, so that the launcher still handles
+ * signals. */
 #pragma once
 
 #include "base/compiler.h"
@@ -12,7 +11,7 @@ struct output_stream {
     struct output *output;
     struct line_merger merger;
     int fd;
-    int error; /* the errno value that ended writing, or 0 */
+    int error; /* This errno value ended writing, or is 0. */
 };
 
 /* Returns when it wants to be called again. */
@@ -20,32 +19,32 @@ typedef nanos output_wake_fn(void *user);
 
 struct output {
     struct output_stream streams[2];
-    bool merged;                 /* both lead to one file or terminal, so the first takes all */
-    struct line_source *sources; /* two for each rank, and then the launcher's */
+    bool merged;                 /* Both streams lead to one file or terminal, so the first takes all. */
+    struct line_source *sources; /* Each rank has two, and the launcher's comes last. */
     int size;
     bool tag;
 
-    int wake_fd; /* while a write waits, `wake` is also called when this is readable */
+    int wake_fd; /* While a write waits, `wake` is also called when this is readable. */
     output_wake_fn *wake;
     void *user;
-    nanos give_up_at; /* from then on, what cannot be written at once is dropped */
+    nanos give_up_at; /* From then on, what cannot be written at once is dropped. */
 };
 
 bool output_open(struct output *output, const struct run_plan *plan, int wake_fd, output_wake_fn *wake,
                  void *user);
 
-/* Writes all that is still held. */
+/* Writes all that is still buffered. */
 void output_close(struct output *output);
 
 /* `fd` is the descriptor to which the rank wrote. */
 void output_add(struct output *output, int rank, int fd, const char *bytes, size_t length);
 void output_end(struct output *output, int rank);
 
-/* A line of the launcher's own, on stderr. */
+/* Writes a line of the launcher's own to stderr. */
 void output_message(struct output *output, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Writes what is due, and returns when to call again. */
 nanos output_advance(struct output *output);
 
-/* The errno value that keeps the ranks' stdout from being written, or 0. */
+/* Returns the errno value that keeps the ranks' stdout from being written, or 0. */
 int output_error(const struct output *output);

@@ -16,8 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* No terminal at the far end, which would mangle the tether; no prompt, since many hosts are called at
- * once. */
+/* A terminal would mangle the channel, and prompts cannot work when many hosts are called at once. */
 #define DEFAULT_SHELL "ssh -T -o BatchMode=yes"
 
 bool shell_host_is_local(const struct run_plan *plan, const char *host)
@@ -35,7 +34,7 @@ const char *shell_name(const struct run_plan *plan, const char *host)
     return shell_host_is_local(plan, host) ? "sh" : "ssh";
 }
 
-/* In a way that sh, csh and fish all read alike. */
+/* Quotes a word in a way that sh, csh and fish all read alike. */
 static void add_quoted(struct text *text, const char *word)
 {
     text_add(text, "'");
@@ -44,7 +43,7 @@ static void add_quoted(struct text *text, const char *word)
     text_add(text, "'");
 }
 
-/* The far end looks for this command where it lies here, and then on its own PATH. */
+/* The remote host looks for this command at the same path as here, and then on its own PATH. */
 static char *agent_command(void)
 {
     char *path = realpath("/proc/self/exe", NULL);
@@ -63,7 +62,7 @@ static char *agent_command(void)
     return text_finish(&text);
 }
 
-/* In a session of its own, so that Ctrl-C reaches the launcher alone, and the ranks get their grace. */
+/* The shell gets its own session, so that Ctrl-C reaches only the launcher, which ends the ranks in order. */
 static void become_shell(const struct run_plan *plan, const char *host, int channel_fd, int errors_fd)
 {
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || dup2(channel_fd, STDIN_FILENO) < 0 ||
@@ -100,7 +99,7 @@ pid_t shell_start(struct shell *shell, const struct run_plan *plan, const char *
     return pid;
 }
 
-/* The end says most: a banner comes before the complaint. */
+/* Keeps only the end of the output, since a login message comes before any error. */
 void shell_record_output(struct shell *shell, const char *bytes, size_t length)
 {
     size_t added = MIN(length, sizeof shell->last_output - 1);

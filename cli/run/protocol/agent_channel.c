@@ -9,10 +9,10 @@
 #include <signal.h>
 #include <unistd.h>
 
-/* Kind, rank, value and length. */
+/* The header holds the kind, the rank, the value and the length. */
 enum { FIELD = 4, HEADER = 4 * FIELD };
 
-/* Enough for any file of settings. */
+/* This is enough for any file of settings. */
 enum { LENGTH_MAX = 16 * 1024 * 1024 };
 
 enum { HEARTBEATS_PER_TIMEOUT = 4 };
@@ -56,7 +56,7 @@ size_t agent_channel_backlog(const struct agent_channel *channel)
     return evbuffer_get_length(channel->outgoing);
 }
 
-/* A failure is left for the reading side to find, after the notes that came before it. */
+/* A failure is left for the reading side to find, after the messages that came before it. */
 static void write_some(struct agent_channel *channel)
 {
     if (agent_channel_backlog(channel) && evbuffer_write(channel->outgoing, channel->out) < 0 &&
@@ -64,7 +64,7 @@ static void write_some(struct agent_channel *channel)
         evbuffer_drain(channel->outgoing, agent_channel_backlog(channel));
 }
 
-/* Only a whole record is a sign of life, or one whose length was altered could be awaited for hours. */
+/* Only a whole record counts as a sign of life. One with an altered length could be awaited for hours. */
 static void decrypt_records(struct agent_channel *channel)
 {
     size_t before = evbuffer_get_length(channel->incoming);
@@ -162,7 +162,7 @@ bool agent_channel_next(struct agent_channel *channel, struct agent_message *mes
     message->bytes = whole + HEADER;
     channel->taken = HEADER + message->length;
 
-    /* A suspended launcher has no pulse. */
+    /* A suspended launcher sends no heartbeats. */
     if (message->kind == AGENT_MSG_SIGNAL && (message->value == SIGSTOP || message->value == SIGCONT))
         channel->peer_suspended = message->value == SIGSTOP;
     return true;
@@ -231,7 +231,7 @@ void agent_channel_flush(struct agent_channel *channel)
 
 /* ---- The exchange of public keys ---- */
 
-/* What has come behind the other end's public key is sealed already. */
+/* Whatever has arrived after the other end's public key is already encrypted. */
 static bool start_cipher(struct agent_channel *channel, struct cipher *cipher,
                          const uint8_t other[PUBLIC_KEY_BYTES])
 {

@@ -1,6 +1,6 @@
-/* The stream between the launcher and one agent. Each end queues reports or orders, and moves them when
- * poll() allows. Its end tells either side that the other has gone. A host that loses power ends no stream,
- * so across hosts both sides also send a pulse. There the stream is encrypted too, from the greeting on. */
+/* An agent channel is the stream between the launcher and one agent. Each end queues messages, and sends them
+ * when poll() allows. The end of the stream tells either side that the other has gone. A host that loses
+ * power ends no stream, so across hosts both sides send heartbeats. There they also encrypt. */
 #pragma once
 
 #include "base/clock.h"
@@ -10,41 +10,41 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A remote agent's first line, and then the number, a space and its public key in hexadecimal. What comes
- * before it is a login script's chatter. The launcher answers with the bytes of its own public key. */
+/* A remote agent's first line is this text, the version, a space and its public key in hexadecimal. Anything
+ * before it comes from login scripts. The launcher answers with the bytes of its own public key. */
 #define AGENT_BANNER "railhead agent, protocol "
 enum { AGENT_PROTOCOL = 2 };
 
 enum agent_message_kind {
     AGENT_MSG_HEARTBEAT,
 
-    /* From the agent, about `rank`. */
-    AGENT_MSG_OUTPUT,        /* `bytes` were written to the descriptor `value` */
-    AGENT_MSG_EXITED,        /* with the status `value` */
-    AGENT_MSG_KILLED,        /* by the signal `value` */
-    AGENT_MSG_START_FAILED,  /* `bytes` say why, and `value` is the status that a shell would give */
-    AGENT_MSG_WARNING,       /* `bytes` are a warning */
-    AGENT_MSG_READY,         /* to start; from rank 0's agent, `bytes` are the root */
-    AGENT_MSG_INPUT_REQUEST, /* for one more AGENT_MSG_INPUT */
+    /* The agent sends these, about `rank`. */
+    AGENT_MSG_OUTPUT,        /* `bytes` were written to the descriptor `value`. */
+    AGENT_MSG_EXITED,        /* The rank exited with the status `value`. */
+    AGENT_MSG_KILLED,        /* The rank died of the signal `value`. */
+    AGENT_MSG_START_FAILED,  /* `bytes` say why, and `value` is the status that a shell would give. */
+    AGENT_MSG_WARNING,       /* `bytes` are a warning. */
+    AGENT_MSG_READY,         /* The agent is ready to start. From rank 0's agent, `bytes` are the root. */
+    AGENT_MSG_INPUT_REQUEST, /* The agent wants one more AGENT_MSG_INPUT. */
 
-    /* From the launcher, for all ranks. */
-    AGENT_MSG_SIGNAL, /* pass on the signal `value` */
-    AGENT_MSG_END,    /* the same, and kill whatever outlives the grace period */
-    AGENT_MSG_START,  /* `bytes` are the root */
-    AGENT_MSG_INPUT,  /* `bytes` are for rank 0 to read; none is the end */
+    /* The launcher sends these, for all ranks. */
+    AGENT_MSG_SIGNAL, /* Pass on the signal `value`. */
+    AGENT_MSG_END,    /* Do the same, and kill whatever outlives the grace period. */
+    AGENT_MSG_START,  /* `bytes` are the root. */
+    AGENT_MSG_INPUT,  /* `bytes` are for rank 0 to read. An empty message ends the input. */
 
-    /* The briefing of a remote agent. */
+    /* The launcher sends these to set up a remote agent. */
     AGENT_MSG_ARGUMENT,
     AGENT_MSG_VARIABLE,
-    AGENT_MSG_DIRECTORY,  /* `value` is whether the user asked for it */
-    AGENT_MSG_SETTINGS,   /* `bytes` are the YAML file */
-    AGENT_MSG_PARAMETERS, /* the last: `value` ranks from `rank` on, and the rest of the plan */
+    AGENT_MSG_DIRECTORY,  /* `value` says whether the user asked for it. */
+    AGENT_MSG_SETTINGS,   /* `bytes` are the YAML file. */
+    AGENT_MSG_PARAMETERS, /* This comes last: start `value` ranks from `rank` on. */
 
-    AGENT_MSG_LISTENING, /* from the agent: `rank` listens on the port `value` */
-    AGENT_MSG_KEYS,      /* of the briefing: `bytes` are those of the key file */
+    AGENT_MSG_LISTENING, /* The agent reports that `rank` listens on the port `value`. */
+    AGENT_MSG_KEYS,      /* During setup, `bytes` are the key file. */
 };
 
-/* The most of a rank's input or output in one note. */
+/* One message carries at most this much of a rank's input or output. */
 enum { AGENT_CHUNK_MAX = 64 * 1024 };
 
 struct agent_message {
@@ -60,55 +60,55 @@ struct agent_channel {
     int out;
     struct evbuffer *incoming;
     struct evbuffer *outgoing;
-    size_t taken; /* of `incoming`, by the note last returned */
-    bool broken;  /* nothing more will come, though notes may still wait to be taken */
-    bool corrupt; /* it broke because what came is not what was sent */
+    size_t taken; /* The message last returned occupies so much of `incoming`. */
+    bool broken;  /* Nothing more will arrive, though messages may still be queued. */
+    bool corrupt; /* It broke because what arrived is not what was sent. */
 
-    struct cipher *cipher;       /* NULL before the greeting, and for a fork of the launcher */
-    struct evbuffer *to_encrypt; /* a note on its way to `outgoing` */
-    struct evbuffer *to_decrypt; /* part of a record on its way to `incoming` */
+    struct cipher *cipher;       /* This is NULL before the banner, and in a fork of the launcher. */
+    struct evbuffer *to_encrypt; /* A message passes through here to `outgoing`. */
+    struct evbuffer *to_decrypt; /* Part of a record waits here for the rest. */
 
-    nanos silence; /* how long the other side may say nothing; at first NEVER, and then there is no pulse */
+    nanos silence; /* This is the heartbeat timeout. It starts as NEVER, which turns heartbeats off. */
     nanos received_at;
     nanos heartbeat_sent_at;
-    bool peer_suspended; /* from that, for now */
+    bool peer_suspended; /* The timeout does not apply for now. */
 };
 
 enum { AGENT_CHANNEL_WATCHES = 2 };
 
-/* Takes over the descriptors, also on failure. A socket may be both. */
+/* Takes over the descriptors, even on failure. They may be the same socket. */
 bool agent_channel_open(struct agent_channel *channel, int in, int out);
 void agent_channel_close(struct agent_channel *channel);
 
-/* The agent's greeting, which blocks until the launcher has answered or gone. */
+/* The agent calls this. It blocks until the launcher has answered or gone. */
 bool agent_channel_send_banner(struct agent_channel *channel);
 
-/* The launcher's answer to the public key in a greeting. False if that is none, or memory ran out. */
+/* The launcher calls this with the banner's public key. It fails if the key is invalid, or memory ran out. */
 bool agent_channel_answer_banner(struct agent_channel *channel, const char *hexadecimal);
 
-/* Never blocks. */
+/* Queues a message, and never blocks. */
 void agent_channel_send(struct agent_channel *channel, const struct agent_message *message);
 size_t agent_channel_backlog(const struct agent_channel *channel);
 
-/* What to wait for, and what to do when it has happened. The second returns whether anything came. */
+/* Call the first before poll(), and the second after it. The second returns whether anything arrived. */
 void agent_channel_watch(const struct agent_channel *channel, struct pollfd watched[AGENT_CHANNEL_WATCHES]);
 bool agent_channel_progress(struct agent_channel *channel);
 
-/* Takes the next note, if it is whole. Its bytes last until the next call on this tether. */
+/* Takes the next message, if it is complete. Its bytes are valid until the next call on this channel. */
 bool agent_channel_next(struct agent_channel *channel, struct agent_message *message);
 
-/* Before the greeting: takes the next line, if it is whole. The caller frees it. */
+/* Takes the next complete line before the banner, or returns NULL. The caller frees it. */
 char *agent_channel_next_line(struct agent_channel *channel);
 
-/* Sends a pulse if one is due, and returns when the next is. */
+/* Sends a heartbeat if one is due, and returns when the next is. */
 nanos agent_channel_heartbeat(struct agent_channel *channel, nanos now);
 
-/* When the other side will have been silent for too long. */
+/* Returns the time at which the other side will have been silent for too long. */
 nanos agent_channel_deadline(const struct agent_channel *channel);
 
-/* Breaks it if that time had come before the last poll(). Returns whether it is whole. */
+/* Breaks the channel if that time had come before the last poll(). Returns whether it is still alive. */
 bool agent_channel_check_alive(struct agent_channel *channel, nanos polled_at);
 
-/* For an agent with nothing else to watch. They block, and give up when the launcher has gone. */
+/* These block, and give up when the launcher has gone. They are for an agent with nothing else to watch. */
 bool agent_channel_await(struct agent_channel *channel, struct agent_message *message);
 void agent_channel_flush(struct agent_channel *channel);

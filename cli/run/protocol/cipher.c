@@ -10,12 +10,12 @@
 
 enum { RECORD_MAX = RECORD_HEADER + RECORD_CONTENT_MAX + RECORD_TRAILER };
 
-/* Both ends count, so a change of key needs no message. */
+/* Both ends count records, so a change of key needs no message. */
 enum { RECORDS_PER_KEY = 1 << 16 };
 
 struct cipher {
     enum cipher_end end;
-    struct key_pair *pair; /* until the ends have agreed */
+    struct key_pair *pair; /* This is freed once the ends have agreed. */
     struct traffic_key sealing;
     struct traffic_key opening;
 };

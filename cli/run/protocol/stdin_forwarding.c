@@ -58,7 +58,7 @@ struct pollfd stdin_pipe_watch(const struct stdin_pipe *stdin_pipe)
                            .events = POLLOUT};
 }
 
-/* The agent holds the other end too, so the pipe can only be full. */
+/* The agent holds the other end too, so a write can fail only because the pipe is full. */
 void stdin_pipe_write(struct stdin_pipe *stdin_pipe, struct agent_channel *channel)
 {
     ssize_t written = write(stdin_pipe->fd, stdin_pipe->bytes + stdin_pipe->written,

@@ -1,20 +1,20 @@
-/* Carries the launcher's standard input to a rank 0 on another host. The agent asks for one chunk at a time,
- * so a rank that does not read holds up no order behind it. */
+/* These functions forward the launcher's standard input to a rank 0 on another host. The agent asks for one
+ * chunk at a time, so a rank that does not read delays no other message. */
 #pragma once
 
 #include "cli/run/protocol/agent_channel.h"
 
-/* ---- In the launcher, while the agent is hungry ---- */
+/* ---- In the launcher, while the agent wants input ---- */
 
 struct pollfd stdin_source(void);
 
-/* False if there was nothing to read after all. */
+/* Returns false if there was nothing to read after all. */
 bool stdin_forward(struct agent_channel *channel);
 
 /* ---- In the agent ---- */
 
 struct stdin_pipe {
-    int fd; /* -1 without a feed, and after its end */
+    int fd; /* This is -1 if no input is forwarded, and after its end. */
     size_t length;
     size_t written;
     char bytes[AGENT_CHUNK_MAX];
