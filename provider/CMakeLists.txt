@@ -1,4 +1,4 @@
-# The libfabric provider, librailhead-fi.so. It sees the public API alone.
+# This builds the libfabric provider, librailhead-fi.so, which sees the public API alone.
 pkg_check_modules(libfabric IMPORTED_TARGET GLOBAL libfabric>=1.17)
 include(CheckIncludeFile)
 check_include_file(sys/queue.h RAILHEAD_HAS_QUEUE_H) # musl lacks it
@@ -14,7 +14,7 @@ elseif(NOT RAILHEAD_HAS_QUEUE_H)
     message(FATAL_ERROR "RAILHEAD_PROVIDER needs sys/queue.h (Alpine: bsd-compat-headers)")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(railhead_provider MODULE ${sources})
 target_compile_options(railhead_provider PRIVATE ${lto_compile_options})
 target_compile_definitions(railhead_provider PRIVATE

@@ -1,7 +1,8 @@
-/* The calls of fi_atomic(3), on one integer of 32 or 64 bits at a time. Operands are copied by the call. */
+/* These are the calls of fi_atomic(3), on one integer of 32 or 64 bits at a time. Each copies its
+ * operands. */
 #include "transfer.h"
 
-/* False if there is no such update. */
+/* Returns false if the operation is not supported. */
 static bool translate(bool compares, enum fi_datatype type, enum fi_op op, rh_update *update)
 {
     static const enum fi_op ops[] = {
@@ -50,7 +51,7 @@ static ssize_t start(struct fid_ep *fid, const struct fi_msg_atomic *message, co
         .offset = message->rma_iov->addr,
         .update = &update,
     };
-    return transfer_start(endpoint_of(fid), &transfer);
+    return transfer_start(ep_of(fid), &transfer);
 }
 
 static ssize_t update_message(struct fid_ep *fid, const struct fi_msg_atomic *message, uint64_t flags)
@@ -65,7 +66,7 @@ static ssize_t update_list(struct fid_ep *fid, const struct fi_ioc *operands, vo
     const struct fi_rma_ioc remote = {offset, 1, key};
     const struct fi_msg_atomic message = {operands, descriptors, count, target,  &remote,
                                           1,        type,        op,    context, 0};
-    return update_message(fid, &message, endpoint_of(fid)->transmit.flags);
+    return update_message(fid, &message, ep_of(fid)->tx.flags);
 }
 
 static ssize_t update_word(struct fid_ep *fid, const void *operand, size_t count, void *descriptor,
@@ -100,8 +101,7 @@ static ssize_t fetch_list(struct fid_ep *fid, const struct fi_ioc *operands, voi
     const struct fi_rma_ioc remote = {offset, 1, key};
     const struct fi_msg_atomic message = {operands, descriptors, count, target,  &remote,
                                           1,        type,        op,    context, 0};
-    return fetch_message(fid, &message, results, result_descriptors, result_count,
-                         endpoint_of(fid)->transmit.flags);
+    return fetch_message(fid, &message, results, result_descriptors, result_count, ep_of(fid)->tx.flags);
 }
 
 static ssize_t fetch_word(struct fid_ep *fid, const void *operand, size_t count, void *descriptor,
@@ -134,7 +134,7 @@ static ssize_t compare_list(struct fid_ep *fid, const struct fi_ioc *operands, v
     const struct fi_msg_atomic message = {operands, descriptors, count, target,  &remote,
                                           1,        type,        op,    context, 0};
     return compare_message(fid, &message, expected, expected_descriptors, expected_count, results,
-                           result_descriptors, result_count, endpoint_of(fid)->transmit.flags);
+                           result_descriptors, result_count, ep_of(fid)->tx.flags);
 }
 
 static ssize_t compare_word(struct fid_ep *fid, const void *operand, size_t count, void *descriptor,
@@ -163,14 +163,13 @@ int atomic_query(struct fid_domain *domain, enum fi_datatype type, enum fi_op op
 static int can_update(struct fid_ep *fid, enum fi_datatype type, enum fi_op op, size_t *count)
 {
     *count = 1;
-    return atomic_query(&endpoint_of(fid)->domain->fid, type, op, &(struct fi_atomic_attr){0}, 0);
+    return atomic_query(&ep_of(fid)->domain->fid, type, op, &(struct fi_atomic_attr){0}, 0);
 }
 
 static int can_compare(struct fid_ep *fid, enum fi_datatype type, enum fi_op op, size_t *count)
 {
     *count = 1;
-    return atomic_query(&endpoint_of(fid)->domain->fid, type, op, &(struct fi_atomic_attr){0},
-                        FI_COMPARE_ATOMIC);
+    return atomic_query(&ep_of(fid)->domain->fid, type, op, &(struct fi_atomic_attr){0}, FI_COMPARE_ATOMIC);
 }
 
 struct fi_ops_atomic atomic_ops = {

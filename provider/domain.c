@@ -1,12 +1,11 @@
 #include "domain.h"
 
-#include "endpoint.h"
+#include "av.h"
+#include "cq.h"
+#include "ep.h"
 #include "info.h"
-#include "operation.h"
-#include "queue.h"
-#include "region.h"
+#include "mr.h"
 #include "transfer.h"
-#include "vector.h"
 
 #include <rdma/providers/fi_log.h>
 #include <stdio.h>
@@ -14,58 +13,58 @@
 
 /* The sends have had their completions, or were injected, so the entry has no context. Open MPI crashes on
  * such an entry, sooner than the log's thread can say why. */
-static void report_loss(struct endpoint *endpoint, const rh_event *event)
+static void report_loss(struct ep *ep, const rh_event *event)
 {
-    if (!endpoint->transmit.queue)
+    if (!ep->tx.cq)
         return;
     const char *diagnosis = event->message;
     rh_error cause;
-    if (rh_peer_status(endpoint->rh, event->peer, &cause) != RH_OK)
+    if (rh_peer_status(ep->rh, event->peer, &cause) != RH_OK)
         fprintf(stderr, PROVIDER_NAME ": %s: %s\n", diagnosis, cause.message);
     rh_result result = {.status = event->status};
     snprintf(result.message, sizeof result.message, "%s", diagnosis);
-    domain_lock(endpoint->domain);
-    struct operation *operation = operation_begin(endpoint, &endpoint->transmit, FI_SEND, NULL);
+    domain_lock(ep->domain);
+    struct operation *operation = operation_begin(ep, &ep->tx, FI_SEND, NULL);
     if (operation)
         operation_finish(operation, &result);
     else
         FI_WARN(&provider, FI_LOG_CQ, "out of memory for an error entry: %s\n", diagnosis);
-    domain_unlock(endpoint->domain);
+    domain_unlock(ep->domain);
 }
 
-/* Looking for an event drives the context as a poll does, but only a poll puts its descriptor to rest. */
-static void drive(struct endpoint *endpoint)
+/* Reading events makes progress as a poll does, but only a poll clears the context's descriptor. */
+static void progress_ep(struct ep *ep)
 {
-    for (rh_event event; rh_event_read(endpoint->rh, 0, &event) == RH_OK;)
+    for (rh_event event; rh_event_read(ep->rh, 0, &event) == RH_OK;)
         if (event.kind == RH_EVENT_MESSAGES_LOST)
-            report_loss(endpoint, &event);
-    if (endpoint->domain->watched)
-        rh_poll(endpoint->rh, 0);
+            report_loss(ep, &event);
+    if (ep->domain->has_waitable_cq)
+        rh_poll(ep->rh, 0);
 }
 
 void domain_progress(struct domain *domain)
 {
-    struct endpoint *endpoint;
-    pthread_rwlock_rdlock(&domain->roster);
-    LIST_FOREACH (endpoint, &domain->endpoints, node)
-        drive(endpoint);
-    pthread_rwlock_unlock(&domain->roster);
+    struct ep *ep;
+    pthread_rwlock_rdlock(&domain->eps_lock);
+    LIST_FOREACH (ep, &domain->eps, node)
+        progress_ep(ep);
+    pthread_rwlock_unlock(&domain->eps_lock);
 }
 
-static int close_domain(struct fid *fid)
+static int domain_close(struct fid *fid)
 {
     struct domain *domain = container_of(fid, struct domain, fid.fid);
-    if (domain->users)
+    if (domain->refcount)
         return -FI_EBUSY;
-    operation_free_spares(domain);
-    pthread_rwlock_destroy(&domain->roster);
+    operation_free_all(domain);
+    pthread_rwlock_destroy(&domain->eps_lock);
     pthread_mutex_destroy(&domain->lock);
-    domain->fabric->users--;
+    domain->fabric->refcount--;
     free(domain);
     return 0;
 }
 
-static int bind_domain(struct fid *fid, struct fid *other, uint64_t flags)
+static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
     (void)fid;
     if (other->fclass != FI_CLASS_EQ)
@@ -73,13 +72,13 @@ static int bind_domain(struct fid *fid, struct fid *other, uint64_t flags)
     return flags & FI_REG_MR ? -FI_ENOSYS : 0;
 }
 
-static struct fi_ops fid_ops = FID_OPS(close_domain, bind_domain, UNSUPPORTED);
+static struct fi_ops fid_ops = FID_OPS(domain_close, domain_bind, UNSUPPORTED);
 
 static struct fi_ops_domain domain_ops = {
     .size = sizeof domain_ops,
-    .av_open = vector_open,
-    .cq_open = queue_open,
-    .endpoint = endpoint_open,
+    .av_open = av_open,
+    .cq_open = cq_open,
+    .endpoint = ep_open,
     .scalable_ep = UNSUPPORTED,
     .cntr_open = UNSUPPORTED,
     .poll_open = UNSUPPORTED,
@@ -98,13 +97,13 @@ int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_doma
     if (!domain)
         return -FI_ENOMEM;
     *domain = (struct domain){
-        .fid = {{FI_CLASS_DOMAIN, context, &fid_ops}, &domain_ops, &region_ops},
+        .fid = {{FI_CLASS_DOMAIN, context, &fid_ops}, &domain_ops, &mr_ops},
         .fabric = container_of(fabric, struct fabric, fid),
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .roster = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP, /* pollers never pause */
-        .spare = TAILQ_HEAD_INITIALIZER(domain->spare),
+        .eps_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP, /* Pollers would starve a writer. */
+        .free_list = TAILQ_HEAD_INITIALIZER(domain->free_list),
     };
-    domain->fabric->users++;
+    domain->fabric->refcount++;
     *fid = &domain->fid;
     return 0;
 }

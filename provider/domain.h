@@ -1,7 +1,7 @@
-/* A domain owns endpoints, queues, address vectors and regions, and one lock guards them all.
+/* A domain owns endpoints, CQs, AVs and MRs, and one lock guards them all.
  *
  * Railhead's callbacks take that lock, so nobody holds it while waiting, polling or probing. Starting an
- * operation runs no callback, and is done under it. */
+ * operation runs no callback, and is done under the lock. */
 #pragma once
 
 #include "provider.h"
@@ -15,17 +15,17 @@ TAILQ_HEAD(operations, operation);
 struct domain {
     struct fid_domain fid;
     struct fabric *fabric;
-    atomic_int users;
+    atomic_int refcount;
     pthread_mutex_t lock;
 
-    /* Changing `endpoints` takes this and then `lock`, so either is enough to go through them. */
-    pthread_rwlock_t roster;
-    LIST_HEAD(, endpoint) endpoints;
+    /* Changing `eps` takes this and then `lock`, so either is enough to iterate over them. */
+    pthread_rwlock_t eps_lock;
+    LIST_HEAD(, ep) eps;
 
-    LIST_HEAD(, queue) watching; /* queues that have been slept on */
-    atomic_bool watched;         /* there has been one */
-    LIST_HEAD(, region) regions; /* that peers may access */
-    struct operations spare;
+    LIST_HEAD(, cq) waitable_cqs; /* A thread has waited on each of these. */
+    atomic_bool has_waitable_cq;  /* It stays true once set. */
+    LIST_HEAD(, mr) mrs;          /* Peers may access these. */
+    struct operations free_list;
 };
 
 int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **fid, void *context);
@@ -40,5 +40,5 @@ static inline void domain_unlock(struct domain *domain)
     pthread_mutex_unlock(&domain->lock);
 }
 
-/* Polls every endpoint once, without blocking. Not under the lock. */
+/* Polls every endpoint once, without blocking. The caller must not hold the lock. */
 void domain_progress(struct domain *domain);

@@ -1,6 +1,6 @@
 #include "info.h"
 
-#include "name.h"
+#include "bootstrap/name.h"
 
 #include <rdma/providers/fi_log.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@
 /* Alternating bits say that a tag has no structure. */
 #define ANY_TAG_FORMAT (UINT64_C(0xaaaaaaaaaaaaaaaa) >> (64 - INFO_TAG_BITS))
 
-enum { OBJECTS_MAX = 65536 }; /* only memory and descriptors limit them */
+enum { OBJECTS_MAX = 65536 }; /* Only memory and descriptors limit them. */
 
 static bool holds(bool condition, const char *text)
 {
@@ -41,7 +41,7 @@ static bool is_ours(const char *name)
 
 static bool transmit_fits(const struct fi_tx_attr *tx)
 {
-    return HOLDS(within(tx->caps, ALL_CAPS)) && HOLDS(within(tx->op_flags, INFO_TRANSMIT_FLAGS)) &&
+    return HOLDS(within(tx->caps, ALL_CAPS)) && HOLDS(within(tx->op_flags, INFO_TX_FLAGS)) &&
            HOLDS(within(tx->msg_order, FI_ORDER_SAS)) && HOLDS(tx->comp_order == FI_ORDER_NONE) &&
            HOLDS(tx->inject_size <= INFO_INJECT_SIZE) && HOLDS(tx->size <= INFO_QUEUE_SIZE) &&
            HOLDS(tx->iov_limit <= INFO_IOV_LIMIT) && HOLDS(tx->rma_iov_limit <= 1);
@@ -49,7 +49,7 @@ static bool transmit_fits(const struct fi_tx_attr *tx)
 
 static bool receive_fits(const struct fi_rx_attr *rx)
 {
-    return HOLDS(within(rx->caps, ALL_CAPS)) && HOLDS(within(rx->op_flags, INFO_RECEIVE_FLAGS)) &&
+    return HOLDS(within(rx->caps, ALL_CAPS)) && HOLDS(within(rx->op_flags, INFO_RX_FLAGS)) &&
            HOLDS(within(rx->msg_order, FI_ORDER_SAS)) && HOLDS(rx->comp_order == FI_ORDER_NONE) &&
            HOLDS(rx->iov_limit <= INFO_IOV_LIMIT);
 }

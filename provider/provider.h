@@ -1,7 +1,7 @@
-/* The libfabric provider "railhead". Each endpoint is a Railhead context in no job, and the provider only
- * translates: matching, buffering, connecting and recovery are the library's.
+/* In the libfabric provider "railhead", each endpoint is a Railhead context in no job. The provider only
+ * translates: the library matches, buffers, connects and recovers.
  *
- * This file has what libfabric calls first, and what every object shares. */
+ * This header has what every object shares. fabric.c defines it, along with libfabric's entry point. */
 #pragma once
 
 #include <railhead.h>
@@ -16,13 +16,13 @@ extern struct fi_provider provider;
 
 struct fabric {
     struct fid_fabric fid;
-    atomic_int users;
+    atomic_int refcount;
 };
 
 /* Callers jump through the tables of operations unchecked, so each slot that is not offered holds this. It
  * reads no argument, and its result suits both int and ssize_t. */
-ssize_t provider_lacks(void);
-#define UNSUPPORTED ((void *)provider_lacks)
+ssize_t provider_enosys(void);
+#define UNSUPPORTED ((void *)provider_enosys)
 
 #define FID_OPS(close_function, bind_function, control_function)                                             \
     {                                                                                                        \
@@ -30,11 +30,11 @@ ssize_t provider_lacks(void);
         .control = (control_function), .ops_open = UNSUPPORTED, .tostr = UNSUPPORTED, .ops_set = UNSUPPORTED \
     }
 
-/* The positive libfabric error that is nearest in meaning. */
+/* Returns the positive libfabric error that is nearest in meaning. */
 int provider_errno(rh_status status);
 
-/* For fi_cq_strerror() and fi_eq_strerror(): the diagnosis, or else the words for the status. */
+/* Returns the diagnosis, or else the text of the status, for fi_cq_strerror() and fi_eq_strerror(). */
 const char *provider_strerror(int status, const void *diagnosis, char *buffer, size_t capacity);
 
-/* Copies what fits, and stores the whole size in `*capacity`. False if not all did. */
-bool provider_give(void *buffer, size_t *capacity, const void *value, size_t size);
+/* Copies what fits, and stores the whole size in `*capacity`. Returns false if it was truncated. */
+bool provider_copy_out(void *buffer, size_t *capacity, const void *value, size_t size);

@@ -1,5 +1,4 @@
-/* The calls of fi_rma(3). An address in a region is an offset from its start. */
-#include "operation.h"
+/* These are the calls of fi_rma(3). An address in an MR is an offset from its start. */
 #include "transfer.h"
 
 #include <rdma/providers/fi_log.h>
@@ -13,7 +12,7 @@ static ssize_t start(struct fid_ep *fid, uint64_t way, const struct fi_msg_rma *
         .kind = FI_RMA | way,
         .flags = flags,
         .silent = silent,
-        .pieces = message->msg_iov,
+        .iov = message->msg_iov,
         .count = message->iov_count,
         .address = message->addr,
         .context = message->context,
@@ -21,7 +20,7 @@ static ssize_t start(struct fid_ep *fid, uint64_t way, const struct fi_msg_rma *
         .key = message->rma_iov->key,
         .offset = message->rma_iov->addr,
     };
-    return transfer_start(endpoint_of(fid), &transfer);
+    return transfer_start(ep_of(fid), &transfer);
 }
 
 /* Only these calls state the remote length, and they must not reach beyond it. */
@@ -40,18 +39,18 @@ static ssize_t read_message(struct fid_ep *fid, const struct fi_msg_rma *message
     return start_message(fid, FI_READ, message, flags);
 }
 
-static ssize_t read_pieces(struct fid_ep *fid, const struct iovec *pieces, void **descriptors, size_t count,
-                           fi_addr_t source, uint64_t offset, uint64_t key, void *context)
+static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **descriptors, size_t count,
+                         fi_addr_t source, uint64_t offset, uint64_t key, void *context)
 {
     const struct fi_rma_iov remote = {.addr = offset, .key = key};
-    const struct fi_msg_rma message = {pieces, descriptors, count, source, &remote, 1, context, 0};
-    return start(fid, FI_READ, &message, endpoint_of(fid)->transmit.flags & ~FI_INJECT, false);
+    const struct fi_msg_rma message = {iov, descriptors, count, source, &remote, 1, context, 0};
+    return start(fid, FI_READ, &message, ep_of(fid)->tx.flags & ~FI_INJECT, false);
 }
 
 static ssize_t read_buffer(struct fid_ep *fid, void *buffer, size_t length, void *descriptor,
                            fi_addr_t source, uint64_t offset, uint64_t key, void *context)
 {
-    return read_pieces(fid, &(struct iovec){buffer, length}, &descriptor, 1, source, offset, key, context);
+    return rma_readv(fid, &(struct iovec){buffer, length}, &descriptor, 1, source, offset, key, context);
 }
 
 static ssize_t write_message(struct fid_ep *fid, const struct fi_msg_rma *message, uint64_t flags)
@@ -59,19 +58,19 @@ static ssize_t write_message(struct fid_ep *fid, const struct fi_msg_rma *messag
     return start_message(fid, FI_WRITE, message, flags);
 }
 
-static ssize_t write_pieces(struct fid_ep *fid, const struct iovec *pieces, void **descriptors, size_t count,
-                            fi_addr_t target, uint64_t offset, uint64_t key, void *context)
+static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **descriptors, size_t count,
+                          fi_addr_t target, uint64_t offset, uint64_t key, void *context)
 {
     const struct fi_rma_iov remote = {.addr = offset, .key = key};
-    const struct fi_msg_rma message = {pieces, descriptors, count, target, &remote, 1, context, 0};
-    return start(fid, FI_WRITE, &message, endpoint_of(fid)->transmit.flags, false);
+    const struct fi_msg_rma message = {iov, descriptors, count, target, &remote, 1, context, 0};
+    return start(fid, FI_WRITE, &message, ep_of(fid)->tx.flags, false);
 }
 
 static ssize_t write_buffer(struct fid_ep *fid, const void *buffer, size_t length, void *descriptor,
                             fi_addr_t target, uint64_t offset, uint64_t key, void *context)
 {
-    return write_pieces(fid, &(struct iovec){(void *)buffer, length}, &descriptor, 1, target, offset, key,
-                        context);
+    return rma_writev(fid, &(struct iovec){(void *)buffer, length}, &descriptor, 1, target, offset, key,
+                      context);
 }
 
 static ssize_t write_with_data(struct fid_ep *fid, const void *buffer, size_t length, void *descriptor,
@@ -80,7 +79,7 @@ static ssize_t write_with_data(struct fid_ep *fid, const void *buffer, size_t le
     const struct iovec piece = {(void *)buffer, length};
     const struct fi_rma_iov remote = {offset, length, key};
     const struct fi_msg_rma message = {&piece, &descriptor, 1, target, &remote, 1, context, data};
-    return start(fid, FI_WRITE, &message, endpoint_of(fid)->transmit.flags | FI_REMOTE_CQ_DATA, false);
+    return start(fid, FI_WRITE, &message, ep_of(fid)->tx.flags | FI_REMOTE_CQ_DATA, false);
 }
 
 static ssize_t inject(struct fid_ep *fid, const void *buffer, size_t length, fi_addr_t target,
@@ -104,10 +103,10 @@ static ssize_t inject_with_data(struct fid_ep *fid, const void *buffer, size_t l
 struct fi_ops_rma rma_ops = {
     .size = sizeof rma_ops,
     .read = read_buffer,
-    .readv = read_pieces,
+    .readv = rma_readv,
     .readmsg = read_message,
     .write = write_buffer,
-    .writev = write_pieces,
+    .writev = rma_writev,
     .writemsg = write_message,
     .inject = inject,
     .writedata = write_with_data,
@@ -117,21 +116,20 @@ struct fi_ops_rma rma_ops = {
 static void on_written(rh_context *rh, const rh_message *message, void *user)
 {
     (void)rh;
-    struct endpoint *endpoint = user;
-    if (!endpoint->receive.queue)
+    struct ep *ep = user;
+    if (!ep->rx.cq)
         return;
     const rh_result result = {.peer = message->peer, .tag = message->tag, .immediate = message->immediate};
-    domain_lock(endpoint->domain);
-    struct operation *operation =
-        operation_begin(endpoint, &endpoint->receive, FI_RMA | FI_REMOTE_WRITE, NULL);
+    domain_lock(ep->domain);
+    struct operation *operation = operation_begin(ep, &ep->rx, FI_RMA | FI_REMOTE_WRITE, NULL);
     if (operation)
         operation_finish(operation, &result);
     else
         FI_WARN(&provider, FI_LOG_CQ, "out of memory: the completion of a peer's write is lost\n");
-    domain_unlock(endpoint->domain);
+    domain_unlock(ep->domain);
 }
 
-rh_status rma_listen(struct endpoint *endpoint)
+rh_status rma_listen(struct ep *ep)
 {
-    return rh_handler_set(endpoint->rh, TAG_WRITTEN, on_written, endpoint);
+    return rh_handler_set(ep->rh, TAG_WRITTEN, on_written, ep);
 }

@@ -1,4 +1,4 @@
-/* What the control plane sends besides protobuf messages, and inside their bytes. */
+/* These tests pin what the control plane sends besides protobuf messages, and inside their bytes. */
 #include "oob/auth/handshake.h"
 #include "oob/bootstrap/derived_ports.h"
 #include "oob/core/rankset.h"

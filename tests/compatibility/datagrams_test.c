@@ -1,4 +1,4 @@
-/* What the control plane sends over UDP and InfiniBand. */
+/* These tests pin what the control plane sends over UDP and InfiniBand. */
 #include "oob/transport/datagram/seal.h"
 #include "specimen.h"
 

@@ -1,4 +1,4 @@
-/* What rails carry, and the keys of regions. */
+/* These tests pin what rails carry, and the keys of regions. */
 #include "dataplane/rma/remote_iov.h"
 #include "specimen.h"
 
@@ -61,7 +61,7 @@ static void flags_and_refusals_keep_their_numbers(void **state)
                      REFUSAL_TOO_MANY, REFUSAL_WITHDRAWN, REFUSAL_LEAVING, REFUSAL_FAULT);
 }
 
-/* All of `remote` but its first three bytes. */
+/* Checks all of `remote` but its first three bytes. */
 static void check_shape(const char *name, const struct layout *remote, struct pool *pool)
 {
     struct frame frame = {.kind = FRAME_PUT, .reach = layout_reach(remote)};

@@ -1,4 +1,4 @@
-/* URIs and key files that people have kept. Those in inputs/ are only ever added to. */
+/* These tests read URIs and key files that people have kept. Those in inputs/ are only ever added to. */
 #include "config/files/key_file.h"
 #include "oob/naming/uri.h"
 #include "specimen.h"

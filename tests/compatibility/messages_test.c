@@ -16,7 +16,8 @@ struct sample {
     size_t size;
 };
 
-/* Large and negative, so that another width, sign or byte order shows. A message's is made by the caller. */
+/* Samples are large and negative, so that another width, sign or byte order shows. The caller makes a
+ * message's. */
 static struct sample sample_of(ProtobufCType type)
 {
     static const char *const text = "caf\xc3\xa9";

@@ -1,4 +1,4 @@
-/* What stands around control messages and frames on a socket, and where things lie in shared memory. */
+/* These tests pin the framing on a socket, and the layout of shared memory. */
 #include "dataplane/link/shm/ring.h"
 #include "oob/sys/system.h"
 #include "oob/transport/connection.h"
@@ -26,7 +26,7 @@ static int close_sockets(void **state)
     return close(ends[1]);
 }
 
-/* Takes what was written, and gives the stored bytes back. */
+/* Reads what was written, and writes the stored bytes back. */
 static void echo(const char *name)
 {
     uint8_t bytes[64];

@@ -47,7 +47,7 @@ static char *written_out(const struct uri *uri)
 static void pack_and_unpack(const struct uri *uri)
 {
     struct name name;
-    REQUIRE(name_invent(&name, 3));
+    REQUIRE(name_generate(&name, 3));
     char *written = written_out(uri);
     bool packed = name_add_addresses(&name, written);
     free(written);

@@ -16,7 +16,7 @@ static size_t allocated;
 int find_provider(void **state)
 {
     (void)state;
-    setenv("XDG_CONFIG_HOME", PROVIDER_FOLDER, 1); /* where no key is installed */
+    setenv("XDG_CONFIG_HOME", PROVIDER_FOLDER, 1); /* No key is installed there. */
     return setenv("FI_PROVIDER_PATH", PROVIDER_FOLDER, 1) || setenv("FI_PROVIDER", "railhead", 1) ||
            setenv("RAILHEAD_KEY", "a key for the provider", 1) || setenv("RAILHEAD_NETWORK_INCLUDE", "lo", 1);
 }

@@ -1,5 +1,6 @@
-/* Endpoints in this process, on loopback, reached through libfabric alone. Each has a queue for each
- * direction, and they share one domain and one address vector, so an endpoint's address is its number.
+/* The endpoints are in this process, on loopback, and are reached through libfabric alone. Each has a queue
+ * for each direction, and they share one domain and one address vector, so an endpoint's address is its
+ * number.
  *
  * A test opens them, and the fixture closes what is left and requires that nothing stays busy. */
 #pragma once
@@ -35,12 +36,12 @@ struct fi_info *hints_for(uint64_t caps);
 
 void open_domain(uint64_t caps);
 
-/* With FI_SELECTIVE_COMPLETION or 0. It is enabled, and not yet in the vector. */
+/* The flags are FI_SELECTIVE_COMPLETION or 0. The endpoint is enabled, and not yet in the AV. */
 void open_node(int number, uint64_t bind_flags);
 void close_node(int number);
 fi_addr_t insert(int number);
 
-/* All three steps, with every capability. */
+/* Does all three steps, with every capability. */
 void open_nodes(int count);
 
 #define provider_test(function) cmocka_unit_test_teardown(function, close_all)
@@ -65,5 +66,6 @@ struct completion check_next(struct fid_cq *cq, const void *context, int error, 
 /* Afterwards, all that `from` sent earlier has come. */
 void exchange(int from, int to);
 
-/* Memory that lasts for the test: zeros for the seed 0, and otherwise bytes that depend on it. */
+/* Returns memory that lasts for the test. It holds zeros for the seed 0, and otherwise bytes that depend
+ * on the seed. */
 char *pattern(size_t length, unsigned seed);

@@ -41,6 +41,21 @@ case_fi_pingpong() {
     done
 }
 
+case_report_is_json_whatever_an_interface_is_called() {
+    need fi_pingpong jq
+    find_provider
+    pair
+    on B ip link set e0 down
+    on B ip link set e0 name 'e"\0' up
+    await carries A e0
+    export RAILHEAD_KEY="a key for the provider"
+    start server A fi_pingpong -p railhead -e rdm -S 8 -I 2 -B 7100
+    await listening A 7100
+    start client B fi_pingpong -p railhead -e rdm -S 8 -I 2 -P 7100 10.0.0.1
+    succeeds client server
+    grep '^{' client.log | jq -e '."bytes_sent_by_e\"\\0" > 0'
+}
+
 case_without_a_key_the_error_says_what_to_set() {
     need fi_pingpong
     find_provider

@@ -11,7 +11,7 @@ static void swap_names(bool is_first)
     const char *pipes[] = {"first.name", "second.name"};
     for (int turn = 0; turn < 2; turn++) {
         bool writes = is_first == (turn == 0);
-        mkfifo(pipes[turn], 0600); /* or the other rank has */
+        mkfifo(pipes[turn], 0600); /* The other rank may have made it. */
         FILE *file = fopen(pipes[turn], writes ? "we" : "re");
         assert_non_null(file);
         gives(1, writes ? fwrite(node[0].name, FI_NAME_MAX, 1, file)

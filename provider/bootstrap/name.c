@@ -33,7 +33,7 @@ static void identify(struct name *name, uint64_t rank, uint64_t random)
     put(name->bytes + RANDOM_AT, random, RANDOM_SIZE);
 }
 
-bool name_invent(struct name *name, long rank)
+bool name_generate(struct name *name, long rank)
 {
     uint64_t random;
     if (getrandom(&random, sizeof random, 0) != sizeof random)

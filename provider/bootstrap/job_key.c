@@ -9,7 +9,7 @@
 
 #define VALUE_NAME "key"
 
-/* For each step after all ranks have joined. Only a rank that is stopped can use it up. */
+/* This limits each step after all ranks have joined. Only a stopped rank can use it up. */
 enum { STEP_MS = 60000 };
 
 enum { KEY_BYTES = 32 };

@@ -1,15 +1,15 @@
 #include "provider.h"
 
-#include "context.h"
+#include "cq.h"
 #include "domain.h"
-#include "events.h"
+#include "ep.h"
+#include "eq.h"
 #include "info.h"
-#include "queue.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-ssize_t provider_lacks(void)
+ssize_t provider_enosys(void)
 {
     return -FI_ENOSYS;
 }
@@ -58,7 +58,7 @@ const char *provider_strerror(int status, const void *diagnosis, char *buffer, s
     return buffer;
 }
 
-bool provider_give(void *buffer, size_t *capacity, const void *value, size_t size)
+bool provider_copy_out(void *buffer, size_t *capacity, const void *value, size_t size)
 {
     bool fits = size <= *capacity;
     if (buffer)
@@ -67,41 +67,41 @@ bool provider_give(void *buffer, size_t *capacity, const void *value, size_t siz
     return fits && buffer;
 }
 
-static int close_fabric(struct fid *fid)
+static int fabric_close(struct fid *fid)
 {
     struct fabric *fabric = container_of(fid, struct fabric, fid.fid);
-    if (fabric->users)
+    if (fabric->refcount)
         return -FI_EBUSY;
     free(fabric);
     return 0;
 }
 
-static int try_wait(struct fid_fabric *fabric, struct fid **fids, int count)
+static int fabric_trywait(struct fid_fabric *fabric, struct fid **fids, int count)
 {
     (void)fabric;
     int error = 0;
     for (int i = 0; i < count && !error; i++) {
         if (fids[i]->fclass == FI_CLASS_CQ)
-            error = queue_try_wait(container_of(fids[i], struct queue, fid.fid));
+            error = cq_trywait(container_of(fids[i], struct cq, fid.fid));
         else if (fids[i]->fclass != FI_CLASS_EQ)
             error = -FI_EINVAL;
     }
     return error;
 }
 
-static struct fi_ops fid_ops = FID_OPS(close_fabric, UNSUPPORTED, UNSUPPORTED);
+static struct fi_ops fid_ops = FID_OPS(fabric_close, UNSUPPORTED, UNSUPPORTED);
 
 static struct fi_ops_fabric fabric_ops = {
     .size = sizeof fabric_ops,
     .domain = domain_open,
     .passive_ep = UNSUPPORTED,
-    .eq_open = events_open,
+    .eq_open = eq_open,
     .wait_open = UNSUPPORTED,
-    .trywait = try_wait,
+    .trywait = fabric_trywait,
     .domain2 = UNSUPPORTED,
 };
 
-static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
+static int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, void *context)
 {
     if (attr->name && strcmp(attr->name, PROVIDER_NAME) != 0)
         return -FI_ENODATA;
@@ -118,12 +118,12 @@ struct fi_provider provider = {
     .fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
     .name = PROVIDER_NAME,
     .getinfo = info_get,
-    .fabric = open_fabric,
+    .fabric = fabric_open,
 };
 
 FI_EXT_INI;
 FI_EXT_INI
 {
-    context_define_parameters();
+    ep_define_parameters();
     return &provider;
 }

@@ -1,4 +1,4 @@
-/* An endpoint's name, which applications exchange: a Railhead URI packed into the 64 bytes that they have
+/* Applications exchange an endpoint's name, which is a Railhead URI packed into the 64 bytes that they have
  * room for. It holds up to ten addresses, and a peer learns any others when they meet. Any thread may use
  * these.
  *
@@ -21,17 +21,18 @@ struct name {
     uint8_t bytes[FI_NAME_MAX];
 };
 
-/* A new identity, without addresses. `rank` is negative if there is none. False with errno on failure. */
-bool name_invent(struct name *name, long rank);
+/* Makes a new identity, without addresses. `rank` is negative if there is none. Returns false and sets
+ * errno on failure. */
+bool name_generate(struct name *name, long rank);
 
-/* Takes from a URI as many addresses as fit. False if none does. */
+/* Adds as many of a URI's addresses as fit. Returns false if none does. */
 bool name_add_addresses(struct name *name, const char *uri);
 
-/* The job whose only process is this endpoint, such as rank3-9f2c1a7b44d0e1. */
+/* Gives the name of the job whose only process is this endpoint, such as rank3-9f2c1a7b44d0e1. */
 void name_job(const struct name *name, char job[NAME_JOB_MAX]);
 
-/* The inverse, from a process's name. It fills in only the identity. */
+/* Recovers the identity, but no addresses, from a process's name. */
 bool name_from_process(struct name *name, const char *process);
 
-/* False if the bytes are no name. */
+/* Returns false if the bytes are not a valid name. */
 bool name_uri(const struct name *name, char uri[NAME_URI_MAX]);
