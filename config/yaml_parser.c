@@ -35,12 +35,16 @@ static yaml_mark_t mark_at(const struct input *input, size_t offset)
     return mark;
 }
 
-static bool is_indented_by_tab(const struct input *input, size_t line)
+/* Returns a hint about white space on this line that looks right and is not, or "". */
+static const char *hint_for_line(const struct input *input, size_t line)
 {
     const char *start = input->bytes;
     for (; line && *start; start++)
         line -= *start == '\n';
-    return start[strspn(start, " ")] == '\t';
+    if (start[strspn(start, " ")] == '\t')
+        return "; indent with spaces, not tabs";
+    bool has_no_break = memmem(start, strcspn(start, "\n"), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE));
+    return has_no_break ? "; replace the no-break space (U+00A0) with a plain one" : "";
 }
 
 static rh_status report_error(const struct input *input, const yaml_parser_t *parser, rh_error *why)
@@ -48,14 +52,13 @@ static rh_status report_error(const struct input *input, const yaml_parser_t *pa
     if (parser->error == YAML_MEMORY_ERROR || !parser->problem)
         return error_no_memory(why);
     yaml_mark_t mark = parser->problem_mark;
-    const char *hint = "";
+    const char *hint = hint_for_line(input, mark.line);
     if (parser->error == YAML_READER_ERROR) {
         mark = mark_at(input, parser->problem_offset);
         hint = "; save it as plain text in UTF-8";
-    } else if (is_indented_by_tab(input, mark.line)) {
-        hint = "; indent with spaces, not tabs";
-    } else if (parser->error == YAML_SCANNER_ERROR && parser->context) {
+    } else if (!*hint && parser->error == YAML_SCANNER_ERROR && parser->context) {
         mark = parser->context_mark; /* The token may begin lines before the scanner gave up. */
+        hint = hint_for_line(input, mark.line);
     }
 
     error_set(why, RH_BAD_CONFIG, "%s", parser->problem);

@@ -35,13 +35,29 @@ struct lines {
     const char *source;
 };
 
+/* A paste can leave quotes, no-break spaces or zero-width spaces around a generated key. */
+static char *unwrap_key(char *line)
+{
+    static const char wrapping[] = "\"' \u00a0\u200b";
+    char *key = line + strspn(line, wrapping);
+    char *end = key + strcspn(key, wrapping);
+    char after = *end;
+    if (end[strspn(end, wrapping)])
+        return line;
+    *end = '\0';
+    if (key_is_generated(key))
+        return key;
+    *end = after;
+    return line;
+}
+
 static char *next_trimmed_line(char **rest)
 {
     char *line = file_next_line(rest);
     line += strspn(line, SPACES);
     for (size_t length = strlen(line); length && strchr(SPACES, line[length - 1]); length--)
         line[length - 1] = '\0';
-    return line;
+    return unwrap_key(line);
 }
 
 /* A password may begin with #, if it is all that the file holds. */

@@ -33,6 +33,8 @@ static void comments_and_blank_lines_are_skipped(void **state)
     file_gives("# key of the training job\n\n" NEW "\n  #" OLD "\n", NEW);
     file_gives(MARK "# since Monday\r\n" NEW "\r\n" MARK OLD "\r\n", NEW "\n" OLD);
     file_gives("# since Monday\r" NEW "\r" OLD "\r", NEW "\n" OLD);
+    file_gives("\"" NEW "\" \r\n" OLD "\u00a0\u200b\n", NEW "\n" OLD);
+    file_gives("'" PHRASE "'", "'" PHRASE "'");
     assert_refused(from_file("#\r\n\r\nshort\r\n"), "*train.key:3: a key has*");
     assert_refused(from_file("# put the job key on this line\n"),
                    "*train.key is empty, or has only comments*");

@@ -128,6 +128,7 @@ static void what_a_paste_left_behind_is_named(void **state)
     assert_yaml_refused("{\"job\": \"a\",\n // ours\n \"size\": 2}",
                         "job.yaml:3:*: did not find expected ',' or '}'*");
     assert_yaml_refused("job:\u00a0a\nsize: 2\n", "job.yaml:*no-break space*");
+    assert_yaml_refused("size: 2\njob:\u00a0a\nrank: 1\n", "job.yaml:2:1: *no-break space*");
     assert_yaml_refused("log:\n\u00a0\u00a0level: info\n", "job.yaml:2:1: *no-break space*");
     assert_yaml_refused("peers: [a:1,\u00a0b:1]", "job.yaml:1:13: *no-break space*");
 }
