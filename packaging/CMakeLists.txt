@@ -1,15 +1,18 @@
-# What a release has besides the code: manual pages, completion, and the Debian package that `cpack` makes.
+# Besides the code, a release has manual pages, completion, and the Debian package that `cpack` makes.
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME railhead)
 install(FILES ../README.md TYPE DOC)
 install(DIRECTORY ../docs ../examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
 
 # The pages come partly from the command itself, which a cross build cannot run.
-if(NOT CMAKE_CROSSCOMPILING)
-    file(GLOB generators CONFIGURE_DEPENDS manual/*)
+find_program(RAILHEAD_HELP2MAN help2man)
+find_program(RAILHEAD_LOWDOWN lowdown)
+if(CMAKE_CROSSCOMPILING OR NOT RAILHEAD_HELP2MAN OR NOT RAILHEAD_LOWDOWN)
+    message(STATUS "The manual pages are left out: they need help2man, lowdown and a native build")
+else()
     set(pages ${PROJECT_BINARY_DIR}/man)
     add_custom_command(OUTPUT ${pages}/man1/railhead.1
-                       COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/manual/generate.sh $<TARGET_FILE:railhead_command> ${pages}
-                       DEPENDS railhead_command ${generators} ../include/railhead.h ../docs/settings.md
+                       COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/manual.sh $<TARGET_FILE:railhead_command> ${pages}
+                       DEPENDS railhead_command manual.sh ../include/railhead.h ../docs/settings.md
                        COMMENT "Generating the manual pages" VERBATIM)
     add_custom_target(railhead_manual ALL DEPENDS ${pages}/man1/railhead.1)
     install(DIRECTORY ${pages}/ TYPE MAN)
@@ -31,7 +34,7 @@ set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, libpmix2, openssh-client")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
-# So that the systemd unit names the command where it will be, and not where it was staged.
+# This makes the systemd unit name the command where it will be, and not where it was staged.
 set(CPACK_SET_DESTDIR ON)
 set(CPACK_INSTALL_PREFIX /usr)
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_SOURCE_DIR}/CompressManual.cmake)

@@ -5,10 +5,10 @@ checkout=$(realpath "$(dirname "$0")/../..")
 : "${BUILD:?}"
 
 case_manual_has_every_function_option_and_setting() {
-    need groff
+    need groff help2man lowdown
     local page name
     for page in "$BUILD"/man/man?/railhead*; do
-        groff -man -ww -Tascii -P-cbou -rLL=200n "$page" >"${page##*/}.text" 2>>warnings.log
+        groff -t -man -ww -Tascii -P-cbou -rLL=200n "$page" >"${page##*/}.text" 2>>warnings.log
     done
     equal "$(<warnings.log)" ""
 

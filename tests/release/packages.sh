@@ -24,7 +24,7 @@ unpack_archive() {
 }
 
 case_debian_package() {
-    need cpack dpkg-deb dpkg-shlibdeps file man
+    need cpack dpkg-deb dpkg-shlibdeps file man help2man lowdown
     gives 0 cpack cpack --config "$BUILD/CPackConfig.cmake" -B .
     gives 0 fields dpkg-deb --field railhead_"$VERSION"_*.deb
     says fields '^Package: railhead$' '^Depends: .*libevent-core' '^Depends: .*libjansson' '^Depends: .*libyaml-dev'
