@@ -1,4 +1,4 @@
-/* What the richer operations cost, each beside the plain one that it should match:
+/* This measures what the richer operations cost, each beside the plain one that it should match:
  *
  *   railhead run -n 2 bench_api [scattered|puts|round-trip|posted|computing]...
  *
@@ -31,7 +31,7 @@ struct comparison {
     double (*subject)(struct pair *pair);
     double (*baseline)(struct pair *pair);
     const char *unit;
-    double target; /* for the ratio: a floor if below 1, and a ceiling otherwise */
+    double target; /* It bounds the ratio: from below if under 1, and otherwise from above. */
 };
 
 static void compare(struct pair *pair, const struct comparison *comparison)

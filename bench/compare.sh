@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Railhead beside a bare socket and the other libraries. README.md has the method.
+# This measures Railhead beside a bare socket and the other libraries. README.md has the method.
 set -euo pipefail
 here=$(realpath "$(dirname "$0")")
 source=$here/compare
@@ -11,7 +11,6 @@ Usage: bench/compare.sh [OPTION...] [CASE...]
 Cases (all of them by default):
   pairs    latency, rate and bandwidth between two ranks, at each size; and the pictures
   crowd    all-to-all and seven-to-one, among 8 ranks on 2 cores
-  threads  four threads on one context, against one
   idle     latency with 250 idle connected peers, against none
   memory   of a 64-rank all-to-all
   sizes    whether any size from 1 B to 64 MiB is slower than a larger one
@@ -38,13 +37,13 @@ while (($#)); do
     case $1 in
     --rounds | --seconds | --links | --peers | --sizes | --out) printf -v "${1#--}" %s "${2:?$1 needs a value}" && shift ;;
     --add) add=1 ;;
-    pairs | crowd | threads | idle | memory | sizes) cases+=("$1") ;;
+    pairs | crowd | idle | memory | sizes) cases+=("$1") ;;
     -h | --help) usage && exit ;;
     *) usage >&2 && exit 2 ;;
     esac
     shift
 done
-((${#cases[@]})) || cases=(pairs crowd threads idle memory sizes)
+((${#cases[@]})) || cases=(pairs crowd idle memory sizes)
 
 # Everything runs where no packet can leave, no process outlives the script, and no file stays in /dev/shm.
 if [[ -z ${COMPARE_ISOLATED:-} ]]; then
@@ -58,9 +57,9 @@ fi
 PATH=$PATH:/usr/sbin:/sbin
 ip link set lo up
 mount -t tmpfs shm /dev/shm
-echo reno >/proc/sys/net/ipv4/tcp_congestion_control # the one that every kernel has
+echo reno >/proc/sys/net/ipv4/tcp_congestion_control # Every kernel has this one.
 mkdir -p "$out/bin"
-[[ -n $add ]] || rm -f "$out"/{samples.tsv,names.tsv,failures.log,*.svg}
+[[ -n $add ]] || rm -f "$out"/{samples.tsv,names.tsv,failures.log,*.dat,*.svg}
 
 # ---- The contenders ----
 
@@ -118,7 +117,7 @@ choose_command() { # PEER LINK RANKS
 
 # ---- The cases. Each runs once for a link, in one round. ----
 
-two_cpus() { # the first that this script may use
+two_cpus() { # prints the first two that this script may use
     sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status | tr , '\n' |
         while IFS=- read -r first last; do seq "$first" "${last:-$first}"; done | sed -n 1,2p | paste -sd ,
 }
@@ -135,6 +134,27 @@ take() { # PEER RANKS SECONDS TEST:SIZE...
         "$out/last.log" >>"$out/samples.tsv"
 }
 
+# UCX's own benchmark measures its puts and gets, with 64 in flight. Its last column is operations a second.
+take_ucx() { # PEER TEST UCX-TEST SIZE
+    local command server perftest=ucx_perftest cpus count=$(((1 << 30) / $4))
+    [[ $1 == ucx ]] || perftest=$NEWER_PEERS/bin/$perftest
+    choose_command "$1" "$link" 2
+    command[-1]=$perftest
+    cpus=$(two_cpus)
+    timeout 60 "${command[@]}" -c "${cpus#*,}" >"$out/server.log" 2>&1 </dev/null &
+    server=$!
+    while [[ -e /proc/$server && -z $(ss -Hltn 'sport = 13337') ]]; do sleep 0.05; done
+    if timeout 60 "${command[@]}" 127.0.0.1 -c "${cpus%,*}" -t "$3" -s "$4" -O 64 -w 200 -f \
+        -n $((count < 1000 ? 1000 : count > 40000 ? 40000 : count)) >"$out/last.log" 2>&1 </dev/null; then
+        awk -v OFS='\t' -v start="$case\t$link\t$1\t$2\t$4" '$1 ~ /^[0-9]+$/ { rate = $NF } END { if (rate) print start, 1e6 / rate }' \
+            "$out/last.log" >>"$out/samples.tsv"
+    else
+        echo "$1 failed in $2 on $link; see $out/failures.log" >&2
+        cat "$out"/{server,last}.log >>"$out/failures.log"
+    fi
+    wait "$server" || true
+}
+
 case_pairs() {
     local peer size tests=()
     for size in ${sizes//,/ }; do
@@ -143,7 +163,12 @@ case_pairs() {
     for peer in "${contenders[@]}"; do
         take "$peer" 2 "$seconds" "${tests[@]}"
     done
-    take railhead 2 "$seconds" "put:$size" "get:$size"
+    for peer in "${contenders[@]}"; do
+        case $peer in
+        railhead) take railhead 2 "$seconds" "put:$size" "get:$size" ;;
+        ucx*) take_ucx "$peer" put ucp_put_bw "$size" && take_ucx "$peer" get ucp_get "$size" ;;
+        esac
+    done
 }
 
 case_crowd() {
@@ -153,9 +178,8 @@ case_crowd() {
     done
 }
 
-case_threads() { take railhead 2 "$seconds" threads:8; }
 case_idle() { take railhead 2 "$seconds" idle-peers:8; }
-case_memory() { ((round > 1)) || take railhead 64 "$seconds" memory:65536; } # it does not vary
+case_memory() { ((round > 1)) || take railhead 64 "$seconds" memory:65536; } # It does not vary.
 
 # A protocol changes between a power of two and the next size, if anywhere.
 case_sizes() {
@@ -166,7 +190,7 @@ case_sizes() {
             ((power < 5 || power > 20)) || tests+=("$test:$(((1 << power) + 1))")
         done
     done
-    take railhead 2 "$(awk "BEGIN { print $seconds / 5 }")" "${tests[@]}"
+    take railhead 2 "$(python3 -c "print($seconds / 5)")" "${tests[@]}"
 }
 
 # ---- Running and reporting ----
@@ -192,14 +216,17 @@ done
 
 [[ -s $out/samples.tsv ]] || { echo "there are no samples to report" >&2 && exit 1; }
 
-report() { awk -F '\t' -f "$source/samples.awk" -f "$source/$1.awk" "${@:2}" "$out/names.tsv" "$out/samples.tsv"; }
-
-for link in tcp shm; do
-    grep -q "^pairs.$link" "$out/samples.tsv" || continue
-    report picture -v link="$link" -v test=latency >"$out/latency-$link.svg"
-    report picture -v link="$link" -v test=window >"$out/bandwidth-$link.svg"
-done
 {
     echo "$(nproc) CPUs ($(sed -n '/^model name/{s/.*: //p;q}' /proc/cpuinfo)), Linux $(uname -r | cut -d . -f 1,2)."
-    report tables
+    python3 "$source/report.py" "$out"
 } | tee "$out/tables.md"
+
+plot() { # NAME TITLE
+    [[ ! -e $out/$1.dat ]] || gnuplot -c "$source/plot.gp" "$out/$1.dat" "$2" >"$out/$1.svg"
+}
+
+command -v gnuplot >/dev/null || { echo "there are no pictures, since gnuplot is not installed" >&2 && exit; }
+for link in "tcp:TCP on loopback" "shm:Shared memory"; do
+    plot "latency-${link%:*}" "${link#*:}: latency in microseconds (lower is better)"
+    plot "bandwidth-${link%:*}" "${link#*:}: bandwidth in MB/s (higher is better)"
+done

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# How long 256 ranks take to start over UDP, against TCP:
+# This measures how long 256 ranks take to start over UDP, against TCP:
 #
 #   BIN=build/bin bench/control.sh [RANKS]
 export BIN=${BIN:-$(dirname "$0")/../build/bin}

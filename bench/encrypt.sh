@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What `security: encrypt` costs on TCP over loopback, as a table:
+# This prints what `security: encrypt` costs on TCP over loopback, as a table:
 #
 #   BIN=build/bin [ROUNDS=5] bench/encrypt.sh [CASE...]
 source "$(dirname "$0")/table.sh"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# How long a launch takes on 16 hosts over ssh, against Open MPI's mpirun:
+# This measures how long a launch takes on 16 hosts over ssh, against Open MPI's mpirun:
 #
 #   BIN=build/bin bench/launch.sh
 export BIN=${BIN:-$(dirname "$0")/../build/bin}

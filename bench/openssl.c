@@ -1,4 +1,4 @@
-/* What encrypted rails are compared with: one bare OpenSSL connection on loopback, between two processes that
+/* Encrypted rails are compared with one bare OpenSSL connection on loopback, between two processes that
  * are each pinned to a core. It has the cipher of the rails, and the windows and batches of `railhead bench
  * bandwidth`. It tries blocking and spinning sockets, with and without reading ahead, and prints the best
  * MB/s. */
@@ -41,7 +41,7 @@ static unsigned offer_key(SSL *ssl, const char *hint, char *identity, unsigned i
     return find_key(ssl, hint, key, capacity);
 }
 
-/* With the options that a rail has within one host. */
+/* The socket gets the options that a rail has within one host. */
 static void connect_pair(int ends[2])
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Open MPI on Railhead's provider, against the same Open MPI on its own TCP transport, as a table:
+# This compares Open MPI on Railhead's provider with the same Open MPI on its own TCP transport, as a table:
 #
 #   BIN=build/bin [ROUNDS=5] bench/provider.sh
 SOURCE=$(realpath "$(dirname "$0")/compare")

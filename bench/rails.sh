@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Striping, recovery, verdicts and bounds between namespace hosts, as a table:
+# This measures striping, recovery, failure detection and memory bounds between namespace hosts, as a table:
 #
 #   BIN=build/bin bench/rails.sh [CASE...]
 source "$(dirname "$0")/table.sh"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The control plane in large jobs and long-lived servers, as a table:
+# This measures the control plane in large jobs and long-lived servers, as a table:
 #
 #   BIN=build/bin [MPI=/usr] bench/scale.sh [CASE...]
 #

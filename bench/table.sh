@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# For a benchmark script whose functions case_NAME each print rows of one table. Sourcing this runs the cases that
+# This serves a benchmark script whose functions case_NAME each print rows of one table. Sourcing this runs the cases that
 # the command line names, or all, each in namespaces of its own on the harness of the field tests.
 if [[ -z ${ONE_CASE:-} ]]; then
     (($#)) || mapfile -t all < <(sed -En 's/^case_([a-z_]+)\(\).*/\1/p' "$0")

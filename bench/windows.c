@@ -1,5 +1,5 @@
-/* The bandwidth of 1 MiB messages on a slow link, where the whole of `railhead bench` would take minutes: the
- * same windows, but only one to warm up and the median of three. */
+/* This measures the bandwidth of 1 MiB messages on a slow link, where the whole of `railhead bench` would
+ * take minutes: the same windows, but only one to warm up and the median of three. */
 #include "base/compiler.h"
 #include "cli/bench/pair.h"
 

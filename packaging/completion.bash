@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completion of railhead for bash. It reads the command's own help, and so knows whichever version is called.
+# This completes railhead's arguments in bash. It reads the command's own help, and so knows whichever version is called.
 
 _railhead_offer() { # COMPGEN_OPTION...
     mapfile -t COMPREPLY < <(compgen "$@" -- "${COMP_WORDS[COMP_CWORD]}")

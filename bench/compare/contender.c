@@ -1,7 +1,6 @@
 #include "contender.h"
 
 #include <err.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -135,15 +134,10 @@ static void run_test(const char *name, char *buffer, size_t size)
 
 /* ---- Processes ---- */
 
-static void pin(int rank, int most)
+static void pin(int rank)
 {
-    if (!method_pin(rank, most))
+    if (!method_pin(rank, 1))
         errx(EXIT_FAILURE, "each of two ranks needs a CPU of its own");
-}
-
-void contender_widen(void)
-{
-    pin(self.rank, CPU_SETSIZE);
 }
 
 void contender_main(const struct contender *contender, int argc, char **argv)
@@ -163,7 +157,7 @@ void contender_main(const struct contender *contender, int argc, char **argv)
         if (!buffer)
             errx(EXIT_FAILURE, "%s needs a size that fits in memory", name);
         if (self.size == 2)
-            pin(self.rank, 1);
+            pin(self.rank);
         alarm(TEST_SECONDS_MOST + (unsigned)(10 * seconds));
         memset(buffer, self.rank + 1, size);
         run_test(name, buffer, size);
@@ -197,7 +191,7 @@ int contender_fork(void)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     else
         atexit(await_child);
-    pin(rank, 1);
+    pin(rank);
     return rank;
 }
 

@@ -33,9 +33,6 @@ void contender_print(const char *name, size_t size, double figure);
 /* Fewer than METHOD_WINDOW for very large messages. */
 int contender_window(size_t size);
 
-/* Lets the calling thread, and those that it starts, use half of the CPUs instead of one. */
-void contender_widen(void);
-
 /* ---- For libraries without a launcher ---- */
 
 /* Forks, and returns the rank. The parent waits for the child when it exits. */

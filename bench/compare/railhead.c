@@ -1,10 +1,8 @@
-/* Railhead, through the public API and with default settings. Its own tests are `put` and `get`, in windows;
- * `threads`, for windows from one thread and from four; and `idle-peers`, for latency without and with
- * them. */
+/* This runs Railhead through the public API, with default settings. Its own tests are `put` and `get`, in
+ * windows, and `idle-peers`, for latency without and with them. */
 #include "contender.h"
 
 #include <err.h>
-#include <pthread.h>
 #include <railhead.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { THREADS = 4, IDLE_PEERS = 250, GREETING_TAG = 100, PATIENCE_MS = 60000 };
+enum { IDLE_PEERS = 250, GREETING_TAG = 100, PATIENCE_MS = 60000 };
 
 static rh_context *rh;
 
@@ -31,23 +29,18 @@ static bool is_busy(rh_status status)
     return status == RH_BUSY;
 }
 
-static void transfer_tagged(const struct transfer *list, int count, uint64_t tag)
+static void transfer(const struct transfer *list, int count)
 {
     rh_request *requests[TRANSFERS_MOST];
     for (int i = 0; i < count; i++) {
         const struct transfer *one = &list[i];
         while (is_busy(one->sends
-                           ? rh_send(rh, one->peer, tag, one->buffer, one->size, &requests[i])
-                           : rh_recv(rh, one->peer, tag, RH_EXACT_TAG, one->buffer, one->size, &requests[i])))
+                           ? rh_send(rh, one->peer, 0, one->buffer, one->size, &requests[i])
+                           : rh_recv(rh, one->peer, 0, RH_EXACT_TAG, one->buffer, one->size, &requests[i])))
             continue;
     }
     check(count == 1 ? rh_wait(rh, requests[0], RH_FOREVER, NULL)
                      : rh_wait_all(rh, requests, (size_t)count, RH_FOREVER, NULL, NULL));
-}
-
-static void transfer(const struct transfer *list, int count)
-{
-    transfer_tagged(list, count, 0);
 }
 
 /* ---- Puts and gets ---- */
@@ -84,65 +77,6 @@ static void test_accesses(const char *name, void *buffer, size_t size)
     transfer(&(struct transfer){rh_rank(rh) == 1, !rh_rank(rh), &access.key, sizeof access.key}, 1);
     contender_print(name, size, contender_measure(rounds_of_accesses, &access) / contender_window(size));
     check(rh_region_destroy(rh, region));
-}
-
-/* ---- Threads. Each has a partner in the other rank, and a tag of its own. ---- */
-
-struct team {
-    size_t size;
-    long rounds; /* 0 dismisses them */
-    pthread_barrier_t gate;
-    struct worker {
-        struct team *team;
-        pthread_t thread;
-    } workers[THREADS];
-};
-
-static void *work(void *argument)
-{
-    const struct worker *worker = argument;
-    struct team *team = worker->team;
-    uint64_t tag = 1 + (uint64_t)(worker - team->workers);
-    bool sends = rh_rank(rh) == 0;
-    char *buffer = calloc(1, team->size);
-    struct transfer window[METHOD_WINDOW];
-    for (int i = 0; i < METHOD_WINDOW; i++)
-        window[i] = (struct transfer){sends, sends, buffer, team->size};
-    for (pthread_barrier_wait(&team->gate); team->rounds; pthread_barrier_wait(&team->gate)) {
-        for (long round = 0; round < team->rounds; round++) {
-            transfer_tagged(window, METHOD_WINDOW, tag);
-            transfer_tagged(&(struct transfer){!sends, sends, buffer, 1}, 1, tag);
-        }
-        pthread_barrier_wait(&team->gate);
-    }
-    free(buffer);
-    return NULL;
-}
-
-static void rounds_of_teamwork(void *argument, long rounds)
-{
-    struct team *team = argument;
-    team->rounds = rounds;
-    pthread_barrier_wait(&team->gate);
-    if (rounds)
-        pthread_barrier_wait(&team->gate);
-}
-
-static double measure_team(int count, size_t size)
-{
-    struct team team = {.size = size};
-    pthread_barrier_init(&team.gate, NULL, (unsigned)count + 1);
-    for (int i = 0; i < count; i++) {
-        team.workers[i].team = &team;
-        if (pthread_create(&team.workers[i].thread, NULL, work, &team.workers[i]))
-            errx(EXIT_FAILURE, "cannot start a thread");
-    }
-    double figure = contender_measure(rounds_of_teamwork, &team) / (count * METHOD_WINDOW);
-    rounds_of_teamwork(&team, 0);
-    for (int i = 0; i < count; i++)
-        pthread_join(team.workers[i].thread, NULL);
-    pthread_barrier_destroy(&team.gate);
-    return figure;
 }
 
 /* ---- Idle peers. They are outside the job, since so many ranks on one host would end all spinning. ---- */
@@ -216,10 +150,6 @@ static bool own_test(const char *name, void *buffer, size_t size)
 {
     if (!strcmp(name, "put") || !strcmp(name, "get")) {
         test_accesses(name, buffer, size);
-    } else if (!strcmp(name, "threads")) {
-        contender_widen();
-        contender_print("one-thread", size, measure_team(1, size));
-        contender_print("threads", size, measure_team(THREADS, size));
     } else if (!strcmp(name, "idle-peers")) {
         test_idle_peers(buffer, size);
     } else {

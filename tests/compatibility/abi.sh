@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The shared library against the stored description of its ABI.
+# These tests compare the shared library with the stored description of its ABI.
 source "$(dirname "$0")/../field/harness/case.sh"
 source "$(dirname "$0")/baseline/promises.sh"
 

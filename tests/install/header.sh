@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The public header by itself, under the warnings that a strict project turns on.
+# These tests compile the public header by itself, under the warnings that a strict project turns on.
 source "$(dirname "$0")/../field/harness/case.sh"
 include=$(realpath "$(dirname "$0")/../../include")
 

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# Open MPI's mpirun over the namespace hosts A and B. Its own daemons talk on a wire of their own, m0.
+# This runs Open MPI's mpirun over the namespace hosts A and B. Its own daemons talk on a wire of their own, m0.
 source "$(dirname "${BASH_SOURCE[0]}")/../field/harness/field.sh"
 
-# The options that docs/provider.md gives.
+# These are the options that docs/provider.md gives.
 # shellcheck disable=SC2034
 ON_RAILHEAD=(--mca pml cm --mca mtl ofi --mca btl "self,ofi")
 

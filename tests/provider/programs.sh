@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Programs that know nothing of Railhead, on its provider. Each case also reads Railhead's own counters.
+# Programs that know nothing of Railhead run on its provider. Each case also reads Railhead's own counters.
 HERE=$(realpath "$(dirname "$0")")
 source "$(dirname "$0")/mpi.sh"
 

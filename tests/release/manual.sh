@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The generated manual pages, and completion.
+# These tests check the generated manual pages, and completion.
 source "$(dirname "$0")/../field/harness/case.sh"
 checkout=$(realpath "$(dirname "$0")/../..")
 : "${BUILD:?}"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the project promises, as sorted lines that may only be added to. Each function prints today's, with railhead on the PATH.
+# The project's promises are sorted lines that may only be added to. Each function prints today's, with railhead on the PATH.
 BASELINE=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 INCLUDE=$BASELINE/../../../include
 export LC_ALL=C
@@ -15,7 +15,7 @@ list_constants() {
     ./constants | sort
 }
 
-# Such as "run -n --ranks =", where = says that it takes a value.
+# Prints lines such as "run -n --ranks =", where = says that it takes a value.
 list_options() {
     local command
     for command in $(railhead --help | sed -En 's/^  ([a-z]+) .*/\1/p'); do
@@ -24,7 +24,7 @@ list_options() {
     done | sort
 }
 
-# The name of each setting, and what the stored files give them. Defaults may change.
+# Prints the name of each setting, and what the stored files give them. Defaults may change.
 list_settings() {
     local file
     {
