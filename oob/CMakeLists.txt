@@ -10,7 +10,7 @@ if(RAILHEAD_PMIX AND pmix_FOUND)
     if(RAILHEAD_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL GNU) # which takes a pmix_info_t for its first member
         list(APPEND pmix_options -Wno-stringop-overread)
     endif()
-    set_source_files_properties(bootstrap/pmi/pmix.c PROPERTIES COMPILE_DEFINITIONS HAVE_PMIX COMPILE_OPTIONS "${pmix_options}")
+    set_source_files_properties(bootstrap/launchers/pmix.c PROPERTIES COMPILE_DEFINITIONS HAVE_PMIX COMPILE_OPTIONS "${pmix_options}")
 endif()
 
 # Likewise, libibverbs is loaded by a process whose `control` setting asks for it.

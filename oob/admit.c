@@ -1,6 +1,6 @@
 #include "oob/admit.h"
 
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 #include <string.h>
 
@@ -10,11 +10,11 @@ Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct way way, uint64_t
     struct oob *oob = peer->oob;
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.purpose = dial->purpose;
-    hello.job = oob->plan.job;
+    hello.job = oob->plan->job;
     hello.rank = oob->rank;
     hello.size = oob->size;
     hello.run = oob->run;
-    hello.card = &oob->listening.brief_card;
+    hello.card = &oob->listening->brief_card;
     hello.callee_job = (char *)peer->job;
     hello.callee_rank = peer->rank;
     hello.callee_incarnation = peer_incarnation(peer);
@@ -43,7 +43,7 @@ static Wire__Reply later(struct oob *oob, const char *state, rh_error *why)
 
 static bool is_for_this_name(const struct oob *oob, const Wire__Hello *hello)
 {
-    return !strcmp(hello->callee_job, oob->plan.job) && hello->callee_rank == oob->rank;
+    return !strcmp(hello->callee_job, oob->plan->job) && hello->callee_rank == oob->rank;
 }
 
 static Wire__Reply check_callee(struct oob *oob, const Wire__Hello *hello, rh_error *why)
@@ -92,20 +92,20 @@ static Wire__Reply check_job(struct oob *oob, const Wire__Hello *hello, rh_error
                   hello->job, hello->rank, hello->card->host, oob->label);
         return refuse_mistake(oob, why);
     }
-    if (!(card_transports(hello->card) & oob->datagrams.transports) && (hello->open || !join_done(oob)) &&
-        hello->purpose == WIRE__PURPOSE__CONTROL) {
+    if (!(card_transports(hello->card) & oob->dialling->datagrams.transports) &&
+        (hello->open || !oob->joined) && hello->purpose == WIRE__PURPOSE__CONTROL) {
         error_set(
             why, RH_BAD_CONFIG,
             "%s.%u on %s takes control messages by %s, but %s by %s; list one that both have in `control`",
             hello->job, hello->rank, hello->card->host, card_transport_names(hello->card), oob->label,
-            card_transport_names(oob->listening.card));
+            card_transport_names(oob->listening->card));
         return refuse_mistake(oob, why);
     }
     if (hello->rank == oob->rank)
         return refuse_twin(oob, hello, oob->identity.host, why);
 
     /* The next run of the job may call before this one has let go of the address. */
-    bool ending = leave_begun(oob) || news_status(oob, hello->rank) == RH_PEER_LEFT;
+    bool ending = oob->leaving || news_status(oob, hello->rank) == RH_PEER_LEFT;
     if (!hello->open && !hello->run && (ending || oob->rank != 0))
         return later(oob, "belongs to a run that has started already", why);
     return WIRE__REPLY__ACCEPTED;
@@ -117,13 +117,13 @@ static Wire__Reply check_incarnation(struct peer *peer, const Wire__Hello *hello
     struct oob *oob = peer->oob;
     if (!peer->card || peer->card->incarnation == hello->card->incarnation)
         return WIRE__REPLY__ACCEPTED;
-    if (oob->join.table && news_status(oob, peer->number) != RH_OK) {
+    if (oob->peers->table && news_status(oob, peer->number) != RH_OK) {
         error_set(why, RH_DENIED,
                   "%s refused a new start of %s.%u on %s: the job has gone on without that rank", oob->label,
                   hello->job, hello->rank, hello->card->host);
         return refuse_mistake(oob, why);
     }
-    enum claim claim = oob->join.table ? CLAIM_TWIN : oob->rank ? CLAIM_GRANTED : registry_contest(peer);
+    enum claim claim = oob->peers->table ? CLAIM_TWIN : oob->rank ? CLAIM_GRANTED : registry_contest(peer);
     if (claim == CLAIM_PENDING)
         return later(oob, "is finding out whether an earlier start of this rank still lives", why);
     return claim == CLAIM_TWIN ? refuse_twin(oob, hello, peer->card->host, why) : WIRE__REPLY__ACCEPTED;
@@ -137,7 +137,7 @@ static Wire__Reply check_standing(struct peer *peer, const Wire__Hello *hello, r
         error_set(why, news_status(oob, peer->number), "the job has gone on without it, says %s", oob->label);
         return WIRE__REPLY__EXPELLED;
     }
-    if (rail ? leave_begun(oob) : leave_is_final(oob) && !peer->association) {
+    if (rail ? oob->leaving : oob->said_goodbye && !peer->association) {
         error_set(why, RH_PEER_LEFT, "%s has left the job", oob->label);
         return WIRE__REPLY__REFUSED;
     }
@@ -147,12 +147,12 @@ static Wire__Reply check_standing(struct peer *peer, const Wire__Hello *hello, r
         rails_describe_drop(oob->label, peer->verdict, why);
         return WIRE__REPLY__REFUSED;
     }
-    return rail && !join_done(oob) ? later(oob, "has not joined yet", why) : WIRE__REPLY__ACCEPTED;
+    return rail && !oob->joined ? later(oob, "has not joined yet", why) : WIRE__REPLY__ACCEPTED;
 }
 
 static Wire__Reply refuse_ended(struct oob *oob, rh_error *why)
 {
-    if (leave_begun(oob))
+    if (oob->leaving)
         error_set(why, RH_PEER_LEFT, "%s has left", oob->label);
     else
         error_set(why, RH_PEER_UNREACHABLE, "%s has given up on this process", oob->label);
@@ -163,11 +163,11 @@ static Wire__Reply refuse_ended(struct oob *oob, rh_error *why)
 static Wire__Reply check_association(struct oob *oob, const Wire__Hello *hello, struct peer **peer,
                                      rh_error *why)
 {
-    if (!join_done(oob))
+    if (!oob->joined)
         return later(oob, "has not joined yet", why);
     *peer = association_find(oob, hello->job, hello->rank);
     struct association *known = *peer ? (*peer)->association : NULL;
-    if (hello->callee_association ? !known || known->own != hello->callee_association : leave_begun(oob))
+    if (hello->callee_association ? !known || known->own != hello->callee_association : oob->leaving)
         return refuse_ended(oob, why);
     if (known && known->theirs && peer_incarnation(*peer) != hello->card->incarnation)
         return association_contest(*peer) == CLAIM_TWIN
@@ -185,7 +185,7 @@ static Wire__Reply check_association(struct oob *oob, const Wire__Hello *hello, 
 
 static Wire__Reply check_caller(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
 {
-    bool same_job = !strcmp(hello->job, oob->plan.job);
+    bool same_job = !strcmp(hello->job, oob->plan->job);
     Wire__Reply reply = same_job ? check_job(oob, hello, why) : WIRE__REPLY__ACCEPTED;
     if (reply != WIRE__REPLY__ACCEPTED)
         return reply;
@@ -199,7 +199,7 @@ static Wire__Reply check_caller(struct oob *oob, const Wire__Hello *hello, struc
 
 static bool makes_sense(const struct oob *oob, const Wire__Hello *hello)
 {
-    bool outside = hello->open || strcmp(hello->job, oob->plan.job) != 0;
+    bool outside = hello->open || strcmp(hello->job, oob->plan->job) != 0;
     return card_is_sound(hello->card) && job_name_check(hello->job, NULL) == RH_OK &&
            (unsigned)hello->purpose <= WIRE__PURPOSE__SOCKET && outside == (hello->association != 0);
 }
@@ -208,7 +208,7 @@ static struct dial *dial_for(struct peer *peer, Wire__Purpose purpose)
 {
     if (purpose == WIRE__PURPOSE__SOCKET)
         return sockets_dial(peer);
-    return purpose == WIRE__PURPOSE__RAIL ? &peer->rails : &peer->control;
+    return purpose == WIRE__PURPOSE__RAIL ? peer->rails : peer->control;
 }
 
 static Wire__Reply check_all(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
@@ -255,12 +255,12 @@ Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct way 
     answer.status = admission->why.status;
     answer.text = admission->why.message;
     answer.run = oob->run;
-    answer.job = oob->plan.job;
+    answer.job = oob->plan->job;
     answer.rank = oob->rank;
     if (admission->dial && admission->dial->peer->association)
         answer.association = admission->dial->peer->association->own;
-    if (!hello->callee_incarnation || oob->listening.card->edition)
-        answer.card = &oob->listening.brief_card;
+    if (!hello->callee_incarnation || oob->listening->card->edition)
+        answer.card = &oob->listening->brief_card;
     answer.device = way.local;
     answer.priority = way.priority;
     return answer;
@@ -302,7 +302,7 @@ void admit_refused(struct dial *dial, const Wire__Answer *answer)
         news_record(oob, oob->rank, why.status == RH_PEER_LEFT ? FATE_LEFT : FATE_CUT_OFF, NULL);
     else if (!control)
         peer_end(peer, &why);
-    else if (why.status == RH_PEER_LEFT && join_done(oob))
+    else if (why.status == RH_PEER_LEFT && oob->joined)
         news_record(oob, peer->rank, FATE_LEFT, NULL);
     else if (why.status != RH_PEER_LEFT)
         oob_fail(oob, &why);

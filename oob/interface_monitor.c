@@ -1,5 +1,7 @@
+#include "oob/interface_monitor.h"
+
 #include "oob/listen/local_card.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 #include <stdlib.h>
 
@@ -12,12 +14,13 @@ enum { NOTICES_PER_TURN = 64 };
  * owner might refuse the peer's calls, which passes for this process's death. */
 static void update_peer(struct peer *peer)
 {
-    const struct held *held = list_first(&peer->control.held, struct held, node);
+    const struct held *held = list_first(&peer->control->held, struct held, node);
     if (held && held->local.length && !interfaces_find(&peer->oob->interfaces, &held->local))
         control_drop(peer, 0);
-    peer_review_addresses(peer);
-    if (peer->verdict == RH_OK && (peer->connection || peer->rails.wanted || !list_empty(&peer->rails.held)))
-        advert_send(peer);
+    peer->oob->peers->hooks->addresses_changed(peer);
+    if (peer->verdict == RH_OK &&
+        (peer->connection || peer->rails->wanted || !list_empty(&peer->rails->held)))
+        flows_send_card(peer);
 }
 
 static void adopt_change(struct oob *oob)
@@ -28,7 +31,7 @@ static void adopt_change(struct oob *oob)
         oob_out_of_memory(oob);
         return;
     }
-    list_for_each (peer, &oob->peers.all, struct peer, node)
+    list_for_each (peer, &oob->peers->all, struct peer, node)
         update_peer(peer);
 }
 
@@ -39,8 +42,8 @@ static void review(void *owner)
         return;
     struct interfaces listed;
     int error = oob->platform->calls->interfaces(oob->platform, &listed);
-    if (error || !oob->monitor.socket)
-        timer_set(&oob->monitor.timer, oob_now(oob) + POLL_PERIOD);
+    if (error || !oob->monitor->socket)
+        timer_set(&oob->monitor->timer, oob_now(oob) + POLL_PERIOD);
     if (error)
         return;
     interfaces_choose(&listed, oob->settings);
@@ -57,17 +60,17 @@ static void on_ready(void *owner)
     struct oob *oob = owner;
     uint8_t byte;
     for (int turn = 0; turn < NOTICES_PER_TURN; turn++)
-        if (oob->platform->calls->read(oob->monitor.socket, &byte, 1) <= 0)
+        if (oob->platform->calls->read(oob->monitor->socket, &byte, 1) <= 0)
             break;
-    timer_hasten(&oob->monitor.timer, oob_now(oob) + SETTLING_TIME);
+    timer_hasten(&oob->monitor->timer, oob_now(oob) + SETTLING_TIME);
 }
 
 void monitor_start(struct oob *oob)
 {
-    struct monitor *monitor = &oob->monitor;
+    struct monitor *monitor = oob->monitor;
     const struct platform_calls *calls = oob->platform->calls;
     timer_init(&monitor->timer, &oob->timers, review, oob);
-    if (oob->plan.local || !listening_may_be_public(oob))
+    if (oob->plan->local || !listening_may_be_public(oob))
         return;
     if (!calls->watch_interfaces(oob->platform, &monitor->socket)) {
         monitor->socket->ready = on_ready;
@@ -81,7 +84,7 @@ void monitor_start(struct oob *oob)
 
 void monitor_stop(struct oob *oob)
 {
-    if (oob->monitor.socket)
-        oob->platform->calls->close(oob->monitor.socket);
-    oob->monitor.socket = NULL;
+    if (oob->monitor->socket)
+        oob->platform->calls->close(oob->monitor->socket);
+    oob->monitor->socket = NULL;
 }

@@ -1,6 +1,8 @@
 /* The control plane's beginning, its end, and its failure as a whole. */
+#include "oob/interface_monitor.h"
 #include "oob/settings_check.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
+#include "oob/wiring.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -9,44 +11,46 @@
 #define PATIENCE_LEAST (2 * SECOND) /* keepalives count in seconds, and one must go unanswered */
 #define PATIENCE_MOST (4 * SECOND)
 
-void oob_fail(struct oob *oob, const rh_error *why)
-{
-    if (oob->failure)
-        return;
-    oob->failure_storage = *why;
-    oob->failure = &oob->failure_storage;
-    timer_soon(&oob->collapse);
-}
+struct control_plane {
+    struct oob oob;
+    struct keyring keys;
+    struct plan plan;
+    struct peers peers;
+    struct dialling dialling;
+    struct listening listening;
+    struct job_state job;
+    struct router router;
+    struct kvs kvs;
+    struct dynamic dynamic;
+    struct desk desk;
+    struct monitor monitor;
+};
 
-void oob_out_of_memory(struct oob *oob)
+static struct oob *allocate_layers(void)
 {
-    rh_error why;
-    error_set(&why, RH_NO_MEMORY, "%s: the control plane is out of memory", oob->label);
-    oob_fail(oob, &why);
-}
-
-void *oob_allocate(struct oob *oob, size_t length)
-{
-    void *memory = calloc(1, length);
-    if (!memory)
-        oob_out_of_memory(oob);
-    return memory;
-}
-
-ProtobufCBinaryData oob_pack_ranks(struct oob *oob, const struct rankset *ranks)
-{
-    ProtobufCBinaryData packed;
-    packed.data = rankset_pack(ranks, &packed.len);
-    if (!packed.data)
-        oob_out_of_memory(oob);
-    return packed;
+    struct control_plane *all = calloc(1, sizeof *all);
+    if (!all)
+        return NULL;
+    all->oob = (struct oob){.keys = &all->keys,
+                            .plan = &all->plan,
+                            .peers = &all->peers,
+                            .dialling = &all->dialling,
+                            .listening = &all->listening,
+                            .job = &all->job,
+                            .router = &all->router,
+                            .kvs = &all->kvs,
+                            .dynamic = &all->dynamic,
+                            .desk = &all->desk,
+                            .monitor = &all->monitor};
+    wiring_connect(&all->oob);
+    return &all->oob;
 }
 
 /* It stops listening too, so that to the rest of the job this process has died. */
 static void collapse(void *owner)
 {
     struct oob *oob = owner;
-    if (join_done(oob) && !leave_begun(oob))
+    if (oob->joined && !oob->leaving)
         log_error(oob->log, "%s", oob->failure->message);
     join_fail(oob, oob->failure);
     listening_stop(oob);
@@ -56,7 +60,7 @@ static void collapse(void *owner)
     for (uint32_t rank = 0; rank < oob->size; rank++)
         if (rank != oob->rank && !peer_find(oob, rank) && news_status(oob, rank) == RH_OK)
             peer_depart(oob, rank, oob->failure);
-    list_for_each (peer, &oob->peers.all, struct peer, node) {
+    list_for_each (peer, &oob->peers->all, struct peer, node) {
         if (peer->number == oob->rank)
             peer_hush(peer, oob->failure);
         else if (peer->association)
@@ -76,7 +80,7 @@ static rh_status survey(struct oob *oob, const struct surroundings *surroundings
         return error_set_errno(why, -error, "cannot list this host's interfaces");
     interfaces_choose(&oob->interfaces, oob->settings);
     rh_status status = check_settings(oob->settings, &oob->interfaces, oob->log, why);
-    return status == RH_OK ? bootstrap_plan(surroundings, &oob->plan, why) : status;
+    return status == RH_OK ? bootstrap_plan(surroundings, oob->plan, why) : status;
 }
 
 static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *why)
@@ -85,42 +89,45 @@ static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *wh
     int error = oob->platform->calls->random(oob->platform, chance, sizeof chance);
     if (error)
         return error_set_errno(why, -error, "cannot get random numbers");
-    oob->rank = (uint32_t)oob->plan.rank;
-    oob->size = (uint32_t)oob->plan.size;
+    oob->rank = (uint32_t)oob->plan->rank;
+    oob->size = (uint32_t)oob->plan->size;
     oob->incarnation = chance[0] | 1;
-    oob->values.last_version = oob->incarnation >> 16; /* so that a new start does not repeat a version */
+    oob->kvs->values.last_version =
+        oob->incarnation >> 16; /* so that a new start does not repeat a version */
     oob->run = oob->rank == 0 ? chance[1] | 1 : 0;
-    snprintf(oob->name, sizeof oob->name, "%s.%u", oob->plan.job, oob->rank);
+    snprintf(oob->name, sizeof oob->name, "%s.%u", oob->plan->job, oob->rank);
     snprintf(oob->label, sizeof oob->label, "%s on %s", oob->name, oob->platform->host.name);
     text_copy(log->name, sizeof log->name, oob->name);
-    oob->identity = (struct oob_identity){
-        .name = oob->name, .host = oob->platform->host.name, .rank = oob->plan.rank, .size = oob->plan.size};
+    oob->identity = (struct oob_identity){.name = oob->name,
+                                          .host = oob->platform->host.name,
+                                          .rank = oob->plan->rank,
+                                          .size = oob->plan->size};
     return RH_OK;
 }
 
 static rh_status take_keys(struct oob *oob, rh_error *why)
 {
     const struct settings *settings = oob->settings;
-    const char *keys = oob->plan.key ? oob->plan.key : settings->key;
-    oob->identity.has_key_of_run = oob->plan.key;
+    const char *keys = oob->plan->key ? oob->plan->key : settings->key;
+    oob->identity.has_key_of_run = oob->plan->key;
     if (settings->security == SECURITY_ENCRYPT && !keys)
         return settings_reject(settings, &settings->security, why,
                                "`encrypt` needs a key; make one with `railhead keygen`, and set key_file or "
                                "RAILHEAD_KEY");
-    return keyring_replace(&oob->keys, keys) ? RH_OK : error_no_memory(why);
+    return keyring_replace(oob->keys, keys) ? RH_OK : error_no_memory(why);
 }
 
 bool oob_key_is_withdrawn(const struct oob *oob, uint32_t serial)
 {
-    return serial && !keyring_find(&oob->keys, serial);
+    return keyring_has_withdrawn(oob->keys, serial);
 }
 
 bool oob_set_keys(struct oob *oob, const char *keys)
 {
-    if (!keyring_replace(&oob->keys, keys))
+    if (!keyring_replace(oob->keys, keys))
         return false;
-    log_info(oob->log, "keys accepted from now on: %zu", oob->keys.count);
-    list_for_each (peer, &oob->peers.all, struct peer, node)
+    log_info(oob->log, "keys accepted from now on: %zu", oob->keys->count);
+    list_for_each (peer, &oob->peers->all, struct peer, node)
         if (peer->connection && oob_key_is_withdrawn(oob, peer->connection->key))
             control_drop(peer, 0);
     desk_review_keys(oob);
@@ -139,14 +146,13 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     oob->settings = settings;
     oob->log = setup->log;
     oob->callbacks = setup->callbacks;
-    oob->keys.level = settings->security;
+    oob->keys->level = settings->security;
     platform->patience = MIN(MAX(settings->timeouts.peer / 4, PATIENCE_LEAST), PATIENCE_MOST);
     timers_init(&oob->timers, platform);
     timer_init(&oob->collapse, &oob->timers, collapse, oob);
     list_init(&oob->connections);
-    list_init(&oob->path_mtus.known);
-    list_init(&oob->peers.all);
-    list_init(&oob->tree.children);
+    list_init(&oob->peers->all);
+    list_init(&oob->job->tree.children);
     listening_init(oob);
     datagrams_init(oob);
     callers_init(oob);
@@ -159,7 +165,7 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     server_init(oob);
     changes_init(oob);
     directory_init(oob);
-    list_init(&oob->associations.inquiries);
+    list_init(&oob->dynamic->associations.inquiries);
     leave_init(oob);
     abort_init(oob);
 }
@@ -167,11 +173,11 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
 static rh_status listen_and_meet(struct oob *oob, const struct surroundings *surroundings, rh_error *why)
 {
     rh_error outcome;
-    const char *uri = listening_start(oob, &outcome) == RH_OK ? oob->listening.uri : NULL;
-    rh_status status = bootstrap_meet(surroundings, &oob->plan, uri, &outcome);
+    const char *uri = listening_start(oob, &outcome) == RH_OK ? oob->listening->uri : NULL;
+    rh_status status = bootstrap_meet(surroundings, oob->plan, uri, &outcome);
     if (status != RH_OK)
         return error_set(why, status, "%s", outcome.message);
-    return oob->plan.way->share ? take_keys(oob, why) : RH_OK;
+    return oob->plan->way->share ? take_keys(oob, why) : RH_OK;
 }
 
 static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error *why)
@@ -185,11 +191,11 @@ static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error 
         status = take_keys(oob, why);
     if (status != RH_OK)
         return status;
-    if (!rankset_init(&oob->scratch, oob->size) || !registry_init(oob) || !tree_init(oob) ||
+    if (!rankset_init(&oob->job->scratch, oob->size) || !registry_init(oob) || !tree_init(oob) ||
         !uplink_init(oob) || !news_init(oob) || !rollcall_init(oob) || !fence_init(oob))
         return error_no_memory(why);
     status = listen_and_meet(oob, &surroundings, why);
-    oob->identity.uri = oob->listening.uri;
+    oob->identity.uri = oob->listening->uri;
     if (status != RH_OK)
         return status;
     monitor_start(oob);
@@ -199,7 +205,7 @@ static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error 
 rh_status oob_open_on(struct platform *platform, const struct oob_setup *setup, struct oob **oob,
                       rh_error *why)
 {
-    *oob = calloc(1, sizeof **oob);
+    *oob = allocate_layers();
     if (!*oob) {
         platform->calls->destroy(platform);
         return error_no_memory(why);
@@ -223,7 +229,7 @@ rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *wh
         return status;
     desk_open_door(*oob);
     const char *path = setup->settings->uri_file;
-    int error = path ? uri_file_write(path, (*oob)->listening.uri) : 0;
+    int error = path ? uri_file_write(path, (*oob)->listening->uri) : 0;
     if (!error)
         return status;
     oob_close(*oob);
@@ -244,16 +250,16 @@ void oob_close(struct oob *oob)
     server_free(oob);
     changes_free(oob);
     directory_free(oob);
-    introductions_free(&oob->associations.inquiries);
+    introductions_free(&oob->dynamic->associations.inquiries);
     list_for_each (connection, &oob->connections, struct connection, node)
         connection->calls->destroy(connection);
     routing_free(oob);
     tree_free(oob);
     peers_free(oob);
-    path_mtus_free(&oob->path_mtus);
+    path_mtus_free(&oob->dialling->path_mtus);
     datagrams_free(oob);
-    map_free(&oob->associations.by_name);
-    map_free(&oob->relay.circuits);
+    map_free(&oob->dynamic->associations.by_name);
+    map_free(&oob->dynamic->relay.circuits);
     registry_free(oob);
     uplink_free(oob);
     news_free(oob);
@@ -262,13 +268,12 @@ void oob_close(struct oob *oob)
     values_free(oob);
     retries_free(oob);
     abort_free(oob);
-    blob_release(oob->join.table);
-    rankset_free(&oob->scratch);
-    plan_free(&oob->plan);
-    keyring_wipe(&oob->keys);
+    rankset_free(&oob->job->scratch);
+    plan_free(oob->plan);
+    keyring_wipe(oob->keys);
     free(oob->interfaces.items);
     oob->platform->calls->destroy(oob->platform);
-    free(oob);
+    free(CONTAINER_OF(oob, struct control_plane, oob));
 }
 
 const struct oob_identity *oob_identity(const struct oob *oob)
@@ -278,7 +283,7 @@ const struct oob_identity *oob_identity(const struct oob *oob)
 
 struct oob_crowd oob_crowd(const struct oob *oob)
 {
-    return oob->join.crowd;
+    return oob->job->join.crowd;
 }
 
 bool oob_has_failed(const struct oob *oob)
@@ -288,5 +293,5 @@ bool oob_has_failed(const struct oob *oob)
 
 uint64_t oob_strays(const struct oob *oob)
 {
-    return oob->callers.strays;
+    return oob->listening->callers.strays;
 }

@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "config/settings.h"
-#include "oob/routing/user_message.h"
+#include "oob/core/user_message.h"
 #include "proto/status.pb-c.h"
 
 struct event_base;

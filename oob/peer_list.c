@@ -1,6 +1,6 @@
 /* The peer table, for people and programs to read. */
 #include "oob/naming/address_table.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,19 +13,20 @@ void oob_peer_name(const struct oob *oob, rh_peer peer, char name[CHANNEL_PEER_N
 void oob_explain_peer(const struct oob *oob, rh_peer number, rh_error *why)
 {
     const struct peer *peer = peer_find(oob, number);
-    if (!join_done(oob))
+    if (!oob->joined)
         error_append(why, "\n  the job has not started");
     else if (peer && peer->verdict != RH_OK)
         error_append(why, "\n  %s", rh_status_text(peer->verdict));
-    else if (!peer || (!peer->rails.wanted && list_empty(&peer->rails.held)))
+    else if (!peer || (!peer->rails->wanted && list_empty(&peer->rails->held)))
         error_append(why, "\n  not connected, and not being dialled");
-    else if (list_empty(&peer->rails.held))
-        error_append(why, "\n  connecting for %.1f s%s", clock_seconds(oob_now(oob) - peer->wish.began),
-                     peer->wish.called_back ? "; it was also asked to dial back" : "");
+    else if (list_empty(&peer->rails->held))
+        error_append(why, "\n  connecting for %.1f s%s",
+                     clock_seconds(oob_now(oob) - peer->handover->wish.began),
+                     peer->handover->wish.called_back ? "; it was also asked to dial back" : "");
     else
         error_append(why, "\n  connected");
     if (peer)
-        dial_explain(peer->card ? &peer->rails : &peer->control, why);
+        dial_explain(peer->card ? peer->rails : peer->control, why);
 }
 
 static void write_uri(const struct peer *peer, const Wire__Card *card, const char *name, struct text *uri)
@@ -42,17 +43,17 @@ static void write_uri(const struct peer *peer, const Wire__Card *card, const cha
 static bool show_peer(const struct oob *oob, rh_peer number, oob_show_fn *show, void *user)
 {
     const struct peer *peer = peer_find(oob, number);
-    Wire__Card *listed = !peer && oob->join.table ? table_card(oob->join.table, (uint32_t)number) : NULL;
-    const Wire__Card *card = number == oob->rank ? oob->listening.card : peer ? peer->card : listed;
+    Wire__Card *listed = !peer && oob->peers->table ? table_card(oob->peers->table, (uint32_t)number) : NULL;
+    const Wire__Card *card = number == oob->rank ? oob->listening->card : peer ? peer->card : listed;
     char name[LOG_NAME_MAX];
-    snprintf(name, sizeof name, "%s.%u", peer ? peer->job : oob->plan.job,
+    snprintf(name, sizeof name, "%s.%u", peer ? peer->job : oob->plan->job,
              peer ? peer->rank : (uint32_t)number);
     struct text uri = {0};
     write_uri(peer, card, name, &uri);
 
     rh_peer_info row = {.peer = number, .name = name, .host = card ? card->host : ""};
     row.status = peer ? peer_status(peer) : news_status(oob, number);
-    row.connected = peer && (peer->connection || !list_empty(&peer->rails.held));
+    row.connected = peer && (peer->connection || !list_empty(&peer->rails->held));
     row.uri = uri.data ? uri.data : "";
     bool whole = !uri.failed;
     if (whole)
@@ -64,7 +65,7 @@ static bool show_peer(const struct oob *oob, rh_peer number, oob_show_fn *show, 
 
 static bool is_outsider(const struct peer *peer)
 {
-    return peer && peer->number >= peer->oob->size && association_is_known(peer) && !peer->association->ended;
+    return peer && peer->number >= peer->oob->size && peer_is_known(peer) && !peer->association->ended;
 }
 
 bool oob_list_peers(const struct oob *oob, rh_peer which, oob_show_fn *show, void *user)
@@ -76,7 +77,7 @@ bool oob_list_peers(const struct oob *oob, rh_peer which, oob_show_fn *show, voi
     bool whole = true;
     for (uint32_t rank = 0; rank < oob->size && whole; rank++)
         whole = show_peer(oob, rank, show, user);
-    list_for_each (peer, &oob->peers.all, struct peer, node)
+    list_for_each (peer, &oob->peers->all, struct peer, node)
         if (whole && is_outsider(peer))
             whole = show_peer(oob, peer->number, show, user);
     return whole;

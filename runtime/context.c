@@ -3,7 +3,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/random.h"
-#include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/launchers/launcher.h"
 #include "runtime/bridge.h"
 #include "runtime/progress/argument.h"
 

@@ -31,3 +31,8 @@ const struct key *keyring_find(const struct keyring *keyring, uint32_t serial);
 
 /* HMAC-SHA-256. False if memory ran out. */
 bool key_mac(const struct key *key, const void *bytes, size_t length, uint8_t mac[MAC_BYTES]);
+
+static inline bool keyring_has_withdrawn(const struct keyring *keys, uint32_t serial)
+{
+    return serial && !keyring_find(keys, serial);
+}

@@ -1,7 +1,7 @@
 #include "oob/bootstrap/bootstrap.h"
 
 #include "base/error.h"
-#include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/launchers/launcher.h"
 #include "oob/bootstrap/root_info.h"
 
 #include <stdatomic.h>

@@ -1,9 +1,8 @@
 /* The dialler's side of one handshake, from connect() to the answer. */
-#include "oob/admit.h"
 #include "oob/dial/candidate.h"
 #include "oob/dial/proxy.h"
+#include "oob/dial/state.h"
 #include "oob/dial/transport_order.h"
-#include "oob/state.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -22,9 +21,14 @@ static struct oob *oob_of(const struct candidate *candidate)
     return candidate->dial->peer->oob;
 }
 
+static const struct dial_hooks *hooks_of(const struct candidate *candidate)
+{
+    return oob_of(candidate)->dialling->hooks;
+}
+
 void attempt_free_slot(struct candidate *candidate)
 {
-    struct dialling *dialling = &oob_of(candidate)->dialling;
+    struct dialling *dialling = oob_of(candidate)->dialling;
     dialling->slots += candidate->has_slot;
     candidate->has_slot = false;
     struct dial *next = list_first(&dialling->queue, struct dial, queued);
@@ -38,7 +42,7 @@ void attempt_abandon(struct candidate *candidate)
         oob_of(candidate)->platform->calls->resolve_cancel(candidate->resolution);
     candidate->resolution = NULL;
     if (candidate->circuit)
-        relay_abandon(candidate->circuit);
+        hooks_of(candidate)->relay_abandon(candidate->circuit);
     candidate->circuit = NULL;
     greeting_close(&candidate->greeting);
     candidate->attempt = ATTEMPT_NONE;
@@ -76,7 +80,7 @@ static void conclude(struct candidate *candidate, enum outcome outcome, const ch
     dial->next_start = 0;
     timer_soon(&dial->timer);
     if (dial->purpose == WIRE__PURPOSE__CONTROL)
-        control_attempt_ended(dial->peer);
+        hooks_of(candidate)->attempt_ended(dial->peer);
 }
 
 /* A refusal while nothing works says more about the peer than about the path. */
@@ -88,7 +92,11 @@ static void report_dead_path(struct candidate *candidate)
         (candidate->outcome == OUTCOME_REFUSED && list_empty(&dial->held)))
         return;
     candidate->reported = true;
-    rails_report_path(dial->peer, candidate_label(candidate).text, candidate->words);
+    const struct oob_callbacks *callbacks = &oob_of(candidate)->callbacks;
+    char why[RH_DIAGNOSIS_MAX];
+    snprintf(why, sizeof why, "no path to %s at %s: %s", peer_name(dial->peer).text,
+             candidate_label(candidate).text, candidate->words);
+    callbacks->path_dead(callbacks->user, dial->peer->number, why);
 }
 
 /* While there are other rails, one attempt at a time finds out whether a path to a host has come back, and
@@ -98,16 +106,16 @@ static void reschedule_alike(const struct candidate *candidate, nanos due)
     const struct peer *peer = candidate->dial->peer;
     if (candidate->dial->purpose != WIRE__PURPOSE__RAIL || !peer->card || !peer->card->network)
         return;
-    list_for_each (neighbour, &peer->oob->peers.all, struct peer, node) {
-        if (neighbour == peer || list_empty(&neighbour->rails.held) || !neighbour->card ||
+    list_for_each (neighbour, &peer->oob->peers->all, struct peer, node) {
+        if (neighbour == peer || list_empty(&neighbour->rails->held) || !neighbour->card ||
             neighbour->card->network != peer->card->network)
             continue;
-        list_for_each (other, &neighbour->rails.candidates, struct candidate, node) {
+        list_for_each (other, &neighbour->rails->candidates, struct candidate, node) {
             if (!candidate_has_failed(other) || other->worked > candidate->worked ||
                 other->source != candidate->source || !address_same(&other->route.to, &candidate->route.to))
                 continue;
             other->due = due;
-            timer_hasten(&neighbour->rails.timer, due);
+            timer_hasten(&neighbour->rails->timer, due);
         }
     }
 }
@@ -154,7 +162,7 @@ static void break_off(struct candidate *candidate, int error)
     if (error == EMFILE || error == ENFILE) {
         conclude(candidate, OUTCOME_FAILED,
                  "not tried: this process has no descriptor to spare (see ulimit -n)");
-        callers_make_room(oob);
+        hooks_of(candidate)->short_of_descriptors(oob);
     } else if (error == EXDEV) {
         fail(candidate, OUTCOME_FAILED,
              "its route leaves by an interface that the network settings leave out");
@@ -237,9 +245,10 @@ static void succeed(struct candidate *candidate, const Wire__Answer *answer)
 {
     struct dial *dial = candidate->dial;
     struct socket *socket = greeting_take(&candidate->greeting);
-    struct connection *circuit = candidate->relayed ? relay_open(candidate->circuit) : NULL;
+    struct connection *circuit =
+        candidate->relayed ? hooks_of(candidate)->relay_open(candidate->circuit) : NULL;
     candidate->circuit = NULL;
-    admit_learn(dial->peer, answer);
+    hooks_of(candidate)->accepted(dial->peer, answer);
     candidate->worked = true;
     learn_of_path(candidate, socket, answer);
     dial_hold(dial, candidate->id, candidate->way);
@@ -269,10 +278,10 @@ static void heed(struct candidate *candidate, const Wire__Answer *answer)
     if (answer->reply == WIRE__REPLY__NOT_ME) {
         fail(candidate, OUTCOME_OTHER_PROCESS, answer->text);
         if (!*peer->job)
-            association_learn_name(peer, answer);
+            peer->oob->dialling->hooks->named(peer, answer);
         return;
     }
-    if (admit_is_outdated(peer, answer)) {
+    if (hooks_of(candidate)->is_outdated(peer, answer)) {
         conclude(candidate, OUTCOME_FAILED, "the answer came from an earlier start of the process");
         return;
     }
@@ -292,7 +301,7 @@ static void heed(struct candidate *candidate, const Wire__Answer *answer)
     }
     conclude(candidate, OUTCOME_REACHED, answer->text);
     if (answer->reply == WIRE__REPLY__REFUSED || answer->reply == WIRE__REPLY__EXPELLED)
-        admit_refused(candidate->dial, answer); /* which may free the candidate */
+        hooks_of(candidate)->refused(candidate->dial, answer); /* which may free the candidate */
 }
 
 void attempt_take_answer(struct candidate *candidate, const Wire__Answer *answer)
@@ -381,10 +390,10 @@ void attempt_commit(struct candidate *candidate)
     candidate->began = oob_now(oob_of(candidate));
     candidate->id = dial_new_id(candidate->dial);
     uint64_t held[HELD_MAX];
-    Wire__Hello hello = admit_hello(candidate->dial, candidate->id, candidate->way, held);
+    Wire__Hello hello = hooks_of(candidate)->make_hello(candidate->dial, candidate->id, candidate->way, held);
     hello.scout = candidate->scouting;
     if (candidate->relayed) {
-        candidate->circuit = relay_call(candidate, &hello);
+        candidate->circuit = hooks_of(candidate)->relay_call(candidate, &hello);
         if (!candidate->circuit)
             attempt_relay_failed(candidate, "not tried: the server has not answered");
         return;
@@ -410,6 +419,20 @@ static void on_resolved(void *owner, const struct resolved *resolved)
     candidates_resolved(candidate, resolved);
 }
 
+/* Of all loopback addresses, every process's socket has the one. */
+static int connect_datagrams(const struct candidate *candidate, struct socket **socket)
+{
+    const struct oob *oob = candidate->dial->peer->oob;
+    const struct route *route = &candidate->route;
+    if (candidate->transport == CONTROL_UD)
+        return hub_connect(oob->dialling->datagrams.ud, &(struct track){.fabric = candidate->fabric}, socket);
+    struct track track = {.remote =
+                              address_is_loopback(&route->to) ? address_loopback(route->to.port) : route->to,
+                          .local = route->from,
+                          .device = *route->device ? candidate->way.local : 0};
+    return hub_connect(oob->dialling->datagrams.udp, &track, socket);
+}
+
 static int connect_to(struct candidate *candidate)
 {
     struct oob *oob = oob_of(candidate);
@@ -417,13 +440,13 @@ static int connect_to(struct candidate *candidate)
     mtu_choose(candidate);
     int error = candidate->transport == CONTROL_TCP
                     ? oob->platform->calls->connect(oob->platform, &candidate->route, &socket)
-                    : datagrams_connect(candidate, &socket);
+                    : connect_datagrams(candidate, &socket);
     if (error)
         return error;
     candidate->local = socket->local;
     socket->ready = on_ready;
     socket->owner = candidate;
-    greeting_begin(&candidate->greeting, oob->platform, socket, &oob->keys, true);
+    greeting_begin(&candidate->greeting, oob->platform, socket, oob->keys, true);
     if (candidate->dial->purpose == WIRE__PURPOSE__SOCKET)
         greeting_make_own_socket(&candidate->greeting);
 

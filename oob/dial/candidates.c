@@ -1,8 +1,8 @@
 /* From a peer's addresses to the candidates worth trying. Subnets only choose the device to leave by and the
  * order of the race; the handshake alone decides who was reached. */
 #include "oob/dial/candidate.h"
+#include "oob/dial/state.h"
 #include "oob/dial/transport_order.h"
-#include "oob/state.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -267,7 +267,7 @@ static void add_last_resorts(struct dial *dial)
         add_given(dial, true);
     add_guess(dial, peer->proven);
     add_guess(dial, card_observed(peer->card));
-    list_for_each (other, &peer->oob->peers.all, struct peer, node)
+    list_for_each (other, &peer->oob->peers->all, struct peer, node)
         if (other != peer && other->proven.port && other->card && other->card->network &&
             other->card->network == peer->card->network && !card_has_interface(other->card, &other->proven))
             add_guess(dial, address_with_port(other->proven, 0));
@@ -314,7 +314,7 @@ static void add_by_tcp(struct dial *dial)
 static void add_fabric(struct dial *dial, struct fabric_address address, bool given)
 {
     struct oob *oob = dial->peer->oob;
-    if (!address.queue_pair || !oob->datagrams.ud)
+    if (!address.queue_pair || !oob->dialling->datagrams.ud)
         return;
     list_for_each (other, &dial->candidates, struct candidate, node)
         if (fabric_same(&other->fabric, &address))
@@ -323,7 +323,7 @@ static void add_fabric(struct dial *dial, struct fabric_address address, bool gi
     if (!candidate)
         return;
     *candidate = (struct candidate){.dial = dial, .transport = CONTROL_UD, .fabric = address, .given = given};
-    if (!address.lid != !oob->datagrams.fabric.lid) {
+    if (!address.lid != !oob->dialling->datagrams.fabric.lid) {
         candidate->outcome = OUTCOME_SKIPPED;
         text_copy(candidate->words, sizeof candidate->words,
                   "not tried: one end is InfiniBand, and the other RoCE");
@@ -370,7 +370,7 @@ void candidates_gather(struct dial *dial)
             text_copy(candidate->words, sizeof candidate->words, "not tried: `links` leaves out tcp");
         }
     }
-    if (oob->listening.nearby && peer_shares_host(dial->peer))
+    if (oob->dialling->shares_memory && peer_shares_host(dial->peer))
         add_shared_memory(dial);
 }
 

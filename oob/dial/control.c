@@ -1,5 +1,5 @@
 #include "oob/dial/stall.h"
-#include "oob/state.h"
+#include "oob/dial/state.h"
 
 #include <errno.h>
 
@@ -7,7 +7,7 @@ void control_need(struct peer *peer, unsigned needs, bool needed)
 {
     unsigned before = peer->needs;
     peer->needs = needed ? before | needs : before & ~needs;
-    dial_want(&peer->control, (peer->needs & ~(unsigned)NEED_CHILD) && !peer->oob->failure);
+    dial_want(peer->control, (peer->needs & ~(unsigned)NEED_CHILD) && !peer->oob->failure);
     if (before && !peer->needs)
         control_drop(peer, 0);
 }
@@ -47,9 +47,9 @@ void control_signal(struct peer *peer, Wire__Message__BodyCase kind)
 
 static void forget_connection(struct peer *peer)
 {
-    struct held *held = list_first(&peer->control.held, struct held, node);
+    struct held *held = list_first(&peer->control->held, struct held, node);
     if (held)
-        dial_forget(&peer->control, held->id);
+        dial_forget(peer->control, held->id);
 }
 
 void control_drop(struct peer *peer, nanos silence)
@@ -58,14 +58,10 @@ void control_drop(struct peer *peer, nanos silence)
     if (!connection)
         return;
     peer->connection = NULL;
-    peer->in_lobby = false;
-    peer->control.heard = oob_now(peer->oob) - silence;
+    peer->control->heard = oob_now(peer->oob) - silence;
     connection->calls->close(connection);
     forget_connection(peer);
-    tree_remove_child(peer, silence);
-    uplink_disconnected(peer);
-    association_progress(peer);
-    flows_rewind(peer);
+    peer->oob->dialling->hooks->disconnected(peer, silence);
 }
 
 void control_doubt(struct peer *peer)
@@ -74,87 +70,14 @@ void control_doubt(struct peer *peer)
         peer->connection->calls->doubt(peer->connection);
 }
 
-static void dispatch(struct peer *peer, const Wire__Message *message)
-{
-    switch (message->body_case) {
-    case WIRE__MESSAGE__BODY_ENROL:
-        registry_enrol(peer, message->enrol);
-        break;
-    case WIRE__MESSAGE__BODY_REFERRAL:
-        join_take_referral(peer, message->referral);
-        break;
-    case WIRE__MESSAGE__BODY_TABLE:
-        join_take_table(peer->oob, message->table);
-        break;
-    case WIRE__MESSAGE__BODY_WAITING:
-        tree_take_waiting(peer->oob, message->waiting);
-        break;
-    case WIRE__MESSAGE__BODY_FAILURE:
-        tree_take_failure(peer, message->failure);
-        break;
-    case WIRE__MESSAGE__BODY_ABORT:
-        abort_take(peer, message->abort);
-        break;
-    case WIRE__MESSAGE__BODY_ATTACH:
-        tree_take_attach(peer, message->attach);
-        break;
-    case WIRE__MESSAGE__BODY_LINEAGE:
-        uplink_take_lineage(peer, message->lineage);
-        break;
-    case WIRE__MESSAGE__BODY_REJECT:
-        uplink_take_reject(peer);
-        break;
-    case WIRE__MESSAGE__BODY_DETACH:
-        tree_remove_child(peer, 0);
-        break;
-    case WIRE__MESSAGE__BODY_SUBTREE:
-        tree_take_subtree(peer, message->subtree);
-        break;
-    case WIRE__MESSAGE__BODY_RECOUNT:
-        tree_take_recount(peer);
-        break;
-    case WIRE__MESSAGE__BODY_PING:
-        control_signal(peer, WIRE__MESSAGE__BODY_PONG);
-        break;
-    case WIRE__MESSAGE__BODY_PONG:
-        uplink_take_pong(peer);
-        break;
-    case WIRE__MESSAGE__BODY_NEWS:
-        news_take(peer, message->news);
-        break;
-    case WIRE__MESSAGE__BODY_LEAVE:
-        leave_take_request(peer);
-        break;
-    case WIRE__MESSAGE__BODY_ARRIVAL:
-        fence_take_arrival(peer, message->arrival);
-        break;
-    case WIRE__MESSAGE__BODY_OUTCOME:
-        fence_take_outcome(peer->oob, peer, message->outcome);
-        break;
-    case WIRE__MESSAGE__BODY_SWEEP:
-        sweep_take_question(peer, message->sweep);
-        break;
-    case WIRE__MESSAGE__BODY_SWEPT:
-        sweep_take_report(peer->oob, message->swept);
-        break;
-    case WIRE__MESSAGE__BODY_SEGMENT:
-        route_take(peer, message->segment);
-        break;
-    default: /* from a later edition, which may add what an earlier one can do without */
-        break;
-    }
-}
-
 static void on_received(void *owner, const uint8_t *bytes, size_t length)
 {
     struct peer *peer = owner;
-    if (peer->oob->failure || (leave_is_final(peer->oob) && !peer->association))
+    if (peer->oob->failure || (peer->oob->said_goodbye && !peer->association))
         return;
     Wire__Message *message = wire__message__unpack(NULL, length, bytes);
-    if (message && peer->association)
-        association_take(peer, message);
-    else if (message)
-        dispatch(peer, message);
+    if (message)
+        peer->oob->dialling->hooks->received(peer, message);
     else
         control_drop(peer, 0);
     wire__message__free_unpacked(message, NULL);
@@ -167,12 +90,12 @@ static void on_ended(void *owner, int error)
     if (error)
         log_debug(oob->log, "control connection to %s: %s", peer_name(peer).text, errno_text(error));
     if (peer->association && !error)
-        association_hung_up(peer);
+        oob->dialling->hooks->hung_up(peer);
     bool timed_out = error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
-    const struct held *held = list_first(&peer->control.held, struct held, node);
+    const struct held *held = list_first(&peer->control->held, struct held, node);
     if (timed_out && held)
-        stalls_note(&peer->control, held->id);
-    control_drop(peer, timed_out ? MAX(oob->platform->patience, stalls_futile_for(&peer->control)) : 0);
+        stalls_note(peer->control, held->id);
+    control_drop(peer, timed_out ? MAX(oob->platform->patience, stalls_futile_for(peer->control)) : 0);
 }
 
 /* A peer that accepts this side's call has given up its own, though the news of that may come later. */
@@ -191,17 +114,5 @@ void control_adopt(struct peer *peer, struct connection *connection, bool dialle
         control_drop(peer, 0);
         return;
     }
-    join_connected(peer);
-    association_connected(peer);
-    flows_rewind(peer);
-    control_attempt_ended(peer);
-}
-
-void control_attempt_ended(struct peer *peer)
-{
-    association_progress(peer);
-    if (peer->needs & NEED_JOIN)
-        timer_soon(&peer->oob->join.timer);
-    if (peer->needs & NEED_UPLINK)
-        timer_soon(&peer->oob->uplink.timer);
+    peer->oob->dialling->hooks->connected(peer);
 }

@@ -39,4 +39,3 @@ void control_doubt(struct peer *peer);
 
 /* From the dial. `connection` is NULL if memory ran out. */
 void control_adopt(struct peer *peer, struct connection *connection, bool dialled);
-void control_attempt_ended(struct peer *peer);

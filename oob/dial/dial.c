@@ -1,7 +1,7 @@
 #include "oob/dial/candidate.h"
 #include "oob/dial/stall.h"
+#include "oob/dial/state.h"
 #include "oob/dial/transport_order.h"
-#include "oob/state.h"
 
 #include <stdlib.h>
 
@@ -16,21 +16,22 @@ enum { SLOTS_LEAST = 4, SLOTS_MOST = 64, DESCRIPTORS_PER_SLOT = 12 };
 void dialling_init(struct oob *oob)
 {
     size_t slots = oob->platform->host.descriptor_limit / DESCRIPTORS_PER_SLOT;
-    oob->dialling.slots = MIN(MAX(slots, SLOTS_LEAST), SLOTS_MOST);
-    list_init(&oob->dialling.queue);
+    oob->dialling->slots = MIN(MAX(slots, SLOTS_LEAST), SLOTS_MOST);
+    list_init(&oob->dialling->queue);
+    list_init(&oob->dialling->path_mtus.known);
 }
 
 /* Otherwise all ranks could fill their tables with calls that none has a descriptor left to accept. */
 void dialling_shed(struct oob *oob)
 {
-    list_for_each (peer, &oob->peers.all, struct peer, node) {
-        list_for_each (candidate, &peer->rails.candidates, struct candidate, node) {
+    list_for_each (peer, &oob->peers->all, struct peer, node) {
+        list_for_each (candidate, &peer->rails->candidates, struct candidate, node) {
             if (candidate->attempt != ATTEMPT_GREETING || candidate->has_slot)
                 continue;
             attempt_abandon(candidate);
-            peer->rails.heard = oob_now(oob);
-            candidate->due = peer->rails.heard + SLOT_TIME;
-            timer_soon(&peer->rails.timer);
+            peer->rails->heard = oob_now(oob);
+            candidate->due = peer->rails->heard + SLOT_TIME;
+            timer_soon(&peer->rails->timer);
             return;
         }
     }
@@ -50,7 +51,7 @@ struct candidate *dial_committed(const struct dial *dial)
 static bool take_slot(struct candidate *candidate)
 {
     struct dial *dial = candidate->dial;
-    struct dialling *dialling = &dial->peer->oob->dialling;
+    struct dialling *dialling = dial->peer->oob->dialling;
     if (dial->purpose == WIRE__PURPOSE__CONTROL && (dial->peer->needs & (NEED_JOIN | NEED_UPLINK)))
         return true;
     if (!dialling->slots)
@@ -101,7 +102,8 @@ static bool may_share_memory(const struct dial *dial)
         if (held->way.local == DEVICE_SHM)
             return true;
     const struct candidate *first = list_first(&dial->candidates, struct candidate, node);
-    return first->route.nearby && first->outcome != OUTCOME_SKIPPED && dial->peer->oob->listening.nearby;
+    return first->route.nearby && first->outcome != OUTCOME_SKIPPED &&
+           dial->peer->oob->dialling->shares_memory;
 }
 
 /* Shared memory is not raced against TCP: it answers at once, and would gain nothing by a second rail. */
@@ -164,7 +166,7 @@ static void free_candidates(struct dial *dial)
 
 static void set_queued(struct dial *dial, bool starved)
 {
-    struct dialling *dialling = &dial->peer->oob->dialling;
+    struct dialling *dialling = dial->peer->oob->dialling;
     if (starved)
         list_append_once(&dialling->queue, &dial->queued);
     else

@@ -45,14 +45,6 @@ struct dial {
     struct timer timer;
 };
 
-/* What all of a process's dials share. */
-struct dialling {
-    size_t slots; /* attempts that may still begin */
-    struct list queue;
-    uint64_t last_id;
-    bool met_proxy; /* one of them has gone through one */
-};
-
 void dialling_init(struct oob *oob);
 
 /* Gives up one attempt, to free its descriptor. */

@@ -2,7 +2,7 @@
 #include "oob/dial/candidate.h"
 #include "oob/dial/proxy.h"
 #include "oob/dial/stall.h"
-#include "oob/state.h"
+#include "oob/dial/state.h"
 
 #include <string.h>
 

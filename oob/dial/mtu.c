@@ -1,7 +1,7 @@
 #include "oob/dial/mtu.h"
 
 #include "oob/dial/candidate.h"
-#include "oob/state.h"
+#include "oob/dial/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +27,7 @@ static void path_mtu_free(struct path_mtu *mtu)
 static struct path_mtu *find(const struct candidate *candidate)
 {
     struct oob *oob = candidate->dial->peer->oob;
-    list_for_each (mtu, &oob->path_mtus.known, struct path_mtu, node) {
+    list_for_each (mtu, &oob->dialling->path_mtus.known, struct path_mtu, node) {
         if (oob_now(oob) >= mtu->expires)
             path_mtu_free(mtu);
         else if (address_same(&mtu->route.to, &candidate->route.to) &&
@@ -72,7 +72,7 @@ bool mtu_lower(struct candidate *candidate, size_t lost)
         return false;
     *mtu = (struct path_mtu){.route = candidate->route, .expires = oob_now(oob) + KEPT_FOR};
     mtu->route.segment = smaller;
-    list_append(&oob->path_mtus.known, &mtu->node);
+    list_append(&oob->dialling->path_mtus.known, &mtu->node);
     return true;
 }
 
@@ -84,8 +84,8 @@ void mtu_confirm(struct candidate *candidate)
     if (!mtu || mtu->confirmed)
         return;
     mtu->confirmed = true;
-    log_write(oob->log, oob->path_mtus.warned ? RH_LOG_INFO : RH_LOG_WARN,
+    log_write(oob->log, oob->dialling->path_mtus.warned ? RH_LOG_INFO : RH_LOG_WARN,
               "the path to %s at %s drops large packets " MTU_ADVICE "; using segments of %u bytes",
               peer_name(peer).text, candidate_label(candidate).text, candidate->route.segment);
-    oob->path_mtus.warned = true;
+    oob->dialling->path_mtus.warned = true;
 }

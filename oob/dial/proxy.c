@@ -1,7 +1,7 @@
 #include "oob/dial/proxy.h"
 
 #include "oob/dial/candidate.h"
-#include "oob/state.h"
+#include "oob/dial/state.h"
 
 #include <string.h>
 
@@ -35,7 +35,7 @@ void proxy_learn(struct candidate *candidate, bool proxied)
 {
     struct peer *peer = candidate->dial->peer;
     peer->proxied |= proxied;
-    peer->oob->dialling.met_proxy |= proxied;
+    peer->oob->dialling->met_proxy |= proxied;
     if (!proxied)
         peer->direct = candidate->route.to;
     else if (address_same(&peer->direct, &candidate->route.to))
@@ -55,5 +55,5 @@ bool proxy_may_accept(const struct candidate *candidate)
     if (candidate->dial->purpose != WIRE__PURPOSE__CONTROL || !peer->card ||
         (peer_shares_host(peer) && interfaces_find(&peer->oob->interfaces, to)))
         return false;
-    return peer->oob->dialling.met_proxy || address_is_loopback(to) || !card_has_interface(peer->card, to);
+    return peer->oob->dialling->met_proxy || address_is_loopback(to) || !card_has_interface(peer->card, to);
 }

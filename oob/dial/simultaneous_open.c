@@ -1,7 +1,7 @@
 /* Which connections a dial shall have, and how two processes that call each other at once agree on that. */
 #include "oob/dial/candidate.h"
 #include "oob/dial/stall.h"
-#include "oob/state.h"
+#include "oob/dial/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,13 +31,13 @@ bool dial_has_room(const struct dial *dial, struct way way, uint32_t streams)
 static bool sorts_first(const struct dial *dial)
 {
     const struct peer *peer = dial->peer;
-    int order = strcmp(peer->oob->plan.job, peer->job);
+    int order = strcmp(peer->oob->plan->job, peer->job);
     return order ? order < 0 : peer->oob->rank < peer->rank;
 }
 
 uint64_t dial_new_id(struct dial *dial)
 {
-    return 2 * ++dial->peer->oob->dialling.last_id + !sorts_first(dial);
+    return 2 * ++dial->peer->oob->dialling->last_id + !sorts_first(dial);
 }
 
 void dial_hold(struct dial *dial, uint64_t id, struct way way)
@@ -55,9 +55,9 @@ void dial_hold(struct dial *dial, uint64_t id, struct way way)
 
 void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket *socket)
 {
+    struct oob *oob = dial->peer->oob;
     bool dialled = id % 2 != sorts_first(dial);
     if (dial->purpose == WIRE__PURPOSE__CONTROL) {
-        struct oob *oob = dial->peer->oob;
         list_for_each (held, &dial->held, struct held, node)
             held->local = socket->local;
         struct connection *connection = socket->calls
@@ -65,10 +65,10 @@ void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket 
                                             : tcp_connection_new(&oob->timers, socket, &oob->connections);
         control_adopt(dial->peer, connection, dialled);
     } else if (dial->purpose == WIRE__PURPOSE__RAIL) {
-        rails_adopt(dial->peer, id, way, socket);
+        oob->dialling->hooks->rail_connected(dial->peer, id, way, socket);
     } else {
         dial_forget(dial, id);
-        sockets_adopt(dial->peer, socket, dialled);
+        oob->dialling->hooks->socket_connected(dial->peer, socket, dialled);
     }
 }
 

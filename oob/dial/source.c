@@ -2,7 +2,7 @@
  * source address or the device, a filter may do the same, and a device on the right subnet may lead nowhere.
  * So every address is tried in the end, both bound to its device and not. */
 #include "oob/dial/candidate.h"
-#include "oob/state.h"
+#include "oob/dial/state.h"
 
 #define HEAD_START (250 * MILLISECOND)
 #define BREAKING_TIME SECOND /* for so long, calls that are accepted and break off may do so by chance */

@@ -1,6 +1,6 @@
 #include "oob/dial/stall.h"
 
-#include "oob/state.h"
+#include "oob/dial/state.h"
 
 #include <stdlib.h>
 

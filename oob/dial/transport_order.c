@@ -1,6 +1,6 @@
 #include "oob/dial/transport_order.h"
 
-#include "oob/state.h"
+#include "oob/dial/state.h"
 
 #include <string.h>
 
@@ -10,7 +10,7 @@
 bool preference_allows(const struct peer *peer, enum control_transport transport)
 {
     unsigned theirs = peer->card ? card_transports(peer->card) : ~0U;
-    return peer->oob->datagrams.transports & theirs & transport_bit(transport);
+    return peer->oob->dialling->datagrams.transports & theirs & transport_bit(transport);
 }
 
 int preference_place(const struct candidate *candidate)
@@ -33,7 +33,7 @@ static bool is_better(const struct candidate *other, const struct candidate *can
 /* Processes of two jobs need not agree on their settings, so they can always fall back on TCP. */
 static bool tcp_may_carry(const struct peer *peer)
 {
-    return preference_allows(peer, CONTROL_TCP) || strcmp(peer->job, peer->oob->plan.job) != 0;
+    return preference_allows(peer, CONTROL_TCP) || strcmp(peer->job, peer->oob->plan->job) != 0;
 }
 
 /* Whether the peer may have a queue pair that this process would rather use, and has not heard of. */
@@ -58,7 +58,7 @@ nanos preference_begin_at(const struct candidate *candidate)
     const struct dial *dial = candidate->dial;
     if (dial->purpose != WIRE__PURPOSE__CONTROL || candidate->relayed || *candidate->host)
         return 0;
-    bool in_no_hurry = !join_done(dial->peer->oob) && !(dial->peer->needs & NEED_PROBE) &&
+    bool in_no_hurry = !dial->peer->oob->joined && !(dial->peer->needs & NEED_PROBE) &&
                        candidate->transport == CONTROL_TCP && !tcp_may_carry(dial->peer);
     enum outcome hopeless = in_no_hurry ? OUTCOME_OTHER_PROCESS : OUTCOME_FAILED;
     list_for_each (other, &dial->candidates, struct candidate, node)

@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/dynamic/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,7 +41,7 @@ static rh_status check_rank(const struct oob *oob, uint32_t rank, rh_error *why)
     if (rank < oob->size)
         return error_clear(why);
     return error_set(why, RH_INVALID, "%s: %s.%u is not in this job, which has the same name and %u ranks",
-                     oob->label, oob->plan.job, rank, oob->size);
+                     oob->label, oob->plan->job, rank, oob->size);
 }
 
 /* The tree knows its own ranks better than any URI does. */
@@ -57,8 +57,8 @@ static void readdress(struct peer *peer, struct uri *uri)
 {
     free(peer->given);
     peer->given = uri;
-    dial_start_over(&peer->control);
-    dial_start_over(&peer->rails);
+    dial_start_over(peer->control);
+    dial_start_over(peer->rails);
 }
 
 static void await_answer(struct peer *peer, struct introduction *introduction)
@@ -84,7 +84,7 @@ static void introduce_by_uri(struct oob *oob, struct introduction *introduction)
     }
     struct peer *peer =
         *introduction->job ? association_find(oob, introduction->job, introduction->rank) : NULL;
-    if (!peer && !strcmp(introduction->job, oob->plan.job)) {
+    if (!peer && !strcmp(introduction->job, oob->plan->job)) {
         free(uri);
         answer_for_rank(oob, introduction);
         return;
@@ -139,9 +139,9 @@ static void introduce_by_name(struct oob *oob, struct introduction *introduction
 {
     const char *name = introduction->text;
     if (name_parse(name, strlen(name), introduction->job, &introduction->rank, NULL) != RH_OK ||
-        strcmp(introduction->job, oob->plan.job) != 0) {
+        strcmp(introduction->job, oob->plan->job) != 0) {
         *introduction->job = '\0';
-        list_append(&oob->associations.inquiries, &introduction->node);
+        list_append(&oob->dynamic->associations.inquiries, &introduction->node);
         timer_set(&introduction->deadline, oob_now(oob) + oob->settings->timeouts.peer);
         values_ask(oob, (struct finder){.found = take_uri, .user = introduction}, introduction->ticket,
                    RH_ANY_PEER, name, 0);
@@ -209,7 +209,7 @@ rh_status oob_number_peer(struct oob *oob, const char *text, bool begin, rh_peer
     rh_status status = uri_parse(text, &uri, why);
     if (status != RH_OK)
         return status;
-    if (*uri->job && strcmp(uri->job, oob->plan.job) != 0)
+    if (*uri->job && strcmp(uri->job, oob->plan->job) != 0)
         return number_outsider(oob, uri, begin, number, why);
     *number = uri->rank;
     status = *uri->job
@@ -234,7 +234,7 @@ static void introduce_again(struct oob *oob, struct introduction *introduction)
 void introductions_fail(struct peer *peer, const rh_error *why)
 {
     list_for_each (introduction, &peer->association->introductions, struct introduction, node) {
-        if (introduction->had_met && !leave_begun(peer->oob))
+        if (introduction->had_met && !peer->oob->leaving)
             introduce_again(peer->oob, introduction);
         else
             conclude(peer->oob, introduction, RH_ANY_PEER, why);
@@ -256,20 +256,20 @@ void association_learn_name(struct peer *peer, const Wire__Answer *answer)
 
 void oob_explain_introduction(const struct oob *oob, uint64_t ticket, rh_error *why)
 {
-    if (!join_done(oob))
+    if (!oob->joined)
         error_append(why, "\n  the job has not started");
-    list_for_each (introduction, &oob->associations.inquiries, struct introduction, node) {
+    list_for_each (introduction, &oob->dynamic->associations.inquiries, struct introduction, node) {
         if (introduction->ticket != ticket)
             continue;
         error_append(why, "\n  its address is not known yet");
         oob_explain_server(oob, why);
     }
-    list_for_each (peer, &oob->peers.all, struct peer, node) {
+    list_for_each (peer, &oob->peers->all, struct peer, node) {
         if (!peer->association)
             continue;
         list_for_each (introduction, &peer->association->introductions, struct introduction, node)
             if (introduction->ticket == ticket)
-                dial_explain(&peer->control, why);
+                dial_explain(peer->control, why);
     }
 }
 

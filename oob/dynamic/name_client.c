@@ -1,29 +1,21 @@
-#include "oob/state.h"
+#include "oob/dynamic/state.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define FIRST_RETRY (20 * MILLISECOND)
 #define RETRY_MAX (2 * SECOND)
+#define LAST_ANSWER_TIME SECOND
 
-bool server_is_wanted(const struct oob *oob)
+/* Whether a change to kept values waits for the server to be met. */
+static bool server_lacks_values(const struct oob *oob)
 {
-    return oob->settings->server && strcmp(oob->plan.job, SERVER_JOB) != 0;
-}
-
-bool server_keeps_values(const struct oob *oob)
-{
-    return server_is_wanted(oob) && oob->settings->server_keeps;
-}
-
-bool server_lacks_values(const struct oob *oob)
-{
-    return server_keeps_values(oob) && !oob->server.peer && changes_are_unanswered(oob);
+    return server_keeps_values(oob) && !oob->kvs->server && changes_are_unanswered(oob);
 }
 
 void server_send_clock(struct peer *peer)
 {
-    if (peer == peer->oob->server.peer && peer->association)
+    if (peer == peer->oob->kvs->server && peer->association)
         control_send(peer, MESSAGE(CLOCK, .clock = oob_real_time(peer->oob)));
 }
 
@@ -36,9 +28,9 @@ void server_fail_waits(struct oob *oob, const rh_error *why)
 static void call(void *owner)
 {
     struct oob *oob = owner;
-    struct server *server = &oob->server;
-    if (server->peer || server->calling || oob->failure ||
-        (leave_begun(oob) && !(oob->leave.phase == LEAVE_DRAINING && server_lacks_values(oob))))
+    struct server *server = &oob->dynamic->server;
+    if (oob->kvs->server || server->calling || oob->failure ||
+        (oob->leaving && !(oob->job->leave.phase == LEAVE_DRAINING && server_lacks_values(oob))))
         return;
     server->calling = true;
     oob_add_peer(oob, SERVER_TICKET, oob->settings->server);
@@ -46,20 +38,20 @@ static void call(void *owner)
 
 static void call_again(struct oob *oob)
 {
-    struct server *server = &oob->server;
+    struct server *server = &oob->dynamic->server;
     server->backoff = MIN(MAX(2 * server->backoff, FIRST_RETRY), RETRY_MAX);
     timer_set(&server->timer, oob_now(oob) + server->backoff);
 }
 
 static void meet(struct oob *oob, struct peer *peer)
 {
-    oob->server.peer = peer;
-    oob->server.backoff = 0;
+    oob->kvs->server = peer;
+    oob->dynamic->server.backoff = 0;
     server_send_clock(peer);
     Wire__Entry uri = WIRE__ENTRY__INIT;
     uri.name = oob->name;
-    uri.data = (ProtobufCBinaryData){strlen(oob->listening.uri) + 1, (uint8_t *)oob->listening.uri};
-    uri.made_at = oob->server.started_at;
+    uri.data = (ProtobufCBinaryData){strlen(oob->listening->uri) + 1, (uint8_t *)oob->listening->uri};
+    uri.made_at = oob->dynamic->server.started_at;
     flows_send(peer, LETTER(ENTRY, .entry = &uri));
     changes_send_all(oob);
     values_ask_server_again(oob);
@@ -69,7 +61,7 @@ static void meet(struct oob *oob, struct peer *peer)
 /* A server that is away may come back, but one that refuses this process needs mending. */
 void server_answered(struct oob *oob, rh_peer number, const rh_error *why)
 {
-    struct server *server = &oob->server;
+    struct server *server = &oob->dynamic->server;
     bool first = !server->trouble;
     server->calling = false;
     server->refuses = why->status >= RH_INVALID;
@@ -83,7 +75,7 @@ void server_answered(struct oob *oob, rh_peer number, const rh_error *why)
     leave_progress(oob);
     if (server->refuses)
         server_fail_waits(oob, why);
-    if (first && !leave_begun(oob) && !oob->failure)
+    if (first && !oob->leaving && !oob->failure)
         log_warn(oob->log, "still trying to reach the server: %s", why->message);
     call_again(oob);
 }
@@ -91,9 +83,9 @@ void server_answered(struct oob *oob, rh_peer number, const rh_error *why)
 void server_forget_peer(struct peer *peer)
 {
     struct oob *oob = peer->oob;
-    if (peer != oob->server.peer)
+    if (peer != oob->kvs->server)
         return;
-    oob->server.peer = NULL;
+    oob->kvs->server = NULL;
     retries_drop_for_server(oob);
     relay_end_all(oob);
     call_again(oob);
@@ -101,8 +93,8 @@ void server_forget_peer(struct peer *peer)
 
 void oob_explain_server(const struct oob *oob, rh_error *why)
 {
-    const struct server *server = &oob->server;
-    if (server->peer)
+    const struct server *server = &oob->dynamic->server;
+    if (oob->kvs->server)
         return;
     error_append(why, "\n  the server at %.200s has not answered", oob->settings->server);
     if (server->calling)
@@ -111,21 +103,48 @@ void oob_explain_server(const struct oob *oob, rh_error *why)
         error_append(why, ": %s", server->trouble);
 }
 
+/* Values that end with this process are not worth a long wait, but a refusal of one should be heard. */
+nanos server_drain_until(const struct oob *oob)
+{
+    const struct leave *leave = &oob->job->leave;
+    if (!changes_are_unanswered(oob) || oob->failure)
+        return 0;
+    if (oob->kvs->server)
+        return server_keeps_values(oob) ? leave->deadline
+                                        : MIN(leave->began + LAST_ANSWER_TIME, leave->deadline);
+    if (!server_keeps_values(oob) || oob->dynamic->server.refuses)
+        return 0;
+    return MIN(leave->began + oob->settings->timeouts.peer, leave->deadline);
+}
+
+void server_judge_drain(const struct oob *oob, rh_error *why)
+{
+    if (oob->kvs->changes.refusal.status != RH_OK) {
+        *why = oob->kvs->changes.refusal;
+    } else if (server_lacks_values(oob)) {
+        error_set(why, RH_PEER_UNREACHABLE, "%s: the server may lack the values that it was to keep",
+                  oob->label);
+        oob_explain_server(oob, why);
+    } else if (server_keeps_values(oob) && changes_are_unanswered(oob)) {
+        error_set(why, RH_TIMEOUT, "%s: left before %s had answered for the values that it was to keep",
+                  oob->label, peer_name(oob->kvs->server).text);
+    }
+}
+
 void server_start(struct oob *oob)
 {
-    oob->server.started_at = oob_real_time(oob);
+    oob->dynamic->server.started_at = oob_real_time(oob);
     if (server_is_wanted(oob))
-        timer_soon(&oob->server.timer);
+        timer_soon(&oob->dynamic->server.timer);
 }
 
 void server_init(struct oob *oob)
 {
-    list_init(&oob->server.lookups.all);
-    timer_init(&oob->server.timer, &oob->timers, call, oob);
+    timer_init(&oob->dynamic->server.timer, &oob->timers, call, oob);
 }
 
 void server_free(struct oob *oob)
 {
-    oob->server.peer = NULL;
-    free(oob->server.trouble);
+    oob->kvs->server = NULL;
+    free(oob->dynamic->server.trouble);
 }

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "oob/core/timer.h"
-#include "oob/kvs/values.h"
 #include "proto/control.pb-c.h"
 
 struct oob;
@@ -13,14 +12,12 @@ struct peer;
 enum { SERVER_TICKET = 0 }; /* of its introduction; the runtime has no such ticket */
 
 struct server {
-    struct peer *peer; /* NULL while it is not met */
     bool calling;
     bool refuses; /* the last call failed for a cause that needs mending */
     nanos started_at;
     nanos backoff;
     char *trouble; /* why the last call failed, or NULL */
     struct timer timer;
-    struct questions lookups;
 };
 
 void server_init(struct oob *oob);
@@ -38,9 +35,7 @@ void server_send_clock(struct peer *peer);
 /* Fails the lookups and the changes that wait for it. */
 void server_fail_waits(struct oob *oob, const rh_error *why);
 
-/* Whether this process has a server; and whether its values are to outlive it there. */
-bool server_is_wanted(const struct oob *oob);
-bool server_keeps_values(const struct oob *oob);
-
-/* Whether a change to such values waits for the server to be met. */
-bool server_lacks_values(const struct oob *oob);
+/* For a process that leaves: how long to wait for the server's answers, and what to say of those that have
+ * not come. */
+nanos server_drain_until(const struct oob *oob);
+void server_judge_drain(const struct oob *oob, rh_error *why);

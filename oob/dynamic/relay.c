@@ -1,5 +1,5 @@
 #include "oob/dial/candidate.h"
-#include "oob/state.h"
+#include "oob/dynamic/state.h"
 
 #include <stdlib.h>
 
@@ -64,8 +64,8 @@ static void emit(struct circuit *circuit, Wire__Relayed relayed)
     relayed.circuit = circuit->number;
     relayed.job = circuit->job;
     relayed.rank = circuit->rank;
-    if (circuit->oob->server.peer && !circuit->ended)
-        control_send(circuit->oob->server.peer, MESSAGE(RELAYED, .relayed = &relayed));
+    if (circuit->oob->kvs->server && !circuit->ended)
+        control_send(circuit->oob->kvs->server, MESSAGE(RELAYED, .relayed = &relayed));
 }
 
 static void send_message(struct connection *connection, struct blob *message)
@@ -77,7 +77,7 @@ static void send_message(struct connection *connection, struct blob *message)
 static void destroy(struct connection *connection)
 {
     struct circuit *circuit = inside(connection);
-    map_remove(&circuit->oob->relay.circuits, map_key(circuit->number, 0));
+    map_remove(&circuit->oob->dynamic->relay.circuits, map_key(circuit->number, 0));
     list_remove(&connection->node);
     timer_stop(&circuit->timer);
     free(circuit);
@@ -92,7 +92,7 @@ static void close_circuit(struct connection *connection)
 
 bool relay_is_clogged(const struct peer *peer)
 {
-    const struct peer *server = peer->oob->server.peer;
+    const struct peer *server = peer->oob->kvs->server;
     return peer->connection->calls->send == send_message && server && !has_room(server);
 }
 
@@ -124,7 +124,7 @@ static void end(struct circuit *circuit)
 void relay_end_all(struct oob *oob)
 {
     size_t position = 0;
-    for (struct circuit *circuit; (circuit = map_next(&oob->relay.circuits, &position));)
+    for (struct circuit *circuit; (circuit = map_next(&oob->dynamic->relay.circuits, &position));)
         end(circuit);
 }
 
@@ -132,7 +132,7 @@ static struct circuit *circuit_new(struct oob *oob, uint64_t number, const char 
 {
     static const struct connection_calls calls = {send_message, close_circuit, destroy, NULL, NULL};
     struct circuit *circuit = calloc(1, sizeof *circuit);
-    if (!circuit || !map_put(&oob->relay.circuits, map_key(number, 0), circuit)) {
+    if (!circuit || !map_put(&oob->dynamic->relay.circuits, map_key(number, 0), circuit)) {
         free(circuit);
         return NULL;
     }
@@ -155,7 +155,7 @@ struct circuit *relay_call(struct candidate *candidate, const Wire__Hello *hello
 {
     struct peer *peer = candidate->dial->peer;
     struct oob *oob = peer->oob;
-    const struct peer *server = oob->server.peer;
+    const struct peer *server = oob->kvs->server;
     uint64_t number = 0;
     if (!server || server == peer || !server->association ||
         oob->platform->calls->random(oob->platform, &number, sizeof number))
@@ -176,8 +176,8 @@ static void answer_call(struct oob *oob, const Wire__Relayed *relayed)
     if (!circuit)
         return;
     struct admission admission;
-    admit_judge(oob, hello, (struct way){0}, &admission);
-    Wire__Answer answer = admit_answer(oob, hello, (struct way){0}, &admission);
+    oob->listening->hooks->judge(oob, hello, (struct way){0}, &admission);
+    Wire__Answer answer = oob->listening->hooks->make_answer(oob, hello, (struct way){0}, &admission);
     emit(circuit, (Wire__Relayed){.body_case = WIRE__RELAYED__BODY_ANSWER, .answer = &answer});
     if (admission.dial)
         control_adopt(admission.dial->peer, relay_open(circuit), false);
@@ -204,10 +204,10 @@ static void take(struct circuit *circuit, const Wire__Relayed *relayed)
 void relay_take(struct peer *neighbour, Wire__Relayed *relayed)
 {
     struct oob *oob = neighbour->oob;
-    struct circuit *circuit = map_get(&oob->relay.circuits, map_key(relayed->circuit, 0));
+    struct circuit *circuit = map_get(&oob->dynamic->relay.circuits, map_key(relayed->circuit, 0));
     if (!relayed->passed_on)
         pass_on(neighbour, *relayed);
-    else if (neighbour != oob->server.peer || (!circuit && !is_call(relayed)))
+    else if (neighbour != oob->kvs->server || (!circuit && !is_call(relayed)))
         hang_up_on(neighbour, *relayed);
     else if (!circuit)
         answer_call(oob, relayed);

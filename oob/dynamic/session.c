@@ -1,5 +1,4 @@
-#include "oob/listen/local_card.h"
-#include "oob/state.h"
+#include "oob/dynamic/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,15 +22,16 @@ static struct map_key key_of(const char *job, uint32_t rank)
 
 struct peer *association_find(const struct oob *oob, const char *job, uint32_t rank)
 {
-    struct peer *peer = strcmp(job, oob->plan.job) ? map_get(&oob->associations.by_name, key_of(job, rank))
-                                                   : peer_find(oob, rank);
+    struct peer *peer = strcmp(job, oob->plan->job)
+                            ? map_get(&oob->dynamic->associations.by_name, key_of(job, rank))
+                            : peer_find(oob, rank);
     return peer && peer->association ? peer : NULL;
 }
 
 rh_status associations_check_room(const struct oob *oob, rh_error *why)
 {
     int most = oob->settings->limits.peers;
-    if (oob->associations.by_name.count < (size_t)most)
+    if (oob->dynamic->associations.by_name.count < (size_t)most)
         return RH_OK;
     return error_set(why, RH_LIMIT,
                      "%s already knows %d processes outside its job; limits.peers sets how many it may",
@@ -40,9 +40,9 @@ rh_status associations_check_room(const struct oob *oob, rh_error *why)
 
 struct peer *association_begin(struct oob *oob, const char *job, uint32_t rank, struct uri *given)
 {
-    struct associations *all = &oob->associations;
+    struct associations *all = &oob->dynamic->associations;
     struct association *association = oob_allocate(oob, sizeof *association);
-    rh_peer number = strcmp(job, oob->plan.job) ? oob->size + (rh_peer)all->last_own : rank;
+    rh_peer number = strcmp(job, oob->plan->job) ? oob->size + (rh_peer)all->last_own : rank;
     struct peer *peer = association ? peer_new(oob, number) : NULL;
     if (!peer) {
         free(association);
@@ -69,7 +69,7 @@ static struct peer *expect_rank(struct oob *oob, uint32_t rank)
 {
     struct uri *entry = NULL;
     if (uri_parse(oob->settings->peers.items[rank], &entry, NULL) == RH_OK)
-        return association_begin(oob, oob->plan.job, rank, entry);
+        return association_begin(oob, oob->plan->job, rank, entry);
     oob_out_of_memory(oob);
     return NULL;
 }
@@ -80,12 +80,6 @@ rh_status associations_open_job(struct oob *oob, rh_error *why)
         if (rank != oob->rank && !expect_rank(oob, rank))
             return error_no_memory(why);
     return RH_OK;
-}
-
-bool association_is_known(const struct peer *peer)
-{
-    return peer->association->met || peer->association->numbered ||
-           (is_rank(peer) && peer->association->absence == RH_OK);
 }
 
 /* ---- Ending ---- */
@@ -109,13 +103,12 @@ void association_end(struct peer *peer, const rh_error *why, rh_status farewell)
     peer_silence(peer, why);
     peer_unlist(peer);
     if (!is_rank(peer) && *peer->job)
-        map_remove(&oob->associations.by_name, key_of(peer->job, peer->rank));
+        map_remove(&oob->dynamic->associations.by_name, key_of(peer->job, peer->rank));
     if (association->farewell != RH_OK)
         send_farewell(peer);
     timer_soon(&association->timer);
 
-    struct peer *next =
-        is_rank(peer) && !leave_begun(oob) && !oob->failure ? expect_rank(oob, peer->rank) : NULL;
+    struct peer *next = is_rank(peer) && !oob->leaving && !oob->failure ? expect_rank(oob, peer->rank) : NULL;
     if (next)
         next->association->absence = peer->verdict;
     introductions_fail(peer, why);
@@ -126,11 +119,11 @@ void associations_leave(struct oob *oob)
 {
     rh_error why;
     error_set(&why, RH_CANCELLED, "%s is leaving", oob->label);
-    list_for_each (peer, &oob->peers.all, struct peer, node)
-        if (peer->association && peer != oob->server.peer)
+    list_for_each (peer, &oob->peers->all, struct peer, node)
+        if (peer->association && peer != oob->kvs->server)
             association_end(peer, &why, RH_PEER_LEFT);
-    if (oob->server.peer && oob->server.peer->association)
-        association_end(oob->server.peer, &why, RH_PEER_LEFT);
+    if (oob->kvs->server && oob->kvs->server->association)
+        association_end(oob->kvs->server, &why, RH_PEER_LEFT);
 }
 
 void association_refused(struct peer *peer, const rh_error *why)
@@ -157,7 +150,7 @@ void association_free(struct peer *peer)
     introductions_free(&peer->association->introductions);
     timer_stop(&peer->association->timer);
     free(peer->association);
-    peer->oob->associations.count--;
+    peer->oob->dynamic->associations.count--;
 }
 
 /* ---- Judging. These return when to look again. ---- */
@@ -166,7 +159,7 @@ static nanos await_hang_up(struct peer *peer, nanos now)
 {
     struct oob *oob = peer->oob;
     nanos deadline = peer->association->ended_at + FAREWELL_TIME;
-    if (peer->association->farewell != RH_OK && now < deadline && !dial_proves_death(&peer->control))
+    if (peer->association->farewell != RH_OK && now < deadline && !dial_proves_death(peer->control))
         return deadline;
     control_need(peer, peer->needs, false);
     control_drop(peer, 0);
@@ -183,7 +176,7 @@ static void give_verdict(struct peer *peer, rh_status status)
         error_set(&why, status, "%s: %s is lost: it ended without leaving", oob->label, peer_name(peer).text);
     } else {
         error_set(&why, status, "%s: cannot reach %s", oob->label, peer_name(peer).text);
-        dial_explain(&peer->control, &why);
+        dial_explain(peer->control, &why);
     }
     association_end(peer, &why, RH_OK);
 }
@@ -201,14 +194,14 @@ static nanos ask_again(struct peer *peer, nanos now)
 static nanos judge(struct peer *peer, nanos now)
 {
     struct association *association = peer->association;
-    struct dial *dial = &peer->control;
+    struct dial *dial = peer->control;
     bool expected = is_rank(peer) && !association->met;
     if (peer->connection && !list_empty(&association->introductions)) {
         association->unconnected_since = NEVER;
         return ask_again(peer, now);
     }
     if (peer->connection ||
-        (expected && list_empty(&peer->deliveries) && list_empty(&association->introductions))) {
+        (expected && list_empty(&peer->routing->deliveries) && list_empty(&association->introductions))) {
         association->unconnected_since = NEVER;
         return NEVER;
     }
@@ -235,7 +228,7 @@ static void review(void *owner)
 {
     struct peer *peer = owner;
     struct association *association = peer->association;
-    if (!association->ended && !join_done(peer->oob))
+    if (!association->ended && !peer->oob->joined)
         return;
     if (!association->ended)
         control_need(peer, NEED_DIRECT, true);
@@ -306,13 +299,13 @@ void association_connected(struct peer *peer)
     if (association->ended)
         return;
     if (!association->has_connected)
-        dial_start_over(&peer->control);
+        dial_start_over(peer->control);
     association->has_connected = true;
     association->probed = false;
-    timer_soon(&peer->rails.timer);
+    timer_soon(&peer->rails->timer);
     sockets_progress(peer);
     server_send_clock(peer);
-    advert_send(peer);
+    flows_send_card(peer);
     introductions_succeed(peer);
 }
 

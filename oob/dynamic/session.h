@@ -7,29 +7,8 @@
 #pragma once
 
 #include "base/containers/map.h"
-#include "oob/admit.h"
-#include "oob/naming/uri.h"
-
-struct association {
-    char job[JOB_NAME_MAX + 1]; /* empty until a process that was given by address alone has said it */
-    uint64_t own;
-    uint64_t theirs; /* 0 until they have met */
-    bool met;
-    bool numbered; /* the runtime has its number, even before they have met */
-    bool with_server;
-    bool has_connected;
-    rh_status absence; /* a rank's last verdict, which holds until it is met again */
-    nanos unconnected_since;
-
-    struct list introductions;
-    bool probed; /* for a rival to its name */
-    bool answered;
-
-    bool ended;
-    rh_status farewell; /* what the peer has yet to be told, or RH_OK */
-    nanos ended_at;
-    struct timer timer;
-};
+#include "oob/listen/accept.h"
+#include "oob/peer/peer.h"
 
 struct associations {
     struct map by_name;    /* of other jobs' processes */
@@ -50,9 +29,6 @@ rh_status associations_check_room(const struct oob *oob, rh_error *why);
 
 /* Takes over `given`, which may be NULL. Gives NULL after oob_out_of_memory(). */
 struct peer *association_begin(struct oob *oob, const char *job, uint32_t rank, struct uri *given);
-
-/* Whether the runtime has this peer's number, and has had no verdict on it. */
-bool association_is_known(const struct peer *peer);
 
 /* Gives the verdict, and frees the peer soon. It is first told `farewell`, unless that is RH_OK. */
 void association_end(struct peer *peer, const rh_error *why, rh_status farewell);

@@ -1,8 +1,5 @@
 #include "oob/dial/stall.h"
-#include "oob/listen/local_card.h"
-#include "oob/state.h"
-
-#include <stdio.h>
+#include "oob/handover/state.h"
 
 #define DIAL_BACK_AFTER (200 * MILLISECOND)
 #define LAST_CHANCE (500 * MILLISECOND) /* for a peer whose time was up before the dialling began */
@@ -40,23 +37,23 @@ void rails_take_drop(struct peer *peer, const Wire__Failure *drop)
     rails_describe_drop(peer_name(peer).text, failure_status(drop->status), &told);
     error_set(&why, told.status, "%s: %s", oob->label, told.message);
     if (told.status == RH_PEER_UNREACHABLE)
-        dial_explain(&peer->rails, &why);
+        dial_explain(peer->rails, &why);
     peer_end(peer, &why);
 }
 
 static void give_up(struct peer *peer)
 {
     struct oob *oob = peer->oob;
-    if (!peer->wish.wanted) {
-        peer->wish.asked = false;
-        dial_want(&peer->rails, false);
+    if (!peer->handover->wish.wanted) {
+        peer->handover->wish.asked = false;
+        dial_want(peer->rails, false);
         return;
     }
     rh_error why;
     error_set(&why, RH_PEER_UNREACHABLE, "%s: cannot reach %s after %g s", oob->label, peer_name(peer).text,
               clock_seconds(oob->settings->timeouts.peer));
-    dial_explain(peer->card ? &peer->rails : &peer->control, &why);
-    if (peer->wish.answers >= ANSWERS_OF_A_RUNNING_PEER)
+    dial_explain(peer->card ? peer->rails : peer->control, &why);
+    if (peer->handover->wish.answers >= ANSWERS_OF_A_RUNNING_PEER)
         error_append(&why,
                      "\n  the process is running, so something on the way accepts the calls in its place");
     tell_of_drop(peer, why.status);
@@ -67,8 +64,8 @@ static void give_up(struct peer *peer)
  * read the request to dial back. */
 static bool deserves_more_time(const struct peer *peer)
 {
-    return dial_finds_host(peer->card ? &peer->rails : &peer->control) || !list_empty(&peer->rails.queued) ||
-           (peer->connection && flow_is_busy(&peer->flows[LANE_OWN]));
+    return dial_finds_host(peer->card ? peer->rails : peer->control) || !list_empty(&peer->rails->queued) ||
+           (peer->connection && flow_is_busy(&peer->routing->flows[LANE_OWN]));
 }
 
 /* While its own calls are accepted, this process asks only now and then, to learn whether the peer is
@@ -76,19 +73,19 @@ static bool deserves_more_time(const struct peer *peer)
  */
 static void ask_to_dial(struct peer *peer, nanos now)
 {
-    struct rail_wish *wish = &peer->wish;
-    bool accepted = dial_finds_host(&peer->rails);
+    struct rail_wish *wish = &peer->handover->wish;
+    bool accepted = dial_finds_host(peer->rails);
     nanos period = MAX(peer->oob->settings->timeouts.peer / (ANSWERS_OF_A_RUNNING_PEER + 1), SECOND);
     nanos due = wish->asked_at + (accepted ? period : DIAL_BACK_AFTER);
     if (wish->called_back && !accepted) {
         timer_hasten(&wish->timer, now + period);
         return;
     }
-    if (now < due || !list_empty(&peer->rails.queued)) {
+    if (now < due || !list_empty(&peer->rails->queued)) {
         timer_hasten(&wish->timer, wish->called_back ? MAX(due, now + RECHECK) : now + DIAL_BACK_AFTER);
         return;
     }
-    bool unanswered = wish->called_back && flow_is_busy(&peer->flows[LANE_OWN]);
+    bool unanswered = wish->called_back && flow_is_busy(&peer->routing->flows[LANE_OWN]);
     wish->answers = wish->called_back && !unanswered ? wish->answers + 1 : 0;
     wish->called_back = true;
     wish->asked_at = now;
@@ -96,18 +93,18 @@ static void ask_to_dial(struct peer *peer, nanos now)
     if (unanswered)
         return;
     Wire__Empty empty = WIRE__EMPTY__INIT;
-    advert_send(peer);
+    flows_send_card(peer);
     flows_send(peer, LETTER(DIAL_BACK, .dial_back = &empty));
 }
 
 static void review(void *owner)
 {
     struct peer *peer = owner;
-    struct rail_wish *wish = &peer->wish;
-    if (!peer->rails.wanted || !list_empty(&peer->rails.held))
+    struct rail_wish *wish = &peer->handover->wish;
+    if (!peer->rails->wanted || !list_empty(&peer->rails->held))
         return;
     nanos now = oob_now(peer->oob);
-    nanos deadline = MAX(peer->rails.heard + peer->oob->settings->timeouts.peer, wish->began + LAST_CHANCE);
+    nanos deadline = MAX(peer->rails->heard + peer->oob->settings->timeouts.peer, wish->began + LAST_CHANCE);
     if ((now >= deadline && !deserves_more_time(peer)) || wish->answers >= ANSWERS_OF_A_RUNNING_PEER) {
         give_up(peer);
         return;
@@ -119,36 +116,36 @@ static void review(void *owner)
 
 void rails_init(struct peer *peer)
 {
-    timer_init(&peer->wish.timer, &peer->oob->timers, review, peer);
+    timer_init(&peer->handover->wish.timer, &peer->oob->timers, review, peer);
 }
 
 void rails_stop(struct peer *peer)
 {
-    peer->wish.wanted = false;
-    peer->wish.asked = false;
-    dial_stop(&peer->rails);
-    timer_stop(&peer->wish.timer);
+    peer->handover->wish.wanted = false;
+    peer->handover->wish.asked = false;
+    dial_stop(peer->rails);
+    timer_stop(&peer->handover->wish.timer);
 }
 
 /* `since` is when the time without a rail began, if it begins now. */
 static void pursue(struct peer *peer, nanos since, bool afresh)
 {
-    if (!join_done(peer->oob) || leave_begun(peer->oob))
+    if (!peer->oob->joined || peer->oob->leaving)
         return;
-    if (afresh || !peer->rails.wanted) {
-        peer->rails.heard = since;
-        peer->wish.began = oob_now(peer->oob);
-        peer->wish.asked_at = peer->wish.began;
-        peer->wish.called_back = false;
-        peer->wish.answers = 0;
+    if (afresh || !peer->rails->wanted) {
+        peer->rails->heard = since;
+        peer->handover->wish.began = oob_now(peer->oob);
+        peer->handover->wish.asked_at = peer->handover->wish.began;
+        peer->handover->wish.called_back = false;
+        peer->handover->wish.answers = 0;
     }
-    dial_want(&peer->rails, true);
-    timer_soon(&peer->wish.timer);
+    dial_want(peer->rails, true);
+    timer_soon(&peer->handover->wish.timer);
 }
 
 void rails_start(struct peer *peer)
 {
-    if (peer->wish.wanted)
+    if (peer->handover->wish.wanted)
         pursue(peer, oob_now(peer->oob), true);
 }
 
@@ -156,9 +153,9 @@ void rails_take_dial_back(struct peer *peer)
 {
     if (peer->verdict != RH_OK)
         return;
-    peer->wish.asked = true;
+    peer->handover->wish.asked = true;
     pursue(peer, oob_now(peer->oob), false);
-    advert_send(peer);
+    flows_send_card(peer);
     Wire__Empty empty = WIRE__EMPTY__INIT;
     if (callers_are_crowded(peer->oob))
         flows_send(peer, LETTER(CROWDED, .crowded = &empty));
@@ -166,7 +163,7 @@ void rails_take_dial_back(struct peer *peer)
 
 void rails_take_crowded(struct peer *peer)
 {
-    peer->wish.answers = 0;
+    peer->handover->wish.answers = 0;
 }
 
 static void name_ends(const struct oob *oob, struct way way, const struct socket *socket, struct path *path)
@@ -203,14 +200,6 @@ void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *
     oob->callbacks.rail_ready(oob->callbacks.user, peer->number, &channel);
 }
 
-void rails_report_path(struct peer *peer, const char *address, const char *outcome)
-{
-    struct oob *oob = peer->oob;
-    char why[RH_DIAGNOSIS_MAX];
-    snprintf(why, sizeof why, "no path to %s at %s: %s", peer_name(peer).text, address, outcome);
-    oob->callbacks.path_dead(oob->callbacks.user, peer->number, why);
-}
-
 /* NULL if there can be no rail to it. */
 static struct peer *live_peer(struct oob *oob, rh_peer number)
 {
@@ -223,7 +212,7 @@ void oob_want_rails(struct oob *oob, rh_peer number, nanos since)
     struct peer *peer = live_peer(oob, number);
     if (!peer)
         return;
-    peer->wish.wanted = true;
+    peer->handover->wish.wanted = true;
     pursue(peer, timers_convert(&oob->timers, since), false);
 }
 
@@ -234,11 +223,11 @@ void oob_rail_failed(struct oob *oob, rh_peer number, const struct rail_failure 
         return;
     log_debug(oob->log, "replacing rail %llu to %s: %s", (unsigned long long)failure->rail_id,
               peer_label(oob, number).text, failure->cause);
-    bool had_rail = !list_empty(&peer->rails.held);
+    bool had_rail = !list_empty(&peer->rails->held);
     if (failure->stalled)
-        stalls_note(&peer->rails, failure->rail_id);
-    dial_forget(&peer->rails, failure->rail_id);
-    peer->wish.wanted = true;
+        stalls_note(peer->rails, failure->rail_id);
+    dial_forget(peer->rails, failure->rail_id);
+    peer->handover->wish.wanted = true;
     pursue(peer, timers_convert(&oob->timers, failure->since), had_rail);
 }
 
@@ -247,10 +236,10 @@ void oob_rail_released(struct oob *oob, rh_peer number, uint64_t rail_id)
     struct peer *peer = live_peer(oob, number);
     if (!peer)
         return;
-    peer->wish.wanted = false;
-    peer->wish.asked = false;
-    dial_want(&peer->rails, false);
-    dial_forget(&peer->rails, rail_id);
+    peer->handover->wish.wanted = false;
+    peer->handover->wish.asked = false;
+    dial_want(peer->rails, false);
+    dial_forget(peer->rails, rail_id);
 }
 
 void oob_drop_peer(struct oob *oob, rh_peer number, rh_status reason)

@@ -21,7 +21,6 @@ void rails_stop(struct peer *peer);
 void rails_start(struct peer *peer);
 
 void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *socket);
-void rails_report_path(struct peer *peer, const char *address, const char *outcome);
 
 void rails_take_dial_back(struct peer *peer);
 void rails_take_crowded(struct peer *peer);

@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/handover/state.h"
 
 #include <stdlib.h>
 
@@ -13,27 +13,27 @@ static void order_free(struct peer *peer, struct order *order)
 {
     list_remove(&order->node);
     free(order);
-    if (list_empty(&peer->sockets->orders))
-        dial_want(&peer->sockets->dial, false);
+    if (list_empty(&peer->handover->sockets->orders))
+        dial_want(&peer->handover->sockets->dial, false);
 }
 
 void sockets_fail(struct peer *peer, const rh_error *why)
 {
-    if (!peer->sockets)
+    if (!peer->handover->sockets)
         return;
-    list_for_each (order, &peer->sockets->orders, struct order, node) {
+    list_for_each (order, &peer->handover->sockets->orders, struct order, node) {
         peer->oob->callbacks.done(peer->oob->callbacks.user, order->ticket, peer->number, why);
         order_free(peer, order);
     }
-    dial_stop(&peer->sockets->dial);
+    dial_stop(&peer->handover->sockets->dial);
 }
 
 static void review(void *owner)
 {
     struct peer *peer = owner;
     struct oob *oob = peer->oob;
-    struct dial *dial = &peer->sockets->dial;
-    if (list_empty(&peer->sockets->orders) || !join_done(oob))
+    struct dial *dial = &peer->handover->sockets->dial;
+    if (list_empty(&peer->handover->sockets->orders) || !oob->joined)
         return;
     nanos now = oob_now(oob);
     if (!dial->wanted)
@@ -42,46 +42,46 @@ static void review(void *owner)
     timer_soon(&dial->timer);
     nanos deadline = dial->heard + oob->settings->timeouts.peer;
     if (now < deadline || dial_finds_host(dial)) {
-        timer_set(&peer->sockets->timer, MAX(deadline, now + RECHECK));
+        timer_set(&peer->handover->sockets->timer, MAX(deadline, now + RECHECK));
         return;
     }
     rh_error why;
     error_set(&why, RH_PEER_UNREACHABLE, "%s: cannot open a socket to %s after %g s", oob->label,
               peer_name(peer).text, clock_seconds(oob->settings->timeouts.peer));
-    dial_explain(peer->card ? dial : &peer->control, &why);
+    dial_explain(peer->card ? dial : peer->control, &why);
     sockets_fail(peer, &why);
 }
 
 struct dial *sockets_dial(struct peer *peer)
 {
-    if (peer->sockets)
-        return &peer->sockets->dial;
-    peer->sockets = oob_allocate(peer->oob, sizeof *peer->sockets);
-    if (!peer->sockets)
+    if (peer->handover->sockets)
+        return &peer->handover->sockets->dial;
+    peer->handover->sockets = oob_allocate(peer->oob, sizeof *peer->handover->sockets);
+    if (!peer->handover->sockets)
         return NULL;
-    dial_init(&peer->sockets->dial, peer, WIRE__PURPOSE__SOCKET);
-    list_init(&peer->sockets->orders);
-    timer_init(&peer->sockets->timer, &peer->oob->timers, review, peer);
-    return &peer->sockets->dial;
+    dial_init(&peer->handover->sockets->dial, peer, WIRE__PURPOSE__SOCKET);
+    list_init(&peer->handover->sockets->orders);
+    timer_init(&peer->handover->sockets->timer, &peer->oob->timers, review, peer);
+    return &peer->handover->sockets->dial;
 }
 
 void sockets_progress(struct peer *peer)
 {
-    if (peer->sockets)
-        timer_soon(&peer->sockets->timer);
+    if (peer->handover->sockets)
+        timer_soon(&peer->handover->sockets->timer);
 }
 
 bool sockets_are_taken(const struct peer *peer)
 {
     const struct oob_callbacks *callbacks = &peer->oob->callbacks;
-    return callbacks->socket_ready && peer->oob->keys.level != SECURITY_ENCRYPT &&
+    return callbacks->socket_ready && peer->oob->keys->level != SECURITY_ENCRYPT &&
            (!callbacks->takes_socket || callbacks->takes_socket(callbacks->user, peer->number));
 }
 
 void sockets_adopt(struct peer *peer, struct socket *socket, bool dialled)
 {
     struct oob *oob = peer->oob;
-    struct order *order = dialled ? list_first(&peer->sockets->orders, struct order, node) : NULL;
+    struct order *order = dialled ? list_first(&peer->handover->sockets->orders, struct order, node) : NULL;
     if (dialled && !order) {
         oob->platform->calls->close(socket);
         return;
@@ -104,16 +104,16 @@ void oob_dial_socket(struct oob *oob, uint64_t ticket, rh_peer number)
         return;
     }
     order->ticket = ticket;
-    list_append(&peer->sockets->orders, &order->node);
+    list_append(&peer->handover->sockets->orders, &order->node);
     sockets_progress(peer);
 }
 
 void oob_cancel_socket(struct oob *oob, uint64_t ticket, rh_peer number)
 {
     struct peer *peer = peer_find(oob, number);
-    if (!peer || !peer->sockets)
+    if (!peer || !peer->handover->sockets)
         return;
-    list_for_each (order, &peer->sockets->orders, struct order, node)
+    list_for_each (order, &peer->handover->sockets->orders, struct order, node)
         if (order->ticket == ticket)
             order_free(peer, order);
 }
@@ -121,17 +121,17 @@ void oob_cancel_socket(struct oob *oob, uint64_t ticket, rh_peer number)
 void oob_explain_socket(const struct oob *oob, rh_peer number, rh_error *why)
 {
     const struct peer *peer = peer_find(oob, number);
-    if (peer && peer->sockets)
-        dial_explain(&peer->sockets->dial, why);
+    if (peer && peer->handover->sockets)
+        dial_explain(&peer->handover->sockets->dial, why);
 }
 
 void sockets_free(struct peer *peer)
 {
-    if (!peer->sockets)
+    if (!peer->handover->sockets)
         return;
-    list_for_each (order, &peer->sockets->orders, struct order, node)
+    list_for_each (order, &peer->handover->sockets->orders, struct order, node)
         free(order);
-    dial_stop(&peer->sockets->dial);
-    timer_stop(&peer->sockets->timer);
-    free(peer->sockets);
+    dial_stop(&peer->handover->sockets->dial);
+    timer_stop(&peer->handover->sockets->timer);
+    free(peer->handover->sockets);
 }

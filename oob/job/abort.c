@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/job/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,17 +10,17 @@
 static bool tell_neighbours(struct oob *oob)
 {
     Wire__Abort abort = WIRE__ABORT__INIT;
-    abort.origin = oob->aborting.origin;
-    abort.status = (uint32_t)oob->aborting.status;
-    abort.text = oob->aborting.message ? oob->aborting.message : "";
+    abort.origin = oob->job->aborting.origin;
+    abort.status = (uint32_t)oob->job->aborting.status;
+    abort.text = oob->job->aborting.message ? oob->job->aborting.message : "";
     bool waiting = false;
-    list_for_each (peer, &oob->peers.all, struct peer, node) {
+    list_for_each (peer, &oob->peers->all, struct peer, node) {
         if (!peer->connection || peer->association)
             continue;
-        if (!peer->abort_told)
+        if (!peer->member->abort_told)
             control_send(peer, MESSAGE(ABORT, .abort = &abort));
-        peer->abort_told = true;
-        waiting |= !peer->abort_heard;
+        peer->member->abort_told = true;
+        waiting |= !peer->member->abort_heard;
     }
     return waiting;
 }
@@ -28,7 +28,7 @@ static bool tell_neighbours(struct oob *oob)
 static void review(void *owner)
 {
     struct oob *oob = owner;
-    struct aborting *aborting = &oob->aborting;
+    struct aborting *aborting = &oob->job->aborting;
     if (tell_neighbours(oob) && oob_now(oob) < aborting->deadline) {
         timer_set(&aborting->timer, oob_now(oob) + LOOK_AGAIN);
         return;
@@ -40,14 +40,14 @@ static void review(void *owner)
               aborting->status, aborting->message ? aborting->message : "");
     /* The ranks of a local job share a terminal, where the origin has spoken. */
     if (oob->callbacks.aborted)
-        oob->callbacks.aborted(oob->callbacks.user, aborting->status, oob->plan.local ? NULL : why.message);
+        oob->callbacks.aborted(oob->callbacks.user, aborting->status, oob->plan->local ? NULL : why.message);
     if (!aborting->asked)
         oob_fail(oob, &why);
 }
 
 static void begin(struct oob *oob, uint32_t origin, int status, const char *message)
 {
-    struct aborting *aborting = &oob->aborting;
+    struct aborting *aborting = &oob->job->aborting;
     if (aborting->status)
         return;
     aborting->status = status;
@@ -61,31 +61,31 @@ void abort_take(struct peer *peer, const Wire__Abort *abort)
     struct oob *oob = peer->oob;
     if (abort->origin >= oob->size || abort->status < 1 || abort->status > UINT8_MAX)
         return;
-    peer->abort_heard = true;
+    peer->member->abort_heard = true;
     begin(oob, abort->origin, (int)abort->status, abort->text);
-    if (oob->aborting.deadline)
-        timer_soon(&oob->aborting.timer);
+    if (oob->job->aborting.deadline)
+        timer_soon(&oob->job->aborting.timer);
 }
 
 void oob_abort(struct oob *oob, int status, const char *message)
 {
-    oob->aborting.asked = true;
+    oob->job->aborting.asked = true;
     begin(oob, oob->rank, status, message);
-    timer_soon(&oob->aborting.timer);
+    timer_soon(&oob->job->aborting.timer);
 }
 
 void oob_abort_launcher(struct oob *oob, int status, const char *message)
 {
-    if (oob->plan.way->abort)
-        oob->plan.way->abort(&oob->plan, status, message);
+    if (oob->plan->way->abort)
+        oob->plan->way->abort(oob->plan, status, message);
 }
 
 void abort_init(struct oob *oob)
 {
-    timer_init(&oob->aborting.timer, &oob->timers, review, oob);
+    timer_init(&oob->job->aborting.timer, &oob->timers, review, oob);
 }
 
 void abort_free(struct oob *oob)
 {
-    free(oob->aborting.message);
+    free(oob->job->aborting.message);
 }

@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/job/state.h"
 
 #define PROBE_AFTER (100 * MILLISECOND) /* an orphan has usually found a new parent by then */
 #define DETOUR_TIME (1500 * MILLISECOND)
@@ -7,37 +7,37 @@
 
 static void strike_off_returned(struct oob *oob)
 {
-    rankset_for_each (rank, &oob->rollcall.missing) {
-        if (!rankset_has(&oob->tree.below, rank) && !rankset_has(&oob->news.gone, rank))
+    rankset_for_each (rank, &oob->job->rollcall.missing) {
+        if (!rankset_has(&oob->job->tree.below, rank) && !rankset_has(&oob->job->news.gone, rank))
             continue;
-        rankset_remove(&oob->rollcall.missing, rank);
+        rankset_remove(&oob->job->rollcall.missing, rank);
         control_need(peer_find(oob, rank), NEED_PROBE, false);
     }
 }
 
 static void add_newly_missing(struct oob *oob, nanos now)
 {
-    struct rankset *absent = &oob->scratch;
-    rankset_copy(absent, &oob->tree.below);
-    rankset_unite(absent, &oob->news.gone);
-    rankset_unite(absent, &oob->rollcall.missing);
+    struct rankset *absent = &oob->job->scratch;
+    rankset_copy(absent, &oob->job->tree.below);
+    rankset_unite(absent, &oob->job->news.gone);
+    rankset_unite(absent, &oob->job->rollcall.missing);
     rankset_invert(absent);
     rankset_for_each (rank, absent) {
         struct peer *peer = peer_get(oob, rank);
         if (!peer)
             return;
-        rankset_add(&oob->rollcall.missing, rank);
-        peer->missing_since = now;
-        peer->control.heard = now - MIN(oob->tree.silence, oob->platform->patience);
+        rankset_add(&oob->job->rollcall.missing, rank);
+        peer->member->missing_since = now;
+        peer->control->heard = now - MIN(oob->job->tree.silence, oob->platform->patience);
     }
-    oob->tree.silence = 0;
+    oob->job->tree.silence = 0;
 }
 
 /* However short timeouts.peer is, a rank that has lost only its way to its parent must have time to come back
  * by another. It may notice later than the parent, by the time between two keepalives. */
 static nanos least_wait(const struct oob *oob)
 {
-    bool has_others = oob->size - rankset_count(&oob->news.gone) > 2;
+    bool has_others = oob->size - rankset_count(&oob->job->news.gone) > 2;
     return has_others ? oob->platform->patience / 2 + DETOUR_TIME : SECOND;
 }
 
@@ -45,10 +45,10 @@ static nanos least_wait(const struct oob *oob)
 static nanos judge(struct peer *peer, nanos now)
 {
     struct oob *oob = peer->oob;
-    struct dial *probe = &peer->control;
-    nanos missing_for = now - peer->missing_since;
+    struct dial *probe = peer->control;
+    nanos missing_for = now - peer->member->missing_since;
     if (missing_for < PROBE_AFTER)
-        return peer->missing_since + PROBE_AFTER;
+        return peer->member->missing_since + PROBE_AFTER;
     control_need(peer, NEED_PROBE, true);
 
     bool silent = !dial_finds_host(probe) && list_empty(&probe->queued) &&
@@ -63,22 +63,22 @@ static nanos judge(struct peer *peer, nanos now)
 static void review(void *owner)
 {
     struct oob *oob = owner;
-    if (!join_done(oob) || leave_is_final(oob) || news_root(oob) != oob->rank)
+    if (!oob->joined || oob->said_goodbye || news_root(oob) != oob->rank)
         return;
     nanos now = oob_now(oob);
     strike_off_returned(oob);
     add_newly_missing(oob, now);
-    rankset_for_each (rank, &oob->rollcall.missing)
-        timer_hasten(&oob->rollcall.timer, judge(peer_find(oob, rank), now));
+    rankset_for_each (rank, &oob->job->rollcall.missing)
+        timer_hasten(&oob->job->rollcall.timer, judge(peer_find(oob, rank), now));
 }
 
 bool rollcall_init(struct oob *oob)
 {
-    timer_init(&oob->rollcall.timer, &oob->timers, review, oob);
-    return rankset_init(&oob->rollcall.missing, oob->size);
+    timer_init(&oob->job->rollcall.timer, &oob->timers, review, oob);
+    return rankset_init(&oob->job->rollcall.missing, oob->size);
 }
 
 void rollcall_free(struct oob *oob)
 {
-    rankset_free(&oob->rollcall.missing);
+    rankset_free(&oob->job->rollcall.missing);
 }

@@ -1,5 +1,5 @@
+#include "oob/job/state.h"
 #include "oob/naming/address_table.h"
-#include "oob/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,25 +8,21 @@
 #define REREAD_LEAST (10 * MILLISECOND)
 #define REREAD_MOST SECOND
 
-bool join_done(const struct oob *oob)
-{
-    return oob->join.phase == JOIN_DONE;
-}
-
 bool join_doubts_root(const struct oob *oob)
 {
-    return oob->join.rereads && oob->join.phase == JOIN_ENROLLING && !oob->failure;
+    return oob->job->join.rereads && oob->job->join.phase == JOIN_ENROLLING && !oob->failure;
 }
 
 static bool under_way(const struct oob *oob)
 {
-    return oob->join.phase == JOIN_ENROLLING || oob->join.phase == JOIN_GATHERING;
+    return oob->job->join.phase == JOIN_ENROLLING || oob->job->join.phase == JOIN_GATHERING;
 }
 
 void join_fail(struct oob *oob, const rh_error *why)
 {
     bool awaited = under_way(oob);
-    oob->join.phase = JOIN_FAILED;
+    oob->job->join.phase = JOIN_FAILED;
+    oob->joined = false;
     if (awaited)
         oob->callbacks.joined(oob->callbacks.user, why);
 }
@@ -37,11 +33,11 @@ static void explain(struct oob *oob, rh_error *why)
     struct peer *root = peer_find(oob, 0);
     if (oob->rank == 0) {
         registry_explain(oob, why);
-    } else if (oob->join.rereads && root && !root->given) {
-        error_append(why, "%s.0 has left no URI in %s", oob->plan.job, oob->settings->shared_directory);
+    } else if (oob->job->join.rereads && root && !root->given) {
+        error_append(why, "%s.0 has left no URI in %s", oob->plan->job, oob->settings->shared_directory);
     } else if (root && root->needs && !root->connection) {
         error_append(why, "cannot reach %s", peer_label(oob, 0).text);
-        dial_explain(&root->control, why);
+        dial_explain(root->control, why);
     } else if (!tree_explain_waiting(oob, 0, why)) {
         error_append(why, "no word from %s on who is missing", peer_label(oob, 0).text);
     }
@@ -63,24 +59,24 @@ static void time_out(struct oob *oob)
 /* The ranks of a local job share a terminal, so the root speaks for those that have reached it. */
 static void warn(struct oob *oob, nanos now)
 {
-    nanos waited = now - oob->join.began;
-    oob->join.next_warning = now + waited;
+    nanos waited = now - oob->job->join.began;
+    oob->job->join.next_warning = now + waited;
     rh_error why;
     error_set(&why, RH_TIMEOUT, "not started after %.1f s: ", clock_seconds(waited));
     explain(oob, &why);
-    bool spoken_for = oob->rank && oob->run && oob->plan.local;
+    bool spoken_for = oob->rank && oob->run && oob->plan->local;
     log_write(oob->log, spoken_for ? RH_LOG_INFO : RH_LOG_WARN, "%s", why.message);
 }
 
 static bool is_refused(struct oob *oob)
 {
-    struct peer *root = oob->join.phase == JOIN_ENROLLING ? peer_find(oob, 0) : NULL;
-    rh_status refusal = root ? dial_refusal(&root->control) : RH_OK;
+    struct peer *root = oob->job->join.phase == JOIN_ENROLLING ? peer_find(oob, 0) : NULL;
+    rh_status refusal = root ? dial_refusal(root->control) : RH_OK;
     if (refusal == RH_OK)
         return false;
     rh_error why;
     error_set(&why, refusal, "%s: cannot join %s", oob->label, peer_label(oob, 0).text);
-    dial_explain(&root->control, &why);
+    dial_explain(root->control, &why);
     oob_fail(oob, &why);
     return true;
 }
@@ -88,15 +84,16 @@ static bool is_refused(struct oob *oob)
 static void reread_root(struct oob *oob)
 {
     struct peer *root = peer_get(oob, 0);
-    struct uri *uri = root && !root->connection ? oob->plan.way->read_root(&oob->plan) : NULL;
+    struct uri *uri = root && !root->connection ? oob->plan->way->read_root(oob->plan) : NULL;
     if (uri) {
         free(root->given);
         root->given = uri;
-        dial_start_over(&root->control);
+        dial_start_over(root->control);
         control_need(root, NEED_JOIN, true);
     }
     nanos now = oob_now(oob);
-    timer_hasten(&oob->join.timer, now + MIN(MAX((now - oob->join.began) / 8, REREAD_LEAST), REREAD_MOST));
+    timer_hasten(&oob->job->join.timer,
+                 now + MIN(MAX((now - oob->job->join.began) / 8, REREAD_LEAST), REREAD_MOST));
 }
 
 static void review(void *owner)
@@ -107,27 +104,27 @@ static void review(void *owner)
     else if (!under_way(oob) || oob->failure || is_refused(oob))
         return;
     nanos now = oob_now(oob);
-    nanos deadline = oob->join.began + oob->settings->timeouts.start;
+    nanos deadline = oob->job->join.began + oob->settings->timeouts.start;
     if (now >= deadline) {
         time_out(oob);
         return;
     }
-    if (now >= oob->join.next_warning)
+    if (now >= oob->job->join.next_warning)
         warn(oob, now);
-    timer_hasten(&oob->join.timer, MIN(deadline, oob->join.next_warning));
+    timer_hasten(&oob->job->join.timer, MIN(deadline, oob->job->join.next_warning));
 }
 
 void join_init(struct oob *oob)
 {
-    oob->join.crowd = (struct oob_crowd){1, host_cpu_count(oob->platform->host.cpus)};
-    timer_init(&oob->join.timer, &oob->timers, review, oob);
+    oob->job->join.crowd = (struct oob_crowd){1, host_cpu_count(oob->platform->host.cpus)};
+    timer_init(&oob->job->join.timer, &oob->timers, review, oob);
 }
 
 static rh_status find_root(struct oob *oob, const char *text, struct uri **root, rh_error *why)
 {
     if (!text) {
-        *root = oob->plan.root;
-        oob->plan.root = NULL;
+        *root = oob->plan->root;
+        oob->plan->root = NULL;
         if (*root)
             return RH_OK;
         return error_set(
@@ -136,10 +133,10 @@ static rh_status find_root(struct oob *oob, const char *text, struct uri **root,
             oob->label);
     }
     rh_status status = uri_parse(text, root, why);
-    if (status != RH_OK || !*(*root)->job || (!strcmp((*root)->job, oob->plan.job) && (*root)->rank == 0))
+    if (status != RH_OK || !*(*root)->job || (!strcmp((*root)->job, oob->plan->job) && (*root)->rank == 0))
         return status;
     error_set(why, RH_BAD_CONFIG, "%s: the root must be %s.0, but its URI names %s.%u", oob->label,
-              oob->plan.job, (*root)->job, (*root)->rank);
+              oob->plan->job, (*root)->job, (*root)->rank);
     free(*root);
     *root = NULL;
     return RH_BAD_CONFIG;
@@ -155,25 +152,18 @@ static void call_root(struct oob *oob, const char *text)
         control_need(root, NEED_JOIN, true);
 }
 
-/* Acts on all that was asked meanwhile. */
 static void complete(struct oob *oob)
 {
-    oob->join.phase = JOIN_DONE;
-    timer_stop(&oob->join.timer);
-    list_for_each (peer, &oob->peers.all, struct peer, node) {
-        join_fill_card(peer);
-        association_progress(peer);
-        rails_start(peer);
-        sockets_progress(peer);
-        flows_rewind(peer);
-    }
-    server_start(oob);
+    oob->job->join.phase = JOIN_DONE;
+    oob->joined = true;
+    timer_stop(&oob->job->join.timer);
+    oob->job->hooks->started(oob);
     oob->callbacks.joined(oob->callbacks.user, &(rh_error){RH_OK, ""});
 }
 
 void oob_join(struct oob *oob, const char *root)
 {
-    struct join *join = &oob->join;
+    struct join *join = &oob->job->join;
     if (join->phase == JOIN_FAILED && oob->failure)
         oob->callbacks.joined(oob->callbacks.user, oob->failure);
     if (join->phase != JOIN_NOT_BEGUN)
@@ -186,7 +176,7 @@ void oob_join(struct oob *oob, const char *root)
     join->began = oob_now(oob);
     join->next_warning = join->began + MIN(FIRST_WARNING, oob->settings->timeouts.start / 2);
     timer_soon(&join->timer);
-    join->rereads = !root && oob->plan.way->read_root;
+    join->rereads = !root && oob->plan->way->read_root;
     if (oob->rank == 0)
         registry_progress(oob);
     else if (!join->rereads)
@@ -199,8 +189,8 @@ void join_connected(struct peer *peer)
         return;
     Wire__Enrol enrol = WIRE__ENROL__INIT;
     enrol.cpus = (ProtobufCBinaryData){HOST_CPU_BYTES, peer->oob->platform->host.cpus};
-    if (peer->oob->listening.card->n_contacts > HANDSHAKE_CONTACTS_MAX)
-        enrol.card = peer->oob->listening.card;
+    if (peer->oob->listening->card->n_contacts > HANDSHAKE_CONTACTS_MAX)
+        enrol.card = peer->oob->listening->card;
     control_send(peer, MESSAGE(ENROL, .enrol = &enrol));
 }
 
@@ -209,37 +199,25 @@ void join_take_referral(struct peer *root, const Wire__Referral *referral)
     struct oob *oob = root->oob;
     if (!(root->needs & NEED_JOIN) || referral->radix < 2 || !card_is_sound(referral->parent))
         return;
-    oob->tree.radix = referral->radix;
+    oob->job->tree.radix = referral->radix;
     struct peer *parent = peer_get(oob, tree_first_parent(oob, oob->rank));
     if (!parent)
         return;
     peer_set_card(parent, referral->parent);
-    oob->join.phase = JOIN_GATHERING;
+    oob->job->join.phase = JOIN_GATHERING;
     uplink_seek(oob, parent);
     control_need(root, NEED_JOIN, false);
 }
 
-void join_fill_card(struct peer *peer)
-{
-    struct oob *oob = peer->oob;
-    if (!oob->join.table || peer->association)
-        return;
-    Wire__Card *card = table_card(oob->join.table, peer->rank);
-    if (card_is_sound(card))
-        peer_set_card(peer, card);
-    else
-        oob_out_of_memory(oob);
-    card_free(card);
-}
-
 static void learn_crowd(struct oob *oob)
 {
-    Wire__Card *own = table_card(oob->join.table, oob->rank);
+    Wire__Card *own = table_card(oob->peers->table, oob->rank);
     int quota = oob->platform->host.cpu_quota;
     if (own)
-        oob->join.crowd = (struct oob_crowd){(int)MAX(own->crowd_ranks, 1), (int)MAX(own->crowd_cpus, 1)};
+        oob->job->join.crowd =
+            (struct oob_crowd){(int)MAX(own->crowd_ranks, 1), (int)MAX(own->crowd_cpus, 1)};
     if (quota)
-        oob->join.crowd.cpus = MIN(oob->join.crowd.cpus, quota);
+        oob->job->join.crowd.cpus = MIN(oob->job->join.crowd.cpus, quota);
     card_free(own);
 }
 
@@ -267,11 +245,11 @@ static bool is_clone(const struct oob *oob, const Wire__Card *card, const Wire__
 static bool is_local(const struct oob *oob, uint32_t rank)
 {
     const struct host_facts *host = &oob->platform->host;
-    if (table_shared_part(oob->join.table, rank) == table_shared_part(oob->join.table, oob->rank))
+    if (table_shared_part(oob->peers->table, rank) == table_shared_part(oob->peers->table, oob->rank))
         return true;
-    Wire__Card *card = table_card(oob->join.table, rank);
+    Wire__Card *card = table_card(oob->peers->table, rank);
     bool alike = card && card->machine == host->machine && card->network == host->network;
-    Wire__Card *own = alike ? table_card(oob->join.table, oob->rank) : NULL;
+    Wire__Card *own = alike ? table_card(oob->peers->table, oob->rank) : NULL;
     bool local = own && !is_clone(oob, card, own);
     card_free(card);
     card_free(own);
@@ -281,7 +259,7 @@ static bool is_local(const struct oob *oob, uint32_t rank)
 /* A host's ranks are mostly neighbours, which spares unpacking their cards. */
 struct oob_locality oob_locality(const struct oob *oob)
 {
-    const struct blob *table = oob->join.table;
+    const struct blob *table = oob->peers->table;
     if (!table)
         return (struct oob_locality){-1, -1};
     struct oob_locality locality = {0, 0};
@@ -297,7 +275,7 @@ struct oob_locality oob_locality(const struct oob *oob)
 
 static ProtobufCBinaryData table_bytes(struct oob *oob)
 {
-    return (ProtobufCBinaryData){oob->join.table->length, oob->join.table->bytes};
+    return (ProtobufCBinaryData){oob->peers->table->length, oob->peers->table->bytes};
 }
 
 void join_send_table(struct peer *child)
@@ -307,10 +285,10 @@ void join_send_table(struct peer *child)
 
 void join_take_table(struct oob *oob, ProtobufCBinaryData table)
 {
-    if (oob->join.phase != JOIN_GATHERING || !table_fits(table.data, table.len, oob->size))
+    if (oob->job->join.phase != JOIN_GATHERING || !table_fits(table.data, table.len, oob->size))
         return;
-    oob->join.table = oob->platform->calls->share(oob->platform, table.data, table.len);
-    if (!oob->join.table) {
+    oob->peers->table = oob->platform->calls->share(oob->platform, table.data, table.len);
+    if (!oob->peers->table) {
         oob_out_of_memory(oob);
         return;
     }

@@ -16,21 +16,16 @@ struct join {
     nanos began;
     nanos next_warning;
     struct timer timer;
-    struct blob *table; /* NULL until it is done */
     struct oob_crowd crowd;
 };
 
 void join_init(struct oob *oob);
-bool join_done(const struct oob *oob);
 
 /* Whether the root's URI may still be an earlier run's, so that no refusal is final. */
 bool join_doubts_root(const struct oob *oob);
 
 /* Tells the runtime, if it waits for the answer. */
 void join_fail(struct oob *oob, const rh_error *why);
-
-/* Gives a rank the card that the table has for it, if there is a table. */
-void join_fill_card(struct peer *peer);
 
 void join_connected(struct peer *peer);
 void join_take_referral(struct peer *root, const Wire__Referral *referral);

@@ -33,11 +33,6 @@ struct leave {
 
 void leave_init(struct oob *oob);
 
-bool leave_begun(const struct oob *oob);
-
-/* The goodbye is said. */
-bool leave_is_final(const struct oob *oob);
-
 /* Something that the leaving may wait for has happened. */
 void leave_progress(struct oob *oob);
 

@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/job/state.h"
 
 #include <stdlib.h>
 
@@ -7,19 +7,19 @@
 
 rh_status news_status(const struct oob *oob, rh_peer rank)
 {
-    if (!rankset_has(&oob->news.gone, rank))
+    if (!rankset_has(&oob->job->news.gone, rank))
         return RH_OK;
-    return rankset_has(&oob->news.by_fate[FATE_LEFT], rank) ? RH_PEER_LEFT : RH_PEER_LOST;
+    return rankset_has(&oob->job->news.by_fate[FATE_LEFT], rank) ? RH_PEER_LEFT : RH_PEER_LOST;
 }
 
 uint32_t news_root(const struct oob *oob)
 {
-    return rankset_next_absent(&oob->news.gone, 0);
+    return rankset_next_absent(&oob->job->news.gone, 0);
 }
 
 const struct rankset *news_called_fence(const struct oob *oob)
 {
-    return oob->news.fence == oob->fence.ended + 1 ? &oob->news.called : NULL;
+    return oob->job->news.fence == oob->job->fence.ended + 1 ? &oob->job->news.called : NULL;
 }
 
 /* A rank calls a fence only after the last has been decided, so only the latest matters. */
@@ -34,19 +34,19 @@ static void note_called(struct news *news, uint64_t fence, const struct rankset 
 
 static void note_own_call(struct oob *oob)
 {
-    if (!leave_begun(oob) || !oob->fence.entered)
+    if (!oob->leaving || !oob->job->fence.entered)
         return;
-    rankset_clear(&oob->scratch);
-    rankset_add(&oob->scratch, oob->rank);
-    note_called(&oob->news, oob->fence.ended + 1, &oob->scratch);
-    rankset_add(&oob->news.for_parent, oob->rank);
+    rankset_clear(&oob->job->scratch);
+    rankset_add(&oob->job->scratch, oob->rank);
+    note_called(&oob->job->news, oob->job->fence.ended + 1, &oob->job->scratch);
+    rankset_add(&oob->job->news.for_parent, oob->rank);
 }
 
 static ProtobufCBinaryData pack_fate(struct oob *oob, const struct rankset *ranks, enum fate fate)
 {
-    rankset_copy(&oob->scratch, ranks);
-    rankset_intersect(&oob->scratch, &oob->news.by_fate[fate]);
-    return oob_pack_ranks(oob, &oob->scratch);
+    rankset_copy(&oob->job->scratch, ranks);
+    rankset_intersect(&oob->job->scratch, &oob->job->news.by_fate[fate]);
+    return oob_pack_ranks(oob, &oob->job->scratch);
 }
 
 /* To one peer, or with NULL to all children. */
@@ -58,8 +58,8 @@ static void send_ranks(struct oob *oob, const struct rankset *ranks, struct peer
     news.left = pack_fate(oob, ranks, FATE_LEFT);
     news.died = pack_fate(oob, ranks, FATE_DIED);
     news.cut_off = pack_fate(oob, ranks, FATE_CUT_OFF);
-    news.fence = oob->news.fence;
-    news.called = oob_pack_ranks(oob, &oob->news.called);
+    news.fence = oob->job->news.fence;
+    news.called = oob_pack_ranks(oob, &oob->job->news.called);
     if (peer)
         control_send(peer, MESSAGE(NEWS, .news = &news));
     else
@@ -73,25 +73,25 @@ static void send_ranks(struct oob *oob, const struct rankset *ranks, struct peer
 void news_send_all(struct peer *peer)
 {
     if (peer->connection)
-        send_ranks(peer->oob, &peer->oob->news.gone, peer);
+        send_ranks(peer->oob, &peer->oob->job->news.gone, peer);
 }
 
 /* News of a goodbye may end a fence, so the values that the rank brought to it go first. */
 void news_send_up(struct oob *oob)
 {
     note_own_call(oob);
-    if (oob->uplink.parent && news_called_fence(oob) && !rankset_empty(&oob->news.for_parent))
+    if (oob->job->uplink.parent && news_called_fence(oob) && !rankset_empty(&oob->job->news.for_parent))
         fence_report(oob);
-    if (oob->uplink.parent)
-        send_ranks(oob, &oob->news.for_parent, oob->uplink.parent);
-    rankset_clear(&oob->news.for_parent);
+    if (oob->job->uplink.parent)
+        send_ranks(oob, &oob->job->news.for_parent, oob->job->uplink.parent);
+    rankset_clear(&oob->job->news.for_parent);
 }
 
 void news_send_down(struct oob *oob)
 {
-    send_ranks(oob, &oob->news.for_children, NULL);
-    rankset_clear(&oob->news.for_children);
-    oob->news.children_due = NEVER;
+    send_ranks(oob, &oob->job->news.for_children, NULL);
+    rankset_clear(&oob->job->news.for_children);
+    oob->job->news.children_due = NEVER;
 }
 
 static void review(void *owner)
@@ -99,9 +99,9 @@ static void review(void *owner)
     struct oob *oob = owner;
     tree_changed(oob);
     news_send_up(oob);
-    if (oob_now(oob) >= oob->news.children_due)
+    if (oob_now(oob) >= oob->job->news.children_due)
         news_send_down(oob);
-    timer_hasten(&oob->news.timer, oob->news.children_due);
+    timer_hasten(&oob->job->news.timer, oob->job->news.children_due);
 }
 
 static void describe(struct oob *oob, uint32_t rank, enum fate fate, rh_error *why)
@@ -115,7 +115,7 @@ static void describe(struct oob *oob, uint32_t rank, enum fate fate, rh_error *w
               peer_label(oob, rank).text, words[fate]);
     struct peer *peer = peer_find(oob, rank);
     if (peer && fate == FATE_CUT_OFF)
-        dial_explain(peer->rails.wanted ? &peer->rails : &peer->control, why);
+        dial_explain(peer->rails->wanted ? peer->rails : peer->control, why);
 }
 
 static void hear_of_self(struct oob *oob, enum fate fate)
@@ -123,7 +123,7 @@ static void hear_of_self(struct oob *oob, enum fate fate)
     rh_error why;
     error_set(&why, RH_PEER_LOST, "%s: the job could not reach this process, and has gone on without it",
               oob->label);
-    if (fate == FATE_LEFT && leave_begun(oob))
+    if (fate == FATE_LEFT && oob->leaving)
         leave_granted(oob);
     else
         oob_fail(oob, &why);
@@ -131,13 +131,26 @@ static void hear_of_self(struct oob *oob, enum fate fate)
 
 static void note(struct oob *oob, uint32_t rank, enum fate fate)
 {
-    rankset_add(&oob->news.by_fate[fate], rank);
-    rankset_add(&oob->news.gone, rank);
+    rankset_add(&oob->job->news.by_fate[fate], rank);
+    rankset_add(&oob->job->news.gone, rank);
+}
+
+void peer_depart(struct oob *oob, rh_peer rank, const rh_error *why)
+{
+    struct peer *peer = peer_find(oob, rank);
+    if (!peer) {
+        peer_report_unused(oob, rank, why);
+        return;
+    }
+    peer_silence(peer, why);
+    control_need(peer, peer->needs, false);
+    control_drop(peer, 0);
+    dial_stop(peer->control);
 }
 
 void news_record(struct oob *oob, uint32_t rank, enum fate fate, const struct peer *source)
 {
-    struct news *news = &oob->news;
+    struct news *news = &oob->job->news;
     if (rankset_has(&news->gone, rank) || oob->failure)
         return;
     if (rank == oob->rank) {
@@ -145,7 +158,7 @@ void news_record(struct oob *oob, uint32_t rank, enum fate fate, const struct pe
         return;
     }
     note(oob, rank, fate);
-    if (!source || source != oob->uplink.parent)
+    if (!source || source != oob->job->uplink.parent)
         rankset_add(&news->for_parent, rank);
     rankset_add(&news->for_children, rank);
     news->children_due = MIN(news->children_due, fate == FATE_LEFT ? oob_now(oob) + BATCH_TIME : 0);
@@ -155,10 +168,10 @@ void news_record(struct oob *oob, uint32_t rank, enum fate fate, const struct pe
 
     /* The rank itself is told last of all, which for one that asked to leave is the answer. */
     struct peer *peer = peer_find(oob, rank);
-    if (!peer && leave_begun(oob))
+    if (!peer && oob->leaving)
         return;
     if (peer && peer->connection) {
-        if (peer->child)
+        if (peer->member->child)
             news_send_up(oob);
         news_send_all(peer);
     }
@@ -169,7 +182,7 @@ void news_record(struct oob *oob, uint32_t rank, enum fate fate, const struct pe
 
 void news_declare(struct oob *oob, uint32_t rank, enum fate fate)
 {
-    if (rankset_has(&oob->news.gone, rank))
+    if (rankset_has(&oob->job->news.gone, rank))
         return;
     rh_error why;
     describe(oob, rank, fate, &why);
@@ -182,7 +195,7 @@ void news_say_goodbye(struct oob *oob)
     note_own_call(oob);
     fence_hand_on(oob);
     note(oob, oob->rank, FATE_LEFT);
-    list_for_each (peer, &oob->peers.all, struct peer, node)
+    list_for_each (peer, &oob->peers->all, struct peer, node)
         if (!peer->association)
             news_send_all(peer);
 }
@@ -190,7 +203,7 @@ void news_say_goodbye(struct oob *oob)
 static void take_fate(struct peer *source, struct rankset *ranks, ProtobufCBinaryData packed, enum fate fate)
 {
     unpack_ranks(ranks, packed);
-    rankset_subtract(ranks, &source->oob->news.gone);
+    rankset_subtract(ranks, &source->oob->job->news.gone);
     rankset_for_each (rank, ranks)
         news_record(source->oob, rank, fate, source);
 }
@@ -204,7 +217,7 @@ void news_take(struct peer *peer, const Wire__News *news)
         return;
     }
     unpack_ranks(&ranks, news->called);
-    note_called(&oob->news, news->fence, &ranks);
+    note_called(&oob->job->news, news->fence, &ranks);
     take_fate(peer, &ranks, news->died, FATE_DIED);
     take_fate(peer, &ranks, news->cut_off, FATE_CUT_OFF);
     take_fate(peer, &ranks, news->left, FATE_LEFT);
@@ -213,7 +226,7 @@ void news_take(struct peer *peer, const Wire__News *news)
 
 bool news_init(struct oob *oob)
 {
-    struct news *news = &oob->news;
+    struct news *news = &oob->job->news;
     news->children_due = NEVER;
     timer_init(&news->timer, &oob->timers, review, oob);
     for (int fate = 0; fate < FATE_COUNT; fate++)
@@ -226,9 +239,9 @@ bool news_init(struct oob *oob)
 void news_free(struct oob *oob)
 {
     for (int fate = 0; fate < FATE_COUNT; fate++)
-        rankset_free(&oob->news.by_fate[fate]);
-    rankset_free(&oob->news.gone);
-    rankset_free(&oob->news.for_parent);
-    rankset_free(&oob->news.for_children);
-    rankset_free(&oob->news.called);
+        rankset_free(&oob->job->news.by_fate[fate]);
+    rankset_free(&oob->job->news.gone);
+    rankset_free(&oob->job->news.for_parent);
+    rankset_free(&oob->job->news.for_children);
+    rankset_free(&oob->job->news.called);
 }

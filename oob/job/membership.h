@@ -37,6 +37,9 @@ rh_status news_status(const struct oob *oob, rh_peer rank);
 /* The lowest live rank. */
 uint32_t news_root(const struct oob *oob);
 
+/* Ends all dealings with a rank, used or not, and closes its control connection. */
+void peer_depart(struct oob *oob, rh_peer rank, const rh_error *why);
+
 /* Each does nothing if the rank is gone already. The first is for hearsay, from a neighbour or NULL; the
  * second is for this rank's own verdict of lost. */
 void news_record(struct oob *oob, uint32_t rank, enum fate fate, const struct peer *source);

@@ -1,5 +1,5 @@
 #include "oob/job/reparent.h"
-#include "oob/state.h"
+#include "oob/job/state.h"
 
 #include <string.h>
 
@@ -18,20 +18,20 @@ static bool in_lineage(const uint32_t *lineage, size_t depth, uint32_t rank)
 
 bool uplink_may_adopt(const struct oob *oob, uint32_t rank)
 {
-    const struct uplink *uplink = &oob->uplink;
+    const struct uplink *uplink = &oob->job->uplink;
     return (rank > oob->rank || uplink->rooted) && uplink->depth + 1 < TREE_DEPTH_MAX &&
            !in_lineage(uplink->lineage, uplink->depth, rank);
 }
 
 void uplink_send_lineage(struct oob *oob, struct peer *child)
 {
-    struct uplink *uplink = &oob->uplink;
+    struct uplink *uplink = &oob->job->uplink;
     uplink->lineage[uplink->depth] = oob->rank;
     Wire__Lineage lineage = WIRE__LINEAGE__INIT;
     lineage.n_ranks = uplink->depth + 1;
     lineage.ranks = uplink->lineage;
     lineage.rooted = uplink->rooted;
-    lineage.fences = oob->fence.ended;
+    lineage.fences = oob->job->fence.ended;
     if (child)
         control_send(child, MESSAGE(LINEAGE, .lineage = &lineage));
     else
@@ -40,7 +40,7 @@ void uplink_send_lineage(struct oob *oob, struct peer *child)
 
 static void set_lineage(struct oob *oob, const uint32_t *ranks, size_t depth, bool rooted)
 {
-    struct uplink *uplink = &oob->uplink;
+    struct uplink *uplink = &oob->job->uplink;
     if (depth == uplink->depth && rooted == uplink->rooted &&
         !memcmp(ranks, uplink->lineage, depth * sizeof *ranks))
         return;
@@ -52,18 +52,18 @@ static void set_lineage(struct oob *oob, const uint32_t *ranks, size_t depth, bo
 
 void uplink_seek(struct oob *oob, struct peer *first)
 {
-    set_lineage(oob, oob->uplink.lineage, 0, false);
+    set_lineage(oob, oob->job->uplink.lineage, 0, false);
     search_begin(oob, first);
     leave_progress(oob);
 }
 
 static void leave_parent(struct oob *oob)
 {
-    struct peer *parent = oob->uplink.parent;
+    struct peer *parent = oob->job->uplink.parent;
     if (!parent)
         return;
-    oob->uplink.parent = NULL;
-    timer_stop(&oob->uplink.heartbeat);
+    oob->job->uplink.parent = NULL;
+    timer_stop(&oob->job->uplink.heartbeat);
     control_signal(parent, WIRE__MESSAGE__BODY_DETACH);
     control_need(parent, NEED_UPLINK, false);
 }
@@ -78,10 +78,10 @@ static void attach_to(struct peer *parent, const Wire__Lineage *lineage)
 {
     struct oob *oob = parent->oob;
     log_debug(oob->log, "attached to %s", peer_name(parent).text);
-    oob->uplink.parent = parent;
-    oob->uplink.unanswered = 0;
+    oob->job->uplink.parent = parent;
+    oob->job->uplink.unanswered = 0;
     search_end(oob);
-    timer_set(&oob->uplink.heartbeat, oob_now(oob) + HEARTBEAT);
+    timer_set(&oob->job->uplink.heartbeat, oob_now(oob) + HEARTBEAT);
 
     fence_catch_up(parent, lineage->fences);
     fence_report_again(oob);
@@ -89,15 +89,14 @@ static void attach_to(struct peer *parent, const Wire__Lineage *lineage)
         fence_report(oob);
     news_send_all(parent);
     tree_report(oob);
-    list_for_each (peer, &oob->peers.all, struct peer, node)
-        flows_rewind(peer);
+    oob->job->hooks->parent_changed(oob);
     tree_changed(oob);
 }
 
 void uplink_take_lineage(struct peer *peer, const Wire__Lineage *lineage)
 {
     struct oob *oob = peer->oob;
-    struct uplink *uplink = &oob->uplink;
+    struct uplink *uplink = &oob->job->uplink;
     if (peer != uplink->asked && peer != uplink->parent)
         return;
     if (lineage->n_ranks && lineage->n_ranks < TREE_DEPTH_MAX &&
@@ -117,11 +116,11 @@ void uplink_take_lineage(struct peer *peer, const Wire__Lineage *lineage)
 
 void uplink_take_reject(struct peer *peer)
 {
-    struct uplink *uplink = &peer->oob->uplink;
+    struct uplink *uplink = &peer->oob->job->uplink;
     if (peer != uplink->asked)
         return;
     uplink->asked = NULL;
-    peer->rejected_until = oob_now(peer->oob) + REJECTION_TIME;
+    peer->member->rejected_until = oob_now(peer->oob) + REJECTION_TIME;
     timer_soon(&uplink->timer);
 }
 
@@ -129,21 +128,21 @@ void uplink_disconnected(struct peer *peer)
 {
     struct oob *oob = peer->oob;
     uplink_take_reject(peer);
-    if (peer != oob->uplink.parent)
+    if (peer != oob->job->uplink.parent)
         return;
     leave_parent(oob);
-    if (oob->failure || leave_is_final(oob))
+    if (oob->failure || oob->said_goodbye)
         return;
     uplink_seek(oob, news_status(oob, peer->number) == RH_OK ? peer : NULL);
-    oob->uplink.heard = peer->control.heard;
-    if (oob_now(oob) - peer->control.heard >= oob->platform->patience)
-        oob->uplink.widen_at = 0; /* after silence, the old parent gets no head start */
+    oob->job->uplink.heard = peer->control->heard;
+    if (oob_now(oob) - peer->control->heard >= oob->platform->patience)
+        oob->job->uplink.widen_at = 0; /* after silence, the old parent gets no head start */
 }
 
 void uplink_take_pong(struct peer *peer)
 {
-    if (peer == peer->oob->uplink.parent)
-        peer->oob->uplink.unanswered = 0;
+    if (peer == peer->oob->job->uplink.parent)
+        peer->oob->job->uplink.unanswered = 0;
 }
 
 /* The kernel watches the parent's host; this watches its process. There is no way around a stopped root, so
@@ -151,7 +150,7 @@ void uplink_take_pong(struct peer *peer)
 static void beat(void *owner)
 {
     struct oob *oob = owner;
-    struct uplink *uplink = &oob->uplink;
+    struct uplink *uplink = &oob->job->uplink;
     struct peer *parent = uplink->parent;
     if (parent->rank == news_root(oob))
         return;
@@ -169,19 +168,19 @@ static void beat(void *owner)
 static void review(void *owner)
 {
     struct oob *oob = owner;
-    if (oob->failure || leave_is_final(oob))
+    if (oob->failure || oob->said_goodbye)
         return;
     if (news_root(oob) == oob->rank) {
         uplink_stop(oob);
-        set_lineage(oob, oob->uplink.lineage, 0, true);
-    } else if (oob->uplink.searching) {
+        set_lineage(oob, oob->job->uplink.lineage, 0, true);
+    } else if (oob->job->uplink.searching) {
         search_review(oob);
     }
 }
 
 bool uplink_init(struct oob *oob)
 {
-    struct uplink *uplink = &oob->uplink;
+    struct uplink *uplink = &oob->job->uplink;
     uplink->rooted = oob->rank == 0;
     timer_init(&uplink->timer, &oob->timers, review, oob);
     timer_init(&uplink->heartbeat, &oob->timers, beat, oob);
@@ -190,5 +189,5 @@ bool uplink_init(struct oob *oob)
 
 void uplink_free(struct oob *oob)
 {
-    rankset_free(&oob->uplink.candidates);
+    rankset_free(&oob->job->uplink.candidates);
 }

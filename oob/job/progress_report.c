@@ -1,5 +1,5 @@
 /* What the top of the tree tells all below it: whom they are waiting for, or that waiting is in vain. */
-#include "oob/state.h"
+#include "oob/job/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,10 +8,10 @@
 static void spread(struct oob *oob, const Wire__Message *message)
 {
     tree_send_down(oob, message, NULL);
-    if (join_done(oob))
+    if (oob->joined)
         return;
-    list_for_each (peer, &oob->peers.all, struct peer, node)
-        if (peer->in_lobby)
+    list_for_each (peer, &oob->peers->all, struct peer, node)
+        if (peer->member->in_lobby)
             control_send(peer, message);
 }
 
@@ -24,14 +24,14 @@ static bool same_waiting(const Wire__Waiting *one, const Wire__Waiting *other)
 
 void tree_take_waiting(struct oob *oob, const Wire__Waiting *waiting)
 {
-    if (same_waiting(oob->tree.waiting, waiting))
+    if (same_waiting(oob->job->tree.waiting, waiting))
         return;
     struct blob *packed = blob_pack(&waiting->base);
-    wire__waiting__free_unpacked(oob->tree.waiting, NULL);
-    oob->tree.waiting = packed ? wire__waiting__unpack(NULL, packed->length, packed->bytes) : NULL;
+    wire__waiting__free_unpacked(oob->job->tree.waiting, NULL);
+    oob->job->tree.waiting = packed ? wire__waiting__unpack(NULL, packed->length, packed->bytes) : NULL;
     blob_release(packed);
-    if (oob->tree.waiting)
-        spread(oob, MESSAGE(WAITING, .waiting = oob->tree.waiting));
+    if (oob->job->tree.waiting)
+        spread(oob, MESSAGE(WAITING, .waiting = oob->job->tree.waiting));
 }
 
 void tree_announce_waiting(struct oob *oob, uint64_t fence, const struct rankset *ranks, const char *note)
@@ -47,8 +47,8 @@ void tree_announce_waiting(struct oob *oob, uint64_t fence, const struct rankset
 void tree_send_waiting(struct peer *peer)
 {
     struct oob *oob = peer->oob;
-    Wire__Waiting *waiting = oob->tree.waiting;
-    if (waiting && waiting->fence == (join_done(oob) ? oob->fence.ended + 1 : 0))
+    Wire__Waiting *waiting = oob->job->tree.waiting;
+    if (waiting && waiting->fence == (oob->joined ? oob->job->fence.ended + 1 : 0))
         control_send(peer, MESSAGE(WAITING, .waiting = waiting));
 }
 
@@ -63,7 +63,7 @@ void tree_describe_waiting(const struct rankset *ranks, const char *note, rh_err
 /* The root may have spoken before this rank's own arrival reached it. */
 bool tree_explain_waiting(const struct oob *oob, uint64_t fence, rh_error *why)
 {
-    const Wire__Waiting *waiting = oob->tree.waiting;
+    const Wire__Waiting *waiting = oob->job->tree.waiting;
     struct rankset ranks;
     if (!waiting || waiting->fence != fence || !rankset_init(&ranks, oob->size))
         return false;

@@ -1,5 +1,5 @@
+#include "oob/job/state.h"
 #include "oob/naming/address_table.h"
-#include "oob/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,17 +16,17 @@ struct machine {
 
 static bool is_enrolling(const struct oob *oob)
 {
-    return oob->rank == 0 && !join_done(oob) && !oob->failure;
+    return oob->rank == 0 && !oob->joined && !oob->failure;
 }
 
 static struct machine *machine_of(struct oob *oob, const Wire__Card *card)
 {
     struct map_key key = map_key(card->machine, 0);
-    struct machine *machine = map_get(&oob->registry.machines, key);
+    struct machine *machine = map_get(&oob->job->registry.machines, key);
     if (machine)
         return machine;
     machine = calloc(1, sizeof *machine);
-    if (machine && map_put(&oob->registry.machines, key, machine))
+    if (machine && map_put(&oob->job->registry.machines, key, machine))
         return machine;
     free(machine);
     oob_out_of_memory(oob);
@@ -42,18 +42,18 @@ static void add_cpus(struct oob *oob, const Wire__Card *card, const uint8_t *cpu
 
 static Wire__Card *card_of(struct oob *oob, uint32_t rank)
 {
-    return rank ? peer_find(oob, rank)->card : oob->listening.card;
+    return rank ? peer_find(oob, rank)->card : oob->listening->card;
 }
 
 static void refer(struct peer *peer)
 {
     struct oob *oob = peer->oob;
     uint32_t parent = tree_first_parent(oob, peer->rank);
-    peer->in_lobby = !rankset_has(&oob->registry.enrolled, parent);
-    if (peer->in_lobby)
+    peer->member->in_lobby = !rankset_has(&oob->job->registry.enrolled, parent);
+    if (peer->member->in_lobby)
         return;
     Wire__Referral referral = WIRE__REFERRAL__INIT;
-    referral.radix = oob->tree.radix;
+    referral.radix = oob->job->tree.radix;
     referral.parent = card_of(oob, parent);
     control_send(peer, MESSAGE(REFERRAL, .referral = &referral));
 }
@@ -80,16 +80,16 @@ void registry_enrol(struct peer *peer, const Wire__Enrol *enrol)
         return;
     peer_take_card(peer, enrol->card);
     add_observed(peer);
-    rankset_add(&oob->registry.enrolled, peer->rank);
+    rankset_add(&oob->job->registry.enrolled, peer->rank);
     add_cpus(oob, peer->card, enrol->cpus.data, enrol->cpus.len);
     refer(peer);
-    if (peer->in_lobby)
+    if (peer->member->in_lobby)
         tree_send_waiting(peer);
 
-    uint64_t first = (uint64_t)peer->rank * oob->tree.radix + 1;
-    for (uint64_t rank = first; rank < MIN(first + oob->tree.radix, oob->size); rank++) {
+    uint64_t first = (uint64_t)peer->rank * oob->job->tree.radix + 1;
+    for (uint64_t rank = first; rank < MIN(first + oob->job->tree.radix, oob->size); rank++) {
         struct peer *child = peer_find(oob, (rh_peer)rank);
-        if (child && child->in_lobby)
+        if (child && child->member->in_lobby)
             refer(child);
     }
     registry_progress(oob);
@@ -100,23 +100,23 @@ void registry_enrol(struct peer *peer, const Wire__Enrol *enrol)
 static bool outlasts_doubt(struct peer *peer)
 {
     nanos now = oob_now(peer->oob);
-    if (now >= peer->contested_at + 2 * CONTEST_TIME)
-        peer->contested_at = now;
-    peer->oob->registry.held_until = now + CONTEST_TIME / 2;
+    if (now >= peer->member->contested_at + 2 * CONTEST_TIME)
+        peer->member->contested_at = now;
+    peer->oob->job->registry.held_until = now + CONTEST_TIME / 2;
     control_doubt(peer);
-    return now >= peer->contested_at + CONTEST_TIME && dial_finds_host(&peer->control);
+    return now >= peer->member->contested_at + CONTEST_TIME && dial_finds_host(peer->control);
 }
 
 enum claim registry_contest(struct peer *peer)
 {
     bool alive = card_transports(peer->card) == transport_bit(CONTROL_TCP)
-                     ? peer->connection || rankset_has(&peer->oob->tree.below, peer->rank)
+                     ? peer->connection || rankset_has(&peer->oob->job->tree.below, peer->rank)
                      : outlasts_doubt(peer);
-    bool dead = !alive && dial_proves_death(&peer->control);
+    bool dead = !alive && dial_proves_death(peer->control);
     control_need(peer, NEED_PROBE, !alive && !dead);
     if (!dead)
         return alive ? CLAIM_TWIN : CLAIM_PENDING;
-    rankset_remove(&peer->oob->registry.enrolled, peer->rank);
+    rankset_remove(&peer->oob->job->registry.enrolled, peer->rank);
     return CLAIM_GRANTED;
 }
 
@@ -124,17 +124,17 @@ void registry_note(struct oob *oob, const rh_error *mistake)
 {
     if (!is_enrolling(oob))
         return;
-    free(oob->registry.note);
-    oob->registry.note = strdup(mistake->message);
+    free(oob->job->registry.note);
+    oob->job->registry.note = strdup(mistake->message);
 }
 
 void registry_shed(struct oob *oob)
 {
     int left = is_enrolling(oob) ? SHED_AT_ONCE : 0;
-    list_for_each (peer, &oob->peers.all, struct peer, node) {
+    list_for_each (peer, &oob->peers->all, struct peer, node) {
         if (!left)
             return;
-        if (peer->in_lobby) {
+        if (peer->member->in_lobby) {
             control_drop(peer, 0);
             left--;
         }
@@ -144,21 +144,21 @@ void registry_shed(struct oob *oob)
 /* Those that have not called; or if all have, those that the tree does not hold. */
 static const struct rankset *missing(struct oob *oob)
 {
-    bool all_called = rankset_count(&oob->registry.enrolled) == oob->size;
-    rankset_copy(&oob->scratch, all_called ? &oob->tree.below : &oob->registry.enrolled);
-    rankset_invert(&oob->scratch);
-    return &oob->scratch;
+    bool all_called = rankset_count(&oob->job->registry.enrolled) == oob->size;
+    rankset_copy(&oob->job->scratch, all_called ? &oob->job->tree.below : &oob->job->registry.enrolled);
+    rankset_invert(&oob->job->scratch);
+    return &oob->job->scratch;
 }
 
 void registry_explain(struct oob *oob, rh_error *why)
 {
-    tree_describe_waiting(missing(oob), oob->registry.note, why);
+    tree_describe_waiting(missing(oob), oob->job->registry.note, why);
 }
 
 static bool count_crowds(struct oob *oob, Wire__Card **cards)
 {
     uint32_t size = oob->size;
-    add_cpus(oob, oob->listening.card, oob->platform->host.cpus, HOST_CPU_BYTES);
+    add_cpus(oob, oob->listening->card, oob->platform->host.cpus, HOST_CPU_BYTES);
     for (uint32_t rank = 0; rank < size && !oob->failure; rank++) {
         cards[rank] = card_of(oob, rank);
         machine_of(oob, cards[rank])->ranks++;
@@ -186,8 +186,8 @@ static void start_job(struct oob *oob)
 static void review(void *owner)
 {
     struct oob *oob = owner;
-    struct registry *registry = &oob->registry;
-    if (!is_enrolling(oob) || oob->join.phase != JOIN_GATHERING)
+    struct registry *registry = &oob->job->registry;
+    if (!is_enrolling(oob) || oob->job->join.phase != JOIN_GATHERING)
         return;
     nanos now = oob_now(oob);
     if (rankset_empty(missing(oob))) {
@@ -208,26 +208,26 @@ static void review(void *owner)
 void registry_progress(struct oob *oob)
 {
     if (is_enrolling(oob))
-        timer_soon(&oob->registry.timer);
+        timer_soon(&oob->job->registry.timer);
 }
 
 bool registry_init(struct oob *oob)
 {
-    timer_init(&oob->registry.timer, &oob->timers, review, oob);
+    timer_init(&oob->job->registry.timer, &oob->timers, review, oob);
     if (oob->rank != 0)
         return true;
-    if (!rankset_init(&oob->registry.enrolled, oob->size))
+    if (!rankset_init(&oob->job->registry.enrolled, oob->size))
         return false;
-    rankset_add(&oob->registry.enrolled, 0);
+    rankset_add(&oob->job->registry.enrolled, 0);
     return true;
 }
 
 void registry_free(struct oob *oob)
 {
     size_t position = 0;
-    for (struct machine *machine; (machine = map_next(&oob->registry.machines, &position));)
+    for (struct machine *machine; (machine = map_next(&oob->job->registry.machines, &position));)
         free(machine);
-    map_free(&oob->registry.machines);
-    rankset_free(&oob->registry.enrolled);
-    free(oob->registry.note);
+    map_free(&oob->job->registry.machines);
+    rankset_free(&oob->job->registry.enrolled);
+    free(oob->job->registry.note);
 }

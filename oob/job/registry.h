@@ -4,9 +4,9 @@
 #pragma once
 
 #include "base/containers/map.h"
-#include "oob/admit.h"
 #include "oob/core/rankset.h"
 #include "oob/core/timer.h"
+#include "oob/listen/accept.h"
 #include "proto/control.pb-c.h"
 
 struct oob;

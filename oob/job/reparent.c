@@ -1,6 +1,6 @@
 #include "oob/job/reparent.h"
 
-#include "oob/state.h"
+#include "oob/job/state.h"
 
 #define WIDEN_AFTER (400 * MILLISECOND)
 #define ANSWER_TIME (5 * SECOND) /* for a candidate whose host is there, and may just be crowded */
@@ -14,13 +14,13 @@ static void add_candidate(struct oob *oob, uint32_t rank)
     struct peer *peer = peer_get(oob, rank);
     if (!peer)
         return;
-    rankset_add(&oob->uplink.candidates, rank);
+    rankset_add(&oob->job->uplink.candidates, rank);
     control_need(peer, NEED_UPLINK, true);
 }
 
 void search_begin(struct oob *oob, struct peer *first)
 {
-    struct uplink *uplink = &oob->uplink;
+    struct uplink *uplink = &oob->job->uplink;
     uplink->searching = true;
     uplink->began = oob_now(oob);
     uplink->heard = uplink->began;
@@ -33,7 +33,7 @@ void search_begin(struct oob *oob, struct peer *first)
 
 void search_end(struct oob *oob)
 {
-    struct uplink *uplink = &oob->uplink;
+    struct uplink *uplink = &oob->job->uplink;
     if (uplink->asked && uplink->asked != uplink->parent)
         control_signal(uplink->asked, WIRE__MESSAGE__BODY_DETACH);
     uplink->searching = false;
@@ -51,14 +51,14 @@ void search_end(struct oob *oob)
 /* Leaves the live ranks in the scratch set. */
 static const struct rankset *live_ranks(struct oob *oob)
 {
-    rankset_copy(&oob->scratch, &oob->news.gone);
-    rankset_invert(&oob->scratch);
-    return &oob->scratch;
+    rankset_copy(&oob->job->scratch, &oob->job->news.gone);
+    rankset_invert(&oob->job->scratch);
+    return &oob->job->scratch;
 }
 
 static bool is_untried(const struct oob *oob, uint32_t rank)
 {
-    const struct uplink *uplink = &oob->uplink;
+    const struct uplink *uplink = &oob->job->uplink;
     return !rankset_has(&uplink->candidates, rank) && !(uplink->avoided && uplink->avoided->rank == rank);
 }
 
@@ -66,16 +66,16 @@ static bool is_untried(const struct oob *oob, uint32_t rank)
  * every lower rank. Gives the size if there are no more. Before the table, only the root is known. */
 static uint32_t next_lower(struct oob *oob)
 {
-    if (!join_done(oob))
+    if (!oob->joined)
         return is_untried(oob, 0) ? 0 : oob->size;
     const struct rankset *live = live_ranks(oob);
     for (uint32_t place = rankset_count_below(live, oob->rank); place > 0;) {
-        place = (place - 1) / oob->tree.radix;
+        place = (place - 1) / oob->job->tree.radix;
         if (is_untried(oob, rankset_at(live, place)))
             return rankset_at(live, place);
     }
     for (uint32_t rank = rankset_next(live, 0); rank < oob->rank; rank = rankset_next(live, rank + 1))
-        if (!rankset_has(&oob->uplink.candidates, rank))
+        if (!rankset_has(&oob->job->uplink.candidates, rank))
             return rank;
     return oob->size;
 }
@@ -84,13 +84,13 @@ static uint32_t next_lower(struct oob *oob)
 static void add_any(struct oob *oob)
 {
     live_ranks(oob);
-    rankset_subtract(&oob->scratch, &oob->tree.below);
-    rankset_subtract(&oob->scratch, &oob->uplink.candidates);
-    uint32_t count = rankset_count(&oob->scratch);
+    rankset_subtract(&oob->job->scratch, &oob->job->tree.below);
+    rankset_subtract(&oob->job->scratch, &oob->job->uplink.candidates);
+    uint32_t count = rankset_count(&oob->job->scratch);
     uint32_t chance = 0;
     oob->platform->calls->random(oob->platform, &chance, sizeof chance);
-    if (count && join_done(oob))
-        add_candidate(oob, rankset_at(&oob->scratch, chance % count));
+    if (count && oob->joined)
+        add_candidate(oob, rankset_at(&oob->job->scratch, chance % count));
 }
 
 struct survey {
@@ -105,16 +105,16 @@ struct survey {
 static struct survey survey_candidates(struct oob *oob, nanos now)
 {
     struct survey survey = {0};
-    rankset_subtract(&oob->uplink.candidates, &oob->news.gone);
-    rankset_for_each (rank, &oob->uplink.candidates) {
+    rankset_subtract(&oob->job->uplink.candidates, &oob->job->news.gone);
+    rankset_for_each (rank, &oob->job->uplink.candidates) {
         struct peer *peer = peer_find(oob, rank);
-        bool dead = dial_proves_death(&peer->control);
-        bool hopeful = !dead && now >= peer->rejected_until;
+        bool dead = dial_proves_death(peer->control);
+        bool hopeful = !dead && now >= peer->member->rejected_until;
         survey.hopeful += hopeful;
-        survey.host_answers |= hopeful && dial_finds_host(&peer->control);
-        survey.lower_answers |= rank < oob->rank && dial_finds_host(&peer->control);
+        survey.host_answers |= hopeful && dial_finds_host(peer->control);
+        survey.lower_answers |= rank < oob->rank && dial_finds_host(peer->control);
         if (rank < oob->rank)
-            survey.lower_heard = MAX(survey.lower_heard, peer->control.heard);
+            survey.lower_heard = MAX(survey.lower_heard, peer->control->heard);
         survey.lower_dead += rank < oob->rank && dead;
         if (hopeful && peer->connection && !survey.ready)
             survey.ready = peer;
@@ -124,7 +124,7 @@ static struct survey survey_candidates(struct oob *oob, nanos now)
 
 static void widen(struct oob *oob, const struct survey *survey, nanos now)
 {
-    struct uplink *uplink = &oob->uplink;
+    struct uplink *uplink = &oob->job->uplink;
     bool be_patient = survey->host_answers && now < uplink->began + ANSWER_TIME;
     bool due = now >= uplink->widen_at && !be_patient;
     if (due) {
@@ -153,7 +153,7 @@ static void give_up(struct oob *oob)
     error_set(&cause, RH_PEER_UNREACHABLE, "cannot reach %s, nor most of the job, after %g s",
               peer_label(oob, news_root(oob)).text, clock_seconds(oob->settings->timeouts.peer));
     if (root)
-        dial_explain(&root->control, &cause);
+        dial_explain(root->control, &cause);
     tree_send_failure(oob, &cause);
     rh_error why;
     error_set(&why, cause.status, "%s: %s", oob->label, cause.message);
@@ -162,9 +162,9 @@ static void give_up(struct oob *oob)
 
 static void judge(struct oob *oob, const struct survey *survey, nanos now)
 {
-    struct uplink *uplink = &oob->uplink;
-    uint32_t live = oob->size - rankset_count(&oob->news.gone);
-    uint32_t lower = oob->rank - rankset_count_below(&oob->news.gone, oob->rank);
+    struct uplink *uplink = &oob->job->uplink;
+    uint32_t live = oob->size - rankset_count(&oob->job->news.gone);
+    uint32_t lower = oob->rank - rankset_count_below(&oob->job->news.gone, oob->rank);
     if (survey->lower_dead == lower && now >= uplink->began + DEATH_GRACE) {
         take_over(oob, FATE_DIED);
         return;
@@ -176,7 +176,7 @@ static void judge(struct oob *oob, const struct survey *survey, nanos now)
         MAX(uplink->heard + oob->settings->timeouts.peer + SILENCE_GRACE, uplink->began + SEARCH_TIME_MIN);
     if (now < deadline)
         return;
-    if (2 * rankset_count(&oob->tree.below) > live)
+    if (2 * rankset_count(&oob->job->tree.below) > live)
         take_over(oob, FATE_CUT_OFF);
     else
         give_up(oob);
@@ -185,17 +185,17 @@ static void judge(struct oob *oob, const struct survey *survey, nanos now)
 static void ask(struct peer *candidate, nanos now)
 {
     struct oob *oob = candidate->oob;
-    oob->uplink.asked = candidate;
-    oob->uplink.asked_at = now;
+    oob->job->uplink.asked = candidate;
+    oob->job->uplink.asked_at = now;
     Wire__Attach attach = WIRE__ATTACH__INIT;
-    attach.joined = join_done(oob);
-    attach.fences = oob->fence.ended;
+    attach.joined = oob->joined;
+    attach.fences = oob->job->fence.ended;
     control_send(candidate, MESSAGE(ATTACH, .attach = &attach));
 }
 
 void search_review(struct oob *oob)
 {
-    struct uplink *uplink = &oob->uplink;
+    struct uplink *uplink = &oob->job->uplink;
     nanos now = oob_now(oob);
     timer_hasten(&uplink->timer, now + RECHECK);
     if (uplink->asked && now >= uplink->asked_at + ANSWER_TIME)
@@ -208,6 +208,6 @@ void search_review(struct oob *oob)
         ask(survey.ready, now);
     else
         widen(oob, &survey, now);
-    if (join_done(oob))
+    if (oob->joined)
         judge(oob, &survey, now);
 }

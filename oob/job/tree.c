@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/job/state.h"
 
 #include <stdlib.h>
 
@@ -6,23 +6,23 @@
 
 uint32_t tree_first_parent(const struct oob *oob, uint32_t rank)
 {
-    return (rank - 1) / oob->tree.radix;
+    return (rank - 1) / oob->job->tree.radix;
 }
 
 /* How many ranks this one has below it in the heap, with itself. */
 static uint32_t first_subtree_size(const struct oob *oob)
 {
     uint64_t count = 0;
-    for (uint64_t first = oob->rank, width = 1; first < oob->size; width *= oob->tree.radix) {
+    for (uint64_t first = oob->rank, width = 1; first < oob->size; width *= oob->job->tree.radix) {
         count += MIN(width, oob->size - first);
-        first = first * oob->tree.radix + 1;
+        first = first * oob->job->tree.radix + 1;
     }
     return (uint32_t)count;
 }
 
 struct peer *tree_child_towards(const struct oob *oob, rh_peer rank)
 {
-    list_for_each (child, &oob->tree.children, struct child, node)
+    list_for_each (child, &oob->job->tree.children, struct child, node)
         if (rankset_has(&child->below, rank))
             return child->peer;
     return NULL;
@@ -30,12 +30,12 @@ struct peer *tree_child_towards(const struct oob *oob, rh_peer rank)
 
 void tree_send_down(struct oob *oob, const Wire__Message *message, const struct peer *except)
 {
-    if (list_empty(&oob->tree.children))
+    if (list_empty(&oob->job->tree.children))
         return;
     struct blob *packed = blob_pack(&message->base);
     if (!packed)
         oob_out_of_memory(oob);
-    list_for_each (child, &oob->tree.children, struct child, node)
+    list_for_each (child, &oob->job->tree.children, struct child, node)
         if (child->peer != except)
             control_send_packed(child->peer, packed);
     blob_release(packed);
@@ -44,12 +44,12 @@ void tree_send_down(struct oob *oob, const Wire__Message *message, const struct 
 /* News goes first, so that a rank which has left is never just missing. */
 void tree_report(struct oob *oob)
 {
-    struct tree *tree = &oob->tree;
+    struct tree *tree = &oob->job->tree;
     news_send_up(oob);
     Wire__Subtree subtree = WIRE__SUBTREE__INIT;
     subtree.ranks = oob_pack_ranks(oob, &tree->below);
     subtree.silent_ms = (uint32_t)(tree->silence / MILLISECOND);
-    control_send(oob->uplink.parent, MESSAGE(SUBTREE, .subtree = &subtree));
+    control_send(oob->job->uplink.parent, MESSAGE(SUBTREE, .subtree = &subtree));
     free(subtree.ranks.data);
     rankset_copy(&tree->reported, &tree->below);
     tree->silence = 0;
@@ -59,33 +59,33 @@ void tree_report(struct oob *oob)
 static void review(void *owner)
 {
     struct oob *oob = owner;
-    if (oob->uplink.parent && !rankset_equal(&oob->tree.below, &oob->tree.reported))
+    if (oob->job->uplink.parent && !rankset_equal(&oob->job->tree.below, &oob->job->tree.reported))
         tree_report(oob);
 }
 
 void tree_changed(struct oob *oob)
 {
-    struct tree *tree = &oob->tree;
+    struct tree *tree = &oob->job->tree;
     rankset_clear(&tree->below);
     list_for_each (child, &tree->children, struct child, node)
         rankset_unite(&tree->below, &child->below);
     rankset_add(&tree->below, oob->rank);
-    rankset_subtract(&tree->below, &oob->news.gone);
-    rankset_subtract(&tree->reported, &oob->news.gone);
+    rankset_subtract(&tree->below, &oob->job->news.gone);
+    rankset_subtract(&tree->reported, &oob->job->news.gone);
 
-    bool gathering = !join_done(oob) && rankset_within(&tree->reported, &tree->below) &&
+    bool gathering = !oob->joined && rankset_within(&tree->reported, &tree->below) &&
                      rankset_count(&tree->below) < first_subtree_size(oob);
     timer_hasten(&tree->timer, gathering ? oob_now(oob) + GATHER_TIME : 0);
     registry_progress(oob);
-    timer_soon(&oob->uplink.timer);
-    timer_soon(&oob->rollcall.timer);
-    timer_soon(&oob->fence.timer);
+    timer_soon(&oob->job->uplink.timer);
+    timer_soon(&oob->job->rollcall.timer);
+    timer_soon(&oob->job->fence.timer);
     leave_progress(oob);
 }
 
 static void child_free(struct child *child)
 {
-    child->peer->child = NULL;
+    child->peer->member->child = NULL;
     list_remove(&child->node);
     rankset_free(&child->below);
     rankset_free(&child->arrived);
@@ -95,14 +95,14 @@ static void child_free(struct child *child)
 static bool add_child(struct peer *peer)
 {
     struct oob *oob = peer->oob;
-    if (peer->child)
-        child_free(peer->child);
+    if (peer->member->child)
+        child_free(peer->member->child);
     struct child *child = oob_allocate(oob, sizeof *child);
     if (!child)
         return false;
     child->peer = peer;
-    peer->child = child;
-    list_insert_after(&oob->tree.children, &child->node); /* so the latest claim to a rank wins */
+    peer->member->child = child;
+    list_insert_after(&oob->job->tree.children, &child->node); /* so the latest claim to a rank wins */
     if (!rankset_init(&child->below, oob->size) || !rankset_init(&child->arrived, oob->size)) {
         child_free(child);
         oob_out_of_memory(oob);
@@ -117,7 +117,7 @@ static bool add_child(struct peer *peer)
  * counts until it says so again. */
 static void doubt_former_relay(struct peer *peer)
 {
-    list_for_each (child, &peer->oob->tree.children, struct child, node) {
+    list_for_each (child, &peer->oob->job->tree.children, struct child, node) {
         if (child->peer == peer || !rankset_has(&child->below, peer->rank))
             continue;
         rankset_clear(&child->below);
@@ -128,14 +128,14 @@ static void doubt_former_relay(struct peer *peer)
 
 void tree_take_recount(struct peer *peer)
 {
-    if (peer == peer->oob->uplink.parent)
+    if (peer == peer->oob->job->uplink.parent)
         tree_report(peer->oob);
 }
 
 void tree_take_attach(struct peer *peer, const Wire__Attach *attach)
 {
     struct oob *oob = peer->oob;
-    if (!uplink_may_adopt(oob, peer->rank) || (attach->joined && !join_done(oob))) {
+    if (!uplink_may_adopt(oob, peer->rank) || (attach->joined && !oob->joined)) {
         control_signal(peer, WIRE__MESSAGE__BODY_REJECT);
         return;
     }
@@ -143,7 +143,7 @@ void tree_take_attach(struct peer *peer, const Wire__Attach *attach)
         return;
     doubt_former_relay(peer);
     uplink_send_lineage(oob, peer);
-    if (join_done(oob) && !attach->joined)
+    if (oob->joined && !attach->joined)
         join_send_table(peer);
     fence_catch_up(peer, attach->fences);
     news_send_all(peer);
@@ -154,29 +154,29 @@ void tree_take_attach(struct peer *peer, const Wire__Attach *attach)
 void tree_take_subtree(struct peer *peer, const Wire__Subtree *subtree)
 {
     struct oob *oob = peer->oob;
-    struct child *child = peer->child;
+    struct child *child = peer->member->child;
     if (!child)
         return;
     unpack_ranks(&child->below, subtree->ranks);
     rankset_add(&child->below, peer->rank);
-    oob->tree.silence = MAX(oob->tree.silence, subtree->silent_ms * MILLISECOND);
+    oob->job->tree.silence = MAX(oob->job->tree.silence, subtree->silent_ms * MILLISECOND);
     tree_changed(oob);
 }
 
 void tree_remove_child(struct peer *peer, nanos silence)
 {
     struct oob *oob = peer->oob;
-    if (!peer->child)
+    if (!peer->member->child)
         return;
-    child_free(peer->child);
+    child_free(peer->member->child);
     control_need(peer, NEED_CHILD, false);
-    oob->tree.silence = MAX(oob->tree.silence, silence);
+    oob->job->tree.silence = MAX(oob->job->tree.silence, silence);
     tree_changed(oob);
 }
 
 bool tree_init(struct oob *oob)
 {
-    struct tree *tree = &oob->tree;
+    struct tree *tree = &oob->job->tree;
     tree->radix = (uint32_t)oob->settings->tree.radix;
     timer_init(&tree->timer, &oob->timers, review, oob);
     if (!rankset_init(&tree->below, oob->size) || !rankset_init(&tree->reported, oob->size))
@@ -187,9 +187,9 @@ bool tree_init(struct oob *oob)
 
 void tree_free(struct oob *oob)
 {
-    list_for_each (child, &oob->tree.children, struct child, node)
+    list_for_each (child, &oob->job->tree.children, struct child, node)
         child_free(child);
-    rankset_free(&oob->tree.below);
-    rankset_free(&oob->tree.reported);
-    wire__waiting__free_unpacked(oob->tree.waiting, NULL);
+    rankset_free(&oob->job->tree.below);
+    rankset_free(&oob->job->tree.reported);
+    wire__waiting__free_unpacked(oob->job->tree.waiting, NULL);
 }

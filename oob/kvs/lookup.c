@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/kvs/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,8 +9,9 @@ enum { LOOKUPS_MAX = 4096, INTERESTS_MAX = 2 * LOOKUPS_MAX + RETRIES_MAX };
 /* Cancelled lookups count towards neither of those, so what they leave on its way has bounds of its own. */
 enum { UNREAD_MAX = 256 * 1024, TOLD_BYTES_MAX = 1024 * 1024 };
 
-/* A question about a value. The asker keeps one in peer->lookups, or in server.lookups if it is for whichever
- * process is the server. The one that was asked keeps one in peer->interests, until it has news. */
+/* A question about a value. The asker keeps one in peer->kvs->lookups, or in server.lookups if it is for
+ * whichever process is the server. The one that was asked keeps one in peer->kvs->interests, until it has
+ * news. */
 struct question {
     struct list node;
     struct questions *among;
@@ -49,14 +50,14 @@ static void question_free(struct question *question)
 
 static void lookup_free(struct oob *oob, struct question *lookup)
 {
-    map_remove(&oob->values.lookups, map_key(lookup->ticket, 0));
+    map_remove(&oob->kvs->values.lookups, map_key(lookup->ticket, 0));
     lookup->among->retries -= lookup->finder.is_retry;
     question_free(lookup);
 }
 
 static struct question *lookup_find(const struct oob *oob, uint64_t ticket)
 {
-    return map_get(&oob->values.lookups, map_key(ticket, 0));
+    return map_get(&oob->kvs->values.lookups, map_key(ticket, 0));
 }
 
 static void set_finder(struct question *lookup, struct finder finder)
@@ -78,7 +79,7 @@ void values_divert(struct oob *oob, uint64_t ticket, struct finder finder)
 
 static struct peer *asked_of(const struct oob *oob, const struct question *lookup)
 {
-    return lookup->for_server ? oob->server.peer : lookup->peer;
+    return lookup->for_server ? oob->kvs->server : lookup->peer;
 }
 
 static void answer(struct finder finder, uint64_t ticket, ProtobufCBinaryData data, uint64_t version)
@@ -111,10 +112,10 @@ static struct questions *lookups_of(struct oob *oob, rh_peer owner, const char *
 {
     if (owner != RH_ANY_PEER || oob->failure) {
         struct peer *peer = peer_for_use(oob, owner, why);
-        return peer ? &peer->lookups : NULL;
+        return peer ? &peer->kvs->lookups : NULL;
     }
     if (oob->settings->server)
-        return &oob->server.lookups;
+        return &oob->kvs->server_lookups;
     error_set(why, RH_BAD_CONFIG,
               "%s: only a server can find \"%s\" by its name alone; set `server` to its address", oob->label,
               name);
@@ -133,8 +134,8 @@ void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer 
                   name, LOOKUPS_MAX, owner == RH_ANY_PEER ? "the server" : peer_label(oob, owner).text);
         lookups = NULL;
     }
-    const struct peer *asked = ask.for_server ? oob->server.peer : peer_find(oob, owner);
-    if (lookups && asked && asked->flows[LANE_OWN].questions >= UNREAD_MAX) {
+    const struct peer *asked = ask.for_server ? oob->kvs->server : peer_find(oob, owner);
+    if (lookups && asked && asked->routing->flows[LANE_OWN].questions >= UNREAD_MAX) {
         error_set(&why, RH_LIMIT,
                   "%s: cannot ask for \"%s\": %s has yet to read %d earlier questions and cancellations",
                   oob->label, name, peer_name(asked).text, UNREAD_MAX);
@@ -147,7 +148,7 @@ void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer 
     }
     lookup->peer = peer_find(oob, owner);
     set_finder(lookup, finder);
-    if (map_put(&oob->values.lookups, map_key(ticket, 0), lookup)) {
+    if (map_put(&oob->kvs->values.lookups, map_key(ticket, 0), lookup)) {
         send_question(oob, lookup);
         return;
     }
@@ -210,19 +211,19 @@ void values_take_tell(struct peer *peer, const Wire__Tell *tell)
 
 void values_ask_server_again(struct oob *oob)
 {
-    list_for_each (lookup, &oob->server.lookups.all, struct question, node)
+    list_for_each (lookup, &oob->kvs->server_lookups.all, struct question, node)
         send_question(oob, lookup);
 }
 
 void values_fail_server_lookups(struct oob *oob, const rh_error *why)
 {
-    list_for_each (lookup, &oob->server.lookups.all, struct question, node)
+    list_for_each (lookup, &oob->kvs->server_lookups.all, struct question, node)
         fail(oob, lookup, why);
 }
 
 void values_free_server_lookups(struct oob *oob)
 {
-    list_for_each (lookup, &oob->server.lookups.all, struct question, node)
+    list_for_each (lookup, &oob->kvs->server_lookups.all, struct question, node)
         lookup_free(oob, lookup);
 }
 
@@ -236,7 +237,7 @@ static void interest_free(struct question *interest)
 
 static bool has_room(const struct peer *peer)
 {
-    const struct flow *flow = &peer->flows[LANE_OWN];
+    const struct flow *flow = &peer->routing->flows[LANE_OWN];
     return flow->queued - flow->acknowledged < TOLD_BYTES_MAX;
 }
 
@@ -249,7 +250,7 @@ static const Wire__Value *value_asked_for(const struct oob *oob, const char *nam
 static bool tell(struct peer *peer, uint64_t ticket, uint64_t seen, const Wire__Value *value)
 {
     if (!has_room(peer)) {
-        peer->interests.deferred = true;
+        peer->kvs->interests.deferred = true;
         return false;
     }
     Wire__Tell told = WIRE__TELL__INIT;
@@ -266,7 +267,7 @@ static bool tell(struct peer *peer, uint64_t ticket, uint64_t seen, const Wire__
 void values_take_ask(struct peer *peer, const Wire__Ask *ask)
 {
     struct oob *oob = peer->oob;
-    if (peer->interests.count == INTERESTS_MAX || strlen(ask->name) > OOB_VALUE_NAME_MAX) {
+    if (peer->kvs->interests.count == INTERESTS_MAX || strlen(ask->name) > OOB_VALUE_NAME_MAX) {
         rh_error why;
         error_set(&why, RH_PROTOCOL, "%s: %s breaks the limits on watches", oob->label, peer_name(peer).text);
         peer_end(peer, &why);
@@ -274,37 +275,37 @@ void values_take_ask(struct peer *peer, const Wire__Ask *ask)
     }
     const Wire__Value *value = value_asked_for(oob, ask->name, ask->for_server);
     struct question *interest =
-        tell(peer, ask->ticket, ask->seen, value) ? NULL : question_new(oob, &peer->interests, ask);
+        tell(peer, ask->ticket, ask->seen, value) ? NULL : question_new(oob, &peer->kvs->interests, ask);
     if (!interest)
         return;
     interest->peer = peer;
-    list_append(&oob->values.interests, &interest->in_all);
+    list_append(&oob->kvs->values.interests, &interest->in_all);
 }
 
 void values_tell_deferred(struct peer *peer)
 {
-    if (!peer->interests.deferred || !has_room(peer))
+    if (!peer->kvs->interests.deferred || !has_room(peer))
         return;
-    peer->interests.deferred = false;
-    list_for_each (interest, &peer->interests.all, struct question, node) {
+    peer->kvs->interests.deferred = false;
+    list_for_each (interest, &peer->kvs->interests.all, struct question, node) {
         if (tell(peer, interest->ticket, interest->seen,
                  value_asked_for(peer->oob, interest->name, interest->for_server)))
             interest_free(interest);
-        else if (peer->interests.deferred)
+        else if (peer->kvs->interests.deferred)
             return;
     }
 }
 
 void values_take_forget(struct peer *peer, uint64_t ticket)
 {
-    list_for_each (interest, &peer->interests.all, struct question, node)
+    list_for_each (interest, &peer->kvs->interests.all, struct question, node)
         if (interest->ticket == ticket)
             interest_free(interest);
 }
 
 void values_announce(struct oob *oob, const char *name, bool as_server, const Wire__Value *value)
 {
-    list_for_each (interest, &oob->values.interests, struct question, in_all)
+    list_for_each (interest, &oob->kvs->values.interests, struct question, in_all)
         if (interest->for_server == as_server && !strcmp(interest->name, name) &&
             tell(interest->peer, interest->ticket, interest->seen, value))
             interest_free(interest);
@@ -312,20 +313,27 @@ void values_announce(struct oob *oob, const char *name, bool as_server, const Wi
 
 static void interests_free(struct peer *peer)
 {
-    list_for_each (interest, &peer->interests.all, struct question, node)
+    list_for_each (interest, &peer->kvs->interests.all, struct question, node)
         interest_free(interest);
+}
+
+void values_init_peer(struct peer *peer)
+{
+    list_init(&peer->kvs->lookups.all);
+    list_init(&peer->kvs->interests.all);
+    list_init(&peer->kvs->entries);
 }
 
 void values_free_peer(struct peer *peer)
 {
-    list_for_each (lookup, &peer->lookups.all, struct question, node)
+    list_for_each (lookup, &peer->kvs->lookups.all, struct question, node)
         lookup_free(peer->oob, lookup);
     interests_free(peer);
 }
 
 void values_forget_peer(struct peer *peer, const rh_error *why)
 {
-    list_for_each (lookup, &peer->lookups.all, struct question, node)
+    list_for_each (lookup, &peer->kvs->lookups.all, struct question, node)
         fail(peer->oob, lookup, why);
     interests_free(peer);
 }

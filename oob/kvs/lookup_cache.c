@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/kvs/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +30,7 @@ static struct map_key key_of(rh_peer owner, const char *name)
 
 static struct retry *find(const struct oob *oob, rh_peer owner, const char *name)
 {
-    struct retry *retry = map_get(&oob->retries.by_name, key_of(owner, name));
+    struct retry *retry = map_get(&oob->kvs->retries.by_name, key_of(owner, name));
     return retry && !strcmp(retry->name, name) ? retry : NULL;
 }
 
@@ -44,7 +44,7 @@ static void retry_end(struct retry *retry)
 {
     tell_due(retry->oob);
     oob_lookup_cancel(retry->oob, retry->ticket);
-    map_remove(&retry->oob->retries.by_name, key_of(retry->owner, retry->name));
+    map_remove(&retry->oob->kvs->retries.by_name, key_of(retry->owner, retry->name));
     list_remove(&retry->node);
     blob_release(retry->answer);
     free(retry);
@@ -52,7 +52,7 @@ static void retry_end(struct retry *retry)
 
 static void set_answer(struct retry *retry, struct blob *answer, uint64_t version)
 {
-    struct retries *retries = &retry->oob->retries;
+    struct retries *retries = &retry->oob->kvs->retries;
     if (!answer != !retry->answer) {
         tell_due(retry->oob);
         list_remove(&retry->node);
@@ -94,7 +94,7 @@ static bool make_room(struct retries *retries)
 /* Takes over the lookup's question, unless it gives false. */
 static bool retry_begin(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name)
 {
-    struct retries *retries = &oob->retries;
+    struct retries *retries = &oob->kvs->retries;
     if (map_get(&retries->by_name, key_of(owner, name)) || !make_room(retries))
         return false;
     struct retry *retry = malloc(sizeof *retry + strlen(name) + 1);
@@ -113,8 +113,8 @@ static bool retry_begin(struct oob *oob, uint64_t ticket, rh_peer owner, const c
 /* No news of a change can come while the connection is down. */
 static bool is_in_touch(const struct oob *oob, rh_peer owner)
 {
-    const struct peer *asked = owner == RH_ANY_PEER ? oob->server.peer : peer_find(oob, owner);
-    return asked && !asked->stalled && (!asked->association || asked->connection);
+    const struct peer *asked = owner == RH_ANY_PEER ? oob->kvs->server : peer_find(oob, owner);
+    return asked && !asked->routing->stalled && (!asked->association || asked->connection);
 }
 
 bool oob_lookup_time_out(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name)
@@ -152,7 +152,7 @@ void retries_doubt(struct oob *oob, rh_peer owner, const char *name, uint64_t ve
 
 static void drop_between(struct oob *oob, rh_peer first, rh_peer last)
 {
-    struct list *lists[] = {&oob->retries.unanswered, &oob->retries.answered};
+    struct list *lists[] = {&oob->kvs->retries.unanswered, &oob->kvs->retries.answered};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_for_each (retry, lists[i], struct retry, node)
             if (retry->owner >= first && retry->owner <= last)
@@ -171,16 +171,16 @@ void retries_drop_for_ranks(struct oob *oob)
 
 void retries_init(struct oob *oob)
 {
-    list_init(&oob->retries.unanswered);
-    list_init(&oob->retries.answered);
+    list_init(&oob->kvs->retries.unanswered);
+    list_init(&oob->kvs->retries.answered);
 }
 
 void retries_free(struct oob *oob)
 {
     size_t position = 0;
-    for (struct retry *retry; (retry = map_next(&oob->retries.by_name, &position));) {
+    for (struct retry *retry; (retry = map_next(&oob->kvs->retries.by_name, &position));) {
         blob_release(retry->answer);
         free(retry);
     }
-    map_free(&oob->retries.by_name);
+    map_free(&oob->kvs->retries.by_name);
 }

@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/kvs/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -39,9 +39,9 @@ void oob_await_server(struct oob *oob, uint64_t ticket, const char *name)
         return;
     }
     waiter->ticket = ticket;
-    waiter->number = *name ? oob->changes.last_made : 0;
+    waiter->number = *name ? oob->kvs->changes.last_made : 0;
     memcpy(waiter->name, name, strlen(name) + 1);
-    list_append(&oob->changes.waiters, &waiter->node);
+    list_append(&oob->kvs->changes.waiters, &waiter->node);
 }
 
 /* A change that was never sent again shares the fate of the one that replaced it. False if nobody waited for
@@ -49,7 +49,7 @@ void oob_await_server(struct oob *oob, uint64_t ticket, const char *name)
 static bool tell_waiters(struct oob *oob, const Wire__EntryResult *result, const rh_error *why)
 {
     bool heard = false;
-    list_for_each (waiter, &oob->changes.waiters, struct waiter, node) {
+    list_for_each (waiter, &oob->kvs->changes.waiters, struct waiter, node) {
         if (waiter->number > result->number)
             break;
         heard = heard || waiter->number == result->number;
@@ -61,14 +61,14 @@ static bool tell_waiters(struct oob *oob, const Wire__EntryResult *result, const
 
 static void tell_waiters_for_all(struct oob *oob)
 {
-    list_for_each (waiter, &oob->changes.waiters, struct waiter, node)
+    list_for_each (waiter, &oob->kvs->changes.waiters, struct waiter, node)
         if (!waiter->number)
             waiter_end(oob, waiter, &no_error);
 }
 
 void changes_fail_waiters(struct oob *oob, const rh_error *why)
 {
-    list_for_each (waiter, &oob->changes.waiters, struct waiter, node)
+    list_for_each (waiter, &oob->kvs->changes.waiters, struct waiter, node)
         waiter_end(oob, waiter, why);
 }
 
@@ -85,21 +85,21 @@ static void send_change(struct oob *oob, struct change *change)
     entry.made_at = change->made_at;
     entry.repeated = change->sent;
     entry.stamp = change->stamp;
-    flows_send(oob->server.peer, LETTER(ENTRY, .entry = &entry));
+    flows_send(oob->kvs->server, LETTER(ENTRY, .entry = &entry));
     change->sent = true;
     change->answered = false;
-    oob->changes.in_flight++;
+    oob->kvs->changes.in_flight++;
 }
 
 static void limit_backlog(struct peer *server)
 {
-    const struct flow *flow = &server->flows[LANE_OWN];
+    const struct flow *flow = &server->routing->flows[LANE_OWN];
     if (flow->queued - flow->acknowledged <= BACKLOG_MAX || !server->association)
         return;
     rh_error why;
     error_set(&why, RH_PEER_ABORTED, "%s: %s is too far behind with the published values", server->oob->label,
               peer_name(server).text);
-    association_end(server, &why, why.status);
+    peer_end(server, &why);
 }
 
 /* A value that is not kept goes with the association, so its withdrawal needs no repeating. */
@@ -111,19 +111,19 @@ void change_make(struct oob *oob, struct change *change)
     *change = (struct change){.value = change->value, .made_at = oob_real_time(oob)};
     list_init(&change->node);
     if (!change->value->withdrawn || server_keeps_values(oob))
-        list_append(&oob->changes.current, &change->node);
-    oob->changes.last_made = change->value->version;
-    if (!oob->server.peer)
+        list_append(&oob->kvs->changes.current, &change->node);
+    oob->kvs->changes.last_made = change->value->version;
+    if (!oob->kvs->server)
         return;
     send_change(oob, change);
-    limit_backlog(oob->server.peer);
+    limit_backlog(oob->kvs->server);
 }
 
 void changes_send_all(struct oob *oob)
 {
-    struct changes *changes = &oob->changes;
-    bool restarted = changes->incarnation != peer_incarnation(oob->server.peer);
-    changes->incarnation = peer_incarnation(oob->server.peer);
+    struct changes *changes = &oob->kvs->changes;
+    bool restarted = changes->incarnation != peer_incarnation(oob->kvs->server);
+    changes->incarnation = peer_incarnation(oob->kvs->server);
     changes->in_flight = 0;
     list_for_each (change, &changes->current, struct change, node) {
         change->stamp = restarted ? 0 : change->stamp;
@@ -176,8 +176,8 @@ static void conclude(struct oob *oob, struct change *change, const Wire__EntryRe
 void changes_take_result(struct peer *peer, const Wire__EntryResult *result)
 {
     struct oob *oob = peer->oob;
-    struct changes *changes = &oob->changes;
-    if (peer != oob->server.peer || !changes->in_flight)
+    struct changes *changes = &oob->kvs->changes;
+    if (peer != oob->kvs->server || !changes->in_flight)
         return;
     changes->in_flight--;
     changes->last_answered = MAX(changes->last_answered, result->number);
@@ -199,25 +199,35 @@ void changes_take_result(struct peer *peer, const Wire__EntryResult *result)
 /* One that has been sent again will get its own answer. */
 void changes_take_replaced(struct peer *peer, const Wire__EntryResult *notice)
 {
-    struct change *change = peer == peer->oob->server.peer ? change_meant(peer->oob, notice) : NULL;
+    struct change *change = peer == peer->oob->kvs->server ? change_meant(peer->oob, notice) : NULL;
     if (change && change->answered)
         retire(peer->oob, change);
 }
 
 bool changes_are_unanswered(const struct oob *oob)
 {
-    const struct changes *changes = &oob->changes;
-    return oob->server.peer ? changes->in_flight > 0 : changes->last_answered < changes->last_made;
+    const struct changes *changes = &oob->kvs->changes;
+    return oob->kvs->server ? changes->in_flight > 0 : changes->last_answered < changes->last_made;
+}
+
+bool server_is_wanted(const struct oob *oob)
+{
+    return oob->settings->server && strcmp(oob->plan->job, SERVER_JOB) != 0;
+}
+
+bool server_keeps_values(const struct oob *oob)
+{
+    return server_is_wanted(oob) && oob->settings->server_keeps;
 }
 
 void changes_init(struct oob *oob)
 {
-    list_init(&oob->changes.current);
-    list_init(&oob->changes.waiters);
+    list_init(&oob->kvs->changes.current);
+    list_init(&oob->kvs->changes.waiters);
 }
 
 void changes_free(struct oob *oob)
 {
-    list_for_each (waiter, &oob->changes.waiters, struct waiter, node)
+    list_for_each (waiter, &oob->kvs->changes.waiters, struct waiter, node)
         free(waiter);
 }

@@ -32,6 +32,10 @@ struct changes {
     rh_error refusal;     /* the first that no waiter has heard of */
 };
 
+/* Whether this process has a server; and whether its values are to outlive it there. */
+bool server_is_wanted(const struct oob *oob);
+bool server_keeps_values(const struct oob *oob);
+
 void changes_init(struct oob *oob);
 void changes_free(struct oob *oob);
 

@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/kvs/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,18 +40,18 @@ static struct map_key key_of(const char *name)
 
 const Wire__Value *directory_find(const struct oob *oob, const char *name)
 {
-    struct topic *topic = map_get(&oob->directory.topics, key_of(name));
+    struct topic *topic = map_get(&oob->kvs->directory.topics, key_of(name));
     struct entry *latest = topic ? list_last(&topic->entries, struct entry, in_topic) : NULL;
     return latest ? &latest->value : NULL;
 }
 
 static struct topic *topic_for(struct oob *oob, const char *name)
 {
-    struct topic *topic = map_get(&oob->directory.topics, key_of(name));
+    struct topic *topic = map_get(&oob->kvs->directory.topics, key_of(name));
     if (topic)
         return topic;
     topic = calloc(1, sizeof *topic + strlen(name) + 1);
-    if (!topic || !map_put(&oob->directory.topics, key_of(name), topic)) {
+    if (!topic || !map_put(&oob->kvs->directory.topics, key_of(name), topic)) {
         free(topic);
         oob_out_of_memory(oob);
         return NULL;
@@ -71,7 +71,7 @@ static void free_if_unused(struct directory *directory, struct topic *topic)
 static void topic_changed(struct oob *oob, struct topic *topic)
 {
     values_announce(oob, topic->name, true, directory_find(oob, topic->name));
-    free_if_unused(&oob->directory, topic);
+    free_if_unused(&oob->kvs->directory, topic);
 }
 
 static void remove_tombstone(struct directory *directory, struct topic *topic)
@@ -116,7 +116,7 @@ static void add_entry(struct peer *member, struct topic *topic, const Wire__Entr
         return;
     if (wire->data.len)
         memcpy(entry->data, wire->data.data, wire->data.len);
-    entry->value.version = ++oob->values.last_version;
+    entry->value.version = ++oob->kvs->values.last_version;
     entry->value.data = (ProtobufCBinaryData){wire->data.len, entry->data};
     entry->stamp = stamp;
     entry->topic = topic;
@@ -127,13 +127,13 @@ static void add_entry(struct peer *member, struct topic *topic, const Wire__Entr
     list_insert_after(before, &entry->in_topic);
     list_init(&entry->in_owner);
     if (!wire->kept)
-        list_append(&member->entries, &entry->in_owner);
-    oob->directory.bytes += cost_of(wire->data.len);
+        list_append(&member->kvs->entries, &entry->in_owner);
+    oob->kvs->directory.bytes += cost_of(wire->data.len);
 }
 
 static void entry_free(struct oob *oob, struct entry *entry)
 {
-    oob->directory.bytes -= cost_of(entry->value.data.len);
+    oob->kvs->directory.bytes -= cost_of(entry->value.data.len);
     list_remove(&entry->in_topic);
     list_remove(&entry->in_owner);
     free(entry);
@@ -144,8 +144,9 @@ static bool has_room(const struct peer *member, const Wire__Entry *wire, const s
 {
     size_t freed = old ? cost_of(old->value.data.len) : 0;
     size_t needed = wire->withdrawn ? 0 : cost_of(wire->data.len);
-    bool is_uri = !wire->number && !wire->kept && list_empty(&member->entries);
-    return is_uri || needed <= freed || member->oob->directory.bytes - freed + needed <= DIRECTORY_BYTES_MAX;
+    bool is_uri = !wire->number && !wire->kept && list_empty(&member->kvs->entries);
+    return is_uri || needed <= freed ||
+           member->oob->kvs->directory.bytes - freed + needed <= DIRECTORY_BYTES_MAX;
 }
 
 /* A change is never older than the one that it replaces, so this may raise the stamp. */
@@ -195,7 +196,7 @@ static Wire__EntryFate apply_kept(const struct author *author, struct topic *top
         return fate;
     if (by_other && *stamp < topic->kept.stamp)
         return WIRE__ENTRY_FATE__SUPERSEDED;
-    if (!topic->kept.number && *stamp <= oob->directory.horizon)
+    if (!topic->kept.number && *stamp <= oob->kvs->directory.horizon)
         return WIRE__ENTRY_FATE__TOO_OLD;
     fate = apply(author->peer, topic, wire, stamp);
     if (fate != WIRE__ENTRY_FATE__APPLIED)
@@ -205,9 +206,9 @@ static Wire__EntryFate apply_kept(const struct author *author, struct topic *top
     topic->kept.stamp = topic->kept.number ? MAX(topic->kept.stamp, *stamp) : *stamp;
     topic->kept.author = author->incarnation;
     topic->kept.number = wire->number;
-    remove_tombstone(&oob->directory, topic);
+    remove_tombstone(&oob->kvs->directory, topic);
     if (wire->withdrawn)
-        add_tombstone(&oob->directory, topic);
+        add_tombstone(&oob->kvs->directory, topic);
     return fate;
 }
 
@@ -226,7 +227,7 @@ static Wire__EntryFate take_kept(struct peer *member, struct topic *topic, const
 
 void directory_take_clock(struct peer *member, nanos theirs)
 {
-    member->clock = (struct clock_reading){theirs, oob_real_time(member->oob)};
+    member->kvs->clock = (struct clock_reading){theirs, oob_real_time(member->oob)};
 }
 
 static nanos stamp_of(const struct peer *member, const Wire__Entry *wire)
@@ -234,7 +235,7 @@ static nanos stamp_of(const struct peer *member, const Wire__Entry *wire)
     nanos now = oob_real_time(member->oob);
     if (wire->stamp)
         return MIN(wire->stamp, now);
-    struct clock_reading clock = member->clock;
+    struct clock_reading clock = member->kvs->clock;
     if (!clock.own)
         return now;
     if (wire->made_at <= clock.theirs)
@@ -246,9 +247,9 @@ static nanos stamp_of(const struct peer *member, const Wire__Entry *wire)
 /* The member's clock may have run slow or stood still since it was read. */
 static bool needs_new_reading(const struct peer *member, const Wire__Entry *wire)
 {
-    if (!member->clock.own || wire->made_at <= member->clock.theirs)
+    if (!member->kvs->clock.own || wire->made_at <= member->kvs->clock.theirs)
         return false;
-    const struct directory *directory = &member->oob->directory;
+    const struct directory *directory = &member->oob->kvs->directory;
     const struct topic *topic = map_get(&directory->topics, key_of(wire->name));
     const struct entry *latest = topic ? list_last(&topic->entries, struct entry, in_topic) : NULL;
     nanos kept = topic && topic->kept.number ? topic->kept.stamp : directory->horizon;
@@ -257,7 +258,7 @@ static bool needs_new_reading(const struct peer *member, const Wire__Entry *wire
 
 static bool keeps_limits(const struct peer *member, const Wire__Entry *wire)
 {
-    const struct flow *answers = &member->flows[LANE_OWN];
+    const struct flow *answers = &member->routing->flows[LANE_OWN];
     return strlen(wire->name) <= OOB_VALUE_NAME_MAX && wire->data.len <= OOB_VALUE_MAX &&
            answers->queued - answers->acknowledged <= UNREAD_BYTES_MAX;
 }
@@ -301,7 +302,7 @@ bool directory_take_entry(struct peer *member, const Wire__Entry *wire)
 void directory_forget_peer(struct peer *peer)
 {
     authors_forget_peer(peer);
-    list_for_each (entry, &peer->entries, struct entry, in_owner) {
+    list_for_each (entry, &peer->kvs->entries, struct entry, in_owner) {
         struct topic *topic = entry->topic;
         entry_free(peer->oob, entry);
         topic_changed(peer->oob, topic);
@@ -310,19 +311,19 @@ void directory_forget_peer(struct peer *peer)
 
 void directory_init(struct oob *oob)
 {
-    authors_init(&oob->directory.authors);
-    list_init(&oob->directory.tombstones);
-    oob->directory.horizon = LONG_AGO;
+    authors_init(&oob->kvs->directory.authors);
+    list_init(&oob->kvs->directory.tombstones);
+    oob->kvs->directory.horizon = LONG_AGO;
 }
 
 void directory_free(struct oob *oob)
 {
     size_t position = 0;
-    for (struct topic *topic; (topic = map_next(&oob->directory.topics, &position));) {
+    for (struct topic *topic; (topic = map_next(&oob->kvs->directory.topics, &position));) {
         list_for_each (entry, &topic->entries, struct entry, in_topic)
             entry_free(oob, entry);
         free(topic);
     }
-    map_free(&oob->directory.topics);
-    authors_free(&oob->directory.authors);
+    map_free(&oob->kvs->directory.topics);
+    authors_free(&oob->kvs->directory.authors);
 }

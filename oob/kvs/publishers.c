@@ -1,15 +1,15 @@
-#include "oob/state.h"
+#include "oob/kvs/state.h"
 
 #include <stdlib.h>
 
 struct author *author_find(const struct oob *oob, uint64_t incarnation)
 {
-    return map_get(&oob->directory.authors.by_incarnation, map_key(incarnation, 0));
+    return map_get(&oob->kvs->directory.authors.by_incarnation, map_key(incarnation, 0));
 }
 
 static struct author *author_new(struct oob *oob, uint64_t incarnation)
 {
-    struct authors *authors = &oob->directory.authors;
+    struct authors *authors = &oob->kvs->directory.authors;
     struct author *author = malloc(sizeof *author);
     if (!author || !map_put(&authors->by_incarnation, map_key(incarnation, 0), author)) {
         free(author);
@@ -40,7 +40,7 @@ struct author *author_of(struct peer *peer)
         author = author_new(peer->oob, peer_incarnation(peer));
     if (!author)
         return NULL;
-    end_absence(&peer->oob->directory.authors, author);
+    end_absence(&peer->oob->kvs->directory.authors, author);
     author->peer = peer;
     return author;
 }
@@ -75,7 +75,7 @@ void author_note_answer(struct author *author, const Wire__Entry *entry, Wire__E
 
 void authors_forget_peer(const struct peer *peer)
 {
-    struct authors *authors = &peer->oob->directory.authors;
+    struct authors *authors = &peer->oob->kvs->directory.authors;
     struct author *author = author_find(peer->oob, peer_incarnation(peer));
     if (!author || author->peer != peer)
         return;

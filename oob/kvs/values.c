@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/kvs/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +23,7 @@ static struct map_key key_of(rh_peer owner, const char *name)
 
 static struct value *find(const struct oob *oob, rh_peer owner, const char *name)
 {
-    struct value *value = map_get(&oob->values.by_name, key_of(owner, name));
+    struct value *value = map_get(&oob->kvs->values.by_name, key_of(owner, name));
     while (value && strcmp(value->name, name) != 0)
         value = value->same_hash;
     return value;
@@ -55,8 +55,8 @@ static struct value *add(struct oob *oob, uint32_t owner, const char *name)
     list_init(&value->fenced);
     list_init(&value->change.node);
     value->change.value = &value->wire;
-    value->same_hash = map_get(&oob->values.by_name, key_of(owner, name));
-    if (map_put(&oob->values.by_name, key_of(owner, name), value))
+    value->same_hash = map_get(&oob->kvs->values.by_name, key_of(owner, name));
+    if (map_put(&oob->kvs->values.by_name, key_of(owner, name), value))
         return value;
     free(value);
     return NULL;
@@ -92,7 +92,7 @@ static size_t cost_of(const Wire__Value *value)
 
 static void forget(struct oob *oob, struct value *value)
 {
-    struct map *map = &oob->values.by_name;
+    struct map *map = &oob->kvs->values.by_name;
     struct map_key key = key_of(value->wire.owner, value->name);
     struct value *before = map_get(map, key);
     if (before == value) {
@@ -105,7 +105,7 @@ static void forget(struct oob *oob, struct value *value)
         before->same_hash = value->same_hash;
     }
     if (value->wire.owner == oob->rank)
-        oob->values.own_bytes -= cost_of(&value->wire);
+        oob->kvs->values.own_bytes -= cost_of(&value->wire);
     list_remove(&value->fresh);
     free(value->wire.data.data);
     free(value);
@@ -121,7 +121,7 @@ static void forget_if_spent(struct oob *oob, struct value *value)
 
 static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
 {
-    struct values *values = &oob->values;
+    struct values *values = &oob->kvs->values;
     const struct value *old = find(oob, oob->rank, wire->name);
     size_t own_bytes = values->own_bytes - cost_of(old ? &old->wire : NULL) + cost_of(wire);
     if (own_bytes > OWN_BYTES_MAX)
@@ -186,12 +186,12 @@ static void mark_unsent(struct oob *oob, struct value *value)
 {
     value->gathered = true;
     list_remove(&value->fenced);
-    list_append(&oob->values.unsent, &value->fenced);
+    list_append(&oob->kvs->values.unsent, &value->fenced);
 }
 
 void values_offer_own(struct oob *oob)
 {
-    for (struct value *value; (value = list_pop(&oob->values.fresh, struct value, fresh));)
+    for (struct value *value; (value = list_pop(&oob->kvs->values.fresh, struct value, fresh));)
         mark_unsent(oob, value);
 }
 
@@ -210,7 +210,7 @@ void values_store(struct oob *oob, Wire__Value *const *values, size_t count, boo
 
 Wire__Value **values_take_unsent(struct oob *oob, size_t *count)
 {
-    struct values *values = &oob->values;
+    struct values *values = &oob->kvs->values;
     Wire__Value **taken = oob_allocate(oob, (list_length(&values->unsent) + 1) * sizeof(Wire__Value *));
     *count = 0;
     if (!taken)
@@ -223,7 +223,7 @@ Wire__Value **values_take_unsent(struct oob *oob, size_t *count)
 
 void values_unsend(struct oob *oob)
 {
-    list_splice_after(&oob->values.unsent, &oob->values.sent);
+    list_splice_after(&oob->kvs->values.unsent, &oob->kvs->values.sent);
 }
 
 /* The notes of withdrawal that it carried have done their work. */
@@ -231,22 +231,23 @@ void values_end_fence(struct oob *oob)
 {
     retries_drop_for_ranks(oob);
     values_unsend(oob);
-    for (struct value *value; (value = list_pop(&oob->values.unsent, struct value, fenced));)
+    for (struct value *value; (value = list_pop(&oob->kvs->values.unsent, struct value, fenced));)
         forget_if_spent(oob, value);
 }
 
 void values_init(struct oob *oob)
 {
-    list_init(&oob->values.fresh);
-    list_init(&oob->values.unsent);
-    list_init(&oob->values.sent);
-    list_init(&oob->values.interests);
+    list_init(&oob->kvs->values.fresh);
+    list_init(&oob->kvs->values.unsent);
+    list_init(&oob->kvs->values.sent);
+    list_init(&oob->kvs->values.interests);
+    list_init(&oob->kvs->server_lookups.all);
 }
 
 void values_free(struct oob *oob)
 {
     size_t position = 0;
-    for (struct value *chain; (chain = map_next(&oob->values.by_name, &position));) {
+    for (struct value *chain; (chain = map_next(&oob->kvs->values.by_name, &position));) {
         while (chain) {
             struct value *value = chain;
             chain = value->same_hash;
@@ -254,7 +255,7 @@ void values_free(struct oob *oob)
             free(value);
         }
     }
-    map_free(&oob->values.by_name);
+    map_free(&oob->kvs->values.by_name);
     values_free_server_lookups(oob);
-    map_free(&oob->values.lookups);
+    map_free(&oob->kvs->values.lookups);
 }

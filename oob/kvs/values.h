@@ -92,5 +92,7 @@ void values_take_forget(struct peer *peer, uint64_t ticket);
 /* Fails the lookups of its values, and drops its own. */
 void values_forget_peer(struct peer *peer, const rh_error *why);
 
+void values_init_peer(struct peer *peer);
+
 /* Drops both without a word. */
 void values_free_peer(struct peer *peer);

@@ -1,7 +1,6 @@
-#include "oob/admit.h"
 #include "oob/dial/candidate.h"
 #include "oob/dial/proxy.h"
-#include "oob/state.h"
+#include "oob/listen/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,20 +23,20 @@ static void caller_free(struct caller *caller)
 {
     greeting_close(&caller->greeting);
     list_remove(&caller->node);
-    caller->oob->callers.count--;
+    caller->oob->listening->callers.count--;
     free(caller);
 }
 
 static void turn_away(struct caller *caller)
 {
-    caller->oob->callers.strays++;
+    caller->oob->listening->callers.strays++;
     caller_free(caller);
 }
 
 /* Of those that have had `time`. Returns when the next one will have. */
 static nanos turn_away_slow(struct oob *oob, nanos time)
 {
-    list_for_each (caller, &oob->callers.all, struct caller, node) {
+    list_for_each (caller, &oob->listening->callers.all, struct caller, node) {
         if (oob_now(oob) < caller->since + time)
             return caller->since + time;
         turn_away(caller);
@@ -48,44 +47,44 @@ static nanos turn_away_slow(struct oob *oob, nanos time)
 static void on_deadline(void *owner)
 {
     struct oob *oob = owner;
-    timer_set(&oob->callers.deadline, turn_away_slow(oob, oob->settings->timeouts.handshake));
+    timer_set(&oob->listening->callers.deadline, turn_away_slow(oob, oob->settings->timeouts.handshake));
 }
 
 void callers_init(struct oob *oob)
 {
-    list_init(&oob->callers.all);
-    timer_init(&oob->callers.deadline, &oob->timers, on_deadline, oob);
+    list_init(&oob->listening->callers.all);
+    timer_init(&oob->listening->callers.deadline, &oob->timers, on_deadline, oob);
 }
 
 void callers_free(struct oob *oob)
 {
-    list_for_each (caller, &oob->callers.all, struct caller, node)
+    list_for_each (caller, &oob->listening->callers.all, struct caller, node)
         caller_free(caller);
 }
 
 bool callers_have_room(struct oob *oob)
 {
-    if (oob->callers.count >= CALLERS_MAX)
+    if (oob->listening->callers.count >= CALLERS_MAX)
         turn_away_slow(oob, FAIR_CHANCE);
-    return oob->callers.count < CALLERS_MAX;
+    return oob->listening->callers.count < CALLERS_MAX;
 }
 
 bool callers_are_crowded(const struct oob *oob)
 {
-    return oob->callers.count >= CROWD || oob->listening.resume.due != NEVER;
+    return oob->listening->callers.count >= CROWD || oob->listening->resume.due != NEVER;
 }
 
 void callers_make_room(struct oob *oob)
 {
     turn_away_slow(oob, FAIR_CHANCE);
-    registry_shed(oob);
-    if (!leave_begun(oob))
+    oob->listening->hooks->shed_connections(oob);
+    if (!oob->leaving)
         oob->callbacks.descriptors_short(oob->callbacks.user);
 }
 
 void callers_complain(struct oob *oob, const rh_error *why)
 {
-    struct callers *callers = &oob->callers;
+    struct callers *callers = &oob->listening->callers;
     uint64_t hash = bytes_hash(why->message, strlen(why->message));
     if (oob_now(oob) >= callers->next_complaint) {
         callers->next_complaint = oob_now(oob) + COMPLAINT_PERIOD;
@@ -109,9 +108,9 @@ static void rebuff(struct caller *caller, enum handshake_result result)
 
     /* Once all ranks are there, such a caller is none of them, and no concern of the job's user. Another
      * version is, since it tells of an upgrade that is half done. */
-    if (!join_done(caller->oob) || oob_is_open(caller->oob) || result == HANDSHAKE_VERSION)
+    if (!caller->oob->joined || oob_is_open(caller->oob) || result == HANDSHAKE_VERSION)
         callers_complain(caller->oob, &why);
-    registry_note(caller->oob, &why);
+    caller->oob->listening->hooks->rejected(caller->oob, &why);
     greeting_send_rebuff(&caller->greeting);
     turn_away(caller);
 }
@@ -138,9 +137,9 @@ static void answer_hello(struct caller *caller, const Wire__Hello *hello)
         .priority = priority_of_both(hello->priority, caller->priority),
     };
     struct admission admission;
-    admit_judge(oob, hello, way, &admission);
+    oob->listening->hooks->judge(oob, hello, way, &admission);
 
-    Wire__Answer answer = admit_answer(oob, hello, way, &admission);
+    Wire__Answer answer = oob->listening->hooks->make_answer(oob, hello, way, &admission);
     socket->proxied = proxy_is_between(socket, hello);
     answer.proxied = socket->proxied;
     int error = greeting_send_proof(&caller->greeting, &answer.base);
@@ -167,9 +166,9 @@ static void take_hello(struct caller *caller)
     struct iovec body = handshake_body(&caller->greeting.handshake);
     Wire__Hello *hello = wire__hello__unpack(NULL, body.iov_len, body.iov_base);
     if (!hello || !medium_serves(caller->greeting.handshake.medium, hello->purpose))
-        caller->oob->callers.strays++;
+        caller->oob->listening->callers.strays++;
     else if (hello->purpose == WIRE__PURPOSE__STATUS)
-        desk_greet(caller->oob, &caller->greeting, hello);
+        caller->oob->listening->hooks->status_asked(caller->oob, &caller->greeting, hello);
     else
         answer_hello(caller, hello);
     wire__hello__free_unpacked(hello, NULL);
@@ -181,7 +180,7 @@ static void note_step(struct caller *caller)
 {
     caller->since = oob_now(caller->oob);
     list_remove(&caller->node);
-    list_append(&caller->oob->callers.all, &caller->node);
+    list_append(&caller->oob->listening->callers.all, &caller->node);
 }
 
 static void on_ready(void *owner)
@@ -219,10 +218,10 @@ void caller_greet(struct oob *oob, struct socket *socket, const struct interface
     caller->since = oob_now(oob);
     socket->ready = on_ready;
     socket->owner = caller;
-    greeting_begin(&caller->greeting, oob->platform, socket, &oob->keys, false);
-    list_append(&oob->callers.all, &caller->node);
-    oob->callers.count++;
-    timer_hasten(&oob->callers.deadline, caller->since + oob->settings->timeouts.handshake);
+    greeting_begin(&caller->greeting, oob->platform, socket, oob->keys, false);
+    list_append(&oob->listening->callers.all, &caller->node);
+    oob->listening->callers.count++;
+    timer_hasten(&oob->listening->callers.deadline, caller->since + oob->settings->timeouts.handshake);
     if (caller->greeting.calls.watch(socket, SOCKET_READABLE))
         caller_free(caller);
 }

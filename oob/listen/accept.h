@@ -6,6 +6,9 @@
 
 struct oob;
 
+/* Of a new process, to a name that another has. */
+enum claim { CLAIM_GRANTED, CLAIM_PENDING, CLAIM_TWIN };
+
 struct callers {
     struct list all; /* oldest first */
     size_t count;

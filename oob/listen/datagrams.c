@@ -1,9 +1,8 @@
-#include "oob/dial/candidate.h"
-#include "oob/state.h"
+#include "oob/listen/state.h"
 
 static bool is_asked_for(const struct oob *oob, enum control_transport transport)
 {
-    return oob->datagrams.transports & transport_bit(transport);
+    return oob->dialling->datagrams.transports & transport_bit(transport);
 }
 
 /* ---- Callers ---- */
@@ -12,7 +11,7 @@ static enum welcome welcome_anyone(void *owner, struct track *track)
 {
     (void)track;
     struct oob *oob = owner;
-    if (list_empty(&oob->listening.listeners))
+    if (list_empty(&oob->listening->listeners))
         return WELCOME_NEVER;
     return callers_have_room(oob) ? WELCOME_NOW : WELCOME_LATER;
 }
@@ -50,17 +49,17 @@ int datagrams_open_udp(struct oob *oob)
     if (!is_asked_for(oob, CONTROL_UDP))
         return 0;
     struct address at = listening_is_private(oob) ? address_loopback(0) : (struct address){.length = 16};
-    at.port = oob->listening.port;
+    at.port = oob->listening->port;
     struct carrier *carrier = NULL;
     int error = oob->platform->calls->open_udp(oob->platform, &at, oob->settings->udp.mtu, &carrier);
     struct hub_owner owner = {welcome_by_udp, on_called, oob};
-    return error ? error : hub_new(&oob->timers, carrier, &owner, &oob->datagrams.udp);
+    return error ? error : hub_new(&oob->timers, carrier, &owner, &oob->dialling->datagrams.udp);
 }
 
 static rh_status do_without_ud(struct oob *oob, const rh_error *cause, rh_error *why)
 {
-    oob->datagrams.transports &= ~transport_bit(CONTROL_UD);
-    if (!oob->datagrams.transports || cause->status == RH_NO_MEMORY)
+    oob->dialling->datagrams.transports &= ~transport_bit(CONTROL_UD);
+    if (!oob->dialling->datagrams.transports || cause->status == RH_NO_MEMORY)
         return error_set(why, cause->status == RH_NOT_FOUND ? RH_BAD_CONFIG : cause->status,
                          "%s: cannot use `control: ud`: %s", oob->label, cause->message);
     log_write(oob->log, cause->status == RH_NOT_FOUND ? RH_LOG_INFO : RH_LOG_WARN,
@@ -81,9 +80,9 @@ rh_status datagrams_open_ud(struct oob *oob, rh_error *why)
         error_set(&cause, RH_BAD_CONFIG, "will not listen on the fabric " NO_KEY_ADVICE);
         return do_without_ud(oob, &cause, why);
     }
-    oob->datagrams.fabric = carrier->fabric;
+    oob->dialling->datagrams.fabric = carrier->fabric;
     struct hub_owner owner = {welcome_anyone, on_called, oob};
-    int error = hub_new(&oob->timers, carrier, &owner, &oob->datagrams.ud);
+    int error = hub_new(&oob->timers, carrier, &owner, &oob->dialling->datagrams.ud);
     return error ? error_set_errno(why, -error, "%s: cannot use `control: ud`", oob->label) : RH_OK;
 }
 
@@ -91,27 +90,11 @@ void datagrams_init(struct oob *oob)
 {
     const struct ranking *control = &oob->settings->control;
     for (size_t i = 0; i < control->count; i++)
-        oob->datagrams.transports |= transport_bit((enum control_transport)control->items[i]);
+        oob->dialling->datagrams.transports |= transport_bit((enum control_transport)control->items[i]);
 }
 
 void datagrams_free(struct oob *oob)
 {
-    hub_free(oob->datagrams.udp);
-    hub_free(oob->datagrams.ud);
-}
-
-/* ---- Dialling ---- */
-
-/* Of all loopback addresses, every process's socket has the one. */
-int datagrams_connect(const struct candidate *candidate, struct socket **socket)
-{
-    const struct oob *oob = candidate->dial->peer->oob;
-    const struct route *route = &candidate->route;
-    if (candidate->transport == CONTROL_UD)
-        return hub_connect(oob->datagrams.ud, &(struct track){.fabric = candidate->fabric}, socket);
-    struct track track = {.remote =
-                              address_is_loopback(&route->to) ? address_loopback(route->to.port) : route->to,
-                          .local = route->from,
-                          .device = *route->device ? candidate->way.local : 0};
-    return hub_connect(oob->datagrams.udp, &track, socket);
+    hub_free(oob->dialling->datagrams.udp);
+    hub_free(oob->dialling->datagrams.ud);
 }

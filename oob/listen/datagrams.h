@@ -4,15 +4,7 @@
 
 #include "oob/transport/datagram/demux.h"
 
-struct candidate;
 struct oob;
-
-struct datagrams {
-    struct hub *udp; /* each may be NULL */
-    struct hub *ud;
-    struct fabric_address fabric; /* the queue pair's */
-    unsigned transports;          /* a bit for each that this process takes, TCP too */
-};
 
 void datagrams_init(struct oob *oob);
 
@@ -24,5 +16,3 @@ int datagrams_open_udp(struct oob *oob);
 rh_status datagrams_open_ud(struct oob *oob, rh_error *why);
 
 void datagrams_free(struct oob *oob);
-
-int datagrams_connect(const struct candidate *candidate, struct socket **socket);

@@ -1,6 +1,6 @@
 #include "oob/listen/local_card.h"
 #include "oob/listen/ports.h"
-#include "oob/state.h"
+#include "oob/listen/state.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -20,7 +20,7 @@ struct listener {
 
 static void watch_all(struct oob *oob, unsigned events)
 {
-    list_for_each (listener, &oob->listening.listeners, struct listener, node)
+    list_for_each (listener, &oob->listening->listeners, struct listener, node)
         if (oob->platform->calls->watch(listener->socket, events))
             oob_out_of_memory(oob);
 }
@@ -29,9 +29,9 @@ static void watch_all(struct oob *oob, unsigned events)
 static void resume(void *owner)
 {
     struct oob *oob = owner;
-    struct listener *first = list_pop(&oob->listening.listeners, struct listener, node);
+    struct listener *first = list_pop(&oob->listening->listeners, struct listener, node);
     if (first)
-        list_append(&oob->listening.listeners, &first->node);
+        list_append(&oob->listening->listeners, &first->node);
     watch_all(oob, SOCKET_READABLE);
 }
 
@@ -39,7 +39,7 @@ static void resume(void *owner)
 static void pause_all(struct oob *oob)
 {
     watch_all(oob, 0);
-    timer_set(&oob->listening.resume, oob_now(oob) + PAUSE);
+    timer_set(&oob->listening->resume, oob_now(oob) + PAUSE);
 }
 
 static void on_ready(void *owner)
@@ -75,11 +75,11 @@ int listening_add(struct oob *oob, struct socket *socket, const struct interface
     *listener = (struct listener){.oob = oob, .socket = socket};
     if (device)
         listener->device = *device;
-    list_append(&oob->listening.listeners, &listener->node);
+    list_append(&oob->listening->listeners, &listener->node);
     socket->ready = on_ready;
     socket->owner = listener;
     if (!socket->nearby)
-        oob->listening.port = socket->local.port;
+        oob->listening->port = socket->local.port;
     return oob->platform->calls->watch(socket, SOCKET_READABLE);
 }
 
@@ -92,13 +92,13 @@ static void listener_free(struct listener *listener)
 
 void listening_stop(struct oob *oob)
 {
-    list_for_each (listener, &oob->listening.listeners, struct listener, node)
+    list_for_each (listener, &oob->listening->listeners, struct listener, node)
         listener_free(listener);
 }
 
 bool listening_has(const struct oob *oob, const struct address *address, const struct interface *device)
 {
-    list_for_each (listener, &oob->listening.listeners, struct listener, node)
+    list_for_each (listener, &oob->listening->listeners, struct listener, node)
         if (address_same(&listener->socket->local, address) &&
             listener->device.device == (device ? device->device : 0))
             return true;
@@ -107,9 +107,9 @@ bool listening_has(const struct oob *oob, const struct address *address, const s
 
 void listening_update(struct oob *oob)
 {
-    list_for_each (listener, &oob->listening.listeners, struct listener, node) {
+    list_for_each (listener, &oob->listening->listeners, struct listener, node) {
         const struct address *local = &listener->socket->local;
-        if (local->length && !address_is_wildcard(local) && !address_same(local, &oob->listening.on_host) &&
+        if (local->length && !address_is_wildcard(local) && !address_same(local, &oob->listening->on_host) &&
             !interfaces_find(&oob->interfaces, local))
             listener_free(listener);
     }
@@ -118,7 +118,7 @@ void listening_update(struct oob *oob)
 
 bool listening_covers(const struct oob *oob, const struct address *address)
 {
-    list_for_each (listener, &oob->listening.listeners, struct listener, node) {
+    list_for_each (listener, &oob->listening->listeners, struct listener, node) {
         const struct address *local = &listener->socket->local;
         if (address_same(local, address) || address_is_loopback(address) ||
             (address_is_wildcard(local) && address->length <= local->length))
@@ -129,7 +129,7 @@ bool listening_covers(const struct oob *oob, const struct address *address)
 
 bool listening_is_private(const struct oob *oob)
 {
-    list_for_each (listener, &oob->listening.listeners, struct listener, node)
+    list_for_each (listener, &oob->listening->listeners, struct listener, node)
         if (!listener->socket->nearby && !address_is_loopback(&listener->socket->local))
             return false;
     return true;
@@ -137,7 +137,7 @@ bool listening_is_private(const struct oob *oob)
 
 bool listening_may_be_public(const struct oob *oob)
 {
-    return oob->settings->key || oob->plan.key || oob->settings->security == SECURITY_NONE;
+    return oob->settings->key || oob->plan->key || oob->settings->security == SECURITY_NONE;
 }
 
 /* ---- For shared memory ---- */
@@ -156,25 +156,25 @@ static rh_status listen_nearby(struct oob *oob, rh_error *why)
                                oob->label);
     if (error)
         log_info(oob->log, "not using shared memory: cannot listen on a Unix socket: %s", errno_text(-error));
-    oob->listening.nearby = !error;
+    oob->dialling->shares_memory = !error;
     return RH_OK;
 }
 
 void oob_forgo_shared_memory(struct oob *oob, int error)
 {
-    if (!oob->listening.nearby || !(oob->settings->links & LINK_TCP))
+    if (!oob->dialling->shares_memory || !(oob->settings->links & LINK_TCP))
         return;
     log_info(oob->log, "making no more rails through shared memory: %s", errno_text(error));
-    oob->listening.nearby = false;
-    list_for_each (listener, &oob->listening.listeners, struct listener, node)
+    oob->dialling->shares_memory = false;
+    list_for_each (listener, &oob->listening->listeners, struct listener, node)
         if (listener->socket->nearby)
             listener_free(listener);
 }
 
 void listening_init(struct oob *oob)
 {
-    list_init(&oob->listening.listeners);
-    timer_init(&oob->listening.resume, &oob->timers, resume, oob);
+    list_init(&oob->listening->listeners);
+    timer_init(&oob->listening->resume, &oob->timers, resume, oob);
 }
 
 rh_status listening_start(struct oob *oob, rh_error *why)
@@ -190,6 +190,6 @@ rh_status listening_start(struct oob *oob, rh_error *why)
 void listening_free(struct oob *oob)
 {
     listening_stop(oob);
-    card_free(oob->listening.card);
-    free(oob->listening.uri);
+    card_free(oob->listening->card);
+    free(oob->listening->uri);
 }

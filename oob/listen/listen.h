@@ -6,17 +6,6 @@
 
 struct oob;
 
-struct listening {
-    struct list listeners;
-    uint16_t port;
-    bool nearby;            /* one of them takes calls for rails through shared memory */
-    struct timer resume;    /* after a pause for want of room */
-    struct address on_host; /* where this host's processes call */
-    Wire__Card *card;
-    Wire__Card brief_card; /* for handshakes; it points into the other */
-    char *uri;             /* as it was at the start, since any thread may read it */
-};
-
 void listening_init(struct oob *oob);
 rh_status listening_start(struct oob *oob, rh_error *why);
 

@@ -1,6 +1,6 @@
 #include "oob/listen/local_card.h"
 
-#include "oob/state.h"
+#include "oob/listen/state.h"
 
 #include <stdlib.h>
 
@@ -31,8 +31,8 @@ static void add_own(struct draft *draft, struct address *address, const struct i
 
 static bool is_listed(const struct oob *oob, const struct interface *interface)
 {
-    return interface->included && !oob->plan.local && !address_is_loopback(&interface->address) &&
-           !address_same(&interface->address, &oob->listening.on_host) &&
+    return interface->included && !oob->plan->local && !address_is_loopback(&interface->address) &&
+           !address_same(&interface->address, &oob->listening->on_host) &&
            listening_covers(oob, &interface->address);
 }
 
@@ -57,7 +57,7 @@ static void draft_contacts(struct oob *oob, struct draft *draft)
         if (!location->address.length)
             contact->host = location->host;
     }
-    add_own(draft, &oob->listening.on_host, interfaces_find(&oob->interfaces, &oob->listening.on_host));
+    add_own(draft, &oob->listening->on_host, interfaces_find(&oob->interfaces, &oob->listening->on_host));
     add_interfaces(oob, draft, false);
     add_interfaces(oob, draft, true);
 }
@@ -78,17 +78,17 @@ static Wire__Card *finish_card(struct oob *oob, struct draft *draft)
     struct host_facts *host = &oob->platform->host;
     Wire__Card *card = &draft->card;
     card->incarnation = oob->incarnation;
-    card->edition = oob->listening.card ? oob->listening.card->edition + 1 : 0;
-    card->port = oob->listening.port;
+    card->edition = oob->listening->card ? oob->listening->card->edition + 1 : 0;
+    card->port = oob->listening->port;
     card->host = host->name;
     card->pid = host->pid;
     card->machine = host->machine;
     card->network = host->network;
-    card->transports = oob->datagrams.transports;
+    card->transports = oob->dialling->datagrams.transports;
     card->restricted = interfaces_are_restricted(oob->settings);
     draft_contacts(oob, draft);
-    if (oob->datagrams.ud)
-        draft_fabric(&oob->datagrams.fabric, draft);
+    if (oob->dialling->datagrams.ud)
+        draft_fabric(&oob->dialling->datagrams.fabric, draft);
     return card_copy(card);
 }
 
@@ -106,7 +106,7 @@ static Wire__Card *make_card(struct oob *oob)
 
 rh_status advert_make(struct oob *oob, rh_error *why)
 {
-    struct listening *listening = &oob->listening;
+    struct listening *listening = oob->listening;
     Wire__Card *card = make_card(oob);
     if (!card)
         return error_no_memory(why);
@@ -122,16 +122,4 @@ rh_status advert_make(struct oob *oob, rh_error *why)
     card_write_uri(card, &uri);
     listening->uri = text_finish(&uri);
     return listening->uri ? RH_OK : error_no_memory(why);
-}
-
-/* The table has the whole of the first edition. */
-void advert_send(struct peer *peer)
-{
-    struct oob *oob = peer->oob;
-    Wire__Card *card = oob->listening.card;
-    bool is_known = !card->edition && (!peer->association || card->n_contacts <= HANDSHAKE_CONTACTS_MAX);
-    if (is_known || peer->editions_sent > card->edition || peer->number == oob->rank)
-        return;
-    peer->editions_sent = card->edition + 1;
-    flows_send(peer, LETTER(CARD, .card = card));
 }

@@ -1,5 +1,5 @@
 #include "oob/naming/address_table.h"
-#include "oob/state.h"
+#include "oob/peer/state.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,29 +11,34 @@ static struct map_key key_of(rh_peer number)
 
 struct peer *peer_find(const struct oob *oob, rh_peer number)
 {
-    return map_get(&oob->peers.by_number, key_of(number));
+    return map_get(&oob->peers->by_number, key_of(number));
 }
 
 struct peer *peer_new(struct oob *oob, rh_peer number)
 {
-    struct peer *peer = calloc(1, sizeof *peer);
-    if (!peer || !map_put(&oob->peers.by_number, key_of(number), peer)) {
-        free(peer);
-        oob_out_of_memory(oob);
-        return NULL;
+    struct peer *peer = oob->peers->hooks->create(oob);
+    if (peer && map_put(&oob->peers->by_number, key_of(number), peer)) {
+        list_append(&oob->peers->all, &peer->node);
+        peer->number = number;
+        return peer;
     }
-    list_append(&oob->peers.all, &peer->node);
-    peer->oob = oob;
-    peer->number = number;
-    dial_init(&peer->control, peer, WIRE__PURPOSE__CONTROL);
-    dial_init(&peer->rails, peer, WIRE__PURPOSE__RAIL);
-    rails_init(peer);
-    flows_init(peer);
-    list_init(&peer->deliveries);
-    list_init(&peer->lookups.all);
-    list_init(&peer->interests.all);
-    list_init(&peer->entries);
-    return peer;
+    if (peer)
+        oob->peers->hooks->destroy(peer);
+    oob_out_of_memory(oob);
+    return NULL;
+}
+
+void peer_fill_card(struct peer *peer)
+{
+    struct oob *oob = peer->oob;
+    if (!oob->peers->table || peer->association)
+        return;
+    Wire__Card *card = table_card(oob->peers->table, peer->rank);
+    if (card_is_sound(card))
+        peer_set_card(peer, card);
+    else
+        oob_out_of_memory(oob);
+    card_free(card);
 }
 
 struct peer *peer_get(struct oob *oob, rh_peer number)
@@ -44,11 +49,18 @@ struct peer *peer_get(struct oob *oob, rh_peer number)
     peer = peer_new(oob, number);
     if (!peer)
         return NULL;
-    peer->job = oob->plan.job;
+    peer->job = oob->plan->job;
     peer->rank = (uint32_t)number;
-    peer->verdict = news_status(oob, number);
-    join_fill_card(peer);
+    peer->verdict = oob->peers->hooks->rank_status(oob, number);
+    peer_fill_card(peer);
     return peer;
+}
+
+bool peer_is_known(const struct peer *peer)
+{
+    const struct association *association = peer->association;
+    return !association || association->met || association->numbered ||
+           (peer->number < peer->oob->size && association->absence == RH_OK);
 }
 
 rh_status peer_status(const struct peer *peer)
@@ -74,38 +86,24 @@ struct peer *peer_for_use(struct oob *oob, rh_peer number, rh_error *why)
 void peer_unlist(struct peer *peer)
 {
     if (peer_find(peer->oob, peer->number) == peer)
-        map_remove(&peer->oob->peers.by_number, key_of(peer->number));
+        map_remove(&peer->oob->peers->by_number, key_of(peer->number));
 }
 
 void peer_free(struct peer *peer)
 {
-    dial_stop(&peer->control);
-    rails_stop(peer);
-    flows_stop(peer);
-    values_free_peer(peer);
-    post_free_peer(peer);
-    sockets_free(peer);
-    association_free(peer);
     peer_unlist(peer);
     list_remove(&peer->node);
     card_free(peer->card);
     free(peer->given);
-    free(peer);
+    peer->oob->peers->hooks->destroy(peer);
 }
 
 void peers_free(struct oob *oob)
 {
-    list_for_each (peer, &oob->peers.all, struct peer, node)
+    list_for_each (peer, &oob->peers->all, struct peer, node)
         peer_free(peer);
-    map_free(&oob->peers.by_number);
-}
-
-void peer_review_addresses(struct peer *peer)
-{
-    dial_outdate(&peer->control);
-    dial_outdate(&peer->rails);
-    if (peer->sockets)
-        dial_outdate(&peer->sockets->dial);
+    map_free(&oob->peers->by_number);
+    blob_release(oob->peers->table);
 }
 
 /* Only the root's copy has the address at which the peer was seen, so that outlasts an edition. */
@@ -123,13 +121,10 @@ void peer_set_card(struct peer *peer, const Wire__Card *card)
         oob_out_of_memory(peer->oob);
         return;
     }
-    if (peer->card && !same_process) {
-        control_drop(peer, 0);
-        dial_start_over(&peer->control);
-        peer->control.seen = 0;
-    }
-    if (same_process || !peer->card)
-        peer_review_addresses(peer);
+    if (peer->card && !same_process)
+        peer->oob->peers->hooks->restarted(peer);
+    else
+        peer->oob->peers->hooks->addresses_changed(peer);
     card_free(peer->card);
     peer->card = copy;
 }
@@ -174,16 +169,28 @@ struct peer_label peer_label(const struct oob *oob, rh_peer number)
         snprintf(label.text, sizeof label.text, "peer %lld", (long long)number);
         return label;
     }
-    Wire__Card *card = oob->join.table ? table_card(oob->join.table, (uint32_t)number) : NULL;
-    label = label_of(oob->plan.job, number, card);
+    Wire__Card *card = oob->peers->table ? table_card(oob->peers->table, (uint32_t)number) : NULL;
+    label = label_of(oob->plan->job, number, card);
     card_free(card);
     return label;
 }
 
-static void tell_runtime(struct oob *oob, rh_peer number, const rh_error *why)
+static void report_verdict(struct oob *oob, rh_peer number, const rh_error *why)
 {
-    if (!leave_begun(oob))
+    if (!oob->leaving)
         oob->callbacks.peer_gone(oob->callbacks.user, number, why);
+}
+
+static void report_end_of_messages(struct oob *oob, rh_peer number, const rh_error *why)
+{
+    if (!oob->leaving && oob->callbacks.parcels_ended)
+        oob->callbacks.parcels_ended(oob->callbacks.user, number, why);
+}
+
+void peer_report_unused(struct oob *oob, rh_peer number, const rh_error *why)
+{
+    report_verdict(oob, number, why);
+    report_end_of_messages(oob, number, why);
 }
 
 void peer_hush(struct peer *peer, const rh_error *why)
@@ -191,32 +198,23 @@ void peer_hush(struct peer *peer, const rh_error *why)
     if (peer->letters_ended)
         return;
     peer->letters_ended = true;
-    server_forget_peer(peer);
-    values_forget_peer(peer, why);
-    directory_forget_peer(peer);
-    post_forget_peer(peer, why);
+    peer->oob->peers->hooks->messages_ended(peer, why);
+    if (peer_is_known(peer))
+        report_end_of_messages(peer->oob, peer->number, why);
 }
 
 void peer_cut_off(struct peer *peer, const rh_error *why)
 {
     peer->verdict = why->status;
-    rails_stop(peer);
-    sockets_fail(peer, why);
-
-    /* The last letters of one that has left may still be on their way. */
-    if (why->status == RH_PEER_LEFT)
-        return;
-    peer_hush(peer, why);
-    if (peer->association)
-        association_end(peer, why, why->status);
+    peer->oob->peers->hooks->failed(peer, why);
 }
 
 void peer_end(struct peer *peer, const rh_error *why)
 {
     if (peer->verdict != RH_OK)
         return;
-    if (!peer->association || association_is_known(peer))
-        tell_runtime(peer->oob, peer->number, why);
+    if (peer_is_known(peer))
+        report_verdict(peer->oob, peer->number, why);
     peer_cut_off(peer, why);
 }
 
@@ -224,19 +222,5 @@ void peer_silence(struct peer *peer, const rh_error *why)
 {
     peer_end(peer, why);
     peer_hush(peer, why);
-    flows_stop(peer);
-}
-
-void peer_depart(struct oob *oob, rh_peer number, const rh_error *why)
-{
-    struct peer *peer = peer_find(oob, number);
-    if (!peer) {
-        tell_runtime(oob, number, why);
-        post_tell_end(oob, number, why);
-        return;
-    }
-    peer_silence(peer, why);
-    control_need(peer, peer->needs, false);
-    control_drop(peer, 0);
-    dial_stop(&peer->control);
+    peer->oob->peers->hooks->silenced(peer);
 }

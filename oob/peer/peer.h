@@ -4,14 +4,33 @@
 #pragma once
 
 #include "base/containers/map.h"
-#include "oob/dial/dial.h"
-#include "oob/dynamic/session.h"
-#include "oob/handover/rails.h"
-#include "oob/handover/sockets.h"
-#include "oob/kvs/name_server.h"
-#include "oob/kvs/values.h"
+#include "oob/core/timer.h"
 #include "oob/naming/uri.h"
-#include "oob/routing/flow.h"
+#include "proto/control.pb-c.h"
+
+struct oob;
+
+/* With a peer outside the tree; see dynamic/session.h. */
+struct association {
+    char job[JOB_NAME_MAX + 1]; /* empty until a process that was given by address alone has said it */
+    uint64_t own;
+    uint64_t theirs; /* 0 until they have met */
+    bool met;
+    bool numbered; /* the runtime has its number, even before they have met */
+    bool with_server;
+    bool has_connected;
+    rh_status absence; /* a rank's last verdict, which holds until it is met again */
+    nanos unconnected_since;
+
+    struct list introductions;
+    bool probed; /* for a rival to its name */
+    bool answered;
+
+    bool ended;
+    rh_status farewell; /* what the peer has yet to be told, or RH_OK */
+    nanos ended_at;
+    struct timer timer;
+};
 
 struct peer {
     struct list node;
@@ -27,36 +46,18 @@ struct peer {
     struct address proven_from; /* this end of that connection */
     struct address direct;      /* where it was reached, or called from, with no proxy on the way */
     bool proxied;               /* some connection with it has gone through one */
-    uint32_t editions_sent;     /* of this process's card, in letters */
     rh_status verdict;          /* RH_OK, or why there will be no more rails */
     bool letters_ended;
-    bool abort_told;
-    bool abort_heard;
-    bool stalled; /* the runtime has been told that letters to it go unanswered */
+    struct connection *connection; /* for control messages; NULL if there is none */
+    unsigned needs;                /* for that connection, as a set of enum need */
 
-    struct dial control;
-    struct connection *connection; /* NULL if there is none */
-    unsigned needs;                /* enum need */
-    struct child *child;           /* NULL unless it is one */
-    bool in_lobby;                 /* it waits for a referral */
-    nanos rejected_until;          /* it would not be this rank's parent */
-    nanos contested_at;            /* when another process claimed its rank */
-    nanos missing_since;           /* from the tree, while the root probes it */
-
-    struct dial rails;
-    struct rail_wish wish;
-    struct sockets *sockets; /* NULL until one is asked for */
-    struct flow flows[LANE_COUNT];
-    struct list deliveries;     /* of parcels to it, oldest first */
-    struct questions lookups;   /* of its values, by this process */
-    struct questions interests; /* of this process's values, by it */
-    struct list entries;        /* in the directory, which it owns */
-    struct clock_reading clock; /* all zeros unless this process is its server */
-};
-
-struct peers {
-    struct map by_number;
-    struct list all;
+    /* What the layers above keep for it. */
+    struct dial *control;
+    struct dial *rails;
+    struct job_peer *member;
+    struct routing_peer *routing;
+    struct kvs_peer *kvs;
+    struct handover_peer *handover;
 };
 
 struct peer_label {
@@ -77,6 +78,12 @@ struct peer *peer_find(const struct oob *oob, rh_peer number);
 /* NULL if the number is no rank, or after oob_out_of_memory(). */
 struct peer *peer_get(struct oob *oob, rh_peer number);
 
+/* Whether the runtime has this peer's number, and has had no verdict on it. Always true in the tree. */
+bool peer_is_known(const struct peer *peer);
+
+/* Gives a rank the card that the address table has for it, if there is a table. */
+void peer_fill_card(struct peer *peer);
+
 /* RH_OK while operations with it can start. */
 rh_status peer_status(const struct peer *peer);
 
@@ -88,9 +95,6 @@ void peer_set_card(struct peer *peer, const Wire__Card *card);
 
 /* The same for one that the peer has sent later, which may be NULL or unsound. */
 void peer_take_card(struct peer *peer, const Wire__Card *card);
-
-/* Its addresses or this host's have changed, so the ways to it are listed again. */
-void peer_review_addresses(struct peer *peer);
 
 uint64_t peer_incarnation(const struct peer *peer);
 
@@ -104,10 +108,11 @@ struct peer_label peer_label(const struct oob *oob, rh_peer number);
 /* Fails the lookups and parcels that are under way with it, unless that has happened. */
 void peer_hush(struct peer *peer, const rh_error *why);
 
-/* Four degrees of an end, each with those before it: no more operations start; the runtime is told, unless
- * there has been a verdict; no more letters pass; the control connection closes. For the last, the peer need
- * never have been used. */
+/* Three degrees of an end, each with those before it: no more operations start; the runtime is told, unless
+ * there has been a verdict; no more letters pass. */
 void peer_cut_off(struct peer *peer, const rh_error *why);
 void peer_end(struct peer *peer, const rh_error *why);
 void peer_silence(struct peer *peer, const rh_error *why);
-void peer_depart(struct oob *oob, rh_peer number, const rh_error *why);
+
+/* Tells the runtime of the end of a rank that has never been used. */
+void peer_report_unused(struct oob *oob, rh_peer number, const rh_error *why);

@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/routing/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +30,7 @@ struct letter {
 static bool is_congested(const struct flow *flow)
 {
     const struct peer *hop = route_first_hop(flow->peer);
-    return flow != &flow->peer->flows[LANE_OWN] && hop && hop->connection &&
+    return flow != &flow->peer->routing->flows[LANE_OWN] && hop && hop->connection &&
            hop->connection->backlog > OWN_BACKLOG_MAX;
 }
 
@@ -69,7 +69,7 @@ static void update_need(struct peer *peer)
 {
     bool stuck = false;
     for (int lane = 0; lane < LANE_COUNT; lane++) {
-        const struct flow *flow = &peer->flows[lane];
+        const struct flow *flow = &peer->routing->flows[lane];
         stuck |=
             flow->retries >= RETRIES_BEFORE_DIALLING || (flow_is_busy(flow) && (peer->needs & NEED_FLOW));
     }
@@ -79,9 +79,9 @@ static void update_need(struct peer *peer)
 static void set_stalled(struct peer *peer, bool stalled)
 {
     struct oob *oob = peer->oob;
-    if (stalled == peer->stalled || peer->verdict != RH_OK || !oob->callbacks.peer_stalled)
+    if (stalled == peer->routing->stalled || peer->verdict != RH_OK || !oob->callbacks.peer_stalled)
         return;
-    peer->stalled = stalled;
+    peer->routing->stalled = stalled;
     rh_error words;
     error_set(&words, RH_OK, "%s %s", peer_name(peer).text,
               stalled ? "has not answered control messages for 5 s; still waiting" : "answers again");
@@ -104,7 +104,7 @@ static void review(void *owner)
 {
     struct flow *flow = owner;
     struct peer *peer = flow->peer;
-    if (!join_done(peer->oob) || leave_is_final(peer->oob))
+    if (!peer->oob->joined || peer->oob->said_goodbye)
         return;
     if (flow->receipt_due)
         send_receipt(flow);
@@ -112,7 +112,7 @@ static void review(void *owner)
     if (now >= flow->retry_at) {
         flow->retries++;
         flow->retry_at = NEVER;
-        if (!peer->connection || (!peer->connection->backlog && !relay_is_clogged(peer)))
+        if (!peer->connection || (!peer->connection->backlog && !peer->oob->router->hooks->is_clogged(peer)))
             flow->sent = flow->acknowledged;
     }
     while (flow->sent < MIN(flow->queued, flow->acknowledged + WINDOW_BYTES)) {
@@ -149,13 +149,25 @@ void flows_send(struct peer *peer, const Wire__Letter *letter)
     bool is_question =
         letter->body_case == WIRE__LETTER__BODY_ASK || letter->body_case == WIRE__LETTER__BODY_FORGET;
     if (news_status(peer->oob, peer->number) == RH_OK && !peer->oob->failure)
-        enqueue(&peer->flows[LANE_OWN], blob_pack(&letter->base), is_question);
+        enqueue(&peer->routing->flows[LANE_OWN], blob_pack(&letter->base), is_question);
+}
+
+/* The table has the whole of the first edition. */
+void flows_send_card(struct peer *peer)
+{
+    struct oob *oob = peer->oob;
+    Wire__Card *card = oob->listening->card;
+    bool is_known = !card->edition && (!peer->association || card->n_contacts <= HANDSHAKE_CONTACTS_MAX);
+    if (is_known || peer->routing->editions_sent > card->edition || peer->number == oob->rank)
+        return;
+    peer->routing->editions_sent = card->edition + 1;
+    flows_send(peer, LETTER(CARD, .card = card));
 }
 
 uint64_t flows_send_parcel(struct peer *peer, struct blob *parcel)
 {
-    enqueue(&peer->flows[LANE_PARCELS], blob_hold(parcel), false);
-    return peer->flows[LANE_PARCELS].queued;
+    enqueue(&peer->routing->flows[LANE_PARCELS], blob_hold(parcel), false);
+    return peer->routing->flows[LANE_PARCELS].queued;
 }
 
 static void acknowledge(struct flow *flow, uint64_t offset)
@@ -185,7 +197,7 @@ static void take_receipt(struct flow *flow, const Wire__Segment *receipt)
     if (receipt->gap && receipt->offset == flow->acknowledged)
         flow->sent = flow->acknowledged;
     post_progress(flow->peer);
-    values_tell_deferred(flow->peer);
+    flow->peer->oob->router->hooks->acknowledged(flow->peer);
 }
 
 /* ---- Receiving ---- */
@@ -200,26 +212,8 @@ static bool open_letter(struct peer *origin, const uint8_t *bytes, size_t length
         error_set(&why, RH_PROTOCOL, "%s: cannot read a control message from %s", origin->oob->label,
                   peer_name(origin).text);
         peer_end(origin, &why);
-    } else if (letter->body_case == WIRE__LETTER__BODY_DIAL_BACK) {
-        rails_take_dial_back(origin);
-    } else if (letter->body_case == WIRE__LETTER__BODY_CROWDED) {
-        rails_take_crowded(origin);
-    } else if (letter->body_case == WIRE__LETTER__BODY_CARD) {
-        peer_take_card(origin, letter->card);
-    } else if (letter->body_case == WIRE__LETTER__BODY_DROP) {
-        rails_take_drop(origin, letter->drop);
-    } else if (letter->body_case == WIRE__LETTER__BODY_ASK) {
-        values_take_ask(origin, letter->ask);
-    } else if (letter->body_case == WIRE__LETTER__BODY_TELL) {
-        values_take_tell(origin, letter->tell);
-    } else if (letter->body_case == WIRE__LETTER__BODY_FORGET) {
-        values_take_forget(origin, letter->forget);
-    } else if (letter->body_case == WIRE__LETTER__BODY_ENTRY) {
-        taken = directory_take_entry(origin, letter->entry);
-    } else if (letter->body_case == WIRE__LETTER__BODY_ENTRY_RESULT) {
-        changes_take_result(origin, letter->entry_result);
-    } else if (letter->body_case == WIRE__LETTER__BODY_REPLACED) {
-        changes_take_replaced(origin, letter->replaced);
+    } else {
+        taken = origin->oob->router->hooks->received(origin, letter);
     }
     wire__letter__free_unpacked(letter, NULL);
     return taken;
@@ -227,7 +221,7 @@ static bool open_letter(struct peer *origin, const uint8_t *bytes, size_t length
 
 static bool carries_parcels(const struct flow *flow)
 {
-    return flow == &flow->peer->flows[LANE_PARCELS];
+    return flow == &flow->peer->routing->flows[LANE_PARCELS];
 }
 
 static void drop_partial(struct flow *flow)
@@ -285,7 +279,7 @@ static void take_data(struct flow *flow, const Wire__Segment *segment)
 
 void flows_invite(struct peer *peer)
 {
-    struct flow *flow = &peer->flows[LANE_PARCELS];
+    struct flow *flow = &peer->routing->flows[LANE_PARCELS];
     if (!flow->turned_away)
         return;
     flow->turned_away = false;
@@ -296,7 +290,7 @@ void flows_invite(struct peer *peer)
 
 void flows_take_segment(struct peer *origin, const Wire__Segment *segment)
 {
-    struct flow *flow = &origin->flows[segment->lane];
+    struct flow *flow = &origin->routing->flows[segment->lane];
     timer_soon(&flow->timer);
     if (segment->receipt) {
         take_receipt(flow, segment);
@@ -311,9 +305,18 @@ void flows_take_segment(struct peer *origin, const Wire__Segment *segment)
         flow->gap = GAP_SEEN;
 }
 
+bool flows_are_busy(const struct oob *oob)
+{
+    list_for_each (peer, &oob->peers->all, struct peer, node)
+        if (flow_is_busy(&peer->routing->flows[LANE_OWN]))
+            return true;
+    return false;
+}
+
 void flows_init(struct peer *peer)
 {
-    for (struct flow *flow = peer->flows; flow < peer->flows + LANE_COUNT; flow++) {
+    list_init(&peer->routing->deliveries);
+    for (struct flow *flow = peer->routing->flows; flow < peer->routing->flows + LANE_COUNT; flow++) {
         *flow = (struct flow){.peer = peer, .retry_at = NEVER, .unanswered_since = NEVER};
         list_init(&flow->letters);
         timer_init(&flow->timer, &peer->oob->timers, review, flow);
@@ -332,12 +335,12 @@ void flow_stop(struct flow *flow)
 void flows_stop(struct peer *peer)
 {
     for (int lane = 0; lane < LANE_COUNT; lane++)
-        flow_stop(&peer->flows[lane]);
+        flow_stop(&peer->routing->flows[lane]);
 }
 
 void flows_rewind(struct peer *peer)
 {
-    for (struct flow *flow = peer->flows; flow < peer->flows + LANE_COUNT; flow++) {
+    for (struct flow *flow = peer->routing->flows; flow < peer->routing->flows + LANE_COUNT; flow++) {
         if (!flow_is_busy(flow))
             continue;
         flow->sent = flow->acknowledged;

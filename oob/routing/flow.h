@@ -54,6 +54,9 @@ void flows_rewind(struct peer *peer);
 /* Does nothing if the peer's process is gone. */
 void flows_send(struct peer *peer, const Wire__Letter *letter);
 
+/* Sends this process's card, if the peer may lack some of it. */
+void flows_send_card(struct peer *peer);
+
 /* Takes a reference. The parcel has arrived once so much of its flow is acknowledged. */
 uint64_t flows_send_parcel(struct peer *peer, struct blob *parcel);
 
@@ -62,6 +65,9 @@ void flows_invite(struct peer *peer);
 
 /* One that is for this process. */
 void flows_take_segment(struct peer *origin, const Wire__Segment *segment);
+
+/* Whether any peer has yet to acknowledge one of the control plane's own letters. */
+bool flows_are_busy(const struct oob *oob);
 
 static inline bool flow_is_busy(const struct flow *flow)
 {

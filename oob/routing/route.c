@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/routing/state.h"
 
 #include <stdlib.h>
 
@@ -21,7 +21,7 @@ static struct peer *next_hop(struct oob *oob, rh_peer target, const struct peer 
     if (direct && direct->connection)
         return direct;
     struct peer *child = tree_child_towards(oob, target);
-    struct peer *hop = child ? child : oob->uplink.parent;
+    struct peer *hop = child ? child : oob->job->uplink.parent;
     return hop == came_from ? NULL : hop;
 }
 
@@ -71,7 +71,7 @@ static void bundle_free(struct bundle *bundle)
 static struct bundle *bundle_for(struct peer *hop, const Wire__Segment *segment, struct blob *letter,
                                  uint64_t after)
 {
-    struct routing *routing = &hop->oob->routing;
+    struct routing *routing = &hop->oob->router->routing;
     struct map_key key = map_key((uintptr_t)segment->data.data, hop->rank);
     struct bundle *bundle = map_get(&routing->latest, key);
     if (bundle && bundle->serial > after)
@@ -92,7 +92,7 @@ static struct bundle *bundle_for(struct peer *hop, const Wire__Segment *segment,
 
 static void send_bundles(void *owner)
 {
-    struct routing *routing = &((struct oob *)owner)->routing;
+    struct routing *routing = &((struct oob *)owner)->router->routing;
     list_for_each (bundle, &routing->bundles, struct bundle, node) {
         if (bundle->segment.n_targets)
             forward(bundle->hop, &bundle->segment);
@@ -104,7 +104,7 @@ static void send_bundles(void *owner)
 
 void route_hurry(struct oob *oob)
 {
-    timer_set(&oob->routing.timer, 0);
+    timer_set(&oob->router->routing.timer, 0);
 }
 
 void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *letter)
@@ -113,13 +113,14 @@ void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *letter)
     struct oob *oob = peer->oob;
     segment->origin = oob->rank;
     segment->target = peer->rank;
-    segment->lane = (uint32_t)(flow - peer->flows);
+    segment->lane = (uint32_t)(flow - peer->routing->flows);
     if (peer->number == oob->rank) {
         flows_take_segment(peer, segment);
         return;
     }
     struct peer *hop = route_first_hop(peer);
-    bool shared_or_behind = letter && (letter->references > 1 || flow->last_bundle > oob->routing.sent);
+    bool shared_or_behind =
+        letter && (letter->references > 1 || flow->last_bundle > oob->router->routing.sent);
     if (!hop || peer->association || !shared_or_behind) {
         forward(hop, segment);
         return;
@@ -127,7 +128,7 @@ void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *letter)
     struct bundle *bundle = bundle_for(hop, segment, letter, flow->last_bundle);
     if (bundle && add_target(bundle, peer->rank, segment->offset))
         flow->last_bundle = bundle->serial;
-    timer_hasten(&oob->routing.timer, oob_now(oob) + GATHER_TIME);
+    timer_hasten(&oob->router->routing.timer, oob_now(oob) + GATHER_TIME);
 }
 
 /* ---- Relaying ---- */
@@ -170,7 +171,7 @@ static void split(struct peer *neighbour, Wire__Segment *segment)
 void route_take(struct peer *neighbour, Wire__Segment *segment)
 {
     struct oob *oob = neighbour->oob;
-    if (!join_done(oob) || segment->lane >= LANE_COUNT)
+    if (!oob->joined || segment->lane >= LANE_COUNT)
         return;
     segment->hops++;
     if (neighbour->association)
@@ -185,13 +186,13 @@ void route_take(struct peer *neighbour, Wire__Segment *segment)
 
 void routing_init(struct oob *oob)
 {
-    list_init(&oob->routing.bundles);
-    timer_init(&oob->routing.timer, &oob->timers, send_bundles, oob);
+    list_init(&oob->router->routing.bundles);
+    timer_init(&oob->router->routing.timer, &oob->timers, send_bundles, oob);
 }
 
 void routing_free(struct oob *oob)
 {
-    list_for_each (bundle, &oob->routing.bundles, struct bundle, node)
+    list_for_each (bundle, &oob->router->routing.bundles, struct bundle, node)
         bundle_free(bundle);
-    map_free(&oob->routing.latest);
+    map_free(&oob->router->routing.latest);
 }

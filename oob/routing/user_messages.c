@@ -1,4 +1,4 @@
-#include "oob/state.h"
+#include "oob/routing/state.h"
 
 #include <stdlib.h>
 
@@ -57,9 +57,9 @@ static void deliver_to(struct oob *oob, rh_peer number, struct sending *sending,
     if (!delivery)
         return;
     *delivery = (struct delivery){.sending = sending, .end = flows_send_parcel(peer, parcel)};
-    list_append(&peer->deliveries, &delivery->node);
+    list_append(&peer->routing->deliveries, &delivery->node);
     sending->open++;
-    association_progress(peer);
+    oob->router->hooks->parcel_queued(peer);
 }
 
 static bool is_present(const struct oob *oob, uint32_t rank)
@@ -97,19 +97,21 @@ static void end_delivery(struct oob *oob, struct delivery *delivery)
     free(delivery);
 }
 
+const struct peer *post_first_awaited(const struct oob *oob)
+{
+    list_for_each (peer, &oob->peers->all, struct peer, node)
+        if (!list_empty(&peer->routing->deliveries))
+            return peer;
+    return NULL;
+}
+
 void post_progress(struct peer *peer)
 {
-    list_for_each (delivery, &peer->deliveries, struct delivery, node) {
-        if (delivery->end > peer->flows[LANE_PARCELS].acknowledged)
+    list_for_each (delivery, &peer->routing->deliveries, struct delivery, node) {
+        if (delivery->end > peer->routing->flows[LANE_PARCELS].acknowledged)
             return;
         end_delivery(peer->oob, delivery);
     }
-}
-
-void post_tell_end(struct oob *oob, rh_peer number, const rh_error *why)
-{
-    if (!leave_begun(oob) && oob->callbacks.parcels_ended)
-        oob->callbacks.parcels_ended(oob->callbacks.user, number, why);
 }
 
 bool oob_parcels_have_ended(const struct oob *oob, rh_peer number)
@@ -119,23 +121,21 @@ bool oob_parcels_have_ended(const struct oob *oob, rh_peer number)
         return true;
     if (!peer)
         return number >= oob->size;
-    return peer->letters_ended || (peer->association && !association_is_known(peer));
+    return peer->letters_ended || !peer_is_known(peer);
 }
 
 void post_forget_peer(struct peer *peer, const rh_error *why)
 {
-    list_for_each (delivery, &peer->deliveries, struct delivery, node) {
+    list_for_each (delivery, &peer->routing->deliveries, struct delivery, node) {
         note_failure(peer->oob, delivery->sending, peer->number, why);
         end_delivery(peer->oob, delivery);
     }
-    flow_stop(&peer->flows[LANE_PARCELS]);
-    if (!peer->association || association_is_known(peer))
-        post_tell_end(peer->oob, peer->number, why);
+    flow_stop(&peer->routing->flows[LANE_PARCELS]);
 }
 
 void post_free_peer(struct peer *peer)
 {
-    list_for_each (delivery, &peer->deliveries, struct delivery, node)
+    list_for_each (delivery, &peer->routing->deliveries, struct delivery, node)
         end_delivery(NULL, delivery);
 }
 
@@ -143,8 +143,8 @@ void post_free_peer(struct peer *peer)
 
 bool post_reserve(struct oob *oob, size_t length)
 {
-    struct post *post = &oob->post;
-    bool fits = post->held + length + PARCEL_OVERHEAD <= HELD_BYTES_MAX || leave_begun(oob);
+    struct post *post = &oob->router->post;
+    bool fits = post->held + length + PARCEL_OVERHEAD <= HELD_BYTES_MAX || oob->leaving;
     if (fits)
         post->held += length + PARCEL_OVERHEAD;
     post->crowded |= !fits;
@@ -153,27 +153,27 @@ bool post_reserve(struct oob *oob, size_t length)
 
 void post_unreserve(struct oob *oob, size_t length)
 {
-    oob->post.held -= length + PARCEL_OVERHEAD;
+    oob->router->post.held -= length + PARCEL_OVERHEAD;
 }
 
 void post_invite(struct oob *oob)
 {
-    oob->post.crowded = false;
-    list_for_each (peer, &oob->peers.all, struct peer, node)
+    oob->router->post.crowded = false;
+    list_for_each (peer, &oob->peers->all, struct peer, node)
         flows_invite(peer);
 }
 
 void oob_parcel_taken(struct oob *oob, size_t length)
 {
     post_unreserve(oob, PARCEL_HEADER + length);
-    if (oob->post.crowded && oob->post.held <= HELD_BYTES_MAX - 2 * PARCEL_MAX)
+    if (oob->router->post.crowded && oob->router->post.held <= HELD_BYTES_MAX - 2 * PARCEL_MAX)
         post_invite(oob);
 }
 
 void post_deliver(struct peer *origin, struct blob *parcel)
 {
     struct oob *oob = origin->oob;
-    if (!leave_begun(oob)) {
+    if (!oob->leaving) {
         oob->callbacks.parcel_came(oob->callbacks.user, origin->number, parcel);
         return;
     }

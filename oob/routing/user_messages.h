@@ -25,11 +25,13 @@ void post_invite(struct oob *oob);
 /* Takes over the parcel, with its reservation. */
 void post_deliver(struct peer *origin, struct blob *parcel);
 
+/* A peer that has yet to acknowledge a parcel, or NULL. */
+const struct peer *post_first_awaited(const struct oob *oob);
+
 /* More of the peer's flow may be acknowledged. */
 void post_progress(struct peer *peer);
 
-/* Fails what is on its way to the peer, and tells the runtime that no more will come. */
+/* Fails what is on its way to the peer. */
 void post_forget_peer(struct peer *peer, const rh_error *why);
-void post_tell_end(struct oob *oob, rh_peer number, const rh_error *why);
 
 void post_free_peer(struct peer *peer);

@@ -1,30 +1,30 @@
 #include "oob/status/dials.h"
 
 #include "oob/dial/candidate.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 static bool lacks_rail(const struct peer *peer)
 {
-    return peer->rails.wanted && list_empty(&peer->rails.held);
+    return peer->rails->wanted && list_empty(&peer->rails->held);
 }
 
 /* Once the job has started, its ranks can do without a control connection of their own: the tree relays. */
 static bool lacks_control(const struct peer *peer)
 {
-    return peer->control.wanted && !peer->connection && (peer->association || !join_done(peer->oob));
+    return peer->control->wanted && !peer->connection && (peer->association || !peer->oob->joined);
 }
 
 static nanos dialled_since(const struct peer *peer)
 {
     if (lacks_rail(peer))
-        return peer->wish.began;
-    return lacks_control(peer) ? peer->control.bare_since : NEVER;
+        return peer->handover->wish.began;
+    return lacks_control(peer) ? peer->control->bare_since : NEVER;
 }
 
 static size_t find_oldest(const struct oob *oob, const struct peer *oldest[DIALS_MOST])
 {
     size_t count = 0;
-    list_for_each (peer, &oob->peers.all, struct peer, node) {
+    list_for_each (peer, &oob->peers->all, struct peer, node) {
         nanos since = dialled_since(peer);
         if (since == NEVER || (count == DIALS_MOST && dialled_since(oldest[count - 1]) <= since))
             continue;
@@ -45,7 +45,7 @@ void dials_report(const struct oob *oob, struct dials *dials, Status__Report *re
         const struct peer *peer = oldest[i];
         dials->names[i] = peer_name(peer);
         dials->attempts[i] = (rh_error){0};
-        dial_explain(lacks_rail(peer) && peer->card ? &peer->rails : &peer->control, &dials->attempts[i]);
+        dial_explain(lacks_rail(peer) && peer->card ? peer->rails : peer->control, &dials->attempts[i]);
 
         Status__Dial *shown = dials->list[i] = &dials->items[i];
         status__dial__init(shown);
@@ -67,9 +67,9 @@ static bool has_tried_everything(const struct dial *dial)
 bool dials_find_no_path(const struct oob *oob, rh_peer number, nanos patience, rh_error *why)
 {
     const struct peer *peer = peer_find(oob, number);
-    if (!peer || !lacks_rail(peer) || dial_finds_host(&peer->rails) || !has_tried_everything(&peer->rails) ||
-        oob_now(oob) < MAX(peer->wish.began, peer->rails.heard) + patience)
+    if (!peer || !lacks_rail(peer) || dial_finds_host(peer->rails) || !has_tried_everything(peer->rails) ||
+        oob_now(oob) < MAX(peer->handover->wish.began, peer->rails->heard) + patience)
         return false;
-    dial_explain(&peer->rails, why);
+    dial_explain(peer->rails, why);
     return true;
 }

@@ -1,8 +1,8 @@
 #include "oob/status/direct_query.h"
 
 #include "oob/naming/address_table.h"
-#include "oob/state.h"
 #include "oob/status/probe.h"
+#include "oob/status/state.h"
 #include "oob/status/status_wire.h"
 
 #include <stdlib.h>
@@ -24,7 +24,7 @@ static Wire__Card *card_of(const struct oob *oob, uint32_t rank)
     const struct peer *peer = peer_find(oob, rank);
     if (peer && peer->card)
         return card_copy(peer->card);
-    return oob->join.table ? table_card(oob->join.table, rank) : NULL;
+    return oob->peers->table ? table_card(oob->peers->table, rank) : NULL;
 }
 
 static void tell_silence(const struct canvass *canvass, uint32_t rank, Status__Fate fate, const char *text)
@@ -115,7 +115,7 @@ static void start_call(struct canvass *canvass, uint32_t rank, const Wire__Card 
     if (!call)
         return;
     uint64_t incarnation = card && !oob_is_open(oob) ? card->incarnation : 0;
-    struct probe_order order = {&oob->timers, &oob->keys, oob->plan.job, rank, incarnation, on_probed, call};
+    struct probe_order order = {&oob->timers, oob->keys, oob->plan->job, rank, incarnation, on_probed, call};
     *call = (struct call){.canvass = canvass, .rank = rank, .probe = probe_new(&order)};
     list_append(&canvass->calls, &call->node);
     canvass->call_count++;
@@ -174,7 +174,7 @@ void canvass_round(struct canvass *canvass)
     rankset_clear(&canvass->heard);
     canvass->begun = true;
 
-    rankset_for_each (rank, &oob->news.gone) {
+    rankset_for_each (rank, &oob->job->news.gone) {
         bool left = news_status(oob, rank) == RH_PEER_LEFT;
         tell_silence(canvass, rank, left ? STATUS__FATE__LEFT : STATUS__FATE__LOST, "");
         rankset_remove(&canvass->due, rank);

@@ -1,7 +1,7 @@
 #include "oob/auth/handshake_io.h"
-#include "oob/state.h"
 #include "oob/status/dials.h"
 #include "oob/status/direct_query.h"
+#include "oob/status/state.h"
 #include "oob/status/status_wire.h"
 #include "oob/sys/admin_socket.h"
 
@@ -29,9 +29,9 @@ struct blob *desk_report(struct oob *oob)
     report.rank = oob->rank;
     report.host = oob->platform->host.name;
     report.pid = oob->platform->host.pid;
-    report.phase = join_done(oob) ? STATUS__PHASE__JOINED : STATUS__PHASE__JOINING;
-    report.fences = oob->fence.ended;
-    report.at_fence = oob->fence.entered;
+    report.phase = oob->joined ? STATUS__PHASE__JOINED : STATUS__PHASE__JOINING;
+    report.fences = oob->job->fence.ended;
+    report.at_fence = oob->job->fence.entered;
     report.clock_ns = (uint64_t)oob_now(oob);
     struct dials dials;
     dials_report(oob, &dials, &report);
@@ -62,7 +62,7 @@ static void answer_for_all(struct visitor *visitor, const struct blob *report)
 {
     struct oob *oob = visitor->oob;
     Status__Overview overview = STATUS__OVERVIEW__INIT;
-    overview.job = oob->plan.job;
+    overview.job = oob->plan->job;
     overview.size = oob->size;
     overview.rank = oob->rank;
     overview.open = oob_is_open(oob);
@@ -91,7 +91,7 @@ static void on_question(void *owner, const uint8_t *bytes, size_t length)
 
 void desk_take_report(struct oob *oob, const Wire__Sweep *sweep)
 {
-    list_for_each (visitor, &oob->desk.visitors, struct visitor, node) {
+    list_for_each (visitor, &oob->desk->visitors, struct visitor, node) {
         if (visitor->number != sweep->visitor || sweep->rank >= oob->size)
             continue;
         rankset_add(&visitor->canvass.heard, sweep->rank);
@@ -102,7 +102,7 @@ void desk_take_report(struct oob *oob, const Wire__Sweep *sweep)
 /* The newest is the likeliest to have somebody waiting for it, so the oldest makes room. */
 static void admit(struct oob *oob, struct socket *socket)
 {
-    struct desk *desk = &oob->desk;
+    struct desk *desk = oob->desk;
     if (list_length(&desk->visitors) == VISITORS_MAX)
         dismiss(list_first(&desk->visitors, struct visitor, node));
     struct connection *connection = tcp_connection_new(&oob->timers, socket, &oob->connections);
@@ -128,7 +128,7 @@ static bool is_meant(const struct oob *oob, const Wire__Hello *hello)
     if (hello->callee_incarnation && hello->callee_incarnation != oob->incarnation)
         return false;
     return !*hello->callee_job ||
-           (!strcmp(hello->callee_job, oob->plan.job) && hello->callee_rank == oob->rank);
+           (!strcmp(hello->callee_job, oob->plan->job) && hello->callee_rank == oob->rank);
 }
 
 void desk_greet(struct oob *oob, struct greeting *greeting, const Wire__Hello *hello)
@@ -150,55 +150,55 @@ void desk_greet(struct oob *oob, struct greeting *greeting, const Wire__Hello *h
 static void watch_door(void *owner)
 {
     struct oob *oob = owner;
-    oob->platform->calls->watch(oob->desk.door, SOCKET_READABLE);
+    oob->platform->calls->watch(oob->desk->door, SOCKET_READABLE);
 }
 
 static void on_knock(void *owner)
 {
     struct oob *oob = owner;
     struct socket *socket = NULL;
-    int error = door_answer(oob->platform, oob->desk.door, &socket);
+    int error = door_answer(oob->platform, oob->desk->door, &socket);
     if (!error) {
         admit(oob, socket);
     } else if (error != -EAGAIN) {
         if (error == -EMFILE || error == -ENFILE)
             callers_make_room(oob);
-        oob->platform->calls->watch(oob->desk.door, 0);
-        timer_set(&oob->desk.reopen, oob_now(oob) + DOOR_PAUSE);
+        oob->platform->calls->watch(oob->desk->door, 0);
+        timer_set(&oob->desk->reopen, oob_now(oob) + DOOR_PAUSE);
     }
 }
 
 void desk_open_door(struct oob *oob)
 {
-    int error = door_open(oob->platform, oob->name, oob->listening.port, &oob->desk.door);
+    int error = door_open(oob->platform, oob->name, oob->listening->port, &oob->desk->door);
     if (error) {
         log_info(oob->log, "`railhead status` will need this process's URI: %s", errno_text(-error));
         return;
     }
-    oob->desk.door->ready = on_knock;
-    oob->desk.door->owner = oob;
+    oob->desk->door->ready = on_knock;
+    oob->desk->door->owner = oob;
     watch_door(oob);
 }
 
 void desk_init(struct oob *oob)
 {
-    list_init(&oob->desk.visitors);
-    timer_init(&oob->desk.reopen, &oob->timers, watch_door, oob);
+    list_init(&oob->desk->visitors);
+    timer_init(&oob->desk->reopen, &oob->timers, watch_door, oob);
 }
 
 void desk_review_keys(struct oob *oob)
 {
-    list_for_each (visitor, &oob->desk.visitors, struct visitor, node)
-        if (oob_key_is_withdrawn(oob, visitor->connection->key))
+    list_for_each (visitor, &oob->desk->visitors, struct visitor, node)
+        if (keyring_has_withdrawn(oob->keys, visitor->connection->key))
             dismiss(visitor);
 }
 
 void desk_free(struct oob *oob)
 {
-    list_for_each (visitor, &oob->desk.visitors, struct visitor, node)
+    list_for_each (visitor, &oob->desk->visitors, struct visitor, node)
         dismiss(visitor);
-    timer_stop(&oob->desk.reopen);
-    if (oob->desk.door)
-        oob->platform->calls->close(oob->desk.door);
-    oob->desk.door = NULL;
+    timer_stop(&oob->desk->reopen);
+    if (oob->desk->door)
+        oob->platform->calls->close(oob->desk->door);
+    oob->desk->door = NULL;
 }

@@ -1,6 +1,6 @@
 /* A question spreads along every edge of the tree, from whichever rank was asked. It carries its route, by
  * which the reports go back, so that a relay keeps nothing. */
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 #include <string.h>
 
@@ -21,8 +21,8 @@ static void spread(struct oob *oob, const struct peer *source, const Wire__Sweep
         memcpy(route, sweep->route, sweep->n_route * sizeof *route);
     route[onward.n_route++] = oob->rank;
     onward.route = route;
-    pass_to(oob->uplink.parent, source, &onward);
-    list_for_each (child, &oob->tree.children, struct child, node)
+    pass_to(oob->job->uplink.parent, source, &onward);
+    list_for_each (child, &oob->job->tree.children, struct child, node)
         pass_to(child->peer, source, &onward);
 }
 

@@ -1,10 +1,10 @@
 /* These tests pin what the control plane sends besides protobuf messages, and inside their bytes. */
 #include "oob/auth/handshake.h"
-#include "oob/bootstrap/derived_ports.h"
+#include "oob/bootstrap/launchers/derived_ports.h"
 #include "oob/core/rankset.h"
+#include "oob/core/user_message.h"
 #include "oob/naming/address_table.h"
 #include "oob/naming/card.h"
-#include "oob/routing/user_message.h"
 #include "specimen.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A PMI reply is refused, or has a command, and values that lie inside it. */
 #include "fuzz.h"
 
-#include "oob/bootstrap/pmi/pmi_reply.h"
+#include "oob/bootstrap/launchers/pmi_reply.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {

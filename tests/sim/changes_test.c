@@ -1,6 +1,6 @@
 /* Changes to values at a server: each is answered, takes effect at most once, and undoes no newer one. */
 #include "job.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -17,7 +17,7 @@ static struct oob *start(struct job *job, int place, const char *more)
     member_free(job->ranks[place]);
     struct member *member = job->ranks[place] = member_open(job->sim, job->hosts[place], 1024, settings);
     oob_join(member->oob, NULL);
-    SIM_AWAIT(job->sim, 10 * SECOND, place == SERVER || member->oob->server.peer);
+    SIM_AWAIT(job->sim, 10 * SECOND, place == SERVER || member->oob->kvs->server);
     return member->oob;
 }
 
@@ -26,7 +26,7 @@ static struct job *start_all(uint64_t seed, bool keeps)
     struct job *job = job_new(seed, PLACES, PLACES, "");
     for (int place = 0; place < PLACES; place++)
         start(job, place, keeps ? "server_keeps=true" : "");
-    SIM_AWAIT(job->sim, SECOND, association_find(job->ranks[SERVER]->oob, "job1", 0)->clock.own);
+    SIM_AWAIT(job->sim, SECOND, association_find(job->ranks[SERVER]->oob, "job1", 0)->kvs->clock.own);
     return job;
 }
 
@@ -42,8 +42,8 @@ static void begin_change(struct job *job, int place, const char *name, const cha
 static rh_status await_answers(struct job *job, int place)
 {
     const struct member *member = job->ranks[place];
-    SIM_AWAIT(job->sim, 60 * SECOND, member->oob->server.peer && !changes_are_unanswered(member->oob));
-    SIM_CHECK(job->sim, list_empty(&member->oob->changes.waiters));
+    SIM_AWAIT(job->sim, 60 * SECOND, member->oob->kvs->server && !changes_are_unanswered(member->oob));
+    SIM_CHECK(job->sim, list_empty(&member->oob->kvs->changes.waiters));
     return member->done.status;
 }
 
@@ -66,7 +66,7 @@ static void cut_off(struct job *job, bool cut)
 
 static void outlast_association(struct job *job)
 {
-    SIM_AWAIT(job->sim, 30 * SECOND, !job->ranks[FIRST]->oob->server.peer);
+    SIM_AWAIT(job->sim, 30 * SECOND, !job->ranks[FIRST]->oob->kvs->server);
     sim_run(job->sim, 20 * SECOND);
 }
 
@@ -114,7 +114,7 @@ static void a_full_server_says_so_and_keeps_the_old_value(void **state)
     change(job, FIRST, "filler1", NULL);
     oob_publish(oob, "leader", large, sizeof large, NULL);
     await_answers(job, FIRST);
-    assert_int_equal(oob->changes.refusal.status, RH_OK);
+    assert_int_equal(oob->kvs->changes.refusal.status, RH_OK);
     job_free(job);
 }
 
@@ -196,7 +196,7 @@ static void a_member_whose_clock_stood_still_loses_no_change(void **state)
     struct job *job = start_all(1, true);
     change(job, FIRST, "leader", "first");
     change(job, SECOND_MEMBER, "leader", "older");
-    association_find(job->ranks[SERVER]->oob, "job1", 0)->clock.own -= 3 * SECOND;
+    association_find(job->ranks[SERVER]->oob, "job1", 0)->kvs->clock.own -= 3 * SECOND;
     change(job, FIRST, "leader", "newer");
     SIM_CHECK(job->sim, holds(job, "leader", "newer"));
     job_free(job);
@@ -232,7 +232,7 @@ static void a_change_older_than_the_server_s_memory_is_refused(void **state)
         if (count % 1024 == 1023)
             await_answers(job, SECOND_MEMBER);
     }
-    assert_in_range(job->ranks[SERVER]->oob->directory.topics.count, 0, TOMBSTONES_MAX + PLACES);
+    assert_in_range(job->ranks[SERVER]->oob->kvs->directory.topics.count, 0, TOMBSTONES_MAX + PLACES);
     cut_off(job, false);
     assert_int_equal(await_answers(job, FIRST), RH_LIMIT);
     SIM_CHECK(job->sim, holds(job, "leader", NULL));
@@ -253,14 +253,14 @@ static void a_server_remembers_only_so_many_absent_authors(void **state)
     change(job, SECOND_MEMBER, "leader", "newer");
     oob_leave(job->ranks[SECOND_MEMBER]->oob, NEVER);
     outlast_association(job);
-    assert_int_equal(server->directory.authors.by_incarnation.count, 1);
+    assert_int_equal(server->kvs->directory.authors.by_incarnation.count, 1);
 
     for (uint64_t count = 1; count <= AUTHORS_ABSENT_MAX; count++) {
         struct peer lost = {.oob = server, .card = &(Wire__Card){.incarnation = count}};
         author_of(&lost);
         authors_forget_peer(&lost);
     }
-    assert_int_equal(server->directory.authors.by_incarnation.count, AUTHORS_ABSENT_MAX);
+    assert_int_equal(server->kvs->directory.authors.by_incarnation.count, AUTHORS_ABSENT_MAX);
     cut_off(job, false);
     assert_int_equal(await_answers(job, FIRST), RH_LIMIT);
     SIM_CHECK(job->sim, holds(job, "leader", "newer"));

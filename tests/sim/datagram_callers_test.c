@@ -1,7 +1,7 @@
 /* Callers by UDP that no Railhead would be. */
 #include "job.h"
 #include "oob/auth/handshake_io.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
 #include "oob/transport/datagram/demux.h"
 #include "oob/transport/datagram/packet.h"
 
@@ -65,11 +65,11 @@ static bool is_answered(Wire__Purpose purpose)
     call.hello.rank = 1;
     call.hello.size = 2;
     call.hello.run = rank->run;
-    call.hello.card = rank->listening.card;
+    call.hello.card = rank->listening->card;
     call.hello.id = 101;
     socket->ready = go_on;
     socket->owner = &call;
-    greeting_begin(&call.greeting, process, socket, &rank->keys, true);
+    greeting_begin(&call.greeting, process, socket, rank->keys, true);
     socket->calls->watch(socket, SOCKET_WRITABLE);
     SIM_AWAIT(job->sim, 5 * SECOND, call.outcome != HANDSHAKE_MORE);
 

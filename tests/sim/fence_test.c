@@ -1,6 +1,6 @@
 /* Fences that ranks leave. */
 #include "job.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 #include <string.h>
 

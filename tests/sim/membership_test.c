@@ -1,6 +1,6 @@
 /* Processes that were started apart, and open jobs. A `struct job` only provides hosts and cleans up. */
 #include "job.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 enum { SERVER, CLIENT, THIRD };
 
@@ -118,8 +118,8 @@ static void each_uri_that_leads_nowhere_gets_its_own_diagnosis(void **state)
                   client->done.status == cases[i].status && answer_says(&client->done, cases[i].words));
     }
     sim_run(job->sim, SECOND);
-    SIM_CHECK(job->sim,
-              !client->gone.count && !client->oob->associations.count && !job->ranks[SERVER]->met.count);
+    SIM_CHECK(job->sim, !client->gone.count && !client->oob->dynamic->associations.count &&
+                            !job->ranks[SERVER]->met.count);
     job_free(job);
 }
 
@@ -208,7 +208,8 @@ static void a_server_keeps_nothing_of_clients_that_left_died_or_were_removed(voi
         SIM_AWAIT(job->sim, SECOND + sim_crash_delay(), member_verdict(server, server->met_peer) == end);
         sim_run(job->sim, 10 * MILLISECOND);
     }
-    SIM_CHECK(job->sim, list_empty(&server->oob->peers.all) && !server->oob->associations.by_name.count);
+    SIM_CHECK(job->sim,
+              list_empty(&server->oob->peers->all) && !server->oob->dynamic->associations.by_name.count);
     assert_int_equal(sim_open_sockets(server->process), sockets);
     job_free(job);
 }

@@ -1,6 +1,6 @@
 /* Large jobs, whose ranks share one table. SIM_RANKS=10000 sets their size. */
 #include "job.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +31,7 @@ static size_t depth_of(const struct job *job)
     size_t depth = 0;
     for (int rank = 0; rank < job->size; rank++)
         if (job->ranks[rank]->oob)
-            depth = MAX(depth, job->ranks[rank]->oob->uplink.depth);
+            depth = MAX(depth, job->ranks[rank]->oob->job->uplink.depth);
     return depth;
 }
 
@@ -59,7 +59,7 @@ static struct cost measure(int size)
     for (int rank = 0; rank < size; rank++) {
         const struct member *member = job->ranks[rank];
         SIM_CHECK(job->sim, sim_open_sockets(member->process) <= RADIX + 4);
-        SIM_CHECK(job->sim, rank == 0 || member->oob->peers.by_number.count <= RADIX + 2);
+        SIM_CHECK(job->sim, rank == 0 || member->oob->peers->by_number.count <= RADIX + 2);
         oob_leave(member->oob, NEVER);
     }
     JOB_AWAIT(job, 100 * MILLISECOND, left, 1);

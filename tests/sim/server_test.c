@@ -1,7 +1,7 @@
 /* Members of one server: finding each other by name, and the relay. A `struct job` only provides hosts and
  * cleans up. */
 #include "job.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 enum { SERVER, STORE, CLIENT };
 
@@ -52,7 +52,7 @@ static void a_client_that_comes_first_finds_a_process_by_name(void **state)
     start(job, STORE);
     SIM_AWAIT(job->sim, 3 * SECOND, client->done.count);
     SIM_CHECK(job->sim, client->done.status == RH_OK && answer_says(&client->met, "store.0 on node1"));
-    SIM_CHECK(job->sim, !client->oob->relay.circuits.count);
+    SIM_CHECK(job->sim, !client->oob->dynamic->relay.circuits.count);
     SIM_AWAIT(job->sim, 4 * SECOND, client->done.status == RH_NOT_FOUND);
     SIM_CHECK(job->sim, !job->ranks[SERVER]->oob->failure);
     job_free(job);
@@ -86,7 +86,7 @@ static void talk_by_relay(uint64_t seed)
     oob_leave(client->oob, NEVER);
     SIM_AWAIT(sim, 10 * MILLISECOND, client->left.count && member_verdict(store, origin) == RH_PEER_LEFT);
     sim_run(sim, 10 * MILLISECOND);
-    SIM_CHECK(sim, !store->oob->relay.circuits.count);
+    SIM_CHECK(sim, !store->oob->dynamic->relay.circuits.count);
     job_free(job);
 }
 
@@ -110,7 +110,7 @@ static void a_process_that_admits_no_calls_is_met_and_dials_back(void **state)
 
     member_kill(job->ranks[STORE]);
     start(job, STORE);
-    SIM_AWAIT(job->sim, 3 * SECOND, job->ranks[STORE]->oob->server.peer);
+    SIM_AWAIT(job->sim, 3 * SECOND, job->ranks[STORE]->oob->kvs->server);
     SIM_CHECK(job->sim, add_store(client) != number);
     job_free(job);
 }
@@ -129,7 +129,7 @@ static void a_relayed_peer_may_be_stopped_but_not_dead(void **state)
     SIM_AWAIT(job->sim, 10 * SECOND, member_verdict(client, number) == RH_PEER_UNREACHABLE);
     SIM_CHECK(job->sim, answer_says(&client->gone, "the server does not know the process"));
     const struct oob *server = job->ranks[SERVER]->oob;
-    SIM_CHECK(job->sim, server->directory.topics.count == 1 && server->associations.count == 1);
+    SIM_CHECK(job->sim, server->kvs->directory.topics.count == 1 && server->dynamic->associations.count == 1);
     job_free(job);
 }
 
@@ -138,12 +138,12 @@ static void a_stopped_server_costs_its_members_bounded_memory(void **state)
     (void)state;
     struct job *job = start_apart(0);
     struct member *store = job->ranks[STORE];
-    SIM_AWAIT(job->sim, SECOND, store->oob->server.peer);
+    SIM_AWAIT(job->sim, SECOND, store->oob->kvs->server);
     member_stop(job->ranks[SERVER], true);
     static char large[OOB_VALUE_MAX];
     for (int i = 0; i < 1000; i++)
         oob_publish(store->oob, "state", large, sizeof large, NULL);
-    SIM_CHECK(job->sim, !store->oob->server.peer);
+    SIM_CHECK(job->sim, !store->oob->kvs->server);
     oob_publish(store->oob, "state", "last", 4, NULL);
     member_stop(job->ranks[SERVER], false);
     oob_lookup(job->ranks[CLIENT]->oob, 1, RH_ANY_PEER, "state", 0);
@@ -161,7 +161,7 @@ static void a_stopped_server_is_not_sent_relayed_messages_again_and_again(void *
     member_send(client, number, 0, 1 << 20);
     for (int second = 0; second < 200; second++) {
         sim_run(job->sim, SECOND);
-        const struct peer *server = client->oob->server.peer;
+        const struct peer *server = client->oob->kvs->server;
         SIM_CHECK(job->sim, !server || !server->connection || server->connection->backlog < 5 << 20);
     }
     member_stop(job->ranks[SERVER], false);
@@ -208,11 +208,11 @@ static void a_process_that_leaves_at_once_waits_for_the_server_that_keeps_its_va
     oob_publish(keeper->oob, "colour", "grey", 4, NULL);
     oob_withdraw(keeper->oob, "colour", NULL);
     sim_run(job->sim, SECOND);
-    SIM_CHECK(job->sim, keeper->oob->values.own_bytes == 0);
+    SIM_CHECK(job->sim, keeper->oob->kvs->values.own_bytes == 0);
     oob_publish(keeper->oob, "shape", "round", 5, NULL);
     sim_run(job->sim, SECOND);
     member_kill(job->ranks[SERVER]);
-    SIM_AWAIT(job->sim, 10 * SECOND, !keeper->oob->server.peer);
+    SIM_AWAIT(job->sim, 10 * SECOND, !keeper->oob->kvs->server);
     oob_leave(keeper->oob, NEVER);
     SIM_AWAIT(job->sim, SECOND, keeper->left.count);
     SIM_CHECK(job->sim, keeper->left.status == RH_OK);
@@ -243,14 +243,14 @@ static void a_withdrawal_that_is_lost_with_the_server_is_made_again(void **state
     for (int by_successor = 0; by_successor < 2; by_successor++) {
         struct job *job = start_keeping();
         struct member *keeper = by_successor ? start_keeper(job) : job->ranks[STORE];
-        SIM_AWAIT(job->sim, SECOND, keeper->oob->server.peer);
+        SIM_AWAIT(job->sim, SECOND, keeper->oob->kvs->server);
         sim_cut(job->hosts[SERVER], job->hosts[STORE], true);
         assert_int_equal(oob_withdraw(keeper->oob, "colour", NULL), RH_OK);
-        SIM_AWAIT(job->sim, 30 * SECOND, !keeper->oob->server.peer);
+        SIM_AWAIT(job->sim, 30 * SECOND, !keeper->oob->kvs->server);
         sim_run(job->sim, 30 * SECOND);
         sim_cut(job->hosts[SERVER], job->hosts[STORE], false);
         SIM_AWAIT(job->sim, 30 * SECOND, !directory_find(job->ranks[SERVER]->oob, "colour"));
-        SIM_AWAIT(job->sim, SECOND, !keeper->oob->values.own_bytes);
+        SIM_AWAIT(job->sim, SECOND, !keeper->oob->kvs->values.own_bytes);
         job_free(job);
     }
 }
@@ -330,14 +330,14 @@ static void a_server_takes_no_value_beyond_the_limit(void **state)
     struct job *job = start_apart(0);
     struct member *store = job->ranks[STORE];
     const struct member *server = job->ranks[SERVER];
-    SIM_AWAIT(job->sim, SECOND, store->oob->server.peer);
+    SIM_AWAIT(job->sim, SECOND, store->oob->kvs->server);
     static uint8_t large[OOB_VALUE_MAX + 1];
     oob_publish(store->oob, "fitting", large, sizeof large - 1, NULL);
     SIM_AWAIT(job->sim, SECOND, directory_find(server->oob, "fitting"));
     Wire__Entry entry = WIRE__ENTRY__INIT;
     entry.name = "large";
     entry.data = (ProtobufCBinaryData){sizeof large, large};
-    flows_send(store->oob->server.peer, LETTER(ENTRY, .entry = &entry));
+    flows_send(store->oob->kvs->server, LETTER(ENTRY, .entry = &entry));
     SIM_AWAIT(job->sim, SECOND, server->gone.status == RH_PROTOCOL);
     assert_null(directory_find(server->oob, "large"));
     job_free(job);

@@ -1,6 +1,6 @@
 /* What values and lookups leave behind is bounded. */
 #include "job.h"
-#include "oob/state.h"
+#include "oob/status/state.h"
 
 #include <stdio.h>
 
@@ -23,8 +23,8 @@ static void cancelled_lookups_cost_the_owner_little_and_the_asker_not_without_en
     assert_int_equal(asker->found.status, RH_LIMIT);
 
     member_stop(owner, false);
-    const struct flow *questions = &peer_find(asker->oob, 1)->flows[LANE_OWN];
-    const struct flow *answers = &peer_find(owner->oob, 0)->flows[LANE_OWN];
+    const struct flow *questions = &peer_find(asker->oob, 1)->routing->flows[LANE_OWN];
+    const struct flow *answers = &peer_find(owner->oob, 0)->routing->flows[LANE_OWN];
     while (flow_is_busy(questions) && sim_step(job->sim, NEVER))
         assert_true(answers->queued - answers->acknowledged < 2 << 20);
     job_free(job);
@@ -53,12 +53,12 @@ static void a_withdrawal_is_forgotten_once_a_fence_has_carried_it(void **state)
         oob_publish(job->ranks[rank]->oob, "step", "1", 1, NULL);
     job_fence(job, RH_OK);
     for (int rank = 0; rank < SIZE; rank++) {
-        assert_int_equal(job->ranks[rank]->oob->values.by_name.count, SIZE);
+        assert_int_equal(job->ranks[rank]->oob->kvs->values.by_name.count, SIZE);
         oob_withdraw(job->ranks[rank]->oob, "step", NULL);
     }
     job_fence(job, RH_OK);
     for (int rank = 0; rank < SIZE; rank++) {
-        const struct values *values = &job->ranks[rank]->oob->values;
+        const struct values *values = &job->ranks[rank]->oob->kvs->values;
         assert_true(values->by_name.count == 0 && values->own_bytes == 0);
     }
     job_free(job);
@@ -106,7 +106,7 @@ static void a_lookup_that_is_asked_again_finds_what_holds_by_then(void **state)
     sim_run(job->sim, SECOND);
     assert_true(finds_at_once(asker, "load") && answer_says(&asker->found, "back"));
     sim_run(job->sim, SECOND);
-    assert_true(list_empty(&owner->values.interests));
+    assert_true(list_empty(&owner->kvs->values.interests));
     job_free(job);
 }
 
@@ -127,12 +127,12 @@ static void going_round_many_names_finds_them_all_in_bounded_memory(void **state
     for (int round = 0; asker->found.count < COUNT; round++) {
         assert_in_range(round, 0, 10);
         sim_run(job->sim, SECOND);
-        assert_in_range(peer_find(job->ranks[1]->oob, 0)->interests.count, 0, RETRIES_MAX);
+        assert_in_range(peer_find(job->ranks[1]->oob, 0)->kvs->interests.count, 0, RETRIES_MAX);
         for (int i = 0; i < COUNT; i++) {
             snprintf(name, sizeof name, "%d", i);
             found[i] = found[i] || finds_at_once(asker, name);
         }
-        assert_in_range(asker->oob->values.lookups.count, 0, RETRIES_MAX);
+        assert_in_range(asker->oob->kvs->values.lookups.count, 0, RETRIES_MAX);
     }
     assert_int_equal(asker->found.status, RH_OK);
     job_free(job);

@@ -1,6 +1,6 @@
 /* What is made of launchers' variables, as far as that goes without the launcher. Nothing listens. */
-#include "oob/bootstrap/inheritance.h"
-#include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/launchers/inheritance.h"
+#include "oob/bootstrap/launchers/launcher.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 #include "base/hex.h"
-#include "oob/bootstrap/pmi/pmi_reply.h"
+#include "oob/bootstrap/launchers/pmi_reply.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "cli/run/agent/binding.h"
 #include "cli/run/job/signals.h"
-#include "oob/bootstrap/inheritance.h"
+#include "oob/bootstrap/launchers/inheritance.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -5,7 +5,7 @@
 #include "cli/ui/command.h"
 #include "config/files/file.h"
 #include "config/settings.h"
-#include "oob/bootstrap/inheritance.h"
+#include "oob/bootstrap/launchers/inheritance.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
  * users, so MPI may use it before, meanwhile and afterwards. */
 #include "base/error.h"
 #include "base/thread.h"
-#include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/launchers/launcher.h"
 
 #include <stdlib.h>
 #include <string.h>

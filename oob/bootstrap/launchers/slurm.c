@@ -1,7 +1,7 @@
 /* srun with no MPI plugin, which gives nothing but variables. */
 #include "base/error.h"
-#include "oob/bootstrap/derived_ports.h"
-#include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/launchers/derived_ports.h"
+#include "oob/bootstrap/launchers/launcher.h"
 
 #include <stdio.h>
 #include <string.h>

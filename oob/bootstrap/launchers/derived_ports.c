@@ -1,4 +1,4 @@
-#include "oob/bootstrap/derived_ports.h"
+#include "oob/bootstrap/launchers/derived_ports.h"
 
 #include "base/error.h"
 

@@ -1,4 +1,4 @@
-#include "oob/bootstrap/pmi/pmi_channel.h"
+#include "oob/bootstrap/launchers/pmi_channel.h"
 
 #include "base/error.h"
 

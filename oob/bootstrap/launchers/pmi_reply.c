@@ -1,4 +1,4 @@
-#include "oob/bootstrap/pmi/pmi_reply.h"
+#include "oob/bootstrap/launchers/pmi_reply.h"
 
 #include <string.h>
 

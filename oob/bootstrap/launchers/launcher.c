@@ -1,9 +1,9 @@
-#include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/launchers/launcher.h"
 
 #include "base/error.h"
 #include "config/location.h"
 #include "config/types/type.h"
-#include "oob/bootstrap/inheritance.h"
+#include "oob/bootstrap/launchers/inheritance.h"
 
 #include <stdio.h>
 #include <stdlib.h>

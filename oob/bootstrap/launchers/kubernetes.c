@@ -5,8 +5,8 @@
  * A JobSet makes several such Jobs of one template, and calls them SET-TEMPLATE-REPLICA. They form one job if
  * the manifest passes the replica's number and their count on as variables. */
 #include "base/error.h"
-#include "oob/bootstrap/derived_ports.h"
-#include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/launchers/derived_ports.h"
+#include "oob/bootstrap/launchers/launcher.h"
 
 #include <netdb.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* The PMI-1 wire protocol, of mpiexec.hydra and srun --mpi=pmi2: put, barrier, get. */
 #include "base/error.h"
 #include "base/hex.h"
-#include "oob/bootstrap/launcher.h"
-#include "oob/bootstrap/pmi/pmi_channel.h"
+#include "oob/bootstrap/launchers/launcher.h"
+#include "oob/bootstrap/launchers/pmi_channel.h"
 
 #include <link.h>
 #include <stdlib.h>

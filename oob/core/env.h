@@ -1,5 +1,7 @@
-/* The inside of the control plane: one struct with a part for each module, and the few helpers that all of
- * them use. Only files in oob/ include it, and everything here happens on the loop's thread.
+/* What all layers of the control plane share. Everything here happens on the event thread.
+ *
+ * Each layer keeps its own state in a struct that its state.h defines, and calls only the layers below it. It
+ * reports upwards through a table of hooks, which wiring.c fills in.
  *
  * Modules share one habit. An event records a fact and sets a timer; the timer's `review` then compares the
  * facts with what is wanted, and acts. So no module runs inside itself, and what follows a broken connection
@@ -7,35 +9,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "oob/auth/keyring.h"
-#include "oob/bootstrap/bootstrap.h"
-#include "oob/dial/control.h"
-#include "oob/dial/mtu.h"
-#include "oob/dynamic/name_client.h"
-#include "oob/dynamic/relay.h"
-#include "oob/interface_monitor.h"
-#include "oob/job/abort.h"
-#include "oob/job/failure_detector.h"
-#include "oob/job/fence.h"
-#include "oob/job/join.h"
-#include "oob/job/leave.h"
-#include "oob/job/membership.h"
-#include "oob/job/parent_link.h"
-#include "oob/job/registry.h"
-#include "oob/job/tree.h"
-#include "oob/kvs/lookup_cache.h"
-#include "oob/kvs/name_changes.h"
-#include "oob/kvs/name_server.h"
-#include "oob/kvs/values.h"
-#include "oob/listen/accept.h"
-#include "oob/listen/datagrams.h"
-#include "oob/listen/listen.h"
-#include "oob/naming/card.h"
+#include "oob/core/rankset.h"
+#include "oob/core/timer.h"
 #include "oob/oob.h"
-#include "oob/peer/peer.h"
-#include "oob/routing/route.h"
-#include "oob/routing/user_messages.h"
-#include "oob/status/status_server.h"
 
 struct oob {
     struct platform *platform;
@@ -43,8 +19,9 @@ struct oob {
     const struct logger *log;
     struct oob_callbacks callbacks;
     struct timers timers;
+    struct interfaces interfaces; /* replaced when they change, so nothing keeps a pointer into them */
+    struct list connections;
 
-    struct plan plan;
     struct oob_identity identity;
     uint32_t rank;
     uint32_t size;
@@ -52,43 +29,26 @@ struct oob {
     uint64_t run; /* 0 until the root has told it */
     char name[LOG_NAME_MAX];
     char label[CHANNEL_PEER_NAME_MAX]; /* such as "train.3 on node2" */
-    struct keyring keys;
 
-    struct interfaces interfaces; /* replaced when they change, so nothing keeps a pointer into them */
-    struct monitor monitor;
-    struct listening listening;
-    struct datagrams datagrams;
-    struct callers callers;
-    struct desk desk;
-    struct dialling dialling;
-    struct path_mtus path_mtus;
-    struct list connections;
-    struct peers peers;
-
-    struct join join;
-    struct registry registry;
-    struct tree tree;
-    struct uplink uplink;
-    struct news news;
-    struct rollcall rollcall;
-    struct fence fence;
-    struct values values;
-    struct retries retries;
-    struct leave leave;
-    struct aborting aborting;
-    struct routing routing;
-    struct post post;
-    struct associations associations;
-    struct server server;
-    struct changes changes;
-    struct directory directory;
-    struct relay relay;
-
-    struct rankset scratch; /* for use within one function, across no call into another module */
-
+    bool joined; /* and has not failed since */
+    bool leaving;
+    bool said_goodbye;
     rh_error *failure; /* NULL, or why the control plane has stopped */
     rh_error failure_storage;
     struct timer collapse;
+
+    /* The layers' own state, from the bottom up. */
+    struct keyring *keys;
+    struct plan *plan;
+    struct peers *peers;
+    struct dialling *dialling;
+    struct listening *listening;
+    struct job_state *job;
+    struct router *router;
+    struct kvs *kvs;
+    struct dynamic *dynamic;
+    struct desk *desk;
+    struct monitor *monitor;
 };
 
 static inline nanos oob_now(const struct oob *oob)

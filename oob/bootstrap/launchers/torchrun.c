@@ -1,7 +1,7 @@
 /* torchrun, and whatever else sets its variables. MASTER_PORT is torchrun's own, and the ports next to it are
  * those that people give to a second torchrun. So it only tells one launch from another. */
-#include "oob/bootstrap/derived_ports.h"
-#include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/launchers/derived_ports.h"
+#include "oob/bootstrap/launchers/launcher.h"
 
 static rh_status identify(struct plan *plan, rh_error *why)
 {

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/compiler.h"
-#include "oob/bootstrap/pmi/pmi_reply.h"
+#include "oob/bootstrap/launchers/pmi_reply.h"
 
 #include <railhead.h>
 

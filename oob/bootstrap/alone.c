@@ -1,6 +1,6 @@
 /* Rank 0 of 1, but only if nothing suggests that this process was meant to be one of several. */
 #include "base/error.h"
-#include "oob/bootstrap/launcher.h"
+#include "oob/bootstrap/launchers/launcher.h"
 
 #include <stdio.h>
 #include <stdlib.h>

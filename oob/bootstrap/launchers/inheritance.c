@@ -1,4 +1,4 @@
-#include "oob/bootstrap/inheritance.h"
+#include "oob/bootstrap/launchers/inheritance.h"
 
 #include "base/text.h"
 #include "config/files/file.h"

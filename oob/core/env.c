@@ -1,0 +1,36 @@
+#include "oob/core/env.h"
+
+#include <stdlib.h>
+
+void oob_fail(struct oob *oob, const rh_error *why)
+{
+    if (oob->failure)
+        return;
+    oob->failure_storage = *why;
+    oob->failure = &oob->failure_storage;
+    timer_soon(&oob->collapse);
+}
+
+void oob_out_of_memory(struct oob *oob)
+{
+    rh_error why;
+    error_set(&why, RH_NO_MEMORY, "%s: the control plane is out of memory", oob->label);
+    oob_fail(oob, &why);
+}
+
+void *oob_allocate(struct oob *oob, size_t length)
+{
+    void *memory = calloc(1, length);
+    if (!memory)
+        oob_out_of_memory(oob);
+    return memory;
+}
+
+ProtobufCBinaryData oob_pack_ranks(struct oob *oob, const struct rankset *ranks)
+{
+    ProtobufCBinaryData packed;
+    packed.data = rankset_pack(ranks, &packed.len);
+    if (!packed.data)
+        oob_out_of_memory(oob);
+    return packed;
+}

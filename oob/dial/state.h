@@ -1,0 +1,60 @@
+/* What all of a process's dials share, and what they need from the layers above. */
+#pragma once
+
+#include "oob/dial/control.h"
+#include "oob/dial/dial.h"
+#include "oob/dial/mtu.h"
+#include "oob/peer/state.h"
+#include "oob/transport/datagram/demux.h"
+
+enum { HELD_MAX = 256 };
+
+struct dial_hooks {
+    /* The result points into `held` and the control plane. */
+    Wire__Hello (*make_hello)(struct dial *dial, uint64_t id, struct way way, uint64_t held[HELD_MAX]);
+
+    /* Whether the peer was met anew while this answer was on its way. */
+    bool (*is_outdated)(const struct peer *peer, const Wire__Answer *answer);
+
+    /* The answer was an acceptance; a lasting refusal; or the name of a peer that was given by address. */
+    void (*accepted)(struct peer *peer, const Wire__Answer *answer);
+    void (*refused)(struct dial *dial, const Wire__Answer *answer);
+    void (*named)(struct peer *peer, const Wire__Answer *answer);
+
+    /* These two take over the socket. */
+    void (*rail_connected)(struct peer *peer, uint64_t id, struct way way, struct socket *socket);
+    void (*socket_connected)(struct peer *peer, struct socket *socket, bool dialled);
+
+    void (*short_of_descriptors)(struct oob *oob);
+
+    /* As in dynamic/relay.h. */
+    struct circuit *(*relay_call)(struct candidate *candidate, const Wire__Hello *hello);
+    struct connection *(*relay_open)(struct circuit *circuit);
+    void (*relay_abandon)(struct circuit *circuit);
+
+    /* Events of a peer's control connection. */
+    void (*attempt_ended)(struct peer *peer);
+    void (*connected)(struct peer *peer);
+    void (*received)(struct peer *peer, const Wire__Message *message);
+    void (*hung_up)(struct peer *peer);
+    void (*disconnected)(struct peer *peer, nanos silence);
+};
+
+/* The transports besides TCP, which listen/datagrams.c opens. */
+struct datagrams {
+    struct hub *udp; /* each may be NULL */
+    struct hub *ud;
+    struct fabric_address fabric; /* the queue pair's */
+    unsigned transports;          /* a bit for each that this process takes, TCP too */
+};
+
+struct dialling {
+    const struct dial_hooks *hooks;
+    size_t slots; /* attempts that may still begin */
+    struct list queue;
+    uint64_t last_id;
+    bool met_proxy;     /* one of them has gone through one */
+    bool shares_memory; /* this process takes calls for rails through shared memory */
+    struct path_mtus path_mtus;
+    struct datagrams datagrams;
+};

@@ -1,0 +1,14 @@
+/* The state of dealings with processes outside the tree. */
+#pragma once
+
+#include "oob/dynamic/name_client.h"
+#include "oob/dynamic/relay.h"
+#include "oob/dynamic/session.h"
+#include "oob/handover/state.h"
+#include "oob/kvs/state.h"
+
+struct dynamic {
+    struct associations associations;
+    struct server server;
+    struct relay relay;
+};

@@ -1,0 +1,24 @@
+/* The state of the key-value store: published values, lookups, and both sides of the name service. */
+#pragma once
+
+#include "oob/kvs/lookup_cache.h"
+#include "oob/kvs/name_changes.h"
+#include "oob/kvs/name_server.h"
+#include "oob/kvs/values.h"
+#include "oob/routing/state.h"
+
+struct kvs {
+    struct values values;
+    struct retries retries;
+    struct peer *server; /* NULL while it is not met */
+    struct questions server_lookups;
+    struct changes changes;
+    struct directory directory;
+};
+
+struct kvs_peer {
+    struct questions lookups;   /* of its values, by this process */
+    struct questions interests; /* of this process's values, by it */
+    struct list entries;        /* in the directory, which it owns */
+    struct clock_reading clock; /* all zeros unless this process is its server */
+};

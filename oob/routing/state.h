@@ -1,0 +1,31 @@
+/* The state of routing, and what it needs from the layers above. */
+#pragma once
+
+#include "oob/job/state.h"
+#include "oob/routing/flow.h"
+#include "oob/routing/route.h"
+#include "oob/routing/user_messages.h"
+
+struct routing_hooks {
+    /* False if the letter has to come again. */
+    bool (*received)(struct peer *origin, const Wire__Letter *letter);
+
+    void (*parcel_queued)(struct peer *peer);
+    void (*acknowledged)(struct peer *peer);
+
+    /* Whether much waits to leave for the peer, somewhere else than in its own connection. */
+    bool (*is_clogged)(const struct peer *peer);
+};
+
+struct router {
+    const struct routing_hooks *hooks;
+    struct routing routing;
+    struct post post;
+};
+
+struct routing_peer {
+    struct flow flows[LANE_COUNT];
+    struct list deliveries; /* of parcels to it, oldest first */
+    uint32_t editions_sent; /* of this process's card, in letters */
+    bool stalled;           /* the runtime has been told that letters to it go unanswered */
+};

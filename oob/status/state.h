@@ -1,0 +1,5 @@
+/* The top layer's view of the control plane. */
+#pragma once
+
+#include "oob/dynamic/state.h"
+#include "oob/status/status_server.h"

@@ -1,0 +1,347 @@
+#include "oob/wiring.h"
+
+#include "oob/admit.h"
+#include "oob/status/state.h"
+
+#include <stdlib.h>
+
+/* ---- A peer's life ---- */
+
+struct whole_peer {
+    struct peer peer;
+    struct dial control;
+    struct dial rails;
+    struct job_peer member;
+    struct routing_peer routing;
+    struct kvs_peer kvs;
+    struct handover_peer handover;
+};
+
+static struct peer *create_peer(struct oob *oob)
+{
+    struct whole_peer *whole = calloc(1, sizeof *whole);
+    if (!whole)
+        return NULL;
+    struct peer *peer = &whole->peer;
+    *peer = (struct peer){.oob = oob,
+                          .control = &whole->control,
+                          .rails = &whole->rails,
+                          .member = &whole->member,
+                          .routing = &whole->routing,
+                          .kvs = &whole->kvs,
+                          .handover = &whole->handover};
+    dial_init(peer->control, peer, WIRE__PURPOSE__CONTROL);
+    dial_init(peer->rails, peer, WIRE__PURPOSE__RAIL);
+    rails_init(peer);
+    flows_init(peer);
+    values_init_peer(peer);
+    return peer;
+}
+
+static void destroy_peer(struct peer *peer)
+{
+    dial_stop(peer->control);
+    rails_stop(peer);
+    flows_stop(peer);
+    values_free_peer(peer);
+    post_free_peer(peer);
+    sockets_free(peer);
+    association_free(peer);
+    free(CONTAINER_OF(peer, struct whole_peer, peer));
+}
+
+static void on_addresses_changed(struct peer *peer)
+{
+    dial_outdate(peer->control);
+    dial_outdate(peer->rails);
+    if (peer->handover->sockets)
+        dial_outdate(&peer->handover->sockets->dial);
+}
+
+static void on_restarted(struct peer *peer)
+{
+    control_drop(peer, 0);
+    dial_start_over(peer->control);
+    peer->control->seen = 0;
+}
+
+static void on_failed(struct peer *peer, const rh_error *why)
+{
+    rails_stop(peer);
+    sockets_fail(peer, why);
+
+    /* The last letters of one that has left may still be on their way. */
+    if (why->status == RH_PEER_LEFT)
+        return;
+    peer_hush(peer, why);
+    if (peer->association)
+        association_end(peer, why, why->status);
+}
+
+static void on_messages_ended(struct peer *peer, const rh_error *why)
+{
+    server_forget_peer(peer);
+    values_forget_peer(peer, why);
+    directory_forget_peer(peer);
+    post_forget_peer(peer, why);
+}
+
+/* ---- Its control connection ---- */
+
+static void on_attempt_ended(struct peer *peer)
+{
+    association_progress(peer);
+    if (peer->needs & NEED_JOIN)
+        timer_soon(&peer->oob->job->join.timer);
+    if (peer->needs & NEED_UPLINK)
+        timer_soon(&peer->oob->job->uplink.timer);
+}
+
+static void on_connected(struct peer *peer)
+{
+    join_connected(peer);
+    association_connected(peer);
+    flows_rewind(peer);
+    on_attempt_ended(peer);
+}
+
+static void on_disconnected(struct peer *peer, nanos silence)
+{
+    peer->member->in_lobby = false;
+    tree_remove_child(peer, silence);
+    uplink_disconnected(peer);
+    association_progress(peer);
+    flows_rewind(peer);
+}
+
+/* ---- Messages ---- */
+
+static void dispatch_in_tree(struct peer *peer, const Wire__Message *message)
+{
+    switch (message->body_case) {
+    case WIRE__MESSAGE__BODY_ENROL:
+        registry_enrol(peer, message->enrol);
+        break;
+    case WIRE__MESSAGE__BODY_REFERRAL:
+        join_take_referral(peer, message->referral);
+        break;
+    case WIRE__MESSAGE__BODY_TABLE:
+        join_take_table(peer->oob, message->table);
+        break;
+    case WIRE__MESSAGE__BODY_WAITING:
+        tree_take_waiting(peer->oob, message->waiting);
+        break;
+    case WIRE__MESSAGE__BODY_FAILURE:
+        tree_take_failure(peer, message->failure);
+        break;
+    case WIRE__MESSAGE__BODY_ABORT:
+        abort_take(peer, message->abort);
+        break;
+    case WIRE__MESSAGE__BODY_ATTACH:
+        tree_take_attach(peer, message->attach);
+        break;
+    case WIRE__MESSAGE__BODY_LINEAGE:
+        uplink_take_lineage(peer, message->lineage);
+        break;
+    case WIRE__MESSAGE__BODY_REJECT:
+        uplink_take_reject(peer);
+        break;
+    case WIRE__MESSAGE__BODY_DETACH:
+        tree_remove_child(peer, 0);
+        break;
+    case WIRE__MESSAGE__BODY_SUBTREE:
+        tree_take_subtree(peer, message->subtree);
+        break;
+    case WIRE__MESSAGE__BODY_RECOUNT:
+        tree_take_recount(peer);
+        break;
+    case WIRE__MESSAGE__BODY_PING:
+        control_signal(peer, WIRE__MESSAGE__BODY_PONG);
+        break;
+    case WIRE__MESSAGE__BODY_PONG:
+        uplink_take_pong(peer);
+        break;
+    case WIRE__MESSAGE__BODY_NEWS:
+        news_take(peer, message->news);
+        break;
+    case WIRE__MESSAGE__BODY_LEAVE:
+        leave_take_request(peer);
+        break;
+    case WIRE__MESSAGE__BODY_ARRIVAL:
+        fence_take_arrival(peer, message->arrival);
+        break;
+    case WIRE__MESSAGE__BODY_OUTCOME:
+        fence_take_outcome(peer->oob, peer, message->outcome);
+        break;
+    case WIRE__MESSAGE__BODY_SWEEP:
+        sweep_take_question(peer, message->sweep);
+        break;
+    case WIRE__MESSAGE__BODY_SWEPT:
+        sweep_take_report(peer->oob, message->swept);
+        break;
+    case WIRE__MESSAGE__BODY_SEGMENT:
+        route_take(peer, message->segment);
+        break;
+    default: /* from a later edition, which may add what an earlier one can do without */
+        break;
+    }
+}
+
+static void dispatch(struct peer *peer, const Wire__Message *message)
+{
+    (peer->association ? association_take : dispatch_in_tree)(peer, message);
+}
+
+static bool dispatch_letter(struct peer *origin, const Wire__Letter *letter)
+{
+    switch (letter->body_case) {
+    case WIRE__LETTER__BODY_DIAL_BACK:
+        rails_take_dial_back(origin);
+        break;
+    case WIRE__LETTER__BODY_CROWDED:
+        rails_take_crowded(origin);
+        break;
+    case WIRE__LETTER__BODY_CARD:
+        peer_take_card(origin, letter->card);
+        break;
+    case WIRE__LETTER__BODY_DROP:
+        rails_take_drop(origin, letter->drop);
+        break;
+    case WIRE__LETTER__BODY_ASK:
+        values_take_ask(origin, letter->ask);
+        break;
+    case WIRE__LETTER__BODY_TELL:
+        values_take_tell(origin, letter->tell);
+        break;
+    case WIRE__LETTER__BODY_FORGET:
+        values_take_forget(origin, letter->forget);
+        break;
+    case WIRE__LETTER__BODY_ENTRY_RESULT:
+        changes_take_result(origin, letter->entry_result);
+        break;
+    case WIRE__LETTER__BODY_REPLACED:
+        changes_take_replaced(origin, letter->replaced);
+        break;
+    case WIRE__LETTER__BODY_ENTRY:
+        return directory_take_entry(origin, letter->entry);
+    default:
+        break;
+    }
+    return true;
+}
+
+/* ---- The job ---- */
+
+/* Acts on all that was asked meanwhile. */
+static void on_started(struct oob *oob)
+{
+    list_for_each (peer, &oob->peers->all, struct peer, node) {
+        peer_fill_card(peer);
+        association_progress(peer);
+        rails_start(peer);
+        sockets_progress(peer);
+        flows_rewind(peer);
+    }
+    server_start(oob);
+}
+
+static void on_parent_changed(struct oob *oob)
+{
+    list_for_each (peer, &oob->peers->all, struct peer, node)
+        flows_rewind(peer);
+}
+
+static void on_leave_began(struct oob *oob)
+{
+    post_invite(oob);
+    list_for_each (peer, &oob->peers->all, struct peer, node)
+        rails_stop(peer);
+}
+
+static nanos drain_until(const struct oob *oob)
+{
+    return post_first_awaited(oob) ? oob->job->leave.deadline : server_drain_until(oob);
+}
+
+static void judge_drain(const struct oob *oob, rh_error *why)
+{
+    const struct peer *late = post_first_awaited(oob);
+    if (late)
+        error_set(why, RH_TIMEOUT, "%s: left before %s had taken its control messages", oob->label,
+                  peer_name(late).text);
+    else
+        server_judge_drain(oob, why);
+}
+
+static bool has_sessions(const struct oob *oob)
+{
+    return oob->dynamic->associations.count;
+}
+
+/* ---- The hooks ---- */
+
+static const struct peer_hooks peer_hooks = {
+    .create = create_peer,
+    .destroy = destroy_peer,
+    .rank_status = news_status,
+    .addresses_changed = on_addresses_changed,
+    .restarted = on_restarted,
+    .failed = on_failed,
+    .messages_ended = on_messages_ended,
+    .silenced = flows_stop,
+};
+
+static const struct dial_hooks dial_hooks = {
+    .make_hello = admit_hello,
+    .is_outdated = admit_is_outdated,
+    .accepted = admit_learn,
+    .refused = admit_refused,
+    .named = association_learn_name,
+    .rail_connected = rails_adopt,
+    .socket_connected = sockets_adopt,
+    .short_of_descriptors = callers_make_room,
+    .relay_call = relay_call,
+    .relay_open = relay_open,
+    .relay_abandon = relay_abandon,
+    .attempt_ended = on_attempt_ended,
+    .connected = on_connected,
+    .received = dispatch,
+    .hung_up = association_hung_up,
+    .disconnected = on_disconnected,
+};
+
+static const struct accept_hooks accept_hooks = {
+    .judge = admit_judge,
+    .make_answer = admit_answer,
+    .status_asked = desk_greet,
+    .rejected = registry_note,
+    .shed_connections = registry_shed,
+};
+
+static const struct job_hooks job_hooks = {
+    .started = on_started,
+    .parent_changed = on_parent_changed,
+    .payload = {values_offer_own, values_store, values_take_unsent, values_unsend, values_end_fence},
+    .leave_began = on_leave_began,
+    .drain_until = drain_until,
+    .judge_drain = judge_drain,
+    .end_sessions = associations_leave,
+    .has_messages_out = flows_are_busy,
+    .has_sessions = has_sessions,
+};
+
+static const struct routing_hooks routing_hooks = {
+    .received = dispatch_letter,
+    .parcel_queued = association_progress,
+    .acknowledged = values_tell_deferred,
+    .is_clogged = relay_is_clogged,
+};
+
+void wiring_connect(struct oob *oob)
+{
+    oob->peers->hooks = &peer_hooks;
+    oob->dialling->hooks = &dial_hooks;
+    oob->listening->hooks = &accept_hooks;
+    oob->job->hooks = &job_hooks;
+    oob->router->hooks = &routing_hooks;
+}
