@@ -64,19 +64,16 @@ static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t capacity)
     return cq_readfrom(fid, entries, capacity, NULL);
 }
 
-/* The struct of a program from before libfabric 1.5 ends after err_data. */
 static void set_err_data(struct cq *cq, struct fi_cq_err_entry *error)
 {
-    bool has_size = cq->domain->fabric->fid.api_version >= FI_VERSION(1, 5);
-    if (has_size && error->err_data_size && error->err_data) {
+    if (error->err_data_size && error->err_data) {
         snprintf(error->err_data, error->err_data_size, "%s",
                  provider_strerror(error->prov_errno, cq->diagnosis, NULL, 0));
         error->err_data_size = strlen(error->err_data) + 1;
         return;
     }
     error->err_data = cq->diagnosis;
-    if (has_size)
-        error->err_data_size = 0; /* Otherwise a reused entry would seem to have a buffer. */
+    error->err_data_size = 0; /* Otherwise a reused entry would seem to have a buffer. */
 }
 
 static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)

@@ -128,8 +128,7 @@ static void describe_endpoint(struct fi_info *info, const struct fi_info *hints)
 }
 
 /* Some applications insist on getting exactly the threading and progress that they asked for. */
-static void describe_domain(struct fi_domain_attr *domain, const struct fi_domain_attr *asked,
-                            uint32_t version)
+static void describe_domain(struct fi_domain_attr *domain, const struct fi_domain_attr *asked)
 {
     *domain = (struct fi_domain_attr){
         .name = strdup(PROVIDER_NAME),
@@ -138,7 +137,7 @@ static void describe_domain(struct fi_domain_attr *domain, const struct fi_domai
         .data_progress = asked->data_progress ? asked->data_progress : FI_PROGRESS_AUTO,
         .resource_mgmt = FI_RM_ENABLED,
         .av_type = asked->av_type,
-        .mr_mode = version < FI_VERSION(1, 5) || asked->mr_mode == FI_MR_SCALABLE ? FI_MR_SCALABLE : 0,
+        .mr_mode = asked->mr_mode == FI_MR_SCALABLE ? FI_MR_SCALABLE : 0,
         .mr_key_size = sizeof(uint64_t),
         .cq_data_size = sizeof(uint32_t),
         .cq_cnt = OBJECTS_MAX,
@@ -173,14 +172,14 @@ int info_get(uint32_t version, const char *node, const char *service, uint64_t f
     static const struct fi_domain_attr any_domain;
     hints = hints ? hints : &no_hints;
     *info = NULL;
-    if (!HOLDS(!node && !service) || !info_fits(hints))
+    if (!HOLDS(version >= FI_VERSION(1, 5)) || !HOLDS(!node && !service) || !info_fits(hints))
         return -FI_ENODATA;
     struct fi_info *offer = fi_allocinfo();
     if (!offer)
         return -FI_ENOMEM;
     offer->caps = grant(hints->caps);
     describe_endpoint(offer, hints);
-    describe_domain(offer->domain_attr, hints->domain_attr ? hints->domain_attr : &any_domain, version);
+    describe_domain(offer->domain_attr, hints->domain_attr ? hints->domain_attr : &any_domain);
     offer->fabric_attr->name = strdup(PROVIDER_NAME);
     if (!offer->domain_attr->name || !offer->fabric_attr->name || !copy_destination(offer, hints)) {
         fi_freeinfo(offer);
