@@ -12,9 +12,7 @@
 /* Prints `text`, and frees it. */
 static int put(char *text)
 {
-    if (!text)
-        return command_fail("%s", rh_status_text(RH_NO_MEMORY));
-    fputs(text, stdout);
+    fputs(command_require_memory(text), stdout);
     free(text);
     return EXIT_SUCCESS;
 }

@@ -13,35 +13,18 @@ enum { KIB = 1024, MIB = 1024 * KIB };
 struct test {
     const char *name;
     const char *unit;
+    enum { LATENCY, RATE, BANDWIDTH } figure;
     int decimals;
     size_t usual_size;
     rounds_fn *rounds;
-    double (*value)(double seconds_per_round, size_t size);
 };
 
-static double half_in_microseconds(double seconds, size_t size)
-{
-    (void)size;
-    return seconds / 2 * 1e6;
-}
-
-static double million_messages(double seconds, size_t size)
-{
-    (void)size;
-    return (double)METHOD_WINDOW / seconds / 1e6;
-}
-
-static double megabytes(double seconds, size_t size)
-{
-    return (double)(METHOD_WINDOW * size) / seconds / 1e6;
-}
-
 static const struct test tests[] = {
-    {"latency", "us", 3, 8, rounds_of_ping_pong, half_in_microseconds},
-    {"rate", "M msg/s", 3, 8, rounds_of_sends, million_messages},
-    {"bandwidth", "MB/s", 1, MIB, rounds_of_sends, megabytes},
-    {"put", "MB/s", 1, MIB, rounds_of_puts, megabytes},
-    {"get", "MB/s", 1, MIB, rounds_of_gets, megabytes},
+    {"latency", "us", LATENCY, 3, 8, rounds_of_ping_pong},
+    {"rate", "M msg/s", RATE, 3, 8, rounds_of_sends},
+    {"bandwidth", "MB/s", BANDWIDTH, 1, MIB, rounds_of_sends},
+    {"put", "MB/s", BANDWIDTH, 1, MIB, rounds_of_puts},
+    {"get", "MB/s", BANDWIDTH, 1, MIB, rounds_of_gets},
 };
 
 static const size_t table_sizes[] = {8, 64, 256, 1024, 4096, 16384, 65536, 262144, MIB};
@@ -60,7 +43,10 @@ static const struct test *find_test(struct operands operands)
 static double measure(struct pair *pair, const struct test *test, size_t size)
 {
     pair_resize(pair, size);
-    return test->value(pair_measure(pair, test->rounds), size);
+    double microseconds = pair_measure(pair, test->rounds) * 1e6;
+    if (test->figure == LATENCY)
+        return microseconds / 2;
+    return (double)(METHOD_WINDOW * (test->figure == BANDWIDTH ? size : 1)) / microseconds;
 }
 
 static void print_json(struct pair *pair, const struct test *test, size_t size)

@@ -27,13 +27,6 @@ static bool fence(struct checker *checker)
     return false;
 }
 
-static void count_failed_rails(struct checker *checker)
-{
-    rh_counters counters;
-    if (rh_peer_counters(checker->rh, RH_ALL_PEERS, &counters) == RH_OK)
-        checker->results.counters[RAILS_FAILED] = counters.rails_failed;
-}
-
 /* Published values use the control plane, so the results arrive even where no rail works. */
 static void publish_results(struct checker *checker)
 {
@@ -63,7 +56,9 @@ static void exchange(struct checker *checker, nanos deadline)
 {
     schedule_run(checker, deadline);
     progress_clear(&checker->progress);
-    count_failed_rails(checker);
+    rh_counters counters;
+    if (rh_peer_counters(checker->rh, RH_ALL_PEERS, &counters) == RH_OK)
+        checker->results.counters[RAILS_FAILED] = counters.rails_failed;
     if (checker->rank == 0)
         gather_results(checker);
     else

@@ -50,13 +50,9 @@ static rh_status allocate_resources(struct checker *checker)
 
 struct checker *checker_open(int timeout_ms)
 {
-    struct checker *checker = calloc(1, sizeof *checker);
-    rh_error why = {.message = "out of memory"};
-    if (!checker || rh_init(NULL, &checker->rh, &why) != RH_OK) {
-        command_fail("%s", why.message);
-        free(checker);
-        return NULL;
-    }
+    struct checker *checker = command_allocate(1, sizeof *checker);
+    rh_error why;
+    command_require(rh_init(NULL, &checker->rh, &why), why.message);
     checker->rank = rh_rank(checker->rh);
     checker->timeout_ms = timeout_ms;
     rh_status status = allocate_resources(checker);

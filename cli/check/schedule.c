@@ -126,13 +126,8 @@ void schedule_run(struct checker *checker, nanos deadline)
     int size = rh_size(checker->rh);
     struct schedule schedule = {.checker = checker,
                                 .deadline = deadline,
-                                .finished = calloc((unsigned)size, sizeof(bool)),
+                                .finished = command_allocate((unsigned)size, sizeof(bool)),
                                 .unfinished = size};
-    if (!schedule.finished) {
-        checker->results.counters[FAILURES]++;
-        command_fail("out of memory");
-        return;
-    }
     checker->progress_at = clock_now();
     for (uint32_t sweep = 0; schedule.unfinished; sweep++)
         run_sweep(&schedule, sweep);

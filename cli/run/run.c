@@ -1,5 +1,4 @@
 /* `railhead run` turns the command line and the settings into a plan. An option wins over a setting. */
-#include "base/error.h"
 #include "base/text.h"
 #include "cli/run/agent/agent.h"
 #include "cli/run/agent/remote_setup.h"
@@ -14,7 +13,6 @@
 #include "config/settings.h"
 #include "config/yaml_parser.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,22 +30,16 @@ struct run_options {
     struct operands program;
 };
 
-static void exit_on_error(rh_status status, const rh_error *why)
-{
-    if (status != RH_OK)
-        exit(command_fail("%s", why->message));
-}
-
 /* ---- The hosts ---- */
 
 static void read_host_file(struct hosts *hosts, const char *path)
 {
     char *text;
     rh_error why;
-    exit_on_error(file_read_text(path, HOST_FILE_MAX, &text, NULL, &why), &why);
+    command_require(file_read_text(path, HOST_FILE_MAX, &text, NULL, &why), why.message);
     rh_status status = hosts_add_file(hosts, text, path, &why);
     free(text);
-    exit_on_error(status, &why);
+    command_require(status, why.message);
 }
 
 /* The settings split a list at every comma, even within a range, so it is joined again here. */
@@ -63,7 +55,7 @@ static void read_launch_hosts(struct hosts *hosts, const struct settings *settin
     rh_status status = hosts_add(hosts, list, (struct host_attributes){0}, &fault);
     free(list);
     if (status != RH_OK)
-        exit_on_error(settings_reject(settings, items, &why, "%s", fault.message), &why);
+        command_require(settings_reject(settings, items, &why, "%s", fault.message), why.message);
 }
 
 static void choose_hosts(struct hosts *hosts, const struct run_options *options,
@@ -105,7 +97,7 @@ static void place_ranks(struct run_plan *plan, const struct run_options *options
     choose_hosts(&plan->hosts, options, settings);
     plan->size = choose_size(&plan->hosts, options, settings);
     if (plan->hosts.count)
-        exit_on_error(hosts_map_ranks(&plan->hosts, plan->size, &why), &why);
+        command_require(hosts_map_ranks(&plan->hosts, plan->size, &why), why.message);
     if (plan->hosts.count == 1 && shell_host_is_local(plan, plan->hosts.items[0].name))
         hosts_free(&plan->hosts);
 }
@@ -163,20 +155,20 @@ static void prepare_here(struct run_plan *plan, const struct settings *settings)
 {
     char *root;
     rh_error why;
-    exit_on_error(root_listen(settings, &plan->root_fd, &root, &why), &why);
+    command_require(root_listen(settings, &plan->root_fd, &root, &why), why.message);
     job_env_export("RAILHEAD_ROOT", root);
     free(root);
     for (size_t i = 0; i < plan->variables.count; i++)
         putenv(plan->variables.items[i]);
     if (plan->directory)
-        exit_on_error(agent_change_directory(plan->directory, &why), &why);
+        command_require(agent_change_directory(plan->directory, &why), why.message);
 }
 
 static void prepare_for_hosts(struct run_plan *plan, const char *file)
 {
     rh_error why;
     if (file)
-        exit_on_error(file_read(file, YAML_BYTES_MAX, &plan->yaml, &plan->yaml_length, &why), &why);
+        command_require(file_read(file, YAML_BYTES_MAX, &plan->yaml, &plan->yaml_length, &why), why.message);
     struct rlimit files;
     rlim_t needed = (rlim_t)plan->hosts.count * DESCRIPTORS_PER_HOST + SPARE_DESCRIPTORS;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < needed &&
@@ -203,8 +195,9 @@ static int launch(struct run_plan *plan, const struct run_options *options)
     const char *file = options->file ? options->file : getenv(CONFIG_VARIABLE);
     struct settings settings;
     rh_error why;
-    exit_on_error(settings_load_without_installed_key(&settings, &(rh_options){.file = options->file}, &why),
-                  &why);
+    command_require(
+        settings_load_without_installed_key(&settings, &(rh_options){.file = options->file}, &why),
+        why.message);
     plan->rsh = plan->rsh ? plan->rsh : settings.launch.rsh;
     plan->directory = plan->directory ? plan->directory : settings.launch.directory;
     plan->silence = settings.launch.silence;

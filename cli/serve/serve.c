@@ -25,8 +25,7 @@ static rh_context *start(const char *file, int port)
 {
     struct settings given;
     rh_error why;
-    if (settings_load(&given, &(rh_options){.file = file}, &why) != RH_OK)
-        exit(command_fail("%s", why.message));
+    command_require(settings_load(&given, &(rh_options){.file = file}, &why), why.message);
     port = port ? port : expected_port(&given);
     char ports[32];
     char uri_file[PATH_MAX + 16];

@@ -15,8 +15,7 @@ rh_context *session_open(rh_options options)
     options.flags = RH_NO_JOB;
     rh_context *rh;
     rh_error why;
-    if (rh_init(&options, &rh, &why) != RH_OK)
-        exit(command_fail("%s", why.message));
+    command_require(rh_init(&options, &rh, &why), why.message);
     return rh;
 }
 

@@ -43,11 +43,6 @@ struct query {
     struct timer deadline;
 };
 
-static nanos now_of(const struct query *query)
-{
-    return timers_now(&query->timers);
-}
-
 /* ---- Finding a rank that answers ---- */
 
 static void give_up(struct query_attempt *attempt, Status__Fate fate, const char *reason)
@@ -76,7 +71,7 @@ static void on_update(void *owner, const uint8_t *bytes, size_t length)
     struct query *query = attempt->query;
     if (!query->chosen) {
         query->chosen = attempt;
-        timer_set(&query->ask, now_of(query) + query->round);
+        timer_set(&query->ask, timers_now(&query->timers) + query->round);
     }
     if (query->chosen != attempt)
         give_up(attempt, STATUS__FATE__UNKNOWN, "another answered first");
@@ -136,7 +131,7 @@ static void try_more(void *owner)
     if (query->chosen)
         return;
     size_t more = MIN(MAX(query->under_way, 1), AT_ONCE_MOST);
-    timer_set(&query->try_more, now_of(query) + query->round / STAGGERS_PER_ROUND);
+    timer_set(&query->try_more, timers_now(&query->timers) + query->round / STAGGERS_PER_ROUND);
     if (!query->under_way && query->begun == query->targets->count)
         timer_soon(&query->deadline);
     for (; more && query->begun < query->targets->count; more--)
@@ -151,7 +146,7 @@ static void ask(void *owner)
     if (!query->chosen)
         return;
     speech_ask(query->chosen->connection, false);
-    timer_set(&query->ask, now_of(query) + query->round);
+    timer_set(&query->ask, timers_now(&query->timers) + query->round);
 }
 
 static void finish(void *owner)
@@ -201,7 +196,7 @@ static rh_status run(struct query *query, nanos timeout, rh_error *why)
     timer_init(&query->ask, &query->timers, ask, query);
     timer_init(&query->check_complete, &query->timers, check_complete, query);
     timer_init(&query->deadline, &query->timers, finish, query);
-    timer_set(&query->deadline, now_of(query) + timeout);
+    timer_set(&query->deadline, timers_now(&query->timers) + timeout);
     timer_soon(&query->try_more);
     event_base_dispatch(query->loop);
 

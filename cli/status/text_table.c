@@ -2,8 +2,6 @@
 
 #include "cli/ui/quote.h"
 
-#include <railhead.h>
-
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,11 +23,6 @@ static size_t columns_of(const struct text_table *table)
     while (table->headings[count])
         count++;
     return count;
-}
-
-size_t text_table_rows(const struct text_table *table)
-{
-    return table->cells.count / columns_of(table);
 }
 
 /* Row 0 has the headings. */
@@ -60,7 +53,7 @@ static void print_row(const struct text_table *table, size_t row, const int *wid
 
 void text_table_print(struct text_table *table)
 {
-    size_t rows = text_table_rows(table);
+    size_t rows = table->cells.count / columns_of(table);
     int *widths = command_allocate(columns_of(table), sizeof *widths);
     for (size_t row = 0; row <= rows; row++)
         for (size_t column = 0; table->headings[column]; column++)

@@ -9,7 +9,6 @@ struct text_table {
 };
 
 void text_table_add(struct text_table *table, const char *format, ...) PRINTF_LIKE(2, 3);
-size_t text_table_rows(const struct text_table *table);
 
 /* Prints the table after an empty line, unless it has no rows, and frees it. */
 void text_table_print(struct text_table *table);

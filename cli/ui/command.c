@@ -51,6 +51,12 @@ void command_misused(const char *format, ...)
     exit(EXIT_USAGE);
 }
 
+void command_require(rh_status status, const char *diagnosis)
+{
+    if (status != RH_OK)
+        exit(command_fail("%s", *diagnosis ? diagnosis : rh_status_text(status)));
+}
+
 void *command_require_memory(void *memory)
 {
     if (!memory)

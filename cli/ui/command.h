@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/compiler.h"
 
+#include <railhead.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -63,6 +64,9 @@ _Noreturn void command_misused(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Writes "railhead NAME: ..." to stderr in one piece, and returns EXIT_FAILURE. */
 int command_fail(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Exits with the diagnosis, or else the text of the status, unless the status is RH_OK. */
+void command_require(rh_status status, const char *diagnosis);
 
 /* The first returns its argument, and the second is like calloc(). Both exit instead of returning NULL. */
 void *command_require_memory(void *memory);

@@ -224,15 +224,10 @@ struct measurement *measurement_open(struct path_check *check, struct progress *
 
 /* ---- Measuring ---- */
 
-static int by_time(const void *one, const void *other)
-{
-    return (*(const nanos *)one > *(const nanos *)other) - (*(const nanos *)one < *(const nanos *)other);
-}
-
 /* The latency is half the median time of a small get. */
 static bool measure_latency(struct measurement *measurement, uint64_t *latency)
 {
-    nanos times[PINGS];
+    uint64_t times[PINGS];
     size_t count = 0;
     rh_key key = measurement->partners[measurement->current].key;
     for (nanos end = clock_now() + SAMPLE_TIME; count < PINGS && (count < 3 || clock_now() < end); count++) {
@@ -243,10 +238,10 @@ static bool measure_latency(struct measurement *measurement, uint64_t *latency)
                               sizeof measurement->word, &request),
                        &request))
             return false;
-        times[count] = clock_now() - start;
+        times[count] = (uint64_t)(clock_now() - start);
     }
-    qsort(times, count, sizeof *times, by_time);
-    *latency = (uint64_t)times[count / 2] / 2;
+    qsort(times, count, sizeof *times, measure_compare);
+    *latency = times[count / 2] / 2;
     return true;
 }
 

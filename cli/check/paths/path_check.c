@@ -16,12 +16,6 @@
 /* This is far more rails and dead paths than two hosts have between them. */
 enum { PATHS_PER_PAIR = 256, PATHS_MAX = RH_CONTROL_MAX / sizeof(struct path_result) };
 
-static void exit_on_error(rh_status status, const char *diagnosis)
-{
-    if (status != RH_OK)
-        exit(command_fail("%s", *diagnosis ? diagnosis : rh_status_text(status)));
-}
-
 static struct path_result *extend(struct path_check *check, size_t more)
 {
     check->paths = command_require_memory(
@@ -67,7 +61,7 @@ static void choose_leaders(struct path_check *check)
 static void fence(struct path_check *check)
 {
     rh_error why;
-    exit_on_error(
+    command_require(
         rh_fence(check->rh, check->timeout_ms > INT32_MAX / 2 ? RH_FOREVER : 2 * check->timeout_ms, &why),
         why.message);
 }
@@ -104,8 +98,8 @@ static void send_to_root(struct path_check *check, uint64_t tag, const void *dat
     rh_layout layout = rh_buffer(data, length);
     rh_request *request;
     rh_result result;
-    exit_on_error(rh_control_send(check->rh, 0, tag, &layout, NULL, &request), "");
-    exit_on_error(rh_wait(check->rh, request, check->timeout_ms, &result), result.message);
+    command_require(rh_control_send(check->rh, 0, tag, &layout, NULL, &request), "");
+    command_require(rh_wait(check->rh, request, check->timeout_ms, &result), result.message);
 }
 
 static size_t receive_from(struct path_check *check, rh_peer rank, uint64_t tag, void *buffer,
@@ -114,8 +108,8 @@ static size_t receive_from(struct path_check *check, rh_peer rank, uint64_t tag,
     rh_layout layout = rh_buffer(buffer, capacity);
     rh_request *request;
     rh_result result;
-    exit_on_error(rh_control_recv(check->rh, rank, tag, RH_EXACT_TAG, &layout, NULL, &request), "");
-    exit_on_error(rh_wait(check->rh, request, check->timeout_ms, &result), result.message);
+    command_require(rh_control_recv(check->rh, rank, tag, RH_EXACT_TAG, &layout, NULL, &request), "");
+    command_require(rh_wait(check->rh, request, check->timeout_ms, &result), result.message);
     return result.length;
 }
 
@@ -173,8 +167,8 @@ int path_check_run(int timeout_ms, bool json)
     struct path_check check = {.timeout_ms = timeout_ms};
     rh_error why;
     size_t listed;
-    exit_on_error(rh_init(NULL, &check.rh, &why), why.message);
-    exit_on_error(rh_peer_list(check.rh, RH_ALL_PEERS, &check.ranks, &listed), "");
+    command_require(rh_init(NULL, &check.rh, &why), why.message);
+    command_require(rh_peer_list(check.rh, RH_ALL_PEERS, &check.ranks, &listed), "");
     for (size_t i = 0; i < listed; i++)
         text_defuse((char *)check.ranks[i].host);
     choose_leaders(&check);

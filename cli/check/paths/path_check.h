@@ -22,6 +22,9 @@ enum measure {
     MEASURES
 };
 
+/* Orders two measures, which are uint64_t, for qsort(). */
+int measure_compare(const void *one, const void *other);
+
 enum { CAUSE_MAX = 640 };
 
 /* These are the tags of control messages. */

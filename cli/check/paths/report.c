@@ -5,7 +5,6 @@
 #include "cli/ui/command.h"
 #include "cli/ui/json_output.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

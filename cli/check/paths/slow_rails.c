@@ -11,7 +11,7 @@
 /* The allowance is about what it costs to wake a process. */
 enum { LATENCY_FACTOR = 3, LATENCY_ALLOWANCE_NS = 50000 };
 
-static int by_value(const void *one, const void *other)
+int measure_compare(const void *one, const void *other)
 {
     return (*(const uint64_t *)one > *(const uint64_t *)other) -
            (*(const uint64_t *)one < *(const uint64_t *)other);
@@ -31,7 +31,7 @@ static uint64_t typical_value(const struct path_result *paths, size_t count, con
     for (size_t i = 0; i < count; i++)
         if (goes_through(&paths[i], interface))
             values[taken++] = paths[i].measures[measure];
-    qsort(values, taken, sizeof *values, by_value);
+    qsort(values, taken, sizeof *values, measure_compare);
     uint64_t value = values[measure == MEASURE_LATENCY_NS ? taken / 4 : taken - 1 - taken / 4];
     free(values);
     return value;

@@ -14,7 +14,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -90,10 +89,7 @@ struct remote_setup {
 
 static char *text_of(const struct agent_message *message)
 {
-    char *text = strndup(message->bytes, message->length);
-    if (!text)
-        _exit(command_fail("out of memory"));
-    return text;
+    return command_require_memory(strndup(message->bytes, message->length));
 }
 
 static void take_variable(const struct agent_message *message)

@@ -62,8 +62,7 @@ static void export_config(const char *file)
 {
     char *path;
     rh_error why;
-    if (file_resolve(file, NULL, &path, &why) != RH_OK)
-        exit(command_fail("%s", why.message));
+    command_require(file_resolve(file, NULL, &path, &why), why.message);
     job_env_export(CONFIG_VARIABLE, path);
     free(path);
 }

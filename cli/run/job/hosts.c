@@ -1,7 +1,9 @@
 #include "cli/run/job/hosts.h"
 
 #include "base/error.h"
+#include "cli/ui/command.h"
 
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,64 +15,45 @@
 enum { NUMBER_DIGITS_MAX = 9 };
 
 /* This holds one entry of a list while its ranges are expanded. */
-struct entry {
+struct list_entry {
     struct hosts *hosts;
     struct host_attributes attributes;
     char pattern[HOST_LENGTH_MAX + 1];
     rh_error *why;
 };
 
-/* Returns the index in `sorted` at which the name is, or belongs. */
-static int place_of(const struct hosts *hosts, const char *name)
+static int by_name(const void *one, const void *other)
 {
-    int low = 0;
-    for (int high = hosts->count; low < high;) {
-        int middle = (low + high) / 2;
-        if (strcmp(hosts->items[hosts->sorted[middle]].name, name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return strcmp(((const struct host *)one)->name, ((const struct host *)other)->name);
 }
 
-static bool make_room(struct hosts *hosts)
-{
-    struct host *items = reallocarray(hosts->items, (size_t)hosts->count + 1, sizeof *items);
-    hosts->items = items ? items : hosts->items;
-    int *sorted = reallocarray(hosts->sorted, (size_t)hosts->count + 1, sizeof *sorted);
-    hosts->sorted = sorted ? sorted : hosts->sorted;
-    return items && sorted;
-}
-
+/* Returns NULL if there are too many hosts. The items never move, since the tree points at them. */
 static struct host *find_or_add(struct hosts *hosts, const char *name)
 {
-    int place = place_of(hosts, name);
-    if (place < hosts->count && strcmp(hosts->items[hosts->sorted[place]].name, name) == 0)
-        return &hosts->items[hosts->sorted[place]];
-    char *copy = make_room(hosts) ? strdup(name) : NULL;
-    if (!copy)
-        return NULL;
-    memmove(&hosts->sorted[place + 1], &hosts->sorted[place],
-            (size_t)(hosts->count - place) * sizeof *hosts->sorted);
-    hosts->sorted[place] = hosts->count;
-    hosts->items[hosts->count] = (struct host){.name = copy};
-    return &hosts->items[hosts->count++];
+    struct host **found = tfind(&(struct host){.name = (char *)name}, &hosts->tree, by_name);
+    if (found || hosts->count == HOSTS_MAX)
+        return found ? *found : NULL;
+    if (!hosts->items)
+        hosts->items = command_allocate(HOSTS_MAX, sizeof *hosts->items);
+    struct host *host = &hosts->items[hosts->count++];
+    host->name = command_require_memory(strdup(name));
+    command_require_memory(tsearch(host, &hosts->tree, by_name));
+    return host;
 }
 
 /* A name that began with a dash would be an option to ssh. */
-static rh_status add_host(const struct entry *entry, const char *name)
+static rh_status add_host(const struct list_entry *entry, const char *name)
 {
     if (!*name || strchr("-.@", *name) || name[strspn(name, NAME_LETTERS)])
         return error_set(entry->why, RH_BAD_CONFIG,
                          "\"%s\" is not a host; write node1, node1:4 or node[01-16]:4", entry->pattern);
     struct host *host = find_or_add(entry->hosts, name);
-    if (!host)
-        return error_no_memory(entry->why);
     struct host_attributes attributes = entry->attributes;
-    host->slots += attributes.slots ? attributes.slots : MAX(attributes.limit, 1);
-    host->limit = MIN(host->limit + (attributes.limit ? attributes.limit : SLOTS_MAX), SLOTS_MAX);
-    if (entry->hosts->count > HOSTS_MAX || host->slots > SLOTS_MAX)
+    if (host) {
+        host->slots += attributes.slots ? attributes.slots : MAX(attributes.limit, 1);
+        host->limit = MIN(host->limit + (attributes.limit ? attributes.limit : SLOTS_MAX), SLOTS_MAX);
+    }
+    if (!host || host->slots > SLOTS_MAX)
         return error_set(entry->why, RH_BAD_CONFIG, "the limit is %d hosts, each with %d slots", HOSTS_MAX,
                          SLOTS_MAX);
     return RH_OK;
@@ -85,10 +68,10 @@ static long take_number(const char **at)
     return number;
 }
 
-static rh_status expand(const struct entry *entry, const char *head, const char *rest);
+static rh_status expand(const struct list_entry *entry, const char *head, const char *rest);
 
 /* `at` is just inside a bracket. Numbers are as wide as the first of their range is written. */
-static rh_status expand_ranges(const struct entry *entry, const char *head, const char *at)
+static rh_status expand_ranges(const struct list_entry *entry, const char *head, const char *at)
 {
     const char *end = strchr(at, ']');
     rh_status status = RH_OK;
@@ -112,7 +95,7 @@ static rh_status expand_ranges(const struct entry *entry, const char *head, cons
     return status;
 }
 
-static rh_status expand(const struct entry *entry, const char *head, const char *rest)
+static rh_status expand(const struct list_entry *entry, const char *head, const char *rest)
 {
     if (++entry->hosts->expansions > HOST_EXPANSIONS_MAX)
         return error_set(
@@ -137,7 +120,7 @@ rh_status hosts_read_slots(const char *text, size_t length, int *slots, rh_error
 }
 
 /* A bare IPv6 address has several colons and no slots; in brackets it may have slots. */
-static rh_status take_slots(struct entry *entry)
+static rh_status take_slots(struct list_entry *entry)
 {
     char *colon = strrchr(entry->pattern, ':');
     if (!colon || strchr(colon, ']') || (colon != strchr(entry->pattern, ':') && colon[-1] != ']'))
@@ -159,7 +142,7 @@ static void unbracket_ipv6(char *pattern)
     open[length - 2] = '\0';
 }
 
-static rh_status add_entry(struct entry *entry, const char *text, size_t length)
+static rh_status add_entry(struct list_entry *entry, const char *text, size_t length)
 {
     const char *user = entry->attributes.user;
     if (snprintf(entry->pattern, sizeof entry->pattern, "%s%s%.*s", user ? user : "", user ? "@" : "",
@@ -189,8 +172,8 @@ rh_status hosts_add(struct hosts *hosts, const char *list, struct host_attribute
     rh_status status = RH_OK;
     for (list += strspn(list, SEPARATORS); *list && status == RH_OK; list += strspn(list, SEPARATORS)) {
         size_t length = entry_length(list);
-        status =
-            add_entry(&(struct entry){.hosts = hosts, .attributes = attributes, .why = why}, list, length);
+        status = add_entry(&(struct list_entry){.hosts = hosts, .attributes = attributes, .why = why}, list,
+                           length);
         list += length;
     }
     return status;
@@ -202,6 +185,13 @@ long hosts_slots(const struct hosts *hosts)
     for (int i = 0; i < hosts->count; i++)
         slots += hosts->items[i].slots;
     return slots;
+}
+
+static void remove_last(struct hosts *hosts)
+{
+    struct host *host = &hosts->items[--hosts->count];
+    tdelete(host, &hosts->tree, by_name);
+    free(host->name);
 }
 
 rh_status hosts_map_ranks(struct hosts *hosts, int ranks, rh_error *why)
@@ -218,15 +208,14 @@ rh_status hosts_map_ranks(struct hosts *hosts, int ranks, rh_error *why)
         }
     }
     while (hosts->items[hosts->count - 1].ranks == 0)
-        free(hosts->items[--hosts->count].name);
+        remove_last(hosts);
     return RH_OK;
 }
 
 void hosts_free(struct hosts *hosts)
 {
-    for (int i = 0; i < hosts->count; i++)
-        free(hosts->items[i].name);
+    while (hosts->count)
+        remove_last(hosts);
     free(hosts->items);
-    free(hosts->sorted);
     *hosts = (struct hosts){0};
 }

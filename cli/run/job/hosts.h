@@ -2,7 +2,6 @@
 #pragma once
 
 #include <railhead.h>
-#include <stdbool.h>
 
 enum { HOSTS_MAX = 4096, SLOTS_MAX = 65536, HOST_LENGTH_MAX = 300, HOST_EXPANSIONS_MAX = 2 * 1024 * 1024 };
 
@@ -17,7 +16,7 @@ struct host {
 struct hosts {
     struct host *items;
     int count;
-    int *sorted;    /* These indices sort the items by name, until hosts_map_ranks(). */
+    void *tree;     /* tsearch() finds the items by name in this. */
     int expansions; /* This counts the names and partial names expanded so far. */
 };
 

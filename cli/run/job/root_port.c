@@ -1,6 +1,7 @@
 #include "cli/run/job/root_port.h"
 
 #include "base/error.h"
+#include "cli/ui/command.h"
 #include "oob/core/interfaces.h"
 #include "oob/naming/uri.h"
 
@@ -63,12 +64,6 @@ static rh_status take_port(bind_fn *try_bind, struct port_range range, int *fd, 
                      range.last);
 }
 
-static rh_status finish(struct text *uri, char **root, rh_error *why)
-{
-    *root = text_finish(uri);
-    return *root ? RH_OK : error_no_memory(why);
-}
-
 rh_status root_listen(const struct settings *settings, int *fd, char **root, rh_error *why)
 {
     uint16_t port = 0;
@@ -77,7 +72,8 @@ rh_status root_listen(const struct settings *settings, int *fd, char **root, rh_
         return status;
     struct text uri = {0};
     text_add(&uri, "127.0.0.1:%u", port);
-    return finish(&uri, root, why);
+    *root = command_require_memory(text_finish(&uri));
+    return RH_OK;
 }
 
 static void add_addresses(struct text *uri, const struct interfaces *interfaces, uint16_t port)
@@ -119,5 +115,6 @@ rh_status root_reserve(const struct settings *settings, const char *host, int *f
     add_name(&uri, settings, host, port);
     if (!uri.length)
         text_add(&uri, "127.0.0.1:%u", port);
-    return finish(&uri, root, why);
+    *root = command_require_memory(text_finish(&uri));
+    return RH_OK;
 }

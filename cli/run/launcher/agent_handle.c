@@ -203,34 +203,19 @@ bool agent_handle_next(struct agent_handle *agent, struct agent_message *message
 
 /* ---- Closing ---- */
 
-static void describe_start_failure(struct agent_handle *agent)
+static void describe_failure(struct agent_handle *agent)
 {
-    error_set(&agent->error, RH_SYSTEM, "cannot start on %s: %s ", agent->host,
-              shell_name(agent->plan, agent->host));
-}
-
-static void describe_loss(struct agent_handle *agent)
-{
-    error_set(&agent->error, RH_PEER_LOST, "lost %s, with ranks %d to %d: ", agent->host, agent->ranks.first,
-              agent->ranks.first + agent->ranks.count - 1);
+    if (agent->state == AGENT_RUNNING)
+        error_set(&agent->error, RH_PEER_LOST, "lost %s, with ranks %d to %d: ", agent->host,
+                  agent->ranks.first, agent->ranks.first + agent->ranks.count - 1);
+    else
+        error_set(&agent->error, RH_SYSTEM, "cannot start on %s: ", agent->host);
 }
 
 static void describe_shell_failure(struct agent_handle *agent)
 {
-    if (agent->state == AGENT_RUNNING) {
-        describe_loss(agent);
-        error_append(&agent->error, "%s ", shell_name(agent->plan, agent->host));
-    } else {
-        describe_start_failure(agent);
-    }
-}
-
-static void add_exit(struct agent_handle *agent)
-{
-    if (WIFSIGNALED(agent->status))
-        error_append(&agent->error, "died of signal %d", WTERMSIG(agent->status));
-    else
-        error_append(&agent->error, "exited with status %d", WEXITSTATUS(agent->status));
+    describe_failure(agent);
+    error_append(&agent->error, "%s ", shell_name(agent->plan, agent->host));
 }
 
 static void explain_exit(struct agent_handle *agent)
@@ -241,7 +226,10 @@ static void explain_exit(struct agent_handle *agent)
         return;
     }
     describe_shell_failure(agent);
-    add_exit(agent);
+    if (WIFSIGNALED(agent->status))
+        error_append(&agent->error, "died of signal %d", WTERMSIG(agent->status));
+    else
+        error_append(&agent->error, "exited with status %d", WEXITSTATUS(agent->status));
     if (agent->state == AGENT_CONNECTING)
         error_append(&agent->error, " before railhead answered there");
     if (agent->state == AGENT_CONNECTING && agent->tries > 1)
@@ -264,11 +252,11 @@ static void explain_timeout(struct agent_handle *agent, nanos now)
         return;
     }
     if (agent->state == AGENT_RUNNING) {
-        describe_loss(agent);
+        describe_failure(agent);
         error_append(&agent->error, "it has said nothing for %.0f s",
                      clock_seconds(now - agent->channel.received_at));
     } else {
-        describe_start_failure(agent);
+        describe_shell_failure(agent);
         error_append(&agent->error, "%s within %g s (timeouts.start)",
                      agent->state == AGENT_CONNECTING ? "brought no answer"
                                                       : "connected, but the agent was not ready",
