@@ -1,12 +1,14 @@
 #include "dataplane/close.h"
 
 #include "base/error.h"
+#include "dataplane/core/explain.h"
 #include "dataplane/core/operation.h"
-#include "dataplane/explain.h"
 #include "dataplane/loss.h"
+#include "dataplane/rail/rail_set.h"
 #include "dataplane/rail/recovery.h"
 #include "dataplane/rail/tx.h"
 #include "dataplane/rma/flush.h"
+#include "dataplane/rx.h"
 #include "dataplane/tag/receive.h"
 #include "dataplane/tag/unexpected.h"
 
@@ -16,16 +18,6 @@
 /* How long a goodbye waits for its answer. All that was sent has arrived by then; the wait is for the peer's
  * sake, so that it learns which of its own frames did, even if a rail has to be replaced for that. */
 static const nanos PARTING_GRACE = 300 * MILLISECOND;
-
-void ending_decide(struct endpoint *endpoint, const rh_error *why, bool ours)
-{
-    if (endpoint_is_over(endpoint))
-        return;
-    endpoint->state = ENDPOINT_DOOMED;
-    endpoint->verdict = (struct verdict){why->status, strdup(why->message)};
-    endpoint->verdict_is_ours = ours;
-    endpoint_stir(endpoint);
-}
 
 /* Taking the first again each time, because one request's end can end the flushes behind it. */
 static void fail_all(struct list *requests, rh_status status)
@@ -61,20 +53,21 @@ void ending_carry_out(struct endpoint *endpoint)
     flush_note_end(endpoint, endpoint_has_undelivered(endpoint));
     size_t lost = loss_count_messages(endpoint);
     endpoint->state = ENDPOINT_ENDED;
-    endpoint->lead = NULL;
-    list_for_each (rail, &endpoint->rails, struct rail, node) {
+    endpoint->rails.lead = NULL;
+    list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         recovery_close_link(rail);
+        intake_abandon(rail);
         rail_free(rail);
     }
-    segment_free_all(endpoint, &endpoint->parked);
-    segment_free_all(endpoint, &endpoint->resend);
-    endpoint->interrupted = NULL;
-    fail_all(&endpoint->posted, endpoint->verdict.status);
+    segment_free_all(endpoint, &endpoint->rails.parked);
+    segment_free_all(endpoint, &endpoint->rails.resend);
+    endpoint->tag.interrupted = NULL;
+    fail_all(&endpoint->tag.posted, endpoint->verdict.status);
     fail_all(&endpoint->moving, endpoint->verdict.status);
     fail_all(&endpoint->flushable, endpoint->verdict.status);
     arrival_drop_partial(endpoint);
     credit_end(endpoint);
-    list_remove(&endpoint->in_held);
+    list_remove(&endpoint->rails.in_held);
     list_remove(&endpoint->in_lively);
 
     if (endpoint->verdict_is_ours && !endpoint_is_self(endpoint))
@@ -107,26 +100,16 @@ void dataplane_end_peer(struct dataplane *dp, rh_peer peer, const rh_error *why)
         end_unused_peer(dp, peer, why);
         return;
     }
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         intake_drain(rail);
-    ending_decide(endpoint, why, false);
-}
-
-rh_status dataplane_peer_status(struct dataplane *dp, rh_peer peer, rh_error *why)
-{
-    const struct endpoint *endpoint = endpoint_find(dp, peer);
-    const struct verdict *verdict = endpoint ? &endpoint->verdict : endpoint_verdict_of_unused(dp, peer);
-    if (!verdict || verdict->status == RH_OK)
-        return error_clear(why);
-    return error_set(why, verdict->status, "%s",
-                     verdict->message ? verdict->message : rh_status_text(verdict->status));
+    endpoint_decide(endpoint, why, false);
 }
 
 static void part(struct endpoint *endpoint)
 {
     rh_error why;
     error_set(&why, RH_PEER_LEFT, "this process has left the job");
-    ending_decide(endpoint, &why, false);
+    endpoint_decide(endpoint, &why, false);
 }
 
 /* The peer stops reading at the first goodbye that it meets, so each follows the counts of all rails. Those
@@ -134,13 +117,13 @@ static void part(struct endpoint *endpoint)
  */
 static void say_goodbye(struct endpoint *endpoint)
 {
-    list_for_each (carrier, &endpoint->rails, struct rail, node) {
+    list_for_each (carrier, &endpoint->rails.all, struct rail, node) {
         if (carrier->state != RAIL_WORKING || carrier->said_goodbye)
             continue;
         carrier->said_goodbye = true;
-        list_for_each (rail, &endpoint->rails, struct rail, node)
+        list_for_each (rail, &endpoint->rails.all, struct rail, node)
             rail_acknowledge(rail, carrier);
-        rail_say(carrier, &(struct frame){.kind = FRAME_GOODBYE, .word = endpoint->quiet_refusal});
+        rail_say(carrier, &(struct frame){.kind = FRAME_GOODBYE, .word = endpoint->rma.quiet_refusal});
         rail_write(carrier);
     }
 }
@@ -154,23 +137,16 @@ void ending_take_goodbye(struct endpoint *endpoint)
         endpoint_doom(endpoint, RH_PEER_LEFT, "has left the job");
 }
 
-void ending_repeat_goodbye(struct link *link)
-{
-    uint8_t bytes[FRAME_FIXED];
-    frame_encode(&(struct frame){.kind = FRAME_GOODBYE}, bytes);
-    link->kind->write(link, &(struct iovec){bytes, sizeof bytes}, 1);
-}
-
 static bool parting_is_over(const struct endpoint *endpoint)
 {
-    bool expects_rail = endpoint->ever_connected && endpoint->wants_rails;
+    bool expects_rail = endpoint->rails.ever_connected && endpoint->rails.wanted;
     return endpoint_is_self(endpoint) || (!expects_rail && !endpoint_working_rails(endpoint)) ||
            endpoint->dp->now - endpoint->health.parted_at >= PARTING_GRACE;
 }
 
 static void drain(struct endpoint *endpoint)
 {
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         rail_ask_for_ack(rail);
     if (endpoint_has_output(endpoint))
         return;
@@ -212,7 +188,7 @@ bool dataplane_has_left(const struct dataplane *dp)
 
 rh_status dataplane_finish_leaving(struct dataplane *dp, rh_error *why)
 {
-    rh_error outcome = dp->undelivered;
+    rh_error outcome = dp->rma.undelivered;
     list_for_each (endpoint, &dp->all, struct endpoint, in_all) {
         bool unfinished = endpoint->state == ENDPOINT_OPEN || endpoint_has_undelivered(endpoint);
         if (!endpoint_is_over(endpoint) && unfinished && outcome.status == RH_OK) {

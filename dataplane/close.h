@@ -4,9 +4,6 @@
 
 #include "dataplane/core/endpoint.h"
 
-/* Records the verdict, unless there is one. It is `ours` if the control plane has yet to hear of it. */
-void ending_decide(struct endpoint *endpoint, const rh_error *why, bool ours);
-
 /* Closes a doomed endpoint's rails and fails its operations. */
 void ending_carry_out(struct endpoint *endpoint);
 
@@ -14,6 +11,3 @@ void ending_carry_out(struct endpoint *endpoint);
 void ending_continue_leaving(struct endpoint *endpoint);
 
 void ending_take_goodbye(struct endpoint *endpoint);
-
-/* For a link that comes after this process has parted from its peer, which may have missed the goodbye. */
-void ending_repeat_goodbye(struct link *link);

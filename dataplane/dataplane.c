@@ -1,13 +1,29 @@
 #include "dataplane/dataplane.h"
 
 #include "dataplane/core/handle.h"
-#include "dataplane/counters.h"
-#include "dataplane/rail/tx.h"
+#include "dataplane/rail/counters.h"
+#include "dataplane/rma/flush.h"
+#include "dataplane/rma/initiator.h"
+#include "dataplane/rma/target.h"
 #include "dataplane/tag/fragment.h"
+#include "dataplane/tag/handler.h"
+#include "dataplane/tag/receive.h"
+#include "dataplane/tag/send.h"
 
 #include <stdlib.h>
 
 enum { COPY_LIMIT = 16 << 10 };
+
+static const struct request_ops request_ops[] = {
+    [REQUEST_SEND] = {.release = send_end},
+    [REQUEST_RECEIVE] = {.release = receive_end},
+    [REQUEST_PULL] = {.release = handler_end_pull},
+    [REQUEST_PUT] = {.release = access_end},
+    [REQUEST_GET] = {.release = access_end},
+    [REQUEST_ATOMIC] = {.release = access_end},
+    [REQUEST_SERVE] = {.release = serve_end},
+    [REQUEST_FLUSH] = {.release = flush_end, .at_front = flush_advance, .launch = flush_launch},
+};
 
 void dataplane_init(struct dataplane *dp, const struct settings *settings, rh_peer self, uint32_t seed,
                     const struct dataplane_callbacks *callbacks)
@@ -15,17 +31,19 @@ void dataplane_init(struct dataplane *dp, const struct settings *settings, rh_pe
     *dp = (struct dataplane){
         .settings = settings,
         .callbacks = *callbacks,
+        .request_ops = request_ops,
         .self = self,
         .copy_limit = MIN(settings->data.eager_limit, COPY_LIMIT),
         .next_tick = NEVER,
         .pool.limit = settings->pool.cache,
         .last_handle = (uint64_t)seed << 31,
-        .round = 1,
+        .rails.round = 1,
     };
     slots_init(&dp->requests, sizeof(struct request), seed);
-    matcher_init(&dp->matcher, &dp->pool);
-    struct list *lists[] = {&dp->posted_for_any, &dp->callbacks_due, &dp->all, &dp->stirred,    &dp->held,
-                            &dp->lively,         &dp->handling,      &dp->dry, &dp->interfaces, &dp->former};
+    matcher_init(&dp->tag.matcher, &dp->pool);
+    struct list *lists[] = {&dp->tag.posted_for_any, &dp->callbacks_due, &dp->all,          &dp->stirred,
+                            &dp->rails.held,         &dp->lively,        &dp->tag.handling, &dp->tag.dry,
+                            &dp->rails.interfaces,   &dp->former};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
 }
@@ -48,40 +66,14 @@ void dataplane_free(struct dataplane *dp)
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
         endpoint_free(endpoint);
     map_free(&dp->endpoints);
-    map_free(&dp->probed_rails);
-    unreported_free(&dp->forgotten);
+    map_free(&dp->rails.probed_rails);
+    unreported_free(&dp->rma.forgotten);
     free_values(&dp->handles);
-    free_values(&dp->regions);
-    free_values(&dp->handlers);
+    free_values(&dp->rma.regions);
+    free_values(&dp->tag.handlers);
     free_values(&dp->verdicts);
     counters_free(dp);
-    matcher_free(&dp->matcher);
-    inbox_release(dp, dp->inbox);
+    matcher_free(&dp->tag.matcher);
+    inbox_release(dp, dp->rails.inbox);
     pool_drain(&dp->pool);
-}
-
-void dataplane_readable(struct link *link)
-{
-    intake_read(link->rail);
-}
-
-void dataplane_writable(struct link *link)
-{
-    link->rail->blocked = false;
-    output_hurry(link->rail->endpoint);
-}
-
-void dataplane_settle(struct dataplane *dp)
-{
-    for (struct endpoint *endpoint; (endpoint = list_pop(&dp->stirred, struct endpoint, in_stirred));)
-        endpoint_tend(endpoint);
-}
-
-void dataplane_push(struct dataplane *dp)
-{
-    dp->round++;
-    dataplane_settle(dp); /* first, so that what it adds, such as a flush, shares the write */
-    for (struct endpoint *endpoint; (endpoint = list_first(&dp->held, struct endpoint, in_held));)
-        output_write(endpoint);
-    dataplane_settle(dp);
 }

@@ -12,9 +12,10 @@
 #include "base/containers/pool.h"
 #include "config/settings.h"
 #include "dataplane/core/layout.h"
-#include "dataplane/core/unreported.h"
 #include "dataplane/link/link.h"
-#include "dataplane/tag/match.h"
+#include "dataplane/rail/state.h"
+#include "dataplane/rma/state.h"
+#include "dataplane/tag/state.h"
 
 /* These must not call back in. A `since` of 0 stands for now. False means that memory ran out. */
 struct dataplane_callbacks {
@@ -36,6 +37,7 @@ struct dataplane_callbacks {
 struct dataplane {
     const struct settings *settings;
     struct dataplane_callbacks callbacks;
+    const struct request_ops *request_ops; /* by kind */
     rh_peer self;
     size_t copy_limit;
 
@@ -52,17 +54,15 @@ struct dataplane {
     bool unattended;     /* operations are pending that nobody has waited for; see dataplane_attend_all() */
     size_t queued_count; /* completions in queues */
 
+    struct rail_space rails;
+    struct tag_space tag;
+    struct rma_space rma;
+
     struct pool pool;
     struct slots requests;
     struct map handles; /* claims, fragments and queues */
     uint64_t last_handle;
-    size_t fragments_out;
-    struct map regions;
-    uint64_t regions_made;
-    struct map handlers;
-    struct matcher matcher;
-    struct list posted_for_any; /* receives from RH_ANY_PEER */
-    struct list callbacks_due;  /* requests */
+    struct list callbacks_due; /* requests */
 
     struct map endpoints;
     struct map verdicts; /* for peers that never had an endpoint */
@@ -71,25 +71,12 @@ struct dataplane {
     struct list all;
     struct list former;   /* endpoints that have given up their numbers */
     struct list stirred;  /* endpoints that wait for dataplane_settle() */
-    struct list held;     /* ... for dataplane_push() */
     struct list lively;   /* ... for dataplane_tick() */
-    struct list handling; /* ... for their handlers to run */
-    struct list dry;      /* ... that were refused credit */
-    uint64_t round;       /* counts the pushes: a second send within one round starts a burst */
-
-    struct map probed_rails; /* by their group; see keepalive.h */
-    size_t attended;         /* endpoints that had operations pending at the last tick */
-
-    struct inbox *inbox;
-    size_t kept;    /* bytes of frames, against data.replay_budget */
-    size_t granted; /* credit beyond the guaranteed shares, against data.receive_budget */
-    struct list interfaces;
+    size_t attended;      /* endpoints that had operations pending at the last tick */
+    size_t kept;          /* bytes of frames, against data.replay_budget */
     rh_counters retired; /* of the endpoints that have been freed */
 
     bool leaving;
-    rh_error undelivered; /* the first thing that leaving could not deliver */
-    rh_error unreported;  /* for a flush of all peers: the first failure that has no endpoint to keep it */
-    struct unreported forgotten; /* and what endpoints that are freed had kept for single threads */
 };
 
 /* `settings` outlives the data plane. `seed` sets its handles apart from another's. */
@@ -112,6 +99,9 @@ void dataplane_settle(struct dataplane *dp);
 
 /* Writes what was held back, and settles. */
 void dataplane_push(struct dataplane *dp);
+
+/* As flush_start(), once the peers that have a verdict have ended, so that their losses are known. */
+struct request *dataplane_flush(struct dataplane *dp, rh_peer peer);
 
 /* A verdict from outside. What the peer's rails still hold is read first. */
 void dataplane_end_peer(struct dataplane *dp, rh_peer peer, const rh_error *why);

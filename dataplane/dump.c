@@ -1,7 +1,7 @@
 #include "dataplane/dump.h"
 
-#include "dataplane/counters.h"
-#include "dataplane/explain.h"
+#include "dataplane/core/explain.h"
+#include "dataplane/rail/counters.h"
 
 #include <inttypes.h>
 
@@ -15,7 +15,7 @@ static const char *state_of(const struct endpoint *endpoint)
         return "unresponsive";
     if (endpoint_working_rails(endpoint))
         return "connected";
-    return endpoint->wants_rails ? "connecting" : "not connected";
+    return endpoint->rails.wanted ? "connecting" : "not connected";
 }
 
 static void dump_rail(const struct rail *rail, struct text *text)
@@ -30,7 +30,7 @@ static void dump_rail(const struct rail *rail, struct text *text)
     }
     struct link_health health = link->kind->health(link);
     text_add(text, "%s on %s, %s -> %s%s%s\n", link->kind->name, link->path.interface, link->path.local,
-             link->path.remote, rail == rail->endpoint->lead ? ", lead" : "",
+             link->path.remote, rail == rail->endpoint->rails.lead ? ", lead" : "",
              priorities[link->path.priority + 1]);
     text_add(text, "    bytes      %" PRIu64 " out, %" PRIu64 " in\n", rail->traffic.bytes_sent,
              rail->traffic.bytes_received);
@@ -60,16 +60,17 @@ void dump_endpoint(const struct endpoint *endpoint, struct text *text)
              "  retries      %" PRIu64 " rails opened, %" PRIu64 " failed, %" PRIu64 " frames sent again\n",
              counters.rails_opened, counters.rails_failed, counters.frames_resent);
     text_add(text, "  outgoing     %zu sends ahead, %zu one-sided, %zu bytes kept, %zu of credit\n",
-             endpoint->sends_ahead, endpoint->accesses, endpoint->kept, endpoint->credit.available);
+             endpoint->tag.sends_ahead, endpoint->rma.accesses, endpoint->kept,
+             endpoint->tag.credit.available);
     text_add(text,
              "  incoming     %zu receives posted, %zu unmatched, %zu for handlers, %zu of %zu bytes held\n",
-             list_length(&endpoint->posted), endpoint->unmatched, list_length(&endpoint->handled),
-             endpoint->credit.held, endpoint->credit.window);
+             list_length(&endpoint->tag.posted), endpoint->tag.unmatched, list_length(&endpoint->tag.handled),
+             endpoint->tag.credit.held, endpoint->tag.credit.window);
     if (!list_empty(&endpoint->flushable) || !list_empty(&endpoint->moving)) {
         rh_error oldest = {0};
         explain_endpoint(endpoint, &oldest);
         text_add(text, "  oldest       %s\n", oldest.message);
     }
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         dump_rail(rail, text);
 }

@@ -1,6 +1,6 @@
 #include "dataplane/endpoint_table.h"
 
-#include "dataplane/counters.h"
+#include "dataplane/rail/counters.h"
 #include "dataplane/rma/flush.h"
 #include "dataplane/tag/unexpected.h"
 
@@ -16,14 +16,14 @@ static struct map_key key_of(rh_peer peer)
 static void free_spent(struct dataplane *dp)
 {
     list_for_each (endpoint, &dp->former, struct endpoint, in_former) {
-        if (endpoint->arrivals)
+        if (endpoint->tag.arrivals)
             continue;
         counters_retire(endpoint);
         list_remove(&endpoint->in_former);
         list_remove(&endpoint->in_all);
         list_remove(&endpoint->in_stirred);
-        list_remove(&endpoint->in_held);
-        list_remove(&endpoint->in_handling);
+        list_remove(&endpoint->rails.in_held);
+        list_remove(&endpoint->tag.in_handling);
         endpoint_free(endpoint);
     }
 }
@@ -45,7 +45,7 @@ bool membership_meet(struct dataplane *dp, rh_peer peer, const char *name)
     struct unreported inherited = {0};
     if (old && endpoint_is_over(old)) {
         unreported_move(&inherited, &old->unreported);
-        old->lost_data = false;
+        old->rma.lost_data = false;
     }
     bool is_new = !old || endpoint_is_over(old);
     if (is_new)
@@ -67,7 +67,7 @@ bool membership_meet(struct dataplane *dp, rh_peer peer, const char *name)
 bool membership_forget(struct dataplane *dp, rh_peer peer)
 {
     struct endpoint *endpoint = endpoint_find(dp, peer);
-    if (endpoint && (endpoint->state != ENDPOINT_ENDED || endpoint->arrivals))
+    if (endpoint && (endpoint->state != ENDPOINT_ENDED || endpoint->tag.arrivals))
         return false;
     if (endpoint)
         flush_note_forgetting(endpoint);
@@ -77,13 +77,13 @@ bool membership_forget(struct dataplane *dp, rh_peer peer)
 
 void membership_drop_messages(struct dataplane *dp, rh_peer peer)
 {
-    list_for_each (unmatched, &dp->matcher.unmatched, struct unmatched, by_age)
+    list_for_each (unmatched, &dp->tag.matcher.unmatched, struct unmatched, by_age)
         if (unmatched->peer == peer)
             arrival_free(CONTAINER_OF(unmatched, struct arrival, unmatched));
     struct endpoint *endpoint = endpoint_find(dp, peer);
     if (!endpoint)
         return;
-    list_for_each (arrival, &endpoint->handled, struct arrival, in_handled)
+    list_for_each (arrival, &endpoint->tag.handled, struct arrival, in_handled)
         arrival_free(arrival);
-    endpoint->lost_data = false;
+    endpoint->rma.lost_data = false;
 }

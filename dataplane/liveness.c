@@ -1,7 +1,8 @@
-#include "dataplane/liveness.h"
-
+/* What happens with time: late acknowledgements, rails that have stalled, and peers that do not answer. Only
+ * endpoints that were used lately are looked at, so an idle process is not woken. */
 #include "dataplane/core/endpoint.h"
-#include "dataplane/explain.h"
+#include "dataplane/core/explain.h"
+#include "dataplane/rail/rail_set.h"
 #include "dataplane/rail/tx.h"
 
 #include <stdio.h>
@@ -9,9 +10,8 @@
 static const nanos SLOW_TICK = 500 * MILLISECOND;
 
 /* With another rail to go to, a stall need only outlast one retransmission, which Linux makes after 200 ms
- * at the soonest. A lone rail gets time for several, since its replacement would take the same path. */
+ * at the soonest. */
 static const nanos PATIENCE_WITH_SPARE = 350 * MILLISECOND;
-static const nanos PATIENCE_ALONE = 2 * SECOND;
 
 /* For so long, at least, an idle flow may have had no keepalive, and a firewall may have forgotten it. */
 static const nanos DORMANT_AFTER = 1500 * MILLISECOND;
@@ -31,14 +31,6 @@ enum {
 
 /* ---- Rails ---- */
 
-/* Through a proxy only the peer's process can answer, and that may have to wait for a processor. */
-nanos health_longest_patience(const struct rail *rail)
-{
-    nanos allowed = rail->endpoint->dp->settings->timeouts.peer;
-    bool proxied = rail->link && rail->link->path.proxied;
-    return MIN(MAX(PATIENCE_ALONE, proxied ? allowed / 4 : 0), allowed / 2) + 4 * rail->health.round_trip;
-}
-
 /* A new connection takes the same path as a lone rail, but a firewall knows of that one. */
 static nanos patience(const struct rail *rail, nanos silence)
 {
@@ -46,9 +38,9 @@ static nanos patience(const struct rail *rail, nanos silence)
     nanos idled = silence - (endpoint->dp->now - rail->health.stuck_since);
     bool dormant = idled > DORMANT_AFTER && !rail->keepalive.probed;
     if (endpoint_working_rails(endpoint) == 1 && !dormant)
-        return health_longest_patience(rail);
+        return rail_longest_patience(rail);
     nanos least = rail->link->path.proxied ? PATIENCE_ALONE : PATIENCE_WITH_SPARE;
-    return MIN(least + 4 * rail->health.round_trip, health_longest_patience(rail));
+    return MIN(least + 4 * rail->health.round_trip, rail_longest_patience(rail));
 }
 
 /* Goes by what the peer's kernel takes, not by what the peer does, so that a stopped process stalls no rail.
@@ -109,8 +101,8 @@ static void tell(struct endpoint *endpoint, bool unresponsive)
 static nanos check_answers(struct endpoint *endpoint)
 {
     nanos now = endpoint->dp->now;
-    if (endpoint->stuck.segment && endpoint->stuck.resent_for) {
-        endpoint->health.waiting_since = endpoint->stuck.since;
+    if (endpoint->rails.stuck.segment && endpoint->rails.stuck.resent_for) {
+        endpoint->health.waiting_since = endpoint->rails.stuck.since;
     } else if (endpoint->health.heard) {
         if (endpoint->health.unresponsive)
             tell(endpoint, false);
@@ -139,15 +131,15 @@ static nanos ping_if_quiet(struct endpoint *endpoint, nanos since)
     nanos left = MAX(since, endpoint->health.heard_at) + pause - dp->now;
     if (endpoint->health.heard || endpoint->health.pinged || left > 0)
         return left > 0 ? left : pause;
-    if (!endpoint->lead && endpoint->ever_connected && !endpoint->wants_rails)
+    if (!endpoint->rails.lead && endpoint->rails.ever_connected && !endpoint->rails.wanted)
         return NEVER; /* released for want of descriptors, which are not to be spent on a ping */
     endpoint->health.pinged = true;
     if (!endpoint->health.waiting_since)
         endpoint->health.waiting_since = dp->now - PING_AFTER;
     endpoint_want_rails(endpoint, dp->now - PING_AFTER);
     endpoint_enliven(endpoint);
-    if (endpoint->lead)
-        rail_ping(endpoint->lead);
+    if (endpoint->rails.lead)
+        rail_ping(endpoint->rails.lead);
     return pause;
 }
 
@@ -158,7 +150,7 @@ static bool can_answer(const struct endpoint *endpoint)
 
 static bool has_pending(const struct endpoint *endpoint)
 {
-    return can_answer(endpoint) && (!list_empty(&endpoint->posted) || !list_empty(&endpoint->flushable) ||
+    return can_answer(endpoint) && (!list_empty(&endpoint->tag.posted) || !list_empty(&endpoint->flushable) ||
                                     !list_empty(&endpoint->moving));
 }
 
@@ -173,9 +165,9 @@ static nanos check_pending(struct endpoint *endpoint)
     if (!endpoint->health.pending_since)
         endpoint->health.pending_since = dp->now;
     nanos since = endpoint->health.pending_since;
-    if (!endpoint->ever_connected && dp->now - since < CONNECT_AFTER)
+    if (!endpoint->rails.ever_connected && dp->now - since < CONNECT_AFTER)
         return CONNECT_AFTER;
-    if (!endpoint->ever_connected)
+    if (!endpoint->rails.ever_connected)
         endpoint_want_rails(endpoint, since);
     if (dp->waiting || dp->now - dp->waited_at < WAITS_JOIN)
         return ping_if_quiet(endpoint, since);
@@ -187,7 +179,7 @@ static nanos check_pending(struct endpoint *endpoint)
 static nanos check(struct endpoint *endpoint)
 {
     nanos soonest = credit_tick(endpoint) ? SLOW_TICK : NEVER;
-    list_for_each (rail, &endpoint->rails, struct rail, node) {
+    list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         nanos wanted = rail->state == RAIL_WORKING ? check_rail(rail) : NEVER;
         soonest = MIN(soonest, wanted);
     }
@@ -213,8 +205,8 @@ static void excuse(struct endpoint *endpoint, nanos lateness)
     nanos now = endpoint->dp->now;
     postpone(&endpoint->health.waiting_since, lateness, now);
     postpone(&endpoint->health.pending_since, lateness, now);
-    postpone(&endpoint->stuck.since, lateness, now);
-    list_for_each (rail, &endpoint->rails, struct rail, node) {
+    postpone(&endpoint->rails.stuck.since, lateness, now);
+    list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         postpone(&rail->health.stuck_since, lateness, now);
         postpone(&rail->closing.at, lateness, now);
     }

@@ -19,8 +19,9 @@ static size_t count_in_segments(const struct list *segments, uint64_t acknowledg
 
 size_t loss_count_messages(const struct endpoint *endpoint)
 {
-    size_t count = count_in_segments(&endpoint->parked, 0) + count_in_segments(&endpoint->resend, 0);
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    size_t count =
+        count_in_segments(&endpoint->rails.parked, 0) + count_in_segments(&endpoint->rails.resend, 0);
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         count += count_in_segments(&rail->kept, rail->acknowledged - rail->freed);
     list_for_each (request, &endpoint->moving, struct request, in_endpoint)
         count += request->kind == REQUEST_SEND && request->report == REPORT_TO_NOBODY;

@@ -28,18 +28,12 @@ enum {
     ANSWERS_MAX = 64 << 20, /* bytes, beyond data.replay_budget */
 };
 
-void inbox_release(struct dataplane *dp, struct inbox *inbox)
-{
-    if (inbox && --inbox->users == 0)
-        pool_give(&dp->pool, inbox, sizeof *inbox);
-}
-
 static bool take_ack(struct endpoint *endpoint, const struct frame *frame)
 {
     struct rail *rail = rail_find(endpoint, frame->id);
     if (rail && !rail->closing.have_theirs && !rail_take_ack(rail, frame->total))
         return endpoint_reject(endpoint, "an acknowledgement of frames that were never sent");
-    if (stripe_has_work(endpoint) || !endpoint->lead || endpoint->dp->leaving)
+    if (stripe_has_work(endpoint) || !endpoint->rails.lead || endpoint->dp->leaving)
         output_hurry(endpoint);
     return true;
 }
@@ -64,6 +58,39 @@ static bool take_reply(struct endpoint *endpoint, const struct frame *frame)
     return access_take_reply(request, frame);
 }
 
+/* Empty data would complete a receive whose message is still landing. */
+static bool expects_data(const struct request *request, const struct frame *frame)
+{
+    bool fills = request->kind == REQUEST_GET ||
+                 (frame->length && (request->kind == REQUEST_RECEIVE || request->kind == REQUEST_PULL));
+    return fills && request->state == REQUEST_MOVING && frame->length <= request->remaining &&
+           frame->length <= request->memory.total && frame->position <= request->memory.total - frame->length;
+}
+
+bool intake_begin_data(struct endpoint *endpoint, struct landing *landing)
+{
+    const struct frame *frame = &landing->frame;
+    struct request *request = operation_find(endpoint, frame->id);
+    if (!request || !expects_data(request, frame))
+        return endpoint_reject(endpoint, "data that nothing had asked for");
+    request->holds++;
+    landing->request = request;
+    landing->memory = &request->memory;
+    landing->position = frame->position;
+    landing->room = frame->length;
+    return true;
+}
+
+static void finish_data(struct endpoint *endpoint, struct landing *landing)
+{
+    struct request *request = landing->request;
+    if (landing->frame.length > request->remaining)
+        endpoint_reject(endpoint, "the same data twice");
+    else
+        request->remaining -= landing->frame.length;
+    operation_unhold(request);
+}
+
 /* Frames with a payload get their landing here; `whole` is the payload if all of it is in the inbox. The
  * others have their whole effect. False if the endpoint is doomed. */
 static bool begin(struct rail *rail, const uint8_t *shape, const uint8_t *whole)
@@ -76,7 +103,7 @@ static bool begin(struct rail *rail, const uint8_t *shape, const uint8_t *whole)
     case FRAME_ANNOUNCE:
         return arrival_begin(endpoint, landing, whole);
     case FRAME_DATA:
-        return operation_begin_data(endpoint, landing);
+        return intake_begin_data(endpoint, landing);
     case FRAME_PUT:
         return serve_begin_put(endpoint, landing, shape);
     case FRAME_CLEAR:
@@ -119,7 +146,7 @@ static void close_landing(struct endpoint *endpoint, struct landing *landing)
 {
     landing->active = false;
     if (frame_is_ordered(&landing->frame))
-        endpoint->landing_ordered = false;
+        endpoint->rails.landing_ordered = false;
     if (landing->frame.kind == FRAME_PUT) {
         list_remove(&landing->in_region);
         layout_free(&landing->own, &endpoint->dp->pool);
@@ -131,7 +158,7 @@ static void count_taken(struct rail *rail, const struct frame *frame)
     rail->taken++;
     rail->unacknowledged_bytes += FRAME_HEADER_MAX + frame->length;
     rail->ack_due |= (frame->flags & FRAME_ACK_NOW) != 0;
-    rail->endpoint->next_taken += frame_is_ordered(frame);
+    rail->endpoint->rails.next_taken += frame_is_ordered(frame);
 }
 
 static void finish(struct rail *rail)
@@ -146,7 +173,7 @@ static void finish(struct rail *rail)
     if (frame->kind == FRAME_MESSAGE || frame->kind == FRAME_ANNOUNCE)
         arrival_finish(endpoint, landing);
     else if (frame->kind == FRAME_DATA)
-        operation_finish_data(endpoint, landing);
+        finish_data(endpoint, landing);
     else if (frame->kind == FRAME_PUT)
         serve_finish_put(endpoint, landing);
 }
@@ -165,11 +192,6 @@ void intake_abandon(struct rail *rail)
         arrival_abandon(endpoint, landing);
     else if (landing->frame.kind == FRAME_DATA)
         operation_unhold(landing->request);
-}
-
-bool intake_is_mid_frame(const struct rail *rail)
-{
-    return rail->intake.landing.active || rail->intake.stub;
 }
 
 static void count_landed(struct rail *rail, size_t length)
@@ -217,7 +239,8 @@ static APART size_t take_frame(struct rail *rail, const uint8_t *bytes, size_t a
     bool whole = available >= front + frame->length;
     if (!whole && (frame->length <= WHOLE_PAYLOAD || available < front))
         return 0;
-    if (frame_is_ordered(frame) && (frame->sequence != endpoint->next_taken || endpoint->landing_ordered)) {
+    if (frame_is_ordered(frame) &&
+        (frame->sequence != endpoint->rails.next_taken || endpoint->rails.landing_ordered)) {
         endpoint_reject(endpoint, "a frame out of order");
         return 0;
     }
@@ -227,7 +250,7 @@ static APART size_t take_frame(struct rail *rail, const uint8_t *bytes, size_t a
     if (!begin(rail, bytes + header, whole ? bytes + front : NULL))
         return 0;
     landing->active = true;
-    endpoint->landing_ordered |= frame_is_ordered(frame);
+    endpoint->rails.landing_ordered |= frame_is_ordered(frame);
     if (frame->length)
         rail->intake.expects_long = frame->length >= LONG_PAYLOAD;
     return front + land(rail, bytes + front, available - front);
@@ -242,7 +265,7 @@ static size_t take_whole(struct rail *rail, const uint8_t *bytes, size_t availab
     struct frame frame;
     int header = frame_decode(&frame, bytes, available);
     if (header <= 0 || frame.flags || frame.length > available - (size_t)header ||
-        frame.sequence != endpoint->next_taken || endpoint->landing_ordered ||
+        frame.sequence != endpoint->rails.next_taken || endpoint->rails.landing_ordered ||
         !short_cut(endpoint, &frame, bytes + header))
         return 0;
     count_taken(rail, &frame);
@@ -285,13 +308,13 @@ static SHORT_CUT void parse(struct rail *rail, const uint8_t *bytes, size_t avai
 
 static struct inbox *free_inbox(struct dataplane *dp)
 {
-    if (dp->inbox && dp->inbox->users == 1)
-        return dp->inbox;
-    inbox_release(dp, dp->inbox);
-    dp->inbox = pool_take(&dp->pool, sizeof *dp->inbox);
-    if (dp->inbox)
-        dp->inbox->users = 1;
-    return dp->inbox;
+    if (dp->rails.inbox && dp->rails.inbox->users == 1)
+        return dp->rails.inbox;
+    inbox_release(dp, dp->rails.inbox);
+    dp->rails.inbox = pool_take(&dp->pool, sizeof *dp->rails.inbox);
+    if (dp->rails.inbox)
+        dp->rails.inbox->users = 1;
+    return dp->rails.inbox;
 }
 
 /* What one read is given: perhaps the landing's own memory, and then perhaps a part of the inbox. */
@@ -310,9 +333,11 @@ static void plan_read(const struct intake *intake, uint8_t *inbox, size_t occupi
     plan->direct = 0;
     if (landing->active && landing->room && landing->frame.length >= LONG_PAYLOAD &&
         !layout_is_fine(landing->memory) && !landing->memory->guarded) {
-        struct walk walk = layout_walk(landing->memory, landing->position, MIN(landing->left, landing->room));
-        plan->count = walk_gather(&walk, plan->pieces, READ_PIECES - 1);
-        plan->direct = walk.position - landing->position;
+        struct iov_iter iter =
+            layout_iter(landing->memory, landing->position, MIN(landing->left, landing->room));
+        size_t wanted = iter.left;
+        plan->count = iov_iter_gather(&iter, plan->pieces, READ_PIECES - 1);
+        plan->direct = wanted - iter.left;
         into_inbox = plan->direct == landing->left ? PEEK : 0;
     }
     if (into_inbox)

@@ -49,10 +49,12 @@ static bool query_layout(int maps, const struct layout *memory, unsigned rights)
         return true;
     if (layout_is_plain(memory) || layout_is_fine(memory))
         return false;
-    struct walk walk = layout_walk(memory, 0, memory->total);
-    for (rh_extent piece; walk_next(&walk, &piece);)
-        if (!query_range(maps, piece.offset, piece.offset + piece.length, rights))
+    struct iov_iter iter = layout_iter(memory, 0, memory->total);
+    while (iter.left) {
+        struct iovec piece = iov_iter_next(&iter);
+        if (!query_range(maps, (uintptr_t)piece.iov_base, (uintptr_t)piece.iov_base + piece.iov_len, rights))
             return false;
+    }
     return true;
 }
 

@@ -10,50 +10,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-APART void context_publish(rh_context *rh)
-{
-    /* A waiting probe may queue a frame when it is asked whether it is over. */
-    do {
-        dataplane_settle(&rh->dp);
-        if (!list_empty(&rh->waiters.all))
-            waiters_notify(rh);
-    } while (!list_empty(&rh->dp.stirred));
-    if (rh->beacon.epoll >= 0)
-        beacon_update(rh);
-    if (!rh->standin.sampling)
-        standin_adjust(rh);
-}
-
-/* The context's own thread never waits for the log. */
-static APART void publish_and_unlock(rh_context *rh)
-{
-    bool log_is_due = rh->log_is_due && !pthread_equal(pthread_self(), rh->loop.thread);
-    if (log_is_due)
-        rh->log_is_due = false;
-    if (rh->state != CONTEXT_INHERITED)
-        context_publish(rh);
-    lock_give(&rh->lock);
-    if (log_is_due && rh->state != CONTEXT_INHERITED)
-        log_queue_settle(rh->log_queue);
-}
-
-void context_unlock(rh_context *rh)
-{
-    if (!list_empty(&rh->dp.stirred) || !list_empty(&rh->waiters.all) || rh->beacon.epoll >= 0 ||
-        !rh->standin.sampling || rh->log_is_due)
-        publish_and_unlock(rh);
-    else
-        lock_give(&rh->lock);
-}
-
-void context_call(rh_context *rh, void (*run)(void *argument), void *argument)
-{
-    context_unlock(rh);
-    if (context_is_usable(rh))
-        loop_call(&rh->loop, run, argument);
-    context_lock(rh);
-}
-
 /* If a callback has forked, the child returns into a wait. That must find nothing to do, and end. */
 void context_disown(rh_context *rh)
 {
@@ -63,7 +19,7 @@ void context_disown(rh_context *rh)
     rh->waiters.exiting = true;
     rh->loop.bell = -1;
     list_init(&rh->dp.stirred);
-    list_init(&rh->dp.held);
+    list_init(&rh->dp.rails.held);
 }
 
 /* Also for a context that is half open: each part's all-zeros or -1 state is harmless to free. */
@@ -155,7 +111,7 @@ static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
     if (status == RH_OK && !rh->log_queue)
         status = error_no_memory(why);
     if (status == RH_OK)
-        status = poller_init(&rh->poller, why);
+        status = poller_init(&rh->poller, (struct link_events){dataplane_readable, dataplane_writable}, why);
     if (status == RH_OK)
         status = open_planes(rh, options, why);
     if (status == RH_OK)

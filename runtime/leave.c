@@ -1,6 +1,7 @@
 #include "runtime/leave.h"
 
 #include "base/error.h"
+#include "dataplane/rail/rail_set.h"
 #include "dataplane/rma/flush.h"
 #include "runtime/api/completion.h"
 #include "runtime/api/publication.h"

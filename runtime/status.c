@@ -1,8 +1,9 @@
 #include "runtime/status.h"
 
 #include "base/error.h"
-#include "dataplane/counters.h"
-#include "dataplane/explain.h"
+#include "dataplane/core/explain.h"
+#include "dataplane/rail/counters.h"
+#include "dataplane/rail/rail_set.h"
 #include "oob/status/dials.h"
 #include "runtime/context.h"
 
@@ -207,7 +208,8 @@ static bool is_passed_over(const rh_context *rh, const struct request *request)
 {
     if (request->kind != REQUEST_RECEIVE || request->state != REQUEST_WAITING)
         return false;
-    return request->endpoint ? request->endpoint->unmatched > 0 : !list_empty(&rh->dp.matcher.unmatched);
+    return request->endpoint ? request->endpoint->tag.unmatched > 0
+                             : !list_empty(&rh->dp.tag.matcher.unmatched);
 }
 
 static void add_mismatch(const rh_context *rh, const struct awaited *awaited, struct wait_draft *wait)
@@ -216,7 +218,7 @@ static void add_mismatch(const rh_context *rh, const struct awaited *awaited, st
     for (const struct request *request; (request = awaited_next(rh, awaited, &cursor));)
         if (is_passed_over(rh, request))
             add_envelope(&wait->awaited, request->peer, request->tag);
-    list_for_each (message, &rh->dp.matcher.unmatched, struct unmatched, by_age)
+    list_for_each (message, &rh->dp.tag.matcher.unmatched, struct unmatched, by_age)
         for (size_t i = 0; i < wait->awaited.count; i++)
             if (wait->awaited.items[i].peer == RH_ANY_PEER || wait->awaited.items[i].peer == message->peer)
                 add_envelope(&wait->arrived, message->peer, message->tag);
@@ -290,7 +292,7 @@ static void add_unmatched(struct draft *draft)
 {
     Status__Report *report = draft->report;
     report->unmatched = draft->unmatched.list;
-    list_for_each (message, &draft->rh->dp.matcher.unmatched, struct unmatched, by_age) {
+    list_for_each (message, &draft->rh->dp.tag.matcher.unmatched, struct unmatched, by_age) {
         size_t i = report->unmatched_count++;
         if (i >= UNMATCHED_MOST)
             continue;
@@ -311,7 +313,7 @@ static Status__Contact contact_of(const struct endpoint *endpoint)
         return STATUS__CONTACT__UNRESPONSIVE;
     if (endpoint_working_rails(endpoint))
         return STATUS__CONTACT__CONNECTED;
-    return endpoint->wants_rails ? STATUS__CONTACT__CONNECTING : STATUS__CONTACT__NOT_CONNECTED;
+    return endpoint->rails.wanted ? STATUS__CONTACT__CONNECTING : STATUS__CONTACT__NOT_CONNECTED;
 }
 
 static int64_t interest_of(const struct endpoint *endpoint)
@@ -327,7 +329,7 @@ static int64_t interest_of(const struct endpoint *endpoint)
 static void add_rails(struct draft *draft, const struct endpoint *endpoint, Status__Endpoint *shown)
 {
     shown->rails = &draft->rails.list[draft->rails.count];
-    list_for_each (rail, &endpoint->rails, struct rail, node) {
+    list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         if (rail->state != RAIL_WORKING || draft->rails.count == RAILS_MOST)
             continue;
         Status__Rail *item = shown->rails[shown->n_rails++] = &draft->rails.items[draft->rails.count++];

@@ -1,6 +1,7 @@
 #include "base/tls/tls.h"
 
 #include "base/compiler.h"
+#include "base/iov_iter.h"
 #include "base/tls/handshake.h"
 
 #include <errno.h>
@@ -73,35 +74,6 @@ static void rest(struct tls *tls)
         records_trim(&tls->records);
 }
 
-/* A place among the caller's pieces, and never at the end of one. */
-struct place {
-    const struct iovec *piece;
-    const struct iovec *end;
-    size_t offset;
-    size_t passed;
-};
-
-static void pass(struct place *place, size_t length)
-{
-    place->offset += length;
-    place->passed += length;
-    for (; place->piece < place->end && place->offset == place->piece->iov_len; place->piece++)
-        place->offset = 0;
-}
-
-static struct place first_place(const struct iovec *pieces, size_t count)
-{
-    struct place place = {.piece = pieces, .end = pieces + count};
-    pass(&place, 0);
-    return place;
-}
-
-static struct iovec rest_of_piece(const struct place *place)
-{
-    return (struct iovec){(uint8_t *)place->piece->iov_base + place->offset,
-                          place->piece->iov_len - place->offset};
-}
-
 /* ---- Reading ---- */
 
 bool tls_holds_input(const struct tls *tls)
@@ -129,26 +101,23 @@ static int open_next(struct tls *tls)
     return traffic_key_update(&tls->keys[KEY_IN]) ? 0 : -ENOMEM;
 }
 
-static void unseal(struct tls *tls, struct place *place)
+static void unseal(struct tls *tls, struct iov_iter *to)
 {
     if (!tls->unread.iov_len)
         tls->read_error = open_next(tls);
-    struct iovec room = rest_of_piece(place);
-    size_t length = MIN(room.iov_len, tls->unread.iov_len);
-    if (!length)
-        return;
-    memcpy(room.iov_base, tls->unread.iov_base, length);
-    tls->unread = (struct iovec){(uint8_t *)tls->unread.iov_base + length, tls->unread.iov_len - length};
-    pass(place, length);
+    size_t length = MIN(to->left, tls->unread.iov_len);
+    iov_iter_write(to, tls->unread.iov_base, length);
+    tls->unread = (struct iovec){iov_offset(tls->unread.iov_base, length), tls->unread.iov_len - length};
 }
 
 ssize_t tls_read(struct tls *tls, const struct iovec *pieces, size_t count)
 {
-    struct place place = first_place(pieces, count);
+    struct iov_iter to = iov_iter_over(pieces, count);
+    size_t room = to.left;
     ssize_t outcome = -EAGAIN;
-    for (bool drained = false; place.piece < place.end && !tls->read_error;) {
+    for (bool drained = false; to.left && !tls->read_error;) {
         if (tls_holds_input(tls)) {
-            unseal(tls, &place);
+            unseal(tls, &to);
             continue;
         }
         outcome = drained ? -EAGAIN : records_receive(&tls->records);
@@ -159,36 +128,21 @@ ssize_t tls_read(struct tls *tls, const struct iovec *pieces, size_t count)
         drained = records_drained_socket(&tls->records);
     }
     rest(tls);
-    if (place.passed)
-        return (ssize_t)place.passed;
+    if (to.left < room)
+        return (ssize_t)(room - to.left);
     return tls->read_error ? tls->read_error : outcome;
 }
 
 /* ---- Writing ---- */
 
-static size_t length_of_next(const struct place *place)
-{
-    size_t length = rest_of_piece(place).iov_len;
-    for (const struct iovec *piece = place->piece + 1; piece < place->end && length < RECORD_CONTENT_MAX;
-         piece++)
-        length += piece->iov_len;
-    return MIN(length, (size_t)RECORD_CONTENT_MAX);
-}
-
 /* Makes one record of as much as fits. */
-static bool seal(struct tls *tls, uint8_t type, struct place *place)
+static bool seal(struct tls *tls, uint8_t type, struct iov_iter *from)
 {
-    size_t length = length_of_next(place);
+    size_t length = MIN(from->left, (size_t)RECORD_CONTENT_MAX);
     uint8_t *record = records_room(&tls->records, RECORD_HEADER + length + RECORD_TRAILER);
     if (!record)
         return false;
-    for (size_t filled = 0; filled < length;) {
-        struct iovec piece = rest_of_piece(place);
-        size_t step = MIN(piece.iov_len, length - filled);
-        memcpy(record + RECORD_HEADER + filled, piece.iov_base, step);
-        filled += step;
-        pass(place, step);
-    }
+    iov_iter_read(from, record + RECORD_HEADER, length);
     if (!traffic_key_seal(&tls->keys[KEY_OUT], record, (struct content){type, length}))
         return false;
     tls->records.out.end += RECORD_HEADER + length + RECORD_TRAILER;
@@ -200,14 +154,14 @@ static bool update_key_if_due(struct tls *tls)
     if (tls->keys[KEY_OUT].sequence < RECORDS_PER_KEY)
         return true;
     const struct iovec message = {(void *)KEY_UPDATE, sizeof KEY_UPDATE};
-    struct place place = first_place(&message, 1);
-    return seal(tls, SSL3_RT_HANDSHAKE, &place) && traffic_key_update(&tls->keys[KEY_OUT]);
+    struct iov_iter from = iov_iter_over(&message, 1);
+    return seal(tls, SSL3_RT_HANDSHAKE, &from) && traffic_key_update(&tls->keys[KEY_OUT]);
 }
 
-static int seal_batch(struct tls *tls, struct place *place)
+static int seal_batch(struct tls *tls, struct iov_iter *from)
 {
-    while (place->piece < place->end && tls->records.out.end < RECORDS_BATCH)
-        if (!update_key_if_due(tls) || !seal(tls, SSL3_RT_APPLICATION_DATA, place))
+    while (from->left && tls->records.out.end < RECORDS_BATCH)
+        if (!update_key_if_due(tls) || !seal(tls, SSL3_RT_APPLICATION_DATA, from))
             return -ENOMEM;
     return records_send(&tls->records);
 }
@@ -216,22 +170,23 @@ static int seal_batch(struct tls *tls, struct place *place)
  * and comes back, as after any short write, and needs no call to flush. */
 ssize_t tls_write(struct tls *tls, const struct iovec *pieces, size_t count)
 {
-    struct place place = first_place(pieces, count);
-    if (place.piece == place.end)
+    struct iov_iter from = iov_iter_over(pieces, count);
+    size_t length = from.left;
+    if (!length)
         return 0;
     int error = tls->write_error ? tls->write_error : records_send(&tls->records);
     if (!error && tls->owes_byte)
-        pass(&place, 1);
-    size_t written = place.passed;
-    while (!error && place.piece < place.end) {
-        error = seal_batch(tls, &place);
+        iov_iter_take(&from, 1);
+    size_t written = length - from.left;
+    while (!error && from.left) {
+        error = seal_batch(tls, &from);
         if (!error || error == -EAGAIN)
-            written = place.passed - (error != 0);
+            written = length - from.left - (error != 0);
     }
     if (error != -EAGAIN)
         tls->write_error = error;
-    if (place.passed)
-        tls->owes_byte = written < place.passed;
+    if (from.left < length)
+        tls->owes_byte = written < length - from.left;
     rest(tls);
     return written ? (ssize_t)written : error;
 }

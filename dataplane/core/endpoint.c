@@ -1,17 +1,12 @@
 #include "dataplane/core/endpoint.h"
 
-#include "dataplane/close.h"
-#include "dataplane/link/self.h"
-#include "dataplane/liveness.h"
-#include "dataplane/rail/recovery.h"
-#include "dataplane/rail/stripe.h"
-#include "dataplane/rail/tx.h"
-#include "dataplane/tag/send.h"
+#include "base/error.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Beyond data.replay_budget, so that a frozen peer cannot stop the sends to the others. With the buffers that
  * sending takes, this is within the 256 KiB that the manual states. */
@@ -20,10 +15,10 @@ enum { GUARANTEED_ROOM = 192 << 10 };
 static void init_lists(struct endpoint *endpoint)
 {
     struct list *lists[] = {
-        &endpoint->backlog,   &endpoint->parked,      &endpoint->resend,    &endpoint->bulk,
-        &endpoint->announced, &endpoint->handled,     &endpoint->posted,    &endpoint->flushable,
-        &endpoint->moving,    &endpoint->rails,       &endpoint->in_dry,    &endpoint->in_stirred,
-        &endpoint->in_held,   &endpoint->in_handling, &endpoint->in_lively,
+        &endpoint->tag.backlog,   &endpoint->rails.parked,    &endpoint->rails.resend, &endpoint->rails.bulk,
+        &endpoint->tag.announced, &endpoint->tag.handled,     &endpoint->tag.posted,   &endpoint->flushable,
+        &endpoint->moving,        &endpoint->rails.all,       &endpoint->tag.in_dry,   &endpoint->in_stirred,
+        &endpoint->rails.in_held, &endpoint->tag.in_handling, &endpoint->in_lively,
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
@@ -41,7 +36,7 @@ static COLD struct endpoint *create(struct dataplane *dp, rh_peer peer)
     if (asprintf(&endpoint->name, "rank %" PRId64, peer) < 0)
         endpoint->name = NULL;
     init_lists(endpoint);
-    credit_init(&endpoint->credit);
+    endpoint->tag.credit = CREDIT_AT_START;
     list_append(&dp->all, &endpoint->in_all);
     return endpoint;
 }
@@ -105,89 +100,29 @@ const char *endpoint_name(const struct endpoint *endpoint)
 size_t endpoint_working_rails(const struct endpoint *endpoint)
 {
     size_t count = 0;
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         count += rail->state == RAIL_WORKING;
     return count;
 }
 
-void endpoint_want_rails(struct endpoint *endpoint, nanos since)
+void endpoint_decide(struct endpoint *endpoint, const rh_error *why, bool ours)
 {
-    struct dataplane *dp = endpoint->dp;
-    if (endpoint->wants_rails)
+    if (endpoint_is_over(endpoint))
         return;
-    endpoint->wants_rails = true;
-    endpoint_enliven(endpoint);
-    if (!endpoint_is_self(endpoint)) {
-        if (!dp->callbacks.want_rails(dp->callbacks.user, endpoint->peer, since))
-            endpoint_doom_no_memory(endpoint);
-        return;
-    }
-    struct link *link = self_link_open();
-    if (link)
-        dataplane_attach(dp, endpoint->peer, link);
-    if (list_empty(&endpoint->rails))
-        endpoint_doom_no_memory(endpoint);
-}
-
-bool endpoint_has_output(const struct endpoint *endpoint)
-{
-    list_for_each (rail, &endpoint->rails, struct rail, node)
-        if (rail->given > rail->acknowledged)
-            return true;
-    return !list_empty(&endpoint->parked) || stripe_has_work(endpoint);
-}
-
-static bool any_has_data(const struct list *segments, uint64_t skip)
-{
-    list_for_each (segment, segments, struct segment, node) {
-        size_t skipped = (size_t)MIN(skip, segment->frames);
-        if (segment_has_data(segment, skipped))
-            return true;
-        skip -= skipped;
-    }
-    return false;
-}
-
-bool endpoint_has_undelivered(const struct endpoint *endpoint)
-{
-    list_for_each (rail, &endpoint->rails, struct rail, node)
-        if (any_has_data(&rail->kept, rail->acknowledged - rail->freed))
-            return true;
-    list_for_each (request, &endpoint->bulk, struct request, node)
-        if (request->kind != REQUEST_SERVE)
-            return true;
-    return endpoint->sends_ahead || any_has_data(&endpoint->parked, 0) || any_has_data(&endpoint->resend, 0);
-}
-
-static void read_back(struct endpoint *endpoint)
-{
-    struct rail *rail = list_first(&endpoint->rails, struct rail, node);
-    if (!rail || rail->traffic.bytes_sent == rail->traffic.bytes_received)
-        return;
-    intake_read(rail);
-    if (rail->blocked)
-        dataplane_writable(rail->link);
+    endpoint->state = ENDPOINT_DOOMED;
+    endpoint->verdict = (struct verdict){why->status, strdup(why->message)};
+    endpoint->verdict_is_ours = ours;
     endpoint_stir(endpoint);
 }
 
-APART void endpoint_tend(struct endpoint *endpoint)
+rh_status dataplane_peer_status(struct dataplane *dp, rh_peer peer, rh_error *why)
 {
-    if (endpoint_is_self(endpoint))
-        read_back(endpoint);
-    if (!endpoint_is_over(endpoint))
-        recovery_tend(endpoint);
-    if (endpoint->dp->leaving)
-        ending_continue_leaving(endpoint);
-    if (endpoint_is_over(endpoint)) {
-        ending_carry_out(endpoint);
-        return;
-    }
-    send_drain_backlog(endpoint);
-    output_elect(endpoint);
-    if (!endpoint->wants_rails && endpoint_has_output(endpoint))
-        endpoint_want_rails(endpoint, 0);
-    if (endpoint->hurried)
-        output_write(endpoint);
+    const struct endpoint *endpoint = endpoint_find(dp, peer);
+    const struct verdict *verdict = endpoint ? &endpoint->verdict : endpoint_verdict_of_unused(dp, peer);
+    if (!verdict || verdict->status == RH_OK)
+        return error_clear(why);
+    return error_set(why, verdict->status, "%s",
+                     verdict->message ? verdict->message : rh_status_text(verdict->status));
 }
 
 void endpoint_doom(struct endpoint *endpoint, rh_status status, const char *format, ...)
@@ -200,7 +135,7 @@ void endpoint_doom(struct endpoint *endpoint, rh_status status, const char *form
 
     rh_error why = {.status = status};
     snprintf(why.message, sizeof why.message, "%s %s", endpoint_name(endpoint), text);
-    ending_decide(endpoint, &why, true);
+    endpoint_decide(endpoint, &why, true);
 }
 
 void endpoint_doom_no_memory(struct endpoint *endpoint)
@@ -246,21 +181,6 @@ bool endpoint_is_within_budget(const struct endpoint *endpoint)
     const struct dataplane *dp = endpoint->dp;
     return endpoint->kept < GUARANTEED_ROOM || (dp->kept < dp->settings->data.replay_budget &&
                                                 endpoint->kept < dp->settings->data.replay_budget / 2);
-}
-
-static APART void seek_room(struct endpoint *endpoint)
-{
-    list_for_each (rail, &endpoint->rails, struct rail, node)
-        rail_ask_for_ack(rail);
-    endpoint->dp->wants_reading = true;
-}
-
-bool endpoint_has_room(struct endpoint *endpoint)
-{
-    if (endpoint_is_within_budget(endpoint))
-        return true;
-    seek_room(endpoint);
-    return false;
 }
 
 void endpoint_enliven(struct endpoint *endpoint)

@@ -2,9 +2,7 @@
  * the data plane, and outlives its end to tell of it. */
 #pragma once
 
-#include "dataplane/core/unreported.h"
 #include "dataplane/rail/rail.h"
-#include "dataplane/tag/credit.h"
 
 enum endpoint_state {
     ENDPOINT_OPEN,
@@ -13,9 +11,6 @@ enum endpoint_state {
     ENDPOINT_DOOMED,   /* has its verdict; the next settling ends it */
     ENDPOINT_ENDED,
 };
-
-/* Puts, gets and atomics under way with one peer; the next is told "busy". */
-enum { ACCESSES_AHEAD = 16384 };
 
 struct verdict {
     rh_status status;
@@ -27,54 +22,15 @@ struct endpoint {
     rh_peer peer;
     enum endpoint_state state;
 
-    /* Going out. */
-    struct rail *lead;
-    uint32_t next_sent;
-    bool hurried;
-    bool unflushed;      /* frames were sent that only a flush can confirm */
-    size_t kept;         /* bytes */
-    size_t answers;      /* of those, roughly how many the peer has asked for */
-    struct list backlog; /* sends that wait for credit, and what is behind them */
-    struct list parked;  /* ordered segments without a lead */
-    struct list resend;  /* bulk segments from closed rails */
-    struct list bulk;    /* requests with bytes for stripe() */
-    struct {
-        uint64_t round;
-        size_t frames;
-        size_t bytes; /* held back */
-    } burst;
-    struct credit credit;
+    struct rail_set rails;
+    struct tag_peer tag;
+    struct rma_peer rma;
 
-    /* Coming in. */
-    uint32_t next_taken;
-    bool landing_ordered;
-    bool last_put_refused;
-    enum refusal quiet_refusal;  /* the first of an access without an id, since a flush was last answered */
-    struct request *interrupted; /* a receive that was matched when its rail failed */
-    struct list announced;       /* arrivals whose sender waits for a clear-to-send */
-    struct list handled;         /* arrivals for handlers */
-    size_t arrivals;             /* that point to it */
-    size_t announcements;
-    size_t unmatched;
-    size_t pulling;
-
-    /* Requests. */
-    struct list posted;
-    struct list flushable; /* what a flush waits for, and the flushes, in the order started */
-    struct list moving;    /* all others */
-    size_t sends_ahead;    /* in the backlog or announced */
-    size_t accesses;
-    size_t serves;
-    size_t flushes_in_backlog;
-    bool notified_late; /* a put's notification was queued after a flush that covers it may have been */
-    bool lost_data;     /* it ended without all that was sent, so every flush fails */
+    size_t kept;           /* bytes of frames, against data.replay_budget */
+    size_t answers;        /* of those, roughly how many the peer has asked for */
+    struct list flushable; /* requests that a flush waits for, and the flushes, in the order started */
+    struct list moving;    /* all others but posted receives */
     struct unreported unreported;
-
-    struct list rails;
-    uint64_t pinned; /* the id of the rail to use while it works, or 0 */
-    bool wants_rails;
-    bool ever_connected;
-    uint64_t refused_until[2]; /* rail ids, by the side that chose them */
 
     struct {
         bool heard; /* since the last tick */
@@ -88,21 +44,10 @@ struct endpoint {
         nanos parted_at;
     } health;
 
-    /* The oldest segment that a failed rail has left, until it has been delivered. */
-    struct {
-        const struct segment *segment;
-        nanos since;
-        nanos resent_at;
-        nanos resent_for; /* the time for which rails have been made, and have not delivered it */
-    } stuck;
-
     struct list in_all;
     struct list in_former;
     struct list in_stirred;
-    struct list in_held;
     struct list in_lively;
-    struct list in_handling;
-    struct list in_dry;
 
     struct verdict verdict;
     bool verdict_is_ours;
@@ -125,8 +70,8 @@ struct endpoint *endpoint_find(const struct dataplane *dp, rh_peer peer);
 const struct verdict *endpoint_verdict_of_unused(const struct dataplane *dp, rh_peer peer);
 void endpoint_free(struct endpoint *endpoint);
 
-/* Does what a stirred endpoint has waiting. */
-void endpoint_tend(struct endpoint *endpoint);
+/* Records the verdict, unless there is one. It is `ours` if the control plane has yet to hear of it. */
+void endpoint_decide(struct endpoint *endpoint, const rh_error *why, bool ours);
 
 /* Gives the endpoint its verdict, unless it has one. The message follows the peer's name. */
 void endpoint_doom(struct endpoint *endpoint, rh_status status, const char *format, ...)
@@ -138,13 +83,6 @@ bool endpoint_reject(struct endpoint *endpoint, const char *what) COLD;
 
 const char *endpoint_name(const struct endpoint *endpoint);
 size_t endpoint_working_rails(const struct endpoint *endpoint);
-void endpoint_want_rails(struct endpoint *endpoint, nanos since);
-
-/* Whether frames wait for a rail or an acknowledgement. */
-bool endpoint_has_output(const struct endpoint *endpoint);
-
-/* Whether the peer may have missed some of the application's data. */
-bool endpoint_has_undelivered(const struct endpoint *endpoint);
 
 /* Pool memory that counts against data.replay_budget. */
 void *endpoint_keep(struct endpoint *endpoint, size_t size);
@@ -156,9 +94,6 @@ void endpoint_refund(struct endpoint *endpoint, size_t bytes);
 
 bool endpoint_is_within_budget(const struct endpoint *endpoint);
 
-/* Whether the application may have more copied for this peer. If not, it sees to it that room comes. */
-bool endpoint_has_room(struct endpoint *endpoint);
-
 /* Puts it on the list that dataplane_tick() visits. */
 void endpoint_enliven(struct endpoint *endpoint);
 
@@ -169,8 +104,8 @@ static inline void endpoint_stir(struct endpoint *endpoint)
 
 static inline enum path_priority rail_priority(const struct rail *rail)
 {
-    if (rail->endpoint->pinned)
-        return rail->id == rail->endpoint->pinned ? PATH_PREFERRED : PATH_STANDBY;
+    if (rail->endpoint->rails.pinned)
+        return rail->id == rail->endpoint->rails.pinned ? PATH_PREFERRED : PATH_STANDBY;
     return rail->link->path.priority;
 }
 

@@ -54,12 +54,12 @@ static bool copy_batch(const struct iovec *pieces, size_t count, struct iovec by
     return copied == (ssize_t)bytes.iov_len;
 }
 
-static COLD bool copy(struct walk walk, char *bytes, enum direction direction)
+static COLD bool copy(struct iov_iter iter, char *bytes, enum direction direction)
 {
-    while (walk.left) {
+    while (iter.left) {
         struct iovec pieces[BATCH_PIECES];
-        size_t count = walk_gather(&walk, pieces, BATCH_PIECES);
-        size_t length = spread_over(pieces, count).left;
+        size_t count = iov_iter_gather(&iter, pieces, BATCH_PIECES);
+        size_t length = iov_length(pieces, count);
         if (!copy_batch(pieces, count, (struct iovec){bytes, length}, direction))
             return false;
         bytes += length;
@@ -70,7 +70,7 @@ static COLD bool copy(struct walk walk, char *bytes, enum direction direction)
 bool guard_read(const struct layout *layout, uint64_t position, void *to, size_t length)
 {
     if (UNLIKELY(layout->guarded))
-        return copy(layout_walk(layout, position, length), to, FROM_PIECES);
+        return copy(layout_iter(layout, position, length), to, FROM_PIECES);
     layout_read(layout, position, to, length);
     return true;
 }
@@ -78,7 +78,7 @@ bool guard_read(const struct layout *layout, uint64_t position, void *to, size_t
 bool guard_write(const struct layout *layout, uint64_t position, const void *from, size_t length)
 {
     if (UNLIKELY(layout->guarded))
-        return copy(layout_walk(layout, position, length), (char *)from, TO_PIECES);
+        return copy(layout_iter(layout, position, length), (char *)from, TO_PIECES);
     layout_write(layout, position, from, length);
     return true;
 }

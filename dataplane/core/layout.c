@@ -2,10 +2,6 @@
 
 #include "base/copy.h"
 
-#include "base/compiler.h"
-
-#include <string.h>
-
 enum { FINE_PIECE = 512 };
 
 bool layout_strided(struct layout *layout, uint64_t base, uint64_t block, uint64_t stride, uint64_t count)
@@ -31,19 +27,19 @@ bool layout_list(struct layout *layout, struct pool *pool, size_t capacity)
 {
     size_t size;
     *layout = (struct layout){.capacity = capacity};
-    if (!__builtin_mul_overflow(capacity, sizeof *layout->pieces, &size))
+    if (!__builtin_mul_overflow(capacity, LAYOUT_PIECE_SIZE, &size))
         layout->pieces = pool_take(pool, size);
     return layout->pieces;
 }
 
-static uint64_t piece_start(const struct layout *layout, size_t index)
+static uint64_t *piece_ends(const struct layout *layout)
 {
-    return index ? layout->pieces[index - 1].end : 0;
+    return (uint64_t *)(layout->pieces + layout->capacity);
 }
 
 static uint64_t piece_reach(const struct layout *layout, size_t index)
 {
-    return layout->pieces[index].address + (layout->pieces[index].end - piece_start(layout, index));
+    return (uintptr_t)layout->pieces[index].iov_base + layout->pieces[index].iov_len;
 }
 
 bool layout_add(struct layout *layout, uint64_t address, uint64_t length)
@@ -53,11 +49,12 @@ bool layout_add(struct layout *layout, uint64_t address, uint64_t length)
     if (address + length < address || __builtin_add_overflow(layout->total, length, &layout->total))
         return false;
     if (layout->count == 0 || piece_reach(layout, layout->count - 1) != address)
-        layout->pieces[layout->count++].address = address;
-    layout->pieces[layout->count - 1].end = layout->total;
+        layout->pieces[layout->count++] = (struct iovec){layout_pointer(address), 0};
+    layout->pieces[layout->count - 1].iov_len += length;
+    piece_ends(layout)[layout->count - 1] = layout->total;
 
     /* A list that comes to one piece is a plain buffer too. */
-    layout->base = layout->pieces[0].address;
+    layout->base = (uintptr_t)layout->pieces[0].iov_base;
     layout->block = layout->count == 1 ? layout->total : 0;
     return true;
 }
@@ -66,7 +63,7 @@ uint64_t layout_start(const struct layout *layout)
 {
     uint64_t start = layout->base;
     for (size_t index = 1; index < layout->count; index++)
-        start = MIN(start, layout->pieces[index].address);
+        start = MIN(start, (uintptr_t)layout->pieces[index].iov_base);
     return start;
 }
 
@@ -97,7 +94,7 @@ static size_t piece_holding(const struct layout *layout, uint64_t position)
     size_t low = 0;
     for (size_t high = layout->count - 1; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (layout->pieces[middle].end <= position)
+        if (piece_ends(layout)[middle] <= position)
             low = middle + 1;
         else
             high = middle;
@@ -105,62 +102,40 @@ static size_t piece_holding(const struct layout *layout, uint64_t position)
     return low;
 }
 
-APART struct walk layout_walk(const struct layout *layout, uint64_t position, uint64_t length)
+APART struct iov_iter layout_iter(const struct layout *layout, uint64_t position, uint64_t length)
 {
-    struct walk walk = {layout, position, length, 0};
-    if (!layout_is_plain(layout))
-        walk.index = layout->pieces ? piece_holding(layout, position) : position / layout->block;
-    return walk;
-}
-
-APART bool walk_next(struct walk *walk, rh_extent *stretch)
-{
-    if (walk->left == 0)
-        return false;
-    const struct layout *layout = walk->layout;
-    uint64_t index = walk->index++;
-    uint64_t start = layout->pieces ? piece_start(layout, index) : index * layout->block;
-    uint64_t end = layout->pieces ? layout->pieces[index].end : start + layout->block;
-    uint64_t address = layout->pieces ? layout->pieces[index].address : layout->base + index * layout->stride;
-
-    *stretch = (rh_extent){address + (walk->position - start), MIN(walk->left, end - walk->position)};
-    walk->position += stretch->length;
-    walk->left -= stretch->length;
-    return true;
-}
-
-APART size_t walk_gather(struct walk *walk, struct iovec *pieces, size_t capacity)
-{
-    size_t count = 0;
-    for (rh_extent stretch; count < capacity && walk_next(walk, &stretch);)
-        pieces[count++] = (struct iovec){layout_pointer(stretch.offset), stretch.length};
-    return count;
-}
-
-static APART void pack(struct walk walk, char *to)
-{
-    for (rh_extent stretch; walk_next(&walk, &stretch); to += stretch.length)
-        memcpy(to, layout_pointer(stretch.offset), stretch.length);
-}
-
-static APART void unpack(struct walk walk, const char *from)
-{
-    for (rh_extent stretch; walk_next(&walk, &stretch); from += stretch.length)
-        memcpy(layout_pointer(stretch.offset), from, stretch.length);
+    struct iov_iter iter = {.left = length, .block = layout->block, .gap = layout->stride - layout->block};
+    if (layout_is_plain(layout)) {
+        iter.rest = (struct iovec){layout_pointer(layout->base + position), length};
+    } else if (layout->pieces) {
+        size_t index = piece_holding(layout, position);
+        size_t rest = piece_ends(layout)[index] - position;
+        iter.rest = (struct iovec){layout_pointer(piece_reach(layout, index) - rest), rest};
+        iter.next = &layout->pieces[index + 1];
+    } else {
+        size_t offset = position % layout->block;
+        uint64_t start = layout->base + position / layout->block * layout->stride;
+        iter.rest = (struct iovec){layout_pointer(start + offset), layout->block - offset};
+    }
+    return iter;
 }
 
 void layout_read(const struct layout *layout, uint64_t position, void *to, size_t length)
 {
-    if (!layout_is_plain(layout))
-        pack(layout_walk(layout, position, length), to);
-    else if (length)
+    if (!layout_is_plain(layout)) {
+        struct iov_iter iter = layout_iter(layout, position, length);
+        iov_iter_read(&iter, to, length);
+    } else if (length) {
         copy_bytes(to, layout_pointer(layout->base + position), length);
+    }
 }
 
 void layout_write(const struct layout *layout, uint64_t position, const void *from, size_t length)
 {
-    if (!layout_is_plain(layout))
-        unpack(layout_walk(layout, position, length), from);
-    else if (length)
+    if (!layout_is_plain(layout)) {
+        struct iov_iter iter = layout_iter(layout, position, length);
+        iov_iter_write(&iter, from, length);
+    } else if (length) {
         copy_bytes(layout_pointer(layout->base + position), from, length);
+    }
 }

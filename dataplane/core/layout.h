@@ -4,14 +4,12 @@
 #pragma once
 
 #include "base/containers/pool.h"
+#include "base/iov_iter.h"
 
 #include <railhead.h>
 #include <stdbool.h>
 
-struct piece {
-    uint64_t address;
-    uint64_t end; /* the position just after it */
-};
+enum { LAYOUT_PIECE_SIZE = sizeof(struct iovec) + sizeof(uint64_t) };
 
 /* Blocks that start `stride` apart, or else `pieces`, none of them empty. One block is a plain buffer. */
 struct layout {
@@ -19,7 +17,7 @@ struct layout {
     uint64_t base;
     uint64_t block;
     uint64_t stride;
-    struct piece *pieces;
+    struct iovec *pieces; /* followed by the position just after each */
     size_t count;    /* of pieces */
     size_t capacity; /* of the list */
     bool guarded;    /* see guard.h */
@@ -42,7 +40,7 @@ static inline bool layout_is_plain(const struct layout *layout)
 
 static inline void *layout_pointer(uint64_t address)
 {
-    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): layouts also hold offsets
+    return iov_offset(NULL, address);
 }
 
 /* False if the size or the last address does not fit in 64 bits. */
@@ -71,7 +69,7 @@ static inline void layout_move(struct layout *to, struct layout *from)
 static inline void layout_free(struct layout *layout, struct pool *pool)
 {
     if (layout->pieces)
-        pool_give(pool, layout->pieces, layout->capacity * sizeof *layout->pieces);
+        pool_give(pool, layout->pieces, layout->capacity * LAYOUT_PIECE_SIZE);
     layout->pieces = NULL;
 }
 
@@ -86,20 +84,7 @@ uint64_t layout_piece_length(const struct layout *layout);
 bool layout_is_fine(const struct layout *layout);
 
 /* Goes through the `length` bytes from `position`, which must lie within the layout. */
-struct walk {
-    const struct layout *layout;
-    uint64_t position;
-    uint64_t left;
-    uint64_t index;
-};
-
-struct walk layout_walk(const struct layout *layout, uint64_t position, uint64_t length);
-
-/* The next stretch of neighbouring bytes; false at the end. */
-bool walk_next(struct walk *walk, rh_extent *stretch);
-
-/* Describes as much of the walk as fits in `capacity` entries, and returns how many it used. */
-size_t walk_gather(struct walk *walk, struct iovec *pieces, size_t capacity);
+struct iov_iter layout_iter(const struct layout *layout, uint64_t position, uint64_t length);
 
 void layout_read(const struct layout *layout, uint64_t position, void *to, size_t length);
 void layout_write(const struct layout *layout, uint64_t position, const void *from, size_t length);

@@ -1,5 +1,5 @@
 /* What the kinds of request have in common while they are under way with a peer: their place in the
- * endpoint, the data frames that fill them, and their end. */
+ * endpoint, and their end. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"
@@ -28,6 +28,3 @@ void operation_fault(struct request *request) COLD;
 
 /* Keeps a failure for the flushes that it concerns. RH_OK is none. */
 void operation_note_unreported(struct endpoint *endpoint, rh_status status, enum refusal refusal);
-
-bool operation_begin_data(struct endpoint *endpoint, struct landing *landing);
-void operation_finish_data(struct endpoint *endpoint, struct landing *landing);

@@ -1,8 +1,8 @@
 #include "dataplane/core/request.h"
 
+#include "dataplane/core/explain.h"
 #include "dataplane/core/handle.h"
 #include "dataplane/core/queue.h"
-#include "dataplane/explain.h"
 
 #include <stdlib.h>
 #include <string.h>

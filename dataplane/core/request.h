@@ -95,6 +95,13 @@ struct request {
     };
 };
 
+/* What the lower layers need done for each kind of request that has an endpoint. */
+struct request_ops {
+    void (*release)(struct request *request);    /* gives back what it holds, as it ends */
+    void (*at_front)(struct endpoint *endpoint); /* optional: it has become the first of the flushable ones */
+    void (*launch)(struct request *request);     /* optional: the sends before it have left the backlog */
+};
+
 /* How the caller wants to hear of the end. `op` is never NULL. */
 struct order {
     const rh_op *op;

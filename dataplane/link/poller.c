@@ -2,7 +2,6 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
-#include "dataplane/dataplane.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -32,10 +31,13 @@ static bool add_event(const struct poller *poller, int *fd)
     return *fd >= 0 && !control(poller, EPOLL_CTL_ADD, &(struct watch){.fd = *fd});
 }
 
-rh_status poller_init(struct poller *poller, rh_error *why)
+rh_status poller_init(struct poller *poller, struct link_events events, rh_error *why)
 {
-    *poller =
-        (struct poller){.epoll = descriptor_epoll(), .alarm = -1, .reminder = -1, .epoll_every = EPOLL_OFTEN};
+    *poller = (struct poller){.events = events,
+                              .epoll = descriptor_epoll(),
+                              .alarm = -1,
+                              .reminder = -1,
+                              .epoll_every = EPOLL_OFTEN};
     list_init(&poller->reminders);
     list_init(&poller->removed);
     if (poller->epoll < 0 || !add_event(poller, &poller->alarm) || !add_event(poller, &poller->reminder))
@@ -268,12 +270,12 @@ static void visit_ring(struct poller *poller, struct watch *watch, bool rung, en
         await_bell(poller, watch);
 }
 
-static void visit_socket(struct watch *watch, bool readable, bool writable)
+static void visit_socket(const struct poller *poller, struct watch *watch, bool readable, bool writable)
 {
     if (readable)
-        dataplane_readable(watch->link);
+        poller->events.readable(watch->link);
     if (writable)
-        dataplane_writable(watch->link);
+        poller->events.writable(watch->link);
 }
 
 /* Those that ask again meanwhile wait for the next look. */
@@ -288,7 +290,7 @@ static void take_reminders(struct poller *poller, enum heat heat)
         if (watch->calls)
             visit_ring(poller, watch, false, heat);
         else
-            visit_socket(watch, true, false);
+            visit_socket(poller, watch, true, false);
     }
 }
 
@@ -305,7 +307,7 @@ static void take_event(struct poller *poller, const struct epoll_event *event, e
     } else if (watch && watch->calls) {
         visit_ring(poller, watch, true, heat);
     } else if (watch) {
-        visit_socket(watch, event->events & ~(uint32_t)EPOLLOUT, event->events & EPOLLOUT);
+        visit_socket(poller, watch, event->events & ~(uint32_t)EPOLLOUT, event->events & EPOLLOUT);
         if (heat == HEAT_ALL && !watch->hot)
             heat_socket(poller, watch);
     }
@@ -323,7 +325,8 @@ void poller_deliver(struct poller *poller, const struct poller_view *view, enum 
     for (size_t i = 0; i < view->socket_count; i++) {
         struct watch *watch = watch_of(poller, view->sockets[i].fd);
         if (watch && !watch->calls)
-            visit_socket(watch, view->sockets[i].revents & ~POLLOUT, view->sockets[i].revents & POLLOUT);
+            visit_socket(poller, watch, view->sockets[i].revents & ~POLLOUT,
+                         view->sockets[i].revents & POLLOUT);
     }
     for (int i = 0; i < view->event_count; i++)
         take_event(poller, &view->events[i], heat);

@@ -47,7 +47,13 @@ struct watch {
     uint64_t cooling; /* poller.coolings when a socket's streak began */
 };
 
+struct link_events {
+    void (*readable)(struct link *link);
+    void (*writable)(struct link *link);
+};
+
 struct poller {
+    struct link_events events;
     int epoll;
     int alarm;            /* an eventfd in the set, to wake a sleeper */
     int reminder;         /* another, readable while there are `reminders` */
@@ -86,7 +92,7 @@ struct poller_view {
 /* Which links may become hot; none, unless whoever drives will be back soon or else be stood in for. */
 enum heat { HEAT_NONE, HEAT_RINGS, HEAT_ALL };
 
-rh_status poller_init(struct poller *poller, rh_error *why);
+rh_status poller_init(struct poller *poller, struct link_events events, rh_error *why);
 void poller_free(struct poller *poller);
 
 /* False, with errno set, on failure. */

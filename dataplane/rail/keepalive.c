@@ -15,8 +15,8 @@ static void probe(struct rail *rail)
     if (!rail->keepalive.watched_since)
         rail->keepalive.watched_since = dp->now;
     rail->link->kind->keep_alive(rail->link);
-    if (rail->link->path.group && !map_get(&dp->probed_rails, key_of(rail)))
-        map_put(&dp->probed_rails, key_of(rail), rail);
+    if (rail->link->path.group && !map_get(&dp->rails.probed_rails, key_of(rail)))
+        map_put(&dp->rails.probed_rails, key_of(rail), rail);
 }
 
 void keepalive_join(struct rail *rail)
@@ -24,7 +24,7 @@ void keepalive_join(struct rail *rail)
     list_init(&rail->keepalive.group);
     if (!rail->link->kind->keep_alive || rail->link->path.same_host)
         return;
-    struct rail *first = map_get(&rail->endpoint->dp->probed_rails, key_of(rail));
+    struct rail *first = map_get(&rail->endpoint->dp->rails.probed_rails, key_of(rail));
     if (first)
         list_append(&first->keepalive.group, &rail->keepalive.group);
     else
@@ -33,7 +33,7 @@ void keepalive_join(struct rail *rail)
 
 void keepalive_leave(struct rail *rail)
 {
-    struct map *probed = &rail->endpoint->dp->probed_rails;
+    struct map *probed = &rail->endpoint->dp->rails.probed_rails;
     struct rail *next = list_first(&rail->keepalive.group, struct rail, keepalive.group);
     list_remove(&rail->keepalive.group);
     if (!rail->keepalive.probed)

@@ -23,7 +23,7 @@ struct rail *rail_new(struct endpoint *endpoint, struct link *link)
     link->rail = rail;
     list_init(&rail->kept);
     list_init(&rail->intake.landing.in_region);
-    list_append(&endpoint->rails, &rail->node);
+    list_append(&endpoint->rails.all, &rail->node);
     keepalive_join(rail);
     return rail;
 }
@@ -37,7 +37,7 @@ void rail_free(struct rail *rail)
 
 struct rail *rail_find(const struct endpoint *endpoint, uint64_t id)
 {
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         if (rail->id == id)
             return rail;
     return NULL;
@@ -145,7 +145,7 @@ static void gather(const struct rail *rail, struct batch *batch)
         segment->lent |= batch->lent;
         more &= !lending;
     }
-    batch->length = spread_over(batch->pieces, batch->count).left;
+    batch->length = iov_length(batch->pieces, batch->count);
 }
 
 static void advance(struct rail *rail, size_t length)
@@ -223,4 +223,12 @@ COLD void rail_break(struct rail *rail, const char *cause)
     rail->state = RAIL_BROKEN;
     text_copy(rail->closing.cause, sizeof rail->closing.cause, cause);
     endpoint_stir(rail->endpoint);
+}
+
+/* Through a proxy only the peer's process can answer, and that may have to wait for a processor. */
+nanos rail_longest_patience(const struct rail *rail)
+{
+    nanos allowed = rail->endpoint->dp->settings->timeouts.peer;
+    bool proxied = rail->link && rail->link->path.proxied;
+    return MIN(MAX(PATIENCE_ALONE, proxied ? allowed / 4 : 0), allowed / 2) + 4 * rail->health.round_trip;
 }

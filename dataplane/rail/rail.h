@@ -3,8 +3,13 @@
 #pragma once
 
 #include "dataplane/rail/keepalive.h"
+#include "dataplane/rail/rx_buffer.h"
 #include "dataplane/rail/tx_buffer.h"
-#include "dataplane/rx.h"
+
+#define HEALTH_TICK (50 * MILLISECOND)
+
+/* A lone rail may stall for several retransmissions, since its replacement would take the same path. */
+#define PATIENCE_ALONE (2 * SECOND)
 
 enum rail_state {
     RAIL_WORKING,
@@ -113,6 +118,14 @@ void rail_rest(struct rail *rail);
 
 /* Marks it for closing. Only the first cause is kept. */
 void rail_break(struct rail *rail, const char *cause);
+
+/* For how long it may stall before it is closed, when there is no other. */
+nanos rail_longest_patience(const struct rail *rail);
+
+static inline bool rail_is_mid_frame(const struct rail *rail)
+{
+    return rail->intake.landing.active || rail->intake.stub;
+}
 
 static inline bool rail_holds_order(const struct rail *rail)
 {

@@ -8,12 +8,15 @@
 
 #include "dataplane/core/endpoint.h"
 
-/* Closes broken rails, queues frames again, and sends the reports that are due. */
+/* Tells the control plane, and closes the link. The caller drops any frame that was half read. */
+void recovery_close_broken(struct rail *rail);
+
+/* For the closed rails, queues frames again and sends the reports that are due. */
 void recovery_tend(struct endpoint *endpoint);
 
 /* These give false if the frame is impossible. */
 bool recovery_take_report(struct rail *carrier, const struct frame *frame);
 bool recovery_take_forget(struct endpoint *endpoint, const struct frame *frame);
 
-/* Closes the link, if that is not done, and drops any frame that was half read. */
+/* Closes the link, if that is not done. */
 void recovery_close_link(struct rail *rail);

@@ -1,8 +1,9 @@
 #include "dataplane/rail/stripe.h"
 
 #include "dataplane/core/operation.h"
-#include "dataplane/rma/remote_iov.h"
-#include "dataplane/rma/target.h"
+#include "dataplane/core/remote_iov.h"
+#include "dataplane/rail/rail_set.h"
+#include "dataplane/rail/tx.h"
 
 enum {
     SMALLEST_FRAGMENT = 16 << 10,
@@ -17,7 +18,7 @@ static const nanos RATE_LIFE = SECOND;
 
 void stripe_add(struct request *request)
 {
-    list_append(&request->endpoint->bulk, &request->node);
+    list_append(&request->endpoint->rails.bulk, &request->node);
 }
 
 void stripe_note_given(struct rail *rail, size_t bytes)
@@ -69,9 +70,9 @@ static double rate_of(const struct fleet *fleet, const struct rail *rail)
 static double bytes_waiting(const struct endpoint *endpoint)
 {
     double bytes = 0;
-    list_for_each (segment, &endpoint->resend, struct segment, node)
+    list_for_each (segment, &endpoint->rails.resend, struct segment, node)
         bytes += (double)segment->payload;
-    list_for_each (request, &endpoint->bulk, struct request, node) {
+    list_for_each (request, &endpoint->rails.bulk, struct request, node) {
         bytes += (double)(request->outflow.end - request->outflow.next);
         if (bytes > 8 * (double)TURN_BYTES)
             break;
@@ -82,10 +83,10 @@ static double bytes_waiting(const struct endpoint *endpoint)
 static struct fleet muster(const struct endpoint *endpoint)
 {
     struct fleet fleet = {.standby_only = true};
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         if (rail->state == RAIL_WORKING && rail_priority(rail) != PATH_STANDBY)
             fleet.standby_only = false;
-    list_for_each (rail, &endpoint->rails, struct rail, node) {
+    list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         if (!carries_bulk(&fleet, rail))
             continue;
         fleet.count++;
@@ -96,7 +97,7 @@ static struct fleet muster(const struct endpoint *endpoint)
     if (fleet.count < 2)
         return fleet;
     fleet.outstanding += bytes_waiting(endpoint);
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         if (carries_bulk(&fleet, rail))
             fleet.rate += rate_of(&fleet, rail);
     return fleet;
@@ -154,7 +155,10 @@ static COLD void give_up_rest(struct request *request)
     if (request->kind == REQUEST_PUT)
         request->remaining -= MIN(request->remaining, rest);
     else
-        serve_refuse(request->endpoint, request->outflow.id, rest, REFUSAL_FAULT);
+        output_urgent(request->endpoint, &(struct frame){.kind = FRAME_REPLY,
+                                                         .word = REFUSAL_FAULT,
+                                                         .id = request->outflow.id,
+                                                         .total = rest});
     if (request->kind != REQUEST_SERVE)
         operation_fault(request);
 }
@@ -192,7 +196,7 @@ static struct segment *cut_fragment(struct request *request, size_t most)
     if (outflow->next == outflow->end || outflow->end - outflow->next > TURN_BYTES)
         list_remove(&request->node);
     if (outflow->next < outflow->end)
-        list_append_once(&endpoint->bulk, &request->node);
+        list_append_once(&endpoint->rails.bulk, &request->node);
     if (packed && !(request->flags & RH_DELIVERED) && endpoint_is_within_budget(endpoint))
         segment_detach(endpoint, segment);
     return segment;
@@ -202,9 +206,9 @@ static struct segment *cut_fragment(struct request *request, size_t most)
 static struct segment *next_fragment(struct rail *rail, size_t most)
 {
     struct endpoint *endpoint = rail->endpoint;
-    struct segment *segment = list_pop(&endpoint->resend, struct segment, node);
-    while (!segment && !list_empty(&endpoint->bulk) && !endpoint_is_over(endpoint)) {
-        struct request *request = list_first(&endpoint->bulk, struct request, node);
+    struct segment *segment = list_pop(&endpoint->rails.resend, struct segment, node);
+    while (!segment && !list_empty(&endpoint->rails.bulk) && !endpoint_is_over(endpoint)) {
+        struct request *request = list_first(&endpoint->rails.bulk, struct request, node);
         if (request->memory.guarded && rail->bulk.in_flight && !endpoint_has_room(endpoint))
             return NULL;
         segment = cut_fragment(request, most);
@@ -231,7 +235,7 @@ APART void stripe(struct endpoint *endpoint)
 {
     for (size_t total = 0, before = 1; total != before && !endpoint_is_over(endpoint);) {
         before = total;
-        list_for_each (rail, &endpoint->rails, struct rail, node) {
+        list_for_each (rail, &endpoint->rails.all, struct rail, node) {
             struct fleet fleet = muster(endpoint);
             size_t allowed = stripe_has_work(endpoint) ? allowance(&fleet, rail) : 0;
             if (allowed && total >= TURN_BYTES)

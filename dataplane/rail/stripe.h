@@ -19,5 +19,5 @@ void stripe_note_acknowledged(struct rail *rail, size_t bytes);
 
 static inline bool stripe_has_work(const struct endpoint *endpoint)
 {
-    return !list_empty(&endpoint->bulk) || !list_empty(&endpoint->resend);
+    return !list_empty(&endpoint->rails.bulk) || !list_empty(&endpoint->rails.resend);
 }

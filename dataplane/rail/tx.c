@@ -15,7 +15,7 @@ static void append(struct endpoint *endpoint, struct rail *rail, struct segment 
     if (rail)
         rail_append(rail, segment);
     else
-        list_append(&endpoint->parked, &segment->node);
+        list_append(&endpoint->rails.parked, &segment->node);
 }
 
 /* A peer that gets the odd message holds a small block; one that has filled a block gets a large one. */
@@ -31,7 +31,7 @@ static APART struct segment *add_block(struct endpoint *endpoint, struct rail *r
 
 struct segment *output_block(struct endpoint *endpoint, struct rail *rail, size_t size)
 {
-    struct segment *last = list_last(rail ? &rail->kept : &endpoint->parked, struct segment, node);
+    struct segment *last = list_last(rail ? &rail->kept : &endpoint->rails.parked, struct segment, node);
     if (UNLIKELY(!last || last->capacity - last->used < size))
         return add_block(endpoint, rail, last, size);
     if (rail && !rail->cursor)
@@ -41,12 +41,12 @@ struct segment *output_block(struct endpoint *endpoint, struct rail *rail, size_
 
 uint8_t *output_copy(struct endpoint *endpoint, struct frame *frame)
 {
-    struct rail *lead = endpoint->lead;
+    struct rail *lead = endpoint->rails.lead;
     size_t size = frame_header_size(frame->kind) + frame->shape + frame->length;
     struct segment *block = output_block(endpoint, lead, size);
     if (!block)
         return NULL;
-    frame->sequence = endpoint->next_sent++;
+    frame->sequence = endpoint->rails.next_sent++;
     uint8_t *rest = frame_encode(frame, block->bytes + block->used);
     block->used += size;
     block->frames++;
@@ -61,12 +61,12 @@ struct segment *output_borrow(struct endpoint *endpoint, struct frame *frame, si
     struct segment *segment = segment_new(endpoint, frame_header_size(frame->kind) + own);
     if (!segment)
         return NULL;
-    frame->sequence = endpoint->next_sent++;
+    frame->sequence = endpoint->rails.next_sent++;
     *to = frame_encode(frame, segment->bytes);
     segment->used = segment->capacity;
     segment->frames = 1;
     segment_borrow(segment, lender, position, frame->shape + frame->length - own);
-    append(endpoint, endpoint->lead, segment);
+    append(endpoint, endpoint->rails.lead, segment);
     return segment;
 }
 
@@ -90,25 +90,26 @@ APART void output_urgent(struct endpoint *endpoint, struct frame *frame)
  * too: one write instead of two. A wrong guess costs the time until the caller's next wait. */
 bool output_is_calm(const struct endpoint *endpoint)
 {
-    return endpoint->burst.round != endpoint->dp->round && endpoint->burst.frames < LONG_BURST;
+    return endpoint->rails.burst.round != endpoint->dp->rails.round &&
+           endpoint->rails.burst.frames < LONG_BURST;
 }
 
 static size_t full_burst(const struct endpoint *endpoint)
 {
-    size_t own = endpoint->lead ? endpoint->lead->link->kind->full_burst : 0;
+    size_t own = endpoint->rails.lead ? endpoint->rails.lead->link->kind->full_burst : 0;
     return own ? own : FULL_BURST;
 }
 
 bool output_offer(struct endpoint *endpoint, size_t bytes)
 {
     bool alone = output_is_calm(endpoint);
-    if (endpoint->burst.round != endpoint->dp->round) {
-        endpoint->burst.round = endpoint->dp->round;
-        endpoint->burst.frames = 0;
+    if (endpoint->rails.burst.round != endpoint->dp->rails.round) {
+        endpoint->rails.burst.round = endpoint->dp->rails.round;
+        endpoint->rails.burst.frames = 0;
     }
-    endpoint->burst.frames++;
-    endpoint->burst.bytes += bytes;
-    if (alone || endpoint->burst.bytes >= full_burst(endpoint))
+    endpoint->rails.burst.frames++;
+    endpoint->rails.burst.bytes += bytes;
+    if (alone || endpoint->rails.burst.bytes >= full_burst(endpoint))
         output_write(endpoint);
     else
         output_hold(endpoint);
@@ -117,25 +118,25 @@ bool output_offer(struct endpoint *endpoint, size_t bytes)
 
 void output_hold(struct endpoint *endpoint)
 {
-    list_append_once(&endpoint->dp->held, &endpoint->in_held);
+    list_append_once(&endpoint->dp->rails.held, &endpoint->rails.in_held);
 }
 
 void output_hurry(struct endpoint *endpoint)
 {
-    endpoint->hurried = true;
+    endpoint->rails.hurried = true;
     endpoint_stir(endpoint);
 }
 
 APART SHORT_CUT void output_write(struct endpoint *endpoint)
 {
-    list_remove(&endpoint->in_held);
-    endpoint->burst.bytes = 0;
-    endpoint->hurried = false;
-    if (!endpoint->lead && !endpoint->wants_rails)
+    list_remove(&endpoint->rails.in_held);
+    endpoint->rails.burst.bytes = 0;
+    endpoint->rails.hurried = false;
+    if (!endpoint->rails.lead && !endpoint->rails.wanted)
         endpoint_stir(endpoint);
     if (stripe_has_work(endpoint))
         stripe(endpoint);
-    list_for_each (rail, &endpoint->rails, struct rail, node) {
+    list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         rail_write(rail);
         rail_rest(rail);
     }
@@ -150,7 +151,7 @@ static bool is_quicker(const struct rail *rail, const struct rail *than)
 
 static struct rail *quickest(const struct endpoint *endpoint, struct rail *best)
 {
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         if (rail->state == RAIL_WORKING && (!best || is_quicker(rail, best)))
             best = rail;
     return best;
@@ -158,27 +159,27 @@ static struct rail *quickest(const struct endpoint *endpoint, struct rail *best)
 
 void output_elect(struct endpoint *endpoint)
 {
-    if (endpoint->lead)
+    if (endpoint->rails.lead)
         return;
-    list_for_each (rail, &endpoint->rails, struct rail, node) {
+    list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         if (rail_holds_order(rail)) {
             rail_ask_for_ack(rail);
             return;
         }
     }
-    endpoint->lead = quickest(endpoint, NULL);
-    if (!endpoint->lead)
+    endpoint->rails.lead = quickest(endpoint, NULL);
+    if (!endpoint->rails.lead)
         return;
-    for (struct segment *segment; (segment = list_pop(&endpoint->parked, struct segment, node));)
-        rail_append(endpoint->lead, segment);
-    endpoint->hurried = true;
+    for (struct segment *segment; (segment = list_pop(&endpoint->rails.parked, struct segment, node));)
+        rail_append(endpoint->rails.lead, segment);
+    endpoint->rails.hurried = true;
 }
 
 void output_review_lead(struct endpoint *endpoint)
 {
-    struct rail *lead = endpoint->lead;
+    struct rail *lead = endpoint->rails.lead;
     if (lead && quickest(endpoint, lead) != lead) {
-        endpoint->lead = NULL;
+        endpoint->rails.lead = NULL;
         endpoint_stir(endpoint);
     }
 }

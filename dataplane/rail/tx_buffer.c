@@ -47,8 +47,8 @@ APART void segment_free(struct endpoint *endpoint, struct segment *segment)
 {
     struct request *lender = segment->lender;
     list_remove(&segment->node);
-    if (UNLIKELY(segment == endpoint->stuck.segment))
-        endpoint->stuck.segment = NULL;
+    if (UNLIKELY(segment == endpoint->rails.stuck.segment))
+        endpoint->rails.stuck.segment = NULL;
     if (segment->copy)
         endpoint_unkeep(endpoint, segment->copy, segment->payload);
     endpoint_unkeep(endpoint, segment, sizeof *segment + segment->capacity);
@@ -76,11 +76,11 @@ size_t segment_gather(const struct segment *segment, struct iovec *pieces, size_
 
     struct layout copy = layout_buffer(segment->copy, segment->payload);
     size_t done = at - segment->used;
-    struct walk walk = segment->copy ? layout_walk(&copy, done, segment->payload - done)
-                                     : layout_walk(&segment->lender->memory, segment->position + done,
-                                                   segment->payload - done);
-    count += walk_gather(&walk, pieces + count, capacity - count);
-    *whole = walk.left == 0;
+    struct iov_iter iter = segment->copy ? layout_iter(&copy, done, segment->payload - done)
+                                         : layout_iter(&segment->lender->memory, segment->position + done,
+                                                       segment->payload - done);
+    count += iov_iter_gather(&iter, pieces + count, capacity - count);
+    *whole = iter.left == 0;
     return count;
 }
 

@@ -1,8 +1,8 @@
 #include "dataplane/rma/flush.h"
 
 #include "base/error.h"
+#include "dataplane/core/explain.h"
 #include "dataplane/core/operation.h"
-#include "dataplane/explain.h"
 #include "dataplane/rail/tx.h"
 
 static void part_done(struct dataplane *dp, struct request *whole)
@@ -16,8 +16,8 @@ void flush_launch(struct request *flush)
 {
     struct endpoint *endpoint = flush->endpoint;
     list_remove(&flush->node);
-    endpoint->flushes_in_backlog--;
-    endpoint->unflushed = false;
+    endpoint->rma.flushes_in_backlog--;
+    endpoint->rma.unflushed = false;
     output_urgent(endpoint,
                   &(struct frame){.kind = FRAME_FLUSH, .flags = FRAME_ACK_NOW, .id = flush->slot.id});
 }
@@ -29,14 +29,14 @@ static struct request *left_over(const struct endpoint *endpoint, bool asks)
     struct request *last = list_last(&endpoint->flushable, struct request, in_endpoint);
     if (!last || last->kind != REQUEST_FLUSH || last->flush.whole->report != REPORT_TO_NOBODY)
         return NULL;
-    return !asks || last == list_last(&endpoint->backlog, struct request, node) ? last : NULL;
+    return !asks || last == list_last(&endpoint->tag.backlog, struct request, node) ? last : NULL;
 }
 
 static void line_up(struct request *flush)
 {
     flush->state = REQUEST_WAITING;
-    list_append(&flush->endpoint->backlog, &flush->node);
-    flush->endpoint->flushes_in_backlog++;
+    list_append(&flush->endpoint->tag.backlog, &flush->node);
+    flush->endpoint->rma.flushes_in_backlog++;
 }
 
 static void make_part_of(struct request *flush, struct request *whole)
@@ -52,9 +52,9 @@ static bool flush_endpoint(struct endpoint *endpoint, struct request *whole)
         return false;
     if (endpoint->state != ENDPOINT_OPEN)
         return true;
-    bool asks = endpoint->unflushed || !list_empty(&endpoint->backlog);
+    bool asks = endpoint->rma.unflushed || !list_empty(&endpoint->tag.backlog);
     if (list_empty(&endpoint->flushable)) {
-        endpoint->notified_late = false;
+        endpoint->rma.notified_late = false;
         if (!asks) {
             unreported_confirm(&endpoint->unreported, endpoint->unreported.epoch);
             return true;
@@ -82,7 +82,6 @@ static bool flush_endpoint(struct endpoint *endpoint, struct request *whole)
 
 struct request *flush_start(struct dataplane *dp, rh_peer peer)
 {
-    dataplane_settle(dp); /* so that a peer with a verdict has ended, and its losses are known */
     rh_request *handle;
     struct request *whole = request_open(dp, REQUEST_FOREIGN, peer, (struct order){&(rh_op){0}, &handle});
     if (!whole)
@@ -118,14 +117,14 @@ static void take_failure(struct endpoint *endpoint, rh_error *first)
 
 static void take_peerless(struct dataplane *dp, rh_error *first)
 {
-    rh_status forgotten = unreported_take(&dp->forgotten).status;
+    rh_status forgotten = unreported_take(&dp->rma.forgotten).status;
     error_clear(first);
-    if (dp->unreported.status != RH_OK)
-        *first = dp->unreported;
+    if (dp->rma.unreported.status != RH_OK)
+        *first = dp->rma.unreported;
     else if (forgotten != RH_OK)
         error_set(first, forgotten, "an operation failed with a process that has since ended: %s",
                   rh_status_text(forgotten));
-    error_clear(&dp->unreported);
+    error_clear(&dp->rma.unreported);
 }
 
 /* A loss comes last, since it is told every time. */
@@ -135,7 +134,7 @@ static void take_all_failures(struct dataplane *dp, rh_error *first)
     take_peerless(dp, first);
     list_for_each (endpoint, &dp->all, struct endpoint, in_all) {
         take_failure(endpoint, first);
-        if (endpoint->lost_data && !lossy)
+        if (endpoint->rma.lost_data && !lossy)
             lossy = endpoint;
     }
     if (lossy && first->status == RH_OK)
@@ -157,7 +156,7 @@ rh_status flush_outcome(struct dataplane *dp, rh_peer peer, rh_error *why)
         take_all_failures(dp, &outcome);
     else if (endpoint)
         take_failure(endpoint, &outcome);
-    if (endpoint && endpoint->lost_data && outcome.status == RH_OK)
+    if (endpoint && endpoint->rma.lost_data && outcome.status == RH_OK)
         explain_loss(endpoint, &outcome);
     return give(&outcome, why);
 }
@@ -179,25 +178,25 @@ void flush_note_end(struct endpoint *endpoint, bool undelivered)
     /* A goodbye brings any refusal along. Any other end may have cut one off. */
     if (undelivered || (verdict != RH_PEER_LEFT && unreported_has_unconfirmed_access(&endpoint->unreported)))
         operation_note_unreported(endpoint, verdict, REFUSAL_NONE);
-    endpoint->lost_data = undelivered;
-    if (undelivered && endpoint->dp->undelivered.status == RH_OK && !endpoint_was_given_up(endpoint))
-        explain_loss(endpoint, &endpoint->dp->undelivered);
+    endpoint->rma.lost_data = undelivered;
+    if (undelivered && endpoint->dp->rma.undelivered.status == RH_OK && !endpoint_was_given_up(endpoint))
+        explain_loss(endpoint, &endpoint->dp->rma.undelivered);
 }
 
 void flush_note_failure(struct dataplane *dp, const rh_error *why)
 {
-    if (dp->unreported.status == RH_OK && why->status != RH_OK)
-        dp->unreported = *why;
+    if (dp->rma.unreported.status == RH_OK && why->status != RH_OK)
+        dp->rma.unreported = *why;
 }
 
 void flush_note_forgetting(struct endpoint *endpoint)
 {
     if (endpoint_was_given_up(endpoint))
         return;
-    unreported_merge(&endpoint->dp->forgotten, &endpoint->unreported);
+    unreported_merge(&endpoint->dp->rma.forgotten, &endpoint->unreported);
     struct failure failure = endpoint->unreported.first;
-    if (failure.status != RH_OK && endpoint->dp->unreported.status == RH_OK)
-        explain_status(endpoint, failure.status, failure.refusal, &endpoint->dp->unreported);
+    if (failure.status != RH_OK && endpoint->dp->rma.unreported.status == RH_OK)
+        explain_status(endpoint, failure.status, failure.refusal, &endpoint->dp->rma.unreported);
 }
 
 bool flush_take_reply(struct request *flush)
@@ -212,7 +211,7 @@ bool flush_take_reply(struct request *flush)
 /* All that the flush waited for has ended, so every notification that it covers is in line by now. */
 static void ask_again(struct request *flush)
 {
-    flush->endpoint->notified_late = false;
+    flush->endpoint->rma.notified_late = false;
     flush->flush.asked_twice = true;
     line_up(flush);
     output_hurry(flush->endpoint);
@@ -224,7 +223,8 @@ void flush_advance(struct endpoint *endpoint)
     for (struct request *first; (first = list_first(&endpoint->flushable, struct request, in_endpoint));) {
         if (first->kind != REQUEST_FLUSH || first->state != REQUEST_MOVING)
             return;
-        if (UNLIKELY(endpoint->notified_late) && !first->flush.asked_twice && !endpoint_is_over(endpoint)) {
+        if (UNLIKELY(endpoint->rma.notified_late) && !first->flush.asked_twice &&
+            !endpoint_is_over(endpoint)) {
             ask_again(first);
             return;
         }
@@ -240,6 +240,6 @@ void flush_advance(struct endpoint *endpoint)
 
 void flush_end(struct request *flush)
 {
-    flush->endpoint->flushes_in_backlog -= !list_empty(&flush->node);
+    flush->endpoint->rma.flushes_in_backlog -= !list_empty(&flush->node);
     part_done(flush->endpoint->dp, flush->flush.whole);
 }

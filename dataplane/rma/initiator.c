@@ -2,9 +2,10 @@
 
 #include "dataplane/core/guard.h"
 #include "dataplane/core/operation.h"
+#include "dataplane/core/remote_iov.h"
+#include "dataplane/rail/rail_set.h"
 #include "dataplane/rail/stripe.h"
 #include "dataplane/rail/tx.h"
-#include "dataplane/rma/remote_iov.h"
 #include "dataplane/tag/send.h"
 
 static struct endpoint *admit(struct dataplane *dp, rh_peer peer, struct order order, rh_status *status)
@@ -12,7 +13,7 @@ static struct endpoint *admit(struct dataplane *dp, rh_peer peer, struct order o
     struct endpoint *endpoint = endpoint_open_for(dp, peer, status);
     if (!endpoint)
         return NULL;
-    if (endpoint->accesses >= ACCESSES_AHEAD || !endpoint_has_room(endpoint)) {
+    if (endpoint->rma.accesses >= ACCESSES_AHEAD || !endpoint_has_room(endpoint)) {
         dp->wants_reading = true;
         *status = RH_BUSY;
         return NULL;
@@ -35,7 +36,7 @@ static struct request *open_access(struct endpoint *endpoint, enum request_kind 
     request->remaining = length;
     request->put.target.pieces = NULL;
     request->put.region_serial = 0;
-    endpoint->accesses++;
+    endpoint->rma.accesses++;
     operation_enter(endpoint, request, true);
     return request;
 }
@@ -46,7 +47,7 @@ static uint8_t *emit(struct endpoint *endpoint, struct frame *frame)
     uint8_t *to = output_copy(endpoint, frame);
     if (!to)
         endpoint_doom_no_memory(endpoint);
-    endpoint->unflushed |= frame->kind == FRAME_MESSAGE || frame->id == 0;
+    endpoint->rma.unflushed |= frame->kind == FRAME_MESSAGE || frame->id == 0;
     return to;
 }
 
@@ -56,7 +57,7 @@ static void notify_in_step(struct endpoint *endpoint, const rh_op *op)
     emit(endpoint,
          &(struct frame){
              .kind = FRAME_MESSAGE, .flags = FRAME_AFTER_PUT, .word = op->immediate, .tag = op->notify_tag});
-    credit_spend(&endpoint->credit, credit_cost(0));
+    credit_spend(&endpoint->tag.credit, credit_cost(0));
 }
 
 static void put_in_bulk(struct request *request, struct target *target, struct layout *data)
@@ -247,7 +248,7 @@ bool access_take_reply(struct request *request, const struct frame *frame)
 void access_end(struct request *request)
 {
     struct endpoint *endpoint = request->endpoint;
-    if (endpoint->accesses-- >= ACCESSES_AHEAD / 2)
+    if (endpoint->rma.accesses-- >= ACCESSES_AHEAD / 2)
         endpoint->dp->news++; /* somebody may have been told "busy" */
     layout_free(&request->put.target, &endpoint->dp->pool);
     if (request->kind == REQUEST_PUT && request->flags & RH_NOTIFY && request->status == RH_OK)

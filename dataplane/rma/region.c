@@ -7,17 +7,17 @@
 
 rh_status region_create(struct dataplane *dp, uint64_t token, void *base, size_t length, unsigned rights)
 {
-    if (map_get(&dp->regions, map_key(token, 0)))
+    if (map_get(&dp->rma.regions, map_key(token, 0)))
         return RH_BUSY;
-    if (dp->regions.count >= (size_t)dp->settings->limits.regions)
+    if (dp->rma.regions.count >= (size_t)dp->settings->limits.regions)
         return RH_LIMIT;
     struct region *region = malloc(sizeof *region);
-    if (!region || !map_put(&dp->regions, map_key(token, 0), region)) {
+    if (!region || !map_put(&dp->rma.regions, map_key(token, 0), region)) {
         free(region);
         return RH_NO_MEMORY;
     }
     *region = (struct region){
-        .base = (uintptr_t)base, .length = length, .serial = ++dp->regions_made, .rights = rights};
+        .base = (uintptr_t)base, .length = length, .serial = ++dp->rma.regions_made, .rights = rights};
     struct layout memory = layout_buffer(base, length);
     region->guarded = length && dp->callbacks.region_can_fault(dp->callbacks.user, &memory, rights);
     list_init(&region->landings);
@@ -28,7 +28,7 @@ rh_status region_create(struct dataplane *dp, uint64_t token, void *base, size_t
 struct region *region_admit(struct dataplane *dp, uint64_t token, unsigned rights, uint64_t reach,
                             enum refusal *refusal)
 {
-    struct region *region = map_get(&dp->regions, map_key(token, 0));
+    struct region *region = map_get(&dp->rma.regions, map_key(token, 0));
     if (!region)
         *refusal = REFUSAL_NO_REGION;
     else if ((region->rights & rights) != rights)
@@ -64,23 +64,23 @@ static void cut_short(struct request *serve)
         serve_refuse(endpoint, outflow->id, outflow->end - outflow->next, REFUSAL_NO_REGION);
     list_remove(&serve->node);
     serve->holds++;
-    list_for_each (rail, &endpoint->rails, struct rail, node) {
+    list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         recall_loans(rail, serve);
         detach_all(endpoint, &rail->kept, serve);
     }
-    detach_all(endpoint, &endpoint->resend, serve);
+    detach_all(endpoint, &endpoint->rails.resend, serve);
     operation_unhold(serve);
 }
 
 bool region_is_being_read(const struct dataplane *dp, uint64_t token)
 {
-    const struct region *region = map_get(&dp->regions, map_key(token, 0));
+    const struct region *region = map_get(&dp->rma.regions, map_key(token, 0));
     return region && !list_empty(&region->serves);
 }
 
 rh_status region_destroy(struct dataplane *dp, uint64_t token)
 {
-    struct region *region = map_remove(&dp->regions, map_key(token, 0));
+    struct region *region = map_remove(&dp->rma.regions, map_key(token, 0));
     if (!region)
         return RH_INVALID;
     for (struct landing *landing; (landing = list_pop(&region->landings, struct landing, in_region));) {

@@ -2,10 +2,10 @@
 
 #include "dataplane/core/guard.h"
 #include "dataplane/core/operation.h"
+#include "dataplane/core/remote_iov.h"
 #include "dataplane/rail/stripe.h"
 #include "dataplane/rail/tx.h"
 #include "dataplane/rma/region.h"
-#include "dataplane/rma/remote_iov.h"
 
 enum {
     SERVES_MAX = 4 * ACCESSES_AHEAD,
@@ -15,7 +15,7 @@ enum {
 /* Its starter takes silence for success, so the first of these is told even by one that is draining. */
 static COLD void refuse_quiet_access(struct endpoint *endpoint, struct frame *reply)
 {
-    endpoint->quiet_refusal = reply->word;
+    endpoint->rma.quiet_refusal = reply->word;
     if (endpoint->state <= ENDPOINT_DRAINING && !output_copy(endpoint, reply))
         endpoint_doom_no_memory(endpoint);
     output_hurry(endpoint);
@@ -32,7 +32,7 @@ static void reply(struct endpoint *endpoint, uint64_t id, uint64_t length, uint6
     frame.id = id;
     frame.total = length;
     frame.value = value;
-    if (UNLIKELY(id == 0) && endpoint->quiet_refusal == REFUSAL_NONE)
+    if (UNLIKELY(id == 0) && endpoint->rma.quiet_refusal == REFUSAL_NONE)
         refuse_quiet_access(endpoint, &frame);
     else
         output_urgent(endpoint, &frame);
@@ -46,7 +46,7 @@ void serve_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum 
 void serve_flush(struct endpoint *endpoint, const struct frame *frame)
 {
     if (endpoint->state == ENDPOINT_OPEN)
-        endpoint->quiet_refusal = REFUSAL_NONE;
+        endpoint->rma.quiet_refusal = REFUSAL_NONE;
     output_urgent(endpoint, &(struct frame){.kind = FRAME_REPLY, .id = frame->id});
 }
 
@@ -67,7 +67,7 @@ static void conclude_put(struct endpoint *endpoint, const struct frame *frame, u
                          enum refusal refusal)
 {
     if (frame_is_ordered(frame))
-        endpoint->last_put_refused = refusal != REFUSAL_NONE;
+        endpoint->rma.last_put_refused = refusal != REFUSAL_NONE;
     endpoint->dp->news++;
     reply(endpoint, frame->id, frame->length, region_serial, refusal);
 }
@@ -132,7 +132,7 @@ static bool answer_in_bulk(struct endpoint *endpoint, const struct frame *get, s
     serve->outflow = (struct outflow){position, position + get->total, get->id, get->position - position};
     layout_move(&serve->memory, memory);
     list_append(&region->serves, &serve->in_region);
-    endpoint->serves++;
+    endpoint->rma.serves++;
     operation_enter(endpoint, serve, false);
     stripe_add(serve);
     return true;
@@ -151,7 +151,7 @@ bool serve_get(struct endpoint *endpoint, const struct frame *frame, const uint8
 {
     struct dataplane *dp = endpoint->dp;
     enum refusal refusal = dp->leaving ? REFUSAL_LEAVING : REFUSAL_TOO_MANY;
-    struct region *region = dp->leaving || endpoint->serves >= SERVES_MAX
+    struct region *region = dp->leaving || endpoint->rma.serves >= SERVES_MAX
                                 ? NULL
                                 : region_admit(dp, frame->token, RH_READ, frame->reach, &refusal);
     if (!region) {
@@ -233,4 +233,10 @@ bool serve_atomic(struct endpoint *endpoint, const struct frame *frame)
     endpoint->dp->news++;
     reply(endpoint, frame->id, width, frame->flags & FRAME_FETCH ? old : 0, REFUSAL_NONE);
     return true;
+}
+
+void serve_end(struct request *serve)
+{
+    list_remove(&serve->in_region);
+    serve->endpoint->rma.serves--;
 }

@@ -14,4 +14,6 @@ bool serve_get(struct endpoint *endpoint, const struct frame *frame, const uint8
 void serve_flush(struct endpoint *endpoint, const struct frame *frame);
 bool serve_atomic(struct endpoint *endpoint, const struct frame *frame);
 
+void serve_end(struct request *serve);
+
 void serve_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal);

@@ -37,14 +37,9 @@ static bool hunger_add(struct hunger *hunger, struct masked_tag wanted)
     return true;
 }
 
-void credit_init(struct credit *credit)
-{
-    *credit = (struct credit){.available = CREDIT_SHARE, .window = CREDIT_SHARE};
-}
-
 void credit_demand(struct endpoint *endpoint, size_t cost)
 {
-    struct credit *credit = &endpoint->credit;
+    struct credit *credit = &endpoint->tag.credit;
     if (credit->state != CREDIT_FLOWING && credit->state != CREDIT_ANNOUNCING)
         return;
     credit->state = CREDIT_DEMANDED;
@@ -66,22 +61,22 @@ void credit_note_launched(struct credit *credit, uint64_t tag)
 
 static bool is_dry(const struct endpoint *endpoint)
 {
-    return !list_empty(&endpoint->in_dry);
+    return !list_empty(&endpoint->tag.in_dry);
 }
 
 static APART void send_credit(struct endpoint *endpoint, uint8_t flags)
 {
-    struct frame frame = {.kind = FRAME_CREDIT, .flags = flags, .total = endpoint->credit.owed};
-    endpoint->credit.owed = 0;
+    struct frame frame = {.kind = FRAME_CREDIT, .flags = flags, .total = endpoint->tag.credit.owed};
+    endpoint->tag.credit.owed = 0;
     output_control(endpoint, &frame);
     if (flags || is_dry(endpoint))
         output_hurry(endpoint);
-    list_remove(&endpoint->in_dry);
+    list_remove(&endpoint->tag.in_dry);
 }
 
 bool credit_hold(struct endpoint *endpoint, size_t cost)
 {
-    struct credit *credit = &endpoint->credit;
+    struct credit *credit = &endpoint->tag.credit;
     if (!credit_covers(credit, cost))
         return endpoint_reject(endpoint, "more than its credit allows");
     credit->held += cost;
@@ -92,13 +87,13 @@ bool credit_hold(struct endpoint *endpoint, size_t cost)
 static void shrink(struct endpoint *endpoint, size_t window)
 {
     window = MAX(window, CREDIT_SHARE);
-    endpoint->dp->granted -= endpoint->credit.window - window;
-    endpoint->credit.window = window;
+    endpoint->dp->tag.granted -= endpoint->tag.credit.window - window;
+    endpoint->tag.credit.window = window;
 }
 
 void credit_deliver(struct endpoint *endpoint, size_t cost)
 {
-    struct credit *credit = &endpoint->credit;
+    struct credit *credit = &endpoint->tag.credit;
     credit->held -= cost;
     credit->owed += cost;
     if (UNLIKELY(endpoint->state == ENDPOINT_ENDED))
@@ -112,9 +107,9 @@ static void tell_hunger(struct endpoint *endpoint, uint64_t tag, uint64_t mask)
 {
     if (!is_dry(endpoint))
         return;
-    if (endpoint->credit.owed)
+    if (endpoint->tag.credit.owed)
         send_credit(endpoint, 0);
-    else if (hunger_add(&endpoint->credit.told, (struct masked_tag){tag, mask}))
+    else if (hunger_add(&endpoint->tag.credit.told, (struct masked_tag){tag, mask}))
         output_urgent(endpoint, &(struct frame){
                                     .kind = FRAME_CREDIT, .flags = FRAME_HUNGRY, .tag = tag, .value = mask});
 }
@@ -125,17 +120,17 @@ APART void credit_hunger(struct dataplane *dp, const struct pattern *pattern)
     if (source)
         tell_hunger(source, pattern->tag, pattern->mask);
     if (pattern->peer == RH_ANY_PEER)
-        list_for_each (endpoint, &dp->dry, struct endpoint, in_dry)
+        list_for_each (endpoint, &dp->tag.dry, struct endpoint, tag.in_dry)
             tell_hunger(endpoint, pattern->tag, pattern->mask);
 }
 
 /* A handler always asks for more, but not before it has had what waits for it. */
 APART void credit_hunger_for_handlers(struct endpoint *endpoint)
 {
-    if (!list_empty(&endpoint->handled))
+    if (!list_empty(&endpoint->tag.handled))
         return;
     size_t position = 0;
-    for (const struct handler *handler; (handler = map_next(&endpoint->dp->handlers, &position));)
+    for (const struct handler *handler; (handler = map_next(&endpoint->dp->tag.handlers, &position));)
         tell_hunger(endpoint, handler->tag, RH_EXACT_TAG);
 }
 
@@ -147,10 +142,10 @@ static void hunger_for_receives(struct endpoint *endpoint, const struct list *re
 
 static void refuse(struct endpoint *endpoint)
 {
-    list_append(&endpoint->dp->dry, &endpoint->in_dry);
-    endpoint->credit.told.count = 0;
-    hunger_for_receives(endpoint, &endpoint->posted);
-    hunger_for_receives(endpoint, &endpoint->dp->posted_for_any);
+    list_append(&endpoint->dp->tag.dry, &endpoint->tag.in_dry);
+    endpoint->tag.credit.told.count = 0;
+    hunger_for_receives(endpoint, &endpoint->tag.posted);
+    hunger_for_receives(endpoint, &endpoint->dp->tag.posted_for_any);
     credit_hunger_for_handlers(endpoint);
 }
 
@@ -158,15 +153,15 @@ static void refuse(struct endpoint *endpoint)
 static void take_demand(struct endpoint *endpoint, uint64_t cost)
 {
     struct dataplane *dp = endpoint->dp;
-    struct credit *credit = &endpoint->credit;
+    struct credit *credit = &endpoint->tag.credit;
     size_t budget = dp->settings->data.receive_budget;
-    size_t most = MIN(budget / 4 + CREDIT_SHARE - credit->window, (budget - dp->granted) / 2);
+    size_t most = MIN(budget / 4 + CREDIT_SHARE - credit->window, (budget - dp->tag.granted) / 2);
     size_t more = (size_t)MIN(MAX(credit->window, cost), most);
     if (more < CREDIT_PER_MESSAGE)
         more = 0;
     credit->window += more;
     credit->owed += more;
-    dp->granted += more;
+    dp->tag.granted += more;
 
     bool refused = credit->owed == 0;
     send_credit(endpoint, FRAME_ANSWER);
@@ -177,9 +172,9 @@ static void take_demand(struct endpoint *endpoint, uint64_t cost)
 
 static void take_hunger(struct endpoint *endpoint, const struct frame *frame)
 {
-    struct credit *credit = &endpoint->credit;
+    struct credit *credit = &endpoint->tag.credit;
     hunger_add(&credit->heard, (struct masked_tag){frame->tag, frame->value});
-    list_for_each (request, &endpoint->backlog, struct request, node) {
+    list_for_each (request, &endpoint->tag.backlog, struct request, node) {
         if (credit->state != CREDIT_REFUSED)
             return;
         if (request->kind == REQUEST_SEND)
@@ -189,9 +184,9 @@ static void take_hunger(struct endpoint *endpoint, const struct frame *frame)
 
 static void take_credit(struct endpoint *endpoint, const struct frame *frame)
 {
-    struct credit *credit = &endpoint->credit;
+    struct credit *credit = &endpoint->tag.credit;
     credit->available += frame->total;
-    if (!list_empty(&endpoint->backlog))
+    if (!list_empty(&endpoint->tag.backlog))
         output_hurry(endpoint);
     if (credit->state == CREDIT_DEMANDED && !(frame->flags & FRAME_ANSWER))
         return;
@@ -203,7 +198,7 @@ static void take_credit(struct endpoint *endpoint, const struct frame *frame)
 
 bool credit_take_frame(struct endpoint *endpoint, const struct frame *frame)
 {
-    struct credit *credit = &endpoint->credit;
+    struct credit *credit = &endpoint->tag.credit;
     if (frame->kind == FRAME_DEMAND) {
         take_demand(endpoint, frame->total);
     } else if (frame->kind == FRAME_CREDIT) {
@@ -218,9 +213,9 @@ bool credit_take_frame(struct endpoint *endpoint, const struct frame *frame)
 
 bool credit_tick(struct endpoint *endpoint)
 {
-    struct credit *credit = &endpoint->credit;
+    struct credit *credit = &endpoint->tag.credit;
     nanos now = endpoint->dp->now;
-    if (credit->spent_lately || !list_empty(&endpoint->backlog))
+    if (credit->spent_lately || !list_empty(&endpoint->tag.backlog))
         credit->spent_at = now;
     credit->spent_lately = false;
     if (credit->available <= CREDIT_SHARE)
@@ -235,6 +230,6 @@ bool credit_tick(struct endpoint *endpoint)
 
 void credit_end(struct endpoint *endpoint)
 {
-    list_remove(&endpoint->in_dry);
-    shrink(endpoint, endpoint->credit.held);
+    list_remove(&endpoint->tag.in_dry);
+    shrink(endpoint, endpoint->tag.credit.held);
 }

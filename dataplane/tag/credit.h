@@ -58,6 +58,8 @@ struct credit {
     struct hunger told;
 };
 
+#define CREDIT_AT_START ((struct credit){.available = CREDIT_SHARE, .window = CREDIT_SHARE})
+
 /* The pool rounds a size up by a quarter at most. */
 static inline size_t credit_cost(size_t payload)
 {
@@ -80,8 +82,6 @@ static inline bool credit_covers(const struct credit *credit, size_t cost)
 {
     return cost <= credit->window - credit->held - credit->owed;
 }
-
-void credit_init(struct credit *credit);
 
 /* Asks for more, unless it has asked already. */
 void credit_demand(struct endpoint *endpoint, size_t cost);

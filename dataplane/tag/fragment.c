@@ -4,14 +4,14 @@
 
 rh_status fragment_take(struct dataplane *dp, rh_fragment **handle, void **data)
 {
-    if (dp->fragments_out >= (size_t)dp->settings->pool.fragments) {
+    if (dp->tag.fragments_out >= (size_t)dp->settings->pool.fragments) {
         dp->wants_reading = true;
         return RH_BUSY;
     }
     *data = pool_take(&dp->pool, dp->settings->data.fragment_size);
     if (!*data)
         return RH_NO_MEMORY;
-    dp->fragments_out++;
+    dp->tag.fragments_out++;
     *handle = handle_open(dp, HANDLE_FRAGMENT, *data);
     if (*handle)
         return RH_OK;
@@ -31,6 +31,6 @@ void fragment_recycle(struct dataplane *dp, void *data)
     if (!data)
         return;
     pool_give(&dp->pool, data, dp->settings->data.fragment_size);
-    if (dp->fragments_out-- == (size_t)dp->settings->pool.fragments)
+    if (dp->tag.fragments_out-- == (size_t)dp->settings->pool.fragments)
         dp->news++;
 }

@@ -10,21 +10,21 @@ enum { PULLS_AHEAD = 16 };
 
 void handler_resume(struct endpoint *endpoint)
 {
-    if (!list_empty(&endpoint->handled))
-        list_append_once(&endpoint->dp->handling, &endpoint->in_handling);
+    if (!list_empty(&endpoint->tag.handled))
+        list_append_once(&endpoint->dp->tag.handling, &endpoint->tag.in_handling);
 }
 
 void handler_queue(struct arrival *arrival)
 {
     arrival->place = ARRIVAL_HANDLED;
-    list_append(&arrival->endpoint->handled, &arrival->in_handled);
+    list_append(&arrival->endpoint->tag.handled, &arrival->in_handled);
     handler_resume(arrival->endpoint);
 }
 
 /* False if it had to stop at a message whose rest is being pulled. */
 static bool hand_back_from(struct endpoint *endpoint, uint64_t tag)
 {
-    list_for_each (arrival, &endpoint->handled, struct arrival, in_handled) {
+    list_for_each (arrival, &endpoint->tag.handled, struct arrival, in_handled) {
         if (arrival->envelope.tag != tag)
             continue;
         if (arrival->being_pulled)
@@ -43,7 +43,7 @@ static void hand_back(struct dataplane *dp, uint64_t tag)
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
         all &= hand_back_from(endpoint, tag);
     if (all)
-        free(map_remove(&dp->handlers, map_key(tag, 0)));
+        free(map_remove(&dp->tag.handlers, map_key(tag, 0)));
     dp->news++;
 }
 
@@ -59,19 +59,19 @@ rh_status handler_set(struct dataplane *dp, uint64_t tag, rh_handler_fn *functio
     }
     if (!handler) {
         handler = malloc(sizeof *handler);
-        if (!handler || !map_put(&dp->handlers, map_key(tag, 0), handler)) {
+        if (!handler || !map_put(&dp->tag.handlers, map_key(tag, 0), handler)) {
             free(handler);
             return RH_NO_MEMORY;
         }
     }
     *handler = (struct handler){function, user, tag};
     const struct pattern pattern = {RH_ANY_PEER, tag, RH_EXACT_TAG};
-    for (struct unmatched *waiting; (waiting = matcher_find_unmatched(&dp->matcher, &pattern));) {
+    for (struct unmatched *waiting; (waiting = matcher_find_unmatched(&dp->tag.matcher, &pattern));) {
         struct arrival *arrival = CONTAINER_OF(waiting, struct arrival, unmatched);
         arrival_loosen(arrival);
         handler_queue(arrival);
     }
-    list_for_each (endpoint, &dp->dry, struct endpoint, in_dry)
+    list_for_each (endpoint, &dp->tag.dry, struct endpoint, tag.in_dry)
         credit_hunger_for_handlers(endpoint);
     return RH_OK;
 }
@@ -100,7 +100,7 @@ static void start_pull(struct arrival *arrival)
     }
     arrival->data = memcpy(arrival->pulled, arrival->data, envelope->available);
     arrival->being_pulled = true;
-    endpoint->pulling++;
+    endpoint->tag.pulling++;
     pull->arrival = arrival;
     pull->state = REQUEST_MOVING;
     pull->memory = layout_buffer(arrival->pulled, envelope->length);
@@ -114,7 +114,7 @@ static void pull_ahead(struct endpoint *endpoint)
 {
     size_t seen = 0;
     size_t bytes = 0;
-    list_for_each (arrival, &endpoint->handled, struct arrival, in_handled) {
+    list_for_each (arrival, &endpoint->tag.handled, struct arrival, in_handled) {
         bytes += arrival->small ? arrival->envelope.length : 0;
         if ((seen && bytes > CREDIT_SHARE) || seen++ == PULLS_AHEAD || endpoint_is_over(endpoint))
             return;
@@ -127,7 +127,7 @@ void handler_end_pull(struct request *request)
 {
     struct arrival *arrival = request->arrival;
     struct endpoint *endpoint = request->endpoint;
-    endpoint->pulling--;
+    endpoint->tag.pulling--;
     arrival->being_pulled = false;
     arrival->envelope.available = (uint32_t)arrival->envelope.length;
     if (request->status != RH_OK || endpoint->dp->leaving)
@@ -162,8 +162,9 @@ static bool prepare_call(struct arrival *arrival, const struct handler *handler,
 
 bool handler_next(struct dataplane *dp, struct handler_call *call)
 {
-    for (struct endpoint *endpoint; (endpoint = list_pop(&dp->handling, struct endpoint, in_handling));) {
-        struct arrival *arrival = list_first(&endpoint->handled, struct arrival, in_handled);
+    for (struct endpoint *endpoint;
+         (endpoint = list_pop(&dp->tag.handling, struct endpoint, tag.in_handling));) {
+        struct arrival *arrival = list_first(&endpoint->tag.handled, struct arrival, in_handled);
         if (!arrival)
             continue;
         if (needs_pull(arrival)) {

@@ -23,7 +23,7 @@ rh_status handler_set(struct dataplane *dp, uint64_t tag, rh_handler_fn *functio
 
 static inline struct handler *handler_find(const struct dataplane *dp, uint64_t tag)
 {
-    return dp->handlers.count ? map_get(&dp->handlers, map_key(tag, 0)) : NULL;
+    return dp->tag.handlers.count ? map_get(&dp->tag.handlers, map_key(tag, 0)) : NULL;
 }
 
 void handler_queue(struct arrival *arrival);

@@ -15,7 +15,7 @@ static void tie(struct endpoint *endpoint, struct request *request)
 
 struct request *receive_match(struct endpoint *endpoint, uint64_t tag)
 {
-    struct matcher *matcher = &endpoint->dp->matcher;
+    struct matcher *matcher = &endpoint->dp->tag.matcher;
     struct posted *posted = matcher_find_posted(matcher, endpoint->peer, tag);
     if (!posted)
         return NULL;
@@ -28,13 +28,13 @@ struct request *receive_match(struct endpoint *endpoint, uint64_t tag)
 bool receive_at_once(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
 {
     struct dataplane *dp = endpoint->dp;
-    struct posted *posted = matcher_find_posted(&dp->matcher, endpoint->peer, frame->tag);
+    struct posted *posted = matcher_find_posted(&dp->tag.matcher, endpoint->peer, frame->tag);
     struct request *request = posted ? CONTAINER_OF(posted, struct request, posted) : NULL;
     if (!request || frame->length > MIN(request->memory.total, GUARD_THRESHOLD) ||
         !layout_is_plain(&request->memory))
         return false;
     layout_write(&request->memory, 0, payload, frame->length);
-    matcher_unpost(&dp->matcher, posted);
+    matcher_unpost(&dp->tag.matcher, posted);
     list_remove(&request->in_endpoint);
     request->peer = endpoint->peer;
     request->tag = frame->tag;
@@ -92,7 +92,7 @@ bool receive_take_refusal(struct request *request, const struct frame *frame)
 
 static struct arrival *find_arrival(struct dataplane *dp, const struct pattern *pattern)
 {
-    struct unmatched *unmatched = matcher_find_unmatched(&dp->matcher, pattern);
+    struct unmatched *unmatched = matcher_find_unmatched(&dp->tag.matcher, pattern);
     return unmatched ? CONTAINER_OF(unmatched, struct arrival, unmatched) : NULL;
 }
 
@@ -128,15 +128,15 @@ static rh_status post(struct dataplane *dp, struct endpoint *endpoint, const str
         return RH_NO_MEMORY;
     /* By fields: the caller has just stored them singly, and one wide load would have to wait for that. */
     request->posted.pattern = (struct pattern){pattern->peer, pattern->tag, pattern->mask};
-    if (!matcher_post(&dp->matcher, &request->posted)) {
+    if (!matcher_post(&dp->tag.matcher, &request->posted)) {
         request_discard(dp, request);
         return RH_NO_MEMORY;
     }
     request->endpoint = endpoint;
-    list_append(endpoint ? &endpoint->posted : &dp->posted_for_any, &request->in_endpoint);
+    list_append(endpoint ? &endpoint->tag.posted : &dp->tag.posted_for_any, &request->in_endpoint);
     if (endpoint)
         endpoint_enliven(endpoint);
-    if (UNLIKELY(!list_empty(&dp->dry)))
+    if (UNLIKELY(!list_empty(&dp->tag.dry)))
         credit_hunger(dp, pattern);
     return RH_OK;
 }
@@ -161,7 +161,7 @@ bool receive_short_cut(struct dataplane *dp, struct pattern pattern, void *buffe
 {
     struct endpoint *endpoint = endpoint_in_use(dp, pattern.peer);
     struct layout memory = layout_buffer(buffer, capacity);
-    return endpoint && list_empty(&dp->matcher.unmatched) &&
+    return endpoint && list_empty(&dp->tag.matcher.unmatched) &&
            post(dp, endpoint, &pattern, &memory, order_plain(handle)) == RH_OK;
 }
 
@@ -224,7 +224,7 @@ void receive_cancel(struct dataplane *dp, struct request *request)
 {
     if (request->state != REQUEST_WAITING)
         return;
-    matcher_unpost(&dp->matcher, &request->posted);
+    matcher_unpost(&dp->tag.matcher, &request->posted);
     list_remove(&request->in_endpoint);
     request->status = RH_CANCELLED;
     request_complete(dp, request);
@@ -232,9 +232,15 @@ void receive_cancel(struct dataplane *dp, struct request *request)
 
 void receive_cancel_all(struct dataplane *dp)
 {
-    list_for_each (request, &dp->posted_for_any, struct request, in_endpoint)
+    list_for_each (request, &dp->tag.posted_for_any, struct request, in_endpoint)
         receive_cancel(dp, request);
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-        list_for_each (request, &endpoint->posted, struct request, in_endpoint)
+        list_for_each (request, &endpoint->tag.posted, struct request, in_endpoint)
             receive_cancel(dp, request);
+}
+
+void receive_end(struct request *request)
+{
+    if (request->state == REQUEST_WAITING)
+        matcher_unpost(&request->endpoint->dp->tag.matcher, &request->posted);
 }

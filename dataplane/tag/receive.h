@@ -41,3 +41,5 @@ void receive_fill(struct request *request, struct arrival *arrival);
 bool receive_take_refusal(struct request *request, const struct frame *frame);
 
 void receive_clear(struct endpoint *endpoint, uint64_t id, uint64_t wanted, uint64_t reply);
+
+void receive_end(struct request *request);

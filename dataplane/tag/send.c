@@ -2,9 +2,9 @@
 
 #include "dataplane/core/guard.h"
 #include "dataplane/core/operation.h"
+#include "dataplane/rail/rail_set.h"
 #include "dataplane/rail/stripe.h"
 #include "dataplane/rail/tx.h"
-#include "dataplane/rma/flush.h"
 #include "dataplane/tag/fragment.h"
 
 #include <string.h>
@@ -17,12 +17,12 @@ enum { SEND_CARRIER = 1 << 30 };
 
 bool send_can_go(const struct endpoint *endpoint, size_t length)
 {
-    return list_empty(&endpoint->backlog) && credit_cost(length) <= endpoint->credit.available;
+    return list_empty(&endpoint->tag.backlog) && credit_cost(length) <= endpoint->tag.credit.available;
 }
 
 bool send_can_wait(struct endpoint *endpoint)
 {
-    if (endpoint->sends_ahead < CREDIT_SENDS_AHEAD)
+    if (endpoint->tag.sends_ahead < CREDIT_SENDS_AHEAD)
         return true;
     endpoint->dp->wants_reading = true;
     return false;
@@ -40,7 +40,7 @@ static void leave_queue(struct request *request, enum request_state state)
 {
     struct endpoint *endpoint = request->endpoint;
     request->state = state;
-    if (endpoint->sends_ahead-- >= CREDIT_SENDS_AHEAD / 2)
+    if (endpoint->tag.sends_ahead-- >= CREDIT_SENDS_AHEAD / 2)
         endpoint->dp->news++; /* somebody may have been told "busy" */
 }
 
@@ -55,7 +55,7 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
     frame.total = request->length;
     if (kind == FRAME_ANNOUNCE && request->length <= endpoint->dp->settings->data.eager_limit)
         frame.flags |= FRAME_SMALL;
-    if (credit_cost(length) > endpoint->credit.available)
+    if (credit_cost(length) > endpoint->tag.credit.available)
         frame.flags |= FRAME_OVERDRAFT;
 
     bool guarded = request->memory.guarded;
@@ -72,8 +72,8 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
     if (!to)
         return false;
     fill(to, request->send.own, guarded ? copied : request->send.header_length, &request->memory, copied);
-    credit_spend(&endpoint->credit, credit_cost_of(&frame));
-    endpoint->unflushed = true;
+    credit_spend(&endpoint->tag.credit, credit_cost_of(&frame));
+    endpoint->rma.unflushed = true;
     request->send.sent = length;
     request->holds++;
     list_remove(&request->node);
@@ -91,9 +91,9 @@ static size_t head_length(const struct request *request)
     const struct endpoint *endpoint = request->endpoint;
     size_t generous = MIN(request->length, endpoint->dp->settings->data.eager_limit);
     bool alone =
-        endpoint->sends_ahead == 1 && !stripe_has_work(endpoint) && endpoint_working_rails(endpoint) < 2;
+        endpoint->tag.sends_ahead == 1 && !stripe_has_work(endpoint) && endpoint_working_rails(endpoint) < 2;
     if ((alone || generous == request->length) && !layout_is_fine(&request->memory) &&
-        !request->memory.guarded && credit_cost(generous) <= endpoint->credit.available)
+        !request->memory.guarded && credit_cost(generous) <= endpoint->tag.credit.available)
         return generous;
     return MIN(request->length, CREDIT_SHORT_HEAD);
 }
@@ -107,15 +107,15 @@ static bool is_eager(const struct request *request)
 /* Holding back would keep somebody waiting for ever. */
 static bool may_overdraw(const struct endpoint *endpoint)
 {
-    return endpoint->credit.state == CREDIT_PASSING ||
-           (endpoint->credit.state == CREDIT_REFUSED &&
-            (endpoint->flushes_in_backlog || endpoint->dp->leaving));
+    return endpoint->tag.credit.state == CREDIT_PASSING ||
+           (endpoint->tag.credit.state == CREDIT_REFUSED &&
+            (endpoint->rma.flushes_in_backlog || endpoint->dp->leaving));
 }
 
 /* An eager message rather waits, which keeps a merely slow receiver on the fast path. */
 static bool may_announce(const struct request *request)
 {
-    const struct credit *credit = &request->endpoint->credit;
+    const struct credit *credit = &request->endpoint->tag.credit;
     bool wanted = !is_eager(request) || credit->state == CREDIT_ANNOUNCING;
     return (wanted && credit_cost(head_length(request)) <= credit->available) ||
            may_overdraw(request->endpoint);
@@ -126,12 +126,12 @@ static bool launch(struct request *request)
 {
     struct endpoint *endpoint = request->endpoint;
     size_t cost = credit_cost(is_eager(request) ? request->length : CREDIT_SHORT_HEAD);
-    bool whole = is_eager(request) && cost <= endpoint->credit.available;
+    bool whole = is_eager(request) && cost <= endpoint->tag.credit.available;
     if (!whole && !may_announce(request)) {
         credit_demand(endpoint, cost);
         return false;
     }
-    credit_note_launched(&endpoint->credit, request->tag);
+    credit_note_launched(&endpoint->tag.credit, request->tag);
     if (!emit(request, whole ? FRAME_MESSAGE : FRAME_ANNOUNCE, whole ? request->length : head_length(request),
               NULL)) {
         endpoint_doom_no_memory(endpoint);
@@ -143,12 +143,12 @@ static bool launch(struct request *request)
 
 void send_drain_backlog(struct endpoint *endpoint)
 {
-    for (struct request *first; (first = list_first(&endpoint->backlog, struct request, node));) {
-        if (first->kind == REQUEST_FLUSH)
-            flush_launch(first);
+    for (struct request *first; (first = list_first(&endpoint->tag.backlog, struct request, node));) {
+        if (first->kind != REQUEST_SEND)
+            endpoint->dp->request_ops[first->kind].launch(first);
         else if (!launch(first))
             return;
-        endpoint->hurried = true;
+        endpoint->rails.hurried = true;
     }
 }
 
@@ -165,24 +165,24 @@ static void launch_alone(struct request *request)
     }
     output_offer(endpoint, request->length);
     if (segment && (segment->lent || endpoint->dp->kept > SPARE_COPIES || !segment_detach(endpoint, segment)))
-        rail_ask_for_ack(endpoint->lead);
+        rail_ask_for_ack(endpoint->rails.lead);
     operation_unhold(request);
 }
 
 static void queue_up(struct endpoint *endpoint, struct request *request)
 {
     size_t length = request->length;
-    bool first = list_empty(&endpoint->backlog);
+    bool first = list_empty(&endpoint->tag.backlog);
     operation_enter(endpoint, request, request->report == REPORT_BY_FLUSH);
     bool alone = !(request->flags & RH_DELIVERED) && is_eager(request) && send_can_go(endpoint, length) &&
-                 endpoint->lead && output_is_calm(endpoint);
-    list_append(&endpoint->backlog, &request->node);
-    endpoint->sends_ahead++;
+                 endpoint->rails.lead && output_is_calm(endpoint);
+    list_append(&endpoint->tag.backlog, &request->node);
+    endpoint->tag.sends_ahead++;
     if (alone) {
         launch_alone(request);
         return;
     }
-    credit_note_held_back(&endpoint->credit, request->tag);
+    credit_note_held_back(&endpoint->tag.credit, request->tag);
     if (first && launch(request)) {
         output_offer(endpoint, length);
     } else {
@@ -252,8 +252,8 @@ static rh_status copy_out(struct endpoint *endpoint, uint64_t tag, const struct 
     if (!to)
         return RH_NO_MEMORY;
     fill(to, op->header, op->header_length, data, length);
-    credit_spend(&endpoint->credit, credit_cost(length));
-    endpoint->unflushed = true;
+    credit_spend(&endpoint->tag.credit, credit_cost(length));
+    endpoint->rma.unflushed = true;
     output_offer(endpoint, length + frame_header_size(FRAME_MESSAGE));
     return RH_OK;
 }
@@ -294,7 +294,7 @@ void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immedia
     struct layout nothing = {0};
     if (copy_to_backlog(endpoint, tag, &nothing, &(rh_op){.immediate = immediate}) != RH_OK)
         endpoint_doom_no_memory(endpoint);
-    endpoint->notified_late = true;
+    endpoint->rma.notified_late = true;
     output_hurry(endpoint);
 }
 

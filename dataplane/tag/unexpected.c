@@ -15,7 +15,7 @@ static struct envelope envelope_of(const struct frame *frame)
 
 static bool is_dropped(const struct endpoint *endpoint, const struct frame *frame)
 {
-    return frame->kind == FRAME_MESSAGE && frame->flags & FRAME_AFTER_PUT && endpoint->last_put_refused;
+    return frame->kind == FRAME_MESSAGE && frame->flags & FRAME_AFTER_PUT && endpoint->rma.last_put_refused;
 }
 
 static struct arrival *make(struct endpoint *endpoint, const struct frame *frame, const uint8_t *in_place)
@@ -25,7 +25,7 @@ static struct arrival *make(struct endpoint *endpoint, const struct frame *frame
     struct arrival *arrival = pool_take(&dp->pool, sizeof *arrival + capacity);
     if (!arrival)
         return NULL;
-    endpoint->arrivals++;
+    endpoint->tag.arrivals++;
     arrival->endpoint = endpoint;
     arrival->envelope = envelope_of(frame);
     arrival->place = ARRIVAL_LOOSE;
@@ -35,10 +35,10 @@ static struct arrival *make(struct endpoint *endpoint, const struct frame *frame
     arrival->capacity = capacity;
     list_init(&arrival->in_announced);
     arrival->data = in_place ? in_place : arrival->bytes;
-    arrival->inbox = in_place ? dp->inbox : NULL;
+    arrival->inbox = in_place ? dp->rails.inbox : NULL;
     arrival->pulled = NULL;
     if (in_place)
-        dp->inbox->users++;
+        dp->rails.inbox->users++;
     return arrival;
 }
 
@@ -49,7 +49,7 @@ static bool is_sound(struct endpoint *endpoint, const struct frame *frame)
     uint64_t longest = frame->flags & FRAME_OVERDRAFT ? MIN(frame->total, CREDIT_SHORT_HEAD) : frame->total;
     if (frame->id == 0 || frame->length > longest)
         return endpoint_reject(endpoint, "a malformed announcement");
-    if (endpoint->announcements >= CREDIT_SENDS_AHEAD + ACCESSES_AHEAD)
+    if (endpoint->tag.announcements >= CREDIT_SENDS_AHEAD + ACCESSES_AHEAD)
         return endpoint_reject(endpoint, "too many announcements");
     return true;
 }
@@ -57,7 +57,7 @@ static bool is_sound(struct endpoint *endpoint, const struct frame *frame)
 SHORT_CUT bool arrival_short_cut(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
 {
     size_t cost = credit_cost(frame->length);
-    if (endpoint->interrupted || !credit_covers(&endpoint->credit, cost) ||
+    if (endpoint->tag.interrupted || !credit_covers(&endpoint->tag.credit, cost) ||
         handler_find(endpoint->dp, frame->tag) || !receive_at_once(endpoint, frame, payload))
         return false;
     credit_hold(endpoint, cost);
@@ -79,8 +79,8 @@ bool arrival_begin(struct endpoint *endpoint, struct landing *landing, const uin
         return true;
 
     bool handled = handler_find(dp, frame->tag);
-    landing->request = endpoint->interrupted;
-    endpoint->interrupted = NULL;
+    landing->request = endpoint->tag.interrupted;
+    endpoint->tag.interrupted = NULL;
     if (!landing->request && !handled)
         landing->request = receive_match(endpoint, frame->tag);
     if (landing->request) {
@@ -90,7 +90,7 @@ bool arrival_begin(struct endpoint *endpoint, struct landing *landing, const uin
         return true;
     }
 
-    bool stays = handled && dp->dispatch_follows && !endpoint->pulling;
+    bool stays = handled && dp->dispatch_follows && !endpoint->tag.pulling;
     landing->arrival = make(endpoint, frame, stays ? whole : NULL);
     if (!landing->arrival) {
         endpoint_doom_no_memory(endpoint);
@@ -104,7 +104,7 @@ bool arrival_begin(struct endpoint *endpoint, struct landing *landing, const uin
 
 void arrival_abandon(struct endpoint *endpoint, struct landing *landing)
 {
-    endpoint->interrupted = landing->request;
+    endpoint->tag.interrupted = landing->request;
     if (landing->arrival)
         arrival_free(landing->arrival);
 }
@@ -128,8 +128,8 @@ void arrival_finish(struct endpoint *endpoint, struct landing *landing)
     }
     arrival->cost = (uint32_t)cost;
     if (arrival->envelope.id) {
-        list_append(&endpoint->announced, &arrival->in_announced);
-        endpoint->announcements++;
+        list_append(&endpoint->tag.announced, &arrival->in_announced);
+        endpoint->tag.announcements++;
     }
     arrival_route(arrival);
 }
@@ -166,24 +166,24 @@ void arrival_match(struct arrival *arrival)
     }
     arrival->unmatched.peer = endpoint->peer;
     arrival->unmatched.tag = tag;
-    if (!matcher_hold(&dp->matcher, &arrival->unmatched)) {
+    if (!matcher_hold(&dp->tag.matcher, &arrival->unmatched)) {
         arrival_free(arrival);
         endpoint_doom_no_memory(endpoint);
         return;
     }
     arrival->place = ARRIVAL_UNMATCHED;
-    endpoint->unmatched++;
+    endpoint->tag.unmatched++;
 }
 
 void arrival_loosen(struct arrival *arrival)
 {
     struct endpoint *endpoint = arrival->endpoint;
     if (arrival->place == ARRIVAL_UNMATCHED) {
-        matcher_unhold(&endpoint->dp->matcher, &arrival->unmatched);
-        endpoint->unmatched--;
+        matcher_unhold(&endpoint->dp->tag.matcher, &arrival->unmatched);
+        endpoint->tag.unmatched--;
     } else if (arrival->place == ARRIVAL_HANDLED) {
         list_remove(&arrival->in_handled);
-        if (UNLIKELY(!list_empty(&endpoint->in_dry)))
+        if (UNLIKELY(!list_empty(&endpoint->tag.in_dry)))
             credit_hunger_for_handlers(endpoint);
     }
     arrival->place = ARRIVAL_LOOSE;
@@ -191,7 +191,7 @@ void arrival_loosen(struct arrival *arrival)
 
 static void forget_announcement(struct arrival *arrival)
 {
-    arrival->endpoint->announcements -= !list_empty(&arrival->in_announced);
+    arrival->endpoint->tag.announcements -= !list_empty(&arrival->in_announced);
     list_remove(&arrival->in_announced);
     arrival->envelope.id = 0;
 }
@@ -202,7 +202,7 @@ void arrival_free(struct arrival *arrival)
     arrival_loosen(arrival);
     forget_announcement(arrival);
     credit_deliver(arrival->endpoint, arrival->cost);
-    arrival->endpoint->arrivals--;
+    arrival->endpoint->tag.arrivals--;
     inbox_release(dp, arrival->inbox);
     if (arrival->pulled)
         pool_give(&dp->pool, arrival->pulled, arrival->envelope.length);
@@ -229,7 +229,7 @@ static bool is_untaken(const struct arrival *arrival)
 /* If it is not found, it was matched first, and the clear-to-send is on its way. */
 bool arrival_take_withdrawal(struct endpoint *endpoint, const struct frame *frame)
 {
-    list_for_each (arrival, &endpoint->announced, struct arrival, in_announced)
+    list_for_each (arrival, &endpoint->tag.announced, struct arrival, in_announced)
         if (arrival->envelope.id == frame->id && is_untaken(arrival))
             refuse(arrival, REFUSAL_WITHDRAWN);
     handler_resume(endpoint);
@@ -238,7 +238,7 @@ bool arrival_take_withdrawal(struct endpoint *endpoint, const struct frame *fram
 
 void arrival_drop_partial(struct endpoint *endpoint)
 {
-    list_for_each (arrival, &endpoint->announced, struct arrival, in_announced)
+    list_for_each (arrival, &endpoint->tag.announced, struct arrival, in_announced)
         if (arrival_is_orphan(arrival) && is_untaken(arrival))
             arrival_free(arrival);
     handler_resume(endpoint);
@@ -246,10 +246,10 @@ void arrival_drop_partial(struct endpoint *endpoint)
 
 void arrival_drop_all(struct dataplane *dp)
 {
-    list_for_each (unmatched, &dp->matcher.unmatched, struct unmatched, by_age)
+    list_for_each (unmatched, &dp->tag.matcher.unmatched, struct unmatched, by_age)
         refuse(CONTAINER_OF(unmatched, struct arrival, unmatched), REFUSAL_LEAVING);
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-        list_for_each (arrival, &endpoint->handled, struct arrival, in_handled)
+        list_for_each (arrival, &endpoint->tag.handled, struct arrival, in_handled)
             if (!arrival->being_pulled)
                 refuse(arrival, REFUSAL_LEAVING);
     for (struct arrival *claimed; (claimed = handle_close_any(dp, HANDLE_CLAIM));)

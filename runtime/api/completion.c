@@ -3,8 +3,8 @@
 #include "runtime/api/completion.h"
 
 #include "base/error.h"
+#include "dataplane/core/explain.h"
 #include "dataplane/core/queue.h"
-#include "dataplane/explain.h"
 #include "dataplane/rma/flush.h"
 #include "dataplane/tag/receive.h"
 #include "dataplane/tag/send.h"
@@ -222,7 +222,7 @@ static COLD void explain_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_
 rh_status completion_await_flush(rh_context *rh, rh_peer peer, int timeout_ms)
 {
     struct flush_wait flushing = {{.rh = rh, .is_over = is_flushed, .peer = peer, .aim = WAIT_TO_FLUSH},
-                                  flush_start(&rh->dp, peer)};
+                                  dataplane_flush(&rh->dp, peer)};
     if (!flushing.flush)
         return RH_NO_MEMORY;
     rh_status status = wait_until(&flushing.wait, timeout_ms);

@@ -1,8 +1,8 @@
 /* The public calls that look at peers, or give up on them. */
 #include "base/error.h"
-#include "dataplane/counters.h"
 #include "dataplane/dump.h"
 #include "dataplane/endpoint_table.h"
+#include "dataplane/rail/counters.h"
 #include "runtime/progress/argument.h"
 
 rh_status rh_peer_status(rh_context *rh, rh_peer peer, rh_error *why)

@@ -9,7 +9,7 @@ static const struct rail *working_rail(const struct endpoint *endpoint, size_t i
 {
     if (!endpoint)
         return NULL;
-    list_for_each (rail, &endpoint->rails, struct rail, node)
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         if (rail->state == RAIL_WORKING && index-- == 0)
             return rail;
     return NULL;
@@ -50,7 +50,7 @@ static rh_status pin(struct endpoint *endpoint, uint64_t id)
     if (id && (!rail || rail->state != RAIL_WORKING))
         return RH_NOT_FOUND;
     if (endpoint) {
-        endpoint->pinned = id;
+        endpoint->rails.pinned = id;
         output_review_lead(endpoint);
         dataplane_settle(endpoint->dp);
     }

@@ -43,7 +43,7 @@ rh_peer departures_find(rh_context *rh, const char *name, size_t length)
 {
     list_for_each (departure, &rh->departures.oldest_first, struct departure, node) {
         const struct endpoint *endpoint = endpoint_find(&rh->dp, departure->peer);
-        if (!endpoint || (!endpoint->arrivals && !mailbox_holds(rh, departure->peer)))
+        if (!endpoint || (!endpoint->tag.arrivals && !mailbox_holds(rh, departure->peer)))
             continue;
         const char *label = endpoint_name(endpoint);
         if (strcspn(label, " ") == length && !strncmp(label, name, length))

@@ -44,7 +44,7 @@ void standin_dismiss(rh_context *rh)
 void standin_adjust(rh_context *rh)
 {
     struct standin *standin = &rh->standin;
-    if (!list_empty(&rh->dp.held) || (!standin->watching && !rh->waiters.leader))
+    if (!list_empty(&rh->dp.rails.held) || (!standin->watching && !rh->waiters.leader))
         start_sampling(standin);
     else if (standin->watching && rh->dp.next_tick < standin->alarm_at)
         set_alarm(standin, rh->dp.next_tick);

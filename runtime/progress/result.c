@@ -40,7 +40,7 @@ static void explain_dialling(void *argument)
 void result_explain_dialling(rh_context *rh, rh_peer peer, rh_error *why)
 {
     const struct endpoint *endpoint = endpoint_find(&rh->dp, peer);
-    if (!why || !rh->oob || !endpoint || endpoint_is_over(endpoint) || !endpoint->wants_rails ||
+    if (!why || !rh->oob || !endpoint || endpoint_is_over(endpoint) || !endpoint->rails.wanted ||
         endpoint_working_rails(endpoint))
         return;
     context_call(rh, explain_dialling, &(struct dialling){rh->oob, peer, why});

@@ -18,7 +18,7 @@ static const nanos CROWDED_SPIN_MAX = 500 * MICROSECOND;
 
 bool waiters_have_calls_due(const rh_context *rh)
 {
-    return (!list_empty(&rh->dp.callbacks_due) || !list_empty(&rh->dp.handling)) && !rh->waiters.exiting;
+    return (!list_empty(&rh->dp.callbacks_due) || !list_empty(&rh->dp.tag.handling)) && !rh->waiters.exiting;
 }
 
 static bool may_dispatch(const rh_context *rh)

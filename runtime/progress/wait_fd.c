@@ -10,7 +10,7 @@
 static bool something_waits(const rh_context *rh)
 {
     const struct dataplane *dp = &rh->dp;
-    return dp->news != rh->beacon.news_seen || dp->queued_count || !list_empty(&dp->held) ||
+    return dp->news != rh->beacon.news_seen || dp->queued_count || !list_empty(&dp->rails.held) ||
            (waiters_have_calls_due(rh) && !rh->waiters.dispatching) ||
            (rh->events.wanted && !list_empty(&rh->events.unread));
 }

@@ -1,5 +1,5 @@
 /* These tests pin what rails carry, and the keys of regions. */
-#include "dataplane/rma/remote_iov.h"
+#include "dataplane/core/remote_iov.h"
 #include "specimen.h"
 
 #include <string.h>
@@ -74,10 +74,11 @@ static void check_shape(const char *name, const struct layout *remote, struct po
         shape_decode(&frame, specimen(bytes, frame.shape, "%s", name), length, 0, pool, &decoded, &position),
         RH_OK);
 
-    struct walk meant = layout_walk(remote, 3, length);
-    struct walk understood = layout_walk(&decoded, position, length);
-    for (rh_extent one, other; walk_next(&meant, &one);) {
-        assert_true(walk_next(&understood, &other));
+    struct iov_iter meant = layout_iter(remote, 3, length);
+    struct iov_iter understood = layout_iter(&decoded, position, length);
+    while (meant.left) {
+        struct iovec one = iov_iter_next(&meant);
+        struct iovec other = iov_iter_next(&understood);
         assert_memory_equal(&one, &other, sizeof one);
     }
     layout_free(&decoded, pool);

@@ -123,7 +123,7 @@ static void a_ring_is_filled_as_stored(void **state)
     char text[RING_INLINE + 1] = "text";
     const struct iovec pieces[] = {{text, RING_INLINE}, {text, sizeof text}, {text, sizeof text}};
     for (size_t i = 0; i < COUNT_OF(pieces); i++)
-        ring_write(&ring, &(struct spread){&pieces[i], .left = pieces[i].iov_len});
+        ring_write(&ring, &(struct iov_iter){.next = &pieces[i], .left = pieces[i].iov_len});
     assert_true(ring_lend(&ring, pieces[0]));
 
     assert_string_equal((char *)memory->slots[0].bytes, text);

@@ -1,5 +1,5 @@
 #include "dataplane/core/layout.h"
-#include "dataplane/rma/remote_iov.h"
+#include "dataplane/core/remote_iov.h"
 
 #include <stdlib.h>
 
@@ -52,11 +52,12 @@ static void roll_sample(struct sample *sample, unsigned *seed)
 static void check_walk(const struct layout *layout, uint64_t position, uint64_t length,
                        const uint64_t *places, uint64_t base)
 {
-    struct walk walk = layout_walk(layout, position, length);
-    for (rh_extent stretch; walk_next(&walk, &stretch); length -= stretch.length) {
-        assert_in_range(stretch.length, 1, length);
-        for (uint64_t i = 0; i < stretch.length; i++)
-            assert_int_equal(stretch.offset + i, base + *places++);
+    for (struct iov_iter iter = layout_iter(layout, position, length); iter.left;) {
+        struct iovec piece = iov_iter_next(&iter);
+        assert_in_range(piece.iov_len, 1, length);
+        for (uint64_t i = 0; i < piece.iov_len; i++)
+            assert_int_equal((uintptr_t)piece.iov_base + i, base + *places++);
+        length -= piece.iov_len;
     }
     assert_int_equal(length, 0);
 }

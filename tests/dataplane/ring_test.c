@@ -52,7 +52,7 @@ static size_t write_some(size_t at, size_t length)
 {
     struct iovec pieces[] = {
         {pair.sent + at, length / 3}, {NULL, 0}, {pair.sent + at + length / 3, length - length / 3}};
-    struct spread from = spread_over(pieces, COUNT_OF(pieces));
+    struct iov_iter from = iov_iter_over(pieces, COUNT_OF(pieces));
     ring_write(&pair.writer, &from);
     return length - from.left;
 }
@@ -60,7 +60,7 @@ static size_t write_some(size_t at, size_t length)
 static size_t read_some(size_t at, size_t length)
 {
     struct iovec piece = {pair.got + at, length};
-    struct spread to = spread_over(&piece, 1);
+    struct iov_iter to = iov_iter_over(&piece, 1);
     ring_read(&pair.reader, &to);
     ring_make_room(&pair.reader);
     return length - to.left;
@@ -167,7 +167,7 @@ static void lend(void *memory)
 static int fetch(void)
 {
     struct iovec piece = {pair.got, STREAM};
-    struct spread to = spread_over(&piece, 1);
+    struct iov_iter to = iov_iter_over(&piece, 1);
     return loan_fetch(&pair.lender, &pair.reader, &to);
 }
 

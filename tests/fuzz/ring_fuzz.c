@@ -18,7 +18,7 @@ static uint8_t pattern[PIECE_MAX + UINT8_MAX], inbox[PIECE_MAX];
 static void write_some(struct pair *pair, size_t length)
 {
     struct iovec piece = {pattern + (uint8_t)pair->written, length};
-    struct spread from = spread_over(&piece, 1);
+    struct iov_iter from = iov_iter_over(&piece, 1);
     ring_write(&pair->writer, &from);
     pair->written += length - from.left;
 }
@@ -26,7 +26,7 @@ static void write_some(struct pair *pair, size_t length)
 static void read_some(struct pair *pair, size_t length)
 {
     struct iovec piece = {inbox, length};
-    struct spread to = spread_over(&piece, 1);
+    struct iov_iter to = iov_iter_over(&piece, 1);
     enum ring_front front = ring_read(&pair->reader, &to);
     length -= to.left;
     if (!pair->scribbled) {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* Bytes spread over an area twice their size. The extents say where, in order, for checking. */
-struct spread {
+struct iov_iter {
     uint8_t *area;
     size_t total;
     size_t count;
@@ -16,7 +16,7 @@ struct spread {
 enum shape { PLAIN, CRUMBS, BLOCKS, LIST_OF_CRUMBS, LIST_OF_BLOCKS, SHAPES };
 enum { CRUMB = 24, BLOCK = 1200 };
 
-static void lay_out_strided(struct spread *spread, size_t block, size_t stride)
+static void lay_out_strided(struct iov_iter *spread, size_t block, size_t stride)
 {
     spread->count = spread->total / block;
     for (size_t i = 0; i < spread->count; i++)
@@ -26,7 +26,7 @@ static void lay_out_strided(struct spread *spread, size_t block, size_t stride)
 }
 
 /* Backwards through the area, in uneven pieces, some of them empty. */
-static void lay_out_list(struct spread *spread, size_t usual)
+static void lay_out_list(struct iov_iter *spread, size_t usual)
 {
     struct iovec *pieces = zeros(spread->total / 8 * sizeof *pieces);
     size_t end = 2 * spread->total;
@@ -42,9 +42,9 @@ static void lay_out_list(struct spread *spread, size_t usual)
     spread->remote = rh_remote_extents((rh_key){0}, spread->extents, spread->count);
 }
 
-static struct spread spread_out(enum shape shape, size_t total, uint8_t *area)
+static struct iov_iter spread_out(enum shape shape, size_t total, uint8_t *area)
 {
-    struct spread spread = {.area = area, .total = total, .extents = zeros(total / 8 * sizeof(rh_extent))};
+    struct iov_iter spread = {.area = area, .total = total, .extents = zeros(total / 8 * sizeof(rh_extent))};
     size_t piece = shape == CRUMBS || shape == LIST_OF_CRUMBS ? CRUMB : BLOCK;
     if (shape == PLAIN)
         lay_out_strided(&spread, total, total);
@@ -55,7 +55,7 @@ static struct spread spread_out(enum shape shape, size_t total, uint8_t *area)
     return spread;
 }
 
-static uint8_t *gather(const struct spread *spread)
+static uint8_t *gather(const struct iov_iter *spread)
 {
     uint8_t *bytes = zeros(spread->total);
     for (size_t i = 0, at = 0; i < spread->count; at += spread->extents[i++].length)
@@ -64,7 +64,7 @@ static uint8_t *gather(const struct spread *spread)
 }
 
 /* The right bytes are in the pieces and none between them. It leaves the area all zeros again. */
-static void check_and_clear(const struct spread *spread, const uint8_t *expected)
+static void check_and_clear(const struct iov_iter *spread, const uint8_t *expected)
 {
     for (size_t i = 0; i < spread->count; expected += spread->extents[i++].length) {
         uint8_t *piece = spread->area + spread->extents[i].offset;
@@ -74,20 +74,20 @@ static void check_and_clear(const struct spread *spread, const uint8_t *expected
     assert_true(is_zero(spread->area, 2 * spread->total));
 }
 
-typedef void move_fn(struct spread *from, struct spread *to);
+typedef void move_fn(struct iov_iter *from, struct iov_iter *to);
 
 static void move_between_all_shapes(move_fn *move)
 {
     const size_t totals[] = {2 * BLOCK, 13 * BLOCK, 50 * BLOCK, 250 * BLOCK};
     start_job(2, "data.fragment_size=128KiB");
     for (size_t i = 0; i < COUNT_OF(totals); i++) {
-        struct spread targets[SHAPES];
+        struct iov_iter targets[SHAPES];
         for (enum shape shape = 0; shape < SHAPES; shape++)
             targets[shape] = spread_out(shape, totals[i], zeros(2 * totals[i]));
         for (enum shape shape = 0; shape < SHAPES; shape++) {
-            struct spread source = spread_out(shape, totals[i], pattern(2 * totals[i], shape));
+            struct iov_iter source = spread_out(shape, totals[i], pattern(2 * totals[i], shape));
             uint8_t *expected = gather(&source);
-            for (struct spread *target = targets; target < targets + SHAPES; target++) {
+            for (struct iov_iter *target = targets; target < targets + SHAPES; target++) {
                 move(&source, target);
                 check_and_clear(target, expected);
             }
@@ -95,7 +95,7 @@ static void move_between_all_shapes(move_fn *move)
     }
 }
 
-static void by_message(struct spread *from, struct spread *to)
+static void by_message(struct iov_iter *from, struct iov_iter *to)
 {
     rh_request *sent;
     rh_request *received;
@@ -107,7 +107,7 @@ static void by_message(struct spread *from, struct spread *to)
     completes(rank[0], sent);
 }
 
-static void by_put(struct spread *from, struct spread *to)
+static void by_put(struct iov_iter *from, struct iov_iter *to)
 {
     rh_request *request;
     to->remote.key = offer(rank[1], to->area, 2 * to->total, RH_WRITE);
@@ -116,7 +116,7 @@ static void by_put(struct spread *from, struct spread *to)
     touch(rank[1]);
 }
 
-static void by_get(struct spread *from, struct spread *to)
+static void by_get(struct iov_iter *from, struct iov_iter *to)
 {
     rh_request *request;
     from->remote.key = offer(rank[1], from->area, 2 * from->total, RH_READ);
@@ -147,8 +147,8 @@ static void list_of_blocks_may_be_longer_than_iov_max(void **state)
     (void)state;
     enum { TOTAL = 4 * IOV_MAX * BLOCK };
     start_job(2);
-    struct spread source = spread_out(LIST_OF_BLOCKS, TOTAL, pattern(2 * TOTAL, 1));
-    struct spread target = spread_out(LIST_OF_BLOCKS, TOTAL, zeros(2 * TOTAL));
+    struct iov_iter source = spread_out(LIST_OF_BLOCKS, TOTAL, pattern(2 * TOTAL, 1));
+    struct iov_iter target = spread_out(LIST_OF_BLOCKS, TOTAL, zeros(2 * TOTAL));
     uint8_t *expected = gather(&source);
     move_fn *moves[] = {by_message, by_put, by_get};
     for (size_t i = 0; i < COUNT_OF(moves); i++) {

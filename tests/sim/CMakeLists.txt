@@ -31,6 +31,6 @@ function(plant name old new)
 endfunction()
 
 plant(final_count_ignored "!rail_take_ack(rail, frame->total)" "false")
-plant(resent_behind_newer_frames "list_splice_after(&endpoint->parked," "list_splice_after(endpoint->parked.previous,")
+plant(resent_behind_newer_frames "list_splice_after(&endpoint->rails.parked," "list_splice_after(endpoint->rails.parked.previous,")
 plant(fragments_not_resent "if (taken == segment->frames)" "if (taken == segment->frames || segment->bulk)")
 plant(report_not_repeated "report_due = rail->state == RAIL_CLOSED" "report_due |= false")

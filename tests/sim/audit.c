@@ -15,7 +15,7 @@ void traffic_check_bounds(struct traffic_run *run, const struct node *node)
     const struct dataplane *dp = &node->dp;
     size_t held = 0;
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-        held += endpoint->credit.held;
+        held += endpoint->tag.credit.held;
     SIM_CHECK(run->sim, held <= dp->settings->data.receive_budget + (size_t)run->size * CREDIT_SHARE);
     SIM_CHECK(run->sim, dp->kept <= dp->settings->data.replay_budget + (size_t)run->size * KEPT_FOR_EACH);
 }
@@ -169,12 +169,13 @@ static void check_at_rest(struct traffic_run *run, const struct endpoint *endpoi
     if (run->parted[endpoint->dp->self][endpoint->peer] || !far)
         return;
     SIM_CHECK(run->sim, endpoint->state == ENDPOINT_OPEN);
+    SIM_CHECK(run->sim, endpoint->tag.credit.available + far->tag.credit.held + far->tag.credit.owed ==
+                            far->tag.credit.window);
+    SIM_CHECK(run->sim, endpoint->tag.credit.available <= CREDIT_SHARE);
+    SIM_CHECK(run->sim, !endpoint->rma.accesses && !endpoint->rma.serves);
     SIM_CHECK(run->sim,
-              endpoint->credit.available + far->credit.held + far->credit.owed == far->credit.window);
-    SIM_CHECK(run->sim, endpoint->credit.available <= CREDIT_SHARE);
-    SIM_CHECK(run->sim, !endpoint->accesses && !endpoint->serves);
-    SIM_CHECK(run->sim, endpoint->sends_ahead == list_length(&endpoint->backlog) + far->announcements);
-    SIM_CHECK(run->sim, endpoint->next_sent == far->next_taken);
+              endpoint->tag.sends_ahead == list_length(&endpoint->tag.backlog) + far->tag.announcements);
+    SIM_CHECK(run->sim, endpoint->rails.next_sent == far->rails.next_taken);
 }
 
 void traffic_await_rest(struct traffic_run *run)

@@ -130,8 +130,8 @@ static void small_messages_move_to_the_quickest_rail(void **state)
         }
         const struct endpoint *endpoint = endpoint_find(&run->ranks[0].node->dp, 1);
         assert_int_equal(endpoint_working_rails(endpoint), 3);
-        struct link *lead = endpoint->lead->link;
-        list_for_each (rail, &endpoint->rails, struct rail, node)
+        struct link *lead = endpoint->rails.lead->link;
+        list_for_each (rail, &endpoint->rails.all, struct rail, node)
             assert_true(lead->kind->health(lead).round_trip <=
                         MAX(rail->link->kind->health(rail->link).round_trip, 40 * MICROSECOND));
         finish(run);

@@ -2,6 +2,7 @@
 #include "scene.h"
 
 #include "dataplane/core/operation.h"
+#include "dataplane/rx.h"
 
 #include <string.h>
 
@@ -137,7 +138,7 @@ static void random_frames_harm_nobody_else(void **state)
 
 static void write_as_rogue(struct scene *scene, uint8_t *bytes, size_t length)
 {
-    struct link *link = endpoint_find(scene_plane(scene, ROGUE), VICTIM)->lead->link;
+    struct link *link = endpoint_find(scene_plane(scene, ROGUE), VICTIM)->rails.lead->link;
     assert_int_equal(link->kind->write(link, &(struct iovec){bytes, length}, 1), length);
 }
 
@@ -153,7 +154,7 @@ static void empty_data_does_not_complete_a_receive_whose_message_is_landing(void
     assert_int_equal(operation_find(endpoint, task_id(scene.receive))->state, REQUEST_MOVING);
 
     struct landing on_another_rail = {.frame = {.kind = FRAME_DATA, .id = task_id(scene.receive)}};
-    assert_false(operation_begin_data(endpoint, &on_another_rail));
+    assert_false(intake_begin_data(endpoint, &on_another_rail));
     traffic_free(scene.run);
 }
 

@@ -192,7 +192,7 @@ void node_settle(struct node *node)
 {
     struct dataplane *dp = &node->dp;
     dataplane_settle(dp);
-    while (node->heed && (node->news_heeded != dp->news || !list_empty(&dp->handling))) {
+    while (node->heed && (node->news_heeded != dp->news || !list_empty(&dp->tag.handling))) {
         node->news_heeded = dp->news;
         node->heed(node->user, node);
         dataplane_settle(dp);
@@ -206,7 +206,7 @@ void node_settle(struct node *node)
         sim_cancel(node->sim, &node->tick);
     else if (!node->tick.place || node->tick.due != dp->next_tick)
         sim_schedule(node->sim, &node->tick, MAX(dp->next_tick - dp->now, 0));
-    if (!list_empty(&dp->held) && !node->push.place)
+    if (!list_empty(&dp->rails.held) && !node->push.place)
         sim_schedule(node->sim, &node->push, STAND_IN_AFTER >> sim_random(node->sim, 10));
 }
 

@@ -27,8 +27,8 @@ struct scene scene_set(uint64_t seed)
     scene.send = start(&scene, TASK_SEND, VICTIM, ROGUE, RH_MATCHED);
     scene.get = start(&scene, TASK_GET, VICTIM, ROGUE, 0);
     const struct endpoint *endpoint = endpoint_find(scene_plane(&scene, ROGUE), VICTIM);
-    scene.rail = endpoint->lead->id;
-    scene.sequence = endpoint->next_sent;
+    scene.rail = endpoint->rails.lead->id;
+    scene.sequence = endpoint->rails.next_sent;
     traffic_part(scene.run, VICTIM, ROGUE);
     return scene;
 }
@@ -46,7 +46,7 @@ void scene_inject(struct scene *scene, struct frame frame, const uint64_t rest[3
     size_t length = MIN((size_t)frame.shape + frame.length, sizeof zeros);
     size_t given = rest ? MIN(length, 3 * sizeof *rest) : 0;
     struct iovec pieces[] = {{header, size}, {(void *)rest, given}, {(void *)zeros, length - given}};
-    struct link *link = endpoint_find(scene_plane(scene, ROGUE), VICTIM)->lead->link;
+    struct link *link = endpoint_find(scene_plane(scene, ROGUE), VICTIM)->rails.lead->link;
     sim_trace(scene->run->sim, "the rogue sends a frame of kind %d", kind);
     link->kind->write(link, pieces, COUNT_OF(pieces));
     sim_run(scene->run->sim, 20 * MILLISECOND);

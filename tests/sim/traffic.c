@@ -132,7 +132,7 @@ static rh_status start(struct traffic_run *run, struct dataplane *dp, struct tas
         return receive_start(dp, &(struct pattern){task->peer, task->tag, task->mask}, memory, order);
     if (task_is_access(task))
         return start_access(run, task, memory, order);
-    task->handle = handle_from_id(flush_start(dp, task->peer)->slot.id);
+    task->handle = handle_from_id(dataplane_flush(dp, task->peer)->slot.id);
     return RH_OK;
 }
 

@@ -28,7 +28,7 @@ static int copy_in(const struct lender *lender, struct batch *batch)
     ssize_t copied = process_vm_readv(lender->pid, batch->to, count, batch->from, count, 0);
     if (copied < 0)
         return -errno;
-    if ((size_t)copied != spread_over(batch->to, count).left)
+    if ((size_t)copied != iov_length(batch->to, count))
         return -EFAULT;
     return batch->secret == lender->secret ? 0 : -ECONNRESET;
 }
@@ -65,7 +65,7 @@ bool loan_make(struct ring *outgoing, struct iovec piece)
     return ring_lend(outgoing, piece);
 }
 
-int loan_fetch(const struct lender *lender, struct ring *incoming, struct spread *to)
+int loan_fetch(const struct lender *lender, struct ring *incoming, struct iov_iter *to)
 {
     if (!lender->pid)
         return -EPROTO;
@@ -74,7 +74,7 @@ int loan_fetch(const struct lender *lender, struct ring *incoming, struct spread
     struct batch batch;
     batch.count = 0;
     for (; to->left && batch.count < BATCH_PIECES && ring_front(incoming) == RING_LOAN; batch.count++) {
-        struct iovec piece = spread_take(to, incoming->open.left);
+        struct iovec piece = iov_iter_take(to, incoming->open.left);
         batch.to[batch.count] = piece;
         batch.from[batch.count] = (struct iovec){layout_pointer(incoming->open.address), piece.iov_len};
         ring_consume(incoming, piece.iov_len);

@@ -29,4 +29,4 @@ bool loan_make(struct ring *outgoing, struct iovec piece);
 /* Fills `to` from the loans at the front of the ring. Returns 0 or a negated errno, which is -EFAULT for
  * memory that cannot be read this way. What a failed fetch has copied may be from memory that the writer had
  * taken back, so it is wiped. */
-int loan_fetch(const struct lender *lender, struct ring *incoming, struct spread *to);
+int loan_fetch(const struct lender *lender, struct ring *incoming, struct iov_iter *to);

@@ -85,7 +85,7 @@ static void publish(struct ring *ring, struct ring_slot *slot, uint32_t length)
     ring->own.slots++;
 }
 
-void ring_write(struct ring *ring, struct spread *from)
+void ring_write(struct ring *ring, struct iov_iter *from)
 {
     while (from->left && ring_has_room(ring)) {
         struct ring_slot *slot = own_slot(ring);
@@ -97,7 +97,7 @@ void ring_write(struct ring *ring, struct spread *from)
             ring->own.bytes += (uint32_t)roundup(length, (size_t)LINE);
         }
         for (size_t done = 0; done < length;) {
-            struct iovec piece = spread_take(from, length - done);
+            struct iovec piece = iov_iter_take(from, length - done);
             copy_bytes(to + done, piece.iov_base, piece.iov_len);
             done += piece.iov_len;
         }
@@ -157,11 +157,11 @@ void ring_consume(struct ring *ring, size_t length)
     ring->own.bytes += ring->open.chunk;
 }
 
-enum ring_front ring_read(struct ring *ring, struct spread *to)
+enum ring_front ring_read(struct ring *ring, struct iov_iter *to)
 {
     enum ring_front front;
     while ((front = ring_front(ring)) == RING_BYTES && to->left) {
-        struct iovec piece = spread_take(to, ring->open.left);
+        struct iovec piece = iov_iter_take(to, ring->open.left);
         copy_bytes(piece.iov_base, layout_pointer(ring->open.address), piece.iov_len);
         ring_consume(ring, piece.iov_len);
     }

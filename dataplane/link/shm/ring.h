@@ -83,7 +83,7 @@ void ring_attach(struct ring *ring, struct ring_memory *memory, size_t capacity)
 /* ---- The writer ---- */
 
 /* Copies as much as there is room for. */
-void ring_write(struct ring *ring, struct spread *from);
+void ring_write(struct ring *ring, struct iov_iter *from);
 
 /* Lends at most 1 GiB. False if there is no room. */
 bool ring_lend(struct ring *ring, struct iovec piece);
@@ -99,7 +99,7 @@ enum ring_front ring_front(struct ring *ring);
 void ring_consume(struct ring *ring, size_t length);
 
 /* Copies until `to` is full or something else than bytes comes, and returns what stopped it. */
-enum ring_front ring_read(struct ring *ring, struct spread *to);
+enum ring_front ring_read(struct ring *ring, struct iov_iter *to);
 
 /* Gives the writer its room back, a quarter of the ring at a time. True if it waits for that. */
 bool ring_make_room(struct ring *ring);

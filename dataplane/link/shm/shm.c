@@ -1,7 +1,6 @@
 #include "dataplane/link/shm/shm.h"
 
 #include "base/random.h"
-#include "dataplane/dataplane.h"
 #include "dataplane/link/shm/cma.h"
 #include "dataplane/link/shm/mapping.h"
 
@@ -73,7 +72,7 @@ static COLD int meet(struct shm_link *shm)
     return error;
 }
 
-static APART int fetch(struct shm_link *shm, struct spread *to)
+static APART int fetch(struct shm_link *shm, struct iov_iter *to)
 {
     int error = loan_fetch(&shm->peer, &shm->incoming, to);
     if (!error)
@@ -90,7 +89,7 @@ static SHORT_CUT ssize_t shm_read(struct link *link, const struct iovec *pieces,
     int error = UNLIKELY(!shm->incoming.memory) ? meet(shm) : 0;
     if (error)
         return error;
-    struct spread to = spread_over(pieces, count);
+    struct iov_iter to = iov_iter_over(pieces, count);
     size_t capacity = to.left;
     enum ring_front front = ring_read(&shm->incoming, &to);
     if (to.left == capacity && front == RING_LOAN)
@@ -115,7 +114,7 @@ static ssize_t announce(struct shm_link *shm, size_t written)
 static SHORT_CUT ssize_t shm_write(struct link *link, const struct iovec *pieces, size_t count)
 {
     struct shm_link *shm = shm_of(link);
-    struct spread from = spread_over(pieces, count);
+    struct iov_iter from = iov_iter_over(pieces, count);
     size_t length = from.left;
     ring_write(&shm->outgoing, &from);
     return announce(shm, length - from.left);
@@ -209,9 +208,9 @@ static void visit(struct watch *watch, bool rung)
     if (rung && shm->incoming.memory)
         silence_bell(shm);
     shm->stirs_seen = atomic_load(&shm->outgoing.memory->stirs);
-    dataplane_readable(&shm->link);
+    shm->links->poller->events.readable(&shm->link);
     if (shm->wants_room)
-        dataplane_writable(&shm->link);
+        shm->links->poller->events.writable(&shm->link);
     set_wires(shm);
 }
 

@@ -1,4 +1,4 @@
-#include "dataplane/explain.h"
+#include "dataplane/core/explain.h"
 
 #include "base/error.h"
 
@@ -45,7 +45,7 @@ void explain_failure(struct dataplane *dp, const struct request *request, rh_err
 
 void explain_silence(const struct endpoint *endpoint, nanos duration, rh_error *why)
 {
-    if (endpoint->stuck.segment && endpoint->stuck.resent_for) {
+    if (endpoint->rails.stuck.segment && endpoint->rails.stuck.resent_for) {
         error_set(why, RH_OK, "no data has got through to %s for %.0f s; still trying (" STUCK_WORDS ")",
                   endpoint_name(endpoint), clock_seconds(duration));
         return;
@@ -86,13 +86,13 @@ void explain_wait(const struct request *request, rh_error *why)
     error_append(why, " %s", stage_of(request));
     if (endpoint && endpoint->health.unresponsive)
         error_append(why, "; the peer does not answer");
-    else if (endpoint && endpoint->wants_rails && !endpoint_working_rails(endpoint))
+    else if (endpoint && endpoint->rails.wanted && !endpoint_working_rails(endpoint))
         error_append(why, "; no rail to the peer works yet");
 }
 
 void explain_endpoint(const struct endpoint *endpoint, rh_error *why)
 {
-    const struct request *oldest = list_first(&endpoint->backlog, struct request, node);
+    const struct request *oldest = list_first(&endpoint->tag.backlog, struct request, node);
     if (!oldest)
         oldest = list_first(&endpoint->flushable, struct request, in_endpoint);
     if (!oldest)

@@ -1,4 +1,4 @@
-#include "dataplane/rma/remote_iov.h"
+#include "dataplane/core/remote_iov.h"
 
 #include "base/compiler.h"
 #include "base/cursor.h"
@@ -17,10 +17,10 @@ uint64_t shape_plan(struct frame *frame, const struct layout *remote, uint64_t p
         return length;
     }
     frame->offset = 0;
-    struct walk walk = layout_walk(remote, position, length);
-    for (rh_extent extent; frame->shape < FRAME_SHAPE_MAX && walk_next(&walk, &extent);)
-        frame->shape += FRAME_EXTENT_SIZE;
-    return length - walk.left;
+    struct iov_iter iter = layout_iter(remote, position, length);
+    for (; frame->shape < FRAME_SHAPE_MAX && iter.left; frame->shape += FRAME_EXTENT_SIZE)
+        iov_iter_next(&iter);
+    return length - iter.left;
 }
 
 APART void shape_encode(const struct frame *frame, const struct layout *remote, uint64_t position,
@@ -33,10 +33,11 @@ APART void shape_encode(const struct frame *frame, const struct layout *remote, 
         cursor_put(&out, position % remote->block, 8);
         return;
     }
-    struct walk walk = layout_walk(remote, position, length);
-    for (rh_extent extent; out.left && walk_next(&walk, &extent);) {
-        cursor_put(&out, extent.offset, 8);
-        cursor_put(&out, extent.length, 8);
+    struct iov_iter iter = layout_iter(remote, position, length);
+    while (out.left && iter.left) {
+        struct iovec extent = iov_iter_next(&iter);
+        cursor_put(&out, (uintptr_t)extent.iov_base, 8);
+        cursor_put(&out, extent.iov_len, 8);
     }
 }
 

@@ -1,4 +1,4 @@
-#include "runtime/progress/poll.h"
+#include "runtime/api/poll.h"
 
 #include "runtime/context.h"
 

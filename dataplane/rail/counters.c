@@ -1,4 +1,4 @@
-#include "dataplane/counters.h"
+#include "dataplane/rail/counters.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +11,7 @@ struct interface {
 
 static struct interface *find(const struct dataplane *dp, const struct link *link)
 {
-    list_for_each (interface, &dp->interfaces, struct interface, node)
+    list_for_each (interface, &dp->rails.interfaces, struct interface, node)
         if (!strcmp(interface->name, link->path.interface))
             return interface;
     return NULL;
@@ -25,7 +25,7 @@ bool counters_prepare(struct dataplane *dp, const struct link *link)
     if (!interface)
         return false;
     text_copy(interface->name, sizeof interface->name, link->path.interface);
-    list_append(&dp->interfaces, &interface->node);
+    list_append(&dp->rails.interfaces, &interface->node);
     return true;
 }
 
@@ -63,7 +63,7 @@ void counters_close_rail(const struct rail *rail)
 /* With a name, only the rails on that interface. */
 static void add_open_rails(rh_counters *sum, const struct endpoint *endpoint, const char *name)
 {
-    list_for_each (rail, &endpoint->rails, struct rail, node) {
+    list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         if (!rail->link || (name && strcmp(name, rail->link->path.interface) != 0))
             continue;
         add_traffic(sum, &rail->traffic);
@@ -84,7 +84,7 @@ static void add_endpoint(rh_counters *sum, const struct endpoint *endpoint)
     sum->puts += own->puts;
     sum->gets += own->gets;
     sum->atomics += own->atomics;
-    sum->bytes_held += endpoint->credit.held;
+    sum->bytes_held += endpoint->tag.credit.held;
     sum->bytes_kept += endpoint->kept;
 }
 
@@ -107,7 +107,7 @@ void counters_of_peer(const struct dataplane *dp, rh_peer peer, rh_counters *cou
 bool counters_of_interface(const struct dataplane *dp, size_t index, char name[RH_INTERFACE_MAX],
                            rh_counters *counters)
 {
-    list_for_each (interface, &dp->interfaces, struct interface, node) {
+    list_for_each (interface, &dp->rails.interfaces, struct interface, node) {
         if (index-- > 0)
             continue;
         text_copy(name, RH_INTERFACE_MAX, interface->name);
@@ -121,6 +121,6 @@ bool counters_of_interface(const struct dataplane *dp, size_t index, char name[R
 
 void counters_free(struct dataplane *dp)
 {
-    list_for_each (interface, &dp->interfaces, struct interface, node)
+    list_for_each (interface, &dp->rails.interfaces, struct interface, node)
         free(interface);
 }

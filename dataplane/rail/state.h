@@ -1,0 +1,48 @@
+/* What the rails' layer keeps: for one endpoint, and for the whole data plane. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/containers/list.h"
+#include "base/containers/map.h"
+
+struct rail_set {
+    struct list all;
+    uint64_t pinned; /* the id of the rail to use while it works, or 0 */
+    bool wanted;     /* the control plane has been asked for rails */
+    bool ever_connected;
+    uint64_t refused_until[2]; /* rail ids, by the side that chose them */
+
+    /* Going out. */
+    struct rail *lead;
+    uint32_t next_sent;
+    bool hurried;
+    struct list parked; /* ordered segments without a lead */
+    struct list resend; /* bulk segments from closed rails */
+    struct list bulk;   /* requests with bytes for stripe() */
+    struct {
+        uint64_t round;
+        size_t frames;
+        size_t bytes; /* held back */
+    } burst;
+    struct list in_held;
+
+    /* Coming in. */
+    uint32_t next_taken;
+    bool landing_ordered;
+
+    /* The oldest segment that a failed rail has left, until it has been delivered. */
+    struct {
+        const struct segment *segment;
+        nanos since;
+        nanos resent_at;
+        nanos resent_for; /* the time for which rails have been made, and have not delivered it */
+    } stuck;
+};
+
+struct rail_space {
+    struct list held;        /* endpoints that wait for dataplane_push() */
+    uint64_t round;          /* counts the pushes: a second send within one round starts a burst */
+    struct map probed_rails; /* by their group; see keepalive.h */
+    struct list interfaces;  /* their counters */
+    struct inbox *inbox;
+};

@@ -1,0 +1,30 @@
+/* What puts, gets, atomics and flushes keep: for one endpoint, and for the whole data plane. */
+#pragma once
+
+#include "base/containers/map.h"
+#include "dataplane/core/unreported.h"
+
+/* Puts, gets and atomics under way with one peer; the next is told "busy". */
+enum { ACCESSES_AHEAD = 16384 };
+
+struct rma_peer {
+    /* As the initiator. */
+    size_t accesses;
+    size_t flushes_in_backlog;
+    bool unflushed;     /* frames were sent that only a flush can confirm */
+    bool notified_late; /* a put's notification was queued after a flush that covers it may have been */
+    bool lost_data;     /* it ended without all that was sent, so every flush fails */
+
+    /* As the target. */
+    size_t serves;
+    bool last_put_refused;
+    enum refusal quiet_refusal; /* the first of an access without an id, since a flush was last answered */
+};
+
+struct rma_space {
+    struct map regions;
+    uint64_t regions_made;
+    rh_error undelivered; /* the first thing that leaving could not deliver */
+    rh_error unreported;  /* for a flush of all peers: the first failure that has no endpoint to keep it */
+    struct unreported forgotten; /* and what endpoints that are freed had kept for single threads */
+};

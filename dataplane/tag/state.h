@@ -1,0 +1,33 @@
+/* What tagged messages keep: for one endpoint, and for the whole data plane. */
+#pragma once
+
+#include "dataplane/tag/credit.h"
+#include "dataplane/tag/match.h"
+
+struct tag_peer {
+    struct credit credit;
+    struct list backlog; /* sends that wait for credit, and what is behind them */
+    size_t sends_ahead;  /* in the backlog or announced */
+
+    struct list posted;          /* receives */
+    struct request *interrupted; /* a receive that was matched when its rail failed */
+    struct list announced;       /* arrivals whose sender waits for a clear-to-send */
+    struct list handled;         /* arrivals for handlers */
+    size_t arrivals;             /* that point to it */
+    size_t announcements;
+    size_t unmatched;
+    size_t pulling;
+
+    struct list in_handling;
+    struct list in_dry;
+};
+
+struct tag_space {
+    struct matcher matcher;
+    struct list posted_for_any; /* receives from RH_ANY_PEER */
+    struct map handlers;
+    struct list handling; /* endpoints that wait for their handlers to run */
+    struct list dry;      /* endpoints that were refused credit */
+    size_t granted;       /* credit beyond the guaranteed shares, against data.receive_budget */
+    size_t fragments_out;
+};
