@@ -2,18 +2,18 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 # railhead_tests([USES target...])
 #
-# Makes a cmocka program of each NAME_test.c in the current folder, and a test called FOLDER/NAME. The folder's
-# other C files are shared between them, as the library FOLDER_support.
+# Makes a cmocka program of each NAME_test.c in the current folder or below it, and a test called FOLDER/NAME. The
+# other C files in the folder and in its harness/ are shared between them, as the library FOLDER_support.
 function(railhead_tests)
     cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "USES")
     cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
-    file(GLOB programs CONFIGURE_DEPENDS *_test.c)
-    file(GLOB support CONFIGURE_DEPENDS *.c)
+    file(GLOB_RECURSE programs CONFIGURE_DEPENDS *_test.c)
+    file(GLOB support CONFIGURE_DEPENDS *.c harness/*.c)
     list(FILTER support EXCLUDE REGEX "_test\\.c$")
     set(libraries ${arg_USES} PkgConfig::cmocka)
     if(support)
         add_library(${folder}_support STATIC ${support})
-        target_include_directories(${folder}_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+        target_include_directories(${folder}_support PUBLIC . harness)
         target_link_libraries(${folder}_support PUBLIC ${libraries})
         set(libraries ${folder}_support)
     endif()

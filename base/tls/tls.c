@@ -1,7 +1,7 @@
 #include "base/tls/tls.h"
 
 #include "base/compiler.h"
-#include "base/iov_iter.h"
+#include "base/containers/iov_iter.h"
 #include "base/tls/handshake.h"
 
 #include <errno.h>

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/containers/pool.h"
-#include "base/iov_iter.h"
+#include "base/containers/iov_iter.h"
 
 #include <railhead.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 #include "dataplane/rail/rail.h"
 
-#include "base/iov_iter.h"
+#include "base/containers/iov_iter.h"
 #include "dataplane/core/endpoint.h"
 #include "dataplane/rail/stripe.h"
 #include "dataplane/rail/tx.h"

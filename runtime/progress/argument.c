@@ -86,6 +86,7 @@ void call_begin(struct call *call, rh_context *rh, const char *function, const r
     call->retried = false;
     call->order = op ? (struct order){op, request} : order_plain(request);
     call->memory.pieces = NULL;
+    call->memory.guarded = false;
     call->target.offsets.pieces = NULL;
     context_lock_to_start(rh);
     call->status = rh->dp.leaving ? RH_CANCELLED : RH_OK;

@@ -10,13 +10,13 @@ foreach(transport udp ud)
     set_tests_properties(sim/${transport}/chaos_with_loss PROPERTIES TIMEOUT 300 ENVIRONMENT "SIM_CONTROL=${transport};SIM_LOSS=10")
 endforeach()
 
-# plant(NAME OLD NEW)
+# plant(NAME FILE OLD NEW)
 #
-# Shows that the simulator notices a fault: it runs the traffic test on a copy of recovery.c in which OLD is
-# replaced by NEW, and passes only if that test finds a seed that fails.
-function(plant name old new)
-    set(source ${PROJECT_SOURCE_DIR}/dataplane/rail/recovery.c)
-    set(copy ${CMAKE_CURRENT_BINARY_DIR}/recovery_${name}.c)
+# Shows that the simulator notices a fault: it runs the traffic test on a copy of a file in dataplane/rail/ in
+# which OLD is replaced by NEW, and passes only if that test finds a seed that fails.
+function(plant name file old new)
+    set(source ${PROJECT_SOURCE_DIR}/dataplane/rail/${file})
+    set(copy ${CMAKE_CURRENT_BINARY_DIR}/planted_${name}.c)
     set(script ${CMAKE_CURRENT_SOURCE_DIR}/Plant.cmake)
     add_custom_command(OUTPUT ${copy} DEPENDS ${source} ${script} VERBATIM
                        COMMAND ${CMAKE_COMMAND} -Dsource=${source} -Dcopy=${copy} "-Dold=${old}" "-Dnew=${new}"
@@ -30,7 +30,7 @@ function(plant name old new)
                          PASS_REGULAR_EXPRESSION "this does not hold: .*SIM_SEED=[0-9]+ repeats this")
 endfunction()
 
-plant(final_count_ignored "!rail_take_ack(rail, frame->total)" "false")
-plant(resent_behind_newer_frames "list_splice_after(&endpoint->rails.parked," "list_splice_after(endpoint->rails.parked.previous,")
-plant(fragments_not_resent "if (taken == segment->frames)" "if (taken == segment->frames || segment->bulk)")
-plant(report_not_repeated "report_due = rail->state == RAIL_CLOSED" "report_due |= false")
+plant(final_count_ignored recovery.c "!rail_take_ack(rail, frame->total)" "false")
+plant(resent_behind_newer_frames recovery.c "list_splice_after(&endpoint->rails.parked," "list_splice_after(endpoint->rails.parked.previous,")
+plant(fragments_not_resent recovery.c "if (taken == segment->frames)" "if (taken == segment->frames || segment->bulk)")
+plant(report_not_repeated rail_set.c "report_due = rail->state == RAIL_CLOSED" "report_due |= false")

@@ -8,7 +8,7 @@
  * There is no system call here, and no lock: a `struct ring` is one side's, and has one user at a time. */
 #pragma once
 
-#include "base/iov_iter.h"
+#include "base/containers/iov_iter.h"
 
 #include <stdalign.h>
 #include <stdatomic.h>

@@ -1,4 +1,4 @@
-#include "base/iov_iter.h"
+#include "base/containers/iov_iter.h"
 
 #include <string.h>
 
