@@ -18,7 +18,7 @@ ssize_t channel_read(const struct channel *channel, const struct iovec *pieces, 
     return moved < 0 ? -errno : moved;
 }
 
-APART ssize_t channel_write(const struct channel *channel, const struct iovec *pieces, size_t count)
+NOINLINE ssize_t channel_write(const struct channel *channel, const struct iovec *pieces, size_t count)
 {
     if (channel->tls)
         return tls_write(channel->tls, pieces, count);

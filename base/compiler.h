@@ -24,10 +24,10 @@
     })
 #endif
 
-/* A short cut is the ordinary code again, inlined as a whole so that what it knows of its case folds away.
+/* A fast path is the ordinary code again, inlined as a whole so that what it knows of its case folds away.
  * What is APART stays a call, or the whole library would be inlined with it. */
-#define SHORT_CUT __attribute__((flatten))
-#define APART __attribute__((noinline))
+#define FLATTEN __attribute__((flatten))
+#define NOINLINE __attribute__((noinline))
 
 /* Between two looks at a word that another processor will change. */
 static inline void cpu_relax(void)

@@ -13,7 +13,7 @@ static PRINTF_LIKE(2, 0) void append(rh_error *why, const char *format, va_list 
         return;
     size_t used = strlen(why->message);
     vsnprintf(why->message + used, sizeof why->message - used, format, arguments);
-    text_defuse_lines(why->message + used); /* it may quote a file or a peer */
+    text_sanitize_lines(why->message + used); /* it may quote a file or a peer */
 }
 
 static void begin(rh_error *why, rh_status status)

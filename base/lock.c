@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum sleeper_state { SLEEPER_DOZING, SLEEPER_ASLEEP, SLEEPER_ROUSED };
+enum sleeper_state { SLEEPER_DOZING, SLEEPER_ASLEEP, SLEEPER_WOKEN };
 
 /* Returns at once unless the word still holds `value`. The time is absolute, on the monotonic clock. */
 static void futex_wait(atomic_uint *word, unsigned value, nanos until)
@@ -34,20 +34,20 @@ void lock_wake(struct lock *lock)
     futex_wake(&lock->state);
 }
 
-void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos dozes_until, nanos until)
+void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos sleeps_until, nanos until)
 {
     unsigned dozing = SLEEPER_DOZING;
     atomic_init(&sleeper->state, dozing);
     lock_give(lock);
-    while (atomic_load(&sleeper->state) == dozing && clock_now() < dozes_until)
+    while (atomic_load(&sleeper->state) == dozing && clock_now() < sleeps_until)
         sched_yield();
     if (atomic_compare_exchange_strong(&sleeper->state, &dozing, SLEEPER_ASLEEP))
         futex_wait(&sleeper->state, SLEEPER_ASLEEP, until);
     lock_take(lock);
 }
 
-void lock_rouse(struct sleeper *sleeper)
+void lock_wake_sleeper(struct sleeper *sleeper)
 {
-    if (atomic_exchange(&sleeper->state, SLEEPER_ROUSED) == SLEEPER_ASLEEP)
+    if (atomic_exchange(&sleeper->state, SLEEPER_WOKEN) == SLEEPER_ASLEEP)
         futex_wake(&sleeper->state);
 }

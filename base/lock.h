@@ -19,8 +19,8 @@ struct sleeper {
     atomic_uint state;
 };
 
-void lock_contend(struct lock *lock) APART;
-void lock_wake(struct lock *lock) APART;
+void lock_contend(struct lock *lock) NOINLINE;
+void lock_wake(struct lock *lock) NOINLINE;
 
 static inline void lock_take(struct lock *lock)
 {
@@ -36,7 +36,7 @@ static inline void lock_give(struct lock *lock)
         lock_wake(lock);
 }
 
-/* Lets the lock go while it sleeps. Until `dozes_until` it only yields the processor, so that rousing it
+/* Lets the lock go while it sleeps. Until `sleeps_until` it only yields the processor, so that rousing it
  * costs no system call. It may also return early for no reason. */
-void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos dozes_until, nanos until);
-void lock_rouse(struct sleeper *sleeper);
+void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos sleeps_until, nanos until);
+void lock_wake_sleeper(struct sleeper *sleeper);

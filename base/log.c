@@ -13,7 +13,7 @@ static void emit(const struct logger *log, rh_log_level level, const char *body)
     static const char *const words[] = {"", "error", "warning", "info", "debug"};
     char line[LOG_NAME_MAX + BODY_MAX + 16];
     snprintf(line, sizeof line, "%s: %s: %s", log->name, words[level], body);
-    text_defuse(line);
+    text_sanitize(line);
     if (log->sink)
         log->sink(log->user, level, line);
     else

@@ -73,7 +73,7 @@ uint32_t text_decode(const char **text)
     return point;
 }
 
-static void defuse(char *string, char spared)
+static void sanitize(char *string, char spared)
 {
     for (const char *next = string; *string; string += next - string) {
         uint32_t point = text_decode(&next);
@@ -83,14 +83,14 @@ static void defuse(char *string, char spared)
     }
 }
 
-void text_defuse(char *string)
+void text_sanitize(char *string)
 {
-    defuse(string, '\0');
+    sanitize(string, '\0');
 }
 
-void text_defuse_lines(char *string)
+void text_sanitize_lines(char *string)
 {
-    defuse(string, '\n');
+    sanitize(string, '\n');
 }
 
 static int lower(char letter)

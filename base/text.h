@@ -29,8 +29,8 @@ uint32_t text_decode(const char **text);
 
 /* Replaces control characters, and bytes that are not UTF-8, with '?', in place. The second spares
  * newlines. */
-void text_defuse(char *string);
-void text_defuse_lines(char *string);
+void text_sanitize(char *string);
+void text_sanitize_lines(char *string);
 
 /* Whether two strings differ at most in the case of ASCII letters. Unlike strcasecmp(), it is the same in
  * every locale. */

@@ -84,7 +84,7 @@ static void add_location(const struct source_location *location, struct text *ou
         return;
     char source[RH_DIAGNOSIS_MAX];
     text_copy(source, sizeof source, location->source);
-    text_defuse(source);
+    text_sanitize(source);
     text_add(out, "  # from %s", source);
     if (location->line)
         text_add(out, ":%zu", location->line);

@@ -23,7 +23,7 @@ static const char *split(const char *entry, char name[NAME_MAX_LENGTH])
     if (!equals || strncmp(entry, VARIABLE_PREFIX, PREFIX_LENGTH) != 0)
         return NULL;
     text_copy(name, MIN((size_t)(equals - entry) + 1, NAME_MAX_LENGTH), entry);
-    text_defuse(name);
+    text_sanitize(name);
     return equals + 1;
 }
 
@@ -136,7 +136,7 @@ static rh_status read_assignment(struct settings *settings, const char *assignme
     char name[SETTING_NAME_MAX];
     size_t length = strcspn(assignment, "=: ");
     text_copy(name, MIN(length + 1, sizeof name), assignment);
-    text_defuse(name);
+    text_sanitize(name);
     const char *equals = assignment + length + strspn(assignment + length, " ");
 
     const struct setting *setting = setting_find(name);

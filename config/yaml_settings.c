@@ -277,7 +277,7 @@ static rh_status read_pair(struct reader *reader, struct scope scope, const yaml
 {
     char name[2 * SETTING_NAME_MAX];
     snprintf(name, sizeof name, "%s%s%s", scope.section, *scope.section ? "." : "", text_of(key));
-    text_defuse(name);
+    text_sanitize(name);
     const struct setting *setting = setting_find(name);
     const struct setting *section = setting_find_section(name);
     if (!setting && !section)

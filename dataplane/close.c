@@ -17,7 +17,7 @@
 
 /* How long a goodbye waits for its answer. All that was sent has arrived by then; the wait is for the peer's
  * sake, so that it learns which of its own frames did, even if a rail has to be replaced for that. */
-static const nanos PARTING_GRACE = 300 * MILLISECOND;
+static const nanos CLOSING_GRACE = 300 * MILLISECOND;
 
 /* Taking the first again each time, because one request's end can end the flushes behind it. */
 static void fail_all(struct list *requests, rh_status status)
@@ -30,7 +30,7 @@ static void tell_of_end(struct dataplane *dp, rh_peer peer)
 {
     rh_error why;
     dataplane_peer_status(dp, peer, &why);
-    dp->news++;
+    dp->event_seq++;
     if (!dp->leaving)
         dp->callbacks.event(dp->callbacks.user, RH_EVENT_PEER_GONE, peer, why.status, why.message);
 }
@@ -39,13 +39,13 @@ static void tell_of_loss(const struct endpoint *endpoint, size_t count)
 {
     struct dataplane *dp = endpoint->dp;
     rh_error why;
-    error_set(&why, endpoint->verdict.status,
+    error_set(&why, endpoint->final_status.status,
               "%s has gone, and may have missed %zu %s whose send had completed", endpoint_name(endpoint),
               count, count == 1 ? "message" : "messages");
     dp->callbacks.event(dp->callbacks.user, RH_EVENT_MESSAGES_LOST, endpoint->peer, why.status, why.message);
 }
 
-void ending_carry_out(struct endpoint *endpoint)
+void close_endpoint(struct endpoint *endpoint)
 {
     struct dataplane *dp = endpoint->dp;
     if (endpoint->state == ENDPOINT_ENDED)
@@ -53,25 +53,25 @@ void ending_carry_out(struct endpoint *endpoint)
     flush_note_end(endpoint, endpoint_has_undelivered(endpoint));
     size_t lost = loss_count_messages(endpoint);
     endpoint->state = ENDPOINT_ENDED;
-    endpoint->rails.lead = NULL;
+    endpoint->rails.primary = NULL;
     list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         recovery_close_link(rail);
-        intake_abandon(rail);
+        rx_abandon(rail);
         rail_free(rail);
     }
-    segment_free_all(endpoint, &endpoint->rails.parked);
-    segment_free_all(endpoint, &endpoint->rails.resend);
+    tx_buffer_free_all(endpoint, &endpoint->rails.parked);
+    tx_buffer_free_all(endpoint, &endpoint->rails.resend);
     endpoint->tag.interrupted = NULL;
-    fail_all(&endpoint->tag.posted, endpoint->verdict.status);
-    fail_all(&endpoint->moving, endpoint->verdict.status);
-    fail_all(&endpoint->flushable, endpoint->verdict.status);
-    arrival_drop_partial(endpoint);
+    fail_all(&endpoint->tag.posted, endpoint->final_status.status);
+    fail_all(&endpoint->moving, endpoint->final_status.status);
+    fail_all(&endpoint->flushable, endpoint->final_status.status);
+    unexpected_drop_partial(endpoint);
     credit_end(endpoint);
-    list_remove(&endpoint->rails.in_held);
-    list_remove(&endpoint->in_lively);
+    list_remove(&endpoint->rails.in_corked);
+    list_remove(&endpoint->in_ticking);
 
-    if (endpoint->verdict_is_ours && !endpoint_is_self(endpoint))
-        dp->callbacks.dropped(dp->callbacks.user, endpoint->peer, endpoint->verdict.status);
+    if (endpoint->final_status_is_ours && !endpoint_is_self(endpoint))
+        dp->callbacks.dropped(dp->callbacks.user, endpoint->peer, endpoint->final_status.status);
     tell_of_end(dp, endpoint->peer);
     if (lost && !dp->leaving && !endpoint_was_given_up(endpoint))
         tell_of_loss(endpoint, lost);
@@ -80,15 +80,15 @@ void ending_carry_out(struct endpoint *endpoint)
 static void end_unused_peer(struct dataplane *dp, rh_peer peer, const rh_error *why)
 {
     struct map_key key = map_key((uint64_t)peer, 0);
-    if (dp->leaving || map_get(&dp->verdicts, key))
+    if (dp->leaving || map_get(&dp->final_statuses, key))
         return;
     size_t size = strlen(why->message) + 1;
-    struct verdict *verdict = malloc(sizeof *verdict + size);
-    if (!verdict || !map_put(&dp->verdicts, key, verdict)) {
-        free(verdict);
-        dp->verdict_lost = true;
+    struct final_status *final_status = malloc(sizeof *final_status + size);
+    if (!final_status || !map_put(&dp->final_statuses, key, final_status)) {
+        free(final_status);
+        dp->final_status_lost = true;
     } else {
-        *verdict = (struct verdict){why->status, memcpy(verdict + 1, why->message, size)};
+        *final_status = (struct final_status){why->status, memcpy(final_status + 1, why->message, size)};
     }
     tell_of_end(dp, peer);
 }
@@ -101,7 +101,7 @@ void dataplane_end_peer(struct dataplane *dp, rh_peer peer, const rh_error *why)
         return;
     }
     list_for_each (rail, &endpoint->rails.all, struct rail, node)
-        intake_drain(rail);
+        rx_drain(rail);
     endpoint_decide(endpoint, why, false);
 }
 
@@ -117,31 +117,31 @@ static void part(struct endpoint *endpoint)
  */
 static void say_goodbye(struct endpoint *endpoint)
 {
-    list_for_each (carrier, &endpoint->rails.all, struct rail, node) {
-        if (carrier->state != RAIL_WORKING || carrier->said_goodbye)
+    list_for_each (via, &endpoint->rails.all, struct rail, node) {
+        if (via->state != RAIL_WORKING || via->said_goodbye)
             continue;
-        carrier->said_goodbye = true;
+        via->said_goodbye = true;
         list_for_each (rail, &endpoint->rails.all, struct rail, node)
-            rail_acknowledge(rail, carrier);
-        rail_say(carrier, &(struct frame){.kind = FRAME_GOODBYE, .word = endpoint->rma.quiet_refusal});
-        rail_write(carrier);
+            rail_acknowledge(rail, via);
+        rail_say(via, &(struct frame){.kind = FRAME_GOODBYE, .word = endpoint->rma.quiet_refusal});
+        rail_write(via);
     }
 }
 
-void ending_take_goodbye(struct endpoint *endpoint)
+void close_take_goodbye(struct endpoint *endpoint)
 {
     say_goodbye(endpoint);
-    if (endpoint->state == ENDPOINT_PARTING)
+    if (endpoint->state == ENDPOINT_CLOSING)
         part(endpoint);
     else
-        endpoint_doom(endpoint, RH_PEER_LEFT, "has left the job");
+        endpoint_fail(endpoint, RH_PEER_LEFT, "has left the job");
 }
 
-static bool parting_is_over(const struct endpoint *endpoint)
+static bool closing_is_over(const struct endpoint *endpoint)
 {
     bool expects_rail = endpoint->rails.ever_connected && endpoint->rails.wanted;
     return endpoint_is_self(endpoint) || (!expects_rail && !endpoint_working_rails(endpoint)) ||
-           endpoint->dp->now - endpoint->health.parted_at >= PARTING_GRACE;
+           endpoint->dp->now - endpoint->health.closing_since >= CLOSING_GRACE;
 }
 
 static void drain(struct endpoint *endpoint)
@@ -150,20 +150,20 @@ static void drain(struct endpoint *endpoint)
         rail_ask_for_ack(rail);
     if (endpoint_has_output(endpoint))
         return;
-    endpoint->state = ENDPOINT_PARTING;
-    endpoint->health.parted_at = endpoint->dp->now;
-    endpoint_enliven(endpoint);
+    endpoint->state = ENDPOINT_CLOSING;
+    endpoint->health.closing_since = endpoint->dp->now;
+    endpoint_arm_timer(endpoint);
 }
 
-void ending_continue_leaving(struct endpoint *endpoint)
+void close_continue(struct endpoint *endpoint)
 {
     if (endpoint->state == ENDPOINT_OPEN && list_empty(&endpoint->moving) && list_empty(&endpoint->flushable))
         endpoint->state = ENDPOINT_DRAINING;
     if (endpoint->state == ENDPOINT_DRAINING)
         drain(endpoint);
-    if (endpoint->state != ENDPOINT_PARTING)
+    if (endpoint->state != ENDPOINT_CLOSING)
         return;
-    if (parting_is_over(endpoint))
+    if (closing_is_over(endpoint))
         part(endpoint);
     else
         say_goodbye(endpoint);
@@ -173,9 +173,9 @@ void dataplane_leave(struct dataplane *dp)
 {
     dp->leaving = true;
     receive_cancel_all(dp);
-    arrival_drop_all(dp);
+    unexpected_drop_all(dp);
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-        output_hurry(endpoint);
+        tx_schedule(endpoint);
 }
 
 bool dataplane_has_left(const struct dataplane *dp)
@@ -197,6 +197,6 @@ rh_status dataplane_finish_leaving(struct dataplane *dp, rh_error *why)
         }
         part(endpoint);
     }
-    dataplane_settle(dp);
+    dataplane_run_deferred(dp);
     return error_set(why, outcome.status, "%s", outcome.message);
 }

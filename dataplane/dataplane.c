@@ -18,10 +18,10 @@ static const struct request_ops request_ops[] = {
     [REQUEST_SEND] = {.release = send_end},
     [REQUEST_RECEIVE] = {.release = receive_end},
     [REQUEST_PULL] = {.release = handler_end_pull},
-    [REQUEST_PUT] = {.release = access_end},
-    [REQUEST_GET] = {.release = access_end},
-    [REQUEST_ATOMIC] = {.release = access_end},
-    [REQUEST_SERVE] = {.release = serve_end},
+    [REQUEST_PUT] = {.release = rma_end},
+    [REQUEST_GET] = {.release = rma_end},
+    [REQUEST_ATOMIC] = {.release = rma_end},
+    [REQUEST_GET_REPLY] = {.release = rma_target_end},
     [REQUEST_FLUSH] = {.release = flush_end, .at_front = flush_advance, .launch = flush_launch},
 };
 
@@ -39,11 +39,11 @@ void dataplane_init(struct dataplane *dp, const struct settings *settings, rh_pe
         .last_handle = (uint64_t)seed << 31,
         .rails.round = 1,
     };
-    slots_init(&dp->requests, sizeof(struct request), seed);
+    handle_table_init(&dp->requests, sizeof(struct request), seed);
     matcher_init(&dp->tag.matcher, &dp->pool);
-    struct list *lists[] = {&dp->tag.posted_for_any, &dp->callbacks_due, &dp->all,          &dp->stirred,
-                            &dp->rails.held,         &dp->lively,        &dp->tag.handling, &dp->tag.dry,
-                            &dp->rails.interfaces,   &dp->former};
+    struct list *lists[] = {&dp->tag.posted_for_any, &dp->callbacks_due, &dp->all,          &dp->scheduled,
+                            &dp->rails.corked,       &dp->ticking,       &dp->tag.handling, &dp->tag.starved,
+                            &dp->rails.interfaces,   &dp->replaced};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
 }
@@ -71,9 +71,9 @@ void dataplane_free(struct dataplane *dp)
     free_values(&dp->handles);
     free_values(&dp->rma.regions);
     free_values(&dp->tag.handlers);
-    free_values(&dp->verdicts);
+    free_values(&dp->final_statuses);
     counters_free(dp);
     matcher_free(&dp->tag.matcher);
-    inbox_release(dp, dp->rails.inbox);
+    rx_buffer_release(dp, dp->rails.rx_buffer);
     pool_drain(&dp->pool);
 }

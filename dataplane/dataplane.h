@@ -2,8 +2,8 @@
  *
  * It does no I/O but through links, reads no clock and has no lock. Its driver makes one call at a time,
  * tells it the time and which links are ready, calls dataplane_tick() by `next_tick`, and follows each
- * batch of calls with dataplane_settle(). Operations start in send.h, receive.h, initiator.h and flush.h, and
- * end in request.h. */
+ * batch of calls with dataplane_run_deferred(). Operations start in send.h, receive.h, initiator.h and
+ * flush.h, and end in request.h. */
 #pragma once
 
 #include "base/containers/handle_table.h"
@@ -24,7 +24,7 @@ struct dataplane_callbacks {
     bool (*rail_failed)(void *user, rh_peer peer, const struct rail_failure *failure);
     bool (*rail_released)(void *user, rh_peer peer, uint64_t rail_id);
 
-    /* The data plane has ended an association by itself. */
+    /* The data plane has ended a session by itself. */
     void (*dropped)(void *user, rh_peer peer, rh_status reason);
 
     void (*event)(void *user, rh_event_kind kind, rh_peer peer, rh_status status, const char *message);
@@ -49,7 +49,7 @@ struct dataplane {
 
     /* For the driver to read. */
     nanos next_tick;
-    uint64_t news;       /* grows with all that a waiter may be waiting for */
+    uint64_t event_seq;  /* grows with all that a waiter may be waiting for */
     bool wants_reading;  /* a send has met a limit that incoming frames may lift; the driver clears it */
     bool unattended;     /* operations are pending that nobody has waited for; see dataplane_attend_all() */
     size_t queued_count; /* completions in queues */
@@ -59,22 +59,22 @@ struct dataplane {
     struct rma_space rma;
 
     struct pool pool;
-    struct slots requests;
+    struct handle_table requests;
     struct map handles; /* claims, fragments and queues */
     uint64_t last_handle;
     struct list callbacks_due; /* requests */
 
     struct map endpoints;
-    struct map verdicts; /* for peers that never had an endpoint */
-    bool verdict_lost;   /* for want of memory, so that any such peer may be gone */
+    struct map final_statuses; /* for peers that never had an endpoint */
+    bool final_status_lost;    /* for want of memory, so that any such peer may be gone */
     struct endpoint *recent;
     struct list all;
-    struct list former;   /* endpoints that have given up their numbers */
-    struct list stirred;  /* endpoints that wait for dataplane_settle() */
-    struct list lively;   /* ... for dataplane_tick() */
-    size_t attended;      /* endpoints that had operations pending at the last tick */
-    size_t kept;          /* bytes of frames, against data.replay_budget */
-    rh_counters retired; /* of the endpoints that have been freed */
+    struct list replaced;  /* endpoints that have given up their numbers */
+    struct list scheduled; /* endpoints that wait for dataplane_run_deferred() */
+    struct list ticking;   /* ... for dataplane_tick() */
+    size_t attended;       /* endpoints that had operations pending at the last tick */
+    size_t kept;           /* bytes of frames, against data.replay_budget */
+    rh_counters retired;   /* of the endpoints that have been freed */
 
     bool leaving;
 };
@@ -95,18 +95,18 @@ void dataplane_tick(struct dataplane *dp);
 
 /* Does what the calls since the last one have left to do. Nothing is closed or ended anywhere else, so
  * that no call has the ground pulled from under it. */
-void dataplane_settle(struct dataplane *dp);
+void dataplane_run_deferred(struct dataplane *dp);
 
 /* Writes what was held back, and settles. */
-void dataplane_push(struct dataplane *dp);
+void dataplane_uncork(struct dataplane *dp);
 
-/* As flush_start(), once the peers that have a verdict have ended, so that their losses are known. */
+/* As flush_start(), once the peers that have a final status have ended, so that their losses are known. */
 struct request *dataplane_flush(struct dataplane *dp, rh_peer peer);
 
-/* A verdict from outside. What the peer's rails still hold is read first. */
+/* A final status from outside. What the peer's rails still hold is read first. */
 void dataplane_end_peer(struct dataplane *dp, rh_peer peer, const rh_error *why);
 
-/* RH_OK while the association lasts. */
+/* RH_OK while the session lasts. */
 rh_status dataplane_peer_status(struct dataplane *dp, rh_peer peer, rh_error *why);
 
 /* While the program waits or polls, every peer with which an operation is pending is asked whether it

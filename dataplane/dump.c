@@ -8,7 +8,7 @@
 static const char *state_of(const struct endpoint *endpoint)
 {
     if (endpoint_is_over(endpoint))
-        return rh_status_text(endpoint->verdict.status);
+        return rh_status_text(endpoint->final_status.status);
     if (endpoint->state != ENDPOINT_OPEN)
         return "closing";
     if (endpoint->health.unresponsive)
@@ -30,7 +30,7 @@ static void dump_rail(const struct rail *rail, struct text *text)
     }
     struct link_health health = link->kind->health(link);
     text_add(text, "%s on %s, %s -> %s%s%s\n", link->kind->name, link->path.interface, link->path.local,
-             link->path.remote, rail == rail->endpoint->rails.lead ? ", lead" : "",
+             link->path.remote, rail == rail->endpoint->rails.primary ? ", primary" : "",
              priorities[link->path.priority + 1]);
     text_add(text, "    bytes      %" PRIu64 " out, %" PRIu64 " in\n", rail->traffic.bytes_sent,
              rail->traffic.bytes_received);
@@ -52,8 +52,8 @@ void dump_endpoint(const struct endpoint *endpoint, struct text *text)
     counters_of_peer(endpoint->dp, endpoint->peer, &counters);
     text_add(text, "peer %" PRId64 " (%s): %s\n", endpoint->peer, endpoint_name(endpoint),
              state_of(endpoint));
-    if (endpoint->verdict.message)
-        text_add(text, "  verdict      %s\n", endpoint->verdict.message);
+    if (endpoint->final_status.message)
+        text_add(text, "  final status %s\n", endpoint->final_status.message);
     text_add(text, "  bytes        %" PRIu64 " out, %" PRIu64 " in\n", counters.bytes_sent,
              counters.bytes_received);
     text_add(text,

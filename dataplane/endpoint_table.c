@@ -12,17 +12,17 @@ static struct map_key key_of(rh_peer peer)
     return map_key((uint64_t)peer, 0);
 }
 
-/* A former endpoint is off the map, and lives only for the arrivals that point to it. */
+/* A former endpoint is off the map, and lives only for the unexpected messages that point to it. */
 static void free_spent(struct dataplane *dp)
 {
-    list_for_each (endpoint, &dp->former, struct endpoint, in_former) {
-        if (endpoint->tag.arrivals)
+    list_for_each (endpoint, &dp->replaced, struct endpoint, in_replaced) {
+        if (endpoint->tag.unexpected_count)
             continue;
         counters_retire(endpoint);
-        list_remove(&endpoint->in_former);
+        list_remove(&endpoint->in_replaced);
         list_remove(&endpoint->in_all);
-        list_remove(&endpoint->in_stirred);
-        list_remove(&endpoint->rails.in_held);
+        list_remove(&endpoint->in_scheduled);
+        list_remove(&endpoint->rails.in_corked);
         list_remove(&endpoint->tag.in_handling);
         endpoint_free(endpoint);
     }
@@ -30,17 +30,17 @@ static void free_spent(struct dataplane *dp)
 
 static void vacate(struct dataplane *dp, rh_peer peer)
 {
-    free(map_remove(&dp->verdicts, key_of(peer)));
+    free(map_remove(&dp->final_statuses, key_of(peer)));
     struct endpoint *endpoint = map_remove(&dp->endpoints, key_of(peer));
     if (endpoint)
-        list_append(&dp->former, &endpoint->in_former);
+        list_append(&dp->replaced, &endpoint->in_replaced);
     dp->recent = NULL;
     free_spent(dp);
 }
 
-bool membership_meet(struct dataplane *dp, rh_peer peer, const char *name)
+bool endpoint_table_meet(struct dataplane *dp, rh_peer peer, const char *name)
 {
-    dataplane_settle(dp);
+    dataplane_run_deferred(dp);
     struct endpoint *old = endpoint_find(dp, peer);
     struct unreported inherited = {0};
     if (old && endpoint_is_over(old)) {
@@ -64,10 +64,10 @@ bool membership_meet(struct dataplane *dp, rh_peer peer, const char *name)
     return true;
 }
 
-bool membership_forget(struct dataplane *dp, rh_peer peer)
+bool endpoint_table_forget(struct dataplane *dp, rh_peer peer)
 {
     struct endpoint *endpoint = endpoint_find(dp, peer);
-    if (endpoint && (endpoint->state != ENDPOINT_ENDED || endpoint->tag.arrivals))
+    if (endpoint && (endpoint->state != ENDPOINT_ENDED || endpoint->tag.unexpected_count))
         return false;
     if (endpoint)
         flush_note_forgetting(endpoint);
@@ -75,15 +75,15 @@ bool membership_forget(struct dataplane *dp, rh_peer peer)
     return true;
 }
 
-void membership_drop_messages(struct dataplane *dp, rh_peer peer)
+void endpoint_table_drop_messages(struct dataplane *dp, rh_peer peer)
 {
     list_for_each (unmatched, &dp->tag.matcher.unmatched, struct unmatched, by_age)
         if (unmatched->peer == peer)
-            arrival_free(CONTAINER_OF(unmatched, struct arrival, unmatched));
+            unexpected_free(CONTAINER_OF(unmatched, struct unexpected, unmatched));
     struct endpoint *endpoint = endpoint_find(dp, peer);
     if (!endpoint)
         return;
-    list_for_each (arrival, &endpoint->tag.handled, struct arrival, in_handled)
-        arrival_free(arrival);
+    list_for_each (unexpected, &endpoint->tag.handled, struct unexpected, in_handled)
+        unexpected_free(unexpected);
     endpoint->rma.lost_data = false;
 }

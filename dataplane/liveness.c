@@ -11,7 +11,7 @@ static const nanos SLOW_TICK = 500 * MILLISECOND;
 
 /* With another rail to go to, a stall need only outlast one retransmission, which Linux makes after 200 ms
  * at the soonest. */
-static const nanos PATIENCE_WITH_SPARE = 350 * MILLISECOND;
+static const nanos TIMEOUT_WITH_SPARE = 350 * MILLISECOND;
 
 /* For so long, at least, an idle flow may have had no keepalive, and a firewall may have forgotten it. */
 static const nanos DORMANT_AFTER = 1500 * MILLISECOND;
@@ -32,15 +32,15 @@ enum {
 /* ---- Rails ---- */
 
 /* A new connection takes the same path as a lone rail, but a firewall knows of that one. */
-static nanos patience(const struct rail *rail, nanos silence)
+static nanos stall_timeout(const struct rail *rail, nanos silence)
 {
     const struct endpoint *endpoint = rail->endpoint;
     nanos idled = silence - (endpoint->dp->now - rail->health.stuck_since);
     bool dormant = idled > DORMANT_AFTER && !rail->keepalive.probed;
     if (endpoint_working_rails(endpoint) == 1 && !dormant)
-        return rail_longest_patience(rail);
-    nanos least = rail->link->path.proxied ? PATIENCE_ALONE : PATIENCE_WITH_SPARE;
-    return MIN(least + 4 * rail->health.round_trip, rail_longest_patience(rail));
+        return rail_longest_timeout(rail);
+    nanos least = rail->link->path.proxied ? TIMEOUT_ALONE : TIMEOUT_WITH_SPARE;
+    return MIN(least + 4 * rail->health.round_trip, rail_longest_timeout(rail));
 }
 
 /* Goes by what the peer's kernel takes, not by what the peer does, so that a stopped process stalls no rail.
@@ -61,7 +61,7 @@ static nanos check_rail(struct rail *rail)
     nanos now = rail->endpoint->dp->now;
     if (rail->unacknowledged_bytes) {
         rail_acknowledge(rail, rail);
-        output_hurry(rail->endpoint);
+        tx_schedule(rail->endpoint);
     }
     if (!rail->health.in_doubt)
         return NEVER;
@@ -73,7 +73,7 @@ static nanos check_rail(struct rail *rail)
     rail->health.delivered = health.delivered;
     rail->health.round_trip = health.round_trip;
     rail->health.in_doubt = !health.idle || rail->cursor;
-    if (rail->health.stuck_since && now - rail->health.stuck_since >= patience(rail, health.silence)) {
+    if (rail->health.stuck_since && now - rail->health.stuck_since >= stall_timeout(rail, health.silence)) {
         rail->closing.stalled = true;
         rail_break(rail, "nothing gets through");
     }
@@ -101,7 +101,7 @@ static void tell(struct endpoint *endpoint, bool unresponsive)
 static nanos check_answers(struct endpoint *endpoint)
 {
     nanos now = endpoint->dp->now;
-    if (endpoint->rails.stuck.segment && endpoint->rails.stuck.resent_for) {
+    if (endpoint->rails.stuck.buffer && endpoint->rails.stuck.resent_for) {
         endpoint->health.waiting_since = endpoint->rails.stuck.since;
     } else if (endpoint->health.heard) {
         if (endpoint->health.unresponsive)
@@ -131,15 +131,15 @@ static nanos ping_if_quiet(struct endpoint *endpoint, nanos since)
     nanos left = MAX(since, endpoint->health.heard_at) + pause - dp->now;
     if (endpoint->health.heard || endpoint->health.pinged || left > 0)
         return left > 0 ? left : pause;
-    if (!endpoint->rails.lead && endpoint->rails.ever_connected && !endpoint->rails.wanted)
+    if (!endpoint->rails.primary && endpoint->rails.ever_connected && !endpoint->rails.wanted)
         return NEVER; /* released for want of descriptors, which are not to be spent on a ping */
     endpoint->health.pinged = true;
     if (!endpoint->health.waiting_since)
         endpoint->health.waiting_since = dp->now - PING_AFTER;
     endpoint_want_rails(endpoint, dp->now - PING_AFTER);
-    endpoint_enliven(endpoint);
-    if (endpoint->rails.lead)
-        rail_ping(endpoint->rails.lead);
+    endpoint_arm_timer(endpoint);
+    if (endpoint->rails.primary)
+        rail_ping(endpoint->rails.primary);
     return pause;
 }
 
@@ -185,9 +185,9 @@ static nanos check(struct endpoint *endpoint)
     }
     nanos for_answers = check_answers(endpoint);
     nanos for_pending = check_pending(endpoint);
-    output_review_lead(endpoint);
+    tx_review_primary(endpoint);
     if (endpoint->dp->leaving) {
-        endpoint_stir(endpoint);
+        endpoint_schedule(endpoint);
         return HEALTH_TICK;
     }
     return MIN(soonest, MIN(for_answers, for_pending));
@@ -218,12 +218,12 @@ void dataplane_tick(struct dataplane *dp)
     nanos soonest = NEVER;
     size_t attended = 0;
     dp->next_tick = NEVER;
-    list_for_each (endpoint, &dp->lively, struct endpoint, in_lively) {
+    list_for_each (endpoint, &dp->ticking, struct endpoint, in_ticking) {
         if (lateness > LATENESS_MAX)
             excuse(endpoint, lateness);
         nanos wanted = endpoint_is_over(endpoint) ? NEVER : check(endpoint);
         if (wanted == NEVER)
-            list_remove(&endpoint->in_lively);
+            list_remove(&endpoint->in_ticking);
         soonest = MIN(soonest, wanted);
         attended += has_pending(endpoint);
     }
@@ -237,7 +237,7 @@ void dataplane_attend_all(struct dataplane *dp)
     dp->unattended = false;
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
         if (has_pending(endpoint))
-            endpoint_enliven(endpoint);
+            endpoint_arm_timer(endpoint);
 }
 
 void dataplane_attend(struct dataplane *dp, rh_peer peer, nanos since)

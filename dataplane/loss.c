@@ -1,17 +1,17 @@
 #include "dataplane/loss.h"
 
-/* A lender is a send that is still under way, and a notification right behind its put fails with that. */
-static size_t count_in_segments(const struct list *segments, uint64_t acknowledged)
+/* An owner is a send that is still under way, and a notification right behind its put fails with that. */
+static size_t count_in_tx_buffers(const struct list *buffers, uint64_t acknowledged)
 {
     size_t count = 0;
-    list_for_each (segment, segments, struct segment, node) {
+    list_for_each (buffer, buffers, struct tx_buffer, node) {
         struct frame frame;
-        for (size_t at = segment->start; at < segment->used; at += (size_t)frame.shape + frame.length) {
-            at += (size_t)frame_decode(&frame, segment->bytes + at, segment->used - at);
+        for (size_t at = buffer->start; at < buffer->used; at += (size_t)frame.iov_size + frame.length) {
+            at += (size_t)frame_decode(&frame, buffer->bytes + at, buffer->used - at);
             if (acknowledged)
                 acknowledged -= frame_is_counted(&frame);
             else
-                count += frame.kind == FRAME_MESSAGE && !(frame.flags & FRAME_AFTER_PUT) && !segment->lender;
+                count += frame.kind == FRAME_MESSAGE && !(frame.flags & FRAME_AFTER_PUT) && !buffer->owner;
         }
     }
     return count;
@@ -20,9 +20,9 @@ static size_t count_in_segments(const struct list *segments, uint64_t acknowledg
 size_t loss_count_messages(const struct endpoint *endpoint)
 {
     size_t count =
-        count_in_segments(&endpoint->rails.parked, 0) + count_in_segments(&endpoint->rails.resend, 0);
+        count_in_tx_buffers(&endpoint->rails.parked, 0) + count_in_tx_buffers(&endpoint->rails.resend, 0);
     list_for_each (rail, &endpoint->rails.all, struct rail, node)
-        count += count_in_segments(&rail->kept, rail->acknowledged - rail->freed);
+        count += count_in_tx_buffers(&rail->kept, rail->acknowledged - rail->freed);
     list_for_each (request, &endpoint->moving, struct request, in_endpoint)
         count += request->kind == REQUEST_SEND && request->report == REPORT_TO_NOBODY;
     return count;

@@ -13,15 +13,15 @@ static void close_broken_rails(struct endpoint *endpoint)
     list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         /* What the link still holds may say why it closed: a goodbye, or a release. */
         if (rail->write_error && rail->state == RAIL_WORKING) {
-            intake_drain(rail);
+            rx_drain(rail);
             rail_break(rail, errno_text(rail->write_error));
         }
         if (rail->state == RAIL_BROKEN && !endpoint_is_over(endpoint)) {
             recovery_close_broken(rail);
-            intake_abandon(rail);
+            rx_abandon(rail);
         }
     }
-    recovery_tend(endpoint);
+    recovery_progress(endpoint);
 }
 
 static void read_back(struct endpoint *endpoint)
@@ -29,60 +29,61 @@ static void read_back(struct endpoint *endpoint)
     struct rail *rail = list_first(&endpoint->rails.all, struct rail, node);
     if (!rail || rail->traffic.bytes_sent == rail->traffic.bytes_received)
         return;
-    intake_read(rail);
+    rx_read(rail);
     if (rail->blocked)
         dataplane_writable(rail->link);
-    endpoint_stir(endpoint);
+    endpoint_schedule(endpoint);
 }
 
-static APART void endpoint_tend(struct endpoint *endpoint)
+static NOINLINE void endpoint_progress(struct endpoint *endpoint)
 {
     if (endpoint_is_self(endpoint))
         read_back(endpoint);
     if (!endpoint_is_over(endpoint))
         close_broken_rails(endpoint);
     if (endpoint->dp->leaving)
-        ending_continue_leaving(endpoint);
+        close_continue(endpoint);
     if (endpoint_is_over(endpoint)) {
-        ending_carry_out(endpoint);
+        close_endpoint(endpoint);
         return;
     }
     send_drain_backlog(endpoint);
-    output_elect(endpoint);
+    tx_choose_primary(endpoint);
     if (!endpoint->rails.wanted && endpoint_has_output(endpoint))
         endpoint_want_rails(endpoint, 0);
-    if (endpoint->rails.hurried)
-        output_write(endpoint);
+    if (endpoint->rails.tx_due)
+        tx_write(endpoint);
 }
 
 void dataplane_readable(struct link *link)
 {
-    intake_read(link->rail);
+    rx_read(link->rail);
 }
 
 void dataplane_writable(struct link *link)
 {
     link->rail->blocked = false;
-    output_hurry(link->rail->endpoint);
+    tx_schedule(link->rail->endpoint);
 }
 
-void dataplane_settle(struct dataplane *dp)
+void dataplane_run_deferred(struct dataplane *dp)
 {
-    for (struct endpoint *endpoint; (endpoint = list_pop(&dp->stirred, struct endpoint, in_stirred));)
-        endpoint_tend(endpoint);
+    for (struct endpoint *endpoint; (endpoint = list_pop(&dp->scheduled, struct endpoint, in_scheduled));)
+        endpoint_progress(endpoint);
 }
 
-void dataplane_push(struct dataplane *dp)
+void dataplane_uncork(struct dataplane *dp)
 {
     dp->rails.round++;
-    dataplane_settle(dp); /* first, so that what it adds, such as a flush, shares the write */
-    for (struct endpoint *endpoint; (endpoint = list_first(&dp->rails.held, struct endpoint, rails.in_held));)
-        output_write(endpoint);
-    dataplane_settle(dp);
+    dataplane_run_deferred(dp); /* first, so that what it adds, such as a flush, shares the write */
+    for (struct endpoint *endpoint;
+         (endpoint = list_first(&dp->rails.corked, struct endpoint, rails.in_corked));)
+        tx_write(endpoint);
+    dataplane_run_deferred(dp);
 }
 
 struct request *dataplane_flush(struct dataplane *dp, rh_peer peer)
 {
-    dataplane_settle(dp);
+    dataplane_run_deferred(dp);
     return flush_start(dp, peer);
 }

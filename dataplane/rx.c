@@ -33,8 +33,8 @@ static bool take_ack(struct endpoint *endpoint, const struct frame *frame)
     struct rail *rail = rail_find(endpoint, frame->id);
     if (rail && !rail->closing.have_theirs && !rail_take_ack(rail, frame->total))
         return endpoint_reject(endpoint, "an acknowledgement of frames that were never sent");
-    if (stripe_has_work(endpoint) || !endpoint->rails.lead || endpoint->dp->leaving)
-        output_hurry(endpoint);
+    if (stripe_has_work(endpoint) || !endpoint->rails.primary || endpoint->dp->leaving)
+        tx_schedule(endpoint);
     return true;
 }
 
@@ -55,10 +55,10 @@ static bool take_reply(struct endpoint *endpoint, const struct frame *frame)
         return flush_take_reply(request);
     if (request->kind == REQUEST_RECEIVE || request->kind == REQUEST_PULL)
         return receive_take_refusal(request, frame);
-    return access_take_reply(request, frame);
+    return rma_take_reply(request, frame);
 }
 
-/* Empty data would complete a receive whose message is still landing. */
+/* Empty data would complete a receive whose message is still being read. */
 static bool expects_data(const struct request *request, const struct frame *frame)
 {
     bool fills = request->kind == REQUEST_GET ||
@@ -67,89 +67,89 @@ static bool expects_data(const struct request *request, const struct frame *fram
            frame->length <= request->memory.total && frame->position <= request->memory.total - frame->length;
 }
 
-bool intake_begin_data(struct endpoint *endpoint, struct landing *landing)
+bool rx_begin_data(struct endpoint *endpoint, struct rx_frame *rx_frame)
 {
-    const struct frame *frame = &landing->frame;
+    const struct frame *frame = &rx_frame->frame;
     struct request *request = operation_find(endpoint, frame->id);
     if (!request || !expects_data(request, frame))
         return endpoint_reject(endpoint, "data that nothing had asked for");
     request->holds++;
-    landing->request = request;
-    landing->memory = &request->memory;
-    landing->position = frame->position;
-    landing->room = frame->length;
+    rx_frame->request = request;
+    rx_frame->memory = &request->memory;
+    rx_frame->position = frame->position;
+    rx_frame->room = frame->length;
     return true;
 }
 
-static void finish_data(struct endpoint *endpoint, struct landing *landing)
+static void finish_data(struct endpoint *endpoint, struct rx_frame *rx_frame)
 {
-    struct request *request = landing->request;
-    if (landing->frame.length > request->remaining)
+    struct request *request = rx_frame->request;
+    if (rx_frame->frame.length > request->remaining)
         endpoint_reject(endpoint, "the same data twice");
     else
-        request->remaining -= landing->frame.length;
+        request->remaining -= rx_frame->frame.length;
     operation_unhold(request);
 }
 
-/* Frames with a payload get their landing here; `whole` is the payload if all of it is in the inbox. The
- * others have their whole effect. False if the endpoint is doomed. */
-static bool begin(struct rail *rail, const uint8_t *shape, const uint8_t *whole)
+/* Frames with a payload get their being read here; `whole` is the payload if all of it is in the receive
+ * buffer. The others have their whole effect. False if the endpoint is failed. */
+static bool begin(struct rail *rail, const uint8_t *remote_iov, const uint8_t *whole)
 {
     struct endpoint *endpoint = rail->endpoint;
-    struct landing *landing = &rail->intake.landing;
-    const struct frame *frame = &landing->frame;
+    struct rx_frame *rx_frame = &rail->rx.rx_frame;
+    const struct frame *frame = &rx_frame->frame;
     switch ((enum frame_kind)frame->kind) {
     case FRAME_MESSAGE:
-    case FRAME_ANNOUNCE:
-        return arrival_begin(endpoint, landing, whole);
+    case FRAME_RTS:
+        return tag_rx_begin(endpoint, rx_frame, whole);
     case FRAME_DATA:
-        return intake_begin_data(endpoint, landing);
+        return rx_begin_data(endpoint, rx_frame);
     case FRAME_PUT:
-        return serve_begin_put(endpoint, landing, shape);
-    case FRAME_CLEAR:
-        return send_take_clear(endpoint, frame);
+        return rma_target_begin_put(endpoint, rx_frame, remote_iov);
+    case FRAME_CTS:
+        return send_take_cts(endpoint, frame);
     case FRAME_WITHDRAW:
-        return arrival_take_withdrawal(endpoint, frame);
+        return unexpected_take_withdrawal(endpoint, frame);
     case FRAME_GET:
-        return serve_get(endpoint, frame, shape);
+        return rma_target_get(endpoint, frame, remote_iov);
     case FRAME_ATOMIC:
-        return serve_atomic(endpoint, frame);
+        return rma_target_atomic(endpoint, frame);
     case FRAME_REPLY:
         return take_reply(endpoint, frame);
     case FRAME_FLUSH:
-        serve_flush(endpoint, frame);
+        rma_target_flush(endpoint, frame);
         return true;
     case FRAME_CREDIT:
-    case FRAME_DEMAND:
-    case FRAME_SURPLUS:
+    case FRAME_CREDIT_REQUEST:
+    case FRAME_CREDIT_RETURN:
         return credit_take_frame(endpoint, frame);
     case FRAME_GOODBYE:
         if (take_reply(endpoint, &(struct frame){.word = frame->word}))
-            ending_take_goodbye(endpoint);
+            close_take_goodbye(endpoint);
         return false;
     case FRAME_ACK:
         return take_ack(endpoint, frame);
     case FRAME_PING:
         rail->ack_due = true;
         return true;
-    case FRAME_REPORT:
-        return recovery_take_report(rail, frame);
-    case FRAME_FORGET:
-        return recovery_take_forget(endpoint, frame);
+    case FRAME_RAIL_FIN:
+        return recovery_take_fin(rail, frame);
+    case FRAME_RAIL_FIN_ACK:
+        return recovery_take_fin_ack(endpoint, frame);
     case FRAME_KINDS:
         break;
     }
     return false;
 }
 
-static void close_landing(struct endpoint *endpoint, struct landing *landing)
+static void close_frame(struct endpoint *endpoint, struct rx_frame *rx_frame)
 {
-    landing->active = false;
-    if (frame_is_ordered(&landing->frame))
-        endpoint->rails.landing_ordered = false;
-    if (landing->frame.kind == FRAME_PUT) {
-        list_remove(&landing->in_region);
-        layout_free(&landing->own, &endpoint->dp->pool);
+    rx_frame->active = false;
+    if (frame_is_ordered(&rx_frame->frame))
+        endpoint->rails.in_ordered_frame = false;
+    if (rx_frame->frame.kind == FRAME_PUT) {
+        list_remove(&rx_frame->in_region);
+        layout_free(&rx_frame->own, &endpoint->dp->pool);
     }
 }
 
@@ -164,125 +164,126 @@ static void count_taken(struct rail *rail, const struct frame *frame)
 static void finish(struct rail *rail)
 {
     struct endpoint *endpoint = rail->endpoint;
-    struct landing *landing = &rail->intake.landing;
-    const struct frame *frame = &landing->frame;
-    close_landing(endpoint, landing);
+    struct rx_frame *rx_frame = &rail->rx.rx_frame;
+    const struct frame *frame = &rx_frame->frame;
+    close_frame(endpoint, rx_frame);
     if (!frame_is_counted(frame))
         return;
     count_taken(rail, frame);
-    if (frame->kind == FRAME_MESSAGE || frame->kind == FRAME_ANNOUNCE)
-        arrival_finish(endpoint, landing);
+    if (frame->kind == FRAME_MESSAGE || frame->kind == FRAME_RTS)
+        tag_rx_finish(endpoint, rx_frame);
     else if (frame->kind == FRAME_DATA)
-        finish_data(endpoint, landing);
+        finish_data(endpoint, rx_frame);
     else if (frame->kind == FRAME_PUT)
-        serve_finish_put(endpoint, landing);
+        rma_target_finish_put(endpoint, rx_frame);
 }
 
-void intake_abandon(struct rail *rail)
+void rx_abandon(struct rail *rail)
 {
     struct endpoint *endpoint = rail->endpoint;
-    struct intake *intake = &rail->intake;
-    struct landing *landing = &intake->landing;
-    pool_give(&endpoint->dp->pool, intake->stub, intake->stub_size);
-    intake->stub = NULL;
-    if (!landing->active)
+    struct rx *rx = &rail->rx;
+    struct rx_frame *rx_frame = &rx->rx_frame;
+    pool_give(&endpoint->dp->pool, rx->partial, rx->partial_size);
+    rx->partial = NULL;
+    if (!rx_frame->active)
         return;
-    close_landing(endpoint, landing);
-    if (landing->frame.kind == FRAME_MESSAGE || landing->frame.kind == FRAME_ANNOUNCE)
-        arrival_abandon(endpoint, landing);
-    else if (landing->frame.kind == FRAME_DATA)
-        operation_unhold(landing->request);
+    close_frame(endpoint, rx_frame);
+    if (rx_frame->frame.kind == FRAME_MESSAGE || rx_frame->frame.kind == FRAME_RTS)
+        tag_rx_abandon(endpoint, rx_frame);
+    else if (rx_frame->frame.kind == FRAME_DATA)
+        operation_unhold(rx_frame->request);
 }
 
-static void count_landed(struct rail *rail, size_t length)
+static void count_stored(struct rail *rail, size_t length)
 {
-    struct landing *landing = &rail->intake.landing;
-    uint64_t stored = MIN(length, landing->room);
-    landing->position += stored;
-    landing->room -= stored;
-    landing->left -= length;
-    if (landing->left == 0)
+    struct rx_frame *rx_frame = &rail->rx.rx_frame;
+    uint64_t stored = MIN(length, rx_frame->room);
+    rx_frame->position += stored;
+    rx_frame->room -= stored;
+    rx_frame->left -= length;
+    if (rx_frame->left == 0)
         finish(rail);
 }
 
-static COLD void drop_rest(struct landing *landing)
+static COLD void drop_rest(struct rx_frame *rx_frame)
 {
-    landing->room = 0;
-    if (landing->frame.kind == FRAME_PUT)
-        landing->refusal = REFUSAL_FAULT;
+    rx_frame->room = 0;
+    if (rx_frame->frame.kind == FRAME_PUT)
+        rx_frame->refusal = REFUSAL_FAULT;
     else
-        operation_fault(landing->request);
+        operation_fault(rx_frame->request);
 }
 
-static APART size_t land(struct rail *rail, const uint8_t *bytes, size_t available)
+static NOINLINE size_t store(struct rail *rail, const uint8_t *bytes, size_t available)
 {
-    struct landing *landing = &rail->intake.landing;
-    size_t length = MIN(available, landing->left);
-    if (landing->room && !guard_write(landing->memory, landing->position, bytes, MIN(length, landing->room)))
-        drop_rest(landing);
-    count_landed(rail, length);
+    struct rx_frame *rx_frame = &rail->rx.rx_frame;
+    size_t length = MIN(available, rx_frame->left);
+    if (rx_frame->room &&
+        !guard_write(rx_frame->memory, rx_frame->position, bytes, MIN(length, rx_frame->room)))
+        drop_rest(rx_frame);
+    count_stored(rail, length);
     return length;
 }
 
-/* Returns how many bytes it used: 0 if it needs more, or has doomed the endpoint. */
-static APART size_t take_frame(struct rail *rail, const uint8_t *bytes, size_t available)
+/* Returns how many bytes it used: 0 if it needs more, or has failed the endpoint. */
+static NOINLINE size_t take_frame(struct rail *rail, const uint8_t *bytes, size_t available)
 {
     struct endpoint *endpoint = rail->endpoint;
-    struct landing *landing = &rail->intake.landing;
-    struct frame *frame = &landing->frame;
+    struct rx_frame *rx_frame = &rail->rx.rx_frame;
+    struct frame *frame = &rx_frame->frame;
     int header = frame_decode(frame, bytes, available);
     if (header == FRAME_MALFORMED)
         endpoint_reject(endpoint, "a malformed frame");
     if (header <= 0)
         return 0;
-    size_t front = (size_t)header + frame->shape;
+    size_t front = (size_t)header + frame->iov_size;
     bool whole = available >= front + frame->length;
     if (!whole && (frame->length <= WHOLE_PAYLOAD || available < front))
         return 0;
     if (frame_is_ordered(frame) &&
-        (frame->sequence != endpoint->rails.next_taken || endpoint->rails.landing_ordered)) {
+        (frame->sequence != endpoint->rails.next_taken || endpoint->rails.in_ordered_frame)) {
         endpoint_reject(endpoint, "a frame out of order");
         return 0;
     }
 
-    landing->left = frame->length;
-    landing->room = 0;
+    rx_frame->left = frame->length;
+    rx_frame->room = 0;
     if (!begin(rail, bytes + header, whole ? bytes + front : NULL))
         return 0;
-    landing->active = true;
-    endpoint->rails.landing_ordered |= frame_is_ordered(frame);
+    rx_frame->active = true;
+    endpoint->rails.in_ordered_frame |= frame_is_ordered(frame);
     if (frame->length)
-        rail->intake.expects_long = frame->length >= LONG_PAYLOAD;
-    return front + land(rail, bytes + front, available - front);
+        rail->rx.expects_long = frame->length >= LONG_PAYLOAD;
+    return front + store(rail, bytes + front, available - front);
 }
 
-typedef bool short_cut_fn(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
+typedef bool fast_path_fn(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
 
-/* The same for a whole frame without flags, which needs no landing if the short cut takes it. Else 0. */
-static size_t take_whole(struct rail *rail, const uint8_t *bytes, size_t available, short_cut_fn *short_cut)
+/* The same for a whole frame without flags, which needs no being read if the fast path takes it. Else 0. */
+static size_t take_whole(struct rail *rail, const uint8_t *bytes, size_t available, fast_path_fn *fast_path)
 {
     struct endpoint *endpoint = rail->endpoint;
     struct frame frame;
     int header = frame_decode(&frame, bytes, available);
     if (header <= 0 || frame.flags || frame.length > available - (size_t)header ||
-        frame.sequence != endpoint->rails.next_taken || endpoint->rails.landing_ordered ||
-        !short_cut(endpoint, &frame, bytes + header))
+        frame.sequence != endpoint->rails.next_taken || endpoint->rails.in_ordered_frame ||
+        !fast_path(endpoint, &frame, bytes + header))
         return 0;
     count_taken(rail, &frame);
     if (frame.length)
-        rail->intake.expects_long = frame.length >= LONG_PAYLOAD;
+        rail->rx.expects_long = frame.length >= LONG_PAYLOAD;
     return (size_t)header + frame.length;
 }
 
 static size_t take(struct rail *rail, const uint8_t *bytes, size_t available)
 {
-    if (rail->intake.landing.active)
-        return land(rail, bytes, available);
+    if (rail->rx.rx_frame.active)
+        return store(rail, bytes, available);
     size_t used = 0;
     if (bytes[0] == FRAME_MESSAGE)
-        used = take_whole(rail, bytes, available, arrival_short_cut);
+        used = take_whole(rail, bytes, available, tag_rx_fast_path);
     else if (bytes[0] == FRAME_PUT)
-        used = take_whole(rail, bytes, available, serve_put_short_cut);
+        used = take_whole(rail, bytes, available, rma_target_put_fast_path);
     return used ? used : take_frame(rail, bytes, available);
 }
 
@@ -291,76 +292,77 @@ static bool is_readable(const struct rail *rail)
     return rail->state == RAIL_WORKING && !endpoint_is_over(rail->endpoint);
 }
 
-static SHORT_CUT void parse(struct rail *rail, const uint8_t *bytes, size_t available)
+static FLATTEN void parse(struct rail *rail, const uint8_t *bytes, size_t available)
 {
-    struct intake *intake = &rail->intake;
+    struct rx *rx = &rail->rx;
     for (size_t used = 1; available && used && is_readable(rail); available -= used, bytes += used)
         used = take(rail, bytes, available);
     if (!available || !is_readable(rail))
         return;
-    intake->stub_size = available;
-    intake->stub = pool_take(&rail->endpoint->dp->pool, available);
-    if (intake->stub)
-        memcpy(intake->stub, bytes, available);
+    rx->partial_size = available;
+    rx->partial = pool_take(&rail->endpoint->dp->pool, available);
+    if (rx->partial)
+        memcpy(rx->partial, bytes, available);
     else
         rail_break(rail, rh_status_text(RH_NO_MEMORY));
 }
 
-static struct inbox *free_inbox(struct dataplane *dp)
+static struct rx_buffer *free_rx_buffer(struct dataplane *dp)
 {
-    if (dp->rails.inbox && dp->rails.inbox->users == 1)
-        return dp->rails.inbox;
-    inbox_release(dp, dp->rails.inbox);
-    dp->rails.inbox = pool_take(&dp->pool, sizeof *dp->rails.inbox);
-    if (dp->rails.inbox)
-        dp->rails.inbox->users = 1;
-    return dp->rails.inbox;
+    if (dp->rails.rx_buffer && dp->rails.rx_buffer->users == 1)
+        return dp->rails.rx_buffer;
+    rx_buffer_release(dp, dp->rails.rx_buffer);
+    dp->rails.rx_buffer = pool_take(&dp->pool, sizeof *dp->rails.rx_buffer);
+    if (dp->rails.rx_buffer)
+        dp->rails.rx_buffer->users = 1;
+    return dp->rails.rx_buffer;
 }
 
-/* What one read is given: perhaps the landing's own memory, and then perhaps a part of the inbox. */
-struct plan {
+/* What one read is given: perhaps the being read's own memory, and then perhaps a part of the receive buffer.
+ */
+struct read_plan {
     struct iovec pieces[READ_PIECES];
     size_t count;
     size_t direct;
     size_t total;
 };
 
-static void plan_read(const struct intake *intake, uint8_t *inbox, size_t occupied, struct plan *plan)
+static void plan_read(const struct rx *rx, uint8_t *rx_buffer, size_t occupied, struct read_plan *plan)
 {
-    const struct landing *landing = &intake->landing;
-    size_t into_inbox = intake->expects_long && !occupied && !landing->active ? PEEK : INBOX_SIZE - occupied;
+    const struct rx_frame *rx_frame = &rx->rx_frame;
+    size_t buffered = rx->expects_long && !occupied && !rx_frame->active ? PEEK : RX_BUFFER_SIZE - occupied;
     plan->count = 0;
     plan->direct = 0;
-    if (landing->active && landing->room && landing->frame.length >= LONG_PAYLOAD &&
-        !layout_is_fine(landing->memory) && !landing->memory->guarded) {
+    if (rx_frame->active && rx_frame->room && rx_frame->frame.length >= LONG_PAYLOAD &&
+        !layout_is_fine(rx_frame->memory) && !rx_frame->memory->guarded) {
         struct iov_iter iter =
-            layout_iter(landing->memory, landing->position, MIN(landing->left, landing->room));
+            layout_iter(rx_frame->memory, rx_frame->position, MIN(rx_frame->left, rx_frame->room));
         size_t wanted = iter.left;
         plan->count = iov_iter_gather(&iter, plan->pieces, READ_PIECES - 1);
         plan->direct = wanted - iter.left;
-        into_inbox = plan->direct == landing->left ? PEEK : 0;
+        buffered = plan->direct == rx_frame->left ? PEEK : 0;
     }
-    if (into_inbox)
-        plan->pieces[plan->count++] = (struct iovec){inbox + occupied, into_inbox};
-    plan->total = plan->direct + into_inbox;
+    if (buffered)
+        plan->pieces[plan->count++] = (struct iovec){rx_buffer + occupied, buffered};
+    plan->total = plan->direct + buffered;
 }
 
 /* True if the link may have more. */
 static bool read_once(struct rail *rail)
 {
     struct dataplane *dp = rail->endpoint->dp;
-    struct intake *intake = &rail->intake;
-    struct inbox *inbox = free_inbox(dp);
-    if (!inbox) {
+    struct rx *rx = &rail->rx;
+    struct rx_buffer *rx_buffer = free_rx_buffer(dp);
+    if (!rx_buffer) {
         rail_break(rail, rh_status_text(RH_NO_MEMORY));
         return false;
     }
-    size_t occupied = intake->stub ? intake->stub_size : 0;
-    struct plan plan;
-    plan_read(intake, inbox->bytes, occupied, &plan);
+    size_t occupied = rx->partial ? rx->partial_size : 0;
+    struct read_plan plan;
+    plan_read(rx, rx_buffer->bytes, occupied, &plan);
     ssize_t got = rail->link->kind->read(rail->link, plan.pieces, plan.count);
     if (UNLIKELY(got == -EFAULT) && plan.direct) {
-        intake->landing.memory->guarded = true; /* the socket still has the bytes */
+        rx->rx_frame.memory->guarded = true; /* the socket still has the bytes */
         return true;
     }
     if (got <= 0) {
@@ -371,19 +373,19 @@ static bool read_once(struct rail *rail)
     rail->traffic.reads++;
     rail->traffic.bytes_received += (size_t)got;
     if (occupied) {
-        memcpy(inbox->bytes, intake->stub, occupied);
-        pool_give(&dp->pool, intake->stub, occupied);
-        intake->stub = NULL;
+        memcpy(rx_buffer->bytes, rx->partial, occupied);
+        pool_give(&dp->pool, rx->partial, occupied);
+        rx->partial = NULL;
     }
     size_t direct = MIN((size_t)got, plan.direct);
     if (direct)
-        count_landed(rail, direct);
-    parse(rail, inbox->bytes, occupied + (size_t)got - direct);
-    return (size_t)got == plan.total || (intake->landing.active && rail->link->kind->lend);
+        count_stored(rail, direct);
+    parse(rail, rx_buffer->bytes, occupied + (size_t)got - direct);
+    return (size_t)got == plan.total || (rx->rx_frame.active && rail->link->kind->write_cma);
 }
 
 /* No credit holds back what a peer asks for. Its answers are what is kept more after reading than before. */
-static APART void count_answers(struct endpoint *endpoint, size_t kept_before)
+static NOINLINE void count_answers(struct endpoint *endpoint, size_t kept_before)
 {
     size_t own = kept_before - MIN(endpoint->answers, kept_before);
     endpoint->answers = endpoint->kept - MIN(own, endpoint->kept);
@@ -406,19 +408,19 @@ static void take_in(struct rail *rail, int reads, bool until_empty)
         return;
     rail->used_at = endpoint->dp->now;
     endpoint->health.heard = true;
-    endpoint_enliven(endpoint);
+    endpoint_arm_timer(endpoint);
     if (rail->ack_due)
-        output_hurry(endpoint);
+        tx_schedule(endpoint);
     if (rail->ack_due || rail->unacknowledged_bytes >= ACK_BYTES)
         rail_acknowledge(rail, rail);
 }
 
-void intake_read(struct rail *rail)
+void rx_read(struct rail *rail)
 {
     take_in(rail, TURN_READS, false);
 }
 
-void intake_drain(struct rail *rail)
+void rx_drain(struct rail *rail)
 {
     take_in(rail, DRAIN_READS, true);
 }

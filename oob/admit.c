@@ -4,13 +4,14 @@
 
 #include <string.h>
 
-Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct way way, uint64_t held[HELD_MAX])
+Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct device_pair devices,
+                        uint64_t established[ESTABLISHED_MAX])
 {
     struct peer *peer = dial->peer;
     struct oob *oob = peer->oob;
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.purpose = dial->purpose;
-    hello.job = oob->plan->job;
+    hello.job = oob->info->job;
     hello.rank = oob->rank;
     hello.size = oob->size;
     hello.run = oob->run;
@@ -20,16 +21,16 @@ Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct way way, uint64_t
     hello.callee_incarnation = peer_incarnation(peer);
     hello.id = id;
     hello.seen = dial->seen;
-    hello.device = way.local;
-    hello.priority = way.priority;
+    hello.device = devices.local;
+    hello.priority = devices.priority;
     hello.streams = (uint32_t)oob->settings->network.streams;
     hello.open = oob_is_open(oob);
-    hello.association = peer->association ? peer->association->own : 0;
-    hello.callee_association = peer->association ? peer->association->theirs : 0;
-    hello.held = held;
-    list_for_each (one, &dial->held, struct held, node)
-        if (hello.n_held < HELD_MAX)
-            held[hello.n_held++] = one->id;
+    hello.session = peer->session ? peer->session->own : 0;
+    hello.callee_session = peer->session ? peer->session->theirs : 0;
+    hello.established = established;
+    list_for_each (one, &dial->established, struct established, node)
+        if (hello.n_established < ESTABLISHED_MAX)
+            established[hello.n_established++] = one->id;
     return hello;
 }
 
@@ -43,7 +44,7 @@ static Wire__Reply later(struct oob *oob, const char *state, rh_error *why)
 
 static bool is_for_this_name(const struct oob *oob, const Wire__Hello *hello)
 {
-    return !strcmp(hello->callee_job, oob->plan->job) && hello->callee_rank == oob->rank;
+    return !strcmp(hello->callee_job, oob->info->job) && hello->callee_rank == oob->rank;
 }
 
 static Wire__Reply check_callee(struct oob *oob, const Wire__Hello *hello, rh_error *why)
@@ -52,7 +53,7 @@ static Wire__Reply check_callee(struct oob *oob, const Wire__Hello *hello, rh_er
         error_set(why, RH_DENIED, "the process there is %s", oob->label);
         return WIRE__REPLY__NOT_ME;
     }
-    if (!hello->association && hello->run && oob->run && hello->run != oob->run) {
+    if (!hello->session && hello->run && oob->run && hello->run != oob->run) {
         error_set(why, RH_DENIED, "%s refused %s.%u on %s, which is left over from another run of the job",
                   oob->label, hello->job, hello->rank, hello->card->host);
         callers_complain(oob, why);
@@ -105,7 +106,7 @@ static Wire__Reply check_job(struct oob *oob, const Wire__Hello *hello, rh_error
         return refuse_twin(oob, hello, oob->identity.host, why);
 
     /* The next run of the job may call before this one has let go of the address. */
-    bool ending = oob->leaving || news_status(oob, hello->rank) == RH_PEER_LEFT;
+    bool ending = oob->leaving || membership_status(oob, hello->rank) == RH_PEER_LEFT;
     if (!hello->open && !hello->run && (ending || oob->rank != 0))
         return later(oob, "belongs to a run that has started already", why);
     return WIRE__REPLY__ACCEPTED;
@@ -117,7 +118,7 @@ static Wire__Reply check_incarnation(struct peer *peer, const Wire__Hello *hello
     struct oob *oob = peer->oob;
     if (!peer->card || peer->card->incarnation == hello->card->incarnation)
         return WIRE__REPLY__ACCEPTED;
-    if (oob->peers->table && news_status(oob, peer->number) != RH_OK) {
+    if (oob->peers->table && membership_status(oob, peer->number) != RH_OK) {
         error_set(why, RH_DENIED,
                   "%s refused a new start of %s.%u on %s: the job has gone on without that rank", oob->label,
                   hello->job, hello->rank, hello->card->host);
@@ -133,18 +134,19 @@ static Wire__Reply check_standing(struct peer *peer, const Wire__Hello *hello, r
 {
     struct oob *oob = peer->oob;
     bool rail = hello->purpose != WIRE__PURPOSE__CONTROL;
-    if (news_status(oob, peer->number) != RH_OK) {
-        error_set(why, news_status(oob, peer->number), "the job has gone on without it, says %s", oob->label);
+    if (membership_status(oob, peer->number) != RH_OK) {
+        error_set(why, membership_status(oob, peer->number), "the job has gone on without it, says %s",
+                  oob->label);
         return WIRE__REPLY__EXPELLED;
     }
-    if (rail ? oob->leaving : oob->said_goodbye && !peer->association) {
+    if (rail ? oob->leaving : oob->said_goodbye && !peer->session) {
         error_set(why, RH_PEER_LEFT, "%s has left the job", oob->label);
         return WIRE__REPLY__REFUSED;
     }
     if (hello->purpose == WIRE__PURPOSE__SOCKET && !sockets_are_taken(peer))
         return later(oob, "takes no more sockets until it has accepted some", why);
-    if (rail && peer->verdict != RH_OK) {
-        rails_describe_drop(oob->label, peer->verdict, why);
+    if (rail && peer->final_status != RH_OK) {
+        rails_describe_drop(oob->label, peer->final_status, why);
         return WIRE__REPLY__REFUSED;
     }
     return rail && !oob->joined ? later(oob, "has not joined yet", why) : WIRE__REPLY__ACCEPTED;
@@ -159,49 +161,48 @@ static Wire__Reply refuse_ended(struct oob *oob, rh_error *why)
     return WIRE__REPLY__REFUSED;
 }
 
-/* A call from outside the tree goes on with an association, or begins one in place of any other. */
-static Wire__Reply check_association(struct oob *oob, const Wire__Hello *hello, struct peer **peer,
-                                     rh_error *why)
+/* A call from outside the tree goes on with a session, or begins one in place of any other. */
+static Wire__Reply check_session(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
 {
     if (!oob->joined)
         return later(oob, "has not joined yet", why);
-    *peer = association_find(oob, hello->job, hello->rank);
-    struct association *known = *peer ? (*peer)->association : NULL;
-    if (hello->callee_association ? !known || known->own != hello->callee_association : oob->leaving)
+    *peer = session_find(oob, hello->job, hello->rank);
+    struct session *known = *peer ? (*peer)->session : NULL;
+    if (hello->callee_session ? !known || known->own != hello->callee_session : oob->leaving)
         return refuse_ended(oob, why);
     if (known && known->theirs && peer_incarnation(*peer) != hello->card->incarnation)
-        return association_contest(*peer) == CLAIM_TWIN
+        return session_contest(*peer) == CLAIM_TWIN
                    ? refuse_twin(oob, hello, (*peer)->card->host, why)
                    : later(oob, "is finding out whether an earlier process of this name still lives", why);
-    if (known && hello->association < known->theirs)
+    if (known && hello->session < known->theirs)
         return refuse_ended(oob, why);
-    if (!known && associations_check_room(oob, why) != RH_OK) {
+    if (!known && sessions_check_room(oob, why) != RH_OK) {
         callers_complain(oob, why);
         return WIRE__REPLY__REFUSED;
     }
-    *peer = association_accept(oob, *peer, hello);
+    *peer = session_accept(oob, *peer, hello);
     return *peer ? WIRE__REPLY__ACCEPTED : later(oob, "is out of memory", why);
 }
 
 static Wire__Reply check_caller(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
 {
-    bool same_job = !strcmp(hello->job, oob->plan->job);
+    bool same_job = !strcmp(hello->job, oob->info->job);
     Wire__Reply reply = same_job ? check_job(oob, hello, why) : WIRE__REPLY__ACCEPTED;
     if (reply != WIRE__REPLY__ACCEPTED)
         return reply;
-    if (hello->scout)
+    if (hello->discovery)
         return later(oob, "is here", why);
     if (!same_job || hello->open)
-        return check_association(oob, hello, peer, why);
+        return check_session(oob, hello, peer, why);
     *peer = peer_get(oob, hello->rank);
     return *peer ? check_incarnation(*peer, hello, why) : later(oob, "is out of memory", why);
 }
 
 static bool makes_sense(const struct oob *oob, const Wire__Hello *hello)
 {
-    bool outside = hello->open || strcmp(hello->job, oob->plan->job) != 0;
+    bool outside = hello->open || strcmp(hello->job, oob->info->job) != 0;
     return card_is_sound(hello->card) && job_name_check(hello->job, NULL) == RH_OK &&
-           (unsigned)hello->purpose <= WIRE__PURPOSE__SOCKET && outside == (hello->association != 0);
+           (unsigned)hello->purpose <= WIRE__PURPOSE__SOCKET && outside == (hello->session != 0);
 }
 
 static struct dial *dial_for(struct peer *peer, Wire__Purpose purpose)
@@ -214,7 +215,7 @@ static struct dial *dial_for(struct peer *peer, Wire__Purpose purpose)
 static Wire__Reply check_all(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
 {
     if (is_for_this_name(oob, hello) && !makes_sense(oob, hello)) {
-        error_set(why, RH_PROTOCOL, "%s cannot make sense of this process's greeting", oob->label);
+        error_set(why, RH_PROTOCOL, "%s cannot make sense of this process's handshake", oob->label);
         return WIRE__REPLY__REFUSED;
     }
     Wire__Reply reply = check_callee(oob, hello, why);
@@ -225,21 +226,22 @@ static Wire__Reply check_all(struct oob *oob, const Wire__Hello *hello, struct p
     return reply == WIRE__REPLY__ACCEPTED ? check_standing(*peer, hello, why) : reply;
 }
 
-void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, struct admission *admission)
+void admit_judge(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
+                 struct admission *admission)
 {
     struct peer *peer = NULL;
     error_clear(&admission->why);
     admission->dial = NULL;
     admission->reply = check_all(oob, hello, &peer, &admission->why);
     if (admission->reply == WIRE__REPLY__ACCEPTED && hello->purpose == WIRE__PURPOSE__RAIL &&
-        way.local != DEVICE_SHM && !(oob->settings->links & LINK_TCP))
+        devices.local != DEVICE_SHM && !(oob->settings->links & LINK_TCP))
         admission->reply = later(oob, "has no tcp among its links", &admission->why);
     if (admission->reply != WIRE__REPLY__ACCEPTED)
         return;
     peer_set_card(peer, hello->card);
 
     struct dial *dial = dial_for(peer, hello->purpose);
-    if (dial && dial_admit(dial, hello, way)) {
+    if (dial && dial_admit(dial, hello, devices)) {
         admission->dial = dial;
         return;
     }
@@ -247,7 +249,7 @@ void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, stru
     error_set(&admission->why, RH_BUSY, "it works, and is in use by another connection");
 }
 
-Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct way way,
+Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
                           struct admission *admission)
 {
     Wire__Answer answer = WIRE__ANSWER__INIT;
@@ -255,14 +257,14 @@ Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct way 
     answer.status = admission->why.status;
     answer.text = admission->why.message;
     answer.run = oob->run;
-    answer.job = oob->plan->job;
+    answer.job = oob->info->job;
     answer.rank = oob->rank;
-    if (admission->dial && admission->dial->peer->association)
-        answer.association = admission->dial->peer->association->own;
+    if (admission->dial && admission->dial->peer->session)
+        answer.session = admission->dial->peer->session->own;
     if (!hello->callee_incarnation || oob->listening->card->edition)
         answer.card = &oob->listening->brief_card;
-    answer.device = way.local;
-    answer.priority = way.priority;
+    answer.device = devices.local;
+    answer.priority = devices.priority;
     return answer;
 }
 
@@ -270,20 +272,20 @@ Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct way 
 
 bool admit_is_outdated(const struct peer *peer, const Wire__Answer *answer)
 {
-    const struct association *association = peer->association;
-    if (association && association->met && answer->association && answer->association != association->theirs)
+    const struct session *session = peer->session;
+    if (session && session->met && answer->session && answer->session != session->theirs)
         return true;
     return answer->card && peer->card && answer->card->incarnation != peer->card->incarnation;
 }
 
 void admit_learn(struct peer *peer, const Wire__Answer *answer)
 {
-    if (!peer->oob->run && !peer->association)
+    if (!peer->oob->run && !peer->session)
         peer->oob->run = answer->run;
     if (answer->card)
         peer_set_card(peer, answer->card);
-    if (peer->association && peer->card)
-        association_meet(peer, answer->association);
+    if (peer->session && peer->card)
+        session_meet(peer, answer->session);
 }
 
 void admit_refused(struct dial *dial, const Wire__Answer *answer)
@@ -296,14 +298,14 @@ void admit_refused(struct dial *dial, const Wire__Answer *answer)
     bool control = dial->purpose == WIRE__PURPOSE__CONTROL;
     if (join_doubts_root(oob))
         return;
-    if (peer->association && (control || why.status != RH_PEER_LEFT))
-        association_refused(peer, &why);
+    if (peer->session && (control || why.status != RH_PEER_LEFT))
+        session_refused(peer, &why);
     else if (answer->reply == WIRE__REPLY__EXPELLED)
-        news_record(oob, oob->rank, why.status == RH_PEER_LEFT ? FATE_LEFT : FATE_CUT_OFF, NULL);
+        membership_record(oob, oob->rank, why.status == RH_PEER_LEFT ? FATE_LEFT : FATE_CUT_OFF, NULL);
     else if (!control)
         peer_end(peer, &why);
     else if (why.status == RH_PEER_LEFT && oob->joined)
-        news_record(oob, peer->rank, FATE_LEFT, NULL);
+        membership_record(oob, peer->rank, FATE_LEFT, NULL);
     else if (why.status != RH_PEER_LEFT)
         oob_fail(oob, &why);
 }

@@ -5,9 +5,11 @@
 #include "oob/listen/state.h"
 
 /* These are hooks of dial/state.h and listen/state.h, which describe them. */
-Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct way way, uint64_t held[HELD_MAX]);
-void admit_judge(struct oob *oob, const Wire__Hello *hello, struct way way, struct admission *admission);
-Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct way way,
+Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct device_pair devices,
+                        uint64_t established[ESTABLISHED_MAX]);
+void admit_judge(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
+                 struct admission *admission);
+Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
                           struct admission *admission);
 bool admit_is_outdated(const struct peer *peer, const Wire__Answer *answer);
 void admit_learn(struct peer *peer, const Wire__Answer *answer);

@@ -14,12 +14,13 @@ enum { NOTICES_PER_TURN = 64 };
  * owner might refuse the peer's calls, which passes for this process's death. */
 static void update_peer(struct peer *peer)
 {
-    const struct held *held = list_first(&peer->control->held, struct held, node);
-    if (held && held->local.length && !interfaces_find(&peer->oob->interfaces, &held->local))
+    const struct established *established = list_first(&peer->control->established, struct established, node);
+    if (established && established->local.length &&
+        !interfaces_find(&peer->oob->interfaces, &established->local))
         control_drop(peer, 0);
     peer->oob->peers->hooks->addresses_changed(peer);
-    if (peer->verdict == RH_OK &&
-        (peer->connection || peer->rails->wanted || !list_empty(&peer->rails->held)))
+    if (peer->final_status == RH_OK &&
+        (peer->connection || peer->rails->wanted || !list_empty(&peer->rails->established)))
         flows_send_card(peer);
 }
 
@@ -27,7 +28,7 @@ static void adopt_change(struct oob *oob)
 {
     log_info(oob->log, "this host's addresses have changed");
     listening_update(oob);
-    if (advert_make(oob, NULL) != RH_OK) {
+    if (local_card_make(oob, NULL) != RH_OK) {
         oob_out_of_memory(oob);
         return;
     }
@@ -70,7 +71,7 @@ void monitor_start(struct oob *oob)
     struct monitor *monitor = oob->monitor;
     const struct platform_calls *calls = oob->platform->calls;
     timer_init(&monitor->timer, &oob->timers, review, oob);
-    if (oob->plan->local || !listening_may_be_public(oob))
+    if (oob->info->local || !listening_may_be_public(oob))
         return;
     if (!calls->watch_interfaces(oob->platform, &monitor->socket)) {
         monitor->socket->ready = on_ready;

@@ -8,13 +8,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define PATIENCE_LEAST (2 * SECOND) /* keepalives count in seconds, and one must go unanswered */
-#define PATIENCE_MOST (4 * SECOND)
+#define TIMEOUT_LEAST (2 * SECOND) /* keepalives count in seconds, and one must go unanswered */
+#define TIMEOUT_MOST (4 * SECOND)
 
 struct control_plane {
     struct oob oob;
     struct keyring keys;
-    struct plan plan;
+    struct job_info info;
     struct peers peers;
     struct dialling dialling;
     struct listening listening;
@@ -22,7 +22,7 @@ struct control_plane {
     struct router router;
     struct kvs kvs;
     struct dynamic dynamic;
-    struct desk desk;
+    struct status_server status_server;
     struct monitor monitor;
 };
 
@@ -32,7 +32,7 @@ static struct oob *allocate_layers(void)
     if (!all)
         return NULL;
     all->oob = (struct oob){.keys = &all->keys,
-                            .plan = &all->plan,
+                            .info = &all->info,
                             .peers = &all->peers,
                             .dialling = &all->dialling,
                             .listening = &all->listening,
@@ -40,7 +40,7 @@ static struct oob *allocate_layers(void)
                             .router = &all->router,
                             .kvs = &all->kvs,
                             .dynamic = &all->dynamic,
-                            .desk = &all->desk,
+                            .status_server = &all->status_server,
                             .monitor = &all->monitor};
     wiring_connect(&all->oob);
     return &all->oob;
@@ -55,32 +55,32 @@ static void collapse(void *owner)
     join_fail(oob, oob->failure);
     listening_stop(oob);
     callers_free(oob);
-    desk_free(oob);
-    uplink_stop(oob);
+    status_server_free(oob);
+    parent_link_stop(oob);
     for (uint32_t rank = 0; rank < oob->size; rank++)
-        if (rank != oob->rank && !peer_find(oob, rank) && news_status(oob, rank) == RH_OK)
+        if (rank != oob->rank && !peer_find(oob, rank) && membership_status(oob, rank) == RH_OK)
             peer_depart(oob, rank, oob->failure);
     list_for_each (peer, &oob->peers->all, struct peer, node) {
         if (peer->number == oob->rank)
-            peer_hush(peer, oob->failure);
-        else if (peer->association)
-            association_end(peer, oob->failure, RH_OK);
+            peer_end_messages(peer, oob->failure);
+        else if (peer->session)
+            session_end(peer, oob->failure, RH_OK);
         else
             peer_depart(oob, peer->number, oob->failure);
     }
     fence_fail(oob, oob->failure);
-    server_fail_waits(oob, oob->failure);
+    name_client_fail_waits(oob, oob->failure);
     leave_progress(oob);
 }
 
-static rh_status survey(struct oob *oob, const struct surroundings *surroundings, rh_error *why)
+static rh_status survey(struct oob *oob, const struct bootstrap_env *env, rh_error *why)
 {
     int error = oob->platform->calls->interfaces(oob->platform, &oob->interfaces);
     if (error)
         return error_set_errno(why, -error, "cannot list this host's interfaces");
     interfaces_choose(&oob->interfaces, oob->settings);
     rh_status status = check_settings(oob->settings, &oob->interfaces, oob->log, why);
-    return status == RH_OK ? bootstrap_plan(surroundings, oob->plan, why) : status;
+    return status == RH_OK ? bootstrap_prepare(env, oob->info, why) : status;
 }
 
 static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *why)
@@ -89,27 +89,27 @@ static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *wh
     int error = oob->platform->calls->random(oob->platform, chance, sizeof chance);
     if (error)
         return error_set_errno(why, -error, "cannot get random numbers");
-    oob->rank = (uint32_t)oob->plan->rank;
-    oob->size = (uint32_t)oob->plan->size;
+    oob->rank = (uint32_t)oob->info->rank;
+    oob->size = (uint32_t)oob->info->size;
     oob->incarnation = chance[0] | 1;
     oob->kvs->values.last_version =
         oob->incarnation >> 16; /* so that a new start does not repeat a version */
     oob->run = oob->rank == 0 ? chance[1] | 1 : 0;
-    snprintf(oob->name, sizeof oob->name, "%s.%u", oob->plan->job, oob->rank);
+    snprintf(oob->name, sizeof oob->name, "%s.%u", oob->info->job, oob->rank);
     snprintf(oob->label, sizeof oob->label, "%s on %s", oob->name, oob->platform->host.name);
     text_copy(log->name, sizeof log->name, oob->name);
     oob->identity = (struct oob_identity){.name = oob->name,
                                           .host = oob->platform->host.name,
-                                          .rank = oob->plan->rank,
-                                          .size = oob->plan->size};
+                                          .rank = oob->info->rank,
+                                          .size = oob->info->size};
     return RH_OK;
 }
 
 static rh_status take_keys(struct oob *oob, rh_error *why)
 {
     const struct settings *settings = oob->settings;
-    const char *keys = oob->plan->key ? oob->plan->key : settings->key;
-    oob->identity.has_key_of_run = oob->plan->key;
+    const char *keys = oob->info->key ? oob->info->key : settings->key;
+    oob->identity.has_key_of_run = oob->info->key;
     if (settings->security == SECURITY_ENCRYPT && !keys)
         return settings_reject(settings, &settings->security, why,
                                "`encrypt` needs a key; make one with `railhead keygen`, and set key_file or "
@@ -130,7 +130,7 @@ bool oob_set_keys(struct oob *oob, const char *keys)
     list_for_each (peer, &oob->peers->all, struct peer, node)
         if (peer->connection && oob_key_is_withdrawn(oob, peer->connection->key))
             control_drop(peer, 0);
-    desk_review_keys(oob);
+    status_server_review_keys(oob);
     /* A closed one would go on sending its backlog, for as long as the other end cared to draw that out. */
     list_for_each (connection, &oob->connections, struct connection, node)
         if (connection->closed && oob_key_is_withdrawn(oob, connection->key))
@@ -147,7 +147,7 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     oob->log = setup->log;
     oob->callbacks = setup->callbacks;
     oob->keys->level = settings->security;
-    platform->patience = MIN(MAX(settings->timeouts.peer / 4, PATIENCE_LEAST), PATIENCE_MOST);
+    platform->stall_timeout = MIN(MAX(settings->timeouts.peer / 4, TIMEOUT_LEAST), TIMEOUT_MOST);
     timers_init(&oob->timers, platform);
     timer_init(&oob->collapse, &oob->timers, collapse, oob);
     list_init(&oob->connections);
@@ -156,35 +156,35 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     listening_init(oob);
     datagrams_init(oob);
     callers_init(oob);
-    desk_init(oob);
+    status_server_init(oob);
     dialling_init(oob);
     join_init(oob);
     values_init(oob);
-    retries_init(oob);
+    lookup_cache_init(oob);
     routing_init(oob);
-    server_init(oob);
+    name_client_init(oob);
     changes_init(oob);
-    directory_init(oob);
-    list_init(&oob->dynamic->associations.inquiries);
+    name_server_init(oob);
+    list_init(&oob->dynamic->sessions.inquiries);
     leave_init(oob);
     abort_init(oob);
 }
 
-static rh_status listen_and_meet(struct oob *oob, const struct surroundings *surroundings, rh_error *why)
+static rh_status listen_and_meet(struct oob *oob, const struct bootstrap_env *env, rh_error *why)
 {
     rh_error outcome;
     const char *uri = listening_start(oob, &outcome) == RH_OK ? oob->listening->uri : NULL;
-    rh_status status = bootstrap_meet(surroundings, oob->plan, uri, &outcome);
+    rh_status status = bootstrap_meet(env, oob->info, uri, &outcome);
     if (status != RH_OK)
         return error_set(why, status, "%s", outcome.message);
-    return oob->plan->way->share ? take_keys(oob, why) : RH_OK;
+    return oob->info->method->share ? take_keys(oob, why) : RH_OK;
 }
 
 static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error *why)
 {
-    struct surroundings surroundings = {oob->settings, &oob->interfaces, oob->platform,
-                                        setup->detect_launcher, setup->group};
-    rh_status status = survey(oob, &surroundings, why);
+    struct bootstrap_env env = {oob->settings, &oob->interfaces, oob->platform, setup->detect_launcher,
+                                setup->group};
+    rh_status status = survey(oob, &env, why);
     if (status == RH_OK)
         status = take_identity(oob, setup->log, why);
     if (status == RH_OK)
@@ -192,14 +192,14 @@ static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error 
     if (status != RH_OK)
         return status;
     if (!rankset_init(&oob->job->scratch, oob->size) || !registry_init(oob) || !tree_init(oob) ||
-        !uplink_init(oob) || !news_init(oob) || !rollcall_init(oob) || !fence_init(oob))
+        !parent_link_init(oob) || !membership_init(oob) || !failure_detector_init(oob) || !fence_init(oob))
         return error_no_memory(why);
-    status = listen_and_meet(oob, &surroundings, why);
+    status = listen_and_meet(oob, &env, why);
     oob->identity.uri = oob->listening->uri;
     if (status != RH_OK)
         return status;
     monitor_start(oob);
-    return oob_is_open(oob) ? associations_open_job(oob, why) : RH_OK;
+    return oob_is_open(oob) ? sessions_open_job(oob, why) : RH_OK;
 }
 
 rh_status oob_open_on(struct platform *platform, const struct oob_setup *setup, struct oob **oob,
@@ -227,7 +227,7 @@ rh_status oob_open(const struct oob_setup *setup, struct oob **oob, rh_error *wh
     rh_status status = oob_open_on(platform, setup, oob, why);
     if (!*oob)
         return status;
-    desk_open_door(*oob);
+    status_server_listen(*oob);
     const char *path = setup->settings->uri_file;
     int error = path ? uri_file_write(path, (*oob)->listening->uri) : 0;
     if (!error)
@@ -246,11 +246,11 @@ void oob_close(struct oob *oob)
     listening_free(oob);
     monitor_stop(oob);
     callers_free(oob);
-    desk_free(oob);
-    server_free(oob);
+    status_server_free(oob);
+    name_client_free(oob);
     changes_free(oob);
-    directory_free(oob);
-    introductions_free(&oob->dynamic->associations.inquiries);
+    name_server_free(oob);
+    connect_requests_free(&oob->dynamic->sessions.inquiries);
     list_for_each (connection, &oob->connections, struct connection, node)
         connection->calls->destroy(connection);
     routing_free(oob);
@@ -258,18 +258,18 @@ void oob_close(struct oob *oob)
     peers_free(oob);
     path_mtus_free(&oob->dialling->path_mtus);
     datagrams_free(oob);
-    map_free(&oob->dynamic->associations.by_name);
+    map_free(&oob->dynamic->sessions.by_name);
     map_free(&oob->dynamic->relay.circuits);
     registry_free(oob);
-    uplink_free(oob);
-    news_free(oob);
-    rollcall_free(oob);
+    parent_link_free(oob);
+    membership_free(oob);
+    failure_detector_free(oob);
     fence_free(oob);
     values_free(oob);
-    retries_free(oob);
+    lookup_cache_free(oob);
     abort_free(oob);
     rankset_free(&oob->job->scratch);
-    plan_free(oob->plan);
+    job_info_free(oob->info);
     keyring_wipe(oob->keys);
     free(oob->interfaces.items);
     oob->platform->calls->destroy(oob->platform);
@@ -281,9 +281,9 @@ const struct oob_identity *oob_identity(const struct oob *oob)
     return &oob->identity;
 }
 
-struct oob_crowd oob_crowd(const struct oob *oob)
+struct oob_host_load oob_host_load(const struct oob *oob)
 {
-    return oob->job->join.crowd;
+    return oob->job->join.load;
 }
 
 bool oob_has_failed(const struct oob *oob)

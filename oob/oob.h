@@ -2,7 +2,7 @@
  * rails into authenticated channels.
  *
  * It lives on one libevent loop. oob_open() is called before that loop runs and oob_close() after it has
- * stopped; everything else, and every callback, is on the loop's thread. Nothing blocks. A callback may
+ * stopped; everything else, and every callback, is on the event thread. Nothing blocks. A callback may
  * come before the call that caused it returns, and must not call back in. */
 #pragma once
 
@@ -37,7 +37,7 @@ struct oob_callbacks {
     void (*aborted)(void *user, int status, const char *words);
 
     /* The answer to oob_lookup(). */
-    void (*found)(void *user, uint64_t ticket, struct oob_value value, const rh_error *why);
+    void (*found)(void *user, uint64_t request_id, struct oob_value value, const rh_error *why);
 
     /* A lookup that timed out may fare otherwise if it is asked again. May be NULL. */
     void (*lookup_due)(void *user);
@@ -49,7 +49,7 @@ struct oob_callbacks {
     /* One of a peer's paths leads nowhere. Told once for each; others may work. */
     void (*path_dead)(void *user, rh_peer peer, const char *why);
 
-    /* A verdict, once for each peer, used or not: why->status is RH_PEER_LEFT, RH_PEER_UNREACHABLE,
+    /* A final status, once for each peer, used or not: why->status is RH_PEER_LEFT, RH_PEER_UNREACHABLE,
      * RH_PEER_LOST, or the reason for a refusal. No hand-over follows it. */
     void (*peer_gone)(void *user, rh_peer peer, const rh_error *why);
 
@@ -59,20 +59,20 @@ struct oob_callbacks {
     /* A socket could not be made or accepted; it is tried again shortly. Idle rails should go. */
     void (*descriptors_short)(void *user);
 
-    /* A process outside the tree has answered or called, and has this number until its verdict. A rank of an
-     * open job has the same number each time that it comes. */
+    /* A process outside the tree has answered or called, and has this number until its final status. A rank
+     * of an open job has the same number each time that it comes. */
     void (*peer_met)(void *user, rh_peer peer, const char *name);
 
     /* The answer to oob_add_peer(), oob_send(), oob_await_server() or oob_dial_socket(); the last only if it
      * fails. */
-    void (*done)(void *user, uint64_t ticket, rh_peer peer, const rh_error *why);
+    void (*done)(void *user, uint64_t request_id, rh_peer peer, const rh_error *why);
 
-    /* The callee owns the parcel, and says when it is rid of it with oob_parcel_taken(). */
-    void (*parcel_came)(void *user, rh_peer peer, struct blob *parcel);
+    /* The callee owns the user message, and says when it is rid of it with oob_user_message_taken(). */
+    void (*user_message_came)(void *user, rh_peer peer, struct blob *user_message);
 
-    /* No more parcels will come from this peer. That may be later than its verdict, and is the last word on
-     * it. May be NULL. */
-    void (*parcels_ended)(void *user, rh_peer peer, const rh_error *why);
+    /* No more user messages will come from this peer. That may be later than its final status, and is the
+     * last word on it. May be NULL. */
+    void (*user_messages_ended)(void *user, rh_peer peer, const rh_error *why);
 
     /* Whether the peer may open a socket now, or must call again. May be NULL, for yes. */
     bool (*takes_socket)(void *user, rh_peer peer);
@@ -80,9 +80,9 @@ struct oob_callbacks {
     /* `railhead status` asks. The callee adds what it knows, and packs the report. May be NULL. */
     struct blob *(*report)(void *user, Status__Report *report);
 
-    /* The callee owns the descriptor. The ticket is 0 on the side that was called. If this is NULL, such
+    /* The callee owns the descriptor. The request id is 0 on the side that was called. If this is NULL, such
      * calls are refused. */
-    void (*socket_ready)(void *user, uint64_t ticket, rh_peer peer, int fd);
+    void (*socket_ready)(void *user, uint64_t request_id, rh_peer peer, int fd);
 };
 
 /* Fixed from oob_open() on, so any thread may read it. */
@@ -129,11 +129,11 @@ void oob_leave(struct oob *oob, nanos deadline);
 
 /* The CPUs that the ranks on this host may use between them, and how many ranks those are. Known once
  * joined. */
-struct oob_crowd {
+struct oob_host_load {
     int ranks;
     int cpus;
 };
-struct oob_crowd oob_crowd(const struct oob *oob);
+struct oob_host_load oob_host_load(const struct oob *oob);
 
 /* This rank's place among those that share its loopback interface. Both are -1 until a closed job has been
  * joined. */
@@ -185,45 +185,46 @@ rh_status oob_publish(struct oob *oob, const char *name, const void *value, size
 /* `found` comes once: as soon as the value's version is other than `seen`, or with a failure when it never
  * will be. A value that is not there has version 0, and gives RH_NOT_FOUND. After oob_lookup_cancel() it does
  * not come. With RH_ANY_PEER, it asks the server. */
-void oob_lookup(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name, uint64_t seen);
-void oob_lookup_cancel(struct oob *oob, uint64_t ticket);
+void oob_lookup(struct oob *oob, uint64_t request_id, rh_peer owner, const char *name, uint64_t seen);
+void oob_lookup_cancel(struct oob *oob, uint64_t request_id);
 
 /* In place of oob_lookup_cancel(), for a lookup with `seen` 0 that may be asked again. `found` comes within
  * the call if an earlier such lookup has got the value meanwhile, and otherwise never. True if
  * `lookup_due` will say when to ask again. */
-bool oob_lookup_time_out(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name);
+bool oob_lookup_time_out(struct oob *oob, uint64_t request_id, rh_peer owner, const char *name);
 
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why);
 
 /* Directly after publishing or withdrawing `name`: `done` comes with the server's answer, or at once if there
  * is no server. A refusal that nobody awaits is logged, and given by `left`. With an empty name, at any time,
  * it comes once the server owes no answer. */
-void oob_await_server(struct oob *oob, uint64_t ticket, const char *name);
+void oob_await_server(struct oob *oob, uint64_t request_id, const char *name);
 
 /* One at a time. */
 void oob_fence(struct oob *oob);
 
-/* ---- Control messages, peers by URI, and sockets. No ticket is 0. ---- */
+/* ---- Control messages, peers by URI, and sockets. No request id is 0. ---- */
 
-/* Takes over the parcel. `done` comes when the peer has it, or with RH_ALL_PEERS every other live rank. */
-void oob_send(struct oob *oob, uint64_t ticket, rh_peer number, struct blob *parcel);
-void oob_parcel_taken(struct oob *oob, size_t length);
+/* Takes over the user message. `done` comes when the peer has it, or with RH_ALL_PEERS every other live rank.
+ */
+void oob_send(struct oob *oob, uint64_t request_id, rh_peer number, struct blob *user_message);
+void oob_user_message_taken(struct oob *oob, size_t length);
 
-/* Whether `parcels_ended` has come for this peer, and it has not been met again. */
-bool oob_parcels_have_ended(const struct oob *oob, rh_peer number);
+/* Whether `user_messages_ended` has come for this peer, and it has not been met again. */
+bool oob_user_messages_have_ended(const struct oob *oob, rh_peer number);
 
 /* `done` comes when the process has answered, with its number, or when it cannot. If it is known already, its
  * addresses are replaced. oob_drop_peer() removes such a peer. Text without a colon is the name of a rank of
  * this job, or else one under which the server has a URI. */
-void oob_add_peer(struct oob *oob, uint64_t ticket, const char *uri);
+void oob_add_peer(struct oob *oob, uint64_t request_id, const char *uri);
 
 /* The number of the process that a URI names, at once. An outsider that has none gets one if `begin` is set,
  * and is dialled; otherwise it gives RH_NOT_FOUND. */
 rh_status oob_number_peer(struct oob *oob, const char *text, bool begin, rh_peer *number, rh_error *why);
 
 /* An authenticated connection that is no rail. Nothing comes after oob_cancel_socket(). */
-void oob_dial_socket(struct oob *oob, uint64_t ticket, rh_peer number);
-void oob_cancel_socket(struct oob *oob, uint64_t ticket, rh_peer number);
+void oob_dial_socket(struct oob *oob, uint64_t request_id, rh_peer number);
+void oob_cancel_socket(struct oob *oob, uint64_t request_id, rh_peer number);
 
 /* Appends a line for each address that is being tried for one. */
 void oob_explain_socket(const struct oob *oob, rh_peer number, rh_error *why);
@@ -240,7 +241,8 @@ bool oob_list_peers(const struct oob *oob, rh_peer which, oob_show_fn *show, voi
 /* A protocol that cannot allocate cannot keep its promises, so this is a failure of the whole. */
 void oob_out_of_memory(struct oob *oob);
 
-/* Whether it has stopped as a whole, and has said why. Every peer's verdict is then that same diagnosis. */
+/* Whether it has stopped as a whole, and has said why. Every peer's final status is then that same diagnosis.
+ */
 bool oob_has_failed(const struct oob *oob);
 
 /* Such as "train.3 on node2"; without the host while that is not known. */
@@ -251,7 +253,7 @@ void oob_peer_name(const struct oob *oob, rh_peer peer, char name[CHANNEL_PEER_N
 void oob_explain_peer(const struct oob *oob, rh_peer number, rh_error *why);
 
 /* The same for a call of oob_add_peer() that has yet to be answered. */
-void oob_explain_introduction(const struct oob *oob, uint64_t ticket, rh_error *why);
+void oob_explain_connect(const struct oob *oob, uint64_t request_id, rh_error *why);
 
 /* Appends why the server has not been met, if so. */
 void oob_explain_server(const struct oob *oob, rh_error *why);

@@ -15,14 +15,14 @@ void oob_explain_peer(const struct oob *oob, rh_peer number, rh_error *why)
     const struct peer *peer = peer_find(oob, number);
     if (!oob->joined)
         error_append(why, "\n  the job has not started");
-    else if (peer && peer->verdict != RH_OK)
-        error_append(why, "\n  %s", rh_status_text(peer->verdict));
-    else if (!peer || (!peer->rails->wanted && list_empty(&peer->rails->held)))
+    else if (peer && peer->final_status != RH_OK)
+        error_append(why, "\n  %s", rh_status_text(peer->final_status));
+    else if (!peer || (!peer->rails->wanted && list_empty(&peer->rails->established)))
         error_append(why, "\n  not connected, and not being dialled");
-    else if (list_empty(&peer->rails->held))
+    else if (list_empty(&peer->rails->established))
         error_append(why, "\n  connecting for %.1f s%s",
-                     clock_seconds(oob_now(oob) - peer->handover->wish.began),
-                     peer->handover->wish.called_back ? "; it was also asked to dial back" : "");
+                     clock_seconds(oob_now(oob) - peer->handover->request.began),
+                     peer->handover->request.called_back ? "; it was also asked to dial back" : "");
     else
         error_append(why, "\n  connected");
     if (peer)
@@ -31,7 +31,7 @@ void oob_explain_peer(const struct oob *oob, rh_peer number, rh_error *why)
 
 static void write_uri(const struct peer *peer, const Wire__Card *card, const char *name, struct text *uri)
 {
-    const struct uri *given = peer && peer->association ? peer->given : NULL;
+    const struct uri *given = peer && peer->session ? peer->given : NULL;
     if (given || card)
         text_add(uri, "%s@", name);
     for (size_t i = 0; given && i < given->count; i++)
@@ -43,17 +43,18 @@ static void write_uri(const struct peer *peer, const Wire__Card *card, const cha
 static bool show_peer(const struct oob *oob, rh_peer number, oob_show_fn *show, void *user)
 {
     const struct peer *peer = peer_find(oob, number);
-    Wire__Card *listed = !peer && oob->peers->table ? table_card(oob->peers->table, (uint32_t)number) : NULL;
+    Wire__Card *listed =
+        !peer && oob->peers->table ? address_table_card(oob->peers->table, (uint32_t)number) : NULL;
     const Wire__Card *card = number == oob->rank ? oob->listening->card : peer ? peer->card : listed;
     char name[LOG_NAME_MAX];
-    snprintf(name, sizeof name, "%s.%u", peer ? peer->job : oob->plan->job,
+    snprintf(name, sizeof name, "%s.%u", peer ? peer->job : oob->info->job,
              peer ? peer->rank : (uint32_t)number);
     struct text uri = {0};
     write_uri(peer, card, name, &uri);
 
     rh_peer_info row = {.peer = number, .name = name, .host = card ? card->host : ""};
-    row.status = peer ? peer_status(peer) : news_status(oob, number);
-    row.connected = peer && (peer->connection || !list_empty(&peer->rails->held));
+    row.status = peer ? peer_status(peer) : membership_status(oob, number);
+    row.connected = peer && (peer->connection || !list_empty(&peer->rails->established));
     row.uri = uri.data ? uri.data : "";
     bool whole = !uri.failed;
     if (whole)
@@ -65,7 +66,7 @@ static bool show_peer(const struct oob *oob, rh_peer number, oob_show_fn *show, 
 
 static bool is_outsider(const struct peer *peer)
 {
-    return peer && peer->number >= peer->oob->size && peer_is_known(peer) && !peer->association->ended;
+    return peer && peer->number >= peer->oob->size && peer_is_known(peer) && !peer->session->ended;
 }
 
 bool oob_list_peers(const struct oob *oob, rh_peer which, oob_show_fn *show, void *user)

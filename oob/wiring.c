@@ -44,9 +44,9 @@ static void destroy_peer(struct peer *peer)
     rails_stop(peer);
     flows_stop(peer);
     values_free_peer(peer);
-    post_free_peer(peer);
+    user_messages_free_peer(peer);
     sockets_free(peer);
-    association_free(peer);
+    session_free(peer);
     free(CONTAINER_OF(peer, struct whole_peer, peer));
 }
 
@@ -70,47 +70,47 @@ static void on_failed(struct peer *peer, const rh_error *why)
     rails_stop(peer);
     sockets_fail(peer, why);
 
-    /* The last letters of one that has left may still be on their way. */
+    /* The last routed messages of one that has left may still be on their way. */
     if (why->status == RH_PEER_LEFT)
         return;
-    peer_hush(peer, why);
-    if (peer->association)
-        association_end(peer, why, why->status);
+    peer_end_messages(peer, why);
+    if (peer->session)
+        session_end(peer, why, why->status);
 }
 
 static void on_messages_ended(struct peer *peer, const rh_error *why)
 {
-    server_forget_peer(peer);
+    name_client_forget_peer(peer);
     values_forget_peer(peer, why);
-    directory_forget_peer(peer);
-    post_forget_peer(peer, why);
+    name_server_forget_peer(peer);
+    user_messages_forget_peer(peer, why);
 }
 
 /* ---- Its control connection ---- */
 
 static void on_attempt_ended(struct peer *peer)
 {
-    association_progress(peer);
+    session_progress(peer);
     if (peer->needs & NEED_JOIN)
         timer_soon(&peer->oob->job->join.timer);
-    if (peer->needs & NEED_UPLINK)
-        timer_soon(&peer->oob->job->uplink.timer);
+    if (peer->needs & NEED_PARENT_LINK)
+        timer_soon(&peer->oob->job->parent_link.timer);
 }
 
 static void on_connected(struct peer *peer)
 {
     join_connected(peer);
-    association_connected(peer);
+    session_connected(peer);
     flows_rewind(peer);
     on_attempt_ended(peer);
 }
 
 static void on_disconnected(struct peer *peer, nanos silence)
 {
-    peer->member->in_lobby = false;
+    peer->member->awaits_redirect = false;
     tree_remove_child(peer, silence);
-    uplink_disconnected(peer);
-    association_progress(peer);
+    parent_link_disconnected(peer);
+    session_progress(peer);
     flows_rewind(peer);
 }
 
@@ -119,11 +119,11 @@ static void on_disconnected(struct peer *peer, nanos silence)
 static void dispatch_in_tree(struct peer *peer, const Wire__Message *message)
 {
     switch (message->body_case) {
-    case WIRE__MESSAGE__BODY_ENROL:
-        registry_enrol(peer, message->enrol);
+    case WIRE__MESSAGE__BODY_REGISTRATION:
+        registry_register(peer, message->registration);
         break;
-    case WIRE__MESSAGE__BODY_REFERRAL:
-        join_take_referral(peer, message->referral);
+    case WIRE__MESSAGE__BODY_REDIRECT:
+        join_take_redirect(peer, message->redirect);
         break;
     case WIRE__MESSAGE__BODY_TABLE:
         join_take_table(peer->oob, message->table);
@@ -140,11 +140,11 @@ static void dispatch_in_tree(struct peer *peer, const Wire__Message *message)
     case WIRE__MESSAGE__BODY_ATTACH:
         tree_take_attach(peer, message->attach);
         break;
-    case WIRE__MESSAGE__BODY_LINEAGE:
-        uplink_take_lineage(peer, message->lineage);
+    case WIRE__MESSAGE__BODY_ANCESTORS:
+        parent_link_take_ancestors(peer, message->ancestors);
         break;
     case WIRE__MESSAGE__BODY_REJECT:
-        uplink_take_reject(peer);
+        parent_link_take_reject(peer);
         break;
     case WIRE__MESSAGE__BODY_DETACH:
         tree_remove_child(peer, 0);
@@ -152,32 +152,32 @@ static void dispatch_in_tree(struct peer *peer, const Wire__Message *message)
     case WIRE__MESSAGE__BODY_SUBTREE:
         tree_take_subtree(peer, message->subtree);
         break;
-    case WIRE__MESSAGE__BODY_RECOUNT:
-        tree_take_recount(peer);
+    case WIRE__MESSAGE__BODY_RESYNC:
+        tree_take_resync(peer);
         break;
     case WIRE__MESSAGE__BODY_PING:
         control_signal(peer, WIRE__MESSAGE__BODY_PONG);
         break;
     case WIRE__MESSAGE__BODY_PONG:
-        uplink_take_pong(peer);
+        parent_link_take_pong(peer);
         break;
-    case WIRE__MESSAGE__BODY_NEWS:
-        news_take(peer, message->news);
+    case WIRE__MESSAGE__BODY_MEMBERSHIP:
+        membership_take(peer, message->membership);
         break;
     case WIRE__MESSAGE__BODY_LEAVE:
         leave_take_request(peer);
         break;
-    case WIRE__MESSAGE__BODY_ARRIVAL:
-        fence_take_arrival(peer, message->arrival);
+    case WIRE__MESSAGE__BODY_CONTRIBUTION:
+        fence_take_contribution(peer, message->contribution);
         break;
-    case WIRE__MESSAGE__BODY_OUTCOME:
-        fence_take_outcome(peer->oob, peer, message->outcome);
+    case WIRE__MESSAGE__BODY_RELEASE:
+        fence_take_release(peer->oob, peer, message->release);
         break;
-    case WIRE__MESSAGE__BODY_SWEEP:
-        sweep_take_question(peer, message->sweep);
+    case WIRE__MESSAGE__BODY_TREE_QUERY:
+        tree_query_take(peer, message->tree_query);
         break;
-    case WIRE__MESSAGE__BODY_SWEPT:
-        sweep_take_report(peer->oob, message->swept);
+    case WIRE__MESSAGE__BODY_TREE_REPLY:
+        tree_query_take_report(peer->oob, message->tree_reply);
         break;
     case WIRE__MESSAGE__BODY_SEGMENT:
         route_take(peer, message->segment);
@@ -189,41 +189,41 @@ static void dispatch_in_tree(struct peer *peer, const Wire__Message *message)
 
 static void dispatch(struct peer *peer, const Wire__Message *message)
 {
-    (peer->association ? association_take : dispatch_in_tree)(peer, message);
+    (peer->session ? session_take : dispatch_in_tree)(peer, message);
 }
 
-static bool dispatch_letter(struct peer *origin, const Wire__Letter *letter)
+static bool dispatch_routed(struct peer *origin, const Wire__Routed *routed)
 {
-    switch (letter->body_case) {
-    case WIRE__LETTER__BODY_DIAL_BACK:
+    switch (routed->body_case) {
+    case WIRE__ROUTED__BODY_DIAL_BACK:
         rails_take_dial_back(origin);
         break;
-    case WIRE__LETTER__BODY_CROWDED:
-        rails_take_crowded(origin);
+    case WIRE__ROUTED__BODY_OVERLOADED:
+        rails_take_overloaded(origin);
         break;
-    case WIRE__LETTER__BODY_CARD:
-        peer_take_card(origin, letter->card);
+    case WIRE__ROUTED__BODY_CARD:
+        peer_take_card(origin, routed->card);
         break;
-    case WIRE__LETTER__BODY_DROP:
-        rails_take_drop(origin, letter->drop);
+    case WIRE__ROUTED__BODY_DROP:
+        rails_take_drop(origin, routed->drop);
         break;
-    case WIRE__LETTER__BODY_ASK:
-        values_take_ask(origin, letter->ask);
+    case WIRE__ROUTED__BODY_ASK:
+        values_take_ask(origin, routed->ask);
         break;
-    case WIRE__LETTER__BODY_TELL:
-        values_take_tell(origin, letter->tell);
+    case WIRE__ROUTED__BODY_TELL:
+        values_take_tell(origin, routed->tell);
         break;
-    case WIRE__LETTER__BODY_FORGET:
-        values_take_forget(origin, letter->forget);
+    case WIRE__ROUTED__BODY_FORGET:
+        values_take_forget(origin, routed->forget);
         break;
-    case WIRE__LETTER__BODY_ENTRY_RESULT:
-        changes_take_result(origin, letter->entry_result);
+    case WIRE__ROUTED__BODY_ENTRY_RESULT:
+        changes_take_result(origin, routed->entry_result);
         break;
-    case WIRE__LETTER__BODY_REPLACED:
-        changes_take_replaced(origin, letter->replaced);
+    case WIRE__ROUTED__BODY_REPLACED:
+        changes_take_replaced(origin, routed->replaced);
         break;
-    case WIRE__LETTER__BODY_ENTRY:
-        return directory_take_entry(origin, letter->entry);
+    case WIRE__ROUTED__BODY_ENTRY:
+        return name_server_take_entry(origin, routed->entry);
     default:
         break;
     }
@@ -237,12 +237,12 @@ static void on_started(struct oob *oob)
 {
     list_for_each (peer, &oob->peers->all, struct peer, node) {
         peer_fill_card(peer);
-        association_progress(peer);
+        session_progress(peer);
         rails_start(peer);
         sockets_progress(peer);
         flows_rewind(peer);
     }
-    server_start(oob);
+    name_client_start(oob);
 }
 
 static void on_parent_changed(struct oob *oob)
@@ -253,29 +253,29 @@ static void on_parent_changed(struct oob *oob)
 
 static void on_leave_began(struct oob *oob)
 {
-    post_invite(oob);
+    user_messages_resume(oob);
     list_for_each (peer, &oob->peers->all, struct peer, node)
         rails_stop(peer);
 }
 
 static nanos drain_until(const struct oob *oob)
 {
-    return post_first_awaited(oob) ? oob->job->leave.deadline : server_drain_until(oob);
+    return user_messages_first_awaited(oob) ? oob->job->leave.deadline : name_client_drain_until(oob);
 }
 
 static void judge_drain(const struct oob *oob, rh_error *why)
 {
-    const struct peer *late = post_first_awaited(oob);
+    const struct peer *late = user_messages_first_awaited(oob);
     if (late)
         error_set(why, RH_TIMEOUT, "%s: left before %s had taken its control messages", oob->label,
                   peer_name(late).text);
     else
-        server_judge_drain(oob, why);
+        name_client_judge_drain(oob, why);
 }
 
 static bool has_sessions(const struct oob *oob)
 {
-    return oob->dynamic->associations.count;
+    return oob->dynamic->sessions.count;
 }
 
 /* ---- The hooks ---- */
@@ -283,7 +283,7 @@ static bool has_sessions(const struct oob *oob)
 static const struct peer_hooks peer_hooks = {
     .create = create_peer,
     .destroy = destroy_peer,
-    .rank_status = news_status,
+    .rank_status = membership_status,
     .addresses_changed = on_addresses_changed,
     .restarted = on_restarted,
     .failed = on_failed,
@@ -296,7 +296,7 @@ static const struct dial_hooks dial_hooks = {
     .is_outdated = admit_is_outdated,
     .accepted = admit_learn,
     .refused = admit_refused,
-    .named = association_learn_name,
+    .named = session_learn_name,
     .rail_connected = rails_adopt,
     .socket_connected = sockets_adopt,
     .short_of_descriptors = callers_make_room,
@@ -306,14 +306,14 @@ static const struct dial_hooks dial_hooks = {
     .attempt_ended = on_attempt_ended,
     .connected = on_connected,
     .received = dispatch,
-    .hung_up = association_hung_up,
+    .hung_up = session_hung_up,
     .disconnected = on_disconnected,
 };
 
 static const struct accept_hooks accept_hooks = {
     .judge = admit_judge,
     .make_answer = admit_answer,
-    .status_asked = desk_greet,
+    .status_asked = status_server_accept,
     .rejected = registry_note,
     .shed_connections = registry_shed,
 };
@@ -325,14 +325,14 @@ static const struct job_hooks job_hooks = {
     .leave_began = on_leave_began,
     .drain_until = drain_until,
     .judge_drain = judge_drain,
-    .end_sessions = associations_leave,
+    .end_sessions = sessions_leave,
     .has_messages_out = flows_are_busy,
     .has_sessions = has_sessions,
 };
 
 static const struct routing_hooks routing_hooks = {
-    .received = dispatch_letter,
-    .parcel_queued = association_progress,
+    .received = dispatch_routed,
+    .user_message_queued = session_progress,
     .acknowledged = values_tell_deferred,
     .is_clogged = relay_is_clogged,
 };

@@ -7,9 +7,9 @@ enum {
     TAG = 1 << 0,
     ID = 1 << 1,
     REPLY = 1 << 2,
-    TOKEN = 1 << 3,
+    RKEY = 1 << 3,
     OFFSET = 1 << 4,
-    REACH = 1 << 5,
+    END_OFFSET = 1 << 5,
     POSITION = 1 << 6,
     TOTAL = 1 << 7,
     VALUE = 1 << 8,
@@ -20,27 +20,27 @@ static const struct form {
     uint16_t fields;
     uint8_t field_count;
     bool may_be_bulk;
-    uint32_t shape_max;
+    uint32_t iov_max;
     uint32_t length_max;
 } forms[FRAME_KINDS] = {
     [FRAME_MESSAGE] = {TAG, 1, false, 0, FRAME_EAGER_MAX},
-    [FRAME_ANNOUNCE] = {TAG | ID | TOTAL, 3, false, 0, FRAME_EAGER_MAX},
-    [FRAME_CLEAR] = {ID | REPLY | TOTAL, 3, false, 0, 0},
+    [FRAME_RTS] = {TAG | ID | TOTAL, 3, false, 0, FRAME_EAGER_MAX},
+    [FRAME_CTS] = {ID | REPLY | TOTAL, 3, false, 0, 0},
     [FRAME_WITHDRAW] = {ID, 1, false, 0, 0},
     [FRAME_DATA] = {ID | POSITION, 2, true, 0, FRAME_PAYLOAD_MAX},
-    [FRAME_PUT] = {ID | TOKEN | OFFSET | REACH, 4, true, FRAME_SHAPE_MAX, FRAME_PAYLOAD_MAX},
-    [FRAME_GET] = {ID | TOKEN | OFFSET | REACH | POSITION | TOTAL, 6, false, FRAME_SHAPE_MAX, 0},
-    [FRAME_ATOMIC] = {ID | TOKEN | OFFSET | VALUE | EXPECTED, 5, false, 0, 0},
+    [FRAME_PUT] = {ID | RKEY | OFFSET | END_OFFSET, 4, true, FRAME_IOV_MAX, FRAME_PAYLOAD_MAX},
+    [FRAME_GET] = {ID | RKEY | OFFSET | END_OFFSET | POSITION | TOTAL, 6, false, FRAME_IOV_MAX, 0},
+    [FRAME_ATOMIC] = {ID | RKEY | OFFSET | VALUE | EXPECTED, 5, false, 0, 0},
     [FRAME_REPLY] = {ID | TOTAL | VALUE, 3, false, 0, 0},
     [FRAME_FLUSH] = {ID, 1, false, 0, 0},
     [FRAME_CREDIT] = {TAG | TOTAL | VALUE, 3, false, 0, 0},
-    [FRAME_DEMAND] = {TOTAL, 1, false, 0, 0},
-    [FRAME_SURPLUS] = {TOTAL, 1, false, 0, 0},
+    [FRAME_CREDIT_REQUEST] = {TOTAL, 1, false, 0, 0},
+    [FRAME_CREDIT_RETURN] = {TOTAL, 1, false, 0, 0},
 
     [FRAME_ACK] = {ID | TOTAL, 2, false, 0, 0},
     [FRAME_PING] = {0, 0, false, 0, 0},
-    [FRAME_REPORT] = {ID | TOTAL, 2, false, 0, 0},
-    [FRAME_FORGET] = {ID, 1, false, 0, 0},
+    [FRAME_RAIL_FIN] = {ID | TOTAL, 2, false, 0, 0},
+    [FRAME_RAIL_FIN_ACK] = {ID, 1, false, 0, 0},
     [FRAME_GOODBYE] = {0, 0, false, 0, 0},
 };
 
@@ -54,7 +54,7 @@ uint8_t *frame_encode(const struct frame *frame, uint8_t *to)
     struct cursor out = cursor_over(to, frame_header_size(frame->kind));
     cursor_put(&out, frame->kind, 1);
     cursor_put(&out, frame->flags, 1);
-    cursor_put(&out, frame->shape, 2);
+    cursor_put(&out, frame->iov_size, 2);
     cursor_put(&out, frame->length, 4);
     cursor_put(&out, frame->sequence, 4);
     cursor_put(&out, frame->word, 4);
@@ -68,7 +68,7 @@ static bool is_well_formed(const struct frame *frame)
     if (frame->kind == 0 || frame->kind >= FRAME_KINDS)
         return false;
     const struct form *form = &forms[frame->kind];
-    return frame->length <= form->length_max && frame->shape <= form->shape_max &&
+    return frame->length <= form->length_max && frame->iov_size <= form->iov_max &&
            (form->may_be_bulk || !(frame->flags & FRAME_BULK));
 }
 
@@ -79,7 +79,7 @@ int frame_decode(struct frame *frame, const uint8_t *bytes, size_t length)
     struct cursor in = cursor_over(bytes, length);
     frame->kind = (uint8_t)cursor_get(&in, 1);
     frame->flags = (uint8_t)cursor_get(&in, 1);
-    frame->shape = (uint16_t)cursor_get(&in, 2);
+    frame->iov_size = (uint16_t)cursor_get(&in, 2);
     frame->length = (uint32_t)cursor_get(&in, 4);
     frame->sequence = (uint32_t)cursor_get(&in, 4);
     frame->word = (uint32_t)cursor_get(&in, 4);
@@ -90,18 +90,18 @@ int frame_decode(struct frame *frame, const uint8_t *bytes, size_t length)
     return in.failed ? FRAME_INCOMPLETE : (int)(length - in.left);
 }
 
-rh_key frame_key_of(uint64_t token)
+rh_key frame_key_of(uint64_t rkey)
 {
     rh_key key;
     struct cursor out = cursor_over(key.bytes, sizeof key.bytes);
-    cursor_put(&out, token, 8);
-    cursor_put(&out, ~token, 8);
+    cursor_put(&out, rkey, 8);
+    cursor_put(&out, ~rkey, 8);
     return key;
 }
 
-uint64_t frame_token_of(const rh_key *key)
+uint64_t frame_rkey_of(const rh_key *key)
 {
     struct cursor in = cursor_over(key->bytes, sizeof key->bytes);
-    uint64_t token = cursor_get(&in, 8);
-    return cursor_get(&in, 8) == ~token ? token : 0;
+    uint64_t rkey = cursor_get(&in, 8);
+    return cursor_get(&in, 8) == ~rkey ? rkey : 0;
 }

@@ -1,8 +1,8 @@
 /* The frames that rails carry. All numbers are little-endian.
  *
- *     kind:1  flags:1  shape:2  length:4  sequence:4  word:4     the fixed header
+ *     kind:1  flags:1  remote iov:2  length:4  sequence:4  word:4     the fixed header
  *     8 bytes for each field that the kind has, in the order of struct frame
- *     `shape` bytes that say where in a region the payload lies
+ *     `remote_iov` bytes that say where in a region the payload lies
  *     `length` bytes of payload
  *
  * These are pure functions of their arguments. */
@@ -13,27 +13,27 @@
 
 enum frame_kind {
     /* Counted by their rail, and kept by the sender until acknowledged. */
-    FRAME_MESSAGE = 1, /* tag; word: immediate data */
-    FRAME_ANNOUNCE,    /* tag, id, total; word: immediate data; payload: the start of the message */
-    FRAME_CLEAR,       /* id of the announcement, reply: id for the data, total: bytes wanted */
-    FRAME_WITHDRAW,    /* id of the announcement */
-    FRAME_DATA,        /* id, position */
-    FRAME_PUT,         /* id (0: answer only a refusal), token, offset, reach */
-    FRAME_GET,         /* id, token, offset, reach, position, total */
-    FRAME_ATOMIC,      /* id (as for a put), token, offset, value, expected; word: kind | width << 8 */
-    FRAME_REPLY,       /* id, total: bytes answered for, value; word: a refusal */
-    FRAME_FLUSH,       /* id */
-    FRAME_CREDIT,      /* total; if hungry, tag and value: its mask */
-    FRAME_DEMAND,      /* total */
-    FRAME_SURPLUS,     /* total: credit handed back */
+    FRAME_MESSAGE = 1,    /* tag; word: immediate data */
+    FRAME_RTS,            /* tag, id, total; word: immediate data; payload: the start of the message */
+    FRAME_CTS,            /* id of the RTS, reply: id for the data, total: bytes wanted */
+    FRAME_WITHDRAW,       /* id of the RTS */
+    FRAME_DATA,           /* id, position */
+    FRAME_PUT,            /* id (0: answer only a refusal), rkey, offset, reach */
+    FRAME_GET,            /* id, rkey, offset, reach, position, total */
+    FRAME_ATOMIC,         /* id (as for a put), rkey, offset, value, expected; word: kind | width << 8 */
+    FRAME_REPLY,          /* id, total: bytes answered for, value; word: a refusal */
+    FRAME_FLUSH,          /* id */
+    FRAME_CREDIT,         /* total; if hungry, tag and value: its mask */
+    FRAME_CREDIT_REQUEST, /* total */
+    FRAME_CREDIT_RETURN,  /* total: credit handed back */
 
     /* These are not counted, and are harmless when repeated. */
-    FRAME_ACK,     /* id of a rail, total: frames taken from it */
-    FRAME_PING,    /* asks for an acknowledgement */
-    FRAME_REPORT,  /* id of a closed rail, total: its final count */
-    FRAME_FORGET,  /* id of a closed rail whose counts both sides have */
-    FRAME_GOODBYE, /* all that the sender had to say is acknowledged, and it is leaving; or the answer to
-                    * that */
+    FRAME_ACK,          /* id of a rail, total: frames taken from it */
+    FRAME_PING,         /* asks for an acknowledgement */
+    FRAME_RAIL_FIN,     /* id of a closed rail, total: its final count */
+    FRAME_RAIL_FIN_ACK, /* id of a closed rail whose counts both sides have */
+    FRAME_GOODBYE,      /* all that the sender had to say is acknowledged, and it is leaving; or the answer to
+                         * that */
 
     FRAME_KINDS
 };
@@ -43,15 +43,15 @@ enum {
     FRAME_ACK_NOW = 1 << 1, /* the sender's operation waits for the acknowledgement */
 
     /* The other bits depend on the kind. */
-    FRAME_AFTER_PUT = 1 << 2,  /* message: drop it if the put just before it was refused */
-    FRAME_SMALL = 1 << 2,      /* announce: within the sender's eager limit */
-    FRAME_OVERDRAFT = 1 << 3,  /* announce: takes no credit */
-    FRAME_STRIDED = 1 << 2,    /* put, get: the shape is block, stride and bytes to skip; else extents */
-    FRAME_FETCH = 1 << 2,      /* atomic */
-    FRAME_ANSWER = 1 << 2,     /* credit: answers a demand */
-    FRAME_HUNGRY = 1 << 3,     /* credit: the receiver waits for a message with such a tag */
-    FRAME_HAVE_YOURS = 1 << 2, /* report */
-    FRAME_RELEASED = 1 << 3,   /* report: closed for being idle, and not to be replaced */
+    FRAME_AFTER_PUT = 1 << 2, /* message: drop it if the put just before it was refused */
+    FRAME_SMALL = 1 << 2,     /* announce: within the sender's eager limit */
+    FRAME_OVERDRAFT = 1 << 3, /* announce: takes no credit */
+    FRAME_STRIDED = 1 << 2,   /* put, get: the remote iov is block, stride and bytes to skip; else extents */
+    FRAME_FETCH = 1 << 2,     /* atomic */
+    FRAME_ANSWER = 1 << 2,    /* credit: answers a demand */
+    FRAME_RECEIVER_WAITS = 1 << 3, /* credit: the receiver waits for a message with such a tag */
+    FRAME_HAVE_YOURS = 1 << 2,     /* report */
+    FRAME_RELEASED = 1 << 3,       /* report: closed for being idle, and not to be replaced */
 };
 
 enum refusal {
@@ -73,15 +73,15 @@ enum {
     FRAME_HEADER_MAX = FRAME_FIXED + 6 * 8,
     FRAME_EXTENT_SIZE = 16,
     FRAME_STRIDED_SIZE = 24,
-    FRAME_SHAPE_MAX = 512 * FRAME_EXTENT_SIZE,
-    FRAME_EAGER_MAX = 1 << 20,    /* payload of a message or an announcement */
+    FRAME_IOV_MAX = 512 * FRAME_EXTENT_SIZE,
+    FRAME_EAGER_MAX = 1 << 20,    /* payload of a message or an RTS */
     FRAME_PAYLOAD_MAX = 16 << 20, /* of any other */
 };
 
 struct frame {
     uint8_t kind;
     uint8_t flags;
-    uint16_t shape;
+    uint16_t iov_size;
     uint32_t length;
     uint32_t sequence;
     uint32_t word;
@@ -90,9 +90,10 @@ struct frame {
             uint64_t tag;
             uint64_t id;
             uint64_t reply;
-            uint64_t token;
+            uint64_t rkey;
             uint64_t offset;
-            uint64_t reach; /* where the whole operation ends in the region, so that all of it is refused */
+            uint64_t
+                end_offset; /* where the whole operation ends in the region, so that all of it is refused */
             uint64_t position;
             uint64_t total;
             uint64_t value;
@@ -107,7 +108,7 @@ static inline void frame_init(struct frame *frame, enum frame_kind kind, size_t 
 {
     frame->kind = (uint8_t)kind;
     frame->flags = 0;
-    frame->shape = 0;
+    frame->iov_size = 0;
     frame->length = (uint32_t)length;
     frame->word = 0;
 }
@@ -134,6 +135,6 @@ enum { FRAME_INCOMPLETE = 0, FRAME_MALFORMED = -1 };
  * have are left as they were. */
 int frame_decode(struct frame *frame, const uint8_t *bytes, size_t length);
 
-/* A region's key is its token and the token's complement. A damaged key gives 0, which no region has. */
-rh_key frame_key_of(uint64_t token);
-uint64_t frame_token_of(const rh_key *key);
+/* A region's key is its rkey and the rkey's complement. A damaged key gives 0, which no region has. */
+rh_key frame_key_of(uint64_t rkey);
+uint64_t frame_rkey_of(const rh_key *key);

@@ -30,7 +30,7 @@ void abort_has_spread(void *user, int status, const char *words)
     _exit(status);
 }
 
-struct abort_errand {
+struct abort_work {
     struct oob *oob;
     int status;
     const char *message;
@@ -38,16 +38,16 @@ struct abort_errand {
 
 static void run_abort(void *argument)
 {
-    const struct abort_errand *errand = argument;
-    oob_abort(errand->oob, errand->status, errand->message);
+    const struct abort_work *work = argument;
+    oob_abort(work->oob, work->status, work->message);
 }
 
 /* It takes no lock of the context and runs no callback, since the caller may be in any state. */
 static void tell_job(rh_context *rh, int status, const char *message)
 {
-    struct abort_errand errand = {rh->oob, status, message};
+    struct abort_work work = {rh->oob, status, message};
     nanos deadline = clock_now() + SPREAD_TIME;
-    if (loop_post(&rh->loop, run_abort, &errand, sizeof errand))
+    if (event_thread_post(&rh->event_thread, run_abort, &work, sizeof work))
         while (!rh->abort.spread && clock_now() < deadline)
             nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
 }

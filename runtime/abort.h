@@ -11,5 +11,5 @@ struct abort_state {
     atomic_bool spread; /* the neighbours know */
 };
 
-/* From the control plane, on the loop's thread. */
+/* From the control plane, on the event thread. */
 void abort_has_spread(void *user, int status, const char *words);

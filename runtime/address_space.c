@@ -45,7 +45,7 @@ static bool query_range(int maps, uint64_t start, uint64_t end, unsigned rights)
 /* One question settles most lists too. Many small pieces are cheaper to guard than to ask about. */
 static bool query_layout(int maps, const struct layout *memory, unsigned rights)
 {
-    if (query_range(maps, layout_start(memory), layout_reach(memory), rights))
+    if (query_range(maps, layout_start(memory), layout_end(memory), rights))
         return true;
     if (layout_is_plain(memory) || layout_is_fine(memory))
         return false;
@@ -106,7 +106,7 @@ bool address_space_region_can_fault(void *user, const struct layout *memory, uns
 {
     struct address_space *space = &((rh_context *)user)->address_space;
     return is_queryable(space) ? !query_layout(space->maps, memory, rights)
-                               : !parse_range(memory->base, layout_reach(memory), rights);
+                               : !parse_range(memory->base, layout_end(memory), rights);
 }
 
 /* Reading the text would cost more than most transfers. A file that has shrunk has lost its end. */
@@ -115,7 +115,7 @@ bool address_space_buffer_can_fault(void *user, const struct layout *memory, uns
     struct address_space *space = &((rh_context *)user)->address_space;
     if (is_queryable(space))
         return !query_layout(space->maps, memory, rights);
-    struct layout last = layout_range(layout_reach(memory) - 1, 1);
+    struct layout last = layout_range(layout_end(memory) - 1, 1);
     last.guarded = true;
     return !guard_read(&last, 0, &(char){0}, 1);
 }

@@ -13,72 +13,72 @@
 
 /* ---- From the data plane ---- */
 
-struct rail_errand {
+struct rail_work {
     rh_context *rh;
     rh_peer peer;
-    struct rail_failure rail; /* as much of it as the errand needs */
+    struct rail_failure rail; /* as much of it as the work item needs */
     rh_status reason;
 };
 
 static void run_want_rails(void *argument)
 {
-    const struct rail_errand *errand = argument;
-    oob_want_rails(errand->rh->oob, errand->peer, errand->rail.since);
+    const struct rail_work *work = argument;
+    oob_want_rails(work->rh->oob, work->peer, work->rail.since);
 }
 
 static void run_rail_failed(void *argument)
 {
-    const struct rail_errand *errand = argument;
-    oob_rail_failed(errand->rh->oob, errand->peer, &errand->rail);
+    const struct rail_work *work = argument;
+    oob_rail_failed(work->rh->oob, work->peer, &work->rail);
 }
 
 static void run_rail_released(void *argument)
 {
-    const struct rail_errand *errand = argument;
-    oob_rail_released(errand->rh->oob, errand->peer, errand->rail.rail_id);
+    const struct rail_work *work = argument;
+    oob_rail_released(work->rh->oob, work->peer, work->rail.rail_id);
 }
 
-/* A rank of an open job may have been met anew while the errand waited. */
+/* A rank of an open job may have been met anew while the work item waited. */
 static void run_dropped(void *argument)
 {
-    const struct rail_errand *errand = argument;
-    rh_context *rh = errand->rh;
+    const struct rail_work *work = argument;
+    rh_context *rh = work->rh;
     context_lock(rh);
-    const struct endpoint *endpoint = endpoint_find(&rh->dp, errand->peer);
+    const struct endpoint *endpoint = endpoint_find(&rh->dp, work->peer);
     bool met_anew = endpoint && !endpoint_is_over(endpoint);
     rh_error why;
-    if (dataplane_peer_status(&rh->dp, errand->peer, &why) != RH_OK)
-        socket_end_peer(rh, errand->peer, &why);
+    if (dataplane_peer_status(&rh->dp, work->peer, &why) != RH_OK)
+        socket_end_peer(rh, work->peer, &why);
     context_unlock(rh);
     if (!met_anew)
-        oob_drop_peer(rh->oob, errand->peer, errand->reason);
+        oob_drop_peer(rh->oob, work->peer, work->reason);
 }
 
-static bool post(void (*run)(void *argument), struct rail_errand *errand)
+static bool post(void (*run)(void *argument), struct rail_work *work)
 {
-    if (!errand->rail.since)
-        errand->rail.since = clock_now();
-    return loop_insist(&errand->rh->loop, run, errand, sizeof *errand);
+    if (!work->rail.since)
+        work->rail.since = clock_now();
+    return event_thread_post_or_fail(&work->rh->event_thread, run, work, sizeof *work);
 }
 
 static bool want_rails(void *rh, rh_peer peer, nanos since)
 {
-    return post(run_want_rails, &(struct rail_errand){.rh = rh, .peer = peer, .rail.since = since});
+    return post(run_want_rails, &(struct rail_work){.rh = rh, .peer = peer, .rail.since = since});
 }
 
 static bool rail_failed(void *rh, rh_peer peer, const struct rail_failure *failure)
 {
-    return post(run_rail_failed, &(struct rail_errand){.rh = rh, .peer = peer, .rail = *failure});
+    return post(run_rail_failed, &(struct rail_work){.rh = rh, .peer = peer, .rail = *failure});
 }
 
 static bool rail_released(void *rh, rh_peer peer, uint64_t rail_id)
 {
-    return post(run_rail_released, &(struct rail_errand){.rh = rh, .peer = peer, .rail.rail_id = rail_id});
+    return post(run_rail_released, &(struct rail_work){.rh = rh, .peer = peer, .rail.rail_id = rail_id});
 }
 
 static void dropped(void *user, rh_peer peer, rh_status reason)
 {
-    post(run_dropped, &(struct rail_errand){.rh = user, .peer = peer, .reason = reason});
+    post(run_dropped, &(struct rail_work){.rh = user, .peer = peer, .reason = reason});
 }
 
 static void event(void *rh, rh_event_kind kind, rh_peer peer, rh_status status, const char *message)
@@ -96,21 +96,22 @@ struct dataplane_callbacks bridge_from_data(rh_context *rh)
                                         .event = event};
 }
 
-struct shm_errand {
+struct shm_work {
     rh_context *rh;
     int error;
 };
 
 static void run_shm_unusable(void *argument)
 {
-    const struct shm_errand *errand = argument;
-    oob_forgo_shared_memory(errand->rh->oob, errand->error);
+    const struct shm_work *work = argument;
+    oob_forgo_shared_memory(work->rh->oob, work->error);
 }
 
 static void shm_unusable(void *user, int error)
 {
     rh_context *rh = user;
-    loop_post(&rh->loop, run_shm_unusable, &(struct shm_errand){rh, error}, sizeof(struct shm_errand));
+    event_thread_post(&rh->event_thread, run_shm_unusable, &(struct shm_work){rh, error},
+                      sizeof(struct shm_work));
 }
 
 struct shm_links bridge_shared_memory(rh_context *rh)
@@ -130,13 +131,13 @@ static void enter(rh_context *rh)
 static void joined(void *user, const rh_error *why)
 {
     rh_context *rh = user;
-    struct oob_crowd crowd = oob_crowd(rh->oob);
+    struct oob_host_load load = oob_host_load(rh->oob);
     struct oob_locality locality = oob_locality(rh->oob);
     rh->local_rank = locality.rank;
     rh->local_size = locality.size;
     enter(rh);
-    rh->shm.neighbours = (size_t)MAX(crowd.ranks - 1, 0);
-    rh->waiters.crowded = crowd.ranks > crowd.cpus;
+    rh->shm.neighbours = (size_t)MAX(load.ranks - 1, 0);
+    rh->waiters.oversubscribed = load.ranks > load.cpus;
     if (rh->join && rh->join->report == REPORT_BY_FLUSH)
         flush_note_failure(&rh->dp, why);
     if (rh->join)
@@ -149,7 +150,7 @@ static void give_answer(rh_context *rh, struct answer *answer, const rh_error *w
 {
     answer->given = true;
     error_set(&answer->why, why->status, "%s", why->status == RH_OK ? "" : why->message);
-    rh->dp.news++;
+    rh->dp.event_seq++;
 }
 
 static void fenced(void *user, const rh_error *why)
@@ -164,7 +165,7 @@ static void left(void *user, const rh_error *why)
 {
     rh_context *rh = user;
     enter(rh);
-    tickets_fail(rh, RH_ALL_PEERS, &(rh_error){RH_CANCELLED, "this process has left"});
+    control_ops_fail(rh, RH_ALL_PEERS, &(rh_error){RH_CANCELLED, "this process has left"});
     give_answer(rh, &rh->leave, why);
     context_unlock(rh);
 }
@@ -172,12 +173,12 @@ static void left(void *user, const rh_error *why)
 static void found(void *rh, uint64_t number, struct oob_value value, const rh_error *why)
 {
     enter(rh);
-    struct ticket *ticket = ticket_find(rh, number);
-    if (ticket && why->status == RH_OK) {
-        ticket->request->tag = value.version;
-        ticket_fill(ticket, value.data, value.length, "the value");
-    } else if (ticket) {
-        ticket_close(ticket, why);
+    struct control_op *control_op = control_op_find(rh, number);
+    if (control_op && why->status == RH_OK) {
+        control_op->request->tag = value.version;
+        control_op_fill(control_op, value.data, value.length, "the value");
+    } else if (control_op) {
+        control_op_close(control_op, why);
     }
     context_unlock(rh);
 }
@@ -186,35 +187,35 @@ static void lookup_due(void *user)
 {
     rh_context *rh = user;
     enter(rh);
-    rh->dp.news++;
+    rh->dp.event_seq++;
     context_unlock(rh);
 }
 
 static void done(void *rh, uint64_t number, rh_peer peer, const rh_error *why)
 {
     enter(rh);
-    struct ticket *ticket = ticket_find(rh, number);
-    if (ticket) {
-        ticket->request->peer = peer;
-        ticket_close(ticket, why);
+    struct control_op *control_op = control_op_find(rh, number);
+    if (control_op) {
+        control_op->request->peer = peer;
+        control_op_close(control_op, why);
     }
     context_unlock(rh);
 }
 
-static void parcel_came(void *rh, rh_peer peer, struct blob *parcel)
+static void user_message_came(void *rh, rh_peer peer, struct blob *message)
 {
     enter(rh);
-    mailbox_deliver(rh, peer, parcel);
+    control_rx_deliver(rh, peer, message);
     context_unlock(rh);
 }
 
-static void parcels_ended(void *user, rh_peer peer, const rh_error *why)
+static void user_messages_ended(void *user, rh_peer peer, const rh_error *why)
 {
     rh_context *rh = user;
     enter(rh);
-    mailbox_end_peer(rh, peer, why);
+    control_rx_end_peer(rh, peer, why);
     if (peer >= rh->identity.size)
-        departures_add(rh, peer);
+        tombstones_add(rh, peer);
     context_unlock(rh);
 }
 
@@ -224,7 +225,7 @@ static void peer_met(void *user, rh_peer peer, const char *name)
     char words[RH_DIAGNOSIS_MAX];
     snprintf(words, sizeof words, "met %s", name);
     enter(rh);
-    if (membership_meet(&rh->dp, peer, name))
+    if (endpoint_table_meet(&rh->dp, peer, name))
         events_add(rh, RH_EVENT_PEER_MET, peer, RH_OK, words);
     else
         dropped(rh, peer, RH_NO_MEMORY);
@@ -274,10 +275,10 @@ static bool takes_socket(void *rh, rh_peer peer)
     return welcome;
 }
 
-static void socket_ready(void *rh, uint64_t ticket, rh_peer peer, int fd)
+static void socket_ready(void *rh, uint64_t request_id, rh_peer peer, int fd)
 {
     enter(rh);
-    socket_deliver(rh, ticket, peer, fd);
+    socket_deliver(rh, request_id, peer, fd);
     context_unlock(rh);
 }
 
@@ -332,8 +333,8 @@ struct oob_callbacks bridge_from_control(rh_context *rh)
         .peer_met = peer_met,
         .done = done,
         .report = report,
-        .parcel_came = parcel_came,
-        .parcels_ended = parcels_ended,
+        .user_message_came = user_message_came,
+        .user_messages_ended = user_messages_ended,
         .takes_socket = takes_socket,
         .socket_ready = socket_ready,
     };

@@ -17,39 +17,39 @@ void context_disown(rh_context *rh)
     rh->lock = (struct lock){LOCK_OPEN};
     rh->log.level = RH_LOG_OFF;
     rh->waiters.exiting = true;
-    rh->loop.bell = -1;
-    list_init(&rh->dp.stirred);
-    list_init(&rh->dp.rails.held);
+    rh->event_thread.wakeup_fd = -1;
+    list_init(&rh->dp.scheduled);
+    list_init(&rh->dp.rails.corked);
 }
 
 /* Also for a context that is half open: each part's all-zeros or -1 state is harmless to free. */
 void context_destroy(rh_context *rh)
 {
-    loop_stop(&rh->loop);
+    event_thread_stop(&rh->event_thread);
     if (rh->oob)
         oob_close(rh->oob);
     if (rh->dp.settings) {
-        mailbox_free(&rh->mailbox);
+        control_rx_free(&rh->control_rx);
         dataplane_free(&rh->dp);
     }
     address_space_free(&rh->address_space);
-    tickets_free(&rh->tickets);
-    outbox_free(&rh->outbox);
-    departures_free(&rh->departures);
+    control_ops_free(&rh->control_ops);
+    control_tx_free(&rh->control_tx);
+    tombstones_free(&rh->tombstones);
     socket_backlog_free(&rh->socket_backlog);
-    rotation_free(&rh->rotation);
-    supply_free(&rh->supply);
-    standin_free(&rh->standin);
-    beacon_free(&rh->beacon);
+    key_rotation_free(&rh->key_rotation);
+    own_rails_free(&rh->own_rails);
+    progress_thread_free(&rh->progress_thread);
+    wait_fd_free(&rh->wait_fd);
     poller_free(&rh->poller);
-    loop_free(&rh->loop);
+    event_thread_free(&rh->event_thread);
     events_free(&rh->events);
     log_queue_close(rh->log_queue);
     settings_free(&rh->settings);
     free(rh);
 }
 
-static void starve_control(void *oob)
+static void fail_for_want_of_memory(void *oob)
 {
     oob_out_of_memory(oob);
 }
@@ -67,7 +67,7 @@ static rh_status open_control(rh_context *rh, const rh_options *options, rh_erro
             "no key is set; run `railhead keygen --install`, or make one with `railhead keygen FILE` "
             "and give every process RAILHEAD_KEY_FILE=FILE, or the same RAILHEAD_KEY");
     struct oob_setup setup = {
-        .loop = rh->loop.base,
+        .loop = rh->event_thread.base,
         .settings = &rh->settings,
         .log = &rh->log,
         .detect_launcher = detects_launcher(options),
@@ -80,8 +80,8 @@ static rh_status open_control(rh_context *rh, const rh_options *options, rh_erro
         return status;
     }
     rh->identity = *oob_identity(rh->oob);
-    rh->loop.starve = starve_control;
-    rh->loop.owner = rh->oob;
+    rh->event_thread.on_no_memory = fail_for_want_of_memory;
+    rh->event_thread.owner = rh->oob;
     return RH_OK;
 }
 
@@ -90,15 +90,16 @@ static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error
     uint32_t seed;
     if (!random_fill(&seed, sizeof seed))
         return error_set_errno(why, errno, "cannot get random numbers");
-    rh_status status = options->flags & RH_OWN_RAILS ? supply_init(rh, why) : open_control(rh, options, why);
+    rh_status status =
+        options->flags & RH_OWN_RAILS ? own_rails_init(rh, why) : open_control(rh, options, why);
     if (status != RH_OK)
         return status;
-    struct dataplane_callbacks callbacks = rh->oob ? bridge_from_data(rh) : supply_callbacks(rh);
+    struct dataplane_callbacks callbacks = rh->oob ? bridge_from_data(rh) : own_rails_callbacks(rh);
     callbacks.region_can_fault = address_space_region_can_fault;
     callbacks.buffer_can_fault = address_space_buffer_can_fault;
     dataplane_init(&rh->dp, &rh->settings, rh->identity.rank, seed, &callbacks);
     rh->dp.now = clock_now();
-    mailbox_init(rh);
+    control_rx_init(rh);
     return RH_OK;
 }
 
@@ -107,7 +108,7 @@ static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
     rh->log_queue = log_queue_open(options->log, options->log_user);
     rh->log = (struct logger){rh->settings.log.level, log_queue_add, rh->log_queue, "railhead"};
     rh->abort.survives = options->flags & RH_SURVIVE_ABORT;
-    rh_status status = loop_init(&rh->loop, why);
+    rh_status status = event_thread_init(&rh->event_thread, why);
     if (status == RH_OK && !rh->log_queue)
         status = error_no_memory(why);
     if (status == RH_OK)
@@ -115,11 +116,11 @@ static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
     if (status == RH_OK)
         status = open_planes(rh, options, why);
     if (status == RH_OK)
-        status = standin_init(rh, why);
+        status = progress_thread_init(rh, why);
     if (status == RH_OK)
-        status = rotation_init(rh, why);
+        status = key_rotation_init(rh, why);
     if (status == RH_OK)
-        status = loop_start(&rh->loop, why);
+        status = event_thread_start(&rh->event_thread, why);
     return status;
 }
 
@@ -128,19 +129,19 @@ static rh_context *allocate(void)
     rh_context *rh = calloc(1, sizeof *rh);
     if (!rh)
         return NULL;
-    rh->poller = (struct poller){.epoll = -1, .alarm = -1, .reminder = -1};
+    rh->poller = (struct poller){.epoll = -1, .wakeup_fd = -1, .ready_fd = -1};
     rh->shm = bridge_shared_memory(rh);
-    rh->standin = (struct standin){.epoll = -1, .timer = -1};
-    rh->beacon = (struct beacon){.epoll = -1, .signal = -1};
+    rh->progress_thread = (struct progress_thread){.epoll = -1, .timer = -1};
+    rh->wait_fd = (struct wait_fd){.epoll = -1, .signal = -1};
     rh->local_rank = -1;
     rh->local_size = -1;
     list_init(&rh->waiters.all);
     list_init(&rh->events.unread);
-    list_init(&rh->tickets.all);
-    outbox_init(&rh->outbox);
-    list_init(&rh->supply.owed);
-    list_init(&rh->supply.preambles);
-    list_init(&rh->departures.oldest_first);
+    list_init(&rh->control_ops.all);
+    control_tx_init(&rh->control_tx);
+    list_init(&rh->own_rails.owed);
+    list_init(&rh->own_rails.rail_hellos);
+    list_init(&rh->tombstones.oldest_first);
     return rh;
 }
 
@@ -179,15 +180,15 @@ rh_status rh_open_abi(int abi, const rh_options *options, rh_context **rh, rh_er
     return error_clear(why);
 }
 
-struct join_errand {
+struct join_work {
     rh_context *rh;
     const char *root;
 };
 
 static void start_join(void *argument)
 {
-    const struct join_errand *errand = argument;
-    oob_join(errand->rh->oob, errand->root);
+    const struct join_work *work = argument;
+    oob_join(work->rh->oob, work->root);
 }
 
 rh_status rh_join(rh_context *rh, const char *root, rh_request **request)
@@ -197,8 +198,8 @@ rh_status rh_join(rh_context *rh, const char *root, rh_request **request)
     context_lock(rh);
     bool again = rh->join_started;
     if (!again)
-        rh->join =
-            request_open(&rh->dp, REQUEST_FOREIGN, rh->identity.rank, (struct order){&(rh_op){0}, request});
+        rh->join = request_open(&rh->dp, REQUEST_EXTERNAL, rh->identity.rank,
+                                (struct completion){&(rh_op){0}, request});
     rh->join_started = again || rh->join;
     bool started = rh->join_started;
     context_unlock(rh);
@@ -206,7 +207,7 @@ rh_status rh_join(rh_context *rh, const char *root, rh_request **request)
         return argument_wrong(rh, "rh_join", "this context has been told to join already");
     if (!started)
         return RH_NO_MEMORY;
-    loop_call(&rh->loop, start_join, &(struct join_errand){rh, root});
+    event_thread_call(&rh->event_thread, start_join, &(struct join_work){rh, root});
     return RH_OK;
 }
 

@@ -1,7 +1,7 @@
 /* A context joins the two planes and implements the public API.
  *
  * The control plane lives on the context's own thread (event_thread.h) and needs no lock. All else is guarded
- * by `lock`, whichever thread drives it: a caller inside the library (wait.h), or the loop's thread standing
+ * by `lock`, whichever thread drives it: a caller inside the library (wait.h), or the event thread standing
  * in (progress_thread.h) or bringing news (bridge.h). Nobody sleeps or runs the application's code while
  * holding it. */
 #pragma once
@@ -18,8 +18,8 @@
 #include "runtime/api/awaited.h"
 #include "runtime/api/poll.h"
 #include "runtime/control/control_op.h"
-#include "runtime/control/control_recv.h"
-#include "runtime/control/control_send.h"
+#include "runtime/control/control_rx.h"
+#include "runtime/control/control_tx.h"
 #include "runtime/control/key_rotation.h"
 #include "runtime/control/sockets.h"
 #include "runtime/control/tombstones.h"
@@ -56,16 +56,16 @@ struct rh_context {
     struct waiters waiters;
     struct polls polls;
     struct timeouts timeouts;
-    struct standin standin;
-    struct beacon beacon;
+    struct progress_thread progress_thread;
+    struct wait_fd wait_fd;
     struct events events;
-    struct tickets tickets;
-    struct mailbox mailbox;
-    struct outbox outbox;
-    struct departures departures;
+    struct control_ops control_ops;
+    struct control_rx control_rx;
+    struct control_tx control_tx;
+    struct tombstones tombstones;
     struct socket_backlog socket_backlog;
-    struct supply supply;
-    struct rotation rotation;
+    struct own_rails own_rails;
+    struct key_rotation key_rotation;
 
     struct request *join; /* until it completes */
     bool join_started;
@@ -85,7 +85,7 @@ struct rh_context {
     struct logger log;
     struct log_queue *log_queue;
     struct oob_identity identity;
-    struct loop loop;
+    struct event_thread event_thread;
     struct oob *oob; /* NULL with RH_OWN_RAILS */
 };
 
@@ -105,11 +105,12 @@ static inline void context_lock(rh_context *rh)
     lock_take(&rh->lock);
 }
 
-/* For starting an operation, which notes the time. Nobody keeps that while the stand-in does not sample. */
+/* For starting an operation, which notes the time. Nobody keeps that while the progress thread does not
+ * sample. */
 static inline void context_lock_to_start(rh_context *rh)
 {
     context_lock(rh);
-    if (UNLIKELY(!rh->standin.sampling))
+    if (UNLIKELY(!rh->progress_thread.sampling))
         rh->dp.now = clock_now();
 }
 
@@ -119,7 +120,7 @@ void context_unlock(rh_context *rh);
 /* The same, without letting go. */
 void context_publish(rh_context *rh);
 
-/* Runs a function on the loop's thread, and lets the lock go while it waits for that. */
+/* Runs a function on the event thread, and lets the lock go while it waits for that. */
 void context_call(rh_context *rh, void (*run)(void *argument), void *argument);
 
 /* Whether operations may name this peer. One outside the job has an endpoint from the moment it is met. */

@@ -20,23 +20,23 @@ static bool control_has_left(struct wait *wait)
     return wait->rh->leave.given && !waiters_have_calls_due(wait->rh);
 }
 
-struct leave_errand {
+struct leave_work {
     rh_context *rh;
     nanos deadline;
 };
 
 static void start_leaving(void *argument)
 {
-    const struct leave_errand *errand = argument;
-    oob_leave(errand->rh->oob, MAX(errand->deadline, clock_now() + GOODBYE_TIME));
+    const struct leave_work *work = argument;
+    oob_leave(work->rh->oob, MAX(work->deadline, clock_now() + GOODBYE_TIME));
 }
 
 static void leave_control(rh_context *rh, nanos deadline)
 {
     if (rh->oob) {
-        context_call(rh, start_leaving, &(struct leave_errand){rh, deadline});
+        context_call(rh, start_leaving, &(struct leave_work){rh, deadline});
     } else {
-        tickets_fail(rh, RH_ALL_PEERS, &(rh_error){RH_CANCELLED, "this process has left"});
+        control_ops_fail(rh, RH_ALL_PEERS, &(rh_error){RH_CANCELLED, "this process has left"});
         rh->leave.given = true;
     }
     wait_until(&(struct wait){.rh = rh, .is_over = control_has_left, .peer = RH_ANY_PEER}, RH_FOREVER);
@@ -54,7 +54,7 @@ static rh_status leave(rh_context *rh, int timeout_ms, rh_error *why)
     if (status == RH_OK)
         status = flush_last_outcome(&rh->dp, why);
     leave_control(rh, deadline);
-    const rh_error *control = rh->leave.why.status != RH_OK ? &rh->leave.why : &rh->outbox.undelivered;
+    const rh_error *control = rh->leave.why.status != RH_OK ? &rh->leave.why : &rh->control_tx.undelivered;
     if (status == RH_OK)
         status = error_set(why, control->status, "%s", control->message);
     return status;
@@ -97,7 +97,7 @@ void leave_deliver(rh_context *rh, int timeout_ms)
     rh->waiters.exiting = true;
     if (has_undelivered(&rh->dp))
         completion_await_flush(rh, RH_ALL_PEERS, timeout_ms);
-    outbox_await(rh, RH_ALL_PEERS, rh->outbox.last_order, timeout_ms, began, NULL);
+    control_tx_await(rh, RH_ALL_PEERS, rh->control_tx.last_order, timeout_ms, began, NULL);
     context_unlock(rh);
     publication_deliver(rh, clock_timeout_ms(clock_now(), clock_deadline(began, timeout_ms)));
     context_lock(rh);
@@ -113,6 +113,6 @@ void leave_retire(rh_context *rh, int timeout_ms)
     leave(rh, timeout_ms, &rh->retirement);
     rh->state = CONTEXT_RETIRED;
     context_unlock(rh);
-    loop_stop(&rh->loop);
+    event_thread_stop(&rh->event_thread);
     log_queue_drain(rh->log_queue);
 }

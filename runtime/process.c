@@ -12,9 +12,9 @@
 
 /* fork() and exit() may be called by a signal handler that has interrupted the holder of a lock. So they do
  * their work on other threads, and give up waiting for those. */
-static const nanos PAUSE_PATIENCE = SECOND;
+static const nanos PAUSE_TIMEOUT = SECOND;
 static const nanos DELIVERY_TIME = 2 * SECOND;
-static const nanos EXIT_PATIENCE = 4 * SECOND;
+static const nanos EXIT_TIMEOUT = 4 * SECOND;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list contexts = {&contexts, &contexts};
@@ -39,9 +39,9 @@ static void before_fork(void)
         while (sem_trywait(&rh->process.paused) == 0)
             continue; /* it came too late for an earlier fork */
         rh->process.pausing =
-            context_is_usable(rh) && loop_post(&rh->loop, pause_context, &rh, sizeof(void *));
+            context_is_usable(rh) && event_thread_post(&rh->event_thread, pause_context, &rh, sizeof(void *));
     }
-    nanos deadline = clock_now() + PAUSE_PATIENCE;
+    nanos deadline = clock_now() + PAUSE_TIMEOUT;
     list_for_each (rh, &contexts, rh_context, process.node)
         if (rh->process.pausing)
             semaphore_wait_until(&rh->process.paused, deadline);
@@ -90,7 +90,7 @@ static void take_step(const struct exit_step *step)
     pthread_t thread;
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += EXIT_PATIENCE / SECOND;
+    until.tv_sec += EXIT_TIMEOUT / SECOND;
     if (context_count && thread_start(&thread, take_step_everywhere, (void *)step) == 0 &&
         pthread_timedjoin_np(thread, NULL, &until))
         pthread_detach(thread);

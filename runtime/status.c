@@ -83,18 +83,18 @@ static uint64_t age_ms(const struct draft *draft, nanos since)
 
 static const char *kind_of(const struct request *request)
 {
-    static const char *const kinds[REQUEST_FOREIGN + 1] = {
+    static const char *const kinds[REQUEST_EXTERNAL + 1] = {
         [REQUEST_SEND] = "send", [REQUEST_RECEIVE] = "receive", [REQUEST_PUT] = "put",
-        [REQUEST_GET] = "get",   [REQUEST_ATOMIC] = "atomic",   [REQUEST_FOREIGN] = "control",
+        [REQUEST_GET] = "get",   [REQUEST_ATOMIC] = "atomic",   [REQUEST_EXTERNAL] = "control",
     };
     return kinds[request->kind];
 }
 
 static void explain(rh_context *rh, const struct request *request, rh_error *why)
 {
-    const struct ticket *ticket = ticket_find(rh, request->slot.id);
-    if (ticket)
-        ticket_describe(ticket, why);
+    const struct control_op *control_op = control_op_find(rh, request->slot.id);
+    if (control_op)
+        control_op_describe(control_op, why);
     else if (request == rh->join)
         error_append(why, "the job has not started");
     else
@@ -103,11 +103,11 @@ static void explain(rh_context *rh, const struct request *request, rh_error *why
 
 static void add_pending(struct draft *draft)
 {
-    const struct slots *requests = &draft->rh->dp.requests;
+    const struct handle_table *requests = &draft->rh->dp.requests;
     Status__Report *report = draft->report;
     struct shortlist oldest = {.capacity = PENDING_MOST};
     for (size_t i = 0; i < requests->count; i++) {
-        const struct request *request = slots_at(requests, i);
+        const struct request *request = handle_table_at(requests, i);
         if (!awaited_may_be(request))
             continue;
         report->pending_count++;
@@ -319,7 +319,7 @@ static Status__Contact contact_of(const struct endpoint *endpoint)
 static int64_t interest_of(const struct endpoint *endpoint)
 {
     Status__Contact contact = contact_of(endpoint);
-    if (contact >= STATUS__CONTACT__CONNECTING && endpoint->verdict.status != RH_PEER_LEFT)
+    if (contact >= STATUS__CONTACT__CONNECTING && endpoint->final_status.status != RH_PEER_LEFT)
         return INT64_MAX;
     rh_counters counters;
     counters_of_peer(endpoint->dp, endpoint->peer, &counters);
@@ -367,9 +367,10 @@ static void add_endpoints(struct draft *draft)
         shown->peer = endpoint->peer;
         shown->name = (char *)endpoint_name(endpoint);
         shown->contact = contact_of(endpoint);
-        shown->verdict = endpoint->verdict.status;
-        if (endpoint->verdict.status == RH_PEER_UNREACHABLE && endpoint->verdict.message && i < CAUSES_MOST)
-            shown->cause = endpoint->verdict.message;
+        shown->final_status = endpoint->final_status.status;
+        if (endpoint->final_status.status == RH_PEER_UNREACHABLE && endpoint->final_status.message &&
+            i < CAUSES_MOST)
+            shown->cause = endpoint->final_status.message;
         shown->reconnects = endpoint->counters.rails_failed;
         add_rails(draft, endpoint, shown);
     }
@@ -395,7 +396,7 @@ static void add_totals(const rh_context *rh, Status__Report *report)
     report->bytes_received = all.bytes_received;
     report->reconnects = all.rails_failed;
     report->polling_ns = rh->timeouts.polling_ns;
-    report->looks = atomic_load_explicit(&rh->standin.looks, memory_order_relaxed);
+    report->looks = atomic_load_explicit(&rh->progress_thread.looks, memory_order_relaxed);
 
     /* Answering is this thread's work, and must not pass for the application's. */
     nanos own = read_clock(CLOCK_THREAD_CPUTIME_ID);
@@ -427,7 +428,7 @@ struct blob *status_report(rh_context *rh, Status__Report *report)
 struct path_query {
     const struct oob *oob;
     rh_peer peer;
-    nanos patience;
+    nanos stall_timeout;
     rh_error *why;
     bool none;
 };
@@ -435,12 +436,12 @@ struct path_query {
 static void query_paths(void *argument)
 {
     struct path_query *query = argument;
-    query->none = dials_find_no_path(query->oob, query->peer, query->patience, query->why);
+    query->none = dials_find_no_path(query->oob, query->peer, query->stall_timeout, query->why);
 }
 
-bool status_finds_no_path(rh_context *rh, rh_peer peer, nanos patience, rh_error *why)
+bool status_finds_no_path(rh_context *rh, rh_peer peer, nanos stall_timeout, rh_error *why)
 {
-    struct path_query query = {rh->oob, peer, patience, why, false};
-    loop_call(&rh->loop, query_paths, &query);
+    struct path_query query = {rh->oob, peer, stall_timeout, why, false};
+    event_thread_call(&rh->event_thread, query_paths, &query);
     return query.none;
 }

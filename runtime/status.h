@@ -3,9 +3,9 @@
 
 #include "oob/oob.h"
 
-/* On the loop's thread, under the lock. It adds to the control plane's part of the report, and packs it. NULL
+/* On the event thread, under the lock. It adds to the control plane's part of the report, and packs it. NULL
  * if memory ran out. */
 struct blob *status_report(rh_context *rh, Status__Report *report);
 
 /* As dials_find_no_path(), for an application's thread that does not hold the lock. */
-bool status_finds_no_path(rh_context *rh, rh_peer peer, nanos patience, rh_error *why);
+bool status_finds_no_path(rh_context *rh, rh_peer peer, nanos stall_timeout, rh_error *why);

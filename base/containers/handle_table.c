@@ -5,20 +5,20 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-void slots_init(struct slots *slots, size_t object_size, uint32_t seed)
+void handle_table_init(struct handle_table *slots, size_t object_size, uint32_t seed)
 {
-    *slots = (struct slots){.object_size = object_size, .first_generation = seed & ~1U};
+    *slots = (struct handle_table){.object_size = object_size, .first_generation = seed & ~1U};
 }
 
-void slots_free(struct slots *slots)
+void handle_table_free(struct handle_table *slots)
 {
     for (size_t index = 0; index < slots->count; index += SLOTS_PER_CHUNK)
         free(slots->all[index]);
     free(slots->all);
-    *slots = (struct slots){0};
+    *slots = (struct handle_table){0};
 }
 
-static COLD bool grow(struct slots *slots)
+static COLD bool grow(struct handle_table *slots)
 {
     struct slot **all = reallocarray(slots->all, slots->count + SLOTS_PER_CHUNK, sizeof(struct slot *));
     if (!all)
@@ -37,7 +37,7 @@ static COLD bool grow(struct slots *slots)
     return true;
 }
 
-void *slots_take(struct slots *slots)
+void *handle_table_take(struct handle_table *slots)
 {
     if (!slots->free && !grow(slots))
         return NULL;
@@ -47,21 +47,21 @@ void *slots_take(struct slots *slots)
     return slot;
 }
 
-void slots_give(struct slots *slots, struct slot *slot)
+void handle_table_give(struct handle_table *slots, struct slot *slot)
 {
     slot->id += SLOT_GENERATION;
     slot->next_free = slots->free;
     slots->free = slot;
 }
 
-void *slots_at(const struct slots *slots, size_t index)
+void *handle_table_at(const struct handle_table *slots, size_t index)
 {
     struct slot *slot = index < slots->count ? slots->all[index] : NULL;
     return slot && slot->id & SLOT_GENERATION ? slot : NULL;
 }
 
-void *slots_find(const struct slots *slots, uint64_t id)
+void *handle_table_find(const struct handle_table *slots, uint64_t id)
 {
-    struct slot *slot = slots_at(slots, (uint32_t)id);
+    struct slot *slot = handle_table_at(slots, (uint32_t)id);
     return slot && slot->id == id ? slot : NULL;
 }

@@ -13,7 +13,7 @@ struct slot {
     struct slot *next_free;
 };
 
-struct slots {
+struct handle_table {
     struct slot **all; /* by index; every SLOTS_PER_CHUNK'th begins an allocation */
     size_t count;
     size_t object_size;
@@ -25,19 +25,19 @@ enum { SLOTS_PER_CHUNK = 128 };
 #define SLOT_GENERATION ((uint64_t)1 << 32)
 
 /* Tables with different seeds refuse each other's ids. */
-void slots_init(struct slots *slots, size_t object_size, uint32_t seed);
-void slots_free(struct slots *slots);
+void handle_table_init(struct handle_table *slots, size_t object_size, uint32_t seed);
+void handle_table_free(struct handle_table *slots);
 
 /* The object is not cleared. NULL if memory ran out. */
-void *slots_take(struct slots *slots);
-void slots_give(struct slots *slots, struct slot *slot);
+void *handle_table_take(struct handle_table *slots);
+void handle_table_give(struct handle_table *slots, struct slot *slot);
 
-/* Whether the next slots_take() is sure to succeed. */
-static inline bool slots_have_spare(const struct slots *slots)
+/* Whether the next handle_table_take() is sure to succeed. */
+static inline bool handle_table_has_spare(const struct handle_table *slots)
 {
     return slots->free;
 }
 
 /* These give NULL unless the object is in use. Indexes run up to `count`. */
-void *slots_find(const struct slots *slots, uint64_t id);
-void *slots_at(const struct slots *slots, size_t index);
+void *handle_table_find(const struct handle_table *slots, uint64_t id);
+void *handle_table_at(const struct handle_table *slots, size_t index);

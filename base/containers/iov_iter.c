@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-APART size_t iov_iter_gather(struct iov_iter *iter, struct iovec *pieces, size_t capacity)
+NOINLINE size_t iov_iter_gather(struct iov_iter *iter, struct iovec *pieces, size_t capacity)
 {
     size_t count = 0;
     while (count < capacity && iter->left)
@@ -10,7 +10,7 @@ APART size_t iov_iter_gather(struct iov_iter *iter, struct iovec *pieces, size_t
     return count;
 }
 
-APART void iov_iter_read(struct iov_iter *iter, void *to, size_t length)
+NOINLINE void iov_iter_read(struct iov_iter *iter, void *to, size_t length)
 {
     for (size_t done = 0; done < length;) {
         struct iovec piece = iov_iter_take(iter, length - done);
@@ -19,7 +19,7 @@ APART void iov_iter_read(struct iov_iter *iter, void *to, size_t length)
     }
 }
 
-APART void iov_iter_write(struct iov_iter *iter, const void *from, size_t length)
+NOINLINE void iov_iter_write(struct iov_iter *iter, const void *from, size_t length)
 {
     for (size_t done = 0; done < length;) {
         struct iovec piece = iov_iter_take(iter, length - done);

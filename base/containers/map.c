@@ -40,7 +40,7 @@ static bool resize(struct map *map, size_t capacity)
     return true;
 }
 
-APART void *map_get(const struct map *map, struct map_key key)
+NOINLINE void *map_get(const struct map *map, struct map_key key)
 {
     return map->count ? probe(map, key)->value : NULL;
 }

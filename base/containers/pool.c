@@ -42,7 +42,7 @@ size_t pool_footprint(size_t size)
     return grade < POOL_GRADES ? footprint_of(grade) : size + POOL_OVERHEAD;
 }
 
-APART void *pool_take(struct pool *pool, size_t size)
+NOINLINE void *pool_take(struct pool *pool, size_t size)
 {
     unsigned grade = grade_of(size);
     if (grade >= POOL_GRADES)
@@ -56,7 +56,7 @@ APART void *pool_take(struct pool *pool, size_t size)
     return spare;
 }
 
-APART void pool_give(struct pool *pool, void *memory, size_t size)
+NOINLINE void pool_give(struct pool *pool, void *memory, size_t size)
 {
     unsigned grade = grade_of(size);
     if (!memory || grade >= POOL_GRADES || footprint_of(grade) > pool->limit) {

@@ -16,11 +16,11 @@ static const unsigned char IDENTITY[] = "railhead";
 /* OpenSSL's name for a strength of 128 bits, which the cipher and the group have. */
 enum { SECURITY_LEVEL = 3 };
 
-struct tls_opening {
+struct tls_handshake {
     SSL *ssl;
     BIO_METHOD *method;
     uint8_t secret[TLS_SECRET_BYTES];
-    struct records *records;
+    struct record_io *io;
     struct iovec unread; /* of the record that libssl has begun */
     struct traffic_key *keys;
 };
@@ -29,9 +29,9 @@ struct tls_opening {
 
 static SSL_SESSION *session_from_secret(SSL *ssl)
 {
-    const struct tls_opening *opening = SSL_get_app_data(ssl);
+    const struct tls_handshake *handshake = SSL_get_app_data(ssl);
     SSL_SESSION *session = SSL_SESSION_new();
-    if (session && SSL_SESSION_set1_master_key(session, opening->secret, sizeof opening->secret) &&
+    if (session && SSL_SESSION_set1_master_key(session, handshake->secret, sizeof handshake->secret) &&
         SSL_SESSION_set_cipher(session, SSL_CIPHER_find(ssl, CIPHER_ID)) &&
         SSL_SESSION_set_protocol_version(session, TLS1_3_VERSION))
         return session;
@@ -60,7 +60,7 @@ static int find_secret(SSL *ssl, const unsigned char *identity, size_t length, S
 /* The key log is how libssl gives these out. Each line is a label, the dialler's nonce, and the secret. */
 static void take_traffic_secret(const SSL *ssl, const char *line)
 {
-    const struct tls_opening *opening = SSL_get_app_data(ssl);
+    const struct tls_handshake *handshake = SSL_get_app_data(ssl);
     bool servers = !strncmp(line, "SERVER_TRAFFIC_SECRET_0 ", strlen("SERVER_TRAFFIC_SECRET_0 "));
     bool clients = !strncmp(line, "CLIENT_TRAFFIC_SECRET_0 ", strlen("CLIENT_TRAFFIC_SECRET_0 "));
     bool own = SSL_is_server(ssl) ? servers : clients;
@@ -69,7 +69,7 @@ static void take_traffic_secret(const SSL *ssl, const char *line)
     if ((servers || clients) &&
         OPENSSL_hexstr2buf_ex(secret, sizeof secret, &length, strrchr(line, ' ') + 1, 0) &&
         length == sizeof secret)
-        traffic_key_set(&opening->keys[own ? KEY_OUT : KEY_IN], secret, own);
+        traffic_key_set(&handshake->keys[own ? KEY_OUT : KEY_IN], secret, own);
     explicit_bzero(secret, sizeof secret);
 }
 
@@ -107,11 +107,11 @@ void tls_rules_free(struct tls_rules *rules)
 
 static int give(BIO *bio, char *bytes, size_t capacity, size_t *length)
 {
-    struct tls_opening *opening = BIO_get_data(bio);
-    struct iovec *unread = &opening->unread;
+    struct tls_handshake *handshake = BIO_get_data(bio);
+    struct iovec *unread = &handshake->unread;
     BIO_clear_retry_flags(bio);
     if (!unread->iov_len)
-        *unread = records_take(opening->records);
+        *unread = record_io_take(handshake->io);
     *length = MIN(capacity, unread->iov_len);
     if (!*length) {
         BIO_set_retry_read(bio);
@@ -124,12 +124,12 @@ static int give(BIO *bio, char *bytes, size_t capacity, size_t *length)
 
 static int take(BIO *bio, const char *bytes, size_t length, size_t *taken)
 {
-    const struct tls_opening *opening = BIO_get_data(bio);
-    uint8_t *room = records_room(opening->records, length);
+    const struct tls_handshake *handshake = BIO_get_data(bio);
+    uint8_t *room = record_io_room(handshake->io, length);
     if (!room)
         return 0;
     memcpy(room, bytes, length);
-    opening->records->out.end += length;
+    handshake->io->out.end += length;
     *taken = length;
     return 1;
 }
@@ -142,77 +142,77 @@ static long control(BIO *bio, int command, long number, void *pointer)
     return command == BIO_CTRL_FLUSH;
 }
 
-static bool attach_records(struct tls_opening *opening)
+static bool attach_records(struct tls_handshake *handshake)
 {
-    opening->method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "records");
-    if (!opening->method)
+    handshake->method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "records");
+    if (!handshake->method)
         return false;
-    BIO_meth_set_read_ex(opening->method, give);
-    BIO_meth_set_write_ex(opening->method, take);
-    BIO_meth_set_ctrl(opening->method, control);
-    BIO *bio = BIO_new(opening->method);
+    BIO_meth_set_read_ex(handshake->method, give);
+    BIO_meth_set_write_ex(handshake->method, take);
+    BIO_meth_set_ctrl(handshake->method, control);
+    BIO *bio = BIO_new(handshake->method);
     if (!bio)
         return false;
-    BIO_set_data(bio, opening);
-    SSL_set_bio(opening->ssl, bio, bio);
+    BIO_set_data(bio, handshake);
+    SSL_set_bio(handshake->ssl, bio, bio);
     return true;
 }
 
 /* ---- The handshake ---- */
 
-struct tls_opening *tls_opening_new(struct tls_rules *rules, const uint8_t secret[TLS_SECRET_BYTES],
-                                    bool dialler, struct records *records, struct traffic_key keys[2])
+struct tls_handshake *tls_handshake_new(struct tls_rules *rules, const uint8_t secret[TLS_SECRET_BYTES],
+                                        bool dialler, struct record_io *io, struct traffic_key keys[2])
 {
-    struct tls_opening *opening = malloc(sizeof *opening);
-    if (!opening)
+    struct tls_handshake *handshake = malloc(sizeof *handshake);
+    if (!handshake)
         return NULL;
-    *opening = (struct tls_opening){.ssl = SSL_new((SSL_CTX *)rules), .records = records, .keys = keys};
-    if (!opening->ssl || !SSL_set_app_data(opening->ssl, opening) || !attach_records(opening)) {
-        tls_opening_free(opening);
+    *handshake = (struct tls_handshake){.ssl = SSL_new((SSL_CTX *)rules), .io = io, .keys = keys};
+    if (!handshake->ssl || !SSL_set_app_data(handshake->ssl, handshake) || !attach_records(handshake)) {
+        tls_handshake_free(handshake);
         return NULL;
     }
-    memcpy(opening->secret, secret, sizeof opening->secret);
+    memcpy(handshake->secret, secret, sizeof handshake->secret);
     if (dialler)
-        SSL_set_connect_state(opening->ssl);
+        SSL_set_connect_state(handshake->ssl);
     else
-        SSL_set_accept_state(opening->ssl);
-    return opening;
+        SSL_set_accept_state(handshake->ssl);
+    return handshake;
 }
 
-void tls_opening_free(struct tls_opening *opening)
+void tls_handshake_free(struct tls_handshake *handshake)
 {
-    if (!opening)
+    if (!handshake)
         return;
-    SSL_free(opening->ssl);
-    BIO_meth_free(opening->method);
+    SSL_free(handshake->ssl);
+    BIO_meth_free(handshake->method);
     ERR_clear_error();
-    explicit_bzero(opening->secret, sizeof opening->secret);
-    free(opening);
+    explicit_bzero(handshake->secret, sizeof handshake->secret);
+    free(handshake);
 }
 
 /* libssl is content with a callee that passes over the secret and shows any certificate instead. */
-static int conclude(const struct tls_opening *opening)
+static int conclude(const struct tls_handshake *handshake)
 {
-    if (!SSL_session_reused(opening->ssl))
+    if (!SSL_session_reused(handshake->ssl))
         return -EPROTO;
-    return opening->keys[KEY_OUT].cipher && opening->keys[KEY_IN].cipher ? 0 : -ENOMEM;
+    return handshake->keys[KEY_OUT].cipher && handshake->keys[KEY_IN].cipher ? 0 : -ENOMEM;
 }
 
-int tls_opening_go_on(struct tls_opening *opening)
+int tls_handshake_go_on(struct tls_handshake *handshake)
 {
     for (;;) {
         ERR_clear_error(); /* SSL_get_error() would take an earlier error of this thread for its own */
-        int result = SSL_do_handshake(opening->ssl);
-        if (result != 1 && SSL_get_error(opening->ssl, result) != SSL_ERROR_WANT_READ)
+        int result = SSL_do_handshake(handshake->ssl);
+        if (result != 1 && SSL_get_error(handshake->ssl, result) != SSL_ERROR_WANT_READ)
             return -EPROTO;
 
         /* Each flight is small and goes into an empty buffer, so a short write is a failure. */
-        int error = records_send(opening->records);
+        int error = record_io_send(handshake->io);
         if (error)
             return error == -EAGAIN ? -ENOBUFS : error;
         if (result == 1)
-            return conclude(opening);
-        ssize_t moved = records_receive(opening->records);
+            return conclude(handshake);
+        ssize_t moved = record_io_receive(handshake->io);
         if (moved <= 0)
             return moved ? (int)moved : -ECONNRESET;
     }

@@ -5,14 +5,14 @@
 #include "base/tls/tls.h"
 #include "base/tls/traffic_key.h"
 
-struct tls_opening;
+struct tls_handshake;
 
 enum { KEY_OUT, KEY_IN };
 
 /* The records and the keys outlive it. NULL if memory ran out. */
-struct tls_opening *tls_opening_new(struct tls_rules *rules, const uint8_t secret[TLS_SECRET_BYTES],
-                                    bool dialler, struct records *records, struct traffic_key keys[2]);
-void tls_opening_free(struct tls_opening *opening);
+struct tls_handshake *tls_handshake_new(struct tls_rules *rules, const uint8_t secret[TLS_SECRET_BYTES],
+                                        bool dialler, struct record_io *io, struct traffic_key keys[2]);
+void tls_handshake_free(struct tls_handshake *handshake);
 
-/* As tls_shake(). It takes no record past the handshake's last. */
-int tls_opening_go_on(struct tls_opening *opening);
+/* As tls_handshake_step(). It takes no record past the handshake's last. */
+int tls_handshake_go_on(struct tls_handshake *handshake);

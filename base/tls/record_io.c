@@ -8,28 +8,28 @@
 #include <string.h>
 #include <sys/socket.h>
 
-enum { SPOOL_LEAST = 2048 };
+enum { RECORD_BUFFER_LEAST = 2048 };
 
-static bool spool_grow(struct spool *spool, size_t capacity)
+static bool record_buffer_grow(struct record_buffer *record_buffer, size_t capacity)
 {
-    uint8_t *bytes = realloc(spool->bytes, capacity);
+    uint8_t *bytes = realloc(record_buffer->bytes, capacity);
     if (!bytes)
         return false;
-    spool->bytes = bytes;
-    spool->capacity = capacity;
+    record_buffer->bytes = bytes;
+    record_buffer->capacity = capacity;
     return true;
 }
 
-static void spool_trim(struct spool *spool)
+static void record_buffer_trim(struct record_buffer *record_buffer)
 {
-    if (spool->start < spool->end)
+    if (record_buffer->start < record_buffer->end)
         return;
-    free(spool->bytes);
-    *spool = (struct spool){0};
+    free(record_buffer->bytes);
+    *record_buffer = (struct record_buffer){0};
 }
 
 /* 0 if the next is not all there. Of one that is too long, the header alone is enough to refuse it. */
-static size_t next_length(const struct spool *in)
+static size_t next_length(const struct record_buffer *in)
 {
     size_t there = in->end - in->start;
     if (there < SSL3_RT_HEADER_LENGTH)
@@ -40,63 +40,63 @@ static size_t next_length(const struct spool *in)
     return length <= there ? length : 0;
 }
 
-bool records_have_whole(const struct records *records)
+bool record_io_have_whole(const struct record_io *io)
 {
-    return next_length(&records->in) > 0;
+    return next_length(&io->in) > 0;
 }
 
-struct iovec records_take(struct records *records)
+struct iovec record_io_take(struct record_io *io)
 {
-    struct spool *in = &records->in;
+    struct record_buffer *in = &io->in;
     size_t length = next_length(in);
     in->start += length;
     return (struct iovec){length ? in->bytes + in->start - length : NULL, length};
 }
 
-uint8_t *records_room(struct records *records, size_t length)
+uint8_t *record_io_room(struct record_io *io, size_t length)
 {
-    struct spool *out = &records->out;
+    struct record_buffer *out = &io->out;
     size_t end = out->end + length;
-    if (end > out->capacity && !spool_grow(out, MAX(end, MIN(2 * end, (size_t)RECORDS_BATCH))))
+    if (end > out->capacity && !record_buffer_grow(out, MAX(end, MIN(2 * end, (size_t)RECORD_IO_BATCH))))
         return NULL;
     return out->bytes + out->end;
 }
 
-void records_free(struct records *records)
+void record_io_free(struct record_io *io)
 {
-    free(records->in.bytes);
-    free(records->out.bytes);
+    free(io->in.bytes);
+    free(io->out.bytes);
 }
 
-void records_trim(struct records *records)
+void record_io_trim(struct record_io *io)
 {
-    spool_trim(&records->in);
-    spool_trim(&records->out);
+    record_buffer_trim(&io->in);
+    record_buffer_trim(&io->out);
 }
 
-ssize_t records_receive(struct records *records)
+ssize_t record_io_receive(struct record_io *io)
 {
-    struct spool *in = &records->in;
-    if (in->end == in->capacity && in->capacity < RECORDS_BATCH &&
-        !spool_grow(in, MIN(MAX(4 * in->capacity, (size_t)SPOOL_LEAST), (size_t)RECORDS_BATCH)))
+    struct record_buffer *in = &io->in;
+    if (in->end == in->capacity && in->capacity < RECORD_IO_BATCH &&
+        !record_buffer_grow(in,
+                            MIN(MAX(4 * in->capacity, (size_t)RECORD_BUFFER_LEAST), (size_t)RECORD_IO_BATCH)))
         return -ENOMEM;
     memmove(in->bytes, in->bytes + in->start, in->end - in->start);
     in->end -= in->start;
     in->start = 0;
-    ssize_t moved = recv(records->fd, in->bytes + in->end, in->capacity - in->end, MSG_DONTWAIT);
+    ssize_t moved = recv(io->fd, in->bytes + in->end, in->capacity - in->end, MSG_DONTWAIT);
     if (moved < 0)
         return -errno;
     in->end += (size_t)moved;
     return moved;
 }
 
-int records_send(struct records *records)
+int record_io_send(struct record_io *io)
 {
-    struct spool *out = &records->out;
+    struct record_buffer *out = &io->out;
     if (out->start == out->end)
         return 0;
-    ssize_t moved =
-        send(records->fd, out->bytes + out->start, out->end - out->start, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t moved = send(io->fd, out->bytes + out->start, out->end - out->start, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (moved < 0)
         return -errno;
     out->start += (size_t)moved;

@@ -7,10 +7,10 @@
 #include <sys/uio.h>
 
 /* What is sent or received at once, roughly. */
-enum { RECORDS_BATCH = 240 << 10 };
+enum { RECORD_IO_BATCH = 240 << 10 };
 
 /* It grows with use. */
-struct spool {
+struct record_buffer {
     uint8_t *bytes;
     size_t start;
     size_t end;
@@ -18,33 +18,33 @@ struct spool {
 };
 
 /* All zeros but `fd` is empty. */
-struct records {
+struct record_io {
     int fd;
-    struct spool in;
-    struct spool out;
+    struct record_buffer in;
+    struct record_buffer out;
 };
 
-void records_free(struct records *records);
+void record_io_free(struct record_io *io);
 
 /* Frees the spools that are empty. */
-void records_trim(struct records *records);
+void record_io_trim(struct record_io *io);
 
-bool records_have_whole(const struct records *records);
+bool record_io_have_whole(const struct record_io *io);
 
-/* The next whole record, or nothing. It lasts until records_receive() or records_trim(). */
-struct iovec records_take(struct records *records);
+/* The next whole record, or nothing. It lasts until record_io_receive() or record_io_trim(). */
+struct iovec record_io_take(struct record_io *io);
 
 /* One read, for when there is no whole record. Gives what channel_read() would. */
-ssize_t records_receive(struct records *records);
+ssize_t record_io_receive(struct record_io *io);
 
 /* Whether that read has shown that the socket had no more. */
-static inline bool records_drained_socket(const struct records *records)
+static inline bool record_io_drained_socket(const struct record_io *io)
 {
-    return records->in.end < records->in.capacity;
+    return io->in.end < io->in.capacity;
 }
 
 /* Where up to `length` more outgoing bytes can go, or NULL if memory ran out. Then add them to out.end. */
-uint8_t *records_room(struct records *records, size_t length);
+uint8_t *record_io_room(struct record_io *io, size_t length);
 
 /* 0 once all have left, or a negated errno. */
-int records_send(struct records *records);
+int record_io_send(struct record_io *io);

@@ -17,8 +17,8 @@ enum { RECORDS_PER_KEY = 1 << 16 };
 static const uint8_t KEY_UPDATE[] = {SSL3_MT_KEY_UPDATE, 0, 0, 1, 0};
 
 struct tls {
-    struct tls_opening *opening; /* NULL once the handshake has ended well */
-    struct records records;
+    struct tls_handshake *handshake; /* NULL once the handshake has ended well */
+    struct record_io io;
     struct traffic_key keys[2];
     struct iovec unread; /* of the record that was opened last */
     bool keeps_buffers;
@@ -32,9 +32,9 @@ struct tls *tls_new(struct tls_rules *rules, int fd, const uint8_t secret[TLS_SE
     struct tls *tls = malloc(sizeof *tls);
     if (!tls)
         return NULL;
-    *tls = (struct tls){.records.fd = fd, .read_error = -ENOTCONN, .write_error = -ENOTCONN};
-    tls->opening = tls_opening_new(rules, secret, dialler, &tls->records, tls->keys);
-    if (tls->opening)
+    *tls = (struct tls){.io.fd = fd, .read_error = -ENOTCONN, .write_error = -ENOTCONN};
+    tls->handshake = tls_handshake_new(rules, secret, dialler, &tls->io, tls->keys);
+    if (tls->handshake)
         return tls;
     free(tls);
     return NULL;
@@ -44,20 +44,20 @@ void tls_free(struct tls *tls)
 {
     if (!tls)
         return;
-    tls_opening_free(tls->opening);
-    records_free(&tls->records);
+    tls_handshake_free(tls->handshake);
+    record_io_free(&tls->io);
     traffic_key_free(&tls->keys[KEY_OUT]);
     traffic_key_free(&tls->keys[KEY_IN]);
     free(tls);
 }
 
-int tls_shake(struct tls *tls)
+int tls_handshake_step(struct tls *tls)
 {
-    int error = tls_opening_go_on(tls->opening);
+    int error = tls_handshake_go_on(tls->handshake);
     if (error)
         return error;
-    tls_opening_free(tls->opening);
-    tls->opening = NULL;
+    tls_handshake_free(tls->handshake);
+    tls->handshake = NULL;
     tls->read_error = 0;
     tls->write_error = 0;
     return 0;
@@ -71,20 +71,20 @@ void tls_keep_buffers(struct tls *tls)
 static void rest(struct tls *tls)
 {
     if (!tls->keeps_buffers && !tls->unread.iov_len)
-        records_trim(&tls->records);
+        record_io_trim(&tls->io);
 }
 
 /* ---- Reading ---- */
 
 bool tls_holds_input(const struct tls *tls)
 {
-    return !tls->opening && (tls->unread.iov_len || tls->read_error || records_have_whole(&tls->records));
+    return !tls->handshake && (tls->unread.iov_len || tls->read_error || record_io_have_whole(&tls->io));
 }
 
 /* In the spool, so that nothing reaches the caller's memory before its tag is checked. */
 static int open_next(struct tls *tls)
 {
-    struct iovec record = records_take(&tls->records);
+    struct iovec record = record_io_take(&tls->io);
     struct content content;
     if (!traffic_key_open(&tls->keys[KEY_IN], record.iov_base, record.iov_len, &content)) {
         ERR_clear_error(); /* this may be the application's thread */
@@ -120,12 +120,12 @@ ssize_t tls_read(struct tls *tls, const struct iovec *pieces, size_t count)
             unseal(tls, &to);
             continue;
         }
-        outcome = drained ? -EAGAIN : records_receive(&tls->records);
+        outcome = drained ? -EAGAIN : record_io_receive(&tls->io);
         if (outcome < 0 && outcome != -EAGAIN)
             tls->read_error = (int)outcome;
         if (outcome <= 0)
             break;
-        drained = records_drained_socket(&tls->records);
+        drained = record_io_drained_socket(&tls->io);
     }
     rest(tls);
     if (to.left < room)
@@ -139,13 +139,13 @@ ssize_t tls_read(struct tls *tls, const struct iovec *pieces, size_t count)
 static bool seal(struct tls *tls, uint8_t type, struct iov_iter *from)
 {
     size_t length = MIN(from->left, (size_t)RECORD_CONTENT_MAX);
-    uint8_t *record = records_room(&tls->records, RECORD_HEADER + length + RECORD_TRAILER);
+    uint8_t *record = record_io_room(&tls->io, RECORD_HEADER + length + RECORD_TRAILER);
     if (!record)
         return false;
     iov_iter_read(from, record + RECORD_HEADER, length);
     if (!traffic_key_seal(&tls->keys[KEY_OUT], record, (struct content){type, length}))
         return false;
-    tls->records.out.end += RECORD_HEADER + length + RECORD_TRAILER;
+    tls->io.out.end += RECORD_HEADER + length + RECORD_TRAILER;
     return true;
 }
 
@@ -160,10 +160,10 @@ static bool update_key_if_due(struct tls *tls)
 
 static int seal_batch(struct tls *tls, struct iov_iter *from)
 {
-    while (from->left && tls->records.out.end < RECORDS_BATCH)
+    while (from->left && tls->io.out.end < RECORD_IO_BATCH)
         if (!update_key_if_due(tls) || !seal(tls, SSL3_RT_APPLICATION_DATA, from))
             return -ENOMEM;
-    return records_send(&tls->records);
+    return record_io_send(&tls->io);
 }
 
 /* While records wait for room, the last byte in them is not counted as written. So the caller waits for room
@@ -174,7 +174,7 @@ ssize_t tls_write(struct tls *tls, const struct iovec *pieces, size_t count)
     size_t length = from.left;
     if (!length)
         return 0;
-    int error = tls->write_error ? tls->write_error : records_send(&tls->records);
+    int error = tls->write_error ? tls->write_error : record_io_send(&tls->io);
     if (!error && tls->owes_byte)
         iov_iter_take(&from, 1);
     size_t written = length - from.left;

@@ -24,7 +24,7 @@ void tls_free(struct tls *tls);
 
 /* Goes on with the handshake. Returns 0 at its end, -EAGAIN until more has come, -EPROTO if the other end
  * does not know the secret or the protocol, or another negated errno. */
-int tls_shake(struct tls *tls);
+int tls_handshake_step(struct tls *tls);
 
 /* A session frees its buffers whenever it is idle, unless it is told this. */
 void tls_keep_buffers(struct tls *tls);

@@ -18,15 +18,15 @@ enum { LINES = 4, OTHERS_MOST = 8, BYTES_MAX = 8192 };
 
 int discovery_find_port(int rank)
 {
-    char name[sizeof((struct door *)0)->name];
+    char name[sizeof((struct admin_socket *)0)->name];
     snprintf(name, sizeof name, "%s.%d", getenv("RAILHEAD_JOB"), rank);
-    struct door *doors;
+    struct admin_socket *sockets;
     size_t count;
     int port = 0;
-    doors_list(&doors, &count);
+    admin_socket_list(&sockets, &count);
     for (size_t i = 0; i < count; i++)
-        port = strcmp(doors[i].name, name) ? port : doors[i].port;
-    free(doors);
+        port = strcmp(sockets[i].name, name) ? port : sockets[i].port;
+    free(sockets);
     return port;
 }
 
@@ -42,10 +42,10 @@ void discovery_add(struct discovery_info *info, const char *host, uint16_t port)
 
 int discovery_open(void)
 {
-    char name[sizeof((struct door *)0)->name];
+    char name[sizeof((struct admin_socket *)0)->name];
     snprintf(name, sizeof name, "%s" DISCOVERY_SUFFIX, getenv("RAILHEAD_JOB"));
-    int door = geteuid() == NOBODY ? -1 : door_listen(name, 0);
-    return MAX(door, -1);
+    int admin_socket = geteuid() == NOBODY ? -1 : admin_socket_listen(name, 0);
+    return MAX(admin_socket, -1);
 }
 
 static void write_lines(int fd, const struct discovery_info *info)
@@ -58,9 +58,9 @@ static void write_lines(int fd, const struct discovery_info *info)
     send(fd, lines, strlen(lines), MSG_NOSIGNAL);
 }
 
-bool discovery_answer(int door, struct discovery_info *info)
+bool discovery_answer(int admin_socket, struct discovery_info *info)
 {
-    int fd = door_accept(door);
+    int fd = admin_socket_accept(admin_socket);
     if (fd >= 0 && info->root)
         write_lines(fd, info);
     descriptor_close(fd);
@@ -68,17 +68,18 @@ bool discovery_answer(int door, struct discovery_info *info)
     return fd >= 0 || fd == -EAGAIN;
 }
 
-rh_status discovery_ask(const struct door *door, nanos patience, struct settings *settings, rh_error *why)
+rh_status discovery_ask(const struct admin_socket *admin_socket, nanos timeout, struct settings *settings,
+                        rh_error *why)
 {
     char lines[BYTES_MAX] = "";
-    int fd = door_connect(door);
+    int fd = admin_socket_connect(admin_socket);
     if (fd < 0)
-        return error_set_errno(why, -fd, "cannot ask the launcher (pid %d)", door->pid);
-    bool answered = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, clock_timeout_ms(0, patience)) > 0;
+        return error_set_errno(why, -fd, "cannot ask the launcher (pid %d)", admin_socket->pid);
+    bool answered = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, clock_timeout_ms(0, timeout)) > 0;
     ssize_t length = answered ? read(fd, lines, sizeof lines - 1) : 0;
     descriptor_close(fd);
     if (length <= 0)
-        return error_set(why, RH_TIMEOUT, "the launcher (pid %d) %s", door->pid,
+        return error_set(why, RH_TIMEOUT, "the launcher (pid %d) %s", admin_socket->pid,
                          answered ? "has yet to reach the first host" : "does not answer; it may be stopped");
 
     const char *given[LINES + 1] = {0};

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "config/settings.h"
 
-struct door;
+struct admin_socket;
 
 /* The socket is named like a rank's, with this suffix in place of the rank. */
 #define DISCOVERY_SUFFIX ".launcher"
@@ -27,7 +27,8 @@ void discovery_add(struct discovery_info *info, const char *host, uint16_t port)
 int discovery_open(void);
 
 /* Answers one client without blocking, and frees `info`. Returns false if the socket must be closed. */
-bool discovery_answer(int door, struct discovery_info *info);
+bool discovery_answer(int admin_socket, struct discovery_info *info);
 
 /* On success the caller frees the settings, which have `root` and may have `peers`. */
-rh_status discovery_ask(const struct door *door, nanos patience, struct settings *settings, rh_error *why);
+rh_status discovery_ask(const struct admin_socket *admin_socket, nanos timeout, struct settings *settings,
+                        rh_error *why);

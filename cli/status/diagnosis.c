@@ -110,7 +110,7 @@ static bool is_dialled(const Status__Report *report, int64_t peer)
 static bool is_cut(const Status__Endpoint *endpoint)
 {
     if (endpoint->contact == STATUS__CONTACT__ENDED)
-        return endpoint->verdict != RH_PEER_LEFT && endpoint->verdict != RH_PEER_ABORTED;
+        return endpoint->final_status != RH_PEER_LEFT && endpoint->final_status != RH_PEER_ABORTED;
     return endpoint->contact == STATUS__CONTACT__UNRESPONSIVE;
 }
 

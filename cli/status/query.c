@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #define ROUND_MOST (250 * MILLISECOND)
-#define PATIENCE_MOST (60 * SECOND) /* This limits the wait for a host that acknowledges nothing. */
+#define TIMEOUT_MOST (60 * SECOND) /* This limits the wait for a host that acknowledges nothing. */
 
 /* A rank behind a stopped relay is asked in the second round, and has reported twice after the third. */
 enum { ROUNDS_LEAST = 6, STAGGERS_PER_ROUND = 4, AT_ONCE_MOST = 64, OUTCOMES_SHOWN = 8 };
@@ -95,7 +95,7 @@ static void on_connected(void *owner, struct socket *socket)
     attempt->connection->received = on_update;
     attempt->connection->ended = on_ended;
     attempt->connection->owner = attempt;
-    speech_ask(attempt->connection, false);
+    status_wire_ask(attempt->connection, false);
 }
 
 static void begin(struct query *query)
@@ -113,7 +113,7 @@ static void begin(struct query *query)
                                                          on_connected, attempt});
         error = attempt->probe ? 0 : -ENOMEM;
     } else {
-        error = door_knock(query->timers.platform, &target->door, &socket);
+        error = admin_socket_request(query->timers.platform, &target->admin_socket, &socket);
     }
     if (error)
         give_up(attempt, error == -ECONNREFUSED ? STATUS__FATE__DEAD : STATUS__FATE__UNKNOWN,
@@ -145,7 +145,7 @@ static void ask(void *owner)
     struct query *query = owner;
     if (!query->chosen)
         return;
-    speech_ask(query->chosen->connection, false);
+    status_wire_ask(query->chosen->connection, false);
     timer_set(&query->ask, timers_now(&query->timers) + query->round);
 }
 
@@ -170,7 +170,7 @@ static Status__Fate explain_attempt(const struct query_attempt *attempt, rh_erro
     if (target->uri)
         error_append(why, "%s:%u", target->uri->locations[0].host, target->uri->locations[0].address.port);
     else
-        error_append(why, "%s (pid %d)", target->door.name, target->door.pid);
+        error_append(why, "%s (pid %d)", target->admin_socket.name, target->admin_socket.pid);
     error_append(why, ": %s", attempt->reason);
     return attempt->fate;
 }
@@ -221,7 +221,7 @@ rh_status query_job(const struct query_targets *targets, nanos timeout, struct j
     rh_status status = platform ? RH_OK : error_set_errno(why, errno, "cannot start");
     if (platform) {
         query.attempts = command_allocate(targets->count, sizeof *query.attempts);
-        platform->patience = MIN(timeout + SECOND, PATIENCE_MOST);
+        platform->stall_timeout = MIN(timeout + SECOND, TIMEOUT_MOST);
         timers_init(&query.timers, platform);
         status = run(&query, timeout, why);
         free(query.attempts);

@@ -281,5 +281,5 @@ const char *contact_name(const Status__Endpoint *endpoint)
 {
     static const char *const names[] = {"connected", "not connected", "connecting", "unresponsive"};
     return (size_t)endpoint->contact < COUNT_OF(names) ? names[endpoint->contact]
-                                                       : rh_status_text((rh_status)endpoint->verdict);
+                                                       : rh_status_text((rh_status)endpoint->final_status);
 }

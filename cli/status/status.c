@@ -22,7 +22,7 @@ enum { EXIT_NO_ANSWER = 3 };
 struct status_options {
     struct job_selector selector;
     nanos timeout;
-    nanos patience;
+    nanos timeout;
     bool json;
     bool all;
     bool watch;
@@ -65,7 +65,7 @@ static int show_failure(const struct status_options *options, rh_error *why)
 static int show(const struct status_options *options, struct job_snapshot *snapshot)
 {
     struct diagnosis diagnosis;
-    diagnose(&diagnosis, snapshot, options->patience);
+    diagnose(&diagnosis, snapshot, options->timeout);
     if (options->json)
         print_status_json(&diagnosis);
     else
@@ -117,8 +117,8 @@ static int status_main(int argc, char **argv)
     };
     options.selector.word = command_parse(flags, 1, argc, argv).words[0];
     options.timeout = command_duration("--timeout", timeout);
-    options.patience = command_duration("--stuck", stuck);
-    options.selector.patience = options.timeout / 2;
+    options.timeout = command_duration("--stuck", stuck);
+    options.selector.timeout = options.timeout / 2;
     if (options.timeout < TIMEOUT_LEAST)
         command_misused("--timeout: %s is less than 0.1 s", timeout);
     return run(&options);

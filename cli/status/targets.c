@@ -35,58 +35,59 @@ static rh_status add_settings(struct query_targets *targets, rh_error *why)
 /* ---- On this host ---- */
 
 /* Returns the length of the job's name, with which the socket's name begins. */
-static int job_length(const struct door *door)
+static int job_length(const struct admin_socket *admin_socket)
 {
-    const char *dot = strrchr(door->name, '.');
-    return dot ? (int)(dot - door->name) : 0;
+    const char *dot = strrchr(admin_socket->name, '.');
+    return dot ? (int)(dot - admin_socket->name) : 0;
 }
 
-static bool same_job(const struct door *one, const struct door *other)
+static bool same_job(const struct admin_socket *one, const struct admin_socket *other)
 {
     return job_length(one) == job_length(other) && !memcmp(one->name, other->name, (size_t)job_length(one));
 }
 
-static bool is_called(const struct door *door, const char *word)
+static bool is_called(const struct admin_socket *admin_socket, const char *word)
 {
     char *end;
-    size_t length = (size_t)job_length(door);
-    return !strcmp(word, door->name) || (strlen(word) == length && !memcmp(word, door->name, length)) ||
-           (strtol(word, &end, 10) == door->pid && !*end);
+    size_t length = (size_t)job_length(admin_socket);
+    return !strcmp(word, admin_socket->name) ||
+           (strlen(word) == length && !memcmp(word, admin_socket->name, length)) ||
+           (strtol(word, &end, 10) == admin_socket->pid && !*end);
 }
 
 /* Sorts by job, and within it by rank. A launcher comes last. */
-static int compare_doors(const void *left, const void *right)
+static int compare_sockets(const void *left, const void *right)
 {
-    const struct door *one = left;
-    const struct door *other = right;
+    const struct admin_socket *one = left;
+    const struct admin_socket *other = right;
     return strverscmp(one->name, other->name);
 }
 
-static rh_status check_for_one_job(const struct door *doors, size_t count, rh_error *why)
+static rh_status check_for_one_job(const struct admin_socket *sockets, size_t count, rh_error *why)
 {
     size_t others = 0;
     for (size_t i = 1; i < count; i++)
-        others += !same_job(&doors[0], &doors[i]);
+        others += !same_job(&sockets[0], &sockets[i]);
     for (size_t i = 1; !others && i < count; i++)
-        if (!strcmp(doors[i - 1].name, doors[i].name))
+        if (!strcmp(sockets[i - 1].name, sockets[i].name))
             return error_set(why, RH_INVALID, "two jobs on this host have a %s; give one's pid, %d or %d",
-                             doors[i].name, doors[i - 1].pid, doors[i].pid);
+                             sockets[i].name, sockets[i - 1].pid, sockets[i].pid);
     if (!others)
         return RH_OK;
     error_set(why, RH_INVALID, "several jobs of yours run on this host; name one:");
     for (size_t i = 0; i < count; i++)
-        if (i == 0 || !same_job(&doors[i - 1], &doors[i]))
-            error_append(why, "\n%.*s (pid %d)", job_length(&doors[i]), doors[i].name, doors[i].pid);
+        if (i == 0 || !same_job(&sockets[i - 1], &sockets[i]))
+            error_append(why, "\n%.*s (pid %d)", job_length(&sockets[i]), sockets[i].name, sockets[i].pid);
     return RH_INVALID;
 }
 
 /* The launcher's answer replaces the user's settings. If ranks run on this host, they are tried first. */
-static rh_status ask_launcher(struct query_targets *targets, const struct door *door, nanos patience,
-                              rh_error *why)
+static rh_status ask_launcher(struct query_targets *targets, const struct admin_socket *admin_socket,
+                              nanos timeout, rh_error *why)
 {
     struct settings settings;
     bool needed = targets->count == 0;
-    rh_status status = discovery_ask(door, needed ? patience : patience / 8, &settings, why);
+    rh_status status = discovery_ask(admin_socket, needed ? timeout : timeout / 8, &settings, why);
     if (status != RH_OK)
         return needed ? status : RH_OK;
     settings_free(&targets->settings);
@@ -94,43 +95,43 @@ static rh_status ask_launcher(struct query_targets *targets, const struct door *
     return add_settings(targets, why);
 }
 
-static rh_status add_doors(struct query_targets *targets, struct door *doors, size_t count, nanos patience,
-                           rh_error *why)
+static rh_status add_sockets(struct query_targets *targets, struct admin_socket *sockets, size_t count,
+                             nanos timeout, rh_error *why)
 {
-    qsort(doors, count, sizeof *doors, compare_doors);
-    rh_status status = check_for_one_job(doors, count, why);
-    text_copy(targets->job, MIN(sizeof targets->job, (size_t)job_length(doors) + 1), doors->name);
+    qsort(sockets, count, sizeof *sockets, compare_sockets);
+    rh_status status = check_for_one_job(sockets, count, why);
+    text_copy(targets->job, MIN(sizeof targets->job, (size_t)job_length(sockets) + 1), sockets->name);
     for (size_t i = 0; i < count && status == RH_OK; i++) {
-        if (!strcmp(doors[i].name + job_length(&doors[i]), DISCOVERY_SUFFIX))
-            status = ask_launcher(targets, &doors[i], patience, why);
+        if (!strcmp(sockets[i].name + job_length(&sockets[i]), DISCOVERY_SUFFIX))
+            status = ask_launcher(targets, &sockets[i], timeout, why);
         else
-            add(targets, &(struct query_target){.door = doors[i]});
+            add(targets, &(struct query_target){.admin_socket = sockets[i]});
     }
     return status;
 }
 
-static rh_status find_here(struct query_targets *targets, const char *word, nanos patience, rh_error *why)
+static rh_status find_here(struct query_targets *targets, const char *word, nanos timeout, rh_error *why)
 {
-    struct door *doors;
+    struct admin_socket *sockets;
     size_t all;
     size_t count = 0;
-    int error = doors_list(&doors, &all);
+    int error = admin_socket_list(&sockets, &all);
     for (size_t i = 0; i < all; i++)
-        if (!word || is_called(&doors[i], word))
-            doors[count++] = doors[i];
+        if (!word || is_called(&sockets[i], word))
+            sockets[count++] = sockets[i];
 
     rh_status status = RH_NOT_FOUND;
     if (error)
         status = error_set_errno(why, -error, "cannot read /proc/net/unix, to find the jobs on this host");
     else if (count)
-        status = add_doors(targets, doors, count, patience, why);
+        status = add_sockets(targets, sockets, count, timeout, why);
     else if (word)
         error_set(why, status, "\"%s\" is no file, no URI, and no job or process of yours on this host",
                   word);
     else
         error_set(why, status,
                   "no job of yours runs on this host; give a rank's URI, or the job's YAML file");
-    free(doors);
+    free(sockets);
     return status;
 }
 
@@ -162,8 +163,8 @@ rh_status query_targets_find(struct query_targets *targets, struct job_selector 
     if (!selector.word && (settings->root || settings->peers.count))
         return add_settings(targets, why);
     if (!selector.word)
-        return find_here(targets, selector.job ? selector.job : settings->job, selector.patience, why);
-    status = find_here(targets, selector.word, selector.patience, why);
+        return find_here(targets, selector.job ? selector.job : settings->job, selector.timeout, why);
+    status = find_here(targets, selector.word, selector.timeout, why);
     targets->one_process =
         targets->count && !targets->items[0].uri && strcmp(selector.word, targets->job) != 0;
     return status;

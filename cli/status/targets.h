@@ -7,7 +7,7 @@
 
 struct query_target {
     struct uri *uri; /* This is NULL for a socket on this host. */
-    struct door door;
+    struct admin_socket admin_socket;
 };
 
 struct query_targets {
@@ -22,7 +22,7 @@ struct job_selector {
     const char *word; /* This is a URI, a YAML file, a job, a rank's name, a pid, or NULL. */
     const char *job;  /* Without a word, this job is looked for on this host; it may be NULL. */
     const char *file; /* This is a file of settings, or NULL. */
-    nanos patience;   /* A launcher gets this long to answer. */
+    nanos timeout;    /* A launcher gets this long to answer. */
 };
 
 /* Returns RH_NOT_FOUND if no such job runs on this host. Call query_targets_free() even after a failure. */

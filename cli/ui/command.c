@@ -28,7 +28,7 @@ static void PRINTF_LIKE(1, 0) print_error(const char *format, va_list arguments)
 {
     char text[MESSAGE_MAX];
     vsnprintf(text, sizeof text, format, arguments);
-    text_defuse_lines(text); /* It may quote a peer. */
+    text_sanitize_lines(text); /* It may quote a peer. */
     fprintf(stderr, "railhead %s: %s\n", command->name, text);
 }
 

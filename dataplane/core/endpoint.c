@@ -15,10 +15,11 @@ enum { GUARANTEED_ROOM = 192 << 10 };
 static void init_lists(struct endpoint *endpoint)
 {
     struct list *lists[] = {
-        &endpoint->tag.backlog,   &endpoint->rails.parked,    &endpoint->rails.resend, &endpoint->rails.bulk,
-        &endpoint->tag.announced, &endpoint->tag.handled,     &endpoint->tag.posted,   &endpoint->flushable,
-        &endpoint->moving,        &endpoint->rails.all,       &endpoint->tag.in_dry,   &endpoint->in_stirred,
-        &endpoint->rails.in_held, &endpoint->tag.in_handling, &endpoint->in_lively,
+        &endpoint->tag.backlog,     &endpoint->rails.parked,    &endpoint->rails.resend,
+        &endpoint->rails.bulk,      &endpoint->tag.rendezvous,  &endpoint->tag.handled,
+        &endpoint->tag.posted,      &endpoint->flushable,       &endpoint->moving,
+        &endpoint->rails.all,       &endpoint->tag.in_starved,  &endpoint->in_scheduled,
+        &endpoint->rails.in_corked, &endpoint->tag.in_handling, &endpoint->in_ticking,
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
@@ -46,11 +47,11 @@ struct endpoint *endpoint_find(const struct dataplane *dp, rh_peer peer)
     return map_get(&dp->endpoints, map_key((uint64_t)peer, 0));
 }
 
-const struct verdict *endpoint_verdict_of_unused(const struct dataplane *dp, rh_peer peer)
+const struct final_status *endpoint_final_status_of_unused(const struct dataplane *dp, rh_peer peer)
 {
-    static const struct verdict unknown = {.status = RH_NO_MEMORY};
-    const struct verdict *verdict = map_get(&dp->verdicts, map_key((uint64_t)peer, 0));
-    return !verdict && dp->verdict_lost ? &unknown : verdict;
+    static const struct final_status unknown = {.status = RH_NO_MEMORY};
+    const struct final_status *final_status = map_get(&dp->final_statuses, map_key((uint64_t)peer, 0));
+    return !final_status && dp->final_status_lost ? &unknown : final_status;
 }
 
 struct endpoint *endpoint_for(struct dataplane *dp, rh_peer peer, rh_status *status)
@@ -59,9 +60,9 @@ struct endpoint *endpoint_for(struct dataplane *dp, rh_peer peer, rh_status *sta
         return dp->recent;
     struct endpoint *endpoint = endpoint_find(dp, peer);
     if (!endpoint) {
-        const struct verdict *verdict = endpoint_verdict_of_unused(dp, peer);
-        *status = verdict ? verdict->status : RH_NO_MEMORY;
-        endpoint = verdict ? NULL : create(dp, peer);
+        const struct final_status *final_status = endpoint_final_status_of_unused(dp, peer);
+        *status = final_status ? final_status->status : RH_NO_MEMORY;
+        endpoint = final_status ? NULL : create(dp, peer);
     }
     dp->recent = endpoint;
     return endpoint;
@@ -71,7 +72,7 @@ struct endpoint *endpoint_open_for(struct dataplane *dp, rh_peer peer, rh_status
 {
     struct endpoint *endpoint = endpoint_for(dp, peer, status);
     if (endpoint && UNLIKELY(endpoint->state != ENDPOINT_OPEN)) {
-        *status = endpoint_is_over(endpoint) ? endpoint->verdict.status : RH_PEER_LEFT;
+        *status = endpoint_is_over(endpoint) ? endpoint->final_status.status : RH_PEER_LEFT;
         return NULL;
     }
     return endpoint;
@@ -87,7 +88,7 @@ struct endpoint *endpoint_in_use(struct dataplane *dp, rh_peer peer)
 void endpoint_free(struct endpoint *endpoint)
 {
     unreported_free(&endpoint->unreported);
-    free(endpoint->verdict.message);
+    free(endpoint->final_status.message);
     free(endpoint->name);
     free(endpoint);
 }
@@ -109,23 +110,24 @@ void endpoint_decide(struct endpoint *endpoint, const rh_error *why, bool ours)
 {
     if (endpoint_is_over(endpoint))
         return;
-    endpoint->state = ENDPOINT_DOOMED;
-    endpoint->verdict = (struct verdict){why->status, strdup(why->message)};
-    endpoint->verdict_is_ours = ours;
-    endpoint_stir(endpoint);
+    endpoint->state = ENDPOINT_ENDING;
+    endpoint->final_status = (struct final_status){why->status, strdup(why->message)};
+    endpoint->final_status_is_ours = ours;
+    endpoint_schedule(endpoint);
 }
 
 rh_status dataplane_peer_status(struct dataplane *dp, rh_peer peer, rh_error *why)
 {
     const struct endpoint *endpoint = endpoint_find(dp, peer);
-    const struct verdict *verdict = endpoint ? &endpoint->verdict : endpoint_verdict_of_unused(dp, peer);
-    if (!verdict || verdict->status == RH_OK)
+    const struct final_status *final_status =
+        endpoint ? &endpoint->final_status : endpoint_final_status_of_unused(dp, peer);
+    if (!final_status || final_status->status == RH_OK)
         return error_clear(why);
-    return error_set(why, verdict->status, "%s",
-                     verdict->message ? verdict->message : rh_status_text(verdict->status));
+    return error_set(why, final_status->status, "%s",
+                     final_status->message ? final_status->message : rh_status_text(final_status->status));
 }
 
-void endpoint_doom(struct endpoint *endpoint, rh_status status, const char *format, ...)
+void endpoint_fail(struct endpoint *endpoint, rh_status status, const char *format, ...)
 {
     char text[RH_DIAGNOSIS_MAX];
     va_list arguments;
@@ -138,14 +140,14 @@ void endpoint_doom(struct endpoint *endpoint, rh_status status, const char *form
     endpoint_decide(endpoint, &why, true);
 }
 
-void endpoint_doom_no_memory(struct endpoint *endpoint)
+void endpoint_fail_no_memory(struct endpoint *endpoint)
 {
-    endpoint_doom(endpoint, RH_NO_MEMORY, "was given up, because this process ran out of memory");
+    endpoint_fail(endpoint, RH_NO_MEMORY, "was given up, because this process ran out of memory");
 }
 
 bool endpoint_reject(struct endpoint *endpoint, const char *what)
 {
-    endpoint_doom(endpoint, RH_PROTOCOL, "broke the protocol: it sent %s", what);
+    endpoint_fail(endpoint, RH_PROTOCOL, "broke the protocol: it sent %s", what);
     return false;
 }
 
@@ -157,7 +159,7 @@ void endpoint_charge(struct endpoint *endpoint, size_t bytes)
 
 void endpoint_refund(struct endpoint *endpoint, size_t bytes)
 {
-    endpoint->dp->news += endpoint->kept >= GUARANTEED_ROOM; /* somebody may have been told "busy" */
+    endpoint->dp->event_seq += endpoint->kept >= GUARANTEED_ROOM; /* somebody may have been told "busy" */
     endpoint->kept -= bytes;
     endpoint->dp->kept -= bytes;
 }
@@ -183,9 +185,9 @@ bool endpoint_is_within_budget(const struct endpoint *endpoint)
                                                 endpoint->kept < dp->settings->data.replay_budget / 2);
 }
 
-void endpoint_enliven(struct endpoint *endpoint)
+void endpoint_arm_timer(struct endpoint *endpoint)
 {
     struct dataplane *dp = endpoint->dp;
-    list_append_once(&dp->lively, &endpoint->in_lively);
+    list_append_once(&dp->ticking, &endpoint->in_ticking);
     dp->next_tick = MIN(dp->next_tick, dp->now + HEALTH_TICK);
 }

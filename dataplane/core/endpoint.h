@@ -1,4 +1,4 @@
-/* All that is kept for one peer, from its first use to the end of the association. An endpoint belongs to
+/* All that is kept for one peer, from its first use to the end of the session. An endpoint belongs to
  * the data plane, and outlives its end to tell of it. */
 #pragma once
 
@@ -7,12 +7,12 @@
 enum endpoint_state {
     ENDPOINT_OPEN,
     ENDPOINT_DRAINING, /* leaving: says nothing new, and waits for acknowledgements */
-    ENDPOINT_PARTING,  /* leaving: has said goodbye */
-    ENDPOINT_DOOMED,   /* has its verdict; the next settling ends it */
+    ENDPOINT_CLOSING,  /* leaving: has said goodbye */
+    ENDPOINT_ENDING,   /* has its final status; the next settling ends it */
     ENDPOINT_ENDED,
 };
 
-struct verdict {
+struct final_status {
     rh_status status;
     char *message; /* NULL if memory ran out */
 };
@@ -41,16 +41,16 @@ struct endpoint {
         nanos pending_since; /* when operations were first seen pending; 0 if none are */
         nanos waited_since;  /* these two are of the latest run of waits for this peer in particular */
         nanos waited_at;
-        nanos parted_at;
+        nanos closing_since;
     } health;
 
     struct list in_all;
-    struct list in_former;
-    struct list in_stirred;
-    struct list in_lively;
+    struct list in_replaced;
+    struct list in_scheduled;
+    struct list in_ticking;
 
-    struct verdict verdict;
-    bool verdict_is_ours;
+    struct final_status final_status;
+    bool final_status_is_ours;
     rh_counters counters; /* without the traffic of rails that are still open */
     char *name;
 };
@@ -67,18 +67,18 @@ struct endpoint *endpoint_in_use(struct dataplane *dp, rh_peer peer);
 struct endpoint *endpoint_find(const struct dataplane *dp, rh_peer peer);
 
 /* For a peer that has no endpoint; NULL while it may get one. */
-const struct verdict *endpoint_verdict_of_unused(const struct dataplane *dp, rh_peer peer);
+const struct final_status *endpoint_final_status_of_unused(const struct dataplane *dp, rh_peer peer);
 void endpoint_free(struct endpoint *endpoint);
 
-/* Records the verdict, unless there is one. It is `ours` if the control plane has yet to hear of it. */
+/* Records the final status, unless there is one. It is `ours` if the control plane has yet to hear of it. */
 void endpoint_decide(struct endpoint *endpoint, const rh_error *why, bool ours);
 
-/* Gives the endpoint its verdict, unless it has one. The message follows the peer's name. */
-void endpoint_doom(struct endpoint *endpoint, rh_status status, const char *format, ...)
+/* Gives the endpoint its final status, unless it has one. The message follows the peer's name. */
+void endpoint_fail(struct endpoint *endpoint, rh_status status, const char *format, ...)
     PRINTF_LIKE(3, 4) COLD;
-void endpoint_doom_no_memory(struct endpoint *endpoint) COLD;
+void endpoint_fail_no_memory(struct endpoint *endpoint) COLD;
 
-/* Dooms a peer that broke the protocol, and returns false. */
+/* Fails a peer that broke the protocol, and returns false. */
 bool endpoint_reject(struct endpoint *endpoint, const char *what) COLD;
 
 const char *endpoint_name(const struct endpoint *endpoint);
@@ -95,11 +95,11 @@ void endpoint_refund(struct endpoint *endpoint, size_t bytes);
 bool endpoint_is_within_budget(const struct endpoint *endpoint);
 
 /* Puts it on the list that dataplane_tick() visits. */
-void endpoint_enliven(struct endpoint *endpoint);
+void endpoint_arm_timer(struct endpoint *endpoint);
 
-static inline void endpoint_stir(struct endpoint *endpoint)
+static inline void endpoint_schedule(struct endpoint *endpoint)
 {
-    list_append_once(&endpoint->dp->stirred, &endpoint->in_stirred);
+    list_append_once(&endpoint->dp->scheduled, &endpoint->in_scheduled);
 }
 
 static inline enum path_priority rail_priority(const struct rail *rail)
@@ -117,10 +117,10 @@ static inline bool endpoint_is_self(const struct endpoint *endpoint)
 /* By the application, which then expects no delivery. */
 static inline bool endpoint_was_given_up(const struct endpoint *endpoint)
 {
-    return endpoint->verdict.status == RH_PEER_ABORTED && endpoint->verdict_is_ours;
+    return endpoint->final_status.status == RH_PEER_ABORTED && endpoint->final_status_is_ours;
 }
 
 static inline bool endpoint_is_over(const struct endpoint *endpoint)
 {
-    return endpoint->state >= ENDPOINT_DOOMED;
+    return endpoint->state >= ENDPOINT_ENDING;
 }

@@ -21,7 +21,7 @@ void explain_status(const struct endpoint *endpoint, rh_status status, enum refu
                   endpoint_name(endpoint));
     else if (causes[refusal])
         error_set(why, status, "%s refused the operation: %s", endpoint_name(endpoint), causes[refusal]);
-    else if (status == endpoint->verdict.status)
+    else if (status == endpoint->final_status.status)
         dataplane_peer_status(endpoint->dp, endpoint->peer, why);
     else
         error_set(why, status, "%s", rh_status_text(status));
@@ -30,9 +30,9 @@ void explain_status(const struct endpoint *endpoint, rh_status status, enum refu
 void explain_failure(struct dataplane *dp, const struct request *request, rh_error *why)
 {
     const struct endpoint *endpoint = endpoint_find(dp, request->peer);
-    if (request->kind == REQUEST_FOREIGN && request->message)
+    if (request->kind == REQUEST_EXTERNAL && request->message)
         error_set(why, request->status, "%s", request->message);
-    else if (request->kind == REQUEST_FOREIGN || !endpoint)
+    else if (request->kind == REQUEST_EXTERNAL || !endpoint)
         error_set(why, request->status, "%s", rh_status_text(request->status));
     else if (request->status == RH_TRUNCATED)
         error_set(why, RH_TRUNCATED,
@@ -45,7 +45,7 @@ void explain_failure(struct dataplane *dp, const struct request *request, rh_err
 
 void explain_silence(const struct endpoint *endpoint, nanos duration, rh_error *why)
 {
-    if (endpoint->rails.stuck.segment && endpoint->rails.stuck.resent_for) {
+    if (endpoint->rails.stuck.buffer && endpoint->rails.stuck.resent_for) {
         error_set(why, RH_OK, "no data has got through to %s for %.0f s; still trying (" STUCK_WORDS ")",
                   endpoint_name(endpoint), clock_seconds(duration));
         return;
@@ -58,7 +58,7 @@ void explain_silence(const struct endpoint *endpoint, nanos duration, rh_error *
 
 static const char *stage_of(const struct request *request)
 {
-    if (request->state == REQUEST_ANNOUNCED)
+    if (request->state == REQUEST_AWAITS_CTS)
         return "waits for a matching receive";
     if (request->state == REQUEST_WAITING && request->kind == REQUEST_SEND)
         return "waits for credit: the receiver holds all that it may";
@@ -73,10 +73,10 @@ void explain_wait(const struct request *request, rh_error *why)
         [REQUEST_SEND] = "a send to",      [REQUEST_RECEIVE] = "a receive from",
         [REQUEST_PUT] = "a put to",        [REQUEST_GET] = "a get from",
         [REQUEST_ATOMIC] = "an atomic at", [REQUEST_FLUSH] = "a flush of",
-        [REQUEST_PULL] = "a message from", [REQUEST_SERVE] = "an answer to",
+        [REQUEST_PULL] = "a message from", [REQUEST_GET_REPLY] = "an answer to",
     };
     const struct endpoint *endpoint = request->endpoint;
-    if (request->kind == REQUEST_FOREIGN) {
+    if (request->kind == REQUEST_EXTERNAL) {
         error_append(why, "the operation is under way");
         return;
     }

@@ -7,14 +7,15 @@ enum { FINE_PIECE = 512 };
 bool layout_strided(struct layout *layout, uint64_t base, uint64_t block, uint64_t stride, uint64_t count)
 {
     uint64_t total;
-    uint64_t reach;
+    uint64_t end_offset;
     if (__builtin_mul_overflow(block, count, &total))
         return false;
     *layout = layout_range(base, total);
     if (total == 0)
         return true;
-    if (__builtin_mul_overflow(stride, count - 1, &reach) || __builtin_add_overflow(reach, block, &reach) ||
-        __builtin_add_overflow(reach, base, &reach))
+    if (__builtin_mul_overflow(stride, count - 1, &end_offset) ||
+        __builtin_add_overflow(end_offset, block, &end_offset) ||
+        __builtin_add_overflow(end_offset, base, &end_offset))
         return false;
     if (stride != block) {
         layout->block = block;
@@ -37,7 +38,7 @@ static uint64_t *piece_ends(const struct layout *layout)
     return (uint64_t *)(layout->pieces + layout->capacity);
 }
 
-static uint64_t piece_reach(const struct layout *layout, size_t index)
+static uint64_t piece_limit(const struct layout *layout, size_t index)
 {
     return (uintptr_t)layout->pieces[index].iov_base + layout->pieces[index].iov_len;
 }
@@ -48,7 +49,7 @@ bool layout_add(struct layout *layout, uint64_t address, uint64_t length)
         return true;
     if (address + length < address || __builtin_add_overflow(layout->total, length, &layout->total))
         return false;
-    if (layout->count == 0 || piece_reach(layout, layout->count - 1) != address)
+    if (layout->count == 0 || piece_limit(layout, layout->count - 1) != address)
         layout->pieces[layout->count++] = (struct iovec){layout_pointer(address), 0};
     layout->pieces[layout->count - 1].iov_len += length;
     piece_ends(layout)[layout->count - 1] = layout->total;
@@ -67,16 +68,16 @@ uint64_t layout_start(const struct layout *layout)
     return start;
 }
 
-uint64_t layout_reach(const struct layout *layout)
+uint64_t layout_end(const struct layout *layout)
 {
     if (layout_is_plain(layout))
         return layout->base + layout->total;
     if (!layout->pieces)
         return layout->base + (layout->total / layout->block - 1) * layout->stride + layout->block;
-    uint64_t reach = 0;
+    uint64_t end_offset = 0;
     for (size_t index = 0; index < layout->count; index++)
-        reach = MAX(reach, piece_reach(layout, index));
-    return reach;
+        end_offset = MAX(end_offset, piece_limit(layout, index));
+    return end_offset;
 }
 
 uint64_t layout_piece_length(const struct layout *layout)
@@ -102,7 +103,7 @@ static size_t piece_holding(const struct layout *layout, uint64_t position)
     return low;
 }
 
-APART struct iov_iter layout_iter(const struct layout *layout, uint64_t position, uint64_t length)
+NOINLINE struct iov_iter layout_iter(const struct layout *layout, uint64_t position, uint64_t length)
 {
     struct iov_iter iter = {.left = length, .block = layout->block, .gap = layout->stride - layout->block};
     if (layout_is_plain(layout)) {
@@ -110,7 +111,7 @@ APART struct iov_iter layout_iter(const struct layout *layout, uint64_t position
     } else if (layout->pieces) {
         size_t index = piece_holding(layout, position);
         size_t rest = piece_ends(layout)[index] - position;
-        iter.rest = (struct iovec){layout_pointer(piece_reach(layout, index) - rest), rest};
+        iter.rest = (struct iovec){layout_pointer(piece_limit(layout, index) - rest), rest};
         iter.next = &layout->pieces[index + 1];
     } else {
         size_t offset = position % layout->block;

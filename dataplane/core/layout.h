@@ -3,8 +3,8 @@
  * its list of pieces, which comes from a pool. */
 #pragma once
 
-#include "base/containers/pool.h"
 #include "base/containers/iov_iter.h"
+#include "base/containers/pool.h"
 
 #include <railhead.h>
 #include <stdbool.h>
@@ -18,9 +18,9 @@ struct layout {
     uint64_t block;
     uint64_t stride;
     struct iovec *pieces; /* followed by the position just after each */
-    size_t count;    /* of pieces */
-    size_t capacity; /* of the list */
-    bool guarded;    /* see guard.h */
+    size_t count;         /* of pieces */
+    size_t capacity;      /* of the list */
+    bool guarded;         /* see guard.h */
 };
 
 static inline struct layout layout_range(uint64_t base, uint64_t length)
@@ -75,7 +75,7 @@ static inline void layout_free(struct layout *layout, struct pool *pool)
 
 /* The address of the lowest byte, and the one just after the highest. */
 uint64_t layout_start(const struct layout *layout);
-uint64_t layout_reach(const struct layout *layout);
+uint64_t layout_end(const struct layout *layout);
 
 /* On average. */
 uint64_t layout_piece_length(const struct layout *layout);

@@ -8,7 +8,7 @@ void operation_enter(struct endpoint *endpoint, struct request *request, bool fl
 
 struct request *operation_find(struct endpoint *endpoint, uint64_t id)
 {
-    struct request *request = slots_find(&endpoint->dp->requests, id);
+    struct request *request = handle_table_find(&endpoint->dp->requests, id);
     return request && request->endpoint == endpoint && request->state != REQUEST_DONE ? request : NULL;
 }
 
@@ -43,7 +43,7 @@ void operation_finish(struct request *request, rh_status status)
     if (first && ops[first->kind].at_front)
         ops[first->kind].at_front(endpoint);
     if (UNLIKELY(endpoint->dp->leaving))
-        endpoint_stir(endpoint);
+        endpoint_schedule(endpoint);
 }
 
 rh_status operation_status_of(enum refusal refusal)

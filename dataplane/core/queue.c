@@ -25,7 +25,7 @@ rh_status queue_destroy(struct dataplane *dp, rh_queue *handle)
         return RH_BUSY;
     queue_read(dp, queue, NULL, SIZE_MAX);
     free(handle_close(dp, HANDLE_QUEUE, handle));
-    dp->news++;
+    dp->event_seq++;
     return RH_OK;
 }
 
@@ -34,7 +34,7 @@ struct queue *queue_find(const struct dataplane *dp, const rh_queue *handle)
     return handle_find(dp, HANDLE_QUEUE, handle);
 }
 
-APART void queue_add(struct dataplane *dp, struct queue *queue, struct request *request)
+NOINLINE void queue_add(struct dataplane *dp, struct queue *queue, struct request *request)
 {
     queue->expected--;
     list_append(&queue->done, &request->node);

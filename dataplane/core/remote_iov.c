@@ -3,9 +3,9 @@
 #include "base/compiler.h"
 #include "base/cursor.h"
 
-uint64_t shape_plan(struct frame *frame, const struct layout *remote, uint64_t position, uint64_t length)
+uint64_t remote_iov_plan(struct frame *frame, const struct layout *remote, uint64_t position, uint64_t length)
 {
-    frame->shape = 0;
+    frame->iov_size = 0;
     if (layout_is_plain(remote)) {
         frame->offset = remote->base + position;
         return length;
@@ -13,20 +13,20 @@ uint64_t shape_plan(struct frame *frame, const struct layout *remote, uint64_t p
     if (!remote->pieces) {
         frame->flags |= FRAME_STRIDED;
         frame->offset = remote->base + position / remote->block * remote->stride;
-        frame->shape = FRAME_STRIDED_SIZE;
+        frame->iov_size = FRAME_STRIDED_SIZE;
         return length;
     }
     frame->offset = 0;
     struct iov_iter iter = layout_iter(remote, position, length);
-    for (; frame->shape < FRAME_SHAPE_MAX && iter.left; frame->shape += FRAME_EXTENT_SIZE)
+    for (; frame->iov_size < FRAME_IOV_MAX && iter.left; frame->iov_size += FRAME_EXTENT_SIZE)
         iov_iter_next(&iter);
     return length - iter.left;
 }
 
-APART void shape_encode(const struct frame *frame, const struct layout *remote, uint64_t position,
-                        uint64_t length, uint8_t *to)
+NOINLINE void remote_iov_encode(const struct frame *frame, const struct layout *remote, uint64_t position,
+                                uint64_t length, uint8_t *to)
 {
-    struct cursor out = cursor_over(to, frame->shape);
+    struct cursor out = cursor_over(to, frame->iov_size);
     if (frame->flags & FRAME_STRIDED) {
         cursor_put(&out, remote->block, 8);
         cursor_put(&out, remote->stride, 8);
@@ -50,7 +50,7 @@ static bool decode_strided(const struct frame *frame, struct cursor *in, uint64_
     if (*skip >= block || length == 0 || *skip + length < length)
         return false;
     return layout_strided(layout, frame->offset, block, stride, (*skip + length - 1) / block + 1) &&
-           layout_reach(layout) <= frame->reach;
+           layout_end(layout) <= frame->end_offset;
 }
 
 static bool decode_extents(const struct frame *frame, struct cursor *in, uint64_t base, struct layout *layout)
@@ -58,26 +58,27 @@ static bool decode_extents(const struct frame *frame, struct cursor *in, uint64_
     while (in->left >= FRAME_EXTENT_SIZE) {
         uint64_t offset = cursor_get(in, 8);
         uint64_t length = cursor_get(in, 8);
-        if (!shape_is_within(offset, length, frame->reach) || !layout_add(layout, base + offset, length))
+        if (!remote_iov_is_within(offset, length, frame->end_offset) ||
+            !layout_add(layout, base + offset, length))
             return false;
     }
     return true;
 }
 
-rh_status shape_decode(const struct frame *frame, const uint8_t *shape, uint64_t length, uint64_t base,
-                       struct pool *pool, struct layout *layout, uint64_t *position)
+rh_status remote_iov_decode(const struct frame *frame, const uint8_t *remote_iov, uint64_t length,
+                            uint64_t base, struct pool *pool, struct layout *layout, uint64_t *position)
 {
-    struct cursor in = cursor_over(shape, frame->shape);
+    struct cursor in = cursor_over(remote_iov, frame->iov_size);
     *position = 0;
     *layout = layout_range(base + frame->offset, length);
-    if (frame->shape == 0)
-        return shape_is_within(frame->offset, length, frame->reach) ? RH_OK : RH_PROTOCOL;
+    if (frame->iov_size == 0)
+        return remote_iov_is_within(frame->offset, length, frame->end_offset) ? RH_OK : RH_PROTOCOL;
 
     bool sound;
     if (frame->flags & FRAME_STRIDED) {
         sound = decode_strided(frame, &in, length, layout, position);
         layout->base += base;
-    } else if (layout_list(layout, pool, frame->shape / FRAME_EXTENT_SIZE)) {
+    } else if (layout_list(layout, pool, frame->iov_size / FRAME_EXTENT_SIZE)) {
         sound = decode_extents(frame, &in, base, layout) && layout->total == length;
     } else {
         return RH_NO_MEMORY;

@@ -6,20 +6,21 @@
 #include "dataplane/core/layout.h"
 #include "proto/frame.h"
 
-/* Sets the frame's offset, shape size and flags for the bytes of `remote` from `position`. Returns how
+/* Sets the frame's offset, remote iov size and flags for the bytes of `remote` from `position`. Returns how
  * many of `length` one frame can describe. */
-uint64_t shape_plan(struct frame *frame, const struct layout *remote, uint64_t position, uint64_t length);
+uint64_t remote_iov_plan(struct frame *frame, const struct layout *remote, uint64_t position,
+                         uint64_t length);
 
-/* Writes the frame->shape bytes that were planned. */
-void shape_encode(const struct frame *frame, const struct layout *remote, uint64_t position, uint64_t length,
-                  uint8_t *to);
+/* Writes the frame->iov_size bytes that were planned. */
+void remote_iov_encode(const struct frame *frame, const struct layout *remote, uint64_t position,
+                       uint64_t length, uint8_t *to);
 
 /* Makes the layout of `length` bytes in the memory from `base`; they start at `*position` in it. Gives
- * RH_PROTOCOL if the shape is malformed or goes beyond frame->reach, which the caller has checked. */
-rh_status shape_decode(const struct frame *frame, const uint8_t *shape, uint64_t length, uint64_t base,
-                       struct pool *pool, struct layout *layout, uint64_t *position);
+ * RH_PROTOCOL if the remote iov is malformed or goes beyond frame->reach, which the caller has checked. */
+rh_status remote_iov_decode(const struct frame *frame, const uint8_t *remote_iov, uint64_t length,
+                            uint64_t base, struct pool *pool, struct layout *layout, uint64_t *position);
 
-static inline bool shape_is_within(uint64_t offset, uint64_t length, uint64_t reach)
+static inline bool remote_iov_is_within(uint64_t offset, uint64_t length, uint64_t end_offset)
 {
-    return offset <= reach && length <= reach - offset;
+    return offset <= end_offset && length <= end_offset - offset;
 }

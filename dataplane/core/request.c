@@ -10,7 +10,7 @@
 /* Field by field: clearing the whole struct would cost as much as the rest of a small send. */
 struct request *request_open_silent(struct dataplane *dp, enum request_kind kind, rh_peer peer)
 {
-    struct request *request = slots_take(&dp->requests);
+    struct request *request = handle_table_take(&dp->requests);
     if (!request)
         return NULL;
     request->kind = kind;
@@ -35,33 +35,34 @@ struct request *request_open_silent(struct dataplane *dp, enum request_kind kind
     return request;
 }
 
-struct request *request_open(struct dataplane *dp, enum request_kind kind, rh_peer peer, struct order order)
+struct request *request_open(struct dataplane *dp, enum request_kind kind, rh_peer peer,
+                             struct completion completion)
 {
     struct request *request = request_open_silent(dp, kind, peer);
     if (!request)
         return NULL;
-    request->user = order.op->user;
-    request->flags = order.op->flags;
-    if (order.op->callback) {
+    request->user = completion.op->user;
+    request->flags = completion.op->flags;
+    if (completion.op->callback) {
         request->report = REPORT_BY_CALLBACK;
-        request->callback = order.op->callback;
-    } else if (order.op->queue) {
+        request->callback = completion.op->callback;
+    } else if (completion.op->queue) {
         request->report = REPORT_BY_QUEUE;
-        request->queue = queue_find(dp, order.op->queue);
+        request->queue = queue_find(dp, completion.op->queue);
         request->queue->expected++;
     } else {
-        request->report = order.handle ? REPORT_BY_HANDLE : REPORT_BY_FLUSH;
+        request->report = completion.handle ? REPORT_BY_HANDLE : REPORT_BY_FLUSH;
     }
-    if (order.handle)
-        *order.handle = handle_from_id(request->slot.id);
+    if (completion.handle)
+        *completion.handle = handle_from_id(request->slot.id);
     return request;
 }
 
 static void release(struct dataplane *dp, struct request *request)
 {
-    if (request->kind == REQUEST_FOREIGN)
+    if (request->kind == REQUEST_EXTERNAL)
         free(request->message);
-    slots_give(&dp->requests, &request->slot);
+    handle_table_give(&dp->requests, &request->slot);
 }
 
 void request_discard(struct dataplane *dp, struct request *request)
@@ -90,7 +91,7 @@ void request_complete(struct dataplane *dp, struct request *request)
         release(dp, request);
         return;
     }
-    dp->news++;
+    dp->event_seq++;
 }
 
 void request_complete_with(struct dataplane *dp, struct request *request, const rh_error *why)
@@ -103,13 +104,13 @@ void request_complete_with(struct dataplane *dp, struct request *request, const 
 
 struct request *request_find(const struct dataplane *dp, const rh_request *handle)
 {
-    struct request *request = slots_find(&dp->requests, handle_id(handle));
+    struct request *request = handle_table_find(&dp->requests, handle_id(handle));
     return request && request->report == REPORT_BY_HANDLE ? request : NULL;
 }
 
 struct request *request_find_to_cancel(const struct dataplane *dp, const rh_request *handle)
 {
-    struct request *request = slots_find(&dp->requests, handle_id(handle));
+    struct request *request = handle_table_find(&dp->requests, handle_id(handle));
     return request && request->report != REPORT_BY_FLUSH && request->report != REPORT_TO_NOBODY ? request
                                                                                                 : NULL;
 }
@@ -159,11 +160,11 @@ rh_callback_fn *request_next_callback(struct dataplane *dp, rh_result *result)
 void request_free_all(struct dataplane *dp)
 {
     for (size_t index = 0; index < dp->requests.count; index++) {
-        struct request *request = slots_at(&dp->requests, index);
+        struct request *request = handle_table_at(&dp->requests, index);
         if (!request)
             continue;
         layout_free(&request->memory, &dp->pool);
         release(dp, request);
     }
-    slots_free(&dp->requests);
+    handle_table_free(&dp->requests);
 }

@@ -14,22 +14,22 @@ enum request_kind {
     REQUEST_GET,
     REQUEST_ATOMIC,
     REQUEST_FLUSH,
-    REQUEST_PULL,    /* fetches the rest of a small message for its handler */
-    REQUEST_SERVE,   /* answers a peer's get */
-    REQUEST_FOREIGN, /* has no frames of its own, and only reports through here */
+    REQUEST_PULL,      /* fetches the rest of a small message for its handler */
+    REQUEST_GET_REPLY, /* answers a peer's get */
+    REQUEST_EXTERNAL,  /* has no frames of its own, and only reports through here */
 };
 
 enum request_state {
-    REQUEST_WAITING,   /* a receive for its message, a send for credit, a flush for its reply */
-    REQUEST_ANNOUNCED, /* a send, for its clear-to-send */
-    REQUEST_MOVING,    /* done once `remaining` and `holds` are 0 */
+    REQUEST_WAITING,    /* a receive for its message, a send for credit, a flush for its reply */
+    REQUEST_AWAITS_CTS, /* a send, for its CTS */
+    REQUEST_MOVING,     /* done once `remaining` and `holds` are 0 */
     REQUEST_DONE,
 };
 
 enum report { REPORT_BY_HANDLE, REPORT_BY_CALLBACK, REPORT_BY_QUEUE, REPORT_BY_FLUSH, REPORT_TO_NOBODY };
 
 /* The bytes from `next` to `end` of a request's memory, which leave as bulk fragments. */
-struct outflow {
+struct bulk_cursor {
     uint64_t next;
     uint64_t end;
     uint64_t id;   /* for the frames */
@@ -60,38 +60,38 @@ struct request {
     struct list in_endpoint;
     struct list node; /* in a backlog or a bulk queue; once done, among callbacks or in a queue */
     unsigned flags;
-    unsigned holds;     /* frames, leaving or landing, that point into `memory` */
+    unsigned holds;     /* frames, leaving or being read, that point into `memory` */
     uint64_t remaining; /* bytes that the peer has yet to send or to answer for */
     struct layout memory;
 
     union {
         struct posted posted;
         struct {
-            struct outflow outflow;
+            struct bulk_cursor bulk_cursor;
             union {
                 struct {
                     uint8_t *own; /* from the pool: the header, and the data too if that was copied */
                     size_t own_size;
                     size_t header_length; /* the part of the message that is not in `memory` */
-                    uint64_t sent;        /* with the announcement */
+                    uint64_t sent;        /* with the RTS */
                     void *fragment;
                 } send;
                 struct {
                     struct layout target;
-                    uint64_t token;
-                    uint64_t reach;
+                    uint64_t rkey;
+                    uint64_t end_offset;
                     uint64_t region_serial; /* from the first reply; 0 until then */
                 } put;
                 struct list in_region; /* a serve */
             };
         };
-        struct arrival *arrival; /* a pull */
+        struct unexpected *unexpected; /* a pull */
         struct {
             struct request *whole; /* the caller's request */
             uint64_t epoch;        /* that it began; see unreported.h */
             bool asked_twice;
         } flush;       /* of one endpoint */
-        char *message; /* a foreign request: the diagnosis, from malloc */
+        char *message; /* an external request: the diagnosis, from malloc */
     };
 };
 
@@ -103,35 +103,36 @@ struct request_ops {
 };
 
 /* How the caller wants to hear of the end. `op` is never NULL. */
-struct order {
+struct completion {
     const rh_op *op;
     rh_request **handle;
 };
 
 /* For a call that takes no rh_op. */
-static inline struct order order_plain(rh_request **handle)
+static inline struct completion completion_plain(rh_request **handle)
 {
     static const rh_op defaults;
-    return (struct order){&defaults, handle};
+    return (struct completion){&defaults, handle};
 }
 
-static inline bool order_is_quiet(struct order order)
+static inline bool completion_is_unsignaled(struct completion completion)
 {
-    return !order.handle && !order.op->callback && !order.op->queue;
+    return !completion.handle && !completion.op->callback && !completion.op->queue;
 }
 
 /* NULL if memory ran out. The caller must then start it, or discard it. Any queue has been checked. */
-struct request *request_open(struct dataplane *dp, enum request_kind kind, rh_peer peer, struct order order);
+struct request *request_open(struct dataplane *dp, enum request_kind kind, rh_peer peer,
+                             struct completion completion);
 struct request *request_open_silent(struct dataplane *dp, enum request_kind kind, rh_peer peer);
 void request_discard(struct dataplane *dp, struct request *request);
 
 /* Reports request->status. The request may be gone afterwards. */
 void request_complete(struct dataplane *dp, struct request *request);
 
-/* For a foreign request. */
+/* For an external request. */
 void request_complete_with(struct dataplane *dp, struct request *request, const rh_error *why);
 
-/* NULL for a handle that is stale, foreign or made up. */
+/* NULL for a handle that is stale, external or made up. */
 struct request *request_find(const struct dataplane *dp, const rh_request *handle);
 
 /* The same, and also one that is yet to report to a callback or a queue. */

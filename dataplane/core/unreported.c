@@ -49,7 +49,7 @@ static struct caller *enter_caller(struct unreported *unreported, pthread_t thre
     return caller;
 }
 
-APART bool unreported_note_operation(struct unreported *unreported)
+NOINLINE bool unreported_note_operation(struct unreported *unreported)
 {
     struct caller *caller = enter_caller(unreported, pthread_self());
     if (caller)
@@ -57,7 +57,7 @@ APART bool unreported_note_operation(struct unreported *unreported)
     return caller;
 }
 
-APART bool unreported_note_new_accessor(struct unreported *unreported)
+NOINLINE bool unreported_note_new_accessor(struct unreported *unreported)
 {
     if (!unreported_note_operation(unreported))
         return false;

@@ -53,7 +53,7 @@ void unreported_add(struct unreported *unreported, struct failure failure);
 /* Ends the calling thread's flush, and takes the first failure that is kept for it. */
 struct failure unreported_take(struct unreported *unreported);
 
-/* Hands the failures of an association that has ended to the next one, which has none yet. */
+/* Hands the failures of a session that has ended to the next one, which has none yet. */
 void unreported_move(struct unreported *to, struct unreported *from);
 
 /* Adds the failures that `from` keeps for single threads. */

@@ -29,9 +29,9 @@ struct link_kind {
 
     /* Optional: whether a payload in such pieces is better lent than written, and a write that lends them.
      * The peer then reads them where they are, at any time until it acknowledges them or the link is
-     * closed. A read of a loan that fails leaves zeros where the bytes were to go. */
-    bool (*lends)(struct link *link, size_t length, size_t piece_length);
-    ssize_t (*lend)(struct link *link, const struct iovec *pieces, size_t count);
+     * closed. A read of a CMA copy that fails leaves zeros where the bytes were to go. */
+    bool (*prefers_cma)(struct link *link, size_t length, size_t piece_length);
+    ssize_t (*write_cma)(struct link *link, const struct iovec *pieces, size_t count);
 
     /* Whether dataplane_writable() is wanted. It is asked for anew each time that it has come. */
     void (*await_room)(struct link *link, bool wanted);

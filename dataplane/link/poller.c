@@ -10,10 +10,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { HEATING_STREAK = 8, OUSTING_STREAK = 256 };
+enum { POLLING_STREAK = 8, EVICTING_STREAK = 256 };
 
-/* While there are hot links. The pause doubles for as long as the cool ones are silent, so that idle peers
- * cost a busy one nothing. With no cool link, epoll has only a ring's hang-up to tell of. */
+/* While there are busy-polled links. The pause doubles for as long as the armed ones are silent, so that idle
+ * peers cost a busy one nothing. With no armed link, epoll has only a ring's hang-up to tell of. */
 static const nanos EPOLL_OFTEN = 5 * MICROSECOND;
 static const nanos EPOLL_QUIET = 40 * MICROSECOND;
 static const nanos EPOLL_SELDOM = 200 * MICROSECOND;
@@ -35,12 +35,12 @@ rh_status poller_init(struct poller *poller, struct link_events events, rh_error
 {
     *poller = (struct poller){.events = events,
                               .epoll = descriptor_epoll(),
-                              .alarm = -1,
-                              .reminder = -1,
+                              .wakeup_fd = -1,
+                              .ready_fd = -1,
                               .epoll_every = EPOLL_OFTEN};
-    list_init(&poller->reminders);
+    list_init(&poller->ready_list);
     list_init(&poller->removed);
-    if (poller->epoll < 0 || !add_event(poller, &poller->alarm) || !add_event(poller, &poller->reminder))
+    if (poller->epoll < 0 || !add_event(poller, &poller->wakeup_fd) || !add_event(poller, &poller->ready_fd))
         return error_set_errno(why, errno, "cannot make a poll set");
     return RH_OK;
 }
@@ -48,8 +48,8 @@ rh_status poller_init(struct poller *poller, struct link_events events, rh_error
 void poller_free(struct poller *poller)
 {
     descriptor_close(poller->epoll);
-    descriptor_close(poller->alarm);
-    descriptor_close(poller->reminder);
+    descriptor_close(poller->wakeup_fd);
+    descriptor_close(poller->ready_fd);
     free(poller->by_fd);
 }
 
@@ -78,26 +78,26 @@ bool poller_add(struct poller *poller, struct watch *watch)
     return true;
 }
 
-static void forget_hot(struct poller *poller, struct watch *watch)
+static void forget_polled(struct poller *poller, struct watch *watch)
 {
-    struct watch **hot = watch->calls ? poller->rings : poller->sockets;
+    struct watch **polled = watch->calls ? poller->rings : poller->sockets;
     size_t *count = watch->calls ? &poller->ring_count : &poller->socket_count;
     size_t kept = 0;
     for (size_t i = 0; i < *count; i++)
-        if (hot[i] != watch)
-            hot[kept++] = hot[i];
+        if (polled[i] != watch)
+            polled[kept++] = polled[i];
     *count = kept;
     poller->changes++;
-    watch->hot = false;
+    watch->polled = false;
     watch->streak = 0;
 }
 
 void poller_remove(struct poller *poller, struct watch *watch)
 {
-    if (watch->calls || !watch->hot)
+    if (watch->calls || !watch->polled)
         control(poller, EPOLL_CTL_DEL, watch);
-    if (watch->hot)
-        forget_hot(poller, watch);
+    if (watch->polled)
+        forget_polled(poller, watch);
     poller->by_fd[watch->fd] = NULL;
     poller->count--;
     list_remove(&watch->node);
@@ -112,59 +112,60 @@ void poller_want_room(struct poller *poller, struct watch *watch, bool wanted)
     if (watch->wants_room == wanted)
         return;
     watch->wants_room = wanted;
-    if (watch->hot)
+    if (watch->polled)
         poller->changes++;
     else
         control(poller, EPOLL_CTL_MOD, watch);
 }
 
-void poller_remind(struct poller *poller, struct watch *watch)
+void poller_mark_ready(struct poller *poller, struct watch *watch)
 {
-    if (watch->calls && watch->hot) {
-        watch->wires[0].calm -= 2; /* the word only ever moves on by one */
+    if (watch->calls && watch->polled) {
+        watch->words[0].idle_value -= 2; /* the word only ever moves on by one */
         poller->changes++;
         return;
     }
-    if (list_empty(&poller->reminders))
-        eventfd_write(poller->reminder, 1);
-    list_append_once(&poller->reminders, &watch->node);
+    if (list_empty(&poller->ready_list))
+        eventfd_write(poller->ready_fd, 1);
+    list_append_once(&poller->ready_list, &watch->node);
     poller->epolled_at = 0;
     poller->changes++;
 }
 
-static bool any_tripped(const struct tripwire *wires, size_t count)
+static bool any_changed(const struct poll_word *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (atomic_load_explicit(wires[i].word, memory_order_relaxed) != wires[i].calm)
+        if (atomic_load_explicit(words[i].word, memory_order_relaxed) != words[i].idle_value)
             return true;
     return false;
 }
 
-/* The peer trips a wire and then sees whether the bell is wanted; this does the same the other way round. */
-static void await_bell(struct poller *poller, struct watch *watch)
+/* The peer trips a wire and then sees whether the doorbell is wanted; this does the same the other way round.
+ */
+static void await_doorbell(struct poller *poller, struct watch *watch)
 {
-    watch->calls->want_bell(watch, true);
-    if (any_tripped(watch->wires, WATCH_WIRES))
-        poller_remind(poller, watch);
+    watch->calls->want_doorbell(watch, true);
+    if (any_changed(watch->words, WATCH_WORDS))
+        poller_mark_ready(poller, watch);
 }
 
-static bool cool(struct poller *poller, struct watch *watch)
+static bool arm(struct poller *poller, struct watch *watch)
 {
     if (!watch->calls && control(poller, EPOLL_CTL_ADD, watch))
         return false;
-    forget_hot(poller, watch);
+    forget_polled(poller, watch);
     if (watch->calls)
-        await_bell(poller, watch);
+        await_doorbell(poller, watch);
     return true;
 }
 
-bool poller_cool(struct poller *poller)
+bool poller_arm_all(struct poller *poller)
 {
-    poller->coolings++;
+    poller->arm_count++;
     while (poller->ring_count)
-        cool(poller, poller->rings[0]);
+        arm(poller, poller->rings[0]);
     while (poller->socket_count)
-        if (!cool(poller, poller->sockets[0]))
+        if (!arm(poller, poller->sockets[0]))
             return false;
     return true;
 }
@@ -177,63 +178,63 @@ static void sweep(struct poller *poller)
         if (poller->rings[i]->streak)
             poller->rings[i]->streak = 0;
         else
-            cool(poller, poller->rings[i]);
+            arm(poller, poller->rings[i]);
     }
 }
 
-static void heat_socket(struct poller *poller, struct watch *watch)
+static void start_polling_socket(struct poller *poller, struct watch *watch)
 {
-    if (watch->cooling != poller->coolings)
+    if (watch->armed_at != poller->arm_count)
         watch->streak = 0;
-    watch->cooling = poller->coolings;
-    bool full = poller->socket_count == POLLER_HOT_SOCKETS;
-    if (++watch->streak < (full ? OUSTING_STREAK : HEATING_STREAK))
+    watch->armed_at = poller->arm_count;
+    bool full = poller->socket_count == POLLER_POLLED_SOCKETS;
+    if (++watch->streak < (full ? EVICTING_STREAK : POLLING_STREAK))
         return;
-    if ((full && !cool(poller, poller->sockets[0])) || control(poller, EPOLL_CTL_DEL, watch))
+    if ((full && !arm(poller, poller->sockets[0])) || control(poller, EPOLL_CTL_DEL, watch))
         return;
-    watch->hot = true;
+    watch->polled = true;
     poller->sockets[poller->socket_count++] = watch;
     poller->changes++;
 }
 
-static void heat_ring(struct poller *poller, struct watch *watch)
+static void start_polling_ring(struct poller *poller, struct watch *watch)
 {
-    watch->calls->want_bell(watch, false);
-    watch->hot = true;
+    watch->calls->want_doorbell(watch, false);
+    watch->polled = true;
     poller->rings[poller->ring_count++] = watch;
     poller->changes++;
 }
 
 void poller_wake(const struct poller *poller)
 {
-    eventfd_write(poller->alarm, 1);
+    eventfd_write(poller->wakeup_fd, 1);
 }
 
 void poller_rearm(const struct poller *poller)
 {
     eventfd_t count;
-    eventfd_read(poller->alarm, &count);
+    eventfd_read(poller->wakeup_fd, &count);
 }
 
 void poller_view(struct poller *poller, struct poller_view *view)
 {
     for (size_t i = 0; i < poller->ring_count; i++)
-        for (size_t wire = 0; wire < WATCH_WIRES; wire++)
-            view->wires[WATCH_WIRES * i + wire] = poller->rings[i]->wires[wire];
+        for (size_t word = 0; word < WATCH_WORDS; word++)
+            view->words[WATCH_WORDS * i + word] = poller->rings[i]->words[word];
     for (size_t i = 0; i < poller->socket_count; i++) {
         view->sockets[i].fd = poller->sockets[i]->fd;
         view->sockets[i].events = POLLIN | (poller->sockets[i]->wants_room ? POLLOUT : 0);
         view->sockets[i].revents = 0;
     }
-    size_t hot = poller->ring_count + poller->socket_count;
-    view->wire_count = WATCH_WIRES * poller->ring_count;
+    size_t polled = poller->ring_count + poller->socket_count;
+    view->word_count = WATCH_WORDS * poller->ring_count;
     view->socket_count = poller->socket_count;
     view->event_count = 0;
     view->epoll = poller->epoll;
-    if (hot == poller->count)
+    if (polled == poller->count)
         view->epoll_every = EPOLL_SELDOM;
     else
-        view->epoll_every = hot ? poller->epoll_every : 0;
+        view->epoll_every = polled ? poller->epoll_every : 0;
     view->epolled_at = poller->epolled_at;
     poller->viewed = true;
 }
@@ -254,20 +255,20 @@ bool poller_look(struct poller_view *view, nanos now, int timeout_ms)
         view->epolled_at = now;
         view->event_count = epoll_wait(view->epoll, view->events, POLLER_BATCH, timeout_ms);
     }
-    return any_ready(view->sockets, view->socket_count) || any_tripped(view->wires, view->wire_count) ||
+    return any_ready(view->sockets, view->socket_count) || any_changed(view->words, view->word_count) ||
            view->event_count > 0;
 }
 
-static void visit_ring(struct poller *poller, struct watch *watch, bool rung, enum heat heat)
+static void visit_ring(struct poller *poller, struct watch *watch, bool rung, enum busy_poll busy_poll)
 {
     watch->streak = 1;
     watch->calls->visit(watch, rung);
-    if (watch->hot)
+    if (watch->polled)
         return;
-    if (heat != HEAT_NONE && poller->ring_count < POLLER_HOT_RINGS)
-        heat_ring(poller, watch);
+    if (busy_poll != BUSY_POLL_NONE && poller->ring_count < POLLER_POLLED_RINGS)
+        start_polling_ring(poller, watch);
     else
-        await_bell(poller, watch);
+        await_doorbell(poller, watch);
 }
 
 static void visit_socket(const struct poller *poller, struct watch *watch, bool readable, bool writable)
@@ -279,16 +280,16 @@ static void visit_socket(const struct poller *poller, struct watch *watch, bool 
 }
 
 /* Those that ask again meanwhile wait for the next look. */
-static void take_reminders(struct poller *poller, enum heat heat)
+static void take_ready_list(struct poller *poller, enum busy_poll busy_poll)
 {
     eventfd_t count;
-    eventfd_read(poller->reminder, &count);
+    eventfd_read(poller->ready_fd, &count);
     struct list due;
     list_init(&due);
-    list_splice_after(&due, &poller->reminders);
+    list_splice_after(&due, &poller->ready_list);
     for (struct watch *watch; (watch = list_pop(&due, struct watch, node));) {
         if (watch->calls)
-            visit_ring(poller, watch, false, heat);
+            visit_ring(poller, watch, false, busy_poll);
         else
             visit_socket(poller, watch, true, false);
     }
@@ -299,29 +300,29 @@ static struct watch *watch_of(const struct poller *poller, int fd)
     return (size_t)fd < poller->capacity ? poller->by_fd[fd] : NULL;
 }
 
-static void take_event(struct poller *poller, const struct epoll_event *event, enum heat heat)
+static void take_event(struct poller *poller, const struct epoll_event *event, enum busy_poll busy_poll)
 {
     struct watch *watch = watch_of(poller, event->data.fd);
-    if (event->data.fd == poller->reminder) {
-        take_reminders(poller, heat);
+    if (event->data.fd == poller->ready_fd) {
+        take_ready_list(poller, busy_poll);
     } else if (watch && watch->calls) {
-        visit_ring(poller, watch, true, heat);
+        visit_ring(poller, watch, true, busy_poll);
     } else if (watch) {
         visit_socket(poller, watch, event->events & ~(uint32_t)EPOLLOUT, event->events & EPOLLOUT);
-        if (heat == HEAT_ALL && !watch->hot)
-            heat_socket(poller, watch);
+        if (busy_poll == BUSY_POLL_ALL && !watch->polled)
+            start_polling_socket(poller, watch);
     }
 }
 
-void poller_deliver(struct poller *poller, const struct poller_view *view, enum heat heat)
+void poller_deliver(struct poller *poller, const struct poller_view *view, enum busy_poll busy_poll)
 {
     poller->viewed = false;
     if (view->epolled_at != poller->epolled_at)
         poller->epoll_every = view->event_count ? EPOLL_OFTEN : MIN(2 * poller->epoll_every, EPOLL_QUIET);
     poller->epolled_at = view->epolled_at;
     for (size_t i = 0; i < poller->ring_count; i++)
-        if (any_tripped(poller->rings[i]->wires, WATCH_WIRES))
-            visit_ring(poller, poller->rings[i], false, heat);
+        if (any_changed(poller->rings[i]->words, WATCH_WORDS))
+            visit_ring(poller, poller->rings[i], false, busy_poll);
     for (size_t i = 0; i < view->socket_count; i++) {
         struct watch *watch = watch_of(poller, view->sockets[i].fd);
         if (watch && !watch->calls)
@@ -329,7 +330,7 @@ void poller_deliver(struct poller *poller, const struct poller_view *view, enum 
                          view->sockets[i].revents & POLLOUT);
     }
     for (int i = 0; i < view->event_count; i++)
-        take_event(poller, &view->events[i], heat);
+        take_event(poller, &view->events[i], busy_poll);
     if (poller->epolled_at - poller->swept_at >= SWEEP_EVERY)
         sweep(poller);
     for (struct watch *watch; (watch = list_pop(&poller->removed, struct watch, node));)

@@ -2,16 +2,16 @@
  * of which epoll knows nothing. */
 #include "dataplane/link/tls.h"
 
-static void remind_of_input(struct tcp_link *tcp)
+static void mark_ready_if_input(struct tcp_link *tcp)
 {
     if (channel_holds_input(&tcp->channel))
-        poller_remind(tcp->poller, &tcp->watch);
+        poller_mark_ready(tcp->poller, &tcp->watch);
 }
 
-static ssize_t read_and_remind(struct link *link, const struct iovec *pieces, size_t count)
+static ssize_t read_and_mark_ready(struct link *link, const struct iovec *pieces, size_t count)
 {
     ssize_t moved = channel_read(&tcp_of(link)->channel, pieces, count);
-    remind_of_input(tcp_of(link));
+    mark_ready_if_input(tcp_of(link));
     return moved;
 }
 
@@ -23,7 +23,7 @@ static void describe(struct link *link, struct text *text)
 
 static const struct link_kind tls_kind = {
     .name = "tcp",
-    .read = read_and_remind,
+    .read = read_and_mark_ready,
     .write = tcp_write,
     .await_room = tcp_await_room,
     .health = tcp_health,
@@ -41,6 +41,6 @@ struct link *tls_link_open(struct poller *poller, const struct settings *setting
         return NULL;
     link->kind = &tls_kind;
     tls_keep_buffers(tcp_of(link)->channel.tls);
-    remind_of_input(tcp_of(link));
+    mark_ready_if_input(tcp_of(link));
     return link;
 }

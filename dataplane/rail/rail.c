@@ -22,7 +22,7 @@ struct rail *rail_new(struct endpoint *endpoint, struct link *link)
     rail->health.round_trip = link->kind->health(link).round_trip;
     link->rail = rail;
     list_init(&rail->kept);
-    list_init(&rail->intake.landing.in_region);
+    list_init(&rail->rx.rx_frame.in_region);
     list_append(&endpoint->rails.all, &rail->node);
     keepalive_join(rail);
     return rail;
@@ -30,7 +30,7 @@ struct rail *rail_new(struct endpoint *endpoint, struct link *link)
 
 void rail_free(struct rail *rail)
 {
-    segment_free_all(rail->endpoint, &rail->kept);
+    tx_buffer_free_all(rail->endpoint, &rail->kept);
     list_remove(&rail->node);
     free(rail);
 }
@@ -43,46 +43,46 @@ struct rail *rail_find(const struct endpoint *endpoint, uint64_t id)
     return NULL;
 }
 
-void rail_append(struct rail *rail, struct segment *segment)
+void rail_append(struct rail *rail, struct tx_buffer *buffer)
 {
-    list_append(&rail->kept, &segment->node);
+    list_append(&rail->kept, &buffer->node);
     if (!rail->cursor)
-        rail->cursor = segment;
-    rail->given += segment->frames;
-    if (segment->bulk)
-        stripe_note_given(rail, segment->payload);
-    else if (segment->frames)
+        rail->cursor = buffer;
+    rail->given += buffer->frames;
+    if (buffer->bulk)
+        stripe_note_given(rail, buffer->payload);
+    else if (buffer->frames)
         rail->ordered_until = rail->given;
 }
 
 void rail_say(struct rail *rail, const struct frame *frame)
 {
     size_t size = frame_header_size(frame->kind);
-    struct segment *block = output_block(rail->endpoint, rail, size);
+    struct tx_buffer *block = tx_block(rail->endpoint, rail, size);
     if (!block) {
-        endpoint_doom_no_memory(rail->endpoint);
+        endpoint_fail_no_memory(rail->endpoint);
         return;
     }
     frame_encode(frame, block->bytes + block->used);
     block->used += size;
-    output_hold(rail->endpoint);
+    tx_cork(rail->endpoint);
 }
 
-void rail_acknowledge(struct rail *rail, struct rail *carrier)
+void rail_acknowledge(struct rail *rail, struct rail *via)
 {
     rail->ack_due = false;
     rail->unacknowledged_bytes = 0;
-    rail_say(carrier, &(struct frame){.kind = FRAME_ACK, .id = rail->id, .total = rail->taken});
+    rail_say(via, &(struct frame){.kind = FRAME_ACK, .id = rail->id, .total = rail->taken});
 }
 
 void rail_ping(struct rail *rail)
 {
     rail->health.pinged = true;
     rail_say(rail, &(struct frame){.kind = FRAME_PING});
-    output_hurry(rail->endpoint);
+    tx_schedule(rail->endpoint);
 }
 
-APART void rail_ask_for_ack(struct rail *rail)
+NOINLINE void rail_ask_for_ack(struct rail *rail)
 {
     if (rail->state != RAIL_WORKING || rail->given <= MAX(rail->acknowledged, rail->asked_until))
         return;
@@ -90,16 +90,17 @@ APART void rail_ask_for_ack(struct rail *rail)
     rail_ping(rail);
 }
 
-/* Freeing a segment can complete an operation and so queue more, which only ever adds to the far end. */
+/* Freeing a transmit buffer can complete an operation and so queue more, which only ever adds to the far end.
+ */
 static void free_acknowledged(struct rail *rail)
 {
-    for (struct segment *first; (first = list_first(&rail->kept, struct segment, node));) {
+    for (struct tx_buffer *first; (first = list_first(&rail->kept, struct tx_buffer, node));) {
         if (first == rail->cursor || rail->freed + first->frames > rail->acknowledged)
             return;
         rail->freed += first->frames;
         if (first->bulk)
             stripe_note_acknowledged(rail, first->payload);
-        segment_free(rail->endpoint, first);
+        tx_buffer_free(rail->endpoint, first);
     }
 }
 
@@ -117,33 +118,33 @@ bool rail_take_ack(struct rail *rail, uint64_t count)
 struct batch {
     size_t count;
     size_t length;
-    bool lent;
+    bool by_cma;
     struct iovec pieces[WRITE_PIECES];
 };
 
-/* Whether a loan was still good is known only once it has been read. A put would by then have shown the bytes
- * to its target's program. */
-static bool is_for_lending(struct link *link, const struct segment *segment)
+/* Whether a CMA copy was still good is known only once it has been read. A put would by then have shown the
+ * bytes to its target's program. */
+static bool is_for_cma(struct link *link, const struct tx_buffer *buffer)
 {
-    return segment->lender && !segment->copy && segment->lender->kind != REQUEST_PUT && link->kind->lends &&
-           link->kind->lends(link, segment->payload, layout_piece_length(&segment->lender->memory));
+    return buffer->owner && !buffer->copy && buffer->owner->kind != REQUEST_PUT && link->kind->prefers_cma &&
+           link->kind->prefers_cma(link, buffer->payload, layout_piece_length(&buffer->owner->memory));
 }
 
 /* A payload that is lent makes a batch by itself. */
 static void gather(const struct rail *rail, struct batch *batch)
 {
     batch->count = 0;
-    batch->lent = false;
+    batch->by_cma = false;
     bool more = true;
-    for (struct segment *segment = rail->cursor; segment && more && batch->count < WRITE_PIECES;
-         segment = list_next(&rail->kept, segment, struct segment, node)) {
-        bool lending = is_for_lending(rail->link, segment);
-        bool only_header = lending && segment->written < segment->used;
+    for (struct tx_buffer *buffer = rail->cursor; buffer && more && batch->count < WRITE_PIECES;
+         buffer = list_next(&rail->kept, buffer, struct tx_buffer, node)) {
+        bool uses_cma = is_for_cma(rail->link, buffer);
+        bool only_header = uses_cma && buffer->written < buffer->used;
         size_t room = only_header ? 1 : WRITE_PIECES - batch->count;
-        batch->count += segment_gather(segment, batch->pieces + batch->count, room, &more);
-        batch->lent = lending && !only_header;
-        segment->lent |= batch->lent;
-        more &= !lending;
+        batch->count += tx_buffer_gather(buffer, batch->pieces + batch->count, room, &more);
+        batch->by_cma = uses_cma && !only_header;
+        buffer->by_cma |= batch->by_cma;
+        more &= !uses_cma;
     }
     batch->length = iov_length(batch->pieces, batch->count);
 }
@@ -153,13 +154,13 @@ static void advance(struct rail *rail, size_t length)
     rail->traffic.writes++;
     rail->traffic.bytes_sent += length;
     rail->used_at = rail->endpoint->dp->now;
-    for (struct segment *segment; (segment = rail->cursor);) {
-        size_t step = MIN(length, segment_size(segment) - segment->written);
-        segment->written += step;
+    for (struct tx_buffer *buffer; (buffer = rail->cursor);) {
+        size_t step = MIN(length, tx_buffer_size(buffer) - buffer->written);
+        buffer->written += step;
         length -= step;
-        if (segment->written < segment_size(segment))
+        if (buffer->written < tx_buffer_size(buffer))
             return;
-        rail->cursor = list_next(&rail->kept, segment, struct segment, node);
+        rail->cursor = list_next(&rail->kept, buffer, struct tx_buffer, node);
     }
 }
 
@@ -184,7 +185,8 @@ static void write_once(struct rail *rail)
     struct batch batch;
     gather(rail, &batch);
     ssize_t written =
-        batch.length ? (batch.lent ? kind->lend : kind->write)(rail->link, batch.pieces, batch.count) : 0;
+        batch.length ? (batch.by_cma ? kind->write_cma : kind->write)(rail->link, batch.pieces, batch.count)
+                     : 0;
     if (written >= 0)
         advance(rail, (size_t)written);
     if (written == (ssize_t)batch.length)
@@ -192,11 +194,11 @@ static void write_once(struct rail *rail)
     rail_block(rail);
     if (written == -EFAULT) {
         /* The frame can be neither finished nor taken back, and would break every new rail too. */
-        endpoint_doom(rail->endpoint, RH_SYSTEM,
+        endpoint_fail(rail->endpoint, RH_SYSTEM,
                       "was given up, because memory was unmapped while an operation with it was reading it");
     } else if (written < 0 && written != -EAGAIN) {
         rail->write_error = (int)-written;
-        endpoint_stir(rail->endpoint);
+        endpoint_schedule(rail->endpoint);
     }
 }
 
@@ -207,9 +209,9 @@ void rail_write(struct rail *rail)
         return;
     if (rail->cursor) {
         rail->health.in_doubt = true;
-        endpoint_enliven(endpoint);
+        endpoint_arm_timer(endpoint);
         if (endpoint_is_self(endpoint))
-            endpoint_stir(endpoint);
+            endpoint_schedule(endpoint);
     }
     while (rail->cursor && !rail->blocked)
         write_once(rail);
@@ -222,13 +224,13 @@ COLD void rail_break(struct rail *rail, const char *cause)
         return;
     rail->state = RAIL_BROKEN;
     text_copy(rail->closing.cause, sizeof rail->closing.cause, cause);
-    endpoint_stir(rail->endpoint);
+    endpoint_schedule(rail->endpoint);
 }
 
 /* Through a proxy only the peer's process can answer, and that may have to wait for a processor. */
-nanos rail_longest_patience(const struct rail *rail)
+nanos rail_longest_timeout(const struct rail *rail)
 {
     nanos allowed = rail->endpoint->dp->settings->timeouts.peer;
     bool proxied = rail->link && rail->link->path.proxied;
-    return MIN(MAX(PATIENCE_ALONE, proxied ? allowed / 4 : 0), allowed / 2) + 4 * rail->health.round_trip;
+    return MIN(MAX(TIMEOUT_ALONE, proxied ? allowed / 4 : 0), allowed / 2) + 4 * rail->health.round_trip;
 }

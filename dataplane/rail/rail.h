@@ -9,7 +9,7 @@
 #define HEALTH_TICK (50 * MILLISECOND)
 
 /* A lone rail may stall for several retransmissions, since its replacement would take the same path. */
-#define PATIENCE_ALONE (2 * SECOND)
+#define TIMEOUT_ALONE (2 * SECOND)
 
 enum rail_state {
     RAIL_WORKING,
@@ -35,8 +35,8 @@ struct rail {
 
     /* Sending. These numbers count frames from the rail's start. */
     struct list kept;
-    struct segment *cursor; /* the first that is not wholly written */
-    uint64_t freed;         /* before the first kept segment */
+    struct tx_buffer *cursor; /* the first that is not wholly written */
+    uint64_t freed;           /* before the first kept transmit buffer */
     uint64_t acknowledged;
     uint64_t given;
     uint64_t ordered_until; /* just after the last ordered frame */
@@ -47,7 +47,7 @@ struct rail {
     int write_error;
 
     /* Receiving. */
-    struct intake intake;
+    struct rx rx;
     uint64_t taken;
     size_t unacknowledged_bytes;
     bool ack_due;
@@ -75,7 +75,7 @@ struct rail {
         bool released;
         bool have_theirs;
         bool they_have_mine;
-        bool report_due;
+        bool fin_due;
         bool stalled;
         nanos at;
         char cause[RAIL_CAUSE_MAX];
@@ -90,13 +90,13 @@ void rail_free(struct rail *rail);
 
 struct rail *rail_find(const struct endpoint *endpoint, uint64_t id);
 
-void rail_append(struct rail *rail, struct segment *segment);
+void rail_append(struct rail *rail, struct tx_buffer *buffer);
 
 /* Queues a frame that is not counted. */
 void rail_say(struct rail *rail, const struct frame *frame);
 
-/* Queues, on `carrier`, the count of frames taken from `rail`. */
-void rail_acknowledge(struct rail *rail, struct rail *carrier);
+/* Queues, on `via`, the count of frames taken from `rail`. */
+void rail_acknowledge(struct rail *rail, struct rail *via);
 
 /* Queues a frame that the peer answers with an acknowledgement. */
 void rail_ping(struct rail *rail);
@@ -120,11 +120,11 @@ void rail_rest(struct rail *rail);
 void rail_break(struct rail *rail, const char *cause);
 
 /* For how long it may stall before it is closed, when there is no other. */
-nanos rail_longest_patience(const struct rail *rail);
+nanos rail_longest_timeout(const struct rail *rail);
 
 static inline bool rail_is_mid_frame(const struct rail *rail)
 {
-    return rail->intake.landing.active || rail->intake.stub;
+    return rail->rx.rx_frame.active || rail->rx.partial;
 }
 
 static inline bool rail_holds_order(const struct rail *rail)

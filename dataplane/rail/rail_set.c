@@ -20,17 +20,17 @@ void endpoint_want_rails(struct endpoint *endpoint, nanos since)
     if (endpoint->rails.wanted)
         return;
     endpoint->rails.wanted = true;
-    endpoint_enliven(endpoint);
+    endpoint_arm_timer(endpoint);
     if (!endpoint_is_self(endpoint)) {
         if (!dp->callbacks.want_rails(dp->callbacks.user, endpoint->peer, since))
-            endpoint_doom_no_memory(endpoint);
+            endpoint_fail_no_memory(endpoint);
         return;
     }
     struct link *link = self_link_open();
     if (link)
         dataplane_attach(dp, endpoint->peer, link);
     if (list_empty(&endpoint->rails.all))
-        endpoint_doom_no_memory(endpoint);
+        endpoint_fail_no_memory(endpoint);
 }
 
 bool endpoint_has_output(const struct endpoint *endpoint)
@@ -41,11 +41,11 @@ bool endpoint_has_output(const struct endpoint *endpoint)
     return !list_empty(&endpoint->rails.parked) || stripe_has_work(endpoint);
 }
 
-static bool any_has_data(const struct list *segments, uint64_t skip)
+static bool any_has_data(const struct list *buffers, uint64_t skip)
 {
-    list_for_each (segment, segments, struct segment, node) {
-        size_t skipped = (size_t)MIN(skip, segment->frames);
-        if (segment_has_data(segment, skipped))
+    list_for_each (buffer, buffers, struct tx_buffer, node) {
+        size_t skipped = (size_t)MIN(skip, buffer->frames);
+        if (tx_buffer_has_data(buffer, skipped))
             return true;
         skip -= skipped;
     }
@@ -58,13 +58,13 @@ bool endpoint_has_undelivered(const struct endpoint *endpoint)
         if (any_has_data(&rail->kept, rail->acknowledged - rail->freed))
             return true;
     list_for_each (request, &endpoint->rails.bulk, struct request, node)
-        if (request->kind != REQUEST_SERVE)
+        if (request->kind != REQUEST_GET_REPLY)
             return true;
     return endpoint->tag.sends_ahead || any_has_data(&endpoint->rails.parked, 0) ||
            any_has_data(&endpoint->rails.resend, 0);
 }
 
-static APART void seek_room(struct endpoint *endpoint)
+static NOINLINE void seek_room(struct endpoint *endpoint)
 {
     list_for_each (rail, &endpoint->rails.all, struct rail, node)
         rail_ask_for_ack(rail);
@@ -86,10 +86,10 @@ static bool admits(const struct endpoint *endpoint, uint64_t rail_id)
     return rail_id > endpoint->rails.refused_until[rail_id & 1] && !rail_find(endpoint, rail_id);
 }
 
-static void repeat_reports(struct endpoint *endpoint)
+static void repeat_fins(struct endpoint *endpoint)
 {
     list_for_each (rail, &endpoint->rails.all, struct rail, node)
-        rail->closing.report_due = rail->state == RAIL_CLOSED;
+        rail->closing.fin_due = rail->state == RAIL_CLOSED;
 }
 
 static void refuse(struct dataplane *dp, rh_peer peer, struct link *link, const char *why)
@@ -146,11 +146,11 @@ void dataplane_attach(struct dataplane *dp, rh_peer peer, struct link *link)
     endpoint->rails.wanted = true;
     endpoint->rails.ever_connected = true;
     endpoint->health.heard = true;
-    endpoint_enliven(endpoint);
+    endpoint_arm_timer(endpoint);
     counters_open_rail(rail);
-    repeat_reports(endpoint);
-    output_review_lead(endpoint);
-    output_hurry(endpoint);
+    repeat_fins(endpoint);
+    tx_review_primary(endpoint);
+    tx_schedule(endpoint);
     tell_of_rail(endpoint, link);
 }
 
@@ -177,7 +177,7 @@ static void release(struct endpoint *endpoint)
             continue;
         rail_say(rail,
                  &(struct frame){
-                     .kind = FRAME_REPORT, .flags = FRAME_RELEASED, .id = rail->id, .total = rail->taken});
+                     .kind = FRAME_RAIL_FIN, .flags = FRAME_RELEASED, .id = rail->id, .total = rail->taken});
         rail_write(rail);
         rail->closing.released = true;
         rail_break(rail, "released");

@@ -24,8 +24,8 @@ static const nanos NOTICE_TIME = 2 * SECOND;
 
 void recovery_close_link(struct rail *rail)
 {
-    if (rail->endpoint->rails.lead == rail)
-        rail->endpoint->rails.lead = NULL;
+    if (rail->endpoint->rails.primary == rail)
+        rail->endpoint->rails.primary = NULL;
     rail->state = RAIL_CLOSED;
     if (!rail->link)
         return;
@@ -41,7 +41,7 @@ static nanos last_worked_at(const struct rail *rail, nanos silence)
     nanos since = rail->health.stuck_since ? rail->health.stuck_since : now;
     if (rail->keepalive.watched_since && !rail->link->path.proxied)
         since = MIN(since, MAX(now - silence + PROBE_ALLOWANCE, rail->keepalive.watched_since));
-    return MAX(since, now - rail_longest_patience(rail) - NOTICE_TIME);
+    return MAX(since, now - rail_longest_timeout(rail) - NOTICE_TIME);
 }
 
 static void tell_of_failure(struct rail *rail)
@@ -61,7 +61,7 @@ static void tell_of_failure(struct rail *rail)
     counters_fail_rail(rail);
     endpoint->rails.wanted = true;
     if (!dp->callbacks.rail_failed(dp->callbacks.user, endpoint->peer, &failure))
-        endpoint_doom_no_memory(endpoint);
+        endpoint_fail_no_memory(endpoint);
     dp->callbacks.event(dp->callbacks.user, RH_EVENT_RAIL_DOWN, endpoint->peer, RH_OK, message);
 }
 
@@ -77,7 +77,7 @@ static void give_up_if_futile(struct endpoint *endpoint)
         }
     }
     if (count >= FUTILE_RAILS && endpoint->dp->now - since >= endpoint->dp->settings->timeouts.peer)
-        endpoint_doom(
+        endpoint_fail(
             endpoint, RH_PEER_UNREACHABLE,
             "cannot be reached: %zu rails in a row connected, and failed before they carried anything",
             count);
@@ -87,9 +87,9 @@ static void give_up_if_futile(struct endpoint *endpoint)
 static void drop_uncounted(struct rail *rail)
 {
     rail->cursor = NULL;
-    list_for_each (segment, &rail->kept, struct segment, node)
-        if (!segment->frames)
-            segment_free(rail->endpoint, segment);
+    list_for_each (buffer, &rail->kept, struct tx_buffer, node)
+        if (!buffer->frames)
+            tx_buffer_free(rail->endpoint, buffer);
 }
 
 void recovery_close_broken(struct rail *rail)
@@ -97,41 +97,41 @@ void recovery_close_broken(struct rail *rail)
     struct endpoint *endpoint = rail->endpoint;
     struct dataplane *dp = endpoint->dp;
     if (endpoint_is_self(endpoint)) {
-        endpoint_doom_no_memory(endpoint); /* nothing else breaks this link, and nobody would replace it */
+        endpoint_fail_no_memory(endpoint); /* nothing else breaks this link, and nobody would replace it */
     } else if (rail->closing.released) {
         endpoint->rails.wanted = false;
         if (!dp->callbacks.rail_released(dp->callbacks.user, endpoint->peer, rail->id))
-            endpoint_doom_no_memory(endpoint);
+            endpoint_fail_no_memory(endpoint);
     } else {
         tell_of_failure(rail);
     }
     recovery_close_link(rail);
     drop_uncounted(rail);
     rail->closing.at = dp->now;
-    rail->closing.report_due = true;
-    endpoint_enliven(endpoint);
+    rail->closing.fin_due = true;
+    endpoint_arm_timer(endpoint);
     give_up_if_futile(endpoint);
 }
 
 /* An outage or a suspension between two failures counts for no more than it takes a rail to stall. */
-static void note_resent(struct rail *rail, const struct segment *segment, bool moved)
+static void note_resent(struct rail *rail, const struct tx_buffer *buffer, bool moved)
 {
     struct endpoint *endpoint = rail->endpoint;
     struct dataplane *dp = endpoint->dp;
-    nanos patience = rail_longest_patience(rail);
-    if (!endpoint->rails.stuck.segment || (segment == endpoint->rails.stuck.segment && moved)) {
-        endpoint->rails.stuck.segment = segment;
-        endpoint->rails.stuck.since = dp->now - (rail->closing.stalled ? patience : 0);
+    nanos stall_timeout = rail_longest_timeout(rail);
+    if (!endpoint->rails.stuck.buffer || (buffer == endpoint->rails.stuck.buffer && moved)) {
+        endpoint->rails.stuck.buffer = buffer;
+        endpoint->rails.stuck.since = dp->now - (rail->closing.stalled ? stall_timeout : 0);
         endpoint->rails.stuck.resent_for = 0;
-    } else if (segment == endpoint->rails.stuck.segment) {
+    } else if (buffer == endpoint->rails.stuck.buffer) {
         endpoint->rails.stuck.resent_for +=
-            MIN(dp->now - endpoint->rails.stuck.resent_at, patience + patience / 4);
+            MIN(dp->now - endpoint->rails.stuck.resent_at, stall_timeout + stall_timeout / 4);
     } else {
         return;
     }
     endpoint->rails.stuck.resent_at = dp->now;
     if (endpoint->rails.stuck.resent_for >= dp->settings->timeouts.peer)
-        endpoint_doom(endpoint, RH_PEER_UNREACHABLE,
+        endpoint_fail(endpoint, RH_PEER_UNREACHABLE,
                       "cannot be reached: no data has got through for %g s; " STUCK_WORDS,
                       clock_seconds(dp->settings->timeouts.peer));
 }
@@ -142,34 +142,34 @@ static void queue_again(struct rail *rail)
     struct endpoint *endpoint = rail->endpoint;
     struct list ordered;
     list_init(&ordered);
-    for (struct segment *segment; (segment = list_first(&rail->kept, struct segment, node));) {
-        size_t taken = (size_t)MIN(rail->acknowledged - rail->freed, segment->frames);
+    for (struct tx_buffer *buffer; (buffer = list_first(&rail->kept, struct tx_buffer, node));) {
+        size_t taken = (size_t)MIN(rail->acknowledged - rail->freed, buffer->frames);
         rail->freed += taken;
-        if (taken == segment->frames) {
-            segment_free(endpoint, segment);
+        if (taken == buffer->frames) {
+            tx_buffer_free(endpoint, buffer);
             continue;
         }
-        note_resent(rail, segment, taken > 0);
-        segment_rewind(segment, taken);
-        endpoint->counters.frames_resent += segment->frames;
-        list_remove(&segment->node);
-        list_append(segment->bulk ? &endpoint->rails.resend : &ordered, &segment->node);
+        note_resent(rail, buffer, taken > 0);
+        tx_buffer_rewind(buffer, taken);
+        endpoint->counters.frames_resent += buffer->frames;
+        list_remove(&buffer->node);
+        list_append(buffer->bulk ? &endpoint->rails.resend : &ordered, &buffer->node);
     }
     list_splice_after(&endpoint->rails.parked, &ordered);
     rail->given = rail->acknowledged;
     rail->ordered_until = 0;
-    endpoint->rails.hurried = true;
+    endpoint->rails.tx_due = true;
 }
 
 static void say_on_all(struct endpoint *endpoint, const struct frame *frame)
 {
-    list_for_each (carrier, &endpoint->rails.all, struct rail, node)
-        if (carrier->state == RAIL_WORKING)
-            rail_say(carrier, frame);
-    endpoint->rails.hurried = true;
+    list_for_each (via, &endpoint->rails.all, struct rail, node)
+        if (via->state == RAIL_WORKING)
+            rail_say(via, frame);
+    endpoint->rails.tx_due = true;
 }
 
-static void tend_closed(struct rail *rail)
+static void progress_closed(struct rail *rail)
 {
     if (rail->closing.have_theirs && !list_empty(&rail->kept))
         queue_again(rail);
@@ -177,39 +177,39 @@ static void tend_closed(struct rail *rail)
         rail_free(rail);
         return;
     }
-    if (!rail->closing.report_due)
+    if (!rail->closing.fin_due)
         return;
-    rail->closing.report_due = false;
-    say_on_all(rail->endpoint, &(struct frame){.kind = FRAME_REPORT,
+    rail->closing.fin_due = false;
+    say_on_all(rail->endpoint, &(struct frame){.kind = FRAME_RAIL_FIN,
                                                .flags = rail->closing.have_theirs ? FRAME_HAVE_YOURS : 0,
                                                .id = rail->id,
                                                .total = rail->taken});
 }
 
-void recovery_tend(struct endpoint *endpoint)
+void recovery_progress(struct endpoint *endpoint)
 {
     list_for_each (rail, &endpoint->rails.all, struct rail, node)
         if (rail->state == RAIL_CLOSED)
-            tend_closed(rail);
+            progress_closed(rail);
 }
 
 /* Either this side never had the rail, or the report is a late repeat and the peer ignores the answer. */
-static void answer_for_unknown(struct rail *carrier, uint64_t id)
+static void answer_for_unknown(struct rail *via, uint64_t id)
 {
-    uint64_t *refused_until = &carrier->endpoint->rails.refused_until[id & 1];
+    uint64_t *refused_until = &via->endpoint->rails.refused_until[id & 1];
     *refused_until = MAX(*refused_until, id);
-    rail_say(carrier, &(struct frame){.kind = FRAME_REPORT, .flags = FRAME_HAVE_YOURS, .id = id});
+    rail_say(via, &(struct frame){.kind = FRAME_RAIL_FIN, .flags = FRAME_HAVE_YOURS, .id = id});
 }
 
-bool recovery_take_report(struct rail *carrier, const struct frame *frame)
+bool recovery_take_fin(struct rail *via, const struct frame *frame)
 {
-    struct endpoint *endpoint = carrier->endpoint;
+    struct endpoint *endpoint = via->endpoint;
     struct rail *rail = rail_find(endpoint, frame->id);
-    output_hurry(endpoint);
+    tx_schedule(endpoint);
     if (frame->flags & FRAME_HAVE_YOURS)
-        rail_say(carrier, &(struct frame){.kind = FRAME_FORGET, .id = frame->id});
+        rail_say(via, &(struct frame){.kind = FRAME_RAIL_FIN_ACK, .id = frame->id});
     else if (!rail)
-        answer_for_unknown(carrier, frame->id);
+        answer_for_unknown(via, frame->id);
     if (!rail)
         return true;
 
@@ -221,11 +221,11 @@ bool recovery_take_report(struct rail *carrier, const struct frame *frame)
         rail_break(rail, "the peer found it broken");
     }
     rail->closing.they_have_mine |= (frame->flags & FRAME_HAVE_YOURS) != 0;
-    rail->closing.report_due = true;
+    rail->closing.fin_due = true;
     return true;
 }
 
-bool recovery_take_forget(struct endpoint *endpoint, const struct frame *frame)
+bool recovery_take_fin_ack(struct endpoint *endpoint, const struct frame *frame)
 {
     struct rail *rail = rail_find(endpoint, frame->id);
     if (!rail)
@@ -233,6 +233,6 @@ bool recovery_take_forget(struct endpoint *endpoint, const struct frame *frame)
     if (!rail->closing.have_theirs)
         return endpoint_reject(endpoint, "word to forget a rail before its count");
     rail->closing.they_have_mine = true;
-    endpoint_stir(endpoint);
+    endpoint_schedule(endpoint);
     return true;
 }

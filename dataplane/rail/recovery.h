@@ -12,11 +12,11 @@
 void recovery_close_broken(struct rail *rail);
 
 /* For the closed rails, queues frames again and sends the reports that are due. */
-void recovery_tend(struct endpoint *endpoint);
+void recovery_progress(struct endpoint *endpoint);
 
 /* These give false if the frame is impossible. */
-bool recovery_take_report(struct rail *carrier, const struct frame *frame);
-bool recovery_take_forget(struct endpoint *endpoint, const struct frame *frame);
+bool recovery_take_fin(struct rail *via, const struct frame *frame);
+bool recovery_take_fin_ack(struct endpoint *endpoint, const struct frame *frame);
 
 /* Closes the link, if that is not done. */
 void recovery_close_link(struct rail *rail);

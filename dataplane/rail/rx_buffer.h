@@ -3,16 +3,16 @@
 
 #include "dataplane/core/request.h"
 
-enum { INBOX_SIZE = 128 << 10 };
+enum { RX_BUFFER_SIZE = 128 << 10 };
 
 /* Messages that wait in place for their handlers share it with the data plane. */
-struct inbox {
+struct rx_buffer {
     size_t users;
-    uint8_t bytes[INBOX_SIZE];
+    uint8_t bytes[RX_BUFFER_SIZE];
 };
 
 /* The frame being read, and where its payload goes. Whoever begins a frame sets that up. */
-struct landing {
+struct rx_frame {
     struct frame frame;
     bool active;
     uint64_t left; /* of the payload */
@@ -23,21 +23,21 @@ struct landing {
 
     struct layout own;       /* for `memory` to point at */
     struct request *request; /* held until the frame ends */
-    struct arrival *arrival;
+    struct unexpected *unexpected;
     struct list in_region;
     uint64_t region_serial;
     enum refusal refusal;
 };
 
-struct intake {
-    struct landing landing;
-    uint8_t *stub; /* the start of a frame, too short to begin with */
-    size_t stub_size;
+struct rx {
+    struct rx_frame rx_frame;
+    uint8_t *partial; /* the start of a frame, too short to begin with */
+    size_t partial_size;
     bool expects_long; /* the last frame was */
 };
 
-static inline void inbox_release(struct dataplane *dp, struct inbox *inbox)
+static inline void rx_buffer_release(struct dataplane *dp, struct rx_buffer *rx_buffer)
 {
-    if (inbox && --inbox->users == 0)
-        pool_give(&dp->pool, inbox, sizeof *inbox);
+    if (rx_buffer && --rx_buffer->users == 0)
+        pool_give(&dp->pool, rx_buffer, sizeof *rx_buffer);
 }

@@ -13,26 +13,26 @@ struct rail_set {
     uint64_t refused_until[2]; /* rail ids, by the side that chose them */
 
     /* Going out. */
-    struct rail *lead;
+    struct rail *primary;
     uint32_t next_sent;
-    bool hurried;
-    struct list parked; /* ordered segments without a lead */
-    struct list resend; /* bulk segments from closed rails */
+    bool tx_due;
+    struct list parked; /* ordered transmit buffers without a primary rail */
+    struct list resend; /* bulk transmit buffers from closed rails */
     struct list bulk;   /* requests with bytes for stripe() */
     struct {
         uint64_t round;
         size_t frames;
         size_t bytes; /* held back */
     } burst;
-    struct list in_held;
+    struct list in_corked;
 
     /* Coming in. */
     uint32_t next_taken;
-    bool landing_ordered;
+    bool in_ordered_frame;
 
-    /* The oldest segment that a failed rail has left, until it has been delivered. */
+    /* The oldest transmit buffer that a failed rail has left, until it has been delivered. */
     struct {
-        const struct segment *segment;
+        const struct tx_buffer *buffer;
         nanos since;
         nanos resent_at;
         nanos resent_for; /* the time for which rails have been made, and have not delivered it */
@@ -40,9 +40,9 @@ struct rail_set {
 };
 
 struct rail_space {
-    struct list held;        /* endpoints that wait for dataplane_push() */
+    struct list corked;      /* endpoints that wait for dataplane_uncork() */
     uint64_t round;          /* counts the pushes: a second send within one round starts a burst */
     struct map probed_rails; /* by their group; see keepalive.h */
     struct list interfaces;  /* their counters */
-    struct inbox *inbox;
+    struct rx_buffer *rx_buffer;
 };

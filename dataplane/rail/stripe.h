@@ -8,7 +8,7 @@
 
 #include "dataplane/core/endpoint.h"
 
-/* Queues the request's outflow. */
+/* Queues the request's bulk cursor. */
 void stripe_add(struct request *request);
 
 /* Gives out fragments and writes them, for as long as rails have room. */

@@ -4,34 +4,34 @@
 #include "dataplane/rail/stripe.h"
 
 enum {
-    FIRST_BLOCK = 2048 - sizeof(struct segment),
-    FULL_BLOCK = (64 << 10) - sizeof(struct segment),
+    FIRST_BLOCK = 2048 - sizeof(struct tx_buffer),
+    FULL_BLOCK = (64 << 10) - sizeof(struct tx_buffer),
     FULL_BURST = 128 << 10,
     LONG_BURST = 8, /* frames */
 };
 
-static void append(struct endpoint *endpoint, struct rail *rail, struct segment *segment)
+static void append(struct endpoint *endpoint, struct rail *rail, struct tx_buffer *buffer)
 {
     if (rail)
-        rail_append(rail, segment);
+        rail_append(rail, buffer);
     else
-        list_append(&endpoint->rails.parked, &segment->node);
+        list_append(&endpoint->rails.parked, &buffer->node);
 }
 
 /* A peer that gets the odd message holds a small block; one that has filled a block gets a large one. */
-static APART struct segment *add_block(struct endpoint *endpoint, struct rail *rail,
-                                       const struct segment *last, size_t size)
+static NOINLINE struct tx_buffer *add_block(struct endpoint *endpoint, struct rail *rail,
+                                            const struct tx_buffer *last, size_t size)
 {
-    bool busy = last && !last->payload && !last->lender;
-    struct segment *block = segment_new(endpoint, MAX(size, busy ? FULL_BLOCK : FIRST_BLOCK));
+    bool busy = last && !last->payload && !last->owner;
+    struct tx_buffer *block = tx_buffer_new(endpoint, MAX(size, busy ? FULL_BLOCK : FIRST_BLOCK));
     if (block)
         append(endpoint, rail, block);
     return block;
 }
 
-struct segment *output_block(struct endpoint *endpoint, struct rail *rail, size_t size)
+struct tx_buffer *tx_block(struct endpoint *endpoint, struct rail *rail, size_t size)
 {
-    struct segment *last = list_last(rail ? &rail->kept : &endpoint->rails.parked, struct segment, node);
+    struct tx_buffer *last = list_last(rail ? &rail->kept : &endpoint->rails.parked, struct tx_buffer, node);
     if (UNLIKELY(!last || last->capacity - last->used < size))
         return add_block(endpoint, rail, last, size);
     if (rail && !rail->cursor)
@@ -39,56 +39,56 @@ struct segment *output_block(struct endpoint *endpoint, struct rail *rail, size_
     return last;
 }
 
-uint8_t *output_copy(struct endpoint *endpoint, struct frame *frame)
+uint8_t *tx_copy(struct endpoint *endpoint, struct frame *frame)
 {
-    struct rail *lead = endpoint->rails.lead;
-    size_t size = frame_header_size(frame->kind) + frame->shape + frame->length;
-    struct segment *block = output_block(endpoint, lead, size);
+    struct rail *primary = endpoint->rails.primary;
+    size_t size = frame_header_size(frame->kind) + frame->iov_size + frame->length;
+    struct tx_buffer *block = tx_block(endpoint, primary, size);
     if (!block)
         return NULL;
     frame->sequence = endpoint->rails.next_sent++;
     uint8_t *rest = frame_encode(frame, block->bytes + block->used);
     block->used += size;
     block->frames++;
-    if (lead)
-        lead->ordered_until = ++lead->given;
+    if (primary)
+        primary->ordered_until = ++primary->given;
     return rest;
 }
 
-struct segment *output_borrow(struct endpoint *endpoint, struct frame *frame, size_t own,
-                              struct request *lender, uint64_t position, uint8_t **to)
+struct tx_buffer *tx_zcopy(struct endpoint *endpoint, struct frame *frame, size_t own, struct request *owner,
+                           uint64_t position, uint8_t **to)
 {
-    struct segment *segment = segment_new(endpoint, frame_header_size(frame->kind) + own);
-    if (!segment)
+    struct tx_buffer *buffer = tx_buffer_new(endpoint, frame_header_size(frame->kind) + own);
+    if (!buffer)
         return NULL;
     frame->sequence = endpoint->rails.next_sent++;
-    *to = frame_encode(frame, segment->bytes);
-    segment->used = segment->capacity;
-    segment->frames = 1;
-    segment_borrow(segment, lender, position, frame->shape + frame->length - own);
-    append(endpoint, endpoint->rails.lead, segment);
-    return segment;
+    *to = frame_encode(frame, buffer->bytes);
+    buffer->used = buffer->capacity;
+    buffer->frames = 1;
+    tx_buffer_borrow(buffer, owner, position, frame->iov_size + frame->length - own);
+    append(endpoint, endpoint->rails.primary, buffer);
+    return buffer;
 }
 
-void output_control(struct endpoint *endpoint, struct frame *frame)
+void tx_control(struct endpoint *endpoint, struct frame *frame)
 {
     if (endpoint->state != ENDPOINT_OPEN)
         return;
-    if (output_copy(endpoint, frame))
-        output_hold(endpoint);
+    if (tx_copy(endpoint, frame))
+        tx_cork(endpoint);
     else
-        endpoint_doom_no_memory(endpoint);
+        endpoint_fail_no_memory(endpoint);
 }
 
-APART void output_urgent(struct endpoint *endpoint, struct frame *frame)
+NOINLINE void tx_urgent(struct endpoint *endpoint, struct frame *frame)
 {
-    output_control(endpoint, frame);
-    output_hurry(endpoint);
+    tx_control(endpoint, frame);
+    tx_schedule(endpoint);
 }
 
 /* Whoever sent a long burst last time will likely send one again, and then its first frame is better held
  * too: one write instead of two. A wrong guess costs the time until the caller's next wait. */
-bool output_is_calm(const struct endpoint *endpoint)
+bool tx_is_idle(const struct endpoint *endpoint)
 {
     return endpoint->rails.burst.round != endpoint->dp->rails.round &&
            endpoint->rails.burst.frames < LONG_BURST;
@@ -96,13 +96,13 @@ bool output_is_calm(const struct endpoint *endpoint)
 
 static size_t full_burst(const struct endpoint *endpoint)
 {
-    size_t own = endpoint->rails.lead ? endpoint->rails.lead->link->kind->full_burst : 0;
+    size_t own = endpoint->rails.primary ? endpoint->rails.primary->link->kind->full_burst : 0;
     return own ? own : FULL_BURST;
 }
 
-bool output_offer(struct endpoint *endpoint, size_t bytes)
+bool tx_offer(struct endpoint *endpoint, size_t bytes)
 {
-    bool alone = output_is_calm(endpoint);
+    bool alone = tx_is_idle(endpoint);
     if (endpoint->rails.burst.round != endpoint->dp->rails.round) {
         endpoint->rails.burst.round = endpoint->dp->rails.round;
         endpoint->rails.burst.frames = 0;
@@ -110,30 +110,30 @@ bool output_offer(struct endpoint *endpoint, size_t bytes)
     endpoint->rails.burst.frames++;
     endpoint->rails.burst.bytes += bytes;
     if (alone || endpoint->rails.burst.bytes >= full_burst(endpoint))
-        output_write(endpoint);
+        tx_write(endpoint);
     else
-        output_hold(endpoint);
+        tx_cork(endpoint);
     return alone;
 }
 
-void output_hold(struct endpoint *endpoint)
+void tx_cork(struct endpoint *endpoint)
 {
-    list_append_once(&endpoint->dp->rails.held, &endpoint->rails.in_held);
+    list_append_once(&endpoint->dp->rails.corked, &endpoint->rails.in_corked);
 }
 
-void output_hurry(struct endpoint *endpoint)
+void tx_schedule(struct endpoint *endpoint)
 {
-    endpoint->rails.hurried = true;
-    endpoint_stir(endpoint);
+    endpoint->rails.tx_due = true;
+    endpoint_schedule(endpoint);
 }
 
-APART SHORT_CUT void output_write(struct endpoint *endpoint)
+NOINLINE FLATTEN void tx_write(struct endpoint *endpoint)
 {
-    list_remove(&endpoint->rails.in_held);
+    list_remove(&endpoint->rails.in_corked);
     endpoint->rails.burst.bytes = 0;
-    endpoint->rails.hurried = false;
-    if (!endpoint->rails.lead && !endpoint->rails.wanted)
-        endpoint_stir(endpoint);
+    endpoint->rails.tx_due = false;
+    if (!endpoint->rails.primary && !endpoint->rails.wanted)
+        endpoint_schedule(endpoint);
     if (stripe_has_work(endpoint))
         stripe(endpoint);
     list_for_each (rail, &endpoint->rails.all, struct rail, node) {
@@ -157,9 +157,9 @@ static struct rail *quickest(const struct endpoint *endpoint, struct rail *best)
     return best;
 }
 
-void output_elect(struct endpoint *endpoint)
+void tx_choose_primary(struct endpoint *endpoint)
 {
-    if (endpoint->rails.lead)
+    if (endpoint->rails.primary)
         return;
     list_for_each (rail, &endpoint->rails.all, struct rail, node) {
         if (rail_holds_order(rail)) {
@@ -167,19 +167,19 @@ void output_elect(struct endpoint *endpoint)
             return;
         }
     }
-    endpoint->rails.lead = quickest(endpoint, NULL);
-    if (!endpoint->rails.lead)
+    endpoint->rails.primary = quickest(endpoint, NULL);
+    if (!endpoint->rails.primary)
         return;
-    for (struct segment *segment; (segment = list_pop(&endpoint->rails.parked, struct segment, node));)
-        rail_append(endpoint->rails.lead, segment);
-    endpoint->rails.hurried = true;
+    for (struct tx_buffer *buffer; (buffer = list_pop(&endpoint->rails.parked, struct tx_buffer, node));)
+        rail_append(endpoint->rails.primary, buffer);
+    endpoint->rails.tx_due = true;
 }
 
-void output_review_lead(struct endpoint *endpoint)
+void tx_review_primary(struct endpoint *endpoint)
 {
-    struct rail *lead = endpoint->rails.lead;
-    if (lead && quickest(endpoint, lead) != lead) {
-        endpoint->rails.lead = NULL;
-        endpoint_stir(endpoint);
+    struct rail *primary = endpoint->rails.primary;
+    if (primary && quickest(endpoint, primary) != primary) {
+        endpoint->rails.primary = NULL;
+        endpoint_schedule(endpoint);
     }
 }

@@ -4,115 +4,115 @@
 #include "dataplane/core/guard.h"
 #include "dataplane/core/operation.h"
 
-struct segment *segment_new(struct endpoint *endpoint, size_t capacity)
+struct tx_buffer *tx_buffer_new(struct endpoint *endpoint, size_t capacity)
 {
-    struct segment *segment = endpoint_keep(endpoint, sizeof *segment + capacity);
-    if (!segment)
+    struct tx_buffer *buffer = endpoint_keep(endpoint, sizeof *buffer + capacity);
+    if (!buffer)
         return NULL;
-    *segment = (struct segment){.capacity = capacity};
-    list_init(&segment->node);
-    return segment;
+    *buffer = (struct tx_buffer){.capacity = capacity};
+    list_init(&buffer->node);
+    return buffer;
 }
 
-void segment_borrow(struct segment *segment, struct request *lender, uint64_t position, size_t length)
+void tx_buffer_borrow(struct tx_buffer *buffer, struct request *owner, uint64_t position, size_t length)
 {
-    segment->payload = length;
-    segment->lender = lender;
-    segment->position = position;
-    lender->holds++;
+    buffer->payload = length;
+    buffer->owner = owner;
+    buffer->position = position;
+    owner->holds++;
 }
 
-enum copy_outcome segment_copy(struct endpoint *endpoint, struct segment *segment)
+enum copy_outcome tx_buffer_copy(struct endpoint *endpoint, struct tx_buffer *buffer)
 {
-    if (segment->copy)
+    if (buffer->copy)
         return COPY_MADE;
-    segment->copy = endpoint_keep(endpoint, segment->payload);
-    if (!segment->copy)
+    buffer->copy = endpoint_keep(endpoint, buffer->payload);
+    if (!buffer->copy)
         return COPY_NO_MEMORY;
-    bool read = guard_read(&segment->lender->memory, segment->position, segment->copy, segment->payload);
+    bool read = guard_read(&buffer->owner->memory, buffer->position, buffer->copy, buffer->payload);
     return read ? COPY_MADE : COPY_FAULT;
 }
 
-bool segment_detach(struct endpoint *endpoint, struct segment *segment)
+bool tx_buffer_detach(struct endpoint *endpoint, struct tx_buffer *buffer)
 {
-    struct request *lender = segment->lender;
-    if (segment_copy(endpoint, segment) != COPY_MADE)
+    struct request *owner = buffer->owner;
+    if (tx_buffer_copy(endpoint, buffer) != COPY_MADE)
         return false;
-    segment->lender = NULL;
-    operation_unhold(lender);
+    buffer->owner = NULL;
+    operation_unhold(owner);
     return true;
 }
 
-APART void segment_free(struct endpoint *endpoint, struct segment *segment)
+NOINLINE void tx_buffer_free(struct endpoint *endpoint, struct tx_buffer *buffer)
 {
-    struct request *lender = segment->lender;
-    list_remove(&segment->node);
-    if (UNLIKELY(segment == endpoint->rails.stuck.segment))
-        endpoint->rails.stuck.segment = NULL;
-    if (segment->copy)
-        endpoint_unkeep(endpoint, segment->copy, segment->payload);
-    endpoint_unkeep(endpoint, segment, sizeof *segment + segment->capacity);
-    if (lender)
-        operation_unhold(lender);
+    struct request *owner = buffer->owner;
+    list_remove(&buffer->node);
+    if (UNLIKELY(buffer == endpoint->rails.stuck.buffer))
+        endpoint->rails.stuck.buffer = NULL;
+    if (buffer->copy)
+        endpoint_unkeep(endpoint, buffer->copy, buffer->payload);
+    endpoint_unkeep(endpoint, buffer, sizeof *buffer + buffer->capacity);
+    if (owner)
+        operation_unhold(owner);
 }
 
-void segment_free_all(struct endpoint *endpoint, struct list *segments)
+void tx_buffer_free_all(struct endpoint *endpoint, struct list *buffers)
 {
-    list_for_each (segment, segments, struct segment, node)
-        segment_free(endpoint, segment);
+    list_for_each (buffer, buffers, struct tx_buffer, node)
+        tx_buffer_free(endpoint, buffer);
 }
 
-size_t segment_gather(const struct segment *segment, struct iovec *pieces, size_t capacity, bool *whole)
+size_t tx_buffer_gather(const struct tx_buffer *buffer, struct iovec *pieces, size_t capacity, bool *whole)
 {
     size_t count = 0;
-    size_t at = segment->written;
-    if (at < segment->used) {
-        pieces[count++] = (struct iovec){(void *)(segment->bytes + at), segment->used - at};
-        at = segment->used;
+    size_t at = buffer->written;
+    if (at < buffer->used) {
+        pieces[count++] = (struct iovec){(void *)(buffer->bytes + at), buffer->used - at};
+        at = buffer->used;
     }
-    *whole = at == segment_size(segment);
+    *whole = at == tx_buffer_size(buffer);
     if (*whole)
         return count;
 
-    struct layout copy = layout_buffer(segment->copy, segment->payload);
-    size_t done = at - segment->used;
-    struct iov_iter iter = segment->copy ? layout_iter(&copy, done, segment->payload - done)
-                                         : layout_iter(&segment->lender->memory, segment->position + done,
-                                                       segment->payload - done);
+    struct layout copy = layout_buffer(buffer->copy, buffer->payload);
+    size_t done = at - buffer->used;
+    struct iov_iter iter =
+        buffer->copy ? layout_iter(&copy, done, buffer->payload - done)
+                     : layout_iter(&buffer->owner->memory, buffer->position + done, buffer->payload - done);
     count += iov_iter_gather(&iter, pieces + count, capacity - count);
     *whole = iter.left == 0;
     return count;
 }
 
 /* Reads the frame at `at`, and returns where the next one starts. */
-static size_t step(const struct segment *segment, size_t at, struct frame *frame)
+static size_t step(const struct tx_buffer *buffer, size_t at, struct frame *frame)
 {
-    int header = frame_decode(frame, segment->bytes + at, segment->used - at);
-    return at + (size_t)header + frame->shape + frame->length;
+    int header = frame_decode(frame, buffer->bytes + at, buffer->used - at);
+    return at + (size_t)header + frame->iov_size + frame->length;
 }
 
-static size_t after_counted(const struct segment *segment, size_t count)
+static size_t after_counted(const struct tx_buffer *buffer, size_t count)
 {
-    size_t at = segment->start;
+    size_t at = buffer->start;
     for (struct frame frame; count; count -= frame_is_counted(&frame))
-        at = step(segment, at, &frame);
+        at = step(buffer, at, &frame);
     return at;
 }
 
-void segment_rewind(struct segment *segment, size_t count)
+void tx_buffer_rewind(struct tx_buffer *buffer, size_t count)
 {
-    segment->start = after_counted(segment, count);
-    segment->written = segment->start;
-    segment->lent = false;
-    segment->frames -= count;
+    buffer->start = after_counted(buffer, count);
+    buffer->written = buffer->start;
+    buffer->by_cma = false;
+    buffer->frames -= count;
 }
 
-bool segment_has_data(const struct segment *segment, size_t skip)
+bool tx_buffer_has_data(const struct tx_buffer *buffer, size_t skip)
 {
-    for (size_t at = after_counted(segment, skip); at < segment->used;) {
+    for (size_t at = after_counted(buffer, skip); at < buffer->used;) {
         struct frame frame;
-        at = step(segment, at, &frame);
-        if (frame.kind == FRAME_MESSAGE || frame.kind == FRAME_ANNOUNCE || frame.kind == FRAME_PUT ||
+        at = step(buffer, at, &frame);
+        if (frame.kind == FRAME_MESSAGE || frame.kind == FRAME_RTS || frame.kind == FRAME_PUT ||
             frame.kind == FRAME_ATOMIC || (frame.kind == FRAME_DATA && frame.flags & FRAME_BULK))
             return true;
     }

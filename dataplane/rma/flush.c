@@ -18,8 +18,7 @@ void flush_launch(struct request *flush)
     list_remove(&flush->node);
     endpoint->rma.flushes_in_backlog--;
     endpoint->rma.unflushed = false;
-    output_urgent(endpoint,
-                  &(struct frame){.kind = FRAME_FLUSH, .flags = FRAME_ACK_NOW, .id = flush->slot.id});
+    tx_urgent(endpoint, &(struct frame){.kind = FRAME_FLUSH, .flags = FRAME_ACK_NOW, .id = flush->slot.id});
 }
 
 /* A flush that timed out and still covers everything. Taking it over keeps a caller who tries again and
@@ -76,14 +75,15 @@ static bool flush_endpoint(struct endpoint *endpoint, struct request *whole)
         line_up(flush);
     else
         flush->state = REQUEST_MOVING;
-    output_hurry(endpoint);
+    tx_schedule(endpoint);
     return true;
 }
 
 struct request *flush_start(struct dataplane *dp, rh_peer peer)
 {
     rh_request *handle;
-    struct request *whole = request_open(dp, REQUEST_FOREIGN, peer, (struct order){&(rh_op){0}, &handle});
+    struct request *whole =
+        request_open(dp, REQUEST_EXTERNAL, peer, (struct completion){&(rh_op){0}, &handle});
     if (!whole)
         return NULL;
     whole->holds = 1;
@@ -173,11 +173,12 @@ rh_status flush_last_outcome(struct dataplane *dp, rh_error *why)
 
 void flush_note_end(struct endpoint *endpoint, bool undelivered)
 {
-    rh_status verdict = endpoint->verdict.status;
+    rh_status final_status = endpoint->final_status.status;
 
     /* A goodbye brings any refusal along. Any other end may have cut one off. */
-    if (undelivered || (verdict != RH_PEER_LEFT && unreported_has_unconfirmed_access(&endpoint->unreported)))
-        operation_note_unreported(endpoint, verdict, REFUSAL_NONE);
+    if (undelivered ||
+        (final_status != RH_PEER_LEFT && unreported_has_unconfirmed_access(&endpoint->unreported)))
+        operation_note_unreported(endpoint, final_status, REFUSAL_NONE);
     endpoint->rma.lost_data = undelivered;
     if (undelivered && endpoint->dp->rma.undelivered.status == RH_OK && !endpoint_was_given_up(endpoint))
         explain_loss(endpoint, &endpoint->dp->rma.undelivered);
@@ -214,7 +215,7 @@ static void ask_again(struct request *flush)
     flush->endpoint->rma.notified_late = false;
     flush->flush.asked_twice = true;
     line_up(flush);
-    output_hurry(flush->endpoint);
+    tx_schedule(flush->endpoint);
 }
 
 /* Not through operation_finish(), which would come back here for each flush in a row. */
@@ -234,7 +235,7 @@ void flush_advance(struct endpoint *endpoint)
         flush_end(first);
         request_complete(endpoint->dp, first);
         if (endpoint->dp->leaving)
-            endpoint_stir(endpoint);
+            endpoint_schedule(endpoint);
     }
 }
 

@@ -8,7 +8,8 @@
 #include "dataplane/rail/tx.h"
 #include "dataplane/tag/send.h"
 
-static struct endpoint *admit(struct dataplane *dp, rh_peer peer, struct order order, rh_status *status)
+static struct endpoint *admit(struct dataplane *dp, rh_peer peer, struct completion completion,
+                              rh_status *status)
 {
     struct endpoint *endpoint = endpoint_open_for(dp, peer, status);
     if (!endpoint)
@@ -18,7 +19,7 @@ static struct endpoint *admit(struct dataplane *dp, rh_peer peer, struct order o
         *status = RH_BUSY;
         return NULL;
     }
-    if (order_is_quiet(order) && UNLIKELY(!unreported_note_access(&endpoint->unreported))) {
+    if (completion_is_unsignaled(completion) && UNLIKELY(!unreported_note_access(&endpoint->unreported))) {
         *status = RH_NO_MEMORY;
         return NULL;
     }
@@ -26,9 +27,9 @@ static struct endpoint *admit(struct dataplane *dp, rh_peer peer, struct order o
 }
 
 static struct request *open_access(struct endpoint *endpoint, enum request_kind kind, uint64_t length,
-                                   struct order order)
+                                   struct completion completion)
 {
-    struct request *request = request_open(endpoint->dp, kind, endpoint->peer, order);
+    struct request *request = request_open(endpoint->dp, kind, endpoint->peer, completion);
     if (!request)
         return NULL;
     request->state = REQUEST_MOVING;
@@ -44,9 +45,9 @@ static struct request *open_access(struct endpoint *endpoint, enum request_kind 
 /* From here on the operation has started, so running out of memory fails it along with the peer. */
 static uint8_t *emit(struct endpoint *endpoint, struct frame *frame)
 {
-    uint8_t *to = output_copy(endpoint, frame);
+    uint8_t *to = tx_copy(endpoint, frame);
     if (!to)
-        endpoint_doom_no_memory(endpoint);
+        endpoint_fail_no_memory(endpoint);
     endpoint->rma.unflushed |= frame->kind == FRAME_MESSAGE || frame->id == 0;
     return to;
 }
@@ -62,9 +63,9 @@ static void notify_in_step(struct endpoint *endpoint, const rh_op *op)
 
 static void put_in_bulk(struct request *request, struct target *target, struct layout *data)
 {
-    request->outflow = (struct outflow){.end = data->total, .id = request->slot.id};
-    request->put.token = target->token;
-    request->put.reach = target->reach;
+    request->bulk_cursor = (struct bulk_cursor){.end = data->total, .id = request->slot.id};
+    request->put.rkey = target->rkey;
+    request->put.end_offset = target->end_offset;
     layout_move(&request->put.target, &target->offsets);
     layout_move(&request->memory, data);
     guard_buffer(request->endpoint->dp, &request->memory, request->length, RH_READ);
@@ -80,71 +81,73 @@ static void put_in_order(struct endpoint *endpoint, uint64_t id, const struct ta
         struct frame frame;
         frame_init(&frame, FRAME_PUT, 0);
         frame.id = id;
-        frame.token = target->token;
-        frame.reach = target->reach;
-        frame.length = (uint32_t)shape_plan(&frame, &target->offsets, position, data->total - position);
+        frame.rkey = target->rkey;
+        frame.end_offset = target->end_offset;
+        frame.length = (uint32_t)remote_iov_plan(&frame, &target->offsets, position, data->total - position);
         uint8_t *to = emit(endpoint, &frame);
         if (!to)
             return;
-        if (frame.shape)
-            shape_encode(&frame, &target->offsets, position, frame.length, to);
-        layout_read(data, position, to + frame.shape, frame.length);
+        if (frame.iov_size)
+            remote_iov_encode(&frame, &target->offsets, position, frame.length, to);
+        layout_read(data, position, to + frame.iov_size, frame.length);
         position += frame.length;
     } while (position < data->total);
 }
 
-rh_status access_put(struct dataplane *dp, struct target *target, struct layout *data, struct order order)
+rh_status rma_put(struct dataplane *dp, struct target *target, struct layout *data,
+                  struct completion completion)
 {
     rh_status status;
-    struct endpoint *endpoint = admit(dp, target->peer, order, &status);
+    struct endpoint *endpoint = admit(dp, target->peer, completion, &status);
     if (!endpoint)
         return status;
     uint64_t length = data->total;
     bool copied = length <= dp->copy_limit;
-    bool notifies = order.op->flags & RH_NOTIFY;
-    bool is_one_frame = copied && target->offsets.count <= FRAME_SHAPE_MAX / FRAME_EXTENT_SIZE;
+    bool notifies = completion.op->flags & RH_NOTIFY;
+    bool is_one_frame = copied && target->offsets.count <= FRAME_IOV_MAX / FRAME_EXTENT_SIZE;
     bool notifies_later = notifies && !(is_one_frame && send_can_go(endpoint, 0));
     if (notifies_later && !send_can_wait(endpoint))
         return RH_BUSY;
 
     struct request *request = NULL;
-    if (!is_one_frame || notifies_later || !order_is_quiet(order)) {
-        request = open_access(endpoint, REQUEST_PUT, length, order);
+    if (!is_one_frame || notifies_later || !completion_is_unsignaled(completion)) {
+        request = open_access(endpoint, REQUEST_PUT, length, completion);
         if (!request)
             return RH_NO_MEMORY;
         request->flags = notifies_later ? RH_NOTIFY : 0;
-        request->tag = order.op->notify_tag;
-        request->immediate = order.op->immediate;
+        request->tag = completion.op->notify_tag;
+        request->immediate = completion.op->immediate;
     }
     if (copied)
         put_in_order(endpoint, request ? request->slot.id : 0, target, data);
     else
         put_in_bulk(request, target, data);
     if (notifies && !notifies_later)
-        notify_in_step(endpoint, order.op);
+        notify_in_step(endpoint, completion.op);
     endpoint->counters.puts++;
-    output_offer(endpoint, FRAME_HEADER_MAX + length);
+    tx_offer(endpoint, FRAME_HEADER_MAX + length);
     return RH_OK;
 }
 
-bool access_put_short_cut(struct dataplane *dp, rh_peer peer, uint64_t token, uint64_t offset,
-                          const void *data, size_t length, rh_request **handle)
+bool rma_put_fast_path(struct dataplane *dp, rh_peer peer, uint64_t rkey, uint64_t offset, const void *data,
+                       size_t length, rh_request **handle)
 {
     if (length == 0 || offset + length < offset || !endpoint_in_use(dp, peer))
         return false;
     struct target target = {
-        .peer = peer, .token = token, .reach = offset + length, .offsets = layout_range(offset, length)};
+        .peer = peer, .rkey = rkey, .end_offset = offset + length, .offsets = layout_range(offset, length)};
     struct layout buffer = layout_buffer(data, length);
-    return access_put(dp, &target, &buffer, order_plain(handle)) == RH_OK;
+    return rma_put(dp, &target, &buffer, completion_plain(handle)) == RH_OK;
 }
 
-rh_status access_get(struct dataplane *dp, struct target *source, struct layout *buffer, struct order order)
+rh_status rma_get(struct dataplane *dp, struct target *source, struct layout *buffer,
+                  struct completion completion)
 {
     rh_status status;
-    struct endpoint *endpoint = admit(dp, source->peer, order, &status);
+    struct endpoint *endpoint = admit(dp, source->peer, completion, &status);
     if (!endpoint)
         return status;
-    struct request *request = open_access(endpoint, REQUEST_GET, buffer->total, order);
+    struct request *request = open_access(endpoint, REQUEST_GET, buffer->total, completion);
     if (!request)
         return RH_NO_MEMORY;
     layout_move(&request->memory, buffer);
@@ -156,28 +159,28 @@ rh_status access_get(struct dataplane *dp, struct target *source, struct layout 
         struct frame frame;
         frame_init(&frame, FRAME_GET, 0);
         frame.id = request->slot.id;
-        frame.token = source->token;
-        frame.reach = source->reach;
+        frame.rkey = source->rkey;
+        frame.end_offset = source->end_offset;
         frame.position = position;
-        frame.total = shape_plan(&frame, &source->offsets, position, request->length - position);
+        frame.total = remote_iov_plan(&frame, &source->offsets, position, request->length - position);
         uint8_t *to = emit(endpoint, &frame);
         if (!to)
             break;
-        if (frame.shape)
-            shape_encode(&frame, &source->offsets, position, frame.total, to);
+        if (frame.iov_size)
+            remote_iov_encode(&frame, &source->offsets, position, frame.total, to);
         position += frame.total;
-        queued += FRAME_HEADER_MAX + frame.shape;
+        queued += FRAME_HEADER_MAX + frame.iov_size;
     } while (position < request->length);
     endpoint->counters.gets++;
-    output_offer(endpoint, queued);
+    tx_offer(endpoint, queued);
     return RH_OK;
 }
 
-rh_status access_atomic(struct dataplane *dp, const struct target *target, const rh_update *update,
-                        struct order order)
+rh_status rma_atomic(struct dataplane *dp, const struct target *target, const rh_update *update,
+                     struct completion completion)
 {
     rh_status status;
-    struct endpoint *endpoint = admit(dp, target->peer, order, &status);
+    struct endpoint *endpoint = admit(dp, target->peer, completion, &status);
     if (!endpoint)
         return status;
     struct frame frame;
@@ -185,12 +188,12 @@ rh_status access_atomic(struct dataplane *dp, const struct target *target, const
     frame.flags = update->fetched ? FRAME_FETCH : 0;
     frame.word = update->kind | update->width << 8;
     frame.id = 0;
-    frame.token = target->token;
+    frame.rkey = target->rkey;
     frame.offset = target->offsets.base;
     frame.value = update->operand;
     frame.expected = update->expected;
-    if (update->fetched || !order_is_quiet(order)) {
-        struct request *request = open_access(endpoint, REQUEST_ATOMIC, update->width, order);
+    if (update->fetched || !completion_is_unsignaled(completion)) {
+        struct request *request = open_access(endpoint, REQUEST_ATOMIC, update->width, completion);
         if (!request)
             return RH_NO_MEMORY;
         request->memory = layout_buffer(update->fetched, update->fetched ? update->width : 0);
@@ -198,7 +201,7 @@ rh_status access_atomic(struct dataplane *dp, const struct target *target, const
     }
     emit(endpoint, &frame);
     endpoint->counters.atomics++;
-    output_offer(endpoint, FRAME_HEADER_MAX);
+    tx_offer(endpoint, FRAME_HEADER_MAX);
     return RH_OK;
 }
 
@@ -213,7 +216,7 @@ static void stop_putting(struct request *request)
 {
     if (list_empty(&request->node))
         return;
-    request->remaining -= MIN(request->remaining, request->outflow.end - request->outflow.next);
+    request->remaining -= MIN(request->remaining, request->bulk_cursor.end - request->bulk_cursor.next);
     list_remove(&request->node);
 }
 
@@ -227,7 +230,7 @@ static enum refusal refusal_in(struct request *request, const struct frame *repl
     return reply->value == request->put.region_serial ? REFUSAL_NONE : REFUSAL_NO_REGION;
 }
 
-bool access_take_reply(struct request *request, const struct frame *frame)
+bool rma_take_reply(struct request *request, const struct frame *frame)
 {
     bool answerable = request->kind == REQUEST_PUT || request->kind == REQUEST_ATOMIC ||
                       (request->kind == REQUEST_GET && frame->word != REFUSAL_NONE);
@@ -245,11 +248,11 @@ bool access_take_reply(struct request *request, const struct frame *frame)
     return true;
 }
 
-void access_end(struct request *request)
+void rma_end(struct request *request)
 {
     struct endpoint *endpoint = request->endpoint;
     if (endpoint->rma.accesses-- >= ACCESSES_AHEAD / 2)
-        endpoint->dp->news++; /* somebody may have been told "busy" */
+        endpoint->dp->event_seq++; /* somebody may have been told "busy" */
     layout_free(&request->put.target, &endpoint->dp->pool);
     if (request->kind == REQUEST_PUT && request->flags & RH_NOTIFY && request->status == RH_OK)
         send_notification(endpoint, request->tag, request->immediate);

@@ -8,21 +8,23 @@
 /* Memory at a peer. */
 struct target {
     rh_peer peer;
-    uint64_t token;
+    uint64_t rkey;
     struct layout offsets;
-    uint64_t reach; /* UINT64_MAX, which is refused, if the offsets wrap */
+    uint64_t end_offset; /* UINT64_MAX, which is refused, if the offsets wrap */
 };
 
-rh_status access_put(struct dataplane *dp, struct target *target, struct layout *data, struct order order);
+rh_status rma_put(struct dataplane *dp, struct target *target, struct layout *data,
+                  struct completion completion);
 /* The same for a buffer within the copy limit. False, with nothing done, if it has to take the long way. */
-bool access_put_short_cut(struct dataplane *dp, rh_peer peer, uint64_t token, uint64_t offset,
-                          const void *data, size_t length, rh_request **handle);
+bool rma_put_fast_path(struct dataplane *dp, rh_peer peer, uint64_t rkey, uint64_t offset, const void *data,
+                       size_t length, rh_request **handle);
 
-rh_status access_get(struct dataplane *dp, struct target *source, struct layout *buffer, struct order order);
-rh_status access_atomic(struct dataplane *dp, const struct target *target, const rh_update *update,
-                        struct order order);
+rh_status rma_get(struct dataplane *dp, struct target *source, struct layout *buffer,
+                  struct completion completion);
+rh_status rma_atomic(struct dataplane *dp, const struct target *target, const rh_update *update,
+                     struct completion completion);
 
-bool access_take_reply(struct request *request, const struct frame *frame);
+bool rma_take_reply(struct request *request, const struct frame *frame);
 
 /* For operation_finish(). */
-void access_end(struct request *request);
+void rma_end(struct request *request);

@@ -5,14 +5,14 @@
 
 #include <stdlib.h>
 
-rh_status region_create(struct dataplane *dp, uint64_t token, void *base, size_t length, unsigned rights)
+rh_status region_create(struct dataplane *dp, uint64_t rkey, void *base, size_t length, unsigned rights)
 {
-    if (map_get(&dp->rma.regions, map_key(token, 0)))
+    if (map_get(&dp->rma.regions, map_key(rkey, 0)))
         return RH_BUSY;
     if (dp->rma.regions.count >= (size_t)dp->settings->limits.regions)
         return RH_LIMIT;
     struct region *region = malloc(sizeof *region);
-    if (!region || !map_put(&dp->rma.regions, map_key(token, 0), region)) {
+    if (!region || !map_put(&dp->rma.regions, map_key(rkey, 0), region)) {
         free(region);
         return RH_NO_MEMORY;
     }
@@ -20,20 +20,20 @@ rh_status region_create(struct dataplane *dp, uint64_t token, void *base, size_t
         .base = (uintptr_t)base, .length = length, .serial = ++dp->rma.regions_made, .rights = rights};
     struct layout memory = layout_buffer(base, length);
     region->guarded = length && dp->callbacks.region_can_fault(dp->callbacks.user, &memory, rights);
-    list_init(&region->landings);
-    list_init(&region->serves);
+    list_init(&region->rx_frames);
+    list_init(&region->get_replies);
     return RH_OK;
 }
 
-struct region *region_admit(struct dataplane *dp, uint64_t token, unsigned rights, uint64_t reach,
+struct region *region_admit(struct dataplane *dp, uint64_t rkey, unsigned rights, uint64_t end_offset,
                             enum refusal *refusal)
 {
-    struct region *region = map_get(&dp->rma.regions, map_key(token, 0));
+    struct region *region = map_get(&dp->rma.regions, map_key(rkey, 0));
     if (!region)
         *refusal = REFUSAL_NO_REGION;
     else if ((region->rights & rights) != rights)
         *refusal = REFUSAL_RIGHTS;
-    else if (reach > region->length)
+    else if (end_offset > region->length)
         *refusal = REFUSAL_BOUNDS;
     else
         *refusal = REFUSAL_NONE;
@@ -41,54 +41,54 @@ struct region *region_admit(struct dataplane *dp, uint64_t token, unsigned right
 }
 
 /* Frames that have been framed must go out whole, and perhaps again, so they get a copy. */
-static void detach_all(struct endpoint *endpoint, struct list *segments, const struct request *serve)
+static void detach_all(struct endpoint *endpoint, struct list *buffers, const struct request *get_reply)
 {
-    list_for_each (segment, segments, struct segment, node)
-        if (segment->lender == serve && !segment_detach(endpoint, segment))
-            endpoint_doom_no_memory(endpoint);
+    list_for_each (buffer, buffers, struct tx_buffer, node)
+        if (buffer->owner == get_reply && !tx_buffer_detach(endpoint, buffer))
+            endpoint_fail_no_memory(endpoint);
 }
 
-/* Only closing the link ends a loan. The frames go again on the next rail, from their copies. */
-static void recall_loans(struct rail *rail, const struct request *serve)
+/* Only closing the link ends a CMA copy. The frames go again on the next rail, from their copies. */
+static void revoke_cma(struct rail *rail, const struct request *get_reply)
 {
-    list_for_each (segment, &rail->kept, struct segment, node)
-        if (segment->lender == serve && segment->lent)
+    list_for_each (buffer, &rail->kept, struct tx_buffer, node)
+        if (buffer->owner == get_reply && buffer->by_cma)
             rail_break(rail, "a region was destroyed while the peer was reading it");
 }
 
-static void cut_short(struct request *serve)
+static void cut_short(struct request *get_reply)
 {
-    struct endpoint *endpoint = serve->endpoint;
-    struct outflow *outflow = &serve->outflow;
-    if (outflow->next < outflow->end)
-        serve_refuse(endpoint, outflow->id, outflow->end - outflow->next, REFUSAL_NO_REGION);
-    list_remove(&serve->node);
-    serve->holds++;
+    struct endpoint *endpoint = get_reply->endpoint;
+    struct bulk_cursor *bulk_cursor = &get_reply->bulk_cursor;
+    if (bulk_cursor->next < bulk_cursor->end)
+        rma_target_refuse(endpoint, bulk_cursor->id, bulk_cursor->end - bulk_cursor->next, REFUSAL_NO_REGION);
+    list_remove(&get_reply->node);
+    get_reply->holds++;
     list_for_each (rail, &endpoint->rails.all, struct rail, node) {
-        recall_loans(rail, serve);
-        detach_all(endpoint, &rail->kept, serve);
+        revoke_cma(rail, get_reply);
+        detach_all(endpoint, &rail->kept, get_reply);
     }
-    detach_all(endpoint, &endpoint->rails.resend, serve);
-    operation_unhold(serve);
+    detach_all(endpoint, &endpoint->rails.resend, get_reply);
+    operation_unhold(get_reply);
 }
 
-bool region_is_being_read(const struct dataplane *dp, uint64_t token)
+bool region_is_being_read(const struct dataplane *dp, uint64_t rkey)
 {
-    const struct region *region = map_get(&dp->rma.regions, map_key(token, 0));
-    return region && !list_empty(&region->serves);
+    const struct region *region = map_get(&dp->rma.regions, map_key(rkey, 0));
+    return region && !list_empty(&region->get_replies);
 }
 
-rh_status region_destroy(struct dataplane *dp, uint64_t token)
+rh_status region_destroy(struct dataplane *dp, uint64_t rkey)
 {
-    struct region *region = map_remove(&dp->rma.regions, map_key(token, 0));
+    struct region *region = map_remove(&dp->rma.regions, map_key(rkey, 0));
     if (!region)
         return RH_INVALID;
-    for (struct landing *landing; (landing = list_pop(&region->landings, struct landing, in_region));) {
-        landing->room = 0;
-        landing->refusal = REFUSAL_NO_REGION;
+    for (struct rx_frame *rx_frame; (rx_frame = list_pop(&region->rx_frames, struct rx_frame, in_region));) {
+        rx_frame->room = 0;
+        rx_frame->refusal = REFUSAL_NO_REGION;
     }
-    for (struct request *serve; (serve = list_pop(&region->serves, struct request, in_region));)
-        cut_short(serve);
+    for (struct request *get_reply; (get_reply = list_pop(&region->get_replies, struct request, in_region));)
+        cut_short(get_reply);
     free(region);
     return RH_OK;
 }

@@ -1,4 +1,4 @@
-/* Memory that peers may reach, found by its random token. */
+/* Memory that peers may reach, found by its random rkey. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"
@@ -6,23 +6,23 @@
 struct region {
     uint64_t base;
     uint64_t length;
-    uint64_t serial; /* tells it from an earlier one with the same token; never 0 */
+    uint64_t serial; /* tells it from an earlier one with the same rkey; never 0 */
     unsigned rights;
-    bool guarded;         /* see guard.h */
-    struct list landings; /* puts that are half read */
-    struct list serves;   /* gets whose answers point into it */
+    bool guarded;            /* see guard.h */
+    struct list rx_frames;   /* puts that are half read */
+    struct list get_replies; /* gets whose answers point into it */
 };
 
-/* `token` is random and not 0. RH_BUSY if it is taken, and RH_LIMIT at limits.regions. */
-rh_status region_create(struct dataplane *dp, uint64_t token, void *base, size_t length, unsigned rights);
+/* `rkey` is random and not 0. RH_BUSY if it is taken, and RH_LIMIT at limits.regions. */
+rh_status region_create(struct dataplane *dp, uint64_t rkey, void *base, size_t length, unsigned rights);
 
 /* Whether answers to gets point into it, which their acknowledgements will end. */
-bool region_is_being_read(const struct dataplane *dp, uint64_t token);
+bool region_is_being_read(const struct dataplane *dp, uint64_t rkey);
 
 /* Never waits: after the next settling nothing points into the memory. RH_INVALID if there is no such
  * region. */
-rh_status region_destroy(struct dataplane *dp, uint64_t token);
+rh_status region_destroy(struct dataplane *dp, uint64_t rkey);
 
-/* The region, if an access with these rights may go as far as `reach` in it; else NULL and why not. */
-struct region *region_admit(struct dataplane *dp, uint64_t token, unsigned rights, uint64_t reach,
+/* The region, if an access with these rights may go as far as `end_offset` in it; else NULL and why not. */
+struct region *region_admit(struct dataplane *dp, uint64_t rkey, unsigned rights, uint64_t end_offset,
                             enum refusal *refusal);

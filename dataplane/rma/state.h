@@ -16,7 +16,7 @@ struct rma_peer {
     bool lost_data;     /* it ended without all that was sent, so every flush fails */
 
     /* As the target. */
-    size_t serves;
+    size_t get_replies;
     bool last_put_refused;
     enum refusal quiet_refusal; /* the first of an access without an id, since a flush was last answered */
 };

@@ -8,7 +8,7 @@
 #include "dataplane/rma/region.h"
 
 enum {
-    SERVES_MAX = 4 * ACCESSES_AHEAD,
+    GET_REPLIES_MAX = 4 * ACCESSES_AHEAD,
     COPIED_ANSWERS = 1 << 20, /* bytes kept for one peer, beyond which even short answers are borrowed */
 };
 
@@ -16,9 +16,9 @@ enum {
 static COLD void refuse_quiet_access(struct endpoint *endpoint, struct frame *reply)
 {
     endpoint->rma.quiet_refusal = reply->word;
-    if (endpoint->state <= ENDPOINT_DRAINING && !output_copy(endpoint, reply))
-        endpoint_doom_no_memory(endpoint);
-    output_hurry(endpoint);
+    if (endpoint->state <= ENDPOINT_DRAINING && !tx_copy(endpoint, reply))
+        endpoint_fail_no_memory(endpoint);
+    tx_schedule(endpoint);
 }
 
 static void reply(struct endpoint *endpoint, uint64_t id, uint64_t length, uint64_t value,
@@ -35,28 +35,28 @@ static void reply(struct endpoint *endpoint, uint64_t id, uint64_t length, uint6
     if (UNLIKELY(id == 0) && endpoint->rma.quiet_refusal == REFUSAL_NONE)
         refuse_quiet_access(endpoint, &frame);
     else
-        output_urgent(endpoint, &frame);
+        tx_urgent(endpoint, &frame);
 }
 
-void serve_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal)
+void rma_target_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal)
 {
     reply(endpoint, id, length, 0, refusal);
 }
 
-void serve_flush(struct endpoint *endpoint, const struct frame *frame)
+void rma_target_flush(struct endpoint *endpoint, const struct frame *frame)
 {
     if (endpoint->state == ENDPOINT_OPEN)
         endpoint->rma.quiet_refusal = REFUSAL_NONE;
-    output_urgent(endpoint, &(struct frame){.kind = FRAME_REPLY, .id = frame->id});
+    tx_urgent(endpoint, &(struct frame){.kind = FRAME_REPLY, .id = frame->id});
 }
 
-static bool decode(struct endpoint *endpoint, const struct frame *frame, const uint8_t *shape,
+static bool decode(struct endpoint *endpoint, const struct frame *frame, const uint8_t *remote_iov,
                    uint64_t length, const struct region *region, struct layout *layout, uint64_t *position)
 {
     rh_status status =
-        shape_decode(frame, shape, length, region->base, &endpoint->dp->pool, layout, position);
+        remote_iov_decode(frame, remote_iov, length, region->base, &endpoint->dp->pool, layout, position);
     if (status == RH_NO_MEMORY)
-        endpoint_doom_no_memory(endpoint);
+        endpoint_fail_no_memory(endpoint);
     else if (status != RH_OK)
         endpoint_reject(endpoint, "an access beyond its own stated reach");
     layout->guarded = region->guarded;
@@ -68,17 +68,17 @@ static void conclude_put(struct endpoint *endpoint, const struct frame *frame, u
 {
     if (frame_is_ordered(frame))
         endpoint->rma.last_put_refused = refusal != REFUSAL_NONE;
-    endpoint->dp->news++;
+    endpoint->dp->event_seq++;
     reply(endpoint, frame->id, frame->length, region_serial, refusal);
 }
 
-SHORT_CUT bool serve_put_short_cut(struct endpoint *endpoint, const struct frame *frame,
-                                   const uint8_t *payload)
+FLATTEN bool rma_target_put_fast_path(struct endpoint *endpoint, const struct frame *frame,
+                                      const uint8_t *payload)
 {
     enum refusal refusal;
-    struct region *region = region_admit(endpoint->dp, frame->token, RH_WRITE, frame->reach, &refusal);
-    if (!region || region->guarded || frame->shape ||
-        !shape_is_within(frame->offset, frame->length, frame->reach))
+    struct region *region = region_admit(endpoint->dp, frame->rkey, RH_WRITE, frame->end_offset, &refusal);
+    if (!region || region->guarded || frame->iov_size ||
+        !remote_iov_is_within(frame->offset, frame->length, frame->end_offset))
         return false;
     struct layout memory = layout_range(region->base + frame->offset, frame->length);
     layout_write(&memory, 0, payload, frame->length);
@@ -86,26 +86,26 @@ SHORT_CUT bool serve_put_short_cut(struct endpoint *endpoint, const struct frame
     return true;
 }
 
-bool serve_begin_put(struct endpoint *endpoint, struct landing *landing, const uint8_t *shape)
+bool rma_target_begin_put(struct endpoint *endpoint, struct rx_frame *rx_frame, const uint8_t *remote_iov)
 {
-    const struct frame *frame = &landing->frame;
+    const struct frame *frame = &rx_frame->frame;
     struct region *region =
-        region_admit(endpoint->dp, frame->token, RH_WRITE, frame->reach, &landing->refusal);
-    landing->own.pieces = NULL;
-    landing->region_serial = region ? region->serial : 0;
+        region_admit(endpoint->dp, frame->rkey, RH_WRITE, frame->end_offset, &rx_frame->refusal);
+    rx_frame->own.pieces = NULL;
+    rx_frame->region_serial = region ? region->serial : 0;
     if (!region)
         return true;
-    if (!decode(endpoint, frame, shape, frame->length, region, &landing->own, &landing->position))
+    if (!decode(endpoint, frame, remote_iov, frame->length, region, &rx_frame->own, &rx_frame->position))
         return false;
-    landing->memory = &landing->own;
-    landing->room = frame->length;
-    list_append(&region->landings, &landing->in_region);
+    rx_frame->memory = &rx_frame->own;
+    rx_frame->room = frame->length;
+    list_append(&region->rx_frames, &rx_frame->in_region);
     return true;
 }
 
-void serve_finish_put(struct endpoint *endpoint, struct landing *landing)
+void rma_target_finish_put(struct endpoint *endpoint, struct rx_frame *rx_frame)
 {
-    conclude_put(endpoint, &landing->frame, landing->region_serial, landing->refusal);
+    conclude_put(endpoint, &rx_frame->frame, rx_frame->region_serial, rx_frame->refusal);
 }
 
 static bool answer_by_copy(struct endpoint *endpoint, const struct frame *get, const struct layout *memory,
@@ -115,7 +115,7 @@ static bool answer_by_copy(struct endpoint *endpoint, const struct frame *get, c
     frame_init(&frame, FRAME_DATA, get->total);
     frame.id = get->id;
     frame.position = get->position;
-    uint8_t *to = output_copy(endpoint, &frame);
+    uint8_t *to = tx_copy(endpoint, &frame);
     if (to)
         layout_read(memory, position, to, get->total);
     return to;
@@ -124,17 +124,18 @@ static bool answer_by_copy(struct endpoint *endpoint, const struct frame *get, c
 static bool answer_in_bulk(struct endpoint *endpoint, const struct frame *get, struct region *region,
                            struct layout *memory, uint64_t position)
 {
-    struct request *serve = request_open_silent(endpoint->dp, REQUEST_SERVE, endpoint->peer);
-    if (!serve)
+    struct request *get_reply = request_open_silent(endpoint->dp, REQUEST_GET_REPLY, endpoint->peer);
+    if (!get_reply)
         return false;
-    serve->state = REQUEST_MOVING;
-    serve->length = get->total;
-    serve->outflow = (struct outflow){position, position + get->total, get->id, get->position - position};
-    layout_move(&serve->memory, memory);
-    list_append(&region->serves, &serve->in_region);
-    endpoint->rma.serves++;
-    operation_enter(endpoint, serve, false);
-    stripe_add(serve);
+    get_reply->state = REQUEST_MOVING;
+    get_reply->length = get->total;
+    get_reply->bulk_cursor =
+        (struct bulk_cursor){position, position + get->total, get->id, get->position - position};
+    layout_move(&get_reply->memory, memory);
+    list_append(&region->get_replies, &get_reply->in_region);
+    endpoint->rma.get_replies++;
+    operation_enter(endpoint, get_reply, false);
+    stripe_add(get_reply);
     return true;
 }
 
@@ -147,28 +148,28 @@ static size_t longest_copied_answer(const struct endpoint *endpoint, const struc
     return has_room ? endpoint->dp->copy_limit : sizeof(uint64_t);
 }
 
-bool serve_get(struct endpoint *endpoint, const struct frame *frame, const uint8_t *shape)
+bool rma_target_get(struct endpoint *endpoint, const struct frame *frame, const uint8_t *remote_iov)
 {
     struct dataplane *dp = endpoint->dp;
     enum refusal refusal = dp->leaving ? REFUSAL_LEAVING : REFUSAL_TOO_MANY;
-    struct region *region = dp->leaving || endpoint->rma.serves >= SERVES_MAX
+    struct region *region = dp->leaving || endpoint->rma.get_replies >= GET_REPLIES_MAX
                                 ? NULL
-                                : region_admit(dp, frame->token, RH_READ, frame->reach, &refusal);
+                                : region_admit(dp, frame->rkey, RH_READ, frame->end_offset, &refusal);
     if (!region) {
-        serve_refuse(endpoint, frame->id, frame->total, refusal);
+        rma_target_refuse(endpoint, frame->id, frame->total, refusal);
         return true;
     }
     struct layout memory;
     uint64_t position;
-    if (!decode(endpoint, frame, shape, frame->total, region, &memory, &position))
+    if (!decode(endpoint, frame, remote_iov, frame->total, region, &memory, &position))
         return false;
     bool copied = frame->total <= longest_copied_answer(endpoint, region);
     bool answered = copied ? answer_by_copy(endpoint, frame, &memory, position)
                            : answer_in_bulk(endpoint, frame, region, &memory, position);
     layout_free(&memory, &dp->pool);
     if (!answered)
-        endpoint_doom_no_memory(endpoint);
-    output_hurry(endpoint);
+        endpoint_fail_no_memory(endpoint);
+    tx_schedule(endpoint);
     return answered;
 }
 
@@ -210,7 +211,7 @@ static uint64_t update_64(uint64_t *word, rh_atomic_kind kind, const struct fram
     return old;
 }
 
-bool serve_atomic(struct endpoint *endpoint, const struct frame *frame)
+bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame)
 {
     uint32_t kind = frame->word & 0xff;
     uint32_t width = frame->word >> 8;
@@ -218,25 +219,25 @@ bool serve_atomic(struct endpoint *endpoint, const struct frame *frame)
         return endpoint_reject(endpoint, "an unknown atomic");
     enum refusal refusal;
     unsigned rights = RH_WRITE | (frame->flags & FRAME_FETCH ? RH_READ : 0);
-    uint64_t reach = frame->offset > UINT64_MAX - width ? UINT64_MAX : frame->offset + width;
-    const struct region *region = region_admit(endpoint->dp, frame->token, rights, reach, &refusal);
+    uint64_t end_offset = frame->offset > UINT64_MAX - width ? UINT64_MAX : frame->offset + width;
+    const struct region *region = region_admit(endpoint->dp, frame->rkey, rights, end_offset, &refusal);
     if (region && (region->base + frame->offset) % width)
         refusal = REFUSAL_ALIGNMENT;
     else if (region && region->guarded && !guard_probe_word(layout_pointer(region->base + frame->offset)))
         refusal = REFUSAL_FAULT;
     if (!region || refusal) {
-        serve_refuse(endpoint, frame->id, width, refusal);
+        rma_target_refuse(endpoint, frame->id, width, refusal);
         return true;
     }
     void *word = layout_pointer(region->base + frame->offset);
     uint64_t old = width == 4 ? update_32(word, kind, frame) : update_64(word, kind, frame);
-    endpoint->dp->news++;
+    endpoint->dp->event_seq++;
     reply(endpoint, frame->id, width, frame->flags & FRAME_FETCH ? old : 0, REFUSAL_NONE);
     return true;
 }
 
-void serve_end(struct request *serve)
+void rma_target_end(struct request *get_reply)
 {
-    list_remove(&serve->in_region);
-    serve->endpoint->rma.serves--;
+    list_remove(&get_reply->in_region);
+    get_reply->endpoint->rma.get_replies--;
 }

@@ -6,14 +6,14 @@
 #include "dataplane/core/endpoint.h"
 
 /* The next two in one, for a whole, plain put that is allowed. False if it did nothing. */
-bool serve_put_short_cut(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
+bool rma_target_put_fast_path(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
 
-bool serve_begin_put(struct endpoint *endpoint, struct landing *landing, const uint8_t *shape);
-void serve_finish_put(struct endpoint *endpoint, struct landing *landing);
-bool serve_get(struct endpoint *endpoint, const struct frame *frame, const uint8_t *shape);
-void serve_flush(struct endpoint *endpoint, const struct frame *frame);
-bool serve_atomic(struct endpoint *endpoint, const struct frame *frame);
+bool rma_target_begin_put(struct endpoint *endpoint, struct rx_frame *rx_frame, const uint8_t *remote_iov);
+void rma_target_finish_put(struct endpoint *endpoint, struct rx_frame *rx_frame);
+bool rma_target_get(struct endpoint *endpoint, const struct frame *frame, const uint8_t *remote_iov);
+void rma_target_flush(struct endpoint *endpoint, const struct frame *frame);
+bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame);
 
-void serve_end(struct request *serve);
+void rma_target_end(struct request *get_reply);
 
-void serve_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal);
+void rma_target_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal);

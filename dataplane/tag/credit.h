@@ -1,6 +1,6 @@
 /* Bounds what a receiver holds undelivered, without ever leaving a rail unread.
  *
- * A sender spends credit on each message and announcement, as much as holding it can cost, and gets it back
+ * A sender spends credit on each message and RTS, as much as holding it can cost, and gets it back
  * on delivery. Each peer starts with a guaranteed share. One that runs short demands more, which the receiver
  * grants from data.receive_budget; one that falls idle hands the surplus back. Refused, a sender holds its
  * messages until credit returns, and is told which tags the receiver is hungry for. If it holds such a
@@ -19,27 +19,27 @@ struct pattern;
 enum {
     CREDIT_SHARE = 64 << 10,
     CREDIT_PER_MESSAGE = 704,          /* see the assertion in credit.c */
-    CREDIT_SHORT_HEAD = RH_HEADER_MAX, /* an announcement carries at least this, and an overdraft no more */
+    CREDIT_SHORT_HEAD = RH_HEADER_MAX, /* an RTS carries at least this, and an overdraft no more */
     CREDIT_SENDS_AHEAD = 4096,         /* announced or held up, for one peer; the next is told "busy" */
 };
 
 enum credit_state {
     CREDIT_FLOWING,
-    CREDIT_DEMANDED,
+    CREDIT_REQUESTED,
     CREDIT_REFUSED,
-    CREDIT_PASSING,    /* refused, and the backlog has an awaited message */
-    CREDIT_ANNOUNCING, /* that one has passed; others are announced while the credit lasts */
+    CREDIT_PASSING,  /* refused, and the backlog has an awaited message */
+    CREDIT_RTS_ONLY, /* that one has passed; others are announced while the credit lasts */
 };
 
-enum { HUNGER_TAGS = 8 };
+enum { AWAITED_TAGS_MAX = 8 };
 
 /* The tags that a receiver has said it waits for, since it last refused. Too many count as any tag. */
-struct hunger {
+struct awaited_tags {
     size_t count;
     struct masked_tag {
         uint64_t tag;
         uint64_t mask;
-    } tags[HUNGER_TAGS];
+    } tags[AWAITED_TAGS_MAX];
 };
 
 struct credit {
@@ -54,8 +54,8 @@ struct credit {
     size_t held;
     size_t owed; /* delivered, and not yet returned */
 
-    struct hunger heard;
-    struct hunger told;
+    struct awaited_tags heard;
+    struct awaited_tags told;
 };
 
 #define CREDIT_AT_START ((struct credit){.available = CREDIT_SHARE, .window = CREDIT_SHARE})
@@ -68,7 +68,7 @@ static inline size_t credit_cost(size_t payload)
 
 static inline size_t credit_cost_of(const struct frame *frame)
 {
-    return frame->kind == FRAME_ANNOUNCE && frame->flags & FRAME_OVERDRAFT ? 0 : credit_cost(frame->length);
+    return frame->kind == FRAME_RTS && frame->flags & FRAME_OVERDRAFT ? 0 : credit_cost(frame->length);
 }
 
 static inline void credit_spend(struct credit *credit, size_t cost)
@@ -84,7 +84,7 @@ static inline bool credit_covers(const struct credit *credit, size_t cost)
 }
 
 /* Asks for more, unless it has asked already. */
-void credit_demand(struct endpoint *endpoint, size_t cost);
+void credit_request(struct endpoint *endpoint, size_t cost);
 
 /* A message with this tag has joined the backlog, or leaves it. */
 void credit_note_held_back(struct credit *credit, uint64_t tag);
@@ -96,8 +96,8 @@ void credit_deliver(struct endpoint *endpoint, size_t cost);
 
 /* These tell peers that were refused what the application waits for: such a message, or any for its handlers.
  */
-void credit_hunger(struct dataplane *dp, const struct pattern *pattern);
-void credit_hunger_for_handlers(struct endpoint *endpoint);
+void credit_await(struct dataplane *dp, const struct pattern *pattern);
+void credit_await_for_handlers(struct endpoint *endpoint);
 
 bool credit_take_frame(struct endpoint *endpoint, const struct frame *frame);
 

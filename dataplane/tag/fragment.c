@@ -32,5 +32,5 @@ void fragment_recycle(struct dataplane *dp, void *data)
         return;
     pool_give(&dp->pool, data, dp->settings->data.fragment_size);
     if (dp->tag.fragments_out-- == (size_t)dp->settings->pool.fragments)
-        dp->news++;
+        dp->event_seq++;
 }

@@ -14,23 +14,23 @@ void handler_resume(struct endpoint *endpoint)
         list_append_once(&endpoint->dp->tag.handling, &endpoint->tag.in_handling);
 }
 
-void handler_queue(struct arrival *arrival)
+void handler_queue(struct unexpected *unexpected)
 {
-    arrival->place = ARRIVAL_HANDLED;
-    list_append(&arrival->endpoint->tag.handled, &arrival->in_handled);
-    handler_resume(arrival->endpoint);
+    unexpected->place = UNEXPECTED_HANDLED;
+    list_append(&unexpected->endpoint->tag.handled, &unexpected->in_handled);
+    handler_resume(unexpected->endpoint);
 }
 
 /* False if it had to stop at a message whose rest is being pulled. */
 static bool hand_back_from(struct endpoint *endpoint, uint64_t tag)
 {
-    list_for_each (arrival, &endpoint->tag.handled, struct arrival, in_handled) {
-        if (arrival->envelope.tag != tag)
+    list_for_each (unexpected, &endpoint->tag.handled, struct unexpected, in_handled) {
+        if (unexpected->envelope.tag != tag)
             continue;
-        if (arrival->being_pulled)
+        if (unexpected->being_pulled)
             return false;
-        arrival_loosen(arrival);
-        arrival_match(arrival);
+        unexpected_unlink(unexpected);
+        unexpected_match(unexpected);
     }
     return true;
 }
@@ -44,7 +44,7 @@ static void hand_back(struct dataplane *dp, uint64_t tag)
         all &= hand_back_from(endpoint, tag);
     if (all)
         free(map_remove(&dp->tag.handlers, map_key(tag, 0)));
-    dp->news++;
+    dp->event_seq++;
 }
 
 rh_status handler_set(struct dataplane *dp, uint64_t tag, rh_handler_fn *function, void *user)
@@ -67,46 +67,46 @@ rh_status handler_set(struct dataplane *dp, uint64_t tag, rh_handler_fn *functio
     *handler = (struct handler){function, user, tag};
     const struct pattern pattern = {RH_ANY_PEER, tag, RH_EXACT_TAG};
     for (struct unmatched *waiting; (waiting = matcher_find_unmatched(&dp->tag.matcher, &pattern));) {
-        struct arrival *arrival = CONTAINER_OF(waiting, struct arrival, unmatched);
-        arrival_loosen(arrival);
-        handler_queue(arrival);
+        struct unexpected *unexpected = CONTAINER_OF(waiting, struct unexpected, unmatched);
+        unexpected_unlink(unexpected);
+        handler_queue(unexpected);
     }
-    list_for_each (endpoint, &dp->tag.dry, struct endpoint, tag.in_dry)
-        credit_hunger_for_handlers(endpoint);
+    list_for_each (endpoint, &dp->tag.starved, struct endpoint, tag.in_starved)
+        credit_await_for_handlers(endpoint);
     return RH_OK;
 }
 
-static bool is_whole(const struct arrival *arrival)
+static bool is_whole(const struct unexpected *unexpected)
 {
-    return arrival->envelope.available == arrival->envelope.length;
+    return unexpected->envelope.available == unexpected->envelope.length;
 }
 
 /* A small message is announced only for want of credit. Its handler still expects it whole. */
-static bool needs_pull(const struct arrival *arrival)
+static bool needs_pull(const struct unexpected *unexpected)
 {
-    return arrival->small && !is_whole(arrival);
+    return unexpected->small && !is_whole(unexpected);
 }
 
-static void start_pull(struct arrival *arrival)
+static void start_pull(struct unexpected *unexpected)
 {
-    struct endpoint *endpoint = arrival->endpoint;
+    struct endpoint *endpoint = unexpected->endpoint;
     struct dataplane *dp = endpoint->dp;
-    struct envelope *envelope = &arrival->envelope;
-    arrival->pulled = pool_take(&dp->pool, envelope->length);
-    struct request *pull = arrival->pulled ? request_open_silent(dp, REQUEST_PULL, endpoint->peer) : NULL;
+    struct envelope *envelope = &unexpected->envelope;
+    unexpected->pulled = pool_take(&dp->pool, envelope->length);
+    struct request *pull = unexpected->pulled ? request_open_silent(dp, REQUEST_PULL, endpoint->peer) : NULL;
     if (!pull) {
-        endpoint_doom_no_memory(endpoint);
+        endpoint_fail_no_memory(endpoint);
         return;
     }
-    arrival->data = memcpy(arrival->pulled, arrival->data, envelope->available);
-    arrival->being_pulled = true;
+    unexpected->data = memcpy(unexpected->pulled, unexpected->data, envelope->available);
+    unexpected->being_pulled = true;
     endpoint->tag.pulling++;
-    pull->arrival = arrival;
+    pull->unexpected = unexpected;
     pull->state = REQUEST_MOVING;
-    pull->memory = layout_buffer(arrival->pulled, envelope->length);
+    pull->memory = layout_buffer(unexpected->pulled, envelope->length);
     pull->remaining = envelope->length - envelope->available;
     operation_enter(endpoint, pull, false);
-    arrival_clear(arrival, envelope->length, pull->slot.id);
+    unexpected_send_cts(unexpected, envelope->length, pull->slot.id);
 }
 
 /* No credit covers what is pulled, so beyond the first message that stays within one share. */
@@ -114,48 +114,49 @@ static void pull_ahead(struct endpoint *endpoint)
 {
     size_t seen = 0;
     size_t bytes = 0;
-    list_for_each (arrival, &endpoint->tag.handled, struct arrival, in_handled) {
-        bytes += arrival->small ? arrival->envelope.length : 0;
+    list_for_each (unexpected, &endpoint->tag.handled, struct unexpected, in_handled) {
+        bytes += unexpected->small ? unexpected->envelope.length : 0;
         if ((seen && bytes > CREDIT_SHARE) || seen++ == PULLS_AHEAD || endpoint_is_over(endpoint))
             return;
-        if (needs_pull(arrival) && !arrival->being_pulled)
-            start_pull(arrival);
+        if (needs_pull(unexpected) && !unexpected->being_pulled)
+            start_pull(unexpected);
     }
 }
 
 void handler_end_pull(struct request *request)
 {
-    struct arrival *arrival = request->arrival;
+    struct unexpected *unexpected = request->unexpected;
     struct endpoint *endpoint = request->endpoint;
     endpoint->tag.pulling--;
-    arrival->being_pulled = false;
-    arrival->envelope.available = (uint32_t)arrival->envelope.length;
+    unexpected->being_pulled = false;
+    unexpected->envelope.available = (uint32_t)unexpected->envelope.length;
     if (request->status != RH_OK || endpoint->dp->leaving)
-        arrival_free(arrival);
+        unexpected_free(unexpected);
     handler_resume(endpoint);
-    endpoint->dp->news++;
+    endpoint->dp->event_seq++;
 }
 
-static bool prepare_call(struct arrival *arrival, const struct handler *handler, struct handler_call *call)
+static bool prepare_call(struct unexpected *unexpected, const struct handler *handler,
+                         struct handler_call *call)
 {
-    struct endpoint *endpoint = arrival->endpoint;
-    const struct envelope *envelope = &arrival->envelope;
+    struct endpoint *endpoint = unexpected->endpoint;
+    const struct envelope *envelope = &unexpected->envelope;
     call->handler = *handler;
-    call->message =
-        (rh_message){endpoint->peer,      envelope->tag, envelope->immediate, envelope->length, arrival->data,
-                     envelope->available, NULL};
-    call->whole = is_whole(arrival) ? arrival : NULL;
+    call->message = (rh_message){
+        endpoint->peer,      envelope->tag, envelope->immediate, envelope->length, unexpected->data,
+        envelope->available, NULL};
+    call->whole = is_whole(unexpected) ? unexpected : NULL;
     if (call->whole) {
-        arrival_loosen(arrival);
-        arrival_clear(arrival, 0, 0);
+        unexpected_unlink(unexpected);
+        unexpected_send_cts(unexpected, 0, 0);
         return true;
     }
     call->message.available = MIN(envelope->available, RH_HEADER_MAX);
-    call->message.data = memcpy(call->start, arrival->data, call->message.available);
-    call->message.claim = receive_claim(arrival);
+    call->message.data = memcpy(call->start, unexpected->data, call->message.available);
+    call->message.claim = receive_claim(unexpected);
     if (!call->message.claim) {
-        arrival_free(arrival);
-        endpoint_doom_no_memory(endpoint);
+        unexpected_free(unexpected);
+        endpoint_fail_no_memory(endpoint);
     }
     return call->message.claim;
 }
@@ -164,18 +165,18 @@ bool handler_next(struct dataplane *dp, struct handler_call *call)
 {
     for (struct endpoint *endpoint;
          (endpoint = list_pop(&dp->tag.handling, struct endpoint, tag.in_handling));) {
-        struct arrival *arrival = list_first(&endpoint->tag.handled, struct arrival, in_handled);
-        if (!arrival)
+        struct unexpected *unexpected = list_first(&endpoint->tag.handled, struct unexpected, in_handled);
+        if (!unexpected)
             continue;
-        if (needs_pull(arrival)) {
+        if (needs_pull(unexpected)) {
             pull_ahead(endpoint);
             continue;
         }
-        const struct handler *handler = handler_find(dp, arrival->envelope.tag);
+        const struct handler *handler = handler_find(dp, unexpected->envelope.tag);
         bool removed = !handler->function;
         if (removed)
-            hand_back(dp, arrival->envelope.tag);
-        bool ready = !removed && prepare_call(arrival, handler, call);
+            hand_back(dp, unexpected->envelope.tag);
+        bool ready = !removed && prepare_call(unexpected, handler, call);
         handler_resume(endpoint);
         if (ready)
             return true;
@@ -186,6 +187,6 @@ bool handler_next(struct dataplane *dp, struct handler_call *call)
 void handler_done(struct dataplane *dp, struct handler_call *call)
 {
     if (call->whole)
-        arrival_free(call->whole);
-    dp->news++;
+        unexpected_free(call->whole);
+    dp->event_seq++;
 }

@@ -14,7 +14,7 @@ struct handler {
 struct handler_call {
     struct handler handler;
     rh_message message;
-    struct arrival *whole;
+    struct unexpected *whole;
     uint8_t
         start[RH_HEADER_MAX]; /* a copy, since the handler may use up its claim and still read message.data */
 };
@@ -26,7 +26,7 @@ static inline struct handler *handler_find(const struct dataplane *dp, uint64_t 
     return dp->tag.handlers.count ? map_get(&dp->tag.handlers, map_key(tag, 0)) : NULL;
 }
 
-void handler_queue(struct arrival *arrival);
+void handler_queue(struct unexpected *unexpected);
 
 /* False if no message is ready. */
 bool handler_next(struct dataplane *dp, struct handler_call *call);

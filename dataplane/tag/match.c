@@ -24,7 +24,7 @@ static struct match_queue *find_queue(const struct matcher *matcher, rh_peer pee
     return map_get(&matcher->queues, map_key(tag, (uint64_t)peer));
 }
 
-static APART void drop(struct matcher *matcher, struct match_queue *queue)
+static NOINLINE void drop(struct matcher *matcher, struct match_queue *queue)
 {
     map_remove(&matcher->queues, map_key(queue->tag, (uint64_t)queue->peer));
     pool_give(matcher->pool, queue, sizeof *queue);
@@ -36,7 +36,7 @@ static void drop_if_unused(struct matcher *matcher, struct match_queue *queue)
         drop(matcher, queue);
 }
 
-static APART struct match_queue *make_queue(struct matcher *matcher, rh_peer peer, uint64_t tag)
+static NOINLINE struct match_queue *make_queue(struct matcher *matcher, rh_peer peer, uint64_t tag)
 {
     struct match_queue *queue = pool_take(matcher->pool, sizeof *queue);
     if (!queue || !map_put(&matcher->queues, map_key(tag, (uint64_t)peer), queue)) {

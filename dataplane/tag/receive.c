@@ -44,9 +44,9 @@ bool receive_at_once(struct endpoint *endpoint, const struct frame *frame, const
     return true;
 }
 
-void receive_clear(struct endpoint *endpoint, uint64_t id, uint64_t wanted, uint64_t reply)
+void receive_send_cts(struct endpoint *endpoint, uint64_t id, uint64_t wanted, uint64_t reply)
 {
-    output_urgent(endpoint, &(struct frame){.kind = FRAME_CLEAR, .id = id, .reply = reply, .total = wanted});
+    tx_urgent(endpoint, &(struct frame){.kind = FRAME_CTS, .id = id, .reply = reply, .total = wanted});
 }
 
 void receive_accept(struct request *request, const struct envelope *envelope)
@@ -59,22 +59,22 @@ void receive_accept(struct request *request, const struct envelope *envelope)
         request->status = RH_TRUNCATED;
     if (envelope->id) {
         request->remaining = wanted - MIN(wanted, envelope->available);
-        receive_clear(request->endpoint, envelope->id, wanted, request->slot.id);
+        receive_send_cts(request->endpoint, envelope->id, wanted, request->slot.id);
     }
     if (!request->remaining)
         operation_finish(request, RH_OK);
 }
 
-void receive_fill(struct request *request, struct arrival *arrival)
+void receive_fill(struct request *request, struct unexpected *unexpected)
 {
-    struct envelope envelope = arrival->envelope;
-    bool orphan = arrival_is_orphan(arrival);
-    guard_buffer(arrival->endpoint->dp, &request->memory, envelope.length, RH_WRITE);
-    if (!guard_write(&request->memory, 0, arrival->data, MIN(envelope.available, request->memory.total)))
+    struct envelope envelope = unexpected->envelope;
+    bool orphan = unexpected_is_orphan(unexpected);
+    guard_buffer(unexpected->endpoint->dp, &request->memory, envelope.length, RH_WRITE);
+    if (!guard_write(&request->memory, 0, unexpected->data, MIN(envelope.available, request->memory.total)))
         operation_fault(request);
-    arrival_free(arrival);
+    unexpected_free(unexpected);
     if (orphan)
-        operation_finish(request, request->endpoint->verdict.status);
+        operation_finish(request, request->endpoint->final_status.status);
     else
         receive_accept(request, &envelope);
 }
@@ -90,16 +90,16 @@ bool receive_take_refusal(struct request *request, const struct frame *frame)
     return true;
 }
 
-static struct arrival *find_arrival(struct dataplane *dp, const struct pattern *pattern)
+static struct unexpected *find_unexpected(struct dataplane *dp, const struct pattern *pattern)
 {
     struct unmatched *unmatched = matcher_find_unmatched(&dp->tag.matcher, pattern);
-    return unmatched ? CONTAINER_OF(unmatched, struct arrival, unmatched) : NULL;
+    return unmatched ? CONTAINER_OF(unmatched, struct unexpected, unmatched) : NULL;
 }
 
 static struct request *open_receive(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *buffer,
-                                    struct order order)
+                                    struct completion completion)
 {
-    struct request *request = request_open(dp, REQUEST_RECEIVE, peer, order);
+    struct request *request = request_open(dp, REQUEST_RECEIVE, peer, completion);
     if (request) {
         request->tag = tag;
         layout_move(&request->memory, buffer);
@@ -107,23 +107,24 @@ static struct request *open_receive(struct dataplane *dp, rh_peer peer, uint64_t
     return request;
 }
 
-static rh_status receive_arrival(struct arrival *arrival, struct layout *buffer, struct order order)
+static rh_status receive_unexpected(struct unexpected *unexpected, struct layout *buffer,
+                                    struct completion completion)
 {
-    struct endpoint *endpoint = arrival->endpoint;
+    struct endpoint *endpoint = unexpected->endpoint;
     struct request *request =
-        open_receive(endpoint->dp, endpoint->peer, arrival->envelope.tag, buffer, order);
+        open_receive(endpoint->dp, endpoint->peer, unexpected->envelope.tag, buffer, completion);
     if (!request)
         return RH_NO_MEMORY;
     tie(endpoint, request);
-    receive_fill(request, arrival);
+    receive_fill(request, unexpected);
     return RH_OK;
 }
 
 /* `endpoint` is NULL for any peer. */
 static rh_status post(struct dataplane *dp, struct endpoint *endpoint, const struct pattern *pattern,
-                      struct layout *buffer, struct order order)
+                      struct layout *buffer, struct completion completion)
 {
-    struct request *request = open_receive(dp, pattern->peer, pattern->tag, buffer, order);
+    struct request *request = open_receive(dp, pattern->peer, pattern->tag, buffer, completion);
     if (!request)
         return RH_NO_MEMORY;
     /* By fields: the caller has just stored them singly, and one wide load would have to wait for that. */
@@ -135,88 +136,89 @@ static rh_status post(struct dataplane *dp, struct endpoint *endpoint, const str
     request->endpoint = endpoint;
     list_append(endpoint ? &endpoint->tag.posted : &dp->tag.posted_for_any, &request->in_endpoint);
     if (endpoint)
-        endpoint_enliven(endpoint);
-    if (UNLIKELY(!list_empty(&dp->tag.dry)))
-        credit_hunger(dp, pattern);
+        endpoint_arm_timer(endpoint);
+    if (UNLIKELY(!list_empty(&dp->tag.starved)))
+        credit_await(dp, pattern);
     return RH_OK;
 }
 
 rh_status receive_start(struct dataplane *dp, const struct pattern *pattern, struct layout *buffer,
-                        struct order order)
+                        struct completion completion)
 {
-    struct arrival *arrival = find_arrival(dp, pattern);
-    if (arrival)
-        return receive_arrival(arrival, buffer, order);
+    struct unexpected *unexpected = find_unexpected(dp, pattern);
+    if (unexpected)
+        return receive_unexpected(unexpected, buffer, completion);
 
     rh_status status = RH_OK;
     struct endpoint *endpoint =
         pattern->peer == RH_ANY_PEER ? NULL : endpoint_open_for(dp, pattern->peer, &status);
     if (!endpoint && pattern->peer != RH_ANY_PEER)
         return status;
-    return post(dp, endpoint, pattern, buffer, order);
+    return post(dp, endpoint, pattern, buffer, completion);
 }
 
-bool receive_short_cut(struct dataplane *dp, struct pattern pattern, void *buffer, size_t capacity,
+bool receive_fast_path(struct dataplane *dp, struct pattern pattern, void *buffer, size_t capacity,
                        rh_request **handle)
 {
     struct endpoint *endpoint = endpoint_in_use(dp, pattern.peer);
     struct layout memory = layout_buffer(buffer, capacity);
     return endpoint && list_empty(&dp->tag.matcher.unmatched) &&
-           post(dp, endpoint, &pattern, &memory, order_plain(handle)) == RH_OK;
+           post(dp, endpoint, &pattern, &memory, completion_plain(handle)) == RH_OK;
 }
 
-rh_claim *receive_claim(struct arrival *arrival)
+rh_claim *receive_claim(struct unexpected *unexpected)
 {
-    rh_claim *claim = handle_open(arrival->endpoint->dp, HANDLE_CLAIM, arrival);
+    rh_claim *claim = handle_open(unexpected->endpoint->dp, HANDLE_CLAIM, unexpected);
     if (claim) {
-        arrival_loosen(arrival);
-        arrival->place = ARRIVAL_CLAIMED;
+        unexpected_unlink(unexpected);
+        unexpected->place = UNEXPECTED_CLAIMED;
     }
     return claim;
 }
 
-rh_status receive_claimed(struct dataplane *dp, rh_claim *claim, struct layout *buffer, struct order order)
+rh_status receive_claimed(struct dataplane *dp, rh_claim *claim, struct layout *buffer,
+                          struct completion completion)
 {
-    rh_status status = receive_arrival(handle_find(dp, HANDLE_CLAIM, claim), buffer, order);
+    rh_status status = receive_unexpected(handle_find(dp, HANDLE_CLAIM, claim), buffer, completion);
     if (status == RH_OK)
         handle_close(dp, HANDLE_CLAIM, claim);
     return status;
 }
 
-rh_status receive_discard(struct dataplane *dp, rh_claim *claim, struct order order)
+rh_status receive_discard(struct dataplane *dp, rh_claim *claim, struct completion completion)
 {
-    struct arrival *arrival = handle_find(dp, HANDLE_CLAIM, claim);
-    struct request *request = request_open(dp, REQUEST_RECEIVE, arrival->endpoint->peer, order);
+    struct unexpected *unexpected = handle_find(dp, HANDLE_CLAIM, claim);
+    struct request *request = request_open(dp, REQUEST_RECEIVE, unexpected->endpoint->peer, completion);
     if (!request)
         return RH_NO_MEMORY;
-    request->tag = arrival->envelope.tag;
-    request->immediate = arrival->envelope.immediate;
-    request->length = arrival->envelope.length;
+    request->tag = unexpected->envelope.tag;
+    request->immediate = unexpected->envelope.immediate;
+    request->length = unexpected->envelope.length;
     request_complete(dp, request);
     handle_close(dp, HANDLE_CLAIM, claim);
-    arrival_clear(arrival, 0, 0);
-    arrival_free(arrival);
+    unexpected_send_cts(unexpected, 0, 0);
+    unexpected_free(unexpected);
     return RH_OK;
 }
 
 rh_status receive_probe(struct dataplane *dp, const struct pattern *pattern, rh_claim **claim,
                         rh_result *result)
 {
-    struct arrival *arrival = find_arrival(dp, pattern);
-    if (!arrival) {
-        credit_hunger(dp, pattern);
+    struct unexpected *unexpected = find_unexpected(dp, pattern);
+    if (!unexpected) {
+        credit_await(dp, pattern);
         rh_status status = dataplane_peer_status(dp, pattern->peer, NULL);
         return status == RH_OK ? RH_TIMEOUT : status;
     }
     if (result) {
-        result->peer = arrival->endpoint->peer;
-        result->tag = arrival->envelope.tag;
-        result->immediate = arrival->envelope.immediate;
-        result->length = arrival->envelope.length;
+        result->peer = unexpected->endpoint->peer;
+        result->tag = unexpected->envelope.tag;
+        result->immediate = unexpected->envelope.immediate;
+        result->length = unexpected->envelope.length;
     }
     if (!claim)
         return RH_OK;
-    *claim = receive_claim(arrival);
+    *claim = receive_claim(unexpected);
     return *claim ? RH_OK : RH_NO_MEMORY;
 }
 

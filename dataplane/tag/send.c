@@ -13,7 +13,7 @@
 enum { SPARE_COPIES = 1 << 20 };
 
 /* Among a request's flags: it exists only to hold a copy, and so counts as a part of that. */
-enum { SEND_CARRIER = 1 << 30 };
+enum { SEND_INTERNAL = 1 << 30 };
 
 bool send_can_go(const struct endpoint *endpoint, size_t length)
 {
@@ -41,19 +41,19 @@ static void leave_queue(struct request *request, enum request_state state)
     struct endpoint *endpoint = request->endpoint;
     request->state = state;
     if (endpoint->tag.sends_ahead-- >= CREDIT_SENDS_AHEAD / 2)
-        endpoint->dp->news++; /* somebody may have been told "busy" */
+        endpoint->dp->event_seq++; /* somebody may have been told "busy" */
 }
 
-/* Queues the message, or its announcement with the first `length` bytes, and moves the request on. It is
+/* Queues the message, or its RTS with the first `length` bytes, and moves the request on. It is
  * held once more on return, so that the caller may still look at it. */
-static bool emit(struct request *request, enum frame_kind kind, size_t length, struct segment **borrowed)
+static bool emit(struct request *request, enum frame_kind kind, size_t length, struct tx_buffer **borrowed)
 {
     struct endpoint *endpoint = request->endpoint;
     struct frame frame = {
         .kind = (uint8_t)kind, .length = (uint32_t)length, .word = request->immediate, .tag = request->tag};
     frame.id = request->slot.id;
     frame.total = request->length;
-    if (kind == FRAME_ANNOUNCE && request->length <= endpoint->dp->settings->data.eager_limit)
+    if (kind == FRAME_RTS && request->length <= endpoint->dp->settings->data.eager_limit)
         frame.flags |= FRAME_SMALL;
     if (credit_cost(length) > endpoint->tag.credit.available)
         frame.flags |= FRAME_OVERDRAFT;
@@ -62,12 +62,12 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
     size_t copied = guarded || length <= endpoint->dp->copy_limit ? length : request->send.header_length;
     uint8_t *to = NULL;
     if (copied == length && !(request->flags & RH_DELIVERED)) {
-        to = output_copy(endpoint, &frame);
+        to = tx_copy(endpoint, &frame);
     } else {
         frame.flags |= borrowed ? 0 : FRAME_ACK_NOW;
-        struct segment *segment = output_borrow(endpoint, &frame, copied, request, 0, &to);
+        struct tx_buffer *buffer = tx_zcopy(endpoint, &frame, copied, request, 0, &to);
         if (borrowed)
-            *borrowed = segment;
+            *borrowed = buffer;
     }
     if (!to)
         return false;
@@ -80,11 +80,11 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
     if (kind == FRAME_MESSAGE)
         leave_queue(request, REQUEST_MOVING);
     else
-        request->state = REQUEST_ANNOUNCED;
+        request->state = REQUEST_AWAITS_CTS;
     return true;
 }
 
-/* A lone announcement carries all that the eager limit allows, to hide the wait for its answer. In a crowd
+/* A lone RTS carries all that the eager limit allows, to hide the wait for its answer. In a crowd
  * that wait is hidden anyway, and the bytes are better striped. */
 static size_t head_length(const struct request *request)
 {
@@ -113,10 +113,10 @@ static bool may_overdraw(const struct endpoint *endpoint)
 }
 
 /* An eager message rather waits, which keeps a merely slow receiver on the fast path. */
-static bool may_announce(const struct request *request)
+static bool may_send_rts(const struct request *request)
 {
     const struct credit *credit = &request->endpoint->tag.credit;
-    bool wanted = !is_eager(request) || credit->state == CREDIT_ANNOUNCING;
+    bool wanted = !is_eager(request) || credit->state == CREDIT_RTS_ONLY;
     return (wanted && credit_cost(head_length(request)) <= credit->available) ||
            may_overdraw(request->endpoint);
 }
@@ -127,14 +127,14 @@ static bool launch(struct request *request)
     struct endpoint *endpoint = request->endpoint;
     size_t cost = credit_cost(is_eager(request) ? request->length : CREDIT_SHORT_HEAD);
     bool whole = is_eager(request) && cost <= endpoint->tag.credit.available;
-    if (!whole && !may_announce(request)) {
-        credit_demand(endpoint, cost);
+    if (!whole && !may_send_rts(request)) {
+        credit_request(endpoint, cost);
         return false;
     }
     credit_note_launched(&endpoint->tag.credit, request->tag);
-    if (!emit(request, whole ? FRAME_MESSAGE : FRAME_ANNOUNCE, whole ? request->length : head_length(request),
+    if (!emit(request, whole ? FRAME_MESSAGE : FRAME_RTS, whole ? request->length : head_length(request),
               NULL)) {
-        endpoint_doom_no_memory(endpoint);
+        endpoint_fail_no_memory(endpoint);
         return false;
     }
     operation_unhold(request);
@@ -148,7 +148,7 @@ void send_drain_backlog(struct endpoint *endpoint)
             endpoint->dp->request_ops[first->kind].launch(first);
         else if (!launch(first))
             return;
-        endpoint->rails.hurried = true;
+        endpoint->rails.tx_due = true;
     }
 }
 
@@ -158,14 +158,15 @@ void send_drain_backlog(struct endpoint *endpoint)
 static void launch_alone(struct request *request)
 {
     struct endpoint *endpoint = request->endpoint;
-    struct segment *segment = NULL;
-    if (!emit(request, FRAME_MESSAGE, request->length, &segment)) {
-        endpoint_doom_no_memory(endpoint);
+    struct tx_buffer *buffer = NULL;
+    if (!emit(request, FRAME_MESSAGE, request->length, &buffer)) {
+        endpoint_fail_no_memory(endpoint);
         return;
     }
-    output_offer(endpoint, request->length);
-    if (segment && (segment->lent || endpoint->dp->kept > SPARE_COPIES || !segment_detach(endpoint, segment)))
-        rail_ask_for_ack(endpoint->rails.lead);
+    tx_offer(endpoint, request->length);
+    if (buffer &&
+        (buffer->by_cma || endpoint->dp->kept > SPARE_COPIES || !tx_buffer_detach(endpoint, buffer)))
+        rail_ask_for_ack(endpoint->rails.primary);
     operation_unhold(request);
 }
 
@@ -175,7 +176,7 @@ static void queue_up(struct endpoint *endpoint, struct request *request)
     bool first = list_empty(&endpoint->tag.backlog);
     operation_enter(endpoint, request, request->report == REPORT_BY_FLUSH);
     bool alone = !(request->flags & RH_DELIVERED) && is_eager(request) && send_can_go(endpoint, length) &&
-                 endpoint->rails.lead && output_is_calm(endpoint);
+                 endpoint->rails.primary && tx_is_idle(endpoint);
     list_append(&endpoint->tag.backlog, &request->node);
     endpoint->tag.sends_ahead++;
     if (alone) {
@@ -184,15 +185,15 @@ static void queue_up(struct endpoint *endpoint, struct request *request)
     }
     credit_note_held_back(&endpoint->tag.credit, request->tag);
     if (first && launch(request)) {
-        output_offer(endpoint, length);
+        tx_offer(endpoint, length);
     } else {
         endpoint->dp->wants_reading = true;
-        endpoint_stir(endpoint);
+        endpoint_schedule(endpoint);
     }
 }
 
 /* Gives the request its own copy of the header, and of the data too if `with_data`. Of guarded data it copies
- * at least what an announcement carries, and notes any fault. False if memory ran out. */
+ * at least what an RTS carries, and notes any fault. False if memory ran out. */
 static bool equip(struct endpoint *endpoint, struct request *request, const rh_op *op, struct layout *data,
                   bool with_data)
 {
@@ -227,17 +228,17 @@ static void describe(struct request *request, uint64_t tag, uint32_t immediate, 
 static rh_status copy_to_backlog(struct endpoint *endpoint, uint64_t tag, struct layout *data,
                                  const rh_op *op)
 {
-    struct request *carrier = request_open_silent(endpoint->dp, REQUEST_SEND, endpoint->peer);
-    if (!carrier)
+    struct request *via = request_open_silent(endpoint->dp, REQUEST_SEND, endpoint->peer);
+    if (!via)
         return RH_NO_MEMORY;
-    describe(carrier, tag, op->immediate, op->header_length + data->total);
-    if (!equip(endpoint, carrier, op, data, true)) {
-        request_discard(endpoint->dp, carrier);
+    describe(via, tag, op->immediate, op->header_length + data->total);
+    if (!equip(endpoint, via, op, data, true)) {
+        request_discard(endpoint->dp, via);
         return RH_NO_MEMORY;
     }
-    carrier->flags = SEND_CARRIER;
-    endpoint_charge(endpoint, sizeof *carrier);
-    queue_up(endpoint, carrier);
+    via->flags = SEND_INTERNAL;
+    endpoint_charge(endpoint, sizeof *via);
+    queue_up(endpoint, via);
     return RH_OK;
 }
 
@@ -248,13 +249,13 @@ static rh_status copy_out(struct endpoint *endpoint, uint64_t tag, const struct 
     frame_init(&frame, FRAME_MESSAGE, length);
     frame.word = op->immediate;
     frame.tag = tag;
-    uint8_t *to = output_copy(endpoint, &frame);
+    uint8_t *to = tx_copy(endpoint, &frame);
     if (!to)
         return RH_NO_MEMORY;
     fill(to, op->header, op->header_length, data, length);
     credit_spend(&endpoint->tag.credit, credit_cost(length));
     endpoint->rma.unflushed = true;
-    output_offer(endpoint, length + frame_header_size(FRAME_MESSAGE));
+    tx_offer(endpoint, length + frame_header_size(FRAME_MESSAGE));
     return RH_OK;
 }
 
@@ -265,18 +266,18 @@ static rh_status send_copy(struct endpoint *endpoint, uint64_t tag, struct layou
     return send_can_wait(endpoint) ? copy_to_backlog(endpoint, tag, data, op) : RH_BUSY;
 }
 
-bool send_short_cut(struct dataplane *dp, rh_peer peer, uint64_t tag, const void *data, size_t length,
+bool send_fast_path(struct dataplane *dp, rh_peer peer, uint64_t tag, const void *data, size_t length,
                     rh_request **handle)
 {
     struct endpoint *endpoint = endpoint_in_use(dp, peer);
     if (!endpoint || !send_can_go(endpoint, length) || !endpoint_has_room(endpoint) ||
-        !slots_have_spare(&dp->requests))
+        !handle_table_has_spare(&dp->requests))
         return false;
-    struct order order = order_plain(handle);
+    struct completion completion = completion_plain(handle);
     struct layout buffer = layout_buffer(data, length);
     /* Before the write, which can end a put whose notification would take the spare request. */
-    struct request *request = handle ? request_open(dp, REQUEST_SEND, peer, order) : NULL;
-    if (UNLIKELY(copy_out(endpoint, tag, &buffer, order.op) != RH_OK)) {
+    struct request *request = handle ? request_open(dp, REQUEST_SEND, peer, completion) : NULL;
+    if (UNLIKELY(copy_out(endpoint, tag, &buffer, completion.op) != RH_OK)) {
         if (request)
             request_discard(dp, request);
         return false;
@@ -293,9 +294,9 @@ void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immedia
 {
     struct layout nothing = {0};
     if (copy_to_backlog(endpoint, tag, &nothing, &(rh_op){.immediate = immediate}) != RH_OK)
-        endpoint_doom_no_memory(endpoint);
+        endpoint_fail_no_memory(endpoint);
     endpoint->rma.notified_late = true;
-    output_hurry(endpoint);
+    tx_schedule(endpoint);
 }
 
 static COLD void end_unsent(struct endpoint *endpoint, struct request *request)
@@ -332,7 +333,7 @@ static bool is_copied(const struct dataplane *dp, size_t length, const struct la
 }
 
 rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *data, void *fragment,
-                     struct order order)
+                     struct completion completion)
 {
     rh_status status;
     struct endpoint *endpoint = endpoint_open_for(dp, peer, &status);
@@ -340,19 +341,19 @@ rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct la
         return status;
     if (!endpoint_has_room(endpoint))
         return RH_BUSY;
-    struct request *request = request_open(dp, REQUEST_SEND, peer, order);
+    struct request *request = request_open(dp, REQUEST_SEND, peer, completion);
     if (!request)
         return RH_NO_MEMORY;
-    describe(request, tag, order.op->immediate, order.op->header_length + data->total);
+    describe(request, tag, completion.op->immediate, completion.op->header_length + data->total);
 
     /* Nobody waits for a fragment's memory, so a flush need not either. */
     if (fragment && request->report == REPORT_BY_FLUSH && !(request->flags & SEND_FLAGS))
         request->report = REPORT_TO_NOBODY;
     if (!fragment)
         guard_buffer(dp, data, data->total, RH_READ);
-    bool copied = is_copied(dp, request->length, data, order.op);
-    status = copied ? send_copy(endpoint, tag, data, order.op)
-                    : send_from_memory(endpoint, request, data, fragment, order.op);
+    bool copied = is_copied(dp, request->length, data, completion.op);
+    status = copied ? send_copy(endpoint, tag, data, completion.op)
+                    : send_from_memory(endpoint, request, data, fragment, completion.op);
     if (UNLIKELY(status != RH_OK)) {
         request_discard(dp, request);
         return status;
@@ -368,27 +369,27 @@ rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct la
 void send_cancel(struct request *request)
 {
     struct endpoint *endpoint = request->endpoint;
-    if (request->state == REQUEST_ANNOUNCED)
-        output_urgent(endpoint, &(struct frame){.kind = FRAME_WITHDRAW, .id = request->slot.id});
+    if (request->state == REQUEST_AWAITS_CTS)
+        tx_urgent(endpoint, &(struct frame){.kind = FRAME_WITHDRAW, .id = request->slot.id});
     if (request->state == REQUEST_WAITING) {
         operation_finish(request, RH_CANCELLED);
-        endpoint_stir(endpoint);
+        endpoint_schedule(endpoint);
     }
 }
 
-bool send_take_clear(struct endpoint *endpoint, const struct frame *frame)
+bool send_take_cts(struct endpoint *endpoint, const struct frame *frame)
 {
     struct request *request = operation_find(endpoint, frame->id);
-    if (!request || request->state != REQUEST_ANNOUNCED || frame->total > request->length)
-        return endpoint_reject(endpoint, "a clear-to-send that fits no announcement");
+    if (!request || request->state != REQUEST_AWAITS_CTS || frame->total > request->length)
+        return endpoint_reject(endpoint, "a CTS that fits no RTS");
     leave_queue(request, REQUEST_MOVING);
     if (frame->total > request->send.sent) {
         size_t header = request->send.header_length;
-        request->outflow =
-            (struct outflow){request->send.sent - header, frame->total - header, frame->reply, header};
+        request->bulk_cursor =
+            (struct bulk_cursor){request->send.sent - header, frame->total - header, frame->reply, header};
         guard_buffer(endpoint->dp, &request->memory, frame->total, RH_READ); /* it may have waited long */
         stripe_add(request);
-        output_hurry(endpoint);
+        tx_schedule(endpoint);
     }
     operation_check(request);
     return true;
@@ -397,8 +398,8 @@ bool send_take_clear(struct endpoint *endpoint, const struct frame *frame)
 bool send_take_refusal(struct request *request, const struct frame *frame)
 {
     struct endpoint *endpoint = request->endpoint;
-    if (request->state != REQUEST_ANNOUNCED || frame->word == REFUSAL_NONE)
-        return endpoint_reject(endpoint, "a reply that fits no announcement");
+    if (request->state != REQUEST_AWAITS_CTS || frame->word == REFUSAL_NONE)
+        return endpoint_reject(endpoint, "a reply that fits no RTS");
     leave_queue(request, REQUEST_MOVING);
     operation_refuse(request, frame->word);
     if (request->report == REPORT_TO_NOBODY)
@@ -413,7 +414,7 @@ void send_end(struct request *request)
         leave_queue(request, REQUEST_MOVING);
     if (request->send.own)
         endpoint_unkeep(request->endpoint, request->send.own, request->send.own_size);
-    if (request->flags & SEND_CARRIER)
+    if (request->flags & SEND_INTERNAL)
         endpoint_refund(request->endpoint, sizeof *request);
     fragment_recycle(request->endpoint->dp, request->send.fragment);
 }

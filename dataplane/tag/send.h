@@ -1,7 +1,7 @@
 /* Sending messages.
  *
  * A small one is copied and done. One up to the eager limit leaves at once from the caller's memory. A larger
- * one, or one that must be matched first, is announced, and the rest follows the receiver's clear-to-send.
+ * one, or one that must be matched first, is announced, and the rest follows the receiver's CTS.
  * Without credit, sends wait in the endpoint's backlog, in order. */
 #pragma once
 
@@ -12,11 +12,11 @@ enum { SEND_FLAGS = RH_MATCHED | RH_DELIVERED };
 
 /* Takes over the list of `data`, and the fragment (which may be NULL), if it returns RH_OK. */
 rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *data, void *fragment,
-                     struct order order);
+                     struct completion completion);
 
 /* The same for a buffer within the copy limit. False, with nothing done, if it cannot be copied out at
  * once. */
-bool send_short_cut(struct dataplane *dp, rh_peer peer, uint64_t tag, const void *data, size_t length,
+bool send_fast_path(struct dataplane *dp, rh_peer peer, uint64_t tag, const void *data, size_t length,
                     rh_request **handle);
 
 /* An empty message on the library's own behalf, which is never told "busy". */
@@ -31,7 +31,7 @@ bool send_can_wait(struct endpoint *endpoint);
 void send_drain_backlog(struct endpoint *endpoint);
 void send_cancel(struct request *request);
 
-bool send_take_clear(struct endpoint *endpoint, const struct frame *frame);
+bool send_take_cts(struct endpoint *endpoint, const struct frame *frame);
 bool send_take_refusal(struct request *request, const struct frame *frame);
 
 /* For operation_finish(). */

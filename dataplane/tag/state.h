@@ -11,15 +11,15 @@ struct tag_peer {
 
     struct list posted;          /* receives */
     struct request *interrupted; /* a receive that was matched when its rail failed */
-    struct list announced;       /* arrivals whose sender waits for a clear-to-send */
-    struct list handled;         /* arrivals for handlers */
-    size_t arrivals;             /* that point to it */
-    size_t announcements;
+    struct list rendezvous;      /* unexpected messages whose sender waits for a CTS */
+    struct list handled;         /* unexpected messages for handlers */
+    size_t unexpected_count;     /* that point to it */
+    size_t rts_count;
     size_t unmatched;
     size_t pulling;
 
     struct list in_handling;
-    struct list in_dry;
+    struct list in_starved;
 };
 
 struct tag_space {
@@ -27,7 +27,7 @@ struct tag_space {
     struct list posted_for_any; /* receives from RH_ANY_PEER */
     struct map handlers;
     struct list handling; /* endpoints that wait for their handlers to run */
-    struct list dry;      /* endpoints that were refused credit */
+    struct list starved;  /* endpoints that were refused credit */
     size_t granted;       /* credit beyond the guaranteed shares, against data.receive_budget */
     size_t fragments_out;
 };

@@ -8,9 +8,9 @@
 
 static struct envelope envelope_of(const struct frame *frame)
 {
-    bool announced = frame->kind == FRAME_ANNOUNCE;
-    return (struct envelope){frame->tag, announced ? frame->total : frame->length, announced ? frame->id : 0,
-                             frame->word, frame->length};
+    bool rendezvous = frame->kind == FRAME_RTS;
+    return (struct envelope){frame->tag, rendezvous ? frame->total : frame->length,
+                             rendezvous ? frame->id : 0, frame->word, frame->length};
 }
 
 static bool is_dropped(const struct endpoint *endpoint, const struct frame *frame)
@@ -18,43 +18,43 @@ static bool is_dropped(const struct endpoint *endpoint, const struct frame *fram
     return frame->kind == FRAME_MESSAGE && frame->flags & FRAME_AFTER_PUT && endpoint->rma.last_put_refused;
 }
 
-static struct arrival *make(struct endpoint *endpoint, const struct frame *frame, const uint8_t *in_place)
+static struct unexpected *make(struct endpoint *endpoint, const struct frame *frame, const uint8_t *in_place)
 {
     struct dataplane *dp = endpoint->dp;
     uint32_t capacity = in_place ? 0 : frame->length;
-    struct arrival *arrival = pool_take(&dp->pool, sizeof *arrival + capacity);
-    if (!arrival)
+    struct unexpected *unexpected = pool_take(&dp->pool, sizeof *unexpected + capacity);
+    if (!unexpected)
         return NULL;
-    endpoint->tag.arrivals++;
-    arrival->endpoint = endpoint;
-    arrival->envelope = envelope_of(frame);
-    arrival->place = ARRIVAL_LOOSE;
-    arrival->small = frame->flags & FRAME_SMALL && arrival->envelope.length <= FRAME_EAGER_MAX;
-    arrival->being_pulled = false;
-    arrival->cost = 0;
-    arrival->capacity = capacity;
-    list_init(&arrival->in_announced);
-    arrival->data = in_place ? in_place : arrival->bytes;
-    arrival->inbox = in_place ? dp->rails.inbox : NULL;
-    arrival->pulled = NULL;
+    endpoint->tag.unexpected_count++;
+    unexpected->endpoint = endpoint;
+    unexpected->envelope = envelope_of(frame);
+    unexpected->place = UNEXPECTED_UNLINKED;
+    unexpected->small = frame->flags & FRAME_SMALL && unexpected->envelope.length <= FRAME_EAGER_MAX;
+    unexpected->being_pulled = false;
+    unexpected->cost = 0;
+    unexpected->capacity = capacity;
+    list_init(&unexpected->in_rendezvous);
+    unexpected->data = in_place ? in_place : unexpected->bytes;
+    unexpected->rx_buffer = in_place ? dp->rails.rx_buffer : NULL;
+    unexpected->pulled = NULL;
     if (in_place)
-        dp->rails.inbox->users++;
-    return arrival;
+        dp->rails.rx_buffer->users++;
+    return unexpected;
 }
 
 static bool is_sound(struct endpoint *endpoint, const struct frame *frame)
 {
-    if (frame->kind != FRAME_ANNOUNCE)
+    if (frame->kind != FRAME_RTS)
         return true;
     uint64_t longest = frame->flags & FRAME_OVERDRAFT ? MIN(frame->total, CREDIT_SHORT_HEAD) : frame->total;
     if (frame->id == 0 || frame->length > longest)
-        return endpoint_reject(endpoint, "a malformed announcement");
-    if (endpoint->tag.announcements >= CREDIT_SENDS_AHEAD + ACCESSES_AHEAD)
-        return endpoint_reject(endpoint, "too many announcements");
+        return endpoint_reject(endpoint, "a malformed RTS");
+    if (endpoint->tag.rts_count >= CREDIT_SENDS_AHEAD + ACCESSES_AHEAD)
+        return endpoint_reject(endpoint, "too many RTS frames");
     return true;
 }
 
-SHORT_CUT bool arrival_short_cut(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
+FLATTEN bool tag_rx_fast_path(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
 {
     size_t cost = credit_cost(frame->length);
     if (endpoint->tag.interrupted || !credit_covers(&endpoint->tag.credit, cost) ||
@@ -66,192 +66,193 @@ SHORT_CUT bool arrival_short_cut(struct endpoint *endpoint, const struct frame *
     return true;
 }
 
-bool arrival_begin(struct endpoint *endpoint, struct landing *landing, const uint8_t *whole)
+bool tag_rx_begin(struct endpoint *endpoint, struct rx_frame *rx_frame, const uint8_t *whole)
 {
     struct dataplane *dp = endpoint->dp;
-    const struct frame *frame = &landing->frame;
-    landing->request = NULL;
-    landing->arrival = NULL;
-    landing->position = 0;
+    const struct frame *frame = &rx_frame->frame;
+    rx_frame->request = NULL;
+    rx_frame->unexpected = NULL;
+    rx_frame->position = 0;
     if (!is_sound(endpoint, frame))
         return false;
     if (is_dropped(endpoint, frame))
         return true;
 
     bool handled = handler_find(dp, frame->tag);
-    landing->request = endpoint->tag.interrupted;
+    rx_frame->request = endpoint->tag.interrupted;
     endpoint->tag.interrupted = NULL;
-    if (!landing->request && !handled)
-        landing->request = receive_match(endpoint, frame->tag);
-    if (landing->request) {
-        landing->memory = &landing->request->memory;
-        guard_buffer(dp, landing->memory, envelope_of(frame).length, RH_WRITE);
-        landing->room = MIN(frame->length, landing->memory->total);
+    if (!rx_frame->request && !handled)
+        rx_frame->request = receive_match(endpoint, frame->tag);
+    if (rx_frame->request) {
+        rx_frame->memory = &rx_frame->request->memory;
+        guard_buffer(dp, rx_frame->memory, envelope_of(frame).length, RH_WRITE);
+        rx_frame->room = MIN(frame->length, rx_frame->memory->total);
         return true;
     }
 
     bool stays = handled && dp->dispatch_follows && !endpoint->tag.pulling;
-    landing->arrival = make(endpoint, frame, stays ? whole : NULL);
-    if (!landing->arrival) {
-        endpoint_doom_no_memory(endpoint);
+    rx_frame->unexpected = make(endpoint, frame, stays ? whole : NULL);
+    if (!rx_frame->unexpected) {
+        endpoint_fail_no_memory(endpoint);
         return false;
     }
-    landing->own = layout_buffer(landing->arrival->bytes, landing->arrival->capacity);
-    landing->memory = &landing->own;
-    landing->room = landing->arrival->capacity;
+    rx_frame->own = layout_buffer(rx_frame->unexpected->bytes, rx_frame->unexpected->capacity);
+    rx_frame->memory = &rx_frame->own;
+    rx_frame->room = rx_frame->unexpected->capacity;
     return true;
 }
 
-void arrival_abandon(struct endpoint *endpoint, struct landing *landing)
+void tag_rx_abandon(struct endpoint *endpoint, struct rx_frame *rx_frame)
 {
-    endpoint->tag.interrupted = landing->request;
-    if (landing->arrival)
-        arrival_free(landing->arrival);
+    endpoint->tag.interrupted = rx_frame->request;
+    if (rx_frame->unexpected)
+        unexpected_free(rx_frame->unexpected);
 }
 
-void arrival_finish(struct endpoint *endpoint, struct landing *landing)
+void tag_rx_finish(struct endpoint *endpoint, struct rx_frame *rx_frame)
 {
-    const struct frame *frame = &landing->frame;
-    struct arrival *arrival = landing->arrival;
+    const struct frame *frame = &rx_frame->frame;
+    struct unexpected *unexpected = rx_frame->unexpected;
     size_t cost = credit_cost_of(frame);
     if (UNLIKELY(!credit_hold(endpoint, cost))) {
-        arrival_abandon(endpoint, landing);
+        tag_rx_abandon(endpoint, rx_frame);
         return;
     }
-    endpoint->counters.messages_received += arrival || landing->request;
-    if (!arrival) {
+    endpoint->counters.messages_received += unexpected || rx_frame->request;
+    if (!unexpected) {
         credit_deliver(endpoint, cost);
         struct envelope envelope = envelope_of(frame);
-        if (landing->request)
-            receive_accept(landing->request, &envelope);
+        if (rx_frame->request)
+            receive_accept(rx_frame->request, &envelope);
         return;
     }
-    arrival->cost = (uint32_t)cost;
-    if (arrival->envelope.id) {
-        list_append(&endpoint->tag.announced, &arrival->in_announced);
-        endpoint->tag.announcements++;
+    unexpected->cost = (uint32_t)cost;
+    if (unexpected->envelope.id) {
+        list_append(&endpoint->tag.rendezvous, &unexpected->in_rendezvous);
+        endpoint->tag.rts_count++;
     }
-    arrival_route(arrival);
+    unexpected_route(unexpected);
 }
 
-static void refuse(struct arrival *arrival, enum refusal refusal)
+static void refuse(struct unexpected *unexpected, enum refusal refusal)
 {
-    if (arrival->envelope.id)
-        output_urgent(arrival->endpoint,
-                      &(struct frame){.kind = FRAME_REPLY, .word = refusal, .id = arrival->envelope.id});
-    arrival_free(arrival);
+    if (unexpected->envelope.id)
+        tx_urgent(unexpected->endpoint,
+                  &(struct frame){.kind = FRAME_REPLY, .word = refusal, .id = unexpected->envelope.id});
+    unexpected_free(unexpected);
 }
 
-void arrival_route(struct arrival *arrival)
+void unexpected_route(struct unexpected *unexpected)
 {
-    struct dataplane *dp = arrival->endpoint->dp;
-    dp->news++;
+    struct dataplane *dp = unexpected->endpoint->dp;
+    dp->event_seq++;
     if (dp->leaving)
-        refuse(arrival, REFUSAL_LEAVING);
-    else if (handler_find(dp, arrival->envelope.tag))
-        handler_queue(arrival);
+        refuse(unexpected, REFUSAL_LEAVING);
+    else if (handler_find(dp, unexpected->envelope.tag))
+        handler_queue(unexpected);
     else
-        arrival_match(arrival);
+        unexpected_match(unexpected);
 }
 
-void arrival_match(struct arrival *arrival)
+void unexpected_match(struct unexpected *unexpected)
 {
-    struct endpoint *endpoint = arrival->endpoint;
+    struct endpoint *endpoint = unexpected->endpoint;
     struct dataplane *dp = endpoint->dp;
-    uint64_t tag = arrival->envelope.tag;
+    uint64_t tag = unexpected->envelope.tag;
     struct request *request = receive_match(endpoint, tag);
     if (request) {
-        receive_fill(request, arrival);
+        receive_fill(request, unexpected);
         return;
     }
-    arrival->unmatched.peer = endpoint->peer;
-    arrival->unmatched.tag = tag;
-    if (!matcher_hold(&dp->tag.matcher, &arrival->unmatched)) {
-        arrival_free(arrival);
-        endpoint_doom_no_memory(endpoint);
+    unexpected->unmatched.peer = endpoint->peer;
+    unexpected->unmatched.tag = tag;
+    if (!matcher_hold(&dp->tag.matcher, &unexpected->unmatched)) {
+        unexpected_free(unexpected);
+        endpoint_fail_no_memory(endpoint);
         return;
     }
-    arrival->place = ARRIVAL_UNMATCHED;
+    unexpected->place = UNEXPECTED_UNMATCHED;
     endpoint->tag.unmatched++;
 }
 
-void arrival_loosen(struct arrival *arrival)
+void unexpected_unlink(struct unexpected *unexpected)
 {
-    struct endpoint *endpoint = arrival->endpoint;
-    if (arrival->place == ARRIVAL_UNMATCHED) {
-        matcher_unhold(&endpoint->dp->tag.matcher, &arrival->unmatched);
+    struct endpoint *endpoint = unexpected->endpoint;
+    if (unexpected->place == UNEXPECTED_UNMATCHED) {
+        matcher_unhold(&endpoint->dp->tag.matcher, &unexpected->unmatched);
         endpoint->tag.unmatched--;
-    } else if (arrival->place == ARRIVAL_HANDLED) {
-        list_remove(&arrival->in_handled);
-        if (UNLIKELY(!list_empty(&endpoint->tag.in_dry)))
-            credit_hunger_for_handlers(endpoint);
+    } else if (unexpected->place == UNEXPECTED_HANDLED) {
+        list_remove(&unexpected->in_handled);
+        if (UNLIKELY(!list_empty(&endpoint->tag.in_starved)))
+            credit_await_for_handlers(endpoint);
     }
-    arrival->place = ARRIVAL_LOOSE;
+    unexpected->place = UNEXPECTED_UNLINKED;
 }
 
-static void forget_announcement(struct arrival *arrival)
+static void forget_rts(struct unexpected *unexpected)
 {
-    arrival->endpoint->tag.announcements -= !list_empty(&arrival->in_announced);
-    list_remove(&arrival->in_announced);
-    arrival->envelope.id = 0;
+    unexpected->endpoint->tag.rts_count -= !list_empty(&unexpected->in_rendezvous);
+    list_remove(&unexpected->in_rendezvous);
+    unexpected->envelope.id = 0;
 }
 
-void arrival_free(struct arrival *arrival)
+void unexpected_free(struct unexpected *unexpected)
 {
-    struct dataplane *dp = arrival->endpoint->dp;
-    arrival_loosen(arrival);
-    forget_announcement(arrival);
-    credit_deliver(arrival->endpoint, arrival->cost);
-    arrival->endpoint->tag.arrivals--;
-    inbox_release(dp, arrival->inbox);
-    if (arrival->pulled)
-        pool_give(&dp->pool, arrival->pulled, arrival->envelope.length);
-    pool_give(&dp->pool, arrival, sizeof *arrival + arrival->capacity);
+    struct dataplane *dp = unexpected->endpoint->dp;
+    unexpected_unlink(unexpected);
+    forget_rts(unexpected);
+    credit_deliver(unexpected->endpoint, unexpected->cost);
+    unexpected->endpoint->tag.unexpected_count--;
+    rx_buffer_release(dp, unexpected->rx_buffer);
+    if (unexpected->pulled)
+        pool_give(&dp->pool, unexpected->pulled, unexpected->envelope.length);
+    pool_give(&dp->pool, unexpected, sizeof *unexpected + unexpected->capacity);
 }
 
-void arrival_clear(struct arrival *arrival, uint64_t wanted, uint64_t reply)
+void unexpected_send_cts(struct unexpected *unexpected, uint64_t wanted, uint64_t reply)
 {
-    if (arrival->envelope.id)
-        receive_clear(arrival->endpoint, arrival->envelope.id, wanted, reply);
-    forget_announcement(arrival);
+    if (unexpected->envelope.id)
+        receive_send_cts(unexpected->endpoint, unexpected->envelope.id, wanted, reply);
+    forget_rts(unexpected);
 }
 
-bool arrival_is_orphan(const struct arrival *arrival)
+bool unexpected_is_orphan(const struct unexpected *unexpected)
 {
-    return arrival->envelope.available < arrival->envelope.length && endpoint_is_over(arrival->endpoint);
+    return unexpected->envelope.available < unexpected->envelope.length &&
+           endpoint_is_over(unexpected->endpoint);
 }
 
-static bool is_untaken(const struct arrival *arrival)
+static bool is_untaken(const struct unexpected *unexpected)
 {
-    return arrival->place == ARRIVAL_UNMATCHED || arrival->place == ARRIVAL_HANDLED;
+    return unexpected->place == UNEXPECTED_UNMATCHED || unexpected->place == UNEXPECTED_HANDLED;
 }
 
-/* If it is not found, it was matched first, and the clear-to-send is on its way. */
-bool arrival_take_withdrawal(struct endpoint *endpoint, const struct frame *frame)
+/* If it is not found, it was matched first, and the CTS is on its way. */
+bool unexpected_take_withdrawal(struct endpoint *endpoint, const struct frame *frame)
 {
-    list_for_each (arrival, &endpoint->tag.announced, struct arrival, in_announced)
-        if (arrival->envelope.id == frame->id && is_untaken(arrival))
-            refuse(arrival, REFUSAL_WITHDRAWN);
+    list_for_each (unexpected, &endpoint->tag.rendezvous, struct unexpected, in_rendezvous)
+        if (unexpected->envelope.id == frame->id && is_untaken(unexpected))
+            refuse(unexpected, REFUSAL_WITHDRAWN);
     handler_resume(endpoint);
     return true;
 }
 
-void arrival_drop_partial(struct endpoint *endpoint)
+void unexpected_drop_partial(struct endpoint *endpoint)
 {
-    list_for_each (arrival, &endpoint->tag.announced, struct arrival, in_announced)
-        if (arrival_is_orphan(arrival) && is_untaken(arrival))
-            arrival_free(arrival);
+    list_for_each (unexpected, &endpoint->tag.rendezvous, struct unexpected, in_rendezvous)
+        if (unexpected_is_orphan(unexpected) && is_untaken(unexpected))
+            unexpected_free(unexpected);
     handler_resume(endpoint);
 }
 
-void arrival_drop_all(struct dataplane *dp)
+void unexpected_drop_all(struct dataplane *dp)
 {
     list_for_each (unmatched, &dp->tag.matcher.unmatched, struct unmatched, by_age)
-        refuse(CONTAINER_OF(unmatched, struct arrival, unmatched), REFUSAL_LEAVING);
+        refuse(CONTAINER_OF(unmatched, struct unexpected, unmatched), REFUSAL_LEAVING);
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-        list_for_each (arrival, &endpoint->tag.handled, struct arrival, in_handled)
-            if (!arrival->being_pulled)
-                refuse(arrival, REFUSAL_LEAVING);
-    for (struct arrival *claimed; (claimed = handle_close_any(dp, HANDLE_CLAIM));)
+        list_for_each (unexpected, &endpoint->tag.handled, struct unexpected, in_handled)
+            if (!unexpected->being_pulled)
+                refuse(unexpected, REFUSAL_LEAVING);
+    for (struct unexpected *claimed; (claimed = handle_close_any(dp, HANDLE_CLAIM));)
         refuse(claimed, REFUSAL_LEAVING);
 }

@@ -1,6 +1,6 @@
-/* Messages and announcements as they come in. One that finds its receive lands straight in that receive's
- * memory. Any other becomes an arrival, which holds its credit and waits for a receive, for its handler, or
- * under a claim. Arrivals belong to the data plane. */
+/* Messages and RTS frames as they come in. One that finds its receive lands straight in that receive's
+ * memory. Any other becomes an unexpected message, which holds its credit and waits for a receive, for its
+ * handler, or under a claim. Unexpected messages belong to the data plane. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"
@@ -9,62 +9,62 @@
 struct envelope {
     uint64_t tag;
     uint64_t length;
-    uint64_t id; /* the sender's, while it waits for a clear-to-send; else 0 */
+    uint64_t id; /* the sender's, while it waits for a CTS; else 0 */
     uint32_t immediate;
     uint32_t available; /* bytes that have come */
 };
 
-enum arrival_place { ARRIVAL_LOOSE, ARRIVAL_UNMATCHED, ARRIVAL_HANDLED, ARRIVAL_CLAIMED };
+enum unexpected_place { UNEXPECTED_UNLINKED, UNEXPECTED_UNMATCHED, UNEXPECTED_HANDLED, UNEXPECTED_CLAIMED };
 
-struct arrival {
+struct unexpected {
     struct endpoint *endpoint;
     struct envelope envelope;
-    enum arrival_place place;
+    enum unexpected_place place;
     bool small; /* a handler gets it whole */
     bool being_pulled;
     uint32_t cost;
     uint32_t capacity; /* of `bytes` */
-    struct list in_announced;
+    struct list in_rendezvous;
     union {
         struct unmatched unmatched;
         struct list in_handled;
     };
 
     const uint8_t *data; /* in one of the next three */
-    struct inbox *inbox;
+    struct rx_buffer *rx_buffer;
     uint8_t *pulled;
     uint8_t bytes[];
 };
 
 /* The next two in one, for a whole message that finds its receive. False if it did nothing. */
-bool arrival_short_cut(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
+bool tag_rx_fast_path(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
 
-bool arrival_begin(struct endpoint *endpoint, struct landing *landing, const uint8_t *whole);
-void arrival_finish(struct endpoint *endpoint, struct landing *landing);
-void arrival_abandon(struct endpoint *endpoint, struct landing *landing);
+bool tag_rx_begin(struct endpoint *endpoint, struct rx_frame *rx_frame, const uint8_t *whole);
+void tag_rx_finish(struct endpoint *endpoint, struct rx_frame *rx_frame);
+void tag_rx_abandon(struct endpoint *endpoint, struct rx_frame *rx_frame);
 
-/* Finds a loose arrival its receive, its handler, or its place among the unmatched. */
-void arrival_route(struct arrival *arrival);
+/* Finds a loose unexpected message its receive, its handler, or its place among the unmatched. */
+void unexpected_route(struct unexpected *unexpected);
 
 /* The same, passing over any handler. */
-void arrival_match(struct arrival *arrival);
+void unexpected_match(struct unexpected *unexpected);
 
 /* Takes it from where it waits. */
-void arrival_loosen(struct arrival *arrival);
+void unexpected_unlink(struct unexpected *unexpected);
 
 /* Returns its credit and memory. */
-void arrival_free(struct arrival *arrival);
+void unexpected_free(struct unexpected *unexpected);
 
 /* Tells the sender how much of an announced message to send, and under which id. */
-void arrival_clear(struct arrival *arrival, uint64_t wanted, uint64_t reply);
+void unexpected_send_cts(struct unexpected *unexpected, uint64_t wanted, uint64_t reply);
 
 /* Whether the rest of it can no longer come. */
-bool arrival_is_orphan(const struct arrival *arrival);
+bool unexpected_is_orphan(const struct unexpected *unexpected);
 
-bool arrival_take_withdrawal(struct endpoint *endpoint, const struct frame *frame);
+bool unexpected_take_withdrawal(struct endpoint *endpoint, const struct frame *frame);
 
 /* When the peer is gone: drops what can never be whole. */
-void arrival_drop_partial(struct endpoint *endpoint);
+void unexpected_drop_partial(struct endpoint *endpoint);
 
 /* When this process leaves: drops all that waits, and tells the senders who wait too. */
-void arrival_drop_all(struct dataplane *dp);
+void unexpected_drop_all(struct dataplane *dp);

@@ -18,7 +18,7 @@ enum {
     MEDIUM_BYTES = 1,
     HINT_BYTES = 8,
     LOCALITY_BYTES = 8,
-    REBUFF_BYTES = 1
+    REJECTION_BYTES = 1
 };
 
 void handshake_init(struct handshake *handshake, const struct keyring *keys, enum medium medium, bool dialler)
@@ -80,7 +80,7 @@ static bool compute_mac(struct handshake *handshake, bool by_dialler, uint8_t ma
 bool handshake_secret(struct handshake *handshake, const char *label, uint8_t secret[MAC_BYTES])
 {
     struct key common;
-    bool made = sign(handshake, 'S', handshake->opening, common.secret) &&
+    bool made = sign(handshake, 'S', handshake->initial, common.secret) &&
                 (!exchanges_keys(handshake) ||
                  key_mac(&common, handshake->shared_secret, SHARED_SECRET_BYTES, common.secret)) &&
                 key_mac(&common, label, strlen(label), secret);
@@ -118,7 +118,7 @@ static bool make_hint(const struct key *key, const uint8_t *nonce, uint8_t hint[
     return true;
 }
 
-/* Appends an outgoing message, and returns the place for what follows its preamble. */
+/* Appends an outgoing message, and returns the place for what follows its rail hello. */
 static uint8_t *begin_message(struct handshake *handshake, size_t length)
 {
     if (length > HANDSHAKE_BODY_MAX || !reserve(handshake, PREAMBLE_BYTES + length))
@@ -200,7 +200,7 @@ static bool name_choice(struct handshake *handshake, const uint8_t *nonce)
     cursor_put(&cursor, handshake->choice, 1);
     cursor_put_bytes(&cursor, mac, LOCALITY_BYTES);
     cursor_put_bytes(&cursor, handshake->public_key, public_key_length(handshake));
-    handshake->opening = handshake->length;
+    handshake->initial = handshake->length;
     return true;
 }
 
@@ -222,9 +222,9 @@ struct iovec handshake_prove(struct handshake *handshake, const ProtobufCMessage
     return made ? latest(handshake) : (struct iovec){0};
 }
 
-struct iovec handshake_rebuff(struct handshake *handshake)
+struct iovec handshake_rejection(struct handshake *handshake)
 {
-    uint8_t *body = begin_message(handshake, REBUFF_BYTES);
+    uint8_t *body = begin_message(handshake, REJECTION_BYTES);
     if (!body)
         return (struct iovec){0};
     *body = (uint8_t)handshake->keys->level;
@@ -251,9 +251,9 @@ static enum handshake_result read_preamble(struct handshake *handshake)
     size_t length = cursor_get(&cursor, 2);
     if (handshake->lowest > PROTOCOL_VERSION || handshake->highest < PROTOCOL_VERSION)
         return HANDSHAKE_VERSION;
-    bool rebuff = handshake->dialler && length == REBUFF_BYTES;
+    bool rejection = handshake->dialler && length == REJECTION_BYTES;
     size_t least = handshake->received ? MAC_BYTES : HANDSHAKE_NONCE_BYTES;
-    if ((length < least && !rebuff) || length > HANDSHAKE_BODY_MAX)
+    if ((length < least && !rejection) || length > HANDSHAKE_BODY_MAX)
         return HANDSHAKE_GARBAGE;
     handshake->missing = length;
     return HANDSHAKE_MORE;
@@ -321,7 +321,7 @@ static enum handshake_result take_choice(struct handshake *handshake, struct cur
     if (body.failed || choice >= KEYS_MAX || !handshake->offered[choice])
         return HANDSHAKE_GARBAGE;
     handshake->key = handshake->offered[choice];
-    handshake->opening = handshake->length;
+    handshake->initial = handshake->length;
     if (!chosen_key(handshake))
         return HANDSHAKE_WITHDRAWN;
     uint8_t mac[MAC_BYTES];
@@ -331,7 +331,7 @@ static enum handshake_result take_choice(struct handshake *handshake, struct cur
     return take_public_key(handshake, &body);
 }
 
-static enum handshake_result take_rebuff(struct handshake *handshake, struct cursor body)
+static enum handshake_result take_rejection(struct handshake *handshake, struct cursor body)
 {
     handshake->level = (uint8_t)cursor_get(&body, 1);
     return handshake->level == handshake->keys->level ? HANDSHAKE_WRONG_KEY : HANDSHAKE_LEVEL;
@@ -380,8 +380,8 @@ enum handshake_result handshake_took(struct handshake *handshake, size_t length)
         return read_preamble(handshake);
     struct cursor body = cursor_over(message.iov_base, message.iov_len);
     cursor_skip(&body, PREAMBLE_BYTES);
-    if (body.left == REBUFF_BYTES)
-        return take_rebuff(handshake, body);
+    if (body.left == REJECTION_BYTES)
+        return take_rejection(handshake, body);
     if (handshake->received++)
         return check_proof(handshake);
     return handshake->dialler ? take_choice(handshake, body) : take_offer(handshake, body);

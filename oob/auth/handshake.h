@@ -39,7 +39,7 @@ enum handshake_result {
     HANDSHAKE_WITHDRAWN, /* the key was, meanwhile */
     HANDSHAKE_NO_MEMORY,
 
-    /* Refusals. The last two are the greeting's, for processes that have no key. */
+    /* Refusals. The last two are the handshake's, for processes that have no key. */
     HANDSHAKE_VERSION,   /* no version in common */
     HANDSHAKE_LEVEL,     /* it has another level of security */
     HANDSHAKE_WRONG_KEY, /* no key in common; or its proof failed, or it says that ours did */
@@ -78,7 +78,7 @@ struct handshake {
 
     uint8_t *transcript;
     size_t length;
-    size_t opening; /* its length after the first two messages */
+    size_t initial; /* its length after the first two messages */
     size_t start;   /* of the latest message */
     size_t missing; /* bytes of it that are due, if it is incoming */
 };
@@ -93,7 +93,7 @@ struct iovec handshake_nonce(struct handshake *handshake, const uint8_t nonce[HA
 struct iovec handshake_prove(struct handshake *handshake, const ProtobufCMessage *message);
 
 /* What a callee sends after a refusal. */
-struct iovec handshake_rebuff(struct handshake *handshake);
+struct iovec handshake_rejection(struct handshake *handshake);
 
 /* Where the next bytes go, and how many at most; nowhere if memory ran out. Then say how many came. */
 struct iovec handshake_room(struct handshake *handshake);

@@ -13,7 +13,7 @@ static enum medium medium_of(const struct socket *socket)
 {
     if (socket->calls)
         return MEDIUM_DATAGRAMS;
-    return socket->nearby ? MEDIUM_UNIX : MEDIUM_TCP;
+    return socket->unix_domain ? MEDIUM_UNIX : MEDIUM_TCP;
 }
 
 /* A loopback address alone proves nothing, since a tunnel or a proxy may listen there. But then the two
@@ -33,80 +33,80 @@ static uint64_t locality_of(const struct platform *platform, const struct socket
     return locality;
 }
 
-void greeting_begin(struct greeting *greeting, struct platform *platform, struct socket *socket,
-                    const struct keyring *keys, bool dialler)
+void handshake_io_begin(struct handshake_io *io, struct platform *platform, struct socket *socket,
+                        const struct keyring *keys, bool dialler)
 {
     const struct platform_calls *calls = platform->calls;
-    greeting->platform = platform;
-    greeting->socket = socket;
-    greeting->calls = socket->calls
-                          ? *socket->calls
-                          : (struct socket_calls){calls->watch, calls->read, calls->write, calls->close};
-    greeting->securing = false;
-    greeting->user_proof = NULL;
-    handshake_init(&greeting->handshake, keys, medium_of(socket), dialler);
-    greeting->handshake.locality = locality_of(platform, socket, dialler);
+    io->platform = platform;
+    io->socket = socket;
+    io->calls = socket->calls ? *socket->calls
+                              : (struct socket_calls){calls->watch, calls->read, calls->write, calls->close};
+    io->securing = false;
+    io->user_proof = NULL;
+    handshake_init(&io->handshake, keys, medium_of(socket), dialler);
+    io->handshake.locality = locality_of(platform, socket, dialler);
 }
 
-void greeting_make_own_socket(struct greeting *greeting)
+void handshake_io_make_own_socket(struct handshake_io *io)
 {
-    greeting->handshake.medium = MEDIUM_OWN_SOCKET;
+    io->handshake.medium = MEDIUM_OWN_SOCKET;
 }
 
 /* For what the handshake could not do. */
-static int failure(const struct greeting *greeting)
+static int failure(const struct handshake_io *io)
 {
-    const struct handshake *handshake = &greeting->handshake;
+    const struct handshake *handshake = &io->handshake;
     return handshake->key && !keyring_find(handshake->keys, handshake->key) ? -ECONNABORTED : -ENOMEM;
 }
 
 /* ---- The user, where there is no key ---- */
 
-static bool must_be_own_user(const struct greeting *greeting)
+static bool must_be_own_user(const struct handshake_io *io)
 {
-    const struct keyring *keys = greeting->handshake.keys;
+    const struct keyring *keys = io->handshake.keys;
     return keys->keyless && keys->level != SECURITY_NONE;
 }
 
-/* Names one end of this very connection, so that whoever relays a handshake gains nothing by it. A hub's
- * socket is bound to the handshake by its exchange of keys, and any other by its addresses. */
-static bool make_token(struct greeting *greeting, bool own, char token[USER_TOKEN_LENGTH + 1])
+/* Names one end of this very connection, so that whoever relays a handshake gains nothing by it. A
+ * demultiplexer's socket is bound to the handshake by its exchange of keys, and any other by its addresses.
+ */
+static bool make_token(struct handshake_io *io, bool own, char token[USER_TOKEN_LENGTH + 1])
 {
-    const struct socket *socket = greeting->socket;
+    const struct socket *socket = io->socket;
     char label[2 * CHANNEL_ADDRESS_MAX + 16];
-    int length = snprintf(label, sizeof label, "user of %s",
-                          own == greeting->handshake.dialler ? "dialler" : "callee");
+    int length =
+        snprintf(label, sizeof label, "user of %s", own == io->handshake.dialler ? "dialler" : "callee");
     if (!socket->calls)
         snprintf(label + length, sizeof label - (size_t)length, " %s %s",
                  address_format(own ? &socket->local : &socket->remote).text,
                  address_format(own ? &socket->remote : &socket->local).text);
     uint8_t secret[MAC_BYTES];
-    if (!handshake_secret(&greeting->handshake, label, secret))
+    if (!handshake_secret(&io->handshake, label, secret))
         return false;
     hex_encode(secret, USER_TOKEN_LENGTH / 2, token);
     return true;
 }
 
 /* A Unix socket shows its user by itself. */
-static int prove_user(struct greeting *greeting)
+static int prove_user(struct handshake_io *io)
 {
-    if (!must_be_own_user(greeting) || greeting->socket->nearby)
+    if (!must_be_own_user(io) || io->socket->unix_domain)
         return 0;
     char token[USER_TOKEN_LENGTH + 1];
-    if (!make_token(greeting, true, token))
-        return failure(greeting);
-    return greeting->platform->calls->prove_user(greeting->platform, token, &greeting->user_proof);
+    if (!make_token(io, true, token))
+        return failure(io);
+    return io->platform->calls->prove_user(io->platform, token, &io->user_proof);
 }
 
 /* Gives `success`, a refusal, or a negated errno. */
-static int check_user(struct greeting *greeting, enum handshake_result success)
+static int check_user(struct handshake_io *io, enum handshake_result success)
 {
-    if (!must_be_own_user(greeting))
+    if (!must_be_own_user(io))
         return (int)success;
     char token[USER_TOKEN_LENGTH + 1];
-    if (!make_token(greeting, false, token))
-        return failure(greeting);
-    int error = greeting->platform->calls->check_user(greeting->socket, token);
+    if (!make_token(io, false, token))
+        return failure(io);
+    int error = io->platform->calls->check_user(io->socket, token);
     if (error == -EACCES)
         return HANDSHAKE_OTHER_USER;
     if (error == -ECONNREFUSED)
@@ -116,147 +116,147 @@ static int check_user(struct greeting *greeting, enum handshake_result success)
 
 /* ---- The messages ---- */
 
-static int start_tls(struct greeting *greeting)
+static int start_tls(struct handshake_io *io)
 {
-    struct handshake *handshake = &greeting->handshake;
+    struct handshake *handshake = &io->handshake;
     if (!handshake_needs_tls(handshake))
         return 0;
     uint8_t secret[TLS_SECRET_BYTES];
     if (!handshake_secret(handshake, "tls", secret))
-        return failure(greeting);
-    int error = greeting->platform->calls->start_tls(greeting->socket, secret, handshake->dialler);
+        return failure(io);
+    int error = io->platform->calls->start_tls(io->socket, secret, handshake->dialler);
     explicit_bzero(secret, sizeof secret);
-    greeting->securing = !error;
+    io->securing = !error;
     return error;
 }
 
 /* Each message is small and goes into an empty buffer, so a short write is a failure. */
-static int send_whole(struct greeting *greeting, struct iovec message)
+static int send_whole(struct handshake_io *io, struct iovec message)
 {
-    const struct socket_calls *calls = &greeting->calls;
+    const struct socket_calls *calls = &io->calls;
     if (!message.iov_base)
-        return failure(greeting);
-    ssize_t moved = calls->write(greeting->socket, &message, 1);
+        return failure(io);
+    ssize_t moved = calls->write(io->socket, &message, 1);
     if (moved < 0)
         return (int)moved;
-    return (size_t)moved == message.iov_len ? calls->watch(greeting->socket, SOCKET_READABLE) : -ENOBUFS;
+    return (size_t)moved == message.iov_len ? calls->watch(io->socket, SOCKET_READABLE) : -ENOBUFS;
 }
 
 /* One full segment and a short one. A stream of larger segments than a message may have goes untested. */
-static size_t padded_length(const struct greeting *greeting)
+static size_t padded_length(const struct handshake_io *io)
 {
-    struct socket *socket = greeting->socket;
+    struct socket *socket = io->socket;
     if (medium_of(socket) != MEDIUM_TCP || socket_stays_on_host(socket))
         return 0;
-    size_t segment = greeting->platform->calls->segment_size(socket);
+    size_t segment = io->platform->calls->tx_buffer_size(socket);
     return segment < HANDSHAKE_BODY_MAX ? segment + 1 : 0;
 }
 
-int greeting_send_nonce(struct greeting *greeting)
+int handshake_io_send_nonce(struct handshake_io *io)
 {
     uint8_t nonce[HANDSHAKE_NONCE_BYTES];
-    int error = greeting->platform->calls->random(greeting->platform, nonce, sizeof nonce);
+    int error = io->platform->calls->random(io->platform, nonce, sizeof nonce);
     if (error)
         return error;
-    greeting->handshake.padded_length = padded_length(greeting);
-    struct iovec message = handshake_nonce(&greeting->handshake, nonce);
-    if (greeting->handshake.dialler || !message.iov_base)
-        return send_whole(greeting, message);
-    error = prove_user(greeting);
+    io->handshake.padded_length = padded_length(io);
+    struct iovec message = handshake_nonce(&io->handshake, nonce);
+    if (io->handshake.dialler || !message.iov_base)
+        return send_whole(io, message);
+    error = prove_user(io);
     if (!error)
-        error = send_whole(greeting, message);
-    return error ? error : start_tls(greeting);
+        error = send_whole(io, message);
+    return error ? error : start_tls(io);
 }
 
-int greeting_send_proof(struct greeting *greeting, const ProtobufCMessage *message)
+int handshake_io_send_proof(struct handshake_io *io, const ProtobufCMessage *message)
 {
-    int error = greeting->handshake.dialler ? prove_user(greeting) : 0;
-    return error ? error : send_whole(greeting, handshake_prove(&greeting->handshake, message));
+    int error = io->handshake.dialler ? prove_user(io) : 0;
+    return error ? error : send_whole(io, handshake_prove(&io->handshake, message));
 }
 
-int greeting_send_rebuff(struct greeting *greeting)
+int handshake_io_send_rejection(struct handshake_io *io)
 {
-    return send_whole(greeting, handshake_rebuff(&greeting->handshake));
+    return send_whole(io, handshake_rejection(&io->handshake));
 }
 
-static int read_message(struct greeting *greeting)
+static int read_message(struct handshake_io *io)
 {
     enum handshake_result result = HANDSHAKE_MORE;
     while (result == HANDSHAKE_MORE) {
-        struct iovec room = handshake_room(&greeting->handshake);
+        struct iovec room = handshake_room(&io->handshake);
         if (!room.iov_base)
             return -ENOMEM;
-        ssize_t moved = greeting->calls.read(greeting->socket, room.iov_base, room.iov_len);
+        ssize_t moved = io->calls.read(io->socket, room.iov_base, room.iov_len);
         if (moved == -EAGAIN)
             break;
         if (moved <= 0)
             return moved ? (int)moved : -ECONNRESET;
-        result = handshake_took(&greeting->handshake, (size_t)moved);
+        result = handshake_took(&io->handshake, (size_t)moved);
     }
-    if (result == (greeting->handshake.dialler ? HANDSHAKE_NONCE : HANDSHAKE_PROVEN))
-        return check_user(greeting, result);
-    return result == HANDSHAKE_NO_MEMORY || result == HANDSHAKE_WITHDRAWN ? failure(greeting) : (int)result;
+    if (result == (io->handshake.dialler ? HANDSHAKE_NONCE : HANDSHAKE_PROVEN))
+        return check_user(io, result);
+    return result == HANDSHAKE_NO_MEMORY || result == HANDSHAKE_WITHDRAWN ? failure(io) : (int)result;
 }
 
 /* The dialler's turn comes only once TLS is up. */
-static int secure(struct greeting *greeting)
+static int secure(struct handshake_io *io)
 {
-    int error = greeting->platform->calls->shake_tls(greeting->socket);
+    int error = io->platform->calls->shake_tls(io->socket);
     if (error == -EAGAIN)
         return HANDSHAKE_MORE;
     if (error)
         return error == -EPROTO ? HANDSHAKE_GARBAGE : error;
-    greeting->securing = false;
-    return greeting->handshake.dialler ? HANDSHAKE_NONCE : read_message(greeting);
+    io->securing = false;
+    return io->handshake.dialler ? HANDSHAKE_NONCE : read_message(io);
 }
 
-int greeting_read(struct greeting *greeting)
+int handshake_io_read(struct handshake_io *io)
 {
-    if (greeting->securing)
-        return secure(greeting);
-    int result = read_message(greeting);
-    if (result != HANDSHAKE_NONCE || !greeting->handshake.dialler)
+    if (io->securing)
+        return secure(io);
+    int result = read_message(io);
+    if (result != HANDSHAKE_NONCE || !io->handshake.dialler)
         return result;
-    int error = start_tls(greeting);
+    int error = start_tls(io);
     if (error)
         return error;
-    return greeting->securing ? secure(greeting) : result;
+    return io->securing ? secure(io) : result;
 }
 
-static void give_keys(struct greeting *greeting)
+static void give_keys(struct handshake_io *io)
 {
     _Static_assert((int)SEAL_KEY_BYTES == MAC_BYTES, "a secret is a key");
-    struct handshake *handshake = &greeting->handshake;
+    struct handshake *handshake = &io->handshake;
     enum security level = handshake->keys->level;
     struct seal_keys keys = {.encrypt = level == SECURITY_AUTO || level == SECURITY_ENCRYPT};
     if (handshake_secret(handshake, "datagrams of the dialler", keys.of_dialler) &&
         handshake_secret(handshake, "datagrams of the callee", keys.of_callee))
-        conduit_seal(greeting->socket, &keys);
+        datagram_conn_seal(io->socket, &keys);
     explicit_bzero(&keys, sizeof keys);
 }
 
-static struct socket *end(struct greeting *greeting)
+static struct socket *end(struct handshake_io *io)
 {
-    struct socket *socket = greeting->socket;
-    greeting->socket = NULL;
-    if (greeting->user_proof)
-        greeting->platform->calls->close(greeting->user_proof);
-    handshake_free(&greeting->handshake);
+    struct socket *socket = io->socket;
+    io->socket = NULL;
+    if (io->user_proof)
+        io->platform->calls->close(io->user_proof);
+    handshake_free(&io->handshake);
     return socket;
 }
 
-struct socket *greeting_take(struct greeting *greeting)
+struct socket *handshake_io_take(struct handshake_io *io)
 {
-    if (!greeting->socket)
+    if (!io->socket)
         return NULL;
-    greeting->socket->key = greeting->handshake.key;
-    if (greeting->handshake.medium == MEDIUM_DATAGRAMS)
-        give_keys(greeting);
-    return end(greeting);
+    io->socket->key = io->handshake.key;
+    if (io->handshake.medium == MEDIUM_DATAGRAMS)
+        give_keys(io);
+    return end(io);
 }
 
-void greeting_close(struct greeting *greeting)
+void handshake_io_close(struct handshake_io *io)
 {
-    if (greeting->socket)
-        greeting->calls.close(end(greeting));
+    if (io->socket)
+        io->calls.close(end(io));
 }

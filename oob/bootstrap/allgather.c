@@ -5,25 +5,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
-    const rh_group *group = surroundings->group;
+    const rh_group *group = env->group;
     if (!group->allgather)
         return error_set(why, RH_INVALID, "rh_options.group has no allgather");
     if (group->rank < 0 || group->rank >= group->size || group->size > JOB_SIZE_MAX)
         return error_set(why, RH_INVALID, "rh_options.group: there is no rank %d in a job of size %d",
                          group->rank, group->size);
-    plan->rank = group->rank;
-    plan->size = group->size;
-    plan->state = (void *)group;
+    info->rank = group->rank;
+    info->size = group->size;
+    info->state = (void *)group;
     return RH_OK;
 }
 
 /* The deadline is the program's. */
-static rh_status share(struct plan *plan, struct round *round, const void *bytes, size_t length,
+static rh_status share(struct job_info *info, struct round *round, const void *bytes, size_t length,
                        rh_error *why)
 {
-    const rh_group *group = plan->state;
+    const rh_group *group = info->state;
     uint8_t *all = round->gathered = calloc((size_t)group->size + 1, round->capacity);
     if (!all)
         return error_no_memory(why);
@@ -32,13 +32,13 @@ static rh_status share(struct plan *plan, struct round *round, const void *bytes
     return failure ? error_set(why, RH_SYSTEM, "the program's all-gather failed with %d", failure) : RH_OK;
 }
 
-static rh_status fetch(struct plan *plan, const struct round *round, int rank, void *bytes, size_t length,
+static rh_status fetch(struct job_info *info, const struct round *round, int rank, void *bytes, size_t length,
                        rh_error *why)
 {
-    (void)plan;
+    (void)info;
     (void)why;
     memcpy(bytes, (const uint8_t *)round->gathered + (size_t)rank * round->capacity, length);
     return RH_OK;
 }
 
-const struct bootstrap bootstrap_group = {.plan = make_plan, .share = share, .fetch = fetch};
+const struct bootstrap_method bootstrap_group = {.prepare = prepare, .share = share, .fetch = fetch};

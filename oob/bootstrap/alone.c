@@ -39,26 +39,26 @@ static rh_status check_for_company(bool launched, rh_error *why)
     return RH_OK;
 }
 
-static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
-    const struct settings *settings = surroundings->settings;
-    bool detecting = surroundings->detect_launcher && settings->launcher == LAUNCHER_AUTO;
-    bool launched = plan->size == 1;
+    const struct settings *settings = env->settings;
+    bool detecting = env->detect_launcher && settings->launcher == LAUNCHER_AUTO;
+    bool launched = info->size == 1;
     bool told = settings->size == 1;
     if (detecting && !told && check_for_company(launched, why) != RH_OK)
         return RH_BAD_CONFIG;
-    plan->rank = 0;
-    plan->size = 1;
-    plan->local = !settings->key && settings->security != SECURITY_NONE;
+    info->rank = 0;
+    info->size = 1;
+    info->local = !settings->key && settings->security != SECURITY_NONE;
     if (settings->job)
         return RH_OK;
 
     uint64_t unique = 0;
-    int error = surroundings->platform->calls->random(surroundings->platform, &unique, sizeof unique);
+    int error = env->platform->calls->random(env->platform, &unique, sizeof unique);
     if (error)
         return error_set_errno(why, -error, "cannot make up a name");
-    snprintf(plan->job, sizeof plan->job, "solo-%012llx", (unsigned long long)(unique >> 16));
+    snprintf(info->job, sizeof info->job, "solo-%012llx", (unsigned long long)(unique >> 16));
     return RH_OK;
 }
 
-const struct bootstrap bootstrap_alone = {.plan = make_plan};
+const struct bootstrap_method bootstrap_alone = {.prepare = prepare};

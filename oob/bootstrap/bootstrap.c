@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* The way that the settings choose by saying where to meet, or NULL. */
-static const struct bootstrap *way_of(const struct settings *settings)
+static const struct bootstrap_method *method_of(const struct settings *settings)
 {
     if (settings->root)
         return &bootstrap_root;
@@ -19,95 +19,95 @@ static const struct bootstrap *way_of(const struct settings *settings)
 }
 
 /* A process that is told its rank, or to run alone, was started by something nearer than any launcher. */
-static const struct bootstrap *launcher_of(const struct surroundings *surroundings)
+static const struct bootstrap_method *launcher_of(const struct bootstrap_env *env)
 {
-    const struct settings *settings = surroundings->settings;
+    const struct settings *settings = env->settings;
     bool told = settings->rank >= 0 || settings->size == 1;
-    return surroundings->detect_launcher && !told ? launcher_find(settings->launcher) : NULL;
+    return env->detect_launcher && !told ? launcher_find(settings->launcher) : NULL;
 }
 
-static rh_status choose(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status choose(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
     static atomic_uint launched;
-    if (surroundings->group) {
-        plan->way = &bootstrap_group;
+    if (env->group) {
+        info->method = &bootstrap_group;
         return RH_OK;
     }
-    const struct bootstrap *launcher = launcher_of(surroundings);
-    rh_status status = launcher ? launcher->identify(plan, why) : RH_OK;
+    const struct bootstrap_method *launcher = launcher_of(env);
+    rh_status status = launcher ? launcher->identify(info, why) : RH_OK;
     if (status != RH_OK)
         return status;
-    plan->way = way_of(surroundings->settings);
-    if (!plan->way && launcher && plan->size != 1) {
-        plan->way = launcher;
-        plan->serial = atomic_fetch_add(&launched, 1);
-    } else if (!plan->way) {
-        plan->way = plan->size > 1 || plan->rank > 0 ? &bootstrap_root : &bootstrap_alone;
+    info->method = method_of(env->settings);
+    if (!info->method && launcher && info->size != 1) {
+        info->method = launcher;
+        info->serial = atomic_fetch_add(&launched, 1);
+    } else if (!info->method) {
+        info->method = info->size > 1 || info->rank > 0 ? &bootstrap_root : &bootstrap_alone;
     }
     return RH_OK;
 }
 
-static rh_status check_outcome(const struct settings *settings, const struct plan *plan, rh_error *why)
+static rh_status check_outcome(const struct settings *settings, const struct job_info *info, rh_error *why)
 {
-    if (settings->size && settings->size != plan->size)
+    if (settings->size && settings->size != info->size)
         return settings_reject(settings, &settings->size, why, "%d is not how many were started, which is %d",
-                               settings->size, plan->size);
-    if (plan->rank >= plan->size)
+                               settings->size, info->size);
+    if (info->rank >= info->size)
         return error_set(why, RH_BAD_CONFIG, "rank %d is not in a job of size %d; ranks count from 0",
-                         plan->rank, plan->size);
-    if (plan->way->needs_key && !plan->local && !settings->key && settings->security != SECURITY_NONE)
+                         info->rank, info->size);
+    if (info->method->needs_key && !info->local && !settings->key && settings->security != SECURITY_NONE)
         return error_set(
             why, RH_BAD_CONFIG,
             "%s.%d has no key, and this way of starting cannot pass one on; run `railhead keygen "
             "--install` once, in a home directory that the hosts share, or set key_file or "
             "RAILHEAD_KEY",
-            plan->job, plan->rank);
+            info->job, info->rank);
     return RH_OK;
 }
 
-rh_status bootstrap_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+rh_status bootstrap_prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
-    const struct settings *settings = surroundings->settings;
-    *plan = (struct plan){.job = "job", .rank = settings->rank, .size = settings->size};
+    const struct settings *settings = env->settings;
+    *info = (struct job_info){.job = "job", .rank = settings->rank, .size = settings->size};
     if (settings->job)
-        text_copy(plan->job, sizeof plan->job, settings->job);
+        text_copy(info->job, sizeof info->job, settings->job);
 
-    rh_status status = choose(surroundings, plan, why);
+    rh_status status = choose(env, info, why);
     if (status == RH_OK)
-        status = plan->way->plan(surroundings, plan, why);
+        status = info->method->prepare(env, info, why);
     if (status == RH_OK)
-        status = check_outcome(settings, plan, why);
-    return status == RH_OK && plan->way->share ? invitation_prepare(surroundings, plan, why) : status;
+        status = check_outcome(settings, info, why);
+    return status == RH_OK && info->method->share ? root_info_prepare(env, info, why) : status;
 }
 
-rh_status bootstrap_meet(const struct surroundings *surroundings, struct plan *plan, const char *uri,
+rh_status bootstrap_meet(const struct bootstrap_env *env, struct job_info *info, const char *uri,
                          rh_error *why)
 {
     rh_status status = uri ? RH_OK : why->status;
-    if (plan->way->share)
-        status = invitation_pass(surroundings, plan, uri, why);
-    else if (plan->way->post && uri)
-        status = plan->way->post(plan, uri, why);
-    plan->met = status == RH_OK;
+    if (info->method->share)
+        status = root_info_pass(env, info, uri, why);
+    else if (info->method->post && uri)
+        status = info->method->post(info, uri, why);
+    info->met = status == RH_OK;
     return status;
 }
 
-void plan_free(struct plan *plan)
+void job_info_free(struct job_info *info)
 {
-    if (plan->state && plan->way->release)
-        plan->way->release(plan);
-    if (plan->key)
-        explicit_bzero(plan->key, strlen(plan->key));
-    free(plan->key);
-    free(plan->root);
-    free(plan->own);
+    if (info->state && info->method->release)
+        info->method->release(info);
+    if (info->key)
+        explicit_bzero(info->key, strlen(info->key));
+    free(info->key);
+    free(info->root);
+    free(info->own);
 }
 
-rh_status plan_check_place(const struct plan *plan, rh_error *why)
+rh_status job_info_check_place(const struct job_info *info, rh_error *why)
 {
-    if (plan->size == 0)
+    if (info->size == 0)
         return error_set(why, RH_BAD_CONFIG, "the job's size is not known; set RAILHEAD_SIZE");
-    if (plan->rank < 0)
+    if (info->rank < 0)
         return error_set(why, RH_BAD_CONFIG, "this process's rank is not known; set RAILHEAD_RANK");
     return RH_OK;
 }

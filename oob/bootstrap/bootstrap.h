@@ -5,7 +5,7 @@
 #include "oob/core/platform.h"
 #include "oob/naming/uri.h"
 
-struct surroundings {
+struct bootstrap_env {
     const struct settings *settings;
     const struct interfaces *interfaces;
     struct platform *platform;
@@ -13,8 +13,8 @@ struct surroundings {
     const rh_group *group; /* or NULL */
 };
 
-struct plan {
-    const struct bootstrap *way;
+struct job_info {
+    const struct bootstrap_method *method;
     void *state;     /* the way's own */
     unsigned serial; /* how many contexts of this process a launcher has started before this one */
 
@@ -37,51 +37,51 @@ struct round {
     void *gathered; /* NULL, or what the way keeps for fetch(); the caller frees it */
 };
 
-/* All but `plan` may be left out. */
-struct bootstrap {
-    bool needs_key; /* unless the plan is local */
+/* All but `info` may be left out. */
+struct bootstrap_method {
+    bool needs_key; /* unless the job info is local */
 
     /* A launcher's: sets the rank from the environment, and `size` and `spans_hosts` if they are known. */
-    rh_status (*identify)(struct plan *plan, rh_error *why);
+    rh_status (*identify)(struct job_info *info, rh_error *why);
 
-    rh_status (*plan)(const struct surroundings *surroundings, struct plan *plan, rh_error *why);
+    rh_status (*prepare)(const struct bootstrap_env *env, struct job_info *info, rh_error *why);
 
     /* For a way that has a channel to all ranks, which others may read. Every rank calls share() in every
      * round, and it returns once all have. fetch() then gives the start of what one rank has shared in that
      * round. */
-    rh_status (*share)(struct plan *plan, struct round *round, const void *bytes, size_t length,
+    rh_status (*share)(struct job_info *info, struct round *round, const void *bytes, size_t length,
                        rh_error *why);
-    rh_status (*fetch)(struct plan *plan, const struct round *round, int rank, void *bytes, size_t length,
+    rh_status (*fetch)(struct job_info *info, const struct round *round, int rank, void *bytes, size_t length,
                        rh_error *why);
 
     /* For a way that has a place where URIs are left. read_root() runs on the loop, again and again until
-     * this rank has enrolled, and gives rank 0's URI only if it is not the one that it gave before. */
-    rh_status (*post)(struct plan *plan, const char *uri, rh_error *why);
-    struct uri *(*read_root)(struct plan *plan);
+     * this rank has registered, and gives rank 0's URI only if it is not the one that it gave before. */
+    rh_status (*post)(struct job_info *info, const char *uri, rh_error *why);
+    struct uri *(*read_root)(struct job_info *info);
 
     /* Asks the launcher to kill every rank, and need not return. */
-    void (*abort)(struct plan *plan, int status, const char *message);
+    void (*abort)(struct job_info *info, int status, const char *message);
 
-    void (*release)(struct plan *plan);
+    void (*release)(struct job_info *info);
 };
 
-extern const struct bootstrap bootstrap_alone;
-extern const struct bootstrap bootstrap_directory;
-extern const struct bootstrap bootstrap_group;
-extern const struct bootstrap bootstrap_peers;
-extern const struct bootstrap bootstrap_root;
+extern const struct bootstrap_method bootstrap_alone;
+extern const struct bootstrap_method bootstrap_directory;
+extern const struct bootstrap_method bootstrap_group;
+extern const struct bootstrap_method bootstrap_peers;
+extern const struct bootstrap_method bootstrap_root;
 
-/* Chooses a way. The caller calls plan_free(), whatever the outcome. */
-rh_status bootstrap_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why);
+/* Chooses a way. The caller calls job_info_free(), whatever the outcome. */
+rh_status bootstrap_prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why);
 
 /* Follows the attempt to listen, which gave `uri`, or else NULL and the failure in `why`. Even then it must
- * be called, since the others may be waiting. It can change the plan's key and root. */
-rh_status bootstrap_meet(const struct surroundings *surroundings, struct plan *plan, const char *uri,
+ * be called, since the others may be waiting. It can change the job info's key and root. */
+rh_status bootstrap_meet(const struct bootstrap_env *env, struct job_info *info, const char *uri,
                          rh_error *why);
 
-void plan_free(struct plan *plan);
+void job_info_free(struct job_info *info);
 
 /* Fails unless the rank and the size are known. */
-rh_status plan_check_place(const struct plan *plan, rh_error *why);
+rh_status job_info_check_place(const struct job_info *info, rh_error *why);
 
 bool uri_is_loopback(const struct uri *uri);

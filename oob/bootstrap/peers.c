@@ -15,97 +15,95 @@ static bool same_name(const char *one, const char *other)
     return length == strcspn(other, ".") && !strncasecmp(one, other, length);
 }
 
-static bool is_here(const struct surroundings *surroundings, const struct location *location, bool resolve)
+static bool is_here(const struct bootstrap_env *env, const struct location *location, bool resolve)
 {
-    struct platform *platform = surroundings->platform;
+    struct platform *platform = env->platform;
     if (location->address.length)
-        return interfaces_find(surroundings->interfaces, &location->address);
+        return interfaces_find(env->interfaces, &location->address);
     if (location_is_loopback(location) || same_name(location->host, platform->host.name))
         return true;
     struct resolved resolved = {0};
     if (resolve)
         platform->calls->resolve_now(platform, location->host, &resolved);
     for (size_t i = 0; i < resolved.count; i++)
-        if (interfaces_find(surroundings->interfaces, &resolved.addresses[i]))
+        if (interfaces_find(env->interfaces, &resolved.addresses[i]))
             return true;
     return false;
 }
 
-static bool entry_is_here(const struct surroundings *surroundings, const struct uri *entry, bool resolve)
+static bool entry_is_here(const struct bootstrap_env *env, const struct uri *entry, bool resolve)
 {
     for (size_t i = 0; i < entry->count; i++)
-        if (is_here(surroundings, &entry->locations[i], resolve))
+        if (is_here(env, &entry->locations[i], resolve))
             return true;
     return false;
 }
 
 /* Sets the rank if exactly one entry is this host. */
-static rh_status find_own(const struct surroundings *surroundings, bool resolve, struct plan *plan,
-                          rh_error *why)
+static rh_status find_own(const struct bootstrap_env *env, bool resolve, struct job_info *info, rh_error *why)
 {
-    const struct string_list *peers = &surroundings->settings->peers;
-    for (int rank = 0; rank < plan->size; rank++) {
+    const struct string_list *peers = &env->settings->peers;
+    for (int rank = 0; rank < info->size; rank++) {
         struct uri *entry = NULL;
         rh_status status = uri_parse(peers->items[rank], &entry, why);
         if (status != RH_OK)
             return status;
-        bool here = entry_is_here(surroundings, entry, resolve);
+        bool here = entry_is_here(env, entry, resolve);
         free(entry);
-        if (here && plan->rank >= 0)
+        if (here && info->rank >= 0)
             return error_set(why, RH_BAD_CONFIG,
                              "peers: both %s and %s are this host (%s); set RAILHEAD_RANK to say which",
-                             peers->items[plan->rank], peers->items[rank], surroundings->platform->host.name);
+                             peers->items[info->rank], peers->items[rank], env->platform->host.name);
         if (here)
-            plan->rank = rank;
+            info->rank = rank;
     }
     return RH_OK;
 }
 
 /* A launcher may number hosts in another order than the list does, so its rank counts only where no literal
  * and no name gives it away. The resolver is asked last. */
-static rh_status find_rank(const struct surroundings *surroundings, int launched_as, struct plan *plan,
+static rh_status find_rank(const struct bootstrap_env *env, int launched_as, struct job_info *info,
                            rh_error *why)
 {
-    plan->rank = -1;
-    rh_status status = find_own(surroundings, false, plan, why);
-    if (launched_as >= 0 && (status != RH_OK || plan->rank < 0)) {
-        plan->rank = launched_as;
+    info->rank = -1;
+    rh_status status = find_own(env, false, info, why);
+    if (launched_as >= 0 && (status != RH_OK || info->rank < 0)) {
+        info->rank = launched_as;
         return RH_OK;
     }
-    if (status == RH_OK && plan->rank < 0)
-        status = find_own(surroundings, true, plan, why);
-    if (status == RH_OK && plan->rank < 0)
+    if (status == RH_OK && info->rank < 0)
+        status = find_own(env, true, info, why);
+    if (status == RH_OK && info->rank < 0)
         return error_set(why, RH_BAD_CONFIG,
                          "peers: no entry is this host (%s); add one, or set RAILHEAD_RANK",
-                         surroundings->platform->host.name);
+                         env->platform->host.name);
     return status;
 }
 
-static rh_status read_entries(const struct string_list *peers, struct plan *plan, rh_error *why)
+static rh_status read_entries(const struct string_list *peers, struct job_info *info, rh_error *why)
 {
-    plan->local = true;
-    for (int rank = 0; rank < plan->size; rank++) {
+    info->local = true;
+    for (int rank = 0; rank < info->size; rank++) {
         struct uri *entry = NULL;
         rh_status status = uri_parse(peers->items[rank], &entry, why);
         if (status != RH_OK)
             return status;
-        plan->local &= uri_is_loopback(entry);
-        if (rank == plan->rank)
-            plan->own = entry;
+        info->local &= uri_is_loopback(entry);
+        if (rank == info->rank)
+            info->own = entry;
         else
             free(entry);
     }
-    return uri_parse(peers->items[0], &plan->root, why);
+    return uri_parse(peers->items[0], &info->root, why);
 }
 
-static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
-    const struct string_list *peers = &surroundings->settings->peers;
-    int launched_as = !plan->size || plan->size == (int)peers->count ? plan->rank : -1;
-    plan->size = (int)peers->count;
-    rh_status status =
-        surroundings->settings->rank < 0 ? find_rank(surroundings, launched_as, plan, why) : RH_OK;
-    return status == RH_OK ? read_entries(peers, plan, why) : status;
+    const struct string_list *peers = &env->settings->peers;
+    int launched_as = !info->size || info->size == (int)peers->count ? info->rank : -1;
+    info->size = (int)peers->count;
+    rh_status status = env->settings->rank < 0 ? find_rank(env, launched_as, info, why) : RH_OK;
+    return status == RH_OK ? read_entries(peers, info, why) : status;
 }
 
-const struct bootstrap bootstrap_peers = {.plan = make_plan};
+const struct bootstrap_method bootstrap_peers = {.prepare = prepare};

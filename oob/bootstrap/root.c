@@ -1,18 +1,18 @@
 /* A rank, a size and the address where rank 0 listens. The address may also come later, with the join. */
 #include "oob/bootstrap/bootstrap.h"
 
-static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
-    if (plan_check_place(plan, why) != RH_OK)
+    if (job_info_check_place(info, why) != RH_OK)
         return RH_BAD_CONFIG;
-    const char *root = surroundings->settings->root;
+    const char *root = env->settings->root;
     if (!root)
         return RH_OK;
-    rh_status status = uri_parse(root, &plan->root, why);
+    rh_status status = uri_parse(root, &info->root, why);
     if (status != RH_OK)
         return status;
-    plan->local = uri_is_loopback(plan->root) && !plan->spans_hosts;
-    return plan->rank == 0 ? uri_parse(root, &plan->own, why) : RH_OK;
+    info->local = uri_is_loopback(info->root) && !info->spans_hosts;
+    return info->rank == 0 ? uri_parse(root, &info->own, why) : RH_OK;
 }
 
-const struct bootstrap bootstrap_root = {.plan = make_plan};
+const struct bootstrap_method bootstrap_root = {.prepare = prepare};

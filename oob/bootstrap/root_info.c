@@ -20,8 +20,8 @@ struct introduction {
     uint8_t public_key[PUBLIC_KEY_BYTES];
 };
 
-struct invitation {
-    struct plan *plan;
+struct root_info {
+    struct job_info *info;
     struct round round;
     struct introduction root;
     struct key_pair *key_pair;
@@ -38,52 +38,52 @@ static bool has_lasting_key(const struct settings *settings)
     return settings->key && (!settings->key_is_installed || settings->server);
 }
 
-static rh_status set_key(struct plan *plan, const uint8_t secret[KEY_TREE_SECRET_BYTES], rh_error *why)
+static rh_status set_key(struct job_info *info, const uint8_t secret[KEY_TREE_SECRET_BYTES], rh_error *why)
 {
-    plan->key = malloc(2 * KEY_TREE_SECRET_BYTES + 1);
-    if (!plan->key)
+    info->key = malloc(2 * KEY_TREE_SECRET_BYTES + 1);
+    if (!info->key)
         return error_no_memory(why);
-    hex_encode(secret, KEY_TREE_SECRET_BYTES, plan->key);
+    hex_encode(secret, KEY_TREE_SECRET_BYTES, info->key);
     return RH_OK;
 }
 
-rh_status invitation_prepare(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+rh_status root_info_prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
-    if (has_lasting_key(surroundings->settings))
+    if (has_lasting_key(env->settings))
         return RH_OK;
     uint8_t bytes[KEY_TREE_SECRET_BYTES];
-    int error = surroundings->platform->calls->random(surroundings->platform, bytes, sizeof bytes);
+    int error = env->platform->calls->random(env->platform, bytes, sizeof bytes);
     if (error)
         return error_set_errno(why, -error, "cannot make a key");
-    rh_status status = set_key(plan, bytes, why);
+    rh_status status = set_key(info, bytes, why);
     explicit_bzero(bytes, sizeof bytes);
     return status;
 }
 
 /* ---- The first round ---- */
 
-static rh_status share_introduction(struct invitation *invitation, enum intent intent, rh_error *why)
+static rh_status share_introduction(struct root_info *root_info, enum intent intent, rh_error *why)
 {
-    struct plan *plan = invitation->plan;
+    struct job_info *info = root_info->info;
     uint8_t bytes[INTRODUCTION_BYTES];
     struct cursor cursor = cursor_over(bytes, sizeof bytes);
     cursor_put(&cursor, PROTOCOL_VERSION, 1);
-    cursor_put(&cursor, (uint64_t)plan->rank, 4);
+    cursor_put(&cursor, (uint64_t)info->rank, 4);
     cursor_put(&cursor, intent, 1);
-    cursor_put(&cursor, strlen(invitation->part.text), 2);
-    invitation->key_pair = key_pair_new(cursor.at);
-    invitation->round.capacity = sizeof bytes;
-    return invitation->key_pair ? plan->way->share(plan, &invitation->round, bytes, sizeof bytes, why)
-                                : error_no_memory(why);
+    cursor_put(&cursor, strlen(root_info->part.text), 2);
+    root_info->key_pair = key_pair_new(cursor.at);
+    root_info->round.capacity = sizeof bytes;
+    return root_info->key_pair ? info->method->share(info, &root_info->round, bytes, sizeof bytes, why)
+                               : error_no_memory(why);
 }
 
-static rh_status fetch_introduction(struct invitation *invitation, int rank,
-                                    struct introduction *introduction, rh_error *why)
+static rh_status fetch_introduction(struct root_info *root_info, int rank, struct introduction *introduction,
+                                    rh_error *why)
 {
     uint8_t bytes[INTRODUCTION_BYTES];
     rh_error cause;
     rh_status status =
-        invitation->plan->way->fetch(invitation->plan, &invitation->round, rank, bytes, sizeof bytes, &cause);
+        root_info->info->method->fetch(root_info->info, &root_info->round, rank, bytes, sizeof bytes, &cause);
     if (status != RH_OK)
         return error_set(why, status,
                          "cannot get rank %d's public key: %s; it may speak protocol version 1, "
@@ -104,30 +104,30 @@ static rh_status fetch_introduction(struct invitation *invitation, int rank,
     return RH_OK;
 }
 
-static rh_status agree_with(struct invitation *invitation, int rank, uint8_t secret[KEY_TREE_SECRET_BYTES],
+static rh_status agree_with(struct root_info *root_info, int rank, uint8_t secret[KEY_TREE_SECRET_BYTES],
                             rh_error *why)
 {
     struct introduction other = {0};
-    rh_status status = fetch_introduction(invitation, rank, &other, why);
-    if (status == RH_OK && !key_pair_derive(invitation->key_pair, other.public_key, secret))
+    rh_status status = fetch_introduction(root_info, rank, &other, why);
+    if (status == RH_OK && !key_pair_derive(root_info->key_pair, other.public_key, secret))
         return error_set(why, RH_PROTOCOL, "cannot use rank %d's public key", rank);
     return status;
 }
 
-static rh_status make_branch(struct invitation *invitation, rh_error *why)
+static rh_status make_branch(struct root_info *root_info, rh_error *why)
 {
-    const struct plan *plan = invitation->plan;
+    const struct job_info *info = root_info->info;
     rh_status status = RH_OK;
-    if (plan->rank == 0)
-        hex_decode(plan->key, invitation->secret, sizeof invitation->secret);
+    if (info->rank == 0)
+        hex_decode(info->key, root_info->secret, sizeof root_info->secret);
     else
-        status = agree_with(invitation, key_tree_parent(plan->rank), invitation->secret, why);
+        status = agree_with(root_info, key_tree_parent(info->rank), root_info->secret, why);
 
-    int first = key_tree_first_child(plan->rank);
-    for (int child = first; child < MIN(first + KEY_TREE_RADIX, plan->size) && status == RH_OK; child++) {
+    int first = key_tree_first_child(info->rank);
+    for (int child = first; child < MIN(first + KEY_TREE_RADIX, info->size) && status == RH_OK; child++) {
         uint8_t secret[KEY_TREE_SECRET_BYTES];
-        status = agree_with(invitation, child, secret, why);
-        if (status == RH_OK && !key_tree_wrap(&invitation->part.branch, child, secret, invitation->secret))
+        status = agree_with(root_info, child, secret, why);
+        if (status == RH_OK && !key_tree_wrap(&root_info->part.branch, child, secret, root_info->secret))
             status = error_no_memory(why);
         explicit_bzero(secret, sizeof secret);
     }
@@ -136,106 +136,106 @@ static rh_status make_branch(struct invitation *invitation, rh_error *why)
 
 /* ---- The second round ---- */
 
-static rh_status share_part(struct invitation *invitation, rh_error *why)
+static rh_status share_part(struct root_info *root_info, rh_error *why)
 {
-    struct plan *plan = invitation->plan;
-    struct round *round = &invitation->round;
-    size_t branch = sizeof invitation->part.branch;
+    struct job_info *info = root_info->info;
+    struct round *round = &root_info->round;
+    size_t branch = sizeof root_info->part.branch;
     free(round->gathered);
-    *round = (struct round){round->number + 1, branch + invitation->root.text_length, round->deadline, NULL};
+    *round = (struct round){round->number + 1, branch + root_info->root.text_length, round->deadline, NULL};
     rh_status status =
-        plan->way->share(plan, round, &invitation->part, plan->rank ? branch : round->capacity, why);
-    return status == RH_OK ? plan->way->fetch(plan, round, 0, &invitation->part, round->capacity, why)
+        info->method->share(info, round, &root_info->part, info->rank ? branch : round->capacity, why);
+    return status == RH_OK ? info->method->fetch(info, round, 0, &root_info->part, round->capacity, why)
                            : status;
 }
 
-static rh_status climb_to_root(struct invitation *invitation, rh_error *why)
+static rh_status climb_to_root(struct root_info *root_info, rh_error *why)
 {
-    struct plan *plan = invitation->plan;
-    for (int rank = plan->rank; rank > 0; rank = key_tree_parent(rank)) {
+    struct job_info *info = root_info->info;
+    for (int rank = info->rank; rank > 0; rank = key_tree_parent(rank)) {
         struct key_tree_branch branch;
         rh_status status =
-            plan->way->fetch(plan, &invitation->round, key_tree_parent(rank), &branch, sizeof branch, why);
+            info->method->fetch(info, &root_info->round, key_tree_parent(rank), &branch, sizeof branch, why);
         if (status != RH_OK)
             return status;
-        if (!key_tree_unwrap(&branch, rank, invitation->secret))
+        if (!key_tree_unwrap(&branch, rank, root_info->secret))
             return error_set(why, RH_PROTOCOL, "what rank %d has shared does not lead to the job's key",
                              key_tree_parent(rank));
     }
     return RH_OK;
 }
 
-static rh_status converse(struct invitation *invitation, enum intent intent, rh_error *why)
+static rh_status converse(struct root_info *root_info, enum intent intent, rh_error *why)
 {
-    rh_status status = share_introduction(invitation, intent, why);
+    rh_status status = share_introduction(root_info, intent, why);
     if (status == RH_OK)
-        status = fetch_introduction(invitation, 0, &invitation->root, why);
-    if (status == RH_OK && invitation->plan->rank == 0 && invitation->root.intent != intent)
+        status = fetch_introduction(root_info, 0, &root_info->root, why);
+    if (status == RH_OK && root_info->info->rank == 0 && root_info->root.intent != intent)
         status = error_set(why, RH_INVALID, "the all-gather has changed this rank's own bytes");
-    bool makes_key = invitation->root.intent == INTENT_KEY_OF_RUN;
+    bool makes_key = root_info->root.intent == INTENT_KEY_OF_RUN;
     if (status == RH_OK && makes_key)
-        status = make_branch(invitation, why);
+        status = make_branch(root_info, why);
     if (status == RH_OK)
-        status = share_part(invitation, why);
-    return status == RH_OK && makes_key ? climb_to_root(invitation, why) : status;
+        status = share_part(root_info, why);
+    return status == RH_OK && makes_key ? climb_to_root(root_info, why) : status;
 }
 
 /* ---- What the other ranks make of it ---- */
 
-static rh_status take_key(const struct settings *settings, const struct invitation *invitation, rh_error *why)
+static rh_status take_key(const struct settings *settings, const struct root_info *root_info, rh_error *why)
 {
-    struct plan *plan = invitation->plan;
-    free(plan->key);
-    plan->key = NULL;
-    if (invitation->root.intent == INTENT_KEY_OF_RUN)
-        return set_key(plan, invitation->secret, why);
+    struct job_info *info = root_info->info;
+    free(info->key);
+    info->key = NULL;
+    if (root_info->root.intent == INTENT_KEY_OF_RUN)
+        return set_key(info, root_info->secret, why);
     if (!settings->key && settings->security != SECURITY_NONE)
         return error_set(
             why, RH_BAD_CONFIG,
             "%s.%d: rank 0 was given a key, but this rank was not; give all ranks a key_file (mpirun "
             "needs -x to pass a variable on), or none",
-            plan->job, plan->rank);
+            info->job, info->rank);
     return RH_OK;
 }
 
-static rh_status accept_invitation(const struct settings *settings, const struct invitation *invitation,
-                                   rh_error *why)
+static rh_status accept_root_info(const struct settings *settings, const struct root_info *root_info,
+                                  rh_error *why)
 {
-    struct plan *plan = invitation->plan;
-    const char *text = invitation->part.text;
-    if (invitation->root.intent == INTENT_FAILURE)
-        return error_set(why, RH_PEER_LOST, "%s.%d: rank 0 cannot start: %s", plan->job, plan->rank, text);
-    rh_status status = uri_parse(text, &plan->root, why);
-    if (status == RH_OK && strcmp(plan->root->job, plan->job) != 0)
+    struct job_info *info = root_info->info;
+    const char *text = root_info->part.text;
+    if (root_info->root.intent == INTENT_FAILURE)
+        return error_set(why, RH_PEER_LOST, "%s.%d: rank 0 cannot start: %s", info->job, info->rank, text);
+    rh_status status = uri_parse(text, &info->root, why);
+    if (status == RH_OK && strcmp(info->root->job, info->job) != 0)
         return error_set(why, RH_BAD_CONFIG,
-                         "%s.%d: rank 0 calls the job %s; give all ranks one `job`, or none", plan->job,
-                         plan->rank, plan->root->job);
-    return status == RH_OK ? take_key(settings, invitation, why) : status;
+                         "%s.%d: rank 0 calls the job %s; give all ranks one `job`, or none", info->job,
+                         info->rank, info->root->job);
+    return status == RH_OK ? take_key(settings, root_info, why) : status;
 }
 
-rh_status invitation_pass(const struct surroundings *surroundings, struct plan *plan, const char *uri,
-                          rh_error *why)
+rh_status root_info_pass(const struct bootstrap_env *env, struct job_info *info, const char *uri,
+                         rh_error *why)
 {
-    const struct settings *settings = surroundings->settings;
-    struct invitation invitation = {.plan = plan, .round.deadline = clock_now() + settings->timeouts.start};
-    if (plan->rank == 0)
-        text_copy(invitation.part.text, sizeof invitation.part.text, uri ? uri : why->message);
-    enum intent intent = plan->key ? INTENT_KEY_OF_RUN : INTENT_LASTING_KEY;
+    const struct settings *settings = env->settings;
+    struct root_info root_info = {.info = info, .round.deadline = clock_now() + settings->timeouts.start};
+    if (info->rank == 0)
+        text_copy(root_info.part.text, sizeof root_info.part.text, uri ? uri : why->message);
+    enum intent intent = info->key ? INTENT_KEY_OF_RUN : INTENT_LASTING_KEY;
     rh_error trouble = {0};
-    rh_status status = converse(&invitation, uri ? intent : INTENT_FAILURE, &trouble);
+    rh_status status = converse(&root_info, uri ? intent : INTENT_FAILURE, &trouble);
     if (!uri)
         status = why->status;
     else if (status == RH_TIMEOUT)
         status = error_set(why, RH_PEER_UNREACHABLE, "%s.%d on %s: the job did not start within %g s: %s",
-                           plan->job, plan->rank, surroundings->platform->host.name,
+                           info->job, info->rank, env->platform->host.name,
                            clock_seconds(settings->timeouts.start), trouble.message);
     else if (status != RH_OK)
-        error_set(why, status, "%s.%d on %s: %s", plan->job, plan->rank, surroundings->platform->host.name,
+        error_set(why, status, "%s.%d on %s: %s", info->job, info->rank, env->platform->host.name,
                   trouble.message);
-    else if (plan->rank != 0)
-        status = accept_invitation(settings, &invitation, why);
-    key_pair_free(invitation.key_pair);
-    free(invitation.round.gathered);
-    explicit_bzero(invitation.secret, sizeof invitation.secret);
+    else if (info->rank != 0)
+        status = accept_root_info(settings, &root_info, why);
+    key_pair_free(root_info.key_pair);
+    free(root_info.round.gathered);
+    explicit_bzero(root_info.secret, sizeof root_info.secret);
     return status;
 }

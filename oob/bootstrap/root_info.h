@@ -8,10 +8,10 @@
 
 #include "oob/bootstrap/bootstrap.h"
 
-/* Gives the plan a key, where one is to be made. Other ranks listen under their own until they are
+/* Gives the job info a key, where one is to be made. Other ranks listen under their own until they are
  * invited. */
-rh_status invitation_prepare(const struct surroundings *surroundings, struct plan *plan, rh_error *why);
+rh_status root_info_prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why);
 
 /* As bootstrap_meet(). */
-rh_status invitation_pass(const struct surroundings *surroundings, struct plan *plan, const char *uri,
-                          rh_error *why);
+rh_status root_info_pass(const struct bootstrap_env *env, struct job_info *info, const char *uri,
+                         rh_error *why);

@@ -24,60 +24,60 @@ struct file_name {
     char path[PATH_MAX + JOB_NAME_MAX + 16];
 };
 
-static struct file_name file_of(const struct plan *plan, int rank)
+static struct file_name file_of(const struct job_info *info, int rank)
 {
-    const struct directory *directory = plan->state;
+    const struct directory *directory = info->state;
     struct file_name name;
-    snprintf(name.path, sizeof name.path, "%s/%s.%d", directory->settings->shared_directory, plan->job, rank);
+    snprintf(name.path, sizeof name.path, "%s/%s.%d", directory->settings->shared_directory, info->job, rank);
     return name;
 }
 
 /* NULL if there is no such file. */
-static char *read_line(const struct plan *plan, int rank)
+static char *read_line(const struct job_info *info, int rank)
 {
     char *line = NULL;
     size_t length = 0;
-    if (file_read(file_of(plan, rank).path, FILE_MAX, &line, &length, NULL) == RH_OK)
+    if (file_read(file_of(info, rank).path, FILE_MAX, &line, &length, NULL) == RH_OK)
         line[strcspn(line, "\n")] = '\0';
     return line;
 }
 
-static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
-    if (plan_check_place(plan, why) != RH_OK)
+    if (job_info_check_place(info, why) != RH_OK)
         return RH_BAD_CONFIG;
     struct directory *directory = calloc(1, sizeof *directory);
     if (!directory)
         return error_no_memory(why);
-    directory->settings = surroundings->settings;
-    plan->state = directory;
+    directory->settings = env->settings;
+    info->state = directory;
     return RH_OK;
 }
 
-static rh_status post(struct plan *plan, const char *uri, rh_error *why)
+static rh_status post(struct job_info *info, const char *uri, rh_error *why)
 {
-    struct directory *directory = plan->state;
+    struct directory *directory = info->state;
     const struct settings *settings = directory->settings;
     directory->posted = strdup(uri);
     if (!directory->posted)
         return error_no_memory(why);
     bool exists = mkdir(settings->shared_directory, 0777) == 0 || errno == EEXIST;
-    int error = exists ? -uri_file_write(file_of(plan, plan->rank).path, uri) : errno;
+    int error = exists ? -uri_file_write(file_of(info, info->rank).path, uri) : errno;
     if (error)
         return settings_reject(settings, &settings->shared_directory, why, "cannot write %s: %s",
-                               file_of(plan, plan->rank).path, errno_text(error));
+                               file_of(info, info->rank).path, errno_text(error));
     return RH_OK;
 }
 
-static struct uri *read_root(struct plan *plan)
+static struct uri *read_root(struct job_info *info)
 {
-    struct directory *directory = plan->state;
+    struct directory *directory = info->state;
     /* An NFS client remembers that a file was missing, until its directory is opened and found changed. */
     int fd = open(directory->settings->shared_directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd >= 0)
         close(fd);
 
-    char *line = read_line(plan, 0);
+    char *line = read_line(info, 0);
     struct uri *root = NULL;
     bool changed = line && (!directory->root || strcmp(line, directory->root) != 0);
     if (changed && uri_parse(line, &root, NULL) == RH_OK) {
@@ -90,17 +90,17 @@ static struct uri *read_root(struct plan *plan)
 }
 
 /* The next run may have replaced the file. */
-static void release(struct plan *plan)
+static void release(struct job_info *info)
 {
-    struct directory *directory = plan->state;
-    char *line = directory->posted ? read_line(plan, plan->rank) : NULL;
+    struct directory *directory = info->state;
+    char *line = directory->posted ? read_line(info, info->rank) : NULL;
     if (line && !strcmp(line, directory->posted))
-        unlink(file_of(plan, plan->rank).path);
+        unlink(file_of(info, info->rank).path);
     free(line);
     free(directory->posted);
     free(directory->root);
     free(directory);
 }
 
-const struct bootstrap bootstrap_directory = {
-    .needs_key = true, .plan = make_plan, .post = post, .read_root = read_root, .release = release};
+const struct bootstrap_method bootstrap_directory = {
+    .needs_key = true, .prepare = prepare, .post = post, .read_root = read_root, .release = release};

@@ -39,7 +39,7 @@ struct oob {
 
     /* The layers' own state, from the bottom up. */
     struct keyring *keys;
-    struct plan *plan;
+    struct job_info *info;
     struct peers *peers;
     struct dialling *dialling;
     struct listening *listening;
@@ -47,7 +47,7 @@ struct oob {
     struct router *router;
     struct kvs *kvs;
     struct dynamic *dynamic;
-    struct desk *desk;
+    struct status_server *status_server;
     struct monitor *monitor;
 };
 

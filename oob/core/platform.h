@@ -37,8 +37,9 @@ enum { SOCKET_READABLE = 1 << 0, SOCKET_WRITABLE = 1 << 1 };
 struct socket {
     struct address local;
     struct address remote;
-    bool nearby; /* a Unix socket, whose `remote` is the loopback address and `local` none */
-    const struct socket_calls *calls; /* NULL, but for a hub's socket, which the platform does not know */
+    bool unix_domain; /* a Unix socket, whose `remote` is the loopback address and `local` none */
+    const struct socket_calls
+        *calls; /* NULL, but for a demultiplexer's socket, which the platform does not know */
     void (*ready)(void *owner);
     void *owner;
     uint32_t key;           /* the serial number of the one that its handshake proved */
@@ -61,12 +62,12 @@ struct socket_calls {
     void (*close)(struct socket *socket);
 };
 
-struct route {
+struct connect_params {
     struct address to;
     struct address from;           /* or no address, to leave it to the routing table */
     char device[RH_INTERFACE_MAX]; /* or empty */
     uint16_t segment;              /* the most bytes in a TCP segment, both ways; 0 leaves it to the kernel */
-    uint64_t nearby;               /* the name given to listen_nearby(), or 0 for TCP */
+    uint64_t unix_domain;          /* the name given to listen_unix_domain(), or 0 for TCP */
 };
 
 struct resolved {
@@ -75,7 +76,7 @@ struct resolved {
     struct address addresses[RESOLVED_MAX];
 };
 
-struct carrier;
+struct datagram_socket;
 struct resolution;
 typedef void resolved_fn(void *owner, const struct resolved *resolved);
 
@@ -84,8 +85,8 @@ struct platform {
     struct host_facts host;
 
     /* Set by the platform's user. A connection fails once the other host's kernel has acknowledged nothing
-     * for `patience`, be it busy or idle. */
-    nanos patience;
+     * for `stall_timeout`, be it busy or idle. */
+    nanos stall_timeout;
     void (*alarm)(void *owner);
     void *owner;
 };
@@ -114,20 +115,20 @@ struct platform_calls {
     int (*listen)(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener);
     /* On a Unix socket that leaves no file. NULL where there is no such thing. */
-    int (*listen_nearby)(struct platform *platform, uint64_t name, struct socket **listener);
+    int (*listen_unix_domain)(struct platform *platform, uint64_t name, struct socket **listener);
 
     int (*inherit)(struct platform *platform, int fd, struct socket **listener);
     int (*accept)(struct socket *listener, struct socket **socket);
 
     /* The socket turns writable when the attempt ends, and the first write tells how. */
-    int (*connect)(struct platform *platform, const struct route *route, struct socket **socket);
+    int (*connect)(struct platform *platform, const struct connect_params *params, struct socket **socket);
 
     int (*watch)(struct socket *socket, unsigned events);
     ssize_t (*read)(struct socket *socket, void *bytes, size_t capacity);
     ssize_t (*write)(struct socket *socket, const struct iovec *pieces, size_t count);
     void (*close)(struct socket *socket);
 
-    /* As tls_new() and tls_shake(). Once that has ended, reads and writes go through the session. */
+    /* As tls_new() and tls_handshake_step(). Once that has ended, reads and writes go through the session. */
     int (*start_tls)(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTES], bool dialler);
     int (*shake_tls)(struct socket *socket);
 
@@ -143,17 +144,18 @@ struct platform_calls {
 
     /* Of a new TCP connection: how many bytes fill a segment, and whether one that was sent either way is
      * missing although a later one has arrived. */
-    size_t (*segment_size)(struct socket *socket);
+    size_t (*tx_buffer_size)(struct socket *socket);
     bool (*lacks_segment)(struct socket *socket);
 
-    /* Frees the socket but leaves it open, with no `patience`, and gives the channel all but its path. */
+    /* Frees the socket but leaves it open, with no `stall_timeout`, and gives the channel all but its path.
+     */
     void (*hand_over)(struct socket *socket, struct channel *channel);
 
     /* The IPv6 wildcard stands for both versions. The second gives RH_NOT_FOUND if the host has no fabric. */
     int (*open_udp)(struct platform *platform, const struct address *at, size_t mtu,
-                    struct carrier **carrier);
-    rh_status (*open_ud)(struct platform *platform, const struct settings *settings, struct carrier **carrier,
-                         rh_error *why);
+                    struct datagram_socket **datagram_socket);
+    rh_status (*open_ud)(struct platform *platform, const struct settings *settings,
+                         struct datagram_socket **datagram_socket, rh_error *why);
 
     void (*destroy)(struct platform *platform);
 };

@@ -5,30 +5,30 @@
 #include "base/cursor.h"
 #include "oob/core/blob.h"
 
-enum { PARCEL_HEADER = 8, PARCEL_MAX = 16 * 1024 * 1024 };
+enum { USER_MESSAGE_HEADER = 8, USER_MESSAGE_MAX = 16 * 1024 * 1024 };
 
 /* NULL if memory ran out. */
-static inline struct blob *parcel_new(uint64_t tag, size_t length)
+static inline struct blob *user_message_new(uint64_t tag, size_t length)
 {
-    struct blob *parcel = blob_new(PARCEL_HEADER + length);
-    struct cursor cursor = cursor_over(parcel ? parcel->bytes : NULL, PARCEL_HEADER);
-    if (parcel)
-        cursor_put(&cursor, tag, PARCEL_HEADER);
-    return parcel;
+    struct blob *user_message = blob_new(USER_MESSAGE_HEADER + length);
+    struct cursor cursor = cursor_over(user_message ? user_message->bytes : NULL, USER_MESSAGE_HEADER);
+    if (user_message)
+        cursor_put(&cursor, tag, USER_MESSAGE_HEADER);
+    return user_message;
 }
 
-static inline uint64_t parcel_tag(const struct blob *parcel)
+static inline uint64_t user_message_tag(const struct blob *user_message)
 {
-    struct cursor cursor = cursor_over(parcel->bytes, PARCEL_HEADER);
-    return cursor_get(&cursor, PARCEL_HEADER);
+    struct cursor cursor = cursor_over(user_message->bytes, USER_MESSAGE_HEADER);
+    return cursor_get(&cursor, USER_MESSAGE_HEADER);
 }
 
-static inline uint8_t *parcel_data(struct blob *parcel)
+static inline uint8_t *user_message_data(struct blob *user_message)
 {
-    return parcel->bytes + PARCEL_HEADER;
+    return user_message->bytes + USER_MESSAGE_HEADER;
 }
 
-static inline size_t parcel_length(const struct blob *parcel)
+static inline size_t user_message_length(const struct blob *user_message)
 {
-    return parcel->length - PARCEL_HEADER;
+    return user_message->length - USER_MESSAGE_HEADER;
 }

@@ -44,7 +44,7 @@ void attempt_abandon(struct candidate *candidate)
     if (candidate->circuit)
         hooks_of(candidate)->relay_abandon(candidate->circuit);
     candidate->circuit = NULL;
-    greeting_close(&candidate->greeting);
+    handshake_io_close(&candidate->io);
     candidate->attempt = ATTEMPT_NONE;
     attempt_free_slot(candidate);
 }
@@ -53,11 +53,12 @@ void attempt_abandon(struct candidate *candidate)
 static nanos retry_limit(const struct candidate *candidate)
 {
     const struct peer *peer = candidate->dial->peer;
-    if (peer->association && !peer->association->met && peer->number < peer->oob->size)
+    if (peer->session && !peer->session->met && peer->number < peer->oob->size)
         return ABSENTEE_RETRY_MAX;
-    if (list_empty(&candidate->dial->held) && candidate->source != SOURCE_OBVIOUS && !candidate->worked)
+    if (list_empty(&candidate->dial->established) && candidate->source != SOURCE_OBVIOUS &&
+        !candidate->worked)
         return LOST_PATH_RETRY_MAX;
-    if (list_empty(&candidate->dial->held))
+    if (list_empty(&candidate->dial->established))
         return *candidate->host ? 2 * RETRY_MAX : RETRY_MAX;
     return candidate->worked ? LOST_PATH_RETRY_MAX : DEAD_PATH_RETRY_MAX;
 }
@@ -74,7 +75,7 @@ static void conclude(struct candidate *candidate, enum outcome outcome, const ch
                   candidate_label(candidate).text, words);
     candidate->outcome = outcome;
     text_copy(candidate->words, sizeof candidate->words, words);
-    text_defuse(candidate->words);
+    text_sanitize(candidate->words);
     candidate->backoff = MIN(MAX(2 * candidate->backoff, FIRST_RETRY), retry_limit(candidate));
     candidate->due = oob_now(oob) + candidate->backoff;
     dial->next_start = 0;
@@ -89,7 +90,7 @@ static void report_dead_path(struct candidate *candidate)
     struct dial *dial = candidate->dial;
     bool expected = candidate->worked || (candidate->source == SOURCE_OBVIOUS && !candidate->last_resort);
     if (dial->purpose != WIRE__PURPOSE__RAIL || candidate->reported || !expected ||
-        (candidate->outcome == OUTCOME_REFUSED && list_empty(&dial->held)))
+        (candidate->outcome == OUTCOME_REFUSED && list_empty(&dial->established)))
         return;
     candidate->reported = true;
     const struct oob_callbacks *callbacks = &oob_of(candidate)->callbacks;
@@ -107,12 +108,12 @@ static void reschedule_alike(const struct candidate *candidate, nanos due)
     if (candidate->dial->purpose != WIRE__PURPOSE__RAIL || !peer->card || !peer->card->network)
         return;
     list_for_each (neighbour, &peer->oob->peers->all, struct peer, node) {
-        if (neighbour == peer || list_empty(&neighbour->rails->held) || !neighbour->card ||
+        if (neighbour == peer || list_empty(&neighbour->rails->established) || !neighbour->card ||
             neighbour->card->network != peer->card->network)
             continue;
         list_for_each (other, &neighbour->rails->candidates, struct candidate, node) {
             if (!candidate_has_failed(other) || other->worked > candidate->worked ||
-                other->source != candidate->source || !address_same(&other->route.to, &candidate->route.to))
+                other->source != candidate->source || !address_same(&other->params.to, &candidate->params.to))
                 continue;
             other->due = due;
             timer_hasten(&neighbour->rails->timer, due);
@@ -123,7 +124,7 @@ static void reschedule_alike(const struct candidate *candidate, nanos due)
 /* TCP takes the place of shared memory for good, but would be no help while the keys differ. */
 static void fail(struct candidate *candidate, enum outcome outcome, const char *words)
 {
-    if (candidate->route.nearby && outcome != OUTCOME_OTHER_KEY &&
+    if (candidate->params.unix_domain && outcome != OUTCOME_OTHER_KEY &&
         oob_of(candidate)->settings->links & LINK_TCP) {
         conclude(candidate, OUTCOME_SKIPPED, words);
         return;
@@ -137,7 +138,7 @@ static void fail(struct candidate *candidate, enum outcome outcome, const char *
         candidate->outcome = OUTCOME_FAILED;
         candidate->backoff = backoff;
         candidate->due = 0;
-    } else if (candidate_has_failed(candidate) && !list_empty(&candidate->dial->held)) {
+    } else if (candidate_has_failed(candidate) && !list_empty(&candidate->dial->established)) {
         reschedule_alike(candidate, candidate->due + DEFERRAL);
     }
 }
@@ -153,8 +154,8 @@ static void break_off(struct candidate *candidate, int error)
 {
     struct oob *oob = oob_of(candidate);
     struct dial *dial = candidate->dial;
-    bool accepted = candidate->attempt >= ATTEMPT_GREETING;
-    nanos alive = oob_now(oob) - (error == ECONNRESET ? 0 : oob->platform->patience);
+    bool accepted = candidate->attempt >= ATTEMPT_HANDSHAKE;
+    nanos alive = oob_now(oob) - (error == ECONNRESET ? 0 : oob->platform->stall_timeout);
     if (accepted && alive > candidate->began + SECOND && !proxy_may_accept(candidate))
         dial->heard = MAX(dial->heard, alive);
     candidate->broke_off = accepted;
@@ -184,12 +185,12 @@ static void break_off(struct candidate *candidate, int error)
 static nanos inspect_segments(struct candidate *candidate, nanos now)
 {
     const struct platform_calls *calls = oob_of(candidate)->platform->calls;
-    const struct greeting *greeting = &candidate->greeting;
-    if (!greeting->handshake.padded_length || greeting->handshake.received)
+    const struct handshake_io *io = &candidate->io;
+    if (!io->handshake.padded_length || io->handshake.received)
         return NEVER;
     if (now < candidate->inspect_at)
         return candidate->inspect_at;
-    bool lacks = calls->lacks_segment(greeting->socket);
+    bool lacks = calls->lacks_segment(io->socket);
     if (!lacks || !candidate->lacked_segment) {
         candidate->lacked_segment = lacks;
         candidate->inspect_at = now + MAX(INSPECT_AFTER, (now - candidate->began) / 2);
@@ -197,7 +198,7 @@ static nanos inspect_segments(struct candidate *candidate, nanos now)
     }
     static const char words[] = "small packets get through, and large ones vanish " MTU_ADVICE;
     candidate->broke_off = true;
-    if (mtu_lower(candidate, greeting->handshake.padded_length - 1)) {
+    if (mtu_lower(candidate, io->handshake.padded_length - 1)) {
         conclude(candidate, OUTCOME_FAILED, words);
         candidate->due = 0;
     } else {
@@ -210,12 +211,12 @@ static nanos inspect_segments(struct candidate *candidate, nanos now)
  * A proxy may sit on a call that it could not pass on. */
 nanos attempt_inspect(struct candidate *candidate, nanos now)
 {
-    if (candidate->attempt < ATTEMPT_GREETING || candidate->relayed)
+    if (candidate->attempt < ATTEMPT_HANDSHAKE || candidate->relayed)
         return NEVER;
     const struct oob *oob = oob_of(candidate);
     const struct settings *settings = oob->settings;
     nanos allowed =
-        MAX(oob->platform->patience, MIN(settings->timeouts.handshake, settings->timeouts.peer / 3));
+        MAX(oob->platform->stall_timeout, MIN(settings->timeouts.handshake, settings->timeouts.peer / 3));
     nanos deadline = MAX(candidate->began, candidate->answered) + allowed;
     if (now >= deadline && proxy_may_accept(candidate)) {
         fail(candidate, OUTCOME_FAILED, PROXY_WORDS);
@@ -229,10 +230,10 @@ static void learn_of_path(struct candidate *candidate, struct socket *socket, co
 {
     struct peer *peer = candidate->dial->peer;
     if (candidate->transport != CONTROL_UD) {
-        peer->proven = candidate->route.to;
+        peer->proven = candidate->params.to;
         peer->proven_from = candidate->local;
     }
-    if (!socket || socket->calls || socket->nearby)
+    if (!socket || socket->calls || socket->unix_domain)
         return;
     socket->proxied = answer->proxied;
     proxy_learn(candidate, answer->proxied);
@@ -244,32 +245,32 @@ static void learn_of_path(struct candidate *candidate, struct socket *socket, co
 static void succeed(struct candidate *candidate, const Wire__Answer *answer)
 {
     struct dial *dial = candidate->dial;
-    struct socket *socket = greeting_take(&candidate->greeting);
+    struct socket *socket = handshake_io_take(&candidate->io);
     struct connection *circuit =
         candidate->relayed ? hooks_of(candidate)->relay_open(candidate->circuit) : NULL;
     candidate->circuit = NULL;
     hooks_of(candidate)->accepted(dial->peer, answer);
     candidate->worked = true;
     learn_of_path(candidate, socket, answer);
-    dial_hold(dial, candidate->id, candidate->way);
+    dial_establish(dial, candidate->id, candidate->devices);
     conclude(candidate, OUTCOME_REACHED, "connected");
     candidate->backoff = 0;
     candidate->due = oob_now(oob_of(candidate)) + REDIAL_PAUSE;
     if (circuit)
         control_adopt(dial->peer, circuit, true);
     else
-        dial_deliver(dial, candidate->id, candidate->way, socket);
+        dial_deliver(dial, candidate->id, candidate->devices, socket);
 }
 
-/* That the process lives does not put off a verdict, if no transport for control reaches it. */
-static void report_back(struct candidate *scout, const Wire__Answer *answer)
+/* That the process lives does not put off a final status, if no transport for control reaches it. */
+static void report_back(struct candidate *discovery, const Wire__Answer *answer)
 {
     if (answer->card)
-        candidates_scouted(scout->dial, answer->card);
-    conclude(scout, OUTCOME_REACHED,
+        candidates_discovered(discovery->dial, answer->card);
+    conclude(discovery, OUTCOME_REACHED,
              "the process answers, but control messages do not go this way (see `control`)");
-    if (preference_scouts(scout))
-        scout->due = oob_now(oob_of(scout)) + SCOUT_PAUSE;
+    if (transport_order_discovers(discovery))
+        discovery->due = oob_now(oob_of(discovery)) + DISCOVERY_PAUSE;
 }
 
 static void heed(struct candidate *candidate, const Wire__Answer *answer)
@@ -285,15 +286,15 @@ static void heed(struct candidate *candidate, const Wire__Answer *answer)
         conclude(candidate, OUTCOME_FAILED, "the answer came from an earlier start of the process");
         return;
     }
-    if (candidate->scouting && answer->reply == WIRE__REPLY__LATER) {
+    if (candidate->discovering && answer->reply == WIRE__REPLY__LATER) {
         report_back(candidate, answer);
         return;
     }
     candidate->dial->heard = oob_now(peer->oob);
     candidate->broke_off = false;
     if (answer->device) {
-        candidate->way.remote = answer->device;
-        candidate->way.priority = priority_of_both(answer->priority, PATH_NORMAL);
+        candidate->devices.remote = answer->device;
+        candidate->devices.priority = priority_of_both(answer->priority, PATH_NORMAL);
     }
     if (answer->reply == WIRE__REPLY__ACCEPTED) {
         succeed(candidate, answer);
@@ -319,7 +320,7 @@ void attempt_relay_failed(struct candidate *candidate, const char *words)
 
 static void read_answer(struct candidate *candidate)
 {
-    struct iovec body = handshake_body(&candidate->greeting.handshake);
+    struct iovec body = handshake_body(&candidate->io.handshake);
     Wire__Answer *answer = wire__answer__unpack(NULL, body.iov_len, body.iov_base);
     attempt_take_answer(candidate, answer);
     wire__answer__free_unpacked(answer, NULL);
@@ -328,7 +329,7 @@ static void read_answer(struct candidate *candidate)
 static void take_refusal(struct candidate *candidate, enum handshake_result result)
 {
     char words[sizeof candidate->words];
-    handshake_describe_refusal(&candidate->greeting.handshake, result, words, sizeof words);
+    handshake_describe_refusal(&candidate->io.handshake, result, words, sizeof words);
     if (result == HANDSHAKE_UNKNOWN_USER) /* which is also how a callee looks that has just hung up */
         fail(candidate, OUTCOME_FAILED, words);
     else
@@ -336,25 +337,25 @@ static void take_refusal(struct candidate *candidate, enum handshake_result resu
 }
 
 /* A handshake that moves, however slowly, shows that the peer is there. As in dial_finds_host(), that does
- * not hold where the last attempt met another process, or for a scout. Nor is it progress to get as far as
- * one that broke off, as quickly. */
+ * not hold where the last attempt met another process, or for a discovery attempt. Nor is it progress to get
+ * as far as one that broke off, as quickly. */
 static void note_progress(struct candidate *candidate)
 {
     nanos now = oob_now(oob_of(candidate));
-    if (candidate->outcome < OUTCOME_OTHER_PROCESS && !candidate->scouting &&
+    if (candidate->outcome < OUTCOME_OTHER_PROCESS && !candidate->discovering &&
         (!candidate->broke_off || now > candidate->began + SECOND))
         candidate->dial->heard = now;
 }
 
 static void take_message(struct candidate *candidate)
 {
-    int result = greeting_read(&candidate->greeting);
+    int result = handshake_io_read(&candidate->io);
     if (result < 0) {
         break_off(candidate, -result);
     } else if (result == HANDSHAKE_NONCE) {
         candidate->attempt = ATTEMPT_READY;
         note_progress(candidate);
-        preference_answered(candidate);
+        transport_order_answered(candidate);
         timer_soon(&candidate->dial->timer);
     } else if (result == HANDSHAKE_PROVEN && candidate->attempt == ATTEMPT_COMMITTED) {
         read_answer(candidate);
@@ -372,13 +373,13 @@ static void on_ready(void *owner)
         take_message(candidate);
         return;
     }
-    int error = greeting_send_nonce(&candidate->greeting);
+    int error = handshake_io_send_nonce(&candidate->io);
     if (error) {
         break_off(candidate, -error);
         return;
     }
     nanos now = oob_now(oob_of(candidate));
-    candidate->attempt = ATTEMPT_GREETING;
+    candidate->attempt = ATTEMPT_HANDSHAKE;
     candidate->lacked_segment = false;
     candidate->inspect_at = now + INSPECT_AFTER + 2 * (now - candidate->began);
     timer_hasten(&candidate->dial->timer, candidate->inspect_at);
@@ -389,17 +390,18 @@ void attempt_commit(struct candidate *candidate)
     candidate->attempt = ATTEMPT_COMMITTED;
     candidate->began = oob_now(oob_of(candidate));
     candidate->id = dial_new_id(candidate->dial);
-    uint64_t held[HELD_MAX];
-    Wire__Hello hello = hooks_of(candidate)->make_hello(candidate->dial, candidate->id, candidate->way, held);
-    hello.scout = candidate->scouting;
+    uint64_t established[ESTABLISHED_MAX];
+    Wire__Hello hello =
+        hooks_of(candidate)->make_hello(candidate->dial, candidate->id, candidate->devices, established);
+    hello.discovery = candidate->discovering;
     if (candidate->relayed) {
         candidate->circuit = hooks_of(candidate)->relay_call(candidate, &hello);
         if (!candidate->circuit)
             attempt_relay_failed(candidate, "not tried: the server has not answered");
         return;
     }
-    proxy_describe_end(candidate->greeting.socket, &hello);
-    int error = greeting_send_proof(&candidate->greeting, &hello.base);
+    proxy_describe_end(candidate->io.socket, &hello);
+    int error = handshake_io_send_proof(&candidate->io, &hello.base);
     if (error)
         break_off(candidate, -error);
 }
@@ -423,14 +425,15 @@ static void on_resolved(void *owner, const struct resolved *resolved)
 static int connect_datagrams(const struct candidate *candidate, struct socket **socket)
 {
     const struct oob *oob = candidate->dial->peer->oob;
-    const struct route *route = &candidate->route;
+    const struct connect_params *params = &candidate->params;
     if (candidate->transport == CONTROL_UD)
-        return hub_connect(oob->dialling->datagrams.ud, &(struct track){.fabric = candidate->fabric}, socket);
-    struct track track = {.remote =
-                              address_is_loopback(&route->to) ? address_loopback(route->to.port) : route->to,
-                          .local = route->from,
-                          .device = *route->device ? candidate->way.local : 0};
-    return hub_connect(oob->dialling->datagrams.udp, &track, socket);
+        return demux_connect(oob->dialling->datagrams.ud, &(struct datagram_path){.ib = candidate->ib},
+                             socket);
+    struct datagram_path path = {
+        .remote = address_is_loopback(&params->to) ? address_loopback(params->to.port) : params->to,
+        .local = params->from,
+        .device = *params->device ? candidate->devices.local : 0};
+    return demux_connect(oob->dialling->datagrams.udp, &path, socket);
 }
 
 static int connect_to(struct candidate *candidate)
@@ -439,16 +442,16 @@ static int connect_to(struct candidate *candidate)
     struct socket *socket = NULL;
     mtu_choose(candidate);
     int error = candidate->transport == CONTROL_TCP
-                    ? oob->platform->calls->connect(oob->platform, &candidate->route, &socket)
+                    ? oob->platform->calls->connect(oob->platform, &candidate->params, &socket)
                     : connect_datagrams(candidate, &socket);
     if (error)
         return error;
     candidate->local = socket->local;
     socket->ready = on_ready;
     socket->owner = candidate;
-    greeting_begin(&candidate->greeting, oob->platform, socket, oob->keys, true);
+    handshake_io_begin(&candidate->io, oob->platform, socket, oob->keys, true);
     if (candidate->dial->purpose == WIRE__PURPOSE__SOCKET)
-        greeting_make_own_socket(&candidate->greeting);
+        handshake_io_make_own_socket(&candidate->io);
 
     /* TCP joins a socket to itself if the kernel picks the very port that nobody listens on yet. */
     if (!socket->calls && address_same(&socket->local, &socket->remote) &&
@@ -457,20 +460,20 @@ static int connect_to(struct candidate *candidate)
     const struct interface *from = interfaces_find(&oob->interfaces, &socket->local);
     if (from && !from->allowed && !candidate->given && !socket_stays_on_host(socket))
         return -EXDEV;
-    if (from && !candidate->way.local) {
-        candidate->way.local = from->device;
-        candidate->way.priority = priority_of_both(candidate->way.priority, from->priority);
-        if (candidate->is_detour && !interface_reaches(from, &candidate->route.to))
-            candidate->way.priority = PATH_STANDBY;
+    if (from && !candidate->devices.local) {
+        candidate->devices.local = from->device;
+        candidate->devices.priority = priority_of_both(candidate->devices.priority, from->priority);
+        if (candidate->is_detour && !interface_reaches(from, &candidate->params.to))
+            candidate->devices.priority = PATH_STANDBY;
     }
-    return candidate->greeting.calls.watch(socket, SOCKET_WRITABLE);
+    return candidate->io.calls.watch(socket, SOCKET_WRITABLE);
 }
 
 void attempt_begin(struct candidate *candidate)
 {
     struct platform *platform = oob_of(candidate)->platform;
     candidate->attempts++;
-    candidate->scouting = preference_scouts(candidate);
+    candidate->discovering = transport_order_discovers(candidate);
     candidate->began = oob_now(oob_of(candidate));
     if (candidate->relayed) {
         candidate->attempt = ATTEMPT_READY;

@@ -11,7 +11,7 @@ enum attempt {
     ATTEMPT_NONE,
     ATTEMPT_RESOLVING,
     ATTEMPT_CONNECTING,
-    ATTEMPT_GREETING,  /* the host has accepted; the process has yet to answer */
+    ATTEMPT_HANDSHAKE, /* the host has accepted; the process has yet to answer */
     ATTEMPT_READY,     /* to prove the key, which a dial's attempts do one at a time */
     ATTEMPT_COMMITTED, /* the peer may have accepted already */
 };
@@ -39,11 +39,11 @@ struct candidate {
     struct list node;
     struct dial *dial;
     enum control_transport transport;
-    struct route route;
-    struct fabric_address fabric; /* in its place, with CONTROL_UD */
-    struct way way;               /* a guess, until an attempt has shown it */
-    bool given;                   /* by the user, so it is tried whatever the network settings say */
-    bool last_resort;             /* tried only while there is no connection at all */
+    struct connect_params params;
+    struct ib_address ib;       /* in its place, with CONTROL_UD */
+    struct device_pair devices; /* a guess, until an attempt has shown it */
+    bool given;                 /* by the user, so it is tried whatever the network settings say */
+    bool last_resort;           /* tried only while there is no connection at all */
     bool relayed;
     int promise; /* the greatest begins the race */
     enum source source;
@@ -54,11 +54,11 @@ struct candidate {
     struct candidate *name; /* the one that it was resolved from, or NULL */
 
     enum attempt attempt;
-    struct greeting greeting;
+    struct handshake_io io;
     struct resolution *resolution;
     struct circuit *circuit;
     bool has_slot;
-    bool scouting; /* see transport_order.h */
+    bool discovering; /* see transport_order.h */
     uint64_t id;
     nanos began;          /* the attempt, or its commitment */
     struct address local; /* of the latest attempt */
@@ -95,7 +95,7 @@ struct candidate *dial_committed(const struct dial *dial);
 
 void candidates_gather(struct dial *dial);
 void candidates_resolved(struct candidate *name, const struct resolved *resolved);
-void candidates_scouted(struct dial *dial, const Wire__Card *card);
+void candidates_discovered(struct dial *dial, const Wire__Card *card);
 void candidate_free(struct candidate *candidate);
 
 /* Lists the same address again, without a source. NULL after oob_out_of_memory(). */

@@ -14,7 +14,7 @@ struct target {
     struct address address;
     const char *host; /* in its place, if it has no length */
     enum control_transport transport;
-    struct way way;
+    struct device_pair devices;
     bool given;
     struct candidate *name;
     const char *zone; /* or NULL */
@@ -32,11 +32,11 @@ enum path_priority priority_of_both(int one, int other)
 static int promise_of(const struct candidate *candidate)
 {
     const struct peer *peer = candidate->dial->peer;
-    bool proven = address_same(&candidate->route.to, &peer->proven);
-    bool own = interfaces_find(&peer->oob->interfaces, &candidate->route.to);
+    bool proven = address_same(&candidate->params.to, &peer->proven);
+    bool own = interfaces_find(&peer->oob->interfaces, &candidate->params.to);
     bool likely = !candidate->last_resort && candidate->source == SOURCE_OBVIOUS;
-    return -64 * preference_place(candidate) + 32 * likely + 8 * (int)candidate->way.priority + 4 * proven +
-           2 * !own + (candidate->route.device[0] != '\0');
+    return -64 * transport_order_place(candidate) + 32 * likely + 8 * (int)candidate->devices.priority +
+           4 * proven + 2 * !own + (candidate->params.device[0] != '\0');
 }
 
 static void insert_in_order(struct dial *dial, struct candidate *candidate)
@@ -51,10 +51,10 @@ static void insert_in_order(struct dial *dial, struct candidate *candidate)
 
 void candidate_leave_from(struct candidate *candidate, const struct interface *from, bool by_its_device)
 {
-    candidate->route.from = from ? from->address : (struct address){0};
-    text_copy(candidate->route.device, sizeof candidate->route.device, by_its_device ? from->name : "");
-    candidate->way.local = from ? from->device : 0;
-    candidate->way.priority =
+    candidate->params.from = from ? from->address : (struct address){0};
+    text_copy(candidate->params.device, sizeof candidate->params.device, by_its_device ? from->name : "");
+    candidate->devices.local = from ? from->device : 0;
+    candidate->devices.priority =
         priority_of_both(candidate->remote_priority, from ? from->priority : PATH_NORMAL);
 }
 
@@ -65,12 +65,12 @@ struct candidate *candidate_duplicate(const struct candidate *original, enum sou
         return NULL;
     *candidate = (struct candidate){.dial = original->dial,
                                     .transport = original->transport,
-                                    .route.to = original->route.to,
-                                    .way.remote = original->way.remote,
+                                    .params.to = original->params.to,
+                                    .devices.remote = original->devices.remote,
                                     .given = original->given,
                                     .last_resort = original->last_resort,
                                     .source = source,
-                                    .is_detour = *original->route.device,
+                                    .is_detour = *original->params.device,
                                     .remote_priority = original->remote_priority,
                                     .name = original->name};
     candidate_leave_from(candidate, NULL, false);
@@ -82,10 +82,10 @@ static bool is_listed(const struct dial *dial, const struct target *target, cons
                       const char *device)
 {
     list_for_each (other, &dial->candidates, struct candidate, node)
-        if (other->transport == target->transport && other->route.to.port == target->address.port &&
+        if (other->transport == target->transport && other->params.to.port == target->address.port &&
             other->source == SOURCE_OBVIOUS && !strcmp(other->host, host) &&
-            (*host || address_same(&other->route.to, &target->address)) &&
-            !strcmp(other->route.device, device))
+            (*host || address_same(&other->params.to, &target->address)) &&
+            !strcmp(other->params.device, device))
             return true;
     return false;
 }
@@ -102,12 +102,12 @@ static struct candidate *add(struct dial *dial, const struct target *target, con
     memcpy(candidate->host, host, strlen(host) + 1);
     candidate->dial = dial;
     candidate->transport = target->transport;
-    candidate->route.to = target->address;
-    candidate->way = target->way;
+    candidate->params.to = target->address;
+    candidate->devices = target->devices;
     candidate->given = target->given;
     candidate->last_resort = target->last_resort;
     candidate->name = target->name;
-    candidate->remote_priority = target->way.priority;
+    candidate->remote_priority = target->devices.priority;
     candidate_leave_from(candidate, from, from);
     insert_in_order(dial, candidate);
     return candidate;
@@ -120,7 +120,7 @@ static void add_both(struct dial *dial, const struct target *target, const struc
     struct target by_udp = *target;
     by_udp.transport = CONTROL_UDP;
     if (dial->purpose == WIRE__PURPOSE__CONTROL && target->address.length &&
-        preference_allows(dial->peer, CONTROL_UDP))
+        transport_order_allows(dial->peer, CONTROL_UDP))
         add(dial, &by_udp, from);
 }
 
@@ -205,7 +205,7 @@ static struct target target_of(const Wire__Card *card, const Wire__Contact *cont
     return (struct target){
         .address = contact_address(card, contact),
         .host = contact->host,
-        .way = {.remote = contact->device, .priority = (enum path_priority)contact->priority},
+        .devices = {.remote = contact->device, .priority = (enum path_priority)contact->priority},
         .advertised = contact->origin == WIRE__ORIGIN__ADVERTISED};
 }
 
@@ -276,7 +276,7 @@ static void add_last_resorts(struct dial *dial)
 static void add_relay(struct dial *dial)
 {
     const struct peer *peer = dial->peer;
-    if (!peer->oob->settings->server || !peer->association || peer->association->with_server || !*peer->job)
+    if (!peer->oob->settings->server || !peer->session || peer->session->with_server || !*peer->job)
         return;
     struct candidate *candidate = oob_allocate(peer->oob, sizeof *candidate + 1);
     if (!candidate)
@@ -299,7 +299,7 @@ static void add_by_tcp(struct dial *dial)
         add_last_resorts(dial);
         return;
     }
-    if (control || (peer->association && peer->card))
+    if (control || (peer->session && peer->card))
         add_given(dial, false);
     if (peer->card)
         add_contacts(dial, false);
@@ -311,19 +311,19 @@ static void add_by_tcp(struct dial *dial)
         add_relay(dial);
 }
 
-static void add_fabric(struct dial *dial, struct fabric_address address, bool given)
+static void add_ib(struct dial *dial, struct ib_address address, bool given)
 {
     struct oob *oob = dial->peer->oob;
     if (!address.queue_pair || !oob->dialling->datagrams.ud)
         return;
     list_for_each (other, &dial->candidates, struct candidate, node)
-        if (fabric_same(&other->fabric, &address))
+        if (ib_address_same(&other->ib, &address))
             return;
     struct candidate *candidate = oob_allocate(oob, sizeof *candidate + 1);
     if (!candidate)
         return;
-    *candidate = (struct candidate){.dial = dial, .transport = CONTROL_UD, .fabric = address, .given = given};
-    if (!address.lid != !oob->dialling->datagrams.fabric.lid) {
+    *candidate = (struct candidate){.dial = dial, .transport = CONTROL_UD, .ib = address, .given = given};
+    if (!address.lid != !oob->dialling->datagrams.ib.lid) {
         candidate->outcome = OUTCOME_SKIPPED;
         text_copy(candidate->words, sizeof candidate->words,
                   "not tried: one end is InfiniBand, and the other RoCE");
@@ -331,15 +331,15 @@ static void add_fabric(struct dial *dial, struct fabric_address address, bool gi
     insert_in_order(dial, candidate);
 }
 
-/* What an earlier scout found was of an earlier start of the process. */
-void candidates_scouted(struct dial *dial, const Wire__Card *card)
+/* What an earlier discovery attempt found was of an earlier start of the process. */
+void candidates_discovered(struct dial *dial, const Wire__Card *card)
 {
-    struct fabric_address address = card_fabric(card);
+    struct ib_address address = card_ib(card);
     list_for_each (other, &dial->candidates, struct candidate, node)
-        if (other->transport == CONTROL_UD && !other->given && !fabric_same(&other->fabric, &address))
+        if (other->transport == CONTROL_UD && !other->given && !ib_address_same(&other->ib, &address))
             candidate_free(other);
-    add_fabric(dial, address, false);
-    dial->scouted = true;
+    add_ib(dial, address, false);
+    dial->discovered = true;
 }
 
 static void add_shared_memory(struct dial *dial)
@@ -348,9 +348,10 @@ static void add_shared_memory(struct dial *dial)
     if (!candidate)
         return;
     candidate->dial = dial;
-    candidate->route = (struct route){.to = address_loopback(0), .nearby = peer_incarnation(dial->peer)};
+    candidate->params =
+        (struct connect_params){.to = address_loopback(0), .unix_domain = peer_incarnation(dial->peer)};
     candidate->promise = INT_MAX;
-    candidate->way = (struct way){DEVICE_SHM, DEVICE_SHM, PATH_NORMAL};
+    candidate->devices = (struct device_pair){DEVICE_SHM, DEVICE_SHM, PATH_NORMAL};
     list_insert_after(&dial->candidates, &candidate->node);
 }
 
@@ -359,9 +360,9 @@ void candidates_gather(struct dial *dial)
     const struct oob *oob = dial->peer->oob;
     add_by_tcp(dial);
     if (dial->purpose == WIRE__PURPOSE__CONTROL && dial->peer->given)
-        add_fabric(dial, dial->peer->given->fabric, true);
+        add_ib(dial, dial->peer->given->ib, true);
     if (dial->purpose == WIRE__PURPOSE__CONTROL && dial->peer->card)
-        add_fabric(dial, card_fabric(dial->peer->card), false);
+        add_ib(dial, card_ib(dial->peer->card), false);
     if (dial->purpose != WIRE__PURPOSE__RAIL)
         return;
     if (!(oob->settings->links & LINK_TCP)) {
@@ -386,16 +387,16 @@ void candidates_resolved(struct candidate *name, const struct resolved *resolved
 {
     struct resolved usable = *resolved;
     for (size_t i = 0; i < usable.count; i++)
-        usable.addresses[i] = address_to_call(usable.addresses[i], name->route.to.port);
+        usable.addresses[i] = address_to_call(usable.addresses[i], name->params.to.port);
 
     list_for_each (candidate, &name->dial->candidates, struct candidate, node)
         if (candidate->name == name && candidate->attempt == ATTEMPT_NONE &&
-            !among(&usable, &candidate->route.to))
+            !among(&usable, &candidate->params.to))
             candidate_free(candidate);
     for (size_t i = 0; i < usable.count; i++)
         add_target(name->dial, &(struct target){.address = usable.addresses[i],
                                                 .host = "",
-                                                .way = name->way,
+                                                .devices = name->devices,
                                                 .given = name->given,
                                                 .name = name,
                                                 .last_resort = name->last_resort});
@@ -413,14 +414,14 @@ struct address_text candidate_label(const struct candidate *candidate)
     if (candidate->relayed)
         return (struct address_text){"by the server"};
     if (candidate->transport == CONTROL_UD)
-        return fabric_label(&candidate->fabric);
-    struct address_text label = address_format(&candidate->route.to);
+        return ib_address_label(&candidate->ib);
+    struct address_text label = address_format(&candidate->params.to);
     if (candidate->transport == CONTROL_UDP)
-        snprintf(label.text, sizeof label.text, "udp %s", address_format(&candidate->route.to).text);
-    if (candidate->route.nearby)
+        snprintf(label.text, sizeof label.text, "udp %s", address_format(&candidate->params.to).text);
+    if (candidate->params.unix_domain)
         text_copy(label.text, sizeof label.text, "shared memory");
     if (*candidate->host)
-        snprintf(label.text, sizeof label.text, "%.56s:%u", candidate->host, candidate->route.to.port);
-    text_defuse(label.text);
+        snprintf(label.text, sizeof label.text, "%.56s:%u", candidate->host, candidate->params.to.port);
+    text_sanitize(label.text);
     return label;
 }

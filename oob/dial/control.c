@@ -47,9 +47,9 @@ void control_signal(struct peer *peer, Wire__Message__BodyCase kind)
 
 static void forget_connection(struct peer *peer)
 {
-    struct held *held = list_first(&peer->control->held, struct held, node);
-    if (held)
-        dial_forget(peer->control, held->id);
+    struct established *established = list_first(&peer->control->established, struct established, node);
+    if (established)
+        dial_forget(peer->control, established->id);
 }
 
 void control_drop(struct peer *peer, nanos silence)
@@ -73,7 +73,7 @@ void control_doubt(struct peer *peer)
 static void on_received(void *owner, const uint8_t *bytes, size_t length)
 {
     struct peer *peer = owner;
-    if (peer->oob->failure || (peer->oob->said_goodbye && !peer->association))
+    if (peer->oob->failure || (peer->oob->said_goodbye && !peer->session))
         return;
     Wire__Message *message = wire__message__unpack(NULL, length, bytes);
     if (message)
@@ -89,13 +89,13 @@ static void on_ended(void *owner, int error)
     struct oob *oob = peer->oob;
     if (error)
         log_debug(oob->log, "control connection to %s: %s", peer_name(peer).text, errno_text(error));
-    if (peer->association && !error)
+    if (peer->session && !error)
         oob->dialling->hooks->hung_up(peer);
     bool timed_out = error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
-    const struct held *held = list_first(&peer->control->held, struct held, node);
-    if (timed_out && held)
-        stalls_note(peer->control, held->id);
-    control_drop(peer, timed_out ? MAX(oob->platform->patience, stalls_futile_for(peer->control)) : 0);
+    const struct established *established = list_first(&peer->control->established, struct established, node);
+    if (timed_out && established)
+        stalls_note(peer->control, established->id);
+    control_drop(peer, timed_out ? MAX(oob->platform->stall_timeout, stalls_futile_for(peer->control)) : 0);
 }
 
 /* A peer that accepts this side's call has given up its own, though the news of that may come later. */

@@ -8,12 +8,12 @@
 struct peer;
 
 enum need {
-    NEED_JOIN = 1 << 0,   /* it is the root, and has yet to refer this rank to a parent */
-    NEED_UPLINK = 1 << 1, /* it is this rank's parent, or might become that */
-    NEED_PROBE = 1 << 2,  /* to learn whether it lives */
-    NEED_FLOW = 1 << 3,   /* letters do not get through the tree */
-    NEED_DIRECT = 1 << 4, /* it is outside the tree */
-    NEED_CHILD = 1 << 5,  /* keeps a connection, but leaves the dialling to the child */
+    NEED_JOIN = 1 << 0,        /* it is the root, and has yet to refer this rank to a parent */
+    NEED_PARENT_LINK = 1 << 1, /* it is this rank's parent, or might become that */
+    NEED_PROBE = 1 << 2,       /* to learn whether it lives */
+    NEED_FLOW = 1 << 3,        /* routed messages do not get through the tree */
+    NEED_DIRECT = 1 << 4,      /* it is outside the tree */
+    NEED_CHILD = 1 << 5,       /* keeps a connection, but leaves the dialling to the child */
 };
 
 /* Such as MESSAGE(NEWS, .news = &news). */

@@ -26,7 +26,7 @@ void dialling_shed(struct oob *oob)
 {
     list_for_each (peer, &oob->peers->all, struct peer, node) {
         list_for_each (candidate, &peer->rails->candidates, struct candidate, node) {
-            if (candidate->attempt != ATTEMPT_GREETING || candidate->has_slot)
+            if (candidate->attempt != ATTEMPT_HANDSHAKE || candidate->has_slot)
                 continue;
             attempt_abandon(candidate);
             peer->rails->heard = oob_now(oob);
@@ -52,7 +52,7 @@ static bool take_slot(struct candidate *candidate)
 {
     struct dial *dial = candidate->dial;
     struct dialling *dialling = dial->peer->oob->dialling;
-    if (dial->purpose == WIRE__PURPOSE__CONTROL && (dial->peer->needs & (NEED_JOIN | NEED_UPLINK)))
+    if (dial->purpose == WIRE__PURPOSE__CONTROL && (dial->peer->needs & (NEED_JOIN | NEED_PARENT_LINK)))
         return true;
     if (!dialling->slots)
         return false;
@@ -61,11 +61,11 @@ static bool take_slot(struct candidate *candidate)
     return true;
 }
 
-static nanos tend_idle(struct candidate *candidate, nanos now, bool *starved)
+static nanos review_idle(struct candidate *candidate, nanos now, bool *starved)
 {
     struct dial *dial = candidate->dial;
     nanos due = MAX(candidate->due, candidate->worked ? 0 : dial->next_start);
-    due = MAX(due, preference_begin_at(candidate));
+    due = MAX(due, transport_order_begin_at(candidate));
     if (candidate->relayed || candidate->last_resort ||
         (candidate->is_detour && candidate->source == SOURCE_OTHERS))
         due = MAX(due, dial->bare_since + LAST_RESORT_AFTER);
@@ -80,9 +80,9 @@ static nanos tend_idle(struct candidate *candidate, nanos now, bool *starved)
     return now + SLOT_TIME;
 }
 
-static nanos tend_ready(struct candidate *candidate, nanos now)
+static nanos review_ready(struct candidate *candidate, nanos now)
 {
-    nanos turn = preference_commit_at(candidate);
+    nanos turn = transport_order_commit_at(candidate);
     if (now < turn)
         return turn;
     struct candidate *rival = dial_committed(candidate->dial);
@@ -98,11 +98,11 @@ static nanos tend_ready(struct candidate *candidate, nanos now)
 
 static bool may_share_memory(const struct dial *dial)
 {
-    list_for_each (held, &dial->held, struct held, node)
-        if (held->way.local == DEVICE_SHM)
+    list_for_each (established, &dial->established, struct established, node)
+        if (established->devices.local == DEVICE_SHM)
             return true;
     const struct candidate *first = list_first(&dial->candidates, struct candidate, node);
-    return first->route.nearby && first->outcome != OUTCOME_SKIPPED &&
+    return first->params.unix_domain && first->outcome != OUTCOME_SKIPPED &&
            dial->peer->oob->dialling->shares_memory;
 }
 
@@ -112,18 +112,18 @@ static bool is_useful(struct candidate *candidate)
     const struct dial *dial = candidate->dial;
     if (!dial->wanted || candidate->outcome == OUTCOME_SKIPPED)
         return false;
-    if (may_share_memory(dial) != (candidate->route.nearby != 0))
+    if (may_share_memory(dial) != (candidate->params.unix_domain != 0))
         return false;
-    if (candidate->last_resort && !candidate->worked && !list_empty(&dial->held))
+    if (candidate->last_resort && !candidate->worked && !list_empty(&dial->established))
         return false;
     if (candidate->outcome == OUTCOME_RESOLVED)
-        return list_empty(&dial->held);
+        return list_empty(&dial->established);
     if (candidate->source == SOURCE_OTHERS && candidate->attempt == ATTEMPT_NONE && !source_settle(candidate))
         return false;
-    return dial_has_room(dial, candidate->way, (uint32_t)dial->peer->oob->settings->network.streams);
+    return dial_has_room(dial, candidate->devices, (uint32_t)dial->peer->oob->settings->network.streams);
 }
 
-static nanos tend_connecting(struct candidate *candidate, nanos now)
+static nanos review_connecting(struct candidate *candidate, nanos now)
 {
     if (now < candidate->began + CONNECT_TIME)
         return candidate->began + CONNECT_TIME;
@@ -139,27 +139,27 @@ static nanos tend_connecting(struct candidate *candidate, nanos now)
     return NEVER;
 }
 
-static nanos tend(struct candidate *candidate, nanos now, bool *starved)
+static nanos review_candidate(struct candidate *candidate, nanos now, bool *starved)
 {
     if (candidate->attempt != ATTEMPT_COMMITTED && !is_useful(candidate)) {
         attempt_abandon(candidate);
         return NEVER;
     }
     if (candidate->attempt == ATTEMPT_NONE)
-        return tend_idle(candidate, now, starved);
+        return review_idle(candidate, now, starved);
     if (candidate->attempt == ATTEMPT_READY)
-        return tend_ready(candidate, now);
+        return review_ready(candidate, now);
     nanos slot_ends = candidate->began + SLOT_TIME;
     if (now >= slot_ends)
         attempt_free_slot(candidate);
-    nanos next = candidate->attempt == ATTEMPT_CONNECTING ? tend_connecting(candidate, now)
+    nanos next = candidate->attempt == ATTEMPT_CONNECTING ? review_connecting(candidate, now)
                                                           : attempt_inspect(candidate, now);
     return now < slot_ends ? MIN(next, slot_ends) : next;
 }
 
 static void free_candidates(struct dial *dial)
 {
-    dial->scouted = false;
+    dial->discovered = false;
     list_for_each (candidate, &dial->candidates, struct candidate, node)
         candidate_free(candidate);
 }
@@ -190,7 +190,7 @@ static void review(void *owner)
     nanos now = oob_now(dial->peer->oob);
     bool starved = false;
     list_for_each (candidate, &dial->candidates, struct candidate, node) {
-        timer_hasten(&dial->timer, tend(candidate, now, &starved));
+        timer_hasten(&dial->timer, review_candidate(candidate, now, &starved));
         timer_hasten(&dial->timer, source_review(candidate, now));
     }
     timer_hasten(&dial->timer, stalls_review(dial, now));
@@ -203,7 +203,7 @@ void dial_init(struct dial *dial, struct peer *peer, Wire__Purpose purpose)
 {
     *dial = (struct dial){.peer = peer, .purpose = purpose};
     list_init(&dial->candidates);
-    list_init(&dial->held);
+    list_init(&dial->established);
     list_init(&dial->stalls);
     list_init(&dial->queued);
     timer_init(&dial->timer, &peer->oob->timers, review, dial);
@@ -237,9 +237,9 @@ void dial_stop(struct dial *dial)
     dial->wanted = false;
     set_queued(dial, false);
     free_candidates(dial);
-    list_for_each (held, &dial->held, struct held, node)
-        free(held);
-    list_init(&dial->held);
+    list_for_each (established, &dial->established, struct established, node)
+        free(established);
+    list_init(&dial->established);
     stalls_free(dial);
     timer_stop(&dial->timer);
 }

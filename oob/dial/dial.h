@@ -10,7 +10,7 @@ struct oob;
 struct peer;
 
 /* A path, as the devices at its two ends. Addresses do not matter, so aliases of one wire are one path. */
-struct way {
+struct device_pair {
     uint32_t local; /* 0 while unknown, as is `remote` */
     uint32_t remote;
     enum path_priority priority;
@@ -20,10 +20,10 @@ struct way {
 static const uint32_t DEVICE_SHM = UINT32_MAX;
 
 /* A connection that came of it, in either direction. */
-struct held {
+struct established {
     struct list node;
     uint64_t id;
-    struct way way;
+    struct device_pair devices;
     nanos since;
     struct address local; /* if it is known */
 };
@@ -34,12 +34,12 @@ struct dial {
     bool wanted;
     bool outdated;          /* the candidates were listed before the addresses last changed */
     struct list candidates; /* only while wanted */
-    struct list held;
+    struct list established;
     struct list stalls; /* see stall.h */
     uint64_t seen;      /* the latest id accepted from the peer */
     nanos heard;        /* when the peer's host last gave a sign of life */
     nanos bare_since;   /* when it last came to need a connection */
-    bool scouted;       /* the peer has said whether it has a queue pair */
+    bool discovered;    /* the peer has said whether it has a queue pair */
     nanos next_start;   /* staggers the race */
     struct list queued; /* while it waits for a slot */
     struct timer timer;
@@ -64,16 +64,16 @@ void dial_outdate(struct dial *dial);
 void dial_forget(struct dial *dial, uint64_t id);
 
 /* The tie-break: whether the peer may have the connection that it asks for. If so, it is now held. */
-bool dial_admit(struct dial *dial, const Wire__Hello *hello, struct way way);
+bool dial_admit(struct dial *dial, const Wire__Hello *hello, struct device_pair devices);
 
 /* ---- For the attempts ---- */
 
-bool dial_has_room(const struct dial *dial, struct way way, uint32_t streams);
+bool dial_has_room(const struct dial *dial, struct device_pair devices, uint32_t streams);
 uint64_t dial_new_id(struct dial *dial);
-void dial_hold(struct dial *dial, uint64_t id, struct way way);
+void dial_establish(struct dial *dial, uint64_t id, struct device_pair devices);
 
 /* Gives the socket of a held connection to whoever it is for. */
-void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket *socket);
+void dial_deliver(struct dial *dial, uint64_t id, struct device_pair devices, struct socket *socket);
 
 /* ---- What the attempts show ---- */
 

@@ -1,4 +1,4 @@
-/* What a dial's attempts show about the peer, for verdicts and for people. */
+/* What a dial's attempts show about the peer, for final statuses and for people. */
 #include "oob/dial/candidate.h"
 #include "oob/dial/proxy.h"
 #include "oob/dial/stall.h"
@@ -11,8 +11,8 @@ bool candidate_is_proven(const struct candidate *candidate)
 {
     const struct peer *peer = candidate->dial->peer;
     const struct interfaces *own = &peer->oob->interfaces;
-    if (!address_same(&candidate->route.to, &peer->proven) ||
-        (candidate->last_resort && candidate->route.to.port != peer->proven.port))
+    if (!address_same(&candidate->params.to, &peer->proven) ||
+        (candidate->last_resort && candidate->params.to.port != peer->proven.port))
         return false;
     return !candidate->local.length || address_same(&candidate->local, &peer->proven_from) ||
            !interfaces_find(own, &peer->proven_from) || interfaces_find(own, &peer->proven);
@@ -29,7 +29,7 @@ static bool is_speculative(const struct candidate *candidate)
 static bool leads_somewhere(const struct candidate *candidate)
 {
     if (candidate->relayed && candidate->outcome == OUTCOME_FAILED)
-        return candidate->dial->peer->association->met && !candidate->dial->peer->proven.length;
+        return candidate->dial->peer->session->met && !candidate->dial->peer->proven.length;
     if (is_speculative(candidate))
         return false;
     if (candidate->transport != CONTROL_TCP)
@@ -45,20 +45,21 @@ static bool has_stalled(const struct candidate *candidate)
 static bool has_got_through(const struct candidate *candidate)
 {
     const struct platform_calls *calls = candidate->dial->peer->oob->platform->calls;
-    struct socket *socket = candidate->greeting.socket;
-    return socket->calls || socket->nearby || (!calls->in_transit(socket) && !calls->lacks_segment(socket));
+    struct socket *socket = candidate->io.socket;
+    return socket->calls || socket->unix_domain ||
+           (!calls->in_transit(socket) && !calls->lacks_segment(socket));
 }
 
-/* Where the last attempt met another process, so will this one. A scout that gets its answer leads to no
- * connection, and so is no reason to wait. */
+/* Where the last attempt met another process, so will this one. A discovery attempt that gets its answer
+ * leads to no connection, and so is no reason to wait. */
 static bool is_held_open(const struct candidate *candidate)
 {
-    if (candidate->attempt < ATTEMPT_GREETING || candidate->relayed ||
+    if (candidate->attempt < ATTEMPT_HANDSHAKE || candidate->relayed ||
         candidate->outcome >= OUTCOME_OTHER_PROCESS || proxy_may_accept(candidate))
         return false;
     if (has_stalled(candidate))
         return has_got_through(candidate);
-    return !candidate->scouting && !candidate->broke_off;
+    return !candidate->discovering && !candidate->broke_off;
 }
 
 bool dial_finds_host(const struct dial *dial)
@@ -66,7 +67,7 @@ bool dial_finds_host(const struct dial *dial)
     list_for_each (candidate, &dial->candidates, struct candidate, node)
         if (is_held_open(candidate))
             return true;
-    return !list_empty(&dial->held);
+    return !list_empty(&dial->established);
 }
 
 /* A refusal may come from another host that has the same private address, or from a filter that dislikes the
@@ -82,7 +83,7 @@ bool dial_proves_death(const struct dial *dial)
         if (candidate->outcome < OUTCOME_REFUSED || candidate->outcome > OUTCOME_OTHER_PROCESS ||
             is_speculative(candidate))
             continue;
-        denied += !address_same(&candidate->route.to, &dial->peer->proven);
+        denied += !address_same(&candidate->params.to, &dial->peer->proven);
         denied_where_proven |= candidate_is_proven(candidate);
     }
     return (denied_where_proven || (denied && denied == tried)) && !dial_finds_host(dial);
@@ -107,7 +108,7 @@ static const char *state_of(const struct candidate *candidate)
     bool lasting = has_stalled(candidate);
     if (candidate->relayed && candidate->attempt && !candidate->outcome)
         return "no answer yet";
-    bool accepted = candidate->attempt >= ATTEMPT_GREETING && !candidate->relayed;
+    bool accepted = candidate->attempt >= ATTEMPT_HANDSHAKE && !candidate->relayed;
     if (accepted && (!candidate->outcome || (lasting && has_got_through(candidate))))
         return proxy_may_accept(candidate)
                    ? PROXY_WORDS
@@ -127,7 +128,7 @@ static bool is_worth_a_line(const struct candidate *candidate)
 {
     if (candidate->source == SOURCE_OBVIOUS)
         return candidate->outcome != OUTCOME_RESOLVED && (!candidate->last_resort || candidate->attempts);
-    return candidate->worked || candidate->broke_off || candidate->attempt >= ATTEMPT_GREETING ||
+    return candidate->worked || candidate->broke_off || candidate->attempt >= ATTEMPT_HANDSHAKE ||
            candidate->outcome == OUTCOME_REACHED || candidate->outcome > OUTCOME_OTHER_PROCESS;
 }
 
@@ -135,7 +136,7 @@ static bool has_sibling(const struct candidate *candidate)
 {
     list_for_each (other, &candidate->dial->candidates, struct candidate, node)
         if (other != candidate && is_worth_a_line(other) && other->transport == candidate->transport &&
-            address_same(&other->route.to, &candidate->route.to))
+            address_same(&other->params.to, &candidate->params.to))
             return true;
     return false;
 }
@@ -151,10 +152,10 @@ void dial_explain(const struct dial *dial, rh_error *why)
         error_append(why, "\n  %-*s  %s", width, candidate_label(candidate).text, state_of(candidate));
         if (candidate->name)
             error_append(why, "; this is %s", candidate_label(candidate->name).text);
-        if (*candidate->route.device && has_sibling(candidate))
-            error_append(why, "; from %s", candidate->route.device);
+        if (*candidate->params.device && has_sibling(candidate))
+            error_append(why, "; from %s", candidate->params.device);
         else if (candidate->source == SOURCE_OTHERS)
-            error_append(why, "; from %s", address_format(&candidate->route.from).text);
+            error_append(why, "; from %s", address_format(&candidate->params.from).text);
         if (candidate->attempts > 1)
             error_append(why, "; %u attempts", candidate->attempts);
     }

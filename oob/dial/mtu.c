@@ -13,7 +13,7 @@ static const uint16_t SEGMENT_SIZES[] = {1440, 1220, 536, 88};
 
 struct path_mtu {
     struct list node;
-    struct route route;
+    struct connect_params params;
     nanos expires;
     bool confirmed;
 };
@@ -30,8 +30,8 @@ static struct path_mtu *find(const struct candidate *candidate)
     list_for_each (mtu, &oob->dialling->path_mtus.known, struct path_mtu, node) {
         if (oob_now(oob) >= mtu->expires)
             path_mtu_free(mtu);
-        else if (address_same(&mtu->route.to, &candidate->route.to) &&
-                 !strcmp(mtu->route.device, candidate->route.device))
+        else if (address_same(&mtu->params.to, &candidate->params.to) &&
+                 !strcmp(mtu->params.device, candidate->params.device))
             return mtu;
     }
     return NULL;
@@ -46,7 +46,7 @@ void path_mtus_free(struct path_mtus *mtus)
 void mtu_choose(struct candidate *candidate)
 {
     const struct path_mtu *mtu = find(candidate);
-    candidate->route.segment = mtu ? mtu->route.segment : 0;
+    candidate->params.segment = mtu ? mtu->params.segment : 0;
 }
 
 /* Each step takes time, so it must be worth it. */
@@ -63,15 +63,15 @@ bool mtu_lower(struct candidate *candidate, size_t lost)
     struct oob *oob = candidate->dial->peer->oob;
     struct path_mtu *mtu = find(candidate);
     uint16_t smaller = size_below(lost);
-    if (mtu && mtu->route.segment <= smaller)
+    if (mtu && mtu->params.segment <= smaller)
         return true; /* another attempt has got there first */
     if (mtu)
         path_mtu_free(mtu);
     mtu = smaller ? oob_allocate(oob, sizeof *mtu) : NULL;
     if (!mtu)
         return false;
-    *mtu = (struct path_mtu){.route = candidate->route, .expires = oob_now(oob) + KEPT_FOR};
-    mtu->route.segment = smaller;
+    *mtu = (struct path_mtu){.params = candidate->params, .expires = oob_now(oob) + KEPT_FOR};
+    mtu->params.segment = smaller;
     list_append(&oob->dialling->path_mtus.known, &mtu->node);
     return true;
 }
@@ -80,12 +80,12 @@ void mtu_confirm(struct candidate *candidate)
 {
     struct peer *peer = candidate->dial->peer;
     struct oob *oob = peer->oob;
-    struct path_mtu *mtu = candidate->route.segment ? find(candidate) : NULL;
+    struct path_mtu *mtu = candidate->params.segment ? find(candidate) : NULL;
     if (!mtu || mtu->confirmed)
         return;
     mtu->confirmed = true;
     log_write(oob->log, oob->dialling->path_mtus.warned ? RH_LOG_INFO : RH_LOG_WARN,
               "the path to %s at %s drops large packets " MTU_ADVICE "; using segments of %u bytes",
-              peer_name(peer).text, candidate_label(candidate).text, candidate->route.segment);
+              peer_name(peer).text, candidate_label(candidate).text, candidate->params.segment);
     oob->dialling->path_mtus.warned = true;
 }

@@ -11,7 +11,7 @@ enum { TIMESTAMP_SLACK = 1 << 15 };
 
 void proxy_describe_end(struct socket *socket, Wire__Hello *hello)
 {
-    if (socket->calls || socket->nearby)
+    if (socket->calls || socket->unix_domain)
         return;
     hello->source_ip = (ProtobufCBinaryData){socket->local.length, socket->local.bytes};
     hello->source_port = socket->local.port;
@@ -37,18 +37,19 @@ void proxy_learn(struct candidate *candidate, bool proxied)
     peer->proxied |= proxied;
     peer->oob->dialling->met_proxy |= proxied;
     if (!proxied)
-        peer->direct = candidate->route.to;
-    else if (address_same(&peer->direct, &candidate->route.to))
+        peer->direct = candidate->params.to;
+    else if (address_same(&peer->direct, &candidate->params.to))
         peer->direct = (struct address){0};
 }
 
-/* Where nothing is known, a rail gets the benefit of the doubt, since the job's verdict or the peer's letters
- * end that wait. For control nothing else would. */
+/* Where nothing is known, a rail gets the benefit of the doubt, since the job's final status or the peer's
+ * routed messages end that wait. For control nothing else would. */
 bool proxy_may_accept(const struct candidate *candidate)
 {
     const struct peer *peer = candidate->dial->peer;
-    const struct address *to = &candidate->route.to;
-    if (candidate->transport != CONTROL_TCP || candidate->route.nearby || address_same(to, &peer->direct))
+    const struct address *to = &candidate->params.to;
+    if (candidate->transport != CONTROL_TCP || candidate->params.unix_domain ||
+        address_same(to, &peer->direct))
         return false;
     if (peer->proxied)
         return true;

@@ -7,31 +7,32 @@
 #include <string.h>
 
 /* Paths that share a device share its speed and its fate, so only a better one may join another. */
-bool dial_has_room(const struct dial *dial, struct way way, uint32_t streams)
+bool dial_has_room(const struct dial *dial, struct device_pair devices, uint32_t streams)
 {
-    if (stalls_bar(dial, way))
+    if (stalls_bar(dial, devices))
         return false;
     if (dial->purpose == WIRE__PURPOSE__CONTROL)
-        return list_empty(&dial->held);
+        return list_empty(&dial->established);
     if (dial->purpose == WIRE__PURPOSE__SOCKET)
         return true;
     uint32_t same = 0;
-    list_for_each (held, &dial->held, struct held, node) {
-        bool local = held->way.local == way.local;
-        bool remote = held->way.remote == way.remote;
+    list_for_each (established, &dial->established, struct established, node) {
+        bool local = established->devices.local == devices.local;
+        bool remote = established->devices.remote == devices.remote;
         if (local && remote)
             same++;
-        else if (((local && way.local) || (remote && way.remote)) && held->way.priority >= way.priority)
+        else if (((local && devices.local) || (remote && devices.remote)) &&
+                 established->devices.priority >= devices.priority)
             return false;
     }
-    return same < (way.local == DEVICE_SHM ? 1 : streams);
+    return same < (devices.local == DEVICE_SHM ? 1 : streams);
 }
 
 /* The process whose name sorts first wins a tie, and chooses the even ids. */
 static bool sorts_first(const struct dial *dial)
 {
     const struct peer *peer = dial->peer;
-    int order = strcmp(peer->oob->plan->job, peer->job);
+    int order = strcmp(peer->oob->info->job, peer->job);
     return order ? order < 0 : peer->oob->rank < peer->rank;
 }
 
@@ -40,32 +41,32 @@ uint64_t dial_new_id(struct dial *dial)
     return 2 * ++dial->peer->oob->dialling->last_id + !sorts_first(dial);
 }
 
-void dial_hold(struct dial *dial, uint64_t id, struct way way)
+void dial_establish(struct dial *dial, uint64_t id, struct device_pair devices)
 {
-    struct held *held = oob_allocate(dial->peer->oob, sizeof *held);
-    if (!held)
+    struct established *established = oob_allocate(dial->peer->oob, sizeof *established);
+    if (!established)
         return;
-    *held = (struct held){.id = id, .way = way, .since = oob_now(dial->peer->oob)};
-    list_append(&dial->held, &held->node);
+    *established = (struct established){.id = id, .devices = devices, .since = oob_now(dial->peer->oob)};
+    list_append(&dial->established, &established->node);
     list_for_each (candidate, &dial->candidates, struct candidate, node)
         if (candidate->outcome == OUTCOME_REFUSED || candidate->outcome == OUTCOME_OTHER_PROCESS)
             candidate->outcome = OUTCOME_FAILED; /* no longer a sign of death */
     timer_soon(&dial->timer);
 }
 
-void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket *socket)
+void dial_deliver(struct dial *dial, uint64_t id, struct device_pair devices, struct socket *socket)
 {
     struct oob *oob = dial->peer->oob;
     bool dialled = id % 2 != sorts_first(dial);
     if (dial->purpose == WIRE__PURPOSE__CONTROL) {
-        list_for_each (held, &dial->held, struct held, node)
-            held->local = socket->local;
+        list_for_each (established, &dial->established, struct established, node)
+            established->local = socket->local;
         struct connection *connection = socket->calls
-                                            ? conduit_connection(socket, &oob->connections)
+                                            ? datagram_conn_connection(socket, &oob->connections)
                                             : tcp_connection_new(&oob->timers, socket, &oob->connections);
         control_adopt(dial->peer, connection, dialled);
     } else if (dial->purpose == WIRE__PURPOSE__RAIL) {
-        oob->dialling->hooks->rail_connected(dial->peer, id, way, socket);
+        oob->dialling->hooks->rail_connected(dial->peer, id, devices, socket);
     } else {
         dial_forget(dial, id);
         oob->dialling->hooks->socket_connected(dial->peer, socket, dialled);
@@ -75,11 +76,11 @@ void dial_deliver(struct dial *dial, uint64_t id, struct way way, struct socket 
 void dial_forget(struct dial *dial, uint64_t id)
 {
     dial->bare_since = oob_now(dial->peer->oob);
-    list_for_each (held, &dial->held, struct held, node) {
-        if (held->id != id)
+    list_for_each (established, &dial->established, struct established, node) {
+        if (established->id != id)
             continue;
-        list_remove(&held->node);
-        free(held);
+        list_remove(&established->node);
+        free(established);
     }
     /* Paths that were not worth another look while this one worked may now be all there is. */
     list_for_each (candidate, &dial->candidates, struct candidate, node) {
@@ -90,21 +91,21 @@ void dial_forget(struct dial *dial, uint64_t id)
     timer_soon(&dial->timer);
 }
 
-static bool peer_holds(const Wire__Hello *hello, uint64_t id)
+static bool peer_has(const Wire__Hello *hello, uint64_t id)
 {
-    for (size_t i = 0; i < hello->n_held; i++)
-        if (hello->held[i] == id)
+    for (size_t i = 0; i < hello->n_established; i++)
+        if (hello->established[i] == id)
             return true;
     return false;
 }
 
 /* A connection that the peer knew of when it spoke, and no longer believed in; or NULL. */
-static struct held *find_stale(const struct dial *dial, const Wire__Hello *hello)
+static struct established *find_stale(const struct dial *dial, const Wire__Hello *hello)
 {
-    list_for_each (held, &dial->held, struct held, node) {
-        bool its_own = held->id % 2 == hello->id % 2;
-        if ((its_own || held->id <= hello->seen) && !peer_holds(hello, held->id))
-            return held;
+    list_for_each (established, &dial->established, struct established, node) {
+        bool its_own = established->id % 2 == hello->id % 2;
+        if ((its_own || established->id <= hello->seen) && !peer_has(hello, established->id))
+            return established;
     }
     return NULL;
 }
@@ -113,7 +114,7 @@ static void forget_stale(struct dial *dial, const Wire__Hello *hello)
 {
     if (dial->purpose == WIRE__PURPOSE__CONTROL && find_stale(dial, hello))
         control_drop(dial->peer, 0);
-    for (struct held *stale; (stale = find_stale(dial, hello));)
+    for (struct established *stale; (stale = find_stale(dial, hello));)
         dial_forget(dial, stale->id);
 }
 
@@ -123,7 +124,7 @@ static bool wins_tie(struct dial *dial, const Wire__Hello *hello)
     struct candidate *own = dial_committed(dial);
     if (!own)
         return false;
-    if (peer_holds(hello, own->id))
+    if (peer_has(hello, own->id))
         return true;
     if (own->id > hello->seen && !sorts_first(dial))
         return false;
@@ -134,15 +135,15 @@ static bool wins_tie(struct dial *dial, const Wire__Hello *hello)
     return false;
 }
 
-bool dial_admit(struct dial *dial, const Wire__Hello *hello, struct way way)
+bool dial_admit(struct dial *dial, const Wire__Hello *hello, struct device_pair devices)
 {
     if (hello->id <= dial->seen || hello->id % 2 != sorts_first(dial) || wins_tie(dial, hello))
         return false;
     forget_stale(dial, hello);
     uint32_t streams = MAX((uint32_t)dial->peer->oob->settings->network.streams, hello->streams);
-    if (!dial_has_room(dial, way, streams))
+    if (!dial_has_room(dial, devices, streams))
         return false;
     dial->seen = hello->id;
-    dial_hold(dial, hello->id, way);
+    dial_establish(dial, hello->id, devices);
     return true;
 }

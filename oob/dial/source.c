@@ -34,7 +34,7 @@ static const struct interface *interface_for(const struct candidate *candidate, 
 {
     const struct interfaces *interfaces = interfaces_of(candidate);
     const struct interface *from = &interfaces->items[choice % interfaces->count];
-    const struct address *to = &candidate->route.to;
+    const struct address *to = &candidate->params.to;
     bool fits = from->included && from->address.length == to->length &&
                 !address_is_loopback(&from->address) && !address_is_link_local(&from->address);
     if (binds_device(candidate, choice))
@@ -50,13 +50,13 @@ static bool choose(struct candidate *candidate, size_t choice)
     const struct dial *dial = candidate->dial;
     const struct interface *from = interface_for(candidate, choice);
     bool is_doubtful = candidate->is_detour || !binds_device(candidate, choice);
-    if (!from || (is_doubtful && !list_empty(&dial->held)))
+    if (!from || (is_doubtful && !list_empty(&dial->established)))
         return false;
     candidate->choice = choice;
     candidate_leave_from(candidate, from, binds_device(candidate, choice));
     if (is_doubtful)
-        candidate->way.priority = PATH_STANDBY;
-    return dial_has_room(dial, candidate->way, (uint32_t)dial->peer->oob->settings->network.streams);
+        candidate->devices.priority = PATH_STANDBY;
+    return dial_has_room(dial, candidate->devices, (uint32_t)dial->peer->oob->settings->network.streams);
 }
 
 static bool choose_from(struct candidate *candidate, size_t first)
@@ -94,10 +94,10 @@ static bool has_choice(const struct candidate *candidate, size_t first)
 static void list_alternatives(struct candidate *original)
 {
     list_for_each (other, &original->dial->candidates, struct candidate, node)
-        if (other->transport == original->transport && other->route.to.port == original->route.to.port &&
-            address_same(&other->route.to, &original->route.to))
+        if (other->transport == original->transport && other->params.to.port == original->params.to.port &&
+            address_same(&other->params.to, &original->params.to))
             other->has_alternatives = true;
-    if (*original->route.device)
+    if (*original->params.device)
         candidate_duplicate(original, SOURCE_ROUTED);
     for (size_t first = 0; first < AT_ONCE; first++) {
         struct candidate *candidate =
@@ -110,19 +110,20 @@ static void list_alternatives(struct candidate *original)
 
 static bool may_have_alternatives(const struct candidate *candidate)
 {
-    const struct address *to = &candidate->route.to;
+    const struct address *to = &candidate->params.to;
     return candidate->source == SOURCE_OBVIOUS && !candidate->has_alternatives && to->length &&
            candidate->outcome != OUTCOME_SKIPPED && !(to->length == 16 && address_is_link_local(to)) &&
            !address_is_loopback(to);
 }
 
 /* The routing table's device has a rail already, but another might lead to the peer's other device. */
-static bool is_crowded_out(const struct candidate *candidate)
+static bool is_displaced(const struct candidate *candidate)
 {
     const struct dial *dial = candidate->dial;
-    struct way any_device = {.remote = candidate->way.remote, .priority = candidate->way.priority};
-    return dial->purpose == WIRE__PURPOSE__RAIL && !*candidate->route.device && candidate->way.remote &&
-           !dial_has_room(dial, candidate->way, 1) && dial_has_room(dial, any_device, 1);
+    struct device_pair any_device = {.remote = candidate->devices.remote,
+                                     .priority = candidate->devices.priority};
+    return dial->purpose == WIRE__PURPOSE__RAIL && !*candidate->params.device && candidate->devices.remote &&
+           !dial_has_room(dial, candidate->devices, 1) && dial_has_room(dial, any_device, 1);
 }
 
 nanos source_review(struct candidate *candidate, nanos now)
@@ -132,9 +133,9 @@ nanos source_review(struct candidate *candidate, nanos now)
     bool connecting = candidate->attempt == ATTEMPT_CONNECTING;
     bool failed = candidate_has_failed(candidate) &&
                   (!candidate->broke_off || now >= candidate->dial->bare_since + BREAKING_TIME);
-    if (!failed && !(connecting && now >= candidate->began + HEAD_START) && !is_crowded_out(candidate))
+    if (!failed && !(connecting && now >= candidate->began + HEAD_START) && !is_displaced(candidate))
         return connecting ? candidate->began + HEAD_START : NEVER;
-    if (interfaces_find(interfaces_of(candidate), &candidate->route.to))
+    if (interfaces_find(interfaces_of(candidate), &candidate->params.to))
         candidate->has_alternatives = true;
     else
         list_alternatives(candidate);

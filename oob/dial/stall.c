@@ -12,7 +12,7 @@ enum { DOUBLINGS_MAX = 4, FUTILE_STALLS = 3 };
 /* A run of stalls on one path. */
 struct stall {
     struct list node;
-    struct way way;
+    struct device_pair devices;
     unsigned count;
     nanos began;
     nanos barred_until;
@@ -24,19 +24,20 @@ static bool is_control(const struct dial *dial)
     return dial->purpose == WIRE__PURPOSE__CONTROL;
 }
 
-static struct stall *find(const struct dial *dial, struct way way)
+static struct stall *find(const struct dial *dial, struct device_pair devices)
 {
     list_for_each (stall, &dial->stalls, struct stall, node)
-        if (stall->way.local == way.local && stall->way.remote == way.remote)
+        if (stall->devices.local == devices.local && stall->devices.remote == devices.remote)
             return stall;
     return NULL;
 }
 
 /* A connection that comes only after an outage, or that works for a while, ends the run. */
-static bool continues(const struct stall *stall, const struct held *held, const struct oob *oob)
+static bool continues(const struct stall *stall, const struct established *established, const struct oob *oob)
 {
-    nanos patience = oob->platform->patience;
-    return held->since < stall->barred_until + patience && oob_now(oob) < held->since + patience + SECOND;
+    nanos stall_timeout = oob->platform->stall_timeout;
+    return established->since < stall->barred_until + stall_timeout &&
+           oob_now(oob) < established->since + stall_timeout + SECOND;
 }
 
 static void judge_control(struct peer *peer, struct stall *stall, nanos now)
@@ -48,20 +49,21 @@ static void judge_control(struct peer *peer, struct stall *stall, nanos now)
     stall->futile = stall->count >= FUTILE_STALLS && now - stall->began >= allowed;
     if (stall->count > 1)
         stall->barred_until =
-            now + (stall->futile ? 2 * allowed + 2 * oob->platform->patience : CONTROL_PAUSE);
+            now + (stall->futile ? 2 * allowed + 2 * oob->platform->stall_timeout : CONTROL_PAUSE);
 }
 
-static void add(struct dial *dial, const struct held *held)
+static void add(struct dial *dial, const struct established *established)
 {
     struct oob *oob = dial->peer->oob;
-    struct stall *stall = find(dial, held->way);
+    struct stall *stall = find(dial, established->devices);
     if (!stall && (stall = oob_allocate(oob, sizeof *stall)))
         list_append(&dial->stalls, &stall->node);
     if (!stall)
         return;
     nanos now = oob_now(oob);
-    if (!stall->count || !continues(stall, held, oob))
-        *stall = (struct stall){stall->node, held->way, .began = now - oob->platform->patience};
+    if (!stall->count || !continues(stall, established, oob))
+        *stall =
+            (struct stall){stall->node, established->devices, .began = now - oob->platform->stall_timeout};
     stall->count++;
     stall->barred_until = now;
     if (is_control(dial))
@@ -72,9 +74,9 @@ static void add(struct dial *dial, const struct held *held)
 
 void stalls_note(struct dial *dial, uint64_t id)
 {
-    list_for_each (held, &dial->held, struct held, node)
-        if (held->id == id)
-            add(dial, held);
+    list_for_each (established, &dial->established, struct established, node)
+        if (established->id == id)
+            add(dial, established);
 }
 
 nanos stalls_futile_for(const struct dial *dial)
@@ -85,10 +87,10 @@ nanos stalls_futile_for(const struct dial *dial)
     return 0;
 }
 
-bool stalls_bar(const struct dial *dial, struct way way)
+bool stalls_bar(const struct dial *dial, struct device_pair devices)
 {
-    const struct stall *stall = find(dial, way);
-    bool may_have_other = is_control(dial) || !list_empty(&dial->held);
+    const struct stall *stall = find(dial, devices);
+    bool may_have_other = is_control(dial) || !list_empty(&dial->established);
     return (stall && may_have_other && oob_now(dial->peer->oob) < stall->barred_until) ||
            stalls_futile_for(dial);
 }

@@ -9,7 +9,7 @@
 void stalls_note(struct dial *dial, uint64_t id);
 
 /* Whether a new connection may not take this path now. */
-bool stalls_bar(const struct dial *dial, struct way way);
+bool stalls_bar(const struct dial *dial, struct device_pair devices);
 
 /* For how long connections have done nothing but stall, once that is reason to give up; and otherwise 0. */
 nanos stalls_futile_for(const struct dial *dial);

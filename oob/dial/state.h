@@ -7,11 +7,12 @@
 #include "oob/peer/state.h"
 #include "oob/transport/datagram/demux.h"
 
-enum { HELD_MAX = 256 };
+enum { ESTABLISHED_MAX = 256 };
 
 struct dial_hooks {
-    /* The result points into `held` and the control plane. */
-    Wire__Hello (*make_hello)(struct dial *dial, uint64_t id, struct way way, uint64_t held[HELD_MAX]);
+    /* The result points into `established` and the control plane. */
+    Wire__Hello (*make_hello)(struct dial *dial, uint64_t id, struct device_pair devices,
+                              uint64_t established[ESTABLISHED_MAX]);
 
     /* Whether the peer was met anew while this answer was on its way. */
     bool (*is_outdated)(const struct peer *peer, const Wire__Answer *answer);
@@ -22,7 +23,7 @@ struct dial_hooks {
     void (*named)(struct peer *peer, const Wire__Answer *answer);
 
     /* These two take over the socket. */
-    void (*rail_connected)(struct peer *peer, uint64_t id, struct way way, struct socket *socket);
+    void (*rail_connected)(struct peer *peer, uint64_t id, struct device_pair devices, struct socket *socket);
     void (*socket_connected)(struct peer *peer, struct socket *socket, bool dialled);
 
     void (*short_of_descriptors)(struct oob *oob);
@@ -42,10 +43,10 @@ struct dial_hooks {
 
 /* The transports besides TCP, which listen/datagrams.c opens. */
 struct datagrams {
-    struct hub *udp; /* each may be NULL */
-    struct hub *ud;
-    struct fabric_address fabric; /* the queue pair's */
-    unsigned transports;          /* a bit for each that this process takes, TCP too */
+    struct demux *udp; /* each may be NULL */
+    struct demux *ud;
+    struct ib_address ib; /* the queue pair's */
+    unsigned transports;  /* a bit for each that this process takes, TCP too */
 };
 
 struct dialling {

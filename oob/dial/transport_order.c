@@ -5,15 +5,16 @@
 #include <string.h>
 
 #define HEAD_START (250 * MILLISECOND)
-#define JOINING_HEAD_START (1500 * MILLISECOND) /* over a scout, while the peer may just be starting */
+#define JOINING_HEAD_START                                                                                   \
+    (1500 * MILLISECOND) /* over a discovery attempt, while the peer may just be starting */
 
-bool preference_allows(const struct peer *peer, enum control_transport transport)
+bool transport_order_allows(const struct peer *peer, enum control_transport transport)
 {
     unsigned theirs = peer->card ? card_transports(peer->card) : ~0U;
     return peer->oob->dialling->datagrams.transports & theirs & transport_bit(transport);
 }
 
-int preference_place(const struct candidate *candidate)
+int transport_order_place(const struct candidate *candidate)
 {
     const struct ranking *control = &candidate->dial->peer->oob->settings->control;
     int place = 0;
@@ -26,34 +27,35 @@ static bool is_better(const struct candidate *other, const struct candidate *can
 {
     return other->transport != candidate->transport && other->outcome != OUTCOME_SKIPPED &&
            other->outcome != OUTCOME_RESOLVED && !other->relayed &&
-           (other->transport != CONTROL_TCP || !preference_scouts(other)) &&
-           preference_place(other) < preference_place(candidate);
+           (other->transport != CONTROL_TCP || !transport_order_discovers(other)) &&
+           transport_order_place(other) < transport_order_place(candidate);
 }
 
 /* Processes of two jobs need not agree on their settings, so they can always fall back on TCP. */
 static bool tcp_may_carry(const struct peer *peer)
 {
-    return preference_allows(peer, CONTROL_TCP) || strcmp(peer->job, peer->oob->plan->job) != 0;
+    return transport_order_allows(peer, CONTROL_TCP) || strcmp(peer->job, peer->oob->info->job) != 0;
 }
 
 /* Whether the peer may have a queue pair that this process would rather use, and has not heard of. */
-static bool may_miss_fabric(const struct candidate *candidate)
+static bool may_miss_ib(const struct candidate *candidate)
 {
     const struct peer *peer = candidate->dial->peer;
     struct candidate by_ud = {.dial = candidate->dial, .transport = CONTROL_UD};
-    return !peer->card && !(peer->given && peer->given->fabric.queue_pair) && !candidate->dial->scouted &&
-           preference_allows(peer, CONTROL_UD) && preference_place(&by_ud) < preference_place(candidate);
+    return !peer->card && !(peer->given && peer->given->ib.queue_pair) && !candidate->dial->discovered &&
+           transport_order_allows(peer, CONTROL_UD) &&
+           transport_order_place(&by_ud) < transport_order_place(candidate);
 }
 
-bool preference_scouts(const struct candidate *candidate)
+bool transport_order_discovers(const struct candidate *candidate)
 {
     if (candidate->dial->purpose != WIRE__PURPOSE__CONTROL || candidate->relayed)
         return false;
-    return may_miss_fabric(candidate) ||
+    return may_miss_ib(candidate) ||
            (candidate->transport == CONTROL_TCP && !tcp_may_carry(candidate->dial->peer));
 }
 
-nanos preference_begin_at(const struct candidate *candidate)
+nanos transport_order_begin_at(const struct candidate *candidate)
 {
     const struct dial *dial = candidate->dial;
     if (dial->purpose != WIRE__PURPOSE__CONTROL || candidate->relayed || *candidate->host)
@@ -67,15 +69,15 @@ nanos preference_begin_at(const struct candidate *candidate)
     return 0;
 }
 
-nanos preference_commit_at(const struct candidate *candidate)
+nanos transport_order_commit_at(const struct candidate *candidate)
 {
     nanos at = 0;
-    if (candidate->scouting || candidate->relayed)
+    if (candidate->discovering || candidate->relayed)
         return at;
     list_for_each (other, &candidate->dial->candidates, struct candidate, node) {
         if (!is_better(other, candidate))
             continue;
-        if (other->attempt >= ATTEMPT_GREETING)
+        if (other->attempt >= ATTEMPT_HANDSHAKE)
             return NEVER;
         if (other->attempt != ATTEMPT_NONE || other->outcome < OUTCOME_FAILED ||
             other->began < candidate->answered)
@@ -85,15 +87,15 @@ nanos preference_commit_at(const struct candidate *candidate)
 }
 
 /* A process that goes on after a long stop needs a moment to answer datagrams too, before it is judged. */
-void preference_answered(struct candidate *candidate)
+void transport_order_answered(struct candidate *candidate)
 {
     struct dial *dial = candidate->dial;
     const struct oob *oob = dial->peer->oob;
     nanos now = oob_now(oob);
     candidate->answered = now;
-    if (candidate->scouting && candidate->outcome < OUTCOME_OTHER_PROCESS &&
+    if (candidate->discovering && candidate->outcome < OUTCOME_OTHER_PROCESS &&
         now > candidate->began + ATTEMPT_STALL)
-        dial->heard = MAX(dial->heard, MIN(now, now - oob->settings->timeouts.peer + SCOUT_PAUSE / 2));
+        dial->heard = MAX(dial->heard, MIN(now, now - oob->settings->timeouts.peer + DISCOVERY_PAUSE / 2));
     list_for_each (other, &dial->candidates, struct candidate, node)
         if (is_better(other, candidate))
             other->due = 0;

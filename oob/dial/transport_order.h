@@ -1,28 +1,28 @@
 /* Which transport a control connection takes: the first in the `control` setting that reaches the peer.
  *
  * Every process listens on TCP, for its rails. So where TCP may not carry control messages, a TCP candidate
- * still serves as a scout, whose handshake asks for no connection. It learns the queue pair of a process that
- * is known only by host and port. And it tells a dead process from a stopped one, and both from a cut wire,
- * which silence on datagrams cannot. */
+ * still serves as a discovery attempt, whose handshake asks for no connection. It learns the queue pair of a
+ * process that is known only by host and port. And it tells a dead process from a stopped one, and both from
+ * a cut wire, which silence on datagrams cannot. */
 #pragma once
 
 #include "oob/dial/candidate.h"
 
-#define SCOUT_PAUSE (2 * SECOND) /* after one has had its answer */
+#define DISCOVERY_PAUSE (2 * SECOND) /* after one has had its answer */
 
 /* Whether both this process and, as far as is known, the peer take it. */
-bool preference_allows(const struct peer *peer, enum control_transport transport);
+bool transport_order_allows(const struct peer *peer, enum control_transport transport);
 
 /* 0 for the first choice. */
-int preference_place(const struct candidate *candidate);
+int transport_order_place(const struct candidate *candidate);
 
-/* Whether its next attempt is to be a scout's. */
-bool preference_scouts(const struct candidate *candidate);
+/* Whether its next attempt is to be a discovery attempt's. */
+bool transport_order_discovers(const struct candidate *candidate);
 
 /* When it may begin an attempt, and when it may prove the key, for all that better candidates are
  * concerned. */
-nanos preference_begin_at(const struct candidate *candidate);
-nanos preference_commit_at(const struct candidate *candidate);
+nanos transport_order_begin_at(const struct candidate *candidate);
+nanos transport_order_commit_at(const struct candidate *candidate);
 
 /* The process has answered this candidate, so better ones that had found nobody there try again. */
-void preference_answered(struct candidate *candidate);
+void transport_order_answered(struct candidate *candidate);

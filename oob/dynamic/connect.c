@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct introduction {
+struct connect_request {
     struct list node;
     struct oob *oob;
-    uint64_t ticket;
+    uint64_t request_id;
     bool had_met; /* so that the URI may be that of the peer's successor */
     char job[JOB_NAME_MAX + 1];
     uint32_t rank;
@@ -14,26 +14,27 @@ struct introduction {
     char *text;            /* a URI, or a name */
 };
 
-static void introduction_free(struct introduction *introduction)
+static void connect_request_free(struct connect_request *connect_request)
 {
-    list_remove(&introduction->node);
-    timer_stop(&introduction->deadline);
-    free(introduction->text);
-    free(introduction);
+    list_remove(&connect_request->node);
+    timer_stop(&connect_request->deadline);
+    free(connect_request->text);
+    free(connect_request);
 }
 
-static void report(struct oob *oob, uint64_t ticket, rh_peer number, const rh_error *why)
+static void report(struct oob *oob, uint64_t request_id, rh_peer number, const rh_error *why)
 {
-    if (ticket == SERVER_TICKET)
-        server_answered(oob, number, why);
+    if (request_id == SERVER_REQUEST_ID)
+        name_client_answered(oob, number, why);
     else
-        oob->callbacks.done(oob->callbacks.user, ticket, number, why);
+        oob->callbacks.done(oob->callbacks.user, request_id, number, why);
 }
 
-static void conclude(struct oob *oob, struct introduction *introduction, rh_peer number, const rh_error *why)
+static void conclude(struct oob *oob, struct connect_request *connect_request, rh_peer number,
+                     const rh_error *why)
 {
-    report(oob, introduction->ticket, number, why);
-    introduction_free(introduction);
+    report(oob, connect_request->request_id, number, why);
+    connect_request_free(connect_request);
 }
 
 static rh_status check_rank(const struct oob *oob, uint32_t rank, rh_error *why)
@@ -41,16 +42,16 @@ static rh_status check_rank(const struct oob *oob, uint32_t rank, rh_error *why)
     if (rank < oob->size)
         return error_clear(why);
     return error_set(why, RH_INVALID, "%s: %s.%u is not in this job, which has the same name and %u ranks",
-                     oob->label, oob->plan->job, rank, oob->size);
+                     oob->label, oob->info->job, rank, oob->size);
 }
 
 /* The tree knows its own ranks better than any URI does. */
-static void answer_for_rank(struct oob *oob, struct introduction *introduction)
+static void answer_for_rank(struct oob *oob, struct connect_request *connect_request)
 {
     rh_error why;
-    if (check_rank(oob, introduction->rank, &why) == RH_OK)
-        peer_for_use(oob, introduction->rank, &why);
-    conclude(oob, introduction, why.status == RH_OK ? (rh_peer)introduction->rank : RH_ANY_PEER, &why);
+    if (check_rank(oob, connect_request->rank, &why) == RH_OK)
+        peer_for_use(oob, connect_request->rank, &why);
+    conclude(oob, connect_request, why.status == RH_OK ? (rh_peer)connect_request->rank : RH_ANY_PEER, &why);
 }
 
 static void readdress(struct peer *peer, struct uri *uri)
@@ -61,142 +62,142 @@ static void readdress(struct peer *peer, struct uri *uri)
     dial_start_over(peer->rails);
 }
 
-static void await_answer(struct peer *peer, struct introduction *introduction)
+static void await_answer(struct peer *peer, struct connect_request *connect_request)
 {
-    introduction->had_met = peer->association->met;
-    peer->association->with_server |= introduction->ticket == SERVER_TICKET;
-    list_append(&peer->association->introductions, &introduction->node);
+    connect_request->had_met = peer->session->met;
+    peer->session->with_server |= connect_request->request_id == SERVER_REQUEST_ID;
+    list_append(&peer->session->connect_requests, &connect_request->node);
     control_signal(peer, WIRE__MESSAGE__BODY_PING);
-    association_progress(peer);
+    session_progress(peer);
 }
 
-static void introduce_by_uri(struct oob *oob, struct introduction *introduction)
+static void introduce_by_uri(struct oob *oob, struct connect_request *connect_request)
 {
     struct uri *uri = NULL;
     rh_error why;
-    if (uri_parse(introduction->text, &uri, &why) != RH_OK) {
-        conclude(oob, introduction, RH_ANY_PEER, &why);
+    if (uri_parse(connect_request->text, &uri, &why) != RH_OK) {
+        conclude(oob, connect_request, RH_ANY_PEER, &why);
         return;
     }
     if (*uri->job) {
-        text_copy(introduction->job, sizeof introduction->job, uri->job);
-        introduction->rank = uri->rank;
+        text_copy(connect_request->job, sizeof connect_request->job, uri->job);
+        connect_request->rank = uri->rank;
     }
     struct peer *peer =
-        *introduction->job ? association_find(oob, introduction->job, introduction->rank) : NULL;
-    if (!peer && !strcmp(introduction->job, oob->plan->job)) {
+        *connect_request->job ? session_find(oob, connect_request->job, connect_request->rank) : NULL;
+    if (!peer && !strcmp(connect_request->job, oob->info->job)) {
         free(uri);
-        answer_for_rank(oob, introduction);
+        answer_for_rank(oob, connect_request);
         return;
     }
-    if (!peer && *introduction->job && associations_check_room(oob, &why) != RH_OK) {
+    if (!peer && *connect_request->job && sessions_check_room(oob, &why) != RH_OK) {
         free(uri);
-        conclude(oob, introduction, RH_ANY_PEER, &why);
+        conclude(oob, connect_request, RH_ANY_PEER, &why);
         return;
     }
     if (peer)
         readdress(peer, uri);
     else
-        peer = association_begin(oob, introduction->job, introduction->rank, uri);
+        peer = session_begin(oob, connect_request->job, connect_request->rank, uri);
     if (peer)
-        await_answer(peer, introduction);
+        await_answer(peer, connect_request);
     else
-        conclude(oob, introduction, RH_ANY_PEER, oob->failure);
+        conclude(oob, connect_request, RH_ANY_PEER, oob->failure);
 }
 
-static void take_uri(void *user, uint64_t ticket, struct oob_value value, const rh_error *why)
+static void take_uri(void *user, uint64_t request_id, struct oob_value value, const rh_error *why)
 {
-    (void)ticket;
-    struct introduction *introduction = user;
-    struct oob *oob = introduction->oob;
+    (void)request_id;
+    struct connect_request *connect_request = user;
+    struct oob *oob = connect_request->oob;
     char *uri = why->status == RH_OK ? strndup(value.data, value.length) : NULL;
     if (why->status == RH_OK && !uri)
         oob_out_of_memory(oob);
     if (!uri) {
-        conclude(oob, introduction, RH_ANY_PEER, why->status == RH_OK ? oob->failure : why);
+        conclude(oob, connect_request, RH_ANY_PEER, why->status == RH_OK ? oob->failure : why);
         return;
     }
-    list_remove(&introduction->node);
-    timer_stop(&introduction->deadline);
-    free(introduction->text);
-    introduction->text = uri;
-    introduce_by_uri(oob, introduction);
+    list_remove(&connect_request->node);
+    timer_stop(&connect_request->deadline);
+    free(connect_request->text);
+    connect_request->text = uri;
+    introduce_by_uri(oob, connect_request);
 }
 
 static void give_up(void *owner)
 {
-    struct introduction *introduction = owner;
-    struct oob *oob = introduction->oob;
-    oob_lookup_cancel(oob, introduction->ticket);
+    struct connect_request *connect_request = owner;
+    struct oob *oob = connect_request->oob;
+    oob_lookup_cancel(oob, connect_request->request_id);
     rh_error why;
     error_set(&why, RH_NOT_FOUND, "%s: the server gave no address for \"%.255s\" within %g s", oob->label,
-              introduction->text, clock_seconds(oob->settings->timeouts.peer));
+              connect_request->text, clock_seconds(oob->settings->timeouts.peer));
     oob_explain_server(oob, &why);
-    conclude(oob, introduction, RH_ANY_PEER, &why);
+    conclude(oob, connect_request, RH_ANY_PEER, &why);
 }
 
-static void introduce_by_name(struct oob *oob, struct introduction *introduction)
+static void introduce_by_name(struct oob *oob, struct connect_request *connect_request)
 {
-    const char *name = introduction->text;
-    if (name_parse(name, strlen(name), introduction->job, &introduction->rank, NULL) != RH_OK ||
-        strcmp(introduction->job, oob->plan->job) != 0) {
-        *introduction->job = '\0';
-        list_append(&oob->dynamic->associations.inquiries, &introduction->node);
-        timer_set(&introduction->deadline, oob_now(oob) + oob->settings->timeouts.peer);
-        values_ask(oob, (struct finder){.found = take_uri, .user = introduction}, introduction->ticket,
-                   RH_ANY_PEER, name, 0);
+    const char *name = connect_request->text;
+    if (name_parse(name, strlen(name), connect_request->job, &connect_request->rank, NULL) != RH_OK ||
+        strcmp(connect_request->job, oob->info->job) != 0) {
+        *connect_request->job = '\0';
+        list_append(&oob->dynamic->sessions.inquiries, &connect_request->node);
+        timer_set(&connect_request->deadline, oob_now(oob) + oob->settings->timeouts.peer);
+        values_ask(oob, (struct lookup_callback){.found = take_uri, .user = connect_request},
+                   connect_request->request_id, RH_ANY_PEER, name, 0);
         return;
     }
-    struct peer *peer = association_find(oob, introduction->job, introduction->rank);
+    struct peer *peer = session_find(oob, connect_request->job, connect_request->rank);
     if (peer)
-        await_answer(peer, introduction);
+        await_answer(peer, connect_request);
     else
-        answer_for_rank(oob, introduction);
+        answer_for_rank(oob, connect_request);
 }
 
-static void introduce(struct oob *oob, struct introduction *introduction)
+static void introduce(struct oob *oob, struct connect_request *connect_request)
 {
-    size_t length = strlen(introduction->text);
+    size_t length = strlen(connect_request->text);
     if (oob->failure)
-        conclude(oob, introduction, RH_ANY_PEER, oob->failure);
-    else if (length && length <= OOB_VALUE_NAME_MAX && !strpbrk(introduction->text, ":@"))
-        introduce_by_name(oob, introduction);
+        conclude(oob, connect_request, RH_ANY_PEER, oob->failure);
+    else if (length && length <= OOB_VALUE_NAME_MAX && !strpbrk(connect_request->text, ":@"))
+        introduce_by_name(oob, connect_request);
     else
-        introduce_by_uri(oob, introduction);
+        introduce_by_uri(oob, connect_request);
 }
 
-void oob_add_peer(struct oob *oob, uint64_t ticket, const char *uri)
+void oob_add_peer(struct oob *oob, uint64_t request_id, const char *uri)
 {
-    struct introduction *introduction = malloc(sizeof *introduction);
-    char *text = introduction ? strdup(uri) : NULL;
+    struct connect_request *connect_request = malloc(sizeof *connect_request);
+    char *text = connect_request ? strdup(uri) : NULL;
     if (!text) {
-        free(introduction);
+        free(connect_request);
         rh_error why;
         error_no_memory(&why);
-        report(oob, ticket, RH_ANY_PEER, &why);
+        report(oob, request_id, RH_ANY_PEER, &why);
         return;
     }
-    *introduction = (struct introduction){.oob = oob, .ticket = ticket, .text = text};
-    list_init(&introduction->node);
-    timer_init(&introduction->deadline, &oob->timers, give_up, introduction);
-    introduce(oob, introduction);
+    *connect_request = (struct connect_request){.oob = oob, .request_id = request_id, .text = text};
+    list_init(&connect_request->node);
+    timer_init(&connect_request->deadline, &oob->timers, give_up, connect_request);
+    introduce(oob, connect_request);
 }
 
 /* Takes over the URI. */
 static rh_status number_outsider(struct oob *oob, struct uri *uri, bool begin, rh_peer *number, rh_error *why)
 {
-    struct peer *peer = association_find(oob, uri->job, uri->rank);
-    if (!peer && begin && associations_check_room(oob, why) != RH_OK) {
+    struct peer *peer = session_find(oob, uri->job, uri->rank);
+    if (!peer && begin && sessions_check_room(oob, why) != RH_OK) {
         free(uri);
         return RH_LIMIT;
     }
     if (!peer && begin)
-        peer = association_begin(oob, uri->job, uri->rank, uri);
+        peer = session_begin(oob, uri->job, uri->rank, uri);
     else
         free(uri);
     if (!peer)
         return begin ? error_no_memory(why) : RH_NOT_FOUND;
-    peer->association->numbered = true;
+    peer->session->numbered = true;
     *number = peer->number;
     return error_clear(why);
 }
@@ -209,7 +210,7 @@ rh_status oob_number_peer(struct oob *oob, const char *text, bool begin, rh_peer
     rh_status status = uri_parse(text, &uri, why);
     if (status != RH_OK)
         return status;
-    if (*uri->job && strcmp(uri->job, oob->plan->job) != 0)
+    if (*uri->job && strcmp(uri->job, oob->info->job) != 0)
         return number_outsider(oob, uri, begin, number, why);
     *number = uri->rank;
     status = *uri->job
@@ -219,62 +220,62 @@ rh_status oob_number_peer(struct oob *oob, const char *text, bool begin, rh_peer
     return status;
 }
 
-void introductions_succeed(struct peer *peer)
+void connect_requests_succeed(struct peer *peer)
 {
-    list_for_each (introduction, &peer->association->introductions, struct introduction, node)
-        conclude(peer->oob, introduction, peer->number, &(rh_error){RH_OK, ""});
+    list_for_each (connect_request, &peer->session->connect_requests, struct connect_request, node)
+        conclude(peer->oob, connect_request, peer->number, &(rh_error){RH_OK, ""});
 }
 
-static void introduce_again(struct oob *oob, struct introduction *introduction)
+static void introduce_again(struct oob *oob, struct connect_request *connect_request)
 {
-    list_remove(&introduction->node);
-    introduce(oob, introduction);
+    list_remove(&connect_request->node);
+    introduce(oob, connect_request);
 }
 
-void introductions_fail(struct peer *peer, const rh_error *why)
+void connect_requests_fail(struct peer *peer, const rh_error *why)
 {
-    list_for_each (introduction, &peer->association->introductions, struct introduction, node) {
-        if (introduction->had_met && !peer->oob->leaving)
-            introduce_again(peer->oob, introduction);
+    list_for_each (connect_request, &peer->session->connect_requests, struct connect_request, node) {
+        if (connect_request->had_met && !peer->oob->leaving)
+            introduce_again(peer->oob, connect_request);
         else
-            conclude(peer->oob, introduction, RH_ANY_PEER, why);
+            conclude(peer->oob, connect_request, RH_ANY_PEER, why);
     }
 }
 
 /* Asked for no name, a process says that it is not the one, and who it is. */
-void association_learn_name(struct peer *peer, const Wire__Answer *answer)
+void session_learn_name(struct peer *peer, const Wire__Answer *answer)
 {
     if (job_name_check(answer->job, NULL) != RH_OK)
         return;
-    list_for_each (introduction, &peer->association->introductions, struct introduction, node) {
-        text_copy(introduction->job, sizeof introduction->job, answer->job);
-        introduction->rank = answer->rank;
-        introduce_again(peer->oob, introduction);
+    list_for_each (connect_request, &peer->session->connect_requests, struct connect_request, node) {
+        text_copy(connect_request->job, sizeof connect_request->job, answer->job);
+        connect_request->rank = answer->rank;
+        introduce_again(peer->oob, connect_request);
     }
-    association_end(peer, &(rh_error){RH_CANCELLED, ""}, RH_OK);
+    session_end(peer, &(rh_error){RH_CANCELLED, ""}, RH_OK);
 }
 
-void oob_explain_introduction(const struct oob *oob, uint64_t ticket, rh_error *why)
+void oob_explain_connect(const struct oob *oob, uint64_t request_id, rh_error *why)
 {
     if (!oob->joined)
         error_append(why, "\n  the job has not started");
-    list_for_each (introduction, &oob->dynamic->associations.inquiries, struct introduction, node) {
-        if (introduction->ticket != ticket)
+    list_for_each (connect_request, &oob->dynamic->sessions.inquiries, struct connect_request, node) {
+        if (connect_request->request_id != request_id)
             continue;
         error_append(why, "\n  its address is not known yet");
         oob_explain_server(oob, why);
     }
     list_for_each (peer, &oob->peers->all, struct peer, node) {
-        if (!peer->association)
+        if (!peer->session)
             continue;
-        list_for_each (introduction, &peer->association->introductions, struct introduction, node)
-            if (introduction->ticket == ticket)
+        list_for_each (connect_request, &peer->session->connect_requests, struct connect_request, node)
+            if (connect_request->request_id == request_id)
                 dial_explain(peer->control, why);
     }
 }
 
-void introductions_free(struct list *introductions)
+void connect_requests_free(struct list *connect_requests)
 {
-    list_for_each (introduction, introductions, struct introduction, node)
-        introduction_free(introduction);
+    list_for_each (connect_request, connect_requests, struct connect_request, node)
+        connect_request_free(connect_request);
 }

@@ -9,9 +9,9 @@
 struct oob;
 struct peer;
 
-enum { SERVER_TICKET = 0 }; /* of its introduction; the runtime has no such ticket */
+enum { SERVER_REQUEST_ID = 0 }; /* of its connect request; the runtime has no such request id */
 
-struct server {
+struct name_client {
     bool calling;
     bool refuses; /* the last call failed for a cause that needs mending */
     nanos started_at;
@@ -20,22 +20,22 @@ struct server {
     struct timer timer;
 };
 
-void server_init(struct oob *oob);
-void server_free(struct oob *oob);
+void name_client_init(struct oob *oob);
+void name_client_free(struct oob *oob);
 
 /* Once the job has started. */
-void server_start(struct oob *oob);
+void name_client_start(struct oob *oob);
 
-void server_answered(struct oob *oob, rh_peer number, const rh_error *why);
+void name_client_answered(struct oob *oob, rh_peer number, const rh_error *why);
 
 /* These do nothing for another peer. The second is for each new connection, and for when it asks. */
-void server_forget_peer(struct peer *peer);
-void server_send_clock(struct peer *peer);
+void name_client_forget_peer(struct peer *peer);
+void name_client_send_clock(struct peer *peer);
 
 /* Fails the lookups and the changes that wait for it. */
-void server_fail_waits(struct oob *oob, const rh_error *why);
+void name_client_fail_waits(struct oob *oob, const rh_error *why);
 
 /* For a process that leaves: how long to wait for the server's answers, and what to say of those that have
  * not come. */
-nanos server_drain_until(const struct oob *oob);
-void server_judge_drain(const struct oob *oob, rh_error *why);
+nanos name_client_drain_until(const struct oob *oob);
+void name_client_judge_drain(const struct oob *oob, rh_error *why);

@@ -44,8 +44,8 @@ static void hang_up_on(struct peer *neighbour, Wire__Relayed relayed)
 
 static void pass_on(struct peer *origin, Wire__Relayed relayed)
 {
-    struct peer *target = association_find(origin->oob, relayed.job, relayed.rank);
-    if (!target || !target->association->met) {
+    struct peer *target = session_find(origin->oob, relayed.job, relayed.rank);
+    if (!target || !target->session->met) {
         hang_up_on(origin, relayed);
         return;
     }
@@ -157,7 +157,7 @@ struct circuit *relay_call(struct candidate *candidate, const Wire__Hello *hello
     struct oob *oob = peer->oob;
     const struct peer *server = oob->kvs->server;
     uint64_t number = 0;
-    if (!server || server == peer || !server->association ||
+    if (!server || server == peer || !server->session ||
         oob->platform->calls->random(oob->platform, &number, sizeof number))
         return NULL;
     struct circuit *circuit = circuit_new(oob, number, peer->job, peer->rank);
@@ -176,8 +176,8 @@ static void answer_call(struct oob *oob, const Wire__Relayed *relayed)
     if (!circuit)
         return;
     struct admission admission;
-    oob->listening->hooks->judge(oob, hello, (struct way){0}, &admission);
-    Wire__Answer answer = oob->listening->hooks->make_answer(oob, hello, (struct way){0}, &admission);
+    oob->listening->hooks->judge(oob, hello, (struct device_pair){0}, &admission);
+    Wire__Answer answer = oob->listening->hooks->make_answer(oob, hello, (struct device_pair){0}, &admission);
     emit(circuit, (Wire__Relayed){.body_case = WIRE__RELAYED__BODY_ANSWER, .answer = &answer});
     if (admission.dial)
         control_adopt(admission.dial->peer, relay_open(circuit), false);
@@ -188,7 +188,7 @@ static void answer_call(struct oob *oob, const Wire__Relayed *relayed)
 static bool is_call(const Wire__Relayed *relayed)
 {
     return relayed->body_case == WIRE__RELAYED__BODY_HELLO &&
-           relayed->hello->purpose == WIRE__PURPOSE__CONTROL && relayed->hello->association;
+           relayed->hello->purpose == WIRE__PURPOSE__CONTROL && relayed->hello->session;
 }
 
 static void take(struct circuit *circuit, const Wire__Relayed *relayed)

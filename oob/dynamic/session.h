@@ -1,59 +1,59 @@
 /* Peers outside the tree: those met by URI, and the ranks of an open job. Two such processes keep a control
  * connection between them, and each judges the other for itself.
  *
- * An association is one spell of knowing each other. Each side numbers its own, and a call names both
- * numbers, so that one side cannot go on with what the other has ended. A verdict frees all that was kept,
- * and the same two processes may then begin anew. */
+ * A session is one spell of knowing each other. Each side numbers its own, and a call names both
+ * numbers, so that one side cannot go on with what the other has ended. A final status frees all that was
+ * kept, and the same two processes may then begin anew. */
 #pragma once
 
 #include "base/containers/map.h"
 #include "oob/listen/accept.h"
 #include "oob/peer/peer.h"
 
-struct associations {
+struct sessions {
     struct map by_name;    /* of other jobs' processes */
-    struct list inquiries; /* introductions that wait for the server to give a URI */
+    struct list inquiries; /* connect requests that wait for the server to give a URI */
     size_t count;
     uint64_t last_own;
 };
 
 /* Makes one for every other rank. */
-rh_status associations_open_job(struct oob *oob, rh_error *why);
-void associations_leave(struct oob *oob);
+rh_status sessions_open_job(struct oob *oob, rh_error *why);
+void sessions_leave(struct oob *oob);
 
 /* One that has not ended, or NULL. */
-struct peer *association_find(const struct oob *oob, const char *job, uint32_t rank);
+struct peer *session_find(const struct oob *oob, const char *job, uint32_t rank);
 
 /* RH_LIMIT unless another process outside the job may be met. */
-rh_status associations_check_room(const struct oob *oob, rh_error *why);
+rh_status sessions_check_room(const struct oob *oob, rh_error *why);
 
 /* Takes over `given`, which may be NULL. Gives NULL after oob_out_of_memory(). */
-struct peer *association_begin(struct oob *oob, const char *job, uint32_t rank, struct uri *given);
+struct peer *session_begin(struct oob *oob, const char *job, uint32_t rank, struct uri *given);
 
-/* Gives the verdict, and frees the peer soon. It is first told `farewell`, unless that is RH_OK. */
-void association_end(struct peer *peer, const rh_error *why, rh_status farewell);
+/* Gives the final status, and frees the peer soon. It is first told `goodbye`, unless that is RH_OK. */
+void session_end(struct peer *peer, const rh_error *why, rh_status goodbye);
 
 /* ---- From handshakes ---- */
 
 /* Another incarnation claims its name. Asked again later, it knows whether the peer has answered a probe. */
-enum claim association_contest(struct peer *peer);
+enum claim session_contest(struct peer *peer);
 
 /* `known` is the peer of that name, or NULL. Gives the one that the call belongs to. */
-struct peer *association_accept(struct oob *oob, struct peer *known, const Wire__Hello *hello);
-void association_meet(struct peer *peer, uint64_t theirs);
-void association_refused(struct peer *peer, const rh_error *why);
+struct peer *session_accept(struct oob *oob, struct peer *known, const Wire__Hello *hello);
+void session_meet(struct peer *peer, uint64_t theirs);
+void session_refused(struct peer *peer, const rh_error *why);
 
 /* ---- From the control connection. The first three do nothing for a rank of the tree. ---- */
 
-void association_progress(struct peer *peer);
-void association_connected(struct peer *peer);
-void association_free(struct peer *peer);
-void association_hung_up(struct peer *peer);
-void association_take(struct peer *peer, const Wire__Message *message);
+void session_progress(struct peer *peer);
+void session_connected(struct peer *peer);
+void session_free(struct peer *peer);
+void session_hung_up(struct peer *peer);
+void session_take(struct peer *peer, const Wire__Message *message);
 
 /* ---- Calls of oob_add_peer() that wait for an answer, in connect.c ---- */
 
-void introductions_succeed(struct peer *peer);
-void introductions_fail(struct peer *peer, const rh_error *why);
-void introductions_free(struct list *introductions);
-void association_learn_name(struct peer *peer, const Wire__Answer *answer);
+void connect_requests_succeed(struct peer *peer);
+void connect_requests_fail(struct peer *peer, const rh_error *why);
+void connect_requests_free(struct list *connect_requests);
+void session_learn_name(struct peer *peer, const Wire__Answer *answer);

@@ -8,7 +8,7 @@
 #include "oob/kvs/state.h"
 
 struct dynamic {
-    struct associations associations;
-    struct server server;
+    struct sessions sessions;
+    struct name_client name_client;
     struct relay relay;
 };

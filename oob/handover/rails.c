@@ -5,7 +5,7 @@
 #define LAST_CHANCE (500 * MILLISECOND) /* for a peer whose time was up before the dialling began */
 #define RECHECK (250 * MILLISECOND)
 
-/* A process that takes so many letters, spread over timeouts.peer, is not stopped. */
+/* A process that takes so many routed messages, spread over timeouts.peer, is not stopped. */
 enum { ANSWERS_OF_A_RUNNING_PEER = 3 };
 
 void rails_describe_drop(const char *label, rh_status reason, rh_error *why)
@@ -19,14 +19,14 @@ void rails_describe_drop(const char *label, rh_status reason, rh_error *why)
                   "%s has given up on this process: %s", label, rh_status_text(reason));
 }
 
-/* Outside the tree, the end of the association says it. */
+/* Outside the tree, the end of the session says it. */
 static void tell_of_drop(struct peer *peer, rh_status reason)
 {
-    if (peer->association)
+    if (peer->session)
         return;
     Wire__Failure drop = WIRE__FAILURE__INIT;
     drop.status = reason;
-    flows_send(peer, LETTER(DROP, .drop = &drop));
+    flows_send(peer, ROUTED(DROP, .drop = &drop));
 }
 
 void rails_take_drop(struct peer *peer, const Wire__Failure *drop)
@@ -44,8 +44,8 @@ void rails_take_drop(struct peer *peer, const Wire__Failure *drop)
 static void give_up(struct peer *peer)
 {
     struct oob *oob = peer->oob;
-    if (!peer->handover->wish.wanted) {
-        peer->handover->wish.asked = false;
+    if (!peer->handover->request.wanted) {
+        peer->handover->request.asked = false;
         dial_want(peer->rails, false);
         return;
     }
@@ -53,7 +53,7 @@ static void give_up(struct peer *peer)
     error_set(&why, RH_PEER_UNREACHABLE, "%s: cannot reach %s after %g s", oob->label, peer_name(peer).text,
               clock_seconds(oob->settings->timeouts.peer));
     dial_explain(peer->card ? peer->rails : peer->control, &why);
-    if (peer->handover->wish.answers >= ANSWERS_OF_A_RUNNING_PEER)
+    if (peer->handover->request.answers >= ANSWERS_OF_A_RUNNING_PEER)
         error_append(&why,
                      "\n  the process is running, so something on the way accepts the calls in its place");
     tell_of_drop(peer, why.status);
@@ -73,58 +73,59 @@ static bool deserves_more_time(const struct peer *peer)
  */
 static void ask_to_dial(struct peer *peer, nanos now)
 {
-    struct rail_wish *wish = &peer->handover->wish;
+    struct rail_request *request = &peer->handover->request;
     bool accepted = dial_finds_host(peer->rails);
     nanos period = MAX(peer->oob->settings->timeouts.peer / (ANSWERS_OF_A_RUNNING_PEER + 1), SECOND);
-    nanos due = wish->asked_at + (accepted ? period : DIAL_BACK_AFTER);
-    if (wish->called_back && !accepted) {
-        timer_hasten(&wish->timer, now + period);
+    nanos due = request->asked_at + (accepted ? period : DIAL_BACK_AFTER);
+    if (request->called_back && !accepted) {
+        timer_hasten(&request->timer, now + period);
         return;
     }
     if (now < due || !list_empty(&peer->rails->queued)) {
-        timer_hasten(&wish->timer, wish->called_back ? MAX(due, now + RECHECK) : now + DIAL_BACK_AFTER);
+        timer_hasten(&request->timer, request->called_back ? MAX(due, now + RECHECK) : now + DIAL_BACK_AFTER);
         return;
     }
-    bool unanswered = wish->called_back && flow_is_busy(&peer->routing->flows[LANE_OWN]);
-    wish->answers = wish->called_back && !unanswered ? wish->answers + 1 : 0;
-    wish->called_back = true;
-    wish->asked_at = now;
-    timer_hasten(&wish->timer, now + RECHECK);
+    bool unanswered = request->called_back && flow_is_busy(&peer->routing->flows[LANE_OWN]);
+    request->answers = request->called_back && !unanswered ? request->answers + 1 : 0;
+    request->called_back = true;
+    request->asked_at = now;
+    timer_hasten(&request->timer, now + RECHECK);
     if (unanswered)
         return;
     Wire__Empty empty = WIRE__EMPTY__INIT;
     flows_send_card(peer);
-    flows_send(peer, LETTER(DIAL_BACK, .dial_back = &empty));
+    flows_send(peer, ROUTED(DIAL_BACK, .dial_back = &empty));
 }
 
 static void review(void *owner)
 {
     struct peer *peer = owner;
-    struct rail_wish *wish = &peer->handover->wish;
-    if (!peer->rails->wanted || !list_empty(&peer->rails->held))
+    struct rail_request *request = &peer->handover->request;
+    if (!peer->rails->wanted || !list_empty(&peer->rails->established))
         return;
     nanos now = oob_now(peer->oob);
-    nanos deadline = MAX(peer->rails->heard + peer->oob->settings->timeouts.peer, wish->began + LAST_CHANCE);
-    if ((now >= deadline && !deserves_more_time(peer)) || wish->answers >= ANSWERS_OF_A_RUNNING_PEER) {
+    nanos deadline =
+        MAX(peer->rails->heard + peer->oob->settings->timeouts.peer, request->began + LAST_CHANCE);
+    if ((now >= deadline && !deserves_more_time(peer)) || request->answers >= ANSWERS_OF_A_RUNNING_PEER) {
         give_up(peer);
         return;
     }
-    timer_set(&wish->timer, now < deadline ? deadline : now + RECHECK);
-    if (wish->wanted)
+    timer_set(&request->timer, now < deadline ? deadline : now + RECHECK);
+    if (request->wanted)
         ask_to_dial(peer, now);
 }
 
 void rails_init(struct peer *peer)
 {
-    timer_init(&peer->handover->wish.timer, &peer->oob->timers, review, peer);
+    timer_init(&peer->handover->request.timer, &peer->oob->timers, review, peer);
 }
 
 void rails_stop(struct peer *peer)
 {
-    peer->handover->wish.wanted = false;
-    peer->handover->wish.asked = false;
+    peer->handover->request.wanted = false;
+    peer->handover->request.asked = false;
     dial_stop(peer->rails);
-    timer_stop(&peer->handover->wish.timer);
+    timer_stop(&peer->handover->request.timer);
 }
 
 /* `since` is when the time without a rail began, if it begins now. */
@@ -134,66 +135,67 @@ static void pursue(struct peer *peer, nanos since, bool afresh)
         return;
     if (afresh || !peer->rails->wanted) {
         peer->rails->heard = since;
-        peer->handover->wish.began = oob_now(peer->oob);
-        peer->handover->wish.asked_at = peer->handover->wish.began;
-        peer->handover->wish.called_back = false;
-        peer->handover->wish.answers = 0;
+        peer->handover->request.began = oob_now(peer->oob);
+        peer->handover->request.asked_at = peer->handover->request.began;
+        peer->handover->request.called_back = false;
+        peer->handover->request.answers = 0;
     }
     dial_want(peer->rails, true);
-    timer_soon(&peer->handover->wish.timer);
+    timer_soon(&peer->handover->request.timer);
 }
 
 void rails_start(struct peer *peer)
 {
-    if (peer->handover->wish.wanted)
+    if (peer->handover->request.wanted)
         pursue(peer, oob_now(peer->oob), true);
 }
 
 void rails_take_dial_back(struct peer *peer)
 {
-    if (peer->verdict != RH_OK)
+    if (peer->final_status != RH_OK)
         return;
-    peer->handover->wish.asked = true;
+    peer->handover->request.asked = true;
     pursue(peer, oob_now(peer->oob), false);
     flows_send_card(peer);
     Wire__Empty empty = WIRE__EMPTY__INIT;
-    if (callers_are_crowded(peer->oob))
-        flows_send(peer, LETTER(CROWDED, .crowded = &empty));
+    if (callers_overload(peer->oob))
+        flows_send(peer, ROUTED(OVERLOADED, .overloaded = &empty));
 }
 
-void rails_take_crowded(struct peer *peer)
+void rails_take_overloaded(struct peer *peer)
 {
-    peer->handover->wish.answers = 0;
+    peer->handover->request.answers = 0;
 }
 
-static void name_ends(const struct oob *oob, struct way way, const struct socket *socket, struct path *path)
+static void name_ends(const struct oob *oob, struct device_pair devices, const struct socket *socket,
+                      struct path *path)
 {
-    if (socket->nearby) {
+    if (socket->unix_domain) {
         text_copy(path->interface, sizeof path->interface, "shm");
         text_copy(path->local, sizeof path->local, oob->identity.host);
         text_copy(path->remote, sizeof path->remote, oob->identity.host);
         return;
     }
     for (size_t i = 0; i < oob->interfaces.count; i++)
-        if (oob->interfaces.items[i].device == way.local)
+        if (oob->interfaces.items[i].device == devices.local)
             text_copy(path->interface, sizeof path->interface, oob->interfaces.items[i].name);
     text_copy(path->local, sizeof path->local, address_format(&socket->local).text);
     text_copy(path->remote, sizeof path->remote, address_format(&socket->remote).text);
 }
 
-void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *socket)
+void rails_adopt(struct peer *peer, uint64_t id, struct device_pair devices, struct socket *socket)
 {
     struct oob *oob = peer->oob;
-    struct channel channel = {.path = {.rail_id = id, .priority = way.priority}};
+    struct channel channel = {.path = {.rail_id = id, .priority = devices.priority}};
     struct path *path = &channel.path;
     path->same_host = peer_shares_host(peer) && socket_stays_on_host(socket);
     path->proxied = socket->proxied;
     if (peer->card && peer->card->network)
         path->group =
-            (bytes_hash(socket->remote.bytes, socket->remote.length) + peer->card->network + way.local) |
+            (bytes_hash(socket->remote.bytes, socket->remote.length) + peer->card->network + devices.local) |
             1ULL << 63;
-    path->shares_memory = socket->nearby;
-    name_ends(oob, way, socket, path);
+    path->shares_memory = socket->unix_domain;
+    name_ends(oob, devices, socket, path);
     text_copy(path->peer_name, sizeof path->peer_name, peer_name(peer).text);
     path->key = socket->key;
     oob->platform->calls->hand_over(socket, &channel);
@@ -212,7 +214,7 @@ void oob_want_rails(struct oob *oob, rh_peer number, nanos since)
     struct peer *peer = live_peer(oob, number);
     if (!peer)
         return;
-    peer->handover->wish.wanted = true;
+    peer->handover->request.wanted = true;
     pursue(peer, timers_convert(&oob->timers, since), false);
 }
 
@@ -223,11 +225,11 @@ void oob_rail_failed(struct oob *oob, rh_peer number, const struct rail_failure 
         return;
     log_debug(oob->log, "replacing rail %llu to %s: %s", (unsigned long long)failure->rail_id,
               peer_label(oob, number).text, failure->cause);
-    bool had_rail = !list_empty(&peer->rails->held);
+    bool had_rail = !list_empty(&peer->rails->established);
     if (failure->stalled)
         stalls_note(peer->rails, failure->rail_id);
     dial_forget(peer->rails, failure->rail_id);
-    peer->handover->wish.wanted = true;
+    peer->handover->request.wanted = true;
     pursue(peer, timers_convert(&oob->timers, failure->since), had_rail);
 }
 
@@ -236,8 +238,8 @@ void oob_rail_released(struct oob *oob, rh_peer number, uint64_t rail_id)
     struct peer *peer = live_peer(oob, number);
     if (!peer)
         return;
-    peer->handover->wish.wanted = false;
-    peer->handover->wish.asked = false;
+    peer->handover->request.wanted = false;
+    peer->handover->request.asked = false;
     dial_want(peer->rails, false);
     dial_forget(peer->rails, rail_id);
 }

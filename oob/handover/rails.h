@@ -1,10 +1,10 @@
 /* The data plane's wish for rails to one peer: dialling them, asking the peer to dial back, the hand-over,
- * and the verdict that the peer is unreachable. The calls for rails in oob.h are here too. */
+ * and the final status that the peer is unreachable. The calls for rails in oob.h are here too. */
 #pragma once
 
 #include "oob/dial/dial.h"
 
-struct rail_wish {
+struct rail_request {
     bool wanted;      /* by the data plane */
     bool asked;       /* by the peer, which cannot dial */
     bool called_back; /* the peer has been asked to dial, since there last was a rail */
@@ -20,10 +20,10 @@ void rails_stop(struct peer *peer);
 /* Acts on the wishes that came before the job had started. */
 void rails_start(struct peer *peer);
 
-void rails_adopt(struct peer *peer, uint64_t id, struct way way, struct socket *socket);
+void rails_adopt(struct peer *peer, uint64_t id, struct device_pair devices, struct socket *socket);
 
 void rails_take_dial_back(struct peer *peer);
-void rails_take_crowded(struct peer *peer);
+void rails_take_overloaded(struct peer *peer);
 void rails_take_drop(struct peer *peer, const Wire__Failure *drop);
 
 /* What a peer is told when the process with this label has given up on it for this reason. */

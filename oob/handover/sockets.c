@@ -6,7 +6,7 @@
 
 struct order {
     struct list node;
-    uint64_t ticket;
+    uint64_t request_id;
 };
 
 static void order_free(struct peer *peer, struct order *order)
@@ -22,7 +22,7 @@ void sockets_fail(struct peer *peer, const rh_error *why)
     if (!peer->handover->sockets)
         return;
     list_for_each (order, &peer->handover->sockets->orders, struct order, node) {
-        peer->oob->callbacks.done(peer->oob->callbacks.user, order->ticket, peer->number, why);
+        peer->oob->callbacks.done(peer->oob->callbacks.user, order->request_id, peer->number, why);
         order_free(peer, order);
     }
     dial_stop(&peer->handover->sockets->dial);
@@ -88,33 +88,33 @@ void sockets_adopt(struct peer *peer, struct socket *socket, bool dialled)
     }
     struct channel channel;
     oob->platform->calls->hand_over(socket, &channel);
-    oob->callbacks.socket_ready(oob->callbacks.user, order ? order->ticket : 0, peer->number, channel.fd);
+    oob->callbacks.socket_ready(oob->callbacks.user, order ? order->request_id : 0, peer->number, channel.fd);
     if (order)
         order_free(peer, order);
 }
 
-void oob_dial_socket(struct oob *oob, uint64_t ticket, rh_peer number)
+void oob_dial_socket(struct oob *oob, uint64_t request_id, rh_peer number)
 {
     rh_error why;
     error_set(&why, RH_INVALID, "%s: a process cannot open a socket to itself", oob->label);
     struct peer *peer = number == oob->rank ? NULL : peer_for_use(oob, number, &why);
     struct order *order = peer && sockets_dial(peer) ? oob_allocate(oob, sizeof *order) : NULL;
     if (!order) {
-        oob->callbacks.done(oob->callbacks.user, ticket, number, peer ? oob->failure : &why);
+        oob->callbacks.done(oob->callbacks.user, request_id, number, peer ? oob->failure : &why);
         return;
     }
-    order->ticket = ticket;
+    order->request_id = request_id;
     list_append(&peer->handover->sockets->orders, &order->node);
     sockets_progress(peer);
 }
 
-void oob_cancel_socket(struct oob *oob, uint64_t ticket, rh_peer number)
+void oob_cancel_socket(struct oob *oob, uint64_t request_id, rh_peer number)
 {
     struct peer *peer = peer_find(oob, number);
     if (!peer || !peer->handover->sockets)
         return;
     list_for_each (order, &peer->handover->sockets->orders, struct order, node)
-        if (order->ticket == ticket)
+        if (order->request_id == request_id)
             order_free(peer, order);
 }
 

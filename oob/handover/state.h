@@ -6,6 +6,6 @@
 #include "oob/routing/state.h"
 
 struct handover_peer {
-    struct rail_wish wish;
+    struct rail_request request;
     struct sockets *sockets; /* NULL until one is asked for */
 };

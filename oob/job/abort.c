@@ -15,7 +15,7 @@ static bool tell_neighbours(struct oob *oob)
     abort.text = oob->job->aborting.message ? oob->job->aborting.message : "";
     bool waiting = false;
     list_for_each (peer, &oob->peers->all, struct peer, node) {
-        if (!peer->connection || peer->association)
+        if (!peer->connection || peer->session)
             continue;
         if (!peer->member->abort_told)
             control_send(peer, MESSAGE(ABORT, .abort = &abort));
@@ -40,7 +40,7 @@ static void review(void *owner)
               aborting->status, aborting->message ? aborting->message : "");
     /* The ranks of a local job share a terminal, where the origin has spoken. */
     if (oob->callbacks.aborted)
-        oob->callbacks.aborted(oob->callbacks.user, aborting->status, oob->plan->local ? NULL : why.message);
+        oob->callbacks.aborted(oob->callbacks.user, aborting->status, oob->info->local ? NULL : why.message);
     if (!aborting->asked)
         oob_fail(oob, &why);
 }
@@ -76,8 +76,8 @@ void oob_abort(struct oob *oob, int status, const char *message)
 
 void oob_abort_launcher(struct oob *oob, int status, const char *message)
 {
-    if (oob->plan->way->abort)
-        oob->plan->way->abort(oob->plan, status, message);
+    if (oob->info->method->abort)
+        oob->info->method->abort(oob->info, status, message);
 }
 
 void abort_init(struct oob *oob)

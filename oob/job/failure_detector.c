@@ -7,10 +7,10 @@
 
 static void strike_off_returned(struct oob *oob)
 {
-    rankset_for_each (rank, &oob->job->rollcall.missing) {
-        if (!rankset_has(&oob->job->tree.below, rank) && !rankset_has(&oob->job->news.gone, rank))
+    rankset_for_each (rank, &oob->job->failure_detector.missing) {
+        if (!rankset_has(&oob->job->tree.below, rank) && !rankset_has(&oob->job->membership.gone, rank))
             continue;
-        rankset_remove(&oob->job->rollcall.missing, rank);
+        rankset_remove(&oob->job->failure_detector.missing, rank);
         control_need(peer_find(oob, rank), NEED_PROBE, false);
     }
 }
@@ -19,16 +19,16 @@ static void add_newly_missing(struct oob *oob, nanos now)
 {
     struct rankset *absent = &oob->job->scratch;
     rankset_copy(absent, &oob->job->tree.below);
-    rankset_unite(absent, &oob->job->news.gone);
-    rankset_unite(absent, &oob->job->rollcall.missing);
+    rankset_unite(absent, &oob->job->membership.gone);
+    rankset_unite(absent, &oob->job->failure_detector.missing);
     rankset_invert(absent);
     rankset_for_each (rank, absent) {
         struct peer *peer = peer_get(oob, rank);
         if (!peer)
             return;
-        rankset_add(&oob->job->rollcall.missing, rank);
+        rankset_add(&oob->job->failure_detector.missing, rank);
         peer->member->missing_since = now;
-        peer->control->heard = now - MIN(oob->job->tree.silence, oob->platform->patience);
+        peer->control->heard = now - MIN(oob->job->tree.silence, oob->platform->stall_timeout);
     }
     oob->job->tree.silence = 0;
 }
@@ -37,8 +37,8 @@ static void add_newly_missing(struct oob *oob, nanos now)
  * by another. It may notice later than the parent, by the time between two keepalives. */
 static nanos least_wait(const struct oob *oob)
 {
-    bool has_others = oob->size - rankset_count(&oob->job->news.gone) > 2;
-    return has_others ? oob->platform->patience / 2 + DETOUR_TIME : SECOND;
+    bool has_others = oob->size - rankset_count(&oob->job->membership.gone) > 2;
+    return has_others ? oob->platform->stall_timeout / 2 + DETOUR_TIME : SECOND;
 }
 
 /* Returns when to look again. */
@@ -54,31 +54,31 @@ static nanos judge(struct peer *peer, nanos now)
     bool silent = !dial_finds_host(probe) && list_empty(&probe->queued) &&
                   now >= probe->heard + oob->settings->timeouts.peer + SILENCE_GRACE;
     if (missing_for >= DEATH_GRACE && dial_proves_death(probe))
-        news_declare(oob, peer->rank, FATE_DIED);
+        membership_declare(oob, peer->rank, FATE_DIED);
     else if (silent && missing_for >= least_wait(oob))
-        news_declare(oob, peer->rank, FATE_CUT_OFF);
+        membership_declare(oob, peer->rank, FATE_CUT_OFF);
     return now + (missing_for < SECOND ? RECHECK : SLOW_RECHECK);
 }
 
 static void review(void *owner)
 {
     struct oob *oob = owner;
-    if (!oob->joined || oob->said_goodbye || news_root(oob) != oob->rank)
+    if (!oob->joined || oob->said_goodbye || membership_root(oob) != oob->rank)
         return;
     nanos now = oob_now(oob);
     strike_off_returned(oob);
     add_newly_missing(oob, now);
-    rankset_for_each (rank, &oob->job->rollcall.missing)
-        timer_hasten(&oob->job->rollcall.timer, judge(peer_find(oob, rank), now));
+    rankset_for_each (rank, &oob->job->failure_detector.missing)
+        timer_hasten(&oob->job->failure_detector.timer, judge(peer_find(oob, rank), now));
 }
 
-bool rollcall_init(struct oob *oob)
+bool failure_detector_init(struct oob *oob)
 {
-    timer_init(&oob->job->rollcall.timer, &oob->timers, review, oob);
-    return rankset_init(&oob->job->rollcall.missing, oob->size);
+    timer_init(&oob->job->failure_detector.timer, &oob->timers, review, oob);
+    return rankset_init(&oob->job->failure_detector.missing, oob->size);
 }
 
-void rollcall_free(struct oob *oob)
+void failure_detector_free(struct oob *oob)
 {
-    rankset_free(&oob->job->rollcall.missing);
+    rankset_free(&oob->job->failure_detector.missing);
 }

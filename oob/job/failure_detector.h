@@ -1,5 +1,5 @@
-/* The root's verdicts. A live rank is always in the tree or on its way back into it, so the root probes only
- * those that are missing from it. One whose host says that it is not there has died; one whose host says
+/* The root's final statuses. A live rank is always in the tree or on its way back into it, so the root probes
+ * only those that are missing from it. One whose host says that it is not there has died; one whose host says
  * nothing for timeouts.peer is cut off; one whose host accepts is alive, however long it takes. */
 #pragma once
 
@@ -8,10 +8,10 @@
 
 struct oob;
 
-struct rollcall {
+struct failure_detector {
     struct rankset missing;
     struct timer timer;
 };
 
-bool rollcall_init(struct oob *oob);
-void rollcall_free(struct oob *oob);
+bool failure_detector_init(struct oob *oob);
+void failure_detector_free(struct oob *oob);

@@ -8,35 +8,35 @@
 void fence_report(struct oob *oob)
 {
     struct fence *fence = &oob->job->fence;
-    Wire__Arrival arrival = WIRE__ARRIVAL__INIT;
-    arrival.fence = fence->ended + 1;
-    arrival.ranks = oob_pack_ranks(oob, &fence->arrived);
-    arrival.values = oob->job->hooks->payload.take_unsent(oob, &arrival.n_values);
+    Wire__Contribution contribution = WIRE__CONTRIBUTION__INIT;
+    contribution.fence = fence->ended + 1;
+    contribution.ranks = oob_pack_ranks(oob, &fence->arrived);
+    contribution.values = oob->job->hooks->payload.take_unsent(oob, &contribution.n_values);
     if (!oob->failure)
-        control_send(oob->job->uplink.parent, MESSAGE(ARRIVAL, .arrival = &arrival));
-    free(arrival.ranks.data);
-    free(arrival.values);
+        control_send(oob->job->parent_link.parent, MESSAGE(CONTRIBUTION, .contribution = &contribution));
+    free(contribution.ranks.data);
+    free(contribution.values);
     rankset_copy(&fence->reported, &fence->arrived);
 }
 
 void fence_hand_on(struct oob *oob)
 {
-    if (!news_called_fence(oob))
+    if (!membership_called_fence(oob))
         return;
-    Wire__Arrival arrival = WIRE__ARRIVAL__INIT;
-    arrival.fence = oob->job->fence.ended + 1;
+    Wire__Contribution contribution = WIRE__CONTRIBUTION__INIT;
+    contribution.fence = oob->job->fence.ended + 1;
     oob->job->hooks->payload.unsend(oob);
-    arrival.values = oob->job->hooks->payload.take_unsent(oob, &arrival.n_values);
+    contribution.values = oob->job->hooks->payload.take_unsent(oob, &contribution.n_values);
     list_for_each (peer, &oob->peers->all, struct peer, node)
-        if (!peer->association && peer != oob->job->uplink.parent && !oob->failure)
-            control_send(peer, MESSAGE(ARRIVAL, .arrival = &arrival));
-    free(arrival.values);
+        if (!peer->session && peer != oob->job->parent_link.parent && !oob->failure)
+            control_send(peer, MESSAGE(CONTRIBUTION, .contribution = &contribution));
+    free(contribution.values);
 }
 
 static ProtobufCBinaryData pack_lost(struct oob *oob)
 {
-    rankset_copy(&oob->job->scratch, &oob->job->news.gone);
-    rankset_subtract(&oob->job->scratch, &oob->job->news.by_fate[FATE_LEFT]);
+    rankset_copy(&oob->job->scratch, &oob->job->membership.gone);
+    rankset_subtract(&oob->job->scratch, &oob->job->membership.by_fate[FATE_LEFT]);
     rankset_subtract(&oob->job->scratch, &oob->job->fence.left);
     rankset_unite(&oob->job->scratch, &oob->job->fence.lost);
     return oob_pack_ranks(oob, &oob->job->scratch);
@@ -44,9 +44,9 @@ static ProtobufCBinaryData pack_lost(struct oob *oob)
 
 static ProtobufCBinaryData pack_left(struct oob *oob)
 {
-    rankset_copy(&oob->job->scratch, &oob->job->news.by_fate[FATE_LEFT]);
-    if (news_called_fence(oob))
-        rankset_subtract(&oob->job->scratch, news_called_fence(oob));
+    rankset_copy(&oob->job->scratch, &oob->job->membership.by_fate[FATE_LEFT]);
+    if (membership_called_fence(oob))
+        rankset_subtract(&oob->job->scratch, membership_called_fence(oob));
     rankset_subtract(&oob->job->scratch, &oob->job->fence.lost);
     rankset_unite(&oob->job->scratch, &oob->job->fence.left);
     return oob_pack_ranks(oob, &oob->job->scratch);
@@ -54,24 +54,24 @@ static ProtobufCBinaryData pack_left(struct oob *oob)
 
 static void decide(struct oob *oob)
 {
-    Wire__Outcome outcome = WIRE__OUTCOME__INIT;
-    outcome.fence = oob->job->fence.ended + 1;
-    outcome.lost = pack_lost(oob);
-    outcome.left = pack_left(oob);
+    Wire__Release release = WIRE__RELEASE__INIT;
+    release.fence = oob->job->fence.ended + 1;
+    release.lost = pack_lost(oob);
+    release.left = pack_left(oob);
     oob->job->hooks->payload.unsend(oob);
-    outcome.values = oob->job->hooks->payload.take_unsent(oob, &outcome.n_values);
+    release.values = oob->job->hooks->payload.take_unsent(oob, &release.n_values);
     if (!oob->failure)
-        fence_take_outcome(oob, NULL, &outcome);
-    free(outcome.lost.data);
-    free(outcome.left.data);
-    free(outcome.values);
+        fence_take_release(oob, NULL, &release);
+    free(release.lost.data);
+    free(release.left.data);
+    free(release.values);
 }
 
 /* Those that this rank waits for: all ranks at the root, and elsewhere those below it. */
 static void find_awaited(const struct oob *oob, struct rankset *awaited)
 {
-    if (news_root(oob) == oob->rank) {
-        rankset_copy(awaited, &oob->job->news.gone);
+    if (membership_root(oob) == oob->rank) {
+        rankset_copy(awaited, &oob->job->membership.gone);
         rankset_invert(awaited);
     } else {
         rankset_copy(awaited, &oob->job->tree.below);
@@ -79,7 +79,7 @@ static void find_awaited(const struct oob *oob, struct rankset *awaited)
     rankset_subtract(awaited, &oob->job->fence.arrived);
 }
 
-static void count_arrivals(struct oob *oob)
+static void count_contributions(struct oob *oob)
 {
     struct rankset *arrived = &oob->job->fence.arrived;
     rankset_clear(arrived);
@@ -108,15 +108,15 @@ static void review(void *owner)
     struct fence *fence = &oob->job->fence;
     if (!oob->joined || oob->said_goodbye)
         return;
-    count_arrivals(oob);
+    count_contributions(oob);
     find_awaited(oob, &oob->job->scratch);
     bool complete = rankset_empty(&oob->job->scratch);
-    if (news_root(oob) == oob->rank) {
+    if (membership_root(oob) == oob->rank) {
         if (complete)
             decide(oob);
         else if (!rankset_empty(&fence->arrived) && partial_is_due(oob))
             tree_announce_waiting(oob, fence->ended + 1, &oob->job->scratch, NULL);
-    } else if (oob->job->uplink.parent && !rankset_equal(&fence->arrived, &fence->reported)) {
+    } else if (oob->job->parent_link.parent && !rankset_equal(&fence->arrived, &fence->reported)) {
         if (complete || partial_is_due(oob))
             fence_report(oob);
     }
@@ -148,14 +148,14 @@ void fence_fail(struct oob *oob, const rh_error *why)
     oob->callbacks.fenced(oob->callbacks.user, why);
 }
 
-void fence_take_arrival(struct peer *peer, const Wire__Arrival *arrival)
+void fence_take_contribution(struct peer *peer, const Wire__Contribution *contribution)
 {
     struct oob *oob = peer->oob;
-    if (!oob->joined || arrival->fence != oob->job->fence.ended + 1)
+    if (!oob->joined || contribution->fence != oob->job->fence.ended + 1)
         return;
     if (peer->member->child)
-        unpack_ranks(&peer->member->child->arrived, arrival->ranks);
-    oob->job->hooks->payload.store(oob, arrival->values, arrival->n_values, true);
+        unpack_ranks(&peer->member->child->arrived, contribution->ranks);
+    oob->job->hooks->payload.store(oob, contribution->values, contribution->n_values, true);
     timer_soon(&oob->job->fence.timer);
 }
 
@@ -191,52 +191,52 @@ static void describe_missed(const struct oob *oob, rh_error *why)
                      rankset_has(&fence->left, rank) ? "left the job without calling it" : "is lost");
 }
 
-static void conclude(struct oob *oob, const Wire__Outcome *outcome)
+static void conclude(struct oob *oob, const Wire__Release *release)
 {
     struct fence *fence = &oob->job->fence;
     rankset_clear(&fence->missed);
-    note_missed(oob, &fence->lost, outcome->lost);
-    note_missed(oob, &fence->left, outcome->left);
+    note_missed(oob, &fence->lost, release->lost);
+    note_missed(oob, &fence->left, release->left);
 
     rh_error why;
     error_clear(&why);
     if (!rankset_empty(&fence->missed))
         describe_missed(oob, &why);
     rankset_for_each (rank, &fence->missed)
-        news_record(oob, rank, rankset_has(&fence->left, rank) ? FATE_LEFT : FATE_DIED, NULL);
+        membership_record(oob, rank, rankset_has(&fence->left, rank) ? FATE_LEFT : FATE_DIED, NULL);
     fence_fail(oob, &why);
 }
 
-void fence_take_outcome(struct oob *oob, struct peer *source, Wire__Outcome *outcome)
+void fence_take_release(struct oob *oob, struct peer *source, Wire__Release *release)
 {
     struct fence *fence = &oob->job->fence;
-    if (outcome->fence != fence->ended + 1 || !oob->joined)
+    if (release->fence != fence->ended + 1 || !oob->joined)
         return;
-    blob_release(fence->outcome);
-    fence->outcome = blob_pack(&MESSAGE(OUTCOME, .outcome = outcome)->base);
-    if (!fence->outcome) {
+    blob_release(fence->release);
+    fence->release = blob_pack(&MESSAGE(RELEASE, .release = release)->base);
+    if (!fence->release) {
         oob_out_of_memory(oob);
         return;
     }
-    if (outcome->lost.len || outcome->left.len)
-        news_send_down(oob);
+    if (release->lost.len || release->left.len)
+        membership_send_down(oob);
     list_for_each (child, &oob->job->tree.children, struct child, node)
         if (child->peer != source)
-            control_send_packed(child->peer, fence->outcome);
-    if (oob->job->uplink.parent && oob->job->uplink.parent != source)
-        control_send_packed(oob->job->uplink.parent, fence->outcome);
+            control_send_packed(child->peer, fence->release);
+    if (oob->job->parent_link.parent && oob->job->parent_link.parent != source)
+        control_send_packed(oob->job->parent_link.parent, fence->release);
     if (oob->failure)
         return;
     if (source)
-        oob->job->hooks->payload.store(oob, outcome->values, outcome->n_values, false);
+        oob->job->hooks->payload.store(oob, release->values, release->n_values, false);
     begin_next(oob);
-    conclude(oob, outcome);
+    conclude(oob, release);
 }
 
 void fence_catch_up(struct peer *peer, uint64_t ended)
 {
     if (ended < peer->oob->job->fence.ended)
-        control_send_packed(peer, peer->oob->job->fence.outcome);
+        control_send_packed(peer, peer->oob->job->fence.release);
 }
 
 void fence_report_again(struct oob *oob)
@@ -249,14 +249,14 @@ void fence_report_again(struct oob *oob)
 void oob_explain_fence(const struct oob *oob, rh_error *why)
 {
     struct rankset awaited;
-    bool root = news_root(oob) == oob->rank;
+    bool root = membership_root(oob) == oob->rank;
     if (!oob->joined) {
         error_append(why, "waiting for the job to start");
     } else if ((root || !tree_explain_waiting(oob, oob->job->fence.ended + 1, why)) &&
                rankset_init(&awaited, oob->size)) {
         find_awaited(oob, &awaited);
         if (rankset_empty(&awaited))
-            error_append(why, "waiting for word from %s", peer_label(oob, news_root(oob)).text);
+            error_append(why, "waiting for word from %s", peer_label(oob, membership_root(oob)).text);
         else
             tree_describe_waiting(&awaited, NULL, why);
         rankset_free(&awaited);
@@ -275,7 +275,7 @@ bool fence_init(struct oob *oob)
 
 void fence_free(struct oob *oob)
 {
-    blob_release(oob->job->fence.outcome);
+    blob_release(oob->job->fence.release);
     rankset_free(&oob->job->fence.lost);
     rankset_free(&oob->job->fence.left);
     rankset_free(&oob->job->fence.missed);

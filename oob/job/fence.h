@@ -18,7 +18,7 @@ struct peer;
 
 struct fence {
     uint64_t ended;
-    struct blob *outcome; /* the last, as a packed message */
+    struct blob *release; /* the last, as a packed message */
     struct rankset lost;  /* these two according to it */
     struct rankset left;
     struct rankset missed; /* those of both that it was the first to name */
@@ -49,7 +49,7 @@ void fence_report(struct oob *oob);
  * parent has them already. */
 void fence_hand_on(struct oob *oob);
 
-void fence_take_arrival(struct peer *peer, const Wire__Arrival *arrival);
+void fence_take_contribution(struct peer *peer, const Wire__Contribution *contribution);
 
 /* `source` is NULL at the root that decides. */
-void fence_take_outcome(struct oob *oob, struct peer *source, Wire__Outcome *outcome);
+void fence_take_release(struct oob *oob, struct peer *source, Wire__Release *release);

@@ -10,12 +10,12 @@
 
 bool join_doubts_root(const struct oob *oob)
 {
-    return oob->job->join.rereads && oob->job->join.phase == JOIN_ENROLLING && !oob->failure;
+    return oob->job->join.rereads && oob->job->join.phase == JOIN_REGISTERING && !oob->failure;
 }
 
 static bool under_way(const struct oob *oob)
 {
-    return oob->job->join.phase == JOIN_ENROLLING || oob->job->join.phase == JOIN_GATHERING;
+    return oob->job->join.phase == JOIN_REGISTERING || oob->job->join.phase == JOIN_GATHERING;
 }
 
 void join_fail(struct oob *oob, const rh_error *why)
@@ -34,7 +34,7 @@ static void explain(struct oob *oob, rh_error *why)
     if (oob->rank == 0) {
         registry_explain(oob, why);
     } else if (oob->job->join.rereads && root && !root->given) {
-        error_append(why, "%s.0 has left no URI in %s", oob->plan->job, oob->settings->shared_directory);
+        error_append(why, "%s.0 has left no URI in %s", oob->info->job, oob->settings->shared_directory);
     } else if (root && root->needs && !root->connection) {
         error_append(why, "cannot reach %s", peer_label(oob, 0).text);
         dial_explain(root->control, why);
@@ -64,13 +64,13 @@ static void warn(struct oob *oob, nanos now)
     rh_error why;
     error_set(&why, RH_TIMEOUT, "not started after %.1f s: ", clock_seconds(waited));
     explain(oob, &why);
-    bool spoken_for = oob->rank && oob->run && oob->plan->local;
+    bool spoken_for = oob->rank && oob->run && oob->info->local;
     log_write(oob->log, spoken_for ? RH_LOG_INFO : RH_LOG_WARN, "%s", why.message);
 }
 
 static bool is_refused(struct oob *oob)
 {
-    struct peer *root = oob->job->join.phase == JOIN_ENROLLING ? peer_find(oob, 0) : NULL;
+    struct peer *root = oob->job->join.phase == JOIN_REGISTERING ? peer_find(oob, 0) : NULL;
     rh_status refusal = root ? dial_refusal(root->control) : RH_OK;
     if (refusal == RH_OK)
         return false;
@@ -84,7 +84,7 @@ static bool is_refused(struct oob *oob)
 static void reread_root(struct oob *oob)
 {
     struct peer *root = peer_get(oob, 0);
-    struct uri *uri = root && !root->connection ? oob->plan->way->read_root(oob->plan) : NULL;
+    struct uri *uri = root && !root->connection ? oob->info->method->read_root(oob->info) : NULL;
     if (uri) {
         free(root->given);
         root->given = uri;
@@ -116,15 +116,15 @@ static void review(void *owner)
 
 void join_init(struct oob *oob)
 {
-    oob->job->join.crowd = (struct oob_crowd){1, host_cpu_count(oob->platform->host.cpus)};
+    oob->job->join.load = (struct oob_host_load){1, host_cpu_count(oob->platform->host.cpus)};
     timer_init(&oob->job->join.timer, &oob->timers, review, oob);
 }
 
 static rh_status find_root(struct oob *oob, const char *text, struct uri **root, rh_error *why)
 {
     if (!text) {
-        *root = oob->plan->root;
-        oob->plan->root = NULL;
+        *root = oob->info->root;
+        oob->info->root = NULL;
         if (*root)
             return RH_OK;
         return error_set(
@@ -133,10 +133,10 @@ static rh_status find_root(struct oob *oob, const char *text, struct uri **root,
             oob->label);
     }
     rh_status status = uri_parse(text, root, why);
-    if (status != RH_OK || !*(*root)->job || (!strcmp((*root)->job, oob->plan->job) && (*root)->rank == 0))
+    if (status != RH_OK || !*(*root)->job || (!strcmp((*root)->job, oob->info->job) && (*root)->rank == 0))
         return status;
     error_set(why, RH_BAD_CONFIG, "%s: the root must be %s.0, but its URI names %s.%u", oob->label,
-              oob->plan->job, (*root)->job, (*root)->rank);
+              oob->info->job, (*root)->job, (*root)->rank);
     free(*root);
     *root = NULL;
     return RH_BAD_CONFIG;
@@ -172,11 +172,11 @@ void oob_join(struct oob *oob, const char *root)
         complete(oob);
         return;
     }
-    join->phase = oob->rank ? JOIN_ENROLLING : JOIN_GATHERING;
+    join->phase = oob->rank ? JOIN_REGISTERING : JOIN_GATHERING;
     join->began = oob_now(oob);
     join->next_warning = join->began + MIN(FIRST_WARNING, oob->settings->timeouts.start / 2);
     timer_soon(&join->timer);
-    join->rereads = !root && oob->plan->way->read_root;
+    join->rereads = !root && oob->info->method->read_root;
     if (oob->rank == 0)
         registry_progress(oob);
     else if (!join->rereads)
@@ -187,37 +187,37 @@ void join_connected(struct peer *peer)
 {
     if (!(peer->needs & NEED_JOIN))
         return;
-    Wire__Enrol enrol = WIRE__ENROL__INIT;
-    enrol.cpus = (ProtobufCBinaryData){HOST_CPU_BYTES, peer->oob->platform->host.cpus};
+    Wire__Registration registration = WIRE__REGISTRATION__INIT;
+    registration.cpus = (ProtobufCBinaryData){HOST_CPU_BYTES, peer->oob->platform->host.cpus};
     if (peer->oob->listening->card->n_contacts > HANDSHAKE_CONTACTS_MAX)
-        enrol.card = peer->oob->listening->card;
-    control_send(peer, MESSAGE(ENROL, .enrol = &enrol));
+        registration.card = peer->oob->listening->card;
+    control_send(peer, MESSAGE(REGISTRATION, .registration = &registration));
 }
 
-void join_take_referral(struct peer *root, const Wire__Referral *referral)
+void join_take_redirect(struct peer *root, const Wire__Redirect *redirect)
 {
     struct oob *oob = root->oob;
-    if (!(root->needs & NEED_JOIN) || referral->radix < 2 || !card_is_sound(referral->parent))
+    if (!(root->needs & NEED_JOIN) || redirect->radix < 2 || !card_is_sound(redirect->parent))
         return;
-    oob->job->tree.radix = referral->radix;
+    oob->job->tree.radix = redirect->radix;
     struct peer *parent = peer_get(oob, tree_first_parent(oob, oob->rank));
     if (!parent)
         return;
-    peer_set_card(parent, referral->parent);
+    peer_set_card(parent, redirect->parent);
     oob->job->join.phase = JOIN_GATHERING;
-    uplink_seek(oob, parent);
+    parent_link_seek(oob, parent);
     control_need(root, NEED_JOIN, false);
 }
 
-static void learn_crowd(struct oob *oob)
+static void learn_host_load(struct oob *oob)
 {
-    Wire__Card *own = table_card(oob->peers->table, oob->rank);
+    Wire__Card *own = address_table_card(oob->peers->table, oob->rank);
     int quota = oob->platform->host.cpu_quota;
     if (own)
-        oob->job->join.crowd =
-            (struct oob_crowd){(int)MAX(own->crowd_ranks, 1), (int)MAX(own->crowd_cpus, 1)};
+        oob->job->join.load =
+            (struct oob_host_load){(int)MAX(own->host_ranks, 1), (int)MAX(own->host_cpus, 1)};
     if (quota)
-        oob->job->join.crowd.cpus = MIN(oob->job->join.crowd.cpus, quota);
+        oob->job->join.load.cpus = MIN(oob->job->join.load.cpus, quota);
     card_free(own);
 }
 
@@ -245,11 +245,12 @@ static bool is_clone(const struct oob *oob, const Wire__Card *card, const Wire__
 static bool is_local(const struct oob *oob, uint32_t rank)
 {
     const struct host_facts *host = &oob->platform->host;
-    if (table_shared_part(oob->peers->table, rank) == table_shared_part(oob->peers->table, oob->rank))
+    if (address_table_shared_part(oob->peers->table, rank) ==
+        address_table_shared_part(oob->peers->table, oob->rank))
         return true;
-    Wire__Card *card = table_card(oob->peers->table, rank);
+    Wire__Card *card = address_table_card(oob->peers->table, rank);
     bool alike = card && card->machine == host->machine && card->network == host->network;
-    Wire__Card *own = alike ? table_card(oob->peers->table, oob->rank) : NULL;
+    Wire__Card *own = alike ? address_table_card(oob->peers->table, oob->rank) : NULL;
     bool local = own && !is_clone(oob, card, own);
     card_free(card);
     card_free(own);
@@ -265,7 +266,7 @@ struct oob_locality oob_locality(const struct oob *oob)
     struct oob_locality locality = {0, 0};
     bool local = false;
     for (uint32_t rank = 0; rank < oob->size; rank++) {
-        if (rank == 0 || table_shared_part(table, rank) != table_shared_part(table, rank - 1))
+        if (rank == 0 || address_table_shared_part(table, rank) != address_table_shared_part(table, rank - 1))
             local = is_local(oob, rank);
         locality.rank += local && rank < oob->rank;
         locality.size += local;
@@ -285,7 +286,7 @@ void join_send_table(struct peer *child)
 
 void join_take_table(struct oob *oob, ProtobufCBinaryData table)
 {
-    if (oob->job->join.phase != JOIN_GATHERING || !table_fits(table.data, table.len, oob->size))
+    if (oob->job->join.phase != JOIN_GATHERING || !address_table_fits(table.data, table.len, oob->size))
         return;
     oob->peers->table = oob->platform->calls->share(oob->platform, table.data, table.len);
     if (!oob->peers->table) {
@@ -293,7 +294,7 @@ void join_take_table(struct oob *oob, ProtobufCBinaryData table)
         return;
     }
     tree_send_down(oob, MESSAGE(TABLE, .table = table), NULL);
-    learn_crowd(oob);
+    learn_host_load(oob);
     complete(oob);
     tree_changed(oob);
 }

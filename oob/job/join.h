@@ -1,5 +1,5 @@
-/* Joining, as every rank sees it: enrol with the root, attach to the parent that the root names, and wait for
- * the table to come down the tree. The root's side is in registry.h. */
+/* Joining, as every rank sees it: register with the root, attach to the parent that the root names, and wait
+ * for the table to come down the tree. The root's side is in registry.h. */
 #pragma once
 
 #include "oob/core/timer.h"
@@ -8,7 +8,7 @@
 
 struct peer;
 
-enum join_phase { JOIN_NOT_BEGUN, JOIN_ENROLLING, JOIN_GATHERING, JOIN_DONE, JOIN_FAILED };
+enum join_phase { JOIN_NOT_BEGUN, JOIN_REGISTERING, JOIN_GATHERING, JOIN_DONE, JOIN_FAILED };
 
 struct join {
     enum join_phase phase;
@@ -16,7 +16,7 @@ struct join {
     nanos began;
     nanos next_warning;
     struct timer timer;
-    struct oob_crowd crowd;
+    struct oob_host_load load;
 };
 
 void join_init(struct oob *oob);
@@ -28,6 +28,6 @@ bool join_doubts_root(const struct oob *oob);
 void join_fail(struct oob *oob, const rh_error *why);
 
 void join_connected(struct peer *peer);
-void join_take_referral(struct peer *root, const Wire__Referral *referral);
+void join_take_redirect(struct peer *root, const Wire__Redirect *redirect);
 void join_take_table(struct oob *oob, ProtobufCBinaryData table);
 void join_send_table(struct peer *child);

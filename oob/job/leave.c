@@ -25,8 +25,8 @@ void leave_others_go(struct oob *oob)
 void leave_take_request(struct peer *child)
 {
     struct oob *oob = child->oob;
-    if (!oob->job->leave.asked || news_root(oob) == oob->rank)
-        news_record(oob, child->rank, FATE_LEFT, child);
+    if (!oob->job->leave.asked || membership_root(oob) == oob->rank)
+        membership_record(oob, child->rank, FATE_LEFT, child);
     else if (child->member->child)
         child->member->child->asks_to_leave = true;
 }
@@ -41,24 +41,24 @@ static void enter(struct oob *oob, enum leave_phase phase, nanos duration)
 {
     oob->job->leave.phase = phase;
     oob->leaving = true;
-    oob->said_goodbye = phase >= LEAVE_PARTING;
+    oob->said_goodbye = phase >= LEAVE_CLOSING;
     oob->job->leave.phase_ends = oob_now(oob) + duration;
     timer_soon(&oob->job->leave.timer);
 }
 
 static void part(struct oob *oob)
 {
-    enter(oob, LEAVE_PARTING, HANG_UP_TIME);
-    news_say_goodbye(oob);
-    uplink_stop(oob);
+    enter(oob, LEAVE_CLOSING, HANG_UP_TIME);
+    membership_say_goodbye(oob);
+    parent_link_stop(oob);
     list_for_each (peer, &oob->peers->all, struct peer, node)
-        if (!peer->association)
+        if (!peer->session)
             control_need(peer, ~(unsigned)NEED_CHILD, false);
 }
 
 static bool tree_is_whole(const struct oob *oob)
 {
-    return rankset_count(&oob->job->tree.below) + rankset_count(&oob->job->news.gone) >= oob->size;
+    return rankset_count(&oob->job->tree.below) + rankset_count(&oob->job->membership.gone) >= oob->size;
 }
 
 /* A wire may just have gone silent, and with it a fence's outcome that only the root has. */
@@ -86,11 +86,11 @@ static nanos drain(struct oob *oob, nanos now)
     oob->job->leave.healing_ends = now + HEALING_TIME;
     hooks->end_sessions(oob);
     /* On datagrams, the children that are to hear the root's goodbye may have died unnoticed. */
-    if (news_root(oob) == oob->rank)
+    if (membership_root(oob) == oob->rank)
         list_for_each (child, &oob->job->tree.children, struct child, node)
             control_doubt(child->peer);
     if (oob_is_open(oob))
-        enter(oob, LEAVE_PARTING, 0);
+        enter(oob, LEAVE_CLOSING, 0);
     else
         enter(oob, LEAVE_LINGERING, LINGER);
     return NEVER;
@@ -102,7 +102,7 @@ static nanos linger(struct oob *oob, nanos now)
     if (now < leave->phase_ends &&
         (!list_empty(&oob->job->tree.children) || oob->job->hooks->has_messages_out(oob)))
         return leave->phase_ends;
-    bool root = news_root(oob) == oob->rank;
+    bool root = membership_root(oob) == oob->rank;
     list_for_each (child, &oob->job->tree.children, struct child, node)
         if (child->asks_to_leave)
             leave_take_request(child->peer);
@@ -110,10 +110,10 @@ static nanos linger(struct oob *oob, nanos now)
         leave->healing_ends = now + HEALING_TIME; /* they arrive, or the connection ends and is replaced */
         return now + TRANSIT_RECHECK;
     }
-    if (!root && oob->job->uplink.parent) {
-        news_send_up(oob);
-        control_signal(oob->job->uplink.parent, WIRE__MESSAGE__BODY_LEAVE);
-        leave->asked = oob->job->uplink.parent;
+    if (!root && oob->job->parent_link.parent) {
+        membership_send_up(oob);
+        control_signal(oob->job->parent_link.parent, WIRE__MESSAGE__BODY_LEAVE);
+        leave->asked = oob->job->parent_link.parent;
         enter(oob, LEAVE_ASKING, ANSWER_TIME);
     } else if ((root && tree_is_whole(oob)) || now >= leave->healing_ends) {
         part(oob);
@@ -125,12 +125,12 @@ static nanos linger(struct oob *oob, nanos now)
 static nanos await_answer(struct oob *oob, nanos now)
 {
     struct leave *leave = &oob->job->leave;
-    if (oob->job->uplink.parent == leave->asked && now >= leave->phase_ends &&
+    if (oob->job->parent_link.parent == leave->asked && now >= leave->phase_ends &&
         leave->asked->connection->needs_process) {
-        control_doubt(oob->job->uplink.parent);
+        control_doubt(oob->job->parent_link.parent);
         return now + RECHECK;
     }
-    if (oob->job->uplink.parent != leave->asked)
+    if (oob->job->parent_link.parent != leave->asked)
         enter(oob, LEAVE_LINGERING, 0);
     else if (now >= leave->phase_ends)
         part(oob);

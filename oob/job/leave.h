@@ -12,10 +12,10 @@ struct peer;
 
 enum leave_phase {
     LEAVE_NOT_BEGUN,
-    LEAVE_DRAINING,  /* until the application's parcels are acknowledged */
+    LEAVE_DRAINING,  /* until the application's user messages are acknowledged */
     LEAVE_LINGERING, /* for children that are leaving too */
     LEAVE_ASKING,    /* the parent */
-    LEAVE_PARTING,   /* the goodbye is said, and the children are hanging up */
+    LEAVE_CLOSING,   /* the goodbye is said, and the children are hanging up */
     LEAVE_DONE,
 };
 

@@ -5,31 +5,31 @@
 /* Goodbyes go down in batches, or a whole job that leaves would send each rank a message for every other. */
 #define BATCH_TIME (50 * MILLISECOND)
 
-rh_status news_status(const struct oob *oob, rh_peer rank)
+rh_status membership_status(const struct oob *oob, rh_peer rank)
 {
-    if (!rankset_has(&oob->job->news.gone, rank))
+    if (!rankset_has(&oob->job->membership.gone, rank))
         return RH_OK;
-    return rankset_has(&oob->job->news.by_fate[FATE_LEFT], rank) ? RH_PEER_LEFT : RH_PEER_LOST;
+    return rankset_has(&oob->job->membership.by_fate[FATE_LEFT], rank) ? RH_PEER_LEFT : RH_PEER_LOST;
 }
 
-uint32_t news_root(const struct oob *oob)
+uint32_t membership_root(const struct oob *oob)
 {
-    return rankset_next_absent(&oob->job->news.gone, 0);
+    return rankset_next_absent(&oob->job->membership.gone, 0);
 }
 
-const struct rankset *news_called_fence(const struct oob *oob)
+const struct rankset *membership_called_fence(const struct oob *oob)
 {
-    return oob->job->news.fence == oob->job->fence.ended + 1 ? &oob->job->news.called : NULL;
+    return oob->job->membership.fence == oob->job->fence.ended + 1 ? &oob->job->membership.called : NULL;
 }
 
 /* A rank calls a fence only after the last has been decided, so only the latest matters. */
-static void note_called(struct news *news, uint64_t fence, const struct rankset *ranks)
+static void note_called(struct membership_state *membership, uint64_t fence, const struct rankset *ranks)
 {
-    if (fence > news->fence)
-        rankset_clear(&news->called);
-    news->fence = MAX(news->fence, fence);
-    if (fence == news->fence)
-        rankset_unite(&news->called, ranks);
+    if (fence > membership->fence)
+        rankset_clear(&membership->called);
+    membership->fence = MAX(membership->fence, fence);
+    if (fence == membership->fence)
+        rankset_unite(&membership->called, ranks);
 }
 
 static void note_own_call(struct oob *oob)
@@ -38,14 +38,14 @@ static void note_own_call(struct oob *oob)
         return;
     rankset_clear(&oob->job->scratch);
     rankset_add(&oob->job->scratch, oob->rank);
-    note_called(&oob->job->news, oob->job->fence.ended + 1, &oob->job->scratch);
-    rankset_add(&oob->job->news.for_parent, oob->rank);
+    note_called(&oob->job->membership, oob->job->fence.ended + 1, &oob->job->scratch);
+    rankset_add(&oob->job->membership.for_parent, oob->rank);
 }
 
 static ProtobufCBinaryData pack_fate(struct oob *oob, const struct rankset *ranks, enum fate fate)
 {
     rankset_copy(&oob->job->scratch, ranks);
-    rankset_intersect(&oob->job->scratch, &oob->job->news.by_fate[fate]);
+    rankset_intersect(&oob->job->scratch, &oob->job->membership.by_fate[fate]);
     return oob_pack_ranks(oob, &oob->job->scratch);
 }
 
@@ -54,54 +54,55 @@ static void send_ranks(struct oob *oob, const struct rankset *ranks, struct peer
 {
     if (rankset_empty(ranks))
         return;
-    Wire__News news = WIRE__NEWS__INIT;
-    news.left = pack_fate(oob, ranks, FATE_LEFT);
-    news.died = pack_fate(oob, ranks, FATE_DIED);
-    news.cut_off = pack_fate(oob, ranks, FATE_CUT_OFF);
-    news.fence = oob->job->news.fence;
-    news.called = oob_pack_ranks(oob, &oob->job->news.called);
+    Wire__Membership membership = WIRE__MEMBERSHIP__INIT;
+    membership.left = pack_fate(oob, ranks, FATE_LEFT);
+    membership.died = pack_fate(oob, ranks, FATE_DIED);
+    membership.cut_off = pack_fate(oob, ranks, FATE_CUT_OFF);
+    membership.fence = oob->job->membership.fence;
+    membership.called = oob_pack_ranks(oob, &oob->job->membership.called);
     if (peer)
-        control_send(peer, MESSAGE(NEWS, .news = &news));
+        control_send(peer, MESSAGE(MEMBERSHIP, .membership = &membership));
     else
-        tree_send_down(oob, MESSAGE(NEWS, .news = &news), NULL);
-    free(news.left.data);
-    free(news.died.data);
-    free(news.cut_off.data);
-    free(news.called.data);
+        tree_send_down(oob, MESSAGE(MEMBERSHIP, .membership = &membership), NULL);
+    free(membership.left.data);
+    free(membership.died.data);
+    free(membership.cut_off.data);
+    free(membership.called.data);
 }
 
-void news_send_all(struct peer *peer)
+void membership_send_all(struct peer *peer)
 {
     if (peer->connection)
-        send_ranks(peer->oob, &peer->oob->job->news.gone, peer);
+        send_ranks(peer->oob, &peer->oob->job->membership.gone, peer);
 }
 
 /* News of a goodbye may end a fence, so the values that the rank brought to it go first. */
-void news_send_up(struct oob *oob)
+void membership_send_up(struct oob *oob)
 {
     note_own_call(oob);
-    if (oob->job->uplink.parent && news_called_fence(oob) && !rankset_empty(&oob->job->news.for_parent))
+    if (oob->job->parent_link.parent && membership_called_fence(oob) &&
+        !rankset_empty(&oob->job->membership.for_parent))
         fence_report(oob);
-    if (oob->job->uplink.parent)
-        send_ranks(oob, &oob->job->news.for_parent, oob->job->uplink.parent);
-    rankset_clear(&oob->job->news.for_parent);
+    if (oob->job->parent_link.parent)
+        send_ranks(oob, &oob->job->membership.for_parent, oob->job->parent_link.parent);
+    rankset_clear(&oob->job->membership.for_parent);
 }
 
-void news_send_down(struct oob *oob)
+void membership_send_down(struct oob *oob)
 {
-    send_ranks(oob, &oob->job->news.for_children, NULL);
-    rankset_clear(&oob->job->news.for_children);
-    oob->job->news.children_due = NEVER;
+    send_ranks(oob, &oob->job->membership.for_children, NULL);
+    rankset_clear(&oob->job->membership.for_children);
+    oob->job->membership.children_due = NEVER;
 }
 
 static void review(void *owner)
 {
     struct oob *oob = owner;
     tree_changed(oob);
-    news_send_up(oob);
-    if (oob_now(oob) >= oob->job->news.children_due)
-        news_send_down(oob);
-    timer_hasten(&oob->job->news.timer, oob->job->news.children_due);
+    membership_send_up(oob);
+    if (oob_now(oob) >= oob->job->membership.children_due)
+        membership_send_down(oob);
+    timer_hasten(&oob->job->membership.timer, oob->job->membership.children_due);
 }
 
 static void describe(struct oob *oob, uint32_t rank, enum fate fate, rh_error *why)
@@ -131,8 +132,8 @@ static void hear_of_self(struct oob *oob, enum fate fate)
 
 static void note(struct oob *oob, uint32_t rank, enum fate fate)
 {
-    rankset_add(&oob->job->news.by_fate[fate], rank);
-    rankset_add(&oob->job->news.gone, rank);
+    rankset_add(&oob->job->membership.by_fate[fate], rank);
+    rankset_add(&oob->job->membership.gone, rank);
 }
 
 void peer_depart(struct oob *oob, rh_peer rank, const rh_error *why)
@@ -148,21 +149,22 @@ void peer_depart(struct oob *oob, rh_peer rank, const rh_error *why)
     dial_stop(peer->control);
 }
 
-void news_record(struct oob *oob, uint32_t rank, enum fate fate, const struct peer *source)
+void membership_record(struct oob *oob, uint32_t rank, enum fate fate, const struct peer *source)
 {
-    struct news *news = &oob->job->news;
-    if (rankset_has(&news->gone, rank) || oob->failure)
+    struct membership_state *membership = &oob->job->membership;
+    if (rankset_has(&membership->gone, rank) || oob->failure)
         return;
     if (rank == oob->rank) {
         hear_of_self(oob, fate);
         return;
     }
     note(oob, rank, fate);
-    if (!source || source != oob->job->uplink.parent)
-        rankset_add(&news->for_parent, rank);
-    rankset_add(&news->for_children, rank);
-    news->children_due = MIN(news->children_due, fate == FATE_LEFT ? oob_now(oob) + BATCH_TIME : 0);
-    timer_soon(&news->timer);
+    if (!source || source != oob->job->parent_link.parent)
+        rankset_add(&membership->for_parent, rank);
+    rankset_add(&membership->for_children, rank);
+    membership->children_due =
+        MIN(membership->children_due, fate == FATE_LEFT ? oob_now(oob) + BATCH_TIME : 0);
+    timer_soon(&membership->timer);
     if (fate == FATE_LEFT)
         leave_others_go(oob);
 
@@ -172,43 +174,43 @@ void news_record(struct oob *oob, uint32_t rank, enum fate fate, const struct pe
         return;
     if (peer && peer->connection) {
         if (peer->member->child)
-            news_send_up(oob);
-        news_send_all(peer);
+            membership_send_up(oob);
+        membership_send_all(peer);
     }
     rh_error why;
     describe(oob, rank, fate, &why);
     peer_depart(oob, rank, &why);
 }
 
-void news_declare(struct oob *oob, uint32_t rank, enum fate fate)
+void membership_declare(struct oob *oob, uint32_t rank, enum fate fate)
 {
-    if (rankset_has(&oob->job->news.gone, rank))
+    if (rankset_has(&oob->job->membership.gone, rank))
         return;
     rh_error why;
     describe(oob, rank, fate, &why);
     log_info(oob->log, "%s", why.message);
-    news_record(oob, rank, fate, NULL);
+    membership_record(oob, rank, fate, NULL);
 }
 
-void news_say_goodbye(struct oob *oob)
+void membership_say_goodbye(struct oob *oob)
 {
     note_own_call(oob);
     fence_hand_on(oob);
     note(oob, oob->rank, FATE_LEFT);
     list_for_each (peer, &oob->peers->all, struct peer, node)
-        if (!peer->association)
-            news_send_all(peer);
+        if (!peer->session)
+            membership_send_all(peer);
 }
 
 static void take_fate(struct peer *source, struct rankset *ranks, ProtobufCBinaryData packed, enum fate fate)
 {
     unpack_ranks(ranks, packed);
-    rankset_subtract(ranks, &source->oob->job->news.gone);
+    rankset_subtract(ranks, &source->oob->job->membership.gone);
     rankset_for_each (rank, ranks)
-        news_record(source->oob, rank, fate, source);
+        membership_record(source->oob, rank, fate, source);
 }
 
-void news_take(struct peer *peer, const Wire__News *news)
+void membership_take(struct peer *peer, const Wire__Membership *membership)
 {
     struct oob *oob = peer->oob;
     struct rankset ranks;
@@ -216,32 +218,32 @@ void news_take(struct peer *peer, const Wire__News *news)
         oob_out_of_memory(oob);
         return;
     }
-    unpack_ranks(&ranks, news->called);
-    note_called(&oob->job->news, news->fence, &ranks);
-    take_fate(peer, &ranks, news->died, FATE_DIED);
-    take_fate(peer, &ranks, news->cut_off, FATE_CUT_OFF);
-    take_fate(peer, &ranks, news->left, FATE_LEFT);
+    unpack_ranks(&ranks, membership->called);
+    note_called(&oob->job->membership, membership->fence, &ranks);
+    take_fate(peer, &ranks, membership->died, FATE_DIED);
+    take_fate(peer, &ranks, membership->cut_off, FATE_CUT_OFF);
+    take_fate(peer, &ranks, membership->left, FATE_LEFT);
     rankset_free(&ranks);
 }
 
-bool news_init(struct oob *oob)
+bool membership_init(struct oob *oob)
 {
-    struct news *news = &oob->job->news;
-    news->children_due = NEVER;
-    timer_init(&news->timer, &oob->timers, review, oob);
+    struct membership_state *membership = &oob->job->membership;
+    membership->children_due = NEVER;
+    timer_init(&membership->timer, &oob->timers, review, oob);
     for (int fate = 0; fate < FATE_COUNT; fate++)
-        if (!rankset_init(&news->by_fate[fate], oob->size))
+        if (!rankset_init(&membership->by_fate[fate], oob->size))
             return false;
-    return rankset_init(&news->gone, oob->size) && rankset_init(&news->for_parent, oob->size) &&
-           rankset_init(&news->for_children, oob->size) && rankset_init(&news->called, oob->size);
+    return rankset_init(&membership->gone, oob->size) && rankset_init(&membership->for_parent, oob->size) &&
+           rankset_init(&membership->for_children, oob->size) && rankset_init(&membership->called, oob->size);
 }
 
-void news_free(struct oob *oob)
+void membership_free(struct oob *oob)
 {
     for (int fate = 0; fate < FATE_COUNT; fate++)
-        rankset_free(&oob->job->news.by_fate[fate]);
-    rankset_free(&oob->job->news.gone);
-    rankset_free(&oob->job->news.for_parent);
-    rankset_free(&oob->job->news.for_children);
-    rankset_free(&oob->job->news.called);
+        rankset_free(&oob->job->membership.by_fate[fate]);
+    rankset_free(&oob->job->membership.gone);
+    rankset_free(&oob->job->membership.for_parent);
+    rankset_free(&oob->job->membership.for_children);
+    rankset_free(&oob->job->membership.called);
 }

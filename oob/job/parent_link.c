@@ -8,141 +8,141 @@
 
 enum { UNANSWERED_MAX = 2 };
 
-static bool in_lineage(const uint32_t *lineage, size_t depth, uint32_t rank)
+static bool in_ancestors(const uint32_t *ancestors, size_t depth, uint32_t rank)
 {
     for (size_t i = 0; i < depth; i++)
-        if (lineage[i] == rank)
+        if (ancestors[i] == rank)
             return true;
     return false;
 }
 
-bool uplink_may_adopt(const struct oob *oob, uint32_t rank)
+bool parent_link_may_adopt(const struct oob *oob, uint32_t rank)
 {
-    const struct uplink *uplink = &oob->job->uplink;
-    return (rank > oob->rank || uplink->rooted) && uplink->depth + 1 < TREE_DEPTH_MAX &&
-           !in_lineage(uplink->lineage, uplink->depth, rank);
+    const struct parent_link *parent_link = &oob->job->parent_link;
+    return (rank > oob->rank || parent_link->rooted) && parent_link->depth + 1 < TREE_DEPTH_MAX &&
+           !in_ancestors(parent_link->ancestors, parent_link->depth, rank);
 }
 
-void uplink_send_lineage(struct oob *oob, struct peer *child)
+void parent_link_send_ancestors(struct oob *oob, struct peer *child)
 {
-    struct uplink *uplink = &oob->job->uplink;
-    uplink->lineage[uplink->depth] = oob->rank;
-    Wire__Lineage lineage = WIRE__LINEAGE__INIT;
-    lineage.n_ranks = uplink->depth + 1;
-    lineage.ranks = uplink->lineage;
-    lineage.rooted = uplink->rooted;
-    lineage.fences = oob->job->fence.ended;
+    struct parent_link *parent_link = &oob->job->parent_link;
+    parent_link->ancestors[parent_link->depth] = oob->rank;
+    Wire__Ancestors ancestors = WIRE__ANCESTORS__INIT;
+    ancestors.n_ranks = parent_link->depth + 1;
+    ancestors.ranks = parent_link->ancestors;
+    ancestors.rooted = parent_link->rooted;
+    ancestors.fences = oob->job->fence.ended;
     if (child)
-        control_send(child, MESSAGE(LINEAGE, .lineage = &lineage));
+        control_send(child, MESSAGE(ANCESTORS, .ancestors = &ancestors));
     else
-        tree_send_down(oob, MESSAGE(LINEAGE, .lineage = &lineage), NULL);
+        tree_send_down(oob, MESSAGE(ANCESTORS, .ancestors = &ancestors), NULL);
 }
 
-static void set_lineage(struct oob *oob, const uint32_t *ranks, size_t depth, bool rooted)
+static void set_ancestors(struct oob *oob, const uint32_t *ranks, size_t depth, bool rooted)
 {
-    struct uplink *uplink = &oob->job->uplink;
-    if (depth == uplink->depth && rooted == uplink->rooted &&
-        !memcmp(ranks, uplink->lineage, depth * sizeof *ranks))
+    struct parent_link *parent_link = &oob->job->parent_link;
+    if (depth == parent_link->depth && rooted == parent_link->rooted &&
+        !memcmp(ranks, parent_link->ancestors, depth * sizeof *ranks))
         return;
-    memmove(uplink->lineage, ranks, depth * sizeof *ranks);
-    uplink->depth = depth;
-    uplink->rooted = rooted;
-    uplink_send_lineage(oob, NULL);
+    memmove(parent_link->ancestors, ranks, depth * sizeof *ranks);
+    parent_link->depth = depth;
+    parent_link->rooted = rooted;
+    parent_link_send_ancestors(oob, NULL);
 }
 
-void uplink_seek(struct oob *oob, struct peer *first)
+void parent_link_seek(struct oob *oob, struct peer *first)
 {
-    set_lineage(oob, oob->job->uplink.lineage, 0, false);
-    search_begin(oob, first);
+    set_ancestors(oob, oob->job->parent_link.ancestors, 0, false);
+    reparent_begin(oob, first);
     leave_progress(oob);
 }
 
 static void leave_parent(struct oob *oob)
 {
-    struct peer *parent = oob->job->uplink.parent;
+    struct peer *parent = oob->job->parent_link.parent;
     if (!parent)
         return;
-    oob->job->uplink.parent = NULL;
-    timer_stop(&oob->job->uplink.heartbeat);
+    oob->job->parent_link.parent = NULL;
+    timer_stop(&oob->job->parent_link.heartbeat);
     control_signal(parent, WIRE__MESSAGE__BODY_DETACH);
-    control_need(parent, NEED_UPLINK, false);
+    control_need(parent, NEED_PARENT_LINK, false);
 }
 
-void uplink_stop(struct oob *oob)
+void parent_link_stop(struct oob *oob)
 {
-    search_end(oob);
+    reparent_end(oob);
     leave_parent(oob);
 }
 
-static void attach_to(struct peer *parent, const Wire__Lineage *lineage)
+static void attach_to(struct peer *parent, const Wire__Ancestors *ancestors)
 {
     struct oob *oob = parent->oob;
     log_debug(oob->log, "attached to %s", peer_name(parent).text);
-    oob->job->uplink.parent = parent;
-    oob->job->uplink.unanswered = 0;
-    search_end(oob);
-    timer_set(&oob->job->uplink.heartbeat, oob_now(oob) + HEARTBEAT);
+    oob->job->parent_link.parent = parent;
+    oob->job->parent_link.unanswered = 0;
+    reparent_end(oob);
+    timer_set(&oob->job->parent_link.heartbeat, oob_now(oob) + HEARTBEAT);
 
-    fence_catch_up(parent, lineage->fences);
+    fence_catch_up(parent, ancestors->fences);
     fence_report_again(oob);
-    if (news_called_fence(oob))
+    if (membership_called_fence(oob))
         fence_report(oob);
-    news_send_all(parent);
+    membership_send_all(parent);
     tree_report(oob);
     oob->job->hooks->parent_changed(oob);
     tree_changed(oob);
 }
 
-void uplink_take_lineage(struct peer *peer, const Wire__Lineage *lineage)
+void parent_link_take_ancestors(struct peer *peer, const Wire__Ancestors *ancestors)
 {
     struct oob *oob = peer->oob;
-    struct uplink *uplink = &oob->job->uplink;
-    if (peer != uplink->asked && peer != uplink->parent)
+    struct parent_link *parent_link = &oob->job->parent_link;
+    if (peer != parent_link->asked && peer != parent_link->parent)
         return;
-    if (lineage->n_ranks && lineage->n_ranks < TREE_DEPTH_MAX &&
-        (peer->rank < oob->rank || lineage->rooted) &&
-        !in_lineage(lineage->ranks, lineage->n_ranks, oob->rank)) {
-        set_lineage(oob, lineage->ranks, lineage->n_ranks, lineage->rooted);
-        if (peer == uplink->asked)
-            attach_to(peer, lineage);
-    } else if (peer == uplink->parent) {
+    if (ancestors->n_ranks && ancestors->n_ranks < TREE_DEPTH_MAX &&
+        (peer->rank < oob->rank || ancestors->rooted) &&
+        !in_ancestors(ancestors->ranks, ancestors->n_ranks, oob->rank)) {
+        set_ancestors(oob, ancestors->ranks, ancestors->n_ranks, ancestors->rooted);
+        if (peer == parent_link->asked)
+            attach_to(peer, ancestors);
+    } else if (peer == parent_link->parent) {
         leave_parent(oob);
-        uplink_seek(oob, NULL);
+        parent_link_seek(oob, NULL);
     } else {
         control_signal(peer, WIRE__MESSAGE__BODY_DETACH);
-        uplink_take_reject(peer);
+        parent_link_take_reject(peer);
     }
 }
 
-void uplink_take_reject(struct peer *peer)
+void parent_link_take_reject(struct peer *peer)
 {
-    struct uplink *uplink = &peer->oob->job->uplink;
-    if (peer != uplink->asked)
+    struct parent_link *parent_link = &peer->oob->job->parent_link;
+    if (peer != parent_link->asked)
         return;
-    uplink->asked = NULL;
+    parent_link->asked = NULL;
     peer->member->rejected_until = oob_now(peer->oob) + REJECTION_TIME;
-    timer_soon(&uplink->timer);
+    timer_soon(&parent_link->timer);
 }
 
-void uplink_disconnected(struct peer *peer)
+void parent_link_disconnected(struct peer *peer)
 {
     struct oob *oob = peer->oob;
-    uplink_take_reject(peer);
-    if (peer != oob->job->uplink.parent)
+    parent_link_take_reject(peer);
+    if (peer != oob->job->parent_link.parent)
         return;
     leave_parent(oob);
     if (oob->failure || oob->said_goodbye)
         return;
-    uplink_seek(oob, news_status(oob, peer->number) == RH_OK ? peer : NULL);
-    oob->job->uplink.heard = peer->control->heard;
-    if (oob_now(oob) - peer->control->heard >= oob->platform->patience)
-        oob->job->uplink.widen_at = 0; /* after silence, the old parent gets no head start */
+    parent_link_seek(oob, membership_status(oob, peer->number) == RH_OK ? peer : NULL);
+    oob->job->parent_link.heard = peer->control->heard;
+    if (oob_now(oob) - peer->control->heard >= oob->platform->stall_timeout)
+        oob->job->parent_link.widen_at = 0; /* after silence, the old parent gets no head start */
 }
 
-void uplink_take_pong(struct peer *peer)
+void parent_link_take_pong(struct peer *peer)
 {
-    if (peer == peer->oob->job->uplink.parent)
-        peer->oob->job->uplink.unanswered = 0;
+    if (peer == peer->oob->job->parent_link.parent)
+        peer->oob->job->parent_link.unanswered = 0;
 }
 
 /* The kernel watches the parent's host; this watches its process. There is no way around a stopped root, so
@@ -150,19 +150,19 @@ void uplink_take_pong(struct peer *peer)
 static void beat(void *owner)
 {
     struct oob *oob = owner;
-    struct uplink *uplink = &oob->job->uplink;
-    struct peer *parent = uplink->parent;
-    if (parent->rank == news_root(oob))
+    struct parent_link *parent_link = &oob->job->parent_link;
+    struct peer *parent = parent_link->parent;
+    if (parent->rank == membership_root(oob))
         return;
-    if (uplink->unanswered++ < UNANSWERED_MAX) {
+    if (parent_link->unanswered++ < UNANSWERED_MAX) {
         control_signal(parent, WIRE__MESSAGE__BODY_PING);
-        timer_set(&uplink->heartbeat, oob_now(oob) + HEARTBEAT);
+        timer_set(&parent_link->heartbeat, oob_now(oob) + HEARTBEAT);
         return;
     }
     log_info(oob->log, "%s does not answer; looking for another parent", peer_name(parent).text);
     leave_parent(oob);
-    uplink_seek(oob, NULL);
-    uplink->avoided = parent;
+    parent_link_seek(oob, NULL);
+    parent_link->avoided = parent;
 }
 
 static void review(void *owner)
@@ -170,24 +170,24 @@ static void review(void *owner)
     struct oob *oob = owner;
     if (oob->failure || oob->said_goodbye)
         return;
-    if (news_root(oob) == oob->rank) {
-        uplink_stop(oob);
-        set_lineage(oob, oob->job->uplink.lineage, 0, true);
-    } else if (oob->job->uplink.searching) {
-        search_review(oob);
+    if (membership_root(oob) == oob->rank) {
+        parent_link_stop(oob);
+        set_ancestors(oob, oob->job->parent_link.ancestors, 0, true);
+    } else if (oob->job->parent_link.searching) {
+        reparent_review(oob);
     }
 }
 
-bool uplink_init(struct oob *oob)
+bool parent_link_init(struct oob *oob)
 {
-    struct uplink *uplink = &oob->job->uplink;
-    uplink->rooted = oob->rank == 0;
-    timer_init(&uplink->timer, &oob->timers, review, oob);
-    timer_init(&uplink->heartbeat, &oob->timers, beat, oob);
-    return rankset_init(&uplink->candidates, oob->size);
+    struct parent_link *parent_link = &oob->job->parent_link;
+    parent_link->rooted = oob->rank == 0;
+    timer_init(&parent_link->timer, &oob->timers, review, oob);
+    timer_init(&parent_link->heartbeat, &oob->timers, beat, oob);
+    return rankset_init(&parent_link->candidates, oob->size);
 }
 
-void uplink_free(struct oob *oob)
+void parent_link_free(struct oob *oob)
 {
-    rankset_free(&oob->job->uplink.candidates);
+    rankset_free(&oob->job->parent_link.candidates);
 }

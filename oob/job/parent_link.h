@@ -8,10 +8,10 @@
 
 #include "oob/job/tree.h"
 
-struct uplink {
+struct parent_link {
     struct peer *parent; /* NULL at the root and during a search */
-    uint32_t lineage[TREE_DEPTH_MAX];
-    size_t depth; /* of the ranks above this one, in `lineage` from the top down */
+    uint32_t ancestors[TREE_DEPTH_MAX];
+    size_t depth; /* of the ranks above this one, in `ancestors` from the top down */
     bool rooted;
     unsigned unanswered; /* heartbeats */
     struct timer heartbeat;
@@ -28,21 +28,21 @@ struct uplink {
     struct timer timer;
 };
 
-bool uplink_init(struct oob *oob);
-void uplink_free(struct oob *oob);
+bool parent_link_init(struct oob *oob);
+void parent_link_free(struct oob *oob);
 
 /* Begins a search, with `first` if that is not NULL. */
-void uplink_seek(struct oob *oob, struct peer *first);
+void parent_link_seek(struct oob *oob, struct peer *first);
 
 /* Ends all search and all need of a parent. */
-void uplink_stop(struct oob *oob);
+void parent_link_stop(struct oob *oob);
 
-bool uplink_may_adopt(const struct oob *oob, uint32_t rank);
+bool parent_link_may_adopt(const struct oob *oob, uint32_t rank);
 
 /* To one child, or with NULL to all. */
-void uplink_send_lineage(struct oob *oob, struct peer *child);
+void parent_link_send_ancestors(struct oob *oob, struct peer *child);
 
-void uplink_take_lineage(struct peer *peer, const Wire__Lineage *lineage);
-void uplink_take_reject(struct peer *peer);
-void uplink_take_pong(struct peer *peer);
-void uplink_disconnected(struct peer *peer);
+void parent_link_take_ancestors(struct peer *peer, const Wire__Ancestors *ancestors);
+void parent_link_take_reject(struct peer *peer);
+void parent_link_take_pong(struct peer *peer);
+void parent_link_disconnected(struct peer *peer);

@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Ranks that wait for a referral hear it too, though they are nobody's children yet. */
+/* Ranks that wait for a redirect hear it too, though they are nobody's children yet. */
 static void spread(struct oob *oob, const Wire__Message *message)
 {
     tree_send_down(oob, message, NULL);
     if (oob->joined)
         return;
     list_for_each (peer, &oob->peers->all, struct peer, node)
-        if (peer->member->in_lobby)
+        if (peer->member->awaits_redirect)
             control_send(peer, message);
 }
 
@@ -87,7 +87,7 @@ void tree_send_failure(struct oob *oob, const rh_error *cause)
 void tree_take_failure(struct peer *peer, const Wire__Failure *failure)
 {
     struct oob *oob = peer->oob;
-    if (!(peer->needs & (NEED_JOIN | NEED_UPLINK)))
+    if (!(peer->needs & (NEED_JOIN | NEED_PARENT_LINK)))
         return;
     rh_error cause;
     rh_status status = failure_status(failure->status);

@@ -14,7 +14,7 @@ struct machine {
     uint8_t cpus[HOST_CPU_BYTES];
 };
 
-static bool is_enrolling(const struct oob *oob)
+static bool is_registering(const struct oob *oob)
 {
     return oob->rank == 0 && !oob->joined && !oob->failure;
 }
@@ -49,13 +49,13 @@ static void refer(struct peer *peer)
 {
     struct oob *oob = peer->oob;
     uint32_t parent = tree_first_parent(oob, peer->rank);
-    peer->member->in_lobby = !rankset_has(&oob->job->registry.enrolled, parent);
-    if (peer->member->in_lobby)
+    peer->member->awaits_redirect = !rankset_has(&oob->job->registry.registered, parent);
+    if (peer->member->awaits_redirect)
         return;
-    Wire__Referral referral = WIRE__REFERRAL__INIT;
-    referral.radix = oob->job->tree.radix;
-    referral.parent = card_of(oob, parent);
-    control_send(peer, MESSAGE(REFERRAL, .referral = &referral));
+    Wire__Redirect redirect = WIRE__REDIRECT__INIT;
+    redirect.radix = oob->job->tree.radix;
+    redirect.parent = card_of(oob, parent);
+    control_send(peer, MESSAGE(REDIRECT, .redirect = &redirect));
 }
 
 /* Behind address translation, this may be the only address at which the others can call it. */
@@ -73,23 +73,23 @@ static void add_observed(struct peer *peer)
     card_free(card);
 }
 
-void registry_enrol(struct peer *peer, const Wire__Enrol *enrol)
+void registry_register(struct peer *peer, const Wire__Registration *registration)
 {
     struct oob *oob = peer->oob;
     if (oob->rank != 0 || !peer->card)
         return;
-    peer_take_card(peer, enrol->card);
+    peer_take_card(peer, registration->card);
     add_observed(peer);
-    rankset_add(&oob->job->registry.enrolled, peer->rank);
-    add_cpus(oob, peer->card, enrol->cpus.data, enrol->cpus.len);
+    rankset_add(&oob->job->registry.registered, peer->rank);
+    add_cpus(oob, peer->card, registration->cpus.data, registration->cpus.len);
     refer(peer);
-    if (peer->member->in_lobby)
+    if (peer->member->awaits_redirect)
         tree_send_waiting(peer);
 
     uint64_t first = (uint64_t)peer->rank * oob->job->tree.radix + 1;
     for (uint64_t rank = first; rank < MIN(first + oob->job->tree.radix, oob->size); rank++) {
         struct peer *child = peer_find(oob, (rh_peer)rank);
-        if (child && child->member->in_lobby)
+        if (child && child->member->awaits_redirect)
             refer(child);
     }
     registry_progress(oob);
@@ -116,13 +116,13 @@ enum claim registry_contest(struct peer *peer)
     control_need(peer, NEED_PROBE, !alive && !dead);
     if (!dead)
         return alive ? CLAIM_TWIN : CLAIM_PENDING;
-    rankset_remove(&peer->oob->job->registry.enrolled, peer->rank);
+    rankset_remove(&peer->oob->job->registry.registered, peer->rank);
     return CLAIM_GRANTED;
 }
 
 void registry_note(struct oob *oob, const rh_error *mistake)
 {
-    if (!is_enrolling(oob))
+    if (!is_registering(oob))
         return;
     free(oob->job->registry.note);
     oob->job->registry.note = strdup(mistake->message);
@@ -130,11 +130,11 @@ void registry_note(struct oob *oob, const rh_error *mistake)
 
 void registry_shed(struct oob *oob)
 {
-    int left = is_enrolling(oob) ? SHED_AT_ONCE : 0;
+    int left = is_registering(oob) ? SHED_AT_ONCE : 0;
     list_for_each (peer, &oob->peers->all, struct peer, node) {
         if (!left)
             return;
-        if (peer->member->in_lobby) {
+        if (peer->member->awaits_redirect) {
             control_drop(peer, 0);
             left--;
         }
@@ -144,8 +144,8 @@ void registry_shed(struct oob *oob)
 /* Those that have not called; or if all have, those that the tree does not hold. */
 static const struct rankset *missing(struct oob *oob)
 {
-    bool all_called = rankset_count(&oob->job->registry.enrolled) == oob->size;
-    rankset_copy(&oob->job->scratch, all_called ? &oob->job->tree.below : &oob->job->registry.enrolled);
+    bool all_called = rankset_count(&oob->job->registry.registered) == oob->size;
+    rankset_copy(&oob->job->scratch, all_called ? &oob->job->tree.below : &oob->job->registry.registered);
     rankset_invert(&oob->job->scratch);
     return &oob->job->scratch;
 }
@@ -155,7 +155,7 @@ void registry_explain(struct oob *oob, rh_error *why)
     tree_describe_waiting(missing(oob), oob->job->registry.note, why);
 }
 
-static bool count_crowds(struct oob *oob, Wire__Card **cards)
+static bool count_host_loads(struct oob *oob, Wire__Card **cards)
 {
     uint32_t size = oob->size;
     add_cpus(oob, oob->listening->card, oob->platform->host.cpus, HOST_CPU_BYTES);
@@ -165,8 +165,8 @@ static bool count_crowds(struct oob *oob, Wire__Card **cards)
     }
     for (uint32_t rank = 0; rank < size && !oob->failure; rank++) {
         const struct machine *machine = machine_of(oob, cards[rank]);
-        cards[rank]->crowd_ranks = machine->ranks;
-        cards[rank]->crowd_cpus = (uint32_t)host_cpu_count(machine->cpus);
+        cards[rank]->host_ranks = machine->ranks;
+        cards[rank]->host_cpus = (uint32_t)host_cpu_count(machine->cpus);
     }
     return !oob->failure;
 }
@@ -174,7 +174,7 @@ static bool count_crowds(struct oob *oob, Wire__Card **cards)
 static void start_job(struct oob *oob)
 {
     Wire__Card **cards = calloc(oob->size, sizeof(Wire__Card *));
-    struct blob *table = cards && count_crowds(oob, cards) ? table_build(cards, oob->size) : NULL;
+    struct blob *table = cards && count_host_loads(oob, cards) ? address_table_build(cards, oob->size) : NULL;
     if (table)
         join_take_table(oob, (ProtobufCBinaryData){table->length, table->bytes});
     else
@@ -187,7 +187,7 @@ static void review(void *owner)
 {
     struct oob *oob = owner;
     struct registry *registry = &oob->job->registry;
-    if (!is_enrolling(oob) || oob->job->join.phase != JOIN_GATHERING)
+    if (!is_registering(oob) || oob->job->join.phase != JOIN_GATHERING)
         return;
     nanos now = oob_now(oob);
     if (rankset_empty(missing(oob))) {
@@ -207,7 +207,7 @@ static void review(void *owner)
 
 void registry_progress(struct oob *oob)
 {
-    if (is_enrolling(oob))
+    if (is_registering(oob))
         timer_soon(&oob->job->registry.timer);
 }
 
@@ -216,9 +216,9 @@ bool registry_init(struct oob *oob)
     timer_init(&oob->job->registry.timer, &oob->timers, review, oob);
     if (oob->rank != 0)
         return true;
-    if (!rankset_init(&oob->job->registry.enrolled, oob->size))
+    if (!rankset_init(&oob->job->registry.registered, oob->size))
         return false;
-    rankset_add(&oob->job->registry.enrolled, 0);
+    rankset_add(&oob->job->registry.registered, 0);
     return true;
 }
 
@@ -228,6 +228,6 @@ void registry_free(struct oob *oob)
     for (struct machine *machine; (machine = map_next(&oob->job->registry.machines, &position));)
         free(machine);
     map_free(&oob->job->registry.machines);
-    rankset_free(&oob->job->registry.enrolled);
+    rankset_free(&oob->job->registry.registered);
     free(oob->job->registry.note);
 }

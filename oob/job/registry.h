@@ -13,7 +13,7 @@ struct oob;
 struct peer;
 
 struct registry {
-    struct rankset enrolled;
+    struct rankset registered;
     struct map machines;
     char *note; /* the last caller's mistake, which may be why a rank is missing */
     struct timer timer;
@@ -24,7 +24,7 @@ struct registry {
 bool registry_init(struct oob *oob);
 void registry_free(struct oob *oob);
 
-void registry_enrol(struct peer *peer, const Wire__Enrol *enrol);
+void registry_register(struct peer *peer, const Wire__Registration *registration);
 
 /* Another process claims this peer's rank. Asked again later, it has the result of a probe. */
 enum claim registry_contest(struct peer *peer);

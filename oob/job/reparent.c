@@ -14,35 +14,35 @@ static void add_candidate(struct oob *oob, uint32_t rank)
     struct peer *peer = peer_get(oob, rank);
     if (!peer)
         return;
-    rankset_add(&oob->job->uplink.candidates, rank);
-    control_need(peer, NEED_UPLINK, true);
+    rankset_add(&oob->job->parent_link.candidates, rank);
+    control_need(peer, NEED_PARENT_LINK, true);
 }
 
-void search_begin(struct oob *oob, struct peer *first)
+void reparent_begin(struct oob *oob, struct peer *first)
 {
-    struct uplink *uplink = &oob->job->uplink;
-    uplink->searching = true;
-    uplink->began = oob_now(oob);
-    uplink->heard = uplink->began;
-    uplink->widen_at = uplink->began + WIDEN_AFTER;
-    uplink->breadth = 1;
+    struct parent_link *parent_link = &oob->job->parent_link;
+    parent_link->searching = true;
+    parent_link->began = oob_now(oob);
+    parent_link->heard = parent_link->began;
+    parent_link->widen_at = parent_link->began + WIDEN_AFTER;
+    parent_link->breadth = 1;
     if (first)
         add_candidate(oob, first->rank);
-    timer_soon(&uplink->timer);
+    timer_soon(&parent_link->timer);
 }
 
-void search_end(struct oob *oob)
+void reparent_end(struct oob *oob)
 {
-    struct uplink *uplink = &oob->job->uplink;
-    if (uplink->asked && uplink->asked != uplink->parent)
-        control_signal(uplink->asked, WIRE__MESSAGE__BODY_DETACH);
-    uplink->searching = false;
-    uplink->asked = NULL;
-    uplink->avoided = NULL;
-    rankset_for_each (rank, &uplink->candidates) {
-        rankset_remove(&uplink->candidates, rank);
-        if (peer_find(oob, rank) != uplink->parent)
-            control_need(peer_find(oob, rank), NEED_UPLINK, false);
+    struct parent_link *parent_link = &oob->job->parent_link;
+    if (parent_link->asked && parent_link->asked != parent_link->parent)
+        control_signal(parent_link->asked, WIRE__MESSAGE__BODY_DETACH);
+    parent_link->searching = false;
+    parent_link->asked = NULL;
+    parent_link->avoided = NULL;
+    rankset_for_each (rank, &parent_link->candidates) {
+        rankset_remove(&parent_link->candidates, rank);
+        if (peer_find(oob, rank) != parent_link->parent)
+            control_need(peer_find(oob, rank), NEED_PARENT_LINK, false);
     }
 }
 
@@ -51,15 +51,16 @@ void search_end(struct oob *oob)
 /* Leaves the live ranks in the scratch set. */
 static const struct rankset *live_ranks(struct oob *oob)
 {
-    rankset_copy(&oob->job->scratch, &oob->job->news.gone);
+    rankset_copy(&oob->job->scratch, &oob->job->membership.gone);
     rankset_invert(&oob->job->scratch);
     return &oob->job->scratch;
 }
 
 static bool is_untried(const struct oob *oob, uint32_t rank)
 {
-    const struct uplink *uplink = &oob->job->uplink;
-    return !rankset_has(&uplink->candidates, rank) && !(uplink->avoided && uplink->avoided->rank == rank);
+    const struct parent_link *parent_link = &oob->job->parent_link;
+    return !rankset_has(&parent_link->candidates, rank) &&
+           !(parent_link->avoided && parent_link->avoided->rank == rank);
 }
 
 /* First the ancestors in a heap of the live ranks, which keeps the tree shallow and spreads the orphans; then
@@ -75,7 +76,7 @@ static uint32_t next_lower(struct oob *oob)
             return rankset_at(live, place);
     }
     for (uint32_t rank = rankset_next(live, 0); rank < oob->rank; rank = rankset_next(live, rank + 1))
-        if (!rankset_has(&oob->job->uplink.candidates, rank))
+        if (!rankset_has(&oob->job->parent_link.candidates, rank))
             return rank;
     return oob->size;
 }
@@ -85,7 +86,7 @@ static void add_any(struct oob *oob)
 {
     live_ranks(oob);
     rankset_subtract(&oob->job->scratch, &oob->job->tree.below);
-    rankset_subtract(&oob->job->scratch, &oob->job->uplink.candidates);
+    rankset_subtract(&oob->job->scratch, &oob->job->parent_link.candidates);
     uint32_t count = rankset_count(&oob->job->scratch);
     uint32_t chance = 0;
     oob->platform->calls->random(oob->platform, &chance, sizeof chance);
@@ -105,8 +106,8 @@ struct survey {
 static struct survey survey_candidates(struct oob *oob, nanos now)
 {
     struct survey survey = {0};
-    rankset_subtract(&oob->job->uplink.candidates, &oob->job->news.gone);
-    rankset_for_each (rank, &oob->job->uplink.candidates) {
+    rankset_subtract(&oob->job->parent_link.candidates, &oob->job->membership.gone);
+    rankset_for_each (rank, &oob->job->parent_link.candidates) {
         struct peer *peer = peer_find(oob, rank);
         bool dead = dial_proves_death(peer->control);
         bool hopeful = !dead && now >= peer->member->rejected_until;
@@ -124,15 +125,15 @@ static struct survey survey_candidates(struct oob *oob, nanos now)
 
 static void widen(struct oob *oob, const struct survey *survey, nanos now)
 {
-    struct uplink *uplink = &oob->job->uplink;
-    bool be_patient = survey->host_answers && now < uplink->began + ANSWER_TIME;
-    bool due = now >= uplink->widen_at && !be_patient;
+    struct parent_link *parent_link = &oob->job->parent_link;
+    bool be_patient = survey->host_answers && now < parent_link->began + ANSWER_TIME;
+    bool due = now >= parent_link->widen_at && !be_patient;
     if (due) {
-        uplink->breadth = MIN(2 * uplink->breadth, BREADTH_MAX);
-        uplink->widen_at = now + WIDEN_AFTER;
+        parent_link->breadth = MIN(2 * parent_link->breadth, BREADTH_MAX);
+        parent_link->widen_at = now + WIDEN_AFTER;
     }
     uint32_t hopeful = survey->hopeful;
-    for (uint32_t rank; hopeful < uplink->breadth && (rank = next_lower(oob)) < oob->size; hopeful++)
+    for (uint32_t rank; hopeful < parent_link->breadth && (rank = next_lower(oob)) < oob->size; hopeful++)
         add_candidate(oob, rank);
     if (!hopeful || (due && hopeful < 2 * BREADTH_MAX))
         add_any(oob);
@@ -143,15 +144,15 @@ static void widen(struct oob *oob, const struct survey *survey, nanos now)
 static void take_over(struct oob *oob, enum fate fate)
 {
     for (uint32_t rank = 0; rank < oob->rank; rank++)
-        news_declare(oob, rank, fate);
+        membership_declare(oob, rank, fate);
 }
 
 static void give_up(struct oob *oob)
 {
-    struct peer *root = peer_get(oob, news_root(oob));
+    struct peer *root = peer_get(oob, membership_root(oob));
     rh_error cause;
     error_set(&cause, RH_PEER_UNREACHABLE, "cannot reach %s, nor most of the job, after %g s",
-              peer_label(oob, news_root(oob)).text, clock_seconds(oob->settings->timeouts.peer));
+              peer_label(oob, membership_root(oob)).text, clock_seconds(oob->settings->timeouts.peer));
     if (root)
         dial_explain(root->control, &cause);
     tree_send_failure(oob, &cause);
@@ -162,18 +163,18 @@ static void give_up(struct oob *oob)
 
 static void judge(struct oob *oob, const struct survey *survey, nanos now)
 {
-    struct uplink *uplink = &oob->job->uplink;
-    uint32_t live = oob->size - rankset_count(&oob->job->news.gone);
-    uint32_t lower = oob->rank - rankset_count_below(&oob->job->news.gone, oob->rank);
-    if (survey->lower_dead == lower && now >= uplink->began + DEATH_GRACE) {
+    struct parent_link *parent_link = &oob->job->parent_link;
+    uint32_t live = oob->size - rankset_count(&oob->job->membership.gone);
+    uint32_t lower = oob->rank - rankset_count_below(&oob->job->membership.gone, oob->rank);
+    if (survey->lower_dead == lower && now >= parent_link->began + DEATH_GRACE) {
         take_over(oob, FATE_DIED);
         return;
     }
-    uplink->heard = MAX(uplink->heard, survey->lower_heard);
+    parent_link->heard = MAX(parent_link->heard, survey->lower_heard);
     if (survey->lower_answers)
-        uplink->heard = MAX(uplink->heard, now - oob->platform->patience);
-    nanos deadline =
-        MAX(uplink->heard + oob->settings->timeouts.peer + SILENCE_GRACE, uplink->began + SEARCH_TIME_MIN);
+        parent_link->heard = MAX(parent_link->heard, now - oob->platform->stall_timeout);
+    nanos deadline = MAX(parent_link->heard + oob->settings->timeouts.peer + SILENCE_GRACE,
+                         parent_link->began + SEARCH_TIME_MIN);
     if (now < deadline)
         return;
     if (2 * rankset_count(&oob->job->tree.below) > live)
@@ -185,22 +186,22 @@ static void judge(struct oob *oob, const struct survey *survey, nanos now)
 static void ask(struct peer *candidate, nanos now)
 {
     struct oob *oob = candidate->oob;
-    oob->job->uplink.asked = candidate;
-    oob->job->uplink.asked_at = now;
+    oob->job->parent_link.asked = candidate;
+    oob->job->parent_link.asked_at = now;
     Wire__Attach attach = WIRE__ATTACH__INIT;
     attach.joined = oob->joined;
     attach.fences = oob->job->fence.ended;
     control_send(candidate, MESSAGE(ATTACH, .attach = &attach));
 }
 
-void search_review(struct oob *oob)
+void reparent_review(struct oob *oob)
 {
-    struct uplink *uplink = &oob->job->uplink;
+    struct parent_link *parent_link = &oob->job->parent_link;
     nanos now = oob_now(oob);
-    timer_hasten(&uplink->timer, now + RECHECK);
-    if (uplink->asked && now >= uplink->asked_at + ANSWER_TIME)
-        control_drop(uplink->asked, 0); /* it has stopped; the next connection stalls until it goes on */
-    if (uplink->asked)
+    timer_hasten(&parent_link->timer, now + RECHECK);
+    if (parent_link->asked && now >= parent_link->asked_at + ANSWER_TIME)
+        control_drop(parent_link->asked, 0); /* it has stopped; the next connection stalls until it goes on */
+    if (parent_link->asked)
         return;
 
     struct survey survey = survey_candidates(oob, now);

@@ -5,8 +5,8 @@
 struct oob;
 struct peer;
 
-void search_begin(struct oob *oob, struct peer *first);
-void search_review(struct oob *oob);
+void reparent_begin(struct oob *oob, struct peer *first);
+void reparent_review(struct oob *oob);
 
 /* Lets go of every candidate but the parent. */
-void search_end(struct oob *oob);
+void reparent_end(struct oob *oob);

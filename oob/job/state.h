@@ -41,9 +41,9 @@ struct job_state {
     struct join join;
     struct registry registry;
     struct tree tree;
-    struct uplink uplink;
-    struct news news;
-    struct rollcall rollcall;
+    struct parent_link parent_link;
+    struct membership_state membership;
+    struct failure_detector failure_detector;
     struct fence fence;
     struct leave leave;
     struct aborting aborting;
@@ -52,7 +52,7 @@ struct job_state {
 
 struct job_peer {
     struct child *child;  /* NULL unless it is one */
-    bool in_lobby;        /* it waits for a referral */
+    bool awaits_redirect; /* it waits for a redirect */
     nanos rejected_until; /* it would not be this rank's parent */
     nanos contested_at;   /* when another process claimed its rank */
     nanos missing_since;  /* from the tree, while the root probes it */

@@ -45,11 +45,11 @@ void tree_send_down(struct oob *oob, const Wire__Message *message, const struct 
 void tree_report(struct oob *oob)
 {
     struct tree *tree = &oob->job->tree;
-    news_send_up(oob);
+    membership_send_up(oob);
     Wire__Subtree subtree = WIRE__SUBTREE__INIT;
     subtree.ranks = oob_pack_ranks(oob, &tree->below);
     subtree.silent_ms = (uint32_t)(tree->silence / MILLISECOND);
-    control_send(oob->job->uplink.parent, MESSAGE(SUBTREE, .subtree = &subtree));
+    control_send(oob->job->parent_link.parent, MESSAGE(SUBTREE, .subtree = &subtree));
     free(subtree.ranks.data);
     rankset_copy(&tree->reported, &tree->below);
     tree->silence = 0;
@@ -59,7 +59,7 @@ void tree_report(struct oob *oob)
 static void review(void *owner)
 {
     struct oob *oob = owner;
-    if (oob->job->uplink.parent && !rankset_equal(&oob->job->tree.below, &oob->job->tree.reported))
+    if (oob->job->parent_link.parent && !rankset_equal(&oob->job->tree.below, &oob->job->tree.reported))
         tree_report(oob);
 }
 
@@ -70,15 +70,15 @@ void tree_changed(struct oob *oob)
     list_for_each (child, &tree->children, struct child, node)
         rankset_unite(&tree->below, &child->below);
     rankset_add(&tree->below, oob->rank);
-    rankset_subtract(&tree->below, &oob->job->news.gone);
-    rankset_subtract(&tree->reported, &oob->job->news.gone);
+    rankset_subtract(&tree->below, &oob->job->membership.gone);
+    rankset_subtract(&tree->reported, &oob->job->membership.gone);
 
     bool gathering = !oob->joined && rankset_within(&tree->reported, &tree->below) &&
                      rankset_count(&tree->below) < first_subtree_size(oob);
     timer_hasten(&tree->timer, gathering ? oob_now(oob) + GATHER_TIME : 0);
     registry_progress(oob);
-    timer_soon(&oob->job->uplink.timer);
-    timer_soon(&oob->job->rollcall.timer);
+    timer_soon(&oob->job->parent_link.timer);
+    timer_soon(&oob->job->failure_detector.timer);
     timer_soon(&oob->job->fence.timer);
     leave_progress(oob);
 }
@@ -122,31 +122,31 @@ static void doubt_former_relay(struct peer *peer)
             continue;
         rankset_clear(&child->below);
         rankset_add(&child->below, child->peer->rank);
-        control_signal(child->peer, WIRE__MESSAGE__BODY_RECOUNT);
+        control_signal(child->peer, WIRE__MESSAGE__BODY_RESYNC);
     }
 }
 
-void tree_take_recount(struct peer *peer)
+void tree_take_resync(struct peer *peer)
 {
-    if (peer == peer->oob->job->uplink.parent)
+    if (peer == peer->oob->job->parent_link.parent)
         tree_report(peer->oob);
 }
 
 void tree_take_attach(struct peer *peer, const Wire__Attach *attach)
 {
     struct oob *oob = peer->oob;
-    if (!uplink_may_adopt(oob, peer->rank) || (attach->joined && !oob->joined)) {
+    if (!parent_link_may_adopt(oob, peer->rank) || (attach->joined && !oob->joined)) {
         control_signal(peer, WIRE__MESSAGE__BODY_REJECT);
         return;
     }
     if (!add_child(peer))
         return;
     doubt_former_relay(peer);
-    uplink_send_lineage(oob, peer);
+    parent_link_send_ancestors(oob, peer);
     if (oob->joined && !attach->joined)
         join_send_table(peer);
     fence_catch_up(peer, attach->fences);
-    news_send_all(peer);
+    membership_send_all(peer);
     tree_send_waiting(peer);
     tree_changed(oob);
 }

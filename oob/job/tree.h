@@ -49,7 +49,7 @@ void tree_changed(struct oob *oob);
 void tree_report(struct oob *oob);
 
 void tree_take_attach(struct peer *peer, const Wire__Attach *attach);
-void tree_take_recount(struct peer *peer);
+void tree_take_resync(struct peer *peer);
 void tree_take_subtree(struct peer *peer, const Wire__Subtree *subtree);
 
 /* Does nothing if the peer is no child. */

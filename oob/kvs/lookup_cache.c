@@ -14,7 +14,7 @@
 struct retry {
     struct list node;
     struct oob *oob;
-    uint64_t ticket; /* of its question */
+    uint64_t request_id; /* of its question */
     rh_peer owner;
     nanos began;
     nanos asked_at;
@@ -30,7 +30,7 @@ static struct map_key key_of(rh_peer owner, const char *name)
 
 static struct retry *find(const struct oob *oob, rh_peer owner, const char *name)
 {
-    struct retry *retry = map_get(&oob->kvs->retries.by_name, key_of(owner, name));
+    struct retry *retry = map_get(&oob->kvs->lookup_cache.by_name, key_of(owner, name));
     return retry && !strcmp(retry->name, name) ? retry : NULL;
 }
 
@@ -43,8 +43,8 @@ static void tell_due(const struct oob *oob)
 static void retry_end(struct retry *retry)
 {
     tell_due(retry->oob);
-    oob_lookup_cancel(retry->oob, retry->ticket);
-    map_remove(&retry->oob->kvs->retries.by_name, key_of(retry->owner, retry->name));
+    oob_lookup_cancel(retry->oob, retry->request_id);
+    map_remove(&retry->oob->kvs->lookup_cache.by_name, key_of(retry->owner, retry->name));
     list_remove(&retry->node);
     blob_release(retry->answer);
     free(retry);
@@ -52,18 +52,18 @@ static void retry_end(struct retry *retry)
 
 static void set_answer(struct retry *retry, struct blob *answer, uint64_t version)
 {
-    struct retries *retries = &retry->oob->kvs->retries;
+    struct lookup_cache *lookup_cache = &retry->oob->kvs->lookup_cache;
     if (!answer != !retry->answer) {
         tell_due(retry->oob);
         list_remove(&retry->node);
-        list_append(answer ? &retries->answered : &retries->unanswered, &retry->node);
+        list_append(answer ? &lookup_cache->answered : &lookup_cache->unanswered, &retry->node);
     }
     blob_release(retry->answer);
     retry->answer = answer;
     retry->version = version;
 }
 
-static void take_answer(void *user, uint64_t ticket, struct oob_value value, const rh_error *why)
+static void take_answer(void *user, uint64_t request_id, struct oob_value value, const rh_error *why)
 {
     struct retry *retry = user;
     struct blob *answer = why->status == RH_OK ? blob_copy(value.data, value.length) : NULL;
@@ -72,8 +72,8 @@ static void take_answer(void *user, uint64_t ticket, struct oob_value value, con
     if (abandoned || (!answer && why->status != RH_NOT_FOUND))
         retry_end(retry);
     else
-        values_ask(retry->oob, (struct finder){take_answer, retry, true}, ticket, retry->owner, retry->name,
-                   value.version);
+        values_ask(retry->oob, (struct lookup_callback){take_answer, retry, true}, request_id, retry->owner,
+                   retry->name, value.version);
 }
 
 static bool end_first_after(struct list *list, nanos term)
@@ -85,28 +85,30 @@ static bool end_first_after(struct list *list, nanos term)
     return true;
 }
 
-static bool make_room(struct retries *retries)
+static bool make_room(struct lookup_cache *lookup_cache)
 {
-    return retries->by_name.count < RETRIES_MAX || end_first_after(&retries->unanswered, UNANSWERED_TERM) ||
-           end_first_after(&retries->answered, ANSWERED_TERM);
+    return lookup_cache->by_name.count < LOOKUP_CACHE_MAX ||
+           end_first_after(&lookup_cache->unanswered, UNANSWERED_TERM) ||
+           end_first_after(&lookup_cache->answered, ANSWERED_TERM);
 }
 
 /* Takes over the lookup's question, unless it gives false. */
-static bool retry_begin(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name)
+static bool retry_begin(struct oob *oob, uint64_t request_id, rh_peer owner, const char *name)
 {
-    struct retries *retries = &oob->kvs->retries;
-    if (map_get(&retries->by_name, key_of(owner, name)) || !make_room(retries))
+    struct lookup_cache *lookup_cache = &oob->kvs->lookup_cache;
+    if (map_get(&lookup_cache->by_name, key_of(owner, name)) || !make_room(lookup_cache))
         return false;
     struct retry *retry = malloc(sizeof *retry + strlen(name) + 1);
-    if (!retry || !map_put(&retries->by_name, key_of(owner, name), retry)) {
+    if (!retry || !map_put(&lookup_cache->by_name, key_of(owner, name), retry)) {
         free(retry);
         return false;
     }
     nanos now = oob_now(oob);
-    *retry = (struct retry){.oob = oob, .ticket = ticket, .owner = owner, .began = now, .asked_at = now};
+    *retry =
+        (struct retry){.oob = oob, .request_id = request_id, .owner = owner, .began = now, .asked_at = now};
     memcpy(retry->name, name, strlen(name) + 1);
-    list_append(&retries->unanswered, &retry->node);
-    values_divert(oob, ticket, (struct finder){take_answer, retry, true});
+    list_append(&lookup_cache->unanswered, &retry->node);
+    values_divert(oob, request_id, (struct lookup_callback){take_answer, retry, true});
     return true;
 }
 
@@ -114,36 +116,36 @@ static bool retry_begin(struct oob *oob, uint64_t ticket, rh_peer owner, const c
 static bool is_in_touch(const struct oob *oob, rh_peer owner)
 {
     const struct peer *asked = owner == RH_ANY_PEER ? oob->kvs->server : peer_find(oob, owner);
-    return asked && !asked->routing->stalled && (!asked->association || asked->connection);
+    return asked && !asked->routing->stalled && (!asked->session || asked->connection);
 }
 
-bool oob_lookup_time_out(struct oob *oob, uint64_t ticket, rh_peer owner, const char *name)
+bool oob_lookup_time_out(struct oob *oob, uint64_t request_id, rh_peer owner, const char *name)
 {
-    if (!values_is_asking(oob, ticket))
+    if (!values_is_asking(oob, request_id))
         return false;
     struct retry *retry = find(oob, owner, name);
-    if (!retry && retry_begin(oob, ticket, owner, name))
+    if (!retry && retry_begin(oob, request_id, owner, name))
         return true;
-    oob_lookup_cancel(oob, ticket);
+    oob_lookup_cancel(oob, request_id);
     if (!retry)
         return false;
     retry->asked_at = oob_now(oob);
     if (!retry->answer || !is_in_touch(oob, owner))
         return !retry->answer;
     struct oob_value value = {retry->answer->bytes, retry->answer->length, retry->version};
-    oob->callbacks.found(oob->callbacks.user, ticket, value, &(rh_error){RH_OK, ""});
+    oob->callbacks.found(oob->callbacks.user, request_id, value, &(rh_error){RH_OK, ""});
     retry_end(retry);
     return false;
 }
 
-void retries_drop(struct oob *oob, rh_peer owner, const char *name)
+void lookup_cache_drop(struct oob *oob, rh_peer owner, const char *name)
 {
     struct retry *retry = find(oob, owner, name);
     if (retry)
         retry_end(retry);
 }
 
-void retries_doubt(struct oob *oob, rh_peer owner, const char *name, uint64_t version)
+void lookup_cache_doubt(struct oob *oob, rh_peer owner, const char *name, uint64_t version)
 {
     struct retry *retry = find(oob, owner, name);
     if (retry && retry->version != version)
@@ -152,35 +154,35 @@ void retries_doubt(struct oob *oob, rh_peer owner, const char *name, uint64_t ve
 
 static void drop_between(struct oob *oob, rh_peer first, rh_peer last)
 {
-    struct list *lists[] = {&oob->kvs->retries.unanswered, &oob->kvs->retries.answered};
+    struct list *lists[] = {&oob->kvs->lookup_cache.unanswered, &oob->kvs->lookup_cache.answered};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_for_each (retry, lists[i], struct retry, node)
             if (retry->owner >= first && retry->owner <= last)
                 retry_end(retry);
 }
 
-void retries_drop_for_server(struct oob *oob)
+void lookup_cache_drop_for_server(struct oob *oob)
 {
     drop_between(oob, RH_ANY_PEER, RH_ANY_PEER);
 }
 
-void retries_drop_for_ranks(struct oob *oob)
+void lookup_cache_drop_for_ranks(struct oob *oob)
 {
     drop_between(oob, 0, (rh_peer)oob->size - 1);
 }
 
-void retries_init(struct oob *oob)
+void lookup_cache_init(struct oob *oob)
 {
-    list_init(&oob->kvs->retries.unanswered);
-    list_init(&oob->kvs->retries.answered);
+    list_init(&oob->kvs->lookup_cache.unanswered);
+    list_init(&oob->kvs->lookup_cache.answered);
 }
 
-void retries_free(struct oob *oob)
+void lookup_cache_free(struct oob *oob)
 {
     size_t position = 0;
-    for (struct retry *retry; (retry = map_next(&oob->kvs->retries.by_name, &position));) {
+    for (struct retry *retry; (retry = map_next(&oob->kvs->lookup_cache.by_name, &position));) {
         blob_release(retry->answer);
         free(retry);
     }
-    map_free(&oob->kvs->retries.by_name);
+    map_free(&oob->kvs->lookup_cache.by_name);
 }

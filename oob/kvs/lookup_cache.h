@@ -10,20 +10,20 @@
 
 struct oob;
 
-enum { RETRIES_MAX = 1024 };
+enum { LOOKUP_CACHE_MAX = 1024 };
 
-struct retries {
+struct lookup_cache {
     struct map by_name;
     struct list unanswered; /* both in the order of joining */
     struct list answered;
 };
 
-void retries_init(struct oob *oob);
-void retries_free(struct oob *oob);
+void lookup_cache_init(struct oob *oob);
+void lookup_cache_free(struct oob *oob);
 
 /* These drop what is known, since something that this process has seen or done may be newer: of one value;
  * of one value unless it has this version; of the server's values; and of the ranks' values. */
-void retries_drop(struct oob *oob, rh_peer owner, const char *name);
-void retries_doubt(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
-void retries_drop_for_server(struct oob *oob);
-void retries_drop_for_ranks(struct oob *oob);
+void lookup_cache_drop(struct oob *oob, rh_peer owner, const char *name);
+void lookup_cache_doubt(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
+void lookup_cache_drop_for_server(struct oob *oob);
+void lookup_cache_drop_for_ranks(struct oob *oob);

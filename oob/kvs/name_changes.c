@@ -9,7 +9,7 @@ enum { BACKLOG_MAX = 48 * 1024 * 1024 };
 /* One call of oob_await_server(). One that waits for all changes has the number 0. */
 struct waiter {
     struct list node;
-    uint64_t ticket;
+    uint64_t request_id;
     uint64_t number;
     char name[];
 };
@@ -18,27 +18,27 @@ static const rh_error no_error;
 
 /* ---- Waiters ---- */
 
-static void report(struct oob *oob, uint64_t ticket, const rh_error *why)
+static void report(struct oob *oob, uint64_t request_id, const rh_error *why)
 {
-    oob->callbacks.done(oob->callbacks.user, ticket, RH_ANY_PEER, why);
+    oob->callbacks.done(oob->callbacks.user, request_id, RH_ANY_PEER, why);
 }
 
 static void waiter_end(struct oob *oob, struct waiter *waiter, const rh_error *why)
 {
     list_remove(&waiter->node);
-    report(oob, waiter->ticket, why);
+    report(oob, waiter->request_id, why);
     free(waiter);
 }
 
-void oob_await_server(struct oob *oob, uint64_t ticket, const char *name)
+void oob_await_server(struct oob *oob, uint64_t request_id, const char *name)
 {
     bool waits = server_is_wanted(oob) && !oob->failure && (*name || changes_are_unanswered(oob));
     struct waiter *waiter = waits ? oob_allocate(oob, sizeof *waiter + strlen(name) + 1) : NULL;
     if (!waiter) {
-        report(oob, ticket, oob->failure ? oob->failure : &no_error);
+        report(oob, request_id, oob->failure ? oob->failure : &no_error);
         return;
     }
-    waiter->ticket = ticket;
+    waiter->request_id = request_id;
     waiter->number = *name ? oob->kvs->changes.last_made : 0;
     memcpy(waiter->name, name, strlen(name) + 1);
     list_append(&oob->kvs->changes.waiters, &waiter->node);
@@ -85,7 +85,7 @@ static void send_change(struct oob *oob, struct change *change)
     entry.made_at = change->made_at;
     entry.repeated = change->sent;
     entry.stamp = change->stamp;
-    flows_send(oob->kvs->server, LETTER(ENTRY, .entry = &entry));
+    flows_send(oob->kvs->server, ROUTED(ENTRY, .entry = &entry));
     change->sent = true;
     change->answered = false;
     oob->kvs->changes.in_flight++;
@@ -94,7 +94,7 @@ static void send_change(struct oob *oob, struct change *change)
 static void limit_backlog(struct peer *server)
 {
     const struct flow *flow = &server->routing->flows[LANE_OWN];
-    if (flow->queued - flow->acknowledged <= BACKLOG_MAX || !server->association)
+    if (flow->queued - flow->acknowledged <= BACKLOG_MAX || !server->session)
         return;
     rh_error why;
     error_set(&why, RH_PEER_ABORTED, "%s: %s is too far behind with the published values", server->oob->label,
@@ -102,7 +102,7 @@ static void limit_backlog(struct peer *server)
     peer_end(server, &why);
 }
 
-/* A value that is not kept goes with the association, so its withdrawal needs no repeating. */
+/* A value that is not kept goes with the session, so its withdrawal needs no repeating. */
 void change_make(struct oob *oob, struct change *change)
 {
     if (!server_is_wanted(oob))
@@ -150,7 +150,7 @@ static void describe(const struct peer *server, const Wire__EntryResult *result,
         error_clear(why);
     else if (result->fate == WIRE__ENTRY_FATE__NO_ROOM)
         error_set(why, RH_LIMIT, "%s: %s did not keep \"%s\": a server holds at most %d MiB of values", label,
-                  peer_name(server).text, result->name, DIRECTORY_BYTES_MAX >> 20);
+                  peer_name(server).text, result->name, NAME_SERVER_BYTES_MAX >> 20);
     else
         error_set(why, RH_LIMIT,
                   "%s: %s refused a change of \"%s\" that an outage had delayed: it can no longer tell "
@@ -212,7 +212,7 @@ bool changes_are_unanswered(const struct oob *oob)
 
 bool server_is_wanted(const struct oob *oob)
 {
-    return oob->settings->server && strcmp(oob->plan->job, SERVER_JOB) != 0;
+    return oob->settings->server && strcmp(oob->info->job, SERVER_JOB) != 0;
 }
 
 bool server_keeps_values(const struct oob *oob)

@@ -12,8 +12,8 @@ enum { UNREAD_BYTES_MAX = 128 * 1024 * 1024 };
 struct topic {
     struct list entries; /* by stamp */
     struct {
-        uint64_t author; /* an incarnation */
-        uint64_t number; /* 0 if there has been none */
+        uint64_t publisher; /* an incarnation */
+        uint64_t number;    /* 0 if there has been none */
         nanos stamp;
     } kept; /* the last change to the kept value */
     struct list in_tombstones;
@@ -38,20 +38,20 @@ static struct map_key key_of(const char *name)
     return map_key(bytes_hash(name, strlen(name)), strlen(name));
 }
 
-const Wire__Value *directory_find(const struct oob *oob, const char *name)
+const Wire__Value *name_server_find(const struct oob *oob, const char *name)
 {
-    struct topic *topic = map_get(&oob->kvs->directory.topics, key_of(name));
+    struct topic *topic = map_get(&oob->kvs->name_server.topics, key_of(name));
     struct entry *latest = topic ? list_last(&topic->entries, struct entry, in_topic) : NULL;
     return latest ? &latest->value : NULL;
 }
 
 static struct topic *topic_for(struct oob *oob, const char *name)
 {
-    struct topic *topic = map_get(&oob->kvs->directory.topics, key_of(name));
+    struct topic *topic = map_get(&oob->kvs->name_server.topics, key_of(name));
     if (topic)
         return topic;
     topic = calloc(1, sizeof *topic + strlen(name) + 1);
-    if (!topic || !map_put(&oob->kvs->directory.topics, key_of(name), topic)) {
+    if (!topic || !map_put(&oob->kvs->name_server.topics, key_of(name), topic)) {
         free(topic);
         oob_out_of_memory(oob);
         return NULL;
@@ -62,35 +62,35 @@ static struct topic *topic_for(struct oob *oob, const char *name)
     return topic;
 }
 
-static void free_if_unused(struct directory *directory, struct topic *topic)
+static void free_if_unused(struct name_server *name_server, struct topic *topic)
 {
     if (list_empty(&topic->entries) && list_empty(&topic->in_tombstones))
-        free(map_remove(&directory->topics, key_of(topic->name)));
+        free(map_remove(&name_server->topics, key_of(topic->name)));
 }
 
 static void topic_changed(struct oob *oob, struct topic *topic)
 {
-    values_announce(oob, topic->name, true, directory_find(oob, topic->name));
-    free_if_unused(&oob->kvs->directory, topic);
+    values_announce(oob, topic->name, true, name_server_find(oob, topic->name));
+    free_if_unused(&oob->kvs->name_server, topic);
 }
 
-static void remove_tombstone(struct directory *directory, struct topic *topic)
+static void remove_tombstone(struct name_server *name_server, struct topic *topic)
 {
-    directory->tombstone_count -= !list_empty(&topic->in_tombstones);
+    name_server->tombstone_count -= !list_empty(&topic->in_tombstones);
     list_remove(&topic->in_tombstones);
 }
 
-static void add_tombstone(struct directory *directory, struct topic *topic)
+static void add_tombstone(struct name_server *name_server, struct topic *topic)
 {
-    if (directory->tombstone_count == TOMBSTONES_MAX) {
-        struct topic *oldest = list_first(&directory->tombstones, struct topic, in_tombstones);
-        directory->horizon = MAX(directory->horizon, oldest->kept.stamp);
+    if (name_server->tombstone_count == TOMBSTONES_MAX) {
+        struct topic *oldest = list_first(&name_server->tombstones, struct topic, in_tombstones);
+        name_server->horizon = MAX(name_server->horizon, oldest->kept.stamp);
         oldest->kept.number = 0;
-        remove_tombstone(directory, oldest);
-        free_if_unused(directory, oldest);
+        remove_tombstone(name_server, oldest);
+        free_if_unused(name_server, oldest);
     }
-    list_append(&directory->tombstones, &topic->in_tombstones);
-    directory->tombstone_count++;
+    list_append(&name_server->tombstones, &topic->in_tombstones);
+    name_server->tombstone_count++;
 }
 
 /* ---- Entries ---- */
@@ -128,12 +128,12 @@ static void add_entry(struct peer *member, struct topic *topic, const Wire__Entr
     list_init(&entry->in_owner);
     if (!wire->kept)
         list_append(&member->kvs->entries, &entry->in_owner);
-    oob->kvs->directory.bytes += cost_of(wire->data.len);
+    oob->kvs->name_server.bytes += cost_of(wire->data.len);
 }
 
 static void entry_free(struct oob *oob, struct entry *entry)
 {
-    oob->kvs->directory.bytes -= cost_of(entry->value.data.len);
+    oob->kvs->name_server.bytes -= cost_of(entry->value.data.len);
     list_remove(&entry->in_topic);
     list_remove(&entry->in_owner);
     free(entry);
@@ -146,7 +146,7 @@ static bool has_room(const struct peer *member, const Wire__Entry *wire, const s
     size_t needed = wire->withdrawn ? 0 : cost_of(wire->data.len);
     bool is_uri = !wire->number && !wire->kept && list_empty(&member->kvs->entries);
     return is_uri || needed <= freed ||
-           member->oob->kvs->directory.bytes - freed + needed <= DIRECTORY_BYTES_MAX;
+           member->oob->kvs->name_server.bytes - freed + needed <= NAME_SERVER_BYTES_MAX;
 }
 
 /* A change is never older than the one that it replaces, so this may raise the stamp. */
@@ -156,7 +156,7 @@ static Wire__EntryFate apply(struct peer *member, struct topic *topic, const Wir
     if (!has_room(member, wire, old)) {
         rh_error why;
         error_set(&why, RH_LIMIT, "refused a value from %s: a server holds at most %d MiB",
-                  peer_name(member).text, DIRECTORY_BYTES_MAX >> 20);
+                  peer_name(member).text, NAME_SERVER_BYTES_MAX >> 20);
         callers_complain(member->oob, &why);
         return WIRE__ENTRY_FATE__NO_ROOM;
     }
@@ -174,58 +174,58 @@ static Wire__EntryFate apply(struct peer *member, struct topic *topic, const Wir
 /* So that it does not bring that value back to a server that has restarted. */
 static void tell_replaced(struct oob *oob, struct topic *topic)
 {
-    const struct author *author = author_find(oob, topic->kept.author);
+    const struct publisher *publisher = publisher_find(oob, topic->kept.publisher);
     Wire__EntryResult notice = WIRE__ENTRY_RESULT__INIT;
     notice.name = topic->name;
     notice.number = topic->kept.number;
-    if (author && author->peer && list_empty(&topic->in_tombstones))
-        flows_send(author->peer, LETTER(REPLACED, .replaced = &notice));
+    if (publisher && publisher->peer && list_empty(&topic->in_tombstones))
+        flows_send(publisher->peer, ROUTED(REPLACED, .replaced = &notice));
 }
 
-static Wire__EntryFate apply_kept(const struct author *author, struct topic *topic, const Wire__Entry *wire,
-                                  nanos *stamp)
+static Wire__EntryFate apply_kept(const struct publisher *publisher, struct topic *topic,
+                                  const Wire__Entry *wire, nanos *stamp)
 {
-    struct oob *oob = author->peer->oob;
-    bool by_other = topic->kept.number && topic->kept.author != author->incarnation;
+    struct oob *oob = publisher->peer->oob;
+    bool by_other = topic->kept.number && topic->kept.publisher != publisher->incarnation;
     if (topic->kept.number && !by_other && topic->kept.number == wire->number) {
         *stamp = topic->kept.stamp;
         return WIRE__ENTRY_FATE__APPLIED;
     }
     Wire__EntryFate fate;
-    if (author_may_repeat(author, wire, &fate))
+    if (publisher_may_repeat(publisher, wire, &fate))
         return fate;
     if (by_other && *stamp < topic->kept.stamp)
         return WIRE__ENTRY_FATE__SUPERSEDED;
-    if (!topic->kept.number && *stamp <= oob->kvs->directory.horizon)
+    if (!topic->kept.number && *stamp <= oob->kvs->name_server.horizon)
         return WIRE__ENTRY_FATE__TOO_OLD;
-    fate = apply(author->peer, topic, wire, stamp);
+    fate = apply(publisher->peer, topic, wire, stamp);
     if (fate != WIRE__ENTRY_FATE__APPLIED)
         return fate;
     if (by_other)
         tell_replaced(oob, topic);
     topic->kept.stamp = topic->kept.number ? MAX(topic->kept.stamp, *stamp) : *stamp;
-    topic->kept.author = author->incarnation;
+    topic->kept.publisher = publisher->incarnation;
     topic->kept.number = wire->number;
-    remove_tombstone(&oob->kvs->directory, topic);
+    remove_tombstone(&oob->kvs->name_server, topic);
     if (wire->withdrawn)
-        add_tombstone(&oob->kvs->directory, topic);
+        add_tombstone(&oob->kvs->name_server, topic);
     return fate;
 }
 
 static Wire__EntryFate take_kept(struct peer *member, struct topic *topic, const Wire__Entry *wire,
                                  nanos *stamp)
 {
-    struct author *author = author_of(member);
-    if (!author)
+    struct publisher *publisher = publisher_of(member);
+    if (!publisher)
         return WIRE__ENTRY_FATE__NO_ROOM;
-    Wire__EntryFate fate = apply_kept(author, topic, wire, stamp);
-    author_note_answer(author, wire, fate);
+    Wire__EntryFate fate = apply_kept(publisher, topic, wire, stamp);
+    publisher_note_answer(publisher, wire, fate);
     return fate;
 }
 
 /* ---- From members ---- */
 
-void directory_take_clock(struct peer *member, nanos theirs)
+void name_server_take_clock(struct peer *member, nanos theirs)
 {
     member->kvs->clock = (struct clock_reading){theirs, oob_real_time(member->oob)};
 }
@@ -249,10 +249,10 @@ static bool needs_new_reading(const struct peer *member, const Wire__Entry *wire
 {
     if (!member->kvs->clock.own || wire->made_at <= member->kvs->clock.theirs)
         return false;
-    const struct directory *directory = &member->oob->kvs->directory;
-    const struct topic *topic = map_get(&directory->topics, key_of(wire->name));
+    const struct name_server *name_server = &member->oob->kvs->name_server;
+    const struct topic *topic = map_get(&name_server->topics, key_of(wire->name));
     const struct entry *latest = topic ? list_last(&topic->entries, struct entry, in_topic) : NULL;
-    nanos kept = topic && topic->kept.number ? topic->kept.stamp : directory->horizon;
+    nanos kept = topic && topic->kept.number ? topic->kept.stamp : name_server->horizon;
     return stamp_of(member, wire) <= MAX(kept, latest ? latest->stamp : LONG_AGO);
 }
 
@@ -276,13 +276,13 @@ static void answer(struct peer *member, const Wire__Entry *wire)
     result.fate = wire->kept ? take_kept(member, topic, wire, &result.stamp)
                              : apply(member, topic, wire, &result.stamp);
     if (wire->number)
-        flows_send(member, LETTER(ENTRY_RESULT, .entry_result = &result));
+        flows_send(member, ROUTED(ENTRY_RESULT, .entry_result = &result));
     topic_changed(oob, topic);
 }
 
-bool directory_take_entry(struct peer *member, const Wire__Entry *wire)
+bool name_server_take_entry(struct peer *member, const Wire__Entry *wire)
 {
-    if (member->letters_ended)
+    if (member->messages_ended)
         return true;
     if (!keeps_limits(member, wire)) {
         rh_error why;
@@ -299,9 +299,9 @@ bool directory_take_entry(struct peer *member, const Wire__Entry *wire)
     return true;
 }
 
-void directory_forget_peer(struct peer *peer)
+void name_server_forget_peer(struct peer *peer)
 {
-    authors_forget_peer(peer);
+    publishers_forget_peer(peer);
     list_for_each (entry, &peer->kvs->entries, struct entry, in_owner) {
         struct topic *topic = entry->topic;
         entry_free(peer->oob, entry);
@@ -309,21 +309,21 @@ void directory_forget_peer(struct peer *peer)
     }
 }
 
-void directory_init(struct oob *oob)
+void name_server_init(struct oob *oob)
 {
-    authors_init(&oob->kvs->directory.authors);
-    list_init(&oob->kvs->directory.tombstones);
-    oob->kvs->directory.horizon = LONG_AGO;
+    publishers_init(&oob->kvs->name_server.publishers);
+    list_init(&oob->kvs->name_server.tombstones);
+    oob->kvs->name_server.horizon = LONG_AGO;
 }
 
-void directory_free(struct oob *oob)
+void name_server_free(struct oob *oob)
 {
     size_t position = 0;
-    for (struct topic *topic; (topic = map_next(&oob->kvs->directory.topics, &position));) {
+    for (struct topic *topic; (topic = map_next(&oob->kvs->name_server.topics, &position));) {
         list_for_each (entry, &topic->entries, struct entry, in_topic)
             entry_free(oob, entry);
         free(topic);
     }
-    map_free(&oob->kvs->directory.topics);
-    authors_free(&oob->kvs->directory.authors);
+    map_free(&oob->kvs->name_server.topics);
+    publishers_free(&oob->kvs->name_server.publishers);
 }

@@ -1,5 +1,5 @@
 /* The values that a process holds for those that have it as their `server`, by name alone. An entry goes with
- * its owner's association, unless it is kept. Of several under one name, the latest counts.
+ * its owner's session, unless it is kept. Of several under one name, the latest counts.
  *
  * Each change gets a stamp: the time when it was made, put on the server's clock by way of a reading of the
  * member's. If that reading is later than the change, the stamp can only err towards the present. A change
@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "oob/kvs/publishers.h"
 
-enum { DIRECTORY_BYTES_MAX = 256 * 1024 * 1024, TOMBSTONES_MAX = 65536 };
+enum { NAME_SERVER_BYTES_MAX = 256 * 1024 * 1024, TOMBSTONES_MAX = 65536 };
 
 /* A member's clock, and the server's when that reading came. */
 struct clock_reading {
@@ -18,25 +18,25 @@ struct clock_reading {
     nanos own;
 };
 
-struct directory {
+struct name_server {
     struct map topics;
     size_t bytes;
-    struct authors authors;
+    struct publishers publishers;
     struct list tombstones; /* topics whose kept value was withdrawn, oldest first */
     size_t tombstone_count;
     nanos horizon; /* the latest stamp among those that were dropped */
 };
 
-void directory_init(struct oob *oob);
-void directory_free(struct oob *oob);
+void name_server_init(struct oob *oob);
+void name_server_free(struct oob *oob);
 
 /* NULL if there is none. */
-const Wire__Value *directory_find(const struct oob *oob, const char *name);
+const Wire__Value *name_server_find(const struct oob *oob, const char *name);
 
-void directory_take_clock(struct peer *member, nanos theirs);
+void name_server_take_clock(struct peer *member, nanos theirs);
 
 /* Applies a change or refuses it, and answers. False if it has to come again. */
-bool directory_take_entry(struct peer *member, const Wire__Entry *wire);
+bool name_server_take_entry(struct peer *member, const Wire__Entry *wire);
 
 /* Withdraws its entries. */
-void directory_forget_peer(struct peer *peer);
+void name_server_forget_peer(struct peer *peer);

@@ -2,58 +2,58 @@
 
 #include <stdlib.h>
 
-struct author *author_find(const struct oob *oob, uint64_t incarnation)
+struct publisher *publisher_find(const struct oob *oob, uint64_t incarnation)
 {
-    return map_get(&oob->kvs->directory.authors.by_incarnation, map_key(incarnation, 0));
+    return map_get(&oob->kvs->name_server.publishers.by_incarnation, map_key(incarnation, 0));
 }
 
-static struct author *author_new(struct oob *oob, uint64_t incarnation)
+static struct publisher *publisher_new(struct oob *oob, uint64_t incarnation)
 {
-    struct authors *authors = &oob->kvs->directory.authors;
-    struct author *author = malloc(sizeof *author);
-    if (!author || !map_put(&authors->by_incarnation, map_key(incarnation, 0), author)) {
-        free(author);
+    struct publishers *publishers = &oob->kvs->name_server.publishers;
+    struct publisher *publisher = malloc(sizeof *publisher);
+    if (!publisher || !map_put(&publishers->by_incarnation, map_key(incarnation, 0), publisher)) {
+        free(publisher);
         oob_out_of_memory(oob);
         return NULL;
     }
-    *author = (struct author){.incarnation = incarnation, .incomplete = authors->some_dropped};
-    list_init(&author->in_absent);
-    return author;
+    *publisher = (struct publisher){.incarnation = incarnation, .incomplete = publishers->some_dropped};
+    list_init(&publisher->in_absent);
+    return publisher;
 }
 
-static void end_absence(struct authors *authors, struct author *author)
+static void end_absence(struct publishers *publishers, struct publisher *publisher)
 {
-    authors->absent_count -= !list_empty(&author->in_absent);
-    list_remove(&author->in_absent);
+    publishers->absent_count -= !list_empty(&publisher->in_absent);
+    list_remove(&publisher->in_absent);
 }
 
-static void author_free(struct authors *authors, struct author *author)
+static void publisher_free(struct publishers *publishers, struct publisher *publisher)
 {
-    end_absence(authors, author);
-    free(map_remove(&authors->by_incarnation, map_key(author->incarnation, 0)));
+    end_absence(publishers, publisher);
+    free(map_remove(&publishers->by_incarnation, map_key(publisher->incarnation, 0)));
 }
 
-struct author *author_of(struct peer *peer)
+struct publisher *publisher_of(struct peer *peer)
 {
-    struct author *author = author_find(peer->oob, peer_incarnation(peer));
-    if (!author)
-        author = author_new(peer->oob, peer_incarnation(peer));
-    if (!author)
+    struct publisher *publisher = publisher_find(peer->oob, peer_incarnation(peer));
+    if (!publisher)
+        publisher = publisher_new(peer->oob, peer_incarnation(peer));
+    if (!publisher)
         return NULL;
-    end_absence(&peer->oob->kvs->directory.authors, author);
-    author->peer = peer;
-    return author;
+    end_absence(&peer->oob->kvs->name_server.publishers, publisher);
+    publisher->peer = peer;
+    return publisher;
 }
 
 /* Only the last refusal is remembered, so any change before it counts as refused: an error is the safer of
  * the two answers, and the author is owed one anyway. */
-bool author_may_repeat(const struct author *author, const Wire__Entry *entry, Wire__EntryFate *fate)
+bool publisher_may_repeat(const struct publisher *publisher, const Wire__Entry *entry, Wire__EntryFate *fate)
 {
     if (entry->stamp)
         *fate = WIRE__ENTRY_FATE__SUPERSEDED;
-    else if (entry->number <= author->last_answered)
-        *fate = entry->number <= author->last_refused ? author->refusal : WIRE__ENTRY_FATE__SUPERSEDED;
-    else if (entry->repeated && author->incomplete)
+    else if (entry->number <= publisher->last_answered)
+        *fate = entry->number <= publisher->last_refused ? publisher->refusal : WIRE__ENTRY_FATE__SUPERSEDED;
+    else if (entry->repeated && publisher->incomplete)
         *fate = WIRE__ENTRY_FATE__TOO_OLD;
     else
         return false;
@@ -61,45 +61,45 @@ bool author_may_repeat(const struct author *author, const Wire__Entry *entry, Wi
 }
 
 /* Changes come in order, so none after one that is sent for the first time can have come earlier. */
-void author_note_answer(struct author *author, const Wire__Entry *entry, Wire__EntryFate fate)
+void publisher_note_answer(struct publisher *publisher, const Wire__Entry *entry, Wire__EntryFate fate)
 {
-    author->incomplete = author->incomplete && entry->repeated;
-    if (entry->number <= author->last_answered)
+    publisher->incomplete = publisher->incomplete && entry->repeated;
+    if (entry->number <= publisher->last_answered)
         return;
-    author->last_answered = entry->number;
+    publisher->last_answered = entry->number;
     if (fate == WIRE__ENTRY_FATE__APPLIED || fate == WIRE__ENTRY_FATE__SUPERSEDED)
         return;
-    author->last_refused = entry->number;
-    author->refusal = fate;
+    publisher->last_refused = entry->number;
+    publisher->refusal = fate;
 }
 
-void authors_forget_peer(const struct peer *peer)
+void publishers_forget_peer(const struct peer *peer)
 {
-    struct authors *authors = &peer->oob->kvs->directory.authors;
-    struct author *author = author_find(peer->oob, peer_incarnation(peer));
-    if (!author || author->peer != peer)
+    struct publishers *publishers = &peer->oob->kvs->name_server.publishers;
+    struct publisher *publisher = publisher_find(peer->oob, peer_incarnation(peer));
+    if (!publisher || publisher->peer != peer)
         return;
-    if (peer->verdict == RH_PEER_LEFT) {
-        author_free(authors, author);
+    if (peer->final_status == RH_PEER_LEFT) {
+        publisher_free(publishers, publisher);
         return;
     }
-    author->peer = NULL;
-    list_append(&authors->absent, &author->in_absent);
-    if (++authors->absent_count > AUTHORS_ABSENT_MAX) {
-        author_free(authors, list_first(&authors->absent, struct author, in_absent));
-        authors->some_dropped = true;
+    publisher->peer = NULL;
+    list_append(&publishers->absent, &publisher->in_absent);
+    if (++publishers->absent_count > PUBLISHERS_ABSENT_MAX) {
+        publisher_free(publishers, list_first(&publishers->absent, struct publisher, in_absent));
+        publishers->some_dropped = true;
     }
 }
 
-void authors_init(struct authors *authors)
+void publishers_init(struct publishers *publishers)
 {
-    list_init(&authors->absent);
+    list_init(&publishers->absent);
 }
 
-void authors_free(struct authors *authors)
+void publishers_free(struct publishers *publishers)
 {
     size_t position = 0;
-    for (struct author *author; (author = map_next(&authors->by_incarnation, &position));)
-        free(author);
-    map_free(&authors->by_incarnation);
+    for (struct publisher *publisher; (publisher = map_next(&publishers->by_incarnation, &position));)
+        free(publisher);
+    map_free(&publishers->by_incarnation);
 }

@@ -1,5 +1,5 @@
 /* What a server remembers of each process that changes kept values, so that it applies no change twice. That
- * outlasts their association, until the process says goodbye or very many others have gone without one. */
+ * outlasts their session, until the process says goodbye or very many others have gone without one. */
 #pragma once
 
 #include "base/containers/list.h"
@@ -9,9 +9,9 @@
 struct oob;
 struct peer;
 
-enum { AUTHORS_ABSENT_MAX = 65536 };
+enum { PUBLISHERS_ABSENT_MAX = 65536 };
 
-struct author {
+struct publisher {
     uint64_t incarnation;
     struct peer *peer; /* NULL while it is absent */
     struct list in_absent;
@@ -21,25 +21,25 @@ struct author {
     bool incomplete; /* an earlier record of it may have been dropped */
 };
 
-struct authors {
+struct publishers {
     struct map by_incarnation;
     struct list absent; /* longest first */
     size_t absent_count;
     bool some_dropped;
 };
 
-void authors_init(struct authors *authors);
-void authors_free(struct authors *authors);
+void publishers_init(struct publishers *publishers);
+void publishers_free(struct publishers *publishers);
 
 /* NULL if there is no record. */
-struct author *author_find(const struct oob *oob, uint64_t incarnation);
+struct publisher *publisher_find(const struct oob *oob, uint64_t incarnation);
 
 /* Makes a record if need be. NULL after oob_out_of_memory(). */
-struct author *author_of(struct peer *peer);
+struct publisher *publisher_of(struct peer *peer);
 
 /* Whether this change may have been answered before, and if so, what it gets now. */
-bool author_may_repeat(const struct author *author, const Wire__Entry *entry, Wire__EntryFate *fate);
+bool publisher_may_repeat(const struct publisher *publisher, const Wire__Entry *entry, Wire__EntryFate *fate);
 
-void author_note_answer(struct author *author, const Wire__Entry *entry, Wire__EntryFate fate);
+void publisher_note_answer(struct publisher *publisher, const Wire__Entry *entry, Wire__EntryFate fate);
 
-void authors_forget_peer(const struct peer *peer);
+void publishers_forget_peer(const struct peer *peer);

@@ -9,16 +9,16 @@
 
 struct kvs {
     struct values values;
-    struct retries retries;
+    struct lookup_cache lookup_cache;
     struct peer *server; /* NULL while it is not met */
-    struct questions server_lookups;
+    struct queries server_lookups;
     struct changes changes;
-    struct directory directory;
+    struct name_server name_server;
 };
 
 struct kvs_peer {
-    struct questions lookups;   /* of its values, by this process */
-    struct questions interests; /* of this process's values, by it */
+    struct queries lookups;     /* of its values, by this process */
+    struct queries watchers;    /* of this process's values, by it */
     struct list entries;        /* in the directory, which it owns */
     struct clock_reading clock; /* all zeros unless this process is its server */
 };

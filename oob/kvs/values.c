@@ -135,8 +135,8 @@ static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
     values->own_bytes = own_bytes;
     list_append_once(&values->fresh, &value->fresh);
     values_announce(oob, value->name, false, wire->withdrawn ? NULL : &value->wire);
-    retries_drop(oob, oob->rank, value->name);
-    retries_drop(oob, RH_ANY_PEER, value->name);
+    lookup_cache_drop(oob, oob->rank, value->name);
+    lookup_cache_drop(oob, RH_ANY_PEER, value->name);
     change_make(oob, &value->change);
     forget_if_spent(oob, value);
     return RH_OK;
@@ -229,7 +229,7 @@ void values_unsend(struct oob *oob)
 /* The notes of withdrawal that it carried have done their work. */
 void values_end_fence(struct oob *oob)
 {
-    retries_drop_for_ranks(oob);
+    lookup_cache_drop_for_ranks(oob);
     values_unsend(oob);
     for (struct value *value; (value = list_pop(&oob->kvs->values.unsent, struct value, fenced));)
         forget_if_spent(oob, value);
@@ -240,7 +240,7 @@ void values_init(struct oob *oob)
     list_init(&oob->kvs->values.fresh);
     list_init(&oob->kvs->values.unsent);
     list_init(&oob->kvs->values.sent);
-    list_init(&oob->kvs->values.interests);
+    list_init(&oob->kvs->values.watchers);
     list_init(&oob->kvs->server_lookups.all);
 }
 

@@ -11,11 +11,11 @@ struct change;
 struct peer;
 
 /* Lookups that are open with one other process. */
-struct questions {
+struct queries {
     struct list all;
     size_t count;
-    size_t retries; /* among them */
-    bool deferred;  /* some of these interests may have news that found no room */
+    size_t lookup_cache; /* among them */
+    bool deferred;       /* some of these watchers may have news that found no room */
 };
 
 struct values {
@@ -26,13 +26,13 @@ struct values {
     struct list unsent; /* these two are for the fence in progress, from this rank and those below it */
     struct list sent;
 
-    struct map lookups;    /* this process's, by ticket */
-    struct list interests; /* other processes' */
+    struct map lookups;   /* this process's, by request id */
+    struct list watchers; /* other processes' */
 };
 
 /* Who gets the answer to a lookup. */
-struct finder {
-    void (*found)(void *user, uint64_t ticket, struct oob_value value, const rh_error *why);
+struct lookup_callback {
+    void (*found)(void *user, uint64_t request_id, struct oob_value value, const rh_error *why);
     void *user;
     bool is_retry; /* which the limit on watches leaves out */
 };
@@ -65,15 +65,15 @@ void values_end_fence(struct oob *oob);
 void values_forget_older(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
 
 /* Like oob_lookup(), but it always asks. */
-void values_ask(struct oob *oob, struct finder finder, uint64_t ticket, rh_peer owner, const char *name,
-                uint64_t seen);
+void values_ask(struct oob *oob, struct lookup_callback callback, uint64_t request_id, rh_peer owner,
+                const char *name, uint64_t seen);
 
-bool values_is_asking(const struct oob *oob, uint64_t ticket);
+bool values_is_asking(const struct oob *oob, uint64_t request_id);
 
 /* Gives the answer of an open lookup to another. */
-void values_divert(struct oob *oob, uint64_t ticket, struct finder finder);
+void values_divert(struct oob *oob, uint64_t request_id, struct lookup_callback callback);
 
-/* Lookups at the server outlast the association with it. */
+/* Lookups at the server outlast the session with it. */
 void values_ask_server_again(struct oob *oob);
 void values_fail_server_lookups(struct oob *oob, const rh_error *why);
 void values_free_server_lookups(struct oob *oob);
@@ -82,12 +82,12 @@ void values_free_server_lookups(struct oob *oob);
  * NULL if there now is none. */
 void values_announce(struct oob *oob, const char *name, bool as_server, const Wire__Value *value);
 
-/* There may be room for more letters to this peer. */
+/* There may be room for more routed messages to this peer. */
 void values_tell_deferred(struct peer *peer);
 
 void values_take_ask(struct peer *peer, const Wire__Ask *ask);
 void values_take_tell(struct peer *peer, const Wire__Tell *tell);
-void values_take_forget(struct peer *peer, uint64_t ticket);
+void values_take_forget(struct peer *peer, uint64_t request_id);
 
 /* Fails the lookups of its values, and drops its own. */
 void values_forget_peer(struct peer *peer, const rh_error *why);

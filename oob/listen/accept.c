@@ -8,12 +8,12 @@
 #define FAIR_CHANCE SECOND /* a caller is not dropped for want of room before it has had this */
 #define COMPLAINT_PERIOD (60 * SECOND)
 
-enum { CALLERS_MAX = 256, CROWD = 8, COMPLAINTS_PER_PERIOD = 10 };
+enum { CALLERS_MAX = 256, LOAD = 8, COMPLAINTS_PER_PERIOD = 10 };
 
 struct caller {
     struct list node;
     struct oob *oob;
-    struct greeting greeting;
+    struct handshake_io io;
     uint32_t device; /* 0 if unknown */
     enum path_priority priority;
     nanos since; /* its call, or its latest step */
@@ -21,7 +21,7 @@ struct caller {
 
 static void caller_free(struct caller *caller)
 {
-    greeting_close(&caller->greeting);
+    handshake_io_close(&caller->io);
     list_remove(&caller->node);
     caller->oob->listening->callers.count--;
     free(caller);
@@ -69,9 +69,9 @@ bool callers_have_room(struct oob *oob)
     return oob->listening->callers.count < CALLERS_MAX;
 }
 
-bool callers_are_crowded(const struct oob *oob)
+bool callers_overload(const struct oob *oob)
 {
-    return oob->listening->callers.count >= CROWD || oob->listening->resume.due != NEVER;
+    return oob->listening->callers.count >= LOAD || oob->listening->resume.due != NEVER;
 }
 
 void callers_make_room(struct oob *oob)
@@ -97,11 +97,11 @@ void callers_complain(struct oob *oob, const rh_error *why)
     log_warn(oob->log, "%s", why->message);
 }
 
-static void rebuff(struct caller *caller, enum handshake_result result)
+static void rejection(struct caller *caller, enum handshake_result result)
 {
     char words[128];
-    handshake_describe_refusal(&caller->greeting.handshake, result, words, sizeof words);
-    struct address from = address_with_port(caller->greeting.socket->remote, 0);
+    handshake_describe_refusal(&caller->io.handshake, result, words, sizeof words);
+    struct address from = address_with_port(caller->io.socket->remote, 0);
     rh_error why;
     error_set(&why, RH_DENIED, "refused a caller from %s: %s",
               from.length ? address_format(&from).text : "the fabric", words);
@@ -111,7 +111,7 @@ static void rebuff(struct caller *caller, enum handshake_result result)
     if (!caller->oob->joined || oob_is_open(caller->oob) || result == HANDSHAKE_VERSION)
         callers_complain(caller->oob, &why);
     caller->oob->listening->hooks->rejected(caller->oob, &why);
-    greeting_send_rebuff(&caller->greeting);
+    handshake_io_send_rejection(&caller->io);
     turn_away(caller);
 }
 
@@ -119,7 +119,7 @@ static void rebuff(struct caller *caller, enum handshake_result result)
 static void note_call(struct peer *peer, const struct socket *socket)
 {
     peer->proxied |= socket->proxied;
-    if (!peer->proxied && !peer->direct.length && !socket->calls && !socket->nearby)
+    if (!peer->proxied && !peer->direct.length && !socket->calls && !socket->unix_domain)
         peer->direct = socket->remote;
     if (!socket->remote.length || (peer->proven.port && address_same(&peer->proven, &socket->remote)))
         return;
@@ -130,26 +130,26 @@ static void note_call(struct peer *peer, const struct socket *socket)
 static void answer_hello(struct caller *caller, const Wire__Hello *hello)
 {
     struct oob *oob = caller->oob;
-    struct socket *socket = caller->greeting.socket;
-    struct way way = {
-        .local = socket->nearby ? DEVICE_SHM : caller->device,
+    struct socket *socket = caller->io.socket;
+    struct device_pair devices = {
+        .local = socket->unix_domain ? DEVICE_SHM : caller->device,
         .remote = hello->device,
         .priority = priority_of_both(hello->priority, caller->priority),
     };
     struct admission admission;
-    oob->listening->hooks->judge(oob, hello, way, &admission);
+    oob->listening->hooks->judge(oob, hello, devices, &admission);
 
-    Wire__Answer answer = oob->listening->hooks->make_answer(oob, hello, way, &admission);
+    Wire__Answer answer = oob->listening->hooks->make_answer(oob, hello, devices, &admission);
     socket->proxied = proxy_is_between(socket, hello);
     answer.proxied = socket->proxied;
-    int error = greeting_send_proof(&caller->greeting, &answer.base);
+    int error = handshake_io_send_proof(&caller->io, &answer.base);
 
     struct dial *dial = admission.dial;
     if (dial && error) {
         dial_forget(dial, hello->id);
     } else if (dial) {
         note_call(dial->peer, socket);
-        dial_deliver(dial, hello->id, way, greeting_take(&caller->greeting));
+        dial_deliver(dial, hello->id, devices, handshake_io_take(&caller->io));
     }
 }
 
@@ -163,12 +163,12 @@ static bool medium_serves(enum medium medium, Wire__Purpose purpose)
 
 static void take_hello(struct caller *caller)
 {
-    struct iovec body = handshake_body(&caller->greeting.handshake);
+    struct iovec body = handshake_body(&caller->io.handshake);
     Wire__Hello *hello = wire__hello__unpack(NULL, body.iov_len, body.iov_base);
-    if (!hello || !medium_serves(caller->greeting.handshake.medium, hello->purpose))
+    if (!hello || !medium_serves(caller->io.handshake.medium, hello->purpose))
         caller->oob->listening->callers.strays++;
     else if (hello->purpose == WIRE__PURPOSE__STATUS)
-        caller->oob->listening->hooks->status_asked(caller->oob, &caller->greeting, hello);
+        caller->oob->listening->hooks->status_asked(caller->oob, &caller->io, hello);
     else
         answer_hello(caller, hello);
     wire__hello__free_unpacked(hello, NULL);
@@ -186,25 +186,25 @@ static void note_step(struct caller *caller)
 static void on_ready(void *owner)
 {
     struct caller *caller = owner;
-    bool securing = caller->greeting.securing;
-    int result = greeting_read(&caller->greeting);
-    if (result == HANDSHAKE_NONCE || securing != caller->greeting.securing)
+    bool securing = caller->io.securing;
+    int result = handshake_io_read(&caller->io);
+    if (result == HANDSHAKE_NONCE || securing != caller->io.securing)
         note_step(caller);
     if (result == HANDSHAKE_NONCE)
-        result = greeting_send_nonce(&caller->greeting);
+        result = handshake_io_send_nonce(&caller->io);
     if (result == HANDSHAKE_MORE)
         return;
     if (result == HANDSHAKE_PROVEN)
         take_hello(caller);
     else if (handshake_is_refusal(result))
-        rebuff(caller, (enum handshake_result)result);
-    else if (result < 0 && caller->greeting.handshake.received)
+        rejection(caller, (enum handshake_result)result);
+    else if (result < 0 && caller->io.handshake.received)
         caller_free(caller); /* as the loser of a peer's race does */
     else
         turn_away(caller);
 }
 
-void caller_greet(struct oob *oob, struct socket *socket, const struct interface *device)
+void caller_accept(struct oob *oob, struct socket *socket, const struct interface *device)
 {
     struct caller *caller = calloc(1, sizeof *caller);
     if (!caller) {
@@ -218,10 +218,10 @@ void caller_greet(struct oob *oob, struct socket *socket, const struct interface
     caller->since = oob_now(oob);
     socket->ready = on_ready;
     socket->owner = caller;
-    greeting_begin(&caller->greeting, oob->platform, socket, oob->keys, false);
+    handshake_io_begin(&caller->io, oob->platform, socket, oob->keys, false);
     list_append(&oob->listening->callers.all, &caller->node);
     oob->listening->callers.count++;
     timer_hasten(&oob->listening->callers.deadline, caller->since + oob->settings->timeouts.handshake);
-    if (caller->greeting.calls.watch(socket, SOCKET_READABLE))
+    if (caller->io.calls.watch(socket, SOCKET_READABLE))
         caller_free(caller);
 }

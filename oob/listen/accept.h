@@ -26,10 +26,10 @@ void callers_free(struct oob *oob);
 bool callers_have_room(struct oob *oob);
 
 /* Whether calls may have to wait long for an answer, although this process is running. */
-bool callers_are_crowded(const struct oob *oob);
+bool callers_overload(const struct oob *oob);
 
 /* Takes over a socket that came in by this device, which is NULL if the listener is bound to none. */
-void caller_greet(struct oob *oob, struct socket *socket, const struct interface *device);
+void caller_accept(struct oob *oob, struct socket *socket, const struct interface *device);
 
 /* Descriptors have run out: lets go of what can be spared, and asks the data plane to do the same. */
 void callers_make_room(struct oob *oob);

@@ -7,39 +7,38 @@ static bool is_asked_for(const struct oob *oob, enum control_transport transport
 
 /* ---- Callers ---- */
 
-static enum welcome welcome_anyone(void *owner, struct track *track)
+static enum admittance admit_anyone(void *owner, struct datagram_path *path)
 {
-    (void)track;
+    (void)path;
     struct oob *oob = owner;
     if (list_empty(&oob->listening->listeners))
-        return WELCOME_NEVER;
-    return callers_have_room(oob) ? WELCOME_NOW : WELCOME_LATER;
+        return ADMITTANCE_NEVER;
+    return callers_have_room(oob) ? ADMITTANCE_NOW : ADMITTANCE_LATER;
 }
 
-static bool is_on_link(const struct oob *oob, const struct track *track)
+static bool is_on_link(const struct oob *oob, const struct datagram_path *path)
 {
     for (size_t i = 0; i < oob->interfaces.count; i++) {
         const struct interface *interface = &oob->interfaces.items[i];
-        if (interface->device == track->device && interface_reaches(interface, &track->remote))
-            return !interfaces_find(&oob->interfaces, &track->remote) ||
-                   address_is_link_local(&track->remote);
+        if (interface->device == path->device && interface_reaches(interface, &path->remote))
+            return !interfaces_find(&oob->interfaces, &path->remote) || address_is_link_local(&path->remote);
     }
     return false;
 }
 
 /* The socket may be bound to the wildcard, but takes calls only where a listener would. A neighbour is
  * answered through the device that it came by, since another on the same subnet may lead nowhere. */
-static enum welcome welcome_by_udp(void *owner, struct track *track)
+static enum admittance admit_by_udp(void *owner, struct datagram_path *path)
 {
     struct oob *oob = owner;
-    if (!is_on_link(oob, track))
-        track->device = 0;
-    return listening_covers(oob, &track->local) ? welcome_anyone(oob, track) : WELCOME_NEVER;
+    if (!is_on_link(oob, path))
+        path->device = 0;
+    return listening_covers(oob, &path->local) ? admit_anyone(oob, path) : ADMITTANCE_NEVER;
 }
 
 static void on_called(void *owner, struct socket *socket)
 {
-    caller_greet(owner, socket, NULL);
+    caller_accept(owner, socket, NULL);
 }
 
 /* ---- Opening ---- */
@@ -50,10 +49,10 @@ int datagrams_open_udp(struct oob *oob)
         return 0;
     struct address at = listening_is_private(oob) ? address_loopback(0) : (struct address){.length = 16};
     at.port = oob->listening->port;
-    struct carrier *carrier = NULL;
-    int error = oob->platform->calls->open_udp(oob->platform, &at, oob->settings->udp.mtu, &carrier);
-    struct hub_owner owner = {welcome_by_udp, on_called, oob};
-    return error ? error : hub_new(&oob->timers, carrier, &owner, &oob->dialling->datagrams.udp);
+    struct datagram_socket *datagram_socket = NULL;
+    int error = oob->platform->calls->open_udp(oob->platform, &at, oob->settings->udp.mtu, &datagram_socket);
+    struct demux_owner owner = {admit_by_udp, on_called, oob};
+    return error ? error : demux_new(&oob->timers, datagram_socket, &owner, &oob->dialling->datagrams.udp);
 }
 
 static rh_status do_without_ud(struct oob *oob, const rh_error *cause, rh_error *why)
@@ -71,18 +70,18 @@ rh_status datagrams_open_ud(struct oob *oob, rh_error *why)
 {
     if (!is_asked_for(oob, CONTROL_UD))
         return RH_OK;
-    struct carrier *carrier = NULL;
+    struct datagram_socket *datagram_socket = NULL;
     rh_error cause;
-    if (oob->platform->calls->open_ud(oob->platform, oob->settings, &carrier, &cause) != RH_OK)
+    if (oob->platform->calls->open_ud(oob->platform, oob->settings, &datagram_socket, &cause) != RH_OK)
         return do_without_ud(oob, &cause, why);
     if (!listening_may_be_public(oob)) {
-        carrier->calls->close(carrier);
+        datagram_socket->calls->close(datagram_socket);
         error_set(&cause, RH_BAD_CONFIG, "will not listen on the fabric " NO_KEY_ADVICE);
         return do_without_ud(oob, &cause, why);
     }
-    oob->dialling->datagrams.fabric = carrier->fabric;
-    struct hub_owner owner = {welcome_anyone, on_called, oob};
-    int error = hub_new(&oob->timers, carrier, &owner, &oob->dialling->datagrams.ud);
+    oob->dialling->datagrams.ib = datagram_socket->ib;
+    struct demux_owner owner = {admit_anyone, on_called, oob};
+    int error = demux_new(&oob->timers, datagram_socket, &owner, &oob->dialling->datagrams.ud);
     return error ? error_set_errno(why, -error, "%s: cannot use `control: ud`", oob->label) : RH_OK;
 }
 
@@ -95,6 +94,6 @@ void datagrams_init(struct oob *oob)
 
 void datagrams_free(struct oob *oob)
 {
-    hub_free(oob->dialling->datagrams.udp);
-    hub_free(oob->dialling->datagrams.ud);
+    demux_free(oob->dialling->datagrams.udp);
+    demux_free(oob->dialling->datagrams.ud);
 }

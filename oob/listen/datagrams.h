@@ -1,5 +1,5 @@
-/* The control transports besides TCP: a hub on a UDP socket and one on a queue pair, as far as the `control`
- * setting asks for them. Their callers are greeted like any other. */
+/* The control transports besides TCP: a demultiplexer on a UDP socket and one on a queue pair, as far as the
+ * `control` setting asks for them. Their callers are greeted like any other. */
 #pragma once
 
 #include "oob/transport/datagram/demux.h"

@@ -50,7 +50,7 @@ static void on_ready(void *owner)
         struct socket *socket = NULL;
         int error = callers_have_room(oob) ? oob->platform->calls->accept(listener->socket, &socket) : -EBUSY;
         if (!error) {
-            caller_greet(oob, socket, listener->device.device ? &listener->device : NULL);
+            caller_accept(oob, socket, listener->device.device ? &listener->device : NULL);
             continue;
         }
         /* The kernel looks for a free descriptor before it looks for a call. */
@@ -78,7 +78,7 @@ int listening_add(struct oob *oob, struct socket *socket, const struct interface
     list_append(&oob->listening->listeners, &listener->node);
     socket->ready = on_ready;
     socket->owner = listener;
-    if (!socket->nearby)
+    if (!socket->unix_domain)
         oob->listening->port = socket->local.port;
     return oob->platform->calls->watch(socket, SOCKET_READABLE);
 }
@@ -130,25 +130,25 @@ bool listening_covers(const struct oob *oob, const struct address *address)
 bool listening_is_private(const struct oob *oob)
 {
     list_for_each (listener, &oob->listening->listeners, struct listener, node)
-        if (!listener->socket->nearby && !address_is_loopback(&listener->socket->local))
+        if (!listener->socket->unix_domain && !address_is_loopback(&listener->socket->local))
             return false;
     return true;
 }
 
 bool listening_may_be_public(const struct oob *oob)
 {
-    return oob->settings->key || oob->plan->key || oob->settings->security == SECURITY_NONE;
+    return oob->settings->key || oob->info->key || oob->settings->security == SECURITY_NONE;
 }
 
 /* ---- For shared memory ---- */
 
-static rh_status listen_nearby(struct oob *oob, rh_error *why)
+static rh_status listen_unix_domain(struct oob *oob, rh_error *why)
 {
     const struct platform_calls *calls = oob->platform->calls;
-    if (!(oob->settings->links & LINK_SHM) || !calls->listen_nearby)
+    if (!(oob->settings->links & LINK_SHM) || !calls->listen_unix_domain)
         return RH_OK;
     struct socket *socket = NULL;
-    int error = calls->listen_nearby(oob->platform, oob->incarnation, &socket);
+    int error = calls->listen_unix_domain(oob->platform, oob->incarnation, &socket);
     if (!error && listening_add(oob, socket, NULL))
         return error_no_memory(why);
     if (error && !(oob->settings->links & LINK_TCP))
@@ -167,7 +167,7 @@ void oob_forgo_shared_memory(struct oob *oob, int error)
     log_info(oob->log, "making no more rails through shared memory: %s", errno_text(error));
     oob->dialling->shares_memory = false;
     list_for_each (listener, &oob->listening->listeners, struct listener, node)
-        if (listener->socket->nearby)
+        if (listener->socket->unix_domain)
             listener_free(listener);
 }
 
@@ -181,10 +181,10 @@ rh_status listening_start(struct oob *oob, rh_error *why)
 {
     rh_status status = ports_open(oob, why);
     if (status == RH_OK)
-        status = listen_nearby(oob, why);
+        status = listen_unix_domain(oob, why);
     if (status == RH_OK)
         status = datagrams_open_ud(oob, why);
-    return status == RH_OK ? advert_make(oob, why) : status;
+    return status == RH_OK ? local_card_make(oob, why) : status;
 }
 
 void listening_free(struct oob *oob)

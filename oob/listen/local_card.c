@@ -9,7 +9,7 @@ struct draft {
     Wire__Contact *contacts;
     size_t capacity;
     struct location advertised[ADVERTISED_MAX];
-    Wire__Fabric fabric;
+    Wire__Ib ib;
 };
 
 static Wire__Contact *add_contact(struct draft *draft, struct address *address)
@@ -31,7 +31,7 @@ static void add_own(struct draft *draft, struct address *address, const struct i
 
 static bool is_listed(const struct oob *oob, const struct interface *interface)
 {
-    return interface->included && !oob->plan->local && !address_is_loopback(&interface->address) &&
+    return interface->included && !oob->info->local && !address_is_loopback(&interface->address) &&
            !address_same(&interface->address, &oob->listening->on_host) &&
            listening_covers(oob, &interface->address);
 }
@@ -62,14 +62,14 @@ static void draft_contacts(struct oob *oob, struct draft *draft)
     add_interfaces(oob, draft, true);
 }
 
-static void draft_fabric(struct fabric_address *address, struct draft *draft)
+static void draft_ib(struct ib_address *address, struct draft *draft)
 {
-    wire__fabric__init(&draft->fabric);
-    draft->fabric.gid = (ProtobufCBinaryData){fabric_has_gid(address) ? GID_BYTES : 0, address->gid};
-    draft->fabric.lid = address->lid;
-    draft->fabric.port = address->port;
-    draft->fabric.qkey = address->qkey;
-    draft->card.fabric = &draft->fabric;
+    wire__ib__init(&draft->ib);
+    draft->ib.gid = (ProtobufCBinaryData){ib_address_has_gid(address) ? GID_BYTES : 0, address->gid};
+    draft->ib.lid = address->lid;
+    draft->ib.port = address->port;
+    draft->ib.qkey = address->qkey;
+    draft->card.ib = &draft->ib;
     draft->card.queue_pair = address->queue_pair;
 }
 
@@ -88,7 +88,7 @@ static Wire__Card *finish_card(struct oob *oob, struct draft *draft)
     card->restricted = interfaces_are_restricted(oob->settings);
     draft_contacts(oob, draft);
     if (oob->dialling->datagrams.ud)
-        draft_fabric(&oob->dialling->datagrams.fabric, draft);
+        draft_ib(&oob->dialling->datagrams.ib, draft);
     return card_copy(card);
 }
 
@@ -104,7 +104,7 @@ static Wire__Card *make_card(struct oob *oob)
     return card;
 }
 
-rh_status advert_make(struct oob *oob, rh_error *why)
+rh_status local_card_make(struct oob *oob, rh_error *why)
 {
     struct listening *listening = oob->listening;
     Wire__Card *card = make_card(oob);

@@ -6,4 +6,4 @@
 struct oob;
 
 /* Called again, it makes the card's next edition. */
-rh_status advert_make(struct oob *oob, rh_error *why);
+rh_status local_card_make(struct oob *oob, rh_error *why);

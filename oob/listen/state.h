@@ -12,17 +12,18 @@ struct admission {
     struct dial *dial; /* if accepted: the one that now holds the connection */
 };
 
-struct greeting;
+struct handshake_io;
 
 struct accept_hooks {
     /* Whether a caller that has proven the key gets in. The answer points into `admission` and the control
      * plane. */
-    void (*judge)(struct oob *oob, const Wire__Hello *hello, struct way way, struct admission *admission);
-    Wire__Answer (*make_answer)(struct oob *oob, const Wire__Hello *hello, struct way way,
+    void (*judge)(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
+                  struct admission *admission);
+    Wire__Answer (*make_answer)(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
                                 struct admission *admission);
 
-    /* It takes the greeting's socket, or leaves it to be closed. */
-    void (*status_asked)(struct oob *oob, struct greeting *greeting, const Wire__Hello *hello);
+    /* It takes the handshake's socket, or leaves it to be closed. */
+    void (*status_asked)(struct oob *oob, struct handshake_io *io, const Wire__Hello *hello);
 
     void (*rejected)(struct oob *oob, const rh_error *why);
     void (*shed_connections)(struct oob *oob);

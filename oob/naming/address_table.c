@@ -74,7 +74,7 @@ static bool write_ranks(struct builder *builder, struct blob *ranks, Wire__Card 
     return true;
 }
 
-struct blob *table_build(Wire__Card *const *cards, uint32_t size)
+struct blob *address_table_build(Wire__Card *const *cards, uint32_t size)
 {
     struct builder builder = {.length = HEADER_BYTES + (size_t)size * RANK_BYTES};
     struct blob *ranks = blob_new(builder.length);
@@ -96,7 +96,7 @@ struct blob *table_build(Wire__Card *const *cards, uint32_t size)
     return table;
 }
 
-bool table_fits(const uint8_t *bytes, size_t length, uint32_t size)
+bool address_table_fits(const uint8_t *bytes, size_t length, uint32_t size)
 {
     struct cursor cursor = cursor_over(bytes, length);
     return cursor_get(&cursor, HEADER_BYTES) == size && cursor_skip(&cursor, (size_t)size * RANK_BYTES);
@@ -109,19 +109,19 @@ static struct cursor cursor_at(const struct blob *table, size_t offset)
     return cursor;
 }
 
-uint64_t table_incarnation(const struct blob *table, uint32_t rank)
+uint64_t address_table_incarnation(const struct blob *table, uint32_t rank)
 {
     struct cursor entry = cursor_at(table, HEADER_BYTES + (size_t)rank * RANK_BYTES);
     return cursor_get(&entry, 8);
 }
 
-uint32_t table_shared_part(const struct blob *table, uint32_t rank)
+uint32_t address_table_shared_part(const struct blob *table, uint32_t rank)
 {
     struct cursor entry = cursor_at(table, HEADER_BYTES + (size_t)rank * RANK_BYTES + 8 + 2);
     return (uint32_t)cursor_get(&entry, 4);
 }
 
-Wire__Card *table_card(const struct blob *table, uint32_t rank)
+Wire__Card *address_table_card(const struct blob *table, uint32_t rank)
 {
     struct cursor entry = cursor_at(table, HEADER_BYTES + (size_t)rank * RANK_BYTES);
     uint64_t incarnation = cursor_get(&entry, 8);

@@ -9,15 +9,15 @@
 #include <stdbool.h>
 
 /* NULL if memory ran out. */
-struct blob *table_build(Wire__Card *const *cards, uint32_t size);
+struct blob *address_table_build(Wire__Card *const *cards, uint32_t size);
 
 /* Whether these bytes can be read as the table of a job of this size. */
-bool table_fits(const uint8_t *bytes, size_t length, uint32_t size);
+bool address_table_fits(const uint8_t *bytes, size_t length, uint32_t size);
 
-uint64_t table_incarnation(const struct blob *table, uint32_t rank);
+uint64_t address_table_incarnation(const struct blob *table, uint32_t rank);
 
 /* Equal for ranks whose cards differ only in incarnation and port. */
-uint32_t table_shared_part(const struct blob *table, uint32_t rank);
+uint32_t address_table_shared_part(const struct blob *table, uint32_t rank);
 
 /* The caller passes it to card_free(). NULL if memory ran out, or the entry is damaged. */
-Wire__Card *table_card(const struct blob *table, uint32_t rank);
+Wire__Card *address_table_card(const struct blob *table, uint32_t rank);

@@ -28,10 +28,10 @@ static bool contact_is_sound(const Wire__Contact *contact)
     return *contact->host && strlen(contact->host) <= HOST_NAME_LENGTH_MAX;
 }
 
-static bool fabric_is_sound(const Wire__Fabric *fabric)
+static bool ib_address_is_sound(const Wire__Ib *ib)
 {
-    return (fabric->gid.len == GID_BYTES || (!fabric->gid.len && fabric->lid)) && fabric->lid <= UINT16_MAX &&
-           fabric->port <= UINT8_MAX && fabric->qkey <= INT32_MAX;
+    return (ib->gid.len == GID_BYTES || (!ib->gid.len && ib->lid)) && ib->lid <= UINT16_MAX &&
+           ib->port <= UINT8_MAX && ib->qkey <= INT32_MAX;
 }
 
 bool card_is_sound(const Wire__Card *card)
@@ -39,7 +39,7 @@ bool card_is_sound(const Wire__Card *card)
     if (!card || !card->incarnation || card->port > UINT16_MAX || strlen(card->host) >= HOST_LABEL_MAX ||
         card->n_contacts > CARD_CONTACTS_MAX)
         return false;
-    if (card->queue_pair > QUEUE_PAIR_MAX || (card->fabric && !fabric_is_sound(card->fabric)))
+    if (card->queue_pair > QUEUE_PAIR_MAX || (card->ib && !ib_address_is_sound(card->ib)))
         return false;
     for (size_t i = 0; i < card->n_contacts; i++)
         if (!contact_is_sound(card->contacts[i]))
@@ -112,17 +112,17 @@ const char *card_transport_names(const Wire__Card *card)
     return names[card_transports(card) % COUNT_OF(names)];
 }
 
-struct fabric_address card_fabric(const Wire__Card *card)
+struct ib_address card_ib(const Wire__Card *card)
 {
-    const Wire__Fabric *fabric = card->fabric;
-    if (!fabric)
-        return (struct fabric_address){0};
-    struct fabric_address address = {.queue_pair = card->queue_pair,
-                                     .qkey = fabric->qkey,
-                                     .lid = (uint16_t)fabric->lid,
-                                     .port = (uint8_t)fabric->port};
-    if (fabric->gid.len)
-        memcpy(address.gid, fabric->gid.data, GID_BYTES);
+    const Wire__Ib *ib = card->ib;
+    if (!ib)
+        return (struct ib_address){0};
+    struct ib_address address = {.queue_pair = card->queue_pair,
+                                 .qkey = ib->qkey,
+                                 .lid = (uint16_t)ib->lid,
+                                 .port = (uint8_t)ib->port};
+    if (ib->gid.len)
+        memcpy(address.gid, ib->gid.data, GID_BYTES);
     return address;
 }
 
@@ -145,9 +145,9 @@ void card_write_uri(const Wire__Card *card, struct text *uri)
     write_contacts(card, false, uri);
     if (uri->length == before)
         write_contacts(card, true, uri);
-    struct fabric_address fabric = card_fabric(card);
-    if (!fabric.queue_pair)
+    struct ib_address ib = card_ib(card);
+    if (!ib.queue_pair)
         return;
     text_add(uri, "%s", uri->length == before ? "" : ",");
-    fabric_write(&fabric, uri);
+    ib_address_write(&ib, uri);
 }

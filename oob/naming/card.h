@@ -7,7 +7,7 @@
 #include "oob/naming/ib_address.h"
 #include "proto/control.pb-c.h"
 
-/* A handshake has the first few, to stay short; the table and letters have them all. */
+/* A handshake has the first few, to stay short; the table and routed messages have them all. */
 enum { CARD_CONTACTS_MAX = 4096, HANDSHAKE_CONTACTS_MAX = 32, ADVERTISED_MAX = 8 };
 
 Wire__Card *card_copy(const Wire__Card *card);
@@ -44,7 +44,7 @@ unsigned card_transports(const Wire__Card *card);
 const char *card_transport_names(const Wire__Card *card);
 
 /* Has no queue pair if the card has none. */
-struct fabric_address card_fabric(const Wire__Card *card);
+struct ib_address card_ib(const Wire__Card *card);
 
 /* Adds the addresses of a URI, after its name, for as long as there is room. */
 void card_write_uri(const Wire__Card *card, struct text *uri);

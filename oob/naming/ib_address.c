@@ -8,12 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool fabric_has_gid(const struct fabric_address *address)
+bool ib_address_has_gid(const struct ib_address *address)
 {
     return memcmp(address->gid, (uint8_t[GID_BYTES]){0}, GID_BYTES) != 0;
 }
 
-bool fabric_same(const struct fabric_address *one, const struct fabric_address *other)
+bool ib_address_same(const struct ib_address *one, const struct ib_address *other)
 {
     return !memcmp(one->gid, other->gid, GID_BYTES) && one->lid == other->lid &&
            one->queue_pair == other->queue_pair && one->qkey == other->qkey;
@@ -48,41 +48,41 @@ static uint32_t take_number(const char **text, const char *name, uint32_t most)
     return (uint32_t)number;
 }
 
-rh_status fabric_parse(const char *text, struct fabric_address *address, rh_error *why)
+rh_status ib_address_parse(const char *text, struct ib_address *address, rh_error *why)
 {
-    *address = (struct fabric_address){0};
-    const char *rest = text + strlen(FABRIC_SCHEME);
+    *address = (struct ib_address){0};
+    const char *rest = text + strlen(IB_SCHEME);
     char gid[INET6_ADDRSTRLEN];
     address->lid = (uint16_t)take_number(&rest, "lid", UINT16_MAX);
     bool sound = !take_field(&rest, "gid", gid) || inet_pton(AF_INET6, gid, address->gid) == 1;
     address->port = (uint8_t)take_number(&rest, "port", UINT8_MAX);
     address->queue_pair = take_number(&rest, "qpn", QUEUE_PAIR_MAX);
     address->qkey = take_number(&rest, "qkey", INT32_MAX);
-    if (sound && !*rest && (address->lid || fabric_has_gid(address)) && address->port &&
+    if (sound && !*rest && (address->lid || ib_address_has_gid(address)) && address->port &&
         address->queue_pair && address->qkey)
         return RH_OK;
     return error_set(why, RH_INVALID,
-                     "\"%.120s\" is not a fabric address; write " FABRIC_SCHEME
+                     "\"%.120s\" is not a fabric address; write " IB_SCHEME
                      "lid=12/port=1/qpn=583/qkey=0x1234, with gid=fd00::1 after the LID or in its place",
                      text);
 }
 
-void fabric_write(const struct fabric_address *address, struct text *uri)
+void ib_address_write(const struct ib_address *address, struct text *uri)
 {
     char gid[INET6_ADDRSTRLEN];
-    text_add(uri, FABRIC_SCHEME);
+    text_add(uri, IB_SCHEME);
     if (address->lid)
         text_add(uri, "lid=%u/", address->lid);
-    if (fabric_has_gid(address))
+    if (ib_address_has_gid(address))
         text_add(uri, "gid=%s/", inet_ntop(AF_INET6, address->gid, gid, sizeof gid));
     text_add(uri, "port=%u/qpn=%u/qkey=0x%x", address->port, address->queue_pair, address->qkey);
 }
 
-struct address_text fabric_label(const struct fabric_address *address)
+struct address_text ib_address_label(const struct ib_address *address)
 {
     struct address_text label;
     char gid[INET6_ADDRSTRLEN];
-    if (fabric_has_gid(address))
+    if (ib_address_has_gid(address))
         snprintf(label.text, sizeof label.text, "ud %s qpn %u",
                  inet_ntop(AF_INET6, address->gid, gid, sizeof gid), address->queue_pair);
     else

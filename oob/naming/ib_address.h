@@ -9,11 +9,11 @@
 #include "base/text.h"
 #include "oob/core/address.h"
 
-#define FABRIC_SCHEME "ud://"
+#define IB_SCHEME "ud://"
 
 enum { GID_BYTES = 16, QUEUE_PAIR_MAX = (1 << 24) - 1 };
 
-struct fabric_address {
+struct ib_address {
     uint8_t gid[GID_BYTES]; /* all zeros if the LID is enough */
     uint32_t queue_pair;    /* 0 for no address */
     uint32_t qkey;
@@ -21,12 +21,12 @@ struct fabric_address {
     uint8_t port; /* of its own device; for people, since a sender has no use for it */
 };
 
-bool fabric_has_gid(const struct fabric_address *address);
-bool fabric_same(const struct fabric_address *one, const struct fabric_address *other);
+bool ib_address_has_gid(const struct ib_address *address);
+bool ib_address_same(const struct ib_address *one, const struct ib_address *other);
 
 /* The text begins with the scheme. */
-rh_status fabric_parse(const char *text, struct fabric_address *address, rh_error *why);
-void fabric_write(const struct fabric_address *address, struct text *uri);
+rh_status ib_address_parse(const char *text, struct ib_address *address, rh_error *why);
+void ib_address_write(const struct ib_address *address, struct text *uri);
 
 /* Short enough for a list of attempts, such as "ud lid 12 qpn 583". */
-struct address_text fabric_label(const struct fabric_address *address);
+struct address_text ib_address_label(const struct ib_address *address);

@@ -123,10 +123,10 @@ rh_status name_parse(const char *text, size_t length, char job[JOB_NAME_MAX + 1]
 
 static rh_status add_address(const char *text, struct uri *uri, rh_error *why)
 {
-    if (begins_with(text, FABRIC_SCHEME) && uri->fabric.queue_pair)
-        return error_set(why, RH_INVALID, "a URI may have only one " FABRIC_SCHEME " address");
-    if (begins_with(text, FABRIC_SCHEME))
-        return fabric_parse(text, &uri->fabric, why);
+    if (begins_with(text, IB_SCHEME) && uri->ib.queue_pair)
+        return error_set(why, RH_INVALID, "a URI may have only one " IB_SCHEME " address");
+    if (begins_with(text, IB_SCHEME))
+        return ib_address_parse(text, &uri->ib, why);
     struct location *location = &uri->locations[uri->count++];
     rh_status status = location_parse(text, location, why);
     if (status == RH_OK && !location->address.port)
@@ -157,7 +157,7 @@ rh_status uri_parse(const char *text, struct uri **uri, rh_error *why)
     size_t count = 1;
     for (const char *c = locations; *c; c++)
         count += *c == ',';
-    if (count - (strstr(locations, FABRIC_SCHEME) != NULL) > URI_LOCATIONS_MAX)
+    if (count - (strstr(locations, IB_SCHEME) != NULL) > URI_LOCATIONS_MAX)
         return error_set(why, RH_INVALID, "a URI may have at most %d addresses", URI_LOCATIONS_MAX);
 
     struct uri *parsed = calloc(1, sizeof *parsed + count * sizeof *parsed->locations);

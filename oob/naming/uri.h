@@ -17,7 +17,7 @@ struct location {
 struct uri {
     char job[JOB_NAME_MAX + 1]; /* empty if there was no name */
     uint32_t rank;
-    struct fabric_address fabric; /* without a queue pair if there was none */
+    struct ib_address ib; /* without a queue pair if there was none */
     size_t count;
     struct location locations[]; /* the first is all zeros if there are none */
 };

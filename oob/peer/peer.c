@@ -31,9 +31,9 @@ struct peer *peer_new(struct oob *oob, rh_peer number)
 void peer_fill_card(struct peer *peer)
 {
     struct oob *oob = peer->oob;
-    if (!oob->peers->table || peer->association)
+    if (!oob->peers->table || peer->session)
         return;
-    Wire__Card *card = table_card(oob->peers->table, peer->rank);
+    Wire__Card *card = address_table_card(oob->peers->table, peer->rank);
     if (card_is_sound(card))
         peer_set_card(peer, card);
     else
@@ -49,35 +49,36 @@ struct peer *peer_get(struct oob *oob, rh_peer number)
     peer = peer_new(oob, number);
     if (!peer)
         return NULL;
-    peer->job = oob->plan->job;
+    peer->job = oob->info->job;
     peer->rank = (uint32_t)number;
-    peer->verdict = oob->peers->hooks->rank_status(oob, number);
+    peer->final_status = oob->peers->hooks->rank_status(oob, number);
     peer_fill_card(peer);
     return peer;
 }
 
 bool peer_is_known(const struct peer *peer)
 {
-    const struct association *association = peer->association;
-    return !association || association->met || association->numbered ||
-           (peer->number < peer->oob->size && association->absence == RH_OK);
+    const struct session *session = peer->session;
+    return !session || session->met || session->numbered ||
+           (peer->number < peer->oob->size && session->absence == RH_OK);
 }
 
 rh_status peer_status(const struct peer *peer)
 {
-    return peer->association && !peer->association->met ? peer->association->absence : peer->verdict;
+    return peer->session && !peer->session->met ? peer->session->absence : peer->final_status;
 }
 
 struct peer *peer_for_use(struct oob *oob, rh_peer number, rh_error *why)
 {
     struct peer *peer = oob->failure ? NULL : peer_get(oob, number);
-    rh_status verdict = peer ? peer_status(peer) : RH_OK;
+    rh_status final_status = peer ? peer_status(peer) : RH_OK;
     if (oob->failure)
         *why = *oob->failure;
     else if (!peer)
         error_set(why, RH_INVALID, "%s: there is no peer %lld", oob->label, (long long)number);
-    else if (verdict != RH_OK)
-        error_set(why, verdict, "%s: %s: %s", oob->label, peer_name(peer).text, rh_status_text(verdict));
+    else if (final_status != RH_OK)
+        error_set(why, final_status, "%s: %s: %s", oob->label, peer_name(peer).text,
+                  rh_status_text(final_status));
     else
         return peer;
     return NULL;
@@ -150,7 +151,7 @@ static struct peer_label label_of(const char *job, long long rank, const Wire__C
     struct peer_label label;
     snprintf(label.text, sizeof label.text, "%s.%lld%s%s", job, rank, card ? " on " : "",
              card ? card->host : "");
-    text_defuse(label.text);
+    text_sanitize(label.text);
     return label;
 }
 
@@ -169,13 +170,13 @@ struct peer_label peer_label(const struct oob *oob, rh_peer number)
         snprintf(label.text, sizeof label.text, "peer %lld", (long long)number);
         return label;
     }
-    Wire__Card *card = oob->peers->table ? table_card(oob->peers->table, (uint32_t)number) : NULL;
-    label = label_of(oob->plan->job, number, card);
+    Wire__Card *card = oob->peers->table ? address_table_card(oob->peers->table, (uint32_t)number) : NULL;
+    label = label_of(oob->info->job, number, card);
     card_free(card);
     return label;
 }
 
-static void report_verdict(struct oob *oob, rh_peer number, const rh_error *why)
+static void report_final_status(struct oob *oob, rh_peer number, const rh_error *why)
 {
     if (!oob->leaving)
         oob->callbacks.peer_gone(oob->callbacks.user, number, why);
@@ -183,21 +184,21 @@ static void report_verdict(struct oob *oob, rh_peer number, const rh_error *why)
 
 static void report_end_of_messages(struct oob *oob, rh_peer number, const rh_error *why)
 {
-    if (!oob->leaving && oob->callbacks.parcels_ended)
-        oob->callbacks.parcels_ended(oob->callbacks.user, number, why);
+    if (!oob->leaving && oob->callbacks.user_messages_ended)
+        oob->callbacks.user_messages_ended(oob->callbacks.user, number, why);
 }
 
 void peer_report_unused(struct oob *oob, rh_peer number, const rh_error *why)
 {
-    report_verdict(oob, number, why);
+    report_final_status(oob, number, why);
     report_end_of_messages(oob, number, why);
 }
 
-void peer_hush(struct peer *peer, const rh_error *why)
+void peer_end_messages(struct peer *peer, const rh_error *why)
 {
-    if (peer->letters_ended)
+    if (peer->messages_ended)
         return;
-    peer->letters_ended = true;
+    peer->messages_ended = true;
     peer->oob->peers->hooks->messages_ended(peer, why);
     if (peer_is_known(peer))
         report_end_of_messages(peer->oob, peer->number, why);
@@ -205,22 +206,22 @@ void peer_hush(struct peer *peer, const rh_error *why)
 
 void peer_cut_off(struct peer *peer, const rh_error *why)
 {
-    peer->verdict = why->status;
+    peer->final_status = why->status;
     peer->oob->peers->hooks->failed(peer, why);
 }
 
 void peer_end(struct peer *peer, const rh_error *why)
 {
-    if (peer->verdict != RH_OK)
+    if (peer->final_status != RH_OK)
         return;
     if (peer_is_known(peer))
-        report_verdict(peer->oob, peer->number, why);
+        report_final_status(peer->oob, peer->number, why);
     peer_cut_off(peer, why);
 }
 
 void peer_silence(struct peer *peer, const rh_error *why)
 {
     peer_end(peer, why);
-    peer_hush(peer, why);
+    peer_end_messages(peer, why);
     peer->oob->peers->hooks->silenced(peer);
 }

@@ -1,6 +1,6 @@
 /* The peer table. A rank that has never been used is only its entry in the job's table and a few bits; it
  * gets a `struct peer` on first use, which then lasts as long as the control plane. Outside the tree, a peer
- * lasts as long as its association. */
+ * lasts as long as its session. */
 #pragma once
 
 #include "base/containers/map.h"
@@ -11,7 +11,7 @@
 struct oob;
 
 /* With a peer outside the tree; see dynamic/session.h. */
-struct association {
+struct session {
     char job[JOB_NAME_MAX + 1]; /* empty until a process that was given by address alone has said it */
     uint64_t own;
     uint64_t theirs; /* 0 until they have met */
@@ -19,15 +19,15 @@ struct association {
     bool numbered; /* the runtime has its number, even before they have met */
     bool with_server;
     bool has_connected;
-    rh_status absence; /* a rank's last verdict, which holds until it is met again */
+    rh_status absence; /* a rank's last final status, which holds until it is met again */
     nanos unconnected_since;
 
-    struct list introductions;
+    struct list connect_requests;
     bool probed; /* for a rival to its name */
     bool answered;
 
     bool ended;
-    rh_status farewell; /* what the peer has yet to be told, or RH_OK */
+    rh_status goodbye; /* what the peer has yet to be told, or RH_OK */
     nanos ended_at;
     struct timer timer;
 };
@@ -38,7 +38,7 @@ struct peer {
     rh_peer number;
     const char *job;
     uint32_t rank;
-    struct association *association; /* NULL for a rank of the tree */
+    struct session *session; /* NULL for a rank of the tree */
 
     Wire__Card *card;           /* NULL until it is known */
     struct uri *given;          /* addresses from the user, or NULL */
@@ -46,8 +46,8 @@ struct peer {
     struct address proven_from; /* this end of that connection */
     struct address direct;      /* where it was reached, or called from, with no proxy on the way */
     bool proxied;               /* some connection with it has gone through one */
-    rh_status verdict;          /* RH_OK, or why there will be no more rails */
-    bool letters_ended;
+    rh_status final_status;     /* RH_OK, or why there will be no more rails */
+    bool messages_ended;
     struct connection *connection; /* for control messages; NULL if there is none */
     unsigned needs;                /* for that connection, as a set of enum need */
 
@@ -78,7 +78,7 @@ struct peer *peer_find(const struct oob *oob, rh_peer number);
 /* NULL if the number is no rank, or after oob_out_of_memory(). */
 struct peer *peer_get(struct oob *oob, rh_peer number);
 
-/* Whether the runtime has this peer's number, and has had no verdict on it. Always true in the tree. */
+/* Whether the runtime has this peer's number, and has had no final status on it. Always true in the tree. */
 bool peer_is_known(const struct peer *peer);
 
 /* Gives a rank the card that the address table has for it, if there is a table. */
@@ -105,11 +105,11 @@ bool peer_shares_host(const struct peer *peer);
 struct peer_label peer_name(const struct peer *peer);
 struct peer_label peer_label(const struct oob *oob, rh_peer number);
 
-/* Fails the lookups and parcels that are under way with it, unless that has happened. */
-void peer_hush(struct peer *peer, const rh_error *why);
+/* Fails the lookups and user messages that are under way with it, unless that has happened. */
+void peer_end_messages(struct peer *peer, const rh_error *why);
 
 /* Three degrees of an end, each with those before it: no more operations start; the runtime is told, unless
- * there has been a verdict; no more letters pass. */
+ * there has been a final status; no more routed messages pass. */
 void peer_cut_off(struct peer *peer, const rh_error *why);
 void peer_end(struct peer *peer, const rh_error *why);
 void peer_silence(struct peer *peer, const rh_error *why);

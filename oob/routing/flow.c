@@ -10,19 +10,19 @@
 enum {
     SEGMENT_BYTES = 32 * 1024,
     WINDOW_BYTES = 8 * SEGMENT_BYTES,
-    OWN_BACKLOG_MAX = 4 * SEGMENT_BYTES, /* keeps fences and news from queueing behind parcels */
+    OWN_BACKLOG_MAX = 4 * SEGMENT_BYTES, /* keeps fences and news from queueing behind user messages */
 
-    LETTER_MAX = 2 * OOB_VALUE_MAX,
+    OWN_MESSAGE_MAX = 2 * OOB_VALUE_MAX,
 
     RETRIES_BEFORE_DIALLING = 2,
     RETRY_DOUBLINGS_MAX = 3,
 };
 
-struct letter {
+struct queued_message {
     struct list node;
     uint64_t offset;
     struct blob *bytes;
-    bool is_question;
+    bool is_query;
 };
 
 /* ---- Sending ---- */
@@ -36,32 +36,32 @@ static bool is_congested(const struct flow *flow)
 
 static void send_next_segment(struct flow *flow)
 {
-    struct letter *letter = flow->cursor;
-    if (!letter || letter->offset > flow->sent)
-        letter = list_first(&flow->letters, struct letter, node);
-    while (letter->offset + letter->bytes->length <= flow->sent)
-        letter = CONTAINER_OF(letter->node.next, struct letter, node);
-    flow->cursor = letter;
-    size_t start = flow->sent - letter->offset;
+    struct queued_message *routed = flow->cursor;
+    if (!routed || routed->offset > flow->sent)
+        routed = list_first(&flow->messages, struct queued_message, node);
+    while (routed->offset + routed->bytes->length <= flow->sent)
+        routed = CONTAINER_OF(routed->node.next, struct queued_message, node);
+    flow->cursor = routed;
+    size_t start = flow->sent - routed->offset;
     Wire__Segment segment = WIRE__SEGMENT__INIT;
     segment.offset = flow->sent;
-    segment.data.data = letter->bytes->bytes + start;
-    segment.data.len = MIN(letter->bytes->length - start, SEGMENT_BYTES);
-    segment.total = start ? 0 : (uint32_t)letter->bytes->length;
+    segment.data.data = routed->bytes->bytes + start;
+    segment.data.len = MIN(routed->bytes->length - start, SEGMENT_BYTES);
+    segment.total = start ? 0 : (uint32_t)routed->bytes->length;
     flow->sent += segment.data.len;
-    route_emit(flow, &segment, letter->bytes);
+    route_emit(flow, &segment, routed->bytes);
 }
 
-static void send_receipt(struct flow *flow)
+static void send_ack(struct flow *flow)
 {
-    Wire__Segment receipt = WIRE__SEGMENT__INIT;
-    receipt.receipt = true;
-    receipt.offset = flow->received;
-    receipt.gap = flow->gap == GAP_SEEN;
-    flow->receipt_due = false;
-    if (receipt.gap)
+    Wire__Segment ack = WIRE__SEGMENT__INIT;
+    ack.ack = true;
+    ack.offset = flow->received;
+    ack.gap = flow->gap == GAP_SEEN;
+    flow->ack_due = false;
+    if (ack.gap)
         flow->gap = GAP_TOLD;
-    route_emit(flow, &receipt, NULL);
+    route_emit(flow, &ack, NULL);
 }
 
 /* A relay may be stopped, or the tree in pieces. Either way the peer may be reached directly. */
@@ -73,13 +73,13 @@ static void update_need(struct peer *peer)
         stuck |=
             flow->retries >= RETRIES_BEFORE_DIALLING || (flow_is_busy(flow) && (peer->needs & NEED_FLOW));
     }
-    control_need(peer, NEED_FLOW, stuck && peer->number != peer->oob->rank && !peer->association);
+    control_need(peer, NEED_FLOW, stuck && peer->number != peer->oob->rank && !peer->session);
 }
 
 static void set_stalled(struct peer *peer, bool stalled)
 {
     struct oob *oob = peer->oob;
-    if (stalled == peer->routing->stalled || peer->verdict != RH_OK || !oob->callbacks.peer_stalled)
+    if (stalled == peer->routing->stalled || peer->final_status != RH_OK || !oob->callbacks.peer_stalled)
         return;
     peer->routing->stalled = stalled;
     rh_error words;
@@ -106,8 +106,8 @@ static void review(void *owner)
     struct peer *peer = flow->peer;
     if (!peer->oob->joined || peer->oob->said_goodbye)
         return;
-    if (flow->receipt_due)
-        send_receipt(flow);
+    if (flow->ack_due)
+        send_ack(flow);
     nanos now = oob_now(peer->oob);
     if (now >= flow->retry_at) {
         flow->retries++;
@@ -129,27 +129,27 @@ static void review(void *owner)
     update_need(peer);
 }
 
-static void enqueue(struct flow *flow, struct blob *bytes, bool is_question)
+static void enqueue(struct flow *flow, struct blob *bytes, bool is_query)
 {
-    struct letter *letter = bytes ? malloc(sizeof *letter) : NULL;
-    if (!letter) {
+    struct queued_message *routed = bytes ? malloc(sizeof *routed) : NULL;
+    if (!routed) {
         blob_release(bytes);
         oob_out_of_memory(flow->peer->oob);
         return;
     }
-    *letter = (struct letter){.offset = flow->queued, .bytes = bytes, .is_question = is_question};
-    list_append(&flow->letters, &letter->node);
-    flow->questions += is_question;
+    *routed = (struct queued_message){.offset = flow->queued, .bytes = bytes, .is_query = is_query};
+    list_append(&flow->messages, &routed->node);
+    flow->queries += is_query;
     flow->queued += bytes->length;
     timer_soon(&flow->timer);
 }
 
-void flows_send(struct peer *peer, const Wire__Letter *letter)
+void flows_send(struct peer *peer, const Wire__Routed *routed)
 {
-    bool is_question =
-        letter->body_case == WIRE__LETTER__BODY_ASK || letter->body_case == WIRE__LETTER__BODY_FORGET;
-    if (news_status(peer->oob, peer->number) == RH_OK && !peer->oob->failure)
-        enqueue(&peer->routing->flows[LANE_OWN], blob_pack(&letter->base), is_question);
+    bool is_query =
+        routed->body_case == WIRE__ROUTED__BODY_ASK || routed->body_case == WIRE__ROUTED__BODY_FORGET;
+    if (membership_status(peer->oob, peer->number) == RH_OK && !peer->oob->failure)
+        enqueue(&peer->routing->flows[LANE_OWN], blob_pack(&routed->base), is_query);
 }
 
 /* The table has the whole of the first edition. */
@@ -157,17 +157,17 @@ void flows_send_card(struct peer *peer)
 {
     struct oob *oob = peer->oob;
     Wire__Card *card = oob->listening->card;
-    bool is_known = !card->edition && (!peer->association || card->n_contacts <= HANDSHAKE_CONTACTS_MAX);
+    bool is_known = !card->edition && (!peer->session || card->n_contacts <= HANDSHAKE_CONTACTS_MAX);
     if (is_known || peer->routing->editions_sent > card->edition || peer->number == oob->rank)
         return;
     peer->routing->editions_sent = card->edition + 1;
-    flows_send(peer, LETTER(CARD, .card = card));
+    flows_send(peer, ROUTED(CARD, .card = card));
 }
 
-uint64_t flows_send_parcel(struct peer *peer, struct blob *parcel)
+uint64_t flows_send_user_message(struct peer *peer, struct blob *user_message)
 {
-    enqueue(&peer->routing->flows[LANE_PARCELS], blob_hold(parcel), false);
-    return peer->routing->flows[LANE_PARCELS].queued;
+    enqueue(&peer->routing->flows[LANE_USER], blob_hold(user_message), false);
+    return peer->routing->flows[LANE_USER].queued;
 }
 
 static void acknowledge(struct flow *flow, uint64_t offset)
@@ -177,114 +177,115 @@ static void acknowledge(struct flow *flow, uint64_t offset)
     flow->retries = 0;
     flow->retry_at = NEVER;
     flow->cursor = NULL;
-    list_for_each (letter, &flow->letters, struct letter, node) {
-        if (letter->offset + letter->bytes->length > offset)
+    list_for_each (routed, &flow->messages, struct queued_message, node) {
+        if (routed->offset + routed->bytes->length > offset)
             break;
-        list_remove(&letter->node);
-        flow->questions -= letter->is_question;
-        blob_release(letter->bytes);
-        free(letter);
+        list_remove(&routed->node);
+        flow->queries -= routed->is_query;
+        blob_release(routed->bytes);
+        free(routed);
     }
     leave_progress(flow->peer->oob);
 }
 
-static void take_receipt(struct flow *flow, const Wire__Segment *receipt)
+static void take_ack(struct flow *flow, const Wire__Segment *ack)
 {
     flow->unanswered_since = NEVER;
     set_stalled(flow->peer, false);
-    if (receipt->offset > flow->acknowledged && receipt->offset <= flow->queued)
-        acknowledge(flow, receipt->offset);
-    if (receipt->gap && receipt->offset == flow->acknowledged)
+    if (ack->offset > flow->acknowledged && ack->offset <= flow->queued)
+        acknowledge(flow, ack->offset);
+    if (ack->gap && ack->offset == flow->acknowledged)
         flow->sent = flow->acknowledged;
-    post_progress(flow->peer);
+    user_messages_progress(flow->peer);
     flow->peer->oob->router->hooks->acknowledged(flow->peer);
 }
 
 /* ---- Receiving ---- */
 
 /* False if it has to come again. */
-static bool open_letter(struct peer *origin, const uint8_t *bytes, size_t length)
+static bool open_message(struct peer *origin, const uint8_t *bytes, size_t length)
 {
     bool taken = true;
-    Wire__Letter *letter = wire__letter__unpack(NULL, length, bytes);
-    if (!letter) {
+    Wire__Routed *routed = wire__routed__unpack(NULL, length, bytes);
+    if (!routed) {
         rh_error why;
         error_set(&why, RH_PROTOCOL, "%s: cannot read a control message from %s", origin->oob->label,
                   peer_name(origin).text);
         peer_end(origin, &why);
     } else {
-        taken = origin->oob->router->hooks->received(origin, letter);
+        taken = origin->oob->router->hooks->received(origin, routed);
     }
-    wire__letter__free_unpacked(letter, NULL);
+    wire__routed__free_unpacked(routed, NULL);
     return taken;
 }
 
-static bool carries_parcels(const struct flow *flow)
+static bool is_user_lane(const struct flow *flow)
 {
-    return flow == &flow->peer->routing->flows[LANE_PARCELS];
+    return flow == &flow->peer->routing->flows[LANE_USER];
 }
 
 static void drop_partial(struct flow *flow)
 {
-    if (flow->partial && carries_parcels(flow))
-        post_unreserve(flow->peer->oob, flow->partial->length);
+    if (flow->partial && is_user_lane(flow))
+        user_messages_unreserve(flow->peer->oob, flow->partial->length);
     blob_release(flow->partial);
     flow->partial = NULL;
 }
 
-/* A letter that finds no room is as good as lost, and comes again. */
-static bool begin_letter(struct flow *flow, size_t length)
+/* A routed message that finds no room is as good as lost, and comes again. */
+static bool begin_message(struct flow *flow, size_t length)
 {
     struct oob *oob = flow->peer->oob;
-    bool parcel = carries_parcels(flow);
-    if (length < (parcel ? PARCEL_HEADER : 1) || length > (parcel ? PARCEL_HEADER + PARCEL_MAX : LETTER_MAX))
+    bool user_message = is_user_lane(flow);
+    if (length < (user_message ? USER_MESSAGE_HEADER : 1) ||
+        length > (user_message ? USER_MESSAGE_HEADER + USER_MESSAGE_MAX : OWN_MESSAGE_MAX))
         return false;
-    flow->turned_away = parcel && !post_reserve(oob, length);
+    flow->turned_away = user_message && !user_messages_reserve(oob, length);
     if (flow->turned_away)
         return false;
     flow->partial = blob_new(length);
     flow->filled = 0;
-    if (!flow->partial && parcel)
-        post_unreserve(oob, length);
+    if (!flow->partial && user_message)
+        user_messages_unreserve(oob, length);
     return flow->partial;
 }
 
 static void take_data(struct flow *flow, const Wire__Segment *segment)
 {
-    if (!segment->data.len || (!flow->partial && !begin_letter(flow, segment->total)) ||
+    if (!segment->data.len || (!flow->partial && !begin_message(flow, segment->total)) ||
         segment->data.len > flow->partial->length - flow->filled)
         return;
-    struct blob *letter = flow->partial;
-    memcpy(letter->bytes + flow->filled, segment->data.data, segment->data.len);
+    struct blob *routed = flow->partial;
+    memcpy(routed->bytes + flow->filled, segment->data.data, segment->data.len);
     flow->filled += segment->data.len;
     flow->received += segment->data.len;
     flow->gap = GAP_NONE;
-    if (flow->filled < letter->length)
+    if (flow->filled < routed->length)
         return;
     flow->partial = NULL;
-    if (carries_parcels(flow)) {
-        post_deliver(flow->peer, letter);
+    if (is_user_lane(flow)) {
+        user_messages_deliver(flow->peer, routed);
         return;
     }
-    if (open_letter(flow->peer, letter->bytes, letter->length)) {
-        blob_release(letter);
+    if (open_message(flow->peer, routed->bytes, routed->length)) {
+        blob_release(routed);
         return;
     }
     /* As if its last segment had been lost. */
-    flow->partial = letter;
+    flow->partial = routed;
     flow->filled -= segment->data.len;
     flow->received -= segment->data.len;
     flow->gap = GAP_SEEN;
 }
 
-void flows_invite(struct peer *peer)
+void flows_resume(struct peer *peer)
 {
-    struct flow *flow = &peer->routing->flows[LANE_PARCELS];
+    struct flow *flow = &peer->routing->flows[LANE_USER];
     if (!flow->turned_away)
         return;
     flow->turned_away = false;
     flow->gap = GAP_SEEN;
-    flow->receipt_due = true;
+    flow->ack_due = true;
     timer_soon(&flow->timer);
 }
 
@@ -292,13 +293,13 @@ void flows_take_segment(struct peer *origin, const Wire__Segment *segment)
 {
     struct flow *flow = &origin->routing->flows[segment->lane];
     timer_soon(&flow->timer);
-    if (segment->receipt) {
-        take_receipt(flow, segment);
+    if (segment->ack) {
+        take_ack(flow, segment);
         return;
     }
-    if (carries_parcels(flow) && origin->letters_ended)
+    if (is_user_lane(flow) && origin->messages_ended)
         return;
-    flow->receipt_due = true;
+    flow->ack_due = true;
     if (segment->offset == flow->received)
         take_data(flow, segment);
     else if (segment->offset > flow->received && flow->gap == GAP_NONE && !flow->turned_away)
@@ -318,7 +319,7 @@ void flows_init(struct peer *peer)
     list_init(&peer->routing->deliveries);
     for (struct flow *flow = peer->routing->flows; flow < peer->routing->flows + LANE_COUNT; flow++) {
         *flow = (struct flow){.peer = peer, .retry_at = NEVER, .unanswered_since = NEVER};
-        list_init(&flow->letters);
+        list_init(&flow->messages);
         timer_init(&flow->timer, &peer->oob->timers, review, flow);
     }
 }
@@ -327,7 +328,7 @@ void flow_stop(struct flow *flow)
 {
     acknowledge(flow, flow->queued);
     drop_partial(flow);
-    flow->receipt_due = false;
+    flow->ack_due = false;
     flow->turned_away = false;
     timer_stop(&flow->timer);
 }

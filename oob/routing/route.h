@@ -1,9 +1,9 @@
-/* Segments of letters on their way through the tree: down if the target is below, and otherwise up. A relay
- * keeps nothing, and drops what it cannot queue.
+/* Segments of routed messages on their way through the tree: down if the target is below, and otherwise up. A
+ * relay keeps nothing, and drops what it cannot queue.
  *
- * A broadcast is a letter in each target's own flow, so that it has the same promises and the same order as
- * any other. But copies of a segment that leave by one neighbour travel as a bundle, which names all their
- * targets and is split where their ways part. */
+ * A broadcast is a routed message in each target's own flow, so that it has the same promises and the same
+ * order as any other. But copies of a segment that leave by one neighbour travel as a multicast, which names
+ * all their targets and is split where their ways part. */
 #pragma once
 
 #include "base/containers/map.h"
@@ -15,8 +15,8 @@ struct oob;
 struct peer;
 
 struct routing {
-    struct list bundles; /* that have yet to leave, oldest first */
-    struct map latest;   /* of those, by their bytes and neighbour */
+    struct list multicasts; /* that have yet to leave, oldest first */
+    struct map latest;      /* of those, by their bytes and neighbour */
     uint64_t made;
     uint64_t sent;
     struct timer timer;
@@ -25,13 +25,13 @@ struct routing {
 void routing_init(struct oob *oob);
 void routing_free(struct oob *oob);
 
-/* The neighbour by which letters leave for this peer, or NULL. */
+/* The neighbour by which routed messages leave for this peer, or NULL. */
 struct peer *route_first_hop(struct peer *peer);
 
-/* Addresses a segment and sends it. `letter` holds its data, and is NULL for a receipt. */
-void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *letter);
+/* Addresses a segment and sends it. `routed` holds its data, and is NULL for an acknowledgement. */
+void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *routed);
 
-/* Sends the bundles as soon as the flows that are due have added to them. */
+/* Sends the multicasts as soon as the flows that are due have added to them. */
 void route_hurry(struct oob *oob);
 
 void route_take(struct peer *neighbour, Wire__Segment *segment);

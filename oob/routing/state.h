@@ -7,10 +7,10 @@
 #include "oob/routing/user_messages.h"
 
 struct routing_hooks {
-    /* False if the letter has to come again. */
-    bool (*received)(struct peer *origin, const Wire__Letter *letter);
+    /* False if the routed message has to come again. */
+    bool (*received)(struct peer *origin, const Wire__Routed *routed);
 
-    void (*parcel_queued)(struct peer *peer);
+    void (*user_message_queued)(struct peer *peer);
     void (*acknowledged)(struct peer *peer);
 
     /* Whether much waits to leave for the peer, somewhere else than in its own connection. */
@@ -20,12 +20,12 @@ struct routing_hooks {
 struct router {
     const struct routing_hooks *hooks;
     struct routing routing;
-    struct post post;
+    struct user_messages user_messages;
 };
 
 struct routing_peer {
     struct flow flows[LANE_COUNT];
-    struct list deliveries; /* of parcels to it, oldest first */
-    uint32_t editions_sent; /* of this process's card, in letters */
-    bool stalled;           /* the runtime has been told that letters to it go unanswered */
+    struct list deliveries; /* of user messages to it, oldest first */
+    uint32_t editions_sent; /* of this process's card, in routed messages */
+    bool stalled;           /* the runtime has been told that routed messages to it go unanswered */
 };

@@ -2,18 +2,18 @@
 
 #include <stdlib.h>
 
-enum { HELD_BYTES_MAX = 64 * 1024 * 1024, PARCEL_OVERHEAD = 128 };
+enum { HELD_BYTES_MAX = 64 * 1024 * 1024, USER_MESSAGE_OVERHEAD = 128 };
 
 /* One call of oob_send(). */
 struct sending {
-    uint64_t ticket;
+    uint64_t request_id;
     rh_peer target;
     size_t open;       /* deliveries */
     rh_error *failure; /* the first, or NULL */
     rh_peer failed_at;
 };
 
-/* Its parcel, on the way to one peer. */
+/* Its user message, on the way to one peer. */
 struct delivery {
     struct list node;
     struct sending *sending;
@@ -40,14 +40,14 @@ static void close_one(struct oob *oob, struct sending *sending)
         return;
     const rh_error *why = sending->failure ? sending->failure : oob ? oob->failure : NULL;
     if (oob)
-        oob->callbacks.done(oob->callbacks.user, sending->ticket,
+        oob->callbacks.done(oob->callbacks.user, sending->request_id,
                             sending->failure ? sending->failed_at : sending->target,
                             why ? why : &(rh_error){RH_OK, ""});
     free(sending->failure);
     free(sending);
 }
 
-static void deliver_to(struct oob *oob, rh_peer number, struct sending *sending, struct blob *parcel)
+static void deliver_to(struct oob *oob, rh_peer number, struct sending *sending, struct blob *user_message)
 {
     rh_error why;
     struct peer *peer = peer_for_use(oob, number, &why);
@@ -56,37 +56,37 @@ static void deliver_to(struct oob *oob, rh_peer number, struct sending *sending,
         note_failure(oob, sending, number, &why);
     if (!delivery)
         return;
-    *delivery = (struct delivery){.sending = sending, .end = flows_send_parcel(peer, parcel)};
+    *delivery = (struct delivery){.sending = sending, .end = flows_send_user_message(peer, user_message)};
     list_append(&peer->routing->deliveries, &delivery->node);
     sending->open++;
-    oob->router->hooks->parcel_queued(peer);
+    oob->router->hooks->user_message_queued(peer);
 }
 
 static bool is_present(const struct oob *oob, uint32_t rank)
 {
     const struct peer *peer = peer_find(oob, rank);
-    return peer && peer->association ? peer->association->met : news_status(oob, rank) == RH_OK;
+    return peer && peer->session ? peer->session->met : membership_status(oob, rank) == RH_OK;
 }
 
-void oob_send(struct oob *oob, uint64_t ticket, rh_peer number, struct blob *parcel)
+void oob_send(struct oob *oob, uint64_t request_id, rh_peer number, struct blob *user_message)
 {
     struct sending *sending = malloc(sizeof *sending);
     if (!sending) {
         rh_error why;
         error_no_memory(&why);
-        blob_release(parcel);
-        oob->callbacks.done(oob->callbacks.user, ticket, number, &why);
+        blob_release(user_message);
+        oob->callbacks.done(oob->callbacks.user, request_id, number, &why);
         return;
     }
-    *sending = (struct sending){.ticket = ticket, .target = number, .open = 1};
+    *sending = (struct sending){.request_id = request_id, .target = number, .open = 1};
     if (number != RH_ALL_PEERS)
-        deliver_to(oob, number, sending, parcel);
+        deliver_to(oob, number, sending, user_message);
     for (uint32_t rank = 0; number == RH_ALL_PEERS && rank < oob->size; rank++)
         if (rank != oob->rank && is_present(oob, rank))
-            deliver_to(oob, rank, sending, parcel);
+            deliver_to(oob, rank, sending, user_message);
     if (number == RH_ALL_PEERS)
         route_hurry(oob);
-    blob_release(parcel);
+    blob_release(user_message);
     close_one(oob, sending);
 }
 
@@ -97,7 +97,7 @@ static void end_delivery(struct oob *oob, struct delivery *delivery)
     free(delivery);
 }
 
-const struct peer *post_first_awaited(const struct oob *oob)
+const struct peer *user_messages_first_awaited(const struct oob *oob)
 {
     list_for_each (peer, &oob->peers->all, struct peer, node)
         if (!list_empty(&peer->routing->deliveries))
@@ -105,35 +105,35 @@ const struct peer *post_first_awaited(const struct oob *oob)
     return NULL;
 }
 
-void post_progress(struct peer *peer)
+void user_messages_progress(struct peer *peer)
 {
     list_for_each (delivery, &peer->routing->deliveries, struct delivery, node) {
-        if (delivery->end > peer->routing->flows[LANE_PARCELS].acknowledged)
+        if (delivery->end > peer->routing->flows[LANE_USER].acknowledged)
             return;
         end_delivery(peer->oob, delivery);
     }
 }
 
-bool oob_parcels_have_ended(const struct oob *oob, rh_peer number)
+bool oob_user_messages_have_ended(const struct oob *oob, rh_peer number)
 {
     const struct peer *peer = peer_find(oob, number);
-    if (oob->failure || news_status(oob, number) != RH_OK)
+    if (oob->failure || membership_status(oob, number) != RH_OK)
         return true;
     if (!peer)
         return number >= oob->size;
-    return peer->letters_ended || !peer_is_known(peer);
+    return peer->messages_ended || !peer_is_known(peer);
 }
 
-void post_forget_peer(struct peer *peer, const rh_error *why)
+void user_messages_forget_peer(struct peer *peer, const rh_error *why)
 {
     list_for_each (delivery, &peer->routing->deliveries, struct delivery, node) {
         note_failure(peer->oob, delivery->sending, peer->number, why);
         end_delivery(peer->oob, delivery);
     }
-    flow_stop(&peer->routing->flows[LANE_PARCELS]);
+    flow_stop(&peer->routing->flows[LANE_USER]);
 }
 
-void post_free_peer(struct peer *peer)
+void user_messages_free_peer(struct peer *peer)
 {
     list_for_each (delivery, &peer->routing->deliveries, struct delivery, node)
         end_delivery(NULL, delivery);
@@ -141,42 +141,43 @@ void post_free_peer(struct peer *peer)
 
 /* ---- Receiving. A process that is leaving takes all and keeps none, so that it holds up nobody. ---- */
 
-bool post_reserve(struct oob *oob, size_t length)
+bool user_messages_reserve(struct oob *oob, size_t length)
 {
-    struct post *post = &oob->router->post;
-    bool fits = post->held + length + PARCEL_OVERHEAD <= HELD_BYTES_MAX || oob->leaving;
+    struct user_messages *user_messages = &oob->router->user_messages;
+    bool fits = user_messages->held + length + USER_MESSAGE_OVERHEAD <= HELD_BYTES_MAX || oob->leaving;
     if (fits)
-        post->held += length + PARCEL_OVERHEAD;
-    post->crowded |= !fits;
+        user_messages->held += length + USER_MESSAGE_OVERHEAD;
+    user_messages->overloaded |= !fits;
     return fits;
 }
 
-void post_unreserve(struct oob *oob, size_t length)
+void user_messages_unreserve(struct oob *oob, size_t length)
 {
-    oob->router->post.held -= length + PARCEL_OVERHEAD;
+    oob->router->user_messages.held -= length + USER_MESSAGE_OVERHEAD;
 }
 
-void post_invite(struct oob *oob)
+void user_messages_resume(struct oob *oob)
 {
-    oob->router->post.crowded = false;
+    oob->router->user_messages.overloaded = false;
     list_for_each (peer, &oob->peers->all, struct peer, node)
-        flows_invite(peer);
+        flows_resume(peer);
 }
 
-void oob_parcel_taken(struct oob *oob, size_t length)
+void oob_user_message_taken(struct oob *oob, size_t length)
 {
-    post_unreserve(oob, PARCEL_HEADER + length);
-    if (oob->router->post.crowded && oob->router->post.held <= HELD_BYTES_MAX - 2 * PARCEL_MAX)
-        post_invite(oob);
+    user_messages_unreserve(oob, USER_MESSAGE_HEADER + length);
+    if (oob->router->user_messages.overloaded &&
+        oob->router->user_messages.held <= HELD_BYTES_MAX - 2 * USER_MESSAGE_MAX)
+        user_messages_resume(oob);
 }
 
-void post_deliver(struct peer *origin, struct blob *parcel)
+void user_messages_deliver(struct peer *origin, struct blob *user_message)
 {
     struct oob *oob = origin->oob;
     if (!oob->leaving) {
-        oob->callbacks.parcel_came(oob->callbacks.user, origin->number, parcel);
+        oob->callbacks.user_message_came(oob->callbacks.user, origin->number, user_message);
         return;
     }
-    post_unreserve(oob, parcel->length);
-    blob_release(parcel);
+    user_messages_unreserve(oob, user_message->length);
+    blob_release(user_message);
 }

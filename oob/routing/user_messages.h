@@ -1,5 +1,5 @@
-/* The application's control messages: telling a sender when its parcels have arrived, and bounding what a
- * receiver holds. A parcel that would pass that bound stays with its sender. */
+/* The application's control messages: telling a sender when its user messages have arrived, and bounding what
+ * a receiver holds. A user message that would pass that bound stays with its sender. */
 #pragma once
 
 #include "oob/core/blob.h"
@@ -10,28 +10,28 @@
 struct oob;
 struct peer;
 
-struct post {
-    size_t held;  /* by parcels that are coming in, or that the application has yet to take */
-    bool crowded; /* one has been turned away */
+struct user_messages {
+    size_t held;     /* by user messages that are coming in, or that the application has yet to take */
+    bool overloaded; /* one has been turned away */
 };
 
-/* These take the length of a whole parcel. */
-bool post_reserve(struct oob *oob, size_t length);
-void post_unreserve(struct oob *oob, size_t length);
+/* These take the length of a whole user message. */
+bool user_messages_reserve(struct oob *oob, size_t length);
+void user_messages_unreserve(struct oob *oob, size_t length);
 
 /* Lets those that were turned away try again. */
-void post_invite(struct oob *oob);
+void user_messages_resume(struct oob *oob);
 
-/* Takes over the parcel, with its reservation. */
-void post_deliver(struct peer *origin, struct blob *parcel);
+/* Takes over the user message, with its reservation. */
+void user_messages_deliver(struct peer *origin, struct blob *user_message);
 
-/* A peer that has yet to acknowledge a parcel, or NULL. */
-const struct peer *post_first_awaited(const struct oob *oob);
+/* A peer that has yet to acknowledge a user message, or NULL. */
+const struct peer *user_messages_first_awaited(const struct oob *oob);
 
 /* More of the peer's flow may be acknowledged. */
-void post_progress(struct peer *peer);
+void user_messages_progress(struct peer *peer);
 
 /* Fails what is on its way to the peer. */
-void post_forget_peer(struct peer *peer, const rh_error *why);
+void user_messages_forget_peer(struct peer *peer, const rh_error *why);
 
-void post_free_peer(struct peer *peer);
+void user_messages_free_peer(struct peer *peer);

@@ -5,19 +5,19 @@
 
 static bool lacks_rail(const struct peer *peer)
 {
-    return peer->rails->wanted && list_empty(&peer->rails->held);
+    return peer->rails->wanted && list_empty(&peer->rails->established);
 }
 
 /* Once the job has started, its ranks can do without a control connection of their own: the tree relays. */
 static bool lacks_control(const struct peer *peer)
 {
-    return peer->control->wanted && !peer->connection && (peer->association || !peer->oob->joined);
+    return peer->control->wanted && !peer->connection && (peer->session || !peer->oob->joined);
 }
 
 static nanos dialled_since(const struct peer *peer)
 {
     if (lacks_rail(peer))
-        return peer->handover->wish.began;
+        return peer->handover->request.began;
     return lacks_control(peer) ? peer->control->bare_since : NEVER;
 }
 
@@ -64,11 +64,11 @@ static bool has_tried_everything(const struct dial *dial)
     return !list_empty(&dial->candidates);
 }
 
-bool dials_find_no_path(const struct oob *oob, rh_peer number, nanos patience, rh_error *why)
+bool dials_find_no_path(const struct oob *oob, rh_peer number, nanos stall_timeout, rh_error *why)
 {
     const struct peer *peer = peer_find(oob, number);
     if (!peer || !lacks_rail(peer) || dial_finds_host(peer->rails) || !has_tried_everything(peer->rails) ||
-        oob_now(oob) < MAX(peer->handover->wish.began, peer->rails->heard) + patience)
+        oob_now(oob) < MAX(peer->handover->request.began, peer->rails->heard) + stall_timeout)
         return false;
     dial_explain(peer->rails, why);
     return true;

@@ -18,5 +18,5 @@ struct dials {
 void dials_report(const struct oob *oob, struct dials *dials, Status__Report *report);
 
 /* Whether a rail to this peer has failed at every address, and its host has given no sign of life for
- * `patience`. If so, it appends a line for each address. */
-bool dials_find_no_path(const struct oob *oob, rh_peer number, nanos patience, rh_error *why);
+ * `stall_timeout`. If so, it appends a line for each address. */
+bool dials_find_no_path(const struct oob *oob, rh_peer number, nanos stall_timeout, rh_error *why);

@@ -12,7 +12,7 @@ enum { CALLS_MOST = 128, DESCRIPTORS_PER_CALL = 16 };
 
 struct call {
     struct list node;
-    struct canvass *canvass;
+    struct direct_query *direct_query;
     uint32_t rank;
     struct probe *probe;
     struct connection *connection; /* once the probe has got through */
@@ -24,12 +24,13 @@ static Wire__Card *card_of(const struct oob *oob, uint32_t rank)
     const struct peer *peer = peer_find(oob, rank);
     if (peer && peer->card)
         return card_copy(peer->card);
-    return oob->peers->table ? table_card(oob->peers->table, rank) : NULL;
+    return oob->peers->table ? address_table_card(oob->peers->table, rank) : NULL;
 }
 
-static void tell_silence(const struct canvass *canvass, uint32_t rank, Status__Fate fate, const char *text)
+static void tell_silence(const struct direct_query *direct_query, uint32_t rank, Status__Fate fate,
+                         const char *text)
 {
-    Wire__Card *card = card_of(canvass->oob, rank);
+    Wire__Card *card = card_of(direct_query->oob, rank);
     Status__Silence silence = STATUS__SILENCE__INIT;
     silence.rank = rank;
     silence.fate = fate;
@@ -38,7 +39,7 @@ static void tell_silence(const struct canvass *canvass, uint32_t rank, Status__F
         silence.host = card->host;
         silence.pid = card->pid;
     }
-    speech_send(canvass->visitor, UPDATE(SILENCE, .silence = &silence));
+    status_wire_send(direct_query->client, UPDATE(SILENCE, .silence = &silence));
     card_free(card);
 }
 
@@ -46,22 +47,22 @@ static void tell_progress(const struct call *call)
 {
     rh_error why = {0};
     if (call->connection) {
-        tell_silence(call->canvass, call->rank, STATUS__FATE__SILENT,
+        tell_silence(call->direct_query, call->rank, STATUS__FATE__SILENT,
                      "it took the call, and has not reported");
         return;
     }
     Status__Fate fate = probe_explain(call->probe, &why);
-    tell_silence(call->canvass, call->rank, fate, why.message);
+    tell_silence(call->direct_query, call->rank, fate, why.message);
 }
 
-void canvass_pass(const struct canvass *canvass, const uint8_t *report, size_t length)
+void direct_query_pass(const struct direct_query *direct_query, const uint8_t *report, size_t length)
 {
-    speech_send(canvass->visitor, UPDATE(REPORT, .report = {length, (uint8_t *)report}));
+    status_wire_send(direct_query->client, UPDATE(REPORT, .report = {length, (uint8_t *)report}));
 }
 
 /* ---- One call ---- */
 
-static void call_more(struct canvass *canvass);
+static void call_more(struct direct_query *direct_query);
 
 static void call_free(struct call *call)
 {
@@ -69,7 +70,7 @@ static void call_free(struct call *call)
     if (call->connection)
         call->connection->calls->close(call->connection);
     list_remove(&call->node);
-    call->canvass->call_count--;
+    call->direct_query->call_count--;
     free(call);
 }
 
@@ -77,22 +78,22 @@ static void on_ended(void *owner, int error)
 {
     (void)error;
     struct call *call = owner;
-    struct canvass *canvass = call->canvass;
+    struct direct_query *direct_query = call->direct_query;
     call_free(call);
-    call_more(canvass);
+    call_more(direct_query);
 }
 
 static void on_received(void *owner, const uint8_t *report, size_t length)
 {
     const struct call *call = owner;
-    canvass_pass(call->canvass, report, length);
+    direct_query_pass(call->direct_query, report, length);
     on_ended(owner, 0);
 }
 
 static void on_probed(void *owner, struct socket *socket)
 {
     struct call *call = owner;
-    struct oob *oob = call->canvass->oob;
+    struct oob *oob = call->direct_query->oob;
     if (socket)
         call->connection = tcp_connection_new(&oob->timers, socket, &oob->connections);
     else
@@ -104,21 +105,21 @@ static void on_probed(void *owner, struct socket *socket)
     call->connection->received = on_received;
     call->connection->ended = on_ended;
     call->connection->owner = call;
-    speech_ask(call->connection, true);
+    status_wire_ask(call->connection, true);
 }
 
-static void start_call(struct canvass *canvass, uint32_t rank, const Wire__Card *card,
+static void start_call(struct direct_query *direct_query, uint32_t rank, const Wire__Card *card,
                        const struct uri *given)
 {
-    struct oob *oob = canvass->oob;
+    struct oob *oob = direct_query->oob;
     struct call *call = malloc(sizeof *call);
     if (!call)
         return;
     uint64_t incarnation = card && !oob_is_open(oob) ? card->incarnation : 0;
-    struct probe_order order = {&oob->timers, oob->keys, oob->plan->job, rank, incarnation, on_probed, call};
-    *call = (struct call){.canvass = canvass, .rank = rank, .probe = probe_new(&order)};
-    list_append(&canvass->calls, &call->node);
-    canvass->call_count++;
+    struct probe_order order = {&oob->timers, oob->keys, oob->info->job, rank, incarnation, on_probed, call};
+    *call = (struct call){.direct_query = direct_query, .rank = rank, .probe = probe_new(&order)};
+    list_append(&direct_query->calls, &call->node);
+    direct_query->call_count++;
     if (!call->probe)
         call_free(call);
     else if (card)
@@ -127,18 +128,19 @@ static void start_call(struct canvass *canvass, uint32_t rank, const Wire__Card 
         probe_add_uri(call->probe, given);
 }
 
-static void call_on(struct canvass *canvass, uint32_t rank)
+static void call_on(struct direct_query *direct_query, uint32_t rank)
 {
-    const struct oob *oob = canvass->oob;
+    const struct oob *oob = direct_query->oob;
     const struct peer *peer = peer_find(oob, rank);
     const struct uri *given = peer ? peer->given : NULL;
     Wire__Card *card = card_of(oob, rank);
     if (card || given)
-        start_call(canvass, rank, card, given);
+        start_call(direct_query, rank, card, given);
     else if (oob->rank == 0)
-        tell_silence(canvass, rank, STATUS__FATE__ABSENT, "it has not called rank 0");
+        tell_silence(direct_query, rank, STATUS__FATE__ABSENT, "it has not called rank 0");
     else
-        tell_silence(canvass, rank, STATUS__FATE__UNKNOWN, "until the job has started, only rank 0 knows");
+        tell_silence(direct_query, rank, STATUS__FATE__UNKNOWN,
+                     "until the job has started, only rank 0 knows");
     card_free(card);
 }
 
@@ -149,57 +151,57 @@ static size_t calls_allowed(const struct oob *oob)
     return MIN(MAX(oob->platform->host.descriptor_limit / DESCRIPTORS_PER_CALL, 1), CALLS_MOST);
 }
 
-static void call_more(struct canvass *canvass)
+static void call_more(struct direct_query *direct_query)
 {
-    struct rankset *due = &canvass->due;
-    while (canvass->call_count < calls_allowed(canvass->oob) && !rankset_empty(due)) {
-        uint32_t rank = rankset_next(due, canvass->next);
+    struct rankset *due = &direct_query->due;
+    while (direct_query->call_count < calls_allowed(direct_query->oob) && !rankset_empty(due)) {
+        uint32_t rank = rankset_next(due, direct_query->next);
         rank = rank < due->size ? rank : rankset_next(due, 0);
-        canvass->next = rank + 1;
+        direct_query->next = rank + 1;
         rankset_remove(due, rank);
-        call_on(canvass, rank);
+        call_on(direct_query, rank);
     }
 }
 
-void canvass_round(struct canvass *canvass)
+void direct_query_round(struct direct_query *direct_query)
 {
-    struct oob *oob = canvass->oob;
-    bool starved = !rankset_empty(&canvass->due);
-    rankset_clear(&canvass->due);
-    if (canvass->begun || oob_is_open(oob)) {
-        rankset_copy(&canvass->due, &canvass->heard);
-        rankset_invert(&canvass->due);
-        rankset_remove(&canvass->due, oob->rank);
+    struct oob *oob = direct_query->oob;
+    bool starved = !rankset_empty(&direct_query->due);
+    rankset_clear(&direct_query->due);
+    if (direct_query->begun || oob_is_open(oob)) {
+        rankset_copy(&direct_query->due, &direct_query->heard);
+        rankset_invert(&direct_query->due);
+        rankset_remove(&direct_query->due, oob->rank);
     }
-    rankset_clear(&canvass->heard);
-    canvass->begun = true;
+    rankset_clear(&direct_query->heard);
+    direct_query->begun = true;
 
-    rankset_for_each (rank, &oob->job->news.gone) {
-        bool left = news_status(oob, rank) == RH_PEER_LEFT;
-        tell_silence(canvass, rank, left ? STATUS__FATE__LEFT : STATUS__FATE__LOST, "");
-        rankset_remove(&canvass->due, rank);
+    rankset_for_each (rank, &oob->job->membership.gone) {
+        bool left = membership_status(oob, rank) == RH_PEER_LEFT;
+        tell_silence(direct_query, rank, left ? STATUS__FATE__LEFT : STATUS__FATE__LOST, "");
+        rankset_remove(&direct_query->due, rank);
     }
     /* Calls that hang make way if others have not had their turn. */
-    list_for_each (call, &canvass->calls, struct call, node) {
+    list_for_each (call, &direct_query->calls, struct call, node) {
         tell_progress(call);
-        rankset_remove(&canvass->due, call->rank);
+        rankset_remove(&direct_query->due, call->rank);
         if (starved)
             call_free(call);
     }
-    call_more(canvass);
+    call_more(direct_query);
 }
 
-bool canvass_init(struct canvass *canvass, struct oob *oob, struct connection *visitor)
+bool direct_query_init(struct direct_query *direct_query, struct oob *oob, struct connection *client)
 {
-    *canvass = (struct canvass){.oob = oob, .visitor = visitor};
-    list_init(&canvass->calls);
-    return rankset_init(&canvass->heard, oob->size) && rankset_init(&canvass->due, oob->size);
+    *direct_query = (struct direct_query){.oob = oob, .client = client};
+    list_init(&direct_query->calls);
+    return rankset_init(&direct_query->heard, oob->size) && rankset_init(&direct_query->due, oob->size);
 }
 
-void canvass_free(struct canvass *canvass)
+void direct_query_free(struct direct_query *direct_query)
 {
-    list_for_each (call, &canvass->calls, struct call, node)
+    list_for_each (call, &direct_query->calls, struct call, node)
         call_free(call);
-    rankset_free(&canvass->heard);
-    rankset_free(&canvass->due);
+    rankset_free(&direct_query->heard);
+    rankset_free(&direct_query->due);
 }

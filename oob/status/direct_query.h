@@ -1,5 +1,5 @@
 /* Direct calls on the ranks that the tree has not answered for. They reach those behind a stopped relay, and
- * tell a stopped rank from a dead or a cut-off one. One visitor owns it. */
+ * tell a stopped rank from a dead or a cut-off one. One client owns it. */
 #pragma once
 
 #include "oob/core/rankset.h"
@@ -7,10 +7,10 @@
 
 struct oob;
 
-struct canvass {
+struct direct_query {
     struct oob *oob;
-    struct connection *visitor; /* gets the updates */
-    struct rankset heard;       /* through the tree, since the last round */
+    struct connection *client; /* gets the updates */
+    struct rankset heard;      /* through the tree, since the last round */
     struct rankset due;
     uint32_t next; /* where to go on among those */
     struct list calls;
@@ -18,12 +18,12 @@ struct canvass {
     bool begun;
 };
 
-/* canvass_free() follows even a failure. */
-bool canvass_init(struct canvass *canvass, struct oob *oob, struct connection *visitor);
-void canvass_free(struct canvass *canvass);
+/* direct_query_free() follows even a failure. */
+bool direct_query_init(struct direct_query *direct_query, struct oob *oob, struct connection *client);
+void direct_query_free(struct direct_query *direct_query);
 
 /* Says how the last round's calls stand, and calls those that have not been heard since. */
-void canvass_round(struct canvass *canvass);
+void direct_query_round(struct direct_query *direct_query);
 
-/* Passes a packed report on to the visitor. */
-void canvass_pass(const struct canvass *canvass, const uint8_t *report, size_t length);
+/* Passes a packed report on to the client. */
+void direct_query_pass(const struct direct_query *direct_query, const uint8_t *report, size_t length);

@@ -42,8 +42,8 @@ struct trial {
     struct list in_target;
     struct list node; /* in the queue, among the active, or in neither once it has failed */
     struct target *target;
-    struct route route;
-    struct greeting greeting;
+    struct connect_params params;
+    struct handshake_io io;
     unsigned turns;
     bool connected;
     Status__Fate fate;
@@ -59,7 +59,7 @@ static void note(struct trial *trial, Status__Fate fate, const char *words)
 static void fail(struct trial *trial, Status__Fate fate, const char *words)
 {
     note(trial, fate, words);
-    greeting_close(&trial->greeting);
+    handshake_io_close(&trial->io);
     list_remove(&trial->node);
     timer_soon(&trial->target->probe->review);
 }
@@ -79,7 +79,7 @@ static void target_free(struct target *target)
     if (target->resolution)
         target->probe->platform->calls->resolve_cancel(target->resolution);
     list_for_each (trial, &target->trials, struct trial, in_target) {
-        greeting_close(&trial->greeting);
+        handshake_io_close(&trial->io);
         list_remove(&trial->node);
         free(trial);
     }
@@ -99,13 +99,13 @@ static void free_targets(struct probe *probe)
 static void take_answer(struct trial *trial)
 {
     struct probe *probe = trial->target->probe;
-    struct iovec body = handshake_body(&trial->greeting.handshake);
+    struct iovec body = handshake_body(&trial->io.handshake);
     Wire__Answer *answer = wire__answer__unpack(NULL, body.iov_len, body.iov_base);
     struct socket *socket = NULL;
     if (!answer)
         fail(trial, STATUS__FATE__DENIED, "its answer could not be read");
     else if (answer->reply == WIRE__REPLY__ACCEPTED)
-        socket = greeting_take(&trial->greeting);
+        socket = handshake_io_take(&trial->io);
     else
         fail(trial, answer->reply == WIRE__REPLY__NOT_ME ? STATUS__FATE__DEAD : STATUS__FATE__DENIED,
              answer->text);
@@ -124,13 +124,13 @@ static int send_hello(struct trial *trial)
     hello.callee_job = (char *)order->job;
     hello.callee_rank = order->rank;
     hello.callee_incarnation = order->incarnation;
-    return greeting_send_proof(&trial->greeting, &hello.base);
+    return handshake_io_send_proof(&trial->io, &hello.base);
 }
 
 static void on_ready(void *owner)
 {
     struct trial *trial = owner;
-    int result = trial->connected ? greeting_read(&trial->greeting) : greeting_send_nonce(&trial->greeting);
+    int result = trial->connected ? handshake_io_read(&trial->io) : handshake_io_send_nonce(&trial->io);
     trial->connected |= result >= 0;
     if (result == HANDSHAKE_NONCE)
         result = send_hello(trial);
@@ -143,8 +143,7 @@ static void on_ready(void *owner)
     } else if (result == HANDSHAKE_PROVEN) {
         take_answer(trial);
     } else if (handshake_is_refusal(result)) {
-        handshake_describe_refusal(&trial->greeting.handshake, (enum handshake_result)result, words,
-                                   sizeof words);
+        handshake_describe_refusal(&trial->io.handshake, (enum handshake_result)result, words, sizeof words);
         fail(trial, STATUS__FATE__DENIED, words);
     } else {
         fail(trial, STATUS__FATE__DEAD, "what listens there is not Railhead");
@@ -156,24 +155,24 @@ static int connect_to(struct trial *trial)
     const struct probe *probe = trial->target->probe;
     struct platform *platform = probe->platform;
     struct socket *socket = NULL;
-    int error = platform->calls->connect(platform, &trial->route, &socket);
+    int error = platform->calls->connect(platform, &trial->params, &socket);
     if (error)
         return error;
     socket->ready = on_ready;
     socket->owner = trial;
-    greeting_begin(&trial->greeting, platform, socket, probe->order.keys, true);
+    handshake_io_begin(&trial->io, platform, socket, probe->order.keys, true);
     return platform->calls->watch(socket, SOCKET_WRITABLE);
 }
 
 /* ---- Targets, and the routes to them ---- */
 
-static struct trial *add_trial(struct target *target, struct route route)
+static struct trial *add_trial(struct target *target, struct connect_params params)
 {
     struct trial *trial = calloc(1, sizeof *trial);
     if (!trial)
         return NULL;
     trial->target = target;
-    trial->route = route;
+    trial->params = params;
     note(trial, STATUS__FATE__UNREACHABLE, "not tried yet");
     list_append(&target->trials, &trial->in_target);
     list_append(&target->probe->queue, &trial->node);
@@ -188,7 +187,7 @@ static struct trial *first_trial(const struct target *target)
 static bool has_device(const struct target *target, const char *device)
 {
     list_for_each (trial, &target->trials, struct trial, in_target)
-        if (!strcmp(trial->route.device, device))
+        if (!strcmp(trial->params.device, device))
             return true;
     return false;
 }
@@ -202,12 +201,12 @@ static void add_routes_from(struct target *target, const struct interface *inter
     if (!interface->up || own->length != target->to.length || address_is_loopback(own) ||
         address_is_link_local(own) != link_local)
         return;
-    struct route route = {.to = target->to};
+    struct connect_params params = {.to = target->to};
     if (!link_local)
-        add_trial(target, (struct route){.to = target->to, .from = *own});
-    text_copy(route.device, sizeof route.device, interface->name);
-    if (!has_device(target, route.device))
-        add_trial(target, route);
+        add_trial(target, (struct connect_params){.to = target->to, .from = *own});
+    text_copy(params.device, sizeof params.device, interface->name);
+    if (!has_device(target, params.device))
+        add_trial(target, params);
 }
 
 /* A host that accepts or refuses has been reached, so another route would tell no more. */
@@ -272,7 +271,7 @@ static void add_target(struct probe *probe, const char *host, struct address add
     *target = (struct target){.probe = probe, .to = address, .doubtful = doubtful};
     list_init(&target->trials);
     list_append(&probe->targets, &target->node);
-    if (!add_trial(target, (struct route){.to = address}))
+    if (!add_trial(target, (struct connect_params){.to = address}))
         target_free(target);
     else if (address.length)
         text_copy(target->label, sizeof target->label, address_format(&address).text);
@@ -329,7 +328,7 @@ static void make_way(struct probe *probe)
     list_for_each (trial, &probe->active, struct trial, node) {
         if (place++ < SOCKETS_KEPT || trial->connected)
             continue;
-        greeting_close(&trial->greeting);
+        handshake_io_close(&trial->io);
         list_remove(&trial->node);
         list_append(&probe->queue, &trial->node);
     }
@@ -411,7 +410,7 @@ static const struct trial *most_telling(const struct target *target)
     const struct trial *best = first_trial(target);
     list_for_each (trial, &target->trials, struct trial, in_target)
         if (weight_of(trial->fate) > weight_of(best->fate) ||
-            (trial->fate == best->fate && trial->greeting.socket && list_empty(&best->node)))
+            (trial->fate == best->fate && trial->io.socket && list_empty(&best->node)))
             best = trial;
     return best;
 }

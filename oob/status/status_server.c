@@ -10,20 +10,20 @@
 #include <string.h>
 
 #define IDLE_TIME (10 * SECOND)
-#define DOOR_PAUSE (50 * MILLISECOND)
+#define ADMIN_SOCKET_PAUSE (50 * MILLISECOND)
 
-enum { VISITORS_MAX = 32 };
+enum { CLIENTS_MAX = 32 };
 
-struct visitor {
+struct client {
     struct list node;
     struct oob *oob;
     uint64_t number;
     struct connection *connection;
-    struct canvass canvass;
+    struct direct_query direct_query;
     struct timer idle;
 };
 
-struct blob *desk_report(struct oob *oob)
+struct blob *status_server_report(struct oob *oob)
 {
     Status__Report report = STATUS__REPORT__INIT;
     report.rank = oob->rank;
@@ -40,16 +40,16 @@ struct blob *desk_report(struct oob *oob)
     return oob->callbacks.report(oob->callbacks.user, &report);
 }
 
-/* ---- Visitors ---- */
+/* ---- Clients ---- */
 
 static void dismiss(void *owner)
 {
-    struct visitor *visitor = owner;
-    canvass_free(&visitor->canvass);
-    visitor->connection->calls->close(visitor->connection);
-    timer_stop(&visitor->idle);
-    list_remove(&visitor->node);
-    free(visitor);
+    struct client *client = owner;
+    direct_query_free(&client->direct_query);
+    client->connection->calls->close(client->connection);
+    timer_stop(&client->idle);
+    list_remove(&client->node);
+    free(client);
 }
 
 static void on_ended(void *owner, int error)
@@ -58,69 +58,69 @@ static void on_ended(void *owner, int error)
     dismiss(owner);
 }
 
-static void answer_for_all(struct visitor *visitor, const struct blob *report)
+static void answer_for_all(struct client *client, const struct blob *report)
 {
-    struct oob *oob = visitor->oob;
+    struct oob *oob = client->oob;
     Status__Overview overview = STATUS__OVERVIEW__INIT;
-    overview.job = oob->plan->job;
+    overview.job = oob->info->job;
     overview.size = oob->size;
     overview.rank = oob->rank;
     overview.open = oob_is_open(oob);
-    if (!visitor->canvass.begun)
-        speech_send(visitor->connection, UPDATE(OVERVIEW, .overview = &overview));
-    canvass_pass(&visitor->canvass, report->bytes, report->length);
-    canvass_round(&visitor->canvass);
-    sweep_begin(oob, visitor->number);
+    if (!client->direct_query.begun)
+        status_wire_send(client->connection, UPDATE(OVERVIEW, .overview = &overview));
+    direct_query_pass(&client->direct_query, report->bytes, report->length);
+    direct_query_round(&client->direct_query);
+    tree_query_begin(oob, client->number);
 }
 
-/* A visitor that has not read the last round's answers gets no new ones, which bounds what is kept for it. */
+/* A client that has not read the last round's answers gets no new ones, which bounds what is kept for it. */
 static void on_question(void *owner, const uint8_t *bytes, size_t length)
 {
-    struct visitor *visitor = owner;
-    struct connection *connection = visitor->connection;
-    timer_set(&visitor->idle, oob_now(visitor->oob) + IDLE_TIME);
+    struct client *client = owner;
+    struct connection *connection = client->connection;
+    timer_set(&client->idle, oob_now(client->oob) + IDLE_TIME);
     Status__Question *question = status__question__unpack(NULL, length, bytes);
-    struct blob *report = question && !connection->backlog ? desk_report(visitor->oob) : NULL;
+    struct blob *report = question && !connection->backlog ? status_server_report(client->oob) : NULL;
     if (report && question->alone)
         connection->calls->send(connection, report);
     else if (report)
-        answer_for_all(visitor, report);
+        answer_for_all(client, report);
     blob_release(report);
     status__question__free_unpacked(question, NULL);
 }
 
-void desk_take_report(struct oob *oob, const Wire__Sweep *sweep)
+void status_server_take_report(struct oob *oob, const Wire__TreeQuery *tree_query)
 {
-    list_for_each (visitor, &oob->desk->visitors, struct visitor, node) {
-        if (visitor->number != sweep->visitor || sweep->rank >= oob->size)
+    list_for_each (client, &oob->status_server->clients, struct client, node) {
+        if (client->number != tree_query->client || tree_query->rank >= oob->size)
             continue;
-        rankset_add(&visitor->canvass.heard, sweep->rank);
-        canvass_pass(&visitor->canvass, sweep->report.data, sweep->report.len);
+        rankset_add(&client->direct_query.heard, tree_query->rank);
+        direct_query_pass(&client->direct_query, tree_query->report.data, tree_query->report.len);
     }
 }
 
 /* The newest is the likeliest to have somebody waiting for it, so the oldest makes room. */
 static void admit(struct oob *oob, struct socket *socket)
 {
-    struct desk *desk = oob->desk;
-    if (list_length(&desk->visitors) == VISITORS_MAX)
-        dismiss(list_first(&desk->visitors, struct visitor, node));
+    struct status_server *status_server = oob->status_server;
+    if (list_length(&status_server->clients) == CLIENTS_MAX)
+        dismiss(list_first(&status_server->clients, struct client, node));
     struct connection *connection = tcp_connection_new(&oob->timers, socket, &oob->connections);
-    struct visitor *visitor = connection ? malloc(sizeof *visitor) : NULL;
-    if (!visitor) {
+    struct client *client = connection ? malloc(sizeof *client) : NULL;
+    if (!client) {
         if (connection)
             connection->calls->close(connection);
         return;
     }
-    *visitor = (struct visitor){.oob = oob, .number = ++desk->last_visitor, .connection = connection};
+    *client = (struct client){.oob = oob, .number = ++status_server->last_client, .connection = connection};
     connection->received = on_question;
     connection->ended = on_ended;
-    connection->owner = visitor;
-    list_append(&desk->visitors, &visitor->node);
-    timer_init(&visitor->idle, &oob->timers, dismiss, visitor);
-    timer_set(&visitor->idle, oob_now(oob) + IDLE_TIME);
-    if (!canvass_init(&visitor->canvass, oob, connection))
-        dismiss(visitor);
+    connection->owner = client;
+    list_append(&status_server->clients, &client->node);
+    timer_init(&client->idle, &oob->timers, dismiss, client);
+    timer_set(&client->idle, oob_now(oob) + IDLE_TIME);
+    if (!direct_query_init(&client->direct_query, oob, connection))
+        dismiss(client);
 }
 
 static bool is_meant(const struct oob *oob, const Wire__Hello *hello)
@@ -128,10 +128,10 @@ static bool is_meant(const struct oob *oob, const Wire__Hello *hello)
     if (hello->callee_incarnation && hello->callee_incarnation != oob->incarnation)
         return false;
     return !*hello->callee_job ||
-           (!strcmp(hello->callee_job, oob->plan->job) && hello->callee_rank == oob->rank);
+           (!strcmp(hello->callee_job, oob->info->job) && hello->callee_rank == oob->rank);
 }
 
-void desk_greet(struct oob *oob, struct greeting *greeting, const Wire__Hello *hello)
+void status_server_accept(struct oob *oob, struct handshake_io *io, const Wire__Hello *hello)
 {
     rh_error why = {0};
     Wire__Answer answer = WIRE__ANSWER__INIT;
@@ -141,64 +141,65 @@ void desk_greet(struct oob *oob, struct greeting *greeting, const Wire__Hello *h
     }
     answer.status = why.status;
     answer.text = why.message;
-    if (!greeting_send_proof(greeting, &answer.base) && answer.reply == WIRE__REPLY__ACCEPTED)
-        admit(oob, greeting_take(greeting));
+    if (!handshake_io_send_proof(io, &answer.base) && answer.reply == WIRE__REPLY__ACCEPTED)
+        admit(oob, handshake_io_take(io));
 }
 
-/* ---- The door ---- */
+/* ---- The admin socket ---- */
 
-static void watch_door(void *owner)
+static void watch_admin_socket(void *owner)
 {
     struct oob *oob = owner;
-    oob->platform->calls->watch(oob->desk->door, SOCKET_READABLE);
+    oob->platform->calls->watch(oob->status_server->admin_socket, SOCKET_READABLE);
 }
 
 static void on_knock(void *owner)
 {
     struct oob *oob = owner;
     struct socket *socket = NULL;
-    int error = door_answer(oob->platform, oob->desk->door, &socket);
+    int error = admin_socket_answer(oob->platform, oob->status_server->admin_socket, &socket);
     if (!error) {
         admit(oob, socket);
     } else if (error != -EAGAIN) {
         if (error == -EMFILE || error == -ENFILE)
             callers_make_room(oob);
-        oob->platform->calls->watch(oob->desk->door, 0);
-        timer_set(&oob->desk->reopen, oob_now(oob) + DOOR_PAUSE);
+        oob->platform->calls->watch(oob->status_server->admin_socket, 0);
+        timer_set(&oob->status_server->reopen, oob_now(oob) + ADMIN_SOCKET_PAUSE);
     }
 }
 
-void desk_open_door(struct oob *oob)
+void status_server_listen(struct oob *oob)
 {
-    int error = door_open(oob->platform, oob->name, oob->listening->port, &oob->desk->door);
+    int error =
+        admin_socket_open(oob->platform, oob->name, oob->listening->port, &oob->status_server->admin_socket);
     if (error) {
         log_info(oob->log, "`railhead status` will need this process's URI: %s", errno_text(-error));
         return;
     }
-    oob->desk->door->ready = on_knock;
-    oob->desk->door->owner = oob;
-    watch_door(oob);
+    oob->status_server->admin_socket->ready = on_knock;
+    oob->status_server->admin_socket->owner = oob;
+    watch_admin_socket(oob);
 }
 
-void desk_init(struct oob *oob)
+void status_server_init(struct oob *oob)
 {
-    list_init(&oob->desk->visitors);
-    timer_init(&oob->desk->reopen, &oob->timers, watch_door, oob);
+    list_init(&oob->status_server->clients);
+    timer_init(&oob->status_server->reopen, &oob->timers, watch_admin_socket, oob);
 }
 
-void desk_review_keys(struct oob *oob)
+void status_server_review_keys(struct oob *oob)
 {
-    list_for_each (visitor, &oob->desk->visitors, struct visitor, node)
-        if (keyring_has_withdrawn(oob->keys, visitor->connection->key))
-            dismiss(visitor);
+    list_for_each (client, &oob->status_server->clients, struct client, node)
+        if (keyring_has_withdrawn(oob->keys, client->connection->key))
+            dismiss(client);
 }
 
-void desk_free(struct oob *oob)
+void status_server_free(struct oob *oob)
 {
-    list_for_each (visitor, &oob->desk->visitors, struct visitor, node)
-        dismiss(visitor);
-    timer_stop(&oob->desk->reopen);
-    if (oob->desk->door)
-        oob->platform->calls->close(oob->desk->door);
-    oob->desk->door = NULL;
+    list_for_each (client, &oob->status_server->clients, struct client, node)
+        dismiss(client);
+    timer_stop(&oob->status_server->reopen);
+    if (oob->status_server->admin_socket)
+        oob->platform->calls->close(oob->status_server->admin_socket);
+    oob->status_server->admin_socket = NULL;
 }

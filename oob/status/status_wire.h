@@ -12,7 +12,7 @@
                        __VA_ARGS__}                                                                          \
           .base)
 
-static inline void speech_send(struct connection *connection, const ProtobufCMessage *message)
+static inline void status_wire_send(struct connection *connection, const ProtobufCMessage *message)
 {
     struct blob *packed = blob_pack(message);
     if (packed)
@@ -20,9 +20,9 @@ static inline void speech_send(struct connection *connection, const ProtobufCMes
     blob_release(packed);
 }
 
-static inline void speech_ask(struct connection *connection, bool alone)
+static inline void status_wire_ask(struct connection *connection, bool alone)
 {
     Status__Question question = STATUS__QUESTION__INIT;
     question.alone = alone;
-    speech_send(connection, &question.base);
+    status_wire_send(connection, &question.base);
 }

@@ -7,65 +7,65 @@
 enum { ROUTE_MAX = 2 * TREE_DEPTH_MAX };
 
 /* A neighbour that has stopped reading gets no more; it will be called directly. */
-static void pass_to(struct peer *peer, const struct peer *source, Wire__Sweep *sweep)
+static void pass_to(struct peer *peer, const struct peer *source, Wire__TreeQuery *tree_query)
 {
     if (peer && peer != source && peer->connection && !peer->connection->backlog)
-        control_send(peer, MESSAGE(SWEEP, .sweep = sweep));
+        control_send(peer, MESSAGE(TREE_QUERY, .tree_query = tree_query));
 }
 
-static void spread(struct oob *oob, const struct peer *source, const Wire__Sweep *sweep)
+static void spread(struct oob *oob, const struct peer *source, const Wire__TreeQuery *tree_query)
 {
     uint32_t route[ROUTE_MAX];
-    Wire__Sweep onward = *sweep;
-    if (sweep->n_route)
-        memcpy(route, sweep->route, sweep->n_route * sizeof *route);
+    Wire__TreeQuery onward = *tree_query;
+    if (tree_query->n_route)
+        memcpy(route, tree_query->route, tree_query->n_route * sizeof *route);
     route[onward.n_route++] = oob->rank;
     onward.route = route;
-    pass_to(oob->job->uplink.parent, source, &onward);
+    pass_to(oob->job->parent_link.parent, source, &onward);
     list_for_each (child, &oob->job->tree.children, struct child, node)
         pass_to(child->peer, source, &onward);
 }
 
-void sweep_begin(struct oob *oob, uint64_t visitor)
+void tree_query_begin(struct oob *oob, uint64_t client)
 {
-    Wire__Sweep sweep = WIRE__SWEEP__INIT;
-    sweep.visitor = visitor;
-    spread(oob, NULL, &sweep);
+    Wire__TreeQuery tree_query = WIRE__TREE_QUERY__INIT;
+    tree_query.client = client;
+    spread(oob, NULL, &tree_query);
 }
 
-void sweep_take_report(struct oob *oob, const Wire__Sweep *sweep)
+void tree_query_take_report(struct oob *oob, const Wire__TreeQuery *tree_query)
 {
-    if (!sweep->n_route) {
-        desk_take_report(oob, sweep);
+    if (!tree_query->n_route) {
+        status_server_take_report(oob, tree_query);
         return;
     }
-    Wire__Sweep back = *sweep;
-    struct peer *next = peer_find(oob, sweep->route[--back.n_route]);
+    Wire__TreeQuery back = *tree_query;
+    struct peer *next = peer_find(oob, tree_query->route[--back.n_route]);
     if (next)
-        control_send(next, MESSAGE(SWEPT, .swept = &back));
+        control_send(next, MESSAGE(TREE_REPLY, .tree_reply = &back));
 }
 
 /* While the tree heals, it may have a cycle for a moment. */
-static bool has_passed(const struct oob *oob, const Wire__Sweep *sweep)
+static bool has_passed(const struct oob *oob, const Wire__TreeQuery *tree_query)
 {
-    for (size_t i = 0; i < sweep->n_route; i++)
-        if (sweep->route[i] == oob->rank)
+    for (size_t i = 0; i < tree_query->n_route; i++)
+        if (tree_query->route[i] == oob->rank)
             return true;
     return false;
 }
 
-void sweep_take_question(struct peer *peer, const Wire__Sweep *sweep)
+void tree_query_take(struct peer *peer, const Wire__TreeQuery *tree_query)
 {
     struct oob *oob = peer->oob;
-    if (!sweep->n_route || sweep->n_route >= ROUTE_MAX || has_passed(oob, sweep))
+    if (!tree_query->n_route || tree_query->n_route >= ROUTE_MAX || has_passed(oob, tree_query))
         return;
-    spread(oob, peer, sweep);
-    struct blob *report = desk_report(oob);
+    spread(oob, peer, tree_query);
+    struct blob *report = status_server_report(oob);
     if (!report)
         return;
-    Wire__Sweep answer = *sweep;
+    Wire__TreeQuery answer = *tree_query;
     answer.rank = oob->rank;
     answer.report = (ProtobufCBinaryData){report->length, report->bytes};
-    sweep_take_report(oob, &answer);
+    tree_query_take_report(oob, &answer);
     blob_release(report);
 }

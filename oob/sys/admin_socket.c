@@ -22,22 +22,22 @@ static int own_user_only(int fd, int error)
 }
 
 /* The port also keeps apart the contexts of one process, and containers that share a network. */
-int door_listen(const char *name, uint16_t port)
+int admin_socket_listen(const char *name, uint16_t port)
 {
-    struct door door;
-    snprintf(door.path, sizeof door.path, PREFIX "%d:%u/%s", geteuid(), getpid(), port, name);
-    return local_socket_listen(door.path);
+    struct admin_socket admin_socket;
+    snprintf(admin_socket.path, sizeof admin_socket.path, PREFIX "%d:%u/%s", geteuid(), getpid(), port, name);
+    return local_socket_listen(admin_socket.path);
 }
 
-int door_accept(int listener)
+int admin_socket_accept(int listener)
 {
     int fd = descriptor_accept(listener, NULL, NULL);
     return fd < 0 ? -errno : own_user_only(fd, EAGAIN);
 }
 
-int door_connect(const struct door *door)
+int admin_socket_connect(const struct admin_socket *admin_socket)
 {
-    return own_user_only(local_socket_connect(door->path), EACCES);
+    return own_user_only(local_socket_connect(admin_socket->path), EACCES);
 }
 
 static int wrap(struct platform *platform, int fd, struct socket **socket)
@@ -45,23 +45,24 @@ static int wrap(struct platform *platform, int fd, struct socket **socket)
     return fd < 0 ? fd : socket_wrap(platform, fd, socket);
 }
 
-int door_open(struct platform *platform, const char *name, uint16_t port, struct socket **listener)
+int admin_socket_open(struct platform *platform, const char *name, uint16_t port, struct socket **listener)
 {
-    return wrap(platform, door_listen(name, port), listener);
+    return wrap(platform, admin_socket_listen(name, port), listener);
 }
 
-int door_answer(struct platform *platform, struct socket *listener, struct socket **socket)
+int admin_socket_answer(struct platform *platform, struct socket *listener, struct socket **socket)
 {
-    return wrap(platform, door_accept(socket_descriptor(listener)), socket);
+    return wrap(platform, admin_socket_accept(socket_descriptor(listener)), socket);
 }
 
-int door_knock(struct platform *platform, const struct door *door, struct socket **socket)
+int admin_socket_request(struct platform *platform, const struct admin_socket *admin_socket,
+                         struct socket **socket)
 {
-    return wrap(platform, door_connect(door), socket);
+    return wrap(platform, admin_socket_connect(admin_socket), socket);
 }
 
 /* A line of /proc/net/unix ends with the name. Connections bear their listener's name, but not its flag. */
-static bool parse(char *line, struct door *door)
+static bool parse(char *line, struct admin_socket *admin_socket)
 {
     char prefix[48];
     int length = snprintf(prefix, sizeof prefix, " @" PREFIX, geteuid());
@@ -70,30 +71,30 @@ static bool parse(char *line, struct door *door)
     const char *name = path ? strchr(path + length, '/') : NULL;
     if (!name || !strstr(line, " 00010000 "))
         return false;
-    text_copy(door->path, sizeof door->path, path + strlen(" @"));
-    text_copy(door->name, sizeof door->name, name + 1);
+    text_copy(admin_socket->path, sizeof admin_socket->path, path + strlen(" @"));
+    text_copy(admin_socket->name, sizeof admin_socket->name, name + 1);
     char *colon;
-    door->pid = (int)strtol(path + length, &colon, 10);
-    door->port = (uint16_t)strtoul(colon + 1, NULL, 10);
+    admin_socket->pid = (int)strtol(path + length, &colon, 10);
+    admin_socket->port = (uint16_t)strtoul(colon + 1, NULL, 10);
     return *colon == ':';
 }
 
-int doors_list(struct door **doors, size_t *count)
+int admin_socket_list(struct admin_socket **sockets, size_t *count)
 {
-    *doors = NULL;
+    *sockets = NULL;
     *count = 0;
     FILE *table = fopen("/proc/net/unix", "re");
     if (!table)
         return -errno;
     int error = 0;
-    struct door door;
+    struct admin_socket admin_socket;
     for (char line[256]; !error && fgets(line, sizeof line, table);) {
-        if (!parse(line, &door))
+        if (!parse(line, &admin_socket))
             continue;
-        struct door *more = reallocarray(*doors, *count + 1, sizeof door);
+        struct admin_socket *more = reallocarray(*sockets, *count + 1, sizeof admin_socket);
         if (more) {
-            more[(*count)++] = door;
-            *doors = more;
+            more[(*count)++] = admin_socket;
+            *sockets = more;
         }
         error = more ? 0 : -ENOMEM;
     }

@@ -1,5 +1,5 @@
-/* A door is a Unix socket by which a user's own processes on one host find and ask each other, with no key.
- * It has an abstract name, `railhead/UID/PID:PORT/NAME`, which is no file and goes with the process.
+/* An admin socket is a Unix socket by which a user's own processes on one host find and ask each other, with
+ * no key. It has an abstract name, `railhead/UID/PID:PORT/NAME`, which is no file and goes with the process.
  * Anybody can take or call such a name, so both ends check the other's user with the kernel.
  *
  * A call that can fail returns a negated errno. Those that take a platform need the real one. */
@@ -9,7 +9,7 @@
 
 #include <sys/un.h>
 
-struct door {
+struct admin_socket {
     char path[sizeof((struct sockaddr_un *)0)->sun_path];
     char name[sizeof((struct sockaddr_un *)0)->sun_path];
     int pid;       /* as its owner sees it */
@@ -17,14 +17,15 @@ struct door {
 };
 
 /* These give a descriptor for descriptor_close(). A caller of another user is dropped, with -EAGAIN. */
-int door_listen(const char *name, uint16_t port);
-int door_accept(int listener);
-int door_connect(const struct door *door);
+int admin_socket_listen(const char *name, uint16_t port);
+int admin_socket_accept(int listener);
+int admin_socket_connect(const struct admin_socket *admin_socket);
 
 /* The same, as a platform's sockets. */
-int door_open(struct platform *platform, const char *name, uint16_t port, struct socket **listener);
-int door_answer(struct platform *platform, struct socket *listener, struct socket **socket);
-int door_knock(struct platform *platform, const struct door *door, struct socket **socket);
+int admin_socket_open(struct platform *platform, const char *name, uint16_t port, struct socket **listener);
+int admin_socket_answer(struct platform *platform, struct socket *listener, struct socket **socket);
+int admin_socket_request(struct platform *platform, const struct admin_socket *admin_socket,
+                         struct socket **socket);
 
-/* This user's doors in this network namespace. The caller frees `*doors`. */
-int doors_list(struct door **doors, size_t *count);
+/* This user's admin sockets in this network namespace. The caller frees `*doors`. */
+int admin_socket_list(struct admin_socket **sockets, size_t *count);

@@ -23,7 +23,7 @@ static bool read_file(const char *path, char *text, size_t capacity)
     return length > 0;
 }
 
-/* Without /proc a process is taken to be alone on its host, which costs only the loopback short cut. A
+/* Without /proc a process is taken to be alone on its host, which costs only the loopback fast path. A
  * passing shortage must not cost as much, so it gives false. */
 static bool identify(struct host_facts *host)
 {

@@ -39,12 +39,12 @@ static int set_option(int fd, int level, int name, int value)
 /* Keepalives draw acknowledgements from an idle peer's kernel, so that no heartbeat has to wake a process.
  * The user timeout also ends a connection whose reader has stopped with a full window. That costs nothing:
  * its successor stalls in the handshake, which never fills a window, and so shows that the host is there. */
-static int set_patience(int fd, nanos patience)
+static int set_timeout(int fd, nanos stall_timeout)
 {
     return set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
-           set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)MAX(patience / SECOND / 2, 1)) ||
+           set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, (int)MAX(stall_timeout / SECOND / 2, 1)) ||
            set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 1) || set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1) ||
-           set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)(patience / MILLISECOND));
+           set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)(stall_timeout / MILLISECOND));
 }
 
 /* Before Linux 5.7 this takes a privilege, and fails with EPERM without it. */
@@ -100,9 +100,9 @@ static void check_silence(evutil_socket_t fd, short events, void *argument)
     if (getsockopt(self->channel.fd, IPPROTO_TCP, TCP_INFO, &info, &length) || !info.tcpi_unacked)
         return;
     nanos silence = MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * MILLISECOND;
-    self->timed_out = silence >= self->system->platform.patience;
+    self->timed_out = silence >= self->system->platform.stall_timeout;
     if (!self->timed_out)
-        check_in(self, self->system->platform.patience - silence);
+        check_in(self, self->system->platform.stall_timeout - silence);
     else if (self->watched)
         self->socket.ready(self->socket.owner);
 }
@@ -117,7 +117,7 @@ static int wrap(struct system *system, int fd, const struct address *remote, str
     if (!made)
         return give_up(fd);
     made->socket.local = address_from_socket((struct sockaddr *)&local);
-    made->socket.nearby = local.ss_family == AF_UNIX;
+    made->socket.unix_domain = local.ss_family == AF_UNIX;
     made->socket.remote = *remote;
     made->system = system;
     made->channel.fd = fd;
@@ -155,7 +155,7 @@ int socket_listen(struct platform *platform, const struct address *at, const cha
     return wrap(system_of(platform), fd, &(struct address){0}, listener);
 }
 
-#define NEARBY_NAME "railhead/%016" PRIx64
+#define UNIX_DOMAIN_NAME "railhead/%016" PRIx64
 #define USER_PROOF_NAME "railhead/user/%s"
 
 static int listen_locally(struct platform *platform, const char *name, struct socket **listener)
@@ -164,19 +164,20 @@ static int listen_locally(struct platform *platform, const char *name, struct so
     return fd < 0 ? fd : socket_wrap(platform, fd, listener);
 }
 
-int socket_listen_nearby(struct platform *platform, uint64_t name, struct socket **listener)
+int socket_listen_unix_domain(struct platform *platform, uint64_t name, struct socket **listener)
 {
     char text[LOCAL_NAME_MAX];
-    snprintf(text, sizeof text, NEARBY_NAME, name);
+    snprintf(text, sizeof text, UNIX_DOMAIN_NAME, name);
     return listen_locally(platform, text, listener);
 }
 
-static int connect_nearby(struct platform *platform, const struct route *route, struct socket **socket)
+static int connect_unix_domain(struct platform *platform, const struct connect_params *params,
+                               struct socket **socket)
 {
     char name[LOCAL_NAME_MAX];
-    snprintf(name, sizeof name, NEARBY_NAME, route->nearby);
+    snprintf(name, sizeof name, UNIX_DOMAIN_NAME, params->unix_domain);
     int fd = local_socket_connect(name);
-    return fd < 0 ? fd : wrap(system_of(platform), fd, &route->to, socket);
+    return fd < 0 ? fd : wrap(system_of(platform), fd, &params->to, socket);
 }
 
 /* The kernel tells a caller who made a Unix socket listen, with no need for an accept. */
@@ -189,7 +190,7 @@ int socket_prove_user(struct platform *platform, const char *token, struct socke
 
 int socket_check_user(struct socket *socket, const char *token)
 {
-    if (socket->nearby)
+    if (socket->unix_domain)
         return local_socket_is_own_users(socket_descriptor(socket)) ? 0 : -EACCES;
     char name[LOCAL_NAME_MAX];
     snprintf(name, sizeof name, USER_PROOF_NAME, token);
@@ -224,35 +225,35 @@ int socket_accept(struct socket *listener, struct socket **socket)
     struct sockaddr_storage storage = {0};
     socklen_t length = sizeof storage;
     int fd = descriptor_accept(inside(listener)->channel.fd, (struct sockaddr *)&storage, &length);
-    if (fd < 0 || (!listener->nearby && set_patience(fd, system->platform.patience)))
+    if (fd < 0 || (!listener->unix_domain && set_timeout(fd, system->platform.stall_timeout)))
         return give_up(fd);
     struct address remote =
-        listener->nearby ? address_loopback(0) : address_from_socket((struct sockaddr *)&storage);
+        listener->unix_domain ? address_loopback(0) : address_from_socket((struct sockaddr *)&storage);
     int error = wrap(system, fd, &remote, socket);
-    if (!error && !listener->nearby)
+    if (!error && !listener->unix_domain)
         socket_read_syn(*socket);
     return error;
 }
 
 /* SO_REUSEADDR, so that a port which the kernel picks for a dialler stays open to a listener. */
-int socket_connect(struct platform *platform, const struct route *route, struct socket **socket)
+int socket_connect(struct platform *platform, const struct connect_params *params, struct socket **socket)
 {
-    if (route->nearby)
-        return connect_nearby(platform, route, socket);
-    int fd = open_for(&route->to);
-    if (fd < 0 || set_patience(fd, platform->patience) || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
-        (route->segment && set_option(fd, IPPROTO_TCP, TCP_MAXSEG, route->segment)) ||
-        (bind_device(fd, route->device) && errno != EPERM))
+    if (params->unix_domain)
+        return connect_unix_domain(platform, params, socket);
+    int fd = open_for(&params->to);
+    if (fd < 0 || set_timeout(fd, platform->stall_timeout) || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+        (params->segment && set_option(fd, IPPROTO_TCP, TCP_MAXSEG, params->segment)) ||
+        (bind_device(fd, params->device) && errno != EPERM))
         return give_up(fd);
     set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1); /* it only saves ports, and emulators lack it */
-    socket_set_hop_limit(fd, &route->to);
-    if (route->from.length && bind_address(fd, &route->from, route->device))
+    socket_set_hop_limit(fd, &params->to);
+    if (params->from.length && bind_address(fd, &params->from, params->device))
         return give_up(fd);
     struct sockaddr_storage storage;
-    socklen_t length = scoped(&route->to, route->device, &storage);
+    socklen_t length = scoped(&params->to, params->device, &storage);
     if (connect(fd, (struct sockaddr *)&storage, length) && errno != EINPROGRESS && errno != EINTR)
         return give_up(fd);
-    int error = wrap(system_of(platform), fd, &route->to, socket);
+    int error = wrap(system_of(platform), fd, &params->to, socket);
     if (!error)
         (*socket)->timestamp = socket_timestamp_sent(*socket);
     return error;
@@ -331,7 +332,7 @@ int socket_start_tls(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTE
 
 int socket_shake_tls(struct socket *socket)
 {
-    return tls_shake(inside(socket)->channel.tls);
+    return tls_handshake_step(inside(socket)->channel.tls);
 }
 
 static void unwrap(struct socket *socket, struct channel *channel)

@@ -26,16 +26,17 @@ int resolver_start(struct platform *platform, const char *host, resolved_fn *don
 void resolver_cancel(struct resolution *resolution);
 void resolver_block(struct platform *platform, const char *host, struct resolved *resolved);
 
-int udp_open(struct platform *platform, const struct address *at, size_t mtu, struct carrier **carrier);
-rh_status ud_open(struct platform *platform, const struct settings *settings, struct carrier **carrier,
-                  rh_error *why);
+int udp_open(struct platform *platform, const struct address *at, size_t mtu,
+             struct datagram_socket **datagram_socket);
+rh_status ud_open(struct platform *platform, const struct settings *settings,
+                  struct datagram_socket **datagram_socket, rh_error *why);
 
 int socket_listen(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener);
-int socket_listen_nearby(struct platform *platform, uint64_t name, struct socket **listener);
+int socket_listen_unix_domain(struct platform *platform, uint64_t name, struct socket **listener);
 int socket_inherit(struct platform *platform, int fd, struct socket **listener);
 int socket_accept(struct socket *listener, struct socket **socket);
-int socket_connect(struct platform *platform, const struct route *route, struct socket **socket);
+int socket_connect(struct platform *platform, const struct connect_params *params, struct socket **socket);
 int socket_watch(struct socket *socket, unsigned events);
 ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity);
 ssize_t socket_write(struct socket *socket, const struct iovec *pieces, size_t count);

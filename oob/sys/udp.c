@@ -1,5 +1,5 @@
-/* One UDP socket as a carrier. Bound to the wildcard, it serves both IP versions and every interface: each
- * datagram says which address it came to, and each answer names the address and device to leave by. */
+/* One UDP socket as a datagram socket. Bound to the wildcard, it serves both IP versions and every interface:
+ * each datagram says which address it came to, and each answer names the address and device to leave by. */
 #include "base/compiler.h"
 #include "base/descriptor.h"
 #include "oob/sys/system.h"
@@ -13,7 +13,7 @@
 enum { SOCKET_BUFFER_BYTES = 4 * 1024 * 1024, SEND_TRIES = 3 };
 
 struct udp {
-    struct carrier carrier;
+    struct datagram_socket datagram_socket;
     int fd;
     int family;
     uint16_t port;
@@ -26,9 +26,9 @@ union control {
     uint8_t bytes[256];
 };
 
-static struct udp *inside(struct carrier *carrier)
+static struct udp *inside(struct datagram_socket *datagram_socket)
 {
-    return CONTAINER_OF(carrier, struct udp, carrier);
+    return CONTAINER_OF(datagram_socket, struct udp, datagram_socket);
 }
 
 /* ---- Sending ---- */
@@ -52,25 +52,25 @@ static void attach(struct msghdr *message, int level, int type, const void *data
 }
 
 /* The version of the destination decides, also on an IPv6 socket. */
-static void name_source(struct msghdr *message, const struct track *track)
+static void name_source(struct msghdr *message, const struct datagram_path *path)
 {
-    if (track->local.length == 4) {
-        struct in_pktinfo info = {.ipi_ifindex = (int)track->device};
-        memcpy(&info.ipi_spec_dst, track->local.bytes, 4);
+    if (path->local.length == 4) {
+        struct in_pktinfo info = {.ipi_ifindex = (int)path->device};
+        memcpy(&info.ipi_spec_dst, path->local.bytes, 4);
         attach(message, IPPROTO_IP, IP_PKTINFO, &info, sizeof info);
-    } else if (track->local.length == 16) {
-        struct in6_pktinfo info = {.ipi6_ifindex = track->device};
-        memcpy(&info.ipi6_addr, track->local.bytes, 16);
+    } else if (path->local.length == 16) {
+        struct in6_pktinfo info = {.ipi6_ifindex = path->device};
+        memcpy(&info.ipi6_addr, path->local.bytes, 16);
         attach(message, IPPROTO_IPV6, IPV6_PKTINFO, &info, sizeof info);
     }
 }
 
 /* The error that came back for one datagram also fails the socket's next call, whatever that sends where. */
-static int send_datagram(struct carrier *carrier, const struct track *track, const uint8_t *bytes,
-                         size_t length)
+static int send_datagram(struct datagram_socket *datagram_socket, const struct datagram_path *path,
+                         const uint8_t *bytes, size_t length)
 {
-    struct udp *self = inside(carrier);
-    struct address remote = self->family == AF_INET6 ? mapped(track->remote) : track->remote;
+    struct udp *self = inside(datagram_socket);
+    struct address remote = self->family == AF_INET6 ? mapped(path->remote) : path->remote;
     struct sockaddr_storage to;
     union control control = {0};
     struct msghdr message = {.msg_name = &to,
@@ -78,7 +78,7 @@ static int send_datagram(struct carrier *carrier, const struct track *track, con
                              .msg_iov = &(struct iovec){(void *)bytes, length},
                              .msg_iovlen = 1,
                              .msg_control = &control};
-    name_source(&message, track);
+    name_source(&message, path);
     for (int tries = 0; tries < SEND_TRIES; tries++)
         if (sendmsg(self->fd, &message, 0) >= 0 || errno == EAGAIN || errno == ENOBUFS || errno == ENOMEM)
             return 0;
@@ -98,14 +98,14 @@ static void read_control(const struct cmsghdr *header, struct datagram *datagram
         struct in_pktinfo info;
         memcpy(&info, CMSG_DATA(header), sizeof info);
         struct sockaddr_in local = {.sin_family = AF_INET, .sin_addr = info.ipi_addr};
-        datagram->track.local = address_from_socket((struct sockaddr *)&local);
-        datagram->track.device = (uint32_t)info.ipi_ifindex;
+        datagram->path.local = address_from_socket((struct sockaddr *)&local);
+        datagram->path.device = (uint32_t)info.ipi_ifindex;
     } else if (level == IPPROTO_IPV6 && type == IPV6_PKTINFO) {
         struct in6_pktinfo info;
         memcpy(&info, CMSG_DATA(header), sizeof info);
         struct sockaddr_in6 local = {.sin6_family = AF_INET6, .sin6_addr = info.ipi6_addr};
-        datagram->track.local = address_from_socket((struct sockaddr *)&local);
-        datagram->track.device = info.ipi6_ifindex;
+        datagram->path.local = address_from_socket((struct sockaddr *)&local);
+        datagram->path.device = info.ipi6_ifindex;
     } else if ((level == IPPROTO_IP && type == IP_RECVERR) ||
                (level == IPPROTO_IPV6 && type == IPV6_RECVERR)) {
         struct sock_extended_err error;
@@ -121,43 +121,44 @@ static bool read_queue(struct udp *self, int flags, struct datagram *datagram)
     union control control;
     struct msghdr message = {.msg_name = &from,
                              .msg_namelen = sizeof from,
-                             .msg_iov = &(struct iovec){self->input, self->carrier.mtu},
+                             .msg_iov = &(struct iovec){self->input, self->datagram_socket.mtu},
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
     ssize_t length = recvmsg(self->fd, &message, flags);
     if (length < 0)
         return false;
-    *datagram = (struct datagram){.track.remote = address_from_socket((struct sockaddr *)&from),
+    *datagram = (struct datagram){.path.remote = address_from_socket((struct sockaddr *)&from),
                                   .bytes = self->input,
                                   .length = (size_t)length};
     for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header; header = CMSG_NXTHDR(&message, header))
         read_control(header, datagram);
-    datagram->track.local.port = self->port;
+    datagram->path.local.port = self->port;
     if (flags & MSG_ERRQUEUE ? !datagram->error || datagram->error == EMSGSIZE
                              : message.msg_flags & MSG_TRUNC)
         datagram->length = 0;
     return true;
 }
 
-static bool receive(struct carrier *carrier, struct datagram *datagram)
+static bool receive(struct datagram_socket *datagram_socket, struct datagram *datagram)
 {
-    return read_queue(inside(carrier), 0, datagram) || read_queue(inside(carrier), MSG_ERRQUEUE, datagram);
+    return read_queue(inside(datagram_socket), 0, datagram) ||
+           read_queue(inside(datagram_socket), MSG_ERRQUEUE, datagram);
 }
 
 static void on_event(evutil_socket_t fd, short events, void *argument)
 {
     (void)fd;
     (void)events;
-    struct carrier *carrier = argument;
-    carrier->ready(carrier->owner);
+    struct datagram_socket *datagram_socket = argument;
+    datagram_socket->ready(datagram_socket->owner);
 }
 
 /* ---- Opening and closing ---- */
 
-static void close_udp(struct carrier *carrier)
+static void close_udp(struct datagram_socket *datagram_socket)
 {
-    struct udp *self = inside(carrier);
+    struct udp *self = inside(datagram_socket);
     if (self->event)
         event_free(self->event);
     descriptor_close(self->fd);
@@ -199,24 +200,26 @@ static int open_socket(struct udp *self, struct address at)
                                                                                                      : 0;
 }
 
-static const struct carrier_calls calls = {.send = send_datagram, .receive = receive, .close = close_udp};
+static const struct datagram_socket_calls calls = {
+    .send = send_datagram, .receive = receive, .close = close_udp};
 
-int udp_open(struct platform *platform, const struct address *at, size_t mtu, struct carrier **carrier)
+int udp_open(struct platform *platform, const struct address *at, size_t mtu,
+             struct datagram_socket **datagram_socket)
 {
     struct udp *self = calloc(1, sizeof *self + mtu);
     if (!self)
         return -ENOMEM;
-    self->carrier = (struct carrier){.calls = &calls, .mtu = mtu};
+    self->datagram_socket = (struct datagram_socket){.calls = &calls, .mtu = mtu};
     self->port = at->port;
     int error = open_socket(self, *at);
     if (!error) {
-        self->event =
-            event_new(system_of(platform)->loop, self->fd, EV_READ | EV_PERSIST, on_event, &self->carrier);
+        self->event = event_new(system_of(platform)->loop, self->fd, EV_READ | EV_PERSIST, on_event,
+                                &self->datagram_socket);
         error = self->event && !event_add(self->event, NULL) ? 0 : -ENOMEM;
     }
     if (error)
-        close_udp(&self->carrier);
+        close_udp(&self->datagram_socket);
     else
-        *carrier = &self->carrier;
+        *datagram_socket = &self->datagram_socket;
     return error;
 }

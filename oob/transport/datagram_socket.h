@@ -5,40 +5,41 @@
 #include "oob/naming/ib_address.h"
 
 /* The way to one peer. UDP uses the first three, and UD the last. */
-struct track {
+struct datagram_path {
     struct address remote;
     struct address local; /* or no address, to leave it to the routing table */
     uint32_t device;      /* or 0 for the same */
-    struct fabric_address fabric;
+    struct ib_address ib;
 };
 
 struct datagram {
-    struct track track; /* back to the sender */
-    uint8_t *bytes;     /* they may be written to, and last until the next receive() */
+    struct datagram_path path; /* back to the sender */
+    uint8_t *bytes;            /* they may be written to, and last until the next receive() */
     size_t length;
     int error; /* if not 0, this is the start of one of our own, which the network has returned */
 };
 
-struct carrier {
-    const struct carrier_calls *calls;
+struct datagram_socket {
+    const struct datagram_socket_calls *calls;
     size_t mtu;
-    struct fabric_address fabric; /* its own, if it is UD */
+    struct ib_address ib; /* its own, if it is UD */
 
     /* Set by the owner. It comes for as long as there is something to receive. */
     void (*ready)(void *owner);
     void *owner;
 };
 
-struct carrier_calls {
+struct datagram_socket_calls {
     /* Fails only if the datagram can never get there. One for which there is no room is just lost. */
-    int (*send)(struct carrier *carrier, const struct track *track, const uint8_t *bytes, size_t length);
+    int (*send)(struct datagram_socket *datagram_socket, const struct datagram_path *path,
+                const uint8_t *bytes, size_t length);
 
     /* False if there is none. */
-    bool (*receive)(struct carrier *carrier, struct datagram *datagram);
+    bool (*receive)(struct datagram_socket *datagram_socket, struct datagram *datagram);
 
-    /* Keeps whatever it takes to send on a track, until it is released as often. Both may be NULL. */
-    int (*hold)(struct carrier *carrier, const struct track *track);
-    void (*release)(struct carrier *carrier, const struct track *track);
+    /* Keeps whatever it takes to send on a path, until it is released as often. Both may be NULL. */
+    int (*hold)(struct datagram_socket *datagram_socket, const struct datagram_path *path);
+    void (*release)(struct datagram_socket *datagram_socket, const struct datagram_path *path);
 
-    void (*close)(struct carrier *carrier);
+    void (*close)(struct datagram_socket *datagram_socket);
 };

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum { PREFIX_BYTES = 4, READ_AT_LEAST = 4096, READS_PER_TURN = 8, MESSAGES_PER_WRITE = 16 };
-enum { BEATS_PER_PATIENCE = 4 };
+enum { BEATS_PER_TIMEOUT = 4 };
 
 static const size_t HEARTBEAT = UINT32_MAX;
 
@@ -225,7 +225,7 @@ static void beat(void *owner)
     struct timers *timers = self->heartbeat.timers;
     if (self->ended || self->connection.closed)
         return;
-    if (self->silent_beats++ == BEATS_PER_PATIENCE) {
+    if (self->silent_beats++ == BEATS_PER_TIMEOUT) {
         end(self, ETIMEDOUT);
         return;
     }
@@ -233,7 +233,7 @@ static void beat(void *owner)
     if (empty)
         enqueue(self, HEARTBEAT, empty);
     blob_release(empty);
-    timer_set(&self->heartbeat, timers_now(timers) + timers->platform->patience / BEATS_PER_PATIENCE);
+    timer_set(&self->heartbeat, timers_now(timers) + timers->platform->stall_timeout / BEATS_PER_TIMEOUT);
 }
 
 static void close_connection(struct connection *connection)

@@ -13,7 +13,7 @@ static const nanos CALL_COST = 50 * MICROSECOND;
 bool awaited_may_be(const struct request *request)
 {
     return request && request->state != REQUEST_DONE && request->kind != REQUEST_FLUSH &&
-           request->kind != REQUEST_PULL && request->kind != REQUEST_SERVE;
+           request->kind != REQUEST_PULL && request->kind != REQUEST_GET_REPLY;
 }
 
 /* Other traffic does not interrupt a run of waits for one request. */
@@ -21,7 +21,7 @@ static bool run_goes_on(const rh_context *rh, const rh_request *request, nanos n
 {
     const struct timeouts *run = &rh->timeouts;
     return run->last_ended && now - run->last_ended < PAUSE_MOST &&
-           (run->news == rh->dp.news || (request && request == run->request));
+           (run->event_seq == rh->dp.event_seq || (request && request == run->request));
 }
 
 void awaited_note_timeout(const struct wait *wait, const rh_request *request, int timeout_ms)
@@ -37,7 +37,7 @@ void awaited_note_timeout(const struct wait *wait, const rh_request *request, in
     nanos timeout = MAX(timeout_ms, 0) * MILLISECOND;
     run->last_ended = wait->began + timeout;
     run->next_due = run->last_ended + timeout;
-    run->news = rh->dp.news;
+    run->event_seq = rh->dp.event_seq;
     run->polling_ns += (uint64_t)(CALL_COST + MIN(timeout, rh->settings.data.spin));
 }
 
@@ -52,8 +52,8 @@ const struct request *awaited_next(const rh_context *rh, const struct awaited *a
     const struct queue *queue = awaited->queue ? queue_find(&rh->dp, awaited->queue) : NULL;
     while (*cursor < (awaited->handles ? awaited->count : rh->dp.requests.count)) {
         size_t i = (*cursor)++;
-        const struct request *request =
-            awaited->handles ? request_find(&rh->dp, awaited->handles[i]) : slots_at(&rh->dp.requests, i);
+        const struct request *request = awaited->handles ? request_find(&rh->dp, awaited->handles[i])
+                                                         : handle_table_at(&rh->dp.requests, i);
         if (awaited_may_be(request) &&
             (!awaited->queue || (request->report == REPORT_BY_QUEUE && request->queue == queue)))
             return request;
@@ -107,7 +107,7 @@ bool awaited_between_calls(rh_context *rh, nanos now, struct awaited *awaited)
         await_only(awaited, &run->request);
     awaited->since = last_start(rh, awaited);
     if (!looks || !awaited->since)
-        return awaited->since && rh->beacon.epoll >= 0;
+        return awaited->since && rh->wait_fd.epoll >= 0;
     awaited->since = MAX(awaited->since, run->first_began);
     awaited->tentative = now >= run->next_due;
     return true;

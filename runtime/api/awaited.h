@@ -11,7 +11,7 @@ struct timeouts {
     nanos first_began;
     nanos last_ended;
     nanos next_due;            /* the start of the next, if the program does nothing but wait */
-    uint64_t news;             /* dp.news at the last */
+    uint64_t event_seq;        /* dp.news at the last */
     const rh_request *request; /* that they all waited for, or NULL */
     uint64_t polling_ns;       /* the most processor time that all runs can have taken */
 };

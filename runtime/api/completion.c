@@ -25,10 +25,10 @@ static bool is_pending(const struct request *request)
 
 static rh_peer awaited_peer(const struct request *request)
 {
-    return request->kind == REQUEST_FOREIGN ? RH_ANY_PEER : request->peer;
+    return request->kind == REQUEST_EXTERNAL ? RH_ANY_PEER : request->peer;
 }
 
-static SHORT_CUT bool all_are_done(struct wait *wait)
+static FLATTEN bool all_are_done(struct wait *wait)
 {
     struct request_wait *all = CONTAINER_OF(wait, struct request_wait, wait);
     for (; all->at < all->count; all->at++) {
@@ -65,7 +65,7 @@ static COLD rh_status time_out(const struct request_wait *waiting, int timeout_m
     rh_peer peer = request->peer;
     rh_error why;
     result_begin_timeout(rh, timeout_ms, &why);
-    if (!ticket_explain(rh, request, &why)) {
+    if (!control_op_explain(rh, request, &why)) {
         explain_wait(request, &why);
         result_explain_dialling(rh, peer, &why);
     }
@@ -86,8 +86,7 @@ static rh_status reap(rh_context *rh, const char *function, const rh_request *ha
     return request ? request_reap(&rh->dp, request, result) : no_such_request(rh, function, result);
 }
 
-SHORT_CUT rh_status rh_wait_abi(int abi, rh_context *rh, rh_request *request, int timeout_ms,
-                                rh_result *result)
+FLATTEN rh_status rh_wait_abi(int abi, rh_context *rh, rh_request *request, int timeout_ms, rh_result *result)
 {
     if (!argument_context(abi, rh))
         return result_set(result, RH_INVALID, NULL);
@@ -158,8 +157,8 @@ static COLD rh_status time_out_all(const struct request_wait *all, int timeout_m
     return error_set(why, RH_TIMEOUT, "%s", result ? result->message : "");
 }
 
-SHORT_CUT rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t count,
-                                    int timeout_ms, rh_result *results, rh_error *why)
+FLATTEN rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t count,
+                                  int timeout_ms, rh_result *results, rh_error *why)
 {
     if (!argument_context(abi, rh))
         return error_set(why, RH_INVALID, "rh_wait_all: the context is NULL");
@@ -190,7 +189,7 @@ rh_status rh_cancel(rh_context *rh, rh_request *request)
     else if (found && found->kind == REQUEST_SEND)
         send_cancel(found);
     else if (found)
-        ticket_cancel(rh, found);
+        control_op_cancel(rh, found);
     rh_status status = found ? RH_OK : no_such_request(rh, "rh_cancel", NULL);
     context_unlock(rh);
     return status;
@@ -232,8 +231,8 @@ rh_status completion_await_flush(rh_context *rh, rh_peer peer, int timeout_ms)
 
 static rh_status flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why)
 {
-    bool has_control = !list_empty(&rh->outbox.quiet);
-    uint64_t last_order = rh->outbox.last_order;
+    bool has_control = !list_empty(&rh->control_tx.quiet);
+    uint64_t last_order = rh->control_tx.last_order;
     nanos began = has_control ? clock_now() : 0;
     rh_status status = completion_await_flush(rh, peer, timeout_ms);
     if (status == RH_NO_MEMORY)
@@ -242,10 +241,10 @@ static rh_status flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *w
         explain_flush(rh, peer, timeout_ms, why);
         return status;
     }
-    if (has_control && outbox_await(rh, peer, last_order, timeout_ms, began, why) != RH_OK)
+    if (has_control && control_tx_await(rh, peer, last_order, timeout_ms, began, why) != RH_OK)
         return RH_TIMEOUT;
     status = flush_outcome(&rh->dp, peer, why);
-    return status == RH_OK ? outbox_outcome(rh, peer, why) : status;
+    return status == RH_OK ? control_tx_outcome(rh, peer, why) : status;
 }
 
 rh_status rh_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why)

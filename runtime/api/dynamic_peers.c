@@ -6,35 +6,35 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void explain_add(const struct ticket *ticket, const char *peer_name, rh_error *why)
+static void explain_add(const struct control_op *control_op, const char *peer_name, rh_error *why)
 {
     (void)peer_name;
-    error_append(why, "%.200s has not answered", ticket->text);
-    oob_explain_introduction(ticket->rh->oob, ticket->number, why);
+    error_append(why, "%.200s has not answered", control_op->text);
+    oob_explain_connect(control_op->rh->oob, control_op->number, why);
 }
 
-static const struct ticket_kind add_kind = {NULL, explain_add, .cancellable = false};
+static const struct control_op_kind add_kind = {NULL, explain_add, .cancellable = false};
 
-struct add_errand {
+struct add_work {
     struct oob *oob;
-    uint64_t ticket;
+    uint64_t request_id;
     char *uri;
 };
 
 static void run_add(void *argument)
 {
-    const struct add_errand *errand = argument;
-    oob_add_peer(errand->oob, errand->ticket, errand->uri);
-    free(errand->uri);
+    const struct add_work *work = argument;
+    oob_add_peer(work->oob, work->request_id, work->uri);
+    free(work->uri);
 }
 
-static void start_add(struct call *call, struct ticket *ticket)
+static void start_add(struct call *call, struct control_op *control_op)
 {
-    struct add_errand errand = {call->rh->oob, ticket->number, strdup(ticket->text)};
-    if (errand.uri && loop_post(&call->rh->loop, run_add, &errand, sizeof errand))
+    struct add_work work = {call->rh->oob, control_op->number, strdup(control_op->text)};
+    if (work.uri && event_thread_post(&call->rh->event_thread, run_add, &work, sizeof work))
         return;
-    free(errand.uri);
-    ticket_discard(call, ticket);
+    free(work.uri);
+    control_op_discard(call, control_op);
 }
 
 rh_status rh_peer_add_abi(int abi, rh_context *rh, const char *uri, const rh_op *op, rh_request **request)
@@ -44,11 +44,12 @@ rh_status rh_peer_add_abi(int abi, rh_context *rh, const char *uri, const rh_op 
     struct call call;
     call_begin(&call, rh, "rh_peer_add", op, 0, request);
     call_check(&call, uri, "the URI is NULL");
-    call_check(&call, !order_is_quiet(call.order), "it needs a request, a callback or a queue");
+    call_check(&call, !completion_is_unsignaled(call.completion),
+               "it needs a request, a callback or a queue");
     call_take_buffer(&call, NULL, 0);
-    struct ticket *ticket = ticket_open(&call, &add_kind, RH_ANY_PEER, uri);
-    if (ticket)
-        start_add(&call, ticket);
+    struct control_op *control_op = control_op_open(&call, &add_kind, RH_ANY_PEER, uri);
+    if (control_op)
+        start_add(&call, control_op);
     return call_end(&call);
 }
 
@@ -66,27 +67,27 @@ static rh_status make_known(rh_context *rh, rh_peer peer, rh_error *why)
     char name[CHANNEL_PEER_NAME_MAX];
     oob_peer_name(rh->oob, peer, name);
     context_lock(rh);
-    bool known = context_knows(rh, peer) || membership_meet(&rh->dp, peer, name);
+    bool known = context_knows(rh, peer) || endpoint_table_meet(&rh->dp, peer, name);
     context_unlock(rh);
     return known ? error_clear(why) : error_no_memory(why);
 }
 
-/* On the loop's thread, so that the peer can neither come nor go between the three looks. */
+/* On the event thread, so that the peer can neither come nor go between the three looks. */
 static void number_peer(void *argument)
 {
-    struct numbering *errand = argument;
-    rh_context *rh = errand->rh;
-    errand->status = oob_number_peer(rh->oob, errand->uri, false, &errand->peer, errand->why);
-    if (errand->status == RH_NOT_FOUND) {
+    struct numbering *work = argument;
+    rh_context *rh = work->rh;
+    work->status = oob_number_peer(rh->oob, work->uri, false, &work->peer, work->why);
+    if (work->status == RH_NOT_FOUND) {
         context_lock(rh);
-        errand->peer = departures_find(rh, errand->uri, strcspn(errand->uri, "@"));
+        work->peer = tombstones_find(rh, work->uri, strcspn(work->uri, "@"));
         context_unlock(rh);
-        errand->status = errand->peer == RH_ANY_PEER
-                             ? oob_number_peer(rh->oob, errand->uri, true, &errand->peer, errand->why)
-                             : RH_OK;
+        work->status = work->peer == RH_ANY_PEER
+                           ? oob_number_peer(rh->oob, work->uri, true, &work->peer, work->why)
+                           : RH_OK;
     }
-    if (errand->status == RH_OK)
-        errand->status = make_known(rh, errand->peer, errand->why);
+    if (work->status == RH_OK)
+        work->status = make_known(rh, work->peer, work->why);
 }
 
 rh_status rh_peer_from_uri(rh_context *rh, const char *uri, rh_peer *peer, rh_error *why)
@@ -94,15 +95,15 @@ rh_status rh_peer_from_uri(rh_context *rh, const char *uri, rh_peer *peer, rh_er
     if (!argument_control(rh, "rh_peer_from_uri") || !uri || !peer)
         return error_set(why, RH_INVALID,
                          "rh_peer_from_uri: an argument is NULL, or there is no control plane");
-    struct numbering errand = {.rh = rh, .uri = uri, .status = RH_CANCELLED, .why = why};
+    struct numbering work = {.rh = rh, .uri = uri, .status = RH_CANCELLED, .why = why};
     context_lock(rh);
     if (rh->dp.leaving)
         error_set(why, RH_CANCELLED, "this process is leaving");
     else
-        context_call(rh, number_peer, &errand);
+        context_call(rh, number_peer, &work);
     context_unlock(rh);
-    *peer = errand.status == RH_OK ? errand.peer : RH_ANY_PEER;
-    return errand.status;
+    *peer = work.status == RH_OK ? work.peer : RH_ANY_PEER;
+    return work.status;
 }
 
 /* The table is gone through twice: to measure it, and to fill one block with its rows and then their
@@ -197,9 +198,9 @@ rh_status rh_peer_list_abi(int abi, rh_context *rh, rh_peer peer, rh_peer_info *
     *peers = listing.rows;
     *count = listing.rows ? listing.count : 0;
     for (size_t i = 0; i < *count; i++) {
-        rh_status verdict = dataplane_peer_status(&rh->dp, listing.rows[i].peer, NULL);
-        if (verdict != RH_OK)
-            listing.rows[i].status = verdict;
+        rh_status final_status = dataplane_peer_status(&rh->dp, listing.rows[i].peer, NULL);
+        if (final_status != RH_OK)
+            listing.rows[i].status = final_status;
     }
     context_unlock(rh);
     return status;

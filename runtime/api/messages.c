@@ -14,14 +14,14 @@ static void send_checked(struct call *call, rh_peer peer, uint64_t tag, void *fr
 {
     call_check_peer(call, peer, 0);
     while (call->status == RH_OK) {
-        call->status = send_start(&call->rh->dp, peer, tag, &call->memory, fragment, call->order);
+        call->status = send_start(&call->rh->dp, peer, tag, &call->memory, fragment, call->completion);
         if (!call_retries(call))
             break;
     }
 }
 
-static APART rh_status send_buffer(rh_context *rh, rh_peer peer, uint64_t tag, const void *data,
-                                   size_t length, rh_request **request)
+static NOINLINE rh_status send_buffer(rh_context *rh, rh_peer peer, uint64_t tag, const void *data,
+                                      size_t length, rh_request **request)
 {
     struct call call;
     call_begin(&call, rh, "rh_send", NULL, 0, request);
@@ -30,14 +30,14 @@ static APART rh_status send_buffer(rh_context *rh, rh_peer peer, uint64_t tag, c
     return call_end(&call);
 }
 
-SHORT_CUT rh_status rh_send(rh_context *rh, rh_peer peer, uint64_t tag, const void *data, size_t length,
-                            rh_request **request)
+FLATTEN rh_status rh_send(rh_context *rh, rh_peer peer, uint64_t tag, const void *data, size_t length,
+                          rh_request **request)
 {
     if (!context_is_usable(rh))
         return RH_INVALID;
     if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
         context_lock_to_start(rh);
-        bool sent = send_short_cut(&rh->dp, peer, tag, data, length, request);
+        bool sent = send_fast_path(&rh->dp, peer, tag, data, length, request);
         context_unlock(rh);
         if (sent)
             return RH_OK;
@@ -59,7 +59,8 @@ rh_status rh_send_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, 
 
 static void check_reports(struct call *call)
 {
-    call_check(call, !order_is_quiet(call->order), "a receive needs a request, a callback or a queue");
+    call_check(call, !completion_is_unsignaled(call->completion),
+               "a receive needs a request, a callback or a queue");
 }
 
 static rh_status receive_checked(struct call *call, const struct pattern *pattern)
@@ -67,12 +68,12 @@ static rh_status receive_checked(struct call *call, const struct pattern *patter
     check_reports(call);
     call_check_peer(call, pattern->peer, RH_ANY_PEER);
     if (call->status == RH_OK)
-        call->status = receive_start(&call->rh->dp, pattern, &call->memory, call->order);
+        call->status = receive_start(&call->rh->dp, pattern, &call->memory, call->completion);
     return call_end(call);
 }
 
-static APART rh_status receive_buffer(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer,
-                                      size_t capacity, rh_request **request)
+static NOINLINE rh_status receive_buffer(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,
+                                         void *buffer, size_t capacity, rh_request **request)
 {
     struct call call;
     call_begin(&call, rh, "rh_recv", NULL, 0, request);
@@ -80,15 +81,15 @@ static APART rh_status receive_buffer(rh_context *rh, rh_peer peer, uint64_t tag
     return receive_checked(&call, &(struct pattern){peer, tag, mask});
 }
 
-SHORT_CUT rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer,
-                            size_t capacity, rh_request **request)
+FLATTEN rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer,
+                          size_t capacity, rh_request **request)
 {
     if (!context_is_usable(rh))
         return RH_INVALID;
     if (request && peer != RH_ANY_PEER && argument_is_buffer(buffer, capacity)) {
         context_lock_to_start(rh);
         bool posted =
-            receive_short_cut(&rh->dp, (struct pattern){peer, tag, mask}, buffer, capacity, request);
+            receive_fast_path(&rh->dp, (struct pattern){peer, tag, mask}, buffer, capacity, request);
         context_unlock(rh);
         if (posted)
             return RH_OK;
@@ -115,14 +116,14 @@ rh_status rh_recv_claimed_abi(int abi, rh_context *rh, rh_claim *claim, const rh
     struct call call;
     call_begin(&call, rh, "rh_recv_claimed", op, 0, request);
     call_check(&call, handle_find(&rh->dp, HANDLE_CLAIM, claim), "there is no such claim; it may be used up");
-    bool unreported = !buffer && order_is_quiet(call.order);
+    bool unreported = !buffer && completion_is_unsignaled(call.completion);
     if (!unreported)
         check_reports(&call);
     if (buffer)
         call_take_layout(&call, buffer);
     if (call.status == RH_OK)
-        call.status = buffer ? receive_claimed(&rh->dp, claim, &call.memory, call.order)
-                             : receive_discard(&rh->dp, claim, call.order);
+        call.status = buffer ? receive_claimed(&rh->dp, claim, &call.memory, call.completion)
+                             : receive_discard(&rh->dp, claim, call.completion);
     return call_end(&call);
 }
 

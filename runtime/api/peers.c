@@ -26,11 +26,11 @@ static void abort_peer(struct call *call, rh_peer peer, const char *words)
         call->status = absent;
     if (!endpoint)
         return;
-    endpoint_doom(endpoint, RH_PEER_ABORTED, "%s by this process", words);
-    dataplane_settle(&rh->dp);
+    endpoint_fail(endpoint, RH_PEER_ABORTED, "%s by this process", words);
+    dataplane_run_deferred(&rh->dp);
     rh_error why;
     dataplane_peer_status(&rh->dp, peer, &why);
-    tickets_fail(rh, peer, &why);
+    control_ops_fail(rh, peer, &why);
 }
 
 rh_status rh_peer_abort(rh_context *rh, rh_peer peer)
@@ -51,9 +51,9 @@ rh_status rh_peer_remove(rh_context *rh, rh_peer peer)
     call_begin(&call, rh, "rh_peer_remove", NULL, 0, NULL);
     abort_peer(&call, peer, "was removed");
     if (call.status == RH_OK) {
-        membership_drop_messages(&rh->dp, peer);
-        mailbox_drop_peer(rh, peer);
-        outbox_forget_peer(&rh->outbox, peer);
+        endpoint_table_drop_messages(&rh->dp, peer);
+        control_rx_drop_peer(rh, peer);
+        control_tx_forget_peer(&rh->control_tx, peer);
     }
     return call_end(&call);
 }
@@ -65,8 +65,8 @@ struct stray_count {
 
 static void count_strays(void *argument)
 {
-    const struct stray_count *errand = argument;
-    errand->counters->strays = oob_strays(errand->oob);
+    const struct stray_count *work = argument;
+    work->counters->strays = oob_strays(work->oob);
 }
 
 rh_status rh_peer_counters_abi(int abi, rh_context *rh, rh_peer peer, rh_counters *counters)
@@ -81,7 +81,7 @@ rh_status rh_peer_counters_abi(int abi, rh_context *rh, rh_peer peer, rh_counter
         counters_of_peer(&rh->dp, peer, counters);
     context_unlock(rh);
     if (peer == RH_ALL_PEERS && rh->oob)
-        loop_call(&rh->loop, count_strays, &(struct stray_count){rh->oob, counters});
+        event_thread_call(&rh->event_thread, count_strays, &(struct stray_count){rh->oob, counters});
     return status;
 }
 
@@ -116,7 +116,7 @@ static void dump_one(struct dumping *dumping, const struct endpoint *endpoint)
         text_add(&dumping->text, "%s\n", dialling.message + 1);
 }
 
-/* On the loop's thread, where both planes can be seen at one moment. */
+/* On the event thread, where both planes can be seen at one moment. */
 static void dump(void *argument)
 {
     struct dumping *dumping = argument;
@@ -145,7 +145,7 @@ rh_status rh_dump(rh_context *rh, rh_peer peer, char **text)
     if (status != RH_OK)
         return status;
     struct dumping dumping = {.rh = rh, .peer = peer};
-    loop_call(&rh->loop, dump, &dumping);
+    event_thread_call(&rh->event_thread, dump, &dumping);
     *text = text_finish(&dumping.text);
     return *text ? RH_OK : RH_NO_MEMORY;
 }

@@ -12,7 +12,7 @@ struct wait;
 enum { POLLS_REMEMBERED = 32 };
 
 struct polls {
-    uint64_t news;
+    uint64_t event_seq;
 
     /* The latest threads to have heard exactly that. One that is forgotten merely polls once too often. */
     pthread_t heard[POLLS_REMEMBERED];

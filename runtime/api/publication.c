@@ -16,18 +16,18 @@ static rh_status check_name(const rh_context *rh, const char *function, const ch
 
 /* ---- Changes ---- */
 
-struct change_errand {
+struct change_work {
     rh_context *rh;
     const char *function;
     const char *name;
     const void *value;
     size_t length;
     bool withdraws;
-    uint64_t ticket; /* or 0 */
+    uint64_t request_id; /* or 0 */
     rh_status status;
 };
 
-static rh_status check_change(const struct change_errand *change)
+static rh_status check_change(const struct change_work *change)
 {
     if (!argument_control(change->rh, change->function) ||
         check_name(change->rh, change->function, change->name) != RH_OK)
@@ -39,49 +39,50 @@ static rh_status check_change(const struct change_errand *change)
 
 static void run_change(void *argument)
 {
-    struct change_errand *change = argument;
+    struct change_work *change = argument;
     struct oob *oob = change->rh->oob;
     rh_error why;
     change->status = change->withdraws ? oob_withdraw(oob, change->name, &why)
                                        : oob_publish(oob, change->name, change->value, change->length, &why);
-    if (change->status == RH_OK && change->ticket)
-        oob_await_server(oob, change->ticket, change->name);
+    if (change->status == RH_OK && change->request_id)
+        oob_await_server(oob, change->request_id, change->name);
     if (change->status != RH_OK && change->status != RH_NOT_FOUND)
         log_error(&change->rh->log, "%s: %s", change->function, why.message);
 }
 
-static rh_status make_change(struct change_errand *change)
+static rh_status make_change(struct change_work *change)
 {
     if (check_change(change) != RH_OK)
         return RH_INVALID;
-    loop_call(&change->rh->loop, run_change, change);
+    event_thread_call(&change->rh->event_thread, run_change, change);
     if (change->status != RH_OK)
         log_queue_settle(change->rh->log_queue);
     return change->status;
 }
 
-static void explain_change(const struct ticket *ticket, const char *peer_name, rh_error *why)
+static void explain_change(const struct control_op *control_op, const char *peer_name, rh_error *why)
 {
     (void)peer_name;
-    error_append(why, "the server has not answered for \"%s\"", ticket->text);
-    oob_explain_server(ticket->rh->oob, why);
+    error_append(why, "the server has not answered for \"%s\"", control_op->text);
+    oob_explain_server(control_op->rh->oob, why);
 }
 
-static const struct ticket_kind change_kind = {.explain = explain_change};
+static const struct control_op_kind change_kind = {.explain = explain_change};
 
-static rh_status start_change(struct change_errand *change, const rh_op *op, rh_request **request)
+static rh_status start_change(struct change_work *change, const rh_op *op, rh_request **request)
 {
     struct call call;
     call_begin(&call, change->rh, change->function, op, 0, request);
-    call_check(&call, !order_is_quiet(call.order), "it needs a request, a callback or a queue");
-    struct ticket *ticket = ticket_open(&call, &change_kind, RH_ANY_PEER, change->name);
-    if (!ticket)
+    call_check(&call, !completion_is_unsignaled(call.completion),
+               "it needs a request, a callback or a queue");
+    struct control_op *control_op = control_op_open(&call, &change_kind, RH_ANY_PEER, change->name);
+    if (!control_op)
         return call_end(&call);
-    change->ticket = ticket->number;
+    change->request_id = control_op->number;
     context_call(change->rh, run_change, change);
-    ticket = change->status == RH_OK ? NULL : ticket_find(change->rh, change->ticket);
-    if (ticket) {
-        ticket_discard(&call, ticket);
+    control_op = change->status == RH_OK ? NULL : control_op_find(change->rh, change->request_id);
+    if (control_op) {
+        control_op_discard(&call, control_op);
         call.status = change->status;
         change->rh->log_is_due = true;
     }
@@ -90,14 +91,14 @@ static rh_status start_change(struct change_errand *change, const rh_op *op, rh_
 
 rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t length)
 {
-    return make_change(&(struct change_errand){
+    return make_change(&(struct change_work){
         .rh = rh, .function = "rh_publish", .name = name, .value = value, .length = length});
 }
 
 rh_status rh_publish_with_abi(int abi, rh_context *rh, const char *name, const void *value, size_t length,
                               const rh_op *op, rh_request **request)
 {
-    struct change_errand change = {
+    struct change_work change = {
         .rh = rh, .function = "rh_publish_with", .name = name, .value = value, .length = length};
     if (!argument_context(abi, rh) || check_change(&change) != RH_OK)
         return RH_INVALID;
@@ -107,13 +108,13 @@ rh_status rh_publish_with_abi(int abi, rh_context *rh, const char *name, const v
 rh_status rh_withdraw(rh_context *rh, const char *name)
 {
     return make_change(
-        &(struct change_errand){.rh = rh, .function = "rh_withdraw", .name = name, .withdraws = true});
+        &(struct change_work){.rh = rh, .function = "rh_withdraw", .name = name, .withdraws = true});
 }
 
 rh_status rh_withdraw_with_abi(int abi, rh_context *rh, const char *name, const rh_op *op,
                                rh_request **request)
 {
-    struct change_errand change = {.rh = rh, .function = "rh_withdraw_with", .name = name, .withdraws = true};
+    struct change_work change = {.rh = rh, .function = "rh_withdraw_with", .name = name, .withdraws = true};
     if (!argument_context(abi, rh) || check_change(&change) != RH_OK)
         return RH_INVALID;
     return start_change(&change, op, request);
@@ -121,29 +122,29 @@ rh_status rh_withdraw_with_abi(int abi, rh_context *rh, const char *name, const 
 
 static void run_await_all(void *argument)
 {
-    const struct change_errand *change = argument;
-    oob_await_server(change->rh->oob, change->ticket, "");
+    const struct change_work *change = argument;
+    oob_await_server(change->rh->oob, change->request_id, "");
 }
 
-static void explain_all(const struct ticket *ticket, const char *peer_name, rh_error *why)
+static void explain_all(const struct control_op *control_op, const char *peer_name, rh_error *why)
 {
     (void)peer_name;
     error_append(why, "the server may lack the values that it was to keep");
-    oob_explain_server(ticket->rh->oob, why);
+    oob_explain_server(control_op->rh->oob, why);
 }
 
 void publication_deliver(rh_context *rh, int timeout_ms)
 {
-    static const struct ticket_kind kind = {.explain = explain_all};
+    static const struct control_op_kind kind = {.explain = explain_all};
     if (!rh->oob || !rh->settings.server_keeps)
         return;
     struct call call;
     rh_request *request;
     rh_result result;
     call_begin(&call, rh, "exit", NULL, 0, &request);
-    struct ticket *ticket = ticket_open(&call, &kind, RH_ANY_PEER, "");
-    if (ticket)
-        context_call(rh, run_await_all, &(struct change_errand){.rh = rh, .ticket = ticket->number});
+    struct control_op *control_op = control_op_open(&call, &kind, RH_ANY_PEER, "");
+    if (control_op)
+        context_call(rh, run_await_all, &(struct change_work){.rh = rh, .request_id = control_op->number});
     /* A wait of no time would give no diagnosis. */
     if (call_end(&call) == RH_OK && rh_wait(rh, request, MAX(timeout_ms, 1), &result) == RH_TIMEOUT)
         log_error(&rh->log, "exiting: %s", result.message);
@@ -151,9 +152,9 @@ void publication_deliver(rh_context *rh, int timeout_ms)
 
 /* ---- Watches, of which a lookup is one ---- */
 
-struct watch_errand {
+struct watch_work {
     struct oob *oob;
-    uint64_t ticket;
+    uint64_t request_id;
     rh_peer owner;
     uint64_t seen;
     char name[OOB_VALUE_NAME_MAX + 1];
@@ -161,50 +162,50 @@ struct watch_errand {
 
 static void run_watch(void *argument)
 {
-    const struct watch_errand *errand = argument;
-    oob_lookup(errand->oob, errand->ticket, errand->owner, errand->name, errand->seen);
+    const struct watch_work *work = argument;
+    oob_lookup(work->oob, work->request_id, work->owner, work->name, work->seen);
 }
 
 static void run_cancel(void *argument)
 {
-    const struct watch_errand *errand = argument;
-    oob_lookup_cancel(errand->oob, errand->ticket);
+    const struct watch_work *work = argument;
+    oob_lookup_cancel(work->oob, work->request_id);
 }
 
-static void release_watch(struct ticket *ticket, rh_status status)
+static void release_watch(struct control_op *control_op, rh_status status)
 {
-    struct watch_errand errand = {.oob = ticket->rh->oob, .ticket = ticket->number};
+    struct watch_work work = {.oob = control_op->rh->oob, .request_id = control_op->number};
     if (status == RH_CANCELLED)
-        loop_post(&ticket->rh->loop, run_cancel, &errand, sizeof errand);
+        event_thread_post(&control_op->rh->event_thread, run_cancel, &work, sizeof work);
 }
 
-static void explain_watch(const struct ticket *ticket, const char *peer_name, rh_error *why)
+static void explain_watch(const struct control_op *control_op, const char *peer_name, rh_error *why)
 {
-    const char *deed = ticket->seen ? "changed" : "published";
-    if (ticket->request->peer != RH_ANY_PEER) {
-        error_append(why, "%s has not %s \"%s\"", peer_name, deed, ticket->text);
+    const char *deed = control_op->seen ? "changed" : "published";
+    if (control_op->request->peer != RH_ANY_PEER) {
+        error_append(why, "%s has not %s \"%s\"", peer_name, deed, control_op->text);
         return;
     }
-    error_append(why, "nobody is known to have %s \"%s\"", deed, ticket->text);
-    oob_explain_server(ticket->rh->oob, why);
+    error_append(why, "nobody is known to have %s \"%s\"", deed, control_op->text);
+    oob_explain_server(control_op->rh->oob, why);
 }
 
-static const struct ticket_kind watch_kind = {release_watch, explain_watch, .cancellable = true};
+static const struct control_op_kind watch_kind = {release_watch, explain_watch, .cancellable = true};
 
-/* Gives the ticket's number. */
+/* Gives the control operation's number. */
 static uint64_t start_watch(struct call *call, rh_peer owner, const char *name, uint64_t seen)
 {
     rh_context *rh = call->rh;
     call_check_peer(call, owner, RH_ANY_PEER);
-    struct ticket *ticket = ticket_open(call, &watch_kind, owner, name);
-    if (!ticket)
+    struct control_op *control_op = control_op_open(call, &watch_kind, owner, name);
+    if (!control_op)
         return 0;
-    ticket->seen = seen;
-    struct watch_errand errand = {rh->oob, ticket->number, owner, seen, ""};
-    text_copy(errand.name, sizeof errand.name, name);
-    if (!loop_post(&rh->loop, run_watch, &errand, sizeof errand))
-        ticket_discard(call, ticket);
-    return errand.ticket;
+    control_op->seen = seen;
+    struct watch_work work = {rh->oob, control_op->number, owner, seen, ""};
+    text_copy(work.name, sizeof work.name, name);
+    if (!event_thread_post(&rh->event_thread, run_watch, &work, sizeof work))
+        control_op_discard(call, control_op);
+    return work.request_id;
 }
 
 rh_status rh_watch_abi(int abi, rh_context *rh, rh_peer peer, const char *name, uint64_t seen,
@@ -216,7 +217,8 @@ rh_status rh_watch_abi(int abi, rh_context *rh, rh_peer peer, const char *name, 
     call_begin(&call, rh, "rh_watch", op, 0, request);
     if (call.status == RH_OK)
         call.status = check_name(rh, "rh_watch", name);
-    call_check(&call, !order_is_quiet(call.order), "a watch needs a request, a callback or a queue");
+    call_check(&call, !completion_is_unsignaled(call.completion),
+               "a watch needs a request, a callback or a queue");
     call_take_layout(&call, buffer);
     start_watch(&call, peer, name, seen);
     return call_end(&call);
@@ -224,7 +226,7 @@ rh_status rh_watch_abi(int abi, rh_context *rh, rh_peer peer, const char *name, 
 
 struct lookup {
     struct wait wait;
-    uint64_t ticket;
+    uint64_t request_id;
     rh_peer owner;
     const char *name;
     int timeout_ms;
@@ -233,31 +235,31 @@ struct lookup {
 
 static bool is_found(struct wait *wait)
 {
-    return !ticket_find(wait->rh, CONTAINER_OF(wait, struct lookup, wait)->ticket);
+    return !control_op_find(wait->rh, CONTAINER_OF(wait, struct lookup, wait)->request_id);
 }
 
-/* This runs on the loop's thread, behind the question. So a value that is known already is found even with no
+/* This runs on the event thread, behind the question. So a value that is known already is found even with no
  * time to wait. */
 static void time_out(void *argument)
 {
     struct lookup *lookup = argument;
     rh_context *rh = lookup->wait.rh;
-    bool will_be_due = oob_lookup_time_out(rh->oob, lookup->ticket, lookup->owner, lookup->name);
+    bool will_be_due = oob_lookup_time_out(rh->oob, lookup->request_id, lookup->owner, lookup->name);
     context_lock(rh);
-    struct ticket *ticket = ticket_find(rh, lookup->ticket);
-    if (ticket) {
+    struct control_op *control_op = control_op_find(rh, lookup->request_id);
+    if (control_op) {
         result_begin_timeout(rh, lookup->timeout_ms, &lookup->why);
-        ticket_describe(ticket, &lookup->why);
+        control_op_describe(control_op, &lookup->why);
     }
-    if (ticket && !will_be_due)
-        ticket_close(ticket, &lookup->why);
+    if (control_op && !will_be_due)
+        control_op_close(control_op, &lookup->why);
     context_unlock(rh);
 }
 
 /* Without a completion, so that a poll between two tries sleeps until the next is worth making. */
 static void end_quietly(struct call *call, const struct lookup *lookup, rh_result *result)
 {
-    ticket_discard(call, ticket_find(call->rh, lookup->ticket));
+    control_op_discard(call, control_op_find(call->rh, lookup->request_id));
     call->status = result_set(result, RH_TIMEOUT, lookup->why.message);
     if (result)
         result->peer = lookup->owner;
@@ -273,7 +275,7 @@ rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name,
     call_begin(&call, rh, "rh_lookup", NULL, 0, &handle);
     call_take_buffer(&call, buffer, capacity);
     struct lookup lookup = {.wait = {.rh = rh, .is_over = is_found, .peer = RH_ANY_PEER},
-                            .ticket = start_watch(&call, peer, name, 0),
+                            .request_id = start_watch(&call, peer, name, 0),
                             .owner = peer,
                             .name = name,
                             .timeout_ms = timeout_ms};
@@ -351,7 +353,7 @@ rh_status rh_fence(rh_context *rh, int timeout_ms, rh_error *why)
         rh->fence_has_caller = true;
         status = fence(rh, clock_timeout_ms(clock_now(), deadline), why);
         rh->fence_has_caller = false;
-        rh->dp.news += !list_empty(&rh->waiters.all);
+        rh->dp.event_seq += !list_empty(&rh->waiters.all);
     } else {
         error_set(why, status, "another thread is still in its fence");
     }

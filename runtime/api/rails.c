@@ -51,8 +51,8 @@ static rh_status pin(struct endpoint *endpoint, uint64_t id)
         return RH_NOT_FOUND;
     if (endpoint) {
         endpoint->rails.pinned = id;
-        output_review_lead(endpoint);
-        dataplane_settle(endpoint->dp);
+        tx_review_primary(endpoint);
+        dataplane_run_deferred(endpoint->dp);
     }
     return RH_OK;
 }

@@ -17,18 +17,18 @@ rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned r
     if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
-    uint64_t token = 0;
+    uint64_t rkey = 0;
     call_begin(&call, rh, "rh_region_create", NULL, 0, NULL);
     check_region(&call, base, length, rights, region);
     if (call.status != RH_OK)
         return call_end(&call);
     do {
-        if (!random_fill(&token, sizeof token))
+        if (!random_fill(&rkey, sizeof rkey))
             call.status = RH_SYSTEM;
         else
-            call.status = token ? region_create(&rh->dp, token, base, length, rights) : RH_BUSY;
+            call.status = rkey ? region_create(&rh->dp, rkey, base, length, rights) : RH_BUSY;
     } while (call.status == RH_BUSY);
-    *region = call.status == RH_OK ? handle_from_id(token) : NULL;
+    *region = call.status == RH_OK ? handle_from_id(rkey) : NULL;
     return call_end(&call);
 }
 
@@ -77,7 +77,7 @@ rh_status rh_region_destroy(rh_context *rh, rh_region *region)
 }
 
 typedef rh_status transfer_fn(struct dataplane *dp, struct target *target, struct layout *memory,
-                              struct order order);
+                              struct completion completion);
 
 static rh_status transfer_checked(struct call *call, transfer_fn *transfer, rh_peer peer,
                                   const rh_remote *remote)
@@ -90,32 +90,31 @@ static rh_status transfer_checked(struct call *call, transfer_fn *transfer, rh_p
     if (call->status == RH_OK && call->memory.total > dp->copy_limit)
         dp->now = clock_now();
     while (call->status == RH_OK) {
-        call->status = transfer(dp, &call->target, &call->memory, call->order);
+        call->status = transfer(dp, &call->target, &call->memory, call->completion);
         if (!call_retries(call))
             break;
     }
     return call_end(call);
 }
 
-static APART rh_status put_buffer(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data,
-                                  size_t length, rh_request **request)
+static NOINLINE rh_status put_buffer(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset,
+                                     const void *data, size_t length, rh_request **request)
 {
     struct call call;
     rh_remote target = rh_remote_range(key, offset, length);
     call_begin(&call, rh, "rh_put", NULL, 0, request);
     call_take_buffer(&call, data, length);
-    return transfer_checked(&call, access_put, peer, &target);
+    return transfer_checked(&call, rma_put, peer, &target);
 }
 
-SHORT_CUT rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data,
-                           size_t length, rh_request **request)
+FLATTEN rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data,
+                         size_t length, rh_request **request)
 {
     if (!context_is_usable(rh))
         return RH_INVALID;
     if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
         context_lock_to_start(rh);
-        bool started =
-            access_put_short_cut(&rh->dp, peer, frame_token_of(&key), offset, data, length, request);
+        bool started = rma_put_fast_path(&rh->dp, peer, frame_rkey_of(&key), offset, data, length, request);
         context_unlock(rh);
         if (started)
             return RH_OK;
@@ -131,7 +130,7 @@ rh_status rh_put_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote
     struct call call;
     call_begin(&call, rh, "rh_put_with", op, RH_NOTIFY, request);
     call_take_layout(&call, data);
-    return transfer_checked(&call, access_put, peer, target);
+    return transfer_checked(&call, rma_put, peer, target);
 }
 
 rh_status rh_get(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, void *buffer, size_t length,
@@ -143,7 +142,7 @@ rh_status rh_get(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, void
     rh_remote source = rh_remote_range(key, offset, length);
     call_begin(&call, rh, "rh_get", NULL, 0, request);
     call_take_buffer(&call, buffer, length);
-    return transfer_checked(&call, access_get, peer, &source);
+    return transfer_checked(&call, rma_get, peer, &source);
 }
 
 rh_status rh_get_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *source,
@@ -154,7 +153,7 @@ rh_status rh_get_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote
     struct call call;
     call_begin(&call, rh, "rh_get_with", op, 0, request);
     call_take_layout(&call, buffer);
-    return transfer_checked(&call, access_get, peer, source);
+    return transfer_checked(&call, rma_get, peer, source);
 }
 
 rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint64_t offset,
@@ -169,9 +168,9 @@ rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint6
     call_check(&call, !update || (unsigned)update->kind <= RH_COMPARE_SWAP,
                "there is no such kind of update");
     call_check(&call, !update || update->width == 4 || update->width == 8, "the width must be 4 or 8");
-    const struct target target = {.peer = peer, .token = frame_token_of(&key), .offsets.base = offset};
+    const struct target target = {.peer = peer, .rkey = frame_rkey_of(&key), .offsets.base = offset};
     while (call.status == RH_OK) {
-        call.status = access_atomic(&rh->dp, &target, update, call.order);
+        call.status = rma_atomic(&rh->dp, &target, update, call.completion);
         if (!call_retries(&call))
             break;
     }

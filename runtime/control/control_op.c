@@ -7,60 +7,62 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct ticket *ticket_open(struct call *call, const struct ticket_kind *kind, rh_peer peer, const char *text)
+struct control_op *control_op_open(struct call *call, const struct control_op_kind *kind, rh_peer peer,
+                                   const char *text)
 {
     if (!kind->without_control)
         call_check_control(call);
     if (call->status != RH_OK)
         return NULL;
     rh_context *rh = call->rh;
-    struct ticket *ticket = malloc(sizeof *ticket + strlen(text) + 1);
-    struct request *request = ticket ? request_open(&rh->dp, REQUEST_FOREIGN, peer, call->order) : NULL;
+    struct control_op *control_op = malloc(sizeof *control_op + strlen(text) + 1);
+    struct request *request =
+        control_op ? request_open(&rh->dp, REQUEST_EXTERNAL, peer, call->completion) : NULL;
     if (!request) {
-        free(ticket);
+        free(control_op);
         call->status = RH_NO_MEMORY;
         return NULL;
     }
-    *ticket = (struct ticket){.rh = rh, .kind = kind, .request = request, .number = request->slot.id};
-    memcpy(ticket->text, text, strlen(text) + 1);
-    list_append(&rh->tickets.all, &ticket->node);
+    *control_op = (struct control_op){.rh = rh, .kind = kind, .request = request, .number = request->slot.id};
+    memcpy(control_op->text, text, strlen(text) + 1);
+    list_append(&rh->control_ops.all, &control_op->node);
     layout_move(&request->memory, &call->memory);
-    if (map_put(&rh->tickets.by_number, map_key(ticket->number, 0), ticket))
-        return ticket;
-    ticket_discard(call, ticket);
+    if (map_put(&rh->control_ops.by_number, map_key(control_op->number, 0), control_op))
+        return control_op;
+    control_op_discard(call, control_op);
     return NULL;
 }
 
-static void ticket_free(struct ticket *ticket)
+static void control_op_free(struct control_op *control_op)
 {
-    map_remove(&ticket->rh->tickets.by_number, map_key(ticket->number, 0));
-    list_remove(&ticket->node);
-    free(ticket);
+    map_remove(&control_op->rh->control_ops.by_number, map_key(control_op->number, 0));
+    list_remove(&control_op->node);
+    free(control_op);
 }
 
-void ticket_discard(struct call *call, struct ticket *ticket)
+void control_op_discard(struct call *call, struct control_op *control_op)
 {
-    request_discard(&call->rh->dp, ticket->request);
-    ticket_free(ticket);
+    request_discard(&call->rh->dp, control_op->request);
+    control_op_free(control_op);
     call->status = RH_NO_MEMORY;
 }
 
-struct ticket *ticket_find(const rh_context *rh, uint64_t number)
+struct control_op *control_op_find(const rh_context *rh, uint64_t number)
 {
-    return map_get(&rh->tickets.by_number, map_key(number, 0));
+    return map_get(&rh->control_ops.by_number, map_key(number, 0));
 }
 
-void ticket_close(struct ticket *ticket, const rh_error *why)
+void control_op_close(struct control_op *control_op, const rh_error *why)
 {
-    if (ticket->kind->release)
-        ticket->kind->release(ticket, why->status);
-    request_complete_with(&ticket->rh->dp, ticket->request, why);
-    ticket_free(ticket);
+    if (control_op->kind->release)
+        control_op->kind->release(control_op, why->status);
+    request_complete_with(&control_op->rh->dp, control_op->request, why);
+    control_op_free(control_op);
 }
 
-void ticket_fill(struct ticket *ticket, const void *data, size_t length, const char *what)
+void control_op_fill(struct control_op *control_op, const void *data, size_t length, const char *what)
 {
-    struct request *request = ticket->request;
+    struct request *request = control_op->request;
     request->length = length;
     layout_write(&request->memory, 0, data, MIN(length, request->memory.total));
     rh_error why;
@@ -68,22 +70,22 @@ void ticket_fill(struct ticket *ticket, const void *data, size_t length, const c
     if (length > request->memory.total)
         error_set(&why, RH_TRUNCATED, "%s has %zu bytes, and the buffer only %" PRIu64, what, length,
                   request->memory.total);
-    ticket_close(ticket, &why);
+    control_op_close(control_op, &why);
 }
 
-void ticket_cancel(rh_context *rh, const struct request *request)
+void control_op_cancel(rh_context *rh, const struct request *request)
 {
-    struct ticket *ticket = ticket_find(rh, request->slot.id);
-    if (ticket && ticket->kind->cancellable)
-        ticket_close(ticket, &(rh_error){RH_CANCELLED, "the operation was cancelled"});
+    struct control_op *control_op = control_op_find(rh, request->slot.id);
+    if (control_op && control_op->kind->cancellable)
+        control_op_close(control_op, &(rh_error){RH_CANCELLED, "the operation was cancelled"});
 }
 
-void ticket_describe(const struct ticket *ticket, rh_error *why)
+void control_op_describe(const struct control_op *control_op, rh_error *why)
 {
     char name[CHANNEL_PEER_NAME_MAX] = "any peer";
-    if (ticket->request->peer >= 0)
-        oob_peer_name(ticket->rh->oob, ticket->request->peer, name);
-    ticket->kind->explain(ticket, name, why);
+    if (control_op->request->peer >= 0)
+        oob_peer_name(control_op->rh->oob, control_op->request->peer, name);
+    control_op->kind->explain(control_op, name, why);
 }
 
 struct explaining {
@@ -94,35 +96,35 @@ struct explaining {
 
 static void explain(void *argument)
 {
-    const struct explaining *errand = argument;
-    rh_context *rh = errand->rh;
+    const struct explaining *work = argument;
+    rh_context *rh = work->rh;
     context_lock(rh);
-    const struct ticket *ticket = ticket_find(rh, errand->number);
-    if (ticket)
-        ticket_describe(ticket, errand->why);
+    const struct control_op *control_op = control_op_find(rh, work->number);
+    if (control_op)
+        control_op_describe(control_op, work->why);
     else
-        error_append(errand->why, "the operation was just about to complete");
+        error_append(work->why, "the operation was just about to complete");
     context_unlock(rh);
 }
 
-bool ticket_explain(rh_context *rh, const struct request *request, rh_error *why)
+bool control_op_explain(rh_context *rh, const struct request *request, rh_error *why)
 {
-    if (!ticket_find(rh, request->slot.id))
+    if (!control_op_find(rh, request->slot.id))
         return false;
     context_call(rh, explain, &(struct explaining){rh, request->slot.id, why});
     return true;
 }
 
-void tickets_fail(rh_context *rh, rh_peer peer, const rh_error *why)
+void control_ops_fail(rh_context *rh, rh_peer peer, const rh_error *why)
 {
-    list_for_each (ticket, &rh->tickets.all, struct ticket, node)
-        if (peer == RH_ALL_PEERS || peer == ticket->request->peer)
-            ticket_close(ticket, why);
+    list_for_each (control_op, &rh->control_ops.all, struct control_op, node)
+        if (peer == RH_ALL_PEERS || peer == control_op->request->peer)
+            control_op_close(control_op, why);
 }
 
-void tickets_free(struct tickets *tickets)
+void control_ops_free(struct control_ops *control_ops)
 {
-    list_for_each (ticket, &tickets->all, struct ticket, node)
-        free(ticket);
-    map_free(&tickets->by_number);
+    list_for_each (control_op, &control_ops->all, struct control_op, node)
+        free(control_op);
+    map_free(&control_ops->by_number);
 }

@@ -1,27 +1,27 @@
-/* A ticket is an operation that waits on the control plane. Its request reports the end like any other, and
- * the control plane knows it by a number that is never used again, so an answer that comes after a
+/* A control operation is an operation that waits on the control plane. Its request reports the end like any
+ * other, and the control plane knows it by a number that is never used again, so an answer that comes after a
  * cancellation finds nothing. Guarded by the context's lock. */
 #pragma once
 
 #include "dataplane/core/request.h"
 
 struct call;
-struct ticket;
+struct control_op;
 
-struct ticket_kind {
+struct control_op_kind {
     /* Lets go of what it holds, before it completes in any way. May be NULL. */
-    void (*release)(struct ticket *ticket, rh_status status);
+    void (*release)(struct control_op *control_op, rh_status status);
 
     /* Appends what it waits for. */
-    void (*explain)(const struct ticket *ticket, const char *peer_name, rh_error *why);
+    void (*explain)(const struct control_op *control_op, const char *peer_name, rh_error *why);
 
     bool cancellable;
     bool without_control; /* it waits on what takes the control plane's place */
 };
 
-struct ticket {
+struct control_op {
     rh_context *rh;
-    const struct ticket_kind *kind;
+    const struct control_op_kind *kind;
     struct request *request;
     uint64_t number;
     struct list node;
@@ -37,32 +37,34 @@ struct ticket {
     char text[]; /* a value's name, or a URI */
 };
 
-struct tickets {
+struct control_ops {
     struct map by_number;
     struct list all;
 };
 
 /* Takes the call's memory. NULL if the call has failed, now or earlier. */
-struct ticket *ticket_open(struct call *call, const struct ticket_kind *kind, rh_peer peer, const char *text);
+struct control_op *control_op_open(struct call *call, const struct control_op_kind *kind, rh_peer peer,
+                                   const char *text);
 
 /* For an operation that could not start after all: frees it without a report, and fails the call. */
-void ticket_discard(struct call *call, struct ticket *ticket);
+void control_op_discard(struct call *call, struct control_op *control_op);
 
-struct ticket *ticket_find(const rh_context *rh, uint64_t number);
+struct control_op *control_op_find(const rh_context *rh, uint64_t number);
 
-/* Completes the request, and frees the ticket. */
-void ticket_close(struct ticket *ticket, const rh_error *why);
+/* Completes the request, and frees the control operation. */
+void control_op_close(struct control_op *control_op, const rh_error *why);
 
 /* The same for an answer that fills the buffer. `what` names it, should it not fit. */
-void ticket_fill(struct ticket *ticket, const void *data, size_t length, const char *what);
+void control_op_fill(struct control_op *control_op, const void *data, size_t length, const char *what);
 
-/* For a request that may have a ticket. The second lets the lock go, and is false if there is none. */
-void ticket_cancel(rh_context *rh, const struct request *request);
-bool ticket_explain(rh_context *rh, const struct request *request, rh_error *why);
+/* For a request that may have a control operation. The second lets the lock go, and is false if there is
+ * none. */
+void control_op_cancel(rh_context *rh, const struct request *request);
+bool control_op_explain(rh_context *rh, const struct request *request, rh_error *why);
 
-/* The same, for a caller that is on the loop's thread already. */
-void ticket_describe(const struct ticket *ticket, rh_error *why);
+/* The same, for a caller that is on the event thread already. */
+void control_op_describe(const struct control_op *control_op, rh_error *why);
 
 /* Closes those that name this peer, or with RH_ALL_PEERS every one. */
-void tickets_fail(rh_context *rh, rh_peer peer, const rh_error *why);
-void tickets_free(struct tickets *tickets);
+void control_ops_fail(rh_context *rh, rh_peer peer, const rh_error *why);
+void control_ops_free(struct control_ops *control_ops);

@@ -52,7 +52,7 @@ rh_status rh_job_keys_set(rh_context *rh, const char *keys, rh_error *why)
         keys ? keys_parse(keys, "the text of keys", &change.keys, why) : read_file(rh, &change.keys, why);
     if (status != RH_OK)
         return status;
-    loop_call(&rh->loop, apply, &change);
+    event_thread_call(&rh->event_thread, apply, &change);
     keys_free(change.keys);
     return change.status == RH_OK ? error_clear(why) : error_no_memory(why);
 }
@@ -66,11 +66,11 @@ static void look_at_file(evutil_socket_t fd, short events, void *argument)
     (void)fd;
     (void)events;
     rh_context *rh = argument;
-    struct rotation *rotation = &rh->rotation;
+    struct key_rotation *key_rotation = &rh->key_rotation;
     uint64_t stamp = keys_stamp(rh->settings.key_file);
-    bool changed = stamp != rotation->stamp;
-    rotation->stamp = stamp;
-    if (stamp == KEYS_NO_FILE || !(changed || rotation->behind))
+    bool changed = stamp != key_rotation->stamp;
+    key_rotation->stamp = stamp;
+    if (stamp == KEYS_NO_FILE || !(changed || key_rotation->behind))
         return;
     rh_error why;
     struct change change = {.rh = rh};
@@ -80,24 +80,25 @@ static void look_at_file(evutil_socket_t fd, short events, void *argument)
         apply(&change);
     else if (changed)
         log_warn(&rh->log, "the keys stay as they are: %s", why.message);
-    rotation->behind = change.status != RH_OK;
+    key_rotation->behind = change.status != RH_OK;
     keys_free(change.keys);
 }
 
-rh_status rotation_init(rh_context *rh, rh_error *why)
+rh_status key_rotation_init(rh_context *rh, rh_error *why)
 {
     const struct settings *settings = &rh->settings;
     if (!rh->oob || !settings->key_file || !settings->key_reload || settings->security == SECURITY_NONE ||
         rh->identity.has_key_of_run)
         return RH_OK;
-    rh->rotation.stamp = settings->key_file_stamp;
+    rh->key_rotation.stamp = settings->key_file_stamp;
     const struct timeval period = clock_timeval(settings->key_reload);
-    rh->rotation.timer = event_new(rh->loop.base, -1, EV_PERSIST, look_at_file, rh);
-    return rh->rotation.timer && !event_add(rh->rotation.timer, &period) ? RH_OK : error_no_memory(why);
+    rh->key_rotation.timer = event_new(rh->event_thread.base, -1, EV_PERSIST, look_at_file, rh);
+    return rh->key_rotation.timer && !event_add(rh->key_rotation.timer, &period) ? RH_OK
+                                                                                 : error_no_memory(why);
 }
 
-void rotation_free(struct rotation *rotation)
+void key_rotation_free(struct key_rotation *key_rotation)
 {
-    if (rotation->timer)
-        event_free(rotation->timer);
+    if (key_rotation->timer)
+        event_free(key_rotation->timer);
 }

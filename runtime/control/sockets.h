@@ -19,7 +19,7 @@ struct socket_backlog {
 
 bool socket_is_welcome(const rh_context *rh, rh_peer peer);
 
-/* Takes over the descriptor. The ticket's number is 0 on the side that was called. */
+/* Takes over the descriptor. The control operation's number is 0 on the side that was called. */
 void socket_deliver(rh_context *rh, uint64_t number, rh_peer peer, int fd);
 
 /* Fails the accepts that name this peer. */

@@ -9,51 +9,51 @@
 /* Trying more than one for each that is added works off those that had to wait. */
 enum { REMEMBERED = 64, TRIES = 4 };
 
-struct departure {
+struct tombstone {
     struct list node;
     rh_peer peer;
 };
 
 static void forget_oldest(rh_context *rh)
 {
-    struct departures *departures = &rh->departures;
-    struct departure *oldest = list_pop(&departures->oldest_first, struct departure, node);
-    if (mailbox_holds(rh, oldest->peer) || !membership_forget(&rh->dp, oldest->peer)) {
-        list_append(&departures->oldest_first, &oldest->node);
+    struct tombstones *tombstones = &rh->tombstones;
+    struct tombstone *oldest = list_pop(&tombstones->oldest_first, struct tombstone, node);
+    if (control_rx_holds(rh, oldest->peer) || !endpoint_table_forget(&rh->dp, oldest->peer)) {
+        list_append(&tombstones->oldest_first, &oldest->node);
         return;
     }
     free(oldest);
-    departures->count--;
+    tombstones->count--;
 }
 
-void departures_add(rh_context *rh, rh_peer peer)
+void tombstones_add(rh_context *rh, rh_peer peer)
 {
-    struct departures *departures = &rh->departures;
-    for (int tries = 0; tries < TRIES && departures->count >= REMEMBERED; tries++)
+    struct tombstones *tombstones = &rh->tombstones;
+    for (int tries = 0; tries < TRIES && tombstones->count >= REMEMBERED; tries++)
         forget_oldest(rh);
-    struct departure *departure = malloc(sizeof *departure);
-    if (!departure)
+    struct tombstone *tombstone = malloc(sizeof *tombstone);
+    if (!tombstone)
         return;
-    departure->peer = peer;
-    list_append(&departures->oldest_first, &departure->node);
-    departures->count++;
+    tombstone->peer = peer;
+    list_append(&tombstones->oldest_first, &tombstone->node);
+    tombstones->count++;
 }
 
-rh_peer departures_find(rh_context *rh, const char *name, size_t length)
+rh_peer tombstones_find(rh_context *rh, const char *name, size_t length)
 {
-    list_for_each (departure, &rh->departures.oldest_first, struct departure, node) {
-        const struct endpoint *endpoint = endpoint_find(&rh->dp, departure->peer);
-        if (!endpoint || (!endpoint->tag.arrivals && !mailbox_holds(rh, departure->peer)))
+    list_for_each (tombstone, &rh->tombstones.oldest_first, struct tombstone, node) {
+        const struct endpoint *endpoint = endpoint_find(&rh->dp, tombstone->peer);
+        if (!endpoint || (!endpoint->tag.unexpected_count && !control_rx_holds(rh, tombstone->peer)))
             continue;
         const char *label = endpoint_name(endpoint);
         if (strcspn(label, " ") == length && !strncmp(label, name, length))
-            return departure->peer;
+            return tombstone->peer;
     }
     return RH_ANY_PEER;
 }
 
-void departures_free(struct departures *departures)
+void tombstones_free(struct tombstones *tombstones)
 {
-    list_for_each (departure, &departures->oldest_first, struct departure, node)
-        free(departure);
+    list_for_each (tombstone, &tombstones->oldest_first, struct tombstone, node)
+        free(tombstone);
 }

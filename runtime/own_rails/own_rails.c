@@ -16,13 +16,13 @@
 
 #define DEADLINE_STEP (250 * MILLISECOND)
 
-struct supplied {
+struct own_peer {
     rh_context *rh;
     rh_peer peer;
     uint64_t incarnation; /* 0 until a rail has told it */
     uint64_t last_id;
-    size_t opening; /* sockets whose preamble is under way */
-    size_t wishes;  /* that the application has not heard */
+    size_t opening;      /* sockets whose rail hello is under way */
+    size_t wanted_peers; /* that the application has not heard */
     struct list in_owed;
     char cause[2 * RAIL_CAUSE_MAX]; /* of the last failure, as a further line */
     nanos without_since;
@@ -30,66 +30,66 @@ struct supplied {
     struct event *deadline;
 };
 
-static struct supplied *supplied_for(rh_context *rh, rh_peer peer)
+static struct own_peer *own_peer_for(rh_context *rh, rh_peer peer)
 {
-    struct supplied *supplied = map_get(&rh->supply.peers, map_key((uint64_t)peer, 0));
-    if (supplied)
-        return supplied;
-    supplied = calloc(1, sizeof *supplied);
-    if (!supplied || !map_put(&rh->supply.peers, map_key((uint64_t)peer, 0), supplied)) {
-        free(supplied);
+    struct own_peer *own_peer = map_get(&rh->own_rails.peers, map_key((uint64_t)peer, 0));
+    if (own_peer)
+        return own_peer;
+    own_peer = calloc(1, sizeof *own_peer);
+    if (!own_peer || !map_put(&rh->own_rails.peers, map_key((uint64_t)peer, 0), own_peer)) {
+        free(own_peer);
         return NULL;
     }
-    supplied->rh = rh;
-    supplied->peer = peer;
-    list_init(&supplied->in_owed);
-    return supplied;
+    own_peer->rh = rh;
+    own_peer->peer = peer;
+    list_init(&own_peer->in_owed);
+    return own_peer;
 }
 
-static bool has_rail(const struct supplied *supplied)
+static bool has_rail(const struct own_peer *own_peer)
 {
-    const struct endpoint *endpoint = endpoint_find(&supplied->rh->dp, supplied->peer);
+    const struct endpoint *endpoint = endpoint_find(&own_peer->rh->dp, own_peer->peer);
     return endpoint && endpoint_working_rails(endpoint);
 }
 
 /* ---- Wishes ---- */
 
-static void explain_idle(const struct ticket *ticket, const char *peer_name, rh_error *why)
+static void explain_idle(const struct control_op *control_op, const char *peer_name, rh_error *why)
 {
-    (void)ticket;
+    (void)control_op;
     (void)peer_name;
     error_append(why, "no rail is wanted");
 }
 
-static const struct ticket_kind wanted_kind = {NULL, explain_idle, .cancellable = true,
-                                               .without_control = true};
+static const struct control_op_kind wanted_kind = {NULL, explain_idle, .cancellable = true,
+                                                   .without_control = true};
 
-static void drop_wish(struct supplied *supplied)
+static void drop_wanted(struct own_peer *own_peer)
 {
-    supplied->wishes -= supplied->wishes > 0;
-    if (!supplied->wishes)
-        list_remove(&supplied->in_owed);
+    own_peer->wanted_peers -= own_peer->wanted_peers > 0;
+    if (!own_peer->wanted_peers)
+        list_remove(&own_peer->in_owed);
 }
 
-/* Without a control plane there are no other tickets. */
-static void tell_wishes(rh_context *rh)
+/* Without a control plane there are no other control operations. */
+static void report_wanted(rh_context *rh)
 {
-    while (!list_empty(&rh->supply.owed) && !list_empty(&rh->tickets.all)) {
-        struct supplied *supplied = list_first(&rh->supply.owed, struct supplied, in_owed);
-        struct ticket *ticket = list_first(&rh->tickets.all, struct ticket, node);
-        drop_wish(supplied);
-        if (dataplane_peer_status(&rh->dp, supplied->peer, NULL) != RH_OK)
+    while (!list_empty(&rh->own_rails.owed) && !list_empty(&rh->control_ops.all)) {
+        struct own_peer *own_peer = list_first(&rh->own_rails.owed, struct own_peer, in_owed);
+        struct control_op *control_op = list_first(&rh->control_ops.all, struct control_op, node);
+        drop_wanted(own_peer);
+        if (dataplane_peer_status(&rh->dp, own_peer->peer, NULL) != RH_OK)
             continue;
-        ticket->request->peer = supplied->peer;
-        ticket_close(ticket, &(rh_error){RH_OK, ""});
+        control_op->request->peer = own_peer->peer;
+        control_op_close(control_op, &(rh_error){RH_OK, ""});
     }
 }
 
-static void add_wish(struct supplied *supplied)
+static void add_wanted(struct own_peer *own_peer)
 {
-    supplied->wishes++;
-    list_append_once(&supplied->rh->supply.owed, &supplied->in_owed);
-    tell_wishes(supplied->rh);
+    own_peer->wanted_peers++;
+    list_append_once(&own_peer->rh->own_rails.owed, &own_peer->in_owed);
+    report_wanted(own_peer->rh);
 }
 
 rh_status rh_rail_wanted_abi(int abi, rh_context *rh, const rh_op *op, rh_request **request)
@@ -99,42 +99,43 @@ rh_status rh_rail_wanted_abi(int abi, rh_context *rh, const rh_op *op, rh_reques
     struct call call;
     call_begin_late(&call, rh, "rh_rail_wanted", op, request);
     call_check(&call, !rh->oob, "this context finds its own rails; RH_OWN_RAILS makes one that does not");
-    call_check(&call, !order_is_quiet(call.order), "it needs a request, a callback or a queue");
+    call_check(&call, !completion_is_unsignaled(call.completion),
+               "it needs a request, a callback or a queue");
     call_take_buffer(&call, NULL, 0);
-    if (ticket_open(&call, &wanted_kind, RH_ANY_PEER, ""))
-        tell_wishes(rh);
+    if (control_op_open(&call, &wanted_kind, RH_ANY_PEER, ""))
+        report_wanted(rh);
     return call_end(&call);
 }
 
 /* ---- Doing without ---- */
 
-static void give_up(struct supplied *supplied)
+static void give_up(struct own_peer *own_peer)
 {
-    rh_context *rh = supplied->rh;
+    rh_context *rh = own_peer->rh;
     rh_error why;
     error_set(&why, RH_PEER_UNREACHABLE,
               "%s: no rail to rank %" PRId64 " for %g s; rh_rail_add() gives one%s", rh->identity.name,
-              supplied->peer, clock_seconds(rh->settings.timeouts.peer), supplied->cause);
-    dataplane_end_peer(&rh->dp, supplied->peer, &why);
+              own_peer->peer, clock_seconds(rh->settings.timeouts.peer), own_peer->cause);
+    dataplane_end_peer(&rh->dp, own_peer->peer, &why);
 }
 
 /* The time passes in short steps, so that a suspension of this process counts for no more than one. */
-static void check_deadline(struct supplied *supplied)
+static void check_deadline(struct own_peer *own_peer)
 {
-    rh_context *rh = supplied->rh;
+    rh_context *rh = own_peer->rh;
     nanos now = rh->dp.now = clock_now();
-    supplied->without_since += MAX(now - supplied->checked_at - 2 * DEADLINE_STEP, 0);
-    supplied->checked_at = now;
-    nanos left = supplied->without_since + rh->settings.timeouts.peer - now;
+    own_peer->without_since += MAX(now - own_peer->checked_at - 2 * DEADLINE_STEP, 0);
+    own_peer->checked_at = now;
+    nanos left = own_peer->without_since + rh->settings.timeouts.peer - now;
     struct timeval step = clock_timeval(MIN(MAX(left, 0), DEADLINE_STEP));
     rh_error why;
-    if (has_rail(supplied))
+    if (has_rail(own_peer))
         return;
     if (left <= 0) {
-        give_up(supplied);
-    } else if (!supplied->deadline || evtimer_add(supplied->deadline, &step)) {
+        give_up(own_peer);
+    } else if (!own_peer->deadline || evtimer_add(own_peer->deadline, &step)) {
         error_no_memory(&why);
-        dataplane_end_peer(&rh->dp, supplied->peer, &why);
+        dataplane_end_peer(&rh->dp, own_peer->peer, &why);
     }
 }
 
@@ -142,47 +143,47 @@ static void on_deadline(evutil_socket_t none, short what, void *argument)
 {
     (void)none;
     (void)what;
-    struct supplied *supplied = argument;
-    context_lock(supplied->rh);
-    check_deadline(supplied);
-    context_unlock(supplied->rh);
+    struct own_peer *own_peer = argument;
+    context_lock(own_peer->rh);
+    check_deadline(own_peer);
+    context_unlock(own_peer->rh);
 }
 
 static void run_watch(void *argument)
 {
-    struct supplied *supplied = *(struct supplied **)argument;
-    rh_context *rh = supplied->rh;
+    struct own_peer *own_peer = *(struct own_peer **)argument;
+    rh_context *rh = own_peer->rh;
     context_lock(rh);
-    if (!supplied->deadline)
-        supplied->deadline = evtimer_new(rh->loop.base, on_deadline, supplied);
-    check_deadline(supplied);
+    if (!own_peer->deadline)
+        own_peer->deadline = evtimer_new(rh->event_thread.base, on_deadline, own_peer);
+    check_deadline(own_peer);
     context_unlock(rh);
 }
 
-/* The data plane is in the middle of something, so the rest is an errand. */
-static bool miss_rail(struct supplied *supplied, nanos since)
+/* The data plane is in the middle of something, so the rest is a work item. */
+static bool miss_rail(struct own_peer *own_peer, nanos since)
 {
-    supplied->checked_at = clock_now();
-    supplied->without_since = since ? since : supplied->checked_at;
-    return loop_post(&supplied->rh->loop, run_watch, &supplied, sizeof supplied);
+    own_peer->checked_at = clock_now();
+    own_peer->without_since = since ? since : own_peer->checked_at;
+    return event_thread_post(&own_peer->rh->event_thread, run_watch, &own_peer, sizeof own_peer);
 }
 
 static bool want_rails(void *rh, rh_peer peer, nanos since)
 {
-    struct supplied *supplied = supplied_for(rh, peer);
-    if (supplied && !supplied->opening && !supplied->wishes)
-        add_wish(supplied);
-    return supplied && miss_rail(supplied, since);
+    struct own_peer *own_peer = own_peer_for(rh, peer);
+    if (own_peer && !own_peer->opening && !own_peer->wanted_peers)
+        add_wanted(own_peer);
+    return own_peer && miss_rail(own_peer, since);
 }
 
 static bool rail_failed(void *rh, rh_peer peer, const struct rail_failure *failure)
 {
-    struct supplied *supplied = supplied_for(rh, peer);
-    if (!supplied)
+    struct own_peer *own_peer = own_peer_for(rh, peer);
+    if (!own_peer)
         return false;
-    snprintf(supplied->cause, sizeof supplied->cause, "\n  the last rail failed: %s", failure->cause);
-    add_wish(supplied);
-    return miss_rail(supplied, failure->since);
+    snprintf(own_peer->cause, sizeof own_peer->cause, "\n  the last rail failed: %s", failure->cause);
+    add_wanted(own_peer);
+    return miss_rail(own_peer, failure->since);
 }
 
 /* Nothing here releases rails, and a peer that is dropped sees its rails close. */
@@ -203,7 +204,7 @@ static void event(void *rh, rh_event_kind kind, rh_peer peer, rh_status status, 
     events_add(rh, kind, peer, status, message);
 }
 
-struct dataplane_callbacks supply_callbacks(rh_context *rh)
+struct dataplane_callbacks own_rails_callbacks(rh_context *rh)
 {
     return (struct dataplane_callbacks){.user = rh,
                                         .want_rails = want_rails,
@@ -231,76 +232,77 @@ static struct path path_of(int fd, uint64_t rail_id)
     return path;
 }
 
-static void turn_down(struct supplied *supplied, const char *failure)
+static void turn_down(struct own_peer *own_peer, const char *failure)
 {
     char words[RH_DIAGNOSIS_MAX];
-    snprintf(words, sizeof words, "a socket for rank %" PRId64 " is no rail: %s", supplied->peer, failure);
-    snprintf(supplied->cause, sizeof supplied->cause, "\n  the last socket was no rail: %s", failure);
-    events_add(supplied->rh, RH_EVENT_RAIL_DOWN, supplied->peer, RH_OK, words);
-    add_wish(supplied);
+    snprintf(words, sizeof words, "a socket for rank %" PRId64 " is no rail: %s", own_peer->peer, failure);
+    snprintf(own_peer->cause, sizeof own_peer->cause, "\n  the last socket was no rail: %s", failure);
+    events_add(own_peer->rh, RH_EVENT_RAIL_DOWN, own_peer->peer, RH_OK, words);
+    add_wanted(own_peer);
 }
 
-static void hand_over(struct supplied *supplied, struct channel *channel, uint64_t incarnation)
+static void hand_over(struct own_peer *own_peer, struct channel *channel, uint64_t incarnation)
 {
-    rh_context *rh = supplied->rh;
-    if (supplied->incarnation && supplied->incarnation != incarnation) {
+    rh_context *rh = own_peer->rh;
+    if (own_peer->incarnation && own_peer->incarnation != incarnation) {
         rh_error why;
-        error_set(&why, RH_PEER_LOST, "rank %" PRId64 " has been started anew", supplied->peer);
-        dataplane_end_peer(&rh->dp, supplied->peer, &why);
+        error_set(&why, RH_PEER_LOST, "rank %" PRId64 " has been started anew", own_peer->peer);
+        dataplane_end_peer(&rh->dp, own_peer->peer, &why);
         channel_close(channel);
         return;
     }
-    supplied->incarnation = incarnation;
+    own_peer->incarnation = incarnation;
     struct link *link = tcp_link_open(&rh->poller, &rh->settings, &rh->log, channel);
     if (link)
-        dataplane_attach(&rh->dp, supplied->peer, link);
+        dataplane_attach(&rh->dp, own_peer->peer, link);
     else
-        turn_down(supplied, errno_text(errno));
-    if (has_rail(supplied) && supplied->deadline)
-        evtimer_del(supplied->deadline);
+        turn_down(own_peer, errno_text(errno));
+    if (has_rail(own_peer) && own_peer->deadline)
+        evtimer_del(own_peer->deadline);
 }
 
-static void on_preamble(void *owner, int fd, const struct preamble_words *ours,
-                        const struct preamble_words *theirs, const char *failure)
+static void on_rail_hello(void *owner, int fd, const struct rail_hello_words *ours,
+                          const struct rail_hello_words *theirs, const char *failure)
 {
-    struct supplied *supplied = owner;
-    rh_context *rh = supplied->rh;
+    struct own_peer *own_peer = owner;
+    rh_context *rh = own_peer->rh;
     context_lock(rh);
     rh->dp.now = clock_now();
-    supplied->opening--;
+    own_peer->opening--;
     if (theirs) {
         uint64_t rail_id = ours->from < theirs->from ? ours->rail_id : theirs->rail_id;
-        hand_over(supplied, &(struct channel){.fd = fd, .path = path_of(fd, rail_id)}, theirs->incarnation);
+        hand_over(own_peer, &(struct channel){.fd = fd, .path = path_of(fd, rail_id)}, theirs->incarnation);
     } else {
         descriptor_close(fd);
-        turn_down(supplied, failure);
+        turn_down(own_peer, failure);
     }
     context_unlock(rh);
 }
 
-static void run_preamble(void *setup)
+static void run_rail_hello(void *setup)
 {
-    preamble_begin(setup);
+    rail_hello_begin(setup);
 }
 
 static rh_status open_rail(rh_context *rh, rh_peer peer, int fd)
 {
-    struct supplied *supplied = supplied_for(rh, peer);
-    if (!supplied)
+    struct own_peer *own_peer = own_peer_for(rh, peer);
+    if (!own_peer)
         return RH_NO_MEMORY;
-    struct preamble_setup setup = {
-        .loop = rh->loop.base,
-        .all = &rh->supply.preambles,
+    struct rail_hello_setup setup = {
+        .loop = rh->event_thread.base,
+        .all = &rh->own_rails.rail_hellos,
         .fd = fd,
-        .ours = {(uint32_t)rh->identity.rank, (uint32_t)peer, rh->supply.incarnation, supplied->last_id += 2},
-        .patience = rh->settings.timeouts.handshake,
-        .done = on_preamble,
-        .owner = supplied,
+        .ours = {(uint32_t)rh->identity.rank, (uint32_t)peer, rh->own_rails.incarnation,
+                 own_peer->last_id += 2},
+        .stall_timeout = rh->settings.timeouts.handshake,
+        .done = on_rail_hello,
+        .owner = own_peer,
     };
-    if (!loop_post(&rh->loop, run_preamble, &setup, sizeof setup))
+    if (!event_thread_post(&rh->event_thread, run_rail_hello, &setup, sizeof setup))
         return RH_NO_MEMORY;
-    supplied->opening++;
-    drop_wish(supplied);
+    own_peer->opening++;
+    drop_wanted(own_peer);
     return RH_OK;
 }
 
@@ -338,36 +340,36 @@ rh_status rh_rail_add(rh_context *rh, rh_peer peer, int fd)
 
 /* ---- Beginning and end ---- */
 
-rh_status supply_init(rh_context *rh, rh_error *why)
+rh_status own_rails_init(rh_context *rh, rh_error *why)
 {
-    struct supply *supply = &rh->supply;
+    struct own_rails *own_rails = &rh->own_rails;
     const struct settings *settings = &rh->settings;
     if (settings->rank < 0 || settings->rank >= settings->size)
         return error_set(why, RH_BAD_CONFIG, "with RH_OWN_RAILS, set `size`, and a `rank` below it");
     if (settings->security == SECURITY_ENCRYPT)
         return settings_reject(settings, &settings->security, why,
                                "rails that the application supplies (RH_OWN_RAILS) cannot be encrypted");
-    if (!random_fill(&supply->incarnation, sizeof supply->incarnation))
+    if (!random_fill(&own_rails->incarnation, sizeof own_rails->incarnation))
         return error_set_errno(why, errno, "cannot get random numbers");
-    supply->incarnation |= 1;
-    snprintf(supply->name, sizeof supply->name, "%s.%d", settings->job ? settings->job : "job",
+    own_rails->incarnation |= 1;
+    snprintf(own_rails->name, sizeof own_rails->name, "%s.%d", settings->job ? settings->job : "job",
              settings->rank);
-    gethostname(supply->host, sizeof supply->host - 1);
-    text_copy(rh->log.name, sizeof rh->log.name, supply->name);
-    rh->identity = (struct oob_identity){.name = supply->name,
-                                         .host = supply->host,
-                                         .uri = supply->name,
+    gethostname(own_rails->host, sizeof own_rails->host - 1);
+    text_copy(rh->log.name, sizeof rh->log.name, own_rails->name);
+    rh->identity = (struct oob_identity){.name = own_rails->name,
+                                         .host = own_rails->host,
+                                         .uri = own_rails->name,
                                          .rank = settings->rank,
                                          .size = settings->size};
     return RH_OK;
 }
 
-void supply_free(struct supply *supply)
+void own_rails_free(struct own_rails *own_rails)
 {
-    preamble_free_all(&supply->preambles);
+    rail_hello_free_all(&own_rails->rail_hellos);
     size_t position = 0;
-    for (struct supplied *supplied; (supplied = map_next(&supply->peers, &position)); free(supplied))
-        if (supplied->deadline)
-            event_free(supplied->deadline);
-    map_free(&supply->peers);
+    for (struct own_peer *own_peer; (own_peer = map_next(&own_rails->peers, &position)); free(own_peer))
+        if (own_peer->deadline)
+            event_free(own_peer->deadline);
+    map_free(&own_rails->peers);
 }

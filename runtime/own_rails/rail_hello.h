@@ -1,6 +1,6 @@
 /* What two processes say first on a socket that the application has supplied: who each is, whom it expects,
  * and the rail's id, which the lower rank chooses. That catches crossed wires and restarts. It proves
- * nothing: who may be at the other end is the application's concern. For the loop's thread. */
+ * nothing: who may be at the other end is the application's concern. For the event thread. */
 #pragma once
 
 #include "base/clock.h"
@@ -10,7 +10,7 @@
 
 struct event_base;
 
-struct preamble_words {
+struct rail_hello_words {
     uint32_t from;
     uint32_t to;
     uint64_t incarnation;
@@ -19,21 +19,21 @@ struct preamble_words {
 
 /* The callee owns the descriptor. `theirs` is NULL, and `failure` says why, unless the right rank
  * answered. */
-typedef void preamble_done_fn(void *owner, int fd, const struct preamble_words *ours,
-                              const struct preamble_words *theirs, const char *failure);
+typedef void rail_hello_done_fn(void *owner, int fd, const struct rail_hello_words *ours,
+                                const struct rail_hello_words *theirs, const char *failure);
 
-struct preamble_setup {
+struct rail_hello_setup {
     struct event_base *loop;
     struct list *all; /* which holds it meanwhile */
     int fd;
-    struct preamble_words ours;
-    nanos patience;
-    preamble_done_fn *done;
+    struct rail_hello_words ours;
+    nanos stall_timeout;
+    rail_hello_done_fn *done;
     void *owner;
 };
 
 /* `done` comes once, perhaps before this returns. */
-void preamble_begin(const struct preamble_setup *setup);
+void rail_hello_begin(const struct rail_hello_setup *setup);
 
 /* Closes those that are under way, without a word. */
-void preamble_free_all(struct list *all);
+void rail_hello_free_all(struct list *all);

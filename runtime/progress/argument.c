@@ -42,7 +42,7 @@ rh_status argument_peer(rh_context *rh, const char *function, rh_peer peer, rh_p
         return RH_OK;
     return argument_wrong_locked(rh, function, "there is no peer %" PRId64 "; the job has ranks 0 to %d%s",
                                  peer, rh->identity.size - 1,
-                                 rh->departures.count ? ", and a process that has ended is forgotten" : "");
+                                 rh->tombstones.count ? ", and a process that has ended is forgotten" : "");
 }
 
 bool argument_control(const rh_context *rh, const char *function)
@@ -84,7 +84,7 @@ void call_begin(struct call *call, rh_context *rh, const char *function, const r
     call->rh = rh;
     call->function = function;
     call->retried = false;
-    call->order = op ? (struct order){op, request} : order_plain(request);
+    call->completion = op ? (struct completion){op, request} : completion_plain(request);
     call->memory.pieces = NULL;
     call->memory.guarded = false;
     call->target.offsets.pieces = NULL;
@@ -101,7 +101,7 @@ void call_begin_late(struct call *call, rh_context *rh, const char *function, co
     if (call->status != RH_CANCELLED || rh->leave.given)
         return;
     call->status = RH_OK;
-    check_op(call, call->order.op, 0);
+    check_op(call, call->completion.op, 0);
 }
 
 void call_check_peer(struct call *call, rh_peer peer, rh_peer also)
@@ -182,8 +182,8 @@ void call_take_remote(struct call *call, rh_peer peer, const rh_remote *remote)
         target->offsets = layout_range(0, total);
     }
     target->peer = peer;
-    target->token = frame_token_of(&remote->key);
-    target->reach = fits ? layout_reach(&target->offsets) : UINT64_MAX;
+    target->rkey = frame_rkey_of(&remote->key);
+    target->end_offset = fits ? layout_end(&target->offsets) : UINT64_MAX;
 }
 
 bool call_retries(struct call *call)
@@ -192,7 +192,7 @@ bool call_retries(struct call *call)
     if (!dp->wants_reading || call->retried)
         return false;
     call->retried = true;
-    dataplane_settle(dp);
+    dataplane_run_deferred(dp);
     wait_look(call->rh);
     if (call->status != RH_BUSY)
         return false;
@@ -206,7 +206,7 @@ rh_status call_end(struct call *call)
     layout_free(&call->memory, pool);
     layout_free(&call->target.offsets, pool);
     context_unlock(call->rh);
-    if (call->status != RH_OK && call->order.handle)
-        *call->order.handle = NULL;
+    if (call->status != RH_OK && call->completion.handle)
+        *call->completion.handle = NULL;
     return call->status;
 }

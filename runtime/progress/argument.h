@@ -41,7 +41,7 @@ struct call {
     const char *function;
     rh_status status;
     bool retried;
-    struct order order;
+    struct completion completion;
     struct layout memory;
     struct target target;
 };

@@ -12,32 +12,32 @@
 
 enum { BASE_DESCRIPTORS = 4 }; /* a poll set, a timer and a pipe */
 
-struct posted_errand {
-    struct errand errand;
+struct posted_work {
+    struct work work;
     max_align_t argument[];
 };
 
-static void run_errands(evutil_socket_t bell, short what, void *argument)
+static void run_work_items(evutil_socket_t wakeup_fd, short what, void *argument)
 {
     (void)what;
-    struct loop *loop = argument;
+    struct event_thread *loop = argument;
     eventfd_t rings;
-    eventfd_read(bell, &rings);
+    eventfd_read(wakeup_fd, &rings);
     pthread_mutex_lock(&loop->lock);
-    for (struct errand *errand; (errand = list_pop(&loop->errands, struct errand, node));) {
+    for (struct work *work; (work = list_pop(&loop->work_items, struct work, node));) {
         pthread_mutex_unlock(&loop->lock);
-        errand->run(errand->argument);
+        work->run(work->argument);
         pthread_mutex_lock(&loop->lock);
-        errand->done = true;
-        if (errand->awaited)
-            pthread_cond_broadcast(&loop->errand_done);
+        work->done = true;
+        if (work->awaited)
+            pthread_cond_broadcast(&loop->work_done);
         else
-            free(errand);
+            free(work);
     }
-    bool starved = loop->starved;
+    bool lacks_memory = loop->lacks_memory;
     pthread_mutex_unlock(&loop->lock);
-    if (starved)
-        loop->starve(loop->owner);
+    if (lacks_memory)
+        loop->on_no_memory(loop->owner);
 }
 
 /* libevent calls exit() if it finds no descriptors for its signal pipe, so they are tried for first. */
@@ -65,97 +65,100 @@ static struct event_base *make_base(void)
     return base;
 }
 
-rh_status loop_init(struct loop *loop, rh_error *why)
+rh_status event_thread_init(struct event_thread *loop, rh_error *why)
 {
     pthread_mutex_init(&loop->lock, NULL);
-    pthread_cond_init(&loop->errand_done, NULL);
-    list_init(&loop->errands);
-    loop->bell = descriptor_event();
-    if (loop->bell >= 0 && descriptors_suffice())
+    pthread_cond_init(&loop->work_done, NULL);
+    list_init(&loop->work_items);
+    loop->wakeup_fd = descriptor_event();
+    if (loop->wakeup_fd >= 0 && descriptors_suffice())
         loop->base = make_base();
     if (loop->base)
-        loop->bell_event = event_new(loop->base, loop->bell, EV_READ | EV_PERSIST, run_errands, loop);
-    if (!loop->bell_event || event_add(loop->bell_event, NULL))
+        loop->wakeup_event =
+            event_new(loop->base, loop->wakeup_fd, EV_READ | EV_PERSIST, run_work_items, loop);
+    if (!loop->wakeup_event || event_add(loop->wakeup_event, NULL))
         return error_set_errno(why, errno, "cannot make an event loop");
     return RH_OK;
 }
 
-static void *run_loop(void *argument)
+static void *run_event_thread(void *argument)
 {
-    struct loop *loop = argument;
+    struct event_thread *loop = argument;
     pthread_setname_np(pthread_self(), "railhead");
     event_base_dispatch(loop->base);
     return NULL;
 }
 
-rh_status loop_start(struct loop *loop, rh_error *why)
+rh_status event_thread_start(struct event_thread *loop, rh_error *why)
 {
-    int number = thread_start(&loop->thread, run_loop, loop);
+    int number = thread_start(&loop->thread, run_event_thread, loop);
     loop->running = number == 0;
     return number ? error_set_errno(why, number, "cannot start a thread") : RH_OK;
 }
 
-static void break_loop(void *base)
+static void break_event_thread(void *base)
 {
     event_base_loopbreak(base);
 }
 
-void loop_stop(struct loop *loop)
+void event_thread_stop(struct event_thread *loop)
 {
     if (!loop->running)
         return;
-    loop_call(loop, break_loop, loop->base);
+    event_thread_call(loop, break_event_thread, loop->base);
     pthread_join(loop->thread, NULL);
     loop->running = false;
 }
 
-void loop_free(struct loop *loop)
+void event_thread_free(struct event_thread *loop)
 {
-    list_for_each (errand, &loop->errands, struct errand, node)
-        free(errand);
-    if (loop->bell_event)
-        event_free(loop->bell_event);
+    list_for_each (work, &loop->work_items, struct work, node)
+        free(work);
+    if (loop->wakeup_event)
+        event_free(loop->wakeup_event);
     if (loop->base)
         event_base_free(loop->base);
-    descriptor_close(loop->bell);
-    pthread_cond_destroy(&loop->errand_done);
+    descriptor_close(loop->wakeup_fd);
+    pthread_cond_destroy(&loop->work_done);
     pthread_mutex_destroy(&loop->lock);
 }
 
-static void submit(struct loop *loop, struct errand *errand)
+static void submit(struct event_thread *loop, struct work *work)
 {
-    bool awaited = errand->awaited;
+    bool awaited = work->awaited;
     pthread_mutex_lock(&loop->lock);
-    if (list_empty(&loop->errands))
-        eventfd_write(loop->bell, 1);
-    list_append(&loop->errands, &errand->node);
-    while (awaited && !errand->done)
-        pthread_cond_wait(&loop->errand_done, &loop->lock);
+    if (list_empty(&loop->work_items))
+        eventfd_write(loop->wakeup_fd, 1);
+    list_append(&loop->work_items, &work->node);
+    while (awaited && !work->done)
+        pthread_cond_wait(&loop->work_done, &loop->lock);
     pthread_mutex_unlock(&loop->lock);
 }
 
-bool loop_post(struct loop *loop, void (*run)(void *argument), const void *argument, size_t size)
+bool event_thread_post(struct event_thread *loop, void (*run)(void *argument), const void *argument,
+                       size_t size)
 {
-    struct posted_errand *posted = malloc(sizeof *posted + size);
+    struct posted_work *posted = malloc(sizeof *posted + size);
     if (!posted)
         return false;
-    posted->errand = (struct errand){.run = run, .argument = memcpy(posted->argument, argument, size)};
-    submit(loop, &posted->errand);
+    posted->work = (struct work){.run = run, .argument = memcpy(posted->argument, argument, size)};
+    submit(loop, &posted->work);
     return true;
 }
 
-bool loop_insist(struct loop *loop, void (*run)(void *argument), const void *argument, size_t size)
+bool event_thread_post_or_fail(struct event_thread *loop, void (*run)(void *argument), const void *argument,
+                               size_t size)
 {
-    if (loop_post(loop, run, argument, size))
+    if (event_thread_post(loop, run, argument, size))
         return true;
     pthread_mutex_lock(&loop->lock);
-    loop->starved = true;
-    eventfd_write(loop->bell, 1);
+    loop->lacks_memory = true;
+    eventfd_write(loop->wakeup_fd, 1);
     pthread_mutex_unlock(&loop->lock);
     return false;
 }
 
-void loop_call(struct loop *loop, void (*run)(void *argument), void *argument)
+void event_thread_call(struct event_thread *loop, void (*run)(void *argument), void *argument)
 {
-    submit(loop, &(struct errand){.run = run, .argument = argument, .awaited = true});
+    submit(loop, &(struct work){.run = run, .argument = argument, .awaited = true});
 }

@@ -61,7 +61,7 @@ void events_add(rh_context *rh, rh_event_kind kind, rh_peer peer, rh_status stat
         log_write(&rh->log, level_of(kind, status), "%s", message);
     if (tells_of_failure(kind, status))
         rh->log_is_due = true;
-    rh->dp.news += events->wanted;
+    rh->dp.event_seq += events->wanted;
     size_t size = strlen(message) + 1;
     struct kept_event *event = malloc(sizeof *event + size);
     events->dropped += !event || events->count == EVENTS_MAX;

@@ -16,7 +16,7 @@
 enum { BYTES_MAX = 1 << 20, BYTES_FOR_ERRORS = 64 << 10 };
 
 static const nanos MOMENT = 250 * MILLISECOND;
-static const nanos LINE_PATIENCE = 5 * SECOND;
+static const nanos LINE_TIMEOUT = 5 * SECOND;
 
 struct line {
     struct list node;
@@ -166,15 +166,15 @@ void log_queue_add(void *user, rh_log_level level, const char *line)
 
 /* False if the sink is still at it after this long. Time in which the thread has yet to run does not count.
  */
-static bool await_written(struct log_queue *queue, uint64_t count, nanos patience)
+static bool await_written(struct log_queue *queue, uint64_t count, nanos stall_timeout)
 {
-    struct timespec until = clock_timespec(clock_now() + patience);
+    struct timespec until = clock_timespec(clock_now() + stall_timeout);
     while (queue->written < count) {
         if (pthread_cond_timedwait(&queue->changed, &queue->lock, &until) != ETIMEDOUT)
             continue;
         if (queue->writing && queue->written < count)
             return false;
-        until = clock_timespec(clock_now() + patience);
+        until = clock_timespec(clock_now() + stall_timeout);
     }
     return true;
 }
@@ -192,7 +192,7 @@ static bool drain(struct log_queue *queue)
     tell_of_dropped(queue);
     rouse(queue);
     for (uint64_t count = queue->added; queue->started && queue->written < count;)
-        if (!await_written(queue, queue->written + 1, LINE_PATIENCE))
+        if (!await_written(queue, queue->written + 1, LINE_TIMEOUT))
             return false;
     return true;
 }

@@ -1,4 +1,4 @@
-/* The loop's thread drives the data plane while the application is away, so that a process that computes
+/* The event thread drives the data plane while the application is away, so that a process that computes
  * still acknowledges, serves puts and gets, and repairs its rails.
  *
  * Watching the poll set all the time would wake that thread for every packet. So while the application keeps
@@ -12,7 +12,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-struct standin {
+struct progress_thread {
     atomic_uint looks; /* by the application */
     unsigned looks_seen;
     bool sampling;
@@ -26,12 +26,12 @@ struct standin {
     struct event *watch_event;
 };
 
-/* standin_free() follows even a failure. */
-rh_status standin_init(rh_context *rh, rh_error *why);
-void standin_free(struct standin *standin);
+/* progress_thread_free() follows even a failure. */
+rh_status progress_thread_init(rh_context *rh, rh_error *why);
+void progress_thread_free(struct progress_thread *progress_thread);
 
 /* The application is looking at the poll set. */
-void standin_dismiss(rh_context *rh);
+void progress_thread_pause(rh_context *rh);
 
 /* Sets the timer for what is now to be done, while it is not sampling. */
-void standin_adjust(rh_context *rh);
+void progress_thread_adjust(rh_context *rh);

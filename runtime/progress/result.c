@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "dataplane/core/endpoint.h"
 
-APART rh_status result_set(rh_result *result, rh_status status, const char *message)
+NOINLINE rh_status result_set(rh_result *result, rh_status status, const char *message)
 {
     if (!result)
         return status;

@@ -1,24 +1,24 @@
 /* Giving up the context's lock, which is when everybody learns what has changed under it. */
 #include "runtime/context.h"
 
-APART void context_publish(rh_context *rh)
+NOINLINE void context_publish(rh_context *rh)
 {
     /* A waiting probe may queue a frame when it is asked whether it is over. */
     do {
-        dataplane_settle(&rh->dp);
+        dataplane_run_deferred(&rh->dp);
         if (!list_empty(&rh->waiters.all))
             waiters_notify(rh);
-    } while (!list_empty(&rh->dp.stirred));
-    if (rh->beacon.epoll >= 0)
-        beacon_update(rh);
-    if (!rh->standin.sampling)
-        standin_adjust(rh);
+    } while (!list_empty(&rh->dp.scheduled));
+    if (rh->wait_fd.epoll >= 0)
+        wait_fd_update(rh);
+    if (!rh->progress_thread.sampling)
+        progress_thread_adjust(rh);
 }
 
 /* The context's own thread never waits for the log. */
-static APART void publish_and_unlock(rh_context *rh)
+static NOINLINE void publish_and_unlock(rh_context *rh)
 {
-    bool log_is_due = rh->log_is_due && !pthread_equal(pthread_self(), rh->loop.thread);
+    bool log_is_due = rh->log_is_due && !pthread_equal(pthread_self(), rh->event_thread.thread);
     if (log_is_due)
         rh->log_is_due = false;
     if (rh->state != CONTEXT_INHERITED)
@@ -30,8 +30,8 @@ static APART void publish_and_unlock(rh_context *rh)
 
 void context_unlock(rh_context *rh)
 {
-    if (!list_empty(&rh->dp.stirred) || !list_empty(&rh->waiters.all) || rh->beacon.epoll >= 0 ||
-        !rh->standin.sampling || rh->log_is_due)
+    if (!list_empty(&rh->dp.scheduled) || !list_empty(&rh->waiters.all) || rh->wait_fd.epoll >= 0 ||
+        !rh->progress_thread.sampling || rh->log_is_due)
         publish_and_unlock(rh);
     else
         lock_give(&rh->lock);
@@ -41,6 +41,6 @@ void context_call(rh_context *rh, void (*run)(void *argument), void *argument)
 {
     context_unlock(rh);
     if (context_is_usable(rh))
-        loop_call(&rh->loop, run, argument);
+        event_thread_call(&rh->event_thread, run, argument);
     context_lock(rh);
 }

@@ -14,7 +14,7 @@ static const nanos ATTEND_EVERY = 500 * MILLISECOND;
 static const nanos COMPANY_LASTS = 10 * MILLISECOND;
 
 /* The kernel takes a yield as advice, so even that is kept short where others need the processor. */
-static const nanos CROWDED_SPIN_MAX = 500 * MICROSECOND;
+static const nanos OVERSUBSCRIBED_SPIN_MAX = 500 * MICROSECOND;
 
 bool waiters_have_calls_due(const rh_context *rh)
 {
@@ -35,7 +35,7 @@ static bool call_callback(rh_context *rh)
     context_unlock(rh);
     callback(rh, &result);
     context_lock(rh);
-    rh->dp.news++;
+    rh->dp.event_seq++;
     return true;
 }
 
@@ -62,14 +62,14 @@ static void dispatch(rh_context *rh)
             break;
     }
     rh->waiters.dispatching = false;
-    dataplane_push(&rh->dp);
+    dataplane_uncork(&rh->dp);
 }
 
 static void wake(struct wait *wait)
 {
     struct waiters *waiters = &wait->rh->waiters;
     if (wait->sleeper)
-        lock_rouse(wait->sleeper);
+        lock_wake_sleeper(wait->sleeper);
     if (wait != waiters->leader)
         return;
     atomic_store_explicit(&waiters->interrupt, true, memory_order_relaxed);
@@ -88,24 +88,24 @@ void waiters_notify(rh_context *rh)
     else if (may_dispatch(rh) || rh->dp.next_tick < waiters->leader_wakes_at ||
              rh->poller.changes != waiters->leader_saw)
         wake(waiters->leader);
-    if (waiters->news_told == rh->dp.news)
+    if (waiters->seq_signalled == rh->dp.event_seq)
         return;
-    waiters->news_told = rh->dp.news;
+    waiters->seq_signalled = rh->dp.event_seq;
     list_for_each (wait, &waiters->all, struct wait, node)
         if (wait->is_over(wait))
             wake(wait);
 }
 
-static void deliver(rh_context *rh, const struct poller_view *view, nanos now, enum heat heat)
+static void deliver(rh_context *rh, const struct poller_view *view, nanos now, enum busy_poll busy_poll)
 {
     struct dataplane *dp = &rh->dp;
     dp->now = MAX(dp->now, now);
     dp->wants_reading = false;
-    poller_deliver(&rh->poller, view, heat);
+    poller_deliver(&rh->poller, view, busy_poll);
     dp->dispatch_follows = false;
     if (dp->now >= dp->next_tick)
         dataplane_tick(dp);
-    dataplane_settle(dp);
+    dataplane_run_deferred(dp);
 }
 
 void wait_look(rh_context *rh)
@@ -116,7 +116,7 @@ void wait_look(rh_context *rh)
     nanos now = clock_now();
     poller_view(&rh->poller, &view);
     poller_look(&view, now, 0);
-    deliver(rh, &view, now, HEAT_NONE);
+    deliver(rh, &view, now, BUSY_POLL_NONE);
 }
 
 static nanos wakes_at(const struct wait *wait)
@@ -174,7 +174,7 @@ static nanos sleep_on_links(struct wait *wait, struct poller_view *view, nanos n
 {
     rh_context *rh = wait->rh;
     struct waiters *waiters = &rh->waiters;
-    bool cool = poller_cool(&rh->poller);
+    bool cool = poller_arm_all(&rh->poller);
     take_lead(wait, view, true);
     int timeout_ms = cool ? clock_timeout_ms(now, waiters->leader_wakes_at) : 1;
     context_unlock(rh);
@@ -192,17 +192,17 @@ static nanos sleep_on_links(struct wait *wait, struct poller_view *view, nanos n
 static nanos spin_time(const rh_context *rh)
 {
     nanos longest = rh->poller.count ? rh->settings.data.spin : 0;
-    if (rh->waiters.crowded)
-        longest = MIN(longest, CROWDED_SPIN_MAX);
+    if (rh->waiters.oversubscribed)
+        longest = MIN(longest, OVERSUBSCRIBED_SPIN_MAX);
     return rh->waiters.expectant ? longest : longest / 5;
 }
 
 /* A program that watches the descriptor needs every link in the poll set. */
-static enum heat heat_after(const struct wait *wait, bool slept)
+static enum busy_poll busy_poll_after(const struct wait *wait, bool slept)
 {
-    if (wait->rh->beacon.epoll >= 0)
-        return HEAT_NONE;
-    return slept || wait->rh->waiters.crowded ? HEAT_RINGS : HEAT_ALL;
+    if (wait->rh->wait_fd.epoll >= 0)
+        return BUSY_POLL_NONE;
+    return slept || wait->rh->waiters.oversubscribed ? BUSY_POLL_RINGS : BUSY_POLL_ALL;
 }
 
 /* One turn as the leader: until something is ready, or it is wanted elsewhere. Returns the time. */
@@ -211,11 +211,11 @@ static nanos lead(struct wait *wait, nanos now)
     rh_context *rh = wait->rh;
     struct waiters *waiters = &rh->waiters;
     struct poller_view view;
-    standin_dismiss(rh);
+    progress_thread_pause(rh);
 
     nanos began = now;
     bool sleeps = wait->deadline > now;
-    bool gives_way = waiters->crowded || now < waiters->followed_at + COMPANY_LASTS;
+    bool gives_way = waiters->oversubscribed || now < waiters->followed_at + COMPANY_LASTS;
     nanos spins_for = spin_time(rh);
     if (spins_for || !sleeps) {
         take_lead(wait, &view, false);
@@ -230,7 +230,7 @@ static nanos lead(struct wait *wait, nanos now)
     waiters->expectant = now - began < rh->settings.data.spin && now < waiters->leader_wakes_at;
     waiters->leader = NULL;
     rh->dp.dispatch_follows = !waiters->dispatching;
-    deliver(rh, &view, now, heat_after(wait, sleeps));
+    deliver(rh, &view, now, busy_poll_after(wait, sleeps));
     return now;
 }
 
@@ -274,10 +274,10 @@ static bool take_turn(struct wait *wait, nanos now)
     return now < wait->deadline;
 }
 
-APART rh_status wait_until(struct wait *wait, int timeout_ms)
+NOINLINE rh_status wait_until(struct wait *wait, int timeout_ms)
 {
     rh_context *rh = wait->rh;
-    dataplane_push(&rh->dp);
+    dataplane_uncork(&rh->dp);
     if (UNLIKELY(may_dispatch(rh)))
         dispatch(rh);
     bool over = wait->is_over(wait);
@@ -292,7 +292,7 @@ APART rh_status wait_until(struct wait *wait, int timeout_ms)
         in_time = take_turn(wait, now);
         if (wait->is_over(wait))
             return RH_OK;
-        dataplane_push(&rh->dp);
+        dataplane_uncork(&rh->dp);
         if (wait->is_over(wait))
             return RH_OK;
     }

@@ -12,7 +12,7 @@
 #include <railhead.h>
 #include <stdatomic.h>
 
-enum wait_aim { WAIT_FOR_NEWS, WAIT_TO_PROBE, WAIT_TO_FLUSH, WAIT_AT_FENCE };
+enum wait_aim { WAIT_FOR_EVENTS, WAIT_TO_PROBE, WAIT_TO_FLUSH, WAIT_AT_FENCE };
 
 /* The caller fills in the first part, and may embed the struct in one of its own. */
 struct wait {
@@ -39,13 +39,13 @@ struct waiters {
     bool leader_sleeps;
     bool alarm_rung;
     nanos leader_wakes_at;
-    uint64_t leader_saw; /* poller.changes */
-    uint64_t news_told;  /* to the waiters */
+    uint64_t leader_saw;    /* poller.changes */
+    uint64_t seq_signalled; /* to the waiters */
     bool dispatching;
-    bool exiting;      /* the process is, so no call is due */
-    bool crowded;      /* the host has more ranks than processors */
-    bool expectant;    /* the last turn was answered within data.spin */
-    nanos followed_at; /* when a thread last found the lead taken */
+    bool exiting;        /* the process is, so no call is due */
+    bool oversubscribed; /* the host has more ranks than processors */
+    bool expectant;      /* the last turn was answered within data.spin */
+    nanos followed_at;   /* when a thread last found the lead taken */
 };
 
 /* RH_OK or RH_TIMEOUT. The lock is held before and after, and let go in between. */

@@ -6,12 +6,12 @@
 #include <railhead.h>
 #include <stdbool.h>
 
-struct beacon {
+struct wait_fd {
     int epoll; /* -1 until the application asks for it */
     int signal;
     bool lit;
-    uint64_t news_seen; /* by rh_poll() without a timeout */
+    uint64_t seq_seen; /* by rh_poll() without a timeout */
 };
 
-void beacon_update(rh_context *rh);
-void beacon_free(struct beacon *beacon);
+void wait_fd_update(rh_context *rh);
+void wait_fd_free(struct wait_fd *wait_fd);

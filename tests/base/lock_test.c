@@ -26,7 +26,7 @@ static void *count_up(void *argument)
             sched_yield();
         shared->count = before + 1;
         if (shared->count == (long)THREADS * TURNS)
-            lock_rouse(&shared->sleeper);
+            lock_wake_sleeper(&shared->sleeper);
         lock_give(&shared->lock);
     }
     return NULL;

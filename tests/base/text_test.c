@@ -47,11 +47,11 @@ static void defusing_spares_utf8(void **state)
 {
     (void)state;
     char string[] = "a\033[2J\n\x7f\u00e9";
-    text_defuse(string);
+    text_sanitize(string);
     assert_string_equal(string, "a?[2J??\u00e9");
 
     char beyond_ascii[] = "\xc2\x9b[2J \x9b \xc0\x8a \xe2\x82\n\u20ac";
-    text_defuse_lines(beyond_ascii);
+    text_sanitize_lines(beyond_ascii);
     assert_string_equal(beyond_ascii, "??[2J ? ?? ??\n\u20ac");
 }
 

@@ -49,7 +49,7 @@ static void the_handshake_is_as_stored(void **state)
     handshake_free(&dialler);
     handshake_init(&dialler, &keys[0], MEDIUM_TCP, true);
     handshake_nonce(&dialler, secret);
-    assert_int_equal(deliver(handshake_rebuff(&callee), "reject", &dialler), HANDSHAKE_WRONG_KEY);
+    assert_int_equal(deliver(handshake_rejection(&callee), "reject", &dialler), HANDSHAKE_WRONG_KEY);
     handshake_free(&dialler);
     handshake_free(&callee);
     SPECIMEN_NUMBERS("transport", MEDIUM_TCP, MEDIUM_UNIX, MEDIUM_DATAGRAMS, MEDIUM_OWN_SOCKET);
@@ -83,11 +83,11 @@ static void the_table_is_as_stored(void **state)
         cards[rank].port = 7000 + rank;
         cards[rank].host = rank < 2 ? "node1" : "node2";
     }
-    struct blob *table = table_build((Wire__Card *[]){&cards[0], &cards[1], &cards[2]}, 3);
+    struct blob *table = address_table_build((Wire__Card *[]){&cards[0], &cards[1], &cards[2]}, 3);
     memmove(table->bytes, specimen(table->bytes, table->length, "table"), table->length);
-    assert_true(table_fits(table->bytes, table->length, 3));
+    assert_true(address_table_fits(table->bytes, table->length, 3));
     for (uint32_t rank = 0; rank < 3; rank++) {
-        Wire__Card *card = table_card(table, rank);
+        Wire__Card *card = address_table_card(table, rank);
         assert_int_equal(card->incarnation, cards[rank].incarnation);
         assert_int_equal(card->port, cards[rank].port);
         assert_string_equal(card->host, cards[rank].host);
@@ -96,25 +96,27 @@ static void the_table_is_as_stored(void **state)
     blob_release(table);
 }
 
-static void a_parcel_is_as_stored(void **state)
+static void a_user_message_is_as_stored(void **state)
 {
     (void)state;
-    struct blob *parcel = parcel_new(0x8877665544332211, 1);
-    *parcel_data(parcel) = 'x';
-    memmove(parcel->bytes, specimen(parcel->bytes, parcel->length, "user.message"), parcel->length);
-    assert_int_equal(parcel_tag(parcel), 0x8877665544332211);
-    blob_release(parcel);
+    struct blob *user_message = user_message_new(0x8877665544332211, 1);
+    *user_message_data(user_message) = 'x';
+    memmove(user_message->bytes, specimen(user_message->bytes, user_message->length, "user.message"),
+            user_message->length);
+    assert_int_equal(user_message_tag(user_message), 0x8877665544332211);
+    blob_release(user_message);
 }
 
 static void a_launch_keeps_its_name_and_ports(void **state)
 {
     (void)state;
-    struct plan plan = {.rank = 1};
-    assert_int_equal(rendezvous_plan(&(struct settings){0}, "node1", "slurm", "812-3", &plan, NULL), RH_OK);
-    assert_string_equal(plan.job, "slurm-812-3");
-    uint16_t port = htons(plan.root->locations[0].address.port);
+    struct job_info info = {.rank = 1};
+    assert_int_equal(derived_ports_prepare(&(struct settings){0}, "node1", "slurm", "812-3", &info, NULL),
+                     RH_OK);
+    assert_string_equal(info.job, "slurm-812-3");
+    uint16_t port = htons(info.root->locations[0].address.port);
     specimen(&port, sizeof port, "launch.port");
-    free(plan.root);
+    free(info.root);
 }
 
 int main(void)
@@ -123,7 +125,7 @@ int main(void)
         cmocka_unit_test(the_handshake_is_as_stored),
         cmocka_unit_test(a_set_of_ranks_is_as_stored),
         cmocka_unit_test(the_table_is_as_stored),
-        cmocka_unit_test(a_parcel_is_as_stored),
+        cmocka_unit_test(a_user_message_is_as_stored),
         cmocka_unit_test(a_launch_keeps_its_name_and_ports),
         cmocka_unit_test(no_stored_specimen_is_left_out),
     };

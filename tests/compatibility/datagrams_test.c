@@ -4,11 +4,11 @@
 
 enum { DATAGRAM_MAX = 128 };
 
-#define CONDUIT 0x8877665544332211
+#define CONN 0x8877665544332211
 
 static void check_unsealed(enum packet_kind kind, const char *name)
 {
-    struct packet packet = {.header = {kind, kind == PACKET_GREETING, CONDUIT}};
+    struct packet packet = {.header = {kind, kind == PACKET_HANDSHAKE, CONN}};
     if (kind != PACKET_RESET) {
         packet.slice = (struct slice){1400, {0}, 0xa4a3a2a1, 0x0102, 0x0506, 0x0304, {"abc", 3}};
         memcpy(packet.slice.cookie, "sixteen a cookie", COOKIE_BYTES);
@@ -29,7 +29,7 @@ static void check_unsealed(enum packet_kind kind, const char *name)
 static void unsealed_datagrams_are_as_stored(void **state)
 {
     (void)state;
-    check_unsealed(PACKET_GREETING, "packet.1");
+    check_unsealed(PACKET_HANDSHAKE, "packet.1");
     check_unsealed(PACKET_COOKIE, "packet.2");
     check_unsealed(PACKET_RESET, "packet.3");
 }
@@ -41,8 +41,8 @@ static void check_sealed(bool encrypt, const char *name)
     struct seal callee;
     assert_true(seal_init(&dialler, &keys, true) && seal_init(&callee, &keys, false));
     const struct contents contents = {{0xa4a3a2a1, 0xb8b7b6b5b4b3b2b1, 0x0201},
-                                      {PIECE_MESSAGE, 0xc4c3c2c1, {"abc", 3}}};
-    struct packet packet = {.header = {PACKET_SEALED, true, CONDUIT}, .number = 0x030201};
+                                      {CHUNK_MESSAGE, 0xc4c3c2c1, {"abc", 3}}};
+    struct packet packet = {.header = {PACKET_SEALED, true, CONN}, .number = 0x030201};
     uint8_t bytes[SEALED_OVERHEAD + 3];
     struct cursor cursor = cursor_over(bytes, sizeof bytes);
     packet_write(&cursor, &packet);
@@ -55,11 +55,11 @@ static void check_sealed(bool encrypt, const char *name)
                 seal_open(&callee, packet.number, bytes, sizeof bytes));
     assert_true(
         contents_read(bytes + SEALED_HEAD_BYTES, sizeof bytes - SEALED_HEAD_BYTES - TAG_BYTES, &decoded));
-    assert_int_equal(decoded.receipt.next, contents.receipt.next);
-    assert_int_equal(decoded.receipt.held, contents.receipt.held);
-    assert_int_equal(decoded.receipt.echo, contents.receipt.echo);
-    assert_int_equal(decoded.piece.sequence, contents.piece.sequence);
-    assert_memory_equal(decoded.piece.bytes.iov_base, "abc", 3);
+    assert_int_equal(decoded.ack.next, contents.ack.next);
+    assert_int_equal(decoded.ack.held, contents.ack.held);
+    assert_int_equal(decoded.ack.echo, contents.ack.echo);
+    assert_int_equal(decoded.chunk.sequence, contents.chunk.sequence);
+    assert_memory_equal(decoded.chunk.bytes.iov_base, "abc", 3);
     seal_free(&dialler);
     seal_free(&callee);
 }
@@ -69,8 +69,8 @@ static void sealed_datagrams_are_as_stored(void **state)
     (void)state;
     check_sealed(false, "packet.auth");
     check_sealed(true, "packet.encrypt");
-    SPECIMEN_NUMBERS("type", PIECE_NONE, PIECE_ABORT, PIECE_PING, PIECE_MESSAGE, PIECE_REQUEST, PIECE_CLEAR,
-                     PIECE_SEGMENT, PIECE_FINISH);
+    SPECIMEN_NUMBERS("type", CHUNK_NONE, CHUNK_ABORT, CHUNK_PING, CHUNK_MESSAGE, CHUNK_REQUEST, CHUNK_CLEAR,
+                     CHUNK_SEGMENT, CHUNK_FINISH);
 }
 
 int main(void)

@@ -5,10 +5,10 @@
 #include <string.h>
 
 /* The baseline knows a frame by its place in this list, so add to the end. */
-static const uint8_t kinds[] = {FRAME_MESSAGE, FRAME_ANNOUNCE, FRAME_CLEAR,   FRAME_WITHDRAW, FRAME_DATA,
-                                FRAME_PUT,     FRAME_GET,      FRAME_ATOMIC,  FRAME_REPLY,    FRAME_FLUSH,
-                                FRAME_CREDIT,  FRAME_DEMAND,   FRAME_SURPLUS, FRAME_ACK,      FRAME_PING,
-                                FRAME_REPORT,  FRAME_FORGET,   FRAME_GOODBYE};
+static const uint8_t kinds[] = {
+    FRAME_MESSAGE,       FRAME_RTS,    FRAME_CTS,   FRAME_WITHDRAW, FRAME_DATA,         FRAME_PUT,
+    FRAME_GET,           FRAME_ATOMIC, FRAME_REPLY, FRAME_FLUSH,    FRAME_CREDIT,       FRAME_CREDIT_REQUEST,
+    FRAME_CREDIT_RETURN, FRAME_ACK,    FRAME_PING,  FRAME_RAIL_FIN, FRAME_RAIL_FIN_ACK, FRAME_GOODBYE};
 
 /* A field's first byte on the wire tells which it is. */
 static struct frame frame_of(uint8_t kind)
@@ -18,17 +18,17 @@ static struct frame frame_of(uint8_t kind)
     frame.tag = field + 1;
     frame.id = field + 2;
     frame.reply = field + 3;
-    frame.token = field + 4;
+    frame.rkey = field + 4;
     frame.offset = field + 5;
-    frame.reach = field + 6;
+    frame.end_offset = field + 6;
     frame.position = field + 7;
     frame.total = field + 8;
     frame.value = field + 9;
     frame.expected = field + 10;
-    if (kind == FRAME_MESSAGE || kind == FRAME_ANNOUNCE || kind == FRAME_DATA || kind == FRAME_PUT)
+    if (kind == FRAME_MESSAGE || kind == FRAME_RTS || kind == FRAME_DATA || kind == FRAME_PUT)
         frame.length = 0x030201;
     if (kind == FRAME_PUT || kind == FRAME_GET)
-        frame.shape = 0x0120;
+        frame.iov_size = 0x0120;
     return frame;
 }
 
@@ -55,7 +55,7 @@ static void flags_and_refusals_keep_their_numbers(void **state)
 {
     (void)state;
     SPECIMEN_NUMBERS("flag", FRAME_BULK, FRAME_ACK_NOW, FRAME_AFTER_PUT, FRAME_SMALL, FRAME_STRIDED,
-                     FRAME_FETCH, FRAME_ANSWER, FRAME_HUNGRY, FRAME_OVERDRAFT, FRAME_HAVE_YOURS,
+                     FRAME_FETCH, FRAME_ANSWER, FRAME_RECEIVER_WAITS, FRAME_OVERDRAFT, FRAME_HAVE_YOURS,
                      FRAME_RELEASED);
     SPECIMEN_NUMBERS("error", REFUSAL_NO_REGION, REFUSAL_RIGHTS, REFUSAL_BOUNDS, REFUSAL_ALIGNMENT,
                      REFUSAL_TOO_MANY, REFUSAL_WITHDRAWN, REFUSAL_LEAVING, REFUSAL_FAULT);
@@ -64,15 +64,15 @@ static void flags_and_refusals_keep_their_numbers(void **state)
 /* Checks all of `remote` but its first three bytes. */
 static void check_shape(const char *name, const struct layout *remote, struct pool *pool)
 {
-    struct frame frame = {.kind = FRAME_PUT, .reach = layout_reach(remote)};
-    uint64_t length = shape_plan(&frame, remote, 3, remote->total - 3);
+    struct frame frame = {.kind = FRAME_PUT, .end_offset = layout_end(remote)};
+    uint64_t length = remote_iov_plan(&frame, remote, 3, remote->total - 3);
     uint8_t bytes[64];
-    shape_encode(&frame, remote, 3, length, bytes);
+    remote_iov_encode(&frame, remote, 3, length, bytes);
     struct layout decoded;
     uint64_t position = 0;
-    assert_int_equal(
-        shape_decode(&frame, specimen(bytes, frame.shape, "%s", name), length, 0, pool, &decoded, &position),
-        RH_OK);
+    assert_int_equal(remote_iov_decode(&frame, specimen(bytes, frame.iov_size, "%s", name), length, 0, pool,
+                                       &decoded, &position),
+                     RH_OK);
 
     struct iov_iter meant = layout_iter(remote, 3, length);
     struct iov_iter understood = layout_iter(&decoded, position, length);
@@ -103,7 +103,7 @@ static void a_region_key_is_as_stored(void **state)
     (void)state;
     rh_key key = frame_key_of(0x8877665544332211);
     memmove(&key, specimen(&key, sizeof key, "region_key"), sizeof key);
-    assert_int_equal(frame_token_of(&key), 0x8877665544332211);
+    assert_int_equal(frame_rkey_of(&key), 0x8877665544332211);
 }
 
 int main(void)

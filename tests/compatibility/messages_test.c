@@ -150,7 +150,7 @@ static void every_message_and_field_is_as_stored(void **state)
     (void)state;
     const ProtobufCMessageDescriptor *const outermost[] = {
         &wire__hello__descriptor,    &wire__answer__descriptor,     &wire__message__descriptor,
-        &wire__letter__descriptor,   &status__question__descriptor, &status__update__descriptor,
+        &wire__routed__descriptor,   &status__question__descriptor, &status__update__descriptor,
         &status__report__descriptor,
     };
     for (size_t i = 0; i < COUNT_OF(outermost); i++)

@@ -67,24 +67,25 @@ static void a_control_message_is_framed_as_stored(void **state)
     platform->calls->destroy(platform);
 }
 
-static void take_preamble(void *heard, int fd, const struct preamble_words *ours,
-                          const struct preamble_words *theirs, const char *failure)
+static void take_preamble(void *heard, int fd, const struct rail_hello_words *ours,
+                          const struct rail_hello_words *theirs, const char *failure)
 {
     (void)ours;
     assert_null(failure);
-    *(struct preamble_words *)heard = *theirs;
+    *(struct rail_hello_words *)heard = *theirs;
     close(fd);
 }
 
 /* It is from a rank to itself, so that its echo is the right answer. */
-static void the_preamble_is_as_stored(void **state)
+static void the_rail_hello_is_as_stored(void **state)
 {
     (void)state;
     struct list all;
     list_init(&all);
-    struct preamble_words said = {0x04030201, 0x04030201, 0x1817161514131211, 0x2827262524232221};
-    struct preamble_words heard = {0};
-    preamble_begin(&(struct preamble_setup){loop, &all, ends[0], said, 60 * SECOND, take_preamble, &heard});
+    struct rail_hello_words said = {0x04030201, 0x04030201, 0x1817161514131211, 0x2827262524232221};
+    struct rail_hello_words heard = {0};
+    rail_hello_begin(
+        &(struct rail_hello_setup){loop, &all, ends[0], said, 60 * SECOND, take_preamble, &heard});
     event_base_loop(loop, EVLOOP_ONCE);
     echo("hello");
     event_base_loop(loop, EVLOOP_ONCE);
@@ -103,9 +104,10 @@ static void a_ring_is_laid_out_as_stored(void **state)
 {
     (void)state;
     SPECIMEN_NUMBERS("ring.version", RING_VERSION);
-    const size_t offsets[] = {AT(capacity),        AT(pid),           AT(secret),        AT(secret_address),
-                              AT(may_lend),        AT(recalled),      AT(reader_sleeps), AT(writer_waits),
-                              AT(slots_taken),     AT(bytes_taken),   AT(stirs),         AT(slots[0].lap),
+    const size_t offsets[] = {AT(capacity),        AT(pid),           AT(secret),
+                              AT(secret_address),  AT(may_use_cma),   AT(recalled),
+                              AT(reader_sleeps),   AT(writer_waits),  AT(slots_taken),
+                              AT(bytes_taken),     AT(event_seq),     AT(slots[0].generation),
                               AT(slots[0].length), AT(slots[1].bytes)};
     for (size_t i = 0; i < COUNT_OF(offsets); i++)
         specimen(&(uint32_t){htonl((uint32_t)offsets[i])}, sizeof(uint32_t), "ring.offset.%zu", i + 1);
@@ -124,12 +126,12 @@ static void a_ring_is_filled_as_stored(void **state)
     const struct iovec pieces[] = {{text, RING_INLINE}, {text, sizeof text}, {text, sizeof text}};
     for (size_t i = 0; i < COUNT_OF(pieces); i++)
         ring_write(&ring, &(struct iov_iter){.next = &pieces[i], .left = pieces[i].iov_len});
-    assert_true(ring_lend(&ring, pieces[0]));
+    assert_true(ring_write_cma(&ring, pieces[0]));
 
     assert_string_equal((char *)memory->slots[0].bytes, text);
     assert_string_equal((char *)ring.chunks + 64, text);
     store("data", (size_t)(ring.chunks - bytes));
-    store("slot.1", memory->slots[0].lap);
+    store("slot.1", memory->slots[0].generation);
     store("slot.2", memory->slots[0].length);
     store("slot.3", memory->slots[1].length);
     store("slot.4", memory->slots[3].length);
@@ -139,7 +141,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_control_message_is_framed_as_stored, open_sockets, close_sockets),
-        cmocka_unit_test_setup_teardown(the_preamble_is_as_stored, open_sockets, close_sockets),
+        cmocka_unit_test_setup_teardown(the_rail_hello_is_as_stored, open_sockets, close_sockets),
         cmocka_unit_test(a_ring_is_laid_out_as_stored),
         cmocka_unit_test(a_ring_is_filled_as_stored),
         cmocka_unit_test(no_stored_specimen_is_left_out),

@@ -1,6 +1,6 @@
 /* A simulated job, a server and a stranger go through all that the control plane does, while the input spoils
- * the messages that they get: Hellos, Answers, cards, letters and the tree's own. The job may fail, but no
- * process may crash, leak, spin, or be unable to leave. */
+ * the messages that they get: Hellos, Answers, cards, routed messages and the tree's own. The job may fail,
+ * but no process may crash, leak, spin, or be unable to leave. */
 #include "fuzz.h"
 #include "spoil.h"
 
@@ -48,7 +48,7 @@ static void drop_parcels(struct member *member)
 {
     for (struct member_parcel *held; (held = list_pop(&member->parcels, struct member_parcel, node));
          free(held))
-        blob_release(held->parcel);
+        blob_release(held->user_message);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)

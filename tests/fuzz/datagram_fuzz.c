@@ -10,9 +10,9 @@ enum { MESSAGE_MAX = 64 * 1024, BURST_MAX = 2 * WINDOW_MOST + 2 };
 
 struct ends {
     nanos now;
-    struct opening dialler;
-    struct opening callee;
-    struct exchange exchange;
+    struct initial dialler;
+    struct initial callee;
+    struct reliable reliable;
 };
 
 static void require_fit(enum packet_kind kind, const struct slice *slice, size_t most)
@@ -26,22 +26,22 @@ static void require_fit(enum packet_kind kind, const struct slice *slice, size_t
 
 static void take_slice(struct ends *ends, const struct packet *packet, size_t length)
 {
-    struct opening *opening = packet->header.from_dialler ? &ends->callee : &ends->dialler;
+    struct initial *initial = packet->header.from_dialler ? &ends->callee : &ends->dialler;
     struct slice reply;
     if (packet->header.from_dialler) {
-        opening_take_question(opening, &packet->slice);
-        opening_answer(opening, length, &reply);
+        initial_take_question(initial, &packet->slice);
+        initial_answer(initial, length, &reply);
     } else {
-        (packet->header.kind == PACKET_COOKIE ? opening_take_cookie : opening_take_answer)(opening,
+        (packet->header.kind == PACKET_COOKIE ? initial_take_cookie : initial_take_answer)(initial,
                                                                                            &packet->slice);
-        opening_ask(opening, ends->now, &reply);
+        initial_ask(initial, ends->now, &reply);
         length = MTU_LEAST;
     }
-    require_fit(PACKET_GREETING, &reply, length);
+    require_fit(PACKET_HANDSHAKE, &reply, length);
     uint8_t echo[MTU_LEAST];
-    ssize_t moved = opening_read(opening, echo, sizeof echo);
+    ssize_t moved = initial_read(initial, echo, sizeof echo);
     if (moved > 0)
-        opening_write(opening, echo, (size_t)moved);
+        initial_write(initial, echo, (size_t)moved);
 }
 
 static void take_sealed(struct ends *ends, uint64_t number, const uint8_t *bytes, size_t length)
@@ -49,25 +49,25 @@ static void take_sealed(struct ends *ends, uint64_t number, const uint8_t *bytes
     struct contents contents;
     if (!contents_read(bytes + SEALED_HEAD_BYTES, length - SEALED_HEAD_BYTES - TAG_BYTES, &contents))
         return;
-    exchange_take(&ends->exchange, number, &contents, ends->now);
-    for (struct blob *message; (message = exchange_read(&ends->exchange)); blob_release(message))
+    reliable_take(&ends->reliable, number, &contents, ends->now);
+    for (struct blob *message; (message = reliable_read(&ends->reliable)); blob_release(message))
         REQUIRE(message->length <= MESSAGE_MAX);
-    if (ends->exchange.requested)
-        exchange_clear_to_send(&ends->exchange);
+    if (ends->reliable.requested)
+        reliable_clear_to_send(&ends->reliable);
 }
 
 /* What it sends is bounded and well-formed, and it then rests. */
 static void drain(struct ends *ends)
 {
     struct contents contents;
-    for (int count = 0; exchange_next(&ends->exchange, ends->now, &contents); count++) {
+    for (int count = 0; reliable_next(&ends->reliable, ends->now, &contents); count++) {
         uint8_t bytes[MTU_LEAST - SEALED_HEAD_BYTES - TAG_BYTES];
         struct cursor cursor = cursor_over(bytes, sizeof bytes);
         contents_write(&cursor, &contents);
         REQUIRE(count < BURST_MAX && !cursor.failed &&
                 contents_read(bytes, sizeof bytes - cursor.left, &contents));
     }
-    REQUIRE(exchange_due(&ends->exchange) > ends->now);
+    REQUIRE(reliable_due(&ends->reliable) > ends->now);
 }
 
 static void act(struct ends *ends, unsigned action)
@@ -75,11 +75,11 @@ static void act(struct ends *ends, unsigned action)
     ends->now += MICROSECOND << (action & 15) * 3 / 2;
     unsigned size = action >> 4;
     if (size == 15) {
-        exchange_close(&ends->exchange);
-    } else if (size && !ends->exchange.closing) {
+        reliable_close(&ends->reliable);
+    } else if (size && !ends->reliable.closing) {
         static const uint8_t zeros[1 << 14];
         struct blob *message = blob_copy(zeros, ((size_t)1 << size) - 2);
-        exchange_send(&ends->exchange, message);
+        reliable_send(&ends->reliable, message);
         blob_release(message);
     }
     drain(ends);
@@ -88,9 +88,9 @@ static void act(struct ends *ends, unsigned action)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     struct ends ends = {.now = SECOND};
-    opening_init(&ends.dialler, MTU_LEAST, 0);
-    opening_init(&ends.callee, MTU_LEAST, 1);
-    exchange_init(&ends.exchange, &(struct exchange_terms){MTU_LEAST, MESSAGE_MAX, 2 * SECOND, 4 * SECOND},
+    initial_init(&ends.dialler, MTU_LEAST, 0);
+    initial_init(&ends.callee, MTU_LEAST, 1);
+    reliable_init(&ends.reliable, &(struct reliable_terms){MTU_LEAST, MESSAGE_MAX, 2 * SECOND, 4 * SECOND},
                   ends.now);
     for (struct cursor input = cursor_over(bytes, length); input.left >= 2;) {
         size_t size = cursor_get(&input, 1);
@@ -103,14 +103,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         if (sound && packet.header.kind == PACKET_SEALED)
             take_sealed(&ends, packet.number, datagram->bytes, size);
         else if (sound && packet.header.kind == PACKET_RESET)
-            exchange_doubt(&ends.exchange, 1, ends.now);
+            reliable_doubt(&ends.reliable, 1, ends.now);
         else if (sound)
             take_slice(&ends, &packet, size);
         blob_release(datagram);
         drain(&ends);
     }
-    opening_free(&ends.dialler);
-    opening_free(&ends.callee);
-    exchange_free(&ends.exchange);
+    initial_free(&ends.dialler);
+    initial_free(&ends.callee);
+    reliable_free(&ends.reliable);
     return 0;
 }

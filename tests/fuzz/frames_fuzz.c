@@ -16,7 +16,7 @@ static void inject_frame(struct scene *scene, struct cursor *input)
 {
     struct frame frame = {.kind = (uint8_t)cursor_get(input, 1)};
     frame.flags = (uint8_t)cursor_get(input, 1);
-    frame.shape = (uint16_t)take_number(scene, input);
+    frame.iov_size = (uint16_t)take_number(scene, input);
     frame.length = (uint32_t)take_number(scene, input);
     frame.sequence = (uint32_t)take_number(scene, input);
     frame.word = (uint32_t)take_number(scene, input);

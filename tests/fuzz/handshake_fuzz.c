@@ -28,7 +28,7 @@ static enum handshake_result carry(struct wire *wire, struct iovec message, stru
     if (result == HANDSHAKE_VERSION || result == HANDSHAKE_LEVEL || result == HANDSHAKE_WRONG_KEY) {
         char words[256];
         handshake_describe_refusal(to, result, words, sizeof words);
-        REQUIRE(to->dialler || handshake_rebuff(to).iov_base);
+        REQUIRE(to->dialler || handshake_rejection(to).iov_base);
     }
     return result;
 }

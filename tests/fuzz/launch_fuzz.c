@@ -1,6 +1,6 @@
 /* What a process is told around a launch is refused, or makes sense. The first byte says whether the rest is
- * a launcher's variables, rank 0's invitation, what comes back by ssh, the messages in that, or the start of
- * a rail of one's own. */
+ * a launcher's variables, rank 0's root information, what comes back by ssh, the messages in that, or the
+ * start of a rail of one's own. */
 #include "fuzz.h"
 
 #include "base/compiler.h"
@@ -39,17 +39,17 @@ static void start(const rh_group *group)
     struct settings settings;
     REQUIRE(settings_load(&settings, &(rh_options){RH_NO_ENVIRONMENT, .settings = given}, NULL) == RH_OK);
     struct platform platform = {.calls = &(struct platform_calls){.random = no_chance}};
-    struct surroundings surroundings = {&settings, &(struct interfaces){0}, &platform, true, group};
-    struct plan plan;
+    struct bootstrap_env env = {&settings, &(struct interfaces){0}, &platform, true, group};
+    struct job_info info;
     rh_error why;
-    rh_status status = bootstrap_plan(&surroundings, &plan, &why);
+    rh_status status = bootstrap_prepare(&env, &info, &why);
     if (status == RH_OK)
-        status = bootstrap_meet(&surroundings, &plan, "job.1@tcp://127.0.0.1:1", &why);
+        status = bootstrap_meet(&env, &info, "job.1@tcp://127.0.0.1:1", &why);
     if (status == RH_OK)
-        REQUIRE(plan.rank >= 0 && plan.rank < plan.size && job_name_check(plan.job, NULL) == RH_OK);
+        REQUIRE(info.rank >= 0 && info.rank < info.size && job_name_check(info.job, NULL) == RH_OK);
     else
         require_diagnosis(status, &why);
-    plan_free(&plan);
+    job_info_free(&info);
     settings_free(&settings);
 }
 
@@ -72,15 +72,15 @@ static void take_variables(char *values)
         free(*entry);
 }
 
-static int gather(void *invitation, const void *own, void *all, size_t length)
+static int gather(void *root_info, const void *own, void *all, size_t length)
 {
     (void)own;
-    cursor_get_bytes(invitation, all, length);
+    cursor_get_bytes(root_info, all, length);
     return 0;
 }
 
-static void judge_preamble(void *done, int fd, const struct preamble_words *ours,
-                           const struct preamble_words *theirs, const char *failure)
+static void judge_preamble(void *done, int fd, const struct rail_hello_words *ours,
+                           const struct rail_hello_words *theirs, const char *failure)
 {
     REQUIRE(theirs ? theirs->from == ours->to && theirs->to == ours->from && theirs->rail_id : *failure);
     *(bool *)done = true;
@@ -93,10 +93,10 @@ static void take_preamble(const char *bytes, size_t length)
     bool done = false;
     struct list all;
     list_init(&all);
-    struct preamble_setup setup = {
+    struct rail_hello_setup setup = {
         event_base_new(), &all, socket_with(bytes, length, &far_end), {0, 1, 1, 2}, 60 * SECOND,
         judge_preamble,   &done};
-    preamble_begin(&setup);
+    rail_hello_begin(&setup);
     event_base_dispatch(setup.loop);
     REQUIRE(done);
     event_base_free(setup.loop);
@@ -107,8 +107,8 @@ static void take_preamble(const char *bytes, size_t length)
 
 static void take_reports(enum agent_state state, const char *bytes, size_t length)
 {
-    struct run_plan plan = {.program = (char *[]){"true", NULL}, .silence = NEVER};
-    struct agent_handle agent = {&plan, "node", .ranks = {2, 2}, .state = state, .shell.errors = -1};
+    struct run_plan info = {.program = (char *[]){"true", NULL}, .silence = NEVER};
+    struct agent_handle agent = {&info, "node", .ranks = {2, 2}, .state = state, .shell.errors = -1};
     int far_end;
     int fd = socket_with(bytes, length, &far_end);
     REQUIRE(agent_channel_open(&agent.channel, fd, fd));
@@ -134,11 +134,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     if (!length--)
         return 0;
     char *text = fuzz_text(bytes + 1, length);
-    struct cursor invitation = cursor_over(text, length);
+    struct cursor root_info = cursor_over(text, length);
     if (*bytes == 'v')
         take_variables(text);
     else if (*bytes == 'i')
-        start(&(rh_group){1, 2, gather, &invitation});
+        start(&(rh_group){1, 2, gather, &root_info});
     else if (*bytes == 'p')
         take_preamble(text, length);
     else

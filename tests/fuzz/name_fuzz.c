@@ -37,9 +37,9 @@ static char *written_out(const struct uri *uri)
     struct text text = {0};
     for (size_t i = 0; i < uri->count; i++)
         uri_add_location(&text, uri->locations[i].host, uri->locations[i].address.port);
-    if (uri->fabric.queue_pair) {
+    if (uri->ib.queue_pair) {
         text_add(&text, "%s", uri->count ? "," : "");
-        fabric_write(&uri->fabric, &text);
+        ib_address_write(&uri->ib, &text);
     }
     return text_finish(&text);
 }

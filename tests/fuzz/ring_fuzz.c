@@ -5,7 +5,7 @@
 #include "dataplane/link/shm/ring.h"
 
 enum { PIECE_MAX = 1 << 15 };
-enum step { WRITE, READ, LEND, SCRIBBLE, STEPS };
+enum step { WRITE, READ, WRITE_CMA, SCRIBBLE, STEPS };
 
 struct pair {
     struct ring writer, reader;
@@ -13,7 +13,7 @@ struct pair {
     bool scribbled;
 };
 
-static uint8_t pattern[PIECE_MAX + UINT8_MAX], inbox[PIECE_MAX];
+static uint8_t pattern[PIECE_MAX + UINT8_MAX], rx_buffer[PIECE_MAX];
 
 static void write_some(struct pair *pair, size_t length)
 {
@@ -25,16 +25,16 @@ static void write_some(struct pair *pair, size_t length)
 
 static void read_some(struct pair *pair, size_t length)
 {
-    struct iovec piece = {inbox, length};
+    struct iovec piece = {rx_buffer, length};
     struct iov_iter to = iov_iter_over(&piece, 1);
     enum ring_front front = ring_read(&pair->reader, &to);
     length -= to.left;
     if (!pair->scribbled) {
-        REQUIRE(memcmp(inbox, pattern + (uint8_t)pair->read, length) == 0);
+        REQUIRE(memcmp(rx_buffer, pattern + (uint8_t)pair->read, length) == 0);
         pair->read += length;
-        REQUIRE(front != RING_SPOILT && (front != RING_EMPTY || pair->read == pair->written));
+        REQUIRE(front != RING_CORRUPT && (front != RING_EMPTY || pair->read == pair->written));
     }
-    if (front == RING_LOAN)
+    if (front == RING_CMA)
         ring_consume(&pair->reader, pair->reader.open.left);
     ring_make_room(&pair->reader);
 }
@@ -59,8 +59,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
             write_some(&pair, number);
         else if (step == READ)
             read_some(&pair, number);
-        else if (step == LEND)
-            ring_lend(&pair.writer, (struct iovec){pattern, 1 + number});
+        else if (step == WRITE_CMA)
+            ring_write_cma(&pair.writer, (struct iovec){pattern, 1 + number});
         else
             cursor_get_bytes(&input, memory + 4 * number % (size - RING_SMALLEST), 4);
         pair.scribbled |= step == SCRIBBLE;

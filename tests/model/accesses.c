@@ -11,11 +11,12 @@ static uint64_t offset_of(const struct worker *worker, int target, const void *i
            (uint64_t)((const char *)in_shadow - (const char *)&worker->shadows[target]);
 }
 
-static void transfer(struct operation *operation, bool puts, struct shape shape, rh_key key, uint64_t offset)
+static void transfer(struct operation *operation, bool puts, struct remote_iov remote_iov, rh_key key,
+                     uint64_t offset)
 {
     rh_context *rh = operation->worker->rh;
     rh_extent *list;
-    rh_remote remote = remote_of(shape, key, offset, &list);
+    rh_remote remote = remote_of(remote_iov, key, offset, &list);
     rh_request **handle = operation_handle(operation);
     while (must_retry(
         operation->worker,
@@ -27,19 +28,19 @@ static void transfer(struct operation *operation, bool puts, struct shape shape,
 
 static void put_or_get(struct worker *worker, int target, uint8_t *cell)
 {
-    struct shape shape = roll_shape(&worker->dice, roll_length(&worker->dice));
-    uint8_t *place = cell + roll(&worker->dice, (unsigned)(CELL_SIZE - 2 * shape.length));
-    struct operation *operation = operation_new(worker, target, shape.length, WAYS);
+    struct remote_iov remote_iov = roll_shape(&worker->dice, roll_length(&worker->dice));
+    uint8_t *place = cell + roll(&worker->dice, (unsigned)(CELL_SIZE - 2 * remote_iov.length));
+    struct operation *operation = operation_new(worker, target, remote_iov.length, WAYS);
     bool puts = roll(&worker->dice, 2);
     if (puts) {
         const uint8_t *bytes = noise + roll(&worker->dice, NOISE_STARTS);
-        scatter(operation->shape, operation->area, bytes);
-        scatter(shape, place, bytes);
+        scatter(operation->remote_iov, operation->area, bytes);
+        scatter(remote_iov, place, bytes);
     } else {
-        operation->content = malloc(shape.length + 1);
-        gather(shape, place, operation->content);
+        operation->content = malloc(remote_iov.length + 1);
+        gather(remote_iov, place, operation->content);
     }
-    transfer(operation, puts, shape, world->keys[target], offset_of(worker, target, place));
+    transfer(operation, puts, remote_iov, world->keys[target], offset_of(worker, target, place));
 }
 
 /* The notification says which cell, by its tag, and what must be in it, by its immediate data. */
@@ -52,9 +53,9 @@ static void put_with_notice(struct worker *worker, int target, unsigned cell)
     put->op.flags = RH_NOTIFY;
     put->op.notify_tag = tag_for(FOR_NOTICE, worker->number, cell);
     put->op.immediate = length * NOISE_STARTS + start;
-    scatter(put->shape, put->area, noise + start);
+    scatter(put->remote_iov, put->area, noise + start);
     memcpy(place, noise + start, length);
-    transfer(put, true, (struct shape){length, length ? length : 1, false}, world->keys[target],
+    transfer(put, true, (struct remote_iov){length, length ? length : 1, false}, world->keys[target],
              offset_of(worker, target, place));
     receipt_expect(worker, target);
 }
@@ -70,10 +71,10 @@ static void on_notice(rh_context *rh, const rh_message *message, void *user)
 /* Past the end, or into a region that has come and gone. */
 static void be_refused(struct worker *worker, int target)
 {
-    struct shape shape = roll_shape(&worker->dice, 1 + roll_length(&worker->dice));
-    struct operation *operation = operation_new(worker, target, shape.length, BY_FLUSH);
+    struct remote_iov remote_iov = roll_shape(&worker->dice, 1 + roll_length(&worker->dice));
+    struct operation *operation = operation_new(worker, target, remote_iov.length, BY_FLUSH);
     rh_key key = world->keys[target];
-    uint64_t offset = sizeof(struct region) - shape.length + 1;
+    uint64_t offset = sizeof(struct region) - remote_iov.length + 1;
     if (roll(&worker->dice, 2)) {
         rh_region *region;
         must(rh_region_create(rank[target], &world->regions[target], sizeof(struct region),
@@ -83,8 +84,8 @@ static void be_refused(struct worker *worker, int target)
         must(rh_region_destroy(rank[target], region) == RH_OK);
     }
     operation->status = RH_REFUSED;
-    scatter(operation->shape, operation->area, noise);
-    transfer(operation, roll(&worker->dice, 2), shape, key, offset);
+    scatter(operation->remote_iov, operation->area, noise);
+    transfer(operation, roll(&worker->dice, 2), remote_iov, key, offset);
 }
 
 static uint64_t predict(const rh_update *update, uint64_t old)
@@ -100,7 +101,7 @@ static uint64_t predict(const rh_update *update, uint64_t old)
 static struct operation *new_atomic(struct worker *worker, int target, unsigned width)
 {
     struct operation *operation = operation_new(worker, target, width, WAYS);
-    operation->shape.block = width;
+    operation->remote_iov.block = width;
     return operation;
 }
 

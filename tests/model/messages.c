@@ -31,9 +31,9 @@ static void send_in_fragment(struct operation *send, const struct letter *letter
     rh_fragment *fragment;
     void *data;
     must(rh_fragment_take(worker->rh, &fragment, &data) == RH_OK);
-    memcpy(data, noise + letter->start % NOISE_STARTS + send->op.header_length, send->shape.length);
+    memcpy(data, noise + letter->start % NOISE_STARTS + send->op.header_length, send->remote_iov.length);
     while (must_retry(worker, rh_fragment_send(worker->rh, send->peer, letter->tag, fragment,
-                                               send->shape.length, &send->op, operation_handle(send))))
+                                               send->remote_iov.length, &send->op, operation_handle(send))))
         continue;
 }
 
@@ -58,7 +58,7 @@ static void send_letter(struct worker *worker, int to, const struct letter *lett
         send_in_fragment(send, letter);
         return;
     }
-    scatter(send->shape, send->area, bytes + header);
+    scatter(send->remote_iov, send->area, bytes + header);
     while (must_retry(
         worker, rh_send_with(worker->rh, to, letter->tag, &send->layout, &send->op, operation_handle(send))))
         continue;
@@ -96,7 +96,7 @@ static void start_and_cancel(struct worker *worker, int peer)
                           &operation->request) == RH_OK);
     } else {
         operation->op.flags = RH_MATCHED;
-        scatter(operation->shape, operation->area, noise);
+        scatter(operation->remote_iov, operation->area, noise);
         while (must_retry(worker, rh_send_with(worker->rh, peer, tag, &operation->layout, &operation->op,
                                                &operation->request)))
             continue;

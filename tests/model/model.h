@@ -50,20 +50,20 @@ extern const uint8_t *noise;
 /* ---- Operations ---- */
 
 /* Blocks with a gap as long as themselves after each; the last may be short. */
-struct shape {
+struct remote_iov {
     size_t length;
     size_t block;
     bool listed;
 };
 
-struct shape roll_shape(struct dice *dice, size_t length);
-void scatter(struct shape shape, uint8_t *area, const uint8_t *bytes);
-void gather(struct shape shape, const uint8_t *area, uint8_t *bytes);
-bool holds(struct shape shape, const uint8_t *area, const uint8_t *bytes);
+struct remote_iov roll_shape(struct dice *dice, size_t length);
+void scatter(struct remote_iov remote_iov, uint8_t *area, const uint8_t *bytes);
+void gather(struct remote_iov remote_iov, const uint8_t *area, uint8_t *bytes);
+bool holds(struct remote_iov remote_iov, const uint8_t *area, const uint8_t *bytes);
 
 /* These fill in a list, which is the caller's to free. */
-rh_layout layout_of(struct shape shape, uint8_t *area, struct iovec **list);
-rh_remote remote_of(struct shape shape, rh_key key, uint64_t offset, rh_extent **list);
+rh_layout layout_of(struct remote_iov remote_iov, uint8_t *area, struct iovec **list);
+rh_remote remote_of(struct remote_iov remote_iov, rh_key key, uint64_t offset, rh_extent **list);
 
 enum way { BY_REQUEST, BY_CALLBACK, BY_QUEUE, BY_FLUSH, WAYS };
 
@@ -75,7 +75,7 @@ struct operation {
     rh_request *request;
     atomic_bool done;
 
-    struct shape shape;
+    struct remote_iov remote_iov;
     uint8_t *area;
     struct iovec *list;
     rh_layout layout;
@@ -124,7 +124,7 @@ struct world {
 
 extern struct world *world;
 
-/* With memory of some shape, and one of the first `ways` ways to report. */
+/* With memory of some remote iov, and one of the first `ways` ways to report. */
 struct operation *operation_new(struct worker *worker, rh_peer peer, size_t length, unsigned ways);
 void operation_expect(struct operation *operation, const uint8_t *bytes);
 

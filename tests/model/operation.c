@@ -16,7 +16,7 @@ static void conclude(struct operation *operation, const rh_result *result)
              (result->peer == operation->peer && result->length == operation->length));
         must(!operation->tag || (result->tag == operation->tag && result->immediate == operation->immediate));
     }
-    must(!operation->content || holds(operation->shape, operation->area, operation->content));
+    must(!operation->content || holds(operation->remote_iov, operation->area, operation->content));
     free(operation->content);
     free(operation->area);
     operation->done = true;
@@ -40,18 +40,19 @@ struct operation *operation_new(struct worker *worker, rh_peer peer, size_t leng
         .op.callback = way == BY_CALLBACK ? on_completion : NULL,
         .op.queue = way == BY_QUEUE ? worker->queue : NULL,
         .op.user = operation,
-        .shape = roll_shape(&worker->dice, length),
+        .remote_iov = roll_shape(&worker->dice, length),
         .area = malloc(2 * length + 1),
         .peer = peer,
         .length = length,
     };
-    operation->layout = layout_of(operation->shape, operation->area, &operation->list);
+    operation->layout = layout_of(operation->remote_iov, operation->area, &operation->list);
     return operation;
 }
 
 void operation_expect(struct operation *operation, const uint8_t *bytes)
 {
-    operation->content = memcpy(malloc(operation->shape.length + 1), bytes, operation->shape.length);
+    operation->content =
+        memcpy(malloc(operation->remote_iov.length + 1), bytes, operation->remote_iov.length);
 }
 
 rh_request **operation_handle(struct operation *operation)

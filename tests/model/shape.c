@@ -18,59 +18,60 @@ size_t roll_length(struct dice *dice)
     return length > 1024 && roll(dice, 2) ? length - length % 1024 : length;
 }
 
-struct shape roll_shape(struct dice *dice, size_t length)
+struct remote_iov roll_shape(struct dice *dice, size_t length)
 {
     const size_t blocks[] = {length ? length : 1, length ? length : 1, 32, 1024};
     size_t block = blocks[roll(dice, COUNT_OF(blocks))];
-    return (struct shape){length, block, length % block || roll(dice, 4) == 0};
+    return (struct remote_iov){length, block, length % block || roll(dice, 4) == 0};
 }
 
-static size_t block_count(struct shape shape)
+static size_t block_count(struct remote_iov remote_iov)
 {
-    return (shape.length + shape.block - 1) / shape.block;
+    return (remote_iov.length + remote_iov.block - 1) / remote_iov.block;
 }
 
-static size_t block_at(struct shape shape, size_t position)
+static size_t block_at(struct remote_iov remote_iov, size_t position)
 {
-    return shape.length - position < shape.block ? shape.length - position : shape.block;
+    return remote_iov.length - position < remote_iov.block ? remote_iov.length - position : remote_iov.block;
 }
 
-void scatter(struct shape shape, uint8_t *area, const uint8_t *bytes)
+void scatter(struct remote_iov remote_iov, uint8_t *area, const uint8_t *bytes)
 {
-    for (size_t at = 0; at < shape.length; at += shape.block)
-        memcpy(area + 2 * at, bytes + at, block_at(shape, at));
+    for (size_t at = 0; at < remote_iov.length; at += remote_iov.block)
+        memcpy(area + 2 * at, bytes + at, block_at(remote_iov, at));
 }
 
-void gather(struct shape shape, const uint8_t *area, uint8_t *bytes)
+void gather(struct remote_iov remote_iov, const uint8_t *area, uint8_t *bytes)
 {
-    for (size_t at = 0; at < shape.length; at += shape.block)
-        memcpy(bytes + at, area + 2 * at, block_at(shape, at));
+    for (size_t at = 0; at < remote_iov.length; at += remote_iov.block)
+        memcpy(bytes + at, area + 2 * at, block_at(remote_iov, at));
 }
 
-bool holds(struct shape shape, const uint8_t *area, const uint8_t *bytes)
+bool holds(struct remote_iov remote_iov, const uint8_t *area, const uint8_t *bytes)
 {
-    for (size_t at = 0; at < shape.length; at += shape.block)
-        if (memcmp(area + 2 * at, bytes + at, block_at(shape, at)) != 0)
+    for (size_t at = 0; at < remote_iov.length; at += remote_iov.block)
+        if (memcmp(area + 2 * at, bytes + at, block_at(remote_iov, at)) != 0)
             return false;
     return true;
 }
 
-rh_layout layout_of(struct shape shape, uint8_t *area, struct iovec **list)
+rh_layout layout_of(struct remote_iov remote_iov, uint8_t *area, struct iovec **list)
 {
-    *list = shape.listed ? calloc(block_count(shape) + 1, sizeof **list) : NULL;
-    if (!shape.listed)
-        return rh_strided(area, shape.block, 2 * shape.block, block_count(shape));
-    for (size_t at = 0; at < shape.length; at += shape.block)
-        (*list)[at / shape.block] = (struct iovec){area + 2 * at, block_at(shape, at)};
-    return rh_iovec(*list, block_count(shape) + 1);
+    *list = remote_iov.listed ? calloc(block_count(remote_iov) + 1, sizeof **list) : NULL;
+    if (!remote_iov.listed)
+        return rh_strided(area, remote_iov.block, 2 * remote_iov.block, block_count(remote_iov));
+    for (size_t at = 0; at < remote_iov.length; at += remote_iov.block)
+        (*list)[at / remote_iov.block] = (struct iovec){area + 2 * at, block_at(remote_iov, at)};
+    return rh_iovec(*list, block_count(remote_iov) + 1);
 }
 
-rh_remote remote_of(struct shape shape, rh_key key, uint64_t offset, rh_extent **list)
+rh_remote remote_of(struct remote_iov remote_iov, rh_key key, uint64_t offset, rh_extent **list)
 {
-    *list = shape.listed ? calloc(block_count(shape) + 1, sizeof **list) : NULL;
-    if (!shape.listed)
-        return rh_remote_strided(key, offset, shape.block, 2 * shape.block, block_count(shape));
-    for (size_t at = 0; at < shape.length; at += shape.block)
-        (*list)[at / shape.block] = (rh_extent){offset + 2 * at, block_at(shape, at)};
-    return rh_remote_extents(key, *list, block_count(shape) + 1);
+    *list = remote_iov.listed ? calloc(block_count(remote_iov) + 1, sizeof **list) : NULL;
+    if (!remote_iov.listed)
+        return rh_remote_strided(key, offset, remote_iov.block, 2 * remote_iov.block,
+                                 block_count(remote_iov));
+    for (size_t at = 0; at < remote_iov.length; at += remote_iov.block)
+        (*list)[at / remote_iov.block] = (rh_extent){offset + 2 * at, block_at(remote_iov, at)};
+    return rh_remote_extents(key, *list, block_count(remote_iov) + 1);
 }

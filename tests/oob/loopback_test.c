@@ -18,8 +18,8 @@ struct rank {
     struct logger log;
     struct oob *oob;
     rh_error joined;
-    int joins, fences, leaves, answers, rails, verdicts;
-    rh_status verdict;
+    int joins, fences, leaves, answers, rails, final_statuses;
+    rh_status final_status;
     char value[32];
     struct channel channels[RANKS];
 };
@@ -49,9 +49,9 @@ static void on_left(void *user, const rh_error *why)
     ((struct rank *)user)->leaves++;
 }
 
-static void on_found(void *user, uint64_t ticket, struct oob_value value, const rh_error *why)
+static void on_found(void *user, uint64_t request_id, struct oob_value value, const rh_error *why)
 {
-    (void)ticket;
+    (void)request_id;
     struct rank *rank = user;
     assert_int_equal(why->status, RH_OK);
     snprintf(rank->value, sizeof rank->value, "%.*s", (int)value.length, (const char *)value.data);
@@ -76,8 +76,8 @@ static void on_gone(void *user, rh_peer peer, const rh_error *why)
 {
     (void)peer;
     struct rank *rank = user;
-    rank->verdict = why->status;
-    rank->verdicts++;
+    rank->final_status = why->status;
+    rank->final_statuses++;
 }
 
 static void on_short(void *user)
@@ -189,7 +189,7 @@ static void ranks_that_all_dial_at_once_get_one_rail_a_pair(void **state)
             assert_true(one->same_host);
         }
     }
-    assert_int_equal(oob_crowd(job->ranks[3].oob).ranks, RANKS);
+    assert_int_equal(oob_host_load(job->ranks[3].oob).ranks, RANKS);
 }
 
 static void values_come_by_lookup_and_by_fence(void **state)
@@ -213,8 +213,8 @@ static void a_root_that_closes_without_leaving_is_lost(void **state)
     struct job *job = *state;
     close_rank(&job->ranks[0]);
     for (int i = 1; i < RANKS; i++) {
-        await(job, &job->ranks[i].verdicts, 1);
-        assert_int_equal(job->ranks[i].verdict, RH_PEER_LOST);
+        await(job, &job->ranks[i].final_statuses, 1);
+        assert_int_equal(job->ranks[i].final_status, RH_PEER_LOST);
     }
 }
 
@@ -226,8 +226,8 @@ static void ranks_leave_one_by_one_from_the_top(void **state)
         await(job, &job->ranks[i].leaves, 1);
         close_rank(&job->ranks[i]);
         for (int other = i + 1; other < RANKS; other++) {
-            await(job, &job->ranks[other].verdicts, i + 1);
-            assert_int_equal(job->ranks[other].verdict, RH_PEER_LEFT);
+            await(job, &job->ranks[other].final_statuses, i + 1);
+            assert_int_equal(job->ranks[other].final_status, RH_PEER_LEFT);
         }
     }
 }

@@ -63,9 +63,9 @@ static void what_a_kind_cannot_have_is_malformed(void **state)
     const struct frame wrong[] = {
         {.kind = FRAME_MESSAGE, .length = FRAME_EAGER_MAX + 1},
         {.kind = FRAME_MESSAGE, .flags = FRAME_BULK},
-        {.kind = FRAME_MESSAGE, .shape = 1},
+        {.kind = FRAME_MESSAGE, .iov_size = 1},
         {.kind = FRAME_DATA, .length = FRAME_PAYLOAD_MAX + 1},
-        {.kind = FRAME_PUT, .shape = FRAME_SHAPE_MAX + 1},
+        {.kind = FRAME_PUT, .iov_size = FRAME_IOV_MAX + 1},
         {.kind = FRAME_GET, .length = 1},
         {.kind = FRAME_ACK, .length = 1},
     };
@@ -75,7 +75,7 @@ static void what_a_kind_cannot_have_is_malformed(void **state)
     assert_int_equal(decode((struct frame){.kind = FRAME_PING}, FRAME_KINDS), FRAME_MALFORMED);
 
     const struct frame largest = {
-        .kind = FRAME_PUT, .flags = FRAME_BULK, .shape = FRAME_SHAPE_MAX, .length = FRAME_PAYLOAD_MAX};
+        .kind = FRAME_PUT, .flags = FRAME_BULK, .iov_size = FRAME_IOV_MAX, .length = FRAME_PAYLOAD_MAX};
     assert_true(decode(largest, FRAME_PUT) > 0);
 }
 
@@ -83,13 +83,13 @@ static void key_with_any_bit_flipped_names_no_region(void **state)
 {
     (void)state;
     rh_key key = frame_key_of(0x0123456789abcdef);
-    assert_int_equal(frame_token_of(&key), 0x0123456789abcdef);
+    assert_int_equal(frame_rkey_of(&key), 0x0123456789abcdef);
     for (size_t bit = 0; bit < 8 * sizeof key.bytes; bit++) {
         rh_key damaged = key;
         damaged.bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
-        assert_int_equal(frame_token_of(&damaged), 0);
+        assert_int_equal(frame_rkey_of(&damaged), 0);
     }
-    assert_int_equal(frame_token_of(&(rh_key){0}), 0);
+    assert_int_equal(frame_rkey_of(&(rh_key){0}), 0);
 }
 
 int main(void)

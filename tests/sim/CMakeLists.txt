@@ -32,5 +32,5 @@ endfunction()
 
 plant(final_count_ignored recovery.c "!rail_take_ack(rail, frame->total)" "false")
 plant(resent_behind_newer_frames recovery.c "list_splice_after(&endpoint->rails.parked," "list_splice_after(endpoint->rails.parked.previous,")
-plant(fragments_not_resent recovery.c "if (taken == segment->frames)" "if (taken == segment->frames || segment->bulk)")
-plant(report_not_repeated rail_set.c "report_due = rail->state == RAIL_CLOSED" "report_due |= false")
+plant(fragments_not_resent recovery.c "if (taken == buffer->frames)" "if (taken == buffer->frames || buffer->bulk)")
+plant(report_not_repeated rail_set.c "fin_due = rail->state == RAIL_CLOSED" "fin_due |= false")

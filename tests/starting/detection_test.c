@@ -46,7 +46,7 @@ static void set_environment(const char *assignments)
     }
 }
 
-static const struct bootstrap *nearest(const char *assignments)
+static const struct bootstrap_method *nearest(const char *assignments)
 {
     set_environment(assignments);
     return launcher_find(LAUNCHER_AUTO);
@@ -86,17 +86,17 @@ static void expect_plan(const char *assignments, const char *expected)
     assert_int_equal(settings_load(&settings, NULL, &said), RH_OK);
     launcher_leave_outer_job(&settings);
     struct platform platform = {.calls = &(struct platform_calls){.random = fill_with_ones}};
-    struct plan plan;
-    if (bootstrap_plan(&(struct surroundings){&settings, NULL, &platform, true, NULL}, &plan, &said) ==
+    struct job_info plan;
+    if (bootstrap_prepare(&(struct bootstrap_env){&settings, NULL, &platform, true, NULL}, &plan, &said) ==
         RH_OK) {
         const struct uri *root = plan.root ? plan.root : plan.own;
-        plan.job[plan.serial && plan.way->needs_key ? strrchr(plan.job, '-') - plan.job : JOB_NAME_MAX] =
+        plan.job[plan.serial && plan.method->needs_key ? strrchr(plan.job, '-') - plan.job : JOB_NAME_MAX] =
             '\0';
         snprintf(said.message, sizeof said.message, "%s %d/%d %s+%zu %s", plan.job, plan.rank, plan.size,
                  root ? root->locations[0].host : "nowhere", root ? root->count : 0,
                  plan.local ? "local" : "public");
     }
-    plan_free(&plan);
+    job_info_free(&plan);
     settings_free(&settings);
     if (!strstr(said.message, expected))
         fail_msg("\"%s\" is not in: %s", expected, said.message);

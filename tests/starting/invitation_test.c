@@ -19,7 +19,7 @@ enum { SIZE_MOST = 12, RECORDING_MAX = 16384 };
 struct rank {
     rh_group group;
     const char *setting;
-    struct plan plan;
+    struct job_info plan;
     rh_error why;
     const void *offer;
 };
@@ -61,8 +61,8 @@ static void *meet(void *argument)
     if (settings_load(&settings, &options, &self->why) != RH_OK)
         abort();
     struct platform platform = {.calls = &(struct platform_calls){.random = fill_random}};
-    struct surroundings surroundings = {&settings, &(struct interfaces){0}, &platform, false, &self->group};
-    if (bootstrap_plan(&surroundings, &self->plan, &self->why) == RH_OK)
+    struct bootstrap_env surroundings = {&settings, &(struct interfaces){0}, &platform, false, &self->group};
+    if (bootstrap_prepare(&surroundings, &self->plan, &self->why) == RH_OK)
         bootstrap_meet(&surroundings, &self->plan, ROOT, &self->why);
     settings_free(&settings);
     return NULL;
@@ -72,7 +72,7 @@ static int forget(void **state)
 {
     (void)state;
     for (int rank = 0; rank < SIZE_MOST; rank++)
-        plan_free(&ranks[rank].plan);
+        job_info_free(&ranks[rank].plan);
     memset(ranks, 0, sizeof ranks);
     return 0;
 }

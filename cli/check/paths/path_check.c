@@ -133,7 +133,7 @@ static void gather(struct path_check *check)
     for (rh_peer rank = 1; rank < size; rank++) {
         check->settings[rank] = command_require_memory(
             strndup(text, receive_from(check, rank, TAG_SETTINGS, text, SETTINGS_TEXT_MAX)));
-        text_defuse_lines(check->settings[rank]);
+        text_sanitize_lines(check->settings[rank]);
     }
     free(text);
 
@@ -170,7 +170,7 @@ int path_check_run(int timeout_ms, bool json)
     command_require(rh_init(NULL, &check.rh, &why), why.message);
     command_require(rh_peer_list(check.rh, RH_ALL_PEERS, &check.ranks, &listed), "");
     for (size_t i = 0; i < listed; i++)
-        text_defuse((char *)check.ranks[i].host);
+        text_sanitize((char *)check.ranks[i].host);
     choose_leaders(&check);
 
     bool reports = rh_rank(check.rh) == 0;

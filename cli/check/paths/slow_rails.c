@@ -102,10 +102,10 @@ static void sanitize(char *text, size_t capacity, void (*defuse)(char *string))
 
 bool path_result_validate(struct path_result *path, uint64_t leaders)
 {
-    sanitize(path->interface, sizeof path->interface, text_defuse);
-    sanitize(path->local, sizeof path->local, text_defuse);
-    sanitize(path->remote, sizeof path->remote, text_defuse);
-    sanitize(path->cause, sizeof path->cause, text_defuse_lines);
+    sanitize(path->interface, sizeof path->interface, text_sanitize);
+    sanitize(path->local, sizeof path->local, text_sanitize);
+    sanitize(path->remote, sizeof path->remote, text_sanitize);
+    sanitize(path->cause, sizeof path->cause, text_sanitize_lines);
     return path->from < leaders && path->measures[MEASURE_TO] < leaders &&
            path->measures[MEASURE_CONDITION] < CONDITIONS;
 }

@@ -36,8 +36,8 @@ struct launcher {
 
     bool started;
     char *root;
-    int door;      /* `railhead status` connects here; it may be -1. */
-    nanos slow_at; /* It then says which host delays the start. */
+    int admin_socket; /* `railhead status` connects here; it may be -1. */
+    nanos slow_at;    /* It then says which host delays the start. */
     struct progress progress;
 
     nanos out_of_time_at;
@@ -304,7 +304,7 @@ static nanos await_events(struct launcher *launcher)
     struct pollfd *watched = launcher->watched;
     watched[WATCH_SIGNALS] = (struct pollfd){.fd = launcher->signals, .events = POLLIN};
     watched[WATCH_INPUT] = launcher->input_requested ? stdin_source() : (struct pollfd){.fd = -1};
-    watched[WATCH_DOOR] = (struct pollfd){.fd = launcher->door, .events = POLLIN};
+    watched[WATCH_DOOR] = (struct pollfd){.fd = launcher->admin_socket, .events = POLLIN};
     launcher_for_each (agent, launcher) {
         agent_handle_watch(agent, watches_of(launcher, agent));
         wake_at = MIN(wake_at, agent_handle_deadline(agent));
@@ -321,10 +321,10 @@ static void answer_discovery(struct launcher *launcher)
     launcher_for_each (agent, launcher)
         if (agent->port && agent->state != AGENT_CLOSED)
             discovery_add(&info, agent->host, agent->port);
-    if (discovery_answer(launcher->door, &info))
+    if (discovery_answer(launcher->admin_socket, &info))
         return;
-    descriptor_close(launcher->door);
-    launcher->door = -1;
+    descriptor_close(launcher->admin_socket);
+    launcher->admin_socket = -1;
 }
 
 /* Returns whether any agent is still open. */
@@ -361,7 +361,7 @@ int launcher_main(const struct run_plan *plan)
         .signals = signals_open(),
         .agents = calloc((size_t)agents, sizeof *launcher.agents),
         .watched = calloc(WATCH_AGENTS + (size_t)agents * AGENT_HANDLE_WATCHES, sizeof *launcher.watched),
-        .door = plan->hosts.count ? discovery_open() : -1,
+        .admin_socket = plan->hosts.count ? discovery_open() : -1,
         .slow_at = now + SLOW_START,
         .out_of_time_at = plan->time_limit == NEVER ? NEVER : now + plan->time_limit,
     };
@@ -377,7 +377,7 @@ int launcher_main(const struct run_plan *plan)
     } else {
         launcher.status = command_fail("cannot start: %s", strerror(errno));
     }
-    descriptor_close(launcher.door);
+    descriptor_close(launcher.admin_socket);
     free(launcher.root);
     free(launcher.watched);
     free(launcher.agents);

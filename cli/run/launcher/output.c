@@ -122,7 +122,7 @@ void output_message(struct output *output, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    text_defuse_lines(text); /* It may quote another host. */
+    text_sanitize_lines(text); /* It may quote another host. */
     char line[sizeof text + 32];
     snprintf(line, sizeof line, "railhead run: %s\n", text);
     output_add(output, output->size, STDERR_FILENO, line, strlen(line));

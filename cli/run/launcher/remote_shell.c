@@ -147,7 +147,7 @@ void shell_append_output(const struct shell *shell, rh_error *why)
     text_copy(last_output, sizeof last_output, shell->last_output);
     char *rest;
     for (char *line = strtok_r(last_output, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest)) {
-        text_defuse(line);
+        text_sanitize(line);
         error_append(why, "\n  %s", line);
     }
 }

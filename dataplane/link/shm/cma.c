@@ -18,23 +18,24 @@ struct batch {
 };
 
 /* The secret is read last, and the writer wipes it before it takes its memory back. So finding it shows that
- * the bytes before it were the right process's, and still on loan. */
-static int copy_in(const struct lender *lender, struct batch *batch)
+ * the bytes before it were the right process's, and still on CMA copy. */
+static int copy_in(const struct cma_peer *cma_peer, struct batch *batch)
 {
     batch->secret = 0;
     size_t count = batch->count + 1;
-    batch->from[batch->count] = (struct iovec){layout_pointer(lender->secret_address), sizeof batch->secret};
+    batch->from[batch->count] =
+        (struct iovec){layout_pointer(cma_peer->secret_address), sizeof batch->secret};
     batch->to[batch->count] = (struct iovec){&batch->secret, sizeof batch->secret};
-    ssize_t copied = process_vm_readv(lender->pid, batch->to, count, batch->from, count, 0);
+    ssize_t copied = process_vm_readv(cma_peer->pid, batch->to, count, batch->from, count, 0);
     if (copied < 0)
         return -errno;
     if ((size_t)copied != iov_length(batch->to, count))
         return -EFAULT;
-    return batch->secret == lender->secret ? 0 : -ECONNRESET;
+    return batch->secret == cma_peer->secret ? 0 : -ECONNRESET;
 }
 
-/* Within one user and one pid namespace only: a loan may name any of the writer's memory. */
-void loan_prove(struct lender *lender, struct ring *incoming, int socket)
+/* Within one user and one pid namespace only: a CMA copy may name any of the writer's memory. */
+void cma_prove(struct cma_peer *cma_peer, struct ring *incoming, int socket)
 {
     struct ring_memory *memory = incoming->memory;
     struct ucred peer;
@@ -42,12 +43,12 @@ void loan_prove(struct lender *lender, struct ring *incoming, int socket)
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) || peer.uid != geteuid() ||
         peer.pid != memory->pid)
         return;
-    *lender = (struct lender){peer.pid, memory->secret, memory->secret_address};
+    *cma_peer = (struct cma_peer){peer.pid, memory->secret, memory->secret_address};
     struct batch nothing = {0};
-    if (copy_in(lender, &nothing))
-        lender->pid = 0;
+    if (copy_in(cma_peer, &nothing))
+        cma_peer->pid = 0;
     else
-        atomic_store(&memory->may_lend, 1);
+        atomic_store(&memory->may_use_cma, 1);
 }
 
 static void fault_in(struct iovec piece)
@@ -57,29 +58,29 @@ static void fault_in(struct iovec piece)
         (void)bytes[at];
 }
 
-bool loan_make(struct ring *outgoing, struct iovec piece)
+bool cma_make(struct ring *outgoing, struct iovec piece)
 {
     if (!ring_has_room(outgoing))
         return false;
     fault_in(piece);
-    return ring_lend(outgoing, piece);
+    return ring_write_cma(outgoing, piece);
 }
 
-int loan_fetch(const struct lender *lender, struct ring *incoming, struct iov_iter *to)
+int cma_fetch(const struct cma_peer *cma_peer, struct ring *incoming, struct iov_iter *to)
 {
-    if (!lender->pid)
+    if (!cma_peer->pid)
         return -EPROTO;
     if (atomic_load(&incoming->memory->recalled))
         return -ECONNRESET;
     struct batch batch;
     batch.count = 0;
-    for (; to->left && batch.count < BATCH_PIECES && ring_front(incoming) == RING_LOAN; batch.count++) {
+    for (; to->left && batch.count < BATCH_PIECES && ring_front(incoming) == RING_CMA; batch.count++) {
         struct iovec piece = iov_iter_take(to, incoming->open.left);
         batch.to[batch.count] = piece;
         batch.from[batch.count] = (struct iovec){layout_pointer(incoming->open.address), piece.iov_len};
         ring_consume(incoming, piece.iov_len);
     }
-    int error = copy_in(lender, &batch);
+    int error = copy_in(cma_peer, &batch);
     for (size_t i = 0; error && i < batch.count; i++)
         memset(batch.to[i].iov_base, 0, batch.to[i].iov_len);
     return error;

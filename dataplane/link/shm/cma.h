@@ -9,10 +9,10 @@
 #include <sys/types.h>
 
 /* Below these, the system call and pinning the pages cost more than a second copy. */
-enum { LOAN_SHORTEST = 32 << 10, LOAN_SHORTEST_PIECE = 16 << 10 };
+enum { CMA_SHORTEST = 32 << 10, CMA_SHORTEST_PIECE = 16 << 10 };
 
 /* The process at the other end. */
-struct lender {
+struct cma_peer {
     pid_t pid; /* 0 unless its memory can be read */
     uint64_t secret;
     uint64_t secret_address;
@@ -20,13 +20,13 @@ struct lender {
 
 /* Tries to read the secret of the ring's writer, who is at the other end of `socket`. If that works, it
  * lets the writer lend. */
-void loan_prove(struct lender *lender, struct ring *incoming, int socket);
+void cma_prove(struct cma_peer *cma_peer, struct ring *incoming, int socket);
 
 /* Lends a piece, or gives false if the ring is full. The writer takes the piece's page faults itself, since a
  * program may serve them (userfaultfd), and the reader must not wait for that. */
-bool loan_make(struct ring *outgoing, struct iovec piece);
+bool cma_make(struct ring *outgoing, struct iovec piece);
 
-/* Fills `to` from the loans at the front of the ring. Returns 0 or a negated errno, which is -EFAULT for
+/* Fills `to` from the CMA copies at the front of the ring. Returns 0 or a negated errno, which is -EFAULT for
  * memory that cannot be read this way. What a failed fetch has copied may be from memory that the writer had
  * taken back, so it is wiped. */
-int loan_fetch(const struct lender *lender, struct ring *incoming, struct iov_iter *to);
+int cma_fetch(const struct cma_peer *cma_peer, struct ring *incoming, struct iov_iter *to);

@@ -18,7 +18,7 @@ struct parcel {
     struct msghdr message;
 };
 
-static void parcel_init(struct parcel *parcel)
+static void user_message_init(struct parcel *parcel)
 {
     *parcel = (struct parcel){
         .piece = {&parcel->byte, 1},
@@ -42,7 +42,7 @@ static int map(int fd, size_t capacity, struct ring *ring)
 static int pass(int socket, int fd)
 {
     struct parcel parcel;
-    parcel_init(&parcel);
+    user_message_init(&parcel);
     struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
     *header =
         (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
@@ -99,7 +99,7 @@ static int check_and_map(int fd, struct ring *ring)
 int mapping_receive(int socket, struct ring *ring)
 {
     struct parcel parcel;
-    parcel_init(&parcel);
+    user_message_init(&parcel);
     descriptor_reserve_standard();
     ssize_t got = recvmsg(socket, &parcel.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (got <= 0)

@@ -11,7 +11,7 @@ enum {
     CHUNK_MAX = 8 << 10, /* the reader starts on one while the writer fills the next */
 };
 
-static const uint32_t LENT = UINT32_C(1) << 31;
+static const uint32_t BY_CMA = UINT32_C(1) << 31;
 
 static uint32_t slots_for(size_t capacity)
 {
@@ -40,7 +40,7 @@ static struct ring_slot *own_slot(const struct ring *ring)
     return &ring->memory->slots[ring->own.slots & (ring->slot_count - 1)];
 }
 
-static uint32_t laps_done(const struct ring *ring)
+static uint32_t generations_done(const struct ring *ring)
 {
     return (uint32_t)(ring->own.slots >> __builtin_ctz(ring->slot_count));
 }
@@ -81,7 +81,7 @@ bool ring_has_room(struct ring *ring)
 static void publish(struct ring *ring, struct ring_slot *slot, uint32_t length)
 {
     atomic_store_explicit(&slot->length, length, memory_order_relaxed);
-    atomic_store_explicit(&slot->lap, laps_done(ring) + 1, memory_order_release);
+    atomic_store_explicit(&slot->generation, generations_done(ring) + 1, memory_order_release);
     ring->own.slots++;
 }
 
@@ -105,14 +105,14 @@ void ring_write(struct ring *ring, struct iov_iter *from)
     }
 }
 
-bool ring_lend(struct ring *ring, struct iovec piece)
+bool ring_write_cma(struct ring *ring, struct iovec piece)
 {
     if (!ring_has_room(ring))
         return false;
     struct ring_slot *slot = own_slot(ring);
     uint64_t address = (uintptr_t)piece.iov_base;
     memcpy(slot->bytes, &address, sizeof address);
-    publish(ring, slot, LENT | (uint32_t)piece.iov_len);
+    publish(ring, slot, BY_CMA | (uint32_t)piece.iov_len);
     return true;
 }
 
@@ -121,30 +121,30 @@ bool ring_lend(struct ring *ring, struct iovec piece)
 static enum ring_front open_slot(struct ring *ring)
 {
     const struct ring_slot *slot = own_slot(ring);
-    uint32_t lap = atomic_load_explicit(&slot->lap, memory_order_acquire);
-    if (lap != laps_done(ring) + 1)
-        return lap == laps_done(ring) ? RING_EMPTY : RING_SPOILT;
+    uint32_t generation = atomic_load_explicit(&slot->generation, memory_order_acquire);
+    if (generation != generations_done(ring) + 1)
+        return generation == generations_done(ring) ? RING_EMPTY : RING_CORRUPT;
     uint32_t word = atomic_load_explicit(&slot->length, memory_order_relaxed);
-    uint32_t length = word & ~LENT;
-    bool lent = word & LENT;
-    bool chunk = !lent && length > RING_INLINE;
+    uint32_t length = word & ~BY_CMA;
+    bool by_cma = word & BY_CMA;
+    bool chunk = !by_cma && length > RING_INLINE;
     if (length == 0 || (chunk && length > ring->capacity - chunk_offset(ring)))
-        return RING_SPOILT;
+        return RING_CORRUPT;
 
     ring->open.left = length;
-    ring->open.lent = lent;
+    ring->open.by_cma = by_cma;
     ring->open.chunk = chunk ? roundup(length, (uint32_t)LINE) : 0;
     ring->open.address = (uintptr_t)(chunk ? ring->chunks + chunk_offset(ring) : slot->bytes);
-    if (lent)
+    if (by_cma)
         memcpy(&ring->open.address, slot->bytes, sizeof ring->open.address);
-    return lent ? RING_LOAN : RING_BYTES;
+    return by_cma ? RING_CMA : RING_BYTES;
 }
 
 enum ring_front ring_front(struct ring *ring)
 {
     if (!ring->open.left)
         return open_slot(ring);
-    return ring->open.lent ? RING_LOAN : RING_BYTES;
+    return ring->open.by_cma ? RING_CMA : RING_BYTES;
 }
 
 void ring_consume(struct ring *ring, size_t length)
@@ -178,8 +178,8 @@ bool ring_make_room(struct ring *ring)
     return atomic_load(&ring->memory->writer_waits) && atomic_exchange(&ring->memory->writer_waits, 0);
 }
 
-const _Atomic uint32_t *ring_next_word(const struct ring *ring, uint32_t *calm)
+const _Atomic uint32_t *ring_next_word(const struct ring *ring, uint32_t *idle_value)
 {
-    *calm = laps_done(ring);
-    return &own_slot(ring)->lap;
+    *idle_value = generations_done(ring);
+    return &own_slot(ring)->generation;
 }

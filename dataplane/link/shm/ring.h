@@ -3,7 +3,7 @@
  * The writer fills slots of one cache line each. A slot holds a few bytes itself, so that a small message
  * costs its reader one cache miss; or it stands for a chunk of the area behind the slots; or it lends the
  * reader some of the writer's own memory (cma.h). Each side keeps its place privately and believes nothing
- * that it finds in the ring, so the other can spoil the bytes but not lead it astray.
+ * that it finds in the ring, so the other can spoil the bytes but not primary rail it astray.
  *
  * There is no system call here, and no lock: a `struct ring` is one side's, and has one user at a time. */
 #pragma once
@@ -24,8 +24,8 @@ enum {
 };
 
 struct ring_slot {
-    _Atomic uint32_t lap;    /* written last */
-    _Atomic uint32_t length; /* its top bit marks a loan, whose address is in `bytes` */
+    _Atomic uint32_t generation; /* written last */
+    _Atomic uint32_t length;     /* its top bit marks a CMA copy, whose address is in `bytes` */
     uint8_t bytes[RING_INLINE];
 };
 
@@ -37,8 +37,8 @@ struct ring_memory {
     uint64_t secret;
     uint64_t secret_address; /* in the writer's own memory */
 
-    _Atomic uint32_t may_lend; /* by the reader, once it has read the secret there */
-    _Atomic uint32_t recalled; /* by the writer, when its loans are void */
+    _Atomic uint32_t may_use_cma; /* by the reader, once it has read the secret there */
+    _Atomic uint32_t recalled;    /* by the writer, when its CMA copies are void */
 
     /* Each is raised by the side that it names, and lowered by whoever acts on it. */
     alignas(RING_APART) _Atomic uint32_t reader_sleeps;
@@ -47,7 +47,7 @@ struct ring_memory {
     /* By the reader. */
     alignas(RING_APART) _Atomic uint32_t slots_taken;
     _Atomic uint32_t bytes_taken;
-    alignas(RING_APART) _Atomic uint32_t stirs; /* grows when the writer should look for room */
+    alignas(RING_APART) _Atomic uint32_t event_seq; /* grows when the writer should look for room */
 
     alignas(RING_APART) struct ring_slot slots[];
 };
@@ -70,7 +70,7 @@ struct ring {
         uint64_t address;
         uint32_t left;
         uint32_t chunk; /* the room that it takes among the chunks */
-        bool lent;
+        bool by_cma;
     } open;
 };
 
@@ -86,15 +86,15 @@ void ring_attach(struct ring *ring, struct ring_memory *memory, size_t capacity)
 void ring_write(struct ring *ring, struct iov_iter *from);
 
 /* Lends at most 1 GiB. False if there is no room. */
-bool ring_lend(struct ring *ring, struct iovec piece);
+bool ring_write_cma(struct ring *ring, struct iovec piece);
 
 bool ring_has_room(struct ring *ring);
 
 /* ---- The reader ---- */
 
-enum ring_front { RING_EMPTY, RING_BYTES, RING_LOAN, RING_SPOILT };
+enum ring_front { RING_EMPTY, RING_BYTES, RING_CMA, RING_CORRUPT };
 
-/* What comes next. For bytes or a loan, ring.open says where they are. */
+/* What comes next. For bytes or a CMA copy, ring.open says where they are. */
 enum ring_front ring_front(struct ring *ring);
 void ring_consume(struct ring *ring, size_t length);
 
@@ -105,4 +105,4 @@ enum ring_front ring_read(struct ring *ring, struct iov_iter *to);
 bool ring_make_room(struct ring *ring);
 
 /* The word that changes when there is more to read, and what it holds until then. */
-const _Atomic uint32_t *ring_next_word(const struct ring *ring, uint32_t *calm);
+const _Atomic uint32_t *ring_next_word(const struct ring *ring, uint32_t *idle_value);

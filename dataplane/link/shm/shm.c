@@ -23,9 +23,9 @@ struct shm_link {
     struct shm_links *links;
     struct ring outgoing;
     struct ring incoming; /* has no memory until the peer's first byte is read */
-    struct lender peer;
+    struct cma_peer peer;
     uint64_t secret;
-    uint32_t stirs_seen;
+    uint32_t seq_seen;
     bool wants_room;
     bool hung_up;
 };
@@ -35,10 +35,10 @@ static struct shm_link *shm_of(struct link *link)
     return CONTAINER_OF(link, struct shm_link, link);
 }
 
-/* A read and a write at once, which orders it after the stores before it; see await_bell() in poller.c. If
- * the socket is full, the bell is ringing already; if it is closed, reading will tell. A bell that
+/* A read and a write at once, which orders it after the stores before it; see await_doorbell() in poller.c.
+ * If the socket is full, the doorbell is ringing already; if it is closed, reading will tell. A doorbell that
  * cannot be rung would leave the peer asleep, so the rail is broken instead. */
-static void ring_bell(struct shm_link *shm)
+static void ring_doorbell(struct shm_link *shm)
 {
     if (!atomic_exchange(&shm->outgoing.memory->reader_sleeps, 0))
         return;
@@ -47,14 +47,14 @@ static void ring_bell(struct shm_link *shm)
         shutdown(shm->channel.fd, SHUT_RDWR);
 }
 
-static void set_wires(struct shm_link *shm)
+static void set_words(struct shm_link *shm)
 {
-    struct tripwire *wires = shm->watch.wires;
-    wires[1] = (struct tripwire){&shm->outgoing.memory->stirs, shm->stirs_seen};
+    struct poll_word *words = shm->watch.words;
+    words[1] = (struct poll_word){&shm->outgoing.memory->event_seq, shm->seq_seen};
     if (shm->incoming.memory)
-        wires[0].word = ring_next_word(&shm->incoming, &wires[0].calm);
+        words[0].word = ring_next_word(&shm->incoming, &words[0].idle_value);
     else
-        wires[0] = wires[1];
+        words[0] = words[1];
 }
 
 static bool is_hang_up(int error)
@@ -67,23 +67,23 @@ static COLD int meet(struct shm_link *shm)
     int error = mapping_receive(shm->channel.fd, &shm->incoming);
     if (error && error != -EAGAIN && !is_hang_up(error))
         shm->links->unusable(shm->links->user, -error);
-    if (!error && shm->links->settings->shm.single_copy && !shm->links->shuns_loans)
-        loan_prove(&shm->peer, &shm->incoming, shm->channel.fd);
+    if (!error && shm->links->settings->shm.single_copy && !shm->links->avoids_cma)
+        cma_prove(&shm->peer, &shm->incoming, shm->channel.fd);
     return error;
 }
 
-static APART int fetch(struct shm_link *shm, struct iov_iter *to)
+static NOINLINE int fetch(struct shm_link *shm, struct iov_iter *to)
 {
-    int error = loan_fetch(&shm->peer, &shm->incoming, to);
+    int error = cma_fetch(&shm->peer, &shm->incoming, to);
     if (!error)
         ring_read(&shm->incoming, to);
     else if (error == -EFAULT && !atomic_load(&shm->incoming.memory->recalled))
-        shm->links->shuns_loans = true;
+        shm->links->avoids_cma = true;
     return error == -EFAULT ? -EREMOTEIO : error;
 }
 
-/* A read ends before a loan, so that the caller can say where the payload belongs. */
-static SHORT_CUT ssize_t shm_read(struct link *link, const struct iovec *pieces, size_t count)
+/* A read ends before a CMA copy, so that the caller can say where the payload belongs. */
+static FLATTEN ssize_t shm_read(struct link *link, const struct iovec *pieces, size_t count)
 {
     struct shm_link *shm = shm_of(link);
     int error = UNLIKELY(!shm->incoming.memory) ? meet(shm) : 0;
@@ -92,49 +92,49 @@ static SHORT_CUT ssize_t shm_read(struct link *link, const struct iovec *pieces,
     struct iov_iter to = iov_iter_over(pieces, count);
     size_t capacity = to.left;
     enum ring_front front = ring_read(&shm->incoming, &to);
-    if (to.left == capacity && front == RING_LOAN)
+    if (to.left == capacity && front == RING_CMA)
         error = fetch(shm, &to);
     else if (to.left == capacity)
-        return front == RING_SPOILT ? -EPROTO : shm->hung_up ? 0 : -EAGAIN;
+        return front == RING_CORRUPT ? -EPROTO : shm->hung_up ? 0 : -EAGAIN;
     if (ring_make_room(&shm->incoming)) {
-        atomic_fetch_add(&shm->incoming.memory->stirs, 1);
-        ring_bell(shm);
+        atomic_fetch_add(&shm->incoming.memory->event_seq, 1);
+        ring_doorbell(shm);
     }
     return error ? error : (ssize_t)(capacity - to.left);
 }
 
-static ssize_t announce(struct shm_link *shm, size_t written)
+static ssize_t send_rts(struct shm_link *shm, size_t written)
 {
     if (!written)
         return -EAGAIN;
-    ring_bell(shm);
+    ring_doorbell(shm);
     return (ssize_t)written;
 }
 
-static SHORT_CUT ssize_t shm_write(struct link *link, const struct iovec *pieces, size_t count)
+static FLATTEN ssize_t shm_write(struct link *link, const struct iovec *pieces, size_t count)
 {
     struct shm_link *shm = shm_of(link);
     struct iov_iter from = iov_iter_over(pieces, count);
     size_t length = from.left;
     ring_write(&shm->outgoing, &from);
-    return announce(shm, length - from.left);
+    return send_rts(shm, length - from.left);
 }
 
-static bool shm_lends(struct link *link, size_t length, size_t piece_length)
+static bool shm_prefers_cma(struct link *link, size_t length, size_t piece_length)
 {
     struct shm_link *shm = shm_of(link);
-    return length >= LOAN_SHORTEST && piece_length >= LOAN_SHORTEST_PIECE &&
+    return length >= CMA_SHORTEST && piece_length >= CMA_SHORTEST_PIECE &&
            shm->links->settings->shm.single_copy &&
-           atomic_load_explicit(&shm->outgoing.memory->may_lend, memory_order_relaxed);
+           atomic_load_explicit(&shm->outgoing.memory->may_use_cma, memory_order_relaxed);
 }
 
-static ssize_t shm_lend(struct link *link, const struct iovec *pieces, size_t count)
+static ssize_t shm_write_cma(struct link *link, const struct iovec *pieces, size_t count)
 {
     struct shm_link *shm = shm_of(link);
-    size_t lent = 0;
-    for (size_t i = 0; i < count && loan_make(&shm->outgoing, pieces[i]); i++)
-        lent += pieces[i].iov_len;
-    return announce(shm, lent);
+    size_t by_cma = 0;
+    for (size_t i = 0; i < count && cma_make(&shm->outgoing, pieces[i]); i++)
+        by_cma += pieces[i].iov_len;
+    return send_rts(shm, by_cma);
 }
 
 static void shm_await_room(struct link *link, bool wanted)
@@ -145,7 +145,7 @@ static void shm_await_room(struct link *link, bool wanted)
         return;
     atomic_store(&shm->outgoing.memory->writer_waits, 1);
     if (ring_has_room(&shm->outgoing))
-        poller_remind(shm->links->poller, &shm->watch);
+        poller_mark_ready(shm->links->poller, &shm->watch);
 }
 
 /* Memory loses nothing, and the peer's host is this one. */
@@ -159,7 +159,7 @@ static void shm_describe(struct link *link, struct text *text)
 {
     struct shm_link *shm = shm_of(link);
     text_add(text, "rings of %u bytes out and %u in, single copy %s out and %s in", shm->outgoing.capacity,
-             shm->incoming.capacity, shm_lends(link, SIZE_MAX, SIZE_MAX) ? "on" : "off",
+             shm->incoming.capacity, shm_prefers_cma(link, SIZE_MAX, SIZE_MAX) ? "on" : "off",
              shm->peer.pid ? "on" : "off");
 }
 
@@ -187,15 +187,15 @@ static const struct link_kind shm_kind = {
     .full_burst = FULL_BURST,
     .read = shm_read,
     .write = shm_write,
-    .lends = shm_lends,
-    .lend = shm_lend,
+    .prefers_cma = shm_prefers_cma,
+    .write_cma = shm_write_cma,
     .await_room = shm_await_room,
     .health = shm_health,
     .describe = shm_describe,
     .close = shm_close,
 };
 
-static void silence_bell(struct shm_link *shm)
+static void drain_doorbell(struct shm_link *shm)
 {
     char rings[64];
     ssize_t got = channel_read(&shm->channel, &(struct iovec){rings, sizeof rings}, 1);
@@ -206,22 +206,22 @@ static void visit(struct watch *watch, bool rung)
 {
     struct shm_link *shm = CONTAINER_OF(watch, struct shm_link, watch);
     if (rung && shm->incoming.memory)
-        silence_bell(shm);
-    shm->stirs_seen = atomic_load(&shm->outgoing.memory->stirs);
+        drain_doorbell(shm);
+    shm->seq_seen = atomic_load(&shm->outgoing.memory->event_seq);
     shm->links->poller->events.readable(&shm->link);
     if (shm->wants_room)
         shm->links->poller->events.writable(&shm->link);
-    set_wires(shm);
+    set_words(shm);
 }
 
-static void want_bell(struct watch *watch, bool wanted)
+static void want_doorbell(struct watch *watch, bool wanted)
 {
     struct shm_link *shm = CONTAINER_OF(watch, struct shm_link, watch);
     if (shm->incoming.memory)
         atomic_exchange(&shm->incoming.memory->reader_sleeps, wanted);
 }
 
-static const struct watch_calls watch_calls = {visit, want_bell, release};
+static const struct watch_calls watch_calls = {visit, want_doorbell, release};
 
 static size_t capacity_for(const struct shm_links *links)
 {
@@ -247,7 +247,7 @@ static int set_up(struct shm_link *shm)
         links->unusable(links->user, -error);
         return error;
     }
-    set_wires(shm);
+    set_words(shm);
     return poller_add(links->poller, &shm->watch) ? 0 : -errno;
 }
 

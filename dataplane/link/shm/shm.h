@@ -1,7 +1,7 @@
 /* The link through shared memory, over a handed-over Unix channel.
  *
  * Each side makes the ring that it writes, and passes it as the first byte on the socket. After that the
- * socket is a bell for a side that sleeps, and tells by closing that the other has gone. */
+ * socket is a doorbell for a side that sleeps, and tells by closing that the other has gone. */
 #pragma once
 
 #include "config/settings.h"
@@ -13,7 +13,7 @@ struct shm_links {
     const struct settings *settings;
     size_t neighbours; /* processes of the job on this host */
     size_t count;
-    bool shuns_loans; /* one could not be read, as happens with a device's memory */
+    bool avoids_cma; /* one could not be read, as happens with a device's memory */
 
     /* A ring could not be made, passed or mapped, so a new link would likely fail too. */
     void (*unusable)(void *user, int error);

@@ -43,21 +43,21 @@ static rh_status make_uri(const char *host, struct port_range ports, struct uri 
     return status == RH_OK ? RH_OK : error_no_memory(why);
 }
 
-rh_status rendezvous_plan(const struct settings *settings, const char *host, const char *kind,
-                          const char *launch, struct plan *plan, rh_error *why)
+rh_status derived_ports_prepare(const struct settings *settings, const char *host, const char *kind,
+                                const char *launch, struct job_info *info, rh_error *why)
 {
     char ending[JOB_NAME_MAX / 2];
     int length = snprintf(ending, sizeof ending, "%s%.20s", *launch ? "-" : "", launch);
-    if (plan->serial)
-        snprintf(ending + length, sizeof ending - (size_t)length, "-%u", plan->serial);
-    snprintf(plan->job, sizeof plan->job, "%.*s%s", JOB_NAME_MAX - (int)strlen(ending),
+    if (info->serial)
+        snprintf(ending + length, sizeof ending - (size_t)length, "-%u", info->serial);
+    snprintf(info->job, sizeof info->job, "%.*s%s", JOB_NAME_MAX - (int)strlen(ending),
              settings->job ? settings->job : kind, ending);
-    if (job_name_check(plan->job, why) != RH_OK)
+    if (job_name_check(info->job, why) != RH_OK)
         return error_set(why, RH_BAD_CONFIG, "the launcher's variables make \"%s\" of the job's name",
-                         plan->job);
+                         info->job);
 
     struct port_range ports = ports_of(settings, ending);
-    if (plan->rank == 0)
-        plan->ports = ports;
-    return make_uri(plan->local ? "127.0.0.1" : host, ports, plan->rank ? &plan->root : &plan->own, why);
+    if (info->rank == 0)
+        info->ports = ports;
+    return make_uri(info->local ? "127.0.0.1" : host, ports, info->rank ? &info->root : &info->own, why);
 }

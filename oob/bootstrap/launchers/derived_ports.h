@@ -6,6 +6,6 @@
 
 /* `launch` tells this launch from others on that host. It decides the ports, and ends the job's name, so that
  * launches which do get the same ports cannot be mistaken for each other. The name begins with the setting
- * `job`, or else with `kind`. If the plan is local, `host` is not used. */
-rh_status rendezvous_plan(const struct settings *settings, const char *host, const char *kind,
-                          const char *launch, struct plan *plan, rh_error *why);
+ * `job`, or else with `kind`. If the job info is local, `host` is not used. */
+rh_status derived_ports_prepare(const struct settings *settings, const char *host, const char *kind,
+                                const char *launch, struct job_info *info, rh_error *why);

@@ -18,31 +18,31 @@ static bool is_in_jobset(void)
 }
 
 /* The ranks of each Job follow those of the one before. */
-static rh_status identify_in_jobset(struct plan *plan, rh_error *why)
+static rh_status identify_in_jobset(struct job_info *info, rh_error *why)
 {
     int replicas = 0;
     int replica = 0;
     if (launcher_read_number("JOBSET_REPLICAS", 1, JOB_SIZE_MAX, &replicas, why) != RH_OK ||
         launcher_read_number("JOBSET_JOB_INDEX", 0, replicas - 1, &replica, why) != RH_OK)
         return RH_BAD_CONFIG;
-    if (!plan->size || plan->size % replicas)
+    if (!info->size || info->size % replicas)
         return error_set(
             why, RH_BAD_CONFIG,
             "JOBSET_REPLICAS=%d says that this job is made of as many Jobs; set RAILHEAD_SIZE to %d "
             "times their completions",
             replicas, replicas);
-    int pods = plan->size / replicas;
+    int pods = info->size / replicas;
     int index = 0;
     rh_status status = launcher_read_number("JOB_COMPLETION_INDEX", 0, pods - 1, &index, why);
-    plan->rank = replica * pods + index;
+    info->rank = replica * pods + index;
     return status;
 }
 
-static rh_status identify(struct plan *plan, rh_error *why)
+static rh_status identify(struct job_info *info, rh_error *why)
 {
-    plan->spans_hosts = true;
-    return is_in_jobset() ? identify_in_jobset(plan, why)
-                          : launcher_read_place("JOB_COMPLETION_INDEX", NULL, plan, why);
+    info->spans_hosts = true;
+    return is_in_jobset() ? identify_in_jobset(info, why)
+                          : launcher_read_place("JOB_COMPLETION_INDEX", NULL, info, why);
 }
 
 /* The kubelet writes a pod's full name into its /etc/hosts, so this does not wait for the DNS. */
@@ -55,22 +55,22 @@ static void find_full_name(const char *host, char name[HOST_NAME_LENGTH_MAX + 1]
         freeaddrinfo(found);
 }
 
-static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
-    if (!plan->size)
+    if (!info->size)
         return error_set(
             why, RH_BAD_CONFIG,
             "JOB_COMPLETION_INDEX=%d says that this process is one of several; set RAILHEAD_SIZE "
             "to the Job's completions, or to 1 to run alone",
-            plan->rank);
+            info->rank);
     char name[HOST_NAME_LENGTH_MAX + 1];
-    find_full_name(surroundings->platform->host.name, name);
+    find_full_name(env->platform->host.name, name);
     char index[32];
     if (is_in_jobset())
         snprintf(index, sizeof index, "-%s-%s.", launcher_variable("JOBSET_JOB_INDEX"),
                  launcher_variable("JOB_COMPLETION_INDEX"));
     else
-        snprintf(index, sizeof index, "-%d.", plan->rank);
+        snprintf(index, sizeof index, "-%d.", info->rank);
     char *suffix = strstr(name, index);
     if (!suffix || strchr(name, '.') < suffix)
         return error_set(why, RH_BAD_CONFIG,
@@ -80,7 +80,8 @@ static rh_status make_plan(const struct surroundings *surroundings, struct plan 
     *suffix = '\0';
     char root[HOST_NAME_LENGTH_MAX + 1];
     snprintf(root, sizeof root, "%s%s.%s", name, is_in_jobset() ? "-0-0" : "-0", suffix + strlen(index));
-    return rendezvous_plan(surroundings->settings, root, name, "", plan, why);
+    return derived_ports_prepare(env->settings, root, name, "", info, why);
 }
 
-const struct bootstrap bootstrap_kubernetes = {.needs_key = true, .identify = identify, .plan = make_plan};
+const struct bootstrap_method bootstrap_kubernetes = {
+    .needs_key = true, .identify = identify, .prepare = prepare};

@@ -55,7 +55,7 @@ static bool pmix_is_unfit(void)
 /* Launchers nest, and a process inherits the variables of them all. So those that are usually started by
  * others come first. */
 static const struct sign {
-    const struct bootstrap *launcher;
+    const struct bootstrap_method *launcher;
     size_t needed;            /* so many of the variables must be set */
     const char *variables[6]; /* which together tell one launch from another */
     bool (*unless)(void);
@@ -83,9 +83,9 @@ static bool shows(const struct sign *sign)
 /* Zero if the variables do not tell. */
 static int size_of(const struct sign *sign)
 {
-    struct plan plan = {0};
-    sign->launcher->identify(&plan, NULL);
-    return plan.size;
+    struct job_info info = {0};
+    sign->launcher->identify(&info, NULL);
+    return info.size;
 }
 
 /* A launch of one gives way to a launch of several, unless it was made inside that. The launchers around
@@ -103,9 +103,9 @@ static const struct sign *nearest_sign(void)
     return nearest;
 }
 
-const struct bootstrap *launcher_find(enum launcher_choice choice)
+const struct bootstrap_method *launcher_find(enum launcher_choice choice)
 {
-    static const struct bootstrap *const named[] = {
+    static const struct bootstrap_method *const named[] = {
         [LAUNCHER_NONE] = NULL,
         [LAUNCHER_PMIX] = &bootstrap_pmix,
         [LAUNCHER_PMI] = &bootstrap_pmi,
@@ -191,22 +191,22 @@ rh_status launcher_read_number(const char *name, int least, int most, int *numbe
     return RH_OK;
 }
 
-rh_status launcher_read_place(const char *rank, const char *size, struct plan *plan, rh_error *why)
+rh_status launcher_read_place(const char *rank, const char *size, struct job_info *info, rh_error *why)
 {
-    rh_status status = size ? launcher_read_number(size, 1, JOB_SIZE_MAX, &plan->size, why) : RH_OK;
-    int limit = plan->size ? plan->size : JOB_SIZE_MAX;
-    return status == RH_OK ? launcher_read_number(rank, 0, limit - 1, &plan->rank, why) : status;
+    rh_status status = size ? launcher_read_number(size, 1, JOB_SIZE_MAX, &info->size, why) : RH_OK;
+    int limit = info->size ? info->size : JOB_SIZE_MAX;
+    return status == RH_OK ? launcher_read_number(rank, 0, limit - 1, &info->rank, why) : status;
 }
 
-bool launcher_has_all_here(const char *local_size, const struct plan *plan)
+bool launcher_has_all_here(const char *local_size, const struct job_info *info)
 {
     int count = 0;
-    return launcher_read_number(local_size, 1, JOB_SIZE_MAX, &count, NULL) == RH_OK && count == plan->size;
+    return launcher_read_number(local_size, 1, JOB_SIZE_MAX, &count, NULL) == RH_OK && count == info->size;
 }
 
-void launcher_name_job(const struct settings *settings, const char *identifier, struct plan *plan)
+void launcher_name_job(const struct settings *settings, const char *identifier, struct job_info *info)
 {
     if (!settings->job)
-        snprintf(plan->job, sizeof plan->job, "job-%06x",
-                 (unsigned)(bytes_hash(identifier, strlen(identifier)) + plan->serial) & 0xffffff);
+        snprintf(info->job, sizeof info->job, "job-%06x",
+                 (unsigned)(bytes_hash(identifier, strlen(identifier)) + info->serial) & 0xffffff);
 }

@@ -3,18 +3,18 @@
 
 #include "oob/bootstrap/bootstrap.h"
 
-extern const struct bootstrap bootstrap_kubernetes;
-extern const struct bootstrap bootstrap_pmi;
-extern const struct bootstrap bootstrap_pmix;
-extern const struct bootstrap bootstrap_slurm;
-extern const struct bootstrap bootstrap_torchrun;
+extern const struct bootstrap_method bootstrap_kubernetes;
+extern const struct bootstrap_method bootstrap_pmi;
+extern const struct bootstrap_method bootstrap_pmix;
+extern const struct bootstrap_method bootstrap_slurm;
+extern const struct bootstrap_method bootstrap_torchrun;
 
 /* Whether such a channel, which the launcher offers, is better left alone in favour of Slurm's variables. */
 bool pmi_is_taken(void);
 bool pmix_is_out_of_reach(void);
 
 /* The one that the setting names, or else the nearest whose variables are set. NULL if there is none. */
-const struct bootstrap *launcher_find(enum launcher_choice choice);
+const struct bootstrap_method *launcher_find(enum launcher_choice choice);
 
 /* Whether the nearest launcher was itself started with this variable as it is. */
 bool launcher_is_newer_than(const char *variable);
@@ -33,10 +33,10 @@ rh_status launcher_require(const char *name, const char **value, rh_error *why);
 rh_status launcher_read_number(const char *name, int least, int most, int *number, rh_error *why);
 
 /* Reads the rank and the size from these variables. `size` is NULL if the launcher does not tell. */
-rh_status launcher_read_place(const char *rank, const char *size, struct plan *plan, rh_error *why);
+rh_status launcher_read_place(const char *rank, const char *size, struct job_info *info, rh_error *why);
 
 /* Whether this variable, which counts the ranks on this host, says that those are all. */
-bool launcher_has_all_here(const char *local_size, const struct plan *plan);
+bool launcher_has_all_here(const char *local_size, const struct job_info *info);
 
 /* Unless the settings name the job, names it after the launcher's own identifier. */
-void launcher_name_job(const struct settings *settings, const char *identifier, struct plan *plan);
+void launcher_name_job(const struct settings *settings, const char *identifier, struct job_info *info);

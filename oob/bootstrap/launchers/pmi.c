@@ -36,15 +36,15 @@ bool pmi_is_taken(void)
     return is_slurms() && dl_iterate_phdr(is_mpi, NULL);
 }
 
-static rh_status identify(struct plan *plan, rh_error *why)
+static rh_status identify(struct job_info *info, rh_error *why)
 {
-    return launcher_read_place("PMI_RANK", "PMI_SIZE", plan, why);
+    return launcher_read_place("PMI_RANK", "PMI_SIZE", info, why);
 }
 
 /* The state is the name of the job's key-value space. */
-static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
-    nanos deadline = clock_now() + surroundings->settings->timeouts.start;
+    nanos deadline = clock_now() + env->settings->timeouts.start;
     struct pmi_reply reply;
     rh_status status = pmi_channel_hold(deadline, why);
     if (status == RH_OK)
@@ -54,14 +54,14 @@ static rh_status make_plan(const struct surroundings *surroundings, struct plan 
     const char *space = pmi_reply_get(&reply, "kvsname");
     if (!space)
         return error_set(why, RH_PROTOCOL, "the launcher's PMI reply has no kvsname");
-    launcher_name_job(surroundings->settings, space, plan);
-    plan->local = is_slurms() ? launcher_has_all_here("SLURM_STEP_TASKS_PER_NODE", plan)
-                              : launcher_has_all_here("MPI_LOCALNRANKS", plan);
-    plan->state = strdup(space);
-    return plan->state ? RH_OK : error_no_memory(why);
+    launcher_name_job(env->settings, space, info);
+    info->local = is_slurms() ? launcher_has_all_here("SLURM_STEP_TASKS_PER_NODE", info)
+                              : launcher_has_all_here("MPI_LOCALNRANKS", info);
+    info->state = strdup(space);
+    return info->state ? RH_OK : error_no_memory(why);
 }
 
-static rh_status share(struct plan *plan, struct round *round, const void *bytes, size_t length,
+static rh_status share(struct job_info *info, struct round *round, const void *bytes, size_t length,
                        rh_error *why)
 {
     rh_status status = RH_OK;
@@ -70,8 +70,8 @@ static rh_status share(struct plan *plan, struct round *round, const void *bytes
         char piece[2 * PIECE_BYTES + 1];
         hex_encode((const uint8_t *)bytes + offset, MIN(PIECE_BYTES, length - offset), piece);
         status = pmi_channel_ask(round->deadline, "put_result", &reply, why,
-                                 "cmd=put kvsname=%s key=" PIECE_KEY " value=%s", (char *)plan->state,
-                                 plan->serial, round->number, plan->rank, offset, piece);
+                                 "cmd=put kvsname=%s key=" PIECE_KEY " value=%s", (char *)info->state,
+                                 info->serial, round->number, info->rank, offset, piece);
     }
     if (status == RH_OK)
         status = pmi_channel_ask(round->deadline, "barrier_out", &reply, why, "cmd=barrier_in");
@@ -80,14 +80,14 @@ static rh_status share(struct plan *plan, struct round *round, const void *bytes
     return status;
 }
 
-static rh_status fetch(struct plan *plan, const struct round *round, int rank, void *bytes, size_t length,
+static rh_status fetch(struct job_info *info, const struct round *round, int rank, void *bytes, size_t length,
                        rh_error *why)
 {
     for (size_t offset = 0; offset < length; offset += PIECE_BYTES) {
         struct pmi_reply reply;
         rh_status status =
             pmi_channel_ask(round->deadline, "get_result", &reply, why, "cmd=get kvsname=%s key=" PIECE_KEY,
-                            (char *)plan->state, plan->serial, round->number, rank, offset);
+                            (char *)info->state, info->serial, round->number, rank, offset);
         if (status != RH_OK)
             return status;
         const char *piece = pmi_reply_get(&reply, "value");
@@ -99,9 +99,9 @@ static rh_status fetch(struct plan *plan, const struct round *round, int rank, v
 }
 
 /* No reply comes: the wait is for the kill. Slurm would report that kill in place of the status. */
-static void abort_job(struct plan *plan, int status, const char *message)
+static void abort_job(struct job_info *info, int status, const char *message)
 {
-    (void)plan;
+    (void)info;
     (void)message;
     struct pmi_reply reply;
     if (!is_slurms())
@@ -109,16 +109,16 @@ static void abort_job(struct plan *plan, int status, const char *message)
 }
 
 /* After a failed start the channel stays held, so that the launcher ends the ranks that wait for this one. */
-static void release(struct plan *plan)
+static void release(struct job_info *info)
 {
-    free(plan->state);
-    if (plan->met)
+    free(info->state);
+    if (info->met)
         pmi_channel_release();
 }
 
-const struct bootstrap bootstrap_pmi = {.identify = identify,
-                                        .plan = make_plan,
-                                        .share = share,
-                                        .fetch = fetch,
-                                        .abort = abort_job,
-                                        .release = release};
+const struct bootstrap_method bootstrap_pmi = {.identify = identify,
+                                               .prepare = prepare,
+                                               .share = share,
+                                               .fetch = fetch,
+                                               .abort = abort_job,
+                                               .release = release};

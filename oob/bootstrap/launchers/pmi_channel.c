@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FAREWELL_TIME (10 * SECOND)
+#define GOODBYE_TIME (10 * SECOND)
 
 enum { REQUEST_MAX = 1024 }; /* Slurm reads no more */
 
@@ -105,7 +105,7 @@ static rh_status converse(const char *request, const char *wanted, nanos deadlin
     return RH_OK;
 }
 
-static rh_status greet(nanos deadline, rh_error *why)
+static rh_status begin_handshake(nanos deadline, rh_error *why)
 {
     const char *number = getenv("PMI_FD");
     char *end = NULL;
@@ -126,7 +126,7 @@ static rh_status greet(nanos deadline, rh_error *why)
 rh_status pmi_channel_hold(nanos deadline, rh_error *why)
 {
     pthread_mutex_lock(&channel.lock);
-    rh_status status = channel.owner ? RH_OK : greet(deadline, why);
+    rh_status status = channel.owner ? RH_OK : begin_handshake(deadline, why);
     channel.holders += status == RH_OK;
     pthread_mutex_unlock(&channel.lock);
     return status;
@@ -158,12 +158,12 @@ rh_status pmi_channel_ask(nanos deadline, const char *wanted, struct pmi_reply *
 }
 
 /* A destructor runs after the program's own exit handlers, one of which may be MPI's end. */
-__attribute__((destructor)) static void say_farewell(void)
+__attribute__((destructor)) static void say_goodbye(void)
 {
     if (pthread_mutex_trylock(&channel.lock) != 0)
         return;
     struct pmi_reply reply;
     if (channel.owner == getpid() && !channel.holders)
-        converse("cmd=finalize\n", "finalize_ack", clock_now() + FAREWELL_TIME, &reply, NULL);
+        converse("cmd=finalize\n", "finalize_ack", clock_now() + GOODBYE_TIME, &reply, NULL);
     pthread_mutex_unlock(&channel.lock);
 }

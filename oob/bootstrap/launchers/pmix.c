@@ -16,13 +16,13 @@ static bool is_slurms(void)
 }
 
 /* Without libpmix, as far as the variables go. */
-static rh_status identify(struct plan *plan, rh_error *why)
+static rh_status identify(struct job_info *info, rh_error *why)
 {
     if (is_slurms())
-        return bootstrap_slurm.identify(plan, why);
+        return bootstrap_slurm.identify(info, why);
     if (launcher_variable("OMPI_COMM_WORLD_RANK"))
-        return launcher_read_place("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", plan, why);
-    return launcher_read_place("PMIX_RANK", NULL, plan, why);
+        return launcher_read_place("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", info, why);
+    return launcher_read_place("PMIX_RANK", NULL, info, why);
 }
 
 #ifndef HAVE_PMIX
@@ -32,15 +32,15 @@ bool pmix_is_out_of_reach(void)
     return is_slurms();
 }
 
-static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
-    (void)surroundings;
-    (void)plan;
+    (void)env;
+    (void)info;
     return error_set(why, RH_BAD_CONFIG,
                      "the launcher speaks PMIx, but this Railhead was built without its header; " ADVICE);
 }
 
-const struct bootstrap bootstrap_pmix = {.identify = identify, .plan = make_plan};
+const struct bootstrap_method bootstrap_pmix = {.identify = identify, .prepare = prepare};
 
 #else
 
@@ -141,24 +141,24 @@ static rh_status get_count(const struct client *client, const char *name, int *c
     return RH_OK;
 }
 
-static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
     const char *space = NULL;
     if (launcher_require("PMIX_NAMESPACE", &space, why) != RH_OK)
         return RH_BAD_CONFIG;
-    struct client *client = plan->state = calloc(1, sizeof *client);
+    struct client *client = info->state = calloc(1, sizeof *client);
     if (!client)
         return error_no_memory(why);
     rh_status status = load(client, why);
     if (status == RH_OK)
         status = connect_to_launcher(client, why);
     if (status == RH_OK)
-        status = get_count(client, PMIX_JOB_SIZE, &plan->size, why);
+        status = get_count(client, PMIX_JOB_SIZE, &info->size, why);
     if (status != RH_OK)
         return status;
     int here = 0;
-    plan->local = get_count(client, PMIX_LOCAL_SIZE, &here, NULL) == RH_OK && here == plan->size;
-    launcher_name_job(surroundings->settings, space, plan);
+    info->local = get_count(client, PMIX_LOCAL_SIZE, &here, NULL) == RH_OK && here == info->size;
+    launcher_name_job(env->settings, space, info);
     return RH_OK;
 }
 
@@ -206,17 +206,17 @@ static rh_status fence(const struct client *client, nanos deadline, rh_error *wh
     return status;
 }
 
-static void name_round(const struct plan *plan, const struct round *round, pmix_key_t key)
+static void name_round(const struct job_info *info, const struct round *round, pmix_key_t key)
 {
-    snprintf(key, sizeof(pmix_key_t), "railhead.%u.%u", plan->serial, round->number);
+    snprintf(key, sizeof(pmix_key_t), "railhead.%u.%u", info->serial, round->number);
 }
 
-static rh_status share(struct plan *plan, struct round *round, const void *bytes, size_t length,
+static rh_status share(struct job_info *info, struct round *round, const void *bytes, size_t length,
                        rh_error *why)
 {
-    const struct client *client = plan->state;
+    const struct client *client = info->state;
     pmix_key_t key = "";
-    name_round(plan, round, key);
+    name_round(info, round, key);
     pmix_value_t own = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char *)bytes, length}};
     rh_status status = check(client, client->put(PMIX_GLOBAL, key, &own), "PMIx_Put()", why);
     if (status == RH_OK)
@@ -224,13 +224,13 @@ static rh_status share(struct plan *plan, struct round *round, const void *bytes
     return status == RH_OK ? fence(client, round->deadline, why) : status;
 }
 
-static rh_status fetch(struct plan *plan, const struct round *round, int rank, void *bytes, size_t length,
+static rh_status fetch(struct job_info *info, const struct round *round, int rank, void *bytes, size_t length,
                        rh_error *why)
 {
     pmix_key_t key = "";
-    name_round(plan, round, key);
+    name_round(info, round, key);
     pmix_value_t *value = NULL;
-    rh_status status = get(plan->state, (pmix_rank_t)rank, key, PMIX_BYTE_OBJECT, &value, why);
+    rh_status status = get(info->state, (pmix_rank_t)rank, key, PMIX_BYTE_OBJECT, &value, why);
     if (status != RH_OK)
         return status;
     if (value->data.bo.size >= length)
@@ -242,9 +242,9 @@ static rh_status fetch(struct plan *plan, const struct round *round, int rank, v
     return status;
 }
 
-static void abort_job(struct plan *plan, int status, const char *message)
+static void abort_job(struct job_info *info, int status, const char *message)
 {
-    const struct client *client = plan->state;
+    const struct client *client = info->state;
     client->abort(status, message, NULL, 0);
 }
 
@@ -267,19 +267,19 @@ static bool keep_use(const struct client *client)
     return atexit(end_kept_use) == 0;
 }
 
-static void release(struct plan *plan)
+static void release(struct job_info *info)
 {
-    struct client *client = plan->state;
+    struct client *client = info->state;
     if (client->connected && !keep_use(client))
         client->finalize(NULL, 0);
     free(client);
 }
 
-const struct bootstrap bootstrap_pmix = {.identify = identify,
-                                         .plan = make_plan,
-                                         .share = share,
-                                         .fetch = fetch,
-                                         .abort = abort_job,
-                                         .release = release};
+const struct bootstrap_method bootstrap_pmix = {.identify = identify,
+                                                .prepare = prepare,
+                                                .share = share,
+                                                .fetch = fetch,
+                                                .abort = abort_job,
+                                                .release = release};
 
 #endif

@@ -30,16 +30,16 @@ static bool first_host(const char *list, char host[HOST_NAME_LENGTH_MAX + 1])
 }
 
 /* SLURM_NTASKS may be the allocation's. */
-static rh_status identify(struct plan *plan, rh_error *why)
+static rh_status identify(struct job_info *info, rh_error *why)
 {
     const char *nodes = launcher_variable("SLURM_STEP_NODELIST");
     char host[HOST_NAME_LENGTH_MAX + 1];
-    plan->spans_hosts = nodes && first_host(nodes, host);
+    info->spans_hosts = nodes && first_host(nodes, host);
     const char *size = launcher_variable("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
-    return launcher_read_place("SLURM_PROCID", size, plan, why);
+    return launcher_read_place("SLURM_PROCID", size, info, why);
 }
 
-static rh_status make_plan(const struct surroundings *surroundings, struct plan *plan, rh_error *why)
+static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)
 {
     const char *job = NULL;
     const char *step = NULL;
@@ -50,16 +50,16 @@ static rh_status make_plan(const struct surroundings *surroundings, struct plan 
         return RH_BAD_CONFIG;
 
     char host[HOST_NAME_LENGTH_MAX + 1];
-    plan->local = !first_host(nodes, host);
+    info->local = !first_host(nodes, host);
     const char *node = launcher_variable("SLURMD_NODENAME");
-    if (plan->rank == 0 && node && strcmp(node, host) != 0)
+    if (info->rank == 0 && node && strcmp(node, host) != 0)
         return error_set(why, RH_BAD_CONFIG,
                          "task 0 is on %.64s, but the others look for it on the step's first node, %s; use "
                          "srun --mpi=pmi2, or set RAILHEAD_ROOT",
                          node, host);
     char launch[JOB_NAME_MAX];
     snprintf(launch, sizeof launch, "%s-%s", job, step);
-    return rendezvous_plan(surroundings->settings, host, "slurm", launch, plan, why);
+    return derived_ports_prepare(env->settings, host, "slurm", launch, info, why);
 }
 
-const struct bootstrap bootstrap_slurm = {.needs_key = true, .identify = identify, .plan = make_plan};
+const struct bootstrap_method bootstrap_slurm = {.needs_key = true, .identify = identify, .prepare = prepare};

@@ -79,7 +79,7 @@ static rh_status try_port(struct adapter *adapter, uint8_t number, const struct 
                          number, adapter->name, adapter->verbs.ibv_port_state_str(port.state),
                          ethernet ? "that its network interface is up" : "its cable and the subnet manager");
     adapter->mtu = (size_t)128 << port.active_mtu;
-    adapter->address = (struct fabric_address){.lid = ethernet ? 0 : port.lid, .port = number};
+    adapter->address = (struct ib_address){.lid = ethernet ? 0 : port.lid, .port = number};
     bool needs_gid = ethernet || port.flags & IBV_QPF_GRH_REQUIRED || settings->ud.gid_index >= 0;
     adapter->gid_count = needs_gid ? MIN(port.gid_tbl_len, UINT8_MAX + 1) : 0;
     return needs_gid ? choose_gid(adapter, settings->ud.gid_index, why) : RH_OK;

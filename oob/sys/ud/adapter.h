@@ -11,8 +11,8 @@ struct adapter {
     struct ibv_pd *domain;
     char name[IBV_SYSFS_NAME_MAX];
     size_t mtu;
-    struct fabric_address address; /* without queue pair and qkey */
-    int gid_count;                 /* the length of the port's table, or 0 if no GID is used */
+    struct ib_address address; /* without queue pair and qkey */
+    int gid_count;             /* the length of the port's table, or 0 if no GID is used */
     uint8_t gid_index;
     uint32_t gid_type;
     bool over_ipv4; /* RoCE v2, where an IPv4 header stands in for the routing header */

@@ -9,10 +9,10 @@
 enum { IDLE_MAX = 256, HOP_LIMIT = 64 };
 
 /* A port has one LID, so where there is a GID that alone tells. */
-static struct map_key key_of(const struct fabric_address *address)
+static struct map_key key_of(const struct ib_address *address)
 {
     struct map_key key = map_key(0, address->lid);
-    if (fabric_has_gid(address))
+    if (ib_address_has_gid(address))
         memcpy(&key, address->gid, GID_BYTES);
     return key;
 }
@@ -41,7 +41,7 @@ void handles_free(struct handles *handles)
 }
 
 /* It has expired from the start. */
-static struct handle *add(struct handles *handles, const struct fabric_address *to)
+static struct handle *add(struct handles *handles, const struct ib_address *to)
 {
     struct handle *handle = malloc(sizeof *handle);
     if (!handle || !map_put(&handles->by_address, key_of(to), handle)) {
@@ -60,13 +60,13 @@ static bool is_stale(const struct handle *handle, const struct adapter *adapter)
     return (!handle->users || !handle->ah) && clock_now() >= handle->expires;
 }
 
-static void renew(struct handle *handle, const struct adapter *adapter, const struct fabric_address *to)
+static void renew(struct handle *handle, const struct adapter *adapter, const struct ib_address *to)
 {
     if (handle->ah)
         adapter->verbs.ibv_destroy_ah(handle->ah);
     struct ibv_ah_attr way = {.grh = {.sgid_index = adapter->gid_index, .hop_limit = HOP_LIMIT},
                               .dlid = to->lid,
-                              .is_global = fabric_has_gid(to),
+                              .is_global = ib_address_has_gid(to),
                               .port_num = adapter->address.port};
     memcpy(way.grh.dgid.raw, to->gid, GID_BYTES);
     handle->ah = adapter->verbs.ibv_create_ah(adapter->domain, &way);
@@ -75,12 +75,12 @@ static void renew(struct handle *handle, const struct adapter *adapter, const st
     handle->expires = clock_now() + (handle->ah ? HANDLE_LIFE : FAILURE_LIFE);
 }
 
-struct handle *handles_find(const struct handles *handles, const struct fabric_address *to)
+struct handle *handles_find(const struct handles *handles, const struct ib_address *to)
 {
     return map_get(&handles->by_address, key_of(to));
 }
 
-int handles_hold(struct handles *handles, const struct fabric_address *to, struct handle **handle)
+int handles_hold(struct handles *handles, const struct ib_address *to, struct handle **handle)
 {
     struct handle *found = handles_find(handles, to);
     if (!found && !(found = add(handles, to)))

@@ -1,5 +1,6 @@
-/* Address handles: one for each port that peers are on, kept while a conduit or a posted send uses it. A peer
- * whose address changes gets a new conduit, and with it the handle for its new address.
+/* Address handles: one for each port that peers are on, kept while a datagram connection or a posted send
+ * uses it. A peer whose address changes gets a new datagram connection, and with it the handle for its new
+ * address.
  *
  * On RoCE, making one waits for the neighbour's link address, up to a second if its host is down. So a few
  * unused handles are kept for the next call, and so is the failure to make one.
@@ -34,8 +35,8 @@ void handles_init(struct handles *handles, struct adapter *adapter);
 void handles_free(struct handles *handles);
 
 /* Returns 0 or a negated errno. */
-int handles_hold(struct handles *handles, const struct fabric_address *to, struct handle **handle);
+int handles_hold(struct handles *handles, const struct ib_address *to, struct handle **handle);
 void handles_release(struct handles *handles, struct handle *handle);
 
 /* One that is held. */
-struct handle *handles_find(const struct handles *handles, const struct fabric_address *to);
+struct handle *handles_find(const struct handles *handles, const struct ib_address *to);

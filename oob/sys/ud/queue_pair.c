@@ -55,7 +55,7 @@ static int start(struct queue_pair *pair)
         error = enter(pair, IBV_QPS_RTR, 0);
     if (!error)
         error = enter(pair, IBV_QPS_RTS, IBV_QP_SQ_PSN);
-    return error ? error : ibv_req_notify_cq(pair->receipts, 0);
+    return error ? error : ibv_req_notify_cq(pair->acks, 0);
 }
 
 /* One failed request stops a queue pair, as when its link is down. It keeps its number through a reset, and
@@ -65,7 +65,7 @@ void queue_pair_restart(struct queue_pair *pair)
     if (enter(pair, IBV_QPS_RESET, 0))
         return;
     struct ibv_wc completion;
-    while (ibv_poll_cq(pair->receipts, 1, &completion) > 0 || ibv_poll_cq(pair->sendings, 1, &completion) > 0)
+    while (ibv_poll_cq(pair->acks, 1, &completion) > 0 || ibv_poll_cq(pair->sendings, 1, &completion) > 0)
         continue;
     while (pair->completed < pair->posted)
         complete_send(pair);
@@ -86,8 +86,7 @@ static void collect_sends(struct queue_pair *pair)
 }
 
 /* A completion tells the sender's address but for its qkey, so that goes as immediate data. */
-int queue_pair_send(struct queue_pair *pair, const struct fabric_address *to, const uint8_t *bytes,
-                    size_t length)
+int queue_pair_send(struct queue_pair *pair, const struct ib_address *to, const uint8_t *bytes, size_t length)
 {
     collect_sends(pair);
     if (pair->broken && pair->lent < 0)
@@ -114,12 +113,12 @@ int queue_pair_send(struct queue_pair *pair, const struct fabric_address *to, co
 
 /* ---- Receiving ---- */
 
-static struct fabric_address sender_of(const struct queue_pair *pair, const struct ibv_wc *completion)
+static struct ib_address sender_of(const struct queue_pair *pair, const struct ibv_wc *completion)
 {
     const uint8_t *header = buffer_at(pair, completion->wr_id);
-    struct fabric_address from = {.queue_pair = completion->src_qp,
-                                  .qkey = be32toh(completion->imm_data),
-                                  .lid = pair->address.lid ? completion->slid : 0};
+    struct ib_address from = {.queue_pair = completion->src_qp,
+                              .qkey = be32toh(completion->imm_data),
+                              .lid = pair->address.lid ? completion->slid : 0};
     if (pair->adapter->over_ipv4) {
         memset(from.gid + 10, 0xff, 2);
         memcpy(from.gid + 12, header + IPV4_SOURCE_AT, 4);
@@ -136,7 +135,7 @@ bool queue_pair_receive(struct queue_pair *pair, struct datagram *datagram)
         pair->broken |= post_receive(pair, (uint64_t)pair->lent) != 0;
     pair->lent = -1;
     struct ibv_wc completion;
-    bool came = ibv_poll_cq(pair->receipts, 1, &completion) > 0;
+    bool came = ibv_poll_cq(pair->acks, 1, &completion) > 0;
     pair->broken |= came && completion.status != IBV_WC_SUCCESS;
     if (pair->broken) {
         queue_pair_restart(pair);
@@ -146,7 +145,7 @@ bool queue_pair_receive(struct queue_pair *pair, struct datagram *datagram)
         return false;
     pair->lent = (int64_t)completion.wr_id;
     bool ours = completion.wc_flags & IBV_WC_WITH_IMM && completion.byte_len >= GRH_BYTES;
-    *datagram = (struct datagram){.track.fabric = sender_of(pair, &completion),
+    *datagram = (struct datagram){.path.ib = sender_of(pair, &completion),
                                   .bytes = buffer_at(pair, completion.wr_id) + GRH_BYTES,
                                   .length = ours ? completion.byte_len - GRH_BYTES : 0};
     return true;
@@ -188,15 +187,15 @@ static bool make_queues(struct queue_pair *pair)
     pair->channel = verbs->ibv_create_comp_channel(adapter->context);
     if (!pair->channel || fcntl(pair->channel->fd, F_SETFL, O_NONBLOCK))
         return false;
-    pair->receipts = verbs->ibv_create_cq(adapter->context, (int)pair->depth, NULL, pair->channel, 0);
-    if (!pair->receipts)
+    pair->acks = verbs->ibv_create_cq(adapter->context, (int)pair->depth, NULL, pair->channel, 0);
+    if (!pair->acks)
         return false;
     pair->sendings = verbs->ibv_create_cq(adapter->context, (int)pair->depth, NULL, NULL, 0);
     if (!pair->sendings)
         return false;
     struct ibv_qp_init_attr shape = {
         .send_cq = pair->sendings,
-        .recv_cq = pair->receipts,
+        .recv_cq = pair->acks,
         .cap = {.max_send_wr = pair->depth, .max_recv_wr = pair->depth, .max_send_sge = 1, .max_recv_sge = 1},
         .qp_type = IBV_QPT_UD,
         .sq_sig_all = 1};
@@ -250,8 +249,8 @@ void queue_pair_close(struct queue_pair *pair)
         complete_send(pair);
     if (pair->sendings)
         verbs->ibv_destroy_cq(pair->sendings);
-    if (pair->receipts)
-        verbs->ibv_destroy_cq(pair->receipts);
+    if (pair->acks)
+        verbs->ibv_destroy_cq(pair->acks);
     if (pair->channel)
         verbs->ibv_destroy_comp_channel(pair->channel);
     if (pair->region)

@@ -9,9 +9,9 @@
 struct queue_pair {
     struct adapter *adapter;
     struct handles *handles;
-    struct fabric_address address;
+    struct ib_address address;
     struct ibv_comp_channel *channel;
-    struct ibv_cq *receipts;
+    struct ibv_cq *acks;
     struct ibv_cq *sendings;
     struct ibv_qp *qp;
     bool broken; /* by a failed request, until it has been started again */
@@ -35,8 +35,8 @@ void queue_pair_close(struct queue_pair *pair);
 /* Drops all that is posted, and so releases the handles of the sends. Not while a datagram is being read. */
 void queue_pair_restart(struct queue_pair *pair);
 
-/* As for a carrier. */
-int queue_pair_send(struct queue_pair *pair, const struct fabric_address *to, const uint8_t *bytes,
+/* As for a datagram socket. */
+int queue_pair_send(struct queue_pair *pair, const struct ib_address *to, const uint8_t *bytes,
                     size_t length);
 bool queue_pair_receive(struct queue_pair *pair, struct datagram *datagram);
 

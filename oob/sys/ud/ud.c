@@ -1,4 +1,4 @@
-/* A queue pair as a carrier, with its completion channel in the event loop. */
+/* A queue pair as a datagram socket, with its completion channel in the event loop. */
 #include "base/error.h"
 #include "oob/sys/system.h"
 #include "oob/sys/ud/queue_pair.h"
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 struct ud {
-    struct carrier carrier;
+    struct datagram_socket datagram_socket;
     struct adapter adapter;
     struct handles handles;
     struct queue_pair pair;
@@ -17,34 +17,34 @@ struct ud {
     bool drained;
 };
 
-static struct ud *inside(struct carrier *carrier)
+static struct ud *inside(struct datagram_socket *datagram_socket)
 {
-    return CONTAINER_OF(carrier, struct ud, carrier);
+    return CONTAINER_OF(datagram_socket, struct ud, datagram_socket);
 }
 
-static int send_datagram(struct carrier *carrier, const struct track *track, const uint8_t *bytes,
-                         size_t length)
+static int send_datagram(struct datagram_socket *datagram_socket, const struct datagram_path *path,
+                         const uint8_t *bytes, size_t length)
 {
-    return queue_pair_send(&inside(carrier)->pair, &track->fabric, bytes, length);
+    return queue_pair_send(&inside(datagram_socket)->pair, &path->ib, bytes, length);
 }
 
-static bool receive(struct carrier *carrier, struct datagram *datagram)
+static bool receive(struct datagram_socket *datagram_socket, struct datagram *datagram)
 {
-    struct ud *self = inside(carrier);
+    struct ud *self = inside(datagram_socket);
     self->drained = !queue_pair_receive(&self->pair, datagram);
     return !self->drained;
 }
 
-static int hold(struct carrier *carrier, const struct track *track)
+static int hold(struct datagram_socket *datagram_socket, const struct datagram_path *path)
 {
     struct handle *handle = NULL;
-    return handles_hold(&inside(carrier)->handles, &track->fabric, &handle);
+    return handles_hold(&inside(datagram_socket)->handles, &path->ib, &handle);
 }
 
-static void release(struct carrier *carrier, const struct track *track)
+static void release(struct datagram_socket *datagram_socket, const struct datagram_path *path)
 {
-    struct handles *handles = &inside(carrier)->handles;
-    handles_release(handles, handles_find(handles, &track->fabric));
+    struct handles *handles = &inside(datagram_socket)->handles;
+    handles_release(handles, handles_find(handles, &path->ib));
 }
 
 static void on_event(evutil_socket_t fd, short events, void *argument)
@@ -53,7 +53,7 @@ static void on_event(evutil_socket_t fd, short events, void *argument)
     struct ud *self = argument;
     if (events & EV_READ)
         queue_pair_rearm(&self->pair);
-    self->carrier.ready(self->carrier.owner);
+    self->datagram_socket.ready(self->datagram_socket.owner);
     if (!self->drained && event_add(self->again, &(struct timeval){0}))
         event_active(self->again, EV_TIMEOUT, 0);
 }
@@ -70,9 +70,9 @@ static void on_async_event(evutil_socket_t fd, short events, void *argument)
         queue_pair_restart(&self->pair);
 }
 
-static void close_ud(struct carrier *carrier)
+static void close_ud(struct datagram_socket *datagram_socket)
 {
-    struct ud *self = inside(carrier);
+    struct ud *self = inside(datagram_socket);
     if (self->channel)
         event_free(self->channel);
     if (self->again)
@@ -85,7 +85,7 @@ static void close_ud(struct carrier *carrier)
     free(self);
 }
 
-static const struct carrier_calls calls = {send_datagram, receive, hold, release, close_ud};
+static const struct datagram_socket_calls calls = {send_datagram, receive, hold, release, close_ud};
 
 static rh_status join_loop(struct ud *self, struct event_base *loop, rh_error *why)
 {
@@ -99,8 +99,8 @@ static rh_status join_loop(struct ud *self, struct event_base *loop, rh_error *w
     return RH_OK;
 }
 
-rh_status ud_open(struct platform *platform, const struct settings *settings, struct carrier **carrier,
-                  rh_error *why)
+rh_status ud_open(struct platform *platform, const struct settings *settings,
+                  struct datagram_socket **datagram_socket, rh_error *why)
 {
     struct ud *self = calloc(1, sizeof *self);
     if (!self)
@@ -111,10 +111,11 @@ rh_status ud_open(struct platform *platform, const struct settings *settings, st
         status = queue_pair_open(&self->pair, &self->handles, settings, why);
     if (status == RH_OK)
         status = join_loop(self, system_of(platform)->loop, why);
-    self->carrier = (struct carrier){.calls = &calls, .mtu = self->adapter.mtu, .fabric = self->pair.address};
+    self->datagram_socket =
+        (struct datagram_socket){.calls = &calls, .mtu = self->adapter.mtu, .ib = self->pair.address};
     if (status == RH_OK)
-        *carrier = &self->carrier;
+        *datagram_socket = &self->datagram_socket;
     else
-        close_ud(&self->carrier);
+        close_ud(&self->datagram_socket);
     return status;
 }

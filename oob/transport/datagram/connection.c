@@ -1,156 +1,156 @@
-/* A conduit that has keys: a control connection, made of an exchange and a seal. */
+/* A datagram connection that has keys: a control connection, made of an exchange and a seal. */
 #include "oob/transport/datagram/connection.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 enum {
-    ASSEMBLING_MAX = 32 * 1024 * 1024, /* in one hub; a larger message comes alone */
-    DATAGRAMS_PER_RECEIPT = 4,         /* at most, so that one lost receipt does not stall a whole window */
+    ASSEMBLING_MAX = 32 * 1024 * 1024, /* in one demultiplexer; a larger message comes alone */
+    DATAGRAMS_PER_ACK = 4, /* at most, so that one lost acknowledgement does not stall a whole window */
 };
 
-static struct conduit *inside(struct connection *connection)
+static struct datagram_conn *inside(struct connection *connection)
 {
-    return CONTAINER_OF(connection, struct conduit, connection);
+    return CONTAINER_OF(connection, struct datagram_conn, connection);
 }
 
 /* ---- Clearing large messages to come, in the order of their requests ---- */
 
-static void wake_next_request(struct hub *hub)
+static void wake_next_request(struct demux *demux)
 {
-    struct conduit *next = list_first(&hub->requests, struct conduit, request);
+    struct datagram_conn *next = list_first(&demux->requests, struct datagram_conn, request);
     if (next)
         timer_soon(&next->timer);
 }
 
-static void end_assembly(struct conduit *conduit)
+static void end_assembly(struct datagram_conn *conn)
 {
-    conduit->hub->assembling -= conduit->assembling;
-    conduit->assembling = 0;
-    wake_next_request(conduit->hub);
+    conn->demux->assembling -= conn->assembling;
+    conn->assembling = 0;
+    wake_next_request(conn->demux);
 }
 
-static void consider_request(struct conduit *conduit)
+static void consider_request(struct datagram_conn *conn)
 {
-    struct hub *hub = conduit->hub;
-    struct exchange *exchange = conduit->exchange;
-    if (conduit->assembling && !exchange->missing)
-        end_assembly(conduit);
-    if (!exchange->requested)
+    struct demux *demux = conn->demux;
+    struct reliable *reliable = conn->reliable;
+    if (conn->assembling && !reliable->missing)
+        end_assembly(conn);
+    if (!reliable->requested)
         return;
-    list_append_once(&hub->requests, &conduit->request);
-    if (hub->requests.next != &conduit->request ||
-        (hub->assembling && hub->assembling + exchange->requested > ASSEMBLING_MAX))
+    list_append_once(&demux->requests, &conn->request);
+    if (demux->requests.next != &conn->request ||
+        (demux->assembling && demux->assembling + reliable->requested > ASSEMBLING_MAX))
         return;
-    list_remove(&conduit->request);
-    conduit->assembling = exchange->requested;
-    hub->assembling += exchange->requested;
-    exchange_clear_to_send(exchange);
-    wake_next_request(hub);
+    list_remove(&conn->request);
+    conn->assembling = reliable->requested;
+    demux->assembling += reliable->requested;
+    reliable_clear_to_send(reliable);
+    wake_next_request(demux);
 }
 
 /* ---- Sending ---- */
 
 /* Whatever keeps a datagram from leaving counts as its loss. */
-static void transmit(struct conduit *conduit, uint64_t number, const struct contents *contents)
+static void transmit(struct datagram_conn *conn, uint64_t number, const struct contents *contents)
 {
-    struct carrier *carrier = conduit->hub->carrier;
+    struct datagram_socket *datagram_socket = conn->demux->datagram_socket;
     uint8_t datagram[MTU_MOST];
     struct cursor cursor = cursor_over(datagram, sizeof datagram);
     packet_write(&cursor,
-                 &(struct packet){.header = conduit_header(conduit, PACKET_SEALED), .number = number});
+                 &(struct packet){.header = datagram_conn_header(conn, PACKET_SEALED), .number = number});
     contents_write(&cursor, contents);
     size_t length = sizeof datagram - cursor.left + TAG_BYTES;
-    if (seal_close(&conduit->seal, number, datagram, length))
-        carrier->calls->send(carrier, &conduit->track, datagram, length);
+    if (seal_close(&conn->seal, number, datagram, length))
+        datagram_socket->calls->send(datagram_socket, &conn->path, datagram, length);
 }
 
-static void flush(struct conduit *conduit)
+static void flush(struct datagram_conn *conn)
 {
-    struct exchange *exchange = conduit->exchange;
-    nanos now = hub_now(conduit->hub);
-    consider_request(conduit);
+    struct reliable *reliable = conn->reliable;
+    nanos now = demux_now(conn->demux);
+    consider_request(conn);
     struct contents contents;
-    for (uint64_t number; (number = exchange_next(exchange, now, &contents));)
-        transmit(conduit, number, &contents);
-    conduit->connection.backlog = exchange->queued;
-    conduit->connection.needs_process = exchange_is_busy(exchange);
-    conduit_tend_at(conduit, exchange_has_ended(exchange) ? 0 : exchange_due(exchange));
+    for (uint64_t number; (number = reliable_next(reliable, now, &contents));)
+        transmit(conn, number, &contents);
+    conn->connection.backlog = reliable->queued;
+    conn->connection.needs_process = reliable_is_busy(reliable);
+    datagram_conn_next_tick(conn, reliable_has_ended(reliable) ? 0 : reliable_due(reliable));
 }
 
 static void send_message(struct connection *connection, struct blob *message)
 {
-    struct conduit *conduit = inside(connection);
-    if (exchange_has_ended(conduit->exchange))
+    struct datagram_conn *conn = inside(connection);
+    if (reliable_has_ended(conn->reliable))
         return;
-    exchange_send(conduit->exchange, message);
-    flush(conduit);
+    reliable_send(conn->reliable, message);
+    flush(conn);
 }
 
 /* ---- Receiving ---- */
 
-void conduit_take(struct conduit *conduit, uint64_t number, uint8_t *datagram, size_t length)
+void datagram_conn_take(struct datagram_conn *conn, uint64_t number, uint8_t *datagram, size_t length)
 {
-    struct exchange *exchange = conduit->exchange;
+    struct reliable *reliable = conn->reliable;
     struct contents contents;
-    if (!seal_open(&conduit->seal, number, datagram, length) ||
+    if (!seal_open(&conn->seal, number, datagram, length) ||
         !contents_read(datagram + SEALED_HEAD_BYTES, length - SEALED_HEAD_BYTES - TAG_BYTES, &contents))
         return;
-    opening_free(&conduit->opening); /* the dialler has the whole answer */
-    exchange_take(exchange, number, &contents, hub_now(conduit->hub));
-    for (struct blob *message; (message = exchange_read(exchange));) {
-        conduit->connection.received(conduit->connection.owner, message->bytes, message->length);
+    initial_free(&conn->initial); /* the dialler has the whole answer */
+    reliable_take(reliable, number, &contents, demux_now(conn->demux));
+    for (struct blob *message; (message = reliable_read(reliable));) {
+        conn->connection.received(conn->connection.owner, message->bytes, message->length);
         blob_release(message);
     }
-    if (exchange->unacknowledged >= DATAGRAMS_PER_RECEIPT)
-        flush(conduit);
+    if (reliable->unacknowledged >= DATAGRAMS_PER_ACK)
+        flush(conn);
 }
 
 /* ---- Ending ---- */
 
 static void destroy(struct connection *connection)
 {
-    struct conduit *conduit = inside(connection);
-    struct exchange *exchange = conduit->exchange;
-    if (exchange->error || !exchange_has_ended(exchange)) {
+    struct datagram_conn *conn = inside(connection);
+    struct reliable *reliable = conn->reliable;
+    if (reliable->error || !reliable_has_ended(reliable)) {
         struct contents contents;
-        uint64_t number = exchange_abort(exchange, &contents);
-        transmit(conduit, number, &contents);
+        uint64_t number = reliable_abort(reliable, &contents);
+        transmit(conn, number, &contents);
     }
-    list_remove(&conduit->request);
-    end_assembly(conduit);
+    list_remove(&conn->request);
+    end_assembly(conn);
     list_remove(&connection->node);
-    exchange_free(exchange);
-    free(exchange);
-    hub_forget(conduit);
+    reliable_free(reliable);
+    free(reliable);
+    demux_forget(conn);
 }
 
 static void close_connection(struct connection *connection)
 {
-    struct conduit *conduit = inside(connection);
+    struct datagram_conn *conn = inside(connection);
     connection->closed = true;
-    exchange_close(conduit->exchange);
-    flush(conduit);
+    reliable_close(conn->reliable);
+    flush(conn);
 }
 
 static void doubt(struct connection *connection)
 {
-    struct conduit *conduit = inside(connection);
-    exchange_doubt(conduit->exchange, ECONNRESET, hub_now(conduit->hub));
-    flush(conduit);
+    struct datagram_conn *conn = inside(connection);
+    reliable_doubt(conn->reliable, ECONNRESET, demux_now(conn->demux));
+    flush(conn);
 }
 
-void conduit_tend(struct conduit *conduit)
+void datagram_conn_tick(struct datagram_conn *conn)
 {
-    flush(conduit);
-    if (!exchange_has_ended(conduit->exchange))
+    flush(conn);
+    if (!reliable_has_ended(conn->reliable))
         return;
-    timer_stop(&conduit->timer);
-    if (conduit->connection.closed) {
-        destroy(&conduit->connection);
-    } else if (!conduit->told_of_end) {
-        conduit->told_of_end = true;
-        conduit->connection.ended(conduit->connection.owner, conduit->exchange->error);
+    timer_stop(&conn->timer);
+    if (conn->connection.closed) {
+        destroy(&conn->connection);
+    } else if (!conn->told_of_end) {
+        conn->told_of_end = true;
+        conn->connection.ended(conn->connection.owner, conn->reliable->error);
     }
 }
 
@@ -158,32 +158,32 @@ void conduit_tend(struct conduit *conduit)
 
 static const struct connection_calls calls = {send_message, close_connection, destroy, doubt, NULL};
 
-void conduit_seal(struct socket *socket, const struct seal_keys *keys)
+void datagram_conn_seal(struct socket *socket, const struct seal_keys *keys)
 {
-    struct conduit *conduit = CONTAINER_OF(socket, struct conduit, socket);
-    conduit->has_keys = seal_init(&conduit->seal, keys, conduit->dialled);
+    struct datagram_conn *conn = CONTAINER_OF(socket, struct datagram_conn, socket);
+    conn->has_keys = seal_init(&conn->seal, keys, conn->dialled);
 }
 
 /* The callee is slower to ask for a sign of life, so that one exchange serves both ends. */
-struct connection *conduit_connection(struct socket *socket, struct list *all)
+struct connection *datagram_conn_connection(struct socket *socket, struct list *all)
 {
-    struct conduit *conduit = CONTAINER_OF(socket, struct conduit, socket);
-    conduit->exchange = conduit->has_keys ? malloc(sizeof *conduit->exchange) : NULL;
-    if (!conduit->exchange) {
+    struct datagram_conn *conn = CONTAINER_OF(socket, struct datagram_conn, socket);
+    conn->reliable = conn->has_keys ? malloc(sizeof *conn->reliable) : NULL;
+    if (!conn->reliable) {
         socket->calls->close(socket);
         return NULL;
     }
-    nanos patience = conduit->hub->timers->platform->patience;
-    struct exchange_terms terms = {.mtu = conduit->opening.mtu,
+    nanos stall_timeout = conn->demux->timers->platform->stall_timeout;
+    struct reliable_terms terms = {.mtu = conn->initial.mtu,
                                    .message_max = CONTROL_MESSAGE_MAX,
-                                   .idle = patience / 2 + (conduit->dialled ? 0 : patience / 16),
-                                   .patience = patience};
-    exchange_init(conduit->exchange, &terms, hub_now(conduit->hub));
-    conduit->connection.calls = &calls;
-    conduit->connection.key = socket->key;
-    list_append(all, &conduit->connection.node);
-    list_init(&conduit->request);
-    prelude_answer(conduit); /* ahead of the first sealed datagram */
-    flush(conduit);
-    return &conduit->connection;
+                                   .idle = stall_timeout / 2 + (conn->dialled ? 0 : stall_timeout / 16),
+                                   .stall_timeout = stall_timeout};
+    reliable_init(conn->reliable, &terms, demux_now(conn->demux));
+    conn->connection.calls = &calls;
+    conn->connection.key = socket->key;
+    list_append(all, &conn->connection.node);
+    list_init(&conn->request);
+    datagram_handshake_answer(conn); /* ahead of the first sealed datagram */
+    flush(conn);
+    return &conn->connection;
 }

@@ -1,5 +1,6 @@
-/* The inside of a hub and its conduits, for the three files that make them up: demux.c finds the conduit that
- * a datagram is for, handshake.c is a conduit as a socket, and connection.c is a conduit as a connection. */
+/* The inside of a demultiplexer and its datagram connections, for the three files that make them up: demux.c
+ * finds the datagram connection that a datagram is for, handshake.c is a datagram connection as a socket, and
+ * connection.c is a datagram connection as a connection. */
 #pragma once
 
 #include "base/containers/map.h"
@@ -8,33 +9,33 @@
 #include "oob/transport/datagram/initial.h"
 #include "oob/transport/datagram/reliable.h"
 
-struct hub {
+struct demux {
     struct timers *timers;
-    struct carrier *carrier;
-    struct hub_owner owner;
+    struct datagram_socket *datagram_socket;
+    struct demux_owner owner;
     struct cookie_secret secret;
     uint32_t last_token;
 
-    struct map by_name; /* a conduit's number, and whether this end dialled it */
-    struct list conduits;
+    struct map by_name; /* a datagram connection's number, and whether this end dialled it */
+    struct list conns;
     struct list stirred;   /* by the datagrams at hand */
     struct list lingering; /* closed, but still owing the rest of a refusal */
 
     size_t assembling;    /* bytes of the large messages that are cleared to come */
-    struct list requests; /* conduits that wait for that to shrink */
+    struct list requests; /* datagram connections that wait for that to shrink */
 };
 
-struct conduit {
+struct datagram_conn {
     struct list node;
     struct list stirred;
-    struct hub *hub;
+    struct demux *demux;
     uint64_t number;
     bool dialled;
-    struct track track;
+    struct datagram_path path;
     struct timer timer;
 
     struct socket socket;
-    struct opening opening;
+    struct initial initial;
     unsigned watched;
     int error;
     size_t question; /* the length of one that has yet to be answered, or 0 */
@@ -45,42 +46,44 @@ struct conduit {
 
     bool has_keys;
     struct seal seal;
-    struct exchange *exchange; /* NULL while it is a socket */
+    struct reliable *reliable; /* NULL while it is a socket */
     struct connection connection;
     bool told_of_end;
     struct list request;
     size_t assembling;
 };
 
-/* Conduits keep the platform's time, as the kernel's connections do. */
-static inline nanos hub_now(const struct hub *hub)
+/* Datagram connections keep the platform's time, as the kernel's connections do. */
+static inline nanos demux_now(const struct demux *demux)
 {
-    return hub->timers->platform->calls->now(hub->timers->platform);
+    return demux->timers->platform->calls->now(demux->timers->platform);
 }
 
-static inline void conduit_tend_at(struct conduit *conduit, nanos due)
+static inline void datagram_conn_next_tick(struct datagram_conn *conn, nanos due)
 {
-    timer_set(&conduit->timer, timers_convert(conduit->hub->timers, due));
+    timer_set(&conn->timer, timers_convert(conn->demux->timers, due));
 }
 
-static inline struct header conduit_header(const struct conduit *conduit, enum packet_kind kind)
+static inline struct header datagram_conn_header(const struct datagram_conn *conn, enum packet_kind kind)
 {
-    return (struct header){kind, conduit->dialled, conduit->number};
+    return (struct header){kind, conn->dialled, conn->number};
 }
 
 /* ---- demux.c ---- */
 
 /* One that has no seal, padded to at least `length`. Returns 0 or a negated errno. */
-int hub_send(struct hub *hub, const struct track *track, const struct packet *packet, size_t length);
+int demux_send(struct demux *demux, const struct datagram_path *path, const struct packet *packet,
+               size_t length);
 
-void hub_forget(struct conduit *conduit);
+void demux_forget(struct datagram_conn *conn);
 
-/* ---- handshake.c and connection.c. Tending calls the owner back, and may free the conduit. ---- */
+/* ---- handshake.c and connection.c. Tending calls the owner back, and may free the datagram connection. ----
+ */
 
-void prelude_begin(struct conduit *conduit, size_t mtu);
-void prelude_take(struct conduit *conduit, const struct packet *packet, size_t length);
-void prelude_answer(struct conduit *conduit);
-void prelude_tend(struct conduit *conduit);
+void datagram_handshake_begin(struct datagram_conn *conn, size_t mtu);
+void datagram_handshake_take(struct datagram_conn *conn, const struct packet *packet, size_t length);
+void datagram_handshake_answer(struct datagram_conn *conn);
+void datagram_handshake_tick(struct datagram_conn *conn);
 
-void conduit_take(struct conduit *conduit, uint64_t number, uint8_t *datagram, size_t length);
-void conduit_tend(struct conduit *conduit);
+void datagram_conn_take(struct datagram_conn *conn, uint64_t number, uint8_t *datagram, size_t length);
+void datagram_conn_tick(struct datagram_conn *conn);

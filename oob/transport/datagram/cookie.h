@@ -11,8 +11,8 @@ struct cookie_secret {
 };
 
 /* False if memory ran out. */
-bool cookie_make(const struct cookie_secret *secret, const struct track *from, uint64_t conduit, nanos now,
-                 uint8_t cookie[COOKIE_BYTES]);
+bool cookie_make(const struct cookie_secret *secret, const struct datagram_path *from, uint64_t conn,
+                 nanos now, uint8_t cookie[COOKIE_BYTES]);
 
-bool cookie_is_good(const struct cookie_secret *secret, const struct track *from, uint64_t conduit, nanos now,
-                    const uint8_t cookie[COOKIE_BYTES]);
+bool cookie_is_good(const struct cookie_secret *secret, const struct datagram_path *from, uint64_t conn,
+                    nanos now, const uint8_t cookie[COOKIE_BYTES]);

@@ -5,210 +5,218 @@
 
 enum { DATAGRAMS_PER_TURN = 64 };
 
-int hub_send(struct hub *hub, const struct track *track, const struct packet *packet, size_t length)
+int demux_send(struct demux *demux, const struct datagram_path *path, const struct packet *packet,
+               size_t length)
 {
     uint8_t datagram[MTU_MOST];
     memset(datagram, 0, length);
     struct cursor cursor = cursor_over(datagram, sizeof datagram);
     packet_write(&cursor, packet);
-    return hub->carrier->calls->send(hub->carrier, track, datagram,
-                                     MAX(sizeof datagram - cursor.left, length));
+    return demux->datagram_socket->calls->send(demux->datagram_socket, path, datagram,
+                                               MAX(sizeof datagram - cursor.left, length));
 }
 
-/* ---- Conduits ---- */
+/* ---- Datagram connections ---- */
 
 static void tend(void *owner)
 {
-    struct conduit *conduit = owner;
-    if (conduit->exchange)
-        conduit_tend(conduit);
+    struct datagram_conn *conn = owner;
+    if (conn->reliable)
+        datagram_conn_tick(conn);
     else
-        prelude_tend(conduit);
+        datagram_handshake_tick(conn);
 }
 
-static struct conduit *find(const struct hub *hub, uint64_t number, bool dialled)
+static struct datagram_conn *find(const struct demux *demux, uint64_t number, bool dialled)
 {
-    return map_get(&hub->by_name, map_key(number, dialled));
+    return map_get(&demux->by_name, map_key(number, dialled));
 }
 
-static int add(struct hub *hub, const struct track *track, uint64_t number, bool dialled,
-               struct conduit **added)
+static int add(struct demux *demux, const struct datagram_path *path, uint64_t number, bool dialled,
+               struct datagram_conn **added)
 {
-    struct carrier *carrier = hub->carrier;
-    struct conduit *conduit = calloc(1, sizeof *conduit);
-    int error = conduit && map_put(&hub->by_name, map_key(number, dialled), conduit) ? 0 : -ENOMEM;
-    if (!error && carrier->calls->hold)
-        error = carrier->calls->hold(carrier, track);
+    struct datagram_socket *datagram_socket = demux->datagram_socket;
+    struct datagram_conn *conn = calloc(1, sizeof *conn);
+    int error = conn && map_put(&demux->by_name, map_key(number, dialled), conn) ? 0 : -ENOMEM;
+    if (!error && datagram_socket->calls->hold)
+        error = datagram_socket->calls->hold(datagram_socket, path);
     if (error) {
-        map_remove(&hub->by_name, map_key(number, dialled));
-        free(conduit);
+        map_remove(&demux->by_name, map_key(number, dialled));
+        free(conn);
         return error;
     }
-    *conduit = (struct conduit){.hub = hub, .number = number, .dialled = dialled, .track = *track};
-    list_append(&hub->conduits, &conduit->node);
-    list_init(&conduit->stirred);
-    list_init(&conduit->lingering);
-    timer_init(&conduit->timer, hub->timers, tend, conduit);
-    *added = conduit;
+    *conn = (struct datagram_conn){.demux = demux, .number = number, .dialled = dialled, .path = *path};
+    list_append(&demux->conns, &conn->node);
+    list_init(&conn->stirred);
+    list_init(&conn->lingering);
+    timer_init(&conn->timer, demux->timers, tend, conn);
+    *added = conn;
     return 0;
 }
 
-void hub_forget(struct conduit *conduit)
+void demux_forget(struct datagram_conn *conn)
 {
-    struct hub *hub = conduit->hub;
-    if (hub->carrier->calls->release)
-        hub->carrier->calls->release(hub->carrier, &conduit->track);
-    map_remove(&hub->by_name, map_key(conduit->number, conduit->dialled));
-    list_remove(&conduit->node);
-    list_remove(&conduit->stirred);
-    list_remove(&conduit->lingering);
-    timer_stop(&conduit->timer);
-    opening_free(&conduit->opening);
-    seal_free(&conduit->seal);
-    free(conduit);
+    struct demux *demux = conn->demux;
+    if (demux->datagram_socket->calls->release)
+        demux->datagram_socket->calls->release(demux->datagram_socket, &conn->path);
+    map_remove(&demux->by_name, map_key(conn->number, conn->dialled));
+    list_remove(&conn->node);
+    list_remove(&conn->stirred);
+    list_remove(&conn->lingering);
+    timer_stop(&conn->timer);
+    initial_free(&conn->initial);
+    seal_free(&conn->seal);
+    free(conn);
 }
 
-int hub_connect(struct hub *hub, const struct track *track, struct socket **socket)
+int demux_connect(struct demux *demux, const struct datagram_path *path, struct socket **socket)
 {
-    struct platform *platform = hub->timers->platform;
-    struct conduit *conduit = NULL;
+    struct platform *platform = demux->timers->platform;
+    struct datagram_conn *conn = NULL;
     uint64_t number = 0;
     int error = platform->calls->random(platform, &number, sizeof number);
     if (!error)
-        error = add(hub, track, number, true, &conduit);
+        error = add(demux, path, number, true, &conn);
     if (error)
         return error;
-    prelude_begin(conduit, hub->carrier->mtu);
-    *socket = &conduit->socket;
+    datagram_handshake_begin(conn, demux->datagram_socket->mtu);
+    *socket = &conn->socket;
     return 0;
 }
 
-/* ---- Datagrams for no conduit. Each gets at most one answer, and never a larger. ---- */
+/* ---- Datagrams for no datagram connection. Each gets at most one answer, and never a larger. ---- */
 
-static void send_reset(struct hub *hub, const struct track *track, const struct header *cause)
+static void send_reset(struct demux *demux, const struct datagram_path *path, const struct header *cause)
 {
-    hub_send(hub, track, &(struct packet){.header = {PACKET_RESET, !cause->from_dialler, cause->conduit}}, 0);
+    demux_send(demux, path, &(struct packet){.header = {PACKET_RESET, !cause->from_dialler, cause->conn}}, 0);
 }
 
-static void send_cookie(struct hub *hub, const struct track *track, uint64_t number)
+static void send_cookie(struct demux *demux, const struct datagram_path *path, uint64_t number)
 {
     struct packet packet = {.header = {PACKET_COOKIE, false, number},
-                            .slice.mtu = (uint16_t)hub->carrier->mtu};
-    if (cookie_make(&hub->secret, track, number, hub_now(hub), packet.slice.cookie))
-        hub_send(hub, track, &packet, 0);
+                            .slice.mtu = (uint16_t)demux->datagram_socket->mtu};
+    if (cookie_make(&demux->secret, path, number, demux_now(demux), packet.slice.cookie))
+        demux_send(demux, path, &packet, 0);
 }
 
-/* Gives the conduit that the greeting begins, or NULL. */
-static struct conduit *meet(struct hub *hub, const struct track *from, const struct packet *packet)
+/* Gives the datagram connection that the handshake begins, or NULL. */
+static struct datagram_conn *meet(struct demux *demux, const struct datagram_path *from,
+                                  const struct packet *packet)
 {
-    struct track track = *from;
-    uint64_t number = packet->header.conduit;
-    enum welcome welcome = packet->slice.token ? WELCOME_NEVER : hub->owner.welcome(hub->owner.owner, &track);
-    if (welcome == WELCOME_NEVER) {
-        send_reset(hub, &track, &packet->header);
+    struct datagram_path path = *from;
+    uint64_t number = packet->header.conn;
+    enum admittance admittance =
+        packet->slice.token ? ADMITTANCE_NEVER : demux->owner.admittance(demux->owner.owner, &path);
+    if (admittance == ADMITTANCE_NEVER) {
+        send_reset(demux, &path, &packet->header);
         return NULL;
     }
     if (!packet->slice.total ||
-        !cookie_is_good(&hub->secret, &track, number, hub_now(hub), packet->slice.cookie)) {
-        send_cookie(hub, &track, number);
+        !cookie_is_good(&demux->secret, &path, number, demux_now(demux), packet->slice.cookie)) {
+        send_cookie(demux, &path, number);
         return NULL;
     }
-    struct conduit *conduit = NULL;
-    if (welcome == WELCOME_LATER || add(hub, &track, number, false, &conduit))
+    struct datagram_conn *conn = NULL;
+    if (admittance == ADMITTANCE_LATER || add(demux, &path, number, false, &conn))
         return NULL;
-    prelude_begin(conduit, MIN(hub->carrier->mtu, packet->slice.mtu));
-    hub->owner.called(hub->owner.owner, &conduit->socket);
-    return conduit;
+    datagram_handshake_begin(conn, MIN(demux->datagram_socket->mtu, packet->slice.mtu));
+    demux->owner.called(demux->owner.owner, &conn->socket);
+    return conn;
 }
 
 /* ---- Receiving ---- */
 
 /* Neither a reset nor an error from the network proves anything, so one that has keys asks the peer first. */
-static void take_bad_news(struct conduit *conduit, int error)
+static void take_failures(struct datagram_conn *conn, int error)
 {
-    if (conduit->exchange)
-        exchange_doubt(conduit->exchange, error, hub_now(conduit->hub));
+    if (conn->reliable)
+        reliable_doubt(conn->reliable, error, demux_now(conn->demux));
     else
-        conduit->error = error;
+        conn->error = error;
 }
 
-/* These two give the conduit that is to be tended, or NULL. */
-static struct conduit *take_returned(struct hub *hub, const struct datagram *datagram)
+/* These two give the datagram connection that is to be tended, or NULL. */
+static struct datagram_conn *take_returned(struct demux *demux, const struct datagram *datagram)
 {
     struct cursor cursor = cursor_over(datagram->bytes, datagram->length);
     struct header header;
-    struct conduit *conduit =
-        header_read(&cursor, &header) ? find(hub, header.conduit, header.from_dialler) : NULL;
-    if (conduit && (!conduit->exchange || datagram->error == ECONNREFUSED))
-        take_bad_news(conduit, datagram->error);
-    return conduit;
+    struct datagram_conn *conn =
+        header_read(&cursor, &header) ? find(demux, header.conn, header.from_dialler) : NULL;
+    if (conn && (!conn->reliable || datagram->error == ECONNREFUSED))
+        take_failures(conn, datagram->error);
+    return conn;
 }
 
-static struct conduit *take(struct hub *hub, const struct datagram *datagram)
+static struct datagram_conn *take(struct demux *demux, const struct datagram *datagram)
 {
     struct packet packet;
     if (!packet_read(datagram->bytes, datagram->length, &packet))
         return NULL;
     const struct header *header = &packet.header;
-    struct conduit *conduit = find(hub, header->conduit, !header->from_dialler);
-    if (!conduit && header->kind == PACKET_GREETING && header->from_dialler)
-        conduit = meet(hub, &datagram->track, &packet);
-    else if (!conduit && header->kind == PACKET_SEALED)
-        send_reset(hub, &datagram->track, header);
-    if (!conduit)
+    struct datagram_conn *conn = find(demux, header->conn, !header->from_dialler);
+    if (!conn && header->kind == PACKET_HANDSHAKE && header->from_dialler)
+        conn = meet(demux, &datagram->path, &packet);
+    else if (!conn && header->kind == PACKET_SEALED)
+        send_reset(demux, &datagram->path, header);
+    if (!conn)
         return NULL;
 
     if (header->kind == PACKET_RESET)
-        take_bad_news(conduit, conduit->dialled && !conduit->opening.has_cookie ? ECONNREFUSED : ECONNRESET);
+        take_failures(conn, conn->dialled && !conn->initial.has_cookie ? ECONNREFUSED : ECONNRESET);
     else if (header->kind != PACKET_SEALED)
-        prelude_take(conduit, &packet, datagram->length);
-    else if (conduit->exchange)
-        conduit_take(conduit, packet.number, datagram->bytes, datagram->length);
-    return conduit;
+        datagram_handshake_take(conn, &packet, datagram->length);
+    else if (conn->reliable)
+        datagram_conn_take(conn, packet.number, datagram->bytes, datagram->length);
+    return conn;
 }
 
-/* Conduits are tended after the whole turn, so that one receipt answers several datagrams. */
+/* Datagram connections are tended after the whole turn, so that one acknowledgement answers several
+ * datagrams. */
 static void on_ready(void *owner)
 {
-    struct hub *hub = owner;
+    struct demux *demux = owner;
     struct datagram datagram;
-    for (int turn = 0; turn < DATAGRAMS_PER_TURN && hub->carrier->calls->receive(hub->carrier, &datagram);
+    for (int turn = 0; turn < DATAGRAMS_PER_TURN &&
+                       demux->datagram_socket->calls->receive(demux->datagram_socket, &datagram);
          turn++) {
-        struct conduit *conduit = datagram.error ? take_returned(hub, &datagram) : take(hub, &datagram);
-        if (conduit)
-            list_append_once(&hub->stirred, &conduit->stirred);
+        struct datagram_conn *conn =
+            datagram.error ? take_returned(demux, &datagram) : take(demux, &datagram);
+        if (conn)
+            list_append_once(&demux->stirred, &conn->stirred);
     }
-    for (struct conduit *conduit; (conduit = list_pop(&hub->stirred, struct conduit, stirred));)
-        tend(conduit);
+    for (struct datagram_conn *conn; (conn = list_pop(&demux->stirred, struct datagram_conn, stirred));)
+        tend(conn);
 }
 
-int hub_new(struct timers *timers, struct carrier *carrier, const struct hub_owner *owner, struct hub **hub)
+int demux_new(struct timers *timers, struct datagram_socket *datagram_socket, const struct demux_owner *owner,
+              struct demux **demux)
 {
     struct cookie_secret secret;
     int error = timers->platform->calls->random(timers->platform, &secret, sizeof secret);
-    struct hub *made = error ? NULL : malloc(sizeof *made);
+    struct demux *made = error ? NULL : malloc(sizeof *made);
     if (!made) {
-        carrier->calls->close(carrier);
+        datagram_socket->calls->close(datagram_socket);
         return error ? error : -ENOMEM;
     }
-    *made = (struct hub){.timers = timers, .carrier = carrier, .owner = *owner, .secret = secret};
-    list_init(&made->conduits);
+    *made = (struct demux){
+        .timers = timers, .datagram_socket = datagram_socket, .owner = *owner, .secret = secret};
+    list_init(&made->conns);
     list_init(&made->stirred);
     list_init(&made->lingering);
     list_init(&made->requests);
-    carrier->ready = on_ready;
-    carrier->owner = made;
-    *hub = made;
+    datagram_socket->ready = on_ready;
+    datagram_socket->owner = made;
+    *demux = made;
     return 0;
 }
 
-void hub_free(struct hub *hub)
+void demux_free(struct demux *demux)
 {
-    if (!hub)
+    if (!demux)
         return;
-    list_for_each (conduit, &hub->conduits, struct conduit, node)
-        hub_forget(conduit);
-    map_free(&hub->by_name);
-    hub->carrier->calls->close(hub->carrier);
-    free(hub);
+    list_for_each (conn, &demux->conns, struct datagram_conn, node)
+        demux_forget(conn);
+    map_free(&demux->by_name);
+    demux->datagram_socket->calls->close(demux->datagram_socket);
+    free(demux);
 }

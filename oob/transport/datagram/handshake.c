@@ -1,4 +1,4 @@
-/* A conduit before it has keys: a socket that is good for a handshake. */
+/* A datagram connection before it has keys: a socket that is good for a handshake. */
 #include "oob/transport/datagram/connection.h"
 
 #include <errno.h>
@@ -7,170 +7,169 @@
 
 enum { TRIES_LEAST = 4, LINGERING_MAX = 256 };
 
-static struct conduit *inside(struct socket *socket)
+static struct datagram_conn *inside(struct socket *socket)
 {
-    return CONTAINER_OF(socket, struct conduit, socket);
+    return CONTAINER_OF(socket, struct datagram_conn, socket);
 }
 
-static bool is_ready(const struct conduit *conduit)
+static bool is_ready(const struct datagram_conn *conn)
 {
-    const struct opening *opening = &conduit->opening;
-    if (conduit->closed || conduit->exchange || !conduit->watched)
+    const struct initial *initial = &conn->initial;
+    if (conn->closed || conn->reliable || !conn->watched)
         return false;
-    return conduit->error || (conduit->watched & SOCKET_READABLE && opening_is_readable(opening)) ||
-           (conduit->watched & SOCKET_WRITABLE && (opening->has_cookie || !conduit->dialled));
+    return conn->error || (conn->watched & SOCKET_READABLE && initial_is_readable(initial)) ||
+           (conn->watched & SOCKET_WRITABLE && (initial->has_cookie || !conn->dialled));
 }
 
-static void notify(struct conduit *conduit)
+static void notify(struct datagram_conn *conn)
 {
-    while (is_ready(conduit))
-        conduit->socket.ready(conduit->socket.owner);
+    while (is_ready(conn))
+        conn->socket.ready(conn->socket.owner);
 }
 
-static void send_reset(struct conduit *conduit)
+static void send_reset(struct datagram_conn *conn)
 {
-    hub_send(conduit->hub, &conduit->track, &(struct packet){.header = conduit_header(conduit, PACKET_RESET)},
-             0);
+    demux_send(conn->demux, &conn->path, &(struct packet){.header = datagram_conn_header(conn, PACKET_RESET)},
+               0);
 }
 
 /* ---- The callee ---- */
 
-void prelude_answer(struct conduit *conduit)
+void datagram_handshake_answer(struct datagram_conn *conn)
 {
-    if (!conduit->question)
+    if (!conn->question)
         return;
-    struct packet packet = {.header = conduit_header(conduit, PACKET_GREETING)};
-    conduit->owes = !opening_answer(&conduit->opening, conduit->question, &packet.slice);
-    conduit->question = 0;
-    hub_send(conduit->hub, &conduit->track, &packet, 0);
+    struct packet packet = {.header = datagram_conn_header(conn, PACKET_HANDSHAKE)};
+    conn->owes = !initial_answer(&conn->initial, conn->question, &packet.slice);
+    conn->question = 0;
+    demux_send(conn->demux, &conn->path, &packet, 0);
 }
 
-/* A late copy of a first greeting can make new state under an old number. The token keeps the dialler from
+/* A late copy of a first handshake can make new state under an old number. The token keeps the dialler from
  * going on with that, where its proof would seem to be of another key. */
-static void take_question(struct conduit *conduit, const struct slice *slice, size_t length)
+static void take_question(struct datagram_conn *conn, const struct slice *slice, size_t length)
 {
-    if (slice->token && slice->token != conduit->opening.token) {
-        if (!conduit->exchange)
-            send_reset(conduit);
+    if (slice->token && slice->token != conn->initial.token) {
+        if (!conn->reliable)
+            send_reset(conn);
         return;
     }
-    conduit->question = length;
-    bool is_read = !conduit->exchange && !conduit->closed;
-    opening_take_question(&conduit->opening, is_read ? slice : &(struct slice){.have = slice->have});
-    notify(conduit);
-    prelude_answer(conduit);
+    conn->question = length;
+    bool is_read = !conn->reliable && !conn->closed;
+    initial_take_question(&conn->initial, is_read ? slice : &(struct slice){.have = slice->have});
+    notify(conn);
+    datagram_handshake_answer(conn);
 }
 
 /* ---- The dialler ---- */
 
-static void ask(struct conduit *conduit)
+static void ask(struct datagram_conn *conn)
 {
-    struct opening *opening = &conduit->opening;
-    nanos now = hub_now(conduit->hub);
-    if (conduit->error || now < opening->due)
+    struct initial *initial = &conn->initial;
+    nanos now = demux_now(conn->demux);
+    if (conn->error || now < initial->due)
         return;
-    if (opening->tries >= TRIES_LEAST &&
-        now - opening->asking_since >= conduit->hub->timers->platform->patience) {
-        conduit->error = ETIMEDOUT;
+    if (initial->tries >= TRIES_LEAST &&
+        now - initial->asking_since >= conn->demux->timers->platform->stall_timeout) {
+        conn->error = ETIMEDOUT;
         return;
     }
-    struct packet packet = {.header = conduit_header(conduit, PACKET_GREETING)};
-    size_t length = opening_ask(opening, now, &packet.slice);
-    conduit->error = -hub_send(conduit->hub, &conduit->track, &packet, length);
+    struct packet packet = {.header = datagram_conn_header(conn, PACKET_HANDSHAKE)};
+    size_t length = initial_ask(initial, now, &packet.slice);
+    conn->error = -demux_send(conn->demux, &conn->path, &packet, length);
 }
 
 /* The owner hears at once, since the next datagram may need the keys that this one leads to. */
-void prelude_take(struct conduit *conduit, const struct packet *packet, size_t length)
+void datagram_handshake_take(struct datagram_conn *conn, const struct packet *packet, size_t length)
 {
-    if (!conduit->dialled) {
-        if (packet->header.kind == PACKET_GREETING)
-            take_question(conduit, &packet->slice, length);
-    } else if (!conduit->exchange) {
+    if (!conn->dialled) {
+        if (packet->header.kind == PACKET_HANDSHAKE)
+            take_question(conn, &packet->slice, length);
+    } else if (!conn->reliable) {
         if (packet->header.kind == PACKET_COOKIE)
-            opening_take_cookie(&conduit->opening, &packet->slice);
+            initial_take_cookie(&conn->initial, &packet->slice);
         else
-            opening_take_answer(&conduit->opening, &packet->slice);
-        notify(conduit);
+            initial_take_answer(&conn->initial, &packet->slice);
+        notify(conn);
     }
 }
 
 /* Its owner no longer counts it, so it has a limit and a deadline of its own. */
-static void linger(struct conduit *conduit)
+static void linger(struct datagram_conn *conn)
 {
-    struct hub *hub = conduit->hub;
-    list_append_once(&hub->lingering, &conduit->lingering);
-    if (conduit->owes && !conduit->error && hub_now(hub) < conduit->lingers_until &&
-        list_length(&hub->lingering) <= LINGERING_MAX)
-        conduit_tend_at(conduit, conduit->lingers_until);
+    struct demux *demux = conn->demux;
+    list_append_once(&demux->lingering, &conn->lingering);
+    if (conn->owes && !conn->error && demux_now(demux) < conn->lingers_until &&
+        list_length(&demux->lingering) <= LINGERING_MAX)
+        datagram_conn_next_tick(conn, conn->lingers_until);
     else
-        hub_forget(conduit);
+        demux_forget(conn);
 }
 
-void prelude_tend(struct conduit *conduit)
+void datagram_handshake_tick(struct datagram_conn *conn)
 {
-    if (conduit->closed) {
-        linger(conduit);
+    if (conn->closed) {
+        linger(conn);
         return;
     }
-    if (conduit->dialled)
-        ask(conduit);
-    notify(conduit);
-    if (conduit->dialled && !conduit->closed && !conduit->exchange && !conduit->error)
-        conduit_tend_at(conduit, conduit->opening.due);
+    if (conn->dialled)
+        ask(conn);
+    notify(conn);
+    if (conn->dialled && !conn->closed && !conn->reliable && !conn->error)
+        datagram_conn_next_tick(conn, conn->initial.due);
 }
 
 /* ---- As a socket ---- */
 
 static int watch(struct socket *socket, unsigned events)
 {
-    struct conduit *conduit = inside(socket);
-    conduit->watched = events;
-    if (is_ready(conduit))
-        timer_soon(&conduit->timer);
+    struct datagram_conn *conn = inside(socket);
+    conn->watched = events;
+    if (is_ready(conn))
+        timer_soon(&conn->timer);
     return 0;
 }
 
 static ssize_t read_bytes(struct socket *socket, void *bytes, size_t capacity)
 {
-    struct conduit *conduit = inside(socket);
-    ssize_t moved = opening_read(&conduit->opening, bytes, capacity);
-    return moved < 0 && conduit->error ? -conduit->error : moved;
+    struct datagram_conn *conn = inside(socket);
+    ssize_t moved = initial_read(&conn->initial, bytes, capacity);
+    return moved < 0 && conn->error ? -conn->error : moved;
 }
 
-static ssize_t write_bytes(struct socket *socket, const struct iovec *pieces, size_t count)
+static ssize_t write_bytes(struct socket *socket, const struct iovec *chunks, size_t count)
 {
-    struct conduit *conduit = inside(socket);
-    if (conduit->error)
-        return -conduit->error;
+    struct datagram_conn *conn = inside(socket);
+    if (conn->error)
+        return -conn->error;
     ssize_t total = 0;
     for (size_t i = 0; i < count; i++) {
-        ssize_t moved = opening_write(&conduit->opening, pieces[i].iov_base, pieces[i].iov_len);
+        ssize_t moved = initial_write(&conn->initial, chunks[i].iov_base, chunks[i].iov_len);
         if (moved < 0)
             return moved;
         total += moved;
     }
-    if (conduit->dialled)
-        timer_soon(&conduit->timer);
+    if (conn->dialled)
+        timer_soon(&conn->timer);
     return total;
 }
 
 static void close_socket(struct socket *socket)
 {
-    struct conduit *conduit = inside(socket);
-    if (conduit->dialled && conduit->opening.sent.length)
-        send_reset(conduit);
-    conduit->closed = true;
-    conduit->lingers_until = hub_now(conduit->hub) + LINGER;
-    timer_soon(&conduit->timer);
+    struct datagram_conn *conn = inside(socket);
+    if (conn->dialled && conn->initial.sent.length)
+        send_reset(conn);
+    conn->closed = true;
+    conn->lingers_until = demux_now(conn->demux) + LINGER;
+    timer_soon(&conn->timer);
 }
 
 static const struct socket_calls calls = {watch, read_bytes, write_bytes, close_socket};
 
-void prelude_begin(struct conduit *conduit, size_t mtu)
+void datagram_handshake_begin(struct datagram_conn *conn, size_t mtu)
 {
-    conduit->socket =
-        (struct socket){.local = conduit->track.local, .remote = conduit->track.remote, .calls = &calls};
-    opening_init(&conduit->opening, mtu, conduit->dialled ? 0 : conduit->hub->last_token++ % UINT32_MAX + 1);
-    if (conduit->dialled)
-        timer_soon(&conduit->timer);
+    conn->socket = (struct socket){.local = conn->path.local, .remote = conn->path.remote, .calls = &calls};
+    initial_init(&conn->initial, mtu, conn->dialled ? 0 : conn->demux->last_token++ % UINT32_MAX + 1);
+    if (conn->dialled)
+        timer_soon(&conn->timer);
 }

@@ -10,20 +10,20 @@
 
 enum { QUESTION_BYTES = 512, DOUBLINGS_MAX = 4 };
 
-void opening_init(struct opening *opening, size_t mtu, uint32_t token)
+void initial_init(struct initial *initial, size_t mtu, uint32_t token)
 {
-    *opening = (struct opening){.mtu = mtu, .token = token, .asking_since = NEVER};
+    *initial = (struct initial){.mtu = mtu, .token = token, .asking_since = NEVER};
 }
 
-void opening_free(struct opening *opening)
+void initial_free(struct initial *initial)
 {
-    free(opening->sent.bytes);
-    free(opening->received.bytes);
-    opening->sent = (struct opening_bytes){0};
-    opening->received = (struct opening_bytes){0};
+    free(initial->sent.bytes);
+    free(initial->received.bytes);
+    initial->sent = (struct initial_bytes){0};
+    initial->received = (struct initial_bytes){0};
 }
 
-static bool append(struct opening_bytes *to, const void *bytes, size_t length)
+static bool append(struct initial_bytes *to, const void *bytes, size_t length)
 {
     uint8_t *grown = to->length + length <= UINT16_MAX ? realloc(to->bytes, to->length + length + 1) : NULL;
     if (!grown)
@@ -35,26 +35,26 @@ static bool append(struct opening_bytes *to, const void *bytes, size_t length)
 }
 
 /* After any progress: asks at once for what is still missing, or else falls silent. */
-static void ask_afresh(struct opening *opening)
+static void ask_afresh(struct initial *initial)
 {
-    bool missing = opening->awaits_reply || opening->received.length < opening->promised;
-    opening->due = missing ? 0 : NEVER;
-    opening->asking_since = NEVER;
-    opening->tries = 0;
+    bool missing = initial->awaits_reply || initial->received.length < initial->promised;
+    initial->due = missing ? 0 : NEVER;
+    initial->asking_since = NEVER;
+    initial->tries = 0;
 }
 
-ssize_t opening_write(struct opening *opening, const void *bytes, size_t length)
+ssize_t initial_write(struct initial *initial, const void *bytes, size_t length)
 {
-    if (!append(&opening->sent, bytes, length))
+    if (!append(&initial->sent, bytes, length))
         return -ENOMEM;
-    opening->awaits_reply = true;
-    ask_afresh(opening);
+    initial->awaits_reply = true;
+    ask_afresh(initial);
     return (ssize_t)length;
 }
 
-ssize_t opening_read(struct opening *opening, void *bytes, size_t capacity)
+ssize_t initial_read(struct initial *initial, void *bytes, size_t capacity)
 {
-    struct opening_bytes *received = &opening->received;
+    struct initial_bytes *received = &initial->received;
     size_t length = MIN(capacity, received->length - received->taken);
     if (!length)
         return -EAGAIN;
@@ -64,72 +64,72 @@ ssize_t opening_read(struct opening *opening, void *bytes, size_t capacity)
 }
 
 /* For a datagram of at most `length`. */
-static struct slice next_slice(const struct opening *opening, size_t length)
+static struct slice next_slice(const struct initial *initial, size_t length)
 {
-    const struct opening_bytes *sent = &opening->sent;
-    struct slice slice = {.mtu = (uint16_t)opening->mtu,
-                          .token = opening->token,
-                          .have = (uint16_t)opening->received.length,
+    const struct initial_bytes *sent = &initial->sent;
+    struct slice slice = {.mtu = (uint16_t)initial->mtu,
+                          .token = initial->token,
+                          .have = (uint16_t)initial->received.length,
                           .total = (uint16_t)sent->length,
                           .offset = (uint16_t)sent->taken};
-    slice.bytes.iov_len = MIN(sent->length - sent->taken, MIN(length, opening->mtu) - GREETING_HEAD_BYTES);
+    slice.bytes.iov_len = MIN(sent->length - sent->taken, MIN(length, initial->mtu) - HANDSHAKE_HEAD_BYTES);
     slice.bytes.iov_base = sent->bytes ? sent->bytes + sent->taken : NULL;
     return slice;
 }
 
 /* Returns whether it told anything new. Bytes for which there is no memory count as lost on the way. */
-static bool take_slice(struct opening *opening, const struct slice *slice)
+static bool take_slice(struct initial *initial, const struct slice *slice)
 {
-    bool acknowledges = slice->have > opening->sent.taken && slice->have <= opening->sent.length;
+    bool acknowledges = slice->have > initial->sent.taken && slice->have <= initial->sent.length;
     if (acknowledges)
-        opening->sent.taken = slice->have;
-    bool follows = slice->offset == opening->received.length && slice->bytes.iov_len;
-    return (follows && append(&opening->received, slice->bytes.iov_base, slice->bytes.iov_len)) ||
+        initial->sent.taken = slice->have;
+    bool follows = slice->offset == initial->received.length && slice->bytes.iov_len;
+    return (follows && append(&initial->received, slice->bytes.iov_base, slice->bytes.iov_len)) ||
            acknowledges;
 }
 
-size_t opening_ask(struct opening *opening, nanos now, struct slice *slice)
+size_t initial_ask(struct initial *initial, nanos now, struct slice *slice)
 {
-    *slice = next_slice(opening, opening->mtu);
-    memcpy(slice->cookie, opening->cookie, COOKIE_BYTES);
-    opening->asking_since = MIN(opening->asking_since, now);
-    opening->due = now + MIN(FIRST_RETRY << MIN(opening->tries, DOUBLINGS_MAX), RETRY_MOST);
-    opening->tries++;
-    return opening->has_cookie ? MIN(QUESTION_BYTES, opening->mtu) : 0;
+    *slice = next_slice(initial, initial->mtu);
+    memcpy(slice->cookie, initial->cookie, COOKIE_BYTES);
+    initial->asking_since = MIN(initial->asking_since, now);
+    initial->due = now + MIN(FIRST_RETRY << MIN(initial->tries, DOUBLINGS_MAX), RETRY_MOST);
+    initial->tries++;
+    return initial->has_cookie ? MIN(QUESTION_BYTES, initial->mtu) : 0;
 }
 
 /* A later cookie takes the place of one that has expired, and goes with the next repeat. */
-void opening_take_cookie(struct opening *opening, const struct slice *slice)
+void initial_take_cookie(struct initial *initial, const struct slice *slice)
 {
-    memcpy(opening->cookie, slice->cookie, COOKIE_BYTES);
-    if (opening->has_cookie)
+    memcpy(initial->cookie, slice->cookie, COOKIE_BYTES);
+    if (initial->has_cookie)
         return;
-    opening->has_cookie = true;
-    opening->mtu = MIN(opening->mtu, slice->mtu);
-    ask_afresh(opening);
+    initial->has_cookie = true;
+    initial->mtu = MIN(initial->mtu, slice->mtu);
+    ask_afresh(initial);
 }
 
-void opening_take_answer(struct opening *opening, const struct slice *slice)
+void initial_take_answer(struct initial *initial, const struct slice *slice)
 {
-    if (!opening->has_cookie || (opening->token && slice->token != opening->token))
+    if (!initial->has_cookie || (initial->token && slice->token != initial->token))
         return;
-    opening->token = slice->token;
-    size_t had = opening->received.length;
-    if (!take_slice(opening, slice))
+    initial->token = slice->token;
+    size_t had = initial->received.length;
+    if (!take_slice(initial, slice))
         return;
-    opening->promised = MAX(opening->promised, slice->total);
-    if (opening->received.length > had && opening->sent.taken == opening->sent.length)
-        opening->awaits_reply = false;
-    ask_afresh(opening);
+    initial->promised = MAX(initial->promised, slice->total);
+    if (initial->received.length > had && initial->sent.taken == initial->sent.length)
+        initial->awaits_reply = false;
+    ask_afresh(initial);
 }
 
-void opening_take_question(struct opening *opening, const struct slice *slice)
+void initial_take_question(struct initial *initial, const struct slice *slice)
 {
-    take_slice(opening, slice);
+    take_slice(initial, slice);
 }
 
-bool opening_answer(const struct opening *opening, size_t length, struct slice *slice)
+bool initial_answer(const struct initial *initial, size_t length, struct slice *slice)
 {
-    *slice = next_slice(opening, length);
+    *slice = next_slice(initial, length);
     return slice->offset + slice->bytes.iov_len == slice->total;
 }

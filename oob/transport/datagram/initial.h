@@ -8,17 +8,17 @@
 
 #include <sys/types.h>
 
-struct opening_bytes {
+struct initial_bytes {
     uint8_t *bytes;
     size_t length;
     size_t taken; /* by the reader; or for those sent, by the other side */
 };
 
-struct opening {
+struct initial {
     size_t mtu; /* the smaller of the two, once both are known */
     uint32_t token;
-    struct opening_bytes sent;
-    struct opening_bytes received;
+    struct initial_bytes sent;
+    struct initial_bytes received;
 
     /* The dialler's. */
     uint8_t cookie[COOKIE_BYTES];
@@ -31,18 +31,18 @@ struct opening {
 };
 
 /* The token is 0 for a dialler. */
-void opening_init(struct opening *opening, size_t mtu, uint32_t token);
+void initial_init(struct initial *initial, size_t mtu, uint32_t token);
 
 /* May be called more than once. */
-void opening_free(struct opening *opening);
+void initial_free(struct initial *initial);
 
 /* As on a stream. They give a count or a negated errno. */
-ssize_t opening_write(struct opening *opening, const void *bytes, size_t length);
-ssize_t opening_read(struct opening *opening, void *bytes, size_t capacity);
+ssize_t initial_write(struct initial *initial, const void *bytes, size_t length);
+ssize_t initial_read(struct initial *initial, void *bytes, size_t capacity);
 
-static inline bool opening_is_readable(const struct opening *opening)
+static inline bool initial_is_readable(const struct initial *initial)
 {
-    return opening->received.taken < opening->received.length;
+    return initial->received.taken < initial->received.length;
 }
 
 /* ---- The dialler ---- */
@@ -50,14 +50,14 @@ static inline bool opening_is_readable(const struct opening *opening)
 /* Once `due` has come: what to send. Returns the length to pad the datagram to, which is the room for its
  * answer.
  */
-size_t opening_ask(struct opening *opening, nanos now, struct slice *slice);
+size_t initial_ask(struct initial *initial, nanos now, struct slice *slice);
 
-void opening_take_cookie(struct opening *opening, const struct slice *slice);
-void opening_take_answer(struct opening *opening, const struct slice *slice);
+void initial_take_cookie(struct initial *initial, const struct slice *slice);
+void initial_take_answer(struct initial *initial, const struct slice *slice);
 
 /* ---- The callee ---- */
 
-void opening_take_question(struct opening *opening, const struct slice *slice);
+void initial_take_question(struct initial *initial, const struct slice *slice);
 
 /* To a datagram of this length. Returns whether the answer holds all that the dialler lacks. */
-bool opening_answer(const struct opening *opening, size_t length, struct slice *slice);
+bool initial_answer(const struct initial *initial, size_t length, struct slice *slice);

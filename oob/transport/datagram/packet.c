@@ -8,8 +8,8 @@ bool header_read(struct cursor *cursor, struct header *header)
     uint64_t kind = cursor_get(cursor, 1);
     header->kind = (enum packet_kind)(kind & (FROM_DIALLER - 1));
     header->from_dialler = kind & FROM_DIALLER;
-    header->conduit = cursor_get(cursor, 8);
-    return !cursor->failed && magic == MAGIC && header->kind >= PACKET_GREETING &&
+    header->conn = cursor_get(cursor, 8);
+    return !cursor->failed && magic == MAGIC && header->kind >= PACKET_HANDSHAKE &&
            header->kind <= PACKET_SEALED;
 }
 
@@ -58,45 +58,45 @@ void packet_write(struct cursor *cursor, const struct packet *packet)
     const struct header *header = &packet->header;
     cursor_put(cursor, MAGIC, 2);
     cursor_put(cursor, header->kind | (header->from_dialler ? FROM_DIALLER : 0), 1);
-    cursor_put(cursor, header->conduit, 8);
+    cursor_put(cursor, header->conn, 8);
     if (header->kind == PACKET_SEALED)
         cursor_put(cursor, packet->number, 8);
     else if (header->kind != PACKET_RESET)
         slice_write(cursor, &packet->slice);
 }
 
-static bool piece_is_sound(const struct piece *piece)
+static bool chunk_is_sound(const struct chunk *chunk)
 {
-    switch (piece->kind) {
-    case PIECE_MESSAGE:
+    switch (chunk->kind) {
+    case CHUNK_MESSAGE:
         return true;
-    case PIECE_REQUEST:
-        return piece->bytes.iov_len == REQUEST_BYTES;
-    case PIECE_SEGMENT:
-        return piece->bytes.iov_len > 0;
+    case CHUNK_REQUEST:
+        return chunk->bytes.iov_len == REQUEST_BYTES;
+    case CHUNK_SEGMENT:
+        return chunk->bytes.iov_len > 0;
     default:
-        return piece->kind <= PIECE_FINISH && !piece->bytes.iov_len;
+        return chunk->kind <= CHUNK_FINISH && !chunk->bytes.iov_len;
     }
 }
 
 bool contents_read(const uint8_t *bytes, size_t length, struct contents *contents)
 {
     struct cursor cursor = cursor_over(bytes, length);
-    contents->receipt.next = (uint32_t)cursor_get(&cursor, 4);
-    contents->receipt.held = cursor_get(&cursor, 8);
-    contents->receipt.echo = cursor_get(&cursor, 8);
-    contents->piece.kind = (enum piece_kind)cursor_get(&cursor, 1);
-    contents->piece.sequence = (uint32_t)cursor_get(&cursor, 4);
-    contents->piece.bytes = (struct iovec){cursor.at, cursor.left};
-    return !cursor.failed && piece_is_sound(&contents->piece);
+    contents->ack.next = (uint32_t)cursor_get(&cursor, 4);
+    contents->ack.held = cursor_get(&cursor, 8);
+    contents->ack.echo = cursor_get(&cursor, 8);
+    contents->chunk.kind = (enum chunk_kind)cursor_get(&cursor, 1);
+    contents->chunk.sequence = (uint32_t)cursor_get(&cursor, 4);
+    contents->chunk.bytes = (struct iovec){cursor.at, cursor.left};
+    return !cursor.failed && chunk_is_sound(&contents->chunk);
 }
 
 void contents_write(struct cursor *cursor, const struct contents *contents)
 {
-    cursor_put(cursor, contents->receipt.next, 4);
-    cursor_put(cursor, contents->receipt.held, 8);
-    cursor_put(cursor, contents->receipt.echo, 8);
-    cursor_put(cursor, contents->piece.kind, 1);
-    cursor_put(cursor, contents->piece.sequence, 4);
-    cursor_put_bytes(cursor, contents->piece.bytes.iov_base, contents->piece.bytes.iov_len);
+    cursor_put(cursor, contents->ack.next, 4);
+    cursor_put(cursor, contents->ack.held, 8);
+    cursor_put(cursor, contents->ack.echo, 8);
+    cursor_put(cursor, contents->chunk.kind, 1);
+    cursor_put(cursor, contents->chunk.sequence, 4);
+    cursor_put_bytes(cursor, contents->chunk.bytes.iov_base, contents->chunk.bytes.iov_len);
 }

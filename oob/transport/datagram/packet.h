@@ -13,19 +13,19 @@ enum {
     TAG_BYTES = 16,
 
     HEADER_BYTES = 11,
-    GREETING_HEAD_BYTES = HEADER_BYTES + 30,
+    HANDSHAKE_HEAD_BYTES = HEADER_BYTES + 30,
     SEALED_HEAD_BYTES = HEADER_BYTES + 8,
     SEALED_OVERHEAD = SEALED_HEAD_BYTES + 25 + TAG_BYTES,
 
-    RECEIPT_SPAN = 64,
+    ACK_SPAN = 64,
 };
 
-enum packet_kind { PACKET_GREETING = 1, PACKET_COOKIE, PACKET_RESET, PACKET_SEALED };
+enum packet_kind { PACKET_HANDSHAKE = 1, PACKET_COOKIE, PACKET_RESET, PACKET_SEALED };
 
 struct header {
     enum packet_kind kind;
     bool from_dialler;
-    uint64_t conduit; /* the dialler chooses it at random */
+    uint64_t conn; /* the dialler chooses it at random */
 };
 
 /* A stretch of the handshake's bytes. A PACKET_COOKIE has the same layout, and no bytes. */
@@ -41,31 +41,31 @@ struct slice {
 
 struct packet {
     struct header header;
-    struct slice slice; /* of a greeting or a cookie */
+    struct slice slice; /* of a handshake or a cookie */
     uint64_t number;    /* of a sealed one: from 1, and new even when its piece is a repeat */
 };
 
-/* From PIECE_PING on they are numbered, and taken once and in order. */
-enum piece_kind {
-    PIECE_NONE,
-    PIECE_ABORT,
-    PIECE_PING,
-    PIECE_MESSAGE,
-    PIECE_REQUEST,
-    PIECE_CLEAR,
-    PIECE_SEGMENT,
-    PIECE_FINISH,
+/* From CHUNK_PING on they are numbered, and taken once and in order. */
+enum chunk_kind {
+    CHUNK_NONE,
+    CHUNK_ABORT,
+    CHUNK_PING,
+    CHUNK_MESSAGE,
+    CHUNK_REQUEST,
+    CHUNK_CLEAR,
+    CHUNK_SEGMENT,
+    CHUNK_FINISH,
 };
 
 enum { REQUEST_BYTES = 4 };
 
-struct piece {
-    enum piece_kind kind;
+struct chunk {
+    enum chunk_kind kind;
     uint32_t sequence; /* wraps around */
     struct iovec bytes;
 };
 
-struct receipt {
+struct ack {
     uint32_t next; /* all pieces before this have been taken */
     uint64_t held; /* bit i: piece next + i has come */
     uint64_t echo; /* the highest datagram number seen */
@@ -73,8 +73,8 @@ struct receipt {
 
 /* What is under the seal. */
 struct contents {
-    struct receipt receipt;
-    struct piece piece;
+    struct ack ack;
+    struct chunk chunk;
 };
 
 /* Each is false for what is malformed. The first needs only the start of a datagram. */

@@ -13,152 +13,152 @@ struct queued {
     struct blob *message;
 };
 
-void exchange_init(struct exchange *exchange, const struct exchange_terms *terms, nanos now)
+void reliable_init(struct reliable *reliable, const struct reliable_terms *terms, nanos now)
 {
-    *exchange = (struct exchange){.terms = *terms, .heard = now, .doubt_ends = NEVER};
-    list_init(&exchange->queue);
-    window_init(&exchange->window);
+    *reliable = (struct reliable){.terms = *terms, .heard = now, .doubt_ends = NEVER};
+    list_init(&reliable->queue);
+    window_init(&reliable->window);
 }
 
-static void dequeue(struct exchange *exchange)
+static void dequeue(struct reliable *reliable)
 {
-    struct queued *queued = list_pop(&exchange->queue, struct queued, node);
+    struct queued *queued = list_pop(&reliable->queue, struct queued, node);
     blob_release(queued->message);
     free(queued);
-    exchange->transfer = TRANSFER_NONE;
-    exchange->offset = 0;
+    reliable->transfer = TRANSFER_NONE;
+    reliable->offset = 0;
 }
 
-void exchange_free(struct exchange *exchange)
+void reliable_free(struct reliable *reliable)
 {
-    while (!list_empty(&exchange->queue))
-        dequeue(exchange);
-    window_free(&exchange->window);
-    for (size_t i = 0; i < RECEIPT_SPAN; i++)
-        blob_release(exchange->held[i].bytes);
-    blob_release(exchange->arrival);
+    while (!list_empty(&reliable->queue))
+        dequeue(reliable);
+    window_free(&reliable->window);
+    for (size_t i = 0; i < ACK_SPAN; i++)
+        blob_release(reliable->held[i].bytes);
+    blob_release(reliable->arrival);
 }
 
-static void fail(struct exchange *exchange, int error)
+static void fail(struct reliable *reliable, int error)
 {
-    if (!exchange_has_ended(exchange))
-        exchange->error = error;
+    if (!reliable_has_ended(reliable))
+        reliable->error = error;
 }
 
-bool exchange_has_ended(const struct exchange *exchange)
+bool reliable_has_ended(const struct reliable *reliable)
 {
-    return exchange->error || exchange->hung_up || (exchange->finished && window_is_empty(&exchange->window));
+    return reliable->error || reliable->hung_up || (reliable->finished && window_is_empty(&reliable->window));
 }
 
-void exchange_close(struct exchange *exchange)
+void reliable_close(struct reliable *reliable)
 {
-    exchange->closing = true;
-    blob_release(exchange->arrival);
-    exchange->arrival = NULL;
+    reliable->closing = true;
+    blob_release(reliable->arrival);
+    reliable->arrival = NULL;
 }
 
-void exchange_doubt(struct exchange *exchange, int error, nanos now)
+void reliable_doubt(struct reliable *reliable, int error, nanos now)
 {
-    nanos time = exchange->closing ? 0 : DOUBT_TIME + 2 * window_timeout(&exchange->window);
-    exchange->doubt = error;
-    exchange->doubt_ends = MIN(exchange->doubt_ends, now + time);
+    nanos time = reliable->closing ? 0 : DOUBT_TIME + 2 * window_timeout(&reliable->window);
+    reliable->doubt = error;
+    reliable->doubt_ends = MIN(reliable->doubt_ends, now + time);
 }
 
 /* ---- Receiving ---- */
 
-static void hold(struct exchange *exchange, const struct piece *piece)
+static void hold(struct reliable *reliable, const struct chunk *chunk)
 {
-    uint32_t ahead = piece->sequence - exchange->receipt.next;
-    if (ahead >= RECEIPT_SPAN || exchange->receipt.held >> ahead & 1)
+    uint32_t ahead = chunk->sequence - reliable->ack.next;
+    if (ahead >= ACK_SPAN || reliable->ack.held >> ahead & 1)
         return;
-    struct blob *bytes = blob_copy(piece->bytes.iov_base, piece->bytes.iov_len);
+    struct blob *bytes = blob_copy(chunk->bytes.iov_base, chunk->bytes.iov_len);
     if (!bytes) {
-        fail(exchange, ENOMEM);
+        fail(reliable, ENOMEM);
         return;
     }
-    exchange->held[piece->sequence % RECEIPT_SPAN] = (struct held_piece){piece->kind, bytes};
-    exchange->receipt.held |= (uint64_t)1 << ahead;
+    reliable->held[chunk->sequence % ACK_SPAN] = (struct held_chunk){chunk->kind, bytes};
+    reliable->ack.held |= (uint64_t)1 << ahead;
 }
 
-void exchange_take(struct exchange *exchange, uint64_t number, const struct contents *contents, nanos now)
+void reliable_take(struct reliable *reliable, uint64_t number, const struct contents *contents, nanos now)
 {
-    exchange->heard = now;
-    exchange->doubt_ends = NEVER;
-    exchange->receipt.echo = MAX(exchange->receipt.echo, number);
-    window_take_receipt(&exchange->window, &contents->receipt, now);
-    if (contents->piece.kind == PIECE_ABORT)
-        fail(exchange, ECONNRESET);
-    if (contents->piece.kind < PIECE_PING)
+    reliable->heard = now;
+    reliable->doubt_ends = NEVER;
+    reliable->ack.echo = MAX(reliable->ack.echo, number);
+    window_take_ack(&reliable->window, &contents->ack, now);
+    if (contents->chunk.kind == CHUNK_ABORT)
+        fail(reliable, ECONNRESET);
+    if (contents->chunk.kind < CHUNK_PING)
         return;
-    exchange->unacknowledged++;
-    hold(exchange, &contents->piece);
+    reliable->unacknowledged++;
+    hold(reliable, &contents->chunk);
 }
 
-static void take_request(struct exchange *exchange, const struct blob *bytes)
+static void take_request(struct reliable *reliable, const struct blob *bytes)
 {
     struct cursor cursor = cursor_over(bytes->bytes, bytes->length);
     size_t length = cursor_get(&cursor, REQUEST_BYTES);
-    if (!length || exchange->requested || exchange->missing)
-        fail(exchange, EPROTO);
-    else if (length > exchange->terms.message_max)
-        fail(exchange, EMSGSIZE);
+    if (!length || reliable->requested || reliable->missing)
+        fail(reliable, EPROTO);
+    else if (length > reliable->terms.message_max)
+        fail(reliable, EMSGSIZE);
     else
-        exchange->requested = length;
+        reliable->requested = length;
 }
 
 /* One that is closing still lets the peer send, or two that close at once would wait for each other. */
-void exchange_clear_to_send(struct exchange *exchange)
+void reliable_clear_to_send(struct reliable *reliable)
 {
-    exchange->missing = exchange->requested;
-    exchange->requested = 0;
-    exchange->clear_due = true;
-    exchange->arrival = exchange->closing ? NULL : blob_new(exchange->missing);
-    if (!exchange->closing && !exchange->arrival)
-        fail(exchange, ENOMEM);
+    reliable->missing = reliable->requested;
+    reliable->requested = 0;
+    reliable->clear_due = true;
+    reliable->arrival = reliable->closing ? NULL : blob_new(reliable->missing);
+    if (!reliable->closing && !reliable->arrival)
+        fail(reliable, ENOMEM);
 }
 
-static struct blob *take_segment(struct exchange *exchange, const struct blob *bytes)
+static struct blob *take_segment(struct reliable *reliable, const struct blob *bytes)
 {
-    struct blob *message = exchange->arrival;
-    if (bytes->length > exchange->missing) {
-        fail(exchange, EPROTO);
+    struct blob *message = reliable->arrival;
+    if (bytes->length > reliable->missing) {
+        fail(reliable, EPROTO);
         return NULL;
     }
     if (message)
-        memcpy(message->bytes + message->length - exchange->missing, bytes->bytes, bytes->length);
-    exchange->missing -= bytes->length;
-    if (exchange->missing)
+        memcpy(message->bytes + message->length - reliable->missing, bytes->bytes, bytes->length);
+    reliable->missing -= bytes->length;
+    if (reliable->missing)
         return NULL;
-    exchange->arrival = NULL;
+    reliable->arrival = NULL;
     return message;
 }
 
 /* Gives the message that it completes, or NULL. */
-static struct blob *take_piece(struct exchange *exchange, struct held_piece piece)
+static struct blob *take_chunk(struct reliable *reliable, struct held_chunk chunk)
 {
-    if (piece.kind == PIECE_MESSAGE && !exchange->closing)
-        return blob_hold(piece.bytes);
-    if (piece.kind == PIECE_SEGMENT)
-        return take_segment(exchange, piece.bytes);
-    if (piece.kind == PIECE_REQUEST)
-        take_request(exchange, piece.bytes);
-    else if (piece.kind == PIECE_FINISH)
-        exchange->hung_up = true;
-    else if (piece.kind == PIECE_CLEAR && exchange->transfer == TRANSFER_REQUESTED)
-        exchange->transfer = TRANSFER_CLEARED;
-    else if (piece.kind == PIECE_CLEAR)
-        fail(exchange, EPROTO);
+    if (chunk.kind == CHUNK_MESSAGE && !reliable->closing)
+        return blob_hold(chunk.bytes);
+    if (chunk.kind == CHUNK_SEGMENT)
+        return take_segment(reliable, chunk.bytes);
+    if (chunk.kind == CHUNK_REQUEST)
+        take_request(reliable, chunk.bytes);
+    else if (chunk.kind == CHUNK_FINISH)
+        reliable->hung_up = true;
+    else if (chunk.kind == CHUNK_CLEAR && reliable->transfer == TRANSFER_REQUESTED)
+        reliable->transfer = TRANSFER_CLEARED;
+    else if (chunk.kind == CHUNK_CLEAR)
+        fail(reliable, EPROTO);
     return NULL;
 }
 
-struct blob *exchange_read(struct exchange *exchange)
+struct blob *reliable_read(struct reliable *reliable)
 {
     struct blob *message = NULL;
-    while (!message && exchange->receipt.held & 1 && !exchange->error && !exchange->hung_up) {
-        struct held_piece *place = &exchange->held[exchange->receipt.next++ % RECEIPT_SPAN];
-        exchange->receipt.held >>= 1;
-        exchange->unacknowledged = MAX(exchange->unacknowledged, 1);
-        message = take_piece(exchange, *place);
+    while (!message && reliable->ack.held & 1 && !reliable->error && !reliable->hung_up) {
+        struct held_chunk *place = &reliable->held[reliable->ack.next++ % ACK_SPAN];
+        reliable->ack.held >>= 1;
+        reliable->unacknowledged = MAX(reliable->unacknowledged, 1);
+        message = take_chunk(reliable, *place);
         blob_release(place->bytes);
         place->bytes = NULL;
     }
@@ -167,121 +167,121 @@ struct blob *exchange_read(struct exchange *exchange)
 
 /* ---- Sending ---- */
 
-void exchange_send(struct exchange *exchange, struct blob *message)
+void reliable_send(struct reliable *reliable, struct blob *message)
 {
-    struct queued *queued = message->length <= exchange->terms.message_max ? malloc(sizeof *queued) : NULL;
+    struct queued *queued = message->length <= reliable->terms.message_max ? malloc(sizeof *queued) : NULL;
     if (!queued) {
-        fail(exchange, message->length > exchange->terms.message_max ? EMSGSIZE : ENOMEM);
+        fail(reliable, message->length > reliable->terms.message_max ? EMSGSIZE : ENOMEM);
         return;
     }
     queued->message = blob_hold(message);
-    list_append(&exchange->queue, &queued->node);
-    exchange->queued += message->length;
+    list_append(&reliable->queue, &queued->node);
+    reliable->queued += message->length;
 }
 
-bool exchange_is_busy(const struct exchange *exchange)
+bool reliable_is_busy(const struct reliable *reliable)
 {
-    return !exchange_has_ended(exchange) &&
-           (!list_empty(&exchange->queue) || !window_is_empty(&exchange->window));
+    return !reliable_has_ended(reliable) &&
+           (!list_empty(&reliable->queue) || !window_is_empty(&reliable->window));
 }
 
-static uint32_t add_from_queue(struct exchange *exchange, struct blob *message)
+static uint32_t add_from_queue(struct reliable *reliable, struct blob *message)
 {
-    size_t room = exchange->terms.mtu - SEALED_OVERHEAD;
-    if (message->length > room && exchange->transfer == TRANSFER_NONE) {
-        exchange->transfer = TRANSFER_REQUESTED;
-        return window_add(&exchange->window, (struct flight){.kind = PIECE_REQUEST, .message = message});
+    size_t room = reliable->terms.mtu - SEALED_OVERHEAD;
+    if (message->length > room && reliable->transfer == TRANSFER_NONE) {
+        reliable->transfer = TRANSFER_REQUESTED;
+        return window_add(&reliable->window, (struct flight){.kind = CHUNK_REQUEST, .message = message});
     }
-    struct flight flight = {.kind = message->length > room ? PIECE_SEGMENT : PIECE_MESSAGE,
+    struct flight flight = {.kind = message->length > room ? CHUNK_SEGMENT : CHUNK_MESSAGE,
                             .message = message,
-                            .offset = exchange->offset,
-                            .length = (uint32_t)MIN(message->length - exchange->offset, room)};
-    uint32_t sequence = window_add(&exchange->window, flight);
-    exchange->offset += flight.length;
-    exchange->queued -= flight.length;
-    if (exchange->offset == message->length)
-        dequeue(exchange);
+                            .offset = reliable->offset,
+                            .length = (uint32_t)MIN(message->length - reliable->offset, room)};
+    uint32_t sequence = window_add(&reliable->window, flight);
+    reliable->offset += flight.length;
+    reliable->queued -= flight.length;
+    if (reliable->offset == message->length)
+        dequeue(reliable);
     return sequence;
 }
 
-static nanos ping_due(const struct exchange *exchange)
+static nanos ping_due(const struct reliable *reliable)
 {
-    if (!window_is_empty(&exchange->window))
+    if (!window_is_empty(&reliable->window))
         return NEVER;
-    return exchange->doubt_ends == NEVER ? exchange->heard + exchange->terms.idle : 0;
+    return reliable->doubt_ends == NEVER ? reliable->heard + reliable->terms.idle : 0;
 }
 
 /* Puts a new piece into the window, if there is one to send. */
-static bool pick_new(struct exchange *exchange, nanos now, uint32_t *sequence)
+static bool pick_new(struct reliable *reliable, nanos now, uint32_t *sequence)
 {
-    struct queued *first = list_first(&exchange->queue, struct queued, node);
-    enum piece_kind kind = PIECE_PING;
-    if (exchange->clear_due) {
-        exchange->clear_due = false;
-        kind = PIECE_CLEAR;
-    } else if (first && exchange->transfer != TRANSFER_REQUESTED) {
-        *sequence = add_from_queue(exchange, first->message);
+    struct queued *first = list_first(&reliable->queue, struct queued, node);
+    enum chunk_kind kind = CHUNK_PING;
+    if (reliable->clear_due) {
+        reliable->clear_due = false;
+        kind = CHUNK_CLEAR;
+    } else if (first && reliable->transfer != TRANSFER_REQUESTED) {
+        *sequence = add_from_queue(reliable, first->message);
         return true;
-    } else if (!first && exchange->closing && !exchange->finished) {
-        exchange->finished = true;
-        kind = PIECE_FINISH;
-    } else if (now < ping_due(exchange)) {
+    } else if (!first && reliable->closing && !reliable->finished) {
+        reliable->finished = true;
+        kind = CHUNK_FINISH;
+    } else if (now < ping_due(reliable)) {
         return false;
     }
-    *sequence = window_add(&exchange->window, (struct flight){.kind = kind});
+    *sequence = window_add(&reliable->window, (struct flight){.kind = kind});
     return true;
 }
 
-static struct piece piece_for(struct exchange *exchange, uint32_t sequence)
+static struct chunk chunk_for(struct reliable *reliable, uint32_t sequence)
 {
-    const struct flight *flight = window_flight(&exchange->window, sequence);
-    struct piece piece = {.kind = flight->kind, .sequence = sequence};
-    if (flight->kind == PIECE_REQUEST) {
-        struct cursor cursor = cursor_over(exchange->request, REQUEST_BYTES);
+    const struct flight *flight = window_flight(&reliable->window, sequence);
+    struct chunk chunk = {.kind = flight->kind, .sequence = sequence};
+    if (flight->kind == CHUNK_REQUEST) {
+        struct cursor cursor = cursor_over(reliable->request, REQUEST_BYTES);
         cursor_put(&cursor, flight->message->length, REQUEST_BYTES);
-        piece.bytes = (struct iovec){exchange->request, REQUEST_BYTES};
+        chunk.bytes = (struct iovec){reliable->request, REQUEST_BYTES};
     } else if (flight->message) {
-        piece.bytes = (struct iovec){flight->message->bytes + flight->offset, flight->length};
+        chunk.bytes = (struct iovec){flight->message->bytes + flight->offset, flight->length};
     }
-    return piece;
+    return chunk;
 }
 
-static nanos patience_ends(const struct exchange *exchange)
+static nanos timeout_ends(const struct reliable *reliable)
 {
-    return exchange->window.timeouts >= TRIES_LEAST ? exchange->heard + exchange->terms.patience : NEVER;
+    return reliable->window.timeouts >= TRIES_LEAST ? reliable->heard + reliable->terms.stall_timeout : NEVER;
 }
 
-uint64_t exchange_next(struct exchange *exchange, nanos now, struct contents *contents)
+uint64_t reliable_next(struct reliable *reliable, nanos now, struct contents *contents)
 {
-    if (now >= exchange->doubt_ends)
-        fail(exchange, exchange->doubt);
-    if (now >= patience_ends(exchange))
-        fail(exchange, ETIMEDOUT);
+    if (now >= reliable->doubt_ends)
+        fail(reliable, reliable->doubt);
+    if (now >= timeout_ends(reliable))
+        fail(reliable, ETIMEDOUT);
 
-    *contents = (struct contents){.receipt = exchange->receipt};
+    *contents = (struct contents){.ack = reliable->ack};
     uint32_t sequence = 0;
-    if (!exchange_has_ended(exchange) &&
-        (window_pick_repeat(&exchange->window, now, &sequence) ||
-         (window_has_room(&exchange->window) && pick_new(exchange, now, &sequence)))) {
-        contents->piece = piece_for(exchange, sequence);
-        window_sent(&exchange->window, sequence, exchange->last_number + 1, now);
-    } else if (!exchange->unacknowledged) {
+    if (!reliable_has_ended(reliable) &&
+        (window_pick_repeat(&reliable->window, now, &sequence) ||
+         (window_has_room(&reliable->window) && pick_new(reliable, now, &sequence)))) {
+        contents->chunk = chunk_for(reliable, sequence);
+        window_sent(&reliable->window, sequence, reliable->last_number + 1, now);
+    } else if (!reliable->unacknowledged) {
         return 0;
     }
-    exchange->unacknowledged = 0;
-    return ++exchange->last_number;
+    reliable->unacknowledged = 0;
+    return ++reliable->last_number;
 }
 
-uint64_t exchange_abort(struct exchange *exchange, struct contents *contents)
+uint64_t reliable_abort(struct reliable *reliable, struct contents *contents)
 {
-    *contents = (struct contents){.receipt = exchange->receipt, .piece.kind = PIECE_ABORT};
-    return ++exchange->last_number;
+    *contents = (struct contents){.ack = reliable->ack, .chunk.kind = CHUNK_ABORT};
+    return ++reliable->last_number;
 }
 
-nanos exchange_due(const struct exchange *exchange)
+nanos reliable_due(const struct reliable *reliable)
 {
-    if (exchange_has_ended(exchange))
+    if (reliable_has_ended(reliable))
         return NEVER;
-    nanos sending = MIN(window_due(&exchange->window), ping_due(exchange));
-    return MIN(sending, MIN(exchange->doubt_ends, patience_ends(exchange)));
+    nanos sending = MIN(window_due(&reliable->window), ping_due(reliable));
+    return MIN(sending, MIN(reliable->doubt_ends, timeout_ends(reliable)));
 }

@@ -6,15 +6,15 @@
 #include "base/containers/list.h"
 #include "oob/transport/datagram/window.h"
 
-struct exchange_terms {
+struct reliable_terms {
     size_t mtu;
     size_t message_max;
-    nanos idle;     /* the silence after which it asks for a sign of life */
-    nanos patience; /* and after which it gives up */
+    nanos idle;          /* the silence after which it asks for a sign of life */
+    nanos stall_timeout; /* and after which it gives up */
 };
 
-struct exchange {
-    struct exchange_terms terms;
+struct reliable {
+    struct reliable_terms terms;
     int error;     /* an errno value once it has failed */
     bool hung_up;  /* the peer has finished, and all its messages are read */
     bool closing;  /* this end is finishing, and takes no more messages */
@@ -31,12 +31,12 @@ struct exchange {
     struct window window;
     uint64_t last_number;
 
-    struct receipt receipt;
-    unsigned unacknowledged; /* datagrams since the last receipt went */
-    struct held_piece {
-        enum piece_kind kind;
+    struct ack ack;
+    unsigned unacknowledged; /* datagrams since the last acknowledgement went */
+    struct held_chunk {
+        enum chunk_kind kind;
         struct blob *bytes;
-    } held[RECEIPT_SPAN];
+    } held[ACK_SPAN];
 
     size_t requested;     /* the length that the peer waits to send, or 0 */
     size_t missing;       /* of the message that it is sending */
@@ -44,37 +44,37 @@ struct exchange {
     bool clear_due;
 };
 
-void exchange_init(struct exchange *exchange, const struct exchange_terms *terms, nanos now);
-void exchange_free(struct exchange *exchange);
+void reliable_init(struct reliable *reliable, const struct reliable_terms *terms, nanos now);
+void reliable_free(struct reliable *reliable);
 
 /* Takes a reference. */
-void exchange_send(struct exchange *exchange, struct blob *message);
+void reliable_send(struct reliable *reliable, struct blob *message);
 
 /* Whether the peer has yet to acknowledge something, and still may. */
-bool exchange_is_busy(const struct exchange *exchange);
+bool reliable_is_busy(const struct reliable *reliable);
 
 /* Answers `requested`. How much memory goes to large messages at once is for the owner to say. */
-void exchange_clear_to_send(struct exchange *exchange);
+void reliable_clear_to_send(struct reliable *reliable);
 
 /* After the messages that have been sent, the peer is told that there will be no more. */
-void exchange_close(struct exchange *exchange);
+void reliable_close(struct reliable *reliable);
 
 /* Something that anyone could have forged says that the peer is gone. It fails with this error unless the
  * peer shortly shows otherwise. */
-void exchange_doubt(struct exchange *exchange, int error, nanos now);
+void reliable_doubt(struct reliable *reliable, int error, nanos now);
 
 /* Whether there is nothing more to send or wait for. */
-bool exchange_has_ended(const struct exchange *exchange);
+bool reliable_has_ended(const struct reliable *reliable);
 
 /* After the first, call the second until it gives NULL. The caller releases each message. */
-void exchange_take(struct exchange *exchange, uint64_t number, const struct contents *contents, nanos now);
-struct blob *exchange_read(struct exchange *exchange);
+void reliable_take(struct reliable *reliable, uint64_t number, const struct contents *contents, nanos now);
+struct blob *reliable_read(struct reliable *reliable);
 
 /* Gives the number and the contents of the next datagram to send, or 0. They last until the next call. */
-uint64_t exchange_next(struct exchange *exchange, nanos now, struct contents *contents);
+uint64_t reliable_next(struct reliable *reliable, nanos now, struct contents *contents);
 
 /* The last datagram of one that is cut short. */
-uint64_t exchange_abort(struct exchange *exchange, struct contents *contents);
+uint64_t reliable_abort(struct reliable *reliable, struct contents *contents);
 
-/* When to call exchange_next() again at the latest. */
-nanos exchange_due(const struct exchange *exchange);
+/* When to call reliable_next() again at the latest. */
+nanos reliable_due(const struct reliable *reliable);

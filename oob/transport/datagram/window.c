@@ -1,5 +1,6 @@
 /* A piece counts as lost when later datagrams have arrived without it. Silence repeats only the oldest piece,
- * whose receipt then shows what else is missing. So a peer that is merely slow is not buried in repeats. */
+ * whose acknowledgement then shows what else is missing. So a peer that is merely slow is not buried in
+ * repeats. */
 #include "oob/transport/datagram/window.h"
 
 #include "base/compiler.h"
@@ -136,19 +137,19 @@ static void note_absence(struct window *window, struct flight *flight, uint64_t 
     yield(window, flight);
 }
 
-void window_take_receipt(struct window *window, const struct receipt *receipt, nanos now)
+void window_take_ack(struct window *window, const struct ack *ack, nanos now)
 {
-    if (receipt->next - window->first > window->next - window->first)
+    if (ack->next - window->first > window->next - window->first)
         return; /* overtaken by a later one */
-    while (window->first != receipt->next) {
-        note_arrival(window, window_flight(window, window->first), receipt->echo, now);
+    while (window->first != ack->next) {
+        note_arrival(window, window_flight(window, window->first), ack->echo, now);
         retire_first(window);
     }
     for (uint32_t i = 0; i < window->next - window->first; i++) {
         struct flight *flight = window_flight(window, window->first + i);
-        if (receipt->held >> i & 1)
-            note_arrival(window, flight, receipt->echo, now);
+        if (ack->held >> i & 1)
+            note_arrival(window, flight, ack->echo, now);
         else
-            note_absence(window, flight, receipt->echo, now);
+            note_absence(window, flight, ack->echo, now);
     }
 }

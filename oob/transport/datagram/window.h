@@ -5,10 +5,10 @@
 #include "oob/core/blob.h"
 #include "oob/transport/datagram/packet.h"
 
-enum { WINDOW_LEAST = 8, WINDOW_FIRST = 16, WINDOW_MOST = RECEIPT_SPAN };
+enum { WINDOW_LEAST = 8, WINDOW_FIRST = 16, WINDOW_MOST = ACK_SPAN };
 
 struct flight {
-    enum piece_kind kind;
+    enum chunk_kind kind;
     enum { FLIGHT_OUT, FLIGHT_LOST, FLIGHT_ARRIVED } state;
     struct blob *message; /* a reference, or NULL */
     uint32_t offset;      /* of the piece's bytes in it */
@@ -57,7 +57,7 @@ uint32_t window_add(struct window *window, struct flight flight);
 /* Follows each pick and each addition. */
 void window_sent(struct window *window, uint32_t sequence, uint64_t number, nanos now);
 
-void window_take_receipt(struct window *window, const struct receipt *receipt, nanos now);
+void window_take_ack(struct window *window, const struct ack *ack, nanos now);
 
 /* How long an answer may take, and when the oldest piece goes again for want of one. */
 nanos window_timeout(const struct window *window);

@@ -42,10 +42,10 @@ static int close_sockets(void **state)
 static void establish(void)
 {
     ends[CALLEE].tls = tls_new(rules, ends[CALLEE].fd, SECRET, false);
-    assert_int_equal(tls_shake(ends[DIALLER].tls), -EAGAIN);
-    assert_int_equal(tls_shake(ends[CALLEE].tls), -EAGAIN);
-    assert_int_equal(tls_shake(ends[DIALLER].tls), 0);
-    assert_int_equal(tls_shake(ends[CALLEE].tls), 0);
+    assert_int_equal(tls_handshake_step(ends[DIALLER].tls), -EAGAIN);
+    assert_int_equal(tls_handshake_step(ends[CALLEE].tls), -EAGAIN);
+    assert_int_equal(tls_handshake_step(ends[DIALLER].tls), 0);
+    assert_int_equal(tls_handshake_step(ends[CALLEE].tls), 0);
 }
 
 static ssize_t say(const char *text)
@@ -62,8 +62,8 @@ static void another_secret_is_refused(void **state)
 {
     (void)state;
     ends[CALLEE].tls = tls_new(rules, ends[CALLEE].fd, (uint8_t[TLS_SECRET_BYTES]){9}, false);
-    assert_int_equal(tls_shake(ends[DIALLER].tls), -EAGAIN);
-    assert_int_equal(tls_shake(ends[CALLEE].tls), -EPROTO);
+    assert_int_equal(tls_handshake_step(ends[DIALLER].tls), -EAGAIN);
+    assert_int_equal(tls_handshake_step(ends[CALLEE].tls), -EPROTO);
 }
 
 static SSL *callee_with_certificate(void)
@@ -86,9 +86,9 @@ static void a_certificate_is_no_substitute_for_the_secret(void **state)
 {
     (void)state;
     SSL *callee = callee_with_certificate();
-    assert_int_equal(tls_shake(ends[DIALLER].tls), -EAGAIN);
+    assert_int_equal(tls_handshake_step(ends[DIALLER].tls), -EAGAIN);
     assert_int_equal(SSL_get_error(callee, SSL_accept(callee)), SSL_ERROR_WANT_READ);
-    assert_int_equal(tls_shake(ends[DIALLER].tls), -EPROTO);
+    assert_int_equal(tls_handshake_step(ends[DIALLER].tls), -EPROTO);
     SSL_free(callee);
 }
 
@@ -99,8 +99,8 @@ static void the_keys_come_from_an_ephemeral_exchange(void **state)
     enum { EXTENSIONS_AT = 5 + 4 + 2 + 32 + 1 + 2 + 1 + 2, KEY_SHARE = 51 };
     uint8_t flight[4096];
     ends[CALLEE].tls = tls_new(rules, ends[CALLEE].fd, SECRET, false);
-    tls_shake(ends[DIALLER].tls);
-    tls_shake(ends[CALLEE].tls);
+    tls_handshake_step(ends[DIALLER].tls);
+    tls_handshake_step(ends[CALLEE].tls);
     assert_true(read(ends[DIALLER].fd, flight, sizeof flight) > EXTENSIONS_AT);
     size_t end = 5 + (size_t)(flight[3] << 8 | flight[4]);
     size_t at = EXTENSIONS_AT;
@@ -241,9 +241,9 @@ static SSL *establish_with_libssl(void)
     SSL_set_fd(ssl, ends[CALLEE].fd);
     SSL_set_num_tickets(ssl, 0);
     SSL_set_psk_server_callback(ssl, give_secret);
-    assert_int_equal(tls_shake(ends[DIALLER].tls), -EAGAIN);
+    assert_int_equal(tls_handshake_step(ends[DIALLER].tls), -EAGAIN);
     assert_int_equal(SSL_get_error(ssl, SSL_accept(ssl)), SSL_ERROR_WANT_READ);
-    assert_int_equal(tls_shake(ends[DIALLER].tls), 0);
+    assert_int_equal(tls_handshake_step(ends[DIALLER].tls), 0);
     assert_int_equal(SSL_accept(ssl), 1);
     return ssl;
 }

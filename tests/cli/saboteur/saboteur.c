@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Longer than what `check` says besides its parcels, and short enough to be copied by the call. */
-enum { PARCEL_MIN = 64, PARCEL_MAX = 200, TAG_VOID = 1 };
+/* Longer than what `check` says besides its user messages, and short enough to be copied by the call. */
+enum { PARCEL_MIN = 64, USER_MESSAGE_MAX = 200, TAG_VOID = 1 };
 
 __typeof__(rh_send) __real_rh_send, __wrap_rh_send;
 __typeof__(rh_put) __real_rh_put, __wrap_rh_put;
@@ -27,7 +27,7 @@ static bool strikes(rh_context *rh, rh_peer peer, const char *fault)
 static struct {
     bool waiting;
     uint64_t tag;
-    char data[PARCEL_MAX];
+    char data[USER_MESSAGE_MAX];
     size_t length;
 } late;
 
@@ -39,7 +39,7 @@ static rh_status pretend_to_send(rh_context *rh, rh_request **request)
 rh_status __wrap_rh_send(rh_context *rh, rh_peer peer, uint64_t tag, const void *data, size_t length,
                          rh_request **request)
 {
-    if (length >= PARCEL_MIN && length <= PARCEL_MAX) {
+    if (length >= PARCEL_MIN && length <= USER_MESSAGE_MAX) {
         if (strikes(rh, peer, "flip"))
             ((char *)data)[length - 1] ^= 0x10;
         if (strikes(rh, peer, "shorten"))

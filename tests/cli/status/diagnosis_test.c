@@ -28,7 +28,7 @@ static void stage(struct scene *scene, const char *script)
         char letter = script[rank];
         scene->waits[rank] = (Status__Wait){.peer = letter - '0', .age_ms = 5000};
         scene->waits[rank].aim = letter == '*'   ? STATUS__WAIT__AIM__MESSAGE
-                                 : letter == '?' ? STATUS__WAIT__AIM__NEWS
+                                 : letter == '?' ? STATUS__WAIT__AIM__EVENTS
                                  : letter == 'F' ? STATUS__WAIT__AIM__FENCE
                                                  : STATUS__WAIT__AIM__PEER;
         scene->lists[rank][0] = &scene->waits[rank];

@@ -16,22 +16,22 @@ static struct pool pool;
 struct sample {
     struct layout layout;
     uint64_t places[TOTAL_MAX];
-    uint64_t reach;
+    uint64_t end_offset;
 };
 
 static void note(struct sample *sample, size_t *total, uint64_t offset, uint64_t length)
 {
     for (uint64_t i = 0; i < length; i++)
         sample->places[(*total)++] = offset + i;
-    if (length && offset + length > sample->reach)
-        sample->reach = offset + length;
+    if (length && offset + length > sample->end_offset)
+        sample->end_offset = offset + length;
 }
 
 static void roll_sample(struct sample *sample, unsigned *seed)
 {
     size_t total = 0;
     uint64_t count = 1 + (uint64_t)rand_r(seed) % (rand_r(seed) % 2 ? 3 : 1000);
-    sample->reach = 0;
+    sample->end_offset = 0;
     if (rand_r(seed) % 2) {
         uint64_t block = 1 + (uint64_t)rand_r(seed) % 4;
         uint64_t stride = (uint64_t)rand_r(seed) % 8;
@@ -68,7 +68,7 @@ static void walk_from_any_position_finds_each_byte(void **state)
     static struct sample sample;
     for (unsigned seed = 0, round = 0; round < 300; round++) {
         roll_sample(&sample, &seed);
-        assert_int_equal(layout_reach(&sample.layout), sample.reach);
+        assert_int_equal(layout_end(&sample.layout), sample.end_offset);
         uint64_t position = (uint64_t)rand_r(&seed) % sample.layout.total;
         uint64_t length = (uint64_t)rand_r(&seed) % (sample.layout.total - position + 1);
         check_walk(&sample.layout, position, length, sample.places + position, 0);
@@ -83,15 +83,16 @@ static void target_finds_the_same_bytes_from_the_shapes_of_frames(void **state)
     for (unsigned seed = 1, round = 0; round < 300; round++) {
         roll_sample(&sample, &seed);
         for (uint64_t position = 0, length; position < sample.layout.total; position += length) {
-            struct frame frame = {.kind = FRAME_PUT, .reach = sample.reach};
-            uint8_t shape[FRAME_SHAPE_MAX];
+            struct frame frame = {.kind = FRAME_PUT, .end_offset = sample.end_offset};
+            uint8_t remote_iov[FRAME_IOV_MAX];
             length = 1 + (uint64_t)rand_r(&seed) % (sample.layout.total - position);
-            length = shape_plan(&frame, &sample.layout, position, length);
-            if (frame.shape)
-                shape_encode(&frame, &sample.layout, position, length, shape);
+            length = remote_iov_plan(&frame, &sample.layout, position, length);
+            if (frame.iov_size)
+                remote_iov_encode(&frame, &sample.layout, position, length, remote_iov);
             struct layout there;
             uint64_t start;
-            assert_int_equal(shape_decode(&frame, shape, length, BASE, &pool, &there, &start), RH_OK);
+            assert_int_equal(remote_iov_decode(&frame, remote_iov, length, BASE, &pool, &there, &start),
+                             RH_OK);
             check_walk(&there, start, length, sample.places + position, BASE);
             layout_free(&there, &pool);
         }
@@ -102,12 +103,12 @@ static void target_finds_the_same_bytes_from_the_shapes_of_frames(void **state)
 static rh_status decode(uint8_t flags, uint64_t offset, const uint64_t *numbers, size_t size, uint64_t length)
 {
     struct frame frame = {
-        .kind = FRAME_PUT, .flags = flags, .shape = (uint16_t)size, .offset = offset, .reach = 100};
-    uint8_t shape[32];
+        .kind = FRAME_PUT, .flags = flags, .iov_size = (uint16_t)size, .offset = offset, .end_offset = 100};
+    uint8_t remote_iov[32];
     for (size_t i = 0; i < size; i++)
-        shape[i] = (uint8_t)(numbers[i / 8] >> i % 8 * 8);
+        remote_iov[i] = (uint8_t)(numbers[i / 8] >> i % 8 * 8);
     struct layout layout;
-    rh_status status = shape_decode(&frame, shape, length, BASE, &pool, &layout, &(uint64_t){0});
+    rh_status status = remote_iov_decode(&frame, remote_iov, length, BASE, &pool, &layout, &(uint64_t){0});
     layout_free(&layout, &pool);
     return status;
 }

@@ -14,14 +14,14 @@
 
 #include <cmocka.h>
 
-enum { CAPACITY = RING_SMALLEST, STREAM = 1 << 20, LOAN = 100000, SPOILINGS = 300 };
+enum { CAPACITY = RING_SMALLEST, STREAM = 1 << 20, CMA = 100000, SPOILINGS = 300 };
 
 static struct {
     int sockets[2];
     uint64_t secret;
     struct ring writer;
     struct ring reader;
-    struct lender lender;
+    struct cma_peer lender;
     uint8_t sent[STREAM];
     uint8_t got[STREAM];
 } pair;
@@ -101,9 +101,9 @@ static void an_impossible_slot_spoils_the_ring(void **state)
     (void)state;
     static const uint32_t laps_and_lengths[][2] = {{2, 8}, {1, 0}, {1, CAPACITY + 1}};
     for (size_t i = 0; i < COUNT_OF(laps_and_lengths); i++) {
-        atomic_store(&pair.writer.memory->slots[0].lap, laps_and_lengths[i][0]);
+        atomic_store(&pair.writer.memory->slots[0].generation, laps_and_lengths[i][0]);
         atomic_store(&pair.writer.memory->slots[0].length, laps_and_lengths[i][1]);
-        assert_int_equal(ring_front(&pair.reader), RING_SPOILT);
+        assert_int_equal(ring_front(&pair.reader), RING_CORRUPT);
     }
 }
 
@@ -122,9 +122,10 @@ static void scribbles_lead_neither_side_out_of_the_ring(void **state)
         atomic_store(&memory->bytes_taken, pair.writer.own.bytes - (uint32_t)any_length(&seed, SIZE_MAX));
         write_some(0, any_length(&seed, STREAM));
 
-        uint32_t calm;
-        struct ring_slot *next = CONTAINER_OF(ring_next_word(&pair.reader, &calm), struct ring_slot, lap);
-        atomic_store(&next->lap, calm + 1);
+        uint32_t idle_value;
+        struct ring_slot *next =
+            CONTAINER_OF(ring_next_word(&pair.reader, &idle_value), struct ring_slot, generation);
+        atomic_store(&next->generation, idle_value + 1);
         atomic_store(&next->length, (uint32_t)any_length(&seed, SIZE_MAX));
         if (ring_front(&pair.reader) == RING_BYTES) {
             assert_inside(&pair.reader, pair.reader.open.address, pair.reader.open.left);
@@ -157,27 +158,27 @@ static void memory_that_could_shrink_is_refused(void **state)
     assert_null(ring.memory);
 }
 
-static void lend(void *memory)
+static void write_cma(void *memory)
 {
-    loan_prove(&pair.lender, &pair.reader, pair.sockets[1]);
-    assert_true(atomic_load(&pair.writer.memory->may_lend));
-    assert_true(ring_lend(&pair.writer, (struct iovec){memory, LOAN}));
+    cma_prove(&pair.lender, &pair.reader, pair.sockets[1]);
+    assert_true(atomic_load(&pair.writer.memory->may_use_cma));
+    assert_true(ring_write_cma(&pair.writer, (struct iovec){memory, CMA}));
 }
 
 static int fetch(void)
 {
     struct iovec piece = {pair.got, STREAM};
     struct iov_iter to = iov_iter_over(&piece, 1);
-    return loan_fetch(&pair.lender, &pair.reader, &to);
+    return cma_fetch(&pair.lender, &pair.reader, &to);
 }
 
-static void a_loan_is_fetched_whole(void **state)
+static void a_cma_copy_is_fetched_whole(void **state)
 {
     (void)state;
-    lend(pair.sent);
+    write_cma(pair.sent);
     assert_int_equal(fetch(), 0);
-    assert_memory_equal(pair.got, pair.sent, LOAN);
-    assert_int_equal(pair.got[LOAN], 0);
+    assert_memory_equal(pair.got, pair.sent, CMA);
+    assert_int_equal(pair.got[CMA], 0);
 }
 
 static void a_lender_takes_its_own_page_faults(void **state)
@@ -185,33 +186,33 @@ static void a_lender_takes_its_own_page_faults(void **state)
     (void)state;
     size_t page = (size_t)getpagesize();
     char *untouched = mmap(NULL, STREAM, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_true(loan_make(&pair.writer, (struct iovec){untouched + page - 1, 2 * page + 2}));
+    assert_true(cma_make(&pair.writer, (struct iovec){untouched + page - 1, 2 * page + 2}));
     unsigned char resident[4];
     assert_return_code(mincore(untouched, sizeof resident * page, resident), errno);
     assert_memory_equal(resident, "\1\1\1\1", sizeof resident);
     munmap(untouched, STREAM);
 }
 
-static void a_loan_that_was_taken_back_leaves_none_of_its_bytes(void **state)
+static void a_cma_copy_that_was_taken_back_leaves_none_of_its_bytes(void **state)
 {
     (void)state;
-    lend(pair.sent);
+    write_cma(pair.sent);
     pair.secret = 0;
     assert_int_equal(fetch(), -ECONNRESET);
-    assert_memory_equal(pair.got, pair.got + LOAN, LOAN);
+    assert_memory_equal(pair.got, pair.got + CMA, CMA);
 }
 
-static void a_loan_of_nothing_readable_is_an_error(void **state)
+static void a_cma_copy_of_nothing_readable_is_an_error(void **state)
 {
     (void)state;
-    lend(NULL);
+    write_cma(NULL);
     assert_int_equal(fetch(), -EFAULT);
 }
 
-static void a_loan_that_was_never_allowed_is_refused(void **state)
+static void a_cma_copy_that_was_never_allowed_is_refused(void **state)
 {
     (void)state;
-    assert_true(ring_lend(&pair.writer, (struct iovec){pair.sent, LOAN}));
+    assert_true(ring_write_cma(&pair.writer, (struct iovec){pair.sent, CMA}));
     assert_int_equal(fetch(), -EPROTO);
 }
 
@@ -225,11 +226,11 @@ int main(void)
         pair_test(an_impossible_slot_spoils_the_ring),
         pair_test(scribbles_lead_neither_side_out_of_the_ring),
         pair_test(memory_that_could_shrink_is_refused),
-        pair_test(a_loan_is_fetched_whole),
+        pair_test(a_cma_copy_is_fetched_whole),
         pair_test(a_lender_takes_its_own_page_faults),
-        pair_test(a_loan_that_was_taken_back_leaves_none_of_its_bytes),
-        pair_test(a_loan_of_nothing_readable_is_an_error),
-        pair_test(a_loan_that_was_never_allowed_is_refused),
+        pair_test(a_cma_copy_that_was_taken_back_leaves_none_of_its_bytes),
+        pair_test(a_cma_copy_of_nothing_readable_is_an_error),
+        pair_test(a_cma_copy_that_was_never_allowed_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

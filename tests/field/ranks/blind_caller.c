@@ -18,12 +18,12 @@ static int trust_anybody(struct socket *socket, const char *token)
 static void on_ready(void *owner)
 {
     static bool connected;
-    struct greeting *greeting = owner;
-    int result = connected ? greeting_read(greeting) : greeting_send_nonce(greeting);
+    struct handshake_io *greeting = owner;
+    int result = connected ? handshake_io_read(greeting) : handshake_io_send_nonce(greeting);
     connected = true;
     Wire__Hello hello = WIRE__HELLO__INIT;
     if (result == HANDSHAKE_NONCE)
-        result = greeting_send_proof(greeting, &hello.base);
+        result = handshake_io_send_proof(greeting, &hello.base);
     if (result == HANDSHAKE_MORE)
         return;
     EXPECT(result == HANDSHAKE_PROVEN || handshake_is_refusal(result));
@@ -40,14 +40,14 @@ int main(int argc, char **argv)
     struct platform_calls calls = *platform->calls;
     calls.check_user = trust_anybody;
     platform->calls = &calls;
-    platform->patience = PATIENCE_MS * MILLISECOND;
+    platform->stall_timeout = PATIENCE_MS * MILLISECOND;
 
     struct keyring keys = {0};
-    struct route route = {.to = address_loopback((uint16_t)argument(argc, argv, 1))};
+    struct connect_params route = {.to = address_loopback((uint16_t)argument(argc, argv, 1))};
     struct socket *socket = NULL;
     EXPECT(keyring_replace(&keys, NULL) && calls.connect(platform, &route, &socket) == 0);
-    struct greeting greeting;
-    greeting_begin(&greeting, platform, socket, &keys, true);
+    struct handshake_io greeting;
+    handshake_io_begin(&greeting, platform, socket, &keys, true);
     socket->ready = on_ready;
     socket->owner = &greeting;
     EXPECT(calls.watch(socket, SOCKET_WRITABLE) == 0);

@@ -1,5 +1,5 @@
 /* later_version PORT: stands in for a rank 0 that speaks only protocol 9, which no build can be made to do.
- * It answers each caller with the preamble that all versions share: magic, lowest and highest version,
+ * It answers each caller with the rail hello that all versions share: magic, lowest and highest version,
  * length. */
 #include "rank.h"
 

@@ -1,6 +1,6 @@
-/* resting: every pair speaks, rests until the cue "again", and speaks once more. On the cue "verdicts",
- * each rank but 0 instead waits, outside the library, for a verdict on all but 0 that are odd if it is even,
- * and even if it is odd. */
+/* resting: every pair speaks, rests until the cue "again", and speaks once more. On the cue "final statuses",
+ * each rank but 0 instead waits, outside the library, for a final status on all but 0 that are odd if it is
+ * even, and even if it is odd. */
 #include "rank.h"
 
 #include <unistd.h>

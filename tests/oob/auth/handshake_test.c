@@ -58,7 +58,7 @@ static struct iovec speak(struct handshake *handshake, int step, uint8_t nonce)
 }
 
 /* Whether both ends get through, when one bit of one message is flipped on its way. */
-static bool exchange(const char *callee_key, int flipped_step, size_t flipped_bit,
+static bool reliable(const char *callee_key, int flipped_step, size_t flipped_bit,
                      struct recording *recording)
 {
     struct handshake ends[2];
@@ -83,9 +83,9 @@ static void only_the_same_key_gets_through(void **state)
 {
     (void)state;
     struct recording recording;
-    assert_true(exchange(KEY, -1, 0, &recording));
-    assert_false(exchange(KEY "!", -1, 0, &recording));
-    assert_false(exchange("", -1, 0, &recording));
+    assert_true(reliable(KEY, -1, 0, &recording));
+    assert_false(reliable(KEY "!", -1, 0, &recording));
+    assert_false(reliable("", -1, 0, &recording));
 }
 
 static enum handshake_result pass(struct handshake ends[2], int step, uint8_t nonce)
@@ -169,10 +169,10 @@ static void every_bit_of_every_message_is_covered(void **state)
     (void)state;
     struct recording whole;
     struct recording damaged;
-    exchange(KEY, -1, 0, &whole);
+    reliable(KEY, -1, 0, &whole);
     for (int step = 0; step < MESSAGES; step++)
         for (size_t bit = 0; bit < 8 * whole.lengths[step]; bit++)
-            assert_false(exchange(KEY, step, bit, &damaged));
+            assert_false(reliable(KEY, step, bit, &damaged));
 }
 
 static void every_bit_is_covered_without_tls_too(void **state)
@@ -275,7 +275,7 @@ static void a_recording_does_not_get_in(void **state)
 {
     (void)state;
     struct recording old;
-    exchange(KEY, -1, 0, &old);
+    reliable(KEY, -1, 0, &old);
     struct handshake callee;
     begin(&callee, KEY, false);
     assert_int_equal(feed(&callee, old.bytes[0], old.lengths[0]), HANDSHAKE_NONCE);

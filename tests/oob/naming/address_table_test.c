@@ -23,7 +23,7 @@ static struct blob *build(void)
         cards[rank].host = hosts[rank % HOSTS];
         pointers[rank] = &cards[rank];
     }
-    return table_build(pointers, SIZE);
+    return address_table_build(pointers, SIZE);
 }
 
 static void a_rank_costs_21_bytes_and_comes_back_whole(void **state)
@@ -31,9 +31,9 @@ static void a_rank_costs_21_bytes_and_comes_back_whole(void **state)
     (void)state;
     struct blob *table = build();
     assert_in_range(table->length, 21 * SIZE, 21 * SIZE + 32);
-    assert_true(table_fits(table->bytes, table->length, SIZE));
+    assert_true(address_table_fits(table->bytes, table->length, SIZE));
     for (uint32_t rank = 0; rank < SIZE; rank++) {
-        Wire__Card *card = table_card(table, rank);
+        Wire__Card *card = address_table_card(table, rank);
         assert_true(card_is_sound(card) && card->incarnation == UINT64_MAX - rank &&
                     card->port == 60000 + rank && card->queue_pair == QUEUE_PAIR_MAX - rank);
         assert_string_equal(card->host, rank % HOSTS ? "node1" : "node0");
@@ -46,10 +46,10 @@ static void a_damaged_table_is_never_read_past_its_end(void **state)
 {
     (void)state;
     struct blob *table = build();
-    assert_false(table_fits(table->bytes, table->length, SIZE + 1));
-    assert_false(table_fits(table->bytes, 21 * SIZE, SIZE));
+    assert_false(address_table_fits(table->bytes, table->length, SIZE + 1));
+    assert_false(address_table_fits(table->bytes, 21 * SIZE, SIZE));
     memset(table->bytes + 14, 0xff, 4);
-    assert_null(table_card(table, 0));
+    assert_null(address_table_card(table, 0));
     blob_release(table);
 }
 

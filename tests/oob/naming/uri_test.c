@@ -52,7 +52,7 @@ static void a_queue_pair_is_named_by_lid_or_gid_or_both(void **state)
         assert_int_equal(uri_parse(text.data, &uri, NULL), RH_OK);
         free(text_finish(&text));
         assert_true(uri->count == 1 && uri->locations[0].address.port == 7000);
-        fabric_write(&uri->fabric, &text);
+        ib_address_write(&uri->ib, &text);
         assert_string_equal(text.data, addresses[i]);
         free(text_finish(&text));
         free(uri);

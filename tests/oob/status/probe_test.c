@@ -48,17 +48,18 @@ static int list_interfaces(struct platform *platform, struct interfaces *interfa
     return 0;
 }
 
-static int connect_socket(struct platform *platform, const struct route *route, struct socket **socket)
+static int connect_socket(struct platform *platform, const struct connect_params *params,
+                          struct socket **socket)
 {
     (void)platform;
-    struct address to = address_with_port(route->to, 0);
+    struct address to = address_with_port(params->to, 0);
     text_add(&world.tried, "<%s", address_format(&to).text);
-    if (route->from.length)
-        text_add(&world.tried, " from %s", address_format(&route->from).text);
-    text_add(&world.tried, "%s%s>", *route->device ? " by " : "", route->device);
+    if (params->from.length)
+        text_add(&world.tried, " from %s", address_format(&params->from).text);
+    text_add(&world.tried, "%s%s>", *params->device ? " by " : "", params->device);
     if (address_is_loopback(&to))
         return -ECONNREFUSED;
-    if (world.plain_error && !route->from.length && !*route->device)
+    if (world.plain_error && !params->from.length && !*params->device)
         return -world.plain_error;
     *socket = calloc(1, sizeof **socket);
     world.open++;

@@ -43,10 +43,10 @@ static const struct script short_frames = {"data.eager_limit=256", short_tasks, 
 static const struct script long_frames = {"data.eager_limit=32KiB", long_tasks, COUNT_OF(long_tasks)};
 
 /* False if the exchange was over before the last cut. */
-static bool survives(const struct script *script, int wires, enum sim_break how, const uint64_t *cuts,
+static bool survives(const struct script *script, int words, enum sim_break how, const uint64_t *cuts,
                      size_t count)
 {
-    struct traffic_run *run = traffic_new(1, 2, wires, script->settings);
+    struct traffic_run *run = traffic_new(1, 2, words, script->settings);
     for (size_t i = 0; i < count; i++) {
         sim_trace(run->sim, "a cut is due after %" PRIu64 " more bytes", cuts[i]);
         sim_lay_tripwire(run->sim, cuts[i], how);
@@ -62,10 +62,10 @@ static bool survives(const struct script *script, int wires, enum sim_break how,
 }
 
 /* Returns how many bytes the exchange has. */
-static uint64_t cut_everywhere(const struct script *script, int wires, enum sim_break how, uint64_t step)
+static uint64_t cut_everywhere(const struct script *script, int words, enum sim_break how, uint64_t step)
 {
     uint64_t at = 0;
-    while (survives(script, wires, how, &at, 1))
+    while (survives(script, words, how, &at, 1))
         at += step * STRIDE;
     return at;
 }
@@ -99,9 +99,9 @@ static void a_cut_inside_a_long_frame_loses_nothing(void **state)
 static void a_second_cut_at_any_byte_of_the_recovery_loses_nothing(void **state)
 {
     (void)state;
-    for (int wires = 1; wires <= 2; wires++) {
+    for (int words = 1; words <= 2; words++) {
         uint64_t cuts[] = {1000, 0};
-        while (survives(&short_frames, wires, SIM_RESET, cuts, 2))
+        while (survives(&short_frames, words, SIM_RESET, cuts, 2))
             cuts[1] += STRIDE;
         assert_true(cuts[1] > 1000);
     }

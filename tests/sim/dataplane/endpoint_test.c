@@ -104,7 +104,7 @@ static void a_missed_goodbye_is_repeated_on_the_next_rail(void **state)
     traffic_free(run);
 }
 
-static void rails_that_connect_but_never_carry_a_frame_end_in_a_verdict(void **state)
+static void rails_that_connect_but_never_carry_a_frame_end_in_a_final_status(void **state)
 {
     (void)state;
     struct traffic_run *run = traffic_new(1, 2, 1, "timeouts.peer=2s");
@@ -130,9 +130,9 @@ static void small_messages_move_to_the_quickest_rail(void **state)
         }
         const struct endpoint *endpoint = endpoint_find(&run->ranks[0].node->dp, 1);
         assert_int_equal(endpoint_working_rails(endpoint), 3);
-        struct link *lead = endpoint->rails.lead->link;
+        struct link *primary = endpoint->rails.primary->link;
         list_for_each (rail, &endpoint->rails.all, struct rail, node)
-            assert_true(lead->kind->health(lead).round_trip <=
+            assert_true(primary->kind->health(primary).round_trip <=
                         MAX(rail->link->kind->health(rail->link).round_trip, 40 * MICROSECOND));
         finish(run);
     }
@@ -145,11 +145,11 @@ static void a_put_that_a_leaving_peer_refuses_does_not_pass_for_done(void **stat
     send_to(run, 0, 1, 8);
     sim_run(run->sim, SECOND);
     struct node *starter = run->ranks[0].node;
-    struct target nowhere = {.peer = 1, .token = 12345, .reach = 1, .offsets = layout_range(0, 1)};
+    struct target nowhere = {.peer = 1, .rkey = 12345, .end_offset = 1, .offsets = layout_range(0, 1)};
     struct layout byte = layout_buffer("x", 1);
     send_to(run, 1, 1, 8);
     node_leave(run->ranks[1].node);
-    assert_int_equal(access_put(node_enter(starter), &nowhere, &byte, order_plain(NULL)), RH_OK);
+    assert_int_equal(rma_put(node_enter(starter), &nowhere, &byte, completion_plain(NULL)), RH_OK);
     node_settle(starter);
     SIM_AWAIT(run->sim, SECOND, status_at(run, 0, 1) == RH_PEER_LEFT);
     assert_int_equal(flush_outcome(&starter->dp, 1, NULL), RH_REFUSED);
@@ -170,10 +170,11 @@ static void a_delivered_send_of_crumbs_waits_until_they_have_come(void **state)
     rh_request *sent = NULL;
     rh_request *received = NULL;
     layout_strided(&crumbs, (uintptr_t)memory, CRUMB, sizeof *memory, CRUMBS);
-    receive_start(node_enter(receiver), &(struct pattern){0, 1, RH_EXACT_TAG}, &room, order_plain(&received));
+    receive_start(node_enter(receiver), &(struct pattern){0, 1, RH_EXACT_TAG}, &room,
+                  completion_plain(&received));
     node_settle(receiver);
     send_start(node_enter(sender), 1, 1, &crumbs, NULL,
-               (struct order){&(rh_op){.flags = RH_DELIVERED}, &sent});
+               (struct completion){&(rh_op){.flags = RH_DELIVERED}, &sent});
     node_settle(sender);
     SIM_AWAIT(run->sim, SECOND, request_find(&sender->dp, sent)->state == REQUEST_DONE);
     assert_int_equal(request_find(&receiver->dp, received)->state, REQUEST_DONE);
@@ -189,7 +190,7 @@ int main(void)
         cmocka_unit_test(claims_that_hold_all_the_credit_do_not_starve_the_handler),
         cmocka_unit_test(a_send_that_arrived_succeeds_though_a_reset_meets_the_goodbye),
         cmocka_unit_test(a_missed_goodbye_is_repeated_on_the_next_rail),
-        cmocka_unit_test(rails_that_connect_but_never_carry_a_frame_end_in_a_verdict),
+        cmocka_unit_test(rails_that_connect_but_never_carry_a_frame_end_in_a_final_status),
         cmocka_unit_test(a_put_that_a_leaving_peer_refuses_does_not_pass_for_done),
         cmocka_unit_test(a_delivered_send_of_crumbs_waits_until_they_have_come),
     };

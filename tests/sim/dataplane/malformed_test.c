@@ -11,34 +11,34 @@ enum { PAYLOAD_MAX = 512, NOISE_FRAMES = 6 };
 struct offence {
     const char *complaint;
     struct frame frame;
-    uint64_t shape[3];
+    uint64_t remote_iov[3];
 };
 
 /* False past the last. */
 static bool find_offence(const struct scene *scene, size_t index, struct offence *offence)
 {
-    uint64_t token = scene->region->number;
+    uint64_t rkey = scene->region->number;
     const struct offence offences[] = {
         {"a malformed frame", {.kind = 0}, {0}},
         {"a malformed frame", {.kind = FRAME_KINDS}, {0}},
         {"a malformed frame", {.kind = FRAME_MESSAGE, .length = FRAME_EAGER_MAX + 1}, {0}},
         {"a malformed frame", {.kind = FRAME_MESSAGE, .flags = FRAME_BULK}, {0}},
         {"a malformed frame", {.kind = FRAME_ACK, .length = 1}, {0}},
-        {"a malformed frame", {.kind = FRAME_PUT, .shape = FRAME_SHAPE_MAX + 1}, {0}},
+        {"a malformed frame", {.kind = FRAME_PUT, .iov_size = FRAME_IOV_MAX + 1}, {0}},
         {"out of order", {.kind = FRAME_FLUSH, .sequence = 1}, {0}},
         {"out of order", {.kind = FRAME_FLUSH, .sequence = UINT32_MAX}, {0}},
         {"more than its credit",
-         {.kind = FRAME_ANNOUNCE, .id = 1, .tag = 1, .length = 65400, .total = 65400},
+         {.kind = FRAME_RTS, .id = 1, .tag = 1, .length = 65400, .total = 65400},
          {0}},
-        {"credit that it never had", {.kind = FRAME_SURPLUS, .total = 1}, {0}},
-        {"malformed announcement", {.kind = FRAME_ANNOUNCE, .id = 0}, {0}},
-        {"malformed announcement",
-         {.kind = FRAME_ANNOUNCE, .flags = FRAME_OVERDRAFT, .id = 1, .length = 257, .total = 257},
+        {"credit that it never had", {.kind = FRAME_CREDIT_RETURN, .total = 1}, {0}},
+        {"malformed RTS", {.kind = FRAME_RTS, .id = 0}, {0}},
+        {"malformed RTS",
+         {.kind = FRAME_RTS, .flags = FRAME_OVERDRAFT, .id = 1, .length = 257, .total = 257},
          {0}},
-        {"malformed announcement", {.kind = FRAME_ANNOUNCE, .id = 1, .length = 2, .total = 1}, {0}},
-        {"fits no announcement", {.kind = FRAME_CLEAR, .id = task_id(scene->get)}, {0}},
-        {"fits no announcement", {.kind = FRAME_CLEAR, .id = task_id(scene->send), .total = 65}, {0}},
-        {"fits no announcement", {.kind = FRAME_REPLY, .id = task_id(scene->send)}, {0}},
+        {"malformed RTS", {.kind = FRAME_RTS, .id = 1, .length = 2, .total = 1}, {0}},
+        {"fits no RTS", {.kind = FRAME_CTS, .id = task_id(scene->get)}, {0}},
+        {"fits no RTS", {.kind = FRAME_CTS, .id = task_id(scene->send), .total = 65}, {0}},
+        {"fits no RTS", {.kind = FRAME_REPLY, .id = task_id(scene->send)}, {0}},
         {"nothing had asked for", {.kind = FRAME_DATA, .id = task_id(scene->receive), .length = 1}, {0}},
         {"nothing had asked for", {.kind = FRAME_DATA, .id = task_id(scene->send), .length = 1}, {0}},
         {"nothing had asked for", {.kind = FRAME_DATA, .id = task_id(scene->get), .length = 65}, {0}},
@@ -53,22 +53,31 @@ static bool find_offence(const struct scene *scene, size_t index, struct offence
         {"an unknown refusal", {.kind = FRAME_GOODBYE, .word = REFUSAL_KINDS}, {0}},
         {"does not fit its request", {.kind = FRAME_REPLY, .id = task_id(scene->get), .total = 64}, {0}},
         {"does not fit its request", {.kind = FRAME_REPLY, .id = task_id(scene->receive), .word = 1}, {0}},
-        {"stated reach", {.kind = FRAME_PUT, .token = token, .reach = 64, .offset = 60, .length = 5}, {0}},
+        {"stated reach", {.kind = FRAME_PUT, .rkey = rkey, .end_offset = 64, .offset = 60, .length = 5}, {0}},
         {"stated reach",
-         {.kind = FRAME_PUT, .token = token, .reach = 64, .offset = UINT64_MAX, .length = 2},
+         {.kind = FRAME_PUT, .rkey = rkey, .end_offset = 64, .offset = UINT64_MAX, .length = 2},
          {0}},
-        {"stated reach", {.kind = FRAME_PUT, .token = token, .reach = 64, .shape = 16, .length = 8}, {60, 8}},
-        {"stated reach", {.kind = FRAME_PUT, .token = token, .reach = 64, .shape = 16, .length = 8}, {0, 4}},
         {"stated reach",
-         {.kind = FRAME_GET, .flags = FRAME_STRIDED, .token = token, .reach = 64, .shape = 24, .total = 3},
+         {.kind = FRAME_PUT, .rkey = rkey, .end_offset = 64, .iov_size = 16, .length = 8},
+         {60, 8}},
+        {"stated reach",
+         {.kind = FRAME_PUT, .rkey = rkey, .end_offset = 64, .iov_size = 16, .length = 8},
+         {0, 4}},
+        {"stated reach",
+         {.kind = FRAME_GET,
+          .flags = FRAME_STRIDED,
+          .rkey = rkey,
+          .end_offset = 64,
+          .iov_size = 24,
+          .total = 3},
          {1, (uint64_t)1 << 63, 0}},
-        {"stated reach", {.kind = FRAME_GET, .token = token, .reach = 64, .total = 65}, {0}},
-        {"an unknown atomic", {.kind = FRAME_ATOMIC, .token = token, .word = 2 << 8}, {0}},
-        {"an unknown atomic", {.kind = FRAME_ATOMIC, .token = token, .word = 8 << 8 | 99}, {0}},
+        {"stated reach", {.kind = FRAME_GET, .rkey = rkey, .end_offset = 64, .total = 65}, {0}},
+        {"an unknown atomic", {.kind = FRAME_ATOMIC, .rkey = rkey, .word = 2 << 8}, {0}},
+        {"an unknown atomic", {.kind = FRAME_ATOMIC, .rkey = rkey, .word = 8 << 8 | 99}, {0}},
         {"never sent", {.kind = FRAME_ACK, .id = scene->rail, .total = 99}, {0}},
-        {"impossible final count", {.kind = FRAME_REPORT, .id = scene->rail, .total = 99}, {0}},
-        {"impossible final count", {.kind = FRAME_REPORT, .id = scene->rail, .total = 0}, {0}},
-        {"before its count", {.kind = FRAME_FORGET, .id = scene->rail}, {0}},
+        {"impossible final count", {.kind = FRAME_RAIL_FIN, .id = scene->rail, .total = 99}, {0}},
+        {"impossible final count", {.kind = FRAME_RAIL_FIN, .id = scene->rail, .total = 0}, {0}},
+        {"before its count", {.kind = FRAME_RAIL_FIN_ACK, .id = scene->rail}, {0}},
     };
     if (index < COUNT_OF(offences))
         *offence = offences[index];
@@ -87,7 +96,7 @@ static void each_offence_is_named_and_fails_only_that_peer(void **state)
             rh_error why;
             run->has_rogue = true;
 
-            scene_inject(&scene, offence.frame, offence.shape);
+            scene_inject(&scene, offence.frame, offence.remote_iov);
             SIM_CHECK(run->sim,
                       dataplane_peer_status(scene_plane(&scene, VICTIM), ROGUE, &why) == RH_PROTOCOL);
             SIM_CHECK(run->sim, strstr(why.message, offence.complaint));
@@ -116,12 +125,11 @@ static void noise(uint64_t seed)
         for (size_t field = 0; field < FRAME_FIELDS; field++)
             frame.fields[field] = pick_field(&scene);
         bool is_access = frame.kind == FRAME_PUT || frame.kind == FRAME_GET;
-        bool has_payload =
-            frame.kind <= FRAME_PUT && frame.kind != FRAME_CLEAR && frame.kind != FRAME_WITHDRAW;
+        bool has_payload = frame.kind <= FRAME_PUT && frame.kind != FRAME_CTS && frame.kind != FRAME_WITHDRAW;
         frame.flags = (uint8_t)(2 * sim_random(sim, 8));
-        frame.token = sim_random(sim, 4) ? scene.region->number : frame.token;
+        frame.rkey = sim_random(sim, 4) ? scene.region->number : frame.rkey;
         frame.word = (uint32_t)(sim_random(sim, 8) | (frame.kind == FRAME_ATOMIC ? 8 << 8 : 0));
-        frame.shape = (uint16_t)(is_access ? 8 * sim_random(sim, 4) : 0);
+        frame.iov_size = (uint16_t)(is_access ? 8 * sim_random(sim, 4) : 0);
         frame.length = has_payload ? (uint32_t)(pick_field(&scene) % PAYLOAD_MAX) : 0;
         scene_inject(&scene, frame, (uint64_t[]){pick_field(&scene), pick_field(&scene), pick_field(&scene)});
         traffic_check_bounds(scene.run, victim);
@@ -138,7 +146,7 @@ static void random_frames_harm_nobody_else(void **state)
 
 static void write_as_rogue(struct scene *scene, uint8_t *bytes, size_t length)
 {
-    struct link *link = endpoint_find(scene_plane(scene, ROGUE), VICTIM)->rails.lead->link;
+    struct link *link = endpoint_find(scene_plane(scene, ROGUE), VICTIM)->rails.primary->link;
     assert_int_equal(link->kind->write(link, &(struct iovec){bytes, length}, 1), length);
 }
 
@@ -153,8 +161,8 @@ static void empty_data_does_not_complete_a_receive_whose_message_is_landing(void
     sim_run(scene.run->sim, MILLISECOND);
     assert_int_equal(operation_find(endpoint, task_id(scene.receive))->state, REQUEST_MOVING);
 
-    struct landing on_another_rail = {.frame = {.kind = FRAME_DATA, .id = task_id(scene.receive)}};
-    assert_false(intake_begin_data(endpoint, &on_another_rail));
+    struct rx_frame on_another_rail = {.frame = {.kind = FRAME_DATA, .id = task_id(scene.receive)}};
+    assert_false(rx_begin_data(endpoint, &on_another_rail));
     traffic_free(scene.run);
 }
 

@@ -22,7 +22,7 @@ struct outage {
 struct storm {
     struct traffic_run *run;
     struct sim *sim;
-    int wires;
+    int words;
     bool handlers;
     unsigned receiving; /* how keen ranks are to post receives */
     unsigned striking;  /* how often the network breaks */
@@ -138,7 +138,7 @@ static void begin_outage(struct storm *storm, struct outage *outage)
     *outage = (struct outage){.storm = storm, .end = {.fire = end_outage, .owner = outage}};
     outage->kind = pick(storm, OUTAGE_KINDS);
     outage->rank = pick_rank(storm);
-    outage->device = devices[pick(storm, (unsigned)storm->wires + 1)];
+    outage->device = devices[pick(storm, (unsigned)storm->words + 1)];
     switch_outage(outage, true);
     sim_schedule(storm->sim, &outage->end, (4 * SECOND) >> pick(storm, 6));
 }
@@ -159,7 +159,7 @@ static void strike(struct storm *storm)
     }
 }
 
-static void calm(struct storm *storm)
+static void idle_value(struct storm *storm)
 {
     for (size_t i = 0; i < OUTAGES_MAX; i++)
         SIM_AWAIT(storm->sim, 10 * SECOND, !storm->outages[i].end.place);
@@ -189,8 +189,8 @@ static void begin(struct storm *storm, uint64_t seed)
         "data.eager_limit=20KiB network.standby=e1",
         "data.eager_limit=96KiB",
     };
-    *storm = (struct storm){.wires = 1 + (int)(seed % WIRES_MAX)};
-    storm->run = traffic_new(seed, seed % 4 ? 2 : 3, storm->wires, settings[seed % COUNT_OF(settings)]);
+    *storm = (struct storm){.words = 1 + (int)(seed % WIRES_MAX)};
+    storm->run = traffic_new(seed, seed % 4 ? 2 : 3, storm->words, settings[seed % COUNT_OF(settings)]);
     storm->sim = storm->run->sim;
     storm->run->shapes = true;
     storm->handlers = !pick(storm, 3);
@@ -208,7 +208,7 @@ static void begin(struct storm *storm, uint64_t seed)
 
 static void end(struct storm *storm)
 {
-    calm(storm);
+    idle_value(storm);
     traffic_drain(storm->run);
     traffic_await_rest(storm->run);
     traffic_audit(storm->run);
@@ -225,7 +225,7 @@ static void all_live(uint64_t seed)
 
 static void cut_off(struct storm *storm, int rank, int peer)
 {
-    calm(storm);
+    idle_value(storm);
     traffic_part(storm->run, rank, peer);
     sim_cut(storm->run->job->hosts[rank], storm->run->job->hosts[peer], true);
 }
@@ -235,7 +235,7 @@ static void abort_peer(struct storm *storm, struct node *node, int peer)
     struct endpoint *endpoint = endpoint_find(node_enter(node), peer);
     traffic_part(storm->run, node->rank, peer);
     if (endpoint)
-        endpoint_doom(endpoint, RH_PEER_ABORTED, "was aborted");
+        endpoint_fail(endpoint, RH_PEER_ABORTED, "was aborted");
     node_settle(node);
 }
 
@@ -247,7 +247,7 @@ static void one_ends(uint64_t seed)
     struct traffic_run *run = storm.run;
     struct node *node = run->ranks[pick_rank(&storm)].node;
     if (!node_is_running(node))
-        calm(&storm);
+        idle_value(&storm);
     unsigned fate = pick(&storm, 4);
     if (fate == 0 && run->size == 3) {
         cut_off(&storm, 1, 2);

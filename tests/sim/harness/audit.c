@@ -3,7 +3,7 @@
 
 #include "dataplane/core/endpoint.h"
 
-/* Longer than timeouts.peer, so that a verdict has time to come. */
+/* Longer than timeouts.peer, so that a final status has time to come. */
 #define PROGRESS_WITHIN (45 * SECOND)
 
 /* What one peer may have beyond data.replay_budget: its guaranteed room, the message that crossed that
@@ -31,15 +31,15 @@ static void await_news(struct traffic_run *run, const struct task *awaited, nano
 {
     uint64_t before = 0;
     for (int rank = 0; rank < run->size; rank++)
-        before += run->ranks[rank].node->dp.news;
-    for (uint64_t news = before; news == before;) {
+        before += run->ranks[rank].node->dp.event_seq;
+    for (uint64_t event_seq = before; event_seq == before;) {
         bool is_in_time = sim_step(run->sim, deadline);
         if (!is_in_time)
             dump_all(run);
         TASK_CHECK(run, awaited, is_in_time);
-        news = 0;
+        event_seq = 0;
         for (int rank = 0; rank < run->size; rank++)
-            news += run->ranks[rank].node->dp.news;
+            event_seq += run->ranks[rank].node->dp.event_seq;
     }
 }
 
@@ -90,7 +90,7 @@ static void abort_parted(struct traffic_run *run, int rank)
     for (int peer = 0; peer < run->size; peer++) {
         struct endpoint *endpoint = endpoint_find(node_enter(node), peer);
         if (endpoint && run->parted[rank][peer] && is_present(run, peer))
-            endpoint_doom(endpoint, RH_PEER_ABORTED, "was aborted");
+            endpoint_fail(endpoint, RH_PEER_ABORTED, "was aborted");
     }
     node_settle(node);
 }
@@ -172,9 +172,9 @@ static void check_at_rest(struct traffic_run *run, const struct endpoint *endpoi
     SIM_CHECK(run->sim, endpoint->tag.credit.available + far->tag.credit.held + far->tag.credit.owed ==
                             far->tag.credit.window);
     SIM_CHECK(run->sim, endpoint->tag.credit.available <= CREDIT_SHARE);
-    SIM_CHECK(run->sim, !endpoint->rma.accesses && !endpoint->rma.serves);
+    SIM_CHECK(run->sim, !endpoint->rma.accesses && !endpoint->rma.get_replies);
     SIM_CHECK(run->sim,
-              endpoint->tag.sends_ahead == list_length(&endpoint->tag.backlog) + far->tag.announcements);
+              endpoint->tag.sends_ahead == list_length(&endpoint->tag.backlog) + far->tag.rts_count);
     SIM_CHECK(run->sim, endpoint->rails.next_sent == far->rails.next_taken);
 }
 

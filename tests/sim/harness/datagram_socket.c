@@ -1,7 +1,7 @@
 /* UDP sockets and UD queue pairs. A host's LID is its number, and its fabric goes through its first device.
  * Only UDP says when nobody is there, as ICMP does. */
-#include "base/error.h"
 #include "oob/transport/datagram_socket.h"
+#include "base/error.h"
 #include "world.h"
 
 #include <errno.h>
@@ -13,7 +13,7 @@
 enum { WAITING_MAX = 256 };
 
 struct sim_carrier {
-    struct carrier carrier;
+    struct datagram_socket datagram_socket;
     struct list node;
     struct sim_process *process;
     struct address at; /* none if it is a queue pair */
@@ -26,16 +26,16 @@ struct sim_carrier {
 struct sim_datagram {
     struct list node;
     struct sim_event arrival;
-    struct sim_path path;
+    struct sim_path hop;
     struct address to;
-    struct fabric_address to_fabric;
+    struct ib_address to_fabric;
     struct datagram datagram;
     uint8_t bytes[];
 };
 
-static struct sim_carrier *inside(struct carrier *carrier)
+static struct sim_carrier *inside(struct datagram_socket *datagram_socket)
 {
-    return CONTAINER_OF(carrier, struct sim_carrier, carrier);
+    return CONTAINER_OF(datagram_socket, struct sim_carrier, datagram_socket);
 }
 
 static void wake(void *owner)
@@ -44,36 +44,35 @@ static void wake(void *owner)
     if (self->process->stopped || list_empty(&self->waiting))
         return;
     self->process->sim->counters.wakes++;
-    self->carrier.ready(self->carrier.owner);
+    self->datagram_socket.ready(self->datagram_socket.owner);
     if (!list_empty(&self->waiting))
         sim_schedule(self->process->sim, &self->wake, MICROSECOND);
 }
 
 void carriers_stir(struct sim_host *host)
 {
-    list_for_each (carrier, &host->carriers, struct sim_carrier, node)
-        if (!carrier->wake.place && !list_empty(&carrier->waiting))
-            sim_schedule(host->sim, &carrier->wake, 2 * MICROSECOND);
+    list_for_each (datagram_socket, &host->carriers, struct sim_carrier, node)
+        if (!datagram_socket->wake.place && !list_empty(&datagram_socket->waiting))
+            sim_schedule(host->sim, &datagram_socket->wake, 2 * MICROSECOND);
 }
 
 /* ---- On the wire ---- */
 
-static struct sim_carrier *find(struct sim_host *host, const struct address *at,
-                                const struct fabric_address *fabric)
+static struct sim_carrier *find(struct sim_host *host, const struct address *at, const struct ib_address *ib)
 {
-    list_for_each (carrier, &host->carriers, struct sim_carrier, node) {
-        bool address =
-            address_is_wildcard(&carrier->at) || address_is_wildcard(at) || address_same(&carrier->at, at);
-        if (at->length ? address && carrier->at.port == at->port
-                       : fabric_same(&carrier->carrier.fabric, fabric))
-            return carrier;
+    list_for_each (datagram_socket, &host->carriers, struct sim_carrier, node) {
+        bool address = address_is_wildcard(&datagram_socket->at) || address_is_wildcard(at) ||
+                       address_same(&datagram_socket->at, at);
+        if (at->length ? address && datagram_socket->at.port == at->port
+                       : ib_address_same(&datagram_socket->datagram_socket.ib, ib))
+            return datagram_socket;
     }
     return NULL;
 }
 
 static void launch(struct sim_datagram *flying)
 {
-    struct sim *sim = flying->path.from->host->sim;
+    struct sim *sim = flying->hop.from->host->sim;
     nanos delay = LATENCY;
     if (sim_random(sim, 100) < sim->weather.reordered)
         delay += (nanos)sim_random(sim, (uint64_t)sim->weather.delay + 1);
@@ -83,9 +82,9 @@ static void launch(struct sim_datagram *flying)
 
 static void send_back(struct sim_datagram *flying)
 {
-    struct track *track = &flying->datagram.track;
-    flying->path = (struct sim_path){flying->path.to, flying->path.from};
-    flying->to = track->remote;
+    struct datagram_path *path = &flying->datagram.path;
+    flying->hop = (struct sim_path){flying->hop.to, flying->hop.from};
+    flying->to = path->remote;
     flying->datagram.error = ECONNREFUSED;
     launch(flying);
 }
@@ -93,17 +92,17 @@ static void send_back(struct sim_datagram *flying)
 static void arrive(void *owner)
 {
     struct sim_datagram *flying = owner;
-    struct sim_host *host = flying->path.to->host;
+    struct sim_host *host = flying->hop.to->host;
     list_remove(&flying->node);
-    bool passes = sim_passes(flying->path) && !host->drops_datagrams &&
+    bool passes = sim_passes(flying->hop) && !host->drops_datagrams &&
                   sim_random(host->sim, 100) >= host->sim->weather.lost;
-    struct sim_carrier *carrier = passes ? find(host, &flying->to, &flying->to_fabric) : NULL;
-    if (passes && !carrier && flying->to.length && !flying->datagram.error) {
+    struct sim_carrier *datagram_socket = passes ? find(host, &flying->to, &flying->to_fabric) : NULL;
+    if (passes && !datagram_socket && flying->to.length && !flying->datagram.error) {
         send_back(flying);
-    } else if (carrier && carrier->waiting_count < WAITING_MAX &&
-               flying->datagram.length <= carrier->carrier.mtu) {
-        list_append(&carrier->waiting, &flying->node);
-        carrier->waiting_count++;
+    } else if (datagram_socket && datagram_socket->waiting_count < WAITING_MAX &&
+               flying->datagram.length <= datagram_socket->datagram_socket.mtu) {
+        list_append(&datagram_socket->waiting, &flying->node);
+        datagram_socket->waiting_count++;
         carriers_stir(host);
     } else {
         free(flying);
@@ -116,54 +115,54 @@ void carriers_free(struct sim *sim)
         free(flying);
 }
 
-/* ---- As a carrier ---- */
+/* ---- As a datagram socket ---- */
 
-static struct sim_path path_for(struct sim_host *host, const struct track *track)
+static struct sim_path path_for(struct sim_host *host, const struct datagram_path *path)
 {
-    struct route route = {.to = track->remote};
+    struct connect_params params = {.to = path->remote};
     list_for_each (other, &host->sim->hosts, struct sim_host, node)
-        if (!track->remote.length && other->number == track->fabric.lid)
-            route.to = other->addresses[1].interface.address;
+        if (!path->remote.length && other->number == path->ib.lid)
+            params.to = other->addresses[1].interface.address;
     for (size_t i = 0; i < host->address_count; i++)
-        if (track->device && host->addresses[i].interface.device == track->device)
-            text_copy(route.device, sizeof route.device, host->addresses[i].interface.name);
-    return sim_route(host, &route);
+        if (path->device && host->addresses[i].interface.device == path->device)
+            text_copy(params.device, sizeof params.device, host->addresses[i].interface.name);
+    return sim_route(host, &params);
 }
 
-static struct track track_back(const struct sim_carrier *self, const struct track *track,
-                               struct sim_path path)
+static struct datagram_path track_back(const struct sim_carrier *self, const struct datagram_path *path,
+                                       struct sim_path hop)
 {
-    if (!track->remote.length)
-        return (struct track){.fabric = self->carrier.fabric};
-    struct address source = track->local.length ? track->local : path.from->interface.address;
-    return (struct track){.remote = address_with_port(source, self->at.port),
-                          .local = track->remote,
-                          .device = path.to->interface.device};
+    if (!path->remote.length)
+        return (struct datagram_path){.ib = self->datagram_socket.ib};
+    struct address source = path->local.length ? path->local : hop.from->interface.address;
+    return (struct datagram_path){.remote = address_with_port(source, self->at.port),
+                                  .local = path->remote,
+                                  .device = hop.to->interface.device};
 }
 
-static int send_datagram(struct carrier *carrier, const struct track *track, const uint8_t *bytes,
-                         size_t length)
+static int send_datagram(struct datagram_socket *datagram_socket, const struct datagram_path *path,
+                         const uint8_t *bytes, size_t length)
 {
-    struct sim_carrier *self = inside(carrier);
+    struct sim_carrier *self = inside(datagram_socket);
     struct sim *sim = self->process->sim;
-    SIM_CHECK(sim, length <= carrier->mtu);
-    struct sim_path path = path_for(self->process->host, track);
-    if (!path.from)
+    SIM_CHECK(sim, length <= datagram_socket->mtu);
+    struct sim_path hop = path_for(self->process->host, path);
+    if (!hop.from)
         return -ENETUNREACH;
-    if (!path.to || self->process->dead)
+    if (!hop.to || self->process->dead)
         return 0;
     sim->counters.datagrams++;
     sim->counters.bytes += length;
-    sim->counters.fabric_datagrams += !track->remote.length;
-    struct track back = track_back(self, track, path);
-    if (sim->tap && !sim->tap(sim->tap_owner, &back, track, bytes, length))
+    sim->counters.fabric_datagrams += !path->remote.length;
+    struct datagram_path back = track_back(self, path, hop);
+    if (sim->tap && !sim->tap(sim->tap_owner, &back, path, bytes, length))
         return 0;
     for (int copies = sim_random(sim, 100) < sim->weather.doubled ? 2 : 1; copies > 0; copies--) {
         struct sim_datagram *flying = sim_allocate(sizeof *flying + length);
         *flying = (struct sim_datagram){.arrival = {.fire = arrive, .owner = flying},
-                                        .path = path,
-                                        .to = track->remote,
-                                        .to_fabric = track->fabric,
+                                        .hop = hop,
+                                        .to = path->remote,
+                                        .to_fabric = path->ib,
                                         .datagram = {back, flying->bytes, length, 0}};
         memcpy(flying->bytes, bytes, length);
         launch(flying);
@@ -171,9 +170,9 @@ static int send_datagram(struct carrier *carrier, const struct track *track, con
     return 0;
 }
 
-static bool receive(struct carrier *carrier, struct datagram *datagram)
+static bool receive(struct datagram_socket *datagram_socket, struct datagram *datagram)
 {
-    struct sim_carrier *self = inside(carrier);
+    struct sim_carrier *self = inside(datagram_socket);
     free(self->lent);
     self->lent = list_pop(&self->waiting, struct sim_datagram, node);
     if (!self->lent)
@@ -183,23 +182,23 @@ static bool receive(struct carrier *carrier, struct datagram *datagram)
     return true;
 }
 
-static int hold(struct carrier *carrier, const struct track *track)
+static int hold(struct datagram_socket *datagram_socket, const struct datagram_path *path)
 {
-    (void)track;
-    inside(carrier)->process->tracks++;
+    (void)path;
+    inside(datagram_socket)->process->tracks++;
     return 0;
 }
 
-static void release(struct carrier *carrier, const struct track *track)
+static void release(struct datagram_socket *datagram_socket, const struct datagram_path *path)
 {
-    (void)track;
-    inside(carrier)->process->tracks--;
+    (void)path;
+    inside(datagram_socket)->process->tracks--;
 }
 
-static void close_carrier(struct carrier *carrier)
+static void close_carrier(struct datagram_socket *datagram_socket)
 {
-    struct sim_carrier *self = inside(carrier);
-    while (receive(carrier, &(struct datagram){0}))
+    struct sim_carrier *self = inside(datagram_socket);
+    while (receive(datagram_socket, &(struct datagram){0}))
         continue;
     sim_cancel(self->process->sim, &self->wake);
     list_remove(&self->node);
@@ -207,12 +206,12 @@ static void close_carrier(struct carrier *carrier)
     free(self);
 }
 
-static const struct carrier_calls calls = {send_datagram, receive, hold, release, close_carrier};
+static const struct datagram_socket_calls calls = {send_datagram, receive, hold, release, close_carrier};
 
 static struct sim_carrier *carrier_new(struct platform *platform, size_t mtu)
 {
     struct sim_carrier *self = sim_allocate(sizeof *self);
-    *self = (struct sim_carrier){.carrier = {.calls = &calls, .mtu = mtu},
+    *self = (struct sim_carrier){.datagram_socket = {.calls = &calls, .mtu = mtu},
                                  .process = process_of(platform),
                                  .wake = {.fire = wake, .owner = self}};
     list_init(&self->waiting);
@@ -222,24 +221,24 @@ static struct sim_carrier *carrier_new(struct platform *platform, size_t mtu)
 }
 
 int carrier_open_udp(struct platform *platform, const struct address *at, size_t mtu,
-                     struct carrier **carrier)
+                     struct datagram_socket **datagram_socket)
 {
     if (find(process_of(platform)->host, at, NULL))
         return -EADDRINUSE;
     struct sim_carrier *self = carrier_new(platform, mtu);
     self->at = *at;
-    *carrier = &self->carrier;
+    *datagram_socket = &self->datagram_socket;
     return 0;
 }
 
 rh_status carrier_open_ud(struct platform *platform, const struct settings *settings,
-                          struct carrier **carrier, rh_error *why)
+                          struct datagram_socket **datagram_socket, rh_error *why)
 {
     struct sim_host *host = process_of(platform)->host;
     if (!host->fabric_mtu)
         return error_set(why, RH_NOT_FOUND, "this host has no InfiniBand or RoCE device");
-    *carrier = &carrier_new(platform, host->fabric_mtu)->carrier;
-    (*carrier)->fabric = (struct fabric_address){.queue_pair = ++host->last_queue_pair,
+    *datagram_socket = &carrier_new(platform, host->fabric_mtu)->datagram_socket;
+    (*datagram_socket)->ib = (struct ib_address){.queue_pair = ++host->last_queue_pair,
                                                  .qkey = (uint32_t)settings->ud.qkey,
                                                  .lid = (uint16_t)host->number,
                                                  .port = 1};

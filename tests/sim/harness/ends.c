@@ -71,10 +71,10 @@ static struct socket_calls calls_for(const struct end *end)
                               : (struct socket_calls){calls->watch, calls->read, calls->write, calls->close};
 }
 
-static void greet(struct end *end)
+static void begin_handshake(struct end *end)
 {
     static uint8_t bytes[GREETING_MAX];
-    size_t length = end->ends->plan.greeting_bytes;
+    size_t length = end->ends->info.greeting_bytes;
     fill(bytes, length, 0);
     end->has_greeted = true;
     SIM_CHECK(end->ends->sim,
@@ -84,11 +84,11 @@ static void greet(struct end *end)
 
 static void adopt(struct end *end)
 {
-    struct seal_keys keys = {.of_dialler = {1}, .of_callee = {2}, .encrypt = end->ends->plan.encrypt};
-    if (end->hub)
-        conduit_seal(end->socket, &keys);
-    end->connection = end->hub ? conduit_connection(end->socket, &end->connections)
-                               : tcp_connection_new(&end->timers, end->socket, &end->connections);
+    struct seal_keys keys = {.of_dialler = {1}, .of_callee = {2}, .encrypt = end->ends->info.encrypt};
+    if (end->demux)
+        datagram_conn_seal(end->socket, &keys);
+    end->connection = end->demux ? datagram_conn_connection(end->socket, &end->connections)
+                                 : tcp_connection_new(&end->timers, end->socket, &end->connections);
     end->socket = NULL;
     end->connection->received = on_received;
     end->connection->ended = on_ended;
@@ -99,18 +99,18 @@ static void on_ready(void *owner)
 {
     struct end *end = owner;
     if (end == &end->ends->dialler && !end->has_greeted) {
-        greet(end);
+        begin_handshake(end);
         return;
     }
     uint8_t bytes[GREETING_MAX];
-    ssize_t moved = calls_for(end).read(end->socket, bytes, end->ends->plan.greeting_bytes - end->greeted);
+    ssize_t moved = calls_for(end).read(end->socket, bytes, end->ends->info.greeting_bytes - end->greeted);
     SIM_CHECK(end->ends->sim, moved > 0 || moved == -EAGAIN);
     for (ssize_t i = 0; i < moved; i++)
         SIM_CHECK(end->ends->sim, bytes[i] == end->greeted++ % 251);
-    if (end->greeted < end->ends->plan.greeting_bytes)
+    if (end->greeted < end->ends->info.greeting_bytes)
         return;
     if (!end->has_greeted)
-        greet(end);
+        begin_handshake(end);
     adopt(end);
 }
 
@@ -137,21 +137,21 @@ static void on_call(void *owner)
 }
 
 /* Only one call, whatever late copies of it there are. */
-static enum welcome welcome(void *owner, struct track *track)
+static enum admittance admittance(void *owner, struct datagram_path *path)
 {
-    (void)track;
+    (void)path;
     const struct end *end = owner;
-    return end->has_greeted ? WELCOME_NEVER : WELCOME_NOW;
+    return end->has_greeted ? ADMITTANCE_NEVER : ADMITTANCE_NOW;
 }
 
 struct ends *ends_connect(struct ends *ends)
 {
     struct end *dialler = &ends->dialler;
     struct socket *socket = NULL;
-    struct route route = {.to = ends->callee.track.remote};
+    struct connect_params params = {.to = ends->callee.path.remote};
     SIM_CHECK(ends->sim,
-              !(dialler->hub ? hub_connect(dialler->hub, &ends->callee.track, &socket)
-                             : dialler->process->calls->connect(dialler->process, &route, &socket)));
+              !(dialler->demux ? demux_connect(dialler->demux, &ends->callee.path, &socket)
+                               : dialler->process->calls->connect(dialler->process, &params, &socket)));
     take_socket(dialler, socket, SOCKET_WRITABLE);
     SIM_AWAIT(ends->sim, 60 * SECOND, dialler->connection && ends->callee.connection);
     return ends;
@@ -162,16 +162,16 @@ struct ends *ends_connect(struct ends *ends)
 static void open_hub(struct end *end, size_t mtu)
 {
     struct platform *process = end->process;
-    struct carrier *carrier = NULL;
-    if (end->ends->plan.transport == CONTROL_UDP) {
-        process->calls->open_udp(process, &end->track.remote, mtu, &carrier);
+    struct datagram_socket *datagram_socket = NULL;
+    if (end->ends->info.transport == CONTROL_UDP) {
+        process->calls->open_udp(process, &end->path.remote, mtu, &datagram_socket);
     } else {
         sim_set_fabric(end->host, mtu);
-        process->calls->open_ud(process, &(struct settings){.ud.qkey = 1}, &carrier, NULL);
-        end->track = (struct track){.fabric = carrier->fabric};
+        process->calls->open_ud(process, &(struct settings){.ud.qkey = 1}, &datagram_socket, NULL);
+        end->path = (struct datagram_path){.ib = datagram_socket->ib};
     }
-    SIM_CHECK(end->ends->sim,
-              !hub_new(&end->timers, carrier, &(struct hub_owner){welcome, on_called, end}, &end->hub));
+    SIM_CHECK(end->ends->sim, !demux_new(&end->timers, datagram_socket,
+                                         &(struct demux_owner){admittance, on_called, end}, &end->demux));
 }
 
 static void start(struct ends *ends, struct end *end, const char *name, const char *subnet, size_t mtu)
@@ -179,27 +179,27 @@ static void start(struct ends *ends, struct end *end, const char *name, const ch
     end->ends = ends;
     end->host = sim_add_host(ends->sim, name);
     sim_add_address(end->host, "e0", subnet, 0);
-    end->track.remote = address_with_port(end->host->addresses[1].interface.address, PORT);
+    end->path.remote = address_with_port(end->host->addresses[1].interface.address, PORT);
     end->process = sim_add_process(end->host, 1024);
-    end->process->patience = ENDS_PATIENCE;
+    end->process->stall_timeout = ENDS_PATIENCE;
     timers_init(&end->timers, end->process);
     list_init(&end->connections);
-    if (ends->plan.transport != CONTROL_TCP)
+    if (ends->info.transport != CONTROL_TCP)
         open_hub(end, mtu ? mtu : 1024);
 }
 
-struct ends *ends_new(uint64_t seed, const struct ends_plan *plan)
+struct ends *ends_new(uint64_t seed, const struct ends_plan *info)
 {
     struct ends *ends = sim_allocate(sizeof *ends);
     ends->sim = sim_new(seed);
-    ends->plan = *plan;
-    ends->plan.greeting_bytes = plan->greeting_bytes ? plan->greeting_bytes : 100;
-    sim_set_weather(ends->sim, plan->weather);
-    start(ends, &ends->dialler, "dialler", "10.0.0.1/24", plan->mtus[0]);
-    start(ends, &ends->callee, "callee", "10.0.0.2/24", plan->mtus[1]);
+    ends->info = *info;
+    ends->info.greeting_bytes = info->greeting_bytes ? info->greeting_bytes : 100;
+    sim_set_weather(ends->sim, info->weather);
+    start(ends, &ends->dialler, "dialler", "10.0.0.1/24", info->mtus[0]);
+    start(ends, &ends->callee, "callee", "10.0.0.2/24", info->mtus[1]);
     struct platform *process = ends->callee.process;
-    if (plan->transport == CONTROL_TCP) {
-        process->calls->listen(process, &ends->callee.track.remote, NULL, &ends->listener);
+    if (info->transport == CONTROL_TCP) {
+        process->calls->listen(process, &ends->callee.path.remote, NULL, &ends->listener);
         ends->listener->ready = on_call;
         ends->listener->owner = ends;
         process->calls->watch(ends->listener, SOCKET_READABLE);
@@ -219,7 +219,7 @@ void end_exit(struct end *end, bool crash)
         calls_for(end).close(end->socket);
     list_for_each (connection, &end->connections, struct connection, node)
         connection->calls->destroy(connection);
-    hub_free(end->hub);
+    demux_free(end->demux);
     end->process->calls->destroy(end->process);
     end->process = NULL;
 }

@@ -18,8 +18,8 @@ struct end {
     struct platform *process; /* NULL once it has ended */
     struct timers timers;
     struct list connections;
-    struct hub *hub;
-    struct track track; /* to it */
+    struct demux *demux;
+    struct datagram_path path; /* to it */
 
     struct socket *socket; /* until there is a connection */
     size_t greeted;        /* bytes read from it */
@@ -45,14 +45,14 @@ struct ends_plan {
 
 struct ends {
     struct sim *sim;
-    struct ends_plan plan;
+    struct ends_plan info;
     struct socket *listener;
     struct end dialler;
     struct end callee;
 };
 
 /* The first only makes the processes. The second waits until both have the connection. */
-struct ends *ends_new(uint64_t seed, const struct ends_plan *plan);
+struct ends *ends_new(uint64_t seed, const struct ends_plan *info);
 struct ends *ends_connect(struct ends *ends);
 void ends_free(struct ends *ends);
 

@@ -42,5 +42,5 @@ struct job *job_running(uint64_t seed, int host_count, int size, const char *set
 /* Every rank that is still there enters a fence, and all must come out of it with this status. */
 void job_fence(struct job *job, rh_status status);
 
-/* Whether no rank has had a verdict or logged a warning. */
+/* Whether no rank has had a final status or logged a warning. */
 bool job_is_calm(const struct job *job);

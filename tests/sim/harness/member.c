@@ -64,9 +64,9 @@ static void on_stalled(void *user, rh_peer peer, bool stalled, const char *words
     note(member, &member->stalled, stalled ? RH_TIMEOUT : RH_OK, words);
 }
 
-static void on_found(void *user, uint64_t ticket, struct oob_value value, const rh_error *why)
+static void on_found(void *user, uint64_t request_id, struct oob_value value, const rh_error *why)
 {
-    (void)ticket;
+    (void)request_id;
     struct member *member = user;
     char *text = why->status ? strdup(why->message) : strndup(value.data, value.length);
     member->version = value.version;
@@ -133,7 +133,7 @@ static void on_gone(void *user, rh_peer peer, const rh_error *why)
     struct member *member = user;
     hear(member, &member->gone, "verdict", why);
     SIM_CHECK(member->sim, member_verdict(member, peer) == RH_OK && why->status != RH_OK);
-    map_put(&member->verdicts, map_key((uint64_t)peer, 0), (void *)&statuses[why->status]);
+    map_put(&member->final_statuses, map_key((uint64_t)peer, 0), (void *)&statuses[why->status]);
     list_for_each (rail, &member->rails, struct member_rail, node)
         if (rail->peer == peer)
             close_rail(rail);
@@ -156,14 +156,14 @@ static void on_met(void *user, rh_peer peer, const char *name)
     log_debug(&member->log, "met %s as peer %d", name, (int)peer);
     SIM_CHECK(member->sim,
               peer < member->settings.size || member->settings.peers.count || peer > member->met_peer);
-    map_remove(&member->verdicts, map_key((uint64_t)peer, 0));
+    map_remove(&member->final_statuses, map_key((uint64_t)peer, 0));
     member->met_peer = peer;
     note(member, &member->met, RH_OK, name);
 }
 
-static void on_done(void *user, uint64_t ticket, rh_peer peer, const rh_error *why)
+static void on_done(void *user, uint64_t request_id, rh_peer peer, const rh_error *why)
 {
-    (void)ticket;
+    (void)request_id;
     struct member *member = user;
     member->done_peer = peer;
     member->failures += why->status != RH_OK;
@@ -172,11 +172,11 @@ static void on_done(void *user, uint64_t ticket, rh_peer peer, const rh_error *w
     note(member, &member->done, why->status, why->message);
 }
 
-static void on_parcel(void *user, rh_peer peer, struct blob *parcel)
+static void on_parcel(void *user, rh_peer peer, struct blob *user_message)
 {
     struct member *member = user;
     struct member_parcel *held = sim_allocate(sizeof *held);
-    *held = (struct member_parcel){.origin = peer, .parcel = parcel};
+    *held = (struct member_parcel){.origin = peer, .user_message = user_message};
     list_append(&member->parcels, &held->node);
     member->parcel_count++;
 }
@@ -187,9 +187,9 @@ static void on_parcels_ended(void *user, rh_peer peer, const rh_error *why)
     SIM_CHECK(((struct member *)user)->sim, why->status != RH_OK);
 }
 
-static void on_socket(void *user, uint64_t ticket, rh_peer peer, int fd)
+static void on_socket(void *user, uint64_t request_id, rh_peer peer, int fd)
 {
-    (void)ticket;
+    (void)request_id;
     (void)peer;
     struct member *member = user;
     member->process->calls->close(sim_channel(member->process, fd, 0));
@@ -201,11 +201,11 @@ enum { MARK_STEP = 4099 };
 
 void member_send(struct member *member, rh_peer peer, uint64_t tag, size_t length)
 {
-    struct blob *parcel = parcel_new(tag, length);
-    memset(parcel_data(parcel), 0, length);
+    struct blob *user_message = user_message_new(tag, length);
+    memset(user_message_data(user_message), 0, length);
     for (size_t at = 0; at < length; at += MARK_STEP)
-        parcel_data(parcel)[at] = (uint8_t)(tag + at);
-    oob_send(member->oob, 1, peer, parcel);
+        user_message_data(user_message)[at] = (uint8_t)(tag + at);
+    oob_send(member->oob, 1, peer, user_message);
 }
 
 rh_peer member_take(struct member *member, uint64_t *tag, size_t *length)
@@ -214,13 +214,13 @@ rh_peer member_take(struct member *member, uint64_t *tag, size_t *length)
     if (!held)
         return RH_ANY_PEER;
     rh_peer origin = held->origin;
-    *tag = parcel_tag(held->parcel);
-    *length = parcel_length(held->parcel);
+    *tag = user_message_tag(held->user_message);
+    *length = user_message_length(held->user_message);
     for (size_t at = 0; at < *length; at += MARK_STEP)
-        SIM_CHECK(member->sim, parcel_data(held->parcel)[at] == (uint8_t)(*tag + at));
+        SIM_CHECK(member->sim, user_message_data(held->user_message)[at] == (uint8_t)(*tag + at));
     if (member->oob)
-        oob_parcel_taken(member->oob, *length);
-    blob_release(held->parcel);
+        oob_user_message_taken(member->oob, *length);
+    blob_release(held->user_message);
     free(held);
     return origin;
 }
@@ -285,8 +285,8 @@ struct member *member_open(struct sim *sim, struct sim_host *host, size_t descri
         .descriptors_short = on_short,
         .peer_met = on_met,
         .done = on_done,
-        .parcel_came = on_parcel,
-        .parcels_ended = on_parcels_ended,
+        .user_message_came = on_parcel,
+        .user_messages_ended = on_parcels_ended,
         .socket_ready = on_socket,
     };
     rh_error why = {RH_OK, ""};
@@ -321,7 +321,7 @@ void member_free(struct member *member)
         free(answers[i]->text);
     while (member_take(member, &(uint64_t){0}, &(size_t){0}) != RH_ANY_PEER)
         continue;
-    map_free(&member->verdicts);
+    map_free(&member->final_statuses);
     map_free(&member->railed);
     settings_free(&member->settings);
     free(member);
@@ -340,7 +340,7 @@ void member_want(struct member *member, rh_peer peer)
 
 rh_status member_verdict(const struct member *member, rh_peer peer)
 {
-    const char *status = map_get(&member->verdicts, map_key((uint64_t)peer, 0));
+    const char *status = map_get(&member->final_statuses, map_key((uint64_t)peer, 0));
     return status ? (rh_status)(status - statuses) : RH_OK;
 }
 

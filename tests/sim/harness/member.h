@@ -17,7 +17,7 @@ struct member_rail {
 struct member_parcel {
     struct list node;
     rh_peer origin;
-    struct blob *parcel;
+    struct blob *user_message;
 };
 
 /* How often an answer has come, and the last. */
@@ -49,7 +49,7 @@ struct member {
     struct answer found; /* its text is the value */
     uint64_t version;
     struct answer gone;
-    struct map verdicts; /* by peer */
+    struct map final_statuses; /* by peer */
     struct list rails;
     struct map railed; /* peers that there has been a rail to */
 
@@ -71,10 +71,10 @@ void member_free(struct member *member);
 void member_stop(struct member *member, bool stopped);
 void member_want(struct member *member, rh_peer peer);
 
-/* Sends a parcel whose bytes follow from its tag and length. */
+/* Sends a user message whose bytes follow from its tag and length. */
 void member_send(struct member *member, rh_peer peer, uint64_t tag, size_t length);
 
-/* Takes the oldest parcel and checks its bytes. Gives its origin, or RH_ANY_PEER if there is none. */
+/* Takes the oldest user message and checks its bytes. Gives its origin, or RH_ANY_PEER if there is none. */
 rh_peer member_take(struct member *member, uint64_t *tag, size_t *length);
 
 /* RH_OK if there has been none. */

@@ -33,10 +33,11 @@ static struct map_key owner_key(const struct address *address, int wire)
 static void register_addresses(struct sim_host *host)
 {
     for (size_t device = 1; device < host->address_count; device++) {
-        struct sim_address *door = &host->addresses[device];
+        struct sim_address *admin_socket = &host->addresses[device];
         for (size_t i = 1; i < host->address_count; i++) {
-            struct map_key key = owner_key(&host->addresses[i].interface.address, door->wire);
-            if ((i == device || !map_get(&host->sim->owners, key)) && !map_put(&host->sim->owners, key, door))
+            struct map_key key = owner_key(&host->addresses[i].interface.address, admin_socket->wire);
+            if ((i == device || !map_get(&host->sim->owners, key)) &&
+                !map_put(&host->sim->owners, key, admin_socket))
                 abort();
         }
     }
@@ -99,20 +100,20 @@ void sim_set_name(struct sim_host *host, const char *address)
     SIM_CHECK(host->sim, address_parse(address, &host->resolves_to));
 }
 
-struct sim_path sim_route(struct sim_host *host, const struct route *route)
+struct sim_path sim_route(struct sim_host *host, const struct connect_params *params)
 {
     struct sim_address *loopback = &host->addresses[0];
     struct sim_address *from = NULL;
     for (size_t i = host->address_count; i-- > 0;) {
         const struct interface *interface = &host->addresses[i].interface;
-        if (address_same(&interface->address, &route->to) || address_is_loopback(&route->to))
+        if (address_same(&interface->address, &params->to) || address_is_loopback(&params->to))
             return (struct sim_path){loopback, loopback};
-        if (interface_reaches(interface, &route->to) &&
-            (!*route->device || !strcmp(route->device, interface->name)))
+        if (interface_reaches(interface, &params->to) &&
+            (!*params->device || !strcmp(params->device, interface->name)))
             from = &host->addresses[i];
     }
     return (struct sim_path){from,
-                             from ? map_get(&host->sim->owners, owner_key(&route->to, from->wire)) : NULL};
+                             from ? map_get(&host->sim->owners, owner_key(&params->to, from->wire)) : NULL};
 }
 
 static struct map_key cut_key(const struct sim_host *one, const struct sim_host *other)

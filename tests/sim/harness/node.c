@@ -66,7 +66,7 @@ static bool is_put_off(struct node *node, struct sim_event *event)
     return event->place || !node->member->oob;
 }
 
-static void run_errands(void *owner)
+static void run_work_items(void *owner)
 {
     struct node *node = owner;
     if (is_put_off(node, &node->errands_due))
@@ -170,7 +170,7 @@ static void push(void *owner)
     struct node *node = owner;
     if (is_put_off(node, &node->push))
         return;
-    dataplane_push(node_enter(node));
+    dataplane_uncork(node_enter(node));
     node_settle(node);
 }
 
@@ -191,11 +191,11 @@ static void end(struct node *node)
 void node_settle(struct node *node)
 {
     struct dataplane *dp = &node->dp;
-    dataplane_settle(dp);
-    while (node->heed && (node->news_heeded != dp->news || !list_empty(&dp->tag.handling))) {
-        node->news_heeded = dp->news;
+    dataplane_run_deferred(dp);
+    while (node->heed && (node->news_heeded != dp->event_seq || !list_empty(&dp->tag.handling))) {
+        node->news_heeded = dp->event_seq;
         node->heed(node->user, node);
-        dataplane_settle(dp);
+        dataplane_run_deferred(dp);
     }
     if (dp->leaving && dataplane_has_left(dp)) {
         end(node);
@@ -206,7 +206,7 @@ void node_settle(struct node *node)
         sim_cancel(node->sim, &node->tick);
     else if (!node->tick.place || node->tick.due != dp->next_tick)
         sim_schedule(node->sim, &node->tick, MAX(dp->next_tick - dp->now, 0));
-    if (!list_empty(&dp->rails.held) && !node->push.place)
+    if (!list_empty(&dp->rails.corked) && !node->push.place)
         sim_schedule(node->sim, &node->push, STAND_IN_AFTER >> sim_random(node->sim, 10));
 }
 
@@ -218,7 +218,7 @@ struct node *node_open(struct member *member)
     node->sim = member->sim;
     node->rank = oob_identity(member->oob)->rank;
     node->window = 256 << 10;
-    node->errands_due = (struct sim_event){.fire = run_errands, .owner = node};
+    node->errands_due = (struct sim_event){.fire = run_work_items, .owner = node};
     node->tick = (struct sim_event){.fire = tick, .owner = node};
     node->push = (struct sim_event){.fire = push, .owner = node};
     list_init(&node->errands);
@@ -256,7 +256,7 @@ void node_leave(struct node *node)
 {
     log_debug(&node->member->log, "begins to leave");
     dataplane_leave(node_enter(node));
-    dataplane_push(&node->dp);
+    dataplane_uncork(&node->dp);
     node_settle(node);
 }
 

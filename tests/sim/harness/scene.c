@@ -27,7 +27,7 @@ struct scene scene_set(uint64_t seed)
     scene.send = start(&scene, TASK_SEND, VICTIM, ROGUE, RH_MATCHED);
     scene.get = start(&scene, TASK_GET, VICTIM, ROGUE, 0);
     const struct endpoint *endpoint = endpoint_find(scene_plane(&scene, ROGUE), VICTIM);
-    scene.rail = endpoint->rails.lead->id;
+    scene.rail = endpoint->rails.primary->id;
     scene.sequence = endpoint->rails.next_sent;
     traffic_part(scene.run, VICTIM, ROGUE);
     return scene;
@@ -43,10 +43,10 @@ void scene_inject(struct scene *scene, struct frame frame, const uint64_t rest[3
     scene->sequence += frame_is_ordered(&frame);
     size_t size = (size_t)(frame_encode(&frame, header) - header);
     header[0] = kind;
-    size_t length = MIN((size_t)frame.shape + frame.length, sizeof zeros);
+    size_t length = MIN((size_t)frame.iov_size + frame.length, sizeof zeros);
     size_t given = rest ? MIN(length, 3 * sizeof *rest) : 0;
     struct iovec pieces[] = {{header, size}, {(void *)rest, given}, {(void *)zeros, length - given}};
-    struct link *link = endpoint_find(scene_plane(scene, ROGUE), VICTIM)->rails.lead->link;
+    struct link *link = endpoint_find(scene_plane(scene, ROGUE), VICTIM)->rails.primary->link;
     sim_trace(scene->run->sim, "the rogue sends a frame of kind %d", kind);
     link->kind->write(link, pieces, COUNT_OF(pieces));
     sim_run(scene->run->sim, 20 * MILLISECOND);

@@ -24,7 +24,7 @@ struct scene scene_set(uint64_t seed);
 
 struct dataplane *scene_plane(const struct scene *scene, int rank);
 
-/* The shape and the payload are the start of `rest`, and then zeros. */
+/* The remote iov and the payload are the start of `rest`, and then zeros. */
 void scene_inject(struct scene *scene, struct frame frame, const uint64_t rest[3]);
 
 /* One of the numbers that mean something to the victim, and so get further than random ones. */

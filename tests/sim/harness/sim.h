@@ -149,8 +149,8 @@ void sim_set_fabric(struct sim_host *host, size_t mtu);
 void sim_drop_datagrams(struct sim_host *host, bool dropping);
 
 /* Sees each as it is sent, and says whether it goes on. */
-typedef bool sim_tap_fn(void *owner, const struct track *from, const struct track *to, const uint8_t *bytes,
-                        size_t length);
+typedef bool sim_tap_fn(void *owner, const struct datagram_path *from, const struct datagram_path *to,
+                        const uint8_t *bytes, size_t length);
 void sim_tap(struct sim *sim, sim_tap_fn *tap, void *owner);
 
 /* ---- Processes ---- */
@@ -168,10 +168,10 @@ size_t sim_conduits(const struct platform *process);
 void sim_mute(struct platform *process);
 
 /* The socket behind a descriptor that was handed over, for use with the process's platform calls. It fails
- * after `patience` of silence, or with 0 never. */
-struct socket *sim_channel(struct platform *process, int fd, nanos patience);
+ * after `stall_timeout` of silence, or with 0 never. */
+struct socket *sim_channel(struct platform *process, int fd, nanos stall_timeout);
 
-void sim_set_patience(struct socket *socket, nanos patience);
+void sim_set_patience(struct socket *socket, nanos stall_timeout);
 
 /* How much may be on its way or unread, which also sets the connection's speed. */
 void sim_set_window(struct socket *socket, size_t bytes);

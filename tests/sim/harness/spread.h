@@ -16,7 +16,7 @@ struct spread {
     bool listed;
 };
 
-/* Blank, and of a random shape unless `sim` is NULL. */
+/* Blank, and of a random remote iov unless `sim` is NULL. */
 struct spread spread_new(struct sim *sim, size_t length);
 void spread_free(struct spread *spread);
 

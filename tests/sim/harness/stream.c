@@ -38,7 +38,7 @@ struct stream {
 
     struct sim_path path;
     struct stream *other; /* NULL if that end has forgotten the connection */
-    nanos patience;
+    nanos stall_timeout;
     nanos silent_since;
     bool silenced; /* for good, whatever its path does */
     size_t window;
@@ -197,16 +197,17 @@ static struct stream *find_listener(struct sim_host *host, const struct address 
 
 static void arrive(struct stream *dialler)
 {
-    struct sim_address *door = dialler->path.to;
-    struct stream *listener = find_listener(door->host, &dialler->socket.remote, door->interface.name);
+    struct sim_address *admin_socket = dialler->path.to;
+    struct stream *listener =
+        find_listener(admin_socket->host, &dialler->socket.remote, admin_socket->interface.name);
     if (!listener) {
         break_off(dialler, ECONNREFUSED);
         return;
     }
-    struct stream *callee = stream_new(door->host, OPEN);
+    struct stream *callee = stream_new(admin_socket->host, OPEN);
     callee->socket = (struct socket){.local = dialler->socket.remote, .remote = dialler->socket.local};
-    callee->path = (struct sim_path){door, dialler->path.from};
-    callee->patience = listener->process->platform.patience;
+    callee->path = (struct sim_path){admin_socket, dialler->path.from};
+    callee->stall_timeout = listener->process->platform.stall_timeout;
     callee->segment = dialler->segment;
     callee->other = dialler;
     dialler->other = callee;
@@ -269,12 +270,14 @@ static void deliver(struct stream *stream)
 
 static bool is_filtered(struct stream *stream)
 {
-    const struct sim_address *door = stream->path.to;
+    const struct sim_address *admin_socket = stream->path.to;
     size_t pending = stream->other ? stream->other->length - stream->other->arrived : 0;
-    bool too_large = pending && door->segment_max && MIN(pending, stream->segment) > door->segment_max;
+    bool too_large =
+        pending && admin_socket->segment_max && MIN(pending, stream->segment) > admin_socket->segment_max;
     stream->lacks_segment =
-        too_large && pending > stream->segment && pending % stream->segment <= door->segment_max;
-    return too_large || (pending && door->flow_max && stream->acknowledged + pending > door->flow_max);
+        too_large && pending > stream->segment && pending % stream->segment <= admin_socket->segment_max;
+    return too_large ||
+           (pending && admin_socket->flow_max && stream->acknowledged + pending > admin_socket->flow_max);
 }
 
 static void transmit(void *owner)
@@ -288,8 +291,8 @@ static void transmit(void *owner)
         if (gets_there && stream->other && !carry(stream))
             return;
         stream->silent_since = MIN(stream->silent_since, sim->now);
-        nanos patience = stream->closed ? ORPHAN_PATIENCE : stream->patience;
-        if (patience && sim->now >= stream->silent_since + patience)
+        nanos stall_timeout = stream->closed ? ORPHAN_PATIENCE : stream->stall_timeout;
+        if (stall_timeout && sim->now >= stream->silent_since + stall_timeout)
             break_off(stream, ETIMEDOUT);
         else
             sim_schedule(sim, &stream->transmit, stream->state == CONNECTING ? SECOND : RETRANSMIT);
@@ -348,21 +351,21 @@ int stream_accept(struct socket *listener, struct socket **socket)
     return stream ? give(process, stream, socket) : -EAGAIN;
 }
 
-int stream_connect(struct platform *platform, const struct route *route, struct socket **socket)
+int stream_connect(struct platform *platform, const struct connect_params *params, struct socket **socket)
 {
     struct sim_process *process = process_of(platform);
-    struct sim_path path = sim_route(process->host, route);
+    struct sim_path path = sim_route(process->host, params);
     if (is_full(process) || !path.from)
         return is_full(process) ? -EMFILE : -ENETUNREACH;
     struct stream *stream = stream_new(process->host, CONNECTING);
-    struct address source = route->from.length ? route->from : path.from->interface.address;
+    struct address source = params->from.length ? params->from : path.from->interface.address;
     do
         source.port = next_port(process->host);
-    while (source.port == route->to.port);
-    stream->socket = (struct socket){.local = source, .remote = route->to};
+    while (source.port == params->to.port);
+    stream->socket = (struct socket){.local = source, .remote = params->to};
     stream->path = path;
-    stream->patience = platform->patience;
-    stream->segment = route->segment ? route->segment : FULL_SEGMENT;
+    stream->stall_timeout = platform->stall_timeout;
+    stream->segment = params->segment ? params->segment : FULL_SEGMENT;
     process->sim->counters.connects++;
     sim_schedule(process->sim, &stream->transmit, 2 * latency(process->sim));
     return give(process, stream, socket);
@@ -470,7 +473,7 @@ void stream_hand_over(struct socket *socket, struct channel *channel)
 {
     struct stream *stream = inside(socket);
     stream->watched = 0;
-    stream->patience = 0;
+    stream->stall_timeout = 0;
     stream->descriptor = ++stream->process->last_descriptor;
     if (!map_put(&stream->process->channels, map_key((uint64_t)stream->descriptor, 0), stream))
         abort();
@@ -478,17 +481,17 @@ void stream_hand_over(struct socket *socket, struct channel *channel)
     channel->tls = NULL;
 }
 
-struct socket *sim_channel(struct platform *process, int fd, nanos patience)
+struct socket *sim_channel(struct platform *process, int fd, nanos stall_timeout)
 {
     struct stream *stream = map_get(&process_of(process)->channels, map_key((uint64_t)fd, 0));
     SIM_CHECK(process_of(process)->sim, stream != NULL);
-    stream->patience = patience;
+    stream->stall_timeout = stall_timeout;
     return &stream->socket;
 }
 
-void sim_set_patience(struct socket *socket, nanos patience)
+void sim_set_patience(struct socket *socket, nanos stall_timeout)
 {
-    inside(socket)->patience = patience;
+    inside(socket)->stall_timeout = stall_timeout;
     stir(inside(socket));
 }
 

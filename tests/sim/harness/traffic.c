@@ -14,14 +14,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct traffic_run *traffic_new(uint64_t seed, int size, int wires, const char *settings)
+struct traffic_run *traffic_new(uint64_t seed, int size, int words, const char *settings)
 {
     struct traffic_run *run = sim_allocate(sizeof *run);
     run->job = job_new(seed, size, size, settings);
     run->sim = run->job->sim;
     run->size = size;
     for (int rank = 0; rank < size; rank++) {
-        for (int wire = 1; wire < wires; wire++) {
+        for (int wire = 1; wire < words; wire++) {
             char device[16];
             char subnet[32];
             snprintf(device, sizeof device, "e%d", wire);
@@ -86,18 +86,18 @@ void traffic_set_handler(struct traffic_run *run, int rank)
 
 /* An atomic adds its pattern to a blank word, so it is judged like a put. Every other one fetches. */
 static rh_status start_atomic(struct dataplane *dp, struct task *task, struct target *target,
-                              struct order order)
+                              struct completion completion)
 {
     rh_update update = {.kind = RH_ADD, .width = (unsigned)task->length};
     memcpy(&update.operand, spread_pattern(task->number), task->length);
     update.fetched = task->number % 2 ? task->local.bytes : NULL;
     if (update.fetched)
         spread_fill(&task->local, task->number);
-    return access_atomic(dp, target, &update, order);
+    return rma_atomic(dp, target, &update, completion);
 }
 
 static rh_status start_access(struct traffic_run *run, struct task *task, struct layout *memory,
-                              struct order order)
+                              struct completion completion)
 {
     struct dataplane *dp = &run->ranks[task->rank].node->dp;
     struct dataplane *owner = &run->ranks[task->peer].node->dp;
@@ -107,10 +107,10 @@ static rh_status start_access(struct traffic_run *run, struct task *task, struct
     region_create(owner, task->number, task->remote.bytes, task->remote.size, RH_READ | RH_WRITE);
 
     struct target target = {task->peer, task->number, spread_offsets(&task->remote, &dp->pool), 0};
-    target.reach = layout_reach(&target.offsets);
-    rh_status status = task->kind == TASK_PUT   ? access_put(dp, &target, memory, order)
-                       : task->kind == TASK_GET ? access_get(dp, &target, memory, order)
-                                                : start_atomic(dp, task, &target, order);
+    target.end_offset = layout_end(&target.offsets);
+    rh_status status = task->kind == TASK_PUT   ? rma_put(dp, &target, memory, completion)
+                       : task->kind == TASK_GET ? rma_get(dp, &target, memory, completion)
+                                                : start_atomic(dp, task, &target, completion);
     layout_free(&target.offsets, &dp->pool);
     if (status != RH_OK)
         region_destroy(owner, task->number);
@@ -121,17 +121,17 @@ static rh_status start(struct traffic_run *run, struct dataplane *dp, struct tas
                        struct layout *memory)
 {
     rh_op op = {.flags = task->flags, .immediate = task->number, .notify_tag = task->tag};
-    struct order order = {&op, task->quiet ? NULL : &task->handle};
+    struct completion completion = {&op, task->quiet ? NULL : &task->handle};
     if (task->kind == TASK_SEND || task->kind == TASK_PUT)
         spread_fill(&task->local, task->number);
     if (task->kind == TASK_SEND)
-        return send_start(dp, task->peer, task->tag, memory, NULL, order);
+        return send_start(dp, task->peer, task->tag, memory, NULL, completion);
     if (task->kind == TASK_RECEIVE && task->claim)
-        return receive_claimed(dp, task->claim, memory, order);
+        return receive_claimed(dp, task->claim, memory, completion);
     if (task->kind == TASK_RECEIVE)
-        return receive_start(dp, &(struct pattern){task->peer, task->tag, task->mask}, memory, order);
+        return receive_start(dp, &(struct pattern){task->peer, task->tag, task->mask}, memory, completion);
     if (task_is_access(task))
-        return start_access(run, task, memory, order);
+        return start_access(run, task, memory, completion);
     task->handle = handle_from_id(dataplane_flush(dp, task->peer)->slot.id);
     return RH_OK;
 }

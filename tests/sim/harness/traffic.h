@@ -28,7 +28,7 @@ struct task {
     bool quiet; /* only a flush completes it */
 
     /* How it goes. */
-    unsigned number; /* in the order started; also its immediate data, its pattern and its region's token */
+    unsigned number; /* in the order started; also its immediate data, its pattern and its region's rkey */
     struct list pending;
     rh_request *handle;
     rh_claim *claim; /* of a message, until it is received */
@@ -61,7 +61,7 @@ struct traffic_run {
 };
 
 /* Gives each rank a host with so many wires, e0 and up, and starts the job. */
-struct traffic_run *traffic_new(uint64_t seed, int size, int wires, const char *settings);
+struct traffic_run *traffic_new(uint64_t seed, int size, int words, const char *settings);
 void traffic_free(struct traffic_run *run);
 
 void traffic_set_handler(struct traffic_run *run, int rank);

@@ -99,7 +99,7 @@ struct sim_path {
     struct sim_address *to;
 };
 
-struct sim_path sim_route(struct sim_host *host, const struct route *route);
+struct sim_path sim_route(struct sim_host *host, const struct connect_params *params);
 bool sim_passes(struct sim_path path);
 
 /* After a fault or a stop has begun or ended. */
@@ -115,7 +115,7 @@ bool stream_lacks_segment(struct socket *socket);
 int stream_listen(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener);
 int stream_accept(struct socket *listener, struct socket **socket);
-int stream_connect(struct platform *platform, const struct route *route, struct socket **socket);
+int stream_connect(struct platform *platform, const struct connect_params *params, struct socket **socket);
 int stream_watch(struct socket *socket, unsigned events);
 ssize_t stream_read(struct socket *socket, void *bytes, size_t capacity);
 ssize_t stream_write(struct socket *socket, const struct iovec *pieces, size_t count);
@@ -124,8 +124,8 @@ void stream_hand_over(struct socket *socket, struct channel *channel);
 void streams_free(struct sim_host *host);
 
 int carrier_open_udp(struct platform *platform, const struct address *at, size_t mtu,
-                     struct carrier **carrier);
+                     struct datagram_socket **datagram_socket);
 rh_status carrier_open_ud(struct platform *platform, const struct settings *settings,
-                          struct carrier **carrier, rh_error *why);
+                          struct datagram_socket **datagram_socket, rh_error *why);
 void carriers_stir(struct sim_host *host);
 void carriers_free(struct sim *sim);

@@ -26,7 +26,7 @@ static struct job *start_all(uint64_t seed, bool keeps)
     struct job *job = job_new(seed, PLACES, PLACES, "");
     for (int place = 0; place < PLACES; place++)
         start(job, place, keeps ? "server_keeps=true" : "");
-    SIM_AWAIT(job->sim, SECOND, association_find(job->ranks[SERVER]->oob, "job1", 0)->kvs->clock.own);
+    SIM_AWAIT(job->sim, SECOND, session_find(job->ranks[SERVER]->oob, "job1", 0)->kvs->clock.own);
     return job;
 }
 
@@ -55,7 +55,7 @@ static void change(struct job *job, int place, const char *name, const char *tex
 
 static bool holds(const struct job *job, const char *name, const char *text)
 {
-    const Wire__Value *value = directory_find(job->ranks[SERVER]->oob, name);
+    const Wire__Value *value = name_server_find(job->ranks[SERVER]->oob, name);
     return text ? value && !strcmp((const char *)value->data.data, text) : !value;
 }
 
@@ -165,13 +165,13 @@ static void a_delayed_change_that_is_the_newest_takes_effect_once(void **state)
     outlast_association(job);
     cut_off(job, false);
     SIM_AWAIT(job->sim, 30 * SECOND, holds(job, "leader", "newer"));
-    uint64_t version = directory_find(job->ranks[SERVER]->oob, "leader")->version;
+    uint64_t version = name_server_find(job->ranks[SERVER]->oob, "leader")->version;
 
     cut_off(job, true);
     outlast_association(job);
     cut_off(job, false);
     assert_int_equal(await_answers(job, FIRST), RH_OK);
-    assert_int_equal(directory_find(job->ranks[SERVER]->oob, "leader")->version, version);
+    assert_int_equal(name_server_find(job->ranks[SERVER]->oob, "leader")->version, version);
     job_free(job);
 }
 
@@ -196,7 +196,7 @@ static void a_member_whose_clock_stood_still_loses_no_change(void **state)
     struct job *job = start_all(1, true);
     change(job, FIRST, "leader", "first");
     change(job, SECOND_MEMBER, "leader", "older");
-    association_find(job->ranks[SERVER]->oob, "job1", 0)->kvs->clock.own -= 3 * SECOND;
+    session_find(job->ranks[SERVER]->oob, "job1", 0)->kvs->clock.own -= 3 * SECOND;
     change(job, FIRST, "leader", "newer");
     SIM_CHECK(job->sim, holds(job, "leader", "newer"));
     job_free(job);
@@ -232,7 +232,7 @@ static void a_change_older_than_the_server_s_memory_is_refused(void **state)
         if (count % 1024 == 1023)
             await_answers(job, SECOND_MEMBER);
     }
-    assert_in_range(job->ranks[SERVER]->oob->kvs->directory.topics.count, 0, TOMBSTONES_MAX + PLACES);
+    assert_in_range(job->ranks[SERVER]->oob->kvs->name_server.topics.count, 0, TOMBSTONES_MAX + PLACES);
     cut_off(job, false);
     assert_int_equal(await_answers(job, FIRST), RH_LIMIT);
     SIM_CHECK(job->sim, holds(job, "leader", NULL));
@@ -253,14 +253,14 @@ static void a_server_remembers_only_so_many_absent_authors(void **state)
     change(job, SECOND_MEMBER, "leader", "newer");
     oob_leave(job->ranks[SECOND_MEMBER]->oob, NEVER);
     outlast_association(job);
-    assert_int_equal(server->kvs->directory.authors.by_incarnation.count, 1);
+    assert_int_equal(server->kvs->name_server.publishers.by_incarnation.count, 1);
 
-    for (uint64_t count = 1; count <= AUTHORS_ABSENT_MAX; count++) {
+    for (uint64_t count = 1; count <= PUBLISHERS_ABSENT_MAX; count++) {
         struct peer lost = {.oob = server, .card = &(Wire__Card){.incarnation = count}};
-        author_of(&lost);
-        authors_forget_peer(&lost);
+        publisher_of(&lost);
+        publishers_forget_peer(&lost);
     }
-    assert_int_equal(server->kvs->directory.authors.by_incarnation.count, AUTHORS_ABSENT_MAX);
+    assert_int_equal(server->kvs->name_server.publishers.by_incarnation.count, PUBLISHERS_ABSENT_MAX);
     cut_off(job, false);
     assert_int_equal(await_answers(job, FIRST), RH_LIMIT);
     SIM_CHECK(job->sim, holds(job, "leader", "newer"));

@@ -150,7 +150,7 @@ static void chaos(uint64_t seed)
     job_free(run.job);
 }
 
-static void survivors_agree_on_every_fence_and_every_verdict(void **state)
+static void survivors_agree_on_every_fence_and_every_final_status(void **state)
 {
     (void)state;
     sim_for_seeds(300, chaos);
@@ -158,6 +158,7 @@ static void survivors_agree_on_every_fence_and_every_verdict(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(survivors_agree_on_every_fence_and_every_verdict)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(survivors_agree_on_every_fence_and_every_final_status)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,12 +11,12 @@ static const struct sim_weather rough = {.lost = 10, .doubled = 10, .reordered =
 static struct ends *connected(uint64_t seed, struct sim_weather weather)
 {
     static const size_t mtus[] = {256, 1024, 1232, 4096, 9000};
-    struct ends_plan plan = {.transport = (enum control_transport)(seed % TRANSPORTS),
+    struct ends_plan info = {.transport = (enum control_transport)(seed % TRANSPORTS),
                              .mtus = {mtus[seed % 5], mtus[seed / 5 % 5]},
                              .greeting_bytes = seed % 7 ? 100 : 5000,
                              .encrypt = seed % 2,
                              .weather = weather};
-    return ends_connect(ends_new(seed, &plan));
+    return ends_connect(ends_new(seed, &info));
 }
 
 static void send_some(struct end *end, int count)

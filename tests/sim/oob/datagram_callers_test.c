@@ -7,20 +7,21 @@
 
 enum { MTU = 1024, CALLS = 600, LINGERING_MAX = 256 };
 
-static const struct track to_root = {.remote = {.length = 4, .bytes = {10, 0, 0, 1}, .port = 7000}};
+static const struct datagram_path to_root = {.remote = {.length = 4, .bytes = {10, 0, 0, 1}, .port = 7000}};
 
-static struct carrier *open_carrier(struct platform *process)
+static struct datagram_socket *open_carrier(struct platform *process)
 {
-    struct carrier *carrier = NULL;
+    struct datagram_socket *datagram_socket = NULL;
     assert_int_equal(
-        process->calls->open_udp(process, &(struct address){.length = 4, .port = 1}, MTU, &carrier), 0);
-    return carrier;
+        process->calls->open_udp(process, &(struct address){.length = 4, .port = 1}, MTU, &datagram_socket),
+        0);
+    return datagram_socket;
 }
 
 /* ---- One that has the key ---- */
 
 struct call {
-    struct greeting greeting;
+    struct handshake_io io;
     Wire__Hello hello;
     bool begun;
     int outcome;
@@ -29,19 +30,19 @@ struct call {
 static void go_on(void *owner)
 {
     struct call *call = owner;
-    int result = call->begun ? greeting_read(&call->greeting) : greeting_send_nonce(&call->greeting);
+    int result = call->begun ? handshake_io_read(&call->io) : handshake_io_send_nonce(&call->io);
     call->begun = true;
     call->outcome =
-        result == HANDSHAKE_NONCE ? greeting_send_proof(&call->greeting, &call->hello.base) : result;
+        result == HANDSHAKE_NONCE ? handshake_io_send_proof(&call->io, &call->hello.base) : result;
     if (call->outcome != HANDSHAKE_MORE)
-        greeting_close(&call->greeting);
+        handshake_io_close(&call->io);
 }
 
-static enum welcome welcome_nobody(void *owner, struct track *track)
+static enum admittance welcome_nobody(void *owner, struct datagram_path *path)
 {
     (void)owner;
-    (void)track;
-    return WELCOME_NEVER;
+    (void)path;
+    return ADMITTANCE_NEVER;
 }
 
 /* It speaks in the name of rank 1. */
@@ -51,13 +52,14 @@ static bool is_answered(Wire__Purpose purpose)
     const struct oob *rank = job->ranks[1]->oob;
     struct platform *process = sim_add_process(job->hosts[2], 16);
     struct timers timers;
-    struct hub *hub = NULL;
+    struct demux *demux = NULL;
     struct socket *socket = NULL;
-    process->patience = 2 * SECOND;
+    process->stall_timeout = 2 * SECOND;
     timers_init(&timers, process);
-    assert_int_equal(
-        hub_new(&timers, open_carrier(process), &(struct hub_owner){.welcome = welcome_nobody}, &hub), 0);
-    assert_int_equal(hub_connect(hub, &to_root, &socket), 0);
+    assert_int_equal(demux_new(&timers, open_carrier(process),
+                               &(struct demux_owner){.admittance = welcome_nobody}, &demux),
+                     0);
+    assert_int_equal(demux_connect(demux, &to_root, &socket), 0);
 
     struct call call = {.hello = WIRE__HELLO__INIT};
     call.hello.purpose = purpose;
@@ -69,12 +71,12 @@ static bool is_answered(Wire__Purpose purpose)
     call.hello.id = 101;
     socket->ready = go_on;
     socket->owner = &call;
-    greeting_begin(&call.greeting, process, socket, rank->keys, true);
+    handshake_io_begin(&call.io, process, socket, rank->keys, true);
     socket->calls->watch(socket, SOCKET_WRITABLE);
     SIM_AWAIT(job->sim, 5 * SECOND, call.outcome != HANDSHAKE_MORE);
 
     job_fence(job, RH_OK);
-    hub_free(hub);
+    demux_free(demux);
     process->calls->destroy(process);
     job_free(job);
     return call.outcome == HANDSHAKE_PROVEN;
@@ -91,26 +93,27 @@ static void datagrams_serve_only_for_control(void **state)
 
 /* ---- One that leaves no room for its refusal, and never acknowledges any of it ---- */
 
-static void ask_for_another_version(struct carrier *carrier, uint64_t number, const uint8_t *cookie)
+static void ask_for_another_version(struct datagram_socket *datagram_socket, uint64_t number,
+                                    const uint8_t *cookie)
 {
     static char preamble[] = "RLHD\7\7\20";
     struct packet packet = {
-        .header = {PACKET_GREETING, true, number},
+        .header = {PACKET_HANDSHAKE, true, number},
         .slice = {.mtu = MTU, .total = sizeof preamble, .bytes = {preamble, sizeof preamble}}};
     memcpy(packet.slice.cookie, cookie, COOKIE_BYTES);
     uint8_t datagram[MTU];
     struct cursor cursor = cursor_over(datagram, sizeof datagram);
     packet_write(&cursor, &packet);
-    carrier->calls->send(carrier, &to_root, datagram, sizeof datagram - cursor.left);
+    datagram_socket->calls->send(datagram_socket, &to_root, datagram, sizeof datagram - cursor.left);
 }
 
 static void use_cookies(void *owner)
 {
-    struct carrier *carrier = owner;
+    struct datagram_socket *datagram_socket = owner;
     struct packet packet;
-    for (struct datagram datagram; carrier->calls->receive(carrier, &datagram);)
+    for (struct datagram datagram; datagram_socket->calls->receive(datagram_socket, &datagram);)
         if (packet_read(datagram.bytes, datagram.length, &packet) && packet.header.kind == PACKET_COOKIE)
-            ask_for_another_version(carrier, packet.header.conduit, packet.slice.cookie);
+            ask_for_another_version(datagram_socket, packet.header.conn, packet.slice.cookie);
 }
 
 static void refused_callers_linger_neither_long_nor_in_numbers(void **state)
@@ -120,20 +123,20 @@ static void refused_callers_linger_neither_long_nor_in_numbers(void **state)
     struct job *job = job_running(1, 2, 1, "control=udp");
     const struct platform *root = job->ranks[0]->process;
     struct platform *process = sim_add_process(job->hosts[1], 16);
-    struct carrier *carrier = open_carrier(process);
-    carrier->ready = use_cookies;
-    carrier->owner = carrier;
+    struct datagram_socket *datagram_socket = open_carrier(process);
+    datagram_socket->ready = use_cookies;
+    datagram_socket->owner = datagram_socket;
     for (uint64_t number = 0; number < CALLS; number++) {
-        ask_for_another_version(carrier, number, no_cookie);
+        ask_for_another_version(datagram_socket, number, no_cookie);
         sim_run(job->sim, 500 * MICROSECOND);
     }
     sim_run(job->sim, 200 * MILLISECOND);
     assert_int_equal(sim_conduits(root), LINGERING_MAX);
 
-    ask_for_another_version(carrier, 0, no_cookie);
+    ask_for_another_version(datagram_socket, 0, no_cookie);
     sim_run(job->sim, 800 * MILLISECOND);
     assert_int_equal(sim_conduits(root), 0);
-    carrier->calls->close(carrier);
+    datagram_socket->calls->close(datagram_socket);
     process->calls->destroy(process);
     job_free(job);
 }

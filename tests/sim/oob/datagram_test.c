@@ -20,13 +20,13 @@ static struct {
     struct seen seen[SEEN_MAX];
     size_t count;
     bool dropping;
-    struct carrier *stranger;
+    struct datagram_socket *stranger;
     size_t answers; /* to the stranger */
     size_t answered_bytes;
 } wire;
 
-static bool record(void *owner, const struct track *from, const struct track *to, const uint8_t *bytes,
-                   size_t length)
+static bool record(void *owner, const struct datagram_path *from, const struct datagram_path *to,
+                   const uint8_t *bytes, size_t length)
 {
     (void)owner;
     (void)to;
@@ -37,7 +37,7 @@ static bool record(void *owner, const struct track *from, const struct track *to
     *seen = (struct seen){.at = sim_now(wire.ends->sim), .length = length};
     memcpy(seen->bytes, bytes, length);
     assert_true(packet_read(seen->bytes, length, &seen->packet));
-    if (seen->packet.header.kind == PACKET_SEALED && !wire.ends->plan.encrypt)
+    if (seen->packet.header.kind == PACKET_SEALED && !wire.ends->info.encrypt)
         assert_true(contents_read(seen->bytes + SEALED_HEAD_BYTES, length - SEALED_HEAD_BYTES - TAG_BYTES,
                                   &seen->contents));
     return !wire.dropping;
@@ -52,11 +52,11 @@ static void on_answer(void *owner)
 
 static struct platform *stranger_process;
 
-static struct ends *watched(struct ends_plan plan)
+static struct ends *watched(struct ends_plan info)
 {
-    plan.transport = CONTROL_UDP;
+    info.transport = CONTROL_UDP;
     memset(&wire, 0, sizeof wire);
-    wire.ends = ends_new(1, &plan);
+    wire.ends = ends_new(1, &info);
     sim_tap(wire.ends->sim, record, NULL);
     struct sim_host *host = sim_add_host(wire.ends->sim, "stranger");
     sim_add_address(host, "e0", "10.0.0.3/24", 0);
@@ -89,17 +89,17 @@ static void inject(const struct end *end, const uint8_t *bytes, size_t length)
 {
     wire.answers = 0;
     wire.answered_bytes = 0;
-    wire.stranger->calls->send(wire.stranger, &end->track, bytes, length);
+    wire.stranger->calls->send(wire.stranger, &end->path, bytes, length);
     sim_run(wire.ends->sim, 100 * MICROSECOND);
     assert_in_range(wire.answers, 0, 1);
     assert_in_range(wire.answered_bytes, 0, length);
 }
 
-static size_t count_pieces(enum piece_kind kind)
+static size_t count_pieces(enum chunk_kind kind)
 {
     size_t count = 0;
     for (size_t i = 0; i < wire.count; i++)
-        count += wire.seen[i].contents.piece.kind == kind;
+        count += wire.seen[i].contents.chunk.kind == kind;
     return count;
 }
 
@@ -123,19 +123,19 @@ static void a_larger_one_goes_by_request_clearance_and_segments(void **state)
     struct ends *ends = connected(false);
     end_send(&ends->dialler, ROOM + 1);
     ends_settle(ends, MILLISECOND);
-    static const enum piece_kind kinds[] = {PIECE_REQUEST, PIECE_CLEAR, PIECE_SEGMENT, PIECE_SEGMENT};
+    static const enum chunk_kind kinds[] = {CHUNK_REQUEST, CHUNK_CLEAR, CHUNK_SEGMENT, CHUNK_SEGMENT};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        assert_int_equal(wire.seen[i].contents.piece.kind, kinds[i]);
-        assert_int_equal(wire.seen[i].packet.header.from_dialler, kinds[i] != PIECE_CLEAR);
+        assert_int_equal(wire.seen[i].contents.chunk.kind, kinds[i]);
+        assert_int_equal(wire.seen[i].packet.header.from_dialler, kinds[i] != CHUNK_CLEAR);
     }
 }
 
 static void both_ends_keep_to_the_smaller_mtu(void **state)
 {
     for (int small = 0; small < 2; small++) {
-        struct ends_plan plan = {.mtus = {4096, 4096}, .greeting_bytes = 2000};
-        plan.mtus[small] = 300;
-        struct ends *ends = ends_connect(watched(plan));
+        struct ends_plan info = {.mtus = {4096, 4096}, .greeting_bytes = 2000};
+        info.mtus[small] = 300;
+        struct ends *ends = ends_connect(watched(info));
         end_send(&ends->dialler, 5000);
         end_send(&ends->callee, 5000);
         ends_settle(ends, 10 * MILLISECOND);
@@ -170,7 +170,7 @@ static size_t largest_burst(void)
     for (size_t last = wire.count / 2; last < wire.count; last++) {
         size_t burst = 0;
         for (size_t i = last; wire.seen[i].at > wire.seen[last].at - 70 * MICROSECOND; i--)
-            burst += wire.seen[i].contents.piece.kind == PIECE_SEGMENT;
+            burst += wire.seen[i].contents.chunk.kind == CHUNK_SEGMENT;
         largest = MAX(largest, burst);
     }
     return largest;
@@ -254,7 +254,7 @@ static void a_datagram_that_is_altered_replayed_or_reflected_is_refused(void **s
         assert_int_equal(ends->callee.received, 1);
         size_t before = wire.count;
         inject(&ends->callee, message.bytes, message.length);
-        assert_int_equal(wire.count, before); /* not even a receipt */
+        assert_int_equal(wire.count, before); /* not even an acknowledgement */
 
         sim_stop(ends->dialler.process, false);
         message.bytes[2] ^= 0x80;
@@ -284,12 +284,11 @@ static void a_forged_reset_does_not_end_a_connection(void **state)
     end_send(&ends->dialler, 1);
     uint8_t reset[HEADER_BYTES];
     struct cursor cursor = cursor_over(reset, sizeof reset);
-    packet_write(&cursor,
-                 &(struct packet){.header = {PACKET_RESET, true, wire.seen[0].packet.header.conduit}});
+    packet_write(&cursor, &(struct packet){.header = {PACKET_RESET, true, wire.seen[0].packet.header.conn}});
     sim_run(ends->sim, MILLISECOND);
     inject(&ends->callee, reset, sizeof reset);
     sim_run(ends->sim, SECOND);
-    assert_int_equal(count_pieces(PIECE_PING), 1);
+    assert_int_equal(count_pieces(CHUNK_PING), 1);
     assert_false(ends->callee.ended);
 }
 
@@ -306,7 +305,7 @@ static void a_recorded_opening_leaves_no_state_whatever_is_done_to_it(void **sta
     for (size_t round = 0; round < 5000; round++) {
         struct seen copy = wire.seen[round % wire.count];
         for (uint64_t changes = sim_random(ends->sim, 4); changes > 0; changes--)
-            copy.bytes[sim_random(ends->sim, GREETING_HEAD_BYTES)] = (uint8_t)sim_random(ends->sim, 256);
+            copy.bytes[sim_random(ends->sim, HANDSHAKE_HEAD_BYTES)] = (uint8_t)sim_random(ends->sim, 256);
         inject(&ends->callee, copy.bytes, round % 3 ? copy.length : sim_random(ends->sim, MTU));
         assert_int_equal(sim_conduits(ends->callee.process), 0);
     }

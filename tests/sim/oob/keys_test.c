@@ -6,7 +6,7 @@
 
 enum { SIZE = 9 };
 
-/* Each rank sends one parcel for each that takes the keys. */
+/* Each rank sends one user message for each that takes the keys. */
 static void spread_keys(struct job *job, const char *keys, int except)
 {
     int first = (int)sim_random(job->sim, SIZE);

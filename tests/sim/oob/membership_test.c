@@ -37,7 +37,7 @@ static rh_peer add(struct member *member, const char *uri)
     return member->done_peer;
 }
 
-/* By a parcel, a lookup and a rail. */
+/* By a user message, a lookup and a rail. */
 static void expect_contact(struct member *from, rh_peer number, struct member *to)
 {
     size_t parcels = to->parcel_count;
@@ -118,8 +118,8 @@ static void each_uri_that_leads_nowhere_gets_its_own_diagnosis(void **state)
                   client->done.status == cases[i].status && answer_says(&client->done, cases[i].words));
     }
     sim_run(job->sim, SECOND);
-    SIM_CHECK(job->sim, !client->gone.count && !client->oob->dynamic->associations.count &&
-                            !job->ranks[SERVER]->met.count);
+    SIM_CHECK(job->sim,
+              !client->gone.count && !client->oob->dynamic->sessions.count && !job->ranks[SERVER]->met.count);
     job_free(job);
 }
 
@@ -209,7 +209,7 @@ static void a_server_keeps_nothing_of_clients_that_left_died_or_were_removed(voi
         sim_run(job->sim, 10 * MILLISECOND);
     }
     SIM_CHECK(job->sim,
-              list_empty(&server->oob->peers->all) && !server->oob->dynamic->associations.by_name.count);
+              list_empty(&server->oob->peers->all) && !server->oob->dynamic->sessions.by_name.count);
     assert_int_equal(sim_open_sockets(server->process), sockets);
     job_free(job);
 }

@@ -2,7 +2,7 @@
 
 enum { SIZE = 9, MIB = 1024 * 1024 };
 
-/* Each pair's tags count from 0. Gives how many parcels it took. */
+/* Each pair's tags count from 0. Gives how many user messages it took. */
 static int take_in_order(struct member *member, uint64_t next[SIZE])
 {
     int count = 0;
@@ -110,7 +110,7 @@ static void a_broadcast_crosses_each_edge_of_the_tree_about_once(void **state)
     job_free(job);
 }
 
-static void letters_that_go_unanswered_give_a_warning_after_five_seconds(void **state)
+static void messages_that_go_unanswered_give_a_warning_after_five_seconds(void **state)
 {
     (void)state;
     struct job *job = job_running(1, 3, 3, "");
@@ -147,7 +147,7 @@ static void a_receiver_that_takes_nothing_holds_a_bounded_amount_and_stays_in_th
     (void)state;
     struct job *job = job_running(1, 3, 3, "");
     for (uint64_t tag = 0; tag < 5; tag++)
-        member_send(job->ranks[1], 2, tag, PARCEL_MAX);
+        member_send(job->ranks[1], 2, tag, USER_MESSAGE_MAX);
     sim_run(job->sim, 40 * SECOND);
     assert_int_equal(job->ranks[2]->parcel_count, 3);
     oob_publish(job->ranks[2]->oob, "state", "full", 4, NULL);
@@ -220,9 +220,9 @@ static void each_socket_that_is_asked_for_comes_to_both_ends(void **state)
 {
     (void)state;
     struct job *job = job_running(1, 3, 3, "timeouts.peer=3s");
-    for (uint64_t ticket = 1; ticket <= 4; ticket++) {
-        oob_dial_socket(job->ranks[1]->oob, ticket, 2);
-        oob_dial_socket(job->ranks[2]->oob, ticket, 1);
+    for (uint64_t request_id = 1; request_id <= 4; request_id++) {
+        oob_dial_socket(job->ranks[1]->oob, request_id, 2);
+        oob_dial_socket(job->ranks[2]->oob, request_id, 1);
     }
     oob_cancel_socket(job->ranks[1]->oob, 2, 2);
     sim_run(job->sim, SECOND);
@@ -240,7 +240,7 @@ int main(void)
         cmocka_unit_test(a_broadcast_reaches_every_other_rank_in_order_with_the_rest),
         cmocka_unit_test(broadcasts_keep_their_order_though_a_relay_dies),
         cmocka_unit_test(a_broadcast_crosses_each_edge_of_the_tree_about_once),
-        cmocka_unit_test(letters_that_go_unanswered_give_a_warning_after_five_seconds),
+        cmocka_unit_test(messages_that_go_unanswered_give_a_warning_after_five_seconds),
         cmocka_unit_test(an_unknown_or_lost_target_is_an_error),
         cmocka_unit_test(a_receiver_that_takes_nothing_holds_a_bounded_amount_and_stays_in_the_job),
         cmocka_unit_test(leaving_delivers_what_was_sent_or_says_that_it_could_not),

@@ -88,7 +88,7 @@ static void a_hole_that_opens_under_a_rail_loses_nothing(void **state)
     sim_for_seeds(20, hole_opens);
 }
 
-static void a_hole_that_cannot_be_passed_gives_a_verdict_in_time(void **state)
+static void a_hole_that_cannot_be_passed_gives_a_final_status_in_time(void **state)
 {
     (void)state;
     struct traffic_run *run = connected_pair(1, 1, "timeouts.peer=10s");
@@ -116,7 +116,7 @@ static void redialling_a_rail_is_no_progress(void **state)
     SIM_AWAIT(run->sim, 5500 * MILLISECOND, endpoint->health.unresponsive);
     SIM_AWAIT(run->sim, 8 * SECOND, put->done);
     SIM_CHECK(run->sim, put->status == RH_PEER_UNREACHABLE &&
-                            strstr(endpoint->verdict.message, "no data has got through"));
+                            strstr(endpoint->final_status.message, "no data has got through"));
     traffic_free(run);
 }
 
@@ -289,7 +289,7 @@ int main(void)
         cmocka_unit_test(a_path_that_drops_large_packets_either_way_gets_smaller_ones_and_one_warning),
         cmocka_unit_test(a_path_that_drops_even_the_smallest_is_named_as_the_cause),
         cmocka_unit_test(a_hole_that_opens_under_a_rail_loses_nothing),
-        cmocka_unit_test(a_hole_that_cannot_be_passed_gives_a_verdict_in_time),
+        cmocka_unit_test(a_hole_that_cannot_be_passed_gives_a_final_status_in_time),
         cmocka_unit_test(redialling_a_rail_is_no_progress),
         cmocka_unit_test(a_path_that_keeps_stalling_is_left_alone_beside_a_sound_one),
         cmocka_unit_test(redialling_a_control_connection_is_no_progress),

@@ -1,4 +1,4 @@
-/* Which transport carries control messages, and what a scout finds out. */
+/* Which transport carries control messages, and what a discovery attempt finds out. */
 #include "job.h"
 
 #include <stdio.h>
@@ -6,7 +6,7 @@
 
 static const char *const only[] = {"control=udp", "control=ud"};
 
-static size_t conduits(const struct job *job, int rank)
+static size_t conns(const struct job *job, int rank)
 {
     return sim_conduits(job->ranks[rank]->process);
 }
@@ -27,7 +27,7 @@ static void start_on_datagrams(uint64_t seed)
     struct sim_counters before = sim_counters(job->sim);
     job_fence(job, RH_OK);
     struct sim_counters after = sim_counters(job->sim);
-    SIM_CHECK(job->sim, conduits(job, 0) == 7 && after.writes == before.writes && job_is_calm(job));
+    SIM_CHECK(job->sim, conns(job, 0) == 7 && after.writes == before.writes && job_is_calm(job));
     SIM_CHECK(job->sim, after.fabric_datagrams - before.fabric_datagrams ==
                             (strncmp(list, "control=udp", 11) ? after.datagrams - before.datagrams : 0));
     job_free(job);
@@ -67,7 +67,7 @@ static void a_peer_without_the_fabric_is_reached_by_tcp(void **state)
         job_start(job);
         job_fence(job, RH_OK);
         assert_true(sim_now(job->sim) < began + 50 * MILLISECOND && job_is_calm(job));
-        assert_int_equal(conduits(job, 0), without ? 1 : 0);
+        assert_int_equal(conns(job, 0), without ? 1 : 0);
         job_free(job);
     }
 }
@@ -84,7 +84,7 @@ static void so_is_one_that_datagrams_do_not_reach_or_no_longer(void **state)
         sim_drop_datagrams(job->hosts[2], true);
         job_fence(job, RH_OK);
         sim_run(job->sim, 60 * SECOND);
-        assert_true(job_is_calm(job) && conduits(job, 0) == 0);
+        assert_true(job_is_calm(job) && conns(job, 0) == 0);
         job_free(job);
     }
 }
@@ -177,7 +177,7 @@ static void a_process_of_another_job_is_reached_whatever_its_setting(void **stat
         oob_add_peer(other->oob, 1, "10.0.0.1:7000");
         SIM_AWAIT(job->sim, SECOND, other->done.count && other->done.status == RH_OK);
         sim_run(job->sim, SECOND);
-        assert_int_equal(conduits(job, 0), i == 4 || i == 8);
+        assert_int_equal(conns(job, 0), i == 4 || i == 8);
         member_free(other);
         job_free(job);
     }
@@ -196,8 +196,7 @@ static void a_queue_pairs_address_is_enough_and_a_new_one_takes_its_place(void *
         oob_add_peer(client->oob, 1, uri);
         SIM_AWAIT(job->sim, 10 * SECOND, client->done.count == start);
         sim_run(job->sim, 2 * SECOND);
-        SIM_CHECK(job->sim,
-                  client->done.status == RH_OK && client->met.count == start && conduits(job, 0) == 1);
+        SIM_CHECK(job->sim, client->done.status == RH_OK && client->met.count == start && conns(job, 0) == 1);
         member_free(store);
     }
     job_free(job);

@@ -31,7 +31,7 @@ static size_t depth_of(const struct job *job)
     size_t depth = 0;
     for (int rank = 0; rank < job->size; rank++)
         if (job->ranks[rank]->oob)
-            depth = MAX(depth, job->ranks[rank]->oob->job->uplink.depth);
+            depth = MAX(depth, job->ranks[rank]->oob->job->parent_link.depth);
     return depth;
 }
 

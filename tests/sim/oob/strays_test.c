@@ -17,7 +17,7 @@ static void a_rank_joins_through_a_crowd_of_silent_callers(void **state)
     struct member *root = job->ranks[0];
     size_t own_sockets = sim_open_sockets(root->process);
     struct platform *stray = sim_add_process(job->hosts[2], SILENT);
-    struct route route = {.to = {.length = 4, .bytes = {10, 0, 0, 1}, .port = 7000}};
+    struct connect_params route = {.to = {.length = 4, .bytes = {10, 0, 0, 1}, .port = 7000}};
     struct socket *sockets[SILENT];
     for (size_t i = 0; i < SILENT; i++) {
         assert_int_equal(stray->calls->connect(stray, &route, &sockets[i]), 0);

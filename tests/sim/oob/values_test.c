@@ -14,11 +14,11 @@ static void cancelled_lookups_cost_the_owner_little_and_the_asker_not_without_en
     struct member *owner = job->ranks[1];
     oob_publish(owner->oob, "large", large, sizeof large, NULL);
     member_stop(owner, true);
-    uint64_t ticket = 1;
-    for (; !asker->found.count; ticket++) {
-        assert_true(ticket < 200000);
-        oob_lookup(asker->oob, ticket, 1, "large", 0);
-        oob_lookup_cancel(asker->oob, ticket);
+    uint64_t request_id = 1;
+    for (; !asker->found.count; request_id++) {
+        assert_true(request_id < 200000);
+        oob_lookup(asker->oob, request_id, 1, "large", 0);
+        oob_lookup_cancel(asker->oob, request_id);
     }
     assert_int_equal(asker->found.status, RH_LIMIT);
 
@@ -37,8 +37,8 @@ static void answers_that_had_to_wait_all_come(void **state)
     struct job *job = job_running(1, 2, 2, "");
     struct member *asker = job->ranks[0];
     oob_publish(job->ranks[1]->oob, "large", large, sizeof large, NULL);
-    for (uint64_t ticket = 1; ticket <= COUNT; ticket++)
-        oob_lookup(asker->oob, ticket, 1, "large", 0);
+    for (uint64_t request_id = 1; request_id <= COUNT; request_id++)
+        oob_lookup(asker->oob, request_id, 1, "large", 0);
     SIM_AWAIT(job->sim, SECOND, asker->found.count == COUNT);
     assert_int_equal(asker->found.status, RH_OK);
     job_free(job);
@@ -77,10 +77,10 @@ static void a_message_beyond_the_limit_fails_its_sender(void **state)
 /* A lookup of rank 1's value that has no time to wait. */
 static bool finds_at_once(struct member *asker, const char *name)
 {
-    static uint64_t ticket;
+    static uint64_t request_id;
     int before = asker->found.count;
-    oob_lookup(asker->oob, ++ticket, 1, name, 0);
-    oob_lookup_time_out(asker->oob, ticket, 1, name);
+    oob_lookup(asker->oob, ++request_id, 1, name, 0);
+    oob_lookup_time_out(asker->oob, request_id, 1, name);
     return asker->found.count > before;
 }
 
@@ -106,14 +106,14 @@ static void a_lookup_that_is_asked_again_finds_what_holds_by_then(void **state)
     sim_run(job->sim, SECOND);
     assert_true(finds_at_once(asker, "load") && answer_says(&asker->found, "back"));
     sim_run(job->sim, SECOND);
-    assert_true(list_empty(&owner->kvs->values.interests));
+    assert_true(list_empty(&owner->kvs->values.watchers));
     job_free(job);
 }
 
 static void going_round_many_names_finds_them_all_in_bounded_memory(void **state)
 {
     (void)state;
-    enum { COUNT = 3 * RETRIES_MAX };
+    enum { COUNT = 3 * LOOKUP_CACHE_MAX };
     struct job *job = job_running(1, 2, 2, "");
     struct member *asker = job->ranks[0];
     bool found[COUNT] = {0};
@@ -127,12 +127,12 @@ static void going_round_many_names_finds_them_all_in_bounded_memory(void **state
     for (int round = 0; asker->found.count < COUNT; round++) {
         assert_in_range(round, 0, 10);
         sim_run(job->sim, SECOND);
-        assert_in_range(peer_find(job->ranks[1]->oob, 0)->kvs->interests.count, 0, RETRIES_MAX);
+        assert_in_range(peer_find(job->ranks[1]->oob, 0)->kvs->watchers.count, 0, LOOKUP_CACHE_MAX);
         for (int i = 0; i < COUNT; i++) {
             snprintf(name, sizeof name, "%d", i);
             found[i] = found[i] || finds_at_once(asker, name);
         }
-        assert_in_range(asker->oob->kvs->values.lookups.count, 0, RETRIES_MAX);
+        assert_in_range(asker->oob->kvs->values.lookups.count, 0, LOOKUP_CACHE_MAX);
     }
     assert_int_equal(asker->found.status, RH_OK);
     job_free(job);

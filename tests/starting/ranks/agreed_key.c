@@ -12,7 +12,7 @@ __typeof__(bootstrap_meet) watched_meet __asm__("__wrap_bootstrap_meet");
 
 static const char *folder;
 
-rh_status watched_meet(const struct surroundings *surroundings, struct plan *plan, const char *uri,
+rh_status watched_meet(const struct bootstrap_env *surroundings, struct job_info *plan, const char *uri,
                        rh_error *why)
 {
     rh_status status = real_meet(surroundings, plan, uri, why);

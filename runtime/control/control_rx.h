@@ -6,21 +6,21 @@
 
 struct blob;
 
-struct mailbox {
+struct control_rx {
     struct matcher matcher;
     struct map handlers; /* by tag */
     struct list handled; /* messages that wait for their handlers, oldest first */
-    bool summoned;       /* a callback is due, which runs the first of those */
+    bool scheduled;      /* a callback is due, which runs the first of those */
 };
 
-void mailbox_init(rh_context *rh);
-void mailbox_free(struct mailbox *mailbox);
+void control_rx_init(rh_context *rh);
+void control_rx_free(struct control_rx *control_rx);
 
-/* Takes over the parcel. */
-void mailbox_deliver(rh_context *rh, rh_peer peer, struct blob *parcel);
+/* Takes over the user message. */
+void control_rx_deliver(rh_context *rh, rh_peer peer, struct blob *message);
 
 /* No more will come from this peer, so the receives that name it fail. */
-void mailbox_end_peer(rh_context *rh, rh_peer peer, const rh_error *why);
+void control_rx_end_peer(rh_context *rh, rh_peer peer, const rh_error *why);
 
-void mailbox_drop_peer(rh_context *rh, rh_peer peer);
-bool mailbox_holds(rh_context *rh, rh_peer peer);
+void control_rx_drop_peer(rh_context *rh, rh_peer peer);
+bool control_rx_holds(rh_context *rh, rh_peer peer);

@@ -8,25 +8,25 @@
 
 #include <railhead.h>
 
-struct outbox {
+struct control_tx {
     size_t bytes;
     struct map by_target; /* what each has out, if anything */
 
-    struct list quiet; /* tickets with no way to report, oldest first */
+    struct list quiet; /* control operations with no way to report, oldest first */
     uint64_t last_order;
     struct list losses;   /* of those, one for each peer */
     bool some_unlisted;   /* for want of memory */
     rh_error undelivered; /* the first, for rh_finalize() */
 };
 
-void outbox_init(struct outbox *outbox);
-void outbox_free(struct outbox *outbox);
+void control_tx_init(struct control_tx *control_tx);
+void control_tx_free(struct control_tx *control_tx);
 
 /* Waits for the quiet sends to `peer`, or to any with RH_ALL_PEERS, up to the one that had `last_order`. The
  * timeout counts from `began`. It lets the lock go. */
-rh_status outbox_await(rh_context *rh, rh_peer peer, uint64_t last_order, int timeout_ms, nanos began,
-                       rh_error *why);
+rh_status control_tx_await(rh_context *rh, rh_peer peer, uint64_t last_order, int timeout_ms, nanos began,
+                           rh_error *why);
 
 /* A loss is told every time, until its peer is removed or has come back. `why` is set only for a failure. */
-rh_status outbox_outcome(rh_context *rh, rh_peer peer, rh_error *why);
-void outbox_forget_peer(struct outbox *outbox, rh_peer peer);
+rh_status control_tx_outcome(rh_context *rh, rh_peer peer, rh_error *why);
+void control_tx_forget_peer(struct control_tx *control_tx, rh_peer peer);
