@@ -22,7 +22,7 @@ enum { EXIT_NO_ANSWER = 3 };
 struct status_options {
     struct job_selector selector;
     nanos timeout;
-    nanos timeout;
+    nanos patience;
     bool json;
     bool all;
     bool watch;
@@ -65,7 +65,7 @@ static int show_failure(const struct status_options *options, rh_error *why)
 static int show(const struct status_options *options, struct job_snapshot *snapshot)
 {
     struct diagnosis diagnosis;
-    diagnose(&diagnosis, snapshot, options->timeout);
+    diagnose(&diagnosis, snapshot, options->patience);
     if (options->json)
         print_status_json(&diagnosis);
     else
