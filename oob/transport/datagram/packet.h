@@ -1,4 +1,4 @@
-/* What is in a datagram; docs/datagrams.md has the layout. These functions keep no state, allocate nothing
+/* What is in a datagram; docs/internals/datagrams.md has the layout. These functions keep no state, allocate nothing
  * and trust nothing. What they read points into the bytes that they were given. */
 #pragma once
 
