@@ -1,5 +1,5 @@
-/* What the control plane hands to the data plane: a connected, authenticated, non-blocking socket, with
- * what came with it. It has one owner at a time, who reads, writes and closes it only through here. */
+/* What the control plane hands to the data plane: a connected, authenticated, non-blocking socket, with what
+ * came with it. It has one owner at a time, who reads, writes and closes it only through here. */
 #pragma once
 
 #include "base/clock.h"
@@ -15,8 +15,8 @@ enum path_priority { PATH_STANDBY = -1, PATH_NORMAL = 0, PATH_PREFERRED = 1 };
 
 /* Both ends of a channel agree on `rail_id` and `priority`. */
 struct path {
-    /* Never 0 and never reused between two processes. Its lowest bit says which of the two chose it, and
-     * each chooses ever larger ones. */
+    /* Never 0 and never reused between two processes. Its lowest bit says which of the two chose it, and each
+     * chooses ever larger ones. */
     uint64_t rail_id;
     uint32_t key; /* the serial number of the one that was proven, or 0 */
     enum path_priority priority;
@@ -46,9 +46,9 @@ struct channel {
     struct path path;
 };
 
-/* These return the number of bytes moved, or a negated errno: -EAGAIN when none can move now. A read
- * gives 0 at the end of the stream. Neither raises SIGPIPE or is interrupted. What a write has left must
- * be offered again before anything else. */
+/* These return the number of bytes moved, or a negated errno: -EAGAIN when none can move now. A read gives 0
+ * at the end of the stream. Neither raises SIGPIPE or is interrupted. What a write has left must be offered
+ * again before anything else. */
 ssize_t channel_read(const struct channel *channel, const struct iovec *pieces, size_t count);
 ssize_t channel_write(const struct channel *channel, const struct iovec *pieces, size_t count);
 

@@ -1,5 +1,5 @@
-/* Little-endian fields, read and written with bounds checks. A cursor that has run past its end stays
- * failed and reads zeros, so that a parser checks once, after the last field. */
+/* Little-endian fields, read and written with bounds checks. A cursor that has run past its end stays failed
+ * and reads zeros, so that a parser checks once, after the last field. */
 #pragma once
 
 #include <endian.h>

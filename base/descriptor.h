@@ -1,6 +1,6 @@
 /* The library's descriptors, on the one list that a forked child closes, so that a child keeps no connection
- * or port alive. Any thread may call these. Each is non-blocking and closes on exec; a failure
- * gives -1 and errno.
+ * or port alive. Any thread may call these. Each is non-blocking and closes on exec; a failure gives -1 and
+ * errno.
  *
  * None of them is 0, 1 or 2, where it would take in what the program prints, or be replaced by a dup2(). */
 #pragma once

@@ -1,5 +1,5 @@
-/* Filling in an rh_error. Every function accepts a NULL error, and those that set one return its status,
- * so that a failure is one line: `return error_set(why, RH_INVALID, "...")`. */
+/* Filling in an rh_error. Every function accepts a NULL error, and those that set one return its status, so
+ * that a failure is one line: `return error_set(why, RH_INVALID, "...")`. */
 #pragma once
 
 #include "base/compiler.h"

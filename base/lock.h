@@ -14,7 +14,7 @@ struct lock {
     atomic_uint state;
 };
 
-/* What one thread sleeps on, until another rouses it under the same lock. */
+/* What one thread sleeps on, until another wakes it under the same lock. */
 struct sleeper {
     atomic_uint state;
 };

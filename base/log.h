@@ -1,5 +1,5 @@
-/* Log lines, each under the process name. A context owns one logger and sets it up before its thread
- * starts; after that any thread may write to it. */
+/* Log lines, each under the process name. A context owns one logger and sets it up before its thread starts;
+ * after that any thread may write to it. */
 #pragma once
 
 #include "base/compiler.h"
@@ -15,8 +15,8 @@ struct logger {
     char name[LOG_NAME_MAX];
 };
 
-/* Text with several lines becomes several log lines. Control characters are replaced, so that words
- * from a peer cannot steer a terminal. */
+/* Text with several lines becomes several log lines. Control characters are replaced, so that words from a
+ * peer cannot steer a terminal. */
 void log_write(const struct logger *log, rh_log_level level, const char *format, ...) PRINTF_LIKE(3, 4) COLD;
 
 #define log_error(log, ...) log_write(log, RH_LOG_ERROR, __VA_ARGS__)

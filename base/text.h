@@ -1,5 +1,5 @@
-/* Text that grows as it is written. All zeros is empty. A failed allocation is remembered, so that a
- * writer checks once, at the end. */
+/* Text that grows as it is written. All zeros is empty. A failed allocation is remembered, so that a writer
+ * checks once, at the end. */
 #pragma once
 
 #include "base/compiler.h"

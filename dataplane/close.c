@@ -113,8 +113,8 @@ static void part(struct endpoint *endpoint)
 }
 
 /* The peer stops reading at the first goodbye that it meets, so each follows the counts of all rails. Those
- * would pass a refused access off as done, if its reply could no longer be sent or is still on another rail.
- */
+ * would pass a refused access off as done, if its reply could no longer be sent or is still on another
+ * rail. */
 static void say_goodbye(struct endpoint *endpoint)
 {
     list_for_each (via, &endpoint->rails.all, struct rail, node) {

@@ -1,5 +1,5 @@
-/* How a session ends: by a final status, or because this process leaves. Either way every operation with
- * the peer completes once, and the peer's whole messages can still be received. */
+/* How a session ends: by a final status, or because this process leaves. Either way every operation with the
+ * peer completes once, and the peer's whole messages can still be received. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"

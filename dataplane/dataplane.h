@@ -1,9 +1,9 @@
 /* The data plane: everything that is kept for the peers, and the events that drive it.
  *
  * It does no I/O but through links, reads no clock and has no lock. Its driver makes one call at a time,
- * tells it the time and which links are ready, calls dataplane_tick() by `next_tick`, and follows each
- * batch of calls with dataplane_run_deferred(). Operations start in send.h, receive.h, initiator.h and
- * flush.h, and end in request.h. */
+ * tells it the time and which links are ready, calls dataplane_tick() by `next_tick`, and follows each batch
+ * of calls with dataplane_run_deferred(). Operations start in send.h, receive.h, initiator.h and flush.h, and
+ * end in request.h. */
 #pragma once
 
 #include "base/containers/handle_table.h"
@@ -93,11 +93,11 @@ void dataplane_readable(struct link *link);
 void dataplane_writable(struct link *link);
 void dataplane_tick(struct dataplane *dp);
 
-/* Does what the calls since the last one have left to do. Nothing is closed or ended anywhere else, so
- * that no call has the ground pulled from under it. */
+/* Does what the calls since the last one have left to do. Nothing is closed or ended anywhere else, so that
+ * no call has the ground pulled from under it. */
 void dataplane_run_deferred(struct dataplane *dp);
 
-/* Writes what was held back, and settles. */
+/* Writes the corked frames, and runs the deferred work. */
 void dataplane_uncork(struct dataplane *dp);
 
 /* As flush_start(), once the peers that have a final status have ended, so that their losses are known. */

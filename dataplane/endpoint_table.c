@@ -12,7 +12,7 @@ static struct map_key key_of(rh_peer peer)
     return map_key((uint64_t)peer, 0);
 }
 
-/* A former endpoint is off the map, and lives only for the unexpected messages that point to it. */
+/* A replaced endpoint is off the map, and lives only for the unexpected messages that point to it. */
 static void free_spent(struct dataplane *dp)
 {
     list_for_each (endpoint, &dp->replaced, struct endpoint, in_replaced) {

@@ -1,5 +1,5 @@
-/* Peers that come and go: a session may begin under a new number, or under that of one which has ended,
- * and an ended one can be forgotten. */
+/* Peers that come and go: a session may begin under a new number, or under that of one which has ended, and
+ * an ended one can be forgotten. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"
@@ -12,6 +12,6 @@ bool endpoint_table_meet(struct dataplane *dp, rh_peer peer, const char *name);
  * has messages that are not delivered. */
 bool endpoint_table_forget(struct dataplane *dp, rh_peer peer);
 
-/* Drops the messages of an ended peer that no receive has matched and nobody has claimed. Flushes then
- * stop repeating what it had missed. */
+/* Drops the messages of an ended peer that no receive has matched and nobody has claimed. Flushes then stop
+ * repeating what it had missed. */
 void endpoint_table_drop_messages(struct dataplane *dp, rh_peer peer);

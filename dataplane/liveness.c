@@ -9,8 +9,8 @@
 
 static const nanos SLOW_TICK = 500 * MILLISECOND;
 
-/* With another rail to go to, a stall need only outlast one retransmission, which Linux makes after 200 ms
- * at the soonest. */
+/* With another rail to go to, a stall need only outlast one retransmission, which Linux makes after 200 ms at
+ * the soonest. */
 static const nanos TIMEOUT_WITH_SPARE = 350 * MILLISECOND;
 
 /* For so long, at least, an idle flow may have had no keepalive, and a firewall may have forgotten it. */

@@ -1,6 +1,7 @@
 #include "dataplane/loss.h"
 
-/* An owner is a send that is still under way, and a notification right behind its put fails with that. */
+/* A buffer with an owner is of a send that is still under way, and a notification right behind its put fails
+ * with that. */
 static size_t count_in_tx_buffers(const struct list *buffers, uint64_t acknowledged)
 {
     size_t count = 0;

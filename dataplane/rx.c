@@ -91,8 +91,8 @@ static void finish_data(struct endpoint *endpoint, struct rx_frame *rx_frame)
     operation_unhold(request);
 }
 
-/* Frames with a payload get their being read here; `whole` is the payload if all of it is in the receive
- * buffer. The others have their whole effect. False if the endpoint is failed. */
+/* For a frame with a payload, this says where that goes; `whole` is the payload if all of it is in the
+ * receive buffer. The others have their whole effect. False if the endpoint has failed. */
 static bool begin(struct rail *rail, const uint8_t *remote_iov, const uint8_t *whole)
 {
     struct endpoint *endpoint = rail->endpoint;
@@ -109,7 +109,7 @@ static bool begin(struct rail *rail, const uint8_t *remote_iov, const uint8_t *w
     case FRAME_CTS:
         return send_take_cts(endpoint, frame);
     case FRAME_WITHDRAW:
-        return unexpected_take_withdrawal(endpoint, frame);
+        return unexpected_take_cancel(endpoint, frame);
     case FRAME_GET:
         return rma_target_get(endpoint, frame, remote_iov);
     case FRAME_ATOMIC:
@@ -259,7 +259,7 @@ static NOINLINE size_t take_frame(struct rail *rail, const uint8_t *bytes, size_
 
 typedef bool fast_path_fn(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
 
-/* The same for a whole frame without flags, which needs no being read if the fast path takes it. Else 0. */
+/* The same for a whole frame without flags, which needs no rx_frame if the fast path takes it. Else 0. */
 static size_t take_whole(struct rail *rail, const uint8_t *bytes, size_t available, fast_path_fn *fast_path)
 {
     struct endpoint *endpoint = rail->endpoint;
@@ -318,8 +318,8 @@ static struct rx_buffer *free_rx_buffer(struct dataplane *dp)
     return dp->rails.rx_buffer;
 }
 
-/* What one read is given: perhaps the being read's own memory, and then perhaps a part of the receive buffer.
- */
+/* What one read is given: perhaps the payload's destination, and then perhaps a part of the receive
+ * buffer. */
 struct read_plan {
     struct iovec pieces[READ_PIECES];
     size_t count;

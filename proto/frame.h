@@ -1,8 +1,8 @@
 /* The frames that rails carry. All numbers are little-endian.
  *
- *     kind:1  flags:1  remote iov:2  length:4  sequence:4  word:4     the fixed header
+ *     kind:1  flags:1  iov_size:2  length:4  sequence:4  word:4     the fixed header
  *     8 bytes for each field that the kind has, in the order of struct frame
- *     `remote_iov` bytes that say where in a region the payload lies
+ *     `iov_size` bytes that say where in a region the payload lies
  *     `length` bytes of payload
  *
  * These are pure functions of their arguments. */
@@ -18,12 +18,12 @@ enum frame_kind {
     FRAME_CTS,            /* id of the RTS, reply: id for the data, total: bytes wanted */
     FRAME_WITHDRAW,       /* id of the RTS */
     FRAME_DATA,           /* id, position */
-    FRAME_PUT,            /* id (0: answer only a refusal), rkey, offset, reach */
-    FRAME_GET,            /* id, rkey, offset, reach, position, total */
+    FRAME_PUT,            /* id (0: answer only a refusal), rkey, offset, end_offset */
+    FRAME_GET,            /* id, rkey, offset, end_offset, position, total */
     FRAME_ATOMIC,         /* id (as for a put), rkey, offset, value, expected; word: kind | width << 8 */
     FRAME_REPLY,          /* id, total: bytes answered for, value; word: a refusal */
     FRAME_FLUSH,          /* id */
-    FRAME_CREDIT,         /* total; if hungry, tag and value: its mask */
+    FRAME_CREDIT,         /* total; with FRAME_RECEIVER_WAITS, tag and value: its mask */
     FRAME_CREDIT_REQUEST, /* total */
     FRAME_CREDIT_RETURN,  /* total: credit handed back */
 
@@ -44,14 +44,14 @@ enum {
 
     /* The other bits depend on the kind. */
     FRAME_AFTER_PUT = 1 << 2, /* message: drop it if the put just before it was refused */
-    FRAME_SMALL = 1 << 2,     /* announce: within the sender's eager limit */
-    FRAME_OVERDRAFT = 1 << 3, /* announce: takes no credit */
+    FRAME_SMALL = 1 << 2,     /* RTS: within the sender's eager limit */
+    FRAME_OVERDRAFT = 1 << 3, /* RTS: takes no credit */
     FRAME_STRIDED = 1 << 2,   /* put, get: the remote iov is block, stride and bytes to skip; else extents */
     FRAME_FETCH = 1 << 2,     /* atomic */
-    FRAME_ANSWER = 1 << 2,    /* credit: answers a demand */
+    FRAME_ANSWER = 1 << 2,    /* credit: answers a request */
     FRAME_RECEIVER_WAITS = 1 << 3, /* credit: the receiver waits for a message with such a tag */
-    FRAME_HAVE_YOURS = 1 << 2,     /* report */
-    FRAME_RELEASED = 1 << 3,       /* report: closed for being idle, and not to be replaced */
+    FRAME_HAVE_YOURS = 1 << 2,     /* RAIL_FIN */
+    FRAME_RELEASED = 1 << 3,       /* RAIL_FIN: closed for being idle, and not to be replaced */
 };
 
 enum refusal {
@@ -131,8 +131,8 @@ uint8_t *frame_encode(const struct frame *frame, uint8_t *to);
 
 enum { FRAME_INCOMPLETE = 0, FRAME_MALFORMED = -1 };
 
-/* Returns the size of the header that it read, or one of the two above. Fields that the kind does not
- * have are left as they were. */
+/* Returns the size of the header that it read, or one of the two above. Fields that the kind does not have
+ * are left as they were. */
 int frame_decode(struct frame *frame, const uint8_t *bytes, size_t length);
 
 /* A region's key is its rkey and the rkey's complement. A damaged key gives 0, which no region has. */

@@ -1,5 +1,5 @@
-/* All that passes between the two planes. The control plane's callbacks run on the event thread and take
- * the context's lock; the data plane's run under that lock and post work items to the loop. */
+/* All that passes between the two planes. The control plane's callbacks run on the event thread and take the
+ * context's lock; the data plane's run under that lock and post work items to the loop. */
 #pragma once
 
 #include "dataplane/dataplane.h"

@@ -1,9 +1,9 @@
 /* A context joins the two planes and implements the public API.
  *
  * The control plane lives on the context's own thread (event_thread.h) and needs no lock. All else is guarded
- * by `lock`, whichever thread drives it: a caller inside the library (wait.h), or the event thread standing
- * in (progress_thread.h) or bringing news (bridge.h). Nobody sleeps or runs the application's code while
- * holding it. */
+ * by `lock`, whichever thread drives it: a caller inside the library (wait.h), or the event thread as it
+ * makes progress for an absent program (progress_thread.h) or passes on the control plane's events
+ * (bridge.h). Nobody sleeps or runs the application's code while holding it. */
 #pragma once
 
 #include "base/lock.h"

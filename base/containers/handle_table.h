@@ -1,6 +1,6 @@
 /* Objects of one size, each found by a 64-bit id in constant time. An id is never 0, and finds nothing once
- * its object is given back, so it is safe in the hands of a user or a peer. Objects do not move. There is
- * no lock. */
+ * its object is given back, so it is safe in the hands of a user or a peer. Objects do not move. There is no
+ * lock. */
 #pragma once
 
 #include <stdbool.h>

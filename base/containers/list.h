@@ -1,5 +1,5 @@
-/* A circular, doubly linked list whose nodes live inside their items. The same struct is head and node.
- * A node that is in no list points at itself, so removing it twice is harmless. */
+/* A circular, doubly linked list whose nodes live inside their items. The same struct is head and node. A
+ * node that is in no list points at itself, so removing it twice is harmless. */
 #pragma once
 
 #include "base/compiler.h"

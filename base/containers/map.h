@@ -1,5 +1,5 @@
-/* A hash table from two 64-bit words to a pointer that is not NULL. All zeros is an empty map. It does
- * not own the values, and has no lock. */
+/* A hash table from two 64-bit words to a pointer that is not NULL. All zeros is an empty map. It does not
+ * own the values, and has no lock. */
 #pragma once
 
 #include <stdbool.h>
@@ -35,8 +35,8 @@ bool map_put(struct map *map, struct map_key key, void *value);
 /* Returns the value that it removed, or NULL. */
 void *map_remove(struct map *map, struct map_key key);
 
-/* The next value at or after `*position`, which starts at 0; NULL at the end. The map must not change
- * between calls. */
+/* The next value at or after `*position`, which starts at 0; NULL at the end. The map must not change between
+ * calls. */
 void *map_next(const struct map *map, size_t *position);
 
 void map_free(struct map *map);

@@ -1,5 +1,5 @@
-/* Memory that is used again instead of freed, so that steady traffic never calls malloc. All zeros is a
- * pool that keeps nothing. It has no lock. */
+/* Memory that is used again instead of freed, so that steady traffic never calls malloc. All zeros is a pool
+ * that keeps nothing. It has no lock. */
 #pragma once
 
 #include <stddef.h>
@@ -12,8 +12,8 @@ struct pool {
     size_t limit;  /* for `cached` */
 };
 
-/* What a block of this size really takes. From 64 bytes on that is at most a quarter more, and the overhead.
- */
+/* What a block of this size really takes. From 64 bytes on that is at most a quarter more, and the
+ * overhead. */
 size_t pool_footprint(size_t size);
 
 /* NULL if memory ran out. */

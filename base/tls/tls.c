@@ -81,7 +81,7 @@ bool tls_holds_input(const struct tls *tls)
     return !tls->handshake && (tls->unread.iov_len || tls->read_error || record_io_have_whole(&tls->io));
 }
 
-/* In the spool, so that nothing reaches the caller's memory before its tag is checked. */
+/* It decrypts in the record buffer, so that nothing reaches the caller's memory before its tag is checked. */
 static int open_next(struct tls *tls)
 {
     struct iovec record = record_io_take(&tls->io);

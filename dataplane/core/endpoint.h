@@ -1,5 +1,5 @@
-/* All that is kept for one peer, from its first use to the end of the session. An endpoint belongs to
- * the data plane, and outlives its end to tell of it. */
+/* All that is kept for one peer, from its first use to the end of the session. An endpoint belongs to the
+ * data plane, and outlives its end to tell of it. */
 #pragma once
 
 #include "dataplane/rail/rail.h"
@@ -8,7 +8,7 @@ enum endpoint_state {
     ENDPOINT_OPEN,
     ENDPOINT_DRAINING, /* leaving: says nothing new, and waits for acknowledgements */
     ENDPOINT_CLOSING,  /* leaving: has said goodbye */
-    ENDPOINT_ENDING,   /* has its final status; the next settling ends it */
+    ENDPOINT_ENDING,   /* has its final status; dataplane_run_deferred() ends it */
     ENDPOINT_ENDED,
 };
 

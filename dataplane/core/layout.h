@@ -1,6 +1,6 @@
-/* A run of bytes that is spread over an address space: this process's memory, or the offsets of a region.
- * Any byte can be found from its position in the run, since fragments arrive in any order. A layout owns
- * its list of pieces, which comes from a pool. */
+/* A run of bytes that is spread over an address space: this process's memory, or the offsets of a region. Any
+ * byte can be found from its position in the run, since fragments arrive in any order. A layout owns its list
+ * of pieces, which comes from a pool. */
 #pragma once
 
 #include "base/containers/iov_iter.h"

@@ -1,5 +1,5 @@
-/* What the kinds of request have in common while they are under way with a peer: their place in the
- * endpoint, and their end. */
+/* What the kinds of request have in common while they are under way with a peer: their place in the endpoint,
+ * and their end. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"
@@ -14,8 +14,8 @@ struct request *operation_find(struct endpoint *endpoint, uint64_t id);
 void operation_check(struct request *request);
 void operation_unhold(struct request *request);
 
-/* Gives back what the request has and completes it, with `status` unless that is RH_OK. No frame may
- * hold it. */
+/* Gives back what the request has and completes it, with `status` unless that is RH_OK. No frame may hold
+ * it. */
 void operation_finish(struct request *request, rh_status status);
 
 rh_status operation_status_of(enum refusal refusal);

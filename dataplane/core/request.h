@@ -1,6 +1,6 @@
-/* A request is one operation, from its start until its end has been reported. It completes exactly once,
- * in request_complete(), which is also the only place that chooses how to report. Requests belong to the
- * data plane; users and peers know them by id. */
+/* A request is one operation, from its start until its end has been reported. It completes exactly once, in
+ * request_complete(), which is also the only place that chooses how to report. Requests belong to the data
+ * plane; users and peers know them by id. */
 #pragma once
 
 #include "dataplane/core/layout.h"
@@ -82,7 +82,7 @@ struct request {
                     uint64_t end_offset;
                     uint64_t region_serial; /* from the first reply; 0 until then */
                 } put;
-                struct list in_region; /* a serve */
+                struct list in_region; /* a reply to a get */
             };
         };
         struct unexpected *unexpected; /* a pull */

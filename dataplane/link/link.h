@@ -27,9 +27,9 @@ struct link_kind {
     ssize_t (*read)(struct link *link, const struct iovec *pieces, size_t count);
     ssize_t (*write)(struct link *link, const struct iovec *pieces, size_t count);
 
-    /* Optional: whether a payload in such pieces is better lent than written, and a write that lends them.
-     * The peer then reads them where they are, at any time until it acknowledges them or the link is
-     * closed. A read of a CMA copy that fails leaves zeros where the bytes were to go. */
+    /* Optional: whether a payload in such pieces should go by cross-memory attach, and a write that passes
+     * only their addresses. The peer then reads them where they are, at any time until it acknowledges them
+     * or the link is closed. A CMA read that fails leaves zeros where the bytes were to go. */
     bool (*prefers_cma)(struct link *link, size_t length, size_t piece_length);
     ssize_t (*write_cma)(struct link *link, const struct iovec *pieces, size_t count);
 

@@ -140,8 +140,8 @@ static bool any_changed(const struct poll_word *words, size_t count)
     return false;
 }
 
-/* The peer trips a wire and then sees whether the doorbell is wanted; this does the same the other way round.
- */
+/* The peer changes a poll word and then sees whether the doorbell is wanted; this does the same the other way
+ * round. */
 static void await_doorbell(struct poller *poller, struct watch *watch)
 {
     watch->calls->want_doorbell(watch, true);

@@ -17,7 +17,7 @@
 
 enum { POLLER_POLLED_SOCKETS = 4, POLLER_POLLED_RINGS = 64, POLLER_BATCH = 64, WATCH_WORDS = 2 };
 
-/* A word in shared memory, which is tripped once it holds anything but `idle_value`. */
+/* A word in shared memory. Its link is ready once it holds anything but `idle_value`. */
 struct poll_word {
     const _Atomic uint32_t *word;
     uint32_t idle_value;
@@ -27,9 +27,9 @@ struct watch;
 
 /* What the poller asks of a link in shared memory. Its descriptor is only a doorbell. */
 struct watch_calls {
-    void (*visit)(struct watch *watch, bool rung); /* tells the data plane, and sets the wires anew */
+    void (*visit)(struct watch *watch, bool rung); /* tells the data plane, and sets the poll words anew */
     void (*want_doorbell)(struct watch *watch, bool wanted);
-    void (*release)(struct watch *watch); /* after poller_remove(), once nobody looks at its wires */
+    void (*release)(struct watch *watch); /* after poller_remove(), once nobody looks at its poll words */
 };
 
 /* A link's place in the poll set. */
@@ -40,11 +40,11 @@ struct watch {
     struct poll_word words[WATCH_WORDS];
 
     /* The poller's own. */
-    struct list node; /* among the reminders, or the removed */
+    struct list node; /* in the ready list, or among the removed */
     bool wants_room;
     bool polled;
     unsigned streak;   /* times found ready, lately */
-    uint64_t armed_at; /* poller.coolings when a socket's streak began */
+    uint64_t armed_at; /* poller.arm_count when a socket's streak began */
 };
 
 struct link_events {
@@ -89,8 +89,8 @@ struct poller_view {
     struct epoll_event events[POLLER_BATCH];
 };
 
-/* Which links may become busy-polled; none, unless whoever drives will be back soon or else be stood in for.
- */
+/* Which links may become busy-polled; none, unless the caller will be back soon or the progress thread will
+ * take over. */
 enum busy_poll { BUSY_POLL_NONE, BUSY_POLL_RINGS, BUSY_POLL_ALL };
 
 rh_status poller_init(struct poller *poller, struct link_events events, rh_error *why);

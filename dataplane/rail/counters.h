@@ -1,5 +1,5 @@
-/* Counters by peer and by interface. A rail counts its own traffic, which is added to both when it closes,
- * so that moving bytes touches one place only. */
+/* Counters by peer and by interface. A rail counts its own traffic, which is added to both when it closes, so
+ * that moving bytes touches one place only. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"

@@ -90,8 +90,8 @@ NOINLINE void rail_ask_for_ack(struct rail *rail)
     rail_ping(rail);
 }
 
-/* Freeing a transmit buffer can complete an operation and so queue more, which only ever adds to the far end.
- */
+/* Freeing a transmit buffer can complete an operation and so queue more, which only ever adds to the far
+ * end. */
 static void free_acknowledged(struct rail *rail)
 {
     for (struct tx_buffer *first; (first = list_first(&rail->kept, struct tx_buffer, node));) {
@@ -122,15 +122,15 @@ struct batch {
     struct iovec pieces[WRITE_PIECES];
 };
 
-/* Whether a CMA copy was still good is known only once it has been read. A put would by then have shown the
- * bytes to its target's program. */
+/* Whether the memory of a CMA copy was still valid is known only after the copy. A put would by then have
+ * shown the bytes to its target's program. */
 static bool is_for_cma(struct link *link, const struct tx_buffer *buffer)
 {
     return buffer->owner && !buffer->copy && buffer->owner->kind != REQUEST_PUT && link->kind->prefers_cma &&
            link->kind->prefers_cma(link, buffer->payload, layout_piece_length(&buffer->owner->memory));
 }
 
-/* A payload that is lent makes a batch by itself. */
+/* A payload that goes by CMA makes a batch by itself. */
 static void gather(const struct rail *rail, struct batch *batch)
 {
     batch->count = 0;

@@ -1,5 +1,5 @@
-/* One link to a peer, with the frames that were given to it and the count of those taken from it. This
- * file is its writing side; rx.h reads it, and recovery.h closes it. It belongs to its endpoint. */
+/* One link to a peer, with the frames that were given to it and the count of those taken from it. This file
+ * is its writing side; rx.h reads it, and recovery.h closes it. It belongs to its endpoint. */
 #pragma once
 
 #include "dataplane/rail/keepalive.h"
@@ -13,7 +13,7 @@
 
 enum rail_state {
     RAIL_WORKING,
-    RAIL_BROKEN, /* neither read nor written; the next settling closes it */
+    RAIL_BROKEN, /* neither read nor written; dataplane_run_deferred() closes it */
     RAIL_CLOSED, /* lives on until both sides have both final counts */
 };
 

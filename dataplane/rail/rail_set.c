@@ -111,7 +111,8 @@ static void tell_of_rail(struct endpoint *endpoint, const struct link *link)
         dp->callbacks.event(dp->callbacks.user, RH_EVENT_RAIL_UP, endpoint->peer, RH_OK, message);
 }
 
-/* For a link that comes after this process has parted from its peer, which may have missed the goodbye. */
+/* For a link that comes after this process has closed its session with the peer, which may have missed the
+ * goodbye. */
 static void repeat_goodbye(struct link *link)
 {
     uint8_t bytes[FRAME_FIXED];
@@ -169,7 +170,7 @@ static nanos idle_since(struct endpoint *endpoint)
     return since;
 }
 
-/* The report is the last thing on the rail. If it gets lost, the peer merely dials again. */
+/* The RAIL_FIN is the last frame on the rail. If it gets lost, the peer merely dials again. */
 static void release(struct endpoint *endpoint)
 {
     list_for_each (rail, &endpoint->rails.all, struct rail, node) {

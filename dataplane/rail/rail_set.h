@@ -1,5 +1,5 @@
-/* An endpoint's rails, taken together: getting them, releasing idle ones, and what they have yet to deliver.
- */
+/* An endpoint's rails, taken together: getting them, releasing idle ones, and what they have yet to
+ * deliver. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"

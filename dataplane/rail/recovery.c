@@ -18,8 +18,8 @@ static const nanos PROBE_ALLOWANCE = 700 * MILLISECOND;
 /* Longer than a probed rail is ever silent while it works. */
 static const nanos PROBED_SILENCE_MAX = 1500 * MILLISECOND;
 
-/* A failure takes no longer than this to notice, beyond a rail's patience, unless this process was suspended.
- */
+/* A failure takes no longer than this to notice, beyond a rail's stall timeout, unless this process was
+ * suspended. */
 static const nanos NOTICE_TIME = 2 * SECOND;
 
 void recovery_close_link(struct rail *rail)
@@ -83,7 +83,7 @@ static void give_up_if_futile(struct endpoint *endpoint)
             count);
 }
 
-/* Acknowledgements and reports are said afresh, so only blocks with counted frames are worth keeping. */
+/* ACK and RAIL_FIN frames are made afresh, so only blocks with counted frames are worth keeping. */
 static void drop_uncounted(struct rail *rail)
 {
     rail->cursor = NULL;
@@ -193,7 +193,7 @@ void recovery_progress(struct endpoint *endpoint)
             progress_closed(rail);
 }
 
-/* Either this side never had the rail, or the report is a late repeat and the peer ignores the answer. */
+/* Either this side never had the rail, or the RAIL_FIN is a late repeat and the peer ignores the answer. */
 static void answer_for_unknown(struct rail *via, uint64_t id)
 {
     uint64_t *refused_until = &via->endpoint->rails.refused_until[id & 1];

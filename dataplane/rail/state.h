@@ -41,7 +41,8 @@ struct rail_set {
 
 struct rail_space {
     struct list corked;      /* endpoints that wait for dataplane_uncork() */
-    uint64_t round;          /* counts the pushes: a second send within one round starts a burst */
+    uint64_t
+        round; /* counts the calls of dataplane_uncork(): a second send within one round starts a burst */
     struct map probed_rails; /* by their group; see keepalive.h */
     struct list interfaces;  /* their counters */
     struct rx_buffer *rx_buffer;

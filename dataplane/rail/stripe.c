@@ -144,7 +144,7 @@ static struct tx_buffer *frame_fragment(struct request *request, size_t length)
     buffer->used = buffer->capacity;
     buffer->frames = 1;
     buffer->bulk = true;
-    tx_buffer_borrow(buffer, request, bulk_cursor->next, frame.length);
+    tx_buffer_set_payload(buffer, request, bulk_cursor->next, frame.length);
     return buffer;
 }
 

@@ -65,7 +65,7 @@ struct tx_buffer *tx_zcopy(struct endpoint *endpoint, struct frame *frame, size_
     *to = frame_encode(frame, buffer->bytes);
     buffer->used = buffer->capacity;
     buffer->frames = 1;
-    tx_buffer_borrow(buffer, owner, position, frame->iov_size + frame->length - own);
+    tx_buffer_set_payload(buffer, owner, position, frame->iov_size + frame->length - own);
     append(endpoint, endpoint->rails.primary, buffer);
     return buffer;
 }

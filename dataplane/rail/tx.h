@@ -1,8 +1,8 @@
 /* An endpoint's ordered frames, and when they leave.
  *
- * They take one rail at a time, the primary rail, and are parked while there is none. The primary rail
- * changes only when every earlier ordered frame is acknowledged or parked again, so the receiver never sees
- * them out of order. A lone frame leaves at once; the rest of a burst is held back for one write. */
+ * They all take the primary rail, and are parked while there is none. The primary rail changes only when
+ * every earlier ordered frame is acknowledged or parked again, so the receiver never sees them out of order.
+ * A lone frame leaves at once; the rest of a burst is corked, and shares one write. */
 #pragma once
 
 #include "dataplane/rail/rail.h"
@@ -19,7 +19,7 @@ struct tx_buffer *tx_zcopy(struct endpoint *endpoint, struct frame *frame, size_
 /* Queues a frame that the protocol cannot do without, to leave with the next write. */
 void tx_control(struct endpoint *endpoint, struct frame *frame);
 
-/* The same, to leave at the next settling. */
+/* The same for a frame that leaves with the deferred work. */
 void tx_urgent(struct endpoint *endpoint, struct frame *frame);
 
 /* The application has queued this many bytes. True if they were written at once, being alone. */
@@ -28,7 +28,7 @@ bool tx_offer(struct endpoint *endpoint, size_t bytes);
 /* Whether the next offer would be alone. */
 bool tx_is_idle(const struct endpoint *endpoint);
 
-/* What is queued leaves at the next push, at the next settling, or now. */
+/* These make what is queued leave at the next dataplane_uncork(), with the deferred work, or now. */
 void tx_cork(struct endpoint *endpoint);
 void tx_schedule(struct endpoint *endpoint);
 void tx_write(struct endpoint *endpoint);

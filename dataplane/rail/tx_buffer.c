@@ -14,7 +14,7 @@ struct tx_buffer *tx_buffer_new(struct endpoint *endpoint, size_t capacity)
     return buffer;
 }
 
-void tx_buffer_borrow(struct tx_buffer *buffer, struct request *owner, uint64_t position, size_t length)
+void tx_buffer_set_payload(struct tx_buffer *buffer, struct request *owner, uint64_t position, size_t length)
 {
     buffer->payload = length;
     buffer->owner = owner;

@@ -1,6 +1,6 @@
 /* Outgoing frames, as they are kept until acknowledged. A transmit buffer is either a block of whole frames
- * that were copied in, or one frame whose payload is borrowed from a request's memory. Transmit buffers
- * belong to an endpoint, and count against its share of data.replay_budget. */
+ * that were copied in, or one frame whose payload stays in the memory of a request, its owner. Transmit
+ * buffers belong to an endpoint, and count against its share of data.replay_budget. */
 #pragma once
 
 #include "dataplane/core/request.h"
@@ -32,15 +32,15 @@ static inline size_t tx_buffer_size(const struct tx_buffer *buffer)
 struct tx_buffer *tx_buffer_new(struct endpoint *endpoint, size_t capacity);
 
 /* Ends the transmit buffer with a payload, and holds the owner for as long as it is needed. */
-void tx_buffer_borrow(struct tx_buffer *buffer, struct request *owner, uint64_t position, size_t length);
+void tx_buffer_set_payload(struct tx_buffer *buffer, struct request *owner, uint64_t position, size_t length);
 
 enum copy_outcome { COPY_MADE, COPY_NO_MEMORY, COPY_FAULT };
 
 /* Copies the payload, unless that is done. One in guarded memory needs this before a rail gets it. */
 enum copy_outcome tx_buffer_copy(struct endpoint *endpoint, struct tx_buffer *buffer);
 
-/* Copies the payload and lets the owner go, which may complete it. False if memory ran out. One that is
- * lent may be detached only if its rail is broken. */
+/* Copies the payload and lets the owner go, which may complete it. False if memory ran out. One that goes by
+ * CMA may be detached only if its rail is broken. */
 bool tx_buffer_detach(struct endpoint *endpoint, struct tx_buffer *buffer);
 
 /* May complete the owner. */

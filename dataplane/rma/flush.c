@@ -21,8 +21,8 @@ void flush_launch(struct request *flush)
     tx_urgent(endpoint, &(struct frame){.kind = FRAME_FLUSH, .flags = FRAME_ACK_NOW, .id = flush->slot.id});
 }
 
-/* A flush that timed out and still covers everything. Taking it over keeps a caller who tries again and
- * again from piling them up. */
+/* A flush that timed out and still covers everything. Taking it over keeps a caller who tries again and again
+ * from piling them up. */
 static struct request *left_over(const struct endpoint *endpoint, bool asks)
 {
     struct request *last = list_last(&endpoint->flushable, struct request, in_endpoint);

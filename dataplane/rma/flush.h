@@ -1,6 +1,6 @@
 /* Flushing. Each endpoint gets a flush of its own, which stands in line behind the operations that it waits
- * for. If there are frames that nothing else would confirm, it also sends one that the peer answers in
- * order. The caller's request is done when all of these are. */
+ * for. If there are frames that nothing else would confirm, it also sends one that the peer answers in order.
+ * The caller's request is done when all of these are. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"

@@ -1,6 +1,6 @@
-/* The initiator's side of puts, gets and atomics. Each is done when the target has answered for every byte.
- * A small put or a plain atomic that only a flush will complete has no request, and gets no answer unless
- * it is refused. The functions take over the layouts' lists if they return RH_OK. */
+/* The initiator's side of puts, gets and atomics. Each is done when the target has answered for every byte. A
+ * small put or a plain atomic that only a flush will complete has no request, and gets no answer unless it is
+ * refused. The functions take over the layouts' lists if they return RH_OK. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"

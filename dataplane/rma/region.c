@@ -48,7 +48,8 @@ static void detach_all(struct endpoint *endpoint, struct list *buffers, const st
             endpoint_fail_no_memory(endpoint);
 }
 
-/* Only closing the link ends a CMA copy. The frames go again on the next rail, from their copies. */
+/* Only closing the link stops the peer from reading by CMA. The frames go again on the next rail, from their
+ * copies. */
 static void revoke_cma(struct rail *rail, const struct request *get_reply)
 {
     list_for_each (buffer, &rail->kept, struct tx_buffer, node)

@@ -19,8 +19,8 @@ rh_status region_create(struct dataplane *dp, uint64_t rkey, void *base, size_t 
 /* Whether answers to gets point into it, which their acknowledgements will end. */
 bool region_is_being_read(const struct dataplane *dp, uint64_t rkey);
 
-/* Never waits: after the next settling nothing points into the memory. RH_INVALID if there is no such
- * region. */
+/* Never waits: after the next dataplane_run_deferred() nothing points into the memory. RH_INVALID if there is
+ * no such region. */
 rh_status region_destroy(struct dataplane *dp, uint64_t rkey);
 
 /* The region, if an access with these rights may go as far as `end_offset` in it; else NULL and why not. */

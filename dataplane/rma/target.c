@@ -9,7 +9,7 @@
 
 enum {
     GET_REPLIES_MAX = 4 * ACCESSES_AHEAD,
-    COPIED_ANSWERS = 1 << 20, /* bytes kept for one peer, beyond which even short answers are borrowed */
+    COPIED_ANSWERS = 1 << 20, /* bytes kept for one peer, beyond which even short answers are not copied */
 };
 
 /* Its starter takes silence for success, so the first of these is told even by one that is draining. */

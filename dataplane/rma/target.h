@@ -1,6 +1,6 @@
 /* The target's side of puts, gets and atomics. Every frame is checked against its region by itself, and
- * answered by itself. An answer is a kept frame like any other, so after a failure it is sent again and
- * never worked out again. Those that return a bool give false if the peer broke the protocol. */
+ * answered by itself. An answer is a kept frame like any other, so after a failure it is sent again and never
+ * worked out again. Those that return a bool give false if the peer broke the protocol. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"

@@ -103,7 +103,7 @@ void credit_deliver(struct endpoint *endpoint, size_t cost)
         send_credit(endpoint, 0);
 }
 
-/* Any credit that is owed goes instead. If that is too little, the peer demands again and is told then. */
+/* Any credit that is owed goes instead. If that is too little, the peer asks again and is told then. */
 static void tell_awaited_tags(struct endpoint *endpoint, uint64_t tag, uint64_t mask)
 {
     if (!is_starved(endpoint))
@@ -169,7 +169,7 @@ static void take_request(struct endpoint *endpoint, uint64_t cost)
     send_credit(endpoint, FRAME_ANSWER);
     if (refused)
         refuse(endpoint);
-    dp->event_seq++; /* a probe that waits must say that it is hungry */
+    dp->event_seq++; /* a probe that waits must say which tags it awaits */
 }
 
 static void take_awaited_tags(struct endpoint *endpoint, const struct frame *frame)

@@ -1,10 +1,10 @@
 /* Bounds what a receiver holds undelivered, without ever leaving a rail unread.
  *
- * A sender spends credit on each message and RTS, as much as holding it can cost, and gets it back
- * on delivery. Each peer starts with a guaranteed share. One that runs short demands more, which the receiver
+ * A sender spends credit on each message and RTS, as much as holding it can cost, and gets it back on
+ * delivery. Each peer starts with a guaranteed share. One that runs short requests more, which the receiver
  * grants from data.receive_budget; one that falls idle hands the surplus back. Refused, a sender holds its
- * messages until credit returns, and is told which tags the receiver is hungry for. If it holds such a
- * message, it announces all up to that one, overdrawing if it must, so that the awaited message can pass the
+ * messages until credit returns, and is told which tags the receiver waits for. If it holds such a message,
+ * it sends an RTS for each up to that one, overdrawing if it must, so that the awaited message can pass the
  * others. */
 #pragma once
 
@@ -20,7 +20,7 @@ enum {
     CREDIT_SHARE = 64 << 10,
     CREDIT_PER_MESSAGE = 704,          /* see the assertion in credit.c */
     CREDIT_SHORT_HEAD = RH_HEADER_MAX, /* an RTS carries at least this, and an overdraft no more */
-    CREDIT_SENDS_AHEAD = 4096,         /* announced or held up, for one peer; the next is told "busy" */
+    CREDIT_SENDS_AHEAD = 4096,         /* awaiting a CTS or credit, for one peer; the next is told "busy" */
 };
 
 enum credit_state {
@@ -28,7 +28,7 @@ enum credit_state {
     CREDIT_REQUESTED,
     CREDIT_REFUSED,
     CREDIT_PASSING,  /* refused, and the backlog has an awaited message */
-    CREDIT_RTS_ONLY, /* that one has passed; others are announced while the credit lasts */
+    CREDIT_RTS_ONLY, /* that one has passed; others get an RTS while the credit lasts */
 };
 
 enum { AWAITED_TAGS_MAX = 8 };
@@ -94,8 +94,8 @@ void credit_note_launched(struct credit *credit, uint64_t tag);
 bool credit_hold(struct endpoint *endpoint, size_t cost);
 void credit_deliver(struct endpoint *endpoint, size_t cost);
 
-/* These tell peers that were refused what the application waits for: such a message, or any for its handlers.
- */
+/* These tell peers that were refused what the application waits for: such a message, or any for its
+ * handlers. */
 void credit_await(struct dataplane *dp, const struct pattern *pattern);
 void credit_await_for_handlers(struct endpoint *endpoint);
 

@@ -81,7 +81,7 @@ static bool is_whole(const struct unexpected *unexpected)
     return unexpected->envelope.available == unexpected->envelope.length;
 }
 
-/* A small message is announced only for want of credit. Its handler still expects it whole. */
+/* A small message gets an RTS only for want of credit. Its handler still expects it whole. */
 static bool needs_pull(const struct unexpected *unexpected)
 {
     return unexpected->small && !is_whole(unexpected);

@@ -1,5 +1,5 @@
-/* Handlers by tag. Their messages wait in each endpoint, in order, until the driver takes them one by one
- * and calls the handler, which it does without any lock. */
+/* Handlers by tag. Their messages wait in each endpoint, in order, until the driver takes them one by one and
+ * calls the handler, which it does without any lock. */
 #pragma once
 
 #include "dataplane/tag/unexpected.h"

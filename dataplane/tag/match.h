@@ -1,6 +1,6 @@
-/* Matches receives with messages. Each waits in a queue for its tag and source, so an exact tag is matched
- * in constant time however many others wait; only receives with a mask are searched in turn. Entries live
- * inside their owners. */
+/* Matches receives with messages. Each waits in a queue for its tag and source, so an exact tag is matched in
+ * constant time however many others wait; only receives with a mask are searched in turn. Entries live inside
+ * their owners. */
 #pragma once
 
 #include "base/containers/list.h"

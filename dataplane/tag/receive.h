@@ -20,7 +20,7 @@ rh_status receive_discard(struct dataplane *dp, rh_claim *claim, struct completi
 rh_status receive_probe(struct dataplane *dp, const struct pattern *pattern, rh_claim **claim,
                         rh_result *result);
 
-/* Sets a loose unexpected message aside. NULL if memory ran out. */
+/* Claims an unexpected message that is in no queue. NULL if memory ran out. */
 rh_claim *receive_claim(struct unexpected *unexpected);
 
 void receive_cancel(struct dataplane *dp, struct request *request);

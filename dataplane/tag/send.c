@@ -44,8 +44,8 @@ static void leave_queue(struct request *request, enum request_state state)
         endpoint->dp->event_seq++; /* somebody may have been told "busy" */
 }
 
-/* Queues the message, or its RTS with the first `length` bytes, and moves the request on. It is
- * held once more on return, so that the caller may still look at it. */
+/* Queues the message, or its RTS with the first `length` bytes, and moves the request on. It is held once
+ * more on return, so that the caller may still look at it. */
 static bool emit(struct request *request, enum frame_kind kind, size_t length, struct tx_buffer **borrowed)
 {
     struct endpoint *endpoint = request->endpoint;
@@ -84,8 +84,8 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
     return true;
 }
 
-/* A lone RTS carries all that the eager limit allows, to hide the wait for its answer. In a crowd
- * that wait is hidden anyway, and the bytes are better striped. */
+/* A lone RTS carries all that the eager limit allows, to hide the wait for its answer. Among many that wait
+ * is hidden anyway, and the bytes are better striped. */
 static size_t head_length(const struct request *request)
 {
     const struct endpoint *endpoint = request->endpoint;
@@ -153,7 +153,7 @@ void send_drain_backlog(struct endpoint *endpoint)
 }
 
 /* Writes from the caller's memory first and copies what must be kept afterwards, while the receiver is at
- * work. The send is then complete without waiting for an acknowledgement, unless the link has lent it or
+ * work. The send is then complete without waiting for an acknowledgement, unless the link sends it by CMA or
  * many peers have such copies already. */
 static void launch_alone(struct request *request)
 {

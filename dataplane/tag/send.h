@@ -1,8 +1,9 @@
 /* Sending messages.
  *
  * A small one is copied and done. One up to the eager limit leaves at once from the caller's memory. A larger
- * one, or one that must be matched first, is announced, and the rest follows the receiver's CTS.
- * Without credit, sends wait in the endpoint's backlog, in order. */
+ * one, or one that must be matched first, goes by rendezvous: a request to send (RTS) carries its start, and
+ * the rest follows the receiver's clear to send (CTS). Without credit, sends wait in the endpoint's backlog,
+ * in order. */
 #pragma once
 
 #include "dataplane/core/endpoint.h"
@@ -25,7 +26,7 @@ void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immedia
 /* Whether a message of this length would leave ahead of nothing that was sent before it. */
 bool send_can_go(const struct endpoint *endpoint, size_t length);
 
-/* Whether one more send may be held up or announced. If not, it sees to it that the caller reads. */
+/* Whether one more send may wait for credit or for a CTS. If not, it sees to it that the caller reads. */
 bool send_can_wait(struct endpoint *endpoint);
 
 void send_drain_backlog(struct endpoint *endpoint);

@@ -7,7 +7,7 @@
 struct tag_peer {
     struct credit credit;
     struct list backlog; /* sends that wait for credit, and what is behind them */
-    size_t sends_ahead;  /* in the backlog or announced */
+    size_t sends_ahead;  /* in the backlog, or awaiting a CTS */
 
     struct list posted;          /* receives */
     struct request *interrupted; /* a receive that was matched when its rail failed */

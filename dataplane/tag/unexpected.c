@@ -228,7 +228,7 @@ static bool is_untaken(const struct unexpected *unexpected)
 }
 
 /* If it is not found, it was matched first, and the CTS is on its way. */
-bool unexpected_take_withdrawal(struct endpoint *endpoint, const struct frame *frame)
+bool unexpected_take_cancel(struct endpoint *endpoint, const struct frame *frame)
 {
     list_for_each (unexpected, &endpoint->tag.rendezvous, struct unexpected, in_rendezvous)
         if (unexpected->envelope.id == frame->id && is_untaken(unexpected))

@@ -1,4 +1,4 @@
-/* Messages and RTS frames as they come in. One that finds its receive lands straight in that receive's
+/* Messages and RTS frames as they come in. One that finds its receive goes straight into that receive's
  * memory. Any other becomes an unexpected message, which holds its credit and waits for a receive, for its
  * handler, or under a claim. Unexpected messages belong to the data plane. */
 #pragma once
@@ -43,7 +43,7 @@ bool tag_rx_begin(struct endpoint *endpoint, struct rx_frame *rx_frame, const ui
 void tag_rx_finish(struct endpoint *endpoint, struct rx_frame *rx_frame);
 void tag_rx_abandon(struct endpoint *endpoint, struct rx_frame *rx_frame);
 
-/* Finds a loose unexpected message its receive, its handler, or its place among the unmatched. */
+/* For one that is in no queue, finds its receive, its handler, or its place among the unmatched. */
 void unexpected_route(struct unexpected *unexpected);
 
 /* The same, passing over any handler. */
@@ -55,13 +55,13 @@ void unexpected_unlink(struct unexpected *unexpected);
 /* Returns its credit and memory. */
 void unexpected_free(struct unexpected *unexpected);
 
-/* Tells the sender how much of an announced message to send, and under which id. */
+/* Tells the sender by a CTS how much of its message to send, and under which id. */
 void unexpected_send_cts(struct unexpected *unexpected, uint64_t wanted, uint64_t reply);
 
 /* Whether the rest of it can no longer come. */
 bool unexpected_is_orphan(const struct unexpected *unexpected);
 
-bool unexpected_take_withdrawal(struct endpoint *endpoint, const struct frame *frame);
+bool unexpected_take_cancel(struct endpoint *endpoint, const struct frame *frame);
 
 /* When the peer is gone: drops what can never be whole. */
 void unexpected_drop_partial(struct endpoint *endpoint);

@@ -11,7 +11,7 @@ struct timeouts {
     nanos first_began;
     nanos last_ended;
     nanos next_due;            /* the start of the next, if the program does nothing but wait */
-    uint64_t event_seq;        /* dp.news at the last */
+    uint64_t event_seq;        /* dp.event_seq at the last */
     const rh_request *request; /* that they all waited for, or NULL */
     uint64_t polling_ns;       /* the most processor time that all runs can have taken */
 };
@@ -30,7 +30,7 @@ struct awaited {
 /* Notes a wait that has timed out. `request` is NULL unless the wait could not end without that one. */
 void awaited_note_timeout(const struct wait *wait, const rh_request *request, int timeout_ms);
 
-/* The same for rh_poll(), which any news would have ended. */
+/* The same for rh_poll(), which any event would have ended. */
 void awaited_note_poll(const struct wait *wait, int timeout_ms);
 
 /* False for a wait that is not for operations, such as a fence. */

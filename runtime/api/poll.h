@@ -1,6 +1,6 @@
 /* What rh_poll() has told to whom. A thread looks at its own state and then polls, so its poll must end at
- * once if there was news since its last one, even if another thread has heard that news meanwhile. Guarded by
- * the context's lock. */
+ * once if anything has happened since its last one, even if another thread has seen that meanwhile. Guarded
+ * by the context's lock. */
 #pragma once
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* The data plane alone: what takes the control plane's place in a context with RH_OWN_RAILS. It passes each
- * wish for a rail on to the application, hands over the sockets that the application adds, and gives up on
+ * request for a rail on to the application, hands over the sockets that the application adds, and gives up on
  * a peer that has had no rail for timeouts.peer.
  *
  * It is guarded by the context's lock, and its timers belong to the event thread. */
@@ -15,7 +15,7 @@ struct own_rails {
     char host[OWN_RAILS_NAME_MAX];
     uint64_t incarnation;
     struct map peers;
-    struct list owed; /* peers with a wish that the application has not heard */
+    struct list owed; /* peers that want a rail, of which the application has not heard */
     struct list rail_hellos;
 };
 

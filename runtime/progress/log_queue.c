@@ -164,8 +164,8 @@ void log_queue_add(void *user, rh_log_level level, const char *line)
     errno = number;
 }
 
-/* False if the sink is still at it after this long. Time in which the thread has yet to run does not count.
- */
+/* False if the sink is still at it after this long. Time in which the thread has yet to run does not
+ * count. */
 static bool await_written(struct log_queue *queue, uint64_t count, nanos stall_timeout)
 {
     struct timespec until = clock_timespec(clock_now() + stall_timeout);

@@ -1,5 +1,5 @@
-/* The event thread drives the data plane while the application is away, so that a process that computes
- * still acknowledges, serves puts and gets, and repairs its rails.
+/* The event thread drives the data plane while the application is away, so that a process that computes still
+ * acknowledges, serves puts and gets, and repairs its rails.
  *
  * Watching the poll set all the time would wake that thread for every packet. So while the application keeps
  * looking at the poll set itself, the thread only samples a counter on a timer, without the lock. After an

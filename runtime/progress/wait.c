@@ -187,8 +187,8 @@ static nanos sleep_on_links(struct wait *wait, struct poller_view *view, nanos n
     return clock_now();
 }
 
-/* Waking a processor can take longer than a short spin. Two peers that had once fallen asleep would then
- * each answer just too late for the other, for good. */
+/* Waking a processor can take longer than a short spin. Two peers that had once fallen asleep would then each
+ * answer just too late for the other, for good. */
 static nanos spin_time(const rh_context *rh)
 {
     nanos longest = rh->poller.count ? rh->settings.data.spin : 0;

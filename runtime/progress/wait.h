@@ -1,8 +1,8 @@
 /* Waiting, and driving the data plane meanwhile.
  *
  * One waiting thread at a time is the leader: it spins on the poll set for a while, and then sleeps on it.
- * The others doze and then sleep, until their own wait is over or the lead is free. Any of them runs the
- * handlers and callbacks that are due, one thread at a time. */
+ * The others, its followers, sleep briefly and then for good, until their own wait is over or there is no
+ * leader. Any of them runs the handlers and callbacks that are due, one thread at a time. */
 #pragma once
 
 #include "base/clock.h"
@@ -17,7 +17,7 @@ enum wait_aim { WAIT_FOR_EVENTS, WAIT_TO_PROBE, WAIT_TO_FLUSH, WAIT_AT_FENCE };
 /* The caller fills in the first part, and may embed the struct in one of its own. */
 struct wait {
     rh_context *rh;
-    bool (*is_over)(struct wait *wait); /* under the lock, on any thread, whenever there is news */
+    bool (*is_over)(struct wait *wait); /* under the lock, on any thread, whenever something has happened */
     rh_peer peer;                       /* whom it waits for; RH_ANY_PEER if nobody in particular */
     bool always_looks;                  /* at the poll set once, even if it is over from the start */
 
@@ -45,7 +45,7 @@ struct waiters {
     bool exiting;        /* the process is, so no call is due */
     bool oversubscribed; /* the host has more ranks than processors */
     bool expectant;      /* the last turn was answered within data.spin */
-    nanos followed_at;   /* when a thread last found the lead taken */
+    nanos followed_at;   /* when a thread last found that there was a leader */
 };
 
 /* RH_OK or RH_TIMEOUT. The lock is held before and after, and let go in between. */

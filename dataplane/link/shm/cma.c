@@ -18,7 +18,7 @@ struct batch {
 };
 
 /* The secret is read last, and the writer wipes it before it takes its memory back. So finding it shows that
- * the bytes before it were the right process's, and still on CMA copy. */
+ * the bytes before it were the right process's, and still valid. */
 static int copy_in(const struct cma_peer *cma_peer, struct batch *batch)
 {
     batch->secret = 0;
@@ -34,7 +34,7 @@ static int copy_in(const struct cma_peer *cma_peer, struct batch *batch)
     return batch->secret == cma_peer->secret ? 0 : -ECONNRESET;
 }
 
-/* Within one user and one pid namespace only: a CMA copy may name any of the writer's memory. */
+/* Within one user and one pid namespace only: the reader may be sent to any of the writer's memory. */
 void cma_prove(struct cma_peer *cma_peer, struct ring *incoming, int socket)
 {
     struct ring_memory *memory = incoming->memory;

@@ -1,7 +1,7 @@
 /* Long payloads between two processes on one host, copied once, by cross-memory attach.
  *
- * The writer lends their addresses through its ring, and the reader fetches the bytes. No process ever writes
- * into another, so the data plane may give a buffer back between any two reads, as with a socket. */
+ * The writer passes their addresses through its ring, and the reader fetches the bytes. No process ever
+ * writes into another, so the data plane may give a buffer back between any two reads, as with a socket. */
 #pragma once
 
 #include "dataplane/link/shm/ring.h"
@@ -18,15 +18,15 @@ struct cma_peer {
     uint64_t secret_address;
 };
 
-/* Tries to read the secret of the ring's writer, who is at the other end of `socket`. If that works, it
- * lets the writer lend. */
+/* Tries to read the secret of the ring's writer, who is at the other end of `socket`. If that works, the
+ * writer may use CMA. */
 void cma_prove(struct cma_peer *cma_peer, struct ring *incoming, int socket);
 
-/* Lends a piece, or gives false if the ring is full. The writer takes the piece's page faults itself, since a
- * program may serve them (userfaultfd), and the reader must not wait for that. */
+/* Passes the address of a piece, or gives false if the ring is full. The writer takes the piece's page faults
+ * itself, since a program may serve them (userfaultfd), and the reader must not wait for that. */
 bool cma_make(struct ring *outgoing, struct iovec piece);
 
-/* Fills `to` from the CMA copies at the front of the ring. Returns 0 or a negated errno, which is -EFAULT for
+/* Fills `to` from the addresses at the front of the ring. Returns 0 or a negated errno, which is -EFAULT for
  * memory that cannot be read this way. What a failed fetch has copied may be from memory that the writer had
  * taken back, so it is wiped. */
 int cma_fetch(const struct cma_peer *cma_peer, struct ring *incoming, struct iov_iter *to);

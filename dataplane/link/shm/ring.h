@@ -1,9 +1,10 @@
 /* A stream of bytes from one process to another, through memory that both have mapped.
  *
  * The writer fills slots of one cache line each. A slot holds a few bytes itself, so that a small message
- * costs its reader one cache miss; or it stands for a chunk of the area behind the slots; or it lends the
- * reader some of the writer's own memory (cma.h). Each side keeps its place privately and believes nothing
- * that it finds in the ring, so the other can spoil the bytes but not primary rail it astray.
+ * costs its reader one cache miss; or it stands for a chunk of the area behind the slots; or it gives the
+ * address of some of the writer's own memory (cma.h). Each side keeps its place privately and believes
+ * nothing that it finds in the ring, so the other can spoil the bytes but cannot make it reach outside the
+ * ring.
  *
  * There is no system call here, and no lock: a `struct ring` is one side's, and has one user at a time. */
 #pragma once
@@ -25,7 +26,7 @@ enum {
 
 struct ring_slot {
     _Atomic uint32_t generation; /* written last */
-    _Atomic uint32_t length;     /* its top bit marks a CMA copy, whose address is in `bytes` */
+    _Atomic uint32_t length;     /* its top bit marks a CMA slot, with the address in `bytes` */
     uint8_t bytes[RING_INLINE];
 };
 
@@ -38,7 +39,7 @@ struct ring_memory {
     uint64_t secret_address; /* in the writer's own memory */
 
     _Atomic uint32_t may_use_cma; /* by the reader, once it has read the secret there */
-    _Atomic uint32_t recalled;    /* by the writer, when its CMA copies are void */
+    _Atomic uint32_t recalled;    /* by the writer, when its CMA slots are void */
 
     /* Each is raised by the side that it names, and lowered by whoever acts on it. */
     alignas(RING_APART) _Atomic uint32_t reader_sleeps;
@@ -94,7 +95,7 @@ bool ring_has_room(struct ring *ring);
 
 enum ring_front { RING_EMPTY, RING_BYTES, RING_CMA, RING_CORRUPT };
 
-/* What comes next. For bytes or a CMA copy, ring.open says where they are. */
+/* What comes next. For bytes or a CMA slot, ring.open says where they are. */
 enum ring_front ring_front(struct ring *ring);
 void ring_consume(struct ring *ring, size_t length);
 

@@ -82,7 +82,7 @@ static NOINLINE int fetch(struct shm_link *shm, struct iov_iter *to)
     return error == -EFAULT ? -EREMOTEIO : error;
 }
 
-/* A read ends before a CMA copy, so that the caller can say where the payload belongs. */
+/* A read ends before a CMA slot, so that the caller can say where the payload belongs. */
 static FLATTEN ssize_t shm_read(struct link *link, const struct iovec *pieces, size_t count)
 {
     struct shm_link *shm = shm_of(link);
