@@ -1,5 +1,5 @@
-/* What is in a datagram; docs/internals/datagrams.md has the layout. These functions keep no state, allocate nothing
- * and trust nothing. What they read points into the bytes that they were given. */
+/* What is in a datagram; docs/internals/datagrams.md has the layout. These functions keep no state,
+ * allocate nothing and trust nothing. What they read points into the bytes that they were given. */
 #pragma once
 
 #include "base/cursor.h"
