@@ -1,7 +1,7 @@
 #include "dataplane/core/guard.h"
 
-#include "base/descriptor.h"
 #include "base/containers/iov_iter.h"
+#include "base/descriptor.h"
 
 #include <errno.h>
 #include <fcntl.h>

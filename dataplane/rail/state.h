@@ -40,7 +40,7 @@ struct rail_set {
 };
 
 struct rail_space {
-    struct list corked;      /* endpoints that wait for dataplane_uncork() */
+    struct list corked; /* endpoints that wait for dataplane_uncork() */
     uint64_t
         round; /* counts the calls of dataplane_uncork(): a second send within one round starts a burst */
     struct map probed_rails; /* by their group; see keepalive.h */
