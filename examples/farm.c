@@ -1,8 +1,8 @@
-/* A task farm that counts the primes below a million, although workers die. Rank 0 gives each worker one task
- * at a time, and the receive for its answer fails if that worker is lost; the task then goes to another.
+/* This task farm counts the primes below a million, even if workers die. Rank 0 gives each worker one task at
+ * a time. If a worker is lost, the receive for its answer fails, and its task goes to another worker.
  *
  * Run it with: railhead run -n 5 --keep-going ./farm 2 3
- * The ranks that are named kill themselves in the middle of a task. So can you. */
+ * The ranks named as arguments kill themselves in the middle of a task. You can also kill workers by hand. */
 #include <err.h>
 #include <railhead.h>
 #include <signal.h>
@@ -124,7 +124,7 @@ static void lead(rh_context *rh)
     printf("all %d tasks are done: %d primes\n", TASKS, primes);
 
     for (int rank = 1; rank < rh_size(rh); rank++)
-        rh_send(rh, rank, STOP, NULL, 0, NULL); /* which fails at once for one that is lost */
+        rh_send(rh, rank, STOP, NULL, 0, NULL); /* This fails at once for a lost worker. */
     free(farm.workers);
 }
 

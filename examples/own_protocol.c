@@ -1,5 +1,5 @@
-/* The control plane alone. Each rank gets an authenticated socket to the next, and speaks a line of text on
- * it. Run it with: railhead run -n 3 ./own_protocol */
+/* This example uses the control plane alone. Each rank gets an authenticated socket to the next rank, and
+ * sends a line of text on it. Run it with: railhead run -n 3 ./own_protocol */
 #include <err.h>
 #include <railhead.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
-/* The data plane alone. Two contexts, which could as well be in two processes, talk over socket pairs that
- * this program makes when asked. It cuts the rail again and again, and every number still arrives once and in
- * order. Run it with no arguments. */
+/* This example uses the data plane alone. Two contexts, which could also be in two processes, talk over
+ * socket pairs that the program creates on request. The program cuts the connection repeatedly, and every
+ * number still arrives once and in order. Run it with no arguments. */
 #include <err.h>
 #include <railhead.h>
 #include <stdio.h>
@@ -33,7 +33,7 @@ static rh_context *open_as(const char *rank)
     return rh;
 }
 
-/* Both sides hear of a rail that fails. As with dialling, it is enough that one of them acts. */
+/* Both sides are told when a rail fails. It is enough that one of them supplies a new rail. */
 static void on_rail_wanted(rh_context *rh, const rh_result *result)
 {
     if (result->status != RH_OK)

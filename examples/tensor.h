@@ -1,4 +1,4 @@
-/* What tensor_server and tensor_client agree on. */
+/* This header holds what tensor_server and tensor_client agree on. */
 #pragma once
 
 #include <railhead.h>
@@ -13,7 +13,7 @@ struct snapshot {
     uint32_t step;
 };
 
-/* The stand-in for a model, which a client can check. */
+/* This formula takes the place of a real model, so that a client can check the values. */
 static inline float weight(uint32_t step, uint32_t index)
 {
     return (float)((step * 7919 + index) % 65521) / 256;

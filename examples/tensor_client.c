@@ -1,5 +1,5 @@
-/* Follows a tensor_server from inside an epoll loop of its own, and checks five of its steps. Nothing here
- * blocks but epoll_wait().
+/* This client follows a tensor_server from its own epoll loop, and checks five of the server's steps. Only
+ * epoll_wait() blocks.
  *
  * Run it with the server's RAILHEAD_KEY: ./tensor_client URI */
 #include "tensor.h"

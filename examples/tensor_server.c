@@ -1,6 +1,6 @@
-/* A server that computes without pause, while clients read its tensor by get. It never waits or polls: the
- * library's own thread lets clients in and serves them. Each step's tensor is a region of its own, so a
- * client reads one whole step or is refused.
+/* This server computes without pause, while clients read its tensor with gets. It never waits or polls,
+ * because the library's own threads admit clients and serve them. Each step's tensor is a separate region, so
+ * a client either reads one whole step or is refused.
  *
  * Run it with RAILHEAD_KEY set. It prints its URI for tensor_client, and runs until SIGINT or SIGTERM. */
 #include "tensor.h"
@@ -28,7 +28,7 @@ static void stop(int signal_number)
     stopping = 1;
 }
 
-/* It makes several passes, so a tensor in the works is not one to read. */
+/* The computation makes several passes, so a client must not read an unfinished tensor. */
 static void train(float *tensor, uint32_t step)
 {
     for (uint32_t passes_left = PASSES; passes_left-- > 0;)
@@ -50,7 +50,7 @@ int main(void)
     for (uint32_t step = 0; !stopping; step++) {
         size_t slot = step % STEPS_KEPT;
         if (regions[slot])
-            check(rh_region_destroy(rh, regions[slot])); /* which waits for no client, however slow */
+            check(rh_region_destroy(rh, regions[slot])); /* This never waits for a client. */
         train(tensors[slot], step);
         check(rh_region_create(rh, tensors[slot], sizeof tensors[slot], RH_READ, &regions[slot]));
         const struct snapshot snapshot = {rh_region_key(regions[slot]), step};
