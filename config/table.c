@@ -111,7 +111,7 @@ static const struct setting rows[] = {
      .help = "Memory for copies of what has been sent and not yet acknowledged."},
     {FIELD(data.spin), &type_duration, "500us", .min = 0, .max = 10 * SECOND,
      .help = "How long a wait spins before it sleeps, if the last one was answered within that time. Otherwise it "
- "spins a fifth as long. On a crowded host it yields the processor instead."},
+ "spins a fifth as long. With more ranks than CPUs, it yields the CPU instead."},
 
     {FIELD(pool.cache), &type_size, "32MiB", .min = 0, .max = 1024 * GIB,
      .help = "Free memory that is kept for reuse."},
