@@ -73,7 +73,7 @@ static const struct setting rows[] = {
     {FIELD(control), &type_ranking, "tcp", .words = transports,
      .help = "What carries control messages. Of a list, the first that reaches the peer."},
     {FIELD(security), &type_choice, "auto", .words = securities,
-     .help = "Peers prove that they hold the key, and `auto` encrypts what passes between hosts. `encrypt` also encrypts TCP within a host, and refuses sockets of one's own. `auth` encrypts nothing. With `none`, anyone may join."},
+     .help = "Peers prove that they hold the key, and `auto` encrypts what passes between hosts. `encrypt` also encrypts TCP within a host, and forbids `rh_socket_connect` and `rh_socket_accept`. `auth` encrypts nothing. With `none`, anyone may join."},
 
     {FIELD(network.include), &type_interfaces, NULL,
      .help = "Use only these interfaces."},
