@@ -47,6 +47,8 @@ static void destroy_peer(struct peer *peer)
     user_messages_free_peer(peer);
     sockets_free(peer);
     session_free(peer);
+    card_free(peer->card);
+    free(peer->given);
     free(CONTAINER_OF(peer, struct whole_peer, peer));
 }
 
@@ -289,6 +291,7 @@ static const struct peer_hooks peer_hooks = {
     .failed = on_failed,
     .messages_ended = on_messages_ended,
     .silenced = flows_stop,
+    .end_session = session_end,
 };
 
 static const struct dial_hooks dial_hooks = {
@@ -328,6 +331,7 @@ static const struct job_hooks job_hooks = {
     .end_sessions = sessions_leave,
     .has_messages_out = flows_are_busy,
     .has_sessions = has_sessions,
+    .judge_unjoined = name_client_judge_unmet,
 };
 
 static const struct routing_hooks routing_hooks = {

@@ -117,18 +117,23 @@ nanos name_client_drain_until(const struct oob *oob)
     return MIN(leave->began + oob->settings->timeouts.peer, leave->deadline);
 }
 
+void name_client_judge_unmet(const struct oob *oob, rh_error *why)
+{
+    if (!server_lacks_values(oob))
+        return;
+    error_set(why, RH_PEER_UNREACHABLE, "%s: the server may lack the values that it was to keep", oob->label);
+    oob_explain_server(oob, why);
+}
+
 void name_client_judge_drain(const struct oob *oob, rh_error *why)
 {
-    if (oob->kvs->changes.refusal.status != RH_OK) {
+    if (oob->kvs->changes.refusal.status != RH_OK)
         *why = oob->kvs->changes.refusal;
-    } else if (server_lacks_values(oob)) {
-        error_set(why, RH_PEER_UNREACHABLE, "%s: the server may lack the values that it was to keep",
-                  oob->label);
-        oob_explain_server(oob, why);
-    } else if (server_keeps_values(oob) && changes_are_unanswered(oob)) {
+    else if (!oob->kvs->server)
+        name_client_judge_unmet(oob, why);
+    else if (server_keeps_values(oob) && changes_are_unanswered(oob))
         error_set(why, RH_TIMEOUT, "%s: left before %s had answered for the values that it was to keep",
                   oob->label, peer_name(oob->kvs->server).text);
-    }
 }
 
 void name_client_start(struct oob *oob)

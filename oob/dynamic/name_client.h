@@ -39,3 +39,5 @@ void name_client_fail_waits(struct oob *oob, const rh_error *why);
  * not come. */
 nanos name_client_drain_until(const struct oob *oob);
 void name_client_judge_drain(const struct oob *oob, rh_error *why);
+/* Fails only if values that the server was to keep are still waiting for it to be reached. */
+void name_client_judge_unmet(const struct oob *oob, rh_error *why);

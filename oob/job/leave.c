@@ -172,7 +172,7 @@ static void review(void *owner)
     if (leave->phase == LEAVE_DONE)
         return;
     if (!oob->joined) {
-        oob->job->hooks->judge_drain(oob, &leave->outcome);
+        oob->job->hooks->judge_unjoined(oob, &leave->outcome);
         finish(oob);
         return;
     }

@@ -34,6 +34,8 @@ struct job_hooks {
     void (*end_sessions)(struct oob *oob);
     bool (*has_messages_out)(const struct oob *oob);
     bool (*has_sessions)(const struct oob *oob);
+    /* Takes the place of those steps if the job has not started, or the control plane has failed. */
+    void (*judge_unjoined)(const struct oob *oob, rh_error *why);
 };
 
 struct job_state {

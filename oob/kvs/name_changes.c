@@ -99,7 +99,7 @@ static void limit_backlog(struct peer *server)
     rh_error why;
     error_set(&why, RH_PEER_ABORTED, "%s: %s is too far behind with the published values", server->oob->label,
               peer_name(server).text);
-    peer_end(server, &why);
+    server->oob->peers->hooks->end_session(server, &why, why.status);
 }
 
 /* A value that is not kept goes with the session, so its withdrawal needs no repeating. */

@@ -94,8 +94,6 @@ void peer_free(struct peer *peer)
 {
     peer_unlist(peer);
     list_remove(&peer->node);
-    card_free(peer->card);
-    free(peer->given);
     peer->oob->peers->hooks->destroy(peer);
 }
 
