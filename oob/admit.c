@@ -5,13 +5,13 @@
 #include <string.h>
 
 Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct device_pair devices,
-                        uint64_t established[ESTABLISHED_MAX])
+                        uint64_t established_ids[ESTABLISHED_MAX])
 {
     struct peer *peer = dial->peer;
     struct oob *oob = peer->oob;
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.purpose = dial->purpose;
-    hello.job = oob->info->job;
+    hello.job = oob->job_info->job;
     hello.rank = oob->rank;
     hello.size = oob->size;
     hello.run = oob->run;
@@ -27,10 +27,10 @@ Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct device_pair devic
     hello.open = oob_is_open(oob);
     hello.session = peer->session ? peer->session->own : 0;
     hello.callee_session = peer->session ? peer->session->theirs : 0;
-    hello.established = established;
+    hello.established = established_ids;
     list_for_each (one, &dial->established, struct established, node)
         if (hello.n_established < ESTABLISHED_MAX)
-            established[hello.n_established++] = one->id;
+            established_ids[hello.n_established++] = one->id;
     return hello;
 }
 
@@ -44,7 +44,7 @@ static Wire__Reply later(struct oob *oob, const char *state, rh_error *why)
 
 static bool is_for_this_name(const struct oob *oob, const Wire__Hello *hello)
 {
-    return !strcmp(hello->callee_job, oob->info->job) && hello->callee_rank == oob->rank;
+    return !strcmp(hello->callee_job, oob->job_info->job) && hello->callee_rank == oob->rank;
 }
 
 static Wire__Reply check_callee(struct oob *oob, const Wire__Hello *hello, rh_error *why)
@@ -73,7 +73,8 @@ static Wire__Reply refuse_mistake(struct oob *oob, const rh_error *why)
     return WIRE__REPLY__REFUSED;
 }
 
-static Wire__Reply refuse_twin(struct oob *oob, const Wire__Hello *hello, const char *host, rh_error *why)
+static Wire__Reply refuse_duplicate(struct oob *oob, const Wire__Hello *hello, const char *host,
+                                    rh_error *why)
 {
     error_set(why, RH_BAD_CONFIG,
               "two processes claim to be %s.%u: the first on %s, and a second on %s, which is refused",
@@ -103,7 +104,7 @@ static Wire__Reply check_job(struct oob *oob, const Wire__Hello *hello, rh_error
         return refuse_mistake(oob, why);
     }
     if (hello->rank == oob->rank)
-        return refuse_twin(oob, hello, oob->identity.host, why);
+        return refuse_duplicate(oob, hello, oob->identity.host, why);
 
     /* The next run of the job may call before this one has let go of the address. */
     bool ending = oob->leaving || membership_status(oob, hello->rank) == RH_PEER_LEFT;
@@ -124,10 +125,13 @@ static Wire__Reply check_incarnation(struct peer *peer, const Wire__Hello *hello
                   hello->job, hello->rank, hello->card->host);
         return refuse_mistake(oob, why);
     }
-    enum claim claim = oob->peers->table ? CLAIM_TWIN : oob->rank ? CLAIM_GRANTED : registry_contest(peer);
+    enum claim claim = oob->peers->table ? CLAIM_DUPLICATE
+                       : oob->rank       ? CLAIM_GRANTED
+                                         : registry_contest(peer);
     if (claim == CLAIM_PENDING)
         return later(oob, "is finding out whether an earlier start of this rank still lives", why);
-    return claim == CLAIM_TWIN ? refuse_twin(oob, hello, peer->card->host, why) : WIRE__REPLY__ACCEPTED;
+    return claim == CLAIM_DUPLICATE ? refuse_duplicate(oob, hello, peer->card->host, why)
+                                    : WIRE__REPLY__ACCEPTED;
 }
 
 static Wire__Reply check_standing(struct peer *peer, const Wire__Hello *hello, rh_error *why)
@@ -171,8 +175,8 @@ static Wire__Reply check_session(struct oob *oob, const Wire__Hello *hello, stru
     if (hello->callee_session ? !known || known->own != hello->callee_session : oob->leaving)
         return refuse_ended(oob, why);
     if (known && known->theirs && peer_incarnation(*peer) != hello->card->incarnation)
-        return session_contest(*peer) == CLAIM_TWIN
-                   ? refuse_twin(oob, hello, (*peer)->card->host, why)
+        return session_contest(*peer) == CLAIM_DUPLICATE
+                   ? refuse_duplicate(oob, hello, (*peer)->card->host, why)
                    : later(oob, "is finding out whether an earlier process of this name still lives", why);
     if (known && hello->session < known->theirs)
         return refuse_ended(oob, why);
@@ -186,7 +190,7 @@ static Wire__Reply check_session(struct oob *oob, const Wire__Hello *hello, stru
 
 static Wire__Reply check_caller(struct oob *oob, const Wire__Hello *hello, struct peer **peer, rh_error *why)
 {
-    bool same_job = !strcmp(hello->job, oob->info->job);
+    bool same_job = !strcmp(hello->job, oob->job_info->job);
     Wire__Reply reply = same_job ? check_job(oob, hello, why) : WIRE__REPLY__ACCEPTED;
     if (reply != WIRE__REPLY__ACCEPTED)
         return reply;
@@ -200,7 +204,7 @@ static Wire__Reply check_caller(struct oob *oob, const Wire__Hello *hello, struc
 
 static bool makes_sense(const struct oob *oob, const Wire__Hello *hello)
 {
-    bool outside = hello->open || strcmp(hello->job, oob->info->job) != 0;
+    bool outside = hello->open || strcmp(hello->job, oob->job_info->job) != 0;
     return card_is_sound(hello->card) && job_name_check(hello->job, NULL) == RH_OK &&
            (unsigned)hello->purpose <= WIRE__PURPOSE__SOCKET && outside == (hello->session != 0);
 }
@@ -257,7 +261,7 @@ Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct devi
     answer.status = admission->why.status;
     answer.text = admission->why.message;
     answer.run = oob->run;
-    answer.job = oob->info->job;
+    answer.job = oob->job_info->job;
     answer.rank = oob->rank;
     if (admission->dial && admission->dial->peer->session)
         answer.session = admission->dial->peer->session->own;
@@ -301,11 +305,12 @@ void admit_refused(struct dial *dial, const Wire__Answer *answer)
     if (peer->session && (control || why.status != RH_PEER_LEFT))
         session_refused(peer, &why);
     else if (answer->reply == WIRE__REPLY__EXPELLED)
-        membership_record(oob, oob->rank, why.status == RH_PEER_LEFT ? FATE_LEFT : FATE_CUT_OFF, NULL);
+        membership_record(oob, oob->rank, why.status == RH_PEER_LEFT ? EXIT_REASON_LEFT : EXIT_REASON_CUT_OFF,
+                          NULL);
     else if (!control)
         peer_end(peer, &why);
     else if (why.status == RH_PEER_LEFT && oob->joined)
-        membership_record(oob, peer->rank, FATE_LEFT, NULL);
+        membership_record(oob, peer->rank, EXIT_REASON_LEFT, NULL);
     else if (why.status != RH_PEER_LEFT)
         oob_fail(oob, &why);
 }

@@ -1,12 +1,12 @@
-/* Who gets in: what a dialler says of itself, and how a callee judges that. Both happen only once the other
- * side has proven the key. */
+/* Admission control. This builds the Hello that a dialler sends, and decides whether the callee accepts it.
+ * Both happen only once the other side has proven the key. */
 #pragma once
 
 #include "oob/listen/state.h"
 
 /* These are hooks of dial/state.h and listen/state.h, which describe them. */
 Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct device_pair devices,
-                        uint64_t established[ESTABLISHED_MAX]);
+                        uint64_t established_ids[ESTABLISHED_MAX]);
 void admit_judge(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
                  struct admission *admission);
 Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,

@@ -14,9 +14,8 @@ enum { NOTICES_PER_TURN = 64 };
  * owner might refuse the peer's calls, which passes for this process's death. */
 static void update_peer(struct peer *peer)
 {
-    const struct established *established = list_first(&peer->control->established, struct established, node);
-    if (established && established->local.length &&
-        !interfaces_find(&peer->oob->interfaces, &established->local))
+    const struct established *record = list_first(&peer->control->established, struct established, node);
+    if (record && record->local.length && !interfaces_find(&peer->oob->interfaces, &record->local))
         control_drop(peer, 0);
     peer->oob->peers->hooks->addresses_changed(peer);
     if (peer->final_status == RH_OK &&
@@ -71,7 +70,7 @@ void monitor_start(struct oob *oob)
     struct monitor *monitor = oob->monitor;
     const struct platform_calls *calls = oob->platform->calls;
     timer_init(&monitor->timer, &oob->timers, review, oob);
-    if (oob->info->local || !listening_may_be_public(oob))
+    if (oob->job_info->local || !listening_may_be_public(oob))
         return;
     if (!calls->watch_interfaces(oob->platform, &monitor->socket)) {
         monitor->socket->ready = on_ready;

@@ -1,5 +1,5 @@
-/* Follows the host's interfaces while the job runs. When they change, the process listens anew, tells the
- * peers that it deals with, and lists its own ways to them again. */
+/* This follows the host's interfaces while the job runs. When they change, the process listens anew, tells
+ * the peers that it deals with, and lists its own paths to them again. */
 #pragma once
 
 #include "oob/core/timer.h"

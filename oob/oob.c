@@ -1,4 +1,4 @@
-/* The control plane's beginning, its end, and its failure as a whole. */
+/* This opens and closes the control plane, replaces its keys, and stops it after a fatal error. */
 #include "oob/interface_monitor.h"
 #include "oob/settings_check.h"
 #include "oob/status/state.h"
@@ -14,7 +14,7 @@
 struct control_plane {
     struct oob oob;
     struct keyring keys;
-    struct job_info info;
+    struct job_info job_info;
     struct peers peers;
     struct dialling dialling;
     struct listening listening;
@@ -32,7 +32,7 @@ static struct oob *allocate_layers(void)
     if (!all)
         return NULL;
     all->oob = (struct oob){.keys = &all->keys,
-                            .info = &all->info,
+                            .job_info = &all->job_info,
                             .peers = &all->peers,
                             .dialling = &all->dialling,
                             .listening = &all->listening,
@@ -47,7 +47,7 @@ static struct oob *allocate_layers(void)
 }
 
 /* It stops listening too, so that to the rest of the job this process has died. */
-static void collapse(void *owner)
+static void on_failure(void *owner)
 {
     struct oob *oob = owner;
     if (oob->joined && !oob->leaving)
@@ -59,28 +59,28 @@ static void collapse(void *owner)
     parent_link_stop(oob);
     for (uint32_t rank = 0; rank < oob->size; rank++)
         if (rank != oob->rank && !peer_find(oob, rank) && membership_status(oob, rank) == RH_OK)
-            peer_depart(oob, rank, oob->failure);
+            membership_drop_peer(oob, rank, oob->failure);
     list_for_each (peer, &oob->peers->all, struct peer, node) {
         if (peer->number == oob->rank)
             peer_end_messages(peer, oob->failure);
         else if (peer->session)
             session_end(peer, oob->failure, RH_OK);
         else
-            peer_depart(oob, peer->number, oob->failure);
+            membership_drop_peer(oob, peer->number, oob->failure);
     }
     fence_fail(oob, oob->failure);
     name_client_fail_waits(oob, oob->failure);
     leave_progress(oob);
 }
 
-static rh_status survey(struct oob *oob, const struct bootstrap_env *env, rh_error *why)
+static rh_status prepare(struct oob *oob, const struct bootstrap_env *env, rh_error *why)
 {
     int error = oob->platform->calls->interfaces(oob->platform, &oob->interfaces);
     if (error)
         return error_set_errno(why, -error, "cannot list this host's interfaces");
     interfaces_choose(&oob->interfaces, oob->settings);
     rh_status status = check_settings(oob->settings, &oob->interfaces, oob->log, why);
-    return status == RH_OK ? bootstrap_prepare(env, oob->info, why) : status;
+    return status == RH_OK ? bootstrap_prepare(env, oob->job_info, why) : status;
 }
 
 static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *why)
@@ -89,27 +89,27 @@ static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *wh
     int error = oob->platform->calls->random(oob->platform, chance, sizeof chance);
     if (error)
         return error_set_errno(why, -error, "cannot get random numbers");
-    oob->rank = (uint32_t)oob->info->rank;
-    oob->size = (uint32_t)oob->info->size;
+    oob->rank = (uint32_t)oob->job_info->rank;
+    oob->size = (uint32_t)oob->job_info->size;
     oob->incarnation = chance[0] | 1;
     oob->kvs->values.last_version =
         oob->incarnation >> 16; /* so that a new start does not repeat a version */
     oob->run = oob->rank == 0 ? chance[1] | 1 : 0;
-    snprintf(oob->name, sizeof oob->name, "%s.%u", oob->info->job, oob->rank);
+    snprintf(oob->name, sizeof oob->name, "%s.%u", oob->job_info->job, oob->rank);
     snprintf(oob->label, sizeof oob->label, "%s on %s", oob->name, oob->platform->host.name);
     text_copy(log->name, sizeof log->name, oob->name);
     oob->identity = (struct oob_identity){.name = oob->name,
                                           .host = oob->platform->host.name,
-                                          .rank = oob->info->rank,
-                                          .size = oob->info->size};
+                                          .rank = oob->job_info->rank,
+                                          .size = oob->job_info->size};
     return RH_OK;
 }
 
 static rh_status take_keys(struct oob *oob, rh_error *why)
 {
     const struct settings *settings = oob->settings;
-    const char *keys = oob->info->key ? oob->info->key : settings->key;
-    oob->identity.has_key_of_run = oob->info->key;
+    const char *keys = oob->job_info->key ? oob->job_info->key : settings->key;
+    oob->identity.has_key_of_run = oob->job_info->key;
     if (settings->security == SECURITY_ENCRYPT && !keys)
         return settings_reject(settings, &settings->security, why,
                                "`encrypt` needs a key; make one with `railhead keygen`, and set key_file or "
@@ -149,7 +149,7 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     oob->keys->level = settings->security;
     platform->stall_timeout = MIN(MAX(settings->timeouts.peer / 4, TIMEOUT_LEAST), TIMEOUT_MOST);
     timers_init(&oob->timers, platform);
-    timer_init(&oob->collapse, &oob->timers, collapse, oob);
+    timer_init(&oob->failure_timer, &oob->timers, on_failure, oob);
     list_init(&oob->connections);
     list_init(&oob->peers->all);
     list_init(&oob->job->tree.children);
@@ -165,7 +165,7 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     name_client_init(oob);
     changes_init(oob);
     name_server_init(oob);
-    list_init(&oob->dynamic->sessions.inquiries);
+    list_init(&oob->dynamic->sessions.awaiting_uri);
     leave_init(oob);
     abort_init(oob);
 }
@@ -174,17 +174,17 @@ static rh_status listen_and_meet(struct oob *oob, const struct bootstrap_env *en
 {
     rh_error outcome;
     const char *uri = listening_start(oob, &outcome) == RH_OK ? oob->listening->uri : NULL;
-    rh_status status = bootstrap_meet(env, oob->info, uri, &outcome);
+    rh_status status = bootstrap_meet(env, oob->job_info, uri, &outcome);
     if (status != RH_OK)
         return error_set(why, status, "%s", outcome.message);
-    return oob->info->method->share ? take_keys(oob, why) : RH_OK;
+    return oob->job_info->method->share ? take_keys(oob, why) : RH_OK;
 }
 
 static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error *why)
 {
     struct bootstrap_env env = {oob->settings, &oob->interfaces, oob->platform, setup->detect_launcher,
                                 setup->group};
-    rh_status status = survey(oob, &env, why);
+    rh_status status = prepare(oob, &env, why);
     if (status == RH_OK)
         status = take_identity(oob, setup->log, why);
     if (status == RH_OK)
@@ -250,7 +250,7 @@ void oob_close(struct oob *oob)
     name_client_free(oob);
     changes_free(oob);
     name_server_free(oob);
-    connect_requests_free(&oob->dynamic->sessions.inquiries);
+    connect_requests_free(&oob->dynamic->sessions.awaiting_uri);
     list_for_each (connection, &oob->connections, struct connection, node)
         connection->calls->destroy(connection);
     routing_free(oob);
@@ -269,7 +269,7 @@ void oob_close(struct oob *oob)
     lookup_cache_free(oob);
     abort_free(oob);
     rankset_free(&oob->job->scratch);
-    job_info_free(oob->info);
+    job_info_free(oob->job_info);
     keyring_wipe(oob->keys);
     free(oob->interfaces.items);
     oob->platform->calls->destroy(oob->platform);

@@ -1,9 +1,9 @@
-/* The control plane, as the runtime sees it: it finds the job, keeps the peer table, and turns a wish for
+/* The control plane, as the runtime sees it: it finds the job, keeps the peer table, and turns a request for
  * rails into authenticated channels.
  *
  * It lives on one libevent loop. oob_open() is called before that loop runs and oob_close() after it has
- * stopped; everything else, and every callback, is on the event thread. Nothing blocks. A callback may
- * come before the call that caused it returns, and must not call back in. */
+ * stopped; everything else, and every callback, is on the event thread. Nothing blocks. A callback may come
+ * before the call that caused it returns, and must not call back in. */
 #pragma once
 
 #include "base/channel.h"
@@ -42,7 +42,7 @@ struct oob_callbacks {
     /* A lookup that timed out may fare otherwise if it is asked again. May be NULL. */
     void (*lookup_due)(void *user);
 
-    /* The hand-over, on both ends, whoever wished for it. The callee owns the channel, and answers for it
+    /* The hand-over, on both ends, whichever asked for it. The callee owns the channel, and answers for it
      * with oob_rail_failed() or oob_rail_released(), unless the peer is gone first. */
     void (*rail_ready)(void *user, rh_peer peer, struct channel *channel);
 
@@ -119,9 +119,9 @@ void oob_close(struct oob *oob);
 
 const struct oob_identity *oob_identity(const struct oob *oob);
 
-/* Joins within timeouts.start. `root` is NULL, or rank 0's URI or host:port in place of the settings'.
- * Every call below may come before the join has ended, and then takes effect after it. If the join fails,
- * they fail with its diagnosis, and every peer is gone. */
+/* Joins within timeouts.start. `root` is NULL, or rank 0's URI or host:port in place of the settings'. Every
+ * call below may come before the join has ended, and then takes effect after it. If the join fails, they fail
+ * with its diagnosis, and every peer is gone. */
 void oob_join(struct oob *oob, const char *root);
 
 /* Says goodbye, after handing over any children; `left` comes by the deadline at the latest. */
@@ -174,8 +174,8 @@ void oob_rail_released(struct oob *oob, rh_peer number, uint64_t rail_id);
 void oob_forgo_shared_memory(struct oob *oob, int error);
 
 /* The data plane is finished with this peer for good: it said goodbye on a rail (RH_PEER_LEFT), it was
- * aborted, or it broke the protocol. No more rails are dialled or accepted, and but for a goodbye the peer
- * is told, so that its own operations fail. Its place in the tree is not touched. */
+ * aborted, or it broke the protocol. No more rails are dialled or accepted, and but for a goodbye the peer is
+ * told, so that its own operations fail. Its place in the tree is not touched. */
 void oob_drop_peer(struct oob *oob, rh_peer number, rh_status reason);
 
 /* ---- Publication ---- */
@@ -189,8 +189,8 @@ void oob_lookup(struct oob *oob, uint64_t request_id, rh_peer owner, const char 
 void oob_lookup_cancel(struct oob *oob, uint64_t request_id);
 
 /* In place of oob_lookup_cancel(), for a lookup with `seen` 0 that may be asked again. `found` comes within
- * the call if an earlier such lookup has got the value meanwhile, and otherwise never. True if
- * `lookup_due` will say when to ask again. */
+ * the call if an earlier such lookup has got the value meanwhile, and otherwise never. True if `lookup_due`
+ * will say when to ask again. */
 bool oob_lookup_time_out(struct oob *oob, uint64_t request_id, rh_peer owner, const char *name);
 
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why);
@@ -205,8 +205,8 @@ void oob_fence(struct oob *oob);
 
 /* ---- Control messages, peers by URI, and sockets. No request id is 0. ---- */
 
-/* Takes over the user message. `done` comes when the peer has it, or with RH_ALL_PEERS every other live rank.
- */
+/* Takes over the user message. `done` comes when the peer has it; with RH_ALL_PEERS, when every other live
+ * rank has. */
 void oob_send(struct oob *oob, uint64_t request_id, rh_peer number, struct blob *user_message);
 void oob_user_message_taken(struct oob *oob, size_t length);
 
@@ -218,8 +218,8 @@ bool oob_user_messages_have_ended(const struct oob *oob, rh_peer number);
  * this job, or else one under which the server has a URI. */
 void oob_add_peer(struct oob *oob, uint64_t request_id, const char *uri);
 
-/* The number of the process that a URI names, at once. An outsider that has none gets one if `begin` is set,
- * and is dialled; otherwise it gives RH_NOT_FOUND. */
+/* The number of the process that a URI names, at once. A process of another job that has none gets one if
+ * `begin` is set, and is dialled; otherwise it gives RH_NOT_FOUND. */
 rh_status oob_number_peer(struct oob *oob, const char *text, bool begin, rh_peer *number, rh_error *why);
 
 /* An authenticated connection that is no rail. Nothing comes after oob_cancel_socket(). */
@@ -241,15 +241,15 @@ bool oob_list_peers(const struct oob *oob, rh_peer which, oob_show_fn *show, voi
 /* A protocol that cannot allocate cannot keep its promises, so this is a failure of the whole. */
 void oob_out_of_memory(struct oob *oob);
 
-/* Whether it has stopped as a whole, and has said why. Every peer's final status is then that same diagnosis.
- */
+/* Whether it has stopped as a whole, and has said why. Every peer's final status is then that same
+ * diagnosis. */
 bool oob_has_failed(const struct oob *oob);
 
 /* Such as "train.3 on node2"; without the host while that is not known. */
 void oob_peer_name(const struct oob *oob, rh_peer peer, char name[CHANNEL_PEER_NAME_MAX]);
 
-/* Appends lines that say how dialling this peer goes: its state, the attempts, and each address with its
- * last outcome. */
+/* Appends lines that say how dialling this peer goes: its state, the attempts, and each address with its last
+ * outcome. */
 void oob_explain_peer(const struct oob *oob, rh_peer number, rh_error *why);
 
 /* The same for a call of oob_add_peer() that has yet to be answered. */

@@ -1,4 +1,4 @@
-/* The peer table, for people and programs to read. */
+/* This lists and describes the peers, for people and programs to read. */
 #include "oob/naming/address_table.h"
 #include "oob/status/state.h"
 
@@ -47,7 +47,7 @@ static bool show_peer(const struct oob *oob, rh_peer number, oob_show_fn *show, 
         !peer && oob->peers->table ? address_table_card(oob->peers->table, (uint32_t)number) : NULL;
     const Wire__Card *card = number == oob->rank ? oob->listening->card : peer ? peer->card : listed;
     char name[LOG_NAME_MAX];
-    snprintf(name, sizeof name, "%s.%u", peer ? peer->job : oob->info->job,
+    snprintf(name, sizeof name, "%s.%u", peer ? peer->job : oob->job_info->job,
              peer ? peer->rank : (uint32_t)number);
     struct text uri = {0};
     write_uri(peer, card, name, &uri);
@@ -64,7 +64,7 @@ static bool show_peer(const struct oob *oob, rh_peer number, oob_show_fn *show, 
     return whole;
 }
 
-static bool is_outsider(const struct peer *peer)
+static bool is_external(const struct peer *peer)
 {
     return peer && peer->number >= peer->oob->size && peer_is_known(peer) && !peer->session->ended;
 }
@@ -72,14 +72,14 @@ static bool is_outsider(const struct peer *peer)
 bool oob_list_peers(const struct oob *oob, rh_peer which, oob_show_fn *show, void *user)
 {
     if (which != RH_ALL_PEERS) {
-        bool exists = (which >= 0 && which < oob->size) || is_outsider(peer_find(oob, which));
+        bool exists = (which >= 0 && which < oob->size) || is_external(peer_find(oob, which));
         return !exists || show_peer(oob, which, show, user);
     }
     bool whole = true;
     for (uint32_t rank = 0; rank < oob->size && whole; rank++)
         whole = show_peer(oob, rank, show, user);
     list_for_each (peer, &oob->peers->all, struct peer, node)
-        if (whole && is_outsider(peer))
+        if (whole && is_external(peer))
             whole = show_peer(oob, peer->number, show, user);
     return whole;
 }

@@ -1,4 +1,4 @@
-/* The checks of settings that take the URI parser or this host's interfaces. Any thread may call it. */
+/* This checks the settings that need the URI parser or this host's interfaces. Any thread may call it. */
 #pragma once
 
 #include "base/log.h"

@@ -209,14 +209,14 @@ static bool dispatch_routed(struct peer *origin, const Wire__Routed *routed)
     case WIRE__ROUTED__BODY_DROP:
         rails_take_drop(origin, routed->drop);
         break;
-    case WIRE__ROUTED__BODY_ASK:
-        values_take_ask(origin, routed->ask);
+    case WIRE__ROUTED__BODY_GET:
+        lookup_take_get(origin, routed->get);
         break;
-    case WIRE__ROUTED__BODY_TELL:
-        values_take_tell(origin, routed->tell);
+    case WIRE__ROUTED__BODY_GET_REPLY:
+        lookup_take_reply(origin, routed->get_reply);
         break;
-    case WIRE__ROUTED__BODY_FORGET:
-        values_take_forget(origin, routed->forget);
+    case WIRE__ROUTED__BODY_CANCEL:
+        lookup_take_cancel(origin, routed->cancel);
         break;
     case WIRE__ROUTED__BODY_ENTRY_RESULT:
         changes_take_result(origin, routed->entry_result);
@@ -290,7 +290,7 @@ static const struct peer_hooks peer_hooks = {
     .restarted = on_restarted,
     .failed = on_failed,
     .messages_ended = on_messages_ended,
-    .silenced = flows_stop,
+    .routing_stopped = flows_stop,
     .end_session = session_end,
 };
 
@@ -337,7 +337,7 @@ static const struct job_hooks job_hooks = {
 static const struct routing_hooks routing_hooks = {
     .received = dispatch_routed,
     .user_message_queued = session_progress,
-    .acknowledged = values_tell_deferred,
+    .acknowledged = watchers_send_deferred,
     .is_clogged = relay_is_clogged,
 };
 

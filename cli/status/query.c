@@ -20,7 +20,7 @@ struct query_attempt {
     const struct query_target *target;
     struct probe *probe;
     struct connection *connection;
-    Status__Fate fate;
+    Status__Cause cause;
     const char *reason; /* This explains a failure that the probe does not know of. */
 };
 
@@ -45,13 +45,13 @@ struct query {
 
 /* ---- Finding a rank that answers ---- */
 
-static void give_up(struct query_attempt *attempt, Status__Fate fate, const char *reason)
+static void give_up(struct query_attempt *attempt, Status__Cause cause, const char *reason)
 {
     struct query *query = attempt->query;
     if (attempt->connection)
         attempt->connection->calls->close(attempt->connection);
     attempt->connection = NULL;
-    attempt->fate = fate;
+    attempt->cause = cause;
     attempt->reason = reason;
     query->under_way--;
     if (query->chosen == attempt)
@@ -62,7 +62,7 @@ static void give_up(struct query_attempt *attempt, Status__Fate fate, const char
 static void on_ended(void *owner, int error)
 {
     (void)error;
-    give_up(owner, STATUS__FATE__DEAD, "it hung up");
+    give_up(owner, STATUS__CAUSE__DEAD, "it hung up");
 }
 
 static void on_update(void *owner, const uint8_t *bytes, size_t length)
@@ -74,9 +74,9 @@ static void on_update(void *owner, const uint8_t *bytes, size_t length)
         timer_set(&query->ask, timers_now(&query->timers) + query->round);
     }
     if (query->chosen != attempt)
-        give_up(attempt, STATUS__FATE__UNKNOWN, "another answered first");
+        give_up(attempt, STATUS__CAUSE__UNKNOWN, "another answered first");
     else if (!snapshot_update(query->snapshot, bytes, length))
-        give_up(attempt, STATUS__FATE__DENIED, "its answer makes no sense");
+        give_up(attempt, STATUS__CAUSE__DENIED, "its answer makes no sense");
     timer_soon(&query->check_complete);
 }
 
@@ -87,10 +87,10 @@ static void on_connected(void *owner, struct socket *socket)
     if (socket)
         attempt->connection = tcp_connection_new(&query->timers, socket, &query->connections);
     if (!attempt->connection) {
-        give_up(attempt, STATUS__FATE__UNKNOWN, socket ? errno_text(ENOMEM) : NULL);
+        give_up(attempt, STATUS__CAUSE__UNKNOWN, socket ? errno_text(ENOMEM) : NULL);
         return;
     }
-    attempt->fate = STATUS__FATE__SILENT;
+    attempt->cause = STATUS__CAUSE__SILENT;
     attempt->reason = "the host takes the call, but the process does not answer";
     attempt->connection->received = on_update;
     attempt->connection->ended = on_ended;
@@ -109,14 +109,14 @@ static void begin(struct query *query)
     struct socket *socket = NULL;
     int error = 0;
     if (uri) {
-        attempt->probe = probe_new(&(struct probe_order){&query->timers, &query->keys, uri->job, uri->rank, 0,
-                                                         on_connected, attempt});
+        attempt->probe = probe_new(&(struct probe_params){&query->timers, &query->keys, uri->job, uri->rank,
+                                                          0, on_connected, attempt});
         error = attempt->probe ? 0 : -ENOMEM;
     } else {
-        error = admin_socket_request(query->timers.platform, &target->admin_socket, &socket);
+        error = admin_socket_dial(query->timers.platform, &target->admin_socket, &socket);
     }
     if (error)
-        give_up(attempt, error == -ECONNREFUSED ? STATUS__FATE__DEAD : STATUS__FATE__UNKNOWN,
+        give_up(attempt, error == -ECONNREFUSED ? STATUS__CAUSE__DEAD : STATUS__CAUSE__UNKNOWN,
                 errno_text(-error));
     else if (uri)
         probe_add_uri(attempt->probe, uri);
@@ -162,7 +162,7 @@ static void check_complete(void *owner)
         finish(owner);
 }
 
-static Status__Fate explain_attempt(const struct query_attempt *attempt, rh_error *why)
+static Status__Cause explain_attempt(const struct query_attempt *attempt, rh_error *why)
 {
     const struct query_target *target = attempt->target;
     if (!attempt->reason)
@@ -172,7 +172,7 @@ static Status__Fate explain_attempt(const struct query_attempt *attempt, rh_erro
     else
         error_append(why, "%s (pid %d)", target->admin_socket.name, target->admin_socket.pid);
     error_append(why, ": %s", attempt->reason);
-    return attempt->fate;
+    return attempt->cause;
 }
 
 static rh_status explain_failure(const struct query *query, rh_error *why)
@@ -181,7 +181,7 @@ static rh_status explain_failure(const struct query *query, rh_error *why)
     error_set(why, RH_OK, "no rank answers");
     for (size_t i = 0; i < query->begun; i++) {
         rh_error outcome = {0};
-        all_gone &= explain_attempt(&query->attempts[i], &outcome) == STATUS__FATE__DEAD;
+        all_gone &= explain_attempt(&query->attempts[i], &outcome) == STATUS__CAUSE__DEAD;
         if (i < OUTCOMES_SHOWN)
             error_append(why, "\n%s", outcome.message);
     }

@@ -34,8 +34,8 @@ static void forget_reports(struct rank_status *rank_status)
 /* Returns whether the silence means more than that an answer is late. */
 static bool is_final(const Status__Silence *silence)
 {
-    return silence && silence->fate != STATUS__FATE__UNKNOWN && silence->fate != STATUS__FATE__SILENT &&
-           silence->fate != STATUS__FATE__UNREACHABLE;
+    return silence && silence->cause != STATUS__CAUSE__UNKNOWN && silence->cause != STATUS__CAUSE__SILENT &&
+           silence->cause != STATUS__CAUSE__UNREACHABLE;
 }
 
 static bool take_overview(struct job_snapshot *snapshot, const Status__Overview *overview)
@@ -213,16 +213,16 @@ static bool has_moved(const Status__Report *before, const Status__Report *after)
 static enum state state_of_silence(const Status__Silence *silence)
 {
     static const enum state states[] = {
-        [STATUS__FATE__UNKNOWN] = STATE_UNKNOWN,
-        [STATUS__FATE__LEFT] = STATE_LEFT,
-        [STATUS__FATE__LOST] = STATE_LOST,
-        [STATUS__FATE__ABSENT] = STATE_ABSENT,
-        [STATUS__FATE__DEAD] = STATE_DEAD,
-        [STATUS__FATE__SILENT] = STATE_UNRESPONSIVE,
-        [STATUS__FATE__UNREACHABLE] = STATE_UNREACHABLE,
-        [STATUS__FATE__DENIED] = STATE_DENIED,
+        [STATUS__CAUSE__UNKNOWN] = STATE_UNKNOWN,
+        [STATUS__CAUSE__LEFT] = STATE_LEFT,
+        [STATUS__CAUSE__LOST] = STATE_LOST,
+        [STATUS__CAUSE__ABSENT] = STATE_ABSENT,
+        [STATUS__CAUSE__DEAD] = STATE_DEAD,
+        [STATUS__CAUSE__SILENT] = STATE_UNRESPONSIVE,
+        [STATUS__CAUSE__UNREACHABLE] = STATE_UNREACHABLE,
+        [STATUS__CAUSE__DENIED] = STATE_DENIED,
     };
-    return silence && (size_t)silence->fate < COUNT_OF(states) ? states[silence->fate] : STATE_UNKNOWN;
+    return silence && (size_t)silence->cause < COUNT_OF(states) ? states[silence->cause] : STATE_UNKNOWN;
 }
 
 enum state rank_state(const struct rank_status *rank_status)

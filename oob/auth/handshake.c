@@ -7,9 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Every message starts with the magic, the lowest and highest version, and the length of the rest. No
- * version may change that. The transcript starts with two more bytes: whose MAC is being made, and the
- * medium. */
+/* Every message starts with the magic, the lowest and highest version, and the length of the rest. No version
+ * may change that. The transcript starts with two more bytes: whose MAC is being made, and the medium. */
 #define MAGIC "RLHD"
 enum {
     MAGIC_BYTES = 4,
@@ -42,8 +41,8 @@ bool handshake_needs_tls(const struct handshake *handshake)
            (level == SECURITY_ENCRYPT || (level == SECURITY_AUTO && !handshake->same_host));
 }
 
-/* TLS needs a stream, and reads ahead, which would take the first bytes from a socket of the program's own.
- */
+/* TLS needs a stream, and reads ahead, which would take the first bytes from a socket of the program's
+ * own. */
 static bool exchanges_keys(const struct handshake *handshake)
 {
     return handshake->keys->level != SECURITY_NONE &&
@@ -118,7 +117,7 @@ static bool make_hint(const struct key *key, const uint8_t *nonce, uint8_t hint[
     return true;
 }
 
-/* Appends an outgoing message, and returns the place for what follows its rail hello. */
+/* Appends an outgoing message, and returns the place for what follows its preamble. */
 static uint8_t *begin_message(struct handshake *handshake, size_t length)
 {
     if (length > HANDSHAKE_BODY_MAX || !reserve(handshake, PREAMBLE_BYTES + length))

@@ -39,7 +39,7 @@ enum handshake_result {
     HANDSHAKE_WITHDRAWN, /* the key was, meanwhile */
     HANDSHAKE_NO_MEMORY,
 
-    /* Refusals. The last two are the handshake's, for processes that have no key. */
+    /* Refusals. The last two come from handshake_io.c, for processes that have no key. */
     HANDSHAKE_VERSION,   /* no version in common */
     HANDSHAKE_LEVEL,     /* it has another level of security */
     HANDSHAKE_WRONG_KEY, /* no key in common; or its proof failed, or it says that ours did */
@@ -65,8 +65,8 @@ struct handshake {
     uint32_t key;
     uint8_t choice; /* the key's place among those offered */
 
-    /* Set by the owner: 0, or a number that the other end has too only if the connection stays on one host.
-     */
+    /* Set by the owner: 0, or a number that the other end has too only if the connection stays on one
+     * host. */
     uint64_t locality;
     bool same_host;
     size_t padded_length; /* set by the owner: the least length of this side's first message */
@@ -87,8 +87,8 @@ void handshake_init(struct handshake *handshake, const struct keyring *keys, enu
                     bool dialler);
 void handshake_free(struct handshake *handshake);
 
-/* These give the bytes to send, which last until the next call, or none if memory ran out or the key
- * was withdrawn. */
+/* These give the bytes to send, which last until the next call, or none if memory ran out or the key was
+ * withdrawn. */
 struct iovec handshake_nonce(struct handshake *handshake, const uint8_t nonce[HANDSHAKE_NONCE_BYTES]);
 struct iovec handshake_prove(struct handshake *handshake, const ProtobufCMessage *message);
 

@@ -68,8 +68,8 @@ static bool must_be_own_user(const struct handshake_io *io)
 }
 
 /* Names one end of this very connection, so that whoever relays a handshake gains nothing by it. A
- * demultiplexer's socket is bound to the handshake by its exchange of keys, and any other by its addresses.
- */
+ * demultiplexer's socket is bound to the handshake by its exchange of keys, and any other by its
+ * addresses. */
 static bool make_token(struct handshake_io *io, bool own, char token[USER_TOKEN_LENGTH + 1])
 {
     const struct socket *socket = io->socket;
@@ -148,7 +148,7 @@ static size_t padded_length(const struct handshake_io *io)
     struct socket *socket = io->socket;
     if (medium_of(socket) != MEDIUM_TCP || socket_stays_on_host(socket))
         return 0;
-    size_t segment = io->platform->calls->tx_buffer_size(socket);
+    size_t segment = io->platform->calls->segment_size(socket);
     return segment < HANDSHAKE_BODY_MAX ? segment + 1 : 0;
 }
 

@@ -1,6 +1,6 @@
-/* A handshake on a socket, which it owns until handshake_io_take(). Where TLS is due, it begins after the
- * second message, with a secret that is bound to those two, and carries all that follows. A demultiplexer's
- * socket gets keys for its datagrams at the end.
+/* This runs a handshake on a socket, which it owns until handshake_io_take(). Where TLS is due, it begins
+ * after the second message, with a secret that is bound to those two, and carries all that follows. A socket
+ * from demux.h gets keys for its datagrams at the end.
  *
  * Processes that have no key show each other instead that they belong to one user. */
 #pragma once

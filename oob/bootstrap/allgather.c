@@ -1,4 +1,4 @@
-/* A program that has a way to reach all its processes already, such as MPI, and lends it as an all-gather. */
+/* This method starts a job by an all-gather that the program lends, such as MPI's (rh_options.group). */
 #include "base/error.h"
 #include "oob/bootstrap/bootstrap.h"
 
@@ -41,4 +41,4 @@ static rh_status fetch(struct job_info *info, const struct round *round, int ran
     return RH_OK;
 }
 
-const struct bootstrap_method bootstrap_group = {.prepare = prepare, .share = share, .fetch = fetch};
+const struct bootstrap_method bootstrap_allgather = {.prepare = prepare, .share = share, .fetch = fetch};

@@ -1,11 +1,11 @@
-/* Rank 0 of 1, but only if nothing suggests that this process was meant to be one of several. */
+/* This method makes the process rank 0 of 1, unless it seems to have been meant as one of several. */
 #include "base/error.h"
 #include "oob/bootstrap/launchers/launcher.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-/* What launchers set, and the least value that speaks of company. */
+/* What launchers set, and the least value that implies other ranks. */
 static const struct {
     const char *variable;
     long least;
@@ -20,9 +20,9 @@ static const struct {
     {"WORLD_SIZE", 2, true},
 };
 
-/* A launcher that has started one process overrules the signs that it was weighed against or has inherited.
- */
-static rh_status check_for_company(bool launched, rh_error *why)
+/* A launcher that has started one process overrules the signs that it was weighed against or has
+ * inherited. */
+static rh_status check_for_other_ranks(bool launched, rh_error *why)
 {
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
         const char *value = getenv(signs[i].variable);
@@ -45,7 +45,7 @@ static rh_status prepare(const struct bootstrap_env *env, struct job_info *info,
     bool detecting = env->detect_launcher && settings->launcher == LAUNCHER_AUTO;
     bool launched = info->size == 1;
     bool told = settings->size == 1;
-    if (detecting && !told && check_for_company(launched, why) != RH_OK)
+    if (detecting && !told && check_for_other_ranks(launched, why) != RH_OK)
         return RH_BAD_CONFIG;
     info->rank = 0;
     info->size = 1;

@@ -8,14 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The way that the settings choose by saying where to meet, or NULL. */
+/* The method that the settings choose by saying where to meet, or NULL. */
 static const struct bootstrap_method *method_of(const struct settings *settings)
 {
     if (settings->root)
         return &bootstrap_root;
     if (settings->peers.count)
         return &bootstrap_peers;
-    return settings->shared_directory ? &bootstrap_directory : NULL;
+    return settings->shared_directory ? &bootstrap_shared_directory : NULL;
 }
 
 /* A process that is told its rank, or to run alone, was started by something nearer than any launcher. */
@@ -30,7 +30,7 @@ static rh_status choose(const struct bootstrap_env *env, struct job_info *info, 
 {
     static atomic_uint launched;
     if (env->group) {
-        info->method = &bootstrap_group;
+        info->method = &bootstrap_allgather;
         return RH_OK;
     }
     const struct bootstrap_method *launcher = launcher_of(env);
@@ -86,8 +86,8 @@ rh_status bootstrap_meet(const struct bootstrap_env *env, struct job_info *info,
     rh_status status = uri ? RH_OK : why->status;
     if (info->method->share)
         status = root_info_pass(env, info, uri, why);
-    else if (info->method->post && uri)
-        status = info->method->post(info, uri, why);
+    else if (info->method->publish_uri && uri)
+        status = info->method->publish_uri(info, uri, why);
     info->met = status == RH_OK;
     return status;
 }

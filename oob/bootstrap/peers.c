@@ -1,4 +1,4 @@
-/* One list of every rank's address, the same on every host. */
+/* This method starts a job from `peers`, a list of every rank's address that is the same on every host. */
 #include "base/error.h"
 #include "oob/bootstrap/bootstrap.h"
 

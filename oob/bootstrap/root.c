@@ -1,4 +1,4 @@
-/* A rank, a size and the address where rank 0 listens. The address may also come later, with the join. */
+/* This method starts a job from a rank, a size and rank 0's address, which may also come with the join. */
 #include "oob/bootstrap/bootstrap.h"
 
 static rh_status prepare(const struct bootstrap_env *env, struct job_info *info, rh_error *why)

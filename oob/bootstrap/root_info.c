@@ -62,28 +62,27 @@ rh_status root_info_prepare(const struct bootstrap_env *env, struct job_info *in
 
 /* ---- The first round ---- */
 
-static rh_status share_introduction(struct root_info *root_info, enum intent intent, rh_error *why)
+static rh_status share_introduction(struct root_info *self, enum intent intent, rh_error *why)
 {
-    struct job_info *info = root_info->info;
+    struct job_info *info = self->info;
     uint8_t bytes[INTRODUCTION_BYTES];
     struct cursor cursor = cursor_over(bytes, sizeof bytes);
     cursor_put(&cursor, PROTOCOL_VERSION, 1);
     cursor_put(&cursor, (uint64_t)info->rank, 4);
     cursor_put(&cursor, intent, 1);
-    cursor_put(&cursor, strlen(root_info->part.text), 2);
-    root_info->key_pair = key_pair_new(cursor.at);
-    root_info->round.capacity = sizeof bytes;
-    return root_info->key_pair ? info->method->share(info, &root_info->round, bytes, sizeof bytes, why)
-                               : error_no_memory(why);
+    cursor_put(&cursor, strlen(self->part.text), 2);
+    self->key_pair = key_pair_new(cursor.at);
+    self->round.capacity = sizeof bytes;
+    return self->key_pair ? info->method->share(info, &self->round, bytes, sizeof bytes, why)
+                          : error_no_memory(why);
 }
 
-static rh_status fetch_introduction(struct root_info *root_info, int rank, struct introduction *introduction,
+static rh_status fetch_introduction(struct root_info *self, int rank, struct introduction *introduction,
                                     rh_error *why)
 {
     uint8_t bytes[INTRODUCTION_BYTES];
     rh_error cause;
-    rh_status status =
-        root_info->info->method->fetch(root_info->info, &root_info->round, rank, bytes, sizeof bytes, &cause);
+    rh_status status = self->info->method->fetch(self->info, &self->round, rank, bytes, sizeof bytes, &cause);
     if (status != RH_OK)
         return error_set(why, status,
                          "cannot get rank %d's public key: %s; it may speak protocol version 1, "
@@ -104,30 +103,30 @@ static rh_status fetch_introduction(struct root_info *root_info, int rank, struc
     return RH_OK;
 }
 
-static rh_status agree_with(struct root_info *root_info, int rank, uint8_t secret[KEY_TREE_SECRET_BYTES],
+static rh_status agree_with(struct root_info *self, int rank, uint8_t secret[KEY_TREE_SECRET_BYTES],
                             rh_error *why)
 {
     struct introduction other = {0};
-    rh_status status = fetch_introduction(root_info, rank, &other, why);
-    if (status == RH_OK && !key_pair_derive(root_info->key_pair, other.public_key, secret))
+    rh_status status = fetch_introduction(self, rank, &other, why);
+    if (status == RH_OK && !key_pair_derive(self->key_pair, other.public_key, secret))
         return error_set(why, RH_PROTOCOL, "cannot use rank %d's public key", rank);
     return status;
 }
 
-static rh_status make_branch(struct root_info *root_info, rh_error *why)
+static rh_status make_branch(struct root_info *self, rh_error *why)
 {
-    const struct job_info *info = root_info->info;
+    const struct job_info *info = self->info;
     rh_status status = RH_OK;
     if (info->rank == 0)
-        hex_decode(info->key, root_info->secret, sizeof root_info->secret);
+        hex_decode(info->key, self->secret, sizeof self->secret);
     else
-        status = agree_with(root_info, key_tree_parent(info->rank), root_info->secret, why);
+        status = agree_with(self, key_tree_parent(info->rank), self->secret, why);
 
     int first = key_tree_first_child(info->rank);
     for (int child = first; child < MIN(first + KEY_TREE_RADIX, info->size) && status == RH_OK; child++) {
         uint8_t secret[KEY_TREE_SECRET_BYTES];
-        status = agree_with(root_info, child, secret, why);
-        if (status == RH_OK && !key_tree_wrap(&root_info->part.branch, child, secret, root_info->secret))
+        status = agree_with(self, child, secret, why);
+        if (status == RH_OK && !key_tree_wrap(&self->part.branch, child, secret, self->secret))
             status = error_no_memory(why);
         explicit_bzero(secret, sizeof secret);
     }
@@ -136,59 +135,58 @@ static rh_status make_branch(struct root_info *root_info, rh_error *why)
 
 /* ---- The second round ---- */
 
-static rh_status share_part(struct root_info *root_info, rh_error *why)
+static rh_status share_part(struct root_info *self, rh_error *why)
 {
-    struct job_info *info = root_info->info;
-    struct round *round = &root_info->round;
-    size_t branch = sizeof root_info->part.branch;
+    struct job_info *info = self->info;
+    struct round *round = &self->round;
+    size_t branch = sizeof self->part.branch;
     free(round->gathered);
-    *round = (struct round){round->number + 1, branch + root_info->root.text_length, round->deadline, NULL};
+    *round = (struct round){round->number + 1, branch + self->root.text_length, round->deadline, NULL};
     rh_status status =
-        info->method->share(info, round, &root_info->part, info->rank ? branch : round->capacity, why);
-    return status == RH_OK ? info->method->fetch(info, round, 0, &root_info->part, round->capacity, why)
-                           : status;
+        info->method->share(info, round, &self->part, info->rank ? branch : round->capacity, why);
+    return status == RH_OK ? info->method->fetch(info, round, 0, &self->part, round->capacity, why) : status;
 }
 
-static rh_status climb_to_root(struct root_info *root_info, rh_error *why)
+static rh_status climb_to_root(struct root_info *self, rh_error *why)
 {
-    struct job_info *info = root_info->info;
+    struct job_info *info = self->info;
     for (int rank = info->rank; rank > 0; rank = key_tree_parent(rank)) {
         struct key_tree_branch branch;
         rh_status status =
-            info->method->fetch(info, &root_info->round, key_tree_parent(rank), &branch, sizeof branch, why);
+            info->method->fetch(info, &self->round, key_tree_parent(rank), &branch, sizeof branch, why);
         if (status != RH_OK)
             return status;
-        if (!key_tree_unwrap(&branch, rank, root_info->secret))
+        if (!key_tree_unwrap(&branch, rank, self->secret))
             return error_set(why, RH_PROTOCOL, "what rank %d has shared does not lead to the job's key",
                              key_tree_parent(rank));
     }
     return RH_OK;
 }
 
-static rh_status converse(struct root_info *root_info, enum intent intent, rh_error *why)
+static rh_status converse(struct root_info *self, enum intent intent, rh_error *why)
 {
-    rh_status status = share_introduction(root_info, intent, why);
+    rh_status status = share_introduction(self, intent, why);
     if (status == RH_OK)
-        status = fetch_introduction(root_info, 0, &root_info->root, why);
-    if (status == RH_OK && root_info->info->rank == 0 && root_info->root.intent != intent)
+        status = fetch_introduction(self, 0, &self->root, why);
+    if (status == RH_OK && self->info->rank == 0 && self->root.intent != intent)
         status = error_set(why, RH_INVALID, "the all-gather has changed this rank's own bytes");
-    bool makes_key = root_info->root.intent == INTENT_KEY_OF_RUN;
+    bool makes_key = self->root.intent == INTENT_KEY_OF_RUN;
     if (status == RH_OK && makes_key)
-        status = make_branch(root_info, why);
+        status = make_branch(self, why);
     if (status == RH_OK)
-        status = share_part(root_info, why);
-    return status == RH_OK && makes_key ? climb_to_root(root_info, why) : status;
+        status = share_part(self, why);
+    return status == RH_OK && makes_key ? climb_to_root(self, why) : status;
 }
 
 /* ---- What the other ranks make of it ---- */
 
-static rh_status take_key(const struct settings *settings, const struct root_info *root_info, rh_error *why)
+static rh_status take_key(const struct settings *settings, const struct root_info *self, rh_error *why)
 {
-    struct job_info *info = root_info->info;
+    struct job_info *info = self->info;
     free(info->key);
     info->key = NULL;
-    if (root_info->root.intent == INTENT_KEY_OF_RUN)
-        return set_key(info, root_info->secret, why);
+    if (self->root.intent == INTENT_KEY_OF_RUN)
+        return set_key(info, self->secret, why);
     if (!settings->key && settings->security != SECURITY_NONE)
         return error_set(
             why, RH_BAD_CONFIG,
@@ -198,31 +196,31 @@ static rh_status take_key(const struct settings *settings, const struct root_inf
     return RH_OK;
 }
 
-static rh_status accept_root_info(const struct settings *settings, const struct root_info *root_info,
+static rh_status accept_root_info(const struct settings *settings, const struct root_info *self,
                                   rh_error *why)
 {
-    struct job_info *info = root_info->info;
-    const char *text = root_info->part.text;
-    if (root_info->root.intent == INTENT_FAILURE)
+    struct job_info *info = self->info;
+    const char *text = self->part.text;
+    if (self->root.intent == INTENT_FAILURE)
         return error_set(why, RH_PEER_LOST, "%s.%d: rank 0 cannot start: %s", info->job, info->rank, text);
     rh_status status = uri_parse(text, &info->root, why);
     if (status == RH_OK && strcmp(info->root->job, info->job) != 0)
         return error_set(why, RH_BAD_CONFIG,
                          "%s.%d: rank 0 calls the job %s; give all ranks one `job`, or none", info->job,
                          info->rank, info->root->job);
-    return status == RH_OK ? take_key(settings, root_info, why) : status;
+    return status == RH_OK ? take_key(settings, self, why) : status;
 }
 
 rh_status root_info_pass(const struct bootstrap_env *env, struct job_info *info, const char *uri,
                          rh_error *why)
 {
     const struct settings *settings = env->settings;
-    struct root_info root_info = {.info = info, .round.deadline = clock_now() + settings->timeouts.start};
+    struct root_info self = {.info = info, .round.deadline = clock_now() + settings->timeouts.start};
     if (info->rank == 0)
-        text_copy(root_info.part.text, sizeof root_info.part.text, uri ? uri : why->message);
+        text_copy(self.part.text, sizeof self.part.text, uri ? uri : why->message);
     enum intent intent = info->key ? INTENT_KEY_OF_RUN : INTENT_LASTING_KEY;
     rh_error trouble = {0};
-    rh_status status = converse(&root_info, uri ? intent : INTENT_FAILURE, &trouble);
+    rh_status status = converse(&self, uri ? intent : INTENT_FAILURE, &trouble);
     if (!uri)
         status = why->status;
     else if (status == RH_TIMEOUT)
@@ -233,9 +231,9 @@ rh_status root_info_pass(const struct bootstrap_env *env, struct job_info *info,
         error_set(why, status, "%s.%d on %s: %s", info->job, info->rank, env->platform->host.name,
                   trouble.message);
     else if (info->rank != 0)
-        status = accept_root_info(settings, &root_info, why);
-    key_pair_free(root_info.key_pair);
-    free(root_info.round.gathered);
-    explicit_bzero(root_info.secret, sizeof root_info.secret);
+        status = accept_root_info(settings, &self, why);
+    key_pair_free(self.key_pair);
+    free(self.round.gathered);
+    explicit_bzero(self.secret, sizeof self.secret);
     return status;
 }

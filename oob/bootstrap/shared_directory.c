@@ -1,5 +1,6 @@
-/* A directory that all hosts share. Each rank leaves its URI there, in a file that has its name, and takes it
- * away when it ends. A file may be left from an earlier run, so rank 0's is read until it leads somewhere. */
+/* This method starts a job through a directory that all hosts share. Each rank leaves its URI there, in a
+ * file that has its name, and takes it away when it ends. A file may be left from an earlier run, so rank 0's
+ * is read until it leads somewhere. */
 #include "base/error.h"
 #include "config/files/file.h"
 #include "oob/bootstrap/bootstrap.h"
@@ -16,8 +17,8 @@ enum { FILE_MAX = 16384 };
 
 struct directory {
     const struct settings *settings;
-    char *posted; /* this rank's URI, once it is there */
-    char *root;   /* what rank 0's file last held */
+    char *published; /* this rank's URI, once it is there */
+    char *root;      /* what rank 0's file last held */
 };
 
 struct file_name {
@@ -54,12 +55,12 @@ static rh_status prepare(const struct bootstrap_env *env, struct job_info *info,
     return RH_OK;
 }
 
-static rh_status post(struct job_info *info, const char *uri, rh_error *why)
+static rh_status publish_uri(struct job_info *info, const char *uri, rh_error *why)
 {
     struct directory *directory = info->state;
     const struct settings *settings = directory->settings;
-    directory->posted = strdup(uri);
-    if (!directory->posted)
+    directory->published = strdup(uri);
+    if (!directory->published)
         return error_no_memory(why);
     bool exists = mkdir(settings->shared_directory, 0777) == 0 || errno == EEXIST;
     int error = exists ? -uri_file_write(file_of(info, info->rank).path, uri) : errno;
@@ -93,14 +94,17 @@ static struct uri *read_root(struct job_info *info)
 static void release(struct job_info *info)
 {
     struct directory *directory = info->state;
-    char *line = directory->posted ? read_line(info, info->rank) : NULL;
-    if (line && !strcmp(line, directory->posted))
+    char *line = directory->published ? read_line(info, info->rank) : NULL;
+    if (line && !strcmp(line, directory->published))
         unlink(file_of(info, info->rank).path);
     free(line);
-    free(directory->posted);
+    free(directory->published);
     free(directory->root);
     free(directory);
 }
 
-const struct bootstrap_method bootstrap_directory = {
-    .needs_key = true, .prepare = prepare, .post = post, .read_root = read_root, .release = release};
+const struct bootstrap_method bootstrap_shared_directory = {.needs_key = true,
+                                                            .prepare = prepare,
+                                                            .publish_uri = publish_uri,
+                                                            .read_root = read_root,
+                                                            .release = release};

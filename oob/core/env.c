@@ -8,7 +8,7 @@ void oob_fail(struct oob *oob, const rh_error *why)
         return;
     oob->failure_storage = *why;
     oob->failure = &oob->failure_storage;
-    timer_soon(&oob->collapse);
+    timer_soon(&oob->failure_timer);
 }
 
 void oob_out_of_memory(struct oob *oob)

@@ -1,4 +1,5 @@
-/* What all layers of the control plane share. Everything here happens on the event thread.
+/* This defines struct oob, which all layers of the control plane share. Everything here happens on the event
+ * thread.
  *
  * Each layer keeps its own state in a struct that its state.h defines, and calls only the layers below it. It
  * reports upwards through a table of hooks, which wiring.c fills in.
@@ -35,11 +36,11 @@ struct oob {
     bool said_goodbye;
     rh_error *failure; /* NULL, or why the control plane has stopped */
     rh_error failure_storage;
-    struct timer collapse;
+    struct timer failure_timer;
 
     /* The layers' own state, from the bottom up. */
     struct keyring *keys;
-    struct job_info *info;
+    struct job_info *job_info;
     struct peers *peers;
     struct dialling *dialling;
     struct listening *listening;

@@ -1,8 +1,8 @@
-/* All that the control plane needs of the world: time, chance, sockets, names and facts about the host. The
- * real one is in transport/; the tests have a simulated one. Nothing else in oob/ makes a system call.
+/* A platform gives the control plane its clock, random numbers, sockets, name resolution and facts about the
+ * host. The real one is in sys/; the tests have a simulated one. Nothing else in oob/ makes a system call.
  *
- * One thread uses a platform. Callbacks come from its loop, never from inside one of these calls. A call
- * that can fail returns a negated errno. */
+ * One thread uses a platform. Callbacks come from its loop, never from inside one of these calls. A call that
+ * can fail returns a negated errno. */
 #pragma once
 
 #include "base/channel.h"
@@ -38,8 +38,7 @@ struct socket {
     struct address local;
     struct address remote;
     bool unix_domain; /* a Unix socket, whose `remote` is the loopback address and `local` none */
-    const struct socket_calls
-        *calls; /* NULL, but for a demultiplexer's socket, which the platform does not know */
+    const struct socket_calls *calls; /* NULL unless demux.h made the socket */
     void (*ready)(void *owner);
     void *owner;
     uint32_t key;           /* the serial number of the one that its handshake proved */
@@ -144,18 +143,18 @@ struct platform_calls {
 
     /* Of a new TCP connection: how many bytes fill a segment, and whether one that was sent either way is
      * missing although a later one has arrived. */
-    size_t (*tx_buffer_size)(struct socket *socket);
+    size_t (*segment_size)(struct socket *socket);
     bool (*lacks_segment)(struct socket *socket);
 
-    /* Frees the socket but leaves it open, with no `stall_timeout`, and gives the channel all but its path.
-     */
+    /* Frees the socket but leaves it open, with no `stall_timeout`, and gives the channel all but its
+     * path. */
     void (*hand_over)(struct socket *socket, struct channel *channel);
 
     /* The IPv6 wildcard stands for both versions. The second gives RH_NOT_FOUND if the host has no fabric. */
     int (*open_udp)(struct platform *platform, const struct address *at, size_t mtu,
-                    struct datagram_socket **datagram_socket);
+                    struct datagram_socket **socket);
     rh_status (*open_ud)(struct platform *platform, const struct settings *settings,
-                         struct datagram_socket **datagram_socket, rh_error *why);
+                         struct datagram_socket **socket, rh_error *why);
 
     void (*destroy)(struct platform *platform);
 };

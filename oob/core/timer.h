@@ -1,5 +1,5 @@
-/* Any number of timers on a platform's one alarm. Setting one cannot fail. A timer that is due "soon" runs
- * once the event at hand has been dealt with, which is how modules put off work until it is safe.
+/* This runs any number of timers on a platform's one alarm. Setting one cannot fail. A timer that is due
+ * "soon" runs once the event at hand has been dealt with, which is how modules put off work until it is safe.
  *
  * The timers have a clock of their own, which stands still while one of them is long overdue. So time during
  * which this process did not get to run, on an overloaded host or in a suspended job, never counts against a

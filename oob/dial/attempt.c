@@ -1,4 +1,4 @@
-/* The dialler's side of one handshake, from connect() to the answer. */
+/* This runs the dialler's side of one handshake, from connect() to the answer. */
 #include "oob/dial/candidate.h"
 #include "oob/dial/proxy.h"
 #include "oob/dial/state.h"
@@ -149,7 +149,8 @@ void attempt_time_out(struct candidate *candidate)
          candidate->transport == CONTROL_UD ? "no answer" : "no answer " NO_ANSWER_ADVICE);
 }
 
-/* An attempt that stalled shows that the host was there, until the kernel began to lose patience. */
+/* An attempt that stalled shows that the host was there, until the kernel began to count towards its
+ * timeout. */
 static void break_off(struct candidate *candidate, int error)
 {
     struct oob *oob = oob_of(candidate);
@@ -262,7 +263,7 @@ static void succeed(struct candidate *candidate, const Wire__Answer *answer)
         dial_deliver(dial, candidate->id, candidate->devices, socket);
 }
 
-/* That the process lives does not put off a final status, if no transport for control reaches it. */
+/* That the process lives does not keep it from being unreachable, if no transport for control reaches it. */
 static void report_back(struct candidate *discovery, const Wire__Answer *answer)
 {
     if (answer->card)
@@ -390,9 +391,9 @@ void attempt_commit(struct candidate *candidate)
     candidate->attempt = ATTEMPT_COMMITTED;
     candidate->began = oob_now(oob_of(candidate));
     candidate->id = dial_new_id(candidate->dial);
-    uint64_t established[ESTABLISHED_MAX];
+    uint64_t established_ids[ESTABLISHED_MAX];
     Wire__Hello hello =
-        hooks_of(candidate)->make_hello(candidate->dial, candidate->id, candidate->devices, established);
+        hooks_of(candidate)->make_hello(candidate->dial, candidate->id, candidate->devices, established_ids);
     hello.discovery = candidate->discovering;
     if (candidate->relayed) {
         candidate->circuit = hooks_of(candidate)->relay_call(candidate, &hello);

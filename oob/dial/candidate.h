@@ -1,6 +1,6 @@
-/* One way to try a peer: an address with the device to leave by, a host name that yields such addresses, or
- * the server's relay. candidates.c and source.c list them, attempt.c takes one through a handshake, and
- * dial.c says when. */
+/* A candidate is one way to reach a peer: an address with the device to leave by, a host name that yields
+ * such addresses, or the server's relay. candidates.c and source.c list them, attempt.c takes one through a
+ * handshake, and dial.c says when. */
 #pragma once
 
 #include "oob/auth/handshake_io.h"
@@ -125,7 +125,7 @@ bool source_advance(struct candidate *candidate);
 
 /* ---- dial_result.c ---- */
 
-/* Whether it takes the very way by which the peer was last reached, or called. */
+/* Whether it takes the very path by which the peer was last reached, or called. */
 bool candidate_is_proven(const struct candidate *candidate);
 
 /* ---- attempt.c ---- */

@@ -1,5 +1,5 @@
-/* From a peer's addresses to the candidates worth trying. Subnets only choose the device to leave by and the
- * order of the race; the handshake alone decides who was reached. */
+/* This turns a peer's addresses into the candidates worth trying. Subnets only choose the device to leave by
+ * and the order of the race; the handshake alone decides who was reached. */
 #include "oob/dial/candidate.h"
 #include "oob/dial/state.h"
 #include "oob/dial/transport_order.h"

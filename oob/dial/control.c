@@ -47,9 +47,9 @@ void control_signal(struct peer *peer, Wire__Message__BodyCase kind)
 
 static void forget_connection(struct peer *peer)
 {
-    struct established *established = list_first(&peer->control->established, struct established, node);
-    if (established)
-        dial_forget(peer->control, established->id);
+    struct established *record = list_first(&peer->control->established, struct established, node);
+    if (record)
+        dial_forget(peer->control, record->id);
 }
 
 void control_drop(struct peer *peer, nanos silence)
@@ -92,13 +92,13 @@ static void on_ended(void *owner, int error)
     if (peer->session && !error)
         oob->dialling->hooks->hung_up(peer);
     bool timed_out = error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
-    const struct established *established = list_first(&peer->control->established, struct established, node);
-    if (timed_out && established)
-        stalls_note(peer->control, established->id);
+    const struct established *record = list_first(&peer->control->established, struct established, node);
+    if (timed_out && record)
+        stalls_note(peer->control, record->id);
     control_drop(peer, timed_out ? MAX(oob->platform->stall_timeout, stalls_futile_for(peer->control)) : 0);
 }
 
-/* A peer that accepts this side's call has given up its own, though the news of that may come later. */
+/* A peer that accepts this side's call has given up its own, though this side may see it close only later. */
 void control_adopt(struct peer *peer, struct connection *connection, bool dialled)
 {
     control_drop(peer, 0);

@@ -1,5 +1,5 @@
-/* A peer's control connection: there is one for as long as some module needs it. Messages that come on it go
- * to the module that they are for. */
+/* This keeps a control connection to a peer for as long as some module needs one. wiring.c dispatches the
+ * messages that come on it. */
 #pragma once
 
 #include "oob/transport/connection.h"
@@ -8,7 +8,7 @@
 struct peer;
 
 enum need {
-    NEED_JOIN = 1 << 0,        /* it is the root, and has yet to refer this rank to a parent */
+    NEED_JOIN = 1 << 0,        /* it is the root, and has yet to redirect this rank to a parent */
     NEED_PARENT_LINK = 1 << 1, /* it is this rank's parent, or might become that */
     NEED_PROBE = 1 << 2,       /* to learn whether it lives */
     NEED_FLOW = 1 << 3,        /* routed messages do not get through the tree */
@@ -16,7 +16,7 @@ enum need {
     NEED_CHILD = 1 << 5,       /* keeps a connection, but leaves the dialling to the child */
 };
 
-/* Such as MESSAGE(NEWS, .news = &news). */
+/* Such as MESSAGE(ATTACH, .attach = &attach). */
 #define MESSAGE(kind, ...)                                                                                   \
     (&(Wire__Message){.base = PROTOBUF_C_MESSAGE_INIT(&wire__message__descriptor),                           \
                       .body_case = WIRE__MESSAGE__BODY_##kind,                                               \

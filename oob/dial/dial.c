@@ -98,8 +98,8 @@ static nanos review_ready(struct candidate *candidate, nanos now)
 
 static bool may_share_memory(const struct dial *dial)
 {
-    list_for_each (established, &dial->established, struct established, node)
-        if (established->devices.local == DEVICE_SHM)
+    list_for_each (record, &dial->established, struct established, node)
+        if (record->devices.local == DEVICE_SHM)
             return true;
     const struct candidate *first = list_first(&dial->candidates, struct candidate, node);
     return first->params.unix_domain && first->outcome != OUTCOME_SKIPPED &&
@@ -129,8 +129,8 @@ static nanos review_connecting(struct candidate *candidate, nanos now)
         return candidate->began + CONNECT_TIME;
     attempt_time_out(candidate);
 
-    /* Slots go out in the list's order, so silent addresses must not stay ahead of those that wait for one.
-     */
+    /* Slots go out in the list's order, so silent addresses must not stay ahead of those that wait for
+     * one. */
     struct list *all = &candidate->dial->candidates;
     if (!candidate->worked && list_length(all) > SLOTS_LEAST && !candidate_is_proven(candidate)) {
         list_remove(&candidate->node);
@@ -237,8 +237,8 @@ void dial_stop(struct dial *dial)
     dial->wanted = false;
     set_queued(dial, false);
     free_candidates(dial);
-    list_for_each (established, &dial->established, struct established, node)
-        free(established);
+    list_for_each (record, &dial->established, struct established, node)
+        free(record);
     list_init(&dial->established);
     stalls_free(dial);
     timer_stop(&dial->timer);

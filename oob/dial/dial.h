@@ -1,6 +1,6 @@
-/* Getting connections to one peer for one purpose, and keeping them: one for control, or a rail on every
- * distinct path. A dial races its candidates, retries them for as long as it is wanted, and settles with the
- * peer's own dial which connections there shall be. */
+/* A dial gets and keeps connections to one peer for one purpose: one for control, or a rail on every distinct
+ * path. It races its candidates, retries them for as long as it is wanted, and settles with the peer's own
+ * dial which connections there shall be. */
 #pragma once
 
 #include "oob/core/timer.h"
@@ -19,7 +19,7 @@ struct device_pair {
 /* Both ends of the path through shared memory. */
 static const uint32_t DEVICE_SHM = UINT32_MAX;
 
-/* A connection that came of it, in either direction. */
+/* The record of a connection that is open, whichever side dialled it. */
 struct established {
     struct list node;
     uint64_t id;
@@ -63,7 +63,8 @@ void dial_outdate(struct dial *dial);
 /* The connection has closed; an unknown id is passed over. */
 void dial_forget(struct dial *dial, uint64_t id);
 
-/* The tie-break: whether the peer may have the connection that it asks for. If so, it is now held. */
+/* The tie-break: whether the peer may have the connection that it asks for. If so, it now counts as
+ * established. */
 bool dial_admit(struct dial *dial, const Wire__Hello *hello, struct device_pair devices);
 
 /* ---- For the attempts ---- */
@@ -72,7 +73,7 @@ bool dial_has_room(const struct dial *dial, struct device_pair devices, uint32_t
 uint64_t dial_new_id(struct dial *dial);
 void dial_establish(struct dial *dial, uint64_t id, struct device_pair devices);
 
-/* Gives the socket of a held connection to whoever it is for. */
+/* Gives the socket of an established connection to whoever it is for. */
 void dial_deliver(struct dial *dial, uint64_t id, struct device_pair devices, struct socket *socket);
 
 /* ---- What the attempts show ---- */

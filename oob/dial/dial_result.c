@@ -1,4 +1,4 @@
-/* What a dial's attempts show about the peer, for final statuses and for people. */
+/* This judges from a dial's attempts whether the peer is alive, dead or refusing, and explains them. */
 #include "oob/dial/candidate.h"
 #include "oob/dial/proxy.h"
 #include "oob/dial/stall.h"
@@ -71,8 +71,8 @@ bool dial_finds_host(const struct dial *dial)
 }
 
 /* A refusal may come from another host that has the same private address, or from a filter that dislikes the
- * source. So it counts only on the way by which the peer is known to have been reached, or if every address
- * agrees and none of them is that way's. */
+ * source. So it counts only on the path by which the peer is known to have been reached, or if every address
+ * agrees and none of them is that path's. */
 bool dial_proves_death(const struct dial *dial)
 {
     size_t tried = 0;

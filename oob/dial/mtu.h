@@ -1,6 +1,6 @@
-/* Paths that drop large packets and say nothing of it, found as in RFC 4821. The first message of a handshake
- * is a full segment and a short one, each way. If only the short one arrives, the path is tried again with
- * smaller segments. So no connection is handed over that would stall on its first large write. */
+/* This finds paths that silently drop large packets, as in RFC 4821. The first message of a handshake is a
+ * full segment and a short one, each way. If only the short one arrives, the path is tried again with smaller
+ * segments. So no connection is handed over that would stall on its first large write. */
 #pragma once
 
 #include "base/containers/list.h"

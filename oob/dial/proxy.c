@@ -42,8 +42,8 @@ void proxy_learn(struct candidate *candidate, bool proxied)
         peer->direct = (struct address){0};
 }
 
-/* Where nothing is known, a rail gets the benefit of the doubt, since the job's final status or the peer's
- * routed messages end that wait. For control nothing else would. */
+/* Where nothing is known, a rail gets the benefit of the doubt, since the root's failure detector or the
+ * peer's routed messages end that wait. For control nothing else would. */
 bool proxy_may_accept(const struct candidate *candidate)
 {
     const struct peer *peer = candidate->dial->peer;

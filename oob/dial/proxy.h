@@ -1,5 +1,5 @@
-/* Whether the other end of a TCP connection is the peer's own kernel. Only then does an acknowledgement, or a
- * call that is accepted, show that the peer's host is there.
+/* This detects whether the other end of a TCP connection is the peer's own kernel. Only then does an
+ * acknowledgement, or a call that is accepted, show that the peer's host is there.
  *
  * Address translation changes a segment's addresses and leaves its timestamp. A proxy makes a connection of
  * its own, with another timestamp if it is on another host. On the same host it has another port, and the

@@ -1,4 +1,4 @@
-/* Which connections a dial shall have, and how two processes that call each other at once agree on that. */
+/* This records a dial's established connections, and breaks the tie when two processes call at once. */
 #include "oob/dial/candidate.h"
 #include "oob/dial/stall.h"
 #include "oob/dial/state.h"
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Paths that share a device share its speed and its fate, so only a better one may join another. */
+/* Paths that share a device share its speed and its failures, so only a better one may join another. */
 bool dial_has_room(const struct dial *dial, struct device_pair devices, uint32_t streams)
 {
     if (stalls_bar(dial, devices))
@@ -16,13 +16,13 @@ bool dial_has_room(const struct dial *dial, struct device_pair devices, uint32_t
     if (dial->purpose == WIRE__PURPOSE__SOCKET)
         return true;
     uint32_t same = 0;
-    list_for_each (established, &dial->established, struct established, node) {
-        bool local = established->devices.local == devices.local;
-        bool remote = established->devices.remote == devices.remote;
+    list_for_each (record, &dial->established, struct established, node) {
+        bool local = record->devices.local == devices.local;
+        bool remote = record->devices.remote == devices.remote;
         if (local && remote)
             same++;
         else if (((local && devices.local) || (remote && devices.remote)) &&
-                 established->devices.priority >= devices.priority)
+                 record->devices.priority >= devices.priority)
             return false;
     }
     return same < (devices.local == DEVICE_SHM ? 1 : streams);
@@ -32,7 +32,7 @@ bool dial_has_room(const struct dial *dial, struct device_pair devices, uint32_t
 static bool sorts_first(const struct dial *dial)
 {
     const struct peer *peer = dial->peer;
-    int order = strcmp(peer->oob->info->job, peer->job);
+    int order = strcmp(peer->oob->job_info->job, peer->job);
     return order ? order < 0 : peer->oob->rank < peer->rank;
 }
 
@@ -43,11 +43,11 @@ uint64_t dial_new_id(struct dial *dial)
 
 void dial_establish(struct dial *dial, uint64_t id, struct device_pair devices)
 {
-    struct established *established = oob_allocate(dial->peer->oob, sizeof *established);
-    if (!established)
+    struct established *record = oob_allocate(dial->peer->oob, sizeof *record);
+    if (!record)
         return;
-    *established = (struct established){.id = id, .devices = devices, .since = oob_now(dial->peer->oob)};
-    list_append(&dial->established, &established->node);
+    *record = (struct established){.id = id, .devices = devices, .since = oob_now(dial->peer->oob)};
+    list_append(&dial->established, &record->node);
     list_for_each (candidate, &dial->candidates, struct candidate, node)
         if (candidate->outcome == OUTCOME_REFUSED || candidate->outcome == OUTCOME_OTHER_PROCESS)
             candidate->outcome = OUTCOME_FAILED; /* no longer a sign of death */
@@ -59,8 +59,8 @@ void dial_deliver(struct dial *dial, uint64_t id, struct device_pair devices, st
     struct oob *oob = dial->peer->oob;
     bool dialled = id % 2 != sorts_first(dial);
     if (dial->purpose == WIRE__PURPOSE__CONTROL) {
-        list_for_each (established, &dial->established, struct established, node)
-            established->local = socket->local;
+        list_for_each (record, &dial->established, struct established, node)
+            record->local = socket->local;
         struct connection *connection = socket->calls
                                             ? datagram_conn_connection(socket, &oob->connections)
                                             : tcp_connection_new(&oob->timers, socket, &oob->connections);
@@ -76,11 +76,11 @@ void dial_deliver(struct dial *dial, uint64_t id, struct device_pair devices, st
 void dial_forget(struct dial *dial, uint64_t id)
 {
     dial->bare_since = oob_now(dial->peer->oob);
-    list_for_each (established, &dial->established, struct established, node) {
-        if (established->id != id)
+    list_for_each (record, &dial->established, struct established, node) {
+        if (record->id != id)
             continue;
-        list_remove(&established->node);
-        free(established);
+        list_remove(&record->node);
+        free(record);
     }
     /* Paths that were not worth another look while this one worked may now be all there is. */
     list_for_each (candidate, &dial->candidates, struct candidate, node) {
@@ -102,10 +102,10 @@ static bool peer_has(const Wire__Hello *hello, uint64_t id)
 /* A connection that the peer knew of when it spoke, and no longer believed in; or NULL. */
 static struct established *find_stale(const struct dial *dial, const Wire__Hello *hello)
 {
-    list_for_each (established, &dial->established, struct established, node) {
-        bool its_own = established->id % 2 == hello->id % 2;
-        if ((its_own || established->id <= hello->seen) && !peer_has(hello, established->id))
-            return established;
+    list_for_each (record, &dial->established, struct established, node) {
+        bool its_own = record->id % 2 == hello->id % 2;
+        if ((its_own || record->id <= hello->seen) && !peer_has(hello, record->id))
+            return record;
     }
     return NULL;
 }

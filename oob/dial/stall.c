@@ -33,11 +33,11 @@ static struct stall *find(const struct dial *dial, struct device_pair devices)
 }
 
 /* A connection that comes only after an outage, or that works for a while, ends the run. */
-static bool continues(const struct stall *stall, const struct established *established, const struct oob *oob)
+static bool continues(const struct stall *stall, const struct established *record, const struct oob *oob)
 {
     nanos stall_timeout = oob->platform->stall_timeout;
-    return established->since < stall->barred_until + stall_timeout &&
-           oob_now(oob) < established->since + stall_timeout + SECOND;
+    return record->since < stall->barred_until + stall_timeout &&
+           oob_now(oob) < record->since + stall_timeout + SECOND;
 }
 
 static void judge_control(struct peer *peer, struct stall *stall, nanos now)
@@ -52,18 +52,17 @@ static void judge_control(struct peer *peer, struct stall *stall, nanos now)
             now + (stall->futile ? 2 * allowed + 2 * oob->platform->stall_timeout : CONTROL_PAUSE);
 }
 
-static void add(struct dial *dial, const struct established *established)
+static void add(struct dial *dial, const struct established *record)
 {
     struct oob *oob = dial->peer->oob;
-    struct stall *stall = find(dial, established->devices);
+    struct stall *stall = find(dial, record->devices);
     if (!stall && (stall = oob_allocate(oob, sizeof *stall)))
         list_append(&dial->stalls, &stall->node);
     if (!stall)
         return;
     nanos now = oob_now(oob);
-    if (!stall->count || !continues(stall, established, oob))
-        *stall =
-            (struct stall){stall->node, established->devices, .began = now - oob->platform->stall_timeout};
+    if (!stall->count || !continues(stall, record, oob))
+        *stall = (struct stall){stall->node, record->devices, .began = now - oob->platform->stall_timeout};
     stall->count++;
     stall->barred_until = now;
     if (is_control(dial))
@@ -74,9 +73,9 @@ static void add(struct dial *dial, const struct established *established)
 
 void stalls_note(struct dial *dial, uint64_t id)
 {
-    list_for_each (established, &dial->established, struct established, node)
-        if (established->id == id)
-            add(dial, established);
+    list_for_each (record, &dial->established, struct established, node)
+        if (record->id == id)
+            add(dial, record);
 }
 
 nanos stalls_futile_for(const struct dial *dial)

@@ -1,11 +1,12 @@
-/* Paths on which connections can be made, and then stall. To dial such a path again is no progress, and it
- * takes traffic from the sound ones. So a path that stalls twice running is left alone for a while, if there
- * may be another. A peer whose control connections do nothing else for timeouts.peer is unreachable. */
+/* This tracks paths on which connections can be made, and then stall. To dial such a path again is no
+ * progress, and it takes traffic from the sound ones. So a path that stalls twice running is left alone for a
+ * while, if there may be another. A peer whose control connections do nothing else for timeouts.peer is
+ * unreachable. */
 #pragma once
 
 #include "oob/dial/dial.h"
 
-/* The connection, which is still held, has ended because nothing got through. */
+/* The connection, which still counts as established, has ended because nothing got through. */
 void stalls_note(struct dial *dial, uint64_t id);
 
 /* Whether a new connection may not take this path now. */

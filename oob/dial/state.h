@@ -10,9 +10,9 @@
 enum { ESTABLISHED_MAX = 256 };
 
 struct dial_hooks {
-    /* The result points into `established` and the control plane. */
+    /* The result points into `established_ids` and the control plane. */
     Wire__Hello (*make_hello)(struct dial *dial, uint64_t id, struct device_pair devices,
-                              uint64_t established[ESTABLISHED_MAX]);
+                              uint64_t established_ids[ESTABLISHED_MAX]);
 
     /* Whether the peer was met anew while this answer was on its way. */
     bool (*is_outdated)(const struct peer *peer, const Wire__Answer *answer);

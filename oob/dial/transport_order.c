@@ -34,7 +34,7 @@ static bool is_better(const struct candidate *other, const struct candidate *can
 /* Processes of two jobs need not agree on their settings, so they can always fall back on TCP. */
 static bool tcp_may_carry(const struct peer *peer)
 {
-    return transport_order_allows(peer, CONTROL_TCP) || strcmp(peer->job, peer->oob->info->job) != 0;
+    return transport_order_allows(peer, CONTROL_TCP) || strcmp(peer->job, peer->oob->job_info->job) != 0;
 }
 
 /* Whether the peer may have a queue pair that this process would rather use, and has not heard of. */

@@ -1,4 +1,4 @@
-/* Which transport a control connection takes: the first in the `control` setting that reaches the peer.
+/* A control connection takes the first transport in the `control` setting that reaches the peer.
  *
  * Every process listens on TCP, for its rails. So where TCP may not carry control messages, a TCP candidate
  * still serves as a discovery attempt, whose handshake asks for no connection. It learns the queue pair of a
@@ -16,7 +16,7 @@ bool transport_order_allows(const struct peer *peer, enum control_transport tran
 /* 0 for the first choice. */
 int transport_order_place(const struct candidate *candidate);
 
-/* Whether its next attempt is to be a discovery attempt's. */
+/* Whether its next attempt is to be a discovery attempt. */
 bool transport_order_discovers(const struct candidate *candidate);
 
 /* When it may begin an attempt, and when it may prove the key, for all that better candidates are

@@ -14,12 +14,12 @@ struct connect_request {
     char *text;            /* a URI, or a name */
 };
 
-static void connect_request_free(struct connect_request *connect_request)
+static void connect_request_free(struct connect_request *request)
 {
-    list_remove(&connect_request->node);
-    timer_stop(&connect_request->deadline);
-    free(connect_request->text);
-    free(connect_request);
+    list_remove(&request->node);
+    timer_stop(&request->deadline);
+    free(request->text);
+    free(request);
 }
 
 static void report(struct oob *oob, uint64_t request_id, rh_peer number, const rh_error *why)
@@ -30,11 +30,10 @@ static void report(struct oob *oob, uint64_t request_id, rh_peer number, const r
         oob->callbacks.done(oob->callbacks.user, request_id, number, why);
 }
 
-static void conclude(struct oob *oob, struct connect_request *connect_request, rh_peer number,
-                     const rh_error *why)
+static void conclude(struct oob *oob, struct connect_request *request, rh_peer number, const rh_error *why)
 {
-    report(oob, connect_request->request_id, number, why);
-    connect_request_free(connect_request);
+    report(oob, request->request_id, number, why);
+    connect_request_free(request);
 }
 
 static rh_status check_rank(const struct oob *oob, uint32_t rank, rh_error *why)
@@ -42,16 +41,16 @@ static rh_status check_rank(const struct oob *oob, uint32_t rank, rh_error *why)
     if (rank < oob->size)
         return error_clear(why);
     return error_set(why, RH_INVALID, "%s: %s.%u is not in this job, which has the same name and %u ranks",
-                     oob->label, oob->info->job, rank, oob->size);
+                     oob->label, oob->job_info->job, rank, oob->size);
 }
 
 /* The tree knows its own ranks better than any URI does. */
-static void answer_for_rank(struct oob *oob, struct connect_request *connect_request)
+static void answer_for_rank(struct oob *oob, struct connect_request *request)
 {
     rh_error why;
-    if (check_rank(oob, connect_request->rank, &why) == RH_OK)
-        peer_for_use(oob, connect_request->rank, &why);
-    conclude(oob, connect_request, why.status == RH_OK ? (rh_peer)connect_request->rank : RH_ANY_PEER, &why);
+    if (check_rank(oob, request->rank, &why) == RH_OK)
+        peer_for_use(oob, request->rank, &why);
+    conclude(oob, request, why.status == RH_OK ? (rh_peer)request->rank : RH_ANY_PEER, &why);
 }
 
 static void readdress(struct peer *peer, struct uri *uri)
@@ -62,129 +61,128 @@ static void readdress(struct peer *peer, struct uri *uri)
     dial_start_over(peer->rails);
 }
 
-static void await_answer(struct peer *peer, struct connect_request *connect_request)
+static void await_answer(struct peer *peer, struct connect_request *request)
 {
-    connect_request->had_met = peer->session->met;
-    peer->session->with_server |= connect_request->request_id == SERVER_REQUEST_ID;
-    list_append(&peer->session->connect_requests, &connect_request->node);
+    request->had_met = peer->session->met;
+    peer->session->with_server |= request->request_id == SERVER_REQUEST_ID;
+    list_append(&peer->session->connect_requests, &request->node);
     control_signal(peer, WIRE__MESSAGE__BODY_PING);
     session_progress(peer);
 }
 
-static void introduce_by_uri(struct oob *oob, struct connect_request *connect_request)
+static void start_by_uri(struct oob *oob, struct connect_request *request)
 {
     struct uri *uri = NULL;
     rh_error why;
-    if (uri_parse(connect_request->text, &uri, &why) != RH_OK) {
-        conclude(oob, connect_request, RH_ANY_PEER, &why);
+    if (uri_parse(request->text, &uri, &why) != RH_OK) {
+        conclude(oob, request, RH_ANY_PEER, &why);
         return;
     }
     if (*uri->job) {
-        text_copy(connect_request->job, sizeof connect_request->job, uri->job);
-        connect_request->rank = uri->rank;
+        text_copy(request->job, sizeof request->job, uri->job);
+        request->rank = uri->rank;
     }
-    struct peer *peer =
-        *connect_request->job ? session_find(oob, connect_request->job, connect_request->rank) : NULL;
-    if (!peer && !strcmp(connect_request->job, oob->info->job)) {
+    struct peer *peer = *request->job ? session_find(oob, request->job, request->rank) : NULL;
+    if (!peer && !strcmp(request->job, oob->job_info->job)) {
         free(uri);
-        answer_for_rank(oob, connect_request);
+        answer_for_rank(oob, request);
         return;
     }
-    if (!peer && *connect_request->job && sessions_check_room(oob, &why) != RH_OK) {
+    if (!peer && *request->job && sessions_check_room(oob, &why) != RH_OK) {
         free(uri);
-        conclude(oob, connect_request, RH_ANY_PEER, &why);
+        conclude(oob, request, RH_ANY_PEER, &why);
         return;
     }
     if (peer)
         readdress(peer, uri);
     else
-        peer = session_begin(oob, connect_request->job, connect_request->rank, uri);
+        peer = session_begin(oob, request->job, request->rank, uri);
     if (peer)
-        await_answer(peer, connect_request);
+        await_answer(peer, request);
     else
-        conclude(oob, connect_request, RH_ANY_PEER, oob->failure);
+        conclude(oob, request, RH_ANY_PEER, oob->failure);
 }
 
 static void take_uri(void *user, uint64_t request_id, struct oob_value value, const rh_error *why)
 {
     (void)request_id;
-    struct connect_request *connect_request = user;
-    struct oob *oob = connect_request->oob;
+    struct connect_request *request = user;
+    struct oob *oob = request->oob;
     char *uri = why->status == RH_OK ? strndup(value.data, value.length) : NULL;
     if (why->status == RH_OK && !uri)
         oob_out_of_memory(oob);
     if (!uri) {
-        conclude(oob, connect_request, RH_ANY_PEER, why->status == RH_OK ? oob->failure : why);
+        conclude(oob, request, RH_ANY_PEER, why->status == RH_OK ? oob->failure : why);
         return;
     }
-    list_remove(&connect_request->node);
-    timer_stop(&connect_request->deadline);
-    free(connect_request->text);
-    connect_request->text = uri;
-    introduce_by_uri(oob, connect_request);
+    list_remove(&request->node);
+    timer_stop(&request->deadline);
+    free(request->text);
+    request->text = uri;
+    start_by_uri(oob, request);
 }
 
 static void give_up(void *owner)
 {
-    struct connect_request *connect_request = owner;
-    struct oob *oob = connect_request->oob;
-    oob_lookup_cancel(oob, connect_request->request_id);
+    struct connect_request *request = owner;
+    struct oob *oob = request->oob;
+    oob_lookup_cancel(oob, request->request_id);
     rh_error why;
     error_set(&why, RH_NOT_FOUND, "%s: the server gave no address for \"%.255s\" within %g s", oob->label,
-              connect_request->text, clock_seconds(oob->settings->timeouts.peer));
+              request->text, clock_seconds(oob->settings->timeouts.peer));
     oob_explain_server(oob, &why);
-    conclude(oob, connect_request, RH_ANY_PEER, &why);
+    conclude(oob, request, RH_ANY_PEER, &why);
 }
 
-static void introduce_by_name(struct oob *oob, struct connect_request *connect_request)
+static void start_by_name(struct oob *oob, struct connect_request *request)
 {
-    const char *name = connect_request->text;
-    if (name_parse(name, strlen(name), connect_request->job, &connect_request->rank, NULL) != RH_OK ||
-        strcmp(connect_request->job, oob->info->job) != 0) {
-        *connect_request->job = '\0';
-        list_append(&oob->dynamic->sessions.inquiries, &connect_request->node);
-        timer_set(&connect_request->deadline, oob_now(oob) + oob->settings->timeouts.peer);
-        values_ask(oob, (struct lookup_callback){.found = take_uri, .user = connect_request},
-                   connect_request->request_id, RH_ANY_PEER, name, 0);
+    const char *name = request->text;
+    if (name_parse(name, strlen(name), request->job, &request->rank, NULL) != RH_OK ||
+        strcmp(request->job, oob->job_info->job) != 0) {
+        *request->job = '\0';
+        list_append(&oob->dynamic->sessions.awaiting_uri, &request->node);
+        timer_set(&request->deadline, oob_now(oob) + oob->settings->timeouts.peer);
+        lookup_start(oob, (struct lookup_callback){.found = take_uri, .user = request}, request->request_id,
+                     RH_ANY_PEER, name, 0);
         return;
     }
-    struct peer *peer = session_find(oob, connect_request->job, connect_request->rank);
+    struct peer *peer = session_find(oob, request->job, request->rank);
     if (peer)
-        await_answer(peer, connect_request);
+        await_answer(peer, request);
     else
-        answer_for_rank(oob, connect_request);
+        answer_for_rank(oob, request);
 }
 
-static void introduce(struct oob *oob, struct connect_request *connect_request)
+static void start_request(struct oob *oob, struct connect_request *request)
 {
-    size_t length = strlen(connect_request->text);
+    size_t length = strlen(request->text);
     if (oob->failure)
-        conclude(oob, connect_request, RH_ANY_PEER, oob->failure);
-    else if (length && length <= OOB_VALUE_NAME_MAX && !strpbrk(connect_request->text, ":@"))
-        introduce_by_name(oob, connect_request);
+        conclude(oob, request, RH_ANY_PEER, oob->failure);
+    else if (length && length <= OOB_VALUE_NAME_MAX && !strpbrk(request->text, ":@"))
+        start_by_name(oob, request);
     else
-        introduce_by_uri(oob, connect_request);
+        start_by_uri(oob, request);
 }
 
 void oob_add_peer(struct oob *oob, uint64_t request_id, const char *uri)
 {
-    struct connect_request *connect_request = malloc(sizeof *connect_request);
-    char *text = connect_request ? strdup(uri) : NULL;
+    struct connect_request *request = malloc(sizeof *request);
+    char *text = request ? strdup(uri) : NULL;
     if (!text) {
-        free(connect_request);
+        free(request);
         rh_error why;
         error_no_memory(&why);
         report(oob, request_id, RH_ANY_PEER, &why);
         return;
     }
-    *connect_request = (struct connect_request){.oob = oob, .request_id = request_id, .text = text};
-    list_init(&connect_request->node);
-    timer_init(&connect_request->deadline, &oob->timers, give_up, connect_request);
-    introduce(oob, connect_request);
+    *request = (struct connect_request){.oob = oob, .request_id = request_id, .text = text};
+    list_init(&request->node);
+    timer_init(&request->deadline, &oob->timers, give_up, request);
+    start_request(oob, request);
 }
 
 /* Takes over the URI. */
-static rh_status number_outsider(struct oob *oob, struct uri *uri, bool begin, rh_peer *number, rh_error *why)
+static rh_status number_external(struct oob *oob, struct uri *uri, bool begin, rh_peer *number, rh_error *why)
 {
     struct peer *peer = session_find(oob, uri->job, uri->rank);
     if (!peer && begin && sessions_check_room(oob, why) != RH_OK) {
@@ -210,8 +208,8 @@ rh_status oob_number_peer(struct oob *oob, const char *text, bool begin, rh_peer
     rh_status status = uri_parse(text, &uri, why);
     if (status != RH_OK)
         return status;
-    if (*uri->job && strcmp(uri->job, oob->info->job) != 0)
-        return number_outsider(oob, uri, begin, number, why);
+    if (*uri->job && strcmp(uri->job, oob->job_info->job) != 0)
+        return number_external(oob, uri, begin, number, why);
     *number = uri->rank;
     status = *uri->job
                  ? check_rank(oob, uri->rank, why)
@@ -222,23 +220,23 @@ rh_status oob_number_peer(struct oob *oob, const char *text, bool begin, rh_peer
 
 void connect_requests_succeed(struct peer *peer)
 {
-    list_for_each (connect_request, &peer->session->connect_requests, struct connect_request, node)
-        conclude(peer->oob, connect_request, peer->number, &(rh_error){RH_OK, ""});
+    list_for_each (request, &peer->session->connect_requests, struct connect_request, node)
+        conclude(peer->oob, request, peer->number, &(rh_error){RH_OK, ""});
 }
 
-static void introduce_again(struct oob *oob, struct connect_request *connect_request)
+static void restart_request(struct oob *oob, struct connect_request *request)
 {
-    list_remove(&connect_request->node);
-    introduce(oob, connect_request);
+    list_remove(&request->node);
+    start_request(oob, request);
 }
 
 void connect_requests_fail(struct peer *peer, const rh_error *why)
 {
-    list_for_each (connect_request, &peer->session->connect_requests, struct connect_request, node) {
-        if (connect_request->had_met && !peer->oob->leaving)
-            introduce_again(peer->oob, connect_request);
+    list_for_each (request, &peer->session->connect_requests, struct connect_request, node) {
+        if (request->had_met && !peer->oob->leaving)
+            restart_request(peer->oob, request);
         else
-            conclude(peer->oob, connect_request, RH_ANY_PEER, why);
+            conclude(peer->oob, request, RH_ANY_PEER, why);
     }
 }
 
@@ -247,10 +245,10 @@ void session_learn_name(struct peer *peer, const Wire__Answer *answer)
 {
     if (job_name_check(answer->job, NULL) != RH_OK)
         return;
-    list_for_each (connect_request, &peer->session->connect_requests, struct connect_request, node) {
-        text_copy(connect_request->job, sizeof connect_request->job, answer->job);
-        connect_request->rank = answer->rank;
-        introduce_again(peer->oob, connect_request);
+    list_for_each (request, &peer->session->connect_requests, struct connect_request, node) {
+        text_copy(request->job, sizeof request->job, answer->job);
+        request->rank = answer->rank;
+        restart_request(peer->oob, request);
     }
     session_end(peer, &(rh_error){RH_CANCELLED, ""}, RH_OK);
 }
@@ -259,8 +257,8 @@ void oob_explain_connect(const struct oob *oob, uint64_t request_id, rh_error *w
 {
     if (!oob->joined)
         error_append(why, "\n  the job has not started");
-    list_for_each (connect_request, &oob->dynamic->sessions.inquiries, struct connect_request, node) {
-        if (connect_request->request_id != request_id)
+    list_for_each (request, &oob->dynamic->sessions.awaiting_uri, struct connect_request, node) {
+        if (request->request_id != request_id)
             continue;
         error_append(why, "\n  its address is not known yet");
         oob_explain_server(oob, why);
@@ -268,14 +266,14 @@ void oob_explain_connect(const struct oob *oob, uint64_t request_id, rh_error *w
     list_for_each (peer, &oob->peers->all, struct peer, node) {
         if (!peer->session)
             continue;
-        list_for_each (connect_request, &peer->session->connect_requests, struct connect_request, node)
-            if (connect_request->request_id == request_id)
+        list_for_each (request, &peer->session->connect_requests, struct connect_request, node)
+            if (request->request_id == request_id)
                 dial_explain(peer->control, why);
     }
 }
 
-void connect_requests_free(struct list *connect_requests)
+void connect_requests_free(struct list *requests)
 {
-    list_for_each (connect_request, connect_requests, struct connect_request, node)
-        connect_request_free(connect_request);
+    list_for_each (request, requests, struct connect_request, node)
+        connect_request_free(request);
 }

@@ -21,7 +21,7 @@ void name_client_send_clock(struct peer *peer)
 
 void name_client_fail_waits(struct oob *oob, const rh_error *why)
 {
-    values_fail_server_lookups(oob, why);
+    lookups_fail_at_server(oob, why);
     changes_fail_waiters(oob, why);
 }
 
@@ -54,7 +54,7 @@ static void meet(struct oob *oob, struct peer *peer)
     uri.made_at = oob->dynamic->name_client.started_at;
     flows_send(peer, ROUTED(ENTRY, .entry = &uri));
     changes_send_all(oob);
-    values_ask_server_again(oob);
+    lookups_resend_to_server(oob);
     leave_progress(oob);
 }
 

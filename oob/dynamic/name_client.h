@@ -1,6 +1,6 @@
-/* A member's side of the `server` setting. It keeps in touch with that process for as long as it lives, and
- * each time that they meet, enters its URI and its values (name_changes.h) there and asks its open questions
- * again. The server's own side is in name_server.h and relay.h. */
+/* This is the client of the name server that the `server` setting names. It stays connected, and on each new
+ * session sends its URI, its values (kvs/name_changes.h) and its open lookups again. The server's own side is
+ * in kvs/name_server.h and relay.h. */
 #pragma once
 
 #include "oob/core/timer.h"

@@ -1,5 +1,6 @@
-/* Control connections by way of the server, between processes of which one cannot dial the other. Such a
- * circuit begins with the ordinary Hello and Answer; it needs no proof, since both hops have had theirs.
+/* This relays control connections through the server, between processes of which one cannot dial the other.
+ * Such a circuit begins with the ordinary Hello and Answer; it needs no proof, since both hops have had
+ * theirs.
  *
  * The server keeps nothing for a circuit. It passes each message on by name, drops what it cannot queue, and
  * answers with a hang-up if it does not know the name. What travels outside a tree makes up for losses. */

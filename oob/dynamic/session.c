@@ -22,7 +22,7 @@ static struct map_key key_of(const char *job, uint32_t rank)
 
 struct peer *session_find(const struct oob *oob, const char *job, uint32_t rank)
 {
-    struct peer *peer = strcmp(job, oob->info->job)
+    struct peer *peer = strcmp(job, oob->job_info->job)
                             ? map_get(&oob->dynamic->sessions.by_name, key_of(job, rank))
                             : peer_find(oob, rank);
     return peer && peer->session ? peer : NULL;
@@ -42,7 +42,7 @@ struct peer *session_begin(struct oob *oob, const char *job, uint32_t rank, stru
 {
     struct sessions *all = &oob->dynamic->sessions;
     struct session *session = oob_allocate(oob, sizeof *session);
-    rh_peer number = strcmp(job, oob->info->job) ? oob->size + (rh_peer)all->last_own : rank;
+    rh_peer number = strcmp(job, oob->job_info->job) ? oob->size + (rh_peer)all->last_own : rank;
     struct peer *peer = session ? peer_new(oob, number) : NULL;
     if (!peer) {
         free(session);
@@ -69,7 +69,7 @@ static struct peer *expect_rank(struct oob *oob, uint32_t rank)
 {
     struct uri *entry = NULL;
     if (uri_parse(oob->settings->peers.items[rank], &entry, NULL) == RH_OK)
-        return session_begin(oob, oob->info->job, rank, entry);
+        return session_begin(oob, oob->job_info->job, rank, entry);
     oob_out_of_memory(oob);
     return NULL;
 }
@@ -100,7 +100,7 @@ void session_end(struct peer *peer, const rh_error *why, rh_status goodbye)
     session->ended = true;
     session->ended_at = oob_now(oob);
     session->goodbye = session->met ? goodbye : RH_OK;
-    peer_silence(peer, why);
+    peer_stop_routing(peer, why);
     peer_unlist(peer);
     if (!is_rank(peer) && *peer->job)
         map_remove(&oob->dynamic->sessions.by_name, key_of(peer->job, peer->rank));
@@ -251,7 +251,7 @@ enum claim session_contest(struct peer *peer)
     struct session *session = peer->session;
     if (session->probed && session->answered) {
         session->probed = false;
-        return CLAIM_TWIN;
+        return CLAIM_DUPLICATE;
     }
     session->probed = true;
     session->answered = false;

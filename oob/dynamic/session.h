@@ -1,9 +1,9 @@
-/* Peers outside the tree: those met by URI, and the ranks of an open job. Two such processes keep a control
- * connection between them, and each judges the other for itself.
+/* This manages peers outside the tree: those met by URI, and the ranks of an open job. Two such processes
+ * keep a control connection between them, and each judges the other for itself.
  *
- * A session is one spell of knowing each other. Each side numbers its own, and a call names both
- * numbers, so that one side cannot go on with what the other has ended. A final status frees all that was
- * kept, and the same two processes may then begin anew. */
+ * A session is one lifetime of such a pairing. Each side numbers its own, and a call names both numbers, so
+ * that one side cannot go on with what the other has ended. A final status frees all that was kept, and the
+ * same two processes may then begin anew. */
 #pragma once
 
 #include "base/containers/map.h"
@@ -11,8 +11,8 @@
 #include "oob/peer/peer.h"
 
 struct sessions {
-    struct map by_name;    /* of other jobs' processes */
-    struct list inquiries; /* connect requests that wait for the server to give a URI */
+    struct map by_name;       /* of other jobs' processes */
+    struct list awaiting_uri; /* connect requests that wait for the server to give a URI */
     size_t count;
     uint64_t last_own;
 };

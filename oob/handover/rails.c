@@ -20,7 +20,7 @@ void rails_describe_drop(const char *label, rh_status reason, rh_error *why)
 }
 
 /* Outside the tree, the end of the session says it. */
-static void tell_of_drop(struct peer *peer, rh_status reason)
+static void send_drop(struct peer *peer, rh_status reason)
 {
     if (peer->session)
         return;
@@ -56,7 +56,7 @@ static void give_up(struct peer *peer)
     if (peer->handover->request.answers >= ANSWERS_OF_A_RUNNING_PEER)
         error_append(&why,
                      "\n  the process is running, so something on the way accepts the calls in its place");
-    tell_of_drop(peer, why.status);
+    send_drop(peer, why.status);
     peer_end(peer, &why);
 }
 
@@ -69,8 +69,7 @@ static bool deserves_more_time(const struct peer *peer)
 }
 
 /* While its own calls are accepted, this process asks only now and then, to learn whether the peer is
- * stopped.
- */
+ * stopped. */
 static void ask_to_dial(struct peer *peer, nanos now)
 {
     struct rail_request *request = &peer->handover->request;
@@ -252,6 +251,6 @@ void oob_drop_peer(struct oob *oob, rh_peer number, rh_status reason)
     rh_error why;
     error_set(&why, reason, "%s: %s: %s", oob->label, peer_name(peer).text, rh_status_text(reason));
     if (reason != RH_PEER_LEFT)
-        tell_of_drop(peer, reason);
+        send_drop(peer, reason);
     peer_cut_off(peer, &why);
 }

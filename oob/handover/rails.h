@@ -1,5 +1,5 @@
-/* The data plane's wish for rails to one peer: dialling them, asking the peer to dial back, the hand-over,
- * and the final status that the peer is unreachable. The calls for rails in oob.h are here too. */
+/* This serves the data plane's request for rails to one peer. It dials them, asks the peer to dial back,
+ * hands them over, and decides when the peer is unreachable. The calls for rails in oob.h are here too. */
 #pragma once
 
 #include "oob/dial/dial.h"
@@ -17,7 +17,7 @@ struct rail_request {
 void rails_init(struct peer *peer);
 void rails_stop(struct peer *peer);
 
-/* Acts on the wishes that came before the job had started. */
+/* Acts on the requests that came before the job had started. */
 void rails_start(struct peer *peer);
 
 void rails_adopt(struct peer *peer, uint64_t id, struct device_pair devices, struct socket *socket);

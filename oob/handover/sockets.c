@@ -4,16 +4,16 @@
 
 #define RECHECK (250 * MILLISECOND)
 
-struct order {
+struct socket_request {
     struct list node;
     uint64_t request_id;
 };
 
-static void order_free(struct peer *peer, struct order *order)
+static void request_free(struct peer *peer, struct socket_request *request)
 {
-    list_remove(&order->node);
-    free(order);
-    if (list_empty(&peer->handover->sockets->orders))
+    list_remove(&request->node);
+    free(request);
+    if (list_empty(&peer->handover->sockets->requests))
         dial_want(&peer->handover->sockets->dial, false);
 }
 
@@ -21,9 +21,9 @@ void sockets_fail(struct peer *peer, const rh_error *why)
 {
     if (!peer->handover->sockets)
         return;
-    list_for_each (order, &peer->handover->sockets->orders, struct order, node) {
-        peer->oob->callbacks.done(peer->oob->callbacks.user, order->request_id, peer->number, why);
-        order_free(peer, order);
+    list_for_each (request, &peer->handover->sockets->requests, struct socket_request, node) {
+        peer->oob->callbacks.done(peer->oob->callbacks.user, request->request_id, peer->number, why);
+        request_free(peer, request);
     }
     dial_stop(&peer->handover->sockets->dial);
 }
@@ -33,7 +33,7 @@ static void review(void *owner)
     struct peer *peer = owner;
     struct oob *oob = peer->oob;
     struct dial *dial = &peer->handover->sockets->dial;
-    if (list_empty(&peer->handover->sockets->orders) || !oob->joined)
+    if (list_empty(&peer->handover->sockets->requests) || !oob->joined)
         return;
     nanos now = oob_now(oob);
     if (!dial->wanted)
@@ -60,7 +60,7 @@ struct dial *sockets_dial(struct peer *peer)
     if (!peer->handover->sockets)
         return NULL;
     dial_init(&peer->handover->sockets->dial, peer, WIRE__PURPOSE__SOCKET);
-    list_init(&peer->handover->sockets->orders);
+    list_init(&peer->handover->sockets->requests);
     timer_init(&peer->handover->sockets->timer, &peer->oob->timers, review, peer);
     return &peer->handover->sockets->dial;
 }
@@ -81,16 +81,18 @@ bool sockets_are_taken(const struct peer *peer)
 void sockets_adopt(struct peer *peer, struct socket *socket, bool dialled)
 {
     struct oob *oob = peer->oob;
-    struct order *order = dialled ? list_first(&peer->handover->sockets->orders, struct order, node) : NULL;
-    if (dialled && !order) {
+    struct socket_request *request =
+        dialled ? list_first(&peer->handover->sockets->requests, struct socket_request, node) : NULL;
+    if (dialled && !request) {
         oob->platform->calls->close(socket);
         return;
     }
     struct channel channel;
     oob->platform->calls->hand_over(socket, &channel);
-    oob->callbacks.socket_ready(oob->callbacks.user, order ? order->request_id : 0, peer->number, channel.fd);
-    if (order)
-        order_free(peer, order);
+    oob->callbacks.socket_ready(oob->callbacks.user, request ? request->request_id : 0, peer->number,
+                                channel.fd);
+    if (request)
+        request_free(peer, request);
 }
 
 void oob_dial_socket(struct oob *oob, uint64_t request_id, rh_peer number)
@@ -98,13 +100,13 @@ void oob_dial_socket(struct oob *oob, uint64_t request_id, rh_peer number)
     rh_error why;
     error_set(&why, RH_INVALID, "%s: a process cannot open a socket to itself", oob->label);
     struct peer *peer = number == oob->rank ? NULL : peer_for_use(oob, number, &why);
-    struct order *order = peer && sockets_dial(peer) ? oob_allocate(oob, sizeof *order) : NULL;
-    if (!order) {
+    struct socket_request *request = peer && sockets_dial(peer) ? oob_allocate(oob, sizeof *request) : NULL;
+    if (!request) {
         oob->callbacks.done(oob->callbacks.user, request_id, number, peer ? oob->failure : &why);
         return;
     }
-    order->request_id = request_id;
-    list_append(&peer->handover->sockets->orders, &order->node);
+    request->request_id = request_id;
+    list_append(&peer->handover->sockets->requests, &request->node);
     sockets_progress(peer);
 }
 
@@ -113,9 +115,9 @@ void oob_cancel_socket(struct oob *oob, uint64_t request_id, rh_peer number)
     struct peer *peer = peer_find(oob, number);
     if (!peer || !peer->handover->sockets)
         return;
-    list_for_each (order, &peer->handover->sockets->orders, struct order, node)
-        if (order->request_id == request_id)
-            order_free(peer, order);
+    list_for_each (request, &peer->handover->sockets->requests, struct socket_request, node)
+        if (request->request_id == request_id)
+            request_free(peer, request);
 }
 
 void oob_explain_socket(const struct oob *oob, rh_peer number, rh_error *why)
@@ -129,8 +131,8 @@ void sockets_free(struct peer *peer)
 {
     if (!peer->handover->sockets)
         return;
-    list_for_each (order, &peer->handover->sockets->orders, struct order, node)
-        free(order);
+    list_for_each (request, &peer->handover->sockets->requests, struct socket_request, node)
+        free(request);
     dial_stop(&peer->handover->sockets->dial);
     timer_stop(&peer->handover->sockets->timer);
     free(peer->handover->sockets);

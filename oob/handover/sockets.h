@@ -1,12 +1,12 @@
-/* Authenticated connections for the application's own protocols. Each is dialled like a rail, and then
- * forgotten: nothing here replaces one that breaks. */
+/* This opens authenticated connections for the application's own protocols. Each is dialled like a rail, and
+ * then forgotten: nothing here replaces one that breaks. */
 #pragma once
 
 #include "oob/dial/dial.h"
 
 struct sockets {
     struct dial dial;
-    struct list orders; /* oldest first */
+    struct list requests; /* oldest first */
     struct timer timer;
 };
 

@@ -7,7 +7,7 @@
 #define LOOK_AGAIN (10 * MILLISECOND) /* a connection may also end, or begin */
 
 /* Returns whether any has yet to answer. */
-static bool tell_neighbours(struct oob *oob)
+static bool send_to_neighbours(struct oob *oob)
 {
     Wire__Abort abort = WIRE__ABORT__INIT;
     abort.origin = oob->job->aborting.origin;
@@ -17,10 +17,10 @@ static bool tell_neighbours(struct oob *oob)
     list_for_each (peer, &oob->peers->all, struct peer, node) {
         if (!peer->connection || peer->session)
             continue;
-        if (!peer->member->abort_told)
+        if (!peer->member->abort_sent)
             control_send(peer, MESSAGE(ABORT, .abort = &abort));
-        peer->member->abort_told = true;
-        waiting |= !peer->member->abort_heard;
+        peer->member->abort_sent = true;
+        waiting |= !peer->member->abort_received;
     }
     return waiting;
 }
@@ -29,7 +29,7 @@ static void review(void *owner)
 {
     struct oob *oob = owner;
     struct aborting *aborting = &oob->job->aborting;
-    if (tell_neighbours(oob) && oob_now(oob) < aborting->deadline) {
+    if (send_to_neighbours(oob) && oob_now(oob) < aborting->deadline) {
         timer_set(&aborting->timer, oob_now(oob) + LOOK_AGAIN);
         return;
     }
@@ -40,7 +40,8 @@ static void review(void *owner)
               aborting->status, aborting->message ? aborting->message : "");
     /* The ranks of a local job share a terminal, where the origin has spoken. */
     if (oob->callbacks.aborted)
-        oob->callbacks.aborted(oob->callbacks.user, aborting->status, oob->info->local ? NULL : why.message);
+        oob->callbacks.aborted(oob->callbacks.user, aborting->status,
+                               oob->job_info->local ? NULL : why.message);
     if (!aborting->asked)
         oob_fail(oob, &why);
 }
@@ -61,7 +62,7 @@ void abort_take(struct peer *peer, const Wire__Abort *abort)
     struct oob *oob = peer->oob;
     if (abort->origin >= oob->size || abort->status < 1 || abort->status > UINT8_MAX)
         return;
-    peer->member->abort_heard = true;
+    peer->member->abort_received = true;
     begin(oob, abort->origin, (int)abort->status, abort->text);
     if (oob->job->aborting.deadline)
         timer_soon(&oob->job->aborting.timer);
@@ -76,8 +77,8 @@ void oob_abort(struct oob *oob, int status, const char *message)
 
 void oob_abort_launcher(struct oob *oob, int status, const char *message)
 {
-    if (oob->info->method->abort)
-        oob->info->method->abort(oob->info, status, message);
+    if (oob->job_info->method->abort)
+        oob->job_info->method->abort(oob->job_info, status, message);
 }
 
 void abort_init(struct oob *oob)

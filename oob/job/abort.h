@@ -1,5 +1,6 @@
-/* Aborting the job. The word floods the control connections: each rank says it once to every neighbour, also
- * to the one that it heard it from. So a rank that has heard all its neighbours knows that it may end. */
+/* This aborts the job. The abort floods the control connections: each rank sends it once to every neighbour,
+ * also to the one that it heard it from. So a rank that has heard all its neighbours knows that it may
+ * end. */
 #pragma once
 
 #include "oob/core/timer.h"

@@ -33,8 +33,8 @@ static void add_newly_missing(struct oob *oob, nanos now)
     oob->job->tree.silence = 0;
 }
 
-/* However short timeouts.peer is, a rank that has lost only its way to its parent must have time to come back
- * by another. It may notice later than the parent, by the time between two keepalives. */
+/* However short timeouts.peer is, a rank that has lost only its path to its parent must have time to come
+ * back by another. It may notice later than the parent, by the time between two keepalives. */
 static nanos least_wait(const struct oob *oob)
 {
     bool has_others = oob->size - rankset_count(&oob->job->membership.gone) > 2;
@@ -54,9 +54,9 @@ static nanos judge(struct peer *peer, nanos now)
     bool silent = !dial_finds_host(probe) && list_empty(&probe->queued) &&
                   now >= probe->heard + oob->settings->timeouts.peer + SILENCE_GRACE;
     if (missing_for >= DEATH_GRACE && dial_proves_death(probe))
-        membership_declare(oob, peer->rank, FATE_DIED);
+        membership_declare(oob, peer->rank, EXIT_REASON_DIED);
     else if (silent && missing_for >= least_wait(oob))
-        membership_declare(oob, peer->rank, FATE_CUT_OFF);
+        membership_declare(oob, peer->rank, EXIT_REASON_CUT_OFF);
     return now + (missing_for < SECOND ? RECHECK : SLOW_RECHECK);
 }
 

@@ -1,6 +1,7 @@
-/* The root's final statuses. A live rank is always in the tree or on its way back into it, so the root probes
- * only those that are missing from it. One whose host says that it is not there has died; one whose host says
- * nothing for timeouts.peer is cut off; one whose host accepts is alive, however long it takes. */
+/* The root decides here which ranks are lost. A live rank is always in the tree or on its way back into it,
+ * so the root probes only those that are missing from it. One whose host says that it is not there has died;
+ * one whose host says nothing for timeouts.peer is cut off; one whose host accepts is alive, however long it
+ * takes. */
 #pragma once
 
 #include "oob/core/rankset.h"

@@ -36,7 +36,7 @@ void fence_hand_on(struct oob *oob)
 static ProtobufCBinaryData pack_lost(struct oob *oob)
 {
     rankset_copy(&oob->job->scratch, &oob->job->membership.gone);
-    rankset_subtract(&oob->job->scratch, &oob->job->membership.by_fate[FATE_LEFT]);
+    rankset_subtract(&oob->job->scratch, &oob->job->membership.by_reason[EXIT_REASON_LEFT]);
     rankset_subtract(&oob->job->scratch, &oob->job->fence.left);
     rankset_unite(&oob->job->scratch, &oob->job->fence.lost);
     return oob_pack_ranks(oob, &oob->job->scratch);
@@ -44,7 +44,7 @@ static ProtobufCBinaryData pack_lost(struct oob *oob)
 
 static ProtobufCBinaryData pack_left(struct oob *oob)
 {
-    rankset_copy(&oob->job->scratch, &oob->job->membership.by_fate[FATE_LEFT]);
+    rankset_copy(&oob->job->scratch, &oob->job->membership.by_reason[EXIT_REASON_LEFT]);
     if (membership_called_fence(oob))
         rankset_subtract(&oob->job->scratch, membership_called_fence(oob));
     rankset_subtract(&oob->job->scratch, &oob->job->fence.lost);
@@ -171,7 +171,7 @@ static void begin_next(struct oob *oob)
     oob->job->hooks->payload.end_fence(oob);
 }
 
-/* Adds to `known` those that the last outcome did not have yet, and counts them as missed. */
+/* Adds to `known` those that the last release did not have yet, and counts them as missed. */
 static void note_missed(struct oob *oob, struct rankset *known, ProtobufCBinaryData packed)
 {
     unpack_ranks(&oob->job->scratch, packed);
@@ -203,7 +203,8 @@ static void conclude(struct oob *oob, const Wire__Release *release)
     if (!rankset_empty(&fence->missed))
         describe_missed(oob, &why);
     rankset_for_each (rank, &fence->missed)
-        membership_record(oob, rank, rankset_has(&fence->left, rank) ? FATE_LEFT : FATE_DIED, NULL);
+        membership_record(oob, rank, rankset_has(&fence->left, rank) ? EXIT_REASON_LEFT : EXIT_REASON_DIED,
+                          NULL);
     fence_fail(oob, &why);
 }
 

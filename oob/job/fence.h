@@ -1,8 +1,8 @@
-/* Fences. Arrivals go up the tree with the values published before them; the root decides when every live
- * rank has arrived; the outcome comes down with all those values.
+/* A fence is a barrier that exchanges published values. Contributions go up the tree with the values, and
+ * once every live rank has arrived, the root sends a release down with all of them.
  *
- * Every rank keeps the last outcome, and neighbours that attach bring each other up to date. A rank that has
- * an outcome no longer counts as having arrived at that fence, so a new root cannot decide it a second time
+ * Every rank keeps the last release, and neighbours that attach bring each other up to date. A rank that has
+ * a release no longer counts as having arrived at that fence, so a new root cannot decide it a second time
  * before it has heard of the first.
  *
  * A rank that calls a fence and leaves before its end says so with its goodbye (membership.h), and is not

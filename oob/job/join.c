@@ -34,7 +34,7 @@ static void explain(struct oob *oob, rh_error *why)
     if (oob->rank == 0) {
         registry_explain(oob, why);
     } else if (oob->job->join.rereads && root && !root->given) {
-        error_append(why, "%s.0 has left no URI in %s", oob->info->job, oob->settings->shared_directory);
+        error_append(why, "%s.0 has left no URI in %s", oob->job_info->job, oob->settings->shared_directory);
     } else if (root && root->needs && !root->connection) {
         error_append(why, "cannot reach %s", peer_label(oob, 0).text);
         dial_explain(root->control, why);
@@ -64,7 +64,7 @@ static void warn(struct oob *oob, nanos now)
     rh_error why;
     error_set(&why, RH_TIMEOUT, "not started after %.1f s: ", clock_seconds(waited));
     explain(oob, &why);
-    bool spoken_for = oob->rank && oob->run && oob->info->local;
+    bool spoken_for = oob->rank && oob->run && oob->job_info->local;
     log_write(oob->log, spoken_for ? RH_LOG_INFO : RH_LOG_WARN, "%s", why.message);
 }
 
@@ -84,7 +84,7 @@ static bool is_refused(struct oob *oob)
 static void reread_root(struct oob *oob)
 {
     struct peer *root = peer_get(oob, 0);
-    struct uri *uri = root && !root->connection ? oob->info->method->read_root(oob->info) : NULL;
+    struct uri *uri = root && !root->connection ? oob->job_info->method->read_root(oob->job_info) : NULL;
     if (uri) {
         free(root->given);
         root->given = uri;
@@ -123,8 +123,8 @@ void join_init(struct oob *oob)
 static rh_status find_root(struct oob *oob, const char *text, struct uri **root, rh_error *why)
 {
     if (!text) {
-        *root = oob->info->root;
-        oob->info->root = NULL;
+        *root = oob->job_info->root;
+        oob->job_info->root = NULL;
         if (*root)
             return RH_OK;
         return error_set(
@@ -133,10 +133,11 @@ static rh_status find_root(struct oob *oob, const char *text, struct uri **root,
             oob->label);
     }
     rh_status status = uri_parse(text, root, why);
-    if (status != RH_OK || !*(*root)->job || (!strcmp((*root)->job, oob->info->job) && (*root)->rank == 0))
+    if (status != RH_OK || !*(*root)->job ||
+        (!strcmp((*root)->job, oob->job_info->job) && (*root)->rank == 0))
         return status;
     error_set(why, RH_BAD_CONFIG, "%s: the root must be %s.0, but its URI names %s.%u", oob->label,
-              oob->info->job, (*root)->job, (*root)->rank);
+              oob->job_info->job, (*root)->job, (*root)->rank);
     free(*root);
     *root = NULL;
     return RH_BAD_CONFIG;
@@ -176,7 +177,7 @@ void oob_join(struct oob *oob, const char *root)
     join->began = oob_now(oob);
     join->next_warning = join->began + MIN(FIRST_WARNING, oob->settings->timeouts.start / 2);
     timer_soon(&join->timer);
-    join->rereads = !root && oob->info->method->read_root;
+    join->rereads = !root && oob->job_info->method->read_root;
     if (oob->rank == 0)
         registry_progress(oob);
     else if (!join->rereads)

@@ -1,5 +1,5 @@
-/* Joining, as every rank sees it: register with the root, attach to the parent that the root names, and wait
- * for the table to come down the tree. The root's side is in registry.h. */
+/* To join the job, a rank registers with the root, attaches to the parent that the root names, and waits for
+ * the address table to come down the tree. The root's side is in registry.h. */
 #pragma once
 
 #include "oob/core/timer.h"
@@ -12,7 +12,7 @@ enum join_phase { JOIN_NOT_BEGUN, JOIN_REGISTERING, JOIN_GATHERING, JOIN_DONE, J
 
 struct join {
     enum join_phase phase;
-    bool rereads; /* the root's URI, from where the way of starting has it */
+    bool rereads; /* the root's URI, from where the bootstrap method has it */
     nanos began;
     nanos next_warning;
     struct timer timer;

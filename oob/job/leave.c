@@ -26,7 +26,7 @@ void leave_take_request(struct peer *child)
 {
     struct oob *oob = child->oob;
     if (!oob->job->leave.asked || membership_root(oob) == oob->rank)
-        membership_record(oob, child->rank, FATE_LEFT, child);
+        membership_record(oob, child->rank, EXIT_REASON_LEFT, child);
     else if (child->member->child)
         child->member->child->asks_to_leave = true;
 }
@@ -46,7 +46,7 @@ static void enter(struct oob *oob, enum leave_phase phase, nanos duration)
     timer_soon(&oob->job->leave.timer);
 }
 
-static void part(struct oob *oob)
+static void say_goodbye(struct oob *oob)
 {
     enter(oob, LEAVE_CLOSING, HANG_UP_TIME);
     membership_say_goodbye(oob);
@@ -61,8 +61,8 @@ static bool tree_is_whole(const struct oob *oob)
     return rankset_count(&oob->job->tree.below) + rankset_count(&oob->job->membership.gone) >= oob->size;
 }
 
-/* A wire may just have gone silent, and with it a fence's outcome that only the root has. */
-static bool children_may_lack_words(const struct oob *oob)
+/* A wire may just have gone silent, and with it a fence's release that only the root has. */
+static bool children_have_data_in_transit(const struct oob *oob)
 {
     list_for_each (child, &oob->job->tree.children, struct child, node) {
         struct connection *connection = child->peer->connection;
@@ -106,7 +106,7 @@ static nanos linger(struct oob *oob, nanos now)
     list_for_each (child, &oob->job->tree.children, struct child, node)
         if (child->asks_to_leave)
             leave_take_request(child->peer);
-    if (root && children_may_lack_words(oob)) {
+    if (root && children_have_data_in_transit(oob)) {
         leave->healing_ends = now + HEALING_TIME; /* they arrive, or the connection ends and is replaced */
         return now + TRANSIT_RECHECK;
     }
@@ -116,7 +116,7 @@ static nanos linger(struct oob *oob, nanos now)
         leave->asked = oob->job->parent_link.parent;
         enter(oob, LEAVE_ASKING, ANSWER_TIME);
     } else if ((root && tree_is_whole(oob)) || now >= leave->healing_ends) {
-        part(oob);
+        say_goodbye(oob);
     }
     return leave->healing_ends;
 }
@@ -133,7 +133,7 @@ static nanos await_answer(struct oob *oob, nanos now)
     if (oob->job->parent_link.parent != leave->asked)
         enter(oob, LEAVE_LINGERING, 0);
     else if (now >= leave->phase_ends)
-        part(oob);
+        say_goodbye(oob);
     return leave->phase_ends;
 }
 
@@ -144,7 +144,7 @@ static void finish(struct oob *oob)
     oob->callbacks.left(oob->callbacks.user, &oob->job->leave.outcome);
 }
 
-static bool last_words_are_out(const struct oob *oob)
+static bool has_unsent_data(const struct oob *oob)
 {
     list_for_each (connection, &oob->connections, struct connection, node)
         if (connection->needs_process)
@@ -157,7 +157,7 @@ static bool last_words_are_out(const struct oob *oob)
 static nanos await_hang_up(struct oob *oob, nanos now)
 {
     bool children = !list_empty(&oob->job->tree.children) && now < oob->job->leave.phase_ends;
-    bool speaking = last_words_are_out(oob) && now < oob->job->leave.phase_ends;
+    bool speaking = has_unsent_data(oob) && now < oob->job->leave.phase_ends;
     if ((!children && !speaking && !oob->job->hooks->has_sessions(oob)) || now >= oob->job->leave.deadline)
         finish(oob);
     if (speaking)
@@ -178,7 +178,7 @@ static void review(void *owner)
     }
     nanos now = oob_now(oob);
     if (leave->phase != LEAVE_DRAINING && !oob->said_goodbye && (leave->granted || now >= leave->deadline))
-        part(oob);
+        say_goodbye(oob);
     nanos next = leave->phase == LEAVE_DRAINING    ? drain(oob, now)
                  : leave->phase == LEAVE_LINGERING ? linger(oob, now)
                  : leave->phase == LEAVE_ASKING    ? await_answer(oob, now)

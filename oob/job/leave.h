@@ -1,4 +1,4 @@
-/* Leaving, such that no rank is ever taken for lost and none waits for another's work.
+/* This leaves the job, such that no rank is ever taken for lost and none waits for another's work.
  *
  * A rank stays a full member until a parent that is itself staying has taken its goodbye in hand. The root
  * has no parent, and waits instead until the tree holds every live rank, so that all of them hear. Only then
@@ -12,7 +12,7 @@ struct peer;
 
 enum leave_phase {
     LEAVE_NOT_BEGUN,
-    LEAVE_DRAINING,  /* until the application's user messages are acknowledged */
+    LEAVE_DRAINING,  /* until the user messages are acknowledged */
     LEAVE_LINGERING, /* for children that are leaving too */
     LEAVE_ASKING,    /* the parent */
     LEAVE_CLOSING,   /* the goodbye is said, and the children are hanging up */

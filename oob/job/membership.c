@@ -9,7 +9,7 @@ rh_status membership_status(const struct oob *oob, rh_peer rank)
 {
     if (!rankset_has(&oob->job->membership.gone, rank))
         return RH_OK;
-    return rankset_has(&oob->job->membership.by_fate[FATE_LEFT], rank) ? RH_PEER_LEFT : RH_PEER_LOST;
+    return rankset_has(&oob->job->membership.by_reason[EXIT_REASON_LEFT], rank) ? RH_PEER_LEFT : RH_PEER_LOST;
 }
 
 uint32_t membership_root(const struct oob *oob)
@@ -42,10 +42,10 @@ static void note_own_call(struct oob *oob)
     rankset_add(&oob->job->membership.for_parent, oob->rank);
 }
 
-static ProtobufCBinaryData pack_fate(struct oob *oob, const struct rankset *ranks, enum fate fate)
+static ProtobufCBinaryData pack_exits(struct oob *oob, const struct rankset *ranks, enum exit_reason reason)
 {
     rankset_copy(&oob->job->scratch, ranks);
-    rankset_intersect(&oob->job->scratch, &oob->job->membership.by_fate[fate]);
+    rankset_intersect(&oob->job->scratch, &oob->job->membership.by_reason[reason]);
     return oob_pack_ranks(oob, &oob->job->scratch);
 }
 
@@ -55,9 +55,9 @@ static void send_ranks(struct oob *oob, const struct rankset *ranks, struct peer
     if (rankset_empty(ranks))
         return;
     Wire__Membership membership = WIRE__MEMBERSHIP__INIT;
-    membership.left = pack_fate(oob, ranks, FATE_LEFT);
-    membership.died = pack_fate(oob, ranks, FATE_DIED);
-    membership.cut_off = pack_fate(oob, ranks, FATE_CUT_OFF);
+    membership.left = pack_exits(oob, ranks, EXIT_REASON_LEFT);
+    membership.died = pack_exits(oob, ranks, EXIT_REASON_DIED);
+    membership.cut_off = pack_exits(oob, ranks, EXIT_REASON_CUT_OFF);
     membership.fence = oob->job->membership.fence;
     membership.called = oob_pack_ranks(oob, &oob->job->membership.called);
     if (peer)
@@ -76,7 +76,7 @@ void membership_send_all(struct peer *peer)
         send_ranks(peer->oob, &peer->oob->job->membership.gone, peer);
 }
 
-/* News of a goodbye may end a fence, so the values that the rank brought to it go first. */
+/* A goodbye may end a fence, so the values that the rank brought to it go first. */
 void membership_send_up(struct oob *oob)
 {
     note_own_call(oob);
@@ -105,67 +105,67 @@ static void review(void *owner)
     timer_hasten(&oob->job->membership.timer, oob->job->membership.children_due);
 }
 
-static void describe(struct oob *oob, uint32_t rank, enum fate fate, rh_error *why)
+static void describe(struct oob *oob, uint32_t rank, enum exit_reason reason, rh_error *why)
 {
     static const char *const words[] = {
-        [FATE_LEFT] = "has left the job",
-        [FATE_DIED] = "is lost: it ended without leaving the job",
-        [FATE_CUT_OFF] = "is lost: the job found no path to it within timeouts.peer",
+        [EXIT_REASON_LEFT] = "has left the job",
+        [EXIT_REASON_DIED] = "is lost: it ended without leaving the job",
+        [EXIT_REASON_CUT_OFF] = "is lost: the job found no path to it within timeouts.peer",
     };
-    error_set(why, fate == FATE_LEFT ? RH_PEER_LEFT : RH_PEER_LOST, "%s: %s %s", oob->label,
-              peer_label(oob, rank).text, words[fate]);
+    error_set(why, reason == EXIT_REASON_LEFT ? RH_PEER_LEFT : RH_PEER_LOST, "%s: %s %s", oob->label,
+              peer_label(oob, rank).text, words[reason]);
     struct peer *peer = peer_find(oob, rank);
-    if (peer && fate == FATE_CUT_OFF)
+    if (peer && reason == EXIT_REASON_CUT_OFF)
         dial_explain(peer->rails->wanted ? peer->rails : peer->control, why);
 }
 
-static void hear_of_self(struct oob *oob, enum fate fate)
+static void hear_of_self(struct oob *oob, enum exit_reason reason)
 {
     rh_error why;
     error_set(&why, RH_PEER_LOST, "%s: the job could not reach this process, and has gone on without it",
               oob->label);
-    if (fate == FATE_LEFT && oob->leaving)
+    if (reason == EXIT_REASON_LEFT && oob->leaving)
         leave_granted(oob);
     else
         oob_fail(oob, &why);
 }
 
-static void note(struct oob *oob, uint32_t rank, enum fate fate)
+static void note(struct oob *oob, uint32_t rank, enum exit_reason reason)
 {
-    rankset_add(&oob->job->membership.by_fate[fate], rank);
+    rankset_add(&oob->job->membership.by_reason[reason], rank);
     rankset_add(&oob->job->membership.gone, rank);
 }
 
-void peer_depart(struct oob *oob, rh_peer rank, const rh_error *why)
+void membership_drop_peer(struct oob *oob, rh_peer rank, const rh_error *why)
 {
     struct peer *peer = peer_find(oob, rank);
     if (!peer) {
         peer_report_unused(oob, rank, why);
         return;
     }
-    peer_silence(peer, why);
+    peer_stop_routing(peer, why);
     control_need(peer, peer->needs, false);
     control_drop(peer, 0);
     dial_stop(peer->control);
 }
 
-void membership_record(struct oob *oob, uint32_t rank, enum fate fate, const struct peer *source)
+void membership_record(struct oob *oob, uint32_t rank, enum exit_reason reason, const struct peer *source)
 {
     struct membership_state *membership = &oob->job->membership;
     if (rankset_has(&membership->gone, rank) || oob->failure)
         return;
     if (rank == oob->rank) {
-        hear_of_self(oob, fate);
+        hear_of_self(oob, reason);
         return;
     }
-    note(oob, rank, fate);
+    note(oob, rank, reason);
     if (!source || source != oob->job->parent_link.parent)
         rankset_add(&membership->for_parent, rank);
     rankset_add(&membership->for_children, rank);
     membership->children_due =
-        MIN(membership->children_due, fate == FATE_LEFT ? oob_now(oob) + BATCH_TIME : 0);
+        MIN(membership->children_due, reason == EXIT_REASON_LEFT ? oob_now(oob) + BATCH_TIME : 0);
     timer_soon(&membership->timer);
-    if (fate == FATE_LEFT)
+    if (reason == EXIT_REASON_LEFT)
         leave_others_go(oob);
 
     /* The rank itself is told last of all, which for one that asked to leave is the answer. */
@@ -178,36 +178,37 @@ void membership_record(struct oob *oob, uint32_t rank, enum fate fate, const str
         membership_send_all(peer);
     }
     rh_error why;
-    describe(oob, rank, fate, &why);
-    peer_depart(oob, rank, &why);
+    describe(oob, rank, reason, &why);
+    membership_drop_peer(oob, rank, &why);
 }
 
-void membership_declare(struct oob *oob, uint32_t rank, enum fate fate)
+void membership_declare(struct oob *oob, uint32_t rank, enum exit_reason reason)
 {
     if (rankset_has(&oob->job->membership.gone, rank))
         return;
     rh_error why;
-    describe(oob, rank, fate, &why);
+    describe(oob, rank, reason, &why);
     log_info(oob->log, "%s", why.message);
-    membership_record(oob, rank, fate, NULL);
+    membership_record(oob, rank, reason, NULL);
 }
 
 void membership_say_goodbye(struct oob *oob)
 {
     note_own_call(oob);
     fence_hand_on(oob);
-    note(oob, oob->rank, FATE_LEFT);
+    note(oob, oob->rank, EXIT_REASON_LEFT);
     list_for_each (peer, &oob->peers->all, struct peer, node)
         if (!peer->session)
             membership_send_all(peer);
 }
 
-static void take_fate(struct peer *source, struct rankset *ranks, ProtobufCBinaryData packed, enum fate fate)
+static void take_exits(struct peer *source, struct rankset *ranks, ProtobufCBinaryData packed,
+                       enum exit_reason reason)
 {
     unpack_ranks(ranks, packed);
     rankset_subtract(ranks, &source->oob->job->membership.gone);
     rankset_for_each (rank, ranks)
-        membership_record(source->oob, rank, fate, source);
+        membership_record(source->oob, rank, reason, source);
 }
 
 void membership_take(struct peer *peer, const Wire__Membership *membership)
@@ -220,9 +221,9 @@ void membership_take(struct peer *peer, const Wire__Membership *membership)
     }
     unpack_ranks(&ranks, membership->called);
     note_called(&oob->job->membership, membership->fence, &ranks);
-    take_fate(peer, &ranks, membership->died, FATE_DIED);
-    take_fate(peer, &ranks, membership->cut_off, FATE_CUT_OFF);
-    take_fate(peer, &ranks, membership->left, FATE_LEFT);
+    take_exits(peer, &ranks, membership->died, EXIT_REASON_DIED);
+    take_exits(peer, &ranks, membership->cut_off, EXIT_REASON_CUT_OFF);
+    take_exits(peer, &ranks, membership->left, EXIT_REASON_LEFT);
     rankset_free(&ranks);
 }
 
@@ -231,8 +232,8 @@ bool membership_init(struct oob *oob)
     struct membership_state *membership = &oob->job->membership;
     membership->children_due = NEVER;
     timer_init(&membership->timer, &oob->timers, review, oob);
-    for (int fate = 0; fate < FATE_COUNT; fate++)
-        if (!rankset_init(&membership->by_fate[fate], oob->size))
+    for (int reason = 0; reason < EXIT_REASONS; reason++)
+        if (!rankset_init(&membership->by_reason[reason], oob->size))
             return false;
     return rankset_init(&membership->gone, oob->size) && rankset_init(&membership->for_parent, oob->size) &&
            rankset_init(&membership->for_children, oob->size) && rankset_init(&membership->called, oob->size);
@@ -240,8 +241,8 @@ bool membership_init(struct oob *oob)
 
 void membership_free(struct oob *oob)
 {
-    for (int fate = 0; fate < FATE_COUNT; fate++)
-        rankset_free(&oob->job->membership.by_fate[fate]);
+    for (int reason = 0; reason < EXIT_REASONS; reason++)
+        rankset_free(&oob->job->membership.by_reason[reason]);
     rankset_free(&oob->job->membership.gone);
     rankset_free(&oob->job->membership.for_parent);
     rankset_free(&oob->job->membership.for_children);

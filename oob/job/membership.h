@@ -1,5 +1,5 @@
-/* Which ranks are gone, and how. That knowledge only grows, so neighbours simply pass on what is new to them,
- * and exchange all of it when they attach. */
+/* This tracks which ranks are gone, and why. That knowledge only grows, so neighbours simply pass on what is
+ * new to them, and exchange all of it when they attach. */
 #pragma once
 
 #include "oob/core/rankset.h"
@@ -9,7 +9,7 @@
 struct oob;
 struct peer;
 
-enum fate { FATE_LEFT, FATE_DIED, FATE_CUT_OFF, FATE_COUNT };
+enum exit_reason { EXIT_REASON_LEFT, EXIT_REASON_DIED, EXIT_REASON_CUT_OFF, EXIT_REASONS };
 
 /* Proof of death waits this long for a goodbye that is on its way. */
 #define DEATH_GRACE (400 * MILLISECOND)
@@ -18,7 +18,7 @@ enum fate { FATE_LEFT, FATE_DIED, FATE_CUT_OFF, FATE_COUNT };
 #define SILENCE_GRACE (300 * MILLISECOND)
 
 struct membership_state {
-    struct rankset by_fate[FATE_COUNT];
+    struct rankset by_reason[EXIT_REASONS];
     struct rankset gone;
     struct rankset for_parent; /* not yet passed on */
     struct rankset for_children;
@@ -38,12 +38,12 @@ rh_status membership_status(const struct oob *oob, rh_peer rank);
 uint32_t membership_root(const struct oob *oob);
 
 /* Ends all dealings with a rank, used or not, and closes its control connection. */
-void peer_depart(struct oob *oob, rh_peer rank, const rh_error *why);
+void membership_drop_peer(struct oob *oob, rh_peer rank, const rh_error *why);
 
-/* Each does nothing if the rank is gone already. The first is for hearsay, from a neighbour or NULL; the
- * second is for this rank's own final status of lost. */
-void membership_record(struct oob *oob, uint32_t rank, enum fate fate, const struct peer *source);
-void membership_declare(struct oob *oob, uint32_t rank, enum fate fate);
+/* Each does nothing if the rank is gone already. The first is for what `source`, which may be NULL, has
+ * reported. The second is for when this rank itself decides that the other is lost. */
+void membership_record(struct oob *oob, uint32_t rank, enum exit_reason reason, const struct peer *source);
+void membership_declare(struct oob *oob, uint32_t rank, enum exit_reason reason);
 
 /* Ranks that called the fence in progress, and then began to leave. NULL if there are none. */
 const struct rankset *membership_called_fence(const struct oob *oob);

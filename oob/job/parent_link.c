@@ -18,19 +18,19 @@ static bool in_ancestors(const uint32_t *ancestors, size_t depth, uint32_t rank)
 
 bool parent_link_may_adopt(const struct oob *oob, uint32_t rank)
 {
-    const struct parent_link *parent_link = &oob->job->parent_link;
-    return (rank > oob->rank || parent_link->rooted) && parent_link->depth + 1 < TREE_DEPTH_MAX &&
-           !in_ancestors(parent_link->ancestors, parent_link->depth, rank);
+    const struct parent_link *link = &oob->job->parent_link;
+    return (rank > oob->rank || link->rooted) && link->depth + 1 < TREE_DEPTH_MAX &&
+           !in_ancestors(link->ancestors, link->depth, rank);
 }
 
 void parent_link_send_ancestors(struct oob *oob, struct peer *child)
 {
-    struct parent_link *parent_link = &oob->job->parent_link;
-    parent_link->ancestors[parent_link->depth] = oob->rank;
+    struct parent_link *link = &oob->job->parent_link;
+    link->ancestors[link->depth] = oob->rank;
     Wire__Ancestors ancestors = WIRE__ANCESTORS__INIT;
-    ancestors.n_ranks = parent_link->depth + 1;
-    ancestors.ranks = parent_link->ancestors;
-    ancestors.rooted = parent_link->rooted;
+    ancestors.n_ranks = link->depth + 1;
+    ancestors.ranks = link->ancestors;
+    ancestors.rooted = link->rooted;
     ancestors.fences = oob->job->fence.ended;
     if (child)
         control_send(child, MESSAGE(ANCESTORS, .ancestors = &ancestors));
@@ -40,13 +40,13 @@ void parent_link_send_ancestors(struct oob *oob, struct peer *child)
 
 static void set_ancestors(struct oob *oob, const uint32_t *ranks, size_t depth, bool rooted)
 {
-    struct parent_link *parent_link = &oob->job->parent_link;
-    if (depth == parent_link->depth && rooted == parent_link->rooted &&
-        !memcmp(ranks, parent_link->ancestors, depth * sizeof *ranks))
+    struct parent_link *link = &oob->job->parent_link;
+    if (depth == link->depth && rooted == link->rooted &&
+        !memcmp(ranks, link->ancestors, depth * sizeof *ranks))
         return;
-    memmove(parent_link->ancestors, ranks, depth * sizeof *ranks);
-    parent_link->depth = depth;
-    parent_link->rooted = rooted;
+    memmove(link->ancestors, ranks, depth * sizeof *ranks);
+    link->depth = depth;
+    link->rooted = rooted;
     parent_link_send_ancestors(oob, NULL);
 }
 
@@ -96,16 +96,16 @@ static void attach_to(struct peer *parent, const Wire__Ancestors *ancestors)
 void parent_link_take_ancestors(struct peer *peer, const Wire__Ancestors *ancestors)
 {
     struct oob *oob = peer->oob;
-    struct parent_link *parent_link = &oob->job->parent_link;
-    if (peer != parent_link->asked && peer != parent_link->parent)
+    struct parent_link *link = &oob->job->parent_link;
+    if (peer != link->asked && peer != link->parent)
         return;
     if (ancestors->n_ranks && ancestors->n_ranks < TREE_DEPTH_MAX &&
         (peer->rank < oob->rank || ancestors->rooted) &&
         !in_ancestors(ancestors->ranks, ancestors->n_ranks, oob->rank)) {
         set_ancestors(oob, ancestors->ranks, ancestors->n_ranks, ancestors->rooted);
-        if (peer == parent_link->asked)
+        if (peer == link->asked)
             attach_to(peer, ancestors);
-    } else if (peer == parent_link->parent) {
+    } else if (peer == link->parent) {
         leave_parent(oob);
         parent_link_seek(oob, NULL);
     } else {
@@ -116,12 +116,12 @@ void parent_link_take_ancestors(struct peer *peer, const Wire__Ancestors *ancest
 
 void parent_link_take_reject(struct peer *peer)
 {
-    struct parent_link *parent_link = &peer->oob->job->parent_link;
-    if (peer != parent_link->asked)
+    struct parent_link *link = &peer->oob->job->parent_link;
+    if (peer != link->asked)
         return;
-    parent_link->asked = NULL;
+    link->asked = NULL;
     peer->member->rejected_until = oob_now(peer->oob) + REJECTION_TIME;
-    timer_soon(&parent_link->timer);
+    timer_soon(&link->timer);
 }
 
 void parent_link_disconnected(struct peer *peer)
@@ -150,19 +150,19 @@ void parent_link_take_pong(struct peer *peer)
 static void beat(void *owner)
 {
     struct oob *oob = owner;
-    struct parent_link *parent_link = &oob->job->parent_link;
-    struct peer *parent = parent_link->parent;
+    struct parent_link *link = &oob->job->parent_link;
+    struct peer *parent = link->parent;
     if (parent->rank == membership_root(oob))
         return;
-    if (parent_link->unanswered++ < UNANSWERED_MAX) {
+    if (link->unanswered++ < UNANSWERED_MAX) {
         control_signal(parent, WIRE__MESSAGE__BODY_PING);
-        timer_set(&parent_link->heartbeat, oob_now(oob) + HEARTBEAT);
+        timer_set(&link->heartbeat, oob_now(oob) + HEARTBEAT);
         return;
     }
     log_info(oob->log, "%s does not answer; looking for another parent", peer_name(parent).text);
     leave_parent(oob);
     parent_link_seek(oob, NULL);
-    parent_link->avoided = parent;
+    link->avoided = parent;
 }
 
 static void review(void *owner)
@@ -180,11 +180,11 @@ static void review(void *owner)
 
 bool parent_link_init(struct oob *oob)
 {
-    struct parent_link *parent_link = &oob->job->parent_link;
-    parent_link->rooted = oob->rank == 0;
-    timer_init(&parent_link->timer, &oob->timers, review, oob);
-    timer_init(&parent_link->heartbeat, &oob->timers, beat, oob);
-    return rankset_init(&parent_link->candidates, oob->size);
+    struct parent_link *link = &oob->job->parent_link;
+    link->rooted = oob->rank == 0;
+    timer_init(&link->timer, &oob->timers, review, oob);
+    timer_init(&link->heartbeat, &oob->timers, beat, oob);
+    return rankset_init(&link->candidates, oob->size);
 }
 
 void parent_link_free(struct oob *oob)

@@ -1,6 +1,6 @@
-/* The tree, looking up: finding a parent, noticing that it has stopped, and finding another. The lowest live
- * rank is the root and has none. A rank that finds nobody above it takes over as the root if it has proof
- * that they are dead, or a majority below it; otherwise it is the one that is cut off.
+/* This attaches a rank to a parent in the tree, notices when that has stopped, and finds another. The lowest
+ * live rank is the root and has none. A rank that finds nobody above it takes over as the root if it has
+ * proof that they are dead, or a majority below it; otherwise it is the one that is cut off.
  *
  * Any rank may adopt a higher one. It may adopt a lower one only while it is itself connected to the root,
  * and not through that rank. So there is no lasting cycle, and a cut between two hosts is routed around. */

@@ -1,4 +1,4 @@
-/* What the top of the tree tells all below it: whom they are waiting for, or that waiting is in vain. */
+/* The top of the tree reports to all below it which ranks they are waiting for, or that it has failed. */
 #include "oob/job/state.h"
 
 #include <stdlib.h>
@@ -60,7 +60,7 @@ void tree_describe_waiting(const struct rankset *ranks, const char *note, rh_err
         error_append(why, "\n  %s", note);
 }
 
-/* The root may have spoken before this rank's own arrival reached it. */
+/* The root may have spoken before this rank's own contribution reached it. */
 bool tree_explain_waiting(const struct oob *oob, uint64_t fence, rh_error *why)
 {
     const Wire__Waiting *waiting = oob->job->tree.waiting;

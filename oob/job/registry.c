@@ -45,7 +45,7 @@ static Wire__Card *card_of(struct oob *oob, uint32_t rank)
     return rank ? peer_find(oob, rank)->card : oob->listening->card;
 }
 
-static void refer(struct peer *peer)
+static void send_redirect(struct peer *peer)
 {
     struct oob *oob = peer->oob;
     uint32_t parent = tree_first_parent(oob, peer->rank);
@@ -82,7 +82,7 @@ void registry_register(struct peer *peer, const Wire__Registration *registration
     add_observed(peer);
     rankset_add(&oob->job->registry.registered, peer->rank);
     add_cpus(oob, peer->card, registration->cpus.data, registration->cpus.len);
-    refer(peer);
+    send_redirect(peer);
     if (peer->member->awaits_redirect)
         tree_send_waiting(peer);
 
@@ -90,7 +90,7 @@ void registry_register(struct peer *peer, const Wire__Registration *registration
     for (uint64_t rank = first; rank < MIN(first + oob->job->tree.radix, oob->size); rank++) {
         struct peer *child = peer_find(oob, (rh_peer)rank);
         if (child && child->member->awaits_redirect)
-            refer(child);
+            send_redirect(child);
     }
     registry_progress(oob);
 }
@@ -102,7 +102,7 @@ static bool outlasts_doubt(struct peer *peer)
     nanos now = oob_now(peer->oob);
     if (now >= peer->member->contested_at + 2 * CONTEST_TIME)
         peer->member->contested_at = now;
-    peer->oob->job->registry.held_until = now + CONTEST_TIME / 2;
+    peer->oob->job->registry.start_not_before = now + CONTEST_TIME / 2;
     control_doubt(peer);
     return now >= peer->member->contested_at + CONTEST_TIME && dial_finds_host(peer->control);
 }
@@ -115,7 +115,7 @@ enum claim registry_contest(struct peer *peer)
     bool dead = !alive && dial_proves_death(peer->control);
     control_need(peer, NEED_PROBE, !alive && !dead);
     if (!dead)
-        return alive ? CLAIM_TWIN : CLAIM_PENDING;
+        return alive ? CLAIM_DUPLICATE : CLAIM_PENDING;
     rankset_remove(&peer->oob->job->registry.registered, peer->rank);
     return CLAIM_GRANTED;
 }
@@ -191,8 +191,8 @@ static void review(void *owner)
         return;
     nanos now = oob_now(oob);
     if (rankset_empty(missing(oob))) {
-        if (now < registry->held_until)
-            timer_set(&registry->timer, registry->held_until);
+        if (now < registry->start_not_before)
+            timer_set(&registry->timer, registry->start_not_before);
         else
             start_job(oob);
         return;

@@ -1,6 +1,6 @@
-/* Joining, as rank 0 sees it. Every rank calls it once, so it alone knows who is missing and who has come
- * twice. It sends each caller on to its parent as soon as that has called too, and when the tree holds them
- * all, it builds the table. On other ranks these calls do nothing. */
+/* This is rank 0's side of joining. Every rank calls rank 0 once, so it alone knows who is missing and who
+ * has come twice. It sends each caller on to its parent as soon as that has called too, and when the tree
+ * holds them all, it builds the table. On other ranks these calls do nothing. */
 #pragma once
 
 #include "base/containers/map.h"
@@ -17,7 +17,7 @@ struct registry {
     struct map machines;
     char *note; /* the last caller's mistake, which may be why a rank is missing */
     struct timer timer;
-    nanos held_until; /* the start, while a claim to a rank is being settled */
+    nanos start_not_before; /* the start, while a claim to a rank is being settled */
     nanos next_notice;
 };
 

@@ -3,7 +3,7 @@
 #include "oob/job/state.h"
 
 #define WIDEN_AFTER (400 * MILLISECOND)
-#define ANSWER_TIME (5 * SECOND) /* for a candidate whose host is there, and may just be crowded */
+#define ANSWER_TIME (5 * SECOND) /* for a candidate whose host is there, and may just be oversubscribed */
 #define SEARCH_TIME_MIN (1500 * MILLISECOND)
 #define RECHECK (100 * MILLISECOND)
 
@@ -20,28 +20,28 @@ static void add_candidate(struct oob *oob, uint32_t rank)
 
 void reparent_begin(struct oob *oob, struct peer *first)
 {
-    struct parent_link *parent_link = &oob->job->parent_link;
-    parent_link->searching = true;
-    parent_link->began = oob_now(oob);
-    parent_link->heard = parent_link->began;
-    parent_link->widen_at = parent_link->began + WIDEN_AFTER;
-    parent_link->breadth = 1;
+    struct parent_link *link = &oob->job->parent_link;
+    link->searching = true;
+    link->began = oob_now(oob);
+    link->heard = link->began;
+    link->widen_at = link->began + WIDEN_AFTER;
+    link->breadth = 1;
     if (first)
         add_candidate(oob, first->rank);
-    timer_soon(&parent_link->timer);
+    timer_soon(&link->timer);
 }
 
 void reparent_end(struct oob *oob)
 {
-    struct parent_link *parent_link = &oob->job->parent_link;
-    if (parent_link->asked && parent_link->asked != parent_link->parent)
-        control_signal(parent_link->asked, WIRE__MESSAGE__BODY_DETACH);
-    parent_link->searching = false;
-    parent_link->asked = NULL;
-    parent_link->avoided = NULL;
-    rankset_for_each (rank, &parent_link->candidates) {
-        rankset_remove(&parent_link->candidates, rank);
-        if (peer_find(oob, rank) != parent_link->parent)
+    struct parent_link *link = &oob->job->parent_link;
+    if (link->asked && link->asked != link->parent)
+        control_signal(link->asked, WIRE__MESSAGE__BODY_DETACH);
+    link->searching = false;
+    link->asked = NULL;
+    link->avoided = NULL;
+    rankset_for_each (rank, &link->candidates) {
+        rankset_remove(&link->candidates, rank);
+        if (peer_find(oob, rank) != link->parent)
             control_need(peer_find(oob, rank), NEED_PARENT_LINK, false);
     }
 }
@@ -58,9 +58,8 @@ static const struct rankset *live_ranks(struct oob *oob)
 
 static bool is_untried(const struct oob *oob, uint32_t rank)
 {
-    const struct parent_link *parent_link = &oob->job->parent_link;
-    return !rankset_has(&parent_link->candidates, rank) &&
-           !(parent_link->avoided && parent_link->avoided->rank == rank);
+    const struct parent_link *link = &oob->job->parent_link;
+    return !rankset_has(&link->candidates, rank) && !(link->avoided && link->avoided->rank == rank);
 }
 
 /* First the ancestors in a heap of the live ranks, which keeps the tree shallow and spreads the orphans; then
@@ -125,15 +124,15 @@ static struct survey survey_candidates(struct oob *oob, nanos now)
 
 static void widen(struct oob *oob, const struct survey *survey, nanos now)
 {
-    struct parent_link *parent_link = &oob->job->parent_link;
-    bool be_patient = survey->host_answers && now < parent_link->began + ANSWER_TIME;
-    bool due = now >= parent_link->widen_at && !be_patient;
+    struct parent_link *link = &oob->job->parent_link;
+    bool be_patient = survey->host_answers && now < link->began + ANSWER_TIME;
+    bool due = now >= link->widen_at && !be_patient;
     if (due) {
-        parent_link->breadth = MIN(2 * parent_link->breadth, BREADTH_MAX);
-        parent_link->widen_at = now + WIDEN_AFTER;
+        link->breadth = MIN(2 * link->breadth, BREADTH_MAX);
+        link->widen_at = now + WIDEN_AFTER;
     }
     uint32_t hopeful = survey->hopeful;
-    for (uint32_t rank; hopeful < parent_link->breadth && (rank = next_lower(oob)) < oob->size; hopeful++)
+    for (uint32_t rank; hopeful < link->breadth && (rank = next_lower(oob)) < oob->size; hopeful++)
         add_candidate(oob, rank);
     if (!hopeful || (due && hopeful < 2 * BREADTH_MAX))
         add_any(oob);
@@ -141,10 +140,10 @@ static void widen(struct oob *oob, const struct survey *survey, nanos now)
 
 /* ---- When nobody above answers ---- */
 
-static void take_over(struct oob *oob, enum fate fate)
+static void take_over(struct oob *oob, enum exit_reason reason)
 {
     for (uint32_t rank = 0; rank < oob->rank; rank++)
-        membership_declare(oob, rank, fate);
+        membership_declare(oob, rank, reason);
 }
 
 static void give_up(struct oob *oob)
@@ -163,22 +162,22 @@ static void give_up(struct oob *oob)
 
 static void judge(struct oob *oob, const struct survey *survey, nanos now)
 {
-    struct parent_link *parent_link = &oob->job->parent_link;
+    struct parent_link *link = &oob->job->parent_link;
     uint32_t live = oob->size - rankset_count(&oob->job->membership.gone);
     uint32_t lower = oob->rank - rankset_count_below(&oob->job->membership.gone, oob->rank);
-    if (survey->lower_dead == lower && now >= parent_link->began + DEATH_GRACE) {
-        take_over(oob, FATE_DIED);
+    if (survey->lower_dead == lower && now >= link->began + DEATH_GRACE) {
+        take_over(oob, EXIT_REASON_DIED);
         return;
     }
-    parent_link->heard = MAX(parent_link->heard, survey->lower_heard);
+    link->heard = MAX(link->heard, survey->lower_heard);
     if (survey->lower_answers)
-        parent_link->heard = MAX(parent_link->heard, now - oob->platform->stall_timeout);
-    nanos deadline = MAX(parent_link->heard + oob->settings->timeouts.peer + SILENCE_GRACE,
-                         parent_link->began + SEARCH_TIME_MIN);
+        link->heard = MAX(link->heard, now - oob->platform->stall_timeout);
+    nanos deadline =
+        MAX(link->heard + oob->settings->timeouts.peer + SILENCE_GRACE, link->began + SEARCH_TIME_MIN);
     if (now < deadline)
         return;
     if (2 * rankset_count(&oob->job->tree.below) > live)
-        take_over(oob, FATE_CUT_OFF);
+        take_over(oob, EXIT_REASON_CUT_OFF);
     else
         give_up(oob);
 }
@@ -196,12 +195,12 @@ static void ask(struct peer *candidate, nanos now)
 
 void reparent_review(struct oob *oob)
 {
-    struct parent_link *parent_link = &oob->job->parent_link;
+    struct parent_link *link = &oob->job->parent_link;
     nanos now = oob_now(oob);
-    timer_hasten(&parent_link->timer, now + RECHECK);
-    if (parent_link->asked && now >= parent_link->asked_at + ANSWER_TIME)
-        control_drop(parent_link->asked, 0); /* it has stopped; the next connection stalls until it goes on */
-    if (parent_link->asked)
+    timer_hasten(&link->timer, now + RECHECK);
+    if (link->asked && now >= link->asked_at + ANSWER_TIME)
+        control_drop(link->asked, 0); /* it has stopped; the next connection stalls until it goes on */
+    if (link->asked)
         return;
 
     struct survey survey = survey_candidates(oob, now);

@@ -54,10 +54,10 @@ struct job_state {
 
 struct job_peer {
     struct child *child;  /* NULL unless it is one */
-    bool awaits_redirect; /* it waits for a redirect */
+    bool awaits_redirect; /* it has registered, but its parent has not */
     nanos rejected_until; /* it would not be this rank's parent */
     nanos contested_at;   /* when another process claimed its rank */
     nanos missing_since;  /* from the tree, while the root probes it */
-    bool abort_told;
-    bool abort_heard;
+    bool abort_sent;
+    bool abort_received;
 };

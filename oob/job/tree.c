@@ -41,7 +41,7 @@ void tree_send_down(struct oob *oob, const Wire__Message *message, const struct 
     blob_release(packed);
 }
 
-/* News goes first, so that a rank which has left is never just missing. */
+/* Membership updates go first, so that a rank which has left is never just missing. */
 void tree_report(struct oob *oob)
 {
     struct tree *tree = &oob->job->tree;

@@ -1,6 +1,6 @@
-/* The tree, looking down: this rank's children, and which ranks lie below each. It starts as a heap of the
- * ranks, but nothing relies on that shape. A rank may attach to any other, and routes follow from what
- * children report. The view upwards is in parent_link.h. */
+/* This tracks a rank's children, and which ranks lie below each. The tree starts as a heap of the ranks, but
+ * nothing relies on that shape. A rank may attach to any other, and routes follow from what children report.
+ * The view upwards is in parent_link.h. */
 #pragma once
 
 #include "oob/core/rankset.h"
@@ -55,7 +55,7 @@ void tree_take_subtree(struct peer *peer, const Wire__Subtree *subtree);
 /* Does nothing if the peer is no child. */
 void tree_remove_child(struct peer *peer, nanos silence);
 
-/* ---- Notices from the top, in progress_report.c. Fence 0 is the join. ---- */
+/* ---- Reports from the top, in progress_report.c. Fence 0 is the join. ---- */
 
 void tree_announce_waiting(struct oob *oob, uint64_t fence, const struct rankset *ranks, const char *note);
 void tree_send_waiting(struct peer *peer);

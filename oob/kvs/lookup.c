@@ -7,33 +7,32 @@
 enum { LOOKUPS_MAX = 4096, WATCHERS_MAX = 2 * LOOKUPS_MAX + LOOKUP_CACHE_MAX };
 
 /* Cancelled lookups count towards neither of those, so what they leave on its way has bounds of its own. */
-enum { UNREAD_MAX = 256 * 1024, TOLD_BYTES_MAX = 1024 * 1024 };
+enum { UNREAD_MAX = 256 * 1024, REPLY_BYTES_MAX = 1024 * 1024 };
 
-/* A question about a value. The asker keeps one in peer->kvs->lookups, or in server.lookups if it is for
- * whichever process is the server. The one that was asked keeps one in peer->kvs->watchers, until it has
- * news. */
+/* An open request for a value. The requester keeps one in peer->kvs->lookups, or in kvs->server_lookups if it
+ * is for whichever process is the server. The target keeps one in peer->kvs->watchers, until it replies. */
 struct query {
     struct list node;
     struct queries *among;
-    struct peer *peer; /* the other side; NULL in server.lookups */
+    struct peer *peer; /* the other side; NULL in kvs->server_lookups */
     uint64_t request_id;
     uint64_t seen;
     bool for_server;
     union {
-        struct lookup_callback callback; /* the asker's */
-        struct list in_all;              /* among values.interests */
+        struct lookup_callback callback; /* the requester's */
+        struct list in_all;              /* among values.watchers */
     };
     char name[];
 };
 
-static struct query *query_new(struct oob *oob, struct queries *among, const Wire__Ask *ask)
+static struct query *query_new(struct oob *oob, struct queries *among, const Wire__Get *get)
 {
-    struct query *query = oob_allocate(oob, sizeof *query + strlen(ask->name) + 1);
+    struct query *query = oob_allocate(oob, sizeof *query + strlen(get->name) + 1);
     if (!query)
         return NULL;
     *query = (struct query){
-        .among = among, .request_id = ask->request_id, .seen = ask->seen, .for_server = ask->for_server};
-    memcpy(query->name, ask->name, strlen(ask->name) + 1);
+        .among = among, .request_id = get->request_id, .seen = get->seen, .for_server = get->for_server};
+    memcpy(query->name, get->name, strlen(get->name) + 1);
     list_append(&among->all, &query->node);
     among->count++;
     return query;
@@ -46,12 +45,12 @@ static void query_free(struct query *query)
     free(query);
 }
 
-/* ---- The asker ---- */
+/* ---- The requester ---- */
 
 static void lookup_free(struct oob *oob, struct query *lookup)
 {
     map_remove(&oob->kvs->values.lookups, map_key(lookup->request_id, 0));
-    lookup->among->lookup_cache -= lookup->callback.is_retry;
+    lookup->among->cached -= lookup->callback.is_cached;
     query_free(lookup);
 }
 
@@ -62,22 +61,22 @@ static struct query *lookup_find(const struct oob *oob, uint64_t request_id)
 
 static void set_callback(struct query *lookup, struct lookup_callback callback)
 {
-    lookup->among->lookup_cache -= lookup->callback.is_retry;
-    lookup->among->lookup_cache += callback.is_retry;
+    lookup->among->cached -= lookup->callback.is_cached;
+    lookup->among->cached += callback.is_cached;
     lookup->callback = callback;
 }
 
-bool values_is_asking(const struct oob *oob, uint64_t request_id)
+bool lookup_is_open(const struct oob *oob, uint64_t request_id)
 {
     return lookup_find(oob, request_id);
 }
 
-void values_divert(struct oob *oob, uint64_t request_id, struct lookup_callback callback)
+void lookup_divert(struct oob *oob, uint64_t request_id, struct lookup_callback callback)
 {
     set_callback(lookup_find(oob, request_id), callback);
 }
 
-static struct peer *asked_of(const struct oob *oob, const struct query *lookup)
+static struct peer *target_of(const struct oob *oob, const struct query *lookup)
 {
     return lookup->for_server ? oob->kvs->server : lookup->peer;
 }
@@ -97,15 +96,15 @@ static void fail(struct oob *oob, struct query *lookup, const rh_error *why)
     callback.found(callback.user, request_id, (struct oob_value){0}, why);
 }
 
-static void send_question(struct oob *oob, const struct query *lookup)
+static void send_get(struct oob *oob, const struct query *lookup)
 {
-    Wire__Ask ask = WIRE__ASK__INIT;
-    ask.request_id = lookup->request_id;
-    ask.name = (char *)lookup->name;
-    ask.seen = lookup->seen;
-    ask.for_server = lookup->for_server;
-    if (asked_of(oob, lookup))
-        flows_send(asked_of(oob, lookup), ROUTED(ASK, .ask = &ask));
+    Wire__Get get = WIRE__GET__INIT;
+    get.request_id = lookup->request_id;
+    get.name = (char *)lookup->name;
+    get.seen = lookup->seen;
+    get.for_server = lookup->for_server;
+    if (target_of(oob, lookup))
+        flows_send(target_of(oob, lookup), ROUTED(GET, .get = &get));
 }
 
 /* NULL with a diagnosis if there is nobody to ask. */
@@ -123,26 +122,26 @@ static struct queries *lookups_of(struct oob *oob, rh_peer owner, const char *na
     return NULL;
 }
 
-void values_ask(struct oob *oob, struct lookup_callback callback, uint64_t request_id, rh_peer owner,
-                const char *name, uint64_t seen)
+void lookup_start(struct oob *oob, struct lookup_callback callback, uint64_t request_id, rh_peer owner,
+                  const char *name, uint64_t seen)
 {
-    Wire__Ask ask = {
+    Wire__Get get = {
         .request_id = request_id, .name = (char *)name, .seen = seen, .for_server = owner == RH_ANY_PEER};
     rh_error why;
     struct queries *lookups = lookups_of(oob, owner, name, &why);
-    if (lookups && !callback.is_retry && lookups->count - lookups->lookup_cache == LOOKUPS_MAX) {
+    if (lookups && !callback.is_cached && lookups->count - lookups->cached == LOOKUPS_MAX) {
         error_set(&why, RH_LIMIT, "%s: cannot watch \"%s\": %d watches are open with %s already", oob->label,
                   name, LOOKUPS_MAX, owner == RH_ANY_PEER ? "the server" : peer_label(oob, owner).text);
         lookups = NULL;
     }
-    const struct peer *asked = ask.for_server ? oob->kvs->server : peer_find(oob, owner);
+    const struct peer *asked = get.for_server ? oob->kvs->server : peer_find(oob, owner);
     if (lookups && asked && asked->routing->flows[LANE_OWN].queries >= UNREAD_MAX) {
         error_set(&why, RH_LIMIT,
                   "%s: cannot ask for \"%s\": %s has yet to read %d earlier questions and cancellations",
                   oob->label, name, peer_name(asked).text, UNREAD_MAX);
         lookups = NULL;
     }
-    struct query *lookup = lookups ? query_new(oob, lookups, &ask) : NULL;
+    struct query *lookup = lookups ? query_new(oob, lookups, &get) : NULL;
     if (!lookup) {
         callback.found(callback.user, request_id, (struct oob_value){0}, lookups ? oob->failure : &why);
         return;
@@ -150,14 +149,14 @@ void values_ask(struct oob *oob, struct lookup_callback callback, uint64_t reque
     lookup->peer = peer_find(oob, owner);
     set_callback(lookup, callback);
     if (map_put(&oob->kvs->values.lookups, map_key(request_id, 0), lookup)) {
-        send_question(oob, lookup);
+        send_get(oob, lookup);
         return;
     }
     error_no_memory(&why);
     fail(oob, lookup, &why);
 }
 
-/* What a fence has brought may be older than what the asker has seen. */
+/* What a fence has brought may be older than what the requester has seen. */
 void oob_lookup(struct oob *oob, uint64_t request_id, rh_peer owner, const char *name, uint64_t seen)
 {
     struct lookup_callback runtime = {.found = oob->callbacks.found, .user = oob->callbacks.user};
@@ -165,7 +164,7 @@ void oob_lookup(struct oob *oob, uint64_t request_id, rh_peer owner, const char 
     if (known)
         answer(runtime, request_id, known->data, known->version);
     else
-        values_ask(oob, runtime, request_id, owner, name, seen);
+        lookup_start(oob, runtime, request_id, owner, name, seen);
 }
 
 void oob_lookup_cancel(struct oob *oob, uint64_t request_id)
@@ -173,18 +172,18 @@ void oob_lookup_cancel(struct oob *oob, uint64_t request_id)
     struct query *lookup = lookup_find(oob, request_id);
     if (!lookup)
         return;
-    if (asked_of(oob, lookup))
-        flows_send(asked_of(oob, lookup), ROUTED(FORGET, .forget = request_id));
+    if (target_of(oob, lookup))
+        flows_send(target_of(oob, lookup), ROUTED(CANCEL, .cancel = request_id));
     lookup_free(oob, lookup);
 }
 
 /* Nothing that was learned earlier may be given after this answer. */
-static void forget_older(struct oob *oob, const struct query *lookup, uint64_t version)
+static void invalidate_older(struct oob *oob, const struct query *lookup, uint64_t version)
 {
     rh_peer owner = lookup->for_server ? RH_ANY_PEER : lookup->peer->number;
     if (!lookup->for_server)
-        values_forget_older(oob, owner, lookup->name, version ? version : lookup->seen + 1);
-    if (lookup->callback.is_retry)
+        values_invalidate_older(oob, owner, lookup->name, version ? version : lookup->seen + 1);
+    if (lookup->callback.is_cached)
         return;
     if (lookup->seen)
         lookup_cache_doubt(oob, owner, lookup->name, version);
@@ -192,17 +191,17 @@ static void forget_older(struct oob *oob, const struct query *lookup, uint64_t v
         lookup_cache_drop(oob, owner, lookup->name);
 }
 
-void values_take_tell(struct peer *peer, const Wire__Tell *tell)
+void lookup_take_reply(struct peer *peer, const Wire__GetReply *reply)
 {
     struct oob *oob = peer->oob;
-    struct query *lookup = lookup_find(oob, tell->request_id);
-    if (!lookup || asked_of(oob, lookup) != peer)
+    struct query *lookup = lookup_find(oob, reply->request_id);
+    if (!lookup || target_of(oob, lookup) != peer)
         return;
-    forget_older(oob, lookup, tell->version);
-    if (tell->version) {
+    invalidate_older(oob, lookup, reply->version);
+    if (reply->version) {
         struct lookup_callback callback = lookup->callback;
         lookup_free(oob, lookup);
-        answer(callback, tell->request_id, tell->data, tell->version);
+        answer(callback, reply->request_id, reply->data, reply->version);
         return;
     }
     rh_error why;
@@ -210,25 +209,25 @@ void values_take_tell(struct peer *peer, const Wire__Tell *tell)
     fail(oob, lookup, &why);
 }
 
-void values_ask_server_again(struct oob *oob)
+void lookups_resend_to_server(struct oob *oob)
 {
     list_for_each (lookup, &oob->kvs->server_lookups.all, struct query, node)
-        send_question(oob, lookup);
+        send_get(oob, lookup);
 }
 
-void values_fail_server_lookups(struct oob *oob, const rh_error *why)
+void lookups_fail_at_server(struct oob *oob, const rh_error *why)
 {
     list_for_each (lookup, &oob->kvs->server_lookups.all, struct query, node)
         fail(oob, lookup, why);
 }
 
-void values_free_server_lookups(struct oob *oob)
+void lookups_free_at_server(struct oob *oob)
 {
     list_for_each (lookup, &oob->kvs->server_lookups.all, struct query, node)
         lookup_free(oob, lookup);
 }
 
-/* ---- The one that is asked ---- */
+/* ---- The target ---- */
 
 static void watcher_free(struct query *watcher)
 {
@@ -239,7 +238,7 @@ static void watcher_free(struct query *watcher)
 static bool has_room(const struct peer *peer)
 {
     const struct flow *flow = &peer->routing->flows[LANE_OWN];
-    return flow->queued - flow->acknowledged < TOLD_BYTES_MAX;
+    return flow->queued - flow->acknowledged < REPLY_BYTES_MAX;
 }
 
 static const Wire__Value *value_asked_for(const struct oob *oob, const char *name, bool for_server)
@@ -247,68 +246,69 @@ static const Wire__Value *value_asked_for(const struct oob *oob, const char *nam
     return for_server ? name_server_find(oob, name) : values_find(oob, oob->rank, name);
 }
 
-/* `value` is NULL if there is none. False if that is no news to the asker, or has to wait. */
-static bool tell(struct peer *peer, uint64_t request_id, uint64_t seen, const Wire__Value *value)
+/* `value` is NULL if there is none. False if the requester has seen that version, or the reply must wait. */
+static bool send_reply(struct peer *peer, uint64_t request_id, uint64_t seen, const Wire__Value *value)
 {
     if (!has_room(peer)) {
         peer->kvs->watchers.deferred = true;
         return false;
     }
-    Wire__Tell told = WIRE__TELL__INIT;
-    told.request_id = request_id;
+    Wire__GetReply reply = WIRE__GET_REPLY__INIT;
+    reply.request_id = request_id;
     if (value) {
-        told.data = value->data;
-        told.version = value->version;
+        reply.data = value->data;
+        reply.version = value->version;
     }
-    if (told.version != seen)
-        flows_send(peer, ROUTED(TELL, .tell = &told));
-    return told.version != seen;
+    if (reply.version != seen)
+        flows_send(peer, ROUTED(GET_REPLY, .get_reply = &reply));
+    return reply.version != seen;
 }
 
-void values_take_ask(struct peer *peer, const Wire__Ask *ask)
+void lookup_take_get(struct peer *peer, const Wire__Get *get)
 {
     struct oob *oob = peer->oob;
-    if (peer->kvs->watchers.count == WATCHERS_MAX || strlen(ask->name) > OOB_VALUE_NAME_MAX) {
+    if (peer->kvs->watchers.count == WATCHERS_MAX || strlen(get->name) > OOB_VALUE_NAME_MAX) {
         rh_error why;
         error_set(&why, RH_PROTOCOL, "%s: %s breaks the limits on watches", oob->label, peer_name(peer).text);
         peer_end(peer, &why);
         return;
     }
-    const Wire__Value *value = value_asked_for(oob, ask->name, ask->for_server);
-    struct query *watcher =
-        tell(peer, ask->request_id, ask->seen, value) ? NULL : query_new(oob, &peer->kvs->watchers, ask);
+    const Wire__Value *value = value_asked_for(oob, get->name, get->for_server);
+    struct query *watcher = send_reply(peer, get->request_id, get->seen, value)
+                                ? NULL
+                                : query_new(oob, &peer->kvs->watchers, get);
     if (!watcher)
         return;
     watcher->peer = peer;
     list_append(&oob->kvs->values.watchers, &watcher->in_all);
 }
 
-void values_tell_deferred(struct peer *peer)
+void watchers_send_deferred(struct peer *peer)
 {
     if (!peer->kvs->watchers.deferred || !has_room(peer))
         return;
     peer->kvs->watchers.deferred = false;
     list_for_each (watcher, &peer->kvs->watchers.all, struct query, node) {
-        if (tell(peer, watcher->request_id, watcher->seen,
-                 value_asked_for(peer->oob, watcher->name, watcher->for_server)))
+        if (send_reply(peer, watcher->request_id, watcher->seen,
+                       value_asked_for(peer->oob, watcher->name, watcher->for_server)))
             watcher_free(watcher);
         else if (peer->kvs->watchers.deferred)
             return;
     }
 }
 
-void values_take_forget(struct peer *peer, uint64_t request_id)
+void lookup_take_cancel(struct peer *peer, uint64_t request_id)
 {
     list_for_each (watcher, &peer->kvs->watchers.all, struct query, node)
         if (watcher->request_id == request_id)
             watcher_free(watcher);
 }
 
-void values_announce(struct oob *oob, const char *name, bool as_server, const Wire__Value *value)
+void watchers_notify(struct oob *oob, const char *name, bool as_server, const Wire__Value *value)
 {
     list_for_each (watcher, &oob->kvs->values.watchers, struct query, in_all)
         if (watcher->for_server == as_server && !strcmp(watcher->name, name) &&
-            tell(watcher->peer, watcher->request_id, watcher->seen, value))
+            send_reply(watcher->peer, watcher->request_id, watcher->seen, value))
             watcher_free(watcher);
 }
 

@@ -1,6 +1,6 @@
-/* Lookups that ran out of time, and may be asked again. The question of each stays open, and once answered
- * goes on as a watch, so that its answer is never left behind by a change. That answer serves one later
- * lookup which would otherwise run out of time too. */
+/* This keeps lookups that ran out of time, and may be repeated. The request of each stays open, and once
+ * answered goes on as a watch, so that its answer is never left behind by a change. That answer serves one
+ * later lookup which would otherwise run out of time too. */
 #pragma once
 
 #include "base/containers/list.h"
@@ -21,8 +21,8 @@ struct lookup_cache {
 void lookup_cache_init(struct oob *oob);
 void lookup_cache_free(struct oob *oob);
 
-/* These drop what is known, since something that this process has seen or done may be newer: of one value;
- * of one value unless it has this version; of the server's values; and of the ranks' values. */
+/* These drop what is known, since something that this process has seen or done may be newer: of one value; of
+ * one value unless it has this version; of the server's values; and of the ranks' values. */
 void lookup_cache_drop(struct oob *oob, rh_peer owner, const char *name);
 void lookup_cache_doubt(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
 void lookup_cache_drop_for_server(struct oob *oob);

@@ -44,9 +44,9 @@ void oob_await_server(struct oob *oob, uint64_t request_id, const char *name)
     list_append(&oob->kvs->changes.waiters, &waiter->node);
 }
 
-/* A change that was never sent again shares the fate of the one that replaced it. False if nobody waited for
- * this very change. */
-static bool tell_waiters(struct oob *oob, const Wire__EntryResult *result, const rh_error *why)
+/* A change that was never sent again shares the result of the one that replaced it. False if nobody waited
+ * for this very change. */
+static bool complete_waiters(struct oob *oob, const Wire__EntryResult *result, const rh_error *why)
 {
     bool heard = false;
     list_for_each (waiter, &oob->kvs->changes.waiters, struct waiter, node) {
@@ -59,7 +59,7 @@ static bool tell_waiters(struct oob *oob, const Wire__EntryResult *result, const
     return heard;
 }
 
-static void tell_waiters_for_all(struct oob *oob)
+static void complete_waiters_for_all(struct oob *oob)
 {
     list_for_each (waiter, &oob->kvs->changes.waiters, struct waiter, node)
         if (!waiter->number)
@@ -146,9 +146,9 @@ static struct change *change_meant(struct oob *oob, const Wire__EntryResult *res
 static void describe(const struct peer *server, const Wire__EntryResult *result, rh_error *why)
 {
     const char *label = server->oob->label;
-    if (result->fate == WIRE__ENTRY_FATE__APPLIED || result->fate == WIRE__ENTRY_FATE__SUPERSEDED)
+    if (result->status == WIRE__ENTRY_STATUS__APPLIED || result->status == WIRE__ENTRY_STATUS__SUPERSEDED)
         error_clear(why);
-    else if (result->fate == WIRE__ENTRY_FATE__NO_ROOM)
+    else if (result->status == WIRE__ENTRY_STATUS__NO_ROOM)
         error_set(why, RH_LIMIT, "%s: %s did not keep \"%s\": a server holds at most %d MiB of values", label,
                   peer_name(server).text, result->name, NAME_SERVER_BYTES_MAX >> 20);
     else
@@ -161,7 +161,7 @@ static void describe(const struct peer *server, const Wire__EntryResult *result,
 static void retire(struct oob *oob, struct change *change)
 {
     list_remove(&change->node);
-    values_settle(oob, change);
+    values_retire_change(oob, change);
 }
 
 /* Only a value that is in force is owed to a server that has restarted. */
@@ -169,7 +169,8 @@ static void conclude(struct oob *oob, struct change *change, const Wire__EntryRe
 {
     change->answered = true;
     change->stamp = result->stamp;
-    if (server_keeps_values(oob) && (result->fate != WIRE__ENTRY_FATE__APPLIED || change->value->withdrawn))
+    if (server_keeps_values(oob) &&
+        (result->status != WIRE__ENTRY_STATUS__APPLIED || change->value->withdrawn))
         retire(oob, change);
 }
 
@@ -186,13 +187,13 @@ void changes_take_result(struct peer *peer, const Wire__EntryResult *result)
         conclude(oob, change, result);
     rh_error why;
     describe(peer, result, &why);
-    if (!tell_waiters(oob, result, &why) && why.status != RH_OK) {
+    if (!complete_waiters(oob, result, &why) && why.status != RH_OK) {
         log_error(oob->log, "%s", why.message);
         if (changes->refusal.status == RH_OK)
             changes->refusal = why;
     }
     if (!changes_are_unanswered(oob))
-        tell_waiters_for_all(oob);
+        complete_waiters_for_all(oob);
     leave_progress(oob);
 }
 
@@ -212,7 +213,7 @@ bool changes_are_unanswered(const struct oob *oob)
 
 bool server_is_wanted(const struct oob *oob)
 {
-    return oob->settings->server && strcmp(oob->info->job, SERVER_JOB) != 0;
+    return oob->settings->server && strcmp(oob->job_info->job, SERVER_JOB) != 0;
 }
 
 bool server_keeps_values(const struct oob *oob)

@@ -1,4 +1,4 @@
-/* Changes to this process's values, on their way to its server, which answers each in order. Whenever the two
+/* This sends changes of this process's values to its server, which answers each in order. Whenever the two
  * meet anew, the latest change of each name is sent again, with what the server needs to know it for a repeat
  * and to place it among other members' changes (name_server.h). */
 #pragma once

@@ -62,35 +62,35 @@ static struct topic *topic_for(struct oob *oob, const char *name)
     return topic;
 }
 
-static void free_if_unused(struct name_server *name_server, struct topic *topic)
+static void free_if_unused(struct name_server *server, struct topic *topic)
 {
     if (list_empty(&topic->entries) && list_empty(&topic->in_tombstones))
-        free(map_remove(&name_server->topics, key_of(topic->name)));
+        free(map_remove(&server->topics, key_of(topic->name)));
 }
 
 static void topic_changed(struct oob *oob, struct topic *topic)
 {
-    values_announce(oob, topic->name, true, name_server_find(oob, topic->name));
+    watchers_notify(oob, topic->name, true, name_server_find(oob, topic->name));
     free_if_unused(&oob->kvs->name_server, topic);
 }
 
-static void remove_tombstone(struct name_server *name_server, struct topic *topic)
+static void remove_tombstone(struct name_server *server, struct topic *topic)
 {
-    name_server->tombstone_count -= !list_empty(&topic->in_tombstones);
+    server->tombstone_count -= !list_empty(&topic->in_tombstones);
     list_remove(&topic->in_tombstones);
 }
 
-static void add_tombstone(struct name_server *name_server, struct topic *topic)
+static void add_tombstone(struct name_server *server, struct topic *topic)
 {
-    if (name_server->tombstone_count == TOMBSTONES_MAX) {
-        struct topic *oldest = list_first(&name_server->tombstones, struct topic, in_tombstones);
-        name_server->horizon = MAX(name_server->horizon, oldest->kept.stamp);
+    if (server->tombstone_count == TOMBSTONES_MAX) {
+        struct topic *oldest = list_first(&server->tombstones, struct topic, in_tombstones);
+        server->horizon = MAX(server->horizon, oldest->kept.stamp);
         oldest->kept.number = 0;
-        remove_tombstone(name_server, oldest);
-        free_if_unused(name_server, oldest);
+        remove_tombstone(server, oldest);
+        free_if_unused(server, oldest);
     }
-    list_append(&name_server->tombstones, &topic->in_tombstones);
-    name_server->tombstone_count++;
+    list_append(&server->tombstones, &topic->in_tombstones);
+    server->tombstone_count++;
 }
 
 /* ---- Entries ---- */
@@ -150,7 +150,8 @@ static bool has_room(const struct peer *member, const Wire__Entry *wire, const s
 }
 
 /* A change is never older than the one that it replaces, so this may raise the stamp. */
-static Wire__EntryFate apply(struct peer *member, struct topic *topic, const Wire__Entry *wire, nanos *stamp)
+static Wire__EntryStatus apply(struct peer *member, struct topic *topic, const Wire__Entry *wire,
+                               nanos *stamp)
 {
     struct entry *old = entry_of(topic, wire->kept ? NULL : member);
     if (!has_room(member, wire, old)) {
@@ -158,7 +159,7 @@ static Wire__EntryFate apply(struct peer *member, struct topic *topic, const Wir
         error_set(&why, RH_LIMIT, "refused a value from %s: a server holds at most %d MiB",
                   peer_name(member).text, NAME_SERVER_BYTES_MAX >> 20);
         callers_complain(member->oob, &why);
-        return WIRE__ENTRY_FATE__NO_ROOM;
+        return WIRE__ENTRY_STATUS__NO_ROOM;
     }
     if (old) {
         *stamp = MAX(*stamp, old->stamp);
@@ -166,13 +167,13 @@ static Wire__EntryFate apply(struct peer *member, struct topic *topic, const Wir
     }
     if (!wire->withdrawn)
         add_entry(member, topic, wire, *stamp);
-    return WIRE__ENTRY_FATE__APPLIED;
+    return WIRE__ENTRY_STATUS__APPLIED;
 }
 
 /* ---- Kept values ---- */
 
 /* So that it does not bring that value back to a server that has restarted. */
-static void tell_replaced(struct oob *oob, struct topic *topic)
+static void send_replaced(struct oob *oob, struct topic *topic)
 {
     const struct publisher *publisher = publisher_find(oob, topic->kept.publisher);
     Wire__EntryResult notice = WIRE__ENTRY_RESULT__INIT;
@@ -182,45 +183,45 @@ static void tell_replaced(struct oob *oob, struct topic *topic)
         flows_send(publisher->peer, ROUTED(REPLACED, .replaced = &notice));
 }
 
-static Wire__EntryFate apply_kept(const struct publisher *publisher, struct topic *topic,
-                                  const Wire__Entry *wire, nanos *stamp)
+static Wire__EntryStatus apply_kept(const struct publisher *publisher, struct topic *topic,
+                                    const Wire__Entry *wire, nanos *stamp)
 {
     struct oob *oob = publisher->peer->oob;
     bool by_other = topic->kept.number && topic->kept.publisher != publisher->incarnation;
     if (topic->kept.number && !by_other && topic->kept.number == wire->number) {
         *stamp = topic->kept.stamp;
-        return WIRE__ENTRY_FATE__APPLIED;
+        return WIRE__ENTRY_STATUS__APPLIED;
     }
-    Wire__EntryFate fate;
-    if (publisher_may_repeat(publisher, wire, &fate))
-        return fate;
+    Wire__EntryStatus status;
+    if (publisher_may_repeat(publisher, wire, &status))
+        return status;
     if (by_other && *stamp < topic->kept.stamp)
-        return WIRE__ENTRY_FATE__SUPERSEDED;
+        return WIRE__ENTRY_STATUS__SUPERSEDED;
     if (!topic->kept.number && *stamp <= oob->kvs->name_server.horizon)
-        return WIRE__ENTRY_FATE__TOO_OLD;
-    fate = apply(publisher->peer, topic, wire, stamp);
-    if (fate != WIRE__ENTRY_FATE__APPLIED)
-        return fate;
+        return WIRE__ENTRY_STATUS__TOO_OLD;
+    status = apply(publisher->peer, topic, wire, stamp);
+    if (status != WIRE__ENTRY_STATUS__APPLIED)
+        return status;
     if (by_other)
-        tell_replaced(oob, topic);
+        send_replaced(oob, topic);
     topic->kept.stamp = topic->kept.number ? MAX(topic->kept.stamp, *stamp) : *stamp;
     topic->kept.publisher = publisher->incarnation;
     topic->kept.number = wire->number;
     remove_tombstone(&oob->kvs->name_server, topic);
     if (wire->withdrawn)
         add_tombstone(&oob->kvs->name_server, topic);
-    return fate;
+    return status;
 }
 
-static Wire__EntryFate take_kept(struct peer *member, struct topic *topic, const Wire__Entry *wire,
-                                 nanos *stamp)
+static Wire__EntryStatus take_kept(struct peer *member, struct topic *topic, const Wire__Entry *wire,
+                                   nanos *stamp)
 {
     struct publisher *publisher = publisher_of(member);
     if (!publisher)
-        return WIRE__ENTRY_FATE__NO_ROOM;
-    Wire__EntryFate fate = apply_kept(publisher, topic, wire, stamp);
-    publisher_note_answer(publisher, wire, fate);
-    return fate;
+        return WIRE__ENTRY_STATUS__NO_ROOM;
+    Wire__EntryStatus status = apply_kept(publisher, topic, wire, stamp);
+    publisher_note_answer(publisher, wire, status);
+    return status;
 }
 
 /* ---- From members ---- */
@@ -249,10 +250,10 @@ static bool needs_new_reading(const struct peer *member, const Wire__Entry *wire
 {
     if (!member->kvs->clock.own || wire->made_at <= member->kvs->clock.theirs)
         return false;
-    const struct name_server *name_server = &member->oob->kvs->name_server;
-    const struct topic *topic = map_get(&name_server->topics, key_of(wire->name));
+    const struct name_server *server = &member->oob->kvs->name_server;
+    const struct topic *topic = map_get(&server->topics, key_of(wire->name));
     const struct entry *latest = topic ? list_last(&topic->entries, struct entry, in_topic) : NULL;
-    nanos kept = topic && topic->kept.number ? topic->kept.stamp : name_server->horizon;
+    nanos kept = topic && topic->kept.number ? topic->kept.stamp : server->horizon;
     return stamp_of(member, wire) <= MAX(kept, latest ? latest->stamp : LONG_AGO);
 }
 
@@ -273,8 +274,8 @@ static void answer(struct peer *member, const Wire__Entry *wire)
     result.name = wire->name;
     result.number = wire->number;
     result.stamp = stamp_of(member, wire);
-    result.fate = wire->kept ? take_kept(member, topic, wire, &result.stamp)
-                             : apply(member, topic, wire, &result.stamp);
+    result.status = wire->kept ? take_kept(member, topic, wire, &result.stamp)
+                               : apply(member, topic, wire, &result.stamp);
     if (wire->number)
         flows_send(member, ROUTED(ENTRY_RESULT, .entry_result = &result));
     topic_changed(oob, topic);

@@ -1,5 +1,5 @@
-/* The values that a process holds for those that have it as their `server`, by name alone. An entry goes with
- * its owner's session, unless it is kept. Of several under one name, the latest counts.
+/* The name server holds values, by name alone, for the processes that have it as their `server`. An entry
+ * goes with its owner's session, unless it is kept. Of several under one name, the latest counts.
  *
  * Each change gets a stamp: the time when it was made, put on the server's clock by way of a reading of the
  * member's. If that reading is later than the change, the stamp can only err towards the present. A change

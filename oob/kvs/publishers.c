@@ -46,31 +46,33 @@ struct publisher *publisher_of(struct peer *peer)
 }
 
 /* Only the last refusal is remembered, so any change before it counts as refused: an error is the safer of
- * the two answers, and the author is owed one anyway. */
-bool publisher_may_repeat(const struct publisher *publisher, const Wire__Entry *entry, Wire__EntryFate *fate)
+ * the two answers, and the publisher is owed one anyway. */
+bool publisher_may_repeat(const struct publisher *publisher, const Wire__Entry *entry,
+                          Wire__EntryStatus *status)
 {
     if (entry->stamp)
-        *fate = WIRE__ENTRY_FATE__SUPERSEDED;
+        *status = WIRE__ENTRY_STATUS__SUPERSEDED;
     else if (entry->number <= publisher->last_answered)
-        *fate = entry->number <= publisher->last_refused ? publisher->refusal : WIRE__ENTRY_FATE__SUPERSEDED;
+        *status =
+            entry->number <= publisher->last_refused ? publisher->refusal : WIRE__ENTRY_STATUS__SUPERSEDED;
     else if (entry->repeated && publisher->incomplete)
-        *fate = WIRE__ENTRY_FATE__TOO_OLD;
+        *status = WIRE__ENTRY_STATUS__TOO_OLD;
     else
         return false;
     return true;
 }
 
 /* Changes come in order, so none after one that is sent for the first time can have come earlier. */
-void publisher_note_answer(struct publisher *publisher, const Wire__Entry *entry, Wire__EntryFate fate)
+void publisher_note_answer(struct publisher *publisher, const Wire__Entry *entry, Wire__EntryStatus status)
 {
     publisher->incomplete = publisher->incomplete && entry->repeated;
     if (entry->number <= publisher->last_answered)
         return;
     publisher->last_answered = entry->number;
-    if (fate == WIRE__ENTRY_FATE__APPLIED || fate == WIRE__ENTRY_FATE__SUPERSEDED)
+    if (status == WIRE__ENTRY_STATUS__APPLIED || status == WIRE__ENTRY_STATUS__SUPERSEDED)
         return;
     publisher->last_refused = entry->number;
-    publisher->refusal = fate;
+    publisher->refusal = status;
 }
 
 void publishers_forget_peer(const struct peer *peer)

@@ -1,5 +1,5 @@
-/* What a server remembers of each process that changes kept values, so that it applies no change twice. That
- * outlasts their session, until the process says goodbye or very many others have gone without one. */
+/* A server keeps a record of each process that changes kept values, so that it applies no change twice. The
+ * record outlasts their session, until the process says goodbye or very many others have gone without one. */
 #pragma once
 
 #include "base/containers/list.h"
@@ -17,7 +17,7 @@ struct publisher {
     struct list in_absent;
     uint64_t last_answered; /* these two are numbers of changes */
     uint64_t last_refused;
-    Wire__EntryFate refusal;
+    Wire__EntryStatus refusal;
     bool incomplete; /* an earlier record of it may have been dropped */
 };
 
@@ -38,8 +38,9 @@ struct publisher *publisher_find(const struct oob *oob, uint64_t incarnation);
 struct publisher *publisher_of(struct peer *peer);
 
 /* Whether this change may have been answered before, and if so, what it gets now. */
-bool publisher_may_repeat(const struct publisher *publisher, const Wire__Entry *entry, Wire__EntryFate *fate);
+bool publisher_may_repeat(const struct publisher *publisher, const Wire__Entry *entry,
+                          Wire__EntryStatus *status);
 
-void publisher_note_answer(struct publisher *publisher, const Wire__Entry *entry, Wire__EntryFate fate);
+void publisher_note_answer(struct publisher *publisher, const Wire__Entry *entry, Wire__EntryStatus status);
 
 void publishers_forget_peer(const struct peer *peer);

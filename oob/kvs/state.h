@@ -19,6 +19,6 @@ struct kvs {
 struct kvs_peer {
     struct queries lookups;     /* of its values, by this process */
     struct queries watchers;    /* of this process's values, by it */
-    struct list entries;        /* in the directory, which it owns */
+    struct list entries;        /* that it owns in this process's name server */
     struct clock_reading clock; /* all zeros unless this process is its server */
 };

@@ -10,7 +10,7 @@ struct value {
     struct value *same_hash;
     bool gathered; /* by a fence, so that other ranks have a copy */
     bool outdated; /* says its owner */
-    struct list fresh;
+    struct list dirty;
     struct list fenced; /* in `unsent` or `sent` */
     struct change change;
     char name[];
@@ -35,7 +35,7 @@ const Wire__Value *values_find(const struct oob *oob, rh_peer owner, const char 
     return value && !value->wire.withdrawn && !value->outdated ? &value->wire : NULL;
 }
 
-void values_forget_older(struct oob *oob, rh_peer owner, const char *name, uint64_t version)
+void values_invalidate_older(struct oob *oob, rh_peer owner, const char *name, uint64_t version)
 {
     struct value *value = owner == oob->rank ? NULL : find(oob, owner, name);
     if (value && value->wire.version < version)
@@ -51,7 +51,7 @@ static struct value *add(struct oob *oob, uint32_t owner, const char *name)
     wire__value__init(&value->wire);
     value->wire.owner = owner;
     value->wire.name = value->name;
-    list_init(&value->fresh);
+    list_init(&value->dirty);
     list_init(&value->fenced);
     list_init(&value->change.node);
     value->change.value = &value->wire;
@@ -90,7 +90,7 @@ static size_t cost_of(const Wire__Value *value)
     return value ? sizeof(struct value) + strlen(value->name) + value->data.len : 0;
 }
 
-static void forget(struct oob *oob, struct value *value)
+static void value_free(struct oob *oob, struct value *value)
 {
     struct map *map = &oob->kvs->values.by_name;
     struct map_key key = key_of(value->wire.owner, value->name);
@@ -106,17 +106,17 @@ static void forget(struct oob *oob, struct value *value)
     }
     if (value->wire.owner == oob->rank)
         oob->kvs->values.own_bytes -= cost_of(&value->wire);
-    list_remove(&value->fresh);
+    list_remove(&value->dirty);
     free(value->wire.data.data);
     free(value);
 }
 
 /* A note of a withdrawal stays while other ranks, or a server that keeps values, may have a copy. */
-static void forget_if_spent(struct oob *oob, struct value *value)
+static void free_if_spent(struct oob *oob, struct value *value)
 {
-    bool for_ranks = value->gathered && (!list_empty(&value->fresh) || !list_empty(&value->fenced));
+    bool for_ranks = value->gathered && (!list_empty(&value->dirty) || !list_empty(&value->fenced));
     if (value->wire.withdrawn && !for_ranks && list_empty(&value->change.node))
-        forget(oob, value);
+        value_free(oob, value);
 }
 
 static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
@@ -133,12 +133,12 @@ static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
     if (!value)
         return error_no_memory(why);
     values->own_bytes = own_bytes;
-    list_append_once(&values->fresh, &value->fresh);
-    values_announce(oob, value->name, false, wire->withdrawn ? NULL : &value->wire);
+    list_append_once(&values->dirty, &value->dirty);
+    watchers_notify(oob, value->name, false, wire->withdrawn ? NULL : &value->wire);
     lookup_cache_drop(oob, oob->rank, value->name);
     lookup_cache_drop(oob, RH_ANY_PEER, value->name);
     change_make(oob, &value->change);
-    forget_if_spent(oob, value);
+    free_if_spent(oob, value);
     return RH_OK;
 }
 
@@ -177,9 +177,9 @@ struct change *values_change(const struct oob *oob, const char *name)
     return value ? &value->change : NULL;
 }
 
-void values_settle(struct oob *oob, struct change *change)
+void values_retire_change(struct oob *oob, struct change *change)
 {
-    forget_if_spent(oob, CONTAINER_OF(change, struct value, change));
+    free_if_spent(oob, CONTAINER_OF(change, struct value, change));
 }
 
 static void mark_unsent(struct oob *oob, struct value *value)
@@ -191,7 +191,7 @@ static void mark_unsent(struct oob *oob, struct value *value)
 
 void values_offer_own(struct oob *oob)
 {
-    for (struct value *value; (value = list_pop(&oob->kvs->values.fresh, struct value, fresh));)
+    for (struct value *value; (value = list_pop(&oob->kvs->values.dirty, struct value, dirty));)
         mark_unsent(oob, value);
 }
 
@@ -232,12 +232,12 @@ void values_end_fence(struct oob *oob)
     lookup_cache_drop_for_ranks(oob);
     values_unsend(oob);
     for (struct value *value; (value = list_pop(&oob->kvs->values.unsent, struct value, fenced));)
-        forget_if_spent(oob, value);
+        free_if_spent(oob, value);
 }
 
 void values_init(struct oob *oob)
 {
-    list_init(&oob->kvs->values.fresh);
+    list_init(&oob->kvs->values.dirty);
     list_init(&oob->kvs->values.unsent);
     list_init(&oob->kvs->values.sent);
     list_init(&oob->kvs->values.watchers);
@@ -256,6 +256,6 @@ void values_free(struct oob *oob)
         }
     }
     map_free(&oob->kvs->values.by_name);
-    values_free_server_lookups(oob);
+    lookups_free_at_server(oob);
     map_free(&oob->kvs->values.lookups);
 }

@@ -1,5 +1,5 @@
-/* Published values: this process's own, and the other ranks' as of the last fence (values.c); and asking an
- * owner for one that no fence has brought (lookup.c). */
+/* values.c stores published values: this process's own, and the other ranks' as of the last fence. lookup.c
+ * requests a value that no fence has brought from its owner. */
 #pragma once
 
 #include "base/containers/list.h"
@@ -14,15 +14,15 @@ struct peer;
 struct queries {
     struct list all;
     size_t count;
-    size_t lookup_cache; /* among them */
-    bool deferred;       /* some of these watchers may have news that found no room */
+    size_t cached; /* those of them that belong to lookup_cache.h */
+    bool deferred; /* some of these watchers may have a reply that found no room */
 };
 
 struct values {
     struct map by_name;
     uint64_t last_version;
     size_t own_bytes;
-    struct list fresh;  /* own, and changed since this rank last entered a fence */
+    struct list dirty;  /* own, and changed since this rank last entered a fence */
     struct list unsent; /* these two are for the fence in progress, from this rank and those below it */
     struct list sent;
 
@@ -34,7 +34,7 @@ struct values {
 struct lookup_callback {
     void (*found)(void *user, uint64_t request_id, struct oob_value value, const rh_error *why);
     void *user;
-    bool is_retry; /* which the limit on watches leaves out */
+    bool is_cached; /* which the limit on watches leaves out */
 };
 
 void values_init(struct oob *oob);
@@ -47,7 +47,7 @@ const Wire__Value *values_find(const struct oob *oob, rh_peer owner, const char 
 struct change *values_change(const struct oob *oob, const char *name);
 
 /* It will not be sent again. If it is a withdrawal, this may free it. */
-void values_settle(struct oob *oob, struct change *change);
+void values_retire_change(struct oob *oob, struct change *change);
 
 /* ---- For fences ---- */
 
@@ -62,32 +62,32 @@ void values_end_fence(struct oob *oob);
 /* ---- Lookups ---- */
 
 /* Its owner has said that a value is no longer what a fence brought before this version. */
-void values_forget_older(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
+void values_invalidate_older(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
 
 /* Like oob_lookup(), but it always asks. */
-void values_ask(struct oob *oob, struct lookup_callback callback, uint64_t request_id, rh_peer owner,
-                const char *name, uint64_t seen);
+void lookup_start(struct oob *oob, struct lookup_callback callback, uint64_t request_id, rh_peer owner,
+                  const char *name, uint64_t seen);
 
-bool values_is_asking(const struct oob *oob, uint64_t request_id);
+bool lookup_is_open(const struct oob *oob, uint64_t request_id);
 
 /* Gives the answer of an open lookup to another. */
-void values_divert(struct oob *oob, uint64_t request_id, struct lookup_callback callback);
+void lookup_divert(struct oob *oob, uint64_t request_id, struct lookup_callback callback);
 
 /* Lookups at the server outlast the session with it. */
-void values_ask_server_again(struct oob *oob);
-void values_fail_server_lookups(struct oob *oob, const rh_error *why);
-void values_free_server_lookups(struct oob *oob);
+void lookups_resend_to_server(struct oob *oob);
+void lookups_fail_at_server(struct oob *oob, const rh_error *why);
+void lookups_free_at_server(struct oob *oob);
 
 /* Tells those who wait for one of this process's values, or for one that it holds as their server. `value` is
  * NULL if there now is none. */
-void values_announce(struct oob *oob, const char *name, bool as_server, const Wire__Value *value);
+void watchers_notify(struct oob *oob, const char *name, bool as_server, const Wire__Value *value);
 
 /* There may be room for more routed messages to this peer. */
-void values_tell_deferred(struct peer *peer);
+void watchers_send_deferred(struct peer *peer);
 
-void values_take_ask(struct peer *peer, const Wire__Ask *ask);
-void values_take_tell(struct peer *peer, const Wire__Tell *tell);
-void values_take_forget(struct peer *peer, uint64_t request_id);
+void lookup_take_get(struct peer *peer, const Wire__Get *get);
+void lookup_take_reply(struct peer *peer, const Wire__GetReply *reply);
+void lookup_take_cancel(struct peer *peer, uint64_t request_id);
 
 /* Fails the lookups of its values, and drops its own. */
 void values_forget_peer(struct peer *peer, const rh_error *why);

@@ -8,7 +8,7 @@
 #define FAIR_CHANCE SECOND /* a caller is not dropped for want of room before it has had this */
 #define COMPLAINT_PERIOD (60 * SECOND)
 
-enum { CALLERS_MAX = 256, LOAD = 8, COMPLAINTS_PER_PERIOD = 10 };
+enum { CALLERS_MAX = 256, OVERLOAD_CALLERS = 8, COMPLAINTS_PER_PERIOD = 10 };
 
 struct caller {
     struct list node;
@@ -71,7 +71,7 @@ bool callers_have_room(struct oob *oob)
 
 bool callers_overload(const struct oob *oob)
 {
-    return oob->listening->callers.count >= LOAD || oob->listening->resume.due != NEVER;
+    return oob->listening->callers.count >= OVERLOAD_CALLERS || oob->listening->resume.due != NEVER;
 }
 
 void callers_make_room(struct oob *oob)
@@ -97,7 +97,7 @@ void callers_complain(struct oob *oob, const rh_error *why)
     log_warn(oob->log, "%s", why->message);
 }
 
-static void rejection(struct caller *caller, enum handshake_result result)
+static void reject(struct caller *caller, enum handshake_result result)
 {
     char words[128];
     handshake_describe_refusal(&caller->io.handshake, result, words, sizeof words);
@@ -197,7 +197,7 @@ static void on_ready(void *owner)
     if (result == HANDSHAKE_PROVEN)
         take_hello(caller);
     else if (handshake_is_refusal(result))
-        rejection(caller, (enum handshake_result)result);
+        reject(caller, (enum handshake_result)result);
     else if (result < 0 && caller->io.handshake.received)
         caller_free(caller); /* as the loser of a peer's race does */
     else

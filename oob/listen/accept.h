@@ -1,13 +1,13 @@
-/* The callee's side of handshakes. A caller costs a socket and a small buffer until it has proven the key,
- * and changes nothing else. */
+/* This runs the callee's side of handshakes. A caller costs a socket and a small buffer until it has proven
+ * the key, and changes nothing else. */
 #pragma once
 
 #include "oob/core/timer.h"
 
 struct oob;
 
-/* Of a new process, to a name that another has. */
-enum claim { CLAIM_GRANTED, CLAIM_PENDING, CLAIM_TWIN };
+/* What becomes of a new process's claim to a name that another has. */
+enum claim { CLAIM_GRANTED, CLAIM_PENDING, CLAIM_DUPLICATE };
 
 struct callers {
     struct list all; /* oldest first */

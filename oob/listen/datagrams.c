@@ -7,13 +7,13 @@ static bool is_asked_for(const struct oob *oob, enum control_transport transport
 
 /* ---- Callers ---- */
 
-static enum admittance admit_anyone(void *owner, struct datagram_path *path)
+static enum call_decision admit_anyone(void *owner, struct datagram_path *path)
 {
     (void)path;
     struct oob *oob = owner;
     if (list_empty(&oob->listening->listeners))
-        return ADMITTANCE_NEVER;
-    return callers_have_room(oob) ? ADMITTANCE_NOW : ADMITTANCE_LATER;
+        return CALL_REFUSE;
+    return callers_have_room(oob) ? CALL_ACCEPT : CALL_DEFER;
 }
 
 static bool is_on_link(const struct oob *oob, const struct datagram_path *path)
@@ -28,12 +28,12 @@ static bool is_on_link(const struct oob *oob, const struct datagram_path *path)
 
 /* The socket may be bound to the wildcard, but takes calls only where a listener would. A neighbour is
  * answered through the device that it came by, since another on the same subnet may lead nowhere. */
-static enum admittance admit_by_udp(void *owner, struct datagram_path *path)
+static enum call_decision admit_by_udp(void *owner, struct datagram_path *path)
 {
     struct oob *oob = owner;
     if (!is_on_link(oob, path))
         path->device = 0;
-    return listening_covers(oob, &path->local) ? admit_anyone(oob, path) : ADMITTANCE_NEVER;
+    return listening_covers(oob, &path->local) ? admit_anyone(oob, path) : CALL_REFUSE;
 }
 
 static void on_called(void *owner, struct socket *socket)
@@ -49,10 +49,10 @@ int datagrams_open_udp(struct oob *oob)
         return 0;
     struct address at = listening_is_private(oob) ? address_loopback(0) : (struct address){.length = 16};
     at.port = oob->listening->port;
-    struct datagram_socket *datagram_socket = NULL;
-    int error = oob->platform->calls->open_udp(oob->platform, &at, oob->settings->udp.mtu, &datagram_socket);
+    struct datagram_socket *socket = NULL;
+    int error = oob->platform->calls->open_udp(oob->platform, &at, oob->settings->udp.mtu, &socket);
     struct demux_owner owner = {admit_by_udp, on_called, oob};
-    return error ? error : demux_new(&oob->timers, datagram_socket, &owner, &oob->dialling->datagrams.udp);
+    return error ? error : demux_new(&oob->timers, socket, &owner, &oob->dialling->datagrams.udp);
 }
 
 static rh_status do_without_ud(struct oob *oob, const rh_error *cause, rh_error *why)
@@ -70,18 +70,18 @@ rh_status datagrams_open_ud(struct oob *oob, rh_error *why)
 {
     if (!is_asked_for(oob, CONTROL_UD))
         return RH_OK;
-    struct datagram_socket *datagram_socket = NULL;
+    struct datagram_socket *socket = NULL;
     rh_error cause;
-    if (oob->platform->calls->open_ud(oob->platform, oob->settings, &datagram_socket, &cause) != RH_OK)
+    if (oob->platform->calls->open_ud(oob->platform, oob->settings, &socket, &cause) != RH_OK)
         return do_without_ud(oob, &cause, why);
     if (!listening_may_be_public(oob)) {
-        datagram_socket->calls->close(datagram_socket);
+        socket->calls->close(socket);
         error_set(&cause, RH_BAD_CONFIG, "will not listen on the fabric " NO_KEY_ADVICE);
         return do_without_ud(oob, &cause, why);
     }
-    oob->dialling->datagrams.ib = datagram_socket->ib;
+    oob->dialling->datagrams.ib = socket->ib;
     struct demux_owner owner = {admit_anyone, on_called, oob};
-    int error = demux_new(&oob->timers, datagram_socket, &owner, &oob->dialling->datagrams.ud);
+    int error = demux_new(&oob->timers, socket, &owner, &oob->dialling->datagrams.ud);
     return error ? error_set_errno(why, -error, "%s: cannot use `control: ud`", oob->label) : RH_OK;
 }
 

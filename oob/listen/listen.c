@@ -137,7 +137,7 @@ bool listening_is_private(const struct oob *oob)
 
 bool listening_may_be_public(const struct oob *oob)
 {
-    return oob->settings->key || oob->info->key || oob->settings->security == SECURITY_NONE;
+    return oob->settings->key || oob->job_info->key || oob->settings->security == SECURITY_NONE;
 }
 
 /* ---- For shared memory ---- */

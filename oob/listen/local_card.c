@@ -31,7 +31,7 @@ static void add_own(struct draft *draft, struct address *address, const struct i
 
 static bool is_listed(const struct oob *oob, const struct interface *interface)
 {
-    return interface->included && !oob->info->local && !address_is_loopback(&interface->address) &&
+    return interface->included && !oob->job_info->local && !address_is_loopback(&interface->address) &&
            !address_same(&interface->address, &oob->listening->on_host) &&
            listening_covers(oob, &interface->address);
 }

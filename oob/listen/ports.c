@@ -9,12 +9,12 @@ enum { ANY_PORT_TRIES = 32 };
 
 static bool is_public(const struct oob *oob, const struct interface *interface)
 {
-    return interface->included && !oob->info->local && !address_is_loopback(&interface->address);
+    return interface->included && !oob->job_info->local && !address_is_loopback(&interface->address);
 }
 
 static bool takes_wildcard(const struct oob *oob)
 {
-    return !oob->info->local && !interfaces_are_restricted(oob->settings) && listening_may_be_public(oob);
+    return !oob->job_info->local && !interfaces_are_restricted(oob->settings) && listening_may_be_public(oob);
 }
 
 static bool add_expected(struct oob *oob, const struct address *address, struct interfaces *expected)
@@ -35,10 +35,10 @@ static bool add_expected(struct oob *oob, const struct address *address, struct 
  * if memory ran out. */
 static bool find_expected(struct oob *oob, struct interfaces *expected)
 {
-    for (size_t i = 0; oob->info->own && i < oob->info->own->count; i++) {
-        const struct location *location = &oob->info->own->locations[i];
+    for (size_t i = 0; oob->job_info->own && i < oob->job_info->own->count; i++) {
+        const struct location *location = &oob->job_info->own->locations[i];
         struct resolved resolved = {.count = location->address.length > 0, .addresses = {location->address}};
-        if (!resolved.count && !oob->info->local && interfaces_are_restricted(oob->settings))
+        if (!resolved.count && !oob->job_info->local && interfaces_are_restricted(oob->settings))
             oob->platform->calls->resolve_now(oob->platform, location->host, &resolved);
         for (size_t j = 0; j < resolved.count; j++)
             if (!add_expected(oob, &resolved.addresses[j], expected))
@@ -149,11 +149,11 @@ static int try_port(struct oob *oob, const struct interfaces *expected, unsigned
 static struct port_range ports_to_try(const struct oob *oob)
 {
     struct port_range range = oob->settings->network.ports;
-    if (oob->info->ports.first)
-        return oob->info->ports;
-    if (!oob->info->own || (range.first && oob->settings->network.advertise.count))
+    if (oob->job_info->ports.first)
+        return oob->job_info->ports;
+    if (!oob->job_info->own || (range.first && oob->settings->network.advertise.count))
         return range;
-    uint16_t port = oob->info->own->locations[0].address.port;
+    uint16_t port = oob->job_info->own->locations[0].address.port;
     return (struct port_range){port, port};
 }
 
@@ -163,7 +163,7 @@ static int try_range(struct oob *oob, const struct interfaces *expected, struct 
                      struct address *failed)
 {
     unsigned count = range.last - range.first + 1U;
-    unsigned roots = oob->info->root ? oob->info->root->locations[0].address.port : 0;
+    unsigned roots = oob->job_info->root ? oob->job_info->root->locations[0].address.port : 0;
     bool spares_root = roots && roots >= range.first && roots <= range.last;
     int error = -EADDRINUSE;
     for (unsigned i = 0; error == -EADDRINUSE && i < (range.first ? 2 * count : ANY_PORT_TRIES); i++)
@@ -177,12 +177,12 @@ static rh_status bind_addresses(struct oob *oob, const struct interfaces *expect
     struct port_range range = ports_to_try(oob);
     struct address failed = {0};
     int error = try_range(oob, expected, range, &failed);
-    if (error == -EADDRINUSE && range.first && (range.last > range.first || !oob->info->own))
+    if (error == -EADDRINUSE && range.first && (range.last > range.first || !oob->job_info->own))
         return error_set(
             why, RH_LIMIT,
             "%s: the port range %u-%u is used up; network.ports needs a port for each process on a host",
             oob->label, range.first, range.last);
-    if (error == -EADDRINUSE && oob->info->own)
+    if (error == -EADDRINUSE && oob->job_info->own)
         return error_set(
             why, RH_SYSTEM, "%s: cannot listen on %s: %s; another process on %s may be running as rank %u",
             oob->label, address_format(&failed).text, errno_text(-error), oob->identity.host, oob->rank);

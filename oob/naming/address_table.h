@@ -1,6 +1,6 @@
-/* Every rank's card in one block of bytes, which is read in place and never changes. A rank takes 21 bytes:
- * its incarnation, its port, its pid, its queue pair, and the number of a card that it shares with the others
- * on its host. */
+/* The address table has every rank's card in one block of bytes, which is read in place and never changes. A
+ * rank takes 21 bytes: its incarnation, its port, its pid, its queue pair, and the number of a card that it
+ * shares with the others on its host. */
 #pragma once
 
 #include "oob/core/blob.h"

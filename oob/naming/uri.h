@@ -1,6 +1,6 @@
-/* Names and URIs as text: `train.3@tcp://10.0.0.1:7000,tcp://node2:7000`. The name and the scheme may be
- * left out, so `node2:7000` is a URI too. A port is one number for TCP and UDP, so `udp://` means the same.
- * One address may be a queue pair's, as in ib_address.h. Any thread may use these. */
+/* This parses and writes names and URIs, such as `train.3@tcp://10.0.0.1:7000,tcp://node2:7000`. The name and
+ * the scheme may be left out, so `node2:7000` is a URI too. A port is one number for TCP and UDP, so `udp://`
+ * means the same. One address may be a queue pair's, as in ib_address.h. Any thread may use these. */
 #pragma once
 
 #include "base/text.h"

@@ -49,7 +49,7 @@ struct peer *peer_get(struct oob *oob, rh_peer number)
     peer = peer_new(oob, number);
     if (!peer)
         return NULL;
-    peer->job = oob->info->job;
+    peer->job = oob->job_info->job;
     peer->rank = (uint32_t)number;
     peer->final_status = oob->peers->hooks->rank_status(oob, number);
     peer_fill_card(peer);
@@ -169,7 +169,7 @@ struct peer_label peer_label(const struct oob *oob, rh_peer number)
         return label;
     }
     Wire__Card *card = oob->peers->table ? address_table_card(oob->peers->table, (uint32_t)number) : NULL;
-    label = label_of(oob->info->job, number, card);
+    label = label_of(oob->job_info->job, number, card);
     card_free(card);
     return label;
 }
@@ -217,9 +217,9 @@ void peer_end(struct peer *peer, const rh_error *why)
     peer_cut_off(peer, why);
 }
 
-void peer_silence(struct peer *peer, const rh_error *why)
+void peer_stop_routing(struct peer *peer, const rh_error *why)
 {
     peer_end(peer, why);
     peer_end_messages(peer, why);
-    peer->oob->peers->hooks->silenced(peer);
+    peer->oob->peers->hooks->routing_stopped(peer);
 }

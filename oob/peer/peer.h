@@ -1,6 +1,6 @@
-/* The peer table. A rank that has never been used is only its entry in the job's table and a few bits; it
- * gets a `struct peer` on first use, which then lasts as long as the control plane. Outside the tree, a peer
- * lasts as long as its session. */
+/* This is the peer table. A rank that has never been used is only its entry in the address table and a few
+ * bits; it gets a `struct peer` on first use, which then lasts as long as the control plane. Outside the
+ * tree, a peer lasts as long as its session. */
 #pragma once
 
 #include "base/containers/map.h"
@@ -112,7 +112,7 @@ void peer_end_messages(struct peer *peer, const rh_error *why);
  * there has been a final status; no more routed messages pass. */
 void peer_cut_off(struct peer *peer, const rh_error *why);
 void peer_end(struct peer *peer, const rh_error *why);
-void peer_silence(struct peer *peer, const rh_error *why);
+void peer_stop_routing(struct peer *peer, const rh_error *why);
 
 /* Tells the runtime of the end of a rank that has never been used. */
 void peer_report_unused(struct oob *oob, rh_peer number, const rh_error *why);

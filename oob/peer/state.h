@@ -19,7 +19,7 @@ struct peer_hooks {
     void (*restarted)(struct peer *peer);
     void (*failed)(struct peer *peer, const rh_error *why);
     void (*messages_ended)(struct peer *peer, const rh_error *why);
-    void (*silenced)(struct peer *peer);
+    void (*routing_stopped)(struct peer *peer);
     /* Unlike peer_end(), this also ends the session of a peer that has a final status already. */
     void (*end_session)(struct peer *peer, const rh_error *why, rh_status goodbye);
 };

@@ -10,7 +10,8 @@
 enum {
     SEGMENT_BYTES = 32 * 1024,
     WINDOW_BYTES = 8 * SEGMENT_BYTES,
-    OWN_BACKLOG_MAX = 4 * SEGMENT_BYTES, /* keeps fences and news from queueing behind user messages */
+    OWN_BACKLOG_MAX =
+        4 * SEGMENT_BYTES, /* keeps fences and membership updates from queueing behind user messages */
 
     OWN_MESSAGE_MAX = 2 * OOB_VALUE_MAX,
 
@@ -36,20 +37,20 @@ static bool is_congested(const struct flow *flow)
 
 static void send_next_segment(struct flow *flow)
 {
-    struct queued_message *routed = flow->cursor;
-    if (!routed || routed->offset > flow->sent)
-        routed = list_first(&flow->messages, struct queued_message, node);
-    while (routed->offset + routed->bytes->length <= flow->sent)
-        routed = CONTAINER_OF(routed->node.next, struct queued_message, node);
-    flow->cursor = routed;
-    size_t start = flow->sent - routed->offset;
+    struct queued_message *queued = flow->cursor;
+    if (!queued || queued->offset > flow->sent)
+        queued = list_first(&flow->messages, struct queued_message, node);
+    while (queued->offset + queued->bytes->length <= flow->sent)
+        queued = CONTAINER_OF(queued->node.next, struct queued_message, node);
+    flow->cursor = queued;
+    size_t start = flow->sent - queued->offset;
     Wire__Segment segment = WIRE__SEGMENT__INIT;
     segment.offset = flow->sent;
-    segment.data.data = routed->bytes->bytes + start;
-    segment.data.len = MIN(routed->bytes->length - start, SEGMENT_BYTES);
-    segment.total = start ? 0 : (uint32_t)routed->bytes->length;
+    segment.data.data = queued->bytes->bytes + start;
+    segment.data.len = MIN(queued->bytes->length - start, SEGMENT_BYTES);
+    segment.total = start ? 0 : (uint32_t)queued->bytes->length;
     flow->sent += segment.data.len;
-    route_emit(flow, &segment, routed->bytes);
+    route_emit(flow, &segment, queued->bytes);
 }
 
 static void send_ack(struct flow *flow)
@@ -131,14 +132,14 @@ static void review(void *owner)
 
 static void enqueue(struct flow *flow, struct blob *bytes, bool is_query)
 {
-    struct queued_message *routed = bytes ? malloc(sizeof *routed) : NULL;
-    if (!routed) {
+    struct queued_message *queued = bytes ? malloc(sizeof *queued) : NULL;
+    if (!queued) {
         blob_release(bytes);
         oob_out_of_memory(flow->peer->oob);
         return;
     }
-    *routed = (struct queued_message){.offset = flow->queued, .bytes = bytes, .is_query = is_query};
-    list_append(&flow->messages, &routed->node);
+    *queued = (struct queued_message){.offset = flow->queued, .bytes = bytes, .is_query = is_query};
+    list_append(&flow->messages, &queued->node);
     flow->queries += is_query;
     flow->queued += bytes->length;
     timer_soon(&flow->timer);
@@ -147,7 +148,7 @@ static void enqueue(struct flow *flow, struct blob *bytes, bool is_query)
 void flows_send(struct peer *peer, const Wire__Routed *routed)
 {
     bool is_query =
-        routed->body_case == WIRE__ROUTED__BODY_ASK || routed->body_case == WIRE__ROUTED__BODY_FORGET;
+        routed->body_case == WIRE__ROUTED__BODY_GET || routed->body_case == WIRE__ROUTED__BODY_CANCEL;
     if (membership_status(peer->oob, peer->number) == RH_OK && !peer->oob->failure)
         enqueue(&peer->routing->flows[LANE_OWN], blob_pack(&routed->base), is_query);
 }
@@ -177,13 +178,13 @@ static void acknowledge(struct flow *flow, uint64_t offset)
     flow->retries = 0;
     flow->retry_at = NEVER;
     flow->cursor = NULL;
-    list_for_each (routed, &flow->messages, struct queued_message, node) {
-        if (routed->offset + routed->bytes->length > offset)
+    list_for_each (queued, &flow->messages, struct queued_message, node) {
+        if (queued->offset + queued->bytes->length > offset)
             break;
-        list_remove(&routed->node);
-        flow->queries -= routed->is_query;
-        blob_release(routed->bytes);
-        free(routed);
+        list_remove(&queued->node);
+        flow->queries -= queued->is_query;
+        blob_release(queued->bytes);
+        free(queued);
     }
     leave_progress(flow->peer->oob);
 }
@@ -255,24 +256,24 @@ static void take_data(struct flow *flow, const Wire__Segment *segment)
     if (!segment->data.len || (!flow->partial && !begin_message(flow, segment->total)) ||
         segment->data.len > flow->partial->length - flow->filled)
         return;
-    struct blob *routed = flow->partial;
-    memcpy(routed->bytes + flow->filled, segment->data.data, segment->data.len);
+    struct blob *message = flow->partial;
+    memcpy(message->bytes + flow->filled, segment->data.data, segment->data.len);
     flow->filled += segment->data.len;
     flow->received += segment->data.len;
     flow->gap = GAP_NONE;
-    if (flow->filled < routed->length)
+    if (flow->filled < message->length)
         return;
     flow->partial = NULL;
     if (is_user_lane(flow)) {
-        user_messages_deliver(flow->peer, routed);
+        user_messages_deliver(flow->peer, message);
         return;
     }
-    if (open_message(flow->peer, routed->bytes, routed->length)) {
-        blob_release(routed);
+    if (open_message(flow->peer, message->bytes, message->length)) {
+        blob_release(message);
         return;
     }
     /* As if its last segment had been lost. */
-    flow->partial = routed;
+    flow->partial = message;
     flow->filled -= segment->data.len;
     flow->received -= segment->data.len;
     flow->gap = GAP_SEEN;

@@ -1,6 +1,6 @@
-/* Routed messages from one process to another, in order and exactly once, over a tree that may change or lose
- * them on the way. Routed messages are cut into segments, which are numbered by their offset in the flow,
- * acknowledged end to end, and sent again from the first one that is missing. Their way is in route.h. */
+/* A flow carries messages from one process to another, in order and exactly once, over a tree that may change
+ * or lose them on the way. They are cut into segments, which are numbered by their offset in the flow,
+ * acknowledged end to end, and sent again from the first one that is missing. route.h chooses their hops. */
 #pragma once
 
 #include "oob/core/timer.h"
@@ -9,10 +9,10 @@
 struct oob;
 struct peer;
 
-/* Each has its own order, so that the control plane's routed messages never wait behind the application's. */
+/* Each has its own order, so that the control plane's messages never wait behind the application's. */
 enum lane { LANE_OWN, LANE_USER, LANE_COUNT };
 
-/* Such as LETTER(ASK, .ask = &ask). */
+/* Such as ROUTED(GET, .get = &get). */
 #define ROUTED(kind, ...)                                                                                    \
     (&(Wire__Routed){.base = PROTOBUF_C_MESSAGE_INIT(&wire__routed__descriptor),                             \
                      .body_case = WIRE__ROUTED__BODY_##kind,                                                 \
@@ -25,7 +25,7 @@ struct flow {
 
     struct list messages;          /* not yet wholly acknowledged */
     struct queued_message *cursor; /* the one last sent from, or NULL */
-    size_t queries;                /* among them: asks, and their cancellations */
+    size_t queries;                /* among them: gets, and their cancellations */
     uint64_t acknowledged;
     uint64_t sent;
     uint64_t queued;

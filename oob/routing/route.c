@@ -11,7 +11,7 @@ struct multicast {
     struct list node;
     uint64_t serial;
     struct peer *hop;
-    struct blob *routed;
+    struct blob *message;
     Wire__Segment segment; /* owns its targets and offsets */
     size_t capacity;       /* of those */
 };
@@ -62,14 +62,14 @@ static bool add_target(struct multicast *multicast, uint32_t target, uint64_t of
 static void multicast_free(struct multicast *multicast)
 {
     list_remove(&multicast->node);
-    blob_release(multicast->routed);
+    blob_release(multicast->message);
     free(multicast->segment.targets);
     free(multicast->segment.offsets);
     free(multicast);
 }
 
 /* The latest for these bytes and this neighbour, unless that would leave before multicast number `after`. */
-static struct multicast *multicast_for(struct peer *hop, const Wire__Segment *segment, struct blob *routed,
+static struct multicast *multicast_for(struct peer *hop, const Wire__Segment *segment, struct blob *message,
                                        uint64_t after)
 {
     struct routing *routing = &hop->oob->router->routing;
@@ -83,7 +83,7 @@ static struct multicast *multicast_for(struct peer *hop, const Wire__Segment *se
         return NULL;
     }
     *multicast = (struct multicast){.serial = ++routing->made, .hop = hop, .segment = *segment};
-    multicast->routed = routed ? blob_hold(routed) : NULL;
+    multicast->message = message ? blob_hold(message) : NULL;
     multicast->segment.n_targets = multicast->segment.n_offsets = 0;
     multicast->segment.targets = NULL;
     multicast->segment.offsets = NULL;
@@ -108,7 +108,7 @@ void route_hurry(struct oob *oob)
     timer_set(&oob->router->routing.timer, 0);
 }
 
-void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *routed)
+void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *message)
 {
     struct peer *peer = flow->peer;
     struct oob *oob = peer->oob;
@@ -121,12 +121,12 @@ void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *routed)
     }
     struct peer *hop = route_first_hop(peer);
     bool shared_or_behind =
-        routed && (routed->references > 1 || flow->last_multicast > oob->router->routing.sent);
+        message && (message->references > 1 || flow->last_multicast > oob->router->routing.sent);
     if (!hop || peer->session || !shared_or_behind) {
         forward(hop, segment);
         return;
     }
-    struct multicast *multicast = multicast_for(hop, segment, routed, flow->last_multicast);
+    struct multicast *multicast = multicast_for(hop, segment, message, flow->last_multicast);
     if (multicast && add_target(multicast, peer->rank, segment->offset))
         flow->last_multicast = multicast->serial;
     timer_hasten(&oob->router->routing.timer, oob_now(oob) + GATHER_TIME);

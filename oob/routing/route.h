@@ -1,9 +1,9 @@
-/* Segments of routed messages on their way through the tree: down if the target is below, and otherwise up. A
+/* This forwards the segments of flows through the tree: down if the target is below, and otherwise up. A
  * relay keeps nothing, and drops what it cannot queue.
  *
  * A broadcast is a routed message in each target's own flow, so that it has the same promises and the same
  * order as any other. But copies of a segment that leave by one neighbour travel as a multicast, which names
- * all their targets and is split where their ways part. */
+ * all their targets and is split where their routes part. */
 #pragma once
 
 #include "base/containers/map.h"
@@ -28,8 +28,8 @@ void routing_free(struct oob *oob);
 /* The neighbour by which routed messages leave for this peer, or NULL. */
 struct peer *route_first_hop(struct peer *peer);
 
-/* Addresses a segment and sends it. `routed` holds its data, and is NULL for an acknowledgement. */
-void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *routed);
+/* Addresses a segment and sends it. `message` holds its data, and is NULL for an acknowledgement. */
+void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *message);
 
 /* Sends the multicasts as soon as the flows that are due have added to them. */
 void route_hurry(struct oob *oob);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { HELD_BYTES_MAX = 64 * 1024 * 1024, USER_MESSAGE_OVERHEAD = 128 };
+enum { BUFFERED_BYTES_MAX = 64 * 1024 * 1024, USER_MESSAGE_OVERHEAD = 128 };
 
 /* One call of oob_send(). */
 struct sending {
@@ -47,7 +47,7 @@ static void close_one(struct oob *oob, struct sending *sending)
     free(sending);
 }
 
-static void deliver_to(struct oob *oob, rh_peer number, struct sending *sending, struct blob *user_message)
+static void deliver_to(struct oob *oob, rh_peer number, struct sending *sending, struct blob *message)
 {
     rh_error why;
     struct peer *peer = peer_for_use(oob, number, &why);
@@ -56,7 +56,7 @@ static void deliver_to(struct oob *oob, rh_peer number, struct sending *sending,
         note_failure(oob, sending, number, &why);
     if (!delivery)
         return;
-    *delivery = (struct delivery){.sending = sending, .end = flows_send_user_message(peer, user_message)};
+    *delivery = (struct delivery){.sending = sending, .end = flows_send_user_message(peer, message)};
     list_append(&peer->routing->deliveries, &delivery->node);
     sending->open++;
     oob->router->hooks->user_message_queued(peer);
@@ -68,25 +68,25 @@ static bool is_present(const struct oob *oob, uint32_t rank)
     return peer && peer->session ? peer->session->met : membership_status(oob, rank) == RH_OK;
 }
 
-void oob_send(struct oob *oob, uint64_t request_id, rh_peer number, struct blob *user_message)
+void oob_send(struct oob *oob, uint64_t request_id, rh_peer number, struct blob *message)
 {
     struct sending *sending = malloc(sizeof *sending);
     if (!sending) {
         rh_error why;
         error_no_memory(&why);
-        blob_release(user_message);
+        blob_release(message);
         oob->callbacks.done(oob->callbacks.user, request_id, number, &why);
         return;
     }
     *sending = (struct sending){.request_id = request_id, .target = number, .open = 1};
     if (number != RH_ALL_PEERS)
-        deliver_to(oob, number, sending, user_message);
+        deliver_to(oob, number, sending, message);
     for (uint32_t rank = 0; number == RH_ALL_PEERS && rank < oob->size; rank++)
         if (rank != oob->rank && is_present(oob, rank))
-            deliver_to(oob, rank, sending, user_message);
+            deliver_to(oob, rank, sending, message);
     if (number == RH_ALL_PEERS)
         route_hurry(oob);
-    blob_release(user_message);
+    blob_release(message);
     close_one(oob, sending);
 }
 
@@ -143,17 +143,17 @@ void user_messages_free_peer(struct peer *peer)
 
 bool user_messages_reserve(struct oob *oob, size_t length)
 {
-    struct user_messages *user_messages = &oob->router->user_messages;
-    bool fits = user_messages->held + length + USER_MESSAGE_OVERHEAD <= HELD_BYTES_MAX || oob->leaving;
+    struct user_messages *state = &oob->router->user_messages;
+    bool fits = state->buffered + length + USER_MESSAGE_OVERHEAD <= BUFFERED_BYTES_MAX || oob->leaving;
     if (fits)
-        user_messages->held += length + USER_MESSAGE_OVERHEAD;
-    user_messages->overloaded |= !fits;
+        state->buffered += length + USER_MESSAGE_OVERHEAD;
+    state->overloaded |= !fits;
     return fits;
 }
 
 void user_messages_unreserve(struct oob *oob, size_t length)
 {
-    oob->router->user_messages.held -= length + USER_MESSAGE_OVERHEAD;
+    oob->router->user_messages.buffered -= length + USER_MESSAGE_OVERHEAD;
 }
 
 void user_messages_resume(struct oob *oob)
@@ -167,17 +167,17 @@ void oob_user_message_taken(struct oob *oob, size_t length)
 {
     user_messages_unreserve(oob, USER_MESSAGE_HEADER + length);
     if (oob->router->user_messages.overloaded &&
-        oob->router->user_messages.held <= HELD_BYTES_MAX - 2 * USER_MESSAGE_MAX)
+        oob->router->user_messages.buffered <= BUFFERED_BYTES_MAX - 2 * USER_MESSAGE_MAX)
         user_messages_resume(oob);
 }
 
-void user_messages_deliver(struct peer *origin, struct blob *user_message)
+void user_messages_deliver(struct peer *origin, struct blob *message)
 {
     struct oob *oob = origin->oob;
     if (!oob->leaving) {
-        oob->callbacks.user_message_came(oob->callbacks.user, origin->number, user_message);
+        oob->callbacks.user_message_came(oob->callbacks.user, origin->number, message);
         return;
     }
-    user_messages_unreserve(oob, user_message->length);
-    blob_release(user_message);
+    user_messages_unreserve(oob, message->length);
+    blob_release(message);
 }

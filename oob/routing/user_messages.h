@@ -1,5 +1,5 @@
-/* The application's control messages: telling a sender when its user messages have arrived, and bounding what
- * a receiver holds. A user message that would pass that bound stays with its sender. */
+/* User messages are the application's control messages. This tells a sender when one has arrived, and bounds
+ * what a receiver buffers. A user message that would pass that bound stays with its sender. */
 #pragma once
 
 #include "oob/core/blob.h"
@@ -11,7 +11,7 @@ struct oob;
 struct peer;
 
 struct user_messages {
-    size_t held;     /* by user messages that are coming in, or that the application has yet to take */
+    size_t buffered; /* by user messages that are coming in, or that the application has yet to take */
     bool overloaded; /* one has been turned away */
 };
 
@@ -23,7 +23,7 @@ void user_messages_unreserve(struct oob *oob, size_t length);
 void user_messages_resume(struct oob *oob);
 
 /* Takes over the user message, with its reservation. */
-void user_messages_deliver(struct peer *origin, struct blob *user_message);
+void user_messages_deliver(struct peer *origin, struct blob *message);
 
 /* A peer that has yet to acknowledge a user message, or NULL. */
 const struct peer *user_messages_first_awaited(const struct oob *oob);

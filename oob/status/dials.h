@@ -1,5 +1,5 @@
-/* The dials that have yet to succeed, for `railhead status` and `railhead check --paths`. Only the loop's
- * thread may use these. */
+/* This reports the dials that have yet to succeed, for `railhead status` and `railhead check --paths`. Only
+ * the loop's thread may use these. */
 #pragma once
 
 #include "oob/peer/peer.h"

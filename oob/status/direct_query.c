@@ -12,7 +12,7 @@ enum { CALLS_MOST = 128, DESCRIPTORS_PER_CALL = 16 };
 
 struct call {
     struct list node;
-    struct direct_query *direct_query;
+    struct direct_query *query;
     uint32_t rank;
     struct probe *probe;
     struct connection *connection; /* once the probe has got through */
@@ -27,42 +27,42 @@ static Wire__Card *card_of(const struct oob *oob, uint32_t rank)
     return oob->peers->table ? address_table_card(oob->peers->table, rank) : NULL;
 }
 
-static void tell_silence(const struct direct_query *direct_query, uint32_t rank, Status__Fate fate,
+static void send_silence(const struct direct_query *query, uint32_t rank, Status__Cause cause,
                          const char *text)
 {
-    Wire__Card *card = card_of(direct_query->oob, rank);
+    Wire__Card *card = card_of(query->oob, rank);
     Status__Silence silence = STATUS__SILENCE__INIT;
     silence.rank = rank;
-    silence.fate = fate;
+    silence.cause = cause;
     silence.text = (char *)text;
     if (card) {
         silence.host = card->host;
         silence.pid = card->pid;
     }
-    status_wire_send(direct_query->client, UPDATE(SILENCE, .silence = &silence));
+    status_wire_send(query->client, UPDATE(SILENCE, .silence = &silence));
     card_free(card);
 }
 
-static void tell_progress(const struct call *call)
+static void send_progress(const struct call *call)
 {
     rh_error why = {0};
     if (call->connection) {
-        tell_silence(call->direct_query, call->rank, STATUS__FATE__SILENT,
+        send_silence(call->query, call->rank, STATUS__CAUSE__SILENT,
                      "it took the call, and has not reported");
         return;
     }
-    Status__Fate fate = probe_explain(call->probe, &why);
-    tell_silence(call->direct_query, call->rank, fate, why.message);
+    Status__Cause cause = probe_explain(call->probe, &why);
+    send_silence(call->query, call->rank, cause, why.message);
 }
 
-void direct_query_pass(const struct direct_query *direct_query, const uint8_t *report, size_t length)
+void direct_query_pass(const struct direct_query *query, const uint8_t *report, size_t length)
 {
-    status_wire_send(direct_query->client, UPDATE(REPORT, .report = {length, (uint8_t *)report}));
+    status_wire_send(query->client, UPDATE(REPORT, .report = {length, (uint8_t *)report}));
 }
 
 /* ---- One call ---- */
 
-static void call_more(struct direct_query *direct_query);
+static void call_more(struct direct_query *query);
 
 static void call_free(struct call *call)
 {
@@ -70,7 +70,7 @@ static void call_free(struct call *call)
     if (call->connection)
         call->connection->calls->close(call->connection);
     list_remove(&call->node);
-    call->direct_query->call_count--;
+    call->query->call_count--;
     free(call);
 }
 
@@ -78,26 +78,26 @@ static void on_ended(void *owner, int error)
 {
     (void)error;
     struct call *call = owner;
-    struct direct_query *direct_query = call->direct_query;
+    struct direct_query *query = call->query;
     call_free(call);
-    call_more(direct_query);
+    call_more(query);
 }
 
 static void on_received(void *owner, const uint8_t *report, size_t length)
 {
     const struct call *call = owner;
-    direct_query_pass(call->direct_query, report, length);
+    direct_query_pass(call->query, report, length);
     on_ended(owner, 0);
 }
 
 static void on_probed(void *owner, struct socket *socket)
 {
     struct call *call = owner;
-    struct oob *oob = call->direct_query->oob;
+    struct oob *oob = call->query->oob;
     if (socket)
         call->connection = tcp_connection_new(&oob->timers, socket, &oob->connections);
     else
-        tell_progress(call);
+        send_progress(call);
     if (!call->connection) {
         on_ended(call, 0);
         return;
@@ -108,18 +108,19 @@ static void on_probed(void *owner, struct socket *socket)
     status_wire_ask(call->connection, true);
 }
 
-static void start_call(struct direct_query *direct_query, uint32_t rank, const Wire__Card *card,
+static void start_call(struct direct_query *query, uint32_t rank, const Wire__Card *card,
                        const struct uri *given)
 {
-    struct oob *oob = direct_query->oob;
+    struct oob *oob = query->oob;
     struct call *call = malloc(sizeof *call);
     if (!call)
         return;
     uint64_t incarnation = card && !oob_is_open(oob) ? card->incarnation : 0;
-    struct probe_order order = {&oob->timers, oob->keys, oob->info->job, rank, incarnation, on_probed, call};
-    *call = (struct call){.direct_query = direct_query, .rank = rank, .probe = probe_new(&order)};
-    list_append(&direct_query->calls, &call->node);
-    direct_query->call_count++;
+    struct probe_params params = {&oob->timers, oob->keys, oob->job_info->job, rank, incarnation,
+                                  on_probed,    call};
+    *call = (struct call){.query = query, .rank = rank, .probe = probe_new(&params)};
+    list_append(&query->calls, &call->node);
+    query->call_count++;
     if (!call->probe)
         call_free(call);
     else if (card)
@@ -128,19 +129,18 @@ static void start_call(struct direct_query *direct_query, uint32_t rank, const W
         probe_add_uri(call->probe, given);
 }
 
-static void call_on(struct direct_query *direct_query, uint32_t rank)
+static void call_on(struct direct_query *query, uint32_t rank)
 {
-    const struct oob *oob = direct_query->oob;
+    const struct oob *oob = query->oob;
     const struct peer *peer = peer_find(oob, rank);
     const struct uri *given = peer ? peer->given : NULL;
     Wire__Card *card = card_of(oob, rank);
     if (card || given)
-        start_call(direct_query, rank, card, given);
+        start_call(query, rank, card, given);
     else if (oob->rank == 0)
-        tell_silence(direct_query, rank, STATUS__FATE__ABSENT, "it has not called rank 0");
+        send_silence(query, rank, STATUS__CAUSE__ABSENT, "it has not called rank 0");
     else
-        tell_silence(direct_query, rank, STATUS__FATE__UNKNOWN,
-                     "until the job has started, only rank 0 knows");
+        send_silence(query, rank, STATUS__CAUSE__UNKNOWN, "until the job has started, only rank 0 knows");
     card_free(card);
 }
 
@@ -151,57 +151,57 @@ static size_t calls_allowed(const struct oob *oob)
     return MIN(MAX(oob->platform->host.descriptor_limit / DESCRIPTORS_PER_CALL, 1), CALLS_MOST);
 }
 
-static void call_more(struct direct_query *direct_query)
+static void call_more(struct direct_query *query)
 {
-    struct rankset *due = &direct_query->due;
-    while (direct_query->call_count < calls_allowed(direct_query->oob) && !rankset_empty(due)) {
-        uint32_t rank = rankset_next(due, direct_query->next);
+    struct rankset *due = &query->due;
+    while (query->call_count < calls_allowed(query->oob) && !rankset_empty(due)) {
+        uint32_t rank = rankset_next(due, query->next);
         rank = rank < due->size ? rank : rankset_next(due, 0);
-        direct_query->next = rank + 1;
+        query->next = rank + 1;
         rankset_remove(due, rank);
-        call_on(direct_query, rank);
+        call_on(query, rank);
     }
 }
 
-void direct_query_round(struct direct_query *direct_query)
+void direct_query_round(struct direct_query *query)
 {
-    struct oob *oob = direct_query->oob;
-    bool starved = !rankset_empty(&direct_query->due);
-    rankset_clear(&direct_query->due);
-    if (direct_query->begun || oob_is_open(oob)) {
-        rankset_copy(&direct_query->due, &direct_query->heard);
-        rankset_invert(&direct_query->due);
-        rankset_remove(&direct_query->due, oob->rank);
+    struct oob *oob = query->oob;
+    bool starved = !rankset_empty(&query->due);
+    rankset_clear(&query->due);
+    if (query->begun || oob_is_open(oob)) {
+        rankset_copy(&query->due, &query->heard);
+        rankset_invert(&query->due);
+        rankset_remove(&query->due, oob->rank);
     }
-    rankset_clear(&direct_query->heard);
-    direct_query->begun = true;
+    rankset_clear(&query->heard);
+    query->begun = true;
 
     rankset_for_each (rank, &oob->job->membership.gone) {
         bool left = membership_status(oob, rank) == RH_PEER_LEFT;
-        tell_silence(direct_query, rank, left ? STATUS__FATE__LEFT : STATUS__FATE__LOST, "");
-        rankset_remove(&direct_query->due, rank);
+        send_silence(query, rank, left ? STATUS__CAUSE__LEFT : STATUS__CAUSE__LOST, "");
+        rankset_remove(&query->due, rank);
     }
     /* Calls that hang make way if others have not had their turn. */
-    list_for_each (call, &direct_query->calls, struct call, node) {
-        tell_progress(call);
-        rankset_remove(&direct_query->due, call->rank);
+    list_for_each (call, &query->calls, struct call, node) {
+        send_progress(call);
+        rankset_remove(&query->due, call->rank);
         if (starved)
             call_free(call);
     }
-    call_more(direct_query);
+    call_more(query);
 }
 
-bool direct_query_init(struct direct_query *direct_query, struct oob *oob, struct connection *client)
+bool direct_query_init(struct direct_query *query, struct oob *oob, struct connection *client)
 {
-    *direct_query = (struct direct_query){.oob = oob, .client = client};
-    list_init(&direct_query->calls);
-    return rankset_init(&direct_query->heard, oob->size) && rankset_init(&direct_query->due, oob->size);
+    *query = (struct direct_query){.oob = oob, .client = client};
+    list_init(&query->calls);
+    return rankset_init(&query->heard, oob->size) && rankset_init(&query->due, oob->size);
 }
 
-void direct_query_free(struct direct_query *direct_query)
+void direct_query_free(struct direct_query *query)
 {
-    list_for_each (call, &direct_query->calls, struct call, node)
+    list_for_each (call, &query->calls, struct call, node)
         call_free(call);
-    rankset_free(&direct_query->heard);
-    rankset_free(&direct_query->due);
+    rankset_free(&query->heard);
+    rankset_free(&query->due);
 }

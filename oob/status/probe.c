@@ -16,7 +16,7 @@
 enum { SOCKETS_KEPT = 16, SOCKETS_MOST = 32, DOUBLINGS_MOST = 5 };
 
 struct probe {
-    struct probe_order order;
+    struct probe_params params;
     struct platform *platform;
     struct list targets;
     struct list queue;  /* trials that wait for a socket */
@@ -46,19 +46,19 @@ struct trial {
     struct handshake_io io;
     unsigned turns;
     bool connected;
-    Status__Fate fate;
+    Status__Cause cause;
     char words[160];
 };
 
-static void note(struct trial *trial, Status__Fate fate, const char *words)
+static void note(struct trial *trial, Status__Cause cause, const char *words)
 {
-    trial->fate = fate;
+    trial->cause = cause;
     text_copy(trial->words, sizeof trial->words, words);
 }
 
-static void fail(struct trial *trial, Status__Fate fate, const char *words)
+static void fail(struct trial *trial, Status__Cause cause, const char *words)
 {
-    note(trial, fate, words);
+    note(trial, cause, words);
     handshake_io_close(&trial->io);
     list_remove(&trial->node);
     timer_soon(&trial->target->probe->review);
@@ -67,11 +67,11 @@ static void fail(struct trial *trial, Status__Fate fate, const char *words)
 static void break_off(struct trial *trial, int error)
 {
     if (error == ECONNREFUSED)
-        fail(trial, STATUS__FATE__DEAD, "connection refused: nothing listens there");
+        fail(trial, STATUS__CAUSE__DEAD, "connection refused: nothing listens there");
     else if (error == EMFILE || error == ENFILE || error == ENOMEM)
-        fail(trial, STATUS__FATE__UNKNOWN, errno_text(error));
+        fail(trial, STATUS__CAUSE__UNKNOWN, errno_text(error));
     else
-        fail(trial, STATUS__FATE__UNREACHABLE, errno_text(error));
+        fail(trial, STATUS__CAUSE__UNREACHABLE, errno_text(error));
 }
 
 static void target_free(struct target *target)
@@ -103,27 +103,27 @@ static void take_answer(struct trial *trial)
     Wire__Answer *answer = wire__answer__unpack(NULL, body.iov_len, body.iov_base);
     struct socket *socket = NULL;
     if (!answer)
-        fail(trial, STATUS__FATE__DENIED, "its answer could not be read");
+        fail(trial, STATUS__CAUSE__DENIED, "its answer could not be read");
     else if (answer->reply == WIRE__REPLY__ACCEPTED)
         socket = handshake_io_take(&trial->io);
     else
-        fail(trial, answer->reply == WIRE__REPLY__NOT_ME ? STATUS__FATE__DEAD : STATUS__FATE__DENIED,
+        fail(trial, answer->reply == WIRE__REPLY__NOT_ME ? STATUS__CAUSE__DEAD : STATUS__CAUSE__DENIED,
              answer->text);
     wire__answer__free_unpacked(answer, NULL);
     if (!socket)
         return;
     free_targets(probe);
-    probe->order.ended(probe->order.owner, socket);
+    probe->params.ended(probe->params.owner, socket);
 }
 
 static int send_hello(struct trial *trial)
 {
-    const struct probe_order *order = &trial->target->probe->order;
+    const struct probe_params *params = &trial->target->probe->params;
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.purpose = WIRE__PURPOSE__STATUS;
-    hello.callee_job = (char *)order->job;
-    hello.callee_rank = order->rank;
-    hello.callee_incarnation = order->incarnation;
+    hello.callee_job = (char *)params->job;
+    hello.callee_rank = params->rank;
+    hello.callee_incarnation = params->incarnation;
     return handshake_io_send_proof(&trial->io, &hello.base);
 }
 
@@ -139,14 +139,14 @@ static void on_ready(void *owner)
     if (result < 0) {
         break_off(trial, -result);
     } else if (result == HANDSHAKE_MORE) {
-        note(trial, STATUS__FATE__SILENT, "the host takes the call, but the process does not answer");
+        note(trial, STATUS__CAUSE__SILENT, "the host takes the call, but the process does not answer");
     } else if (result == HANDSHAKE_PROVEN) {
         take_answer(trial);
     } else if (handshake_is_refusal(result)) {
         handshake_describe_refusal(&trial->io.handshake, (enum handshake_result)result, words, sizeof words);
-        fail(trial, STATUS__FATE__DENIED, words);
+        fail(trial, STATUS__CAUSE__DENIED, words);
     } else {
-        fail(trial, STATUS__FATE__DEAD, "what listens there is not Railhead");
+        fail(trial, STATUS__CAUSE__DEAD, "what listens there is not Railhead");
     }
 }
 
@@ -160,7 +160,7 @@ static int connect_to(struct trial *trial)
         return error;
     socket->ready = on_ready;
     socket->owner = trial;
-    handshake_io_begin(&trial->io, platform, socket, probe->order.keys, true);
+    handshake_io_begin(&trial->io, platform, socket, probe->params.keys, true);
     return platform->calls->watch(socket, SOCKET_WRITABLE);
 }
 
@@ -173,7 +173,7 @@ static struct trial *add_trial(struct target *target, struct connect_params para
         return NULL;
     trial->target = target;
     trial->params = params;
-    note(trial, STATUS__FATE__UNREACHABLE, "not tried yet");
+    note(trial, STATUS__CAUSE__UNREACHABLE, "not tried yet");
     list_append(&target->trials, &trial->in_target);
     list_append(&target->probe->queue, &trial->node);
     return trial;
@@ -214,7 +214,7 @@ static bool wants_other_routes(const struct target *target, bool turn_ended)
 {
     const struct trial *plain = first_trial(target);
     if (target->widened || !target->to.length || address_is_loopback(&target->to) || !plain->turns ||
-        plain->connected || plain->fate != STATUS__FATE__UNREACHABLE)
+        plain->connected || plain->cause != STATUS__CAUSE__UNREACHABLE)
         return false;
     return turn_ended || list_empty(&plain->node);
 }
@@ -242,7 +242,7 @@ static void on_resolved(void *owner, const struct resolved *resolved)
         struct trial *trial = first_trial(target);
         char words[sizeof trial->words];
         snprintf(words, sizeof words, "the name does not resolve: %s", resolved->failure);
-        fail(trial, STATUS__FATE__UNREACHABLE, words);
+        fail(trial, STATUS__CAUSE__UNREACHABLE, words);
         return;
     }
     for (size_t i = 0; i < resolved->count; i++)
@@ -257,7 +257,7 @@ static void resolve(struct target *target, const char *host)
     struct trial *trial = first_trial(target);
     snprintf(target->label, sizeof target->label, "%.56s:%u", host, target->to.port);
     list_remove(&trial->node);
-    note(trial, STATUS__FATE__UNREACHABLE, "the name has not resolved");
+    note(trial, STATUS__CAUSE__UNREACHABLE, "the name has not resolved");
     int error = platform->calls->resolve(platform, host, on_resolved, target, &target->resolution);
     if (error)
         break_off(trial, -error);
@@ -322,7 +322,7 @@ void probe_add_uri(struct probe *probe, const struct uri *uri)
 
 /* ---- Taking turns ---- */
 
-static void make_way(struct probe *probe)
+static void requeue_stalled(struct probe *probe)
 {
     size_t place = 0;
     list_for_each (trial, &probe->active, struct trial, node) {
@@ -342,7 +342,7 @@ static void start_trials(struct probe *probe, nanos now)
         list_append(&probe->active, &trial->node);
         probe->turn_ends = now + (FIRST_TURN << MIN(trial->turns, DOUBLINGS_MOST));
         trial->turns++;
-        note(trial, STATUS__FATE__UNREACHABLE, "no answer");
+        note(trial, STATUS__CAUSE__UNREACHABLE, "no answer");
         int error = connect_to(trial);
         if (error)
             break_off(trial, -error);
@@ -360,28 +360,28 @@ static bool is_under_way(const struct probe *probe)
 static void review(void *owner)
 {
     struct probe *probe = owner;
-    nanos now = timers_now(probe->order.timers);
+    nanos now = timers_now(probe->params.timers);
     bool turn_ended = now >= probe->turn_ends;
     widen(probe, turn_ended);
     if (turn_ended && !list_empty(&probe->queue) && list_length(&probe->active) == SOCKETS_MOST)
-        make_way(probe);
+        requeue_stalled(probe);
     start_trials(probe, now);
     if (!is_under_way(probe))
-        probe->order.ended(probe->order.owner, NULL);
+        probe->params.ended(probe->params.owner, NULL);
     else if (now < probe->turn_ends)
         timer_hasten(&probe->review, probe->turn_ends);
 }
 
-struct probe *probe_new(const struct probe_order *order)
+struct probe *probe_new(const struct probe_params *params)
 {
     struct probe *probe = malloc(sizeof *probe);
     if (!probe)
         return NULL;
-    *probe = (struct probe){.order = *order, .platform = order->timers->platform};
+    *probe = (struct probe){.params = *params, .platform = params->timers->platform};
     list_init(&probe->targets);
     list_init(&probe->queue);
     list_init(&probe->active);
-    timer_init(&probe->review, order->timers, review, probe);
+    timer_init(&probe->review, params->timers, review, probe);
     timer_soon(&probe->review);
     return probe;
 }
@@ -395,13 +395,13 @@ void probe_free(struct probe *probe)
 
 /* A path that leads nowhere says the least about the process, and one on which it fails to answer the
  * most. */
-static int weight_of(Status__Fate fate)
+static int weight_of(Status__Cause cause)
 {
-    static const int weights[] = {[STATUS__FATE__UNREACHABLE] = 1,
-                                  [STATUS__FATE__DEAD] = 2,
-                                  [STATUS__FATE__DENIED] = 3,
-                                  [STATUS__FATE__SILENT] = 4};
-    return weights[fate];
+    static const int weights[] = {[STATUS__CAUSE__UNREACHABLE] = 1,
+                                  [STATUS__CAUSE__DEAD] = 2,
+                                  [STATUS__CAUSE__DENIED] = 3,
+                                  [STATUS__CAUSE__SILENT] = 4};
+    return weights[cause];
 }
 
 /* Of routes that lead nowhere, one that is still open says more than one that the kernel turned down. */
@@ -409,8 +409,8 @@ static const struct trial *most_telling(const struct target *target)
 {
     const struct trial *best = first_trial(target);
     list_for_each (trial, &target->trials, struct trial, in_target)
-        if (weight_of(trial->fate) > weight_of(best->fate) ||
-            (trial->fate == best->fate && trial->io.socket && list_empty(&best->node)))
+        if (weight_of(trial->cause) > weight_of(best->cause) ||
+            (trial->cause == best->cause && trial->io.socket && list_empty(&best->node)))
             best = trial;
     return best;
 }
@@ -423,16 +423,16 @@ static bool has_untried(const struct probe *probe)
     return false;
 }
 
-Status__Fate probe_explain(const struct probe *probe, rh_error *why)
+Status__Cause probe_explain(const struct probe *probe, rh_error *why)
 {
-    Status__Fate fate = STATUS__FATE__UNKNOWN;
+    Status__Cause cause = STATUS__CAUSE__UNKNOWN;
     list_for_each (target, &probe->targets, struct target, node) {
         const struct trial *trial = most_telling(target);
-        if (target->doubtful && trial->fate != STATUS__FATE__SILENT)
+        if (target->doubtful && trial->cause != STATUS__CAUSE__SILENT)
             continue;
         error_append(why, "%s%s: %s", *why->message ? "\n" : "", target->label, trial->words);
-        if (weight_of(trial->fate) > weight_of(fate))
-            fate = trial->fate;
+        if (weight_of(trial->cause) > weight_of(cause))
+            cause = trial->cause;
     }
-    return fate != STATUS__FATE__SILENT && has_untried(probe) ? STATUS__FATE__UNKNOWN : fate;
+    return cause != STATUS__CAUSE__SILENT && has_untried(probe) ? STATUS__CAUSE__UNKNOWN : cause;
 }

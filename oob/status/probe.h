@@ -1,6 +1,6 @@
-/* One call to a process, to ask for its status. It races every address, first by the kernel's choice of route
- * and then from each source address and device, and never retries one that has failed. Unlike a dial it needs
- * no control plane, and leaves no trace in either side's peer table. */
+/* A probe is one call to a process, to ask for its status. It races every address, first by the kernel's
+ * choice of route and then from each source address and device, and never retries one that has failed. Unlike
+ * a dial it needs no control plane, and leaves no trace in either side's peer table. */
 #pragma once
 
 #include "oob/auth/keyring.h"
@@ -11,7 +11,7 @@
 
 struct probe;
 
-struct probe_order {
+struct probe_params {
     struct timers *timers;
     const struct keyring *keys; /* outlives the probe, as does `job` */
     const char *job;            /* with `rank`, whom to expect; empty for any process */
@@ -25,7 +25,7 @@ struct probe_order {
 };
 
 /* NULL if memory ran out. Addresses are to be added before the loop runs again. */
-struct probe *probe_new(const struct probe_order *order);
+struct probe *probe_new(const struct probe_params *params);
 void probe_free(struct probe *probe);
 
 /* `host` is resolved if `address` has only a port. */
@@ -36,4 +36,4 @@ void probe_add_uri(struct probe *probe, const struct uri *uri);
 void probe_add_card(struct probe *probe, const Wire__Card *card, const struct interfaces *interfaces);
 
 /* What the attempts show so far. It appends a line for each address. */
-Status__Fate probe_explain(const struct probe *probe, rh_error *why);
+Status__Cause probe_explain(const struct probe *probe, rh_error *why);

@@ -42,7 +42,7 @@ struct blob *status_server_report(struct oob *oob)
 
 /* ---- Clients ---- */
 
-static void dismiss(void *owner)
+static void client_free(void *owner)
 {
     struct client *client = owner;
     direct_query_free(&client->direct_query);
@@ -55,14 +55,14 @@ static void dismiss(void *owner)
 static void on_ended(void *owner, int error)
 {
     (void)error;
-    dismiss(owner);
+    client_free(owner);
 }
 
 static void answer_for_all(struct client *client, const struct blob *report)
 {
     struct oob *oob = client->oob;
     Status__Overview overview = STATUS__OVERVIEW__INIT;
-    overview.job = oob->info->job;
+    overview.job = oob->job_info->job;
     overview.size = oob->size;
     overview.rank = oob->rank;
     overview.open = oob_is_open(oob);
@@ -89,22 +89,22 @@ static void on_question(void *owner, const uint8_t *bytes, size_t length)
     status__question__free_unpacked(question, NULL);
 }
 
-void status_server_take_report(struct oob *oob, const Wire__TreeQuery *tree_query)
+void status_server_take_report(struct oob *oob, const Wire__TreeQuery *query)
 {
     list_for_each (client, &oob->status_server->clients, struct client, node) {
-        if (client->number != tree_query->client || tree_query->rank >= oob->size)
+        if (client->number != query->client || query->rank >= oob->size)
             continue;
-        rankset_add(&client->direct_query.heard, tree_query->rank);
-        direct_query_pass(&client->direct_query, tree_query->report.data, tree_query->report.len);
+        rankset_add(&client->direct_query.heard, query->rank);
+        direct_query_pass(&client->direct_query, query->report.data, query->report.len);
     }
 }
 
 /* The newest is the likeliest to have somebody waiting for it, so the oldest makes room. */
 static void admit(struct oob *oob, struct socket *socket)
 {
-    struct status_server *status_server = oob->status_server;
-    if (list_length(&status_server->clients) == CLIENTS_MAX)
-        dismiss(list_first(&status_server->clients, struct client, node));
+    struct status_server *server = oob->status_server;
+    if (list_length(&server->clients) == CLIENTS_MAX)
+        client_free(list_first(&server->clients, struct client, node));
     struct connection *connection = tcp_connection_new(&oob->timers, socket, &oob->connections);
     struct client *client = connection ? malloc(sizeof *client) : NULL;
     if (!client) {
@@ -112,15 +112,15 @@ static void admit(struct oob *oob, struct socket *socket)
             connection->calls->close(connection);
         return;
     }
-    *client = (struct client){.oob = oob, .number = ++status_server->last_client, .connection = connection};
+    *client = (struct client){.oob = oob, .number = ++server->last_client, .connection = connection};
     connection->received = on_question;
     connection->ended = on_ended;
     connection->owner = client;
-    list_append(&status_server->clients, &client->node);
-    timer_init(&client->idle, &oob->timers, dismiss, client);
+    list_append(&server->clients, &client->node);
+    timer_init(&client->idle, &oob->timers, client_free, client);
     timer_set(&client->idle, oob_now(oob) + IDLE_TIME);
     if (!direct_query_init(&client->direct_query, oob, connection))
-        dismiss(client);
+        client_free(client);
 }
 
 static bool is_meant(const struct oob *oob, const Wire__Hello *hello)
@@ -128,7 +128,7 @@ static bool is_meant(const struct oob *oob, const Wire__Hello *hello)
     if (hello->callee_incarnation && hello->callee_incarnation != oob->incarnation)
         return false;
     return !*hello->callee_job ||
-           (!strcmp(hello->callee_job, oob->info->job) && hello->callee_rank == oob->rank);
+           (!strcmp(hello->callee_job, oob->job_info->job) && hello->callee_rank == oob->rank);
 }
 
 void status_server_accept(struct oob *oob, struct handshake_io *io, const Wire__Hello *hello)
@@ -153,7 +153,7 @@ static void watch_admin_socket(void *owner)
     oob->platform->calls->watch(oob->status_server->admin_socket, SOCKET_READABLE);
 }
 
-static void on_knock(void *owner)
+static void on_admin_call(void *owner)
 {
     struct oob *oob = owner;
     struct socket *socket = NULL;
@@ -176,7 +176,7 @@ void status_server_listen(struct oob *oob)
         log_info(oob->log, "`railhead status` will need this process's URI: %s", errno_text(-error));
         return;
     }
-    oob->status_server->admin_socket->ready = on_knock;
+    oob->status_server->admin_socket->ready = on_admin_call;
     oob->status_server->admin_socket->owner = oob;
     watch_admin_socket(oob);
 }
@@ -191,13 +191,13 @@ void status_server_review_keys(struct oob *oob)
 {
     list_for_each (client, &oob->status_server->clients, struct client, node)
         if (keyring_has_withdrawn(oob->keys, client->connection->key))
-            dismiss(client);
+            client_free(client);
 }
 
 void status_server_free(struct oob *oob)
 {
     list_for_each (client, &oob->status_server->clients, struct client, node)
-        dismiss(client);
+        client_free(client);
     timer_stop(&oob->status_server->reopen);
     if (oob->status_server->admin_socket)
         oob->platform->calls->close(oob->status_server->admin_socket);

@@ -1,5 +1,5 @@
-/* Answers `railhead status`. A client asks one rank, which answers for itself, sends the question through
- * the tree (tree_query.c), and calls directly on those that the tree did not reach the last time
+/* This answers `railhead status`. A client asks one rank, which answers for itself, sends the question
+ * through the tree (tree_query.c), and calls directly on those that the tree did not reach the last time
  * (direct_query.h). The client sets the pace and keeps the answers, so nothing here waits for a rank.
  *
  * Being asked changes nothing: it makes no peer, and leads to no event or final status. */
@@ -36,10 +36,10 @@ void status_server_review_keys(struct oob *oob);
 struct blob *status_server_report(struct oob *oob);
 
 /* A report has come back through the tree. */
-void status_server_take_report(struct oob *oob, const Wire__TreeQuery *tree_query);
+void status_server_take_report(struct oob *oob, const Wire__TreeQuery *query);
 
 /* ---- tree_query.c ---- */
 
 void tree_query_begin(struct oob *oob, uint64_t client);
-void tree_query_take(struct peer *peer, const Wire__TreeQuery *tree_query);
-void tree_query_take_report(struct oob *oob, const Wire__TreeQuery *tree_query);
+void tree_query_take(struct peer *peer, const Wire__TreeQuery *query);
+void tree_query_take_report(struct oob *oob, const Wire__TreeQuery *query);

@@ -7,18 +7,18 @@
 enum { ROUTE_MAX = 2 * TREE_DEPTH_MAX };
 
 /* A neighbour that has stopped reading gets no more; it will be called directly. */
-static void pass_to(struct peer *peer, const struct peer *source, Wire__TreeQuery *tree_query)
+static void pass_to(struct peer *peer, const struct peer *source, Wire__TreeQuery *query)
 {
     if (peer && peer != source && peer->connection && !peer->connection->backlog)
-        control_send(peer, MESSAGE(TREE_QUERY, .tree_query = tree_query));
+        control_send(peer, MESSAGE(TREE_QUERY, .tree_query = query));
 }
 
-static void spread(struct oob *oob, const struct peer *source, const Wire__TreeQuery *tree_query)
+static void spread(struct oob *oob, const struct peer *source, const Wire__TreeQuery *query)
 {
     uint32_t route[ROUTE_MAX];
-    Wire__TreeQuery onward = *tree_query;
-    if (tree_query->n_route)
-        memcpy(route, tree_query->route, tree_query->n_route * sizeof *route);
+    Wire__TreeQuery onward = *query;
+    if (query->n_route)
+        memcpy(route, query->route, query->n_route * sizeof *route);
     route[onward.n_route++] = oob->rank;
     onward.route = route;
     pass_to(oob->job->parent_link.parent, source, &onward);
@@ -28,42 +28,42 @@ static void spread(struct oob *oob, const struct peer *source, const Wire__TreeQ
 
 void tree_query_begin(struct oob *oob, uint64_t client)
 {
-    Wire__TreeQuery tree_query = WIRE__TREE_QUERY__INIT;
-    tree_query.client = client;
-    spread(oob, NULL, &tree_query);
+    Wire__TreeQuery query = WIRE__TREE_QUERY__INIT;
+    query.client = client;
+    spread(oob, NULL, &query);
 }
 
-void tree_query_take_report(struct oob *oob, const Wire__TreeQuery *tree_query)
+void tree_query_take_report(struct oob *oob, const Wire__TreeQuery *query)
 {
-    if (!tree_query->n_route) {
-        status_server_take_report(oob, tree_query);
+    if (!query->n_route) {
+        status_server_take_report(oob, query);
         return;
     }
-    Wire__TreeQuery back = *tree_query;
-    struct peer *next = peer_find(oob, tree_query->route[--back.n_route]);
+    Wire__TreeQuery back = *query;
+    struct peer *next = peer_find(oob, query->route[--back.n_route]);
     if (next)
         control_send(next, MESSAGE(TREE_REPLY, .tree_reply = &back));
 }
 
 /* While the tree heals, it may have a cycle for a moment. */
-static bool has_passed(const struct oob *oob, const Wire__TreeQuery *tree_query)
+static bool has_passed(const struct oob *oob, const Wire__TreeQuery *query)
 {
-    for (size_t i = 0; i < tree_query->n_route; i++)
-        if (tree_query->route[i] == oob->rank)
+    for (size_t i = 0; i < query->n_route; i++)
+        if (query->route[i] == oob->rank)
             return true;
     return false;
 }
 
-void tree_query_take(struct peer *peer, const Wire__TreeQuery *tree_query)
+void tree_query_take(struct peer *peer, const Wire__TreeQuery *query)
 {
     struct oob *oob = peer->oob;
-    if (!tree_query->n_route || tree_query->n_route >= ROUTE_MAX || has_passed(oob, tree_query))
+    if (!query->n_route || query->n_route >= ROUTE_MAX || has_passed(oob, query))
         return;
-    spread(oob, peer, tree_query);
+    spread(oob, peer, query);
     struct blob *report = status_server_report(oob);
     if (!report)
         return;
-    Wire__TreeQuery answer = *tree_query;
+    Wire__TreeQuery answer = *query;
     answer.rank = oob->rank;
     answer.report = (ProtobufCBinaryData){report->length, report->bytes};
     tree_query_take_report(oob, &answer);

@@ -24,9 +24,9 @@ static int own_user_only(int fd, int error)
 /* The port also keeps apart the contexts of one process, and containers that share a network. */
 int admin_socket_listen(const char *name, uint16_t port)
 {
-    struct admin_socket admin_socket;
-    snprintf(admin_socket.path, sizeof admin_socket.path, PREFIX "%d:%u/%s", geteuid(), getpid(), port, name);
-    return local_socket_listen(admin_socket.path);
+    struct admin_socket admin;
+    snprintf(admin.path, sizeof admin.path, PREFIX "%d:%u/%s", geteuid(), getpid(), port, name);
+    return local_socket_listen(admin.path);
 }
 
 int admin_socket_accept(int listener)
@@ -35,9 +35,9 @@ int admin_socket_accept(int listener)
     return fd < 0 ? -errno : own_user_only(fd, EAGAIN);
 }
 
-int admin_socket_connect(const struct admin_socket *admin_socket)
+int admin_socket_connect(const struct admin_socket *admin)
 {
-    return own_user_only(local_socket_connect(admin_socket->path), EACCES);
+    return own_user_only(local_socket_connect(admin->path), EACCES);
 }
 
 static int wrap(struct platform *platform, int fd, struct socket **socket)
@@ -55,14 +55,13 @@ int admin_socket_answer(struct platform *platform, struct socket *listener, stru
     return wrap(platform, admin_socket_accept(socket_descriptor(listener)), socket);
 }
 
-int admin_socket_request(struct platform *platform, const struct admin_socket *admin_socket,
-                         struct socket **socket)
+int admin_socket_dial(struct platform *platform, const struct admin_socket *admin, struct socket **socket)
 {
-    return wrap(platform, admin_socket_connect(admin_socket), socket);
+    return wrap(platform, admin_socket_connect(admin), socket);
 }
 
 /* A line of /proc/net/unix ends with the name. Connections bear their listener's name, but not its flag. */
-static bool parse(char *line, struct admin_socket *admin_socket)
+static bool parse(char *line, struct admin_socket *admin)
 {
     char prefix[48];
     int length = snprintf(prefix, sizeof prefix, " @" PREFIX, geteuid());
@@ -71,11 +70,11 @@ static bool parse(char *line, struct admin_socket *admin_socket)
     const char *name = path ? strchr(path + length, '/') : NULL;
     if (!name || !strstr(line, " 00010000 "))
         return false;
-    text_copy(admin_socket->path, sizeof admin_socket->path, path + strlen(" @"));
-    text_copy(admin_socket->name, sizeof admin_socket->name, name + 1);
+    text_copy(admin->path, sizeof admin->path, path + strlen(" @"));
+    text_copy(admin->name, sizeof admin->name, name + 1);
     char *colon;
-    admin_socket->pid = (int)strtol(path + length, &colon, 10);
-    admin_socket->port = (uint16_t)strtoul(colon + 1, NULL, 10);
+    admin->pid = (int)strtol(path + length, &colon, 10);
+    admin->port = (uint16_t)strtoul(colon + 1, NULL, 10);
     return *colon == ':';
 }
 
@@ -87,13 +86,13 @@ int admin_socket_list(struct admin_socket **sockets, size_t *count)
     if (!table)
         return -errno;
     int error = 0;
-    struct admin_socket admin_socket;
+    struct admin_socket admin;
     for (char line[256]; !error && fgets(line, sizeof line, table);) {
-        if (!parse(line, &admin_socket))
+        if (!parse(line, &admin))
             continue;
-        struct admin_socket *more = reallocarray(*sockets, *count + 1, sizeof admin_socket);
+        struct admin_socket *more = reallocarray(*sockets, *count + 1, sizeof admin);
         if (more) {
-            more[(*count)++] = admin_socket;
+            more[(*count)++] = admin;
             *sockets = more;
         }
         error = more ? 0 : -ENOMEM;

@@ -19,13 +19,12 @@ struct admin_socket {
 /* These give a descriptor for descriptor_close(). A caller of another user is dropped, with -EAGAIN. */
 int admin_socket_listen(const char *name, uint16_t port);
 int admin_socket_accept(int listener);
-int admin_socket_connect(const struct admin_socket *admin_socket);
+int admin_socket_connect(const struct admin_socket *admin);
 
 /* The same, as a platform's sockets. */
 int admin_socket_open(struct platform *platform, const char *name, uint16_t port, struct socket **listener);
 int admin_socket_answer(struct platform *platform, struct socket *listener, struct socket **socket);
-int admin_socket_request(struct platform *platform, const struct admin_socket *admin_socket,
-                         struct socket **socket);
+int admin_socket_dial(struct platform *platform, const struct admin_socket *admin, struct socket **socket);
 
-/* This user's admin sockets in this network namespace. The caller frees `*doors`. */
+/* This user's admin sockets in this network namespace. The caller frees `*sockets`. */
 int admin_socket_list(struct admin_socket **sockets, size_t *count);

@@ -56,8 +56,8 @@ static int tighter(int one, int other)
     return one && other ? MIN(one, other) : one + other;
 }
 
-/* A container may be told its group's path on the host, while that group is mounted as the top. Then only
- * the last step finds anything. */
+/* A container may be told its group's path on the host, while that group is mounted as the top. Then only the
+ * last step finds anything. */
 static int quota_from(const char *mount, const char *group, const struct version *version)
 {
     char folder[PATH_MAX];

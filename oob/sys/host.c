@@ -1,4 +1,4 @@
-/* What the kernel says about this host. */
+/* This asks the kernel for the host's name, identity, CPUs and descriptor limit. */
 #include "base/compiler.h"
 #include "base/text.h"
 #include "oob/sys/cgroup.h"

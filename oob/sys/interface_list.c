@@ -1,5 +1,5 @@
-/* This host's interfaces, from the kernel. A hardened service may be forbidden netlink, which getifaddrs()
- * needs, and then has the older ways to ask. */
+/* This lists the host's interfaces. A hardened service may be forbidden netlink, which getifaddrs() needs,
+ * and then has the older ways to ask. */
 #include "base/descriptor.h"
 #include "base/hex.h"
 #include "base/text.h"

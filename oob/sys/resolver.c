@@ -21,7 +21,7 @@ struct resolution {
     pthread_t thread;
 
     pthread_mutex_t lock; /* over the rest */
-    int bell;
+    int wakeup_fd;
     bool answered;
     bool cancelled; /* so the thread frees this */
     struct resolved resolved;
@@ -50,7 +50,7 @@ static void destroy(struct resolution *resolution)
     free(resolution);
 }
 
-static void *ask(void *argument)
+static void *run_thread(void *argument)
 {
     struct resolution *resolution = argument;
     struct resolved resolved;
@@ -61,18 +61,18 @@ static void *ask(void *argument)
     resolution->resolved = resolved;
     resolution->answered = true;
     if (!cancelled)
-        eventfd_write(resolution->bell, 1);
+        eventfd_write(resolution->wakeup_fd, 1);
     pthread_mutex_unlock(&resolution->lock);
     if (cancelled)
         destroy(resolution);
     return NULL;
 }
 
-static void drop_bell(struct resolution *resolution)
+static void close_wakeup(struct resolution *resolution)
 {
     if (resolution->event)
         event_free(resolution->event);
-    descriptor_close(resolution->bell);
+    descriptor_close(resolution->wakeup_fd);
 }
 
 void resolver_cancel(struct resolution *resolution)
@@ -81,7 +81,7 @@ void resolver_cancel(struct resolution *resolution)
     pthread_mutex_lock(&resolution->lock);
     bool answered = resolution->answered;
     resolution->cancelled = true;
-    drop_bell(resolution);
+    close_wakeup(resolution);
     pthread_mutex_unlock(&resolution->lock);
     if (answered) {
         pthread_join(thread, NULL);
@@ -91,27 +91,27 @@ void resolver_cancel(struct resolution *resolution)
     }
 }
 
-static void on_bell(evutil_socket_t fd, short events, void *argument)
+static void on_wakeup(evutil_socket_t fd, short events, void *argument)
 {
     (void)fd;
     (void)events;
     struct resolution *resolution = argument;
     pthread_join(resolution->thread, NULL);
-    drop_bell(resolution);
+    close_wakeup(resolution);
     resolution->done(resolution->owner, &resolution->resolved);
     destroy(resolution);
 }
 
 static int launch(struct resolution *resolution, struct event_base *loop)
 {
-    resolution->bell = descriptor_event();
-    if (resolution->bell < 0)
+    resolution->wakeup_fd = descriptor_event();
+    if (resolution->wakeup_fd < 0)
         return -errno;
-    resolution->event = event_new(loop, resolution->bell, EV_READ, on_bell, resolution);
+    resolution->event = event_new(loop, resolution->wakeup_fd, EV_READ, on_wakeup, resolution);
     if (!resolution->event || event_add(resolution->event, NULL))
         return -ENOMEM;
 
-    return -thread_start(&resolution->thread, ask, resolution);
+    return -thread_start(&resolution->thread, run_thread, resolution);
 }
 
 int resolver_start(struct platform *platform, const char *host, resolved_fn *done, void *owner,
@@ -124,7 +124,7 @@ int resolver_start(struct platform *platform, const char *host, resolved_fn *don
     text_copy(made->host, sizeof made->host, host);
     int error = launch(made, system_of(platform)->loop);
     if (error) {
-        drop_bell(made);
+        close_wakeup(made);
         destroy(made);
         return error;
     }

@@ -20,8 +20,8 @@ struct system_socket {
     struct system *system;
     struct channel channel;
     struct event event;
-    struct event reminder; /* of input that a TLS session has taken off the socket */
-    struct event check;    /* on what has been written */
+    struct event buffered_input; /* of input that a TLS session has taken off the socket */
+    struct event check;          /* on what has been written */
     unsigned watched;
     bool timed_out;
 };
@@ -268,14 +268,14 @@ static void on_event(evutil_socket_t fd, short events, void *argument)
 }
 
 /* By a timeout, so that other sockets come first. */
-static void remind(struct system_socket *self)
+static void signal_buffered_input(struct system_socket *self)
 {
     if (!self->channel.tls)
         return;
     if (!(self->watched & SOCKET_READABLE) || !channel_holds_input(&self->channel))
-        event_del(&self->reminder);
-    else if (event_add(&self->reminder, &(struct timeval){0}))
-        event_active(&self->reminder, EV_TIMEOUT, 0);
+        event_del(&self->buffered_input);
+    else if (event_add(&self->buffered_input, &(struct timeval){0}))
+        event_active(&self->buffered_input, EV_TIMEOUT, 0);
 }
 
 int socket_watch(struct socket *socket, unsigned events)
@@ -286,7 +286,7 @@ int socket_watch(struct socket *socket, unsigned events)
     if (self->watched)
         event_del(&self->event);
     self->watched = 0;
-    remind(self);
+    signal_buffered_input(self);
     if (!events)
         return 0;
     int flags =
@@ -295,7 +295,7 @@ int socket_watch(struct socket *socket, unsigned events)
         event_add(&self->event, NULL))
         return -ENOMEM;
     self->watched = events;
-    remind(self);
+    signal_buffered_input(self);
     return 0;
 }
 
@@ -304,7 +304,7 @@ ssize_t socket_read(struct socket *socket, void *bytes, size_t capacity)
     if (inside(socket)->timed_out)
         return -ETIMEDOUT;
     ssize_t moved = channel_read(&inside(socket)->channel, &(struct iovec){bytes, capacity}, 1);
-    remind(inside(socket));
+    signal_buffered_input(inside(socket));
     return moved;
 }
 
@@ -322,7 +322,7 @@ int socket_start_tls(struct socket *socket, const uint8_t secret[TLS_SECRET_BYTE
 {
     struct system_socket *self = inside(socket);
     struct system *system = self->system;
-    evtimer_assign(&self->reminder, system->loop, on_event, socket);
+    evtimer_assign(&self->buffered_input, system->loop, on_event, socket);
     if (!system->tls_rules)
         system->tls_rules = tls_rules_new();
     if (system->tls_rules)

@@ -27,9 +27,9 @@ void resolver_cancel(struct resolution *resolution);
 void resolver_block(struct platform *platform, const char *host, struct resolved *resolved);
 
 int udp_open(struct platform *platform, const struct address *at, size_t mtu,
-             struct datagram_socket **datagram_socket);
-rh_status ud_open(struct platform *platform, const struct settings *settings,
-                  struct datagram_socket **datagram_socket, rh_error *why);
+             struct datagram_socket **socket);
+rh_status ud_open(struct platform *platform, const struct settings *settings, struct datagram_socket **socket,
+                  rh_error *why);
 
 int socket_listen(struct platform *platform, const struct address *at, const char *device,
                   struct socket **listener);

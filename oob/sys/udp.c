@@ -13,7 +13,7 @@
 enum { SOCKET_BUFFER_BYTES = 4 * 1024 * 1024, SEND_TRIES = 3 };
 
 struct udp {
-    struct datagram_socket datagram_socket;
+    struct datagram_socket socket;
     int fd;
     int family;
     uint16_t port;
@@ -26,9 +26,9 @@ union control {
     uint8_t bytes[256];
 };
 
-static struct udp *inside(struct datagram_socket *datagram_socket)
+static struct udp *inside(struct datagram_socket *socket)
 {
-    return CONTAINER_OF(datagram_socket, struct udp, datagram_socket);
+    return CONTAINER_OF(socket, struct udp, socket);
 }
 
 /* ---- Sending ---- */
@@ -66,10 +66,10 @@ static void name_source(struct msghdr *message, const struct datagram_path *path
 }
 
 /* The error that came back for one datagram also fails the socket's next call, whatever that sends where. */
-static int send_datagram(struct datagram_socket *datagram_socket, const struct datagram_path *path,
+static int send_datagram(struct datagram_socket *socket, const struct datagram_path *path,
                          const uint8_t *bytes, size_t length)
 {
-    struct udp *self = inside(datagram_socket);
+    struct udp *self = inside(socket);
     struct address remote = self->family == AF_INET6 ? mapped(path->remote) : path->remote;
     struct sockaddr_storage to;
     union control control = {0};
@@ -121,7 +121,7 @@ static bool read_queue(struct udp *self, int flags, struct datagram *datagram)
     union control control;
     struct msghdr message = {.msg_name = &from,
                              .msg_namelen = sizeof from,
-                             .msg_iov = &(struct iovec){self->input, self->datagram_socket.mtu},
+                             .msg_iov = &(struct iovec){self->input, self->socket.mtu},
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
@@ -140,25 +140,24 @@ static bool read_queue(struct udp *self, int flags, struct datagram *datagram)
     return true;
 }
 
-static bool receive(struct datagram_socket *datagram_socket, struct datagram *datagram)
+static bool receive(struct datagram_socket *socket, struct datagram *datagram)
 {
-    return read_queue(inside(datagram_socket), 0, datagram) ||
-           read_queue(inside(datagram_socket), MSG_ERRQUEUE, datagram);
+    return read_queue(inside(socket), 0, datagram) || read_queue(inside(socket), MSG_ERRQUEUE, datagram);
 }
 
 static void on_event(evutil_socket_t fd, short events, void *argument)
 {
     (void)fd;
     (void)events;
-    struct datagram_socket *datagram_socket = argument;
-    datagram_socket->ready(datagram_socket->owner);
+    struct datagram_socket *socket = argument;
+    socket->ready(socket->owner);
 }
 
 /* ---- Opening and closing ---- */
 
-static void close_udp(struct datagram_socket *datagram_socket)
+static void close_udp(struct datagram_socket *socket)
 {
-    struct udp *self = inside(datagram_socket);
+    struct udp *self = inside(socket);
     if (self->event)
         event_free(self->event);
     descriptor_close(self->fd);
@@ -203,23 +202,22 @@ static int open_socket(struct udp *self, struct address at)
 static const struct datagram_socket_calls calls = {
     .send = send_datagram, .receive = receive, .close = close_udp};
 
-int udp_open(struct platform *platform, const struct address *at, size_t mtu,
-             struct datagram_socket **datagram_socket)
+int udp_open(struct platform *platform, const struct address *at, size_t mtu, struct datagram_socket **socket)
 {
     struct udp *self = calloc(1, sizeof *self + mtu);
     if (!self)
         return -ENOMEM;
-    self->datagram_socket = (struct datagram_socket){.calls = &calls, .mtu = mtu};
+    self->socket = (struct datagram_socket){.calls = &calls, .mtu = mtu};
     self->port = at->port;
     int error = open_socket(self, *at);
     if (!error) {
-        self->event = event_new(system_of(platform)->loop, self->fd, EV_READ | EV_PERSIST, on_event,
-                                &self->datagram_socket);
+        self->event =
+            event_new(system_of(platform)->loop, self->fd, EV_READ | EV_PERSIST, on_event, &self->socket);
         error = self->event && !event_add(self->event, NULL) ? 0 : -ENOMEM;
     }
     if (error)
-        close_udp(&self->datagram_socket);
+        close_udp(&self->socket);
     else
-        *datagram_socket = &self->datagram_socket;
+        *socket = &self->socket;
     return error;
 }

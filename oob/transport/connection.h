@@ -15,8 +15,8 @@ struct connection {
     bool closed;        /* by its owner; kept only by those that outlast that */
     uint32_t key;       /* as in its socket; 0 if it has none of its own */
 
-    /* Set by the owner, who closes the connection after `ended`. `error` is an errno value, or 0 if the
-     * other end closed it. */
+    /* Set by the owner, who closes the connection after `ended`. `error` is an errno value, or 0 if the other
+     * end closed it. */
     void (*received)(void *owner, const uint8_t *message, size_t length);
     void (*ended)(void *owner, int error);
     void *owner;

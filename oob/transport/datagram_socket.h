@@ -1,10 +1,10 @@
-/* What takes datagrams to any number of peers and promises nothing: a UDP socket, or an InfiniBand queue pair
- * of the Unreliable Datagram kind. The platform makes it, and its rules hold here too. */
+/* A datagram socket sends to any number of peers and promises nothing. It is a UDP socket, or an InfiniBand
+ * queue pair of the Unreliable Datagram kind. The platform makes it, and its rules hold here too. */
 #pragma once
 
 #include "oob/naming/ib_address.h"
 
-/* The way to one peer. UDP uses the first three, and UD the last. */
+/* The path to one peer. UDP uses the first three, and UD the last. */
 struct datagram_path {
     struct address remote;
     struct address local; /* or no address, to leave it to the routing table */
@@ -31,15 +31,15 @@ struct datagram_socket {
 
 struct datagram_socket_calls {
     /* Fails only if the datagram can never get there. One for which there is no room is just lost. */
-    int (*send)(struct datagram_socket *datagram_socket, const struct datagram_path *path,
-                const uint8_t *bytes, size_t length);
+    int (*send)(struct datagram_socket *socket, const struct datagram_path *path, const uint8_t *bytes,
+                size_t length);
 
     /* False if there is none. */
-    bool (*receive)(struct datagram_socket *datagram_socket, struct datagram *datagram);
+    bool (*receive)(struct datagram_socket *socket, struct datagram *datagram);
 
     /* Keeps whatever it takes to send on a path, until it is released as often. Both may be NULL. */
-    int (*hold)(struct datagram_socket *datagram_socket, const struct datagram_path *path);
-    void (*release)(struct datagram_socket *datagram_socket, const struct datagram_path *path);
+    int (*hold)(struct datagram_socket *socket, const struct datagram_path *path);
+    void (*release)(struct datagram_socket *socket, const struct datagram_path *path);
 
-    void (*close)(struct datagram_socket *datagram_socket);
+    void (*close)(struct datagram_socket *socket);
 };

@@ -1,5 +1,5 @@
-/* Control messages on a stream: each is a 32-bit length and that many bytes. A length of all ones, with
- * no bytes, is a heartbeat. That is needed only where a proxy answers the kernel's keepalives. */
+/* Control messages on a stream: each is a 32-bit length and that many bytes. A length of all ones, with no
+ * bytes, is a heartbeat. That is needed only where a proxy answers the kernel's keepalives. */
 #include "base/cursor.h"
 #include "oob/transport/connection.h"
 

@@ -31,7 +31,7 @@ static void tell_silence(struct job_snapshot *snapshot, uint32_t rank)
 {
     Status__Silence silence = STATUS__SILENCE__INIT;
     silence.rank = rank;
-    silence.fate = STATUS__FATE__SILENT;
+    silence.cause = STATUS__CAUSE__SILENT;
     Status__Update update = STATUS__UPDATE__INIT;
     update.body_case = STATUS__UPDATE__BODY_SILENCE;
     update.silence = &silence;

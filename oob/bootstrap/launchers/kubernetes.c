@@ -1,6 +1,6 @@
-/* An indexed Job. Its pods are called JOB-INDEX, and with a headless Service as their subdomain, the
- * cluster's DNS comes to know them as JOB-INDEX.SERVICE.NAMESPACE.svc and so on. Nothing tells a pod the
- * Job's size.
+/* This method starts a job as an indexed Kubernetes Job. Its pods are called JOB-INDEX, and with a headless
+ * Service as their subdomain, the cluster's DNS comes to know them as JOB-INDEX.SERVICE.NAMESPACE.svc and so
+ * on. Nothing tells a pod the Job's size.
  *
  * A JobSet makes several such Jobs of one template, and calls them SET-TEMPLATE-REPLICA. They form one job if
  * the manifest passes the replica's number and their count on as variables. */

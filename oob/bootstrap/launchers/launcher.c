@@ -154,8 +154,8 @@ void launcher_leave_outer_job(struct settings *settings)
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (is_inherited(settings, names[i]))
             type_clear(setting_find(names[i]), setting_field(setting_find(names[i]), settings));
-    /* The launcher may not pass the outer job's key to other hosts, so it serves only where none can be made.
-     */
+    /* The launcher may not pass the outer job's key to other hosts, so it serves only where none can be
+     * made. */
     settings->key_is_installed |= is_inherited(settings, settings->key_file ? "key_file" : "key");
 }
 

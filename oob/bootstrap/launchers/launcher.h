@@ -1,4 +1,4 @@
-/* Other people's launchers: which one started this process, and what their files share. */
+/* This finds which third-party launcher started the process, and has helpers to read its variables. */
 #pragma once
 
 #include "oob/bootstrap/bootstrap.h"

@@ -1,4 +1,4 @@
-/* The PMI-1 wire protocol, of mpiexec.hydra and srun --mpi=pmi2: put, barrier, get. */
+/* This method starts a job by PMI-1's put, barrier and get, under mpiexec.hydra and srun --mpi=pmi2. */
 #include "base/error.h"
 #include "base/hex.h"
 #include "oob/bootstrap/launchers/launcher.h"

@@ -1,5 +1,5 @@
-/* PMIx, of Open MPI's mpirun and srun --mpi=pmix: put, fence, get. libpmix is loaded only here. It counts its
- * users, so MPI may use it before, meanwhile and afterwards. */
+/* This method starts a job by PMIx's put, fence and get, under Open MPI's mpirun and srun --mpi=pmix. libpmix
+ * is loaded only here. It counts its users, so MPI may use it before, meanwhile and afterwards. */
 #include "base/error.h"
 #include "base/thread.h"
 #include "oob/bootstrap/launchers/launcher.h"

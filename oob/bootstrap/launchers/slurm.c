@@ -1,4 +1,4 @@
-/* srun with no MPI plugin, which gives nothing but variables. */
+/* This method starts a job under srun with no MPI plugin, which gives nothing but variables. */
 #include "base/error.h"
 #include "oob/bootstrap/launchers/derived_ports.h"
 #include "oob/bootstrap/launchers/launcher.h"

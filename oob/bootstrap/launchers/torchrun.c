@@ -1,5 +1,5 @@
-/* torchrun, and whatever else sets its variables. MASTER_PORT is torchrun's own, and the ports next to it are
- * those that people give to a second torchrun. So it only tells one launch from another. */
+/* This method starts a job from torchrun's variables. MASTER_PORT is torchrun's own, and the ports next to it
+ * are those that people give to a second torchrun. So it only tells one launch from another. */
 #include "oob/bootstrap/launchers/derived_ports.h"
 #include "oob/bootstrap/launchers/launcher.h"
 

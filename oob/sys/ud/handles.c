@@ -64,12 +64,12 @@ static void renew(struct handle *handle, const struct adapter *adapter, const st
 {
     if (handle->ah)
         adapter->verbs.ibv_destroy_ah(handle->ah);
-    struct ibv_ah_attr way = {.grh = {.sgid_index = adapter->gid_index, .hop_limit = HOP_LIMIT},
-                              .dlid = to->lid,
-                              .is_global = ib_address_has_gid(to),
-                              .port_num = adapter->address.port};
-    memcpy(way.grh.dgid.raw, to->gid, GID_BYTES);
-    handle->ah = adapter->verbs.ibv_create_ah(adapter->domain, &way);
+    struct ibv_ah_attr attributes = {.grh = {.sgid_index = adapter->gid_index, .hop_limit = HOP_LIMIT},
+                                     .dlid = to->lid,
+                                     .is_global = ib_address_has_gid(to),
+                                     .port_num = adapter->address.port};
+    memcpy(attributes.grh.dgid.raw, to->gid, GID_BYTES);
+    handle->ah = adapter->verbs.ibv_create_ah(adapter->domain, &attributes);
     handle->error = handle->ah ? 0 : errno == ENOMEM ? ENOMEM : EHOSTUNREACH;
     handle->gid_index = adapter->gid_index;
     handle->expires = clock_now() + (handle->ah ? HANDLE_LIFE : FAILURE_LIFE);

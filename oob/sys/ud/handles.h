@@ -1,6 +1,5 @@
-/* Address handles: one for each port that peers are on, kept while a datagram connection or a posted send
- * uses it. A peer whose address changes gets a new datagram connection, and with it the handle for its new
- * address.
+/* This keeps an address handle for each port that peers are on, while a connection or a posted send uses it.
+ * A peer whose address changes gets a new connection, and with it the handle for its new address.
  *
  * On RoCE, making one waits for the neighbour's link address, up to a second if its host is down. So a few
  * unused handles are kept for the next call, and so is the failure to make one.

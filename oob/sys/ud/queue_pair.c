@@ -55,7 +55,7 @@ static int start(struct queue_pair *pair)
         error = enter(pair, IBV_QPS_RTR, 0);
     if (!error)
         error = enter(pair, IBV_QPS_RTS, IBV_QP_SQ_PSN);
-    return error ? error : ibv_req_notify_cq(pair->acks, 0);
+    return error ? error : ibv_req_notify_cq(pair->receive_cq, 0);
 }
 
 /* One failed request stops a queue pair, as when its link is down. It keeps its number through a reset, and
@@ -65,7 +65,8 @@ void queue_pair_restart(struct queue_pair *pair)
     if (enter(pair, IBV_QPS_RESET, 0))
         return;
     struct ibv_wc completion;
-    while (ibv_poll_cq(pair->acks, 1, &completion) > 0 || ibv_poll_cq(pair->sendings, 1, &completion) > 0)
+    while (ibv_poll_cq(pair->receive_cq, 1, &completion) > 0 ||
+           ibv_poll_cq(pair->send_cq, 1, &completion) > 0)
         continue;
     while (pair->completed < pair->posted)
         complete_send(pair);
@@ -78,7 +79,7 @@ void queue_pair_restart(struct queue_pair *pair)
 static void collect_sends(struct queue_pair *pair)
 {
     struct ibv_wc completions[COLLECTED_AT_ONCE];
-    int count = ibv_poll_cq(pair->sendings, COLLECTED_AT_ONCE, completions);
+    int count = ibv_poll_cq(pair->send_cq, COLLECTED_AT_ONCE, completions);
     for (int i = 0; i < count && pair->completed < pair->posted; i++) {
         pair->broken |= completions[i].status != IBV_WC_SUCCESS;
         complete_send(pair);
@@ -135,7 +136,7 @@ bool queue_pair_receive(struct queue_pair *pair, struct datagram *datagram)
         pair->broken |= post_receive(pair, (uint64_t)pair->lent) != 0;
     pair->lent = -1;
     struct ibv_wc completion;
-    bool came = ibv_poll_cq(pair->acks, 1, &completion) > 0;
+    bool came = ibv_poll_cq(pair->receive_cq, 1, &completion) > 0;
     pair->broken |= came && completion.status != IBV_WC_SUCCESS;
     if (pair->broken) {
         queue_pair_restart(pair);
@@ -187,19 +188,19 @@ static bool make_queues(struct queue_pair *pair)
     pair->channel = verbs->ibv_create_comp_channel(adapter->context);
     if (!pair->channel || fcntl(pair->channel->fd, F_SETFL, O_NONBLOCK))
         return false;
-    pair->acks = verbs->ibv_create_cq(adapter->context, (int)pair->depth, NULL, pair->channel, 0);
-    if (!pair->acks)
+    pair->receive_cq = verbs->ibv_create_cq(adapter->context, (int)pair->depth, NULL, pair->channel, 0);
+    if (!pair->receive_cq)
         return false;
-    pair->sendings = verbs->ibv_create_cq(adapter->context, (int)pair->depth, NULL, NULL, 0);
-    if (!pair->sendings)
+    pair->send_cq = verbs->ibv_create_cq(adapter->context, (int)pair->depth, NULL, NULL, 0);
+    if (!pair->send_cq)
         return false;
-    struct ibv_qp_init_attr shape = {
-        .send_cq = pair->sendings,
-        .recv_cq = pair->acks,
+    struct ibv_qp_init_attr attributes = {
+        .send_cq = pair->send_cq,
+        .recv_cq = pair->receive_cq,
         .cap = {.max_send_wr = pair->depth, .max_recv_wr = pair->depth, .max_send_sge = 1, .max_recv_sge = 1},
         .qp_type = IBV_QPT_UD,
         .sq_sig_all = 1};
-    pair->qp = verbs->ibv_create_qp(adapter->domain, &shape);
+    pair->qp = verbs->ibv_create_qp(adapter->domain, &attributes);
     return pair->qp;
 }
 
@@ -247,10 +248,10 @@ void queue_pair_close(struct queue_pair *pair)
         verbs->ibv_destroy_qp(pair->qp);
     while (pair->completed < pair->posted)
         complete_send(pair);
-    if (pair->sendings)
-        verbs->ibv_destroy_cq(pair->sendings);
-    if (pair->acks)
-        verbs->ibv_destroy_cq(pair->acks);
+    if (pair->send_cq)
+        verbs->ibv_destroy_cq(pair->send_cq);
+    if (pair->receive_cq)
+        verbs->ibv_destroy_cq(pair->receive_cq);
     if (pair->channel)
         verbs->ibv_destroy_comp_channel(pair->channel);
     if (pair->region)

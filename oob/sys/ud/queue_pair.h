@@ -11,8 +11,8 @@ struct queue_pair {
     struct handles *handles;
     struct ib_address address;
     struct ibv_comp_channel *channel;
-    struct ibv_cq *acks;
-    struct ibv_cq *sendings;
+    struct ibv_cq *receive_cq;
+    struct ibv_cq *send_cq;
     struct ibv_qp *qp;
     bool broken; /* by a failed request, until it has been started again */
 

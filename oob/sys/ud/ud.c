@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 struct ud {
-    struct datagram_socket datagram_socket;
+    struct datagram_socket socket;
     struct adapter adapter;
     struct handles handles;
     struct queue_pair pair;
@@ -17,33 +17,33 @@ struct ud {
     bool drained;
 };
 
-static struct ud *inside(struct datagram_socket *datagram_socket)
+static struct ud *inside(struct datagram_socket *socket)
 {
-    return CONTAINER_OF(datagram_socket, struct ud, datagram_socket);
+    return CONTAINER_OF(socket, struct ud, socket);
 }
 
-static int send_datagram(struct datagram_socket *datagram_socket, const struct datagram_path *path,
+static int send_datagram(struct datagram_socket *socket, const struct datagram_path *path,
                          const uint8_t *bytes, size_t length)
 {
-    return queue_pair_send(&inside(datagram_socket)->pair, &path->ib, bytes, length);
+    return queue_pair_send(&inside(socket)->pair, &path->ib, bytes, length);
 }
 
-static bool receive(struct datagram_socket *datagram_socket, struct datagram *datagram)
+static bool receive(struct datagram_socket *socket, struct datagram *datagram)
 {
-    struct ud *self = inside(datagram_socket);
+    struct ud *self = inside(socket);
     self->drained = !queue_pair_receive(&self->pair, datagram);
     return !self->drained;
 }
 
-static int hold(struct datagram_socket *datagram_socket, const struct datagram_path *path)
+static int hold(struct datagram_socket *socket, const struct datagram_path *path)
 {
     struct handle *handle = NULL;
-    return handles_hold(&inside(datagram_socket)->handles, &path->ib, &handle);
+    return handles_hold(&inside(socket)->handles, &path->ib, &handle);
 }
 
-static void release(struct datagram_socket *datagram_socket, const struct datagram_path *path)
+static void release(struct datagram_socket *socket, const struct datagram_path *path)
 {
-    struct handles *handles = &inside(datagram_socket)->handles;
+    struct handles *handles = &inside(socket)->handles;
     handles_release(handles, handles_find(handles, &path->ib));
 }
 
@@ -53,7 +53,7 @@ static void on_event(evutil_socket_t fd, short events, void *argument)
     struct ud *self = argument;
     if (events & EV_READ)
         queue_pair_rearm(&self->pair);
-    self->datagram_socket.ready(self->datagram_socket.owner);
+    self->socket.ready(self->socket.owner);
     if (!self->drained && event_add(self->again, &(struct timeval){0}))
         event_active(self->again, EV_TIMEOUT, 0);
 }
@@ -70,9 +70,9 @@ static void on_async_event(evutil_socket_t fd, short events, void *argument)
         queue_pair_restart(&self->pair);
 }
 
-static void close_ud(struct datagram_socket *datagram_socket)
+static void close_ud(struct datagram_socket *socket)
 {
-    struct ud *self = inside(datagram_socket);
+    struct ud *self = inside(socket);
     if (self->channel)
         event_free(self->channel);
     if (self->again)
@@ -99,8 +99,8 @@ static rh_status join_loop(struct ud *self, struct event_base *loop, rh_error *w
     return RH_OK;
 }
 
-rh_status ud_open(struct platform *platform, const struct settings *settings,
-                  struct datagram_socket **datagram_socket, rh_error *why)
+rh_status ud_open(struct platform *platform, const struct settings *settings, struct datagram_socket **socket,
+                  rh_error *why)
 {
     struct ud *self = calloc(1, sizeof *self);
     if (!self)
@@ -111,11 +111,11 @@ rh_status ud_open(struct platform *platform, const struct settings *settings,
         status = queue_pair_open(&self->pair, &self->handles, settings, why);
     if (status == RH_OK)
         status = join_loop(self, system_of(platform)->loop, why);
-    self->datagram_socket =
+    self->socket =
         (struct datagram_socket){.calls = &calls, .mtu = self->adapter.mtu, .ib = self->pair.address};
     if (status == RH_OK)
-        *datagram_socket = &self->datagram_socket;
+        *socket = &self->socket;
     else
-        close_ud(&self->datagram_socket);
+        close_ud(&self->socket);
     return status;
 }

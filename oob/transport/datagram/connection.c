@@ -1,11 +1,11 @@
-/* A datagram connection that has keys: a control connection, made of an exchange and a seal. */
+/* Once it has keys, a datagram connection carries control messages, using reliable.h and seal.h. */
 #include "oob/transport/datagram/connection.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 enum {
-    ASSEMBLING_MAX = 32 * 1024 * 1024, /* in one demultiplexer; a larger message comes alone */
+    ASSEMBLING_MAX = 32 * 1024 * 1024, /* in one demux; a larger message comes alone */
     DATAGRAMS_PER_ACK = 4, /* at most, so that one lost acknowledgement does not stall a whole window */
 };
 
@@ -54,7 +54,7 @@ static void consider_request(struct datagram_conn *conn)
 /* Whatever keeps a datagram from leaving counts as its loss. */
 static void transmit(struct datagram_conn *conn, uint64_t number, const struct contents *contents)
 {
-    struct datagram_socket *datagram_socket = conn->demux->datagram_socket;
+    struct datagram_socket *socket = conn->demux->socket;
     uint8_t datagram[MTU_MOST];
     struct cursor cursor = cursor_over(datagram, sizeof datagram);
     packet_write(&cursor,
@@ -62,7 +62,7 @@ static void transmit(struct datagram_conn *conn, uint64_t number, const struct c
     contents_write(&cursor, contents);
     size_t length = sizeof datagram - cursor.left + TAG_BYTES;
     if (seal_close(&conn->seal, number, datagram, length))
-        datagram_socket->calls->send(datagram_socket, &conn->path, datagram, length);
+        socket->calls->send(socket, &conn->path, datagram, length);
 }
 
 static void flush(struct datagram_conn *conn)

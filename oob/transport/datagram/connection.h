@@ -1,6 +1,5 @@
-/* The inside of a demultiplexer and its datagram connections, for the three files that make them up: demux.c
- * finds the datagram connection that a datagram is for, handshake.c is a datagram connection as a socket, and
- * connection.c is a datagram connection as a connection. */
+/* This is private to three files. demux.c finds the connection that a datagram is for, handshake.c makes that
+ * a `struct socket` until it has keys, and connection.c makes it a `struct connection` afterwards. */
 #pragma once
 
 #include "base/containers/map.h"
@@ -11,23 +10,23 @@
 
 struct demux {
     struct timers *timers;
-    struct datagram_socket *datagram_socket;
+    struct datagram_socket *socket;
     struct demux_owner owner;
     struct cookie_secret secret;
     uint32_t last_token;
 
-    struct map by_name; /* a datagram connection's number, and whether this end dialled it */
+    struct map by_name; /* a connection's number, and whether this end dialled it */
     struct list conns;
-    struct list stirred;   /* by the datagrams at hand */
+    struct list scheduled; /* by the datagrams at hand */
     struct list lingering; /* closed, but still owing the rest of a refusal */
 
     size_t assembling;    /* bytes of the large messages that are cleared to come */
-    struct list requests; /* datagram connections that wait for that to shrink */
+    struct list requests; /* connections that wait for that to shrink */
 };
 
 struct datagram_conn {
     struct list node;
-    struct list stirred;
+    struct list scheduled;
     struct demux *demux;
     uint64_t number;
     bool dialled;
@@ -77,8 +76,7 @@ int demux_send(struct demux *demux, const struct datagram_path *path, const stru
 
 void demux_forget(struct datagram_conn *conn);
 
-/* ---- handshake.c and connection.c. Tending calls the owner back, and may free the datagram connection. ----
- */
+/* ---- handshake.c and connection.c. A tick calls the owner back, and may free the connection. ---- */
 
 void datagram_handshake_begin(struct datagram_conn *conn, size_t mtu);
 void datagram_handshake_take(struct datagram_conn *conn, const struct packet *packet, size_t length);

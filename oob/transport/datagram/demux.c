@@ -12,13 +12,13 @@ int demux_send(struct demux *demux, const struct datagram_path *path, const stru
     memset(datagram, 0, length);
     struct cursor cursor = cursor_over(datagram, sizeof datagram);
     packet_write(&cursor, packet);
-    return demux->datagram_socket->calls->send(demux->datagram_socket, path, datagram,
-                                               MAX(sizeof datagram - cursor.left, length));
+    return demux->socket->calls->send(demux->socket, path, datagram,
+                                      MAX(sizeof datagram - cursor.left, length));
 }
 
 /* ---- Datagram connections ---- */
 
-static void tend(void *owner)
+static void tick(void *owner)
 {
     struct datagram_conn *conn = owner;
     if (conn->reliable)
@@ -35,11 +35,11 @@ static struct datagram_conn *find(const struct demux *demux, uint64_t number, bo
 static int add(struct demux *demux, const struct datagram_path *path, uint64_t number, bool dialled,
                struct datagram_conn **added)
 {
-    struct datagram_socket *datagram_socket = demux->datagram_socket;
+    struct datagram_socket *socket = demux->socket;
     struct datagram_conn *conn = calloc(1, sizeof *conn);
     int error = conn && map_put(&demux->by_name, map_key(number, dialled), conn) ? 0 : -ENOMEM;
-    if (!error && datagram_socket->calls->hold)
-        error = datagram_socket->calls->hold(datagram_socket, path);
+    if (!error && socket->calls->hold)
+        error = socket->calls->hold(socket, path);
     if (error) {
         map_remove(&demux->by_name, map_key(number, dialled));
         free(conn);
@@ -47,9 +47,9 @@ static int add(struct demux *demux, const struct datagram_path *path, uint64_t n
     }
     *conn = (struct datagram_conn){.demux = demux, .number = number, .dialled = dialled, .path = *path};
     list_append(&demux->conns, &conn->node);
-    list_init(&conn->stirred);
+    list_init(&conn->scheduled);
     list_init(&conn->lingering);
-    timer_init(&conn->timer, demux->timers, tend, conn);
+    timer_init(&conn->timer, demux->timers, tick, conn);
     *added = conn;
     return 0;
 }
@@ -57,11 +57,11 @@ static int add(struct demux *demux, const struct datagram_path *path, uint64_t n
 void demux_forget(struct datagram_conn *conn)
 {
     struct demux *demux = conn->demux;
-    if (demux->datagram_socket->calls->release)
-        demux->datagram_socket->calls->release(demux->datagram_socket, &conn->path);
+    if (demux->socket->calls->release)
+        demux->socket->calls->release(demux->socket, &conn->path);
     map_remove(&demux->by_name, map_key(conn->number, conn->dialled));
     list_remove(&conn->node);
-    list_remove(&conn->stirred);
+    list_remove(&conn->scheduled);
     list_remove(&conn->lingering);
     timer_stop(&conn->timer);
     initial_free(&conn->initial);
@@ -79,12 +79,12 @@ int demux_connect(struct demux *demux, const struct datagram_path *path, struct 
         error = add(demux, path, number, true, &conn);
     if (error)
         return error;
-    datagram_handshake_begin(conn, demux->datagram_socket->mtu);
+    datagram_handshake_begin(conn, demux->socket->mtu);
     *socket = &conn->socket;
     return 0;
 }
 
-/* ---- Datagrams for no datagram connection. Each gets at most one answer, and never a larger. ---- */
+/* ---- Datagrams for no connection. Each gets at most one answer, and never a larger. ---- */
 
 static void send_reset(struct demux *demux, const struct datagram_path *path, const struct header *cause)
 {
@@ -94,20 +94,20 @@ static void send_reset(struct demux *demux, const struct datagram_path *path, co
 static void send_cookie(struct demux *demux, const struct datagram_path *path, uint64_t number)
 {
     struct packet packet = {.header = {PACKET_COOKIE, false, number},
-                            .slice.mtu = (uint16_t)demux->datagram_socket->mtu};
+                            .slice.mtu = (uint16_t)demux->socket->mtu};
     if (cookie_make(&demux->secret, path, number, demux_now(demux), packet.slice.cookie))
         demux_send(demux, path, &packet, 0);
 }
 
-/* Gives the datagram connection that the handshake begins, or NULL. */
+/* Gives the connection that this packet begins, or NULL. */
 static struct datagram_conn *meet(struct demux *demux, const struct datagram_path *from,
                                   const struct packet *packet)
 {
     struct datagram_path path = *from;
     uint64_t number = packet->header.conn;
-    enum admittance admittance =
-        packet->slice.token ? ADMITTANCE_NEVER : demux->owner.admittance(demux->owner.owner, &path);
-    if (admittance == ADMITTANCE_NEVER) {
+    enum call_decision decision =
+        packet->slice.token ? CALL_REFUSE : demux->owner.decide(demux->owner.owner, &path);
+    if (decision == CALL_REFUSE) {
         send_reset(demux, &path, &packet->header);
         return NULL;
     }
@@ -117,9 +117,9 @@ static struct datagram_conn *meet(struct demux *demux, const struct datagram_pat
         return NULL;
     }
     struct datagram_conn *conn = NULL;
-    if (admittance == ADMITTANCE_LATER || add(demux, &path, number, false, &conn))
+    if (decision == CALL_DEFER || add(demux, &path, number, false, &conn))
         return NULL;
-    datagram_handshake_begin(conn, MIN(demux->datagram_socket->mtu, packet->slice.mtu));
+    datagram_handshake_begin(conn, MIN(demux->socket->mtu, packet->slice.mtu));
     demux->owner.called(demux->owner.owner, &conn->socket);
     return conn;
 }
@@ -127,7 +127,7 @@ static struct datagram_conn *meet(struct demux *demux, const struct datagram_pat
 /* ---- Receiving ---- */
 
 /* Neither a reset nor an error from the network proves anything, so one that has keys asks the peer first. */
-static void take_failures(struct datagram_conn *conn, int error)
+static void take_error(struct datagram_conn *conn, int error)
 {
     if (conn->reliable)
         reliable_doubt(conn->reliable, error, demux_now(conn->demux));
@@ -135,7 +135,7 @@ static void take_failures(struct datagram_conn *conn, int error)
         conn->error = error;
 }
 
-/* These two give the datagram connection that is to be tended, or NULL. */
+/* These two give the connection that needs a tick, or NULL. */
 static struct datagram_conn *take_returned(struct demux *demux, const struct datagram *datagram)
 {
     struct cursor cursor = cursor_over(datagram->bytes, datagram->length);
@@ -143,7 +143,7 @@ static struct datagram_conn *take_returned(struct demux *demux, const struct dat
     struct datagram_conn *conn =
         header_read(&cursor, &header) ? find(demux, header.conn, header.from_dialler) : NULL;
     if (conn && (!conn->reliable || datagram->error == ECONNREFUSED))
-        take_failures(conn, datagram->error);
+        take_error(conn, datagram->error);
     return conn;
 }
 
@@ -162,7 +162,7 @@ static struct datagram_conn *take(struct demux *demux, const struct datagram *da
         return NULL;
 
     if (header->kind == PACKET_RESET)
-        take_failures(conn, conn->dialled && !conn->initial.has_cookie ? ECONNREFUSED : ECONNRESET);
+        take_error(conn, conn->dialled && !conn->initial.has_cookie ? ECONNREFUSED : ECONNRESET);
     else if (header->kind != PACKET_SEALED)
         datagram_handshake_take(conn, &packet, datagram->length);
     else if (conn->reliable)
@@ -170,42 +170,39 @@ static struct datagram_conn *take(struct demux *demux, const struct datagram *da
     return conn;
 }
 
-/* Datagram connections are tended after the whole turn, so that one acknowledgement answers several
- * datagrams. */
+/* Connections get their tick after the whole turn, so that one acknowledgement answers several datagrams. */
 static void on_ready(void *owner)
 {
     struct demux *demux = owner;
     struct datagram datagram;
-    for (int turn = 0; turn < DATAGRAMS_PER_TURN &&
-                       demux->datagram_socket->calls->receive(demux->datagram_socket, &datagram);
+    for (int turn = 0; turn < DATAGRAMS_PER_TURN && demux->socket->calls->receive(demux->socket, &datagram);
          turn++) {
         struct datagram_conn *conn =
             datagram.error ? take_returned(demux, &datagram) : take(demux, &datagram);
         if (conn)
-            list_append_once(&demux->stirred, &conn->stirred);
+            list_append_once(&demux->scheduled, &conn->scheduled);
     }
-    for (struct datagram_conn *conn; (conn = list_pop(&demux->stirred, struct datagram_conn, stirred));)
-        tend(conn);
+    for (struct datagram_conn *conn; (conn = list_pop(&demux->scheduled, struct datagram_conn, scheduled));)
+        tick(conn);
 }
 
-int demux_new(struct timers *timers, struct datagram_socket *datagram_socket, const struct demux_owner *owner,
+int demux_new(struct timers *timers, struct datagram_socket *socket, const struct demux_owner *owner,
               struct demux **demux)
 {
     struct cookie_secret secret;
     int error = timers->platform->calls->random(timers->platform, &secret, sizeof secret);
     struct demux *made = error ? NULL : malloc(sizeof *made);
     if (!made) {
-        datagram_socket->calls->close(datagram_socket);
+        socket->calls->close(socket);
         return error ? error : -ENOMEM;
     }
-    *made = (struct demux){
-        .timers = timers, .datagram_socket = datagram_socket, .owner = *owner, .secret = secret};
+    *made = (struct demux){.timers = timers, .socket = socket, .owner = *owner, .secret = secret};
     list_init(&made->conns);
-    list_init(&made->stirred);
+    list_init(&made->scheduled);
     list_init(&made->lingering);
     list_init(&made->requests);
-    datagram_socket->ready = on_ready;
-    datagram_socket->owner = made;
+    socket->ready = on_ready;
+    socket->owner = made;
     *demux = made;
     return 0;
 }
@@ -217,6 +214,6 @@ void demux_free(struct demux *demux)
     list_for_each (conn, &demux->conns, struct datagram_conn, node)
         demux_forget(conn);
     map_free(&demux->by_name);
-    demux->datagram_socket->calls->close(demux->datagram_socket);
+    demux->socket->calls->close(demux->socket);
     free(demux);
 }

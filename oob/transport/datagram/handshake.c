@@ -1,4 +1,4 @@
-/* A datagram connection before it has keys: a socket that is good for a handshake. */
+/* Until it has keys, a datagram connection acts as a socket that is good for a handshake. */
 #include "oob/transport/datagram/connection.h"
 
 #include <errno.h>
@@ -45,8 +45,8 @@ void datagram_handshake_answer(struct datagram_conn *conn)
     demux_send(conn->demux, &conn->path, &packet, 0);
 }
 
-/* A late copy of a first handshake can make new state under an old number. The token keeps the dialler from
- * going on with that, where its proof would seem to be of another key. */
+/* A late copy of a first handshake packet can make new state under an old number. The token keeps the dialler
+ * from going on with that, where its proof would seem to be of another key. */
 static void take_question(struct datagram_conn *conn, const struct slice *slice, size_t length)
 {
     if (slice->token && slice->token != conn->initial.token) {

@@ -1,6 +1,6 @@
-/* The handshake's bytes in datagrams, before there are keys. The dialler asks, and repeats itself. The callee
- * only ever answers, with one datagram for one and never a larger, so it is no use to someone who forges a
- * return address. No I/O, and no clock. */
+/* This carries the handshake's bytes in datagrams, before there are keys. The dialler asks, and repeats
+ * itself. The callee only ever answers, with one datagram for one and never a larger, so it is no use to
+ * someone who forges a return address. It does no I/O, and reads no clock. */
 #pragma once
 
 #include "base/clock.h"
@@ -48,8 +48,7 @@ static inline bool initial_is_readable(const struct initial *initial)
 /* ---- The dialler ---- */
 
 /* Once `due` has come: what to send. Returns the length to pad the datagram to, which is the room for its
- * answer.
- */
+ * answer. */
 size_t initial_ask(struct initial *initial, nanos now, struct slice *slice);
 
 void initial_take_cookie(struct initial *initial, const struct slice *slice);

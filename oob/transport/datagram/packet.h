@@ -1,4 +1,4 @@
-/* What is in a datagram; docs/internals/datagrams.md has the layout. These functions keep no state,
+/* This reads and writes datagrams; docs/internals/datagrams.md has the layout. These functions keep no state,
  * allocate nothing and trust nothing. What they read points into the bytes that they were given. */
 #pragma once
 
@@ -42,7 +42,7 @@ struct slice {
 struct packet {
     struct header header;
     struct slice slice; /* of a handshake or a cookie */
-    uint64_t number;    /* of a sealed one: from 1, and new even when its piece is a repeat */
+    uint64_t number;    /* of a sealed one: from 1, and new even when its chunk is a repeat */
 };
 
 /* From CHUNK_PING on they are numbered, and taken once and in order. */
@@ -66,8 +66,8 @@ struct chunk {
 };
 
 struct ack {
-    uint32_t next; /* all pieces before this have been taken */
-    uint64_t held; /* bit i: piece next + i has come */
+    uint32_t next; /* all chunks before this have been taken */
+    uint64_t held; /* bit i: chunk next + i has come */
     uint64_t echo; /* the highest datagram number seen */
 };
 

@@ -36,7 +36,7 @@ void reliable_free(struct reliable *reliable)
     window_free(&reliable->window);
     for (size_t i = 0; i < ACK_SPAN; i++)
         blob_release(reliable->held[i].bytes);
-    blob_release(reliable->arrival);
+    blob_release(reliable->incoming);
 }
 
 static void fail(struct reliable *reliable, int error)
@@ -53,8 +53,8 @@ bool reliable_has_ended(const struct reliable *reliable)
 void reliable_close(struct reliable *reliable)
 {
     reliable->closing = true;
-    blob_release(reliable->arrival);
-    reliable->arrival = NULL;
+    blob_release(reliable->incoming);
+    reliable->incoming = NULL;
 }
 
 void reliable_doubt(struct reliable *reliable, int error, nanos now)
@@ -112,14 +112,14 @@ void reliable_clear_to_send(struct reliable *reliable)
     reliable->missing = reliable->requested;
     reliable->requested = 0;
     reliable->clear_due = true;
-    reliable->arrival = reliable->closing ? NULL : blob_new(reliable->missing);
-    if (!reliable->closing && !reliable->arrival)
+    reliable->incoming = reliable->closing ? NULL : blob_new(reliable->missing);
+    if (!reliable->closing && !reliable->incoming)
         fail(reliable, ENOMEM);
 }
 
 static struct blob *take_segment(struct reliable *reliable, const struct blob *bytes)
 {
-    struct blob *message = reliable->arrival;
+    struct blob *message = reliable->incoming;
     if (bytes->length > reliable->missing) {
         fail(reliable, EPROTO);
         return NULL;
@@ -129,7 +129,7 @@ static struct blob *take_segment(struct reliable *reliable, const struct blob *b
     reliable->missing -= bytes->length;
     if (reliable->missing)
         return NULL;
-    reliable->arrival = NULL;
+    reliable->incoming = NULL;
     return message;
 }
 
@@ -211,7 +211,7 @@ static nanos ping_due(const struct reliable *reliable)
     return reliable->doubt_ends == NEVER ? reliable->heard + reliable->terms.idle : 0;
 }
 
-/* Puts a new piece into the window, if there is one to send. */
+/* Puts a new chunk into the window, if there is one to send. */
 static bool pick_new(struct reliable *reliable, nanos now, uint32_t *sequence)
 {
     struct queued *first = list_first(&reliable->queue, struct queued, node);

@@ -38,9 +38,9 @@ struct reliable {
         struct blob *bytes;
     } held[ACK_SPAN];
 
-    size_t requested;     /* the length that the peer waits to send, or 0 */
-    size_t missing;       /* of the message that it is sending */
-    struct blob *arrival; /* that message, unless it is thrown away */
+    size_t requested;      /* the length that the peer waits to send, or 0 */
+    size_t missing;        /* of the message that it is sending */
+    struct blob *incoming; /* that message, unless it is thrown away */
     bool clear_due;
 };
 

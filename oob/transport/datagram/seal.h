@@ -1,5 +1,5 @@
-/* The protection of one datagram connection's datagrams: a key for each direction, a tag on each datagram,
- * and a record of which have come, so that none is taken twice. */
+/* A seal protects one connection's datagrams. It has a key for each direction, a tag on each datagram, and a
+ * record of which have come, so that none is taken twice. */
 #pragma once
 
 #include "oob/transport/datagram/packet.h"
@@ -8,7 +8,7 @@
 
 enum { SEAL_KEY_BYTES = 32 };
 
-/* They must serve no other datagram connection, since the datagram's number is the nonce. */
+/* They must serve no other connection, since the datagram's number is the nonce. */
 struct seal_keys {
     uint8_t of_dialler[SEAL_KEY_BYTES];
     uint8_t of_callee[SEAL_KEY_BYTES];

@@ -1,4 +1,4 @@
-/* A piece counts as lost when later datagrams have arrived without it. Silence repeats only the oldest piece,
+/* A chunk counts as lost when later datagrams have arrived without it. Silence repeats only the oldest chunk,
  * whose acknowledgement then shows what else is missing. So a peer that is merely slow is not buried in
  * repeats. */
 #include "oob/transport/datagram/window.h"

@@ -1,4 +1,4 @@
-/* The pieces that have been sent and not yet taken: which to send again and when, and how many may be out. */
+/* The send window decides which unacknowledged chunks go again and when, and how many may be out. */
 #pragma once
 
 #include "base/clock.h"
@@ -11,7 +11,7 @@ struct flight {
     enum chunk_kind kind;
     enum { FLIGHT_OUT, FLIGHT_LOST, FLIGHT_ARRIVED } state;
     struct blob *message; /* a reference, or NULL */
-    uint32_t offset;      /* of the piece's bytes in it */
+    uint32_t offset;      /* of the chunk's bytes in it */
     uint32_t length;
     uint64_t number; /* of the datagram that it last went in */
     nanos sent;
@@ -25,7 +25,7 @@ struct window {
 
     unsigned size;
     unsigned arrivals;   /* since it last grew */
-    uint64_t latest;     /* the number of the last datagram with a piece */
+    uint64_t latest;     /* the number of the last datagram with a chunk */
     uint64_t yielded_at; /* the same when it last shrank */
 
     nanos round_trip; /* 0 until it is measured */
@@ -47,10 +47,10 @@ static inline struct flight *window_flight(struct window *window, uint32_t seque
     return &window->flights[sequence % WINDOW_MOST];
 }
 
-/* Whether a piece should go again now, and which. */
+/* Whether a chunk should go again now, and which. */
 bool window_pick_repeat(struct window *window, nanos now, uint32_t *sequence);
 
-/* The second takes its own reference to the message, and gives the piece's sequence number. */
+/* The second takes its own reference to the message, and gives the chunk's sequence number. */
 bool window_has_room(const struct window *window);
 uint32_t window_add(struct window *window, struct flight flight);
 
@@ -59,6 +59,6 @@ void window_sent(struct window *window, uint32_t sequence, uint64_t number, nano
 
 void window_take_ack(struct window *window, const struct ack *ack, nanos now);
 
-/* How long an answer may take, and when the oldest piece goes again for want of one. */
+/* How long an answer may take, and when the oldest chunk goes again for want of one. */
 nanos window_timeout(const struct window *window);
 nanos window_due(const struct window *window);

@@ -127,7 +127,7 @@ static int set_up(void **state)
     add_interface("e0", "fe80::1");
     add_interface("e1", "10.1.0.1");
     add_interface("e1", "fe80::2");
-    world.probe = probe_new(&(struct probe_order){&world.timers, &world.keys, "", .ended = on_ended});
+    world.probe = probe_new(&(struct probe_params){&world.timers, &world.keys, "", .ended = on_ended});
     return !world.probe;
 }
 
@@ -148,10 +148,10 @@ static void run_for(nanos time)
     }
 }
 
-static void expect_outcome(Status__Fate fate, const char *text)
+static void expect_outcome(Status__Cause cause, const char *text)
 {
     rh_error why = {0};
-    assert_int_equal(probe_explain(world.probe, &why), fate);
+    assert_int_equal(probe_explain(world.probe, &why), cause);
     assert_string_equal(why.message, text);
 }
 
@@ -162,7 +162,7 @@ static void a_link_local_address_is_tried_by_each_device(void **state)
     probe_add(world.probe, "", address_of("fe80::9", PORT));
     run_for(SECOND);
     assert_string_equal(world.tried.data, "<fe80::9><fe80::9 by e0><fe80::9 by e1>");
-    expect_outcome(STATUS__FATE__UNREACHABLE, "[fe80::9]:7000: no answer");
+    expect_outcome(STATUS__CAUSE__UNREACHABLE, "[fe80::9]:7000: no answer");
 }
 
 static void a_silent_address_is_tried_from_each_source_and_device(void **state)
@@ -213,14 +213,14 @@ static void a_clone_of_this_host_is_called_and_not_taken_for_dead(void **state)
     (void)state;
     add_card(NETWORK, "10.0.0.2");
     assert_string_equal(world.tried.data, "<127.0.0.1><10.0.0.2>");
-    expect_outcome(STATUS__FATE__UNREACHABLE, "10.0.0.2:7000: no answer");
+    expect_outcome(STATUS__CAUSE__UNREACHABLE, "10.0.0.2:7000: no answer");
 }
 
 static void a_refusal_on_this_host_shows_death(void **state)
 {
     (void)state;
     add_card(NETWORK, "10.0.0.1");
-    assert_int_equal(probe_explain(world.probe, &(rh_error){0}), STATUS__FATE__DEAD);
+    assert_int_equal(probe_explain(world.probe, &(rh_error){0}), STATUS__CAUSE__DEAD);
 }
 
 static void another_host_is_not_sought_at_an_address_of_this_one(void **state)

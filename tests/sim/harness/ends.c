@@ -137,11 +137,11 @@ static void on_call(void *owner)
 }
 
 /* Only one call, whatever late copies of it there are. */
-static enum admittance admittance(void *owner, struct datagram_path *path)
+static enum call_decision decide(void *owner, struct datagram_path *path)
 {
     (void)path;
     const struct end *end = owner;
-    return end->has_greeted ? ADMITTANCE_NEVER : ADMITTANCE_NOW;
+    return end->has_greeted ? CALL_REFUSE : CALL_ACCEPT;
 }
 
 struct ends *ends_connect(struct ends *ends)
@@ -171,7 +171,7 @@ static void open_hub(struct end *end, size_t mtu)
         end->path = (struct datagram_path){.ib = datagram_socket->ib};
     }
     SIM_CHECK(end->ends->sim, !demux_new(&end->timers, datagram_socket,
-                                         &(struct demux_owner){admittance, on_called, end}, &end->demux));
+                                         &(struct demux_owner){decide, on_called, end}, &end->demux));
 }
 
 static void start(struct ends *ends, struct end *end, const char *name, const char *subnet, size_t mtu)

@@ -38,11 +38,11 @@ static void go_on(void *owner)
         handshake_io_close(&call->io);
 }
 
-static enum admittance welcome_nobody(void *owner, struct datagram_path *path)
+static enum call_decision welcome_nobody(void *owner, struct datagram_path *path)
 {
     (void)owner;
     (void)path;
-    return ADMITTANCE_NEVER;
+    return CALL_REFUSE;
 }
 
 /* It speaks in the name of rank 1. */
@@ -56,9 +56,9 @@ static bool is_answered(Wire__Purpose purpose)
     struct socket *socket = NULL;
     process->stall_timeout = 2 * SECOND;
     timers_init(&timers, process);
-    assert_int_equal(demux_new(&timers, open_carrier(process),
-                               &(struct demux_owner){.admittance = welcome_nobody}, &demux),
-                     0);
+    assert_int_equal(
+        demux_new(&timers, open_carrier(process), &(struct demux_owner){.decide = welcome_nobody}, &demux),
+        0);
     assert_int_equal(demux_connect(demux, &to_root, &socket), 0);
 
     struct call call = {.hello = WIRE__HELLO__INIT};
