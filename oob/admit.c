@@ -230,8 +230,8 @@ static Wire__Reply check_all(struct oob *oob, const Wire__Hello *hello, struct p
     return reply == WIRE__REPLY__ACCEPTED ? check_standing(*peer, hello, why) : reply;
 }
 
-void admit_judge(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
-                 struct admission *admission)
+static void judge(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
+                  struct admission *admission)
 {
     struct peer *peer = NULL;
     error_clear(&admission->why);
@@ -256,6 +256,7 @@ void admit_judge(struct oob *oob, const Wire__Hello *hello, struct device_pair d
 Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
                           struct admission *admission)
 {
+    judge(oob, hello, devices, admission);
     Wire__Answer answer = WIRE__ANSWER__INIT;
     answer.reply = admission->reply;
     answer.status = admission->why.status;

@@ -7,8 +7,6 @@
 /* These are hooks of dial/state.h and listen/state.h, which describe them. */
 Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct device_pair devices,
                         uint64_t established_ids[ESTABLISHED_MAX]);
-void admit_judge(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
-                 struct admission *admission);
 Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
                           struct admission *admission);
 bool admit_is_outdated(const struct peer *peer, const Wire__Answer *answer);

@@ -1,6 +1,5 @@
 #include "oob/interface_monitor.h"
 
-#include "oob/listen/local_card.h"
 #include "oob/status/state.h"
 
 #include <stdlib.h>

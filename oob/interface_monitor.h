@@ -2,9 +2,7 @@
  * the peers that it deals with, and lists its own paths to them again. */
 #pragma once
 
-#include "oob/core/timer.h"
-
-struct oob;
+#include "oob/peer/peer.h"
 
 struct monitor {
     struct socket *socket; /* NULL if the kernel tells of no changes, so that they must be looked for */

@@ -92,8 +92,7 @@ static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *wh
     oob->rank = (uint32_t)oob->job_info->rank;
     oob->size = (uint32_t)oob->job_info->size;
     oob->incarnation = chance[0] | 1;
-    oob->kvs->values.last_version =
-        oob->incarnation >> 16; /* so that a new start does not repeat a version */
+    oob->kvs->values.last_version = oob->incarnation >> 16; /* so that a new start repeats no version */
     oob->run = oob->rank == 0 ? chance[1] | 1 : 0;
     snprintf(oob->name, sizeof oob->name, "%s.%u", oob->job_info->job, oob->rank);
     snprintf(oob->label, sizeof oob->label, "%s on %s", oob->name, oob->platform->host.name);
@@ -152,22 +151,14 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     timer_init(&oob->failure_timer, &oob->timers, on_failure, oob);
     list_init(&oob->connections);
     list_init(&oob->peers->all);
-    list_init(&oob->job->tree.children);
-    listening_init(oob);
-    datagrams_init(oob);
-    callers_init(oob);
-    status_server_init(oob);
     dialling_init(oob);
-    join_init(oob);
-    values_init(oob);
-    lookup_cache_init(oob);
+    listening_init(oob);
+    job_state_init(oob);
     routing_init(oob);
+    kvs_init(oob);
     name_client_init(oob);
-    changes_init(oob);
-    name_server_init(oob);
     list_init(&oob->dynamic->sessions.awaiting_uri);
-    leave_init(oob);
-    abort_init(oob);
+    status_server_init(oob);
 }
 
 static rh_status listen_and_meet(struct oob *oob, const struct bootstrap_env *env, rh_error *why)
@@ -191,8 +182,7 @@ static rh_status start(struct oob *oob, const struct oob_setup *setup, rh_error 
         status = take_keys(oob, why);
     if (status != RH_OK)
         return status;
-    if (!rankset_init(&oob->job->scratch, oob->size) || !registry_init(oob) || !tree_init(oob) ||
-        !parent_link_init(oob) || !membership_init(oob) || !failure_detector_init(oob) || !fence_init(oob))
+    if (!job_state_allocate(oob))
         return error_no_memory(why);
     status = listen_and_meet(oob, &env, why);
     oob->identity.uri = oob->listening->uri;
@@ -254,21 +244,13 @@ void oob_close(struct oob *oob)
     list_for_each (connection, &oob->connections, struct connection, node)
         connection->calls->destroy(connection);
     routing_free(oob);
-    tree_free(oob);
+    job_state_free(oob);
     peers_free(oob);
-    path_mtus_free(&oob->dialling->path_mtus);
-    datagrams_free(oob);
+    dialling_free(oob);
     map_free(&oob->dynamic->sessions.by_name);
-    map_free(&oob->dynamic->relay.circuits);
-    registry_free(oob);
-    parent_link_free(oob);
-    membership_free(oob);
-    failure_detector_free(oob);
-    fence_free(oob);
+    map_free(&oob->dynamic->circuits);
     values_free(oob);
     lookup_cache_free(oob);
-    abort_free(oob);
-    rankset_free(&oob->job->scratch);
     job_info_free(oob->job_info);
     keyring_wipe(oob->keys);
     free(oob->interfaces.items);

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "base/channel.h"
-#include "base/clock.h"
 #include "base/log.h"
 #include "config/settings.h"
 #include "oob/core/user_message.h"

@@ -1,5 +1,4 @@
 /* This lists and describes the peers, for people and programs to read. */
-#include "oob/naming/address_table.h"
 #include "oob/status/state.h"
 
 #include <stdio.h>
@@ -43,8 +42,7 @@ static void write_uri(const struct peer *peer, const Wire__Card *card, const cha
 static bool show_peer(const struct oob *oob, rh_peer number, oob_show_fn *show, void *user)
 {
     const struct peer *peer = peer_find(oob, number);
-    Wire__Card *listed =
-        !peer && oob->peers->table ? address_table_card(oob->peers->table, (uint32_t)number) : NULL;
+    Wire__Card *listed = peer ? NULL : address_table_card(oob->peers->table, (uint32_t)number);
     const Wire__Card *card = number == oob->rank ? oob->listening->card : peer ? peer->card : listed;
     char name[LOG_NAME_MAX];
     snprintf(name, sizeof name, "%s.%u", peer ? peer->job : oob->job_info->job,

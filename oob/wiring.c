@@ -314,8 +314,7 @@ static const struct dial_hooks dial_hooks = {
 };
 
 static const struct accept_hooks accept_hooks = {
-    .judge = admit_judge,
-    .make_answer = admit_answer,
+    .admit = admit_answer,
     .status_asked = status_server_accept,
     .rejected = registry_note,
     .shed_connections = registry_shed,

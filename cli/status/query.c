@@ -113,7 +113,7 @@ static void begin(struct query *query)
                                                           0, on_connected, attempt});
         error = attempt->probe ? 0 : -ENOMEM;
     } else {
-        error = admin_socket_dial(query->timers.platform, &target->admin_socket, &socket);
+        error = socket_wrap(query->timers.platform, admin_socket_connect(&target->admin_socket), &socket);
     }
     if (error)
         give_up(attempt, error == -ECONNREFUSED ? STATUS__CAUSE__DEAD : STATUS__CAUSE__UNKNOWN,

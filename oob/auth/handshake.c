@@ -1,6 +1,5 @@
 #include "oob/auth/handshake.h"
 
-#include "base/compiler.h"
 #include "base/cursor.h"
 
 #include <openssl/evp.h>
@@ -391,22 +390,15 @@ struct iovec handshake_body(const struct handshake *handshake)
     return (struct iovec){handshake->body, body_length(handshake)};
 }
 
-static void describe_versions(const struct handshake *handshake, char *words, size_t capacity)
-{
-    char theirs[32];
-    if (handshake->lowest == handshake->highest)
-        snprintf(theirs, sizeof theirs, "version %u", handshake->lowest);
-    else
-        snprintf(theirs, sizeof theirs, "versions %u to %u", handshake->lowest, handshake->highest);
-    snprintf(words, capacity, "it speaks protocol %s, and this process speaks version %d", theirs,
-             PROTOCOL_VERSION);
-}
-
 void handshake_describe_refusal(const struct handshake *handshake, enum handshake_result result, char *words,
                                 size_t capacity)
 {
-    if (result == HANDSHAKE_VERSION)
-        describe_versions(handshake, words, capacity);
+    if (result == HANDSHAKE_VERSION && handshake->lowest == handshake->highest)
+        snprintf(words, capacity, "it speaks protocol version %u, and this process speaks version %d",
+                 handshake->lowest, PROTOCOL_VERSION);
+    else if (result == HANDSHAKE_VERSION)
+        snprintf(words, capacity, "it speaks protocol versions %u to %u, and this process speaks version %d",
+                 handshake->lowest, handshake->highest, PROTOCOL_VERSION);
     else if (result == HANDSHAKE_LEVEL)
         snprintf(words, capacity, "it has `security: %s`, and this process has `security: %s`",
                  security_name(handshake->level), security_name(handshake->keys->level));

@@ -47,16 +47,10 @@ void handshake_io_begin(struct handshake_io *io, struct platform *platform, stru
     io->handshake.locality = locality_of(platform, socket, dialler);
 }
 
-void handshake_io_make_own_socket(struct handshake_io *io)
-{
-    io->handshake.medium = MEDIUM_OWN_SOCKET;
-}
-
 /* For what the handshake could not do. */
 static int failure(const struct handshake_io *io)
 {
-    const struct handshake *handshake = &io->handshake;
-    return handshake->key && !keyring_find(handshake->keys, handshake->key) ? -ECONNABORTED : -ENOMEM;
+    return keyring_has_withdrawn(io->handshake.keys, io->handshake.key) ? -ECONNABORTED : -ENOMEM;
 }
 
 /* ---- The user, where there is no key ---- */

@@ -20,9 +20,6 @@ struct handshake_io {
 void handshake_io_begin(struct handshake_io *io, struct platform *platform, struct socket *socket,
                         const struct keyring *keys, bool dialler);
 
-/* Before a dialler's first message: the socket is to go to the program. */
-void handshake_io_make_own_socket(struct handshake_io *io);
-
 /* Each sends its message whole and watches for the next, or returns a negated errno. */
 int handshake_io_send_nonce(struct handshake_io *io);
 int handshake_io_send_proof(struct handshake_io *io, const ProtobufCMessage *message);

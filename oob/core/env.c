@@ -11,11 +11,16 @@ void oob_fail(struct oob *oob, const rh_error *why)
     timer_soon(&oob->failure_timer);
 }
 
-void oob_out_of_memory(struct oob *oob)
+void oob_fail_because(struct oob *oob, rh_status status, const char *reason)
 {
     rh_error why;
-    error_set(&why, RH_NO_MEMORY, "%s: the control plane is out of memory", oob->label);
+    error_set(&why, status, "%s: %s", oob->label, reason);
     oob_fail(oob, &why);
+}
+
+void oob_out_of_memory(struct oob *oob)
+{
+    oob_fail_because(oob, RH_NO_MEMORY, "the control plane is out of memory");
 }
 
 void *oob_allocate(struct oob *oob, size_t length)

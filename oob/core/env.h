@@ -71,6 +71,8 @@ static inline bool oob_is_open(const struct oob *oob)
 
 /* Stops the control plane, soon: everything under way fails with this diagnosis, and every peer is gone. */
 void oob_fail(struct oob *oob, const rh_error *why);
+/* The same, with this process's label before the reason. */
+void oob_fail_because(struct oob *oob, rh_status status, const char *reason);
 
 /* Zeroed memory, or NULL after oob_out_of_memory(). */
 void *oob_allocate(struct oob *oob, size_t length);

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "base/channel.h"
-#include "base/clock.h"
 #include "oob/core/blob.h"
 #include "oob/core/interfaces.h"
 

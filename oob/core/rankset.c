@@ -73,10 +73,10 @@ void rankset_subtract(struct rankset *set, const struct rankset *other)
         set->words[i] &= ~other->words[i];
 }
 
-void rankset_invert(struct rankset *set)
+void rankset_complement(struct rankset *set, const struct rankset *of)
 {
     for (size_t i = 0; i < word_count(set); i++)
-        set->words[i] = ~set->words[i];
+        set->words[i] = ~of->words[i];
     if (set->size % WORD_BITS)
         set->words[set->size / WORD_BITS] &= bit_of(set->size) - 1;
 }

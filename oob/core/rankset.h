@@ -23,7 +23,7 @@ void rankset_copy(struct rankset *set, const struct rankset *from);
 void rankset_unite(struct rankset *set, const struct rankset *with);
 void rankset_intersect(struct rankset *set, const struct rankset *with);
 void rankset_subtract(struct rankset *set, const struct rankset *other);
-void rankset_invert(struct rankset *set);
+void rankset_complement(struct rankset *set, const struct rankset *of);
 
 bool rankset_equal(const struct rankset *one, const struct rankset *other);
 bool rankset_within(const struct rankset *part, const struct rankset *whole);

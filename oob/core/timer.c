@@ -1,7 +1,5 @@
 #include "oob/core/timer.h"
 
-#include "base/compiler.h"
-
 #define LATENESS_MAX (100 * MILLISECOND)
 
 static struct timer *timer_of(struct list *node)

@@ -1,8 +1,5 @@
 /* This runs the dialler's side of one handshake, from connect() to the answer. */
-#include "oob/dial/candidate.h"
-#include "oob/dial/proxy.h"
 #include "oob/dial/state.h"
-#include "oob/dial/transport_order.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -452,7 +449,7 @@ static int connect_to(struct candidate *candidate)
     socket->owner = candidate;
     handshake_io_begin(&candidate->io, oob->platform, socket, oob->keys, true);
     if (candidate->dial->purpose == WIRE__PURPOSE__SOCKET)
-        handshake_io_make_own_socket(&candidate->io);
+        candidate->io.handshake.medium = MEDIUM_OWN_SOCKET;
 
     /* TCP joins a socket to itself if the kernel picks the very port that nobody listens on yet. */
     if (!socket->calls && address_same(&socket->local, &socket->remote) &&

@@ -1,8 +1,6 @@
 /* This turns a peer's addresses into the candidates worth trying. Subnets only choose the device to leave by
  * and the order of the race; the handshake alone decides who was reached. */
-#include "oob/dial/candidate.h"
 #include "oob/dial/state.h"
-#include "oob/dial/transport_order.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,4 +1,3 @@
-#include "oob/dial/stall.h"
 #include "oob/dial/state.h"
 
 #include <errno.h>
@@ -39,8 +38,7 @@ void control_send(struct peer *peer, const Wire__Message *message)
 
 void control_signal(struct peer *peer, Wire__Message__BodyCase kind)
 {
-    Wire__Empty empty = WIRE__EMPTY__INIT;
-    Wire__Message *message = MESSAGE(PING, .ping = &empty);
+    Wire__Message *message = MESSAGE(PING, .ping = EMPTY_BODY);
     message->body_case = kind;
     control_send(peer, message);
 }

@@ -2,10 +2,8 @@
  * messages that come on it. */
 #pragma once
 
+#include "oob/peer/peer.h"
 #include "oob/transport/connection.h"
-#include "proto/control.pb-c.h"
-
-struct peer;
 
 enum need {
     NEED_JOIN = 1 << 0,        /* it is the root, and has yet to redirect this rank to a parent */
@@ -21,6 +19,8 @@ enum need {
     (&(Wire__Message){.base = PROTOBUF_C_MESSAGE_INIT(&wire__message__descriptor),                           \
                       .body_case = WIRE__MESSAGE__BODY_##kind,                                               \
                       __VA_ARGS__})
+
+#define EMPTY_BODY (&(Wire__Empty)WIRE__EMPTY__INIT)
 
 /* `needs` is a set of enum need. */
 void control_need(struct peer *peer, unsigned needs, bool needed);

@@ -1,7 +1,4 @@
-#include "oob/dial/candidate.h"
-#include "oob/dial/stall.h"
 #include "oob/dial/state.h"
-#include "oob/dial/transport_order.h"
 
 #include <stdlib.h>
 
@@ -18,7 +15,18 @@ void dialling_init(struct oob *oob)
     size_t slots = oob->platform->host.descriptor_limit / DESCRIPTORS_PER_SLOT;
     oob->dialling->slots = MIN(MAX(slots, SLOTS_LEAST), SLOTS_MOST);
     list_init(&oob->dialling->queue);
-    list_init(&oob->dialling->path_mtus.known);
+    list_init(&oob->dialling->path_mtus);
+    const struct ranking *control = &oob->settings->control;
+    for (size_t i = 0; i < control->count; i++)
+        oob->dialling->datagrams.transports |= transport_bit((enum control_transport)control->items[i]);
+}
+
+void dialling_free(struct oob *oob)
+{
+    list_for_each (mtu, &oob->dialling->path_mtus, struct path_mtu, node)
+        free(mtu);
+    demux_free(oob->dialling->datagrams.udp);
+    demux_free(oob->dialling->datagrams.ud);
 }
 
 /* Otherwise all ranks could fill their tables with calls that none has a descriptor left to accept. */
@@ -237,9 +245,8 @@ void dial_stop(struct dial *dial)
     dial->wanted = false;
     set_queued(dial, false);
     free_candidates(dial);
-    list_for_each (record, &dial->established, struct established, node)
-        free(record);
-    list_init(&dial->established);
+    while (!list_empty(&dial->established))
+        free(list_pop(&dial->established, struct established, node));
     stalls_free(dial);
     timer_stop(&dial->timer);
 }

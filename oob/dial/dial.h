@@ -3,11 +3,7 @@
  * dial which connections there shall be. */
 #pragma once
 
-#include "oob/core/timer.h"
-#include "proto/control.pb-c.h"
-
-struct oob;
-struct peer;
+#include "oob/peer/peer.h"
 
 /* A path, as the devices at its two ends. Addresses do not matter, so aliases of one wire are one path. */
 struct device_pair {
@@ -46,6 +42,7 @@ struct dial {
 };
 
 void dialling_init(struct oob *oob);
+void dialling_free(struct oob *oob);
 
 /* Gives up one attempt, to free its descriptor. */
 void dialling_shed(struct oob *oob);

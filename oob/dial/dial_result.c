@@ -1,7 +1,4 @@
 /* This judges from a dial's attempts whether the peer is alive, dead or refusing, and explains them. */
-#include "oob/dial/candidate.h"
-#include "oob/dial/proxy.h"
-#include "oob/dial/stall.h"
 #include "oob/dial/state.h"
 
 #include <string.h>

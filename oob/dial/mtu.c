@@ -1,6 +1,4 @@
-#include "oob/dial/mtu.h"
 
-#include "oob/dial/candidate.h"
 #include "oob/dial/state.h"
 
 #include <stdlib.h>
@@ -11,13 +9,6 @@
 /* What fits Ethernet, IPv6's least MTU, and IPv4's; and the least that Linux allows. */
 static const uint16_t SEGMENT_SIZES[] = {1440, 1220, 536, 88};
 
-struct path_mtu {
-    struct list node;
-    struct connect_params params;
-    nanos expires;
-    bool confirmed;
-};
-
 static void path_mtu_free(struct path_mtu *mtu)
 {
     list_remove(&mtu->node);
@@ -27,7 +18,7 @@ static void path_mtu_free(struct path_mtu *mtu)
 static struct path_mtu *find(const struct candidate *candidate)
 {
     struct oob *oob = candidate->dial->peer->oob;
-    list_for_each (mtu, &oob->dialling->path_mtus.known, struct path_mtu, node) {
+    list_for_each (mtu, &oob->dialling->path_mtus, struct path_mtu, node) {
         if (oob_now(oob) >= mtu->expires)
             path_mtu_free(mtu);
         else if (address_same(&mtu->params.to, &candidate->params.to) &&
@@ -35,12 +26,6 @@ static struct path_mtu *find(const struct candidate *candidate)
             return mtu;
     }
     return NULL;
-}
-
-void path_mtus_free(struct path_mtus *mtus)
-{
-    list_for_each (mtu, &mtus->known, struct path_mtu, node)
-        path_mtu_free(mtu);
 }
 
 void mtu_choose(struct candidate *candidate)
@@ -72,7 +57,7 @@ bool mtu_lower(struct candidate *candidate, size_t lost)
         return false;
     *mtu = (struct path_mtu){.params = candidate->params, .expires = oob_now(oob) + KEPT_FOR};
     mtu->params.segment = smaller;
-    list_append(&oob->dialling->path_mtus.known, &mtu->node);
+    list_append(&oob->dialling->path_mtus, &mtu->node);
     return true;
 }
 
@@ -84,8 +69,8 @@ void mtu_confirm(struct candidate *candidate)
     if (!mtu || mtu->confirmed)
         return;
     mtu->confirmed = true;
-    log_write(oob->log, oob->dialling->path_mtus.warned ? RH_LOG_INFO : RH_LOG_WARN,
+    log_write(oob->log, oob->dialling->warned_of_mtu ? RH_LOG_INFO : RH_LOG_WARN,
               "the path to %s at %s drops large packets " MTU_ADVICE "; using segments of %u bytes",
               peer_name(peer).text, candidate_label(candidate).text, candidate->params.segment);
-    oob->dialling->path_mtus.warned = true;
+    oob->dialling->warned_of_mtu = true;
 }

@@ -3,18 +3,18 @@
  * segments. So no connection is handed over that would stall on its first large write. */
 #pragma once
 
-#include "base/containers/list.h"
+#include "oob/peer/peer.h"
 
 struct candidate;
 
 #define MTU_ADVICE "(an MTU on the way is probably smaller than the interfaces')"
 
-struct path_mtus {
-    struct list known; /* of paths that need smaller segments */
-    bool warned;
+struct path_mtu {
+    struct list node;
+    struct connect_params params;
+    nanos expires;
+    bool confirmed;
 };
-
-void path_mtus_free(struct path_mtus *mtus);
 
 /* Sets the segment size for the next attempt. */
 void mtu_choose(struct candidate *candidate);

@@ -1,6 +1,4 @@
-#include "oob/dial/proxy.h"
 
-#include "oob/dial/candidate.h"
 #include "oob/dial/state.h"
 
 #include <string.h>

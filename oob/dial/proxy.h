@@ -6,8 +6,7 @@
  * usual hop limit in place of the one that Railhead sets. */
 #pragma once
 
-#include "oob/core/platform.h"
-#include "proto/control.pb-c.h"
+#include "oob/peer/peer.h"
 
 struct candidate;
 

@@ -1,6 +1,4 @@
 /* This records a dial's established connections, and breaks the tie when two processes call at once. */
-#include "oob/dial/candidate.h"
-#include "oob/dial/stall.h"
 #include "oob/dial/state.h"
 
 #include <stdlib.h>

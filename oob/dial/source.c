@@ -1,7 +1,6 @@
 /* This tries other source addresses and devices when the obvious one has not worked. A host's rules may pick
  * a route by the source address or the device, a filter may do the same, and a device on the right subnet may
  * lead nowhere. So every address is tried in the end, both bound to its device and not. */
-#include "oob/dial/candidate.h"
 #include "oob/dial/state.h"
 
 #define HEAD_START (250 * MILLISECOND)

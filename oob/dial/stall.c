@@ -1,4 +1,3 @@
-#include "oob/dial/stall.h"
 
 #include "oob/dial/state.h"
 

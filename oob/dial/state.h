@@ -1,9 +1,12 @@
 /* What all of a process's dials share, and what they need from the layers above. */
 #pragma once
 
+#include "oob/dial/candidate.h"
 #include "oob/dial/control.h"
-#include "oob/dial/dial.h"
 #include "oob/dial/mtu.h"
+#include "oob/dial/proxy.h"
+#include "oob/dial/stall.h"
+#include "oob/dial/transport_order.h"
 #include "oob/peer/state.h"
 #include "oob/transport/datagram/demux.h"
 
@@ -54,8 +57,9 @@ struct dialling {
     size_t slots; /* attempts that may still begin */
     struct list queue;
     uint64_t last_id;
-    bool met_proxy;     /* one of them has gone through one */
-    bool shares_memory; /* this process takes calls for rails through shared memory */
-    struct path_mtus path_mtus;
+    bool met_proxy;        /* one of them has gone through one */
+    bool shares_memory;    /* this process takes calls for rails through shared memory */
+    struct list path_mtus; /* of the paths that need smaller segments */
+    bool warned_of_mtu;
     struct datagrams datagrams;
 };

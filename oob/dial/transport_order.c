@@ -1,12 +1,10 @@
-#include "oob/dial/transport_order.h"
 
 #include "oob/dial/state.h"
 
 #include <string.h>
 
 #define HEAD_START (250 * MILLISECOND)
-#define JOINING_HEAD_START                                                                                   \
-    (1500 * MILLISECOND) /* over a discovery attempt, while the peer may just be starting */
+#define JOINING_HEAD_START (1500 * MILLISECOND) /* over a discovery attempt, as the peer may be starting */
 
 bool transport_order_allows(const struct peer *peer, enum control_transport transport)
 {

@@ -30,9 +30,9 @@ static void report(struct oob *oob, uint64_t request_id, rh_peer number, const r
         oob->callbacks.done(oob->callbacks.user, request_id, number, why);
 }
 
-static void conclude(struct oob *oob, struct connect_request *request, rh_peer number, const rh_error *why)
+static void conclude(struct connect_request *request, rh_peer number, const rh_error *why)
 {
-    report(oob, request->request_id, number, why);
+    report(request->oob, request->request_id, number, why);
     connect_request_free(request);
 }
 
@@ -50,7 +50,7 @@ static void answer_for_rank(struct oob *oob, struct connect_request *request)
     rh_error why;
     if (check_rank(oob, request->rank, &why) == RH_OK)
         peer_for_use(oob, request->rank, &why);
-    conclude(oob, request, why.status == RH_OK ? (rh_peer)request->rank : RH_ANY_PEER, &why);
+    conclude(request, why.status == RH_OK ? (rh_peer)request->rank : RH_ANY_PEER, &why);
 }
 
 static void readdress(struct peer *peer, struct uri *uri)
@@ -75,7 +75,7 @@ static void start_by_uri(struct oob *oob, struct connect_request *request)
     struct uri *uri = NULL;
     rh_error why;
     if (uri_parse(request->text, &uri, &why) != RH_OK) {
-        conclude(oob, request, RH_ANY_PEER, &why);
+        conclude(request, RH_ANY_PEER, &why);
         return;
     }
     if (*uri->job) {
@@ -90,7 +90,7 @@ static void start_by_uri(struct oob *oob, struct connect_request *request)
     }
     if (!peer && *request->job && sessions_check_room(oob, &why) != RH_OK) {
         free(uri);
-        conclude(oob, request, RH_ANY_PEER, &why);
+        conclude(request, RH_ANY_PEER, &why);
         return;
     }
     if (peer)
@@ -100,7 +100,7 @@ static void start_by_uri(struct oob *oob, struct connect_request *request)
     if (peer)
         await_answer(peer, request);
     else
-        conclude(oob, request, RH_ANY_PEER, oob->failure);
+        conclude(request, RH_ANY_PEER, oob->failure);
 }
 
 static void take_uri(void *user, uint64_t request_id, struct oob_value value, const rh_error *why)
@@ -112,7 +112,7 @@ static void take_uri(void *user, uint64_t request_id, struct oob_value value, co
     if (why->status == RH_OK && !uri)
         oob_out_of_memory(oob);
     if (!uri) {
-        conclude(oob, request, RH_ANY_PEER, why->status == RH_OK ? oob->failure : why);
+        conclude(request, RH_ANY_PEER, why->status == RH_OK ? oob->failure : why);
         return;
     }
     list_remove(&request->node);
@@ -131,7 +131,7 @@ static void give_up(void *owner)
     error_set(&why, RH_NOT_FOUND, "%s: the server gave no address for \"%.255s\" within %g s", oob->label,
               request->text, clock_seconds(oob->settings->timeouts.peer));
     oob_explain_server(oob, &why);
-    conclude(oob, request, RH_ANY_PEER, &why);
+    conclude(request, RH_ANY_PEER, &why);
 }
 
 static void start_by_name(struct oob *oob, struct connect_request *request)
@@ -157,7 +157,7 @@ static void start_request(struct oob *oob, struct connect_request *request)
 {
     size_t length = strlen(request->text);
     if (oob->failure)
-        conclude(oob, request, RH_ANY_PEER, oob->failure);
+        conclude(request, RH_ANY_PEER, oob->failure);
     else if (length && length <= OOB_VALUE_NAME_MAX && !strpbrk(request->text, ":@"))
         start_by_name(oob, request);
     else
@@ -221,7 +221,7 @@ rh_status oob_number_peer(struct oob *oob, const char *text, bool begin, rh_peer
 void connect_requests_succeed(struct peer *peer)
 {
     list_for_each (request, &peer->session->connect_requests, struct connect_request, node)
-        conclude(peer->oob, request, peer->number, &(rh_error){RH_OK, ""});
+        conclude(request, peer->number, &(rh_error){RH_OK, ""});
 }
 
 static void restart_request(struct oob *oob, struct connect_request *request)
@@ -236,7 +236,7 @@ void connect_requests_fail(struct peer *peer, const rh_error *why)
         if (request->had_met && !peer->oob->leaving)
             restart_request(peer->oob, request);
         else
-            conclude(peer->oob, request, RH_ANY_PEER, why);
+            conclude(request, RH_ANY_PEER, why);
     }
 }
 

@@ -21,7 +21,7 @@ void name_client_send_clock(struct peer *peer)
 
 void name_client_fail_waits(struct oob *oob, const rh_error *why)
 {
-    lookups_fail_at_server(oob, why);
+    lookups_fail(oob, &oob->kvs->server_lookups, why);
     changes_fail_waiters(oob, why);
 }
 
@@ -86,7 +86,7 @@ void name_client_forget_peer(struct peer *peer)
     if (peer != oob->kvs->server)
         return;
     oob->kvs->server = NULL;
-    lookup_cache_drop_for_server(oob);
+    lookup_cache_drop_owners(oob, RH_ANY_PEER, RH_ANY_PEER);
     relay_end_all(oob);
     call_again(oob);
 }

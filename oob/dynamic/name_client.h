@@ -3,11 +3,7 @@
  * in kvs/name_server.h and relay.h. */
 #pragma once
 
-#include "oob/core/timer.h"
-#include "proto/control.pb-c.h"
-
-struct oob;
-struct peer;
+#include "oob/peer/peer.h"
 
 enum { SERVER_REQUEST_ID = 0 }; /* of its connect request; the runtime has no such request id */
 

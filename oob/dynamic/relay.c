@@ -1,4 +1,3 @@
-#include "oob/dial/candidate.h"
 #include "oob/dynamic/state.h"
 
 #include <stdlib.h>
@@ -33,12 +32,11 @@ static struct circuit *inside(struct connection *connection)
 
 static void hang_up_on(struct peer *neighbour, Wire__Relayed relayed)
 {
-    Wire__Empty empty = WIRE__EMPTY__INIT;
     if (relayed.body_case == WIRE__RELAYED__BODY_HANG_UP)
         return;
     relayed.passed_on = !relayed.passed_on;
     relayed.body_case = WIRE__RELAYED__BODY_HANG_UP;
-    relayed.hang_up = &empty;
+    relayed.hang_up = EMPTY_BODY;
     control_send(neighbour, MESSAGE(RELAYED, .relayed = &relayed));
 }
 
@@ -77,7 +75,7 @@ static void send_message(struct connection *connection, struct blob *message)
 static void destroy(struct connection *connection)
 {
     struct circuit *circuit = inside(connection);
-    map_remove(&circuit->oob->dynamic->relay.circuits, map_key(circuit->number, 0));
+    map_remove(&circuit->oob->dynamic->circuits, map_key(circuit->number, 0));
     list_remove(&connection->node);
     timer_stop(&circuit->timer);
     free(circuit);
@@ -85,8 +83,8 @@ static void destroy(struct connection *connection)
 
 static void close_circuit(struct connection *connection)
 {
-    Wire__Empty empty = WIRE__EMPTY__INIT;
-    emit(inside(connection), (Wire__Relayed){.body_case = WIRE__RELAYED__BODY_HANG_UP, .hang_up = &empty});
+    emit(inside(connection),
+         (Wire__Relayed){.body_case = WIRE__RELAYED__BODY_HANG_UP, .hang_up = EMPTY_BODY});
     destroy(connection);
 }
 
@@ -124,18 +122,16 @@ static void end(struct circuit *circuit)
 void relay_end_all(struct oob *oob)
 {
     size_t position = 0;
-    for (struct circuit *circuit; (circuit = map_next(&oob->dynamic->relay.circuits, &position));)
+    for (struct circuit *circuit; (circuit = map_next(&oob->dynamic->circuits, &position));)
         end(circuit);
 }
 
 static struct circuit *circuit_new(struct oob *oob, uint64_t number, const char *job, uint32_t rank)
 {
     static const struct connection_calls calls = {send_message, close_circuit, destroy, NULL, NULL};
-    struct circuit *circuit = calloc(1, sizeof *circuit);
-    if (!circuit || !map_put(&oob->dynamic->relay.circuits, map_key(number, 0), circuit)) {
-        free(circuit);
+    struct circuit *circuit = map_put_new(&oob->dynamic->circuits, map_key(number, 0), sizeof *circuit);
+    if (!circuit)
         return NULL;
-    }
     *circuit = (struct circuit){.connection.calls = &calls, .oob = oob, .number = number, .rank = rank};
     text_copy(circuit->job, sizeof circuit->job, job);
     list_init(&circuit->connection.node);
@@ -176,8 +172,7 @@ static void answer_call(struct oob *oob, const Wire__Relayed *relayed)
     if (!circuit)
         return;
     struct admission admission;
-    oob->listening->hooks->judge(oob, hello, (struct device_pair){0}, &admission);
-    Wire__Answer answer = oob->listening->hooks->make_answer(oob, hello, (struct device_pair){0}, &admission);
+    Wire__Answer answer = oob->listening->hooks->admit(oob, hello, (struct device_pair){0}, &admission);
     emit(circuit, (Wire__Relayed){.body_case = WIRE__RELAYED__BODY_ANSWER, .answer = &answer});
     if (admission.dial)
         control_adopt(admission.dial->peer, relay_open(circuit), false);
@@ -204,7 +199,7 @@ static void take(struct circuit *circuit, const Wire__Relayed *relayed)
 void relay_take(struct peer *neighbour, Wire__Relayed *relayed)
 {
     struct oob *oob = neighbour->oob;
-    struct circuit *circuit = map_get(&oob->dynamic->relay.circuits, map_key(relayed->circuit, 0));
+    struct circuit *circuit = map_get(&oob->dynamic->circuits, map_key(relayed->circuit, 0));
     if (!relayed->passed_on)
         pass_on(neighbour, *relayed);
     else if (neighbour != oob->kvs->server || (!circuit && !is_call(relayed)))

@@ -6,17 +6,10 @@
  * answers with a hang-up if it does not know the name. What travels outside a tree makes up for losses. */
 #pragma once
 
-#include "base/containers/map.h"
-#include "proto/control.pb-c.h"
+#include "oob/peer/peer.h"
 
 struct candidate;
 struct circuit;
-struct oob;
-struct peer;
-
-struct relay {
-    struct map circuits; /* by their random numbers */
-};
 
 /* The answer, or the lack of one, goes to the candidate's attempt. NULL if there is no server to ask. */
 struct circuit *relay_call(struct candidate *candidate, const Wire__Hello *hello);

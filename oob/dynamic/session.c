@@ -14,16 +14,10 @@ static bool is_rank(const struct peer *peer)
     return peer->number < peer->oob->size;
 }
 
-/* The hash only has to tell apart names that holders of the key choose. */
-static struct map_key key_of(const char *job, uint32_t rank)
-{
-    return map_key(bytes_hash(job, strlen(job)), rank);
-}
-
 struct peer *session_find(const struct oob *oob, const char *job, uint32_t rank)
 {
     struct peer *peer = strcmp(job, oob->job_info->job)
-                            ? map_get(&oob->dynamic->sessions.by_name, key_of(job, rank))
+                            ? map_get(&oob->dynamic->sessions.by_name, map_name_key(job, rank))
                             : peer_find(oob, rank);
     return peer && peer->session ? peer : NULL;
 }
@@ -59,7 +53,7 @@ struct peer *session_begin(struct oob *oob, const char *job, uint32_t rank, stru
     peer->job = session->job;
     peer->rank = rank;
     peer->given = given;
-    if (*job && !is_rank(peer) && !map_put(&all->by_name, key_of(job, rank), peer))
+    if (*job && !is_rank(peer) && !map_put(&all->by_name, map_name_key(job, rank), peer))
         oob_out_of_memory(oob);
     session_progress(peer);
     return peer;
@@ -103,7 +97,7 @@ void session_end(struct peer *peer, const rh_error *why, rh_status goodbye)
     peer_stop_routing(peer, why);
     peer_unlist(peer);
     if (!is_rank(peer) && *peer->job)
-        map_remove(&oob->dynamic->sessions.by_name, key_of(peer->job, peer->rank));
+        map_remove(&oob->dynamic->sessions.by_name, map_name_key(peer->job, peer->rank));
     if (session->goodbye != RH_OK)
         send_goodbye(peer);
     timer_soon(&session->timer);

@@ -6,7 +6,6 @@
  * same two processes may then begin anew. */
 #pragma once
 
-#include "base/containers/map.h"
 #include "oob/listen/accept.h"
 #include "oob/peer/peer.h"
 

@@ -10,5 +10,5 @@
 struct dynamic {
     struct sessions sessions;
     struct name_client name_client;
-    struct relay relay;
+    struct map circuits; /* through the relay, by their random numbers */
 };

@@ -1,4 +1,3 @@
-#include "oob/dial/stall.h"
 #include "oob/handover/state.h"
 
 #define DIAL_BACK_AFTER (200 * MILLISECOND)
@@ -91,9 +90,8 @@ static void ask_to_dial(struct peer *peer, nanos now)
     timer_hasten(&request->timer, now + RECHECK);
     if (unanswered)
         return;
-    Wire__Empty empty = WIRE__EMPTY__INIT;
     flows_send_card(peer);
-    flows_send(peer, ROUTED(DIAL_BACK, .dial_back = &empty));
+    flows_send(peer, ROUTED(DIAL_BACK, .dial_back = EMPTY_BODY));
 }
 
 static void review(void *owner)
@@ -130,17 +128,18 @@ void rails_stop(struct peer *peer)
 /* `since` is when the time without a rail began, if it begins now. */
 static void pursue(struct peer *peer, nanos since, bool afresh)
 {
+    struct rail_request *request = &peer->handover->request;
     if (!peer->oob->joined || peer->oob->leaving)
         return;
     if (afresh || !peer->rails->wanted) {
         peer->rails->heard = since;
-        peer->handover->request.began = oob_now(peer->oob);
-        peer->handover->request.asked_at = peer->handover->request.began;
-        peer->handover->request.called_back = false;
-        peer->handover->request.answers = 0;
+        request->began = oob_now(peer->oob);
+        request->asked_at = request->began;
+        request->called_back = false;
+        request->answers = 0;
     }
     dial_want(peer->rails, true);
-    timer_soon(&peer->handover->request.timer);
+    timer_soon(&request->timer);
 }
 
 void rails_start(struct peer *peer)
@@ -156,9 +155,8 @@ void rails_take_dial_back(struct peer *peer)
     peer->handover->request.asked = true;
     pursue(peer, oob_now(peer->oob), false);
     flows_send_card(peer);
-    Wire__Empty empty = WIRE__EMPTY__INIT;
     if (callers_overload(peer->oob))
-        flows_send(peer, ROUTED(OVERLOADED, .overloaded = &empty));
+        flows_send(peer, ROUTED(OVERLOADED, .overloaded = EMPTY_BODY));
 }
 
 void rails_take_overloaded(struct peer *peer)

@@ -1,6 +1,5 @@
 #include "oob/job/state.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define ECHO_TIME (2 * SECOND)
@@ -84,9 +83,4 @@ void oob_abort_launcher(struct oob *oob, int status, const char *message)
 void abort_init(struct oob *oob)
 {
     timer_init(&oob->job->aborting.timer, &oob->timers, review, oob);
-}
-
-void abort_free(struct oob *oob)
-{
-    free(oob->job->aborting.message);
 }

@@ -3,11 +3,7 @@
  * end. */
 #pragma once
 
-#include "oob/core/timer.h"
-#include "proto/control.pb-c.h"
-
-struct oob;
-struct peer;
+#include "oob/peer/peer.h"
 
 struct aborting {
     int status; /* 0 until the job is aborted */
@@ -19,5 +15,4 @@ struct aborting {
 };
 
 void abort_init(struct oob *oob);
-void abort_free(struct oob *oob);
 void abort_take(struct peer *peer, const Wire__Abort *abort);

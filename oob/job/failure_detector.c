@@ -21,7 +21,7 @@ static void add_newly_missing(struct oob *oob, nanos now)
     rankset_copy(absent, &oob->job->tree.below);
     rankset_unite(absent, &oob->job->membership.gone);
     rankset_unite(absent, &oob->job->failure_detector.missing);
-    rankset_invert(absent);
+    rankset_complement(absent, absent);
     rankset_for_each (rank, absent) {
         struct peer *peer = peer_get(oob, rank);
         if (!peer)
@@ -76,9 +76,4 @@ bool failure_detector_init(struct oob *oob)
 {
     timer_init(&oob->job->failure_detector.timer, &oob->timers, review, oob);
     return rankset_init(&oob->job->failure_detector.missing, oob->size);
-}
-
-void failure_detector_free(struct oob *oob)
-{
-    rankset_free(&oob->job->failure_detector.missing);
 }

@@ -4,10 +4,7 @@
  * takes. */
 #pragma once
 
-#include "oob/core/rankset.h"
-#include "oob/core/timer.h"
-
-struct oob;
+#include "oob/peer/peer.h"
 
 struct failure_detector {
     struct rankset missing;
@@ -15,4 +12,3 @@ struct failure_detector {
 };
 
 bool failure_detector_init(struct oob *oob);
-void failure_detector_free(struct oob *oob);

@@ -70,12 +70,10 @@ static void decide(struct oob *oob)
 /* Those that this rank waits for: all ranks at the root, and elsewhere those below it. */
 static void find_awaited(const struct oob *oob, struct rankset *awaited)
 {
-    if (membership_root(oob) == oob->rank) {
-        rankset_copy(awaited, &oob->job->membership.gone);
-        rankset_invert(awaited);
-    } else {
+    if (membership_root(oob) == oob->rank)
+        rankset_complement(awaited, &oob->job->membership.gone);
+    else
         rankset_copy(awaited, &oob->job->tree.below);
-    }
     rankset_subtract(awaited, &oob->job->fence.arrived);
 }
 
@@ -272,14 +270,4 @@ bool fence_init(struct oob *oob)
     return rankset_init(&fence->lost, oob->size) && rankset_init(&fence->left, oob->size) &&
            rankset_init(&fence->missed, oob->size) && rankset_init(&fence->arrived, oob->size) &&
            rankset_init(&fence->reported, oob->size);
-}
-
-void fence_free(struct oob *oob)
-{
-    blob_release(oob->job->fence.release);
-    rankset_free(&oob->job->fence.lost);
-    rankset_free(&oob->job->fence.left);
-    rankset_free(&oob->job->fence.missed);
-    rankset_free(&oob->job->fence.arrived);
-    rankset_free(&oob->job->fence.reported);
 }

@@ -9,12 +9,7 @@
  * missed until the next. */
 #pragma once
 
-#include "oob/core/rankset.h"
-#include "oob/core/timer.h"
-#include "proto/control.pb-c.h"
-
-struct oob;
-struct peer;
+#include "oob/peer/peer.h"
 
 struct fence {
     uint64_t ended;
@@ -31,7 +26,6 @@ struct fence {
 };
 
 bool fence_init(struct oob *oob);
-void fence_free(struct oob *oob);
 
 /* Tells the runtime, if it waits. */
 void fence_fail(struct oob *oob, const rh_error *why);

@@ -1,5 +1,4 @@
 #include "oob/job/state.h"
-#include "oob/naming/address_table.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -51,9 +50,7 @@ static void time_out(struct oob *oob)
     explain(oob, &cause);
     if (oob->rank == 0)
         tree_send_failure(oob, &cause);
-    rh_error why;
-    error_set(&why, cause.status, "%s: %s", oob->label, cause.message);
-    oob_fail(oob, &why);
+    oob_fail_because(oob, cause.status, cause.message);
 }
 
 /* The ranks of a local job share a terminal, so the root speaks for those that have reached it. */
@@ -275,14 +272,10 @@ struct oob_locality oob_locality(const struct oob *oob)
     return locality;
 }
 
-static ProtobufCBinaryData table_bytes(struct oob *oob)
-{
-    return (ProtobufCBinaryData){oob->peers->table->length, oob->peers->table->bytes};
-}
-
 void join_send_table(struct peer *child)
 {
-    control_send(child, MESSAGE(TABLE, .table = table_bytes(child->oob)));
+    struct blob *table = child->oob->peers->table;
+    control_send(child, MESSAGE(TABLE, .table = {table->length, table->bytes}));
 }
 
 void join_take_table(struct oob *oob, ProtobufCBinaryData table)

@@ -2,11 +2,7 @@
  * the address table to come down the tree. The root's side is in registry.h. */
 #pragma once
 
-#include "oob/core/timer.h"
-#include "oob/oob.h"
-#include "proto/control.pb-c.h"
-
-struct peer;
+#include "oob/peer/peer.h"
 
 enum join_phase { JOIN_NOT_BEGUN, JOIN_REGISTERING, JOIN_GATHERING, JOIN_DONE, JOIN_FAILED };
 

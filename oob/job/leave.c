@@ -191,11 +191,8 @@ void oob_leave(struct oob *oob, nanos deadline)
 {
     if (oob->leaving)
         return;
-    if (!oob->joined) {
-        rh_error why;
-        error_set(&why, RH_CANCELLED, "%s: left before the job had started", oob->label);
-        oob_fail(oob, &why);
-    }
+    if (!oob->joined)
+        oob_fail_because(oob, RH_CANCELLED, "left before the job had started");
     oob->job->leave.began = oob_now(oob);
     oob->job->leave.deadline = timers_convert(&oob->timers, deadline);
     enter(oob, LEAVE_DRAINING, 0);

@@ -5,10 +5,7 @@
  * are the children told, and they find new parents. */
 #pragma once
 
-#include "oob/core/timer.h"
-
-struct oob;
-struct peer;
+#include "oob/peer/peer.h"
 
 enum leave_phase {
     LEAVE_NOT_BEGUN,

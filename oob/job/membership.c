@@ -119,17 +119,6 @@ static void describe(struct oob *oob, uint32_t rank, enum exit_reason reason, rh
         dial_explain(peer->rails->wanted ? peer->rails : peer->control, why);
 }
 
-static void hear_of_self(struct oob *oob, enum exit_reason reason)
-{
-    rh_error why;
-    error_set(&why, RH_PEER_LOST, "%s: the job could not reach this process, and has gone on without it",
-              oob->label);
-    if (reason == EXIT_REASON_LEFT && oob->leaving)
-        leave_granted(oob);
-    else
-        oob_fail(oob, &why);
-}
-
 static void note(struct oob *oob, uint32_t rank, enum exit_reason reason)
 {
     rankset_add(&oob->job->membership.by_reason[reason], rank);
@@ -155,7 +144,11 @@ void membership_record(struct oob *oob, uint32_t rank, enum exit_reason reason, 
     if (rankset_has(&membership->gone, rank) || oob->failure)
         return;
     if (rank == oob->rank) {
-        hear_of_self(oob, reason);
+        if (reason == EXIT_REASON_LEFT && oob->leaving)
+            leave_granted(oob);
+        else
+            oob_fail_because(oob, RH_PEER_LOST,
+                             "the job could not reach this process, and has gone on without it");
         return;
     }
     note(oob, rank, reason);
@@ -237,14 +230,4 @@ bool membership_init(struct oob *oob)
             return false;
     return rankset_init(&membership->gone, oob->size) && rankset_init(&membership->for_parent, oob->size) &&
            rankset_init(&membership->for_children, oob->size) && rankset_init(&membership->called, oob->size);
-}
-
-void membership_free(struct oob *oob)
-{
-    for (int reason = 0; reason < EXIT_REASONS; reason++)
-        rankset_free(&oob->job->membership.by_reason[reason]);
-    rankset_free(&oob->job->membership.gone);
-    rankset_free(&oob->job->membership.for_parent);
-    rankset_free(&oob->job->membership.for_children);
-    rankset_free(&oob->job->membership.called);
 }

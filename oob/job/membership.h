@@ -2,12 +2,7 @@
  * new to them, and exchange all of it when they attach. */
 #pragma once
 
-#include "oob/core/rankset.h"
-#include "oob/core/timer.h"
-#include "proto/control.pb-c.h"
-
-struct oob;
-struct peer;
+#include "oob/peer/peer.h"
 
 enum exit_reason { EXIT_REASON_LEFT, EXIT_REASON_DIED, EXIT_REASON_CUT_OFF, EXIT_REASONS };
 
@@ -29,7 +24,6 @@ struct membership_state {
 };
 
 bool membership_init(struct oob *oob);
-void membership_free(struct oob *oob);
 
 /* RH_OK, RH_PEER_LEFT or RH_PEER_LOST. */
 rh_status membership_status(const struct oob *oob, rh_peer rank);

@@ -1,4 +1,3 @@
-#include "oob/job/reparent.h"
 #include "oob/job/state.h"
 
 #include <string.h>
@@ -8,19 +7,11 @@
 
 enum { UNANSWERED_MAX = 2 };
 
-static bool in_ancestors(const uint32_t *ancestors, size_t depth, uint32_t rank)
-{
-    for (size_t i = 0; i < depth; i++)
-        if (ancestors[i] == rank)
-            return true;
-    return false;
-}
-
 bool parent_link_may_adopt(const struct oob *oob, uint32_t rank)
 {
     const struct parent_link *link = &oob->job->parent_link;
     return (rank > oob->rank || link->rooted) && link->depth + 1 < TREE_DEPTH_MAX &&
-           !in_ancestors(link->ancestors, link->depth, rank);
+           !ranks_include(link->ancestors, link->depth, rank);
 }
 
 void parent_link_send_ancestors(struct oob *oob, struct peer *child)
@@ -101,7 +92,7 @@ void parent_link_take_ancestors(struct peer *peer, const Wire__Ancestors *ancest
         return;
     if (ancestors->n_ranks && ancestors->n_ranks < TREE_DEPTH_MAX &&
         (peer->rank < oob->rank || ancestors->rooted) &&
-        !in_ancestors(ancestors->ranks, ancestors->n_ranks, oob->rank)) {
+        !ranks_include(ancestors->ranks, ancestors->n_ranks, oob->rank)) {
         set_ancestors(oob, ancestors->ranks, ancestors->n_ranks, ancestors->rooted);
         if (peer == link->asked)
             attach_to(peer, ancestors);
@@ -185,9 +176,4 @@ bool parent_link_init(struct oob *oob)
     timer_init(&link->timer, &oob->timers, review, oob);
     timer_init(&link->heartbeat, &oob->timers, beat, oob);
     return rankset_init(&link->candidates, oob->size);
-}
-
-void parent_link_free(struct oob *oob)
-{
-    rankset_free(&oob->job->parent_link.candidates);
 }

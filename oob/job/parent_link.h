@@ -29,7 +29,6 @@ struct parent_link {
 };
 
 bool parent_link_init(struct oob *oob);
-void parent_link_free(struct oob *oob);
 
 /* Begins a search, with `first` if that is not NULL. */
 void parent_link_seek(struct oob *oob, struct peer *first);
@@ -46,3 +45,10 @@ void parent_link_take_ancestors(struct peer *peer, const Wire__Ancestors *ancest
 void parent_link_take_reject(struct peer *peer);
 void parent_link_take_pong(struct peer *peer);
 void parent_link_disconnected(struct peer *peer);
+
+/* ---- The search, in reparent.c ---- */
+
+void reparent_begin(struct oob *oob, struct peer *first);
+void reparent_review(struct oob *oob);
+/* Lets go of every candidate but the parent. */
+void reparent_end(struct oob *oob);

@@ -90,10 +90,7 @@ void tree_take_failure(struct peer *peer, const Wire__Failure *failure)
     if (!(peer->needs & (NEED_JOIN | NEED_PARENT_LINK)))
         return;
     rh_error cause;
-    rh_status status = failure_status(failure->status);
-    error_set(&cause, status, "%s", failure->text);
+    error_set(&cause, failure_status(failure->status), "%s", failure->text);
     tree_send_failure(oob, &cause);
-    rh_error why;
-    error_set(&why, status, "%s: %s", oob->label, cause.message);
-    oob_fail(oob, &why);
+    oob_fail_because(oob, cause.status, cause.message);
 }

@@ -1,5 +1,4 @@
 #include "oob/job/state.h"
-#include "oob/naming/address_table.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,14 +22,11 @@ static struct machine *machine_of(struct oob *oob, const Wire__Card *card)
 {
     struct map_key key = map_key(card->machine, 0);
     struct machine *machine = map_get(&oob->job->registry.machines, key);
-    if (machine)
-        return machine;
-    machine = calloc(1, sizeof *machine);
-    if (machine && map_put(&oob->job->registry.machines, key, machine))
-        return machine;
-    free(machine);
-    oob_out_of_memory(oob);
-    return NULL;
+    if (!machine)
+        machine = map_put_new(&oob->job->registry.machines, key, sizeof *machine);
+    if (!machine)
+        oob_out_of_memory(oob);
+    return machine;
 }
 
 static void add_cpus(struct oob *oob, const Wire__Card *card, const uint8_t *cpus, size_t length)
@@ -145,8 +141,8 @@ void registry_shed(struct oob *oob)
 static const struct rankset *missing(struct oob *oob)
 {
     bool all_called = rankset_count(&oob->job->registry.registered) == oob->size;
-    rankset_copy(&oob->job->scratch, all_called ? &oob->job->tree.below : &oob->job->registry.registered);
-    rankset_invert(&oob->job->scratch);
+    rankset_complement(&oob->job->scratch,
+                       all_called ? &oob->job->tree.below : &oob->job->registry.registered);
     return &oob->job->scratch;
 }
 
@@ -220,14 +216,4 @@ bool registry_init(struct oob *oob)
         return false;
     rankset_add(&oob->job->registry.registered, 0);
     return true;
-}
-
-void registry_free(struct oob *oob)
-{
-    size_t position = 0;
-    for (struct machine *machine; (machine = map_next(&oob->job->registry.machines, &position));)
-        free(machine);
-    map_free(&oob->job->registry.machines);
-    rankset_free(&oob->job->registry.registered);
-    free(oob->job->registry.note);
 }

@@ -3,14 +3,7 @@
  * holds them all, it builds the table. On other ranks these calls do nothing. */
 #pragma once
 
-#include "base/containers/map.h"
-#include "oob/core/rankset.h"
-#include "oob/core/timer.h"
 #include "oob/listen/accept.h"
-#include "proto/control.pb-c.h"
-
-struct oob;
-struct peer;
 
 struct registry {
     struct rankset registered;
@@ -22,7 +15,6 @@ struct registry {
 };
 
 bool registry_init(struct oob *oob);
-void registry_free(struct oob *oob);
 
 void registry_register(struct peer *peer, const Wire__Registration *registration);
 

@@ -1,4 +1,4 @@
-#include "oob/job/reparent.h"
+/* This searches for a parent. It dials a widening circle of candidates, and asks the first that answers. */
 
 #include "oob/job/state.h"
 
@@ -51,8 +51,7 @@ void reparent_end(struct oob *oob)
 /* Leaves the live ranks in the scratch set. */
 static const struct rankset *live_ranks(struct oob *oob)
 {
-    rankset_copy(&oob->job->scratch, &oob->job->membership.gone);
-    rankset_invert(&oob->job->scratch);
+    rankset_complement(&oob->job->scratch, &oob->job->membership.gone);
     return &oob->job->scratch;
 }
 
@@ -155,9 +154,7 @@ static void give_up(struct oob *oob)
     if (root)
         dial_explain(root->control, &cause);
     tree_send_failure(oob, &cause);
-    rh_error why;
-    error_set(&why, cause.status, "%s: %s", oob->label, cause.message);
-    oob_fail(oob, &why);
+    oob_fail_because(oob, cause.status, cause.message);
 }
 
 static void judge(struct oob *oob, const struct survey *survey, nanos now)

@@ -61,3 +61,9 @@ struct job_peer {
     bool abort_sent;
     bool abort_received;
 };
+
+/* job_state_allocate() needs the rank and the size, and is false if memory ran out. job_state_free() precedes
+ * peers_free(). */
+void job_state_init(struct oob *oob);
+bool job_state_allocate(struct oob *oob);
+void job_state_free(struct oob *oob);

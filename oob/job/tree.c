@@ -4,6 +4,14 @@
 
 #define GATHER_TIME (100 * MILLISECOND) /* for the rest of a subtree to attach, while the job starts */
 
+bool ranks_include(const uint32_t *ranks, size_t count, uint32_t rank)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ranks[i] == rank)
+            return true;
+    return false;
+}
+
 uint32_t tree_first_parent(const struct oob *oob, uint32_t rank)
 {
     return (rank - 1) / oob->job->tree.radix;

@@ -3,12 +3,7 @@
  * The view upwards is in parent_link.h. */
 #pragma once
 
-#include "oob/core/rankset.h"
-#include "oob/core/timer.h"
-#include "proto/control.pb-c.h"
-
-struct oob;
-struct peer;
+#include "oob/peer/peer.h"
 
 enum { TREE_DEPTH_MAX = 64 };
 
@@ -32,6 +27,8 @@ struct tree {
 
 bool tree_init(struct oob *oob);
 void tree_free(struct oob *oob);
+
+bool ranks_include(const uint32_t *ranks, size_t count, uint32_t rank);
 
 /* A rank's parent in the heap that the tree starts as. */
 uint32_t tree_first_parent(const struct oob *oob, uint32_t rank);

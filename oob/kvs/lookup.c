@@ -215,15 +215,15 @@ void lookups_resend_to_server(struct oob *oob)
         send_get(oob, lookup);
 }
 
-void lookups_fail_at_server(struct oob *oob, const rh_error *why)
+void lookups_fail(struct oob *oob, struct queries *lookups, const rh_error *why)
 {
-    list_for_each (lookup, &oob->kvs->server_lookups.all, struct query, node)
+    list_for_each (lookup, &lookups->all, struct query, node)
         fail(oob, lookup, why);
 }
 
-void lookups_free_at_server(struct oob *oob)
+void lookups_free(struct oob *oob, struct queries *lookups)
 {
-    list_for_each (lookup, &oob->kvs->server_lookups.all, struct query, node)
+    list_for_each (lookup, &lookups->all, struct query, node)
         lookup_free(oob, lookup);
 }
 
@@ -274,9 +274,8 @@ void lookup_take_get(struct peer *peer, const Wire__Get *get)
         return;
     }
     const Wire__Value *value = value_asked_for(oob, get->name, get->for_server);
-    struct query *watcher = send_reply(peer, get->request_id, get->seen, value)
-                                ? NULL
-                                : query_new(oob, &peer->kvs->watchers, get);
+    bool replied = send_reply(peer, get->request_id, get->seen, value);
+    struct query *watcher = replied ? NULL : query_new(oob, &peer->kvs->watchers, get);
     if (!watcher)
         return;
     watcher->peer = peer;
@@ -327,14 +326,12 @@ void values_init_peer(struct peer *peer)
 
 void values_free_peer(struct peer *peer)
 {
-    list_for_each (lookup, &peer->kvs->lookups.all, struct query, node)
-        lookup_free(peer->oob, lookup);
+    lookups_free(peer->oob, &peer->kvs->lookups);
     watchers_free(peer);
 }
 
 void values_forget_peer(struct peer *peer, const rh_error *why)
 {
-    list_for_each (lookup, &peer->kvs->lookups.all, struct query, node)
-        fail(peer->oob, lookup, why);
+    lookups_fail(peer->oob, &peer->kvs->lookups, why);
     watchers_free(peer);
 }

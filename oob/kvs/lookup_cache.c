@@ -23,14 +23,10 @@ struct cached_lookup {
     char name[];
 };
 
-static struct map_key key_of(rh_peer owner, const char *name)
-{
-    return map_key((uint64_t)owner, bytes_hash(name, strlen(name)));
-}
-
 static struct cached_lookup *find(const struct oob *oob, rh_peer owner, const char *name)
 {
-    struct cached_lookup *entry = map_get(&oob->kvs->lookup_cache.by_name, key_of(owner, name));
+    struct cached_lookup *entry =
+        map_get(&oob->kvs->lookup_cache.by_name, map_name_key(name, (uint64_t)owner));
     return entry && !strcmp(entry->name, name) ? entry : NULL;
 }
 
@@ -44,7 +40,7 @@ static void entry_free(struct cached_lookup *entry)
 {
     report_due(entry->oob);
     oob_lookup_cancel(entry->oob, entry->request_id);
-    map_remove(&entry->oob->kvs->lookup_cache.by_name, key_of(entry->owner, entry->name));
+    map_remove(&entry->oob->kvs->lookup_cache.by_name, map_name_key(entry->name, (uint64_t)entry->owner));
     list_remove(&entry->node);
     blob_release(entry->answer);
     free(entry);
@@ -95,13 +91,12 @@ static bool make_room(struct lookup_cache *cache)
 static bool entry_add(struct oob *oob, uint64_t request_id, rh_peer owner, const char *name)
 {
     struct lookup_cache *cache = &oob->kvs->lookup_cache;
-    if (map_get(&cache->by_name, key_of(owner, name)) || !make_room(cache))
+    struct map_key key = map_name_key(name, (uint64_t)owner);
+    if (map_get(&cache->by_name, key) || !make_room(cache))
         return false;
-    struct cached_lookup *entry = malloc(sizeof *entry + strlen(name) + 1);
-    if (!entry || !map_put(&cache->by_name, key_of(owner, name), entry)) {
-        free(entry);
+    struct cached_lookup *entry = map_put_new(&cache->by_name, key, sizeof *entry + strlen(name) + 1);
+    if (!entry)
         return false;
-    }
     nanos now = oob_now(oob);
     *entry = (struct cached_lookup){
         .oob = oob, .request_id = request_id, .owner = owner, .began = now, .asked_at = now};
@@ -151,7 +146,7 @@ void lookup_cache_doubt(struct oob *oob, rh_peer owner, const char *name, uint64
         set_answer(entry, NULL, 0);
 }
 
-static void drop_between(struct oob *oob, rh_peer first, rh_peer last)
+void lookup_cache_drop_owners(struct oob *oob, rh_peer first, rh_peer last)
 {
     struct list *lists[] = {&oob->kvs->lookup_cache.unanswered, &oob->kvs->lookup_cache.answered};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
@@ -160,28 +155,10 @@ static void drop_between(struct oob *oob, rh_peer first, rh_peer last)
                 entry_free(entry);
 }
 
-void lookup_cache_drop_for_server(struct oob *oob)
-{
-    drop_between(oob, RH_ANY_PEER, RH_ANY_PEER);
-}
-
-void lookup_cache_drop_for_ranks(struct oob *oob)
-{
-    drop_between(oob, 0, (rh_peer)oob->size - 1);
-}
-
-void lookup_cache_init(struct oob *oob)
-{
-    list_init(&oob->kvs->lookup_cache.unanswered);
-    list_init(&oob->kvs->lookup_cache.answered);
-}
-
 void lookup_cache_free(struct oob *oob)
 {
     size_t position = 0;
-    for (struct cached_lookup *entry; (entry = map_next(&oob->kvs->lookup_cache.by_name, &position));) {
+    for (struct cached_lookup *entry; (entry = map_next(&oob->kvs->lookup_cache.by_name, &position));)
         blob_release(entry->answer);
-        free(entry);
-    }
-    map_free(&oob->kvs->lookup_cache.by_name);
+    map_free_with_values(&oob->kvs->lookup_cache.by_name);
 }

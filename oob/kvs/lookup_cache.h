@@ -3,12 +3,7 @@
  * later lookup which would otherwise run out of time too. */
 #pragma once
 
-#include "base/containers/list.h"
-#include "base/containers/map.h"
-
-#include <railhead.h>
-
-struct oob;
+#include "oob/peer/peer.h"
 
 enum { LOOKUP_CACHE_MAX = 1024 };
 
@@ -18,12 +13,10 @@ struct lookup_cache {
     struct list answered;
 };
 
-void lookup_cache_init(struct oob *oob);
 void lookup_cache_free(struct oob *oob);
 
 /* These drop what is known, since something that this process has seen or done may be newer: of one value; of
- * one value unless it has this version; of the server's values; and of the ranks' values. */
+ * one value unless it has this version; and of a range of owners, where RH_ANY_PEER is the server. */
 void lookup_cache_drop(struct oob *oob, rh_peer owner, const char *name);
 void lookup_cache_doubt(struct oob *oob, rh_peer owner, const char *name, uint64_t version);
-void lookup_cache_drop_for_server(struct oob *oob);
-void lookup_cache_drop_for_ranks(struct oob *oob);
+void lookup_cache_drop_owners(struct oob *oob, rh_peer first, rh_peer last);

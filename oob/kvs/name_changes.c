@@ -16,17 +16,10 @@ struct waiter {
 
 static const rh_error no_error;
 
-/* ---- Waiters ---- */
-
-static void report(struct oob *oob, uint64_t request_id, const rh_error *why)
-{
-    oob->callbacks.done(oob->callbacks.user, request_id, RH_ANY_PEER, why);
-}
-
 static void waiter_end(struct oob *oob, struct waiter *waiter, const rh_error *why)
 {
     list_remove(&waiter->node);
-    report(oob, waiter->request_id, why);
+    oob->callbacks.done(oob->callbacks.user, waiter->request_id, RH_ANY_PEER, why);
     free(waiter);
 }
 
@@ -35,7 +28,8 @@ void oob_await_server(struct oob *oob, uint64_t request_id, const char *name)
     bool waits = server_is_wanted(oob) && !oob->failure && (*name || changes_are_unanswered(oob));
     struct waiter *waiter = waits ? oob_allocate(oob, sizeof *waiter + strlen(name) + 1) : NULL;
     if (!waiter) {
-        report(oob, request_id, oob->failure ? oob->failure : &no_error);
+        oob->callbacks.done(oob->callbacks.user, request_id, RH_ANY_PEER,
+                            oob->failure ? oob->failure : &no_error);
         return;
     }
     waiter->request_id = request_id;
@@ -71,8 +65,6 @@ void changes_fail_waiters(struct oob *oob, const rh_error *why)
     list_for_each (waiter, &oob->kvs->changes.waiters, struct waiter, node)
         waiter_end(oob, waiter, why);
 }
-
-/* ---- Sending ---- */
 
 static void send_change(struct oob *oob, struct change *change)
 {
@@ -133,8 +125,6 @@ void changes_send_all(struct oob *oob)
         if (!server_keeps_values(oob) && !values_find(oob, oob->rank, waiter->name))
             waiter_end(oob, waiter, &no_error);
 }
-
-/* ---- Answers ---- */
 
 /* NULL if this process has changed that name again. */
 static struct change *change_meant(struct oob *oob, const Wire__EntryResult *result)
@@ -219,12 +209,6 @@ bool server_is_wanted(const struct oob *oob)
 bool server_keeps_values(const struct oob *oob)
 {
     return server_is_wanted(oob) && oob->settings->server_keeps;
-}
-
-void changes_init(struct oob *oob)
-{
-    list_init(&oob->kvs->changes.current);
-    list_init(&oob->kvs->changes.waiters);
 }
 
 void changes_free(struct oob *oob)

@@ -3,14 +3,7 @@
  * and to place it among other members' changes (name_server.h). */
 #pragma once
 
-#include "base/clock.h"
-#include "base/containers/list.h"
-#include "proto/control.pb-c.h"
-
-#include <railhead.h>
-
-struct oob;
-struct peer;
+#include "oob/peer/peer.h"
 
 /* The latest change of one name. It lives inside that value, whose version is its number. */
 struct change {
@@ -36,7 +29,6 @@ struct changes {
 bool server_is_wanted(const struct oob *oob);
 bool server_keeps_values(const struct oob *oob);
 
-void changes_init(struct oob *oob);
 void changes_free(struct oob *oob);
 
 /* Its value has just been published or withdrawn. */

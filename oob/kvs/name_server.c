@@ -32,27 +32,21 @@ struct entry {
 
 /* ---- Topics ---- */
 
-/* The hash only has to tell apart names that holders of the key choose. */
-static struct map_key key_of(const char *name)
-{
-    return map_key(bytes_hash(name, strlen(name)), strlen(name));
-}
-
 const Wire__Value *name_server_find(const struct oob *oob, const char *name)
 {
-    struct topic *topic = map_get(&oob->kvs->name_server.topics, key_of(name));
+    struct topic *topic = map_get(&oob->kvs->name_server.topics, map_name_key(name, 0));
     struct entry *latest = topic ? list_last(&topic->entries, struct entry, in_topic) : NULL;
     return latest ? &latest->value : NULL;
 }
 
 static struct topic *topic_for(struct oob *oob, const char *name)
 {
-    struct topic *topic = map_get(&oob->kvs->name_server.topics, key_of(name));
+    struct map *topics = &oob->kvs->name_server.topics;
+    struct topic *topic = map_get(topics, map_name_key(name, 0));
     if (topic)
         return topic;
-    topic = calloc(1, sizeof *topic + strlen(name) + 1);
-    if (!topic || !map_put(&oob->kvs->name_server.topics, key_of(name), topic)) {
-        free(topic);
+    topic = map_put_new(topics, map_name_key(name, 0), sizeof *topic + strlen(name) + 1);
+    if (!topic) {
         oob_out_of_memory(oob);
         return NULL;
     }
@@ -65,7 +59,7 @@ static struct topic *topic_for(struct oob *oob, const char *name)
 static void free_if_unused(struct name_server *server, struct topic *topic)
 {
     if (list_empty(&topic->entries) && list_empty(&topic->in_tombstones))
-        free(map_remove(&server->topics, key_of(topic->name)));
+        free(map_remove(&server->topics, map_name_key(topic->name, 0)));
 }
 
 static void topic_changed(struct oob *oob, struct topic *topic)
@@ -251,7 +245,7 @@ static bool needs_new_reading(const struct peer *member, const Wire__Entry *wire
     if (!member->kvs->clock.own || wire->made_at <= member->kvs->clock.theirs)
         return false;
     const struct name_server *server = &member->oob->kvs->name_server;
-    const struct topic *topic = map_get(&server->topics, key_of(wire->name));
+    const struct topic *topic = map_get(&server->topics, map_name_key(wire->name, 0));
     const struct entry *latest = topic ? list_last(&topic->entries, struct entry, in_topic) : NULL;
     nanos kept = topic && topic->kept.number ? topic->kept.stamp : server->horizon;
     return stamp_of(member, wire) <= MAX(kept, latest ? latest->stamp : LONG_AGO);
@@ -312,7 +306,7 @@ void name_server_forget_peer(struct peer *peer)
 
 void name_server_init(struct oob *oob)
 {
-    publishers_init(&oob->kvs->name_server.publishers);
+    list_init(&oob->kvs->name_server.publishers.absent);
     list_init(&oob->kvs->name_server.tombstones);
     oob->kvs->name_server.horizon = LONG_AGO;
 }
@@ -320,11 +314,9 @@ void name_server_init(struct oob *oob)
 void name_server_free(struct oob *oob)
 {
     size_t position = 0;
-    for (struct topic *topic; (topic = map_next(&oob->kvs->name_server.topics, &position));) {
+    for (struct topic *topic; (topic = map_next(&oob->kvs->name_server.topics, &position));)
         list_for_each (entry, &topic->entries, struct entry, in_topic)
             entry_free(oob, entry);
-        free(topic);
-    }
-    map_free(&oob->kvs->name_server.topics);
-    publishers_free(&oob->kvs->name_server.publishers);
+    map_free_with_values(&oob->kvs->name_server.topics);
+    map_free_with_values(&oob->kvs->name_server.publishers.by_incarnation);
 }

@@ -7,7 +7,6 @@
  * was made. No two clocks need agree. */
 #pragma once
 
-#include "base/clock.h"
 #include "oob/kvs/publishers.h"
 
 enum { NAME_SERVER_BYTES_MAX = 256 * 1024 * 1024, TOMBSTONES_MAX = 65536 };

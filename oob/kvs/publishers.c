@@ -10,9 +10,9 @@ struct publisher *publisher_find(const struct oob *oob, uint64_t incarnation)
 static struct publisher *publisher_new(struct oob *oob, uint64_t incarnation)
 {
     struct publishers *publishers = &oob->kvs->name_server.publishers;
-    struct publisher *publisher = malloc(sizeof *publisher);
-    if (!publisher || !map_put(&publishers->by_incarnation, map_key(incarnation, 0), publisher)) {
-        free(publisher);
+    struct publisher *publisher =
+        map_put_new(&publishers->by_incarnation, map_key(incarnation, 0), sizeof *publisher);
+    if (!publisher) {
         oob_out_of_memory(oob);
         return NULL;
     }
@@ -91,17 +91,4 @@ void publishers_forget_peer(const struct peer *peer)
         publisher_free(publishers, list_first(&publishers->absent, struct publisher, in_absent));
         publishers->some_dropped = true;
     }
-}
-
-void publishers_init(struct publishers *publishers)
-{
-    list_init(&publishers->absent);
-}
-
-void publishers_free(struct publishers *publishers)
-{
-    size_t position = 0;
-    for (struct publisher *publisher; (publisher = map_next(&publishers->by_incarnation, &position));)
-        free(publisher);
-    map_free(&publishers->by_incarnation);
 }

@@ -2,12 +2,7 @@
  * record outlasts their session, until the process says goodbye or very many others have gone without one. */
 #pragma once
 
-#include "base/containers/list.h"
-#include "base/containers/map.h"
-#include "proto/control.pb-c.h"
-
-struct oob;
-struct peer;
+#include "oob/peer/peer.h"
 
 enum { PUBLISHERS_ABSENT_MAX = 65536 };
 
@@ -27,9 +22,6 @@ struct publishers {
     size_t absent_count;
     bool some_dropped;
 };
-
-void publishers_init(struct publishers *publishers);
-void publishers_free(struct publishers *publishers);
 
 /* NULL if there is no record. */
 struct publisher *publisher_find(const struct oob *oob, uint64_t incarnation);

@@ -22,3 +22,5 @@ struct kvs_peer {
     struct list entries;        /* that it owns in this process's name server */
     struct clock_reading clock; /* all zeros unless this process is its server */
 };
+
+void kvs_init(struct oob *oob);

@@ -16,14 +16,9 @@ struct value {
     char name[];
 };
 
-static struct map_key key_of(rh_peer owner, const char *name)
-{
-    return map_key((uint64_t)owner, bytes_hash(name, strlen(name)));
-}
-
 static struct value *find(const struct oob *oob, rh_peer owner, const char *name)
 {
-    struct value *value = map_get(&oob->kvs->values.by_name, key_of(owner, name));
+    struct value *value = map_get(&oob->kvs->values.by_name, map_name_key(name, (uint64_t)owner));
     while (value && strcmp(value->name, name) != 0)
         value = value->same_hash;
     return value;
@@ -44,7 +39,9 @@ void values_invalidate_older(struct oob *oob, rh_peer owner, const char *name, u
 
 static struct value *add(struct oob *oob, uint32_t owner, const char *name)
 {
-    struct value *value = calloc(1, sizeof *value + strlen(name) + 1);
+    struct map_key key = map_name_key(name, owner);
+    struct value *same_hash = map_get(&oob->kvs->values.by_name, key);
+    struct value *value = map_put_new(&oob->kvs->values.by_name, key, sizeof *value + strlen(name) + 1);
     if (!value)
         return NULL;
     memcpy(value->name, name, strlen(name) + 1);
@@ -55,11 +52,8 @@ static struct value *add(struct oob *oob, uint32_t owner, const char *name)
     list_init(&value->fenced);
     list_init(&value->change.node);
     value->change.value = &value->wire;
-    value->same_hash = map_get(&oob->kvs->values.by_name, key_of(owner, name));
-    if (map_put(&oob->kvs->values.by_name, key_of(owner, name), value))
-        return value;
-    free(value);
-    return NULL;
+    value->same_hash = same_hash;
+    return value;
 }
 
 /* Keeps the later of this and what it has. NULL if memory ran out, and then nothing has changed. */
@@ -93,7 +87,7 @@ static size_t cost_of(const Wire__Value *value)
 static void value_free(struct oob *oob, struct value *value)
 {
     struct map *map = &oob->kvs->values.by_name;
-    struct map_key key = key_of(value->wire.owner, value->name);
+    struct map_key key = map_name_key(value->name, (uint64_t)value->wire.owner);
     struct value *before = map_get(map, key);
     if (before == value) {
         map_remove(map, key);
@@ -229,19 +223,25 @@ void values_unsend(struct oob *oob)
 /* The notes of withdrawal that it carried have done their work. */
 void values_end_fence(struct oob *oob)
 {
-    lookup_cache_drop_for_ranks(oob);
+    lookup_cache_drop_owners(oob, 0, (rh_peer)oob->size - 1);
     values_unsend(oob);
     for (struct value *value; (value = list_pop(&oob->kvs->values.unsent, struct value, fenced));)
         free_if_spent(oob, value);
 }
 
-void values_init(struct oob *oob)
+void kvs_init(struct oob *oob)
 {
-    list_init(&oob->kvs->values.dirty);
-    list_init(&oob->kvs->values.unsent);
-    list_init(&oob->kvs->values.sent);
-    list_init(&oob->kvs->values.watchers);
-    list_init(&oob->kvs->server_lookups.all);
+    struct kvs *kvs = oob->kvs;
+    list_init(&kvs->values.dirty);
+    list_init(&kvs->values.unsent);
+    list_init(&kvs->values.sent);
+    list_init(&kvs->values.watchers);
+    list_init(&kvs->server_lookups.all);
+    list_init(&kvs->lookup_cache.unanswered);
+    list_init(&kvs->lookup_cache.answered);
+    list_init(&kvs->changes.current);
+    list_init(&kvs->changes.waiters);
+    name_server_init(oob);
 }
 
 void values_free(struct oob *oob)
@@ -256,6 +256,6 @@ void values_free(struct oob *oob)
         }
     }
     map_free(&oob->kvs->values.by_name);
-    lookups_free_at_server(oob);
+    lookups_free(oob, &oob->kvs->server_lookups);
     map_free(&oob->kvs->values.lookups);
 }

@@ -2,13 +2,9 @@
  * requests a value that no fence has brought from its owner. */
 #pragma once
 
-#include "base/containers/list.h"
-#include "base/containers/map.h"
-#include "oob/oob.h"
-#include "proto/control.pb-c.h"
+#include "oob/peer/peer.h"
 
 struct change;
-struct peer;
 
 /* Lookups that are open with one other process. */
 struct queries {
@@ -37,7 +33,6 @@ struct lookup_callback {
     bool is_cached; /* which the limit on watches leaves out */
 };
 
-void values_init(struct oob *oob);
 void values_free(struct oob *oob);
 
 /* NULL if none is known, or it was withdrawn. */
@@ -75,8 +70,8 @@ void lookup_divert(struct oob *oob, uint64_t request_id, struct lookup_callback 
 
 /* Lookups at the server outlast the session with it. */
 void lookups_resend_to_server(struct oob *oob);
-void lookups_fail_at_server(struct oob *oob, const rh_error *why);
-void lookups_free_at_server(struct oob *oob);
+void lookups_fail(struct oob *oob, struct queries *lookups, const rh_error *why);
+void lookups_free(struct oob *oob, struct queries *lookups);
 
 /* Tells those who wait for one of this process's values, or for one that it holds as their server. `value` is
  * NULL if there now is none. */

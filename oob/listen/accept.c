@@ -1,5 +1,3 @@
-#include "oob/dial/candidate.h"
-#include "oob/dial/proxy.h"
 #include "oob/listen/state.h"
 
 #include <stdlib.h>
@@ -137,9 +135,8 @@ static void answer_hello(struct caller *caller, const Wire__Hello *hello)
         .priority = priority_of_both(hello->priority, caller->priority),
     };
     struct admission admission;
-    oob->listening->hooks->judge(oob, hello, devices, &admission);
 
-    Wire__Answer answer = oob->listening->hooks->make_answer(oob, hello, devices, &admission);
+    Wire__Answer answer = oob->listening->hooks->admit(oob, hello, devices, &admission);
     socket->proxied = proxy_is_between(socket, hello);
     answer.proxied = socket->proxied;
     int error = handshake_io_send_proof(&caller->io, &answer.base);

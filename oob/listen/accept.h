@@ -2,9 +2,7 @@
  * the key, and changes nothing else. */
 #pragma once
 
-#include "oob/core/timer.h"
-
-struct oob;
+#include "oob/peer/peer.h"
 
 /* What becomes of a new process's claim to a name that another has. */
 enum claim { CLAIM_GRANTED, CLAIM_PENDING, CLAIM_DUPLICATE };

@@ -1,11 +1,5 @@
+/* This takes calls by the control transports besides TCP: a UDP socket, and a queue pair. */
 #include "oob/listen/state.h"
-
-static bool is_asked_for(const struct oob *oob, enum control_transport transport)
-{
-    return oob->dialling->datagrams.transports & transport_bit(transport);
-}
-
-/* ---- Callers ---- */
 
 static enum call_decision admit_anyone(void *owner, struct datagram_path *path)
 {
@@ -41,11 +35,9 @@ static void on_called(void *owner, struct socket *socket)
     caller_accept(owner, socket, NULL);
 }
 
-/* ---- Opening ---- */
-
 int datagrams_open_udp(struct oob *oob)
 {
-    if (!is_asked_for(oob, CONTROL_UDP))
+    if (!(oob->dialling->datagrams.transports & transport_bit(CONTROL_UDP)))
         return 0;
     struct address at = listening_is_private(oob) ? address_loopback(0) : (struct address){.length = 16};
     at.port = oob->listening->port;
@@ -68,7 +60,7 @@ static rh_status do_without_ud(struct oob *oob, const rh_error *cause, rh_error 
 
 rh_status datagrams_open_ud(struct oob *oob, rh_error *why)
 {
-    if (!is_asked_for(oob, CONTROL_UD))
+    if (!(oob->dialling->datagrams.transports & transport_bit(CONTROL_UD)))
         return RH_OK;
     struct datagram_socket *socket = NULL;
     rh_error cause;
@@ -83,17 +75,4 @@ rh_status datagrams_open_ud(struct oob *oob, rh_error *why)
     struct demux_owner owner = {admit_anyone, on_called, oob};
     int error = demux_new(&oob->timers, socket, &owner, &oob->dialling->datagrams.ud);
     return error ? error_set_errno(why, -error, "%s: cannot use `control: ud`", oob->label) : RH_OK;
-}
-
-void datagrams_init(struct oob *oob)
-{
-    const struct ranking *control = &oob->settings->control;
-    for (size_t i = 0; i < control->count; i++)
-        oob->dialling->datagrams.transports |= transport_bit((enum control_transport)control->items[i]);
-}
-
-void datagrams_free(struct oob *oob)
-{
-    demux_free(oob->dialling->datagrams.udp);
-    demux_free(oob->dialling->datagrams.ud);
 }

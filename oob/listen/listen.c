@@ -1,5 +1,3 @@
-#include "oob/listen/local_card.h"
-#include "oob/listen/ports.h"
 #include "oob/listen/state.h"
 
 #include <errno.h>
@@ -15,8 +13,6 @@ struct listener {
     struct socket *socket;
     struct interface device; /* that it is bound to, or all zeros */
 };
-
-/* ---- Accepting ---- */
 
 static void watch_all(struct oob *oob, unsigned events)
 {
@@ -140,8 +136,6 @@ bool listening_may_be_public(const struct oob *oob)
     return oob->settings->key || oob->job_info->key || oob->settings->security == SECURITY_NONE;
 }
 
-/* ---- For shared memory ---- */
-
 static rh_status listen_unix_domain(struct oob *oob, rh_error *why)
 {
     const struct platform_calls *calls = oob->platform->calls;
@@ -173,6 +167,7 @@ void oob_forgo_shared_memory(struct oob *oob, int error)
 
 void listening_init(struct oob *oob)
 {
+    callers_init(oob);
     list_init(&oob->listening->listeners);
     timer_init(&oob->listening->resume, &oob->timers, resume, oob);
 }

@@ -1,10 +1,7 @@
 /* The listening sockets, all on one port, and the card and URI that name them. */
 #pragma once
 
-#include "oob/core/timer.h"
-#include "proto/control.pb-c.h"
-
-struct oob;
+#include "oob/peer/peer.h"
 
 void listening_init(struct oob *oob);
 rh_status listening_start(struct oob *oob, rh_error *why);
@@ -30,3 +27,16 @@ bool listening_may_be_public(const struct oob *oob);
 
 void listening_stop(struct oob *oob);
 void listening_free(struct oob *oob);
+
+/* Binds, or takes over the launcher's socket, and gives each listener to listening_add(). */
+rh_status ports_open(struct oob *oob, rh_error *why);
+/* Adds the listeners that new interfaces need. */
+void ports_extend(struct oob *oob);
+
+/* These open nothing unless `control` asks for it. The first takes the listeners' port, and returns 0 or a
+ * negated errno. A host that lacks the fabric goes on without it, if the setting names anything else. */
+int datagrams_open_udp(struct oob *oob);
+rh_status datagrams_open_ud(struct oob *oob, rh_error *why);
+
+/* Called again, it makes the card's next edition. */
+rh_status local_card_make(struct oob *oob, rh_error *why);

@@ -1,4 +1,4 @@
-#include "oob/listen/local_card.h"
+/* This builds the process's own card and URI from what it listens on. */
 
 #include "oob/listen/state.h"
 

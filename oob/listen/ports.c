@@ -1,4 +1,6 @@
-#include "oob/listen/ports.h"
+/* This chooses where to listen, and one port that is free there. That is the wildcard, so that a process can
+ * be called at whatever address its host has or comes to have, unless the job stays on this host or the
+ * network settings leave something out. */
 
 #include "oob/listen/state.h"
 

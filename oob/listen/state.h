@@ -3,7 +3,6 @@
 
 #include "oob/dial/state.h"
 #include "oob/listen/accept.h"
-#include "oob/listen/datagrams.h"
 #include "oob/listen/listen.h"
 
 struct admission {
@@ -12,15 +11,11 @@ struct admission {
     struct dial *dial; /* if accepted: the one that now holds the connection */
 };
 
-struct handshake_io;
-
 struct accept_hooks {
     /* Whether a caller that has proven the key gets in. The answer points into `admission` and the control
      * plane. */
-    void (*judge)(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
-                  struct admission *admission);
-    Wire__Answer (*make_answer)(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
-                                struct admission *admission);
+    Wire__Answer (*admit)(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
+                          struct admission *admission);
 
     /* It takes the handshake's socket, or leaves it to be closed. */
     void (*status_asked)(struct oob *oob, struct handshake_io *io, const Wire__Hello *hello);

@@ -4,8 +4,8 @@
  *   for each rank: u64 incarnation, u16 port, u32 the offset of its shared card, u32 pid, u24 queue pair
  *   for each shared card: u32 length, and a packed Card without incarnation, port, pid and queue pair */
 #include "oob/naming/address_table.h"
+#include "oob/core/map_entry.h"
 
-#include "base/containers/map.h"
 #include "base/cursor.h"
 
 #include <stdlib.h>
@@ -45,9 +45,8 @@ static size_t share(struct builder *builder, const Wire__Card *card)
             return known->offset;
         }
     }
-    struct shared *added = malloc(sizeof *added);
-    if (!added || !map_put(&builder->by_hash, key, added)) {
-        free(added);
+    struct shared *added = map_put_new(&builder->by_hash, key, sizeof *added);
+    if (!added) {
         blob_release(packed);
         return 0;
     }
@@ -108,12 +107,6 @@ static struct cursor cursor_at(const struct blob *table, size_t offset)
     return cursor;
 }
 
-uint64_t address_table_incarnation(const struct blob *table, uint32_t rank)
-{
-    struct cursor entry = cursor_at(table, HEADER_BYTES + (size_t)rank * RANK_BYTES);
-    return cursor_get(&entry, 8);
-}
-
 uint32_t address_table_shared_part(const struct blob *table, uint32_t rank)
 {
     struct cursor entry = cursor_at(table, HEADER_BYTES + (size_t)rank * RANK_BYTES + 8 + 2);
@@ -122,6 +115,8 @@ uint32_t address_table_shared_part(const struct blob *table, uint32_t rank)
 
 Wire__Card *address_table_card(const struct blob *table, uint32_t rank)
 {
+    if (!table)
+        return NULL;
     struct cursor entry = cursor_at(table, HEADER_BYTES + (size_t)rank * RANK_BYTES);
     uint64_t incarnation = cursor_get(&entry, 8);
     uint32_t port = (uint32_t)cursor_get(&entry, 2);

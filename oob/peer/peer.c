@@ -1,23 +1,16 @@
-#include "oob/naming/address_table.h"
 #include "oob/peer/state.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-
-static struct map_key key_of(rh_peer number)
-{
-    return map_key((uint64_t)number, 0);
-}
 
 struct peer *peer_find(const struct oob *oob, rh_peer number)
 {
-    return map_get(&oob->peers->by_number, key_of(number));
+    return map_get(&oob->peers->by_number, map_key((uint64_t)number, 0));
 }
 
 struct peer *peer_new(struct oob *oob, rh_peer number)
 {
     struct peer *peer = oob->peers->hooks->create(oob);
-    if (peer && map_put(&oob->peers->by_number, key_of(number), peer)) {
+    if (peer && map_put(&oob->peers->by_number, map_key((uint64_t)number, 0), peer)) {
         list_append(&oob->peers->all, &peer->node);
         peer->number = number;
         return peer;
@@ -87,7 +80,7 @@ struct peer *peer_for_use(struct oob *oob, rh_peer number, rh_error *why)
 void peer_unlist(struct peer *peer)
 {
     if (peer_find(peer->oob, peer->number) == peer)
-        map_remove(&peer->oob->peers->by_number, key_of(peer->number));
+        map_remove(&peer->oob->peers->by_number, map_key((uint64_t)peer->number, 0));
 }
 
 void peer_free(struct peer *peer)
@@ -168,7 +161,7 @@ struct peer_label peer_label(const struct oob *oob, rh_peer number)
         snprintf(label.text, sizeof label.text, "peer %lld", (long long)number);
         return label;
     }
-    Wire__Card *card = oob->peers->table ? address_table_card(oob->peers->table, (uint32_t)number) : NULL;
+    Wire__Card *card = address_table_card(oob->peers->table, (uint32_t)number);
     label = label_of(oob->job_info->job, number, card);
     card_free(card);
     return label;

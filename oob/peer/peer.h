@@ -3,12 +3,10 @@
  * tree, a peer lasts as long as its session. */
 #pragma once
 
-#include "base/containers/map.h"
-#include "oob/core/timer.h"
+#include "oob/core/env.h"
+#include "oob/core/map_entry.h"
 #include "oob/naming/uri.h"
 #include "proto/control.pb-c.h"
-
-struct oob;
 
 /* With a peer outside the tree; see dynamic/session.h. */
 struct session {

@@ -3,7 +3,7 @@
 
 #include "oob/auth/keyring.h"
 #include "oob/bootstrap/bootstrap.h"
-#include "oob/core/env.h"
+#include "oob/naming/address_table.h"
 #include "oob/naming/card.h"
 #include "oob/peer/peer.h"
 

@@ -3,11 +3,7 @@
  * acknowledged end to end, and sent again from the first one that is missing. route.h chooses their hops. */
 #pragma once
 
-#include "oob/core/timer.h"
-#include "proto/control.pb-c.h"
-
-struct oob;
-struct peer;
+#include "oob/peer/peer.h"
 
 /* Each has its own order, so that the control plane's messages never wait behind the application's. */
 enum lane { LANE_OWN, LANE_USER, LANE_COUNT };

@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-#define GATHER_TIME                                                                                          \
-    (5 * MILLISECOND) /* for the other targets' acknowledgements, which open their windows too */
+#define GATHER_TIME (5 * MILLISECOND) /* for the other targets' acks, which open their windows too */
 
 enum { BACKLOG_MAX = 4 * 1024 * 1024, HOPS_MAX = 2 * TREE_DEPTH_MAX };
 
@@ -72,40 +71,33 @@ static void multicast_free(struct multicast *multicast)
 static struct multicast *multicast_for(struct peer *hop, const Wire__Segment *segment, struct blob *message,
                                        uint64_t after)
 {
-    struct routing *routing = &hop->oob->router->routing;
+    struct router *router = hop->oob->router;
     struct map_key key = map_key((uintptr_t)segment->data.data, hop->rank);
-    struct multicast *multicast = map_get(&routing->latest, key);
+    struct multicast *multicast = map_get(&router->latest, key);
     if (multicast && multicast->serial > after)
         return multicast;
-    multicast = malloc(sizeof *multicast);
-    if (!multicast || !map_put(&routing->latest, key, multicast)) {
-        free(multicast);
+    multicast = map_put_new(&router->latest, key, sizeof *multicast);
+    if (!multicast)
         return NULL;
-    }
-    *multicast = (struct multicast){.serial = ++routing->made, .hop = hop, .segment = *segment};
+    *multicast = (struct multicast){.serial = ++router->made, .hop = hop, .segment = *segment};
     multicast->message = message ? blob_hold(message) : NULL;
     multicast->segment.n_targets = multicast->segment.n_offsets = 0;
     multicast->segment.targets = NULL;
     multicast->segment.offsets = NULL;
-    list_append(&routing->multicasts, &multicast->node);
+    list_append(&router->multicasts, &multicast->node);
     return multicast;
 }
 
 static void send_multicasts(void *owner)
 {
-    struct routing *routing = &((struct oob *)owner)->router->routing;
-    list_for_each (multicast, &routing->multicasts, struct multicast, node) {
+    struct router *router = ((struct oob *)owner)->router;
+    list_for_each (multicast, &router->multicasts, struct multicast, node) {
         if (multicast->segment.n_targets)
             forward(multicast->hop, &multicast->segment);
         multicast_free(multicast);
     }
-    map_free(&routing->latest);
-    routing->sent = routing->made;
-}
-
-void route_hurry(struct oob *oob)
-{
-    timer_set(&oob->router->routing.timer, 0);
+    map_free(&router->latest);
+    router->sent = router->made;
 }
 
 void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *message)
@@ -120,8 +112,7 @@ void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *message)
         return;
     }
     struct peer *hop = route_first_hop(peer);
-    bool shared_or_behind =
-        message && (message->references > 1 || flow->last_multicast > oob->router->routing.sent);
+    bool shared_or_behind = message && (message->references > 1 || flow->last_multicast > oob->router->sent);
     if (!hop || peer->session || !shared_or_behind) {
         forward(hop, segment);
         return;
@@ -129,7 +120,7 @@ void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *message)
     struct multicast *multicast = multicast_for(hop, segment, message, flow->last_multicast);
     if (multicast && add_target(multicast, peer->rank, segment->offset))
         flow->last_multicast = multicast->serial;
-    timer_hasten(&oob->router->routing.timer, oob_now(oob) + GATHER_TIME);
+    timer_hasten(&oob->router->timer, oob_now(oob) + GATHER_TIME);
 }
 
 /* ---- Relaying ---- */
@@ -187,13 +178,13 @@ void route_take(struct peer *neighbour, Wire__Segment *segment)
 
 void routing_init(struct oob *oob)
 {
-    list_init(&oob->router->routing.multicasts);
-    timer_init(&oob->router->routing.timer, &oob->timers, send_multicasts, oob);
+    list_init(&oob->router->multicasts);
+    timer_init(&oob->router->timer, &oob->timers, send_multicasts, oob);
 }
 
 void routing_free(struct oob *oob)
 {
-    list_for_each (multicast, &oob->router->routing.multicasts, struct multicast, node)
+    list_for_each (multicast, &oob->router->multicasts, struct multicast, node)
         multicast_free(multicast);
-    map_free(&oob->router->routing.latest);
+    map_free(&oob->router->latest);
 }

@@ -6,21 +6,9 @@
  * all their targets and is split where their routes part. */
 #pragma once
 
-#include "base/containers/map.h"
-#include "oob/core/timer.h"
-#include "proto/control.pb-c.h"
+#include "oob/peer/peer.h"
 
 struct flow;
-struct oob;
-struct peer;
-
-struct routing {
-    struct list multicasts; /* that have yet to leave, oldest first */
-    struct map latest;      /* of those, by their bytes and neighbour */
-    uint64_t made;
-    uint64_t sent;
-    struct timer timer;
-};
 
 void routing_init(struct oob *oob);
 void routing_free(struct oob *oob);
@@ -30,8 +18,5 @@ struct peer *route_first_hop(struct peer *peer);
 
 /* Addresses a segment and sends it. `message` holds its data, and is NULL for an acknowledgement. */
 void route_emit(struct flow *flow, Wire__Segment *segment, struct blob *message);
-
-/* Sends the multicasts as soon as the flows that are due have added to them. */
-void route_hurry(struct oob *oob);
 
 void route_take(struct peer *neighbour, Wire__Segment *segment);

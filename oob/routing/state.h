@@ -19,8 +19,15 @@ struct routing_hooks {
 
 struct router {
     const struct routing_hooks *hooks;
-    struct routing routing;
-    struct user_messages user_messages;
+
+    struct list multicasts; /* that have yet to leave, oldest first */
+    struct map latest;      /* of those, by their bytes and neighbour */
+    uint64_t made;
+    uint64_t sent;
+    struct timer timer;
+
+    size_t buffered; /* by user messages that are coming in, or that the application has yet to take */
+    bool overloaded; /* one has been turned away */
 };
 
 struct routing_peer {

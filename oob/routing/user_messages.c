@@ -85,7 +85,7 @@ void oob_send(struct oob *oob, uint64_t request_id, rh_peer number, struct blob 
         if (rank != oob->rank && is_present(oob, rank))
             deliver_to(oob, rank, sending, message);
     if (number == RH_ALL_PEERS)
-        route_hurry(oob);
+        timer_set(&oob->router->timer, 0); /* so the multicasts leave once the flows have added to them */
     blob_release(message);
     close_one(oob, sending);
 }
@@ -143,22 +143,21 @@ void user_messages_free_peer(struct peer *peer)
 
 bool user_messages_reserve(struct oob *oob, size_t length)
 {
-    struct user_messages *state = &oob->router->user_messages;
-    bool fits = state->buffered + length + USER_MESSAGE_OVERHEAD <= BUFFERED_BYTES_MAX || oob->leaving;
+    bool fits = oob->router->buffered + length + USER_MESSAGE_OVERHEAD <= BUFFERED_BYTES_MAX || oob->leaving;
     if (fits)
-        state->buffered += length + USER_MESSAGE_OVERHEAD;
-    state->overloaded |= !fits;
+        oob->router->buffered += length + USER_MESSAGE_OVERHEAD;
+    oob->router->overloaded |= !fits;
     return fits;
 }
 
 void user_messages_unreserve(struct oob *oob, size_t length)
 {
-    oob->router->user_messages.buffered -= length + USER_MESSAGE_OVERHEAD;
+    oob->router->buffered -= length + USER_MESSAGE_OVERHEAD;
 }
 
 void user_messages_resume(struct oob *oob)
 {
-    oob->router->user_messages.overloaded = false;
+    oob->router->overloaded = false;
     list_for_each (peer, &oob->peers->all, struct peer, node)
         flows_resume(peer);
 }
@@ -166,8 +165,7 @@ void user_messages_resume(struct oob *oob)
 void oob_user_message_taken(struct oob *oob, size_t length)
 {
     user_messages_unreserve(oob, USER_MESSAGE_HEADER + length);
-    if (oob->router->user_messages.overloaded &&
-        oob->router->user_messages.buffered <= BUFFERED_BYTES_MAX - 2 * USER_MESSAGE_MAX)
+    if (oob->router->overloaded && oob->router->buffered <= BUFFERED_BYTES_MAX - 2 * USER_MESSAGE_MAX)
         user_messages_resume(oob);
 }
 

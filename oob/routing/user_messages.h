@@ -2,18 +2,7 @@
  * what a receiver buffers. A user message that would pass that bound stays with its sender. */
 #pragma once
 
-#include "oob/core/blob.h"
-
-#include <railhead.h>
-#include <stdbool.h>
-
-struct oob;
-struct peer;
-
-struct user_messages {
-    size_t buffered; /* by user messages that are coming in, or that the application has yet to take */
-    bool overloaded; /* one has been turned away */
-};
+#include "oob/peer/peer.h"
 
 /* These take the length of a whole user message. */
 bool user_messages_reserve(struct oob *oob, size_t length);

@@ -1,6 +1,4 @@
-#include "oob/status/dials.h"
 
-#include "oob/dial/candidate.h"
 #include "oob/status/state.h"
 
 static bool lacks_rail(const struct peer *peer)

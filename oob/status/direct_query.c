@@ -1,6 +1,4 @@
-#include "oob/status/direct_query.h"
 
-#include "oob/naming/address_table.h"
 #include "oob/status/probe.h"
 #include "oob/status/state.h"
 #include "oob/status/status_wire.h"
@@ -24,7 +22,7 @@ static Wire__Card *card_of(const struct oob *oob, uint32_t rank)
     const struct peer *peer = peer_find(oob, rank);
     if (peer && peer->card)
         return card_copy(peer->card);
-    return oob->peers->table ? address_table_card(oob->peers->table, rank) : NULL;
+    return address_table_card(oob->peers->table, rank);
 }
 
 static void send_silence(const struct direct_query *query, uint32_t rank, Status__Cause cause,
@@ -59,8 +57,6 @@ void direct_query_pass(const struct direct_query *query, const uint8_t *report, 
 {
     status_wire_send(query->client, UPDATE(REPORT, .report = {length, (uint8_t *)report}));
 }
-
-/* ---- One call ---- */
 
 static void call_more(struct direct_query *query);
 
@@ -144,8 +140,6 @@ static void call_on(struct direct_query *query, uint32_t rank)
     card_free(card);
 }
 
-/* ---- Rounds ---- */
-
 static size_t calls_allowed(const struct oob *oob)
 {
     return MIN(MAX(oob->platform->host.descriptor_limit / DESCRIPTORS_PER_CALL, 1), CALLS_MOST);
@@ -169,8 +163,7 @@ void direct_query_round(struct direct_query *query)
     bool starved = !rankset_empty(&query->due);
     rankset_clear(&query->due);
     if (query->begun || oob_is_open(oob)) {
-        rankset_copy(&query->due, &query->heard);
-        rankset_invert(&query->due);
+        rankset_complement(&query->due, &query->heard);
         rankset_remove(&query->due, oob->rank);
     }
     rankset_clear(&query->heard);

@@ -2,10 +2,8 @@
  * relay, and tell a stopped rank from a dead or a cut-off one. One client owns it. */
 #pragma once
 
-#include "oob/core/rankset.h"
+#include "oob/peer/peer.h"
 #include "oob/transport/connection.h"
-
-struct oob;
 
 struct direct_query {
     struct oob *oob;

@@ -2,4 +2,6 @@
 #pragma once
 
 #include "oob/dynamic/state.h"
+#include "oob/status/dials.h"
+#include "oob/status/direct_query.h"
 #include "oob/status/status_server.h"

@@ -1,6 +1,3 @@
-#include "oob/auth/handshake_io.h"
-#include "oob/status/dials.h"
-#include "oob/status/direct_query.h"
 #include "oob/status/state.h"
 #include "oob/status/status_wire.h"
 #include "oob/sys/admin_socket.h"
@@ -39,8 +36,6 @@ struct blob *status_server_report(struct oob *oob)
         return blob_pack(&report.base);
     return oob->callbacks.report(oob->callbacks.user, &report);
 }
-
-/* ---- Clients ---- */
 
 static void client_free(void *owner)
 {
@@ -145,8 +140,6 @@ void status_server_accept(struct oob *oob, struct handshake_io *io, const Wire__
         admit(oob, handshake_io_take(io));
 }
 
-/* ---- The admin socket ---- */
-
 static void watch_admin_socket(void *owner)
 {
     struct oob *oob = owner;
@@ -157,7 +150,8 @@ static void on_admin_call(void *owner)
 {
     struct oob *oob = owner;
     struct socket *socket = NULL;
-    int error = admin_socket_answer(oob->platform, oob->status_server->admin_socket, &socket);
+    int fd = admin_socket_accept(socket_descriptor(oob->status_server->admin_socket));
+    int error = socket_wrap(oob->platform, fd, &socket);
     if (!error) {
         admit(oob, socket);
     } else if (error != -EAGAIN) {
@@ -170,8 +164,8 @@ static void on_admin_call(void *owner)
 
 void status_server_listen(struct oob *oob)
 {
-    int error =
-        admin_socket_open(oob->platform, oob->name, oob->listening->port, &oob->status_server->admin_socket);
+    int fd = admin_socket_listen(oob->name, oob->listening->port);
+    int error = socket_wrap(oob->platform, fd, &oob->status_server->admin_socket);
     if (error) {
         log_info(oob->log, "`railhead status` will need this process's URI: %s", errno_text(-error));
         return;

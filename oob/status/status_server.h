@@ -5,13 +5,9 @@
  * Being asked changes nothing: it makes no peer, and leads to no event or final status. */
 #pragma once
 
-#include "oob/core/timer.h"
-#include "proto/control.pb-c.h"
-#include "proto/status.pb-c.h"
+#include "oob/peer/peer.h"
 
 struct handshake_io;
-struct oob;
-struct peer;
 
 struct status_server {
     struct list clients;

@@ -45,19 +45,12 @@ void tree_query_take_report(struct oob *oob, const Wire__TreeQuery *query)
         control_send(next, MESSAGE(TREE_REPLY, .tree_reply = &back));
 }
 
-/* While the tree heals, it may have a cycle for a moment. */
-static bool has_passed(const struct oob *oob, const Wire__TreeQuery *query)
-{
-    for (size_t i = 0; i < query->n_route; i++)
-        if (query->route[i] == oob->rank)
-            return true;
-    return false;
-}
-
 void tree_query_take(struct peer *peer, const Wire__TreeQuery *query)
 {
     struct oob *oob = peer->oob;
-    if (!query->n_route || query->n_route >= ROUTE_MAX || has_passed(oob, query))
+    /* While the tree heals, it may have a cycle for a moment. */
+    if (!query->n_route || query->n_route >= ROUTE_MAX ||
+        ranks_include(query->route, query->n_route, oob->rank))
         return;
     spread(oob, peer, query);
     struct blob *report = status_server_report(oob);

@@ -3,7 +3,6 @@
 #include "base/descriptor.h"
 #include "base/text.h"
 #include "oob/sys/local_socket.h"
-#include "oob/sys/system.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -38,26 +37,6 @@ int admin_socket_accept(int listener)
 int admin_socket_connect(const struct admin_socket *admin)
 {
     return own_user_only(local_socket_connect(admin->path), EACCES);
-}
-
-static int wrap(struct platform *platform, int fd, struct socket **socket)
-{
-    return fd < 0 ? fd : socket_wrap(platform, fd, socket);
-}
-
-int admin_socket_open(struct platform *platform, const char *name, uint16_t port, struct socket **listener)
-{
-    return wrap(platform, admin_socket_listen(name, port), listener);
-}
-
-int admin_socket_answer(struct platform *platform, struct socket *listener, struct socket **socket)
-{
-    return wrap(platform, admin_socket_accept(socket_descriptor(listener)), socket);
-}
-
-int admin_socket_dial(struct platform *platform, const struct admin_socket *admin, struct socket **socket)
-{
-    return wrap(platform, admin_socket_connect(admin), socket);
 }
 
 /* A line of /proc/net/unix ends with the name. Connections bear their listener's name, but not its flag. */

@@ -2,10 +2,10 @@
  * no key. It has an abstract name, `railhead/UID/PID:PORT/NAME`, which is no file and goes with the process.
  * Anybody can take or call such a name, so both ends check the other's user with the kernel.
  *
- * A call that can fail returns a negated errno. Those that take a platform need the real one. */
+ * A call that can fail returns a negated errno. */
 #pragma once
 
-#include "oob/core/platform.h"
+#include "oob/sys/system.h"
 
 #include <sys/un.h>
 
@@ -16,15 +16,10 @@ struct admin_socket {
     uint16_t port; /* on which its owner listens, or 0 */
 };
 
-/* These give a descriptor for descriptor_close(). A caller of another user is dropped, with -EAGAIN. */
+/* These give a descriptor for socket_wrap(). A caller of another user is dropped, with -EAGAIN. */
 int admin_socket_listen(const char *name, uint16_t port);
 int admin_socket_accept(int listener);
 int admin_socket_connect(const struct admin_socket *admin);
-
-/* The same, as a platform's sockets. */
-int admin_socket_open(struct platform *platform, const char *name, uint16_t port, struct socket **listener);
-int admin_socket_answer(struct platform *platform, struct socket *listener, struct socket **socket);
-int admin_socket_dial(struct platform *platform, const struct admin_socket *admin, struct socket **socket);
 
 /* This user's admin sockets in this network namespace. The caller frees `*sockets`. */
 int admin_socket_list(struct admin_socket **sockets, size_t *count);

@@ -1,5 +1,4 @@
 /* This asks the kernel for the host's name, identity, CPUs and descriptor limit. */
-#include "base/compiler.h"
 #include "base/text.h"
 #include "oob/sys/cgroup.h"
 #include "oob/sys/system.h"

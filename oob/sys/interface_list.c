@@ -3,6 +3,7 @@
 #include "base/descriptor.h"
 #include "base/hex.h"
 #include "base/text.h"
+#include "oob/sys/local_socket.h"
 #include "oob/sys/system.h"
 
 #include <errno.h>
@@ -52,8 +53,6 @@ static int append_all(struct interfaces *interfaces, const struct ifaddrs *list)
                            prefix_of(entry->ifa_netmask), entry->ifa_flags);
     return error;
 }
-
-/* ---- Without netlink ---- */
 
 static unsigned flags_of(int fd, const char *name)
 {
@@ -132,6 +131,5 @@ int interfaces_watch(struct platform *platform, struct socket **socket)
     int fd = descriptor_socket(AF_NETLINK, SOCK_RAW);
     if (fd >= 0 && !bind(fd, (struct sockaddr *)&groups, sizeof groups))
         return socket_wrap(platform, fd, socket);
-    descriptor_close(fd);
-    return -errno;
+    return close_on_error(fd);
 }

@@ -22,7 +22,7 @@ static socklen_t address_of(const char *name, struct sockaddr_un *address)
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
 }
 
-static int give_up(int fd)
+int close_on_error(int fd)
 {
     descriptor_close(fd);
     return -errno;
@@ -34,7 +34,7 @@ int local_socket_listen(const char *name)
     socklen_t length = address_of(name, &address);
     int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) || listen(fd, INT32_MAX))
-        return give_up(fd);
+        return close_on_error(fd);
     return fd;
 }
 
@@ -44,7 +44,7 @@ int local_socket_connect(const char *name)
     socklen_t length = address_of(name, &address);
     int fd = descriptor_socket(AF_UNIX, SOCK_STREAM);
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, length))
-        return give_up(fd);
+        return close_on_error(fd);
     return fd;
 }
 

@@ -12,3 +12,6 @@ int local_socket_connect(const char *name);
 
 /* Whether the other end of a connected one belongs to this process's user. */
 bool local_socket_is_own_users(int fd);
+
+/* Closes the descriptor of a call that has failed, and gives that call's negated errno. */
+int close_on_error(int fd);

@@ -31,11 +31,6 @@ static struct system_socket *inside(struct socket *socket)
     return CONTAINER_OF(socket, struct system_socket, socket);
 }
 
-static int set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value);
-}
-
 /* Keepalives draw acknowledgements from an idle peer's kernel, so that no heartbeat has to wake a process.
  * The user timeout also ends a connection whose reader has stopped with a full window. That costs nothing:
  * its successor stalls in the handshake, which never fills a window, and so shows that the host is there. */
@@ -76,12 +71,6 @@ static int open_for(const struct address *address)
     return descriptor_socket(address->length == 4 ? AF_INET : AF_INET6, SOCK_STREAM);
 }
 
-static int give_up(int fd)
-{
-    descriptor_close(fd);
-    return -errno;
-}
-
 static void check_in(struct system_socket *self, nanos time)
 {
     const struct timeval pause = clock_timeval(time);
@@ -112,10 +101,10 @@ static int wrap(struct system *system, int fd, const struct address *remote, str
     struct sockaddr_storage local = {0};
     socklen_t length = sizeof local;
     if (getsockname(fd, (struct sockaddr *)&local, &length))
-        return give_up(fd);
+        return close_on_error(fd);
     struct system_socket *made = calloc(1, sizeof *made);
     if (!made)
-        return give_up(fd);
+        return close_on_error(fd);
     made->socket.local = address_from_socket((struct sockaddr *)&local);
     made->socket.unix_domain = local.ss_family == AF_UNIX;
     made->socket.remote = *remote;
@@ -128,7 +117,7 @@ static int wrap(struct system *system, int fd, const struct address *remote, str
 
 int socket_wrap(struct platform *platform, int fd, struct socket **socket)
 {
-    return wrap(system_of(platform), fd, &(struct address){0}, socket);
+    return fd < 0 ? fd : wrap(system_of(platform), fd, &(struct address){0}, socket);
 }
 
 int socket_descriptor(struct socket *socket)
@@ -148,27 +137,21 @@ int socket_listen(struct platform *platform, const struct address *at, const cha
         (at->length == 16 && set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1)) ||
         (device && set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1)) || bind_device(fd, device) ||
         bind_address(fd, at, device) || listen(fd, INT32_MAX))
-        return give_up(fd);
+        return close_on_error(fd);
     if (!address_is_loopback(at))
         set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
     set_option(fd, IPPROTO_TCP, TCP_SAVE_SYN, 1);
-    return wrap(system_of(platform), fd, &(struct address){0}, listener);
+    return socket_wrap(platform, fd, listener);
 }
 
 #define UNIX_DOMAIN_NAME "railhead/%016" PRIx64
 #define USER_PROOF_NAME "railhead/user/%s"
 
-static int listen_locally(struct platform *platform, const char *name, struct socket **listener)
-{
-    int fd = local_socket_listen(name);
-    return fd < 0 ? fd : socket_wrap(platform, fd, listener);
-}
-
 int socket_listen_unix_domain(struct platform *platform, uint64_t name, struct socket **listener)
 {
     char text[LOCAL_NAME_MAX];
     snprintf(text, sizeof text, UNIX_DOMAIN_NAME, name);
-    return listen_locally(platform, text, listener);
+    return socket_wrap(platform, local_socket_listen(text), listener);
 }
 
 static int connect_unix_domain(struct platform *platform, const struct connect_params *params,
@@ -185,7 +168,7 @@ int socket_prove_user(struct platform *platform, const char *token, struct socke
 {
     char name[LOCAL_NAME_MAX];
     snprintf(name, sizeof name, USER_PROOF_NAME, token);
-    return listen_locally(platform, name, proof);
+    return socket_wrap(platform, local_socket_listen(name), proof);
 }
 
 int socket_check_user(struct socket *socket, const char *token)
@@ -216,7 +199,7 @@ int socket_inherit(struct platform *platform, int fd, struct socket **listener)
     if (fd < 0)
         return -errno;
     set_option(fd, IPPROTO_TCP, TCP_SAVE_SYN, 1);
-    return wrap(system_of(platform), fd, &(struct address){0}, listener);
+    return socket_wrap(platform, fd, listener);
 }
 
 int socket_accept(struct socket *listener, struct socket **socket)
@@ -226,7 +209,7 @@ int socket_accept(struct socket *listener, struct socket **socket)
     socklen_t length = sizeof storage;
     int fd = descriptor_accept(inside(listener)->channel.fd, (struct sockaddr *)&storage, &length);
     if (fd < 0 || (!listener->unix_domain && set_timeout(fd, system->platform.stall_timeout)))
-        return give_up(fd);
+        return close_on_error(fd);
     struct address remote =
         listener->unix_domain ? address_loopback(0) : address_from_socket((struct sockaddr *)&storage);
     int error = wrap(system, fd, &remote, socket);
@@ -244,15 +227,15 @@ int socket_connect(struct platform *platform, const struct connect_params *param
     if (fd < 0 || set_timeout(fd, platform->stall_timeout) || set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
         (params->segment && set_option(fd, IPPROTO_TCP, TCP_MAXSEG, params->segment)) ||
         (bind_device(fd, params->device) && errno != EPERM))
-        return give_up(fd);
+        return close_on_error(fd);
     set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1); /* it only saves ports, and emulators lack it */
     socket_set_hop_limit(fd, &params->to);
     if (params->from.length && bind_address(fd, &params->from, params->device))
-        return give_up(fd);
+        return close_on_error(fd);
     struct sockaddr_storage storage;
     socklen_t length = scoped(&params->to, params->device, &storage);
     if (connect(fd, (struct sockaddr *)&storage, length) && errno != EINPROGRESS && errno != EINTR)
-        return give_up(fd);
+        return close_on_error(fd);
     int error = wrap(system_of(platform), fd, &params->to, socket);
     if (!error)
         (*socket)->timestamp = socket_timestamp_sent(*socket);

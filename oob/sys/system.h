@@ -16,6 +16,11 @@ static inline struct system *system_of(struct platform *platform)
     return (struct system *)platform;
 }
 
+static inline int set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value);
+}
+
 /* False, with errno, if descriptors or memory are short. */
 bool host_describe(struct host_facts *host);
 
@@ -55,6 +60,7 @@ uint32_t socket_timestamp_sent(struct socket *socket);
 void socket_set_hop_limit(int fd, const struct address *to);
 void socket_read_syn(struct socket *socket);
 
-/* Takes over a descriptor from base/descriptor.h, also on failure. */
+/* Takes over a descriptor from base/descriptor.h, also on failure. A negated errno in its place is passed on.
+ */
 int socket_wrap(struct platform *platform, int fd, struct socket **socket);
 int socket_descriptor(struct socket *socket);

@@ -65,8 +65,7 @@ static uint32_t find_timestamp(const uint8_t *option, const uint8_t *end)
 void socket_set_hop_limit(int fd, const struct address *to)
 {
     bool is_ipv4 = to->length == 4;
-    setsockopt(fd, is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6, is_ipv4 ? IP_TTL : IPV6_UNICAST_HOPS,
-               &(int){OUR_HOP_LIMIT}, sizeof(int));
+    set_option(fd, is_ipv4 ? IPPROTO_IP : IPPROTO_IPV6, is_ipv4 ? IP_TTL : IPV6_UNICAST_HOPS, OUR_HOP_LIMIT);
 }
 
 /* From its IP and TCP headers, which the listener has kept by TCP_SAVE_SYN. */

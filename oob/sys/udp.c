@@ -31,8 +31,6 @@ static struct udp *inside(struct datagram_socket *socket)
     return CONTAINER_OF(socket, struct udp, socket);
 }
 
-/* ---- Sending ---- */
-
 /* An IPv6 socket takes IPv4 addresses in this form. */
 static struct address mapped(struct address address)
 {
@@ -87,8 +85,6 @@ static int send_datagram(struct datagram_socket *socket, const struct datagram_p
         return 0;
     return errno == EINVAL ? -ENETUNREACH : -errno;
 }
-
-/* ---- Receiving ---- */
 
 static void read_control(const struct cmsghdr *header, struct datagram *datagram)
 {
@@ -153,8 +149,6 @@ static void on_event(evutil_socket_t fd, short events, void *argument)
     socket->ready(socket->owner);
 }
 
-/* ---- Opening and closing ---- */
-
 static void close_udp(struct datagram_socket *socket)
 {
     struct udp *self = inside(socket);
@@ -164,24 +158,19 @@ static void close_udp(struct datagram_socket *socket)
     free(self);
 }
 
-static int set_option(const struct udp *self, int level, int name, int value)
-{
-    return setsockopt(self->fd, level, name, &value, sizeof value);
-}
-
 /* Routers may fragment, since a path can be narrower than both its ends. The kernel caps the buffers. */
 static bool set_options(const struct udp *self)
 {
-    if (set_option(self, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES) ||
-        set_option(self, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_BYTES) ||
-        set_option(self, IPPROTO_IP, IP_RECVERR, 1) ||
-        set_option(self, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT))
+    if (set_option(self->fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BUFFER_BYTES) ||
+        set_option(self->fd, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_BYTES) ||
+        set_option(self->fd, IPPROTO_IP, IP_RECVERR, 1) ||
+        set_option(self->fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DONT))
         return false;
     if (self->family == AF_INET)
-        return !set_option(self, IPPROTO_IP, IP_PKTINFO, 1);
-    return !set_option(self, IPPROTO_IPV6, IPV6_V6ONLY, 0) &&
-           !set_option(self, IPPROTO_IPV6, IPV6_RECVERR, 1) &&
-           !set_option(self, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+        return !set_option(self->fd, IPPROTO_IP, IP_PKTINFO, 1);
+    return !set_option(self->fd, IPPROTO_IPV6, IPV6_V6ONLY, 0) &&
+           !set_option(self->fd, IPPROTO_IPV6, IPV6_RECVERR, 1) &&
+           !set_option(self->fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
 }
 
 static int open_socket(struct udp *self, struct address at)

@@ -29,7 +29,7 @@ static void take_slice(struct ends *ends, const struct packet *packet, size_t le
     struct initial *initial = packet->header.from_dialler ? &ends->callee : &ends->dialler;
     struct slice reply;
     if (packet->header.from_dialler) {
-        initial_take_question(initial, &packet->slice);
+        initial_take_slice(initial, &packet->slice);
         initial_answer(initial, length, &reply);
     } else {
         (packet->header.kind == PACKET_COOKIE ? initial_take_cookie : initial_take_answer)(initial,

@@ -30,8 +30,6 @@ static const char *own_entry(const char *name)
     return NULL;
 }
 
-/* ---- The note ---- */
-
 static const char *hash_of(const char *entry, char hash[HASH_TEXT])
 {
     snprintf(hash, HASH_TEXT, "%016" PRIx64, bytes_hash(entry, strlen(entry)));
@@ -96,8 +94,6 @@ bool inheritance_has_noted(const char *const *names)
     }
     return note;
 }
-
-/* ---- Ancestors ---- */
 
 static bool read_proc(long pid, const char *file, char **bytes, size_t *length)
 {

@@ -19,7 +19,7 @@ enum { REQUEST_MAX = 1024 }; /* Slurm reads no more */
 
 static struct {
     pthread_mutex_t lock;
-    pid_t owner; /* 0 until the launcher has been greeted */
+    pid_t owner; /* 0 until the launcher has answered `init` */
     int fd;
     ino_t socket; /* MPI closes the descriptor, and its number is then used again */
     bool out_of_step;

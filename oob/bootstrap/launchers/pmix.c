@@ -45,7 +45,6 @@ const struct bootstrap_method bootstrap_pmix = {.identify = identify, .prepare =
 #else
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <pmix.h>
 #include <semaphore.h>
 #include <signal.h>

@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 
-/* ---- The GID ---- */
-
 /* RoCE v2 crosses routers, and of its addresses IPv4 is the likeliest to be set up on every host. */
 static int merit_of(const struct ibv_gid_entry *entry)
 {
@@ -62,8 +60,6 @@ bool adapter_follow_gid(struct adapter *adapter)
     return false;
 }
 
-/* ---- The port ---- */
-
 /* The exported function fills only the fields that the struct first had, which are all that is needed. */
 static rh_status try_port(struct adapter *adapter, uint8_t number, const struct settings *settings,
                           rh_error *why)
@@ -102,8 +98,6 @@ static rh_status choose_port(struct adapter *adapter, const struct settings *set
             status = RH_OK;
     return status;
 }
-
-/* ---- The device ---- */
 
 static rh_status try_device(struct adapter *adapter, struct ibv_device *device,
                             const struct settings *settings, rh_error *why)

@@ -1,4 +1,5 @@
 #include "oob/sys/ud/handles.h"
+#include "oob/core/map_entry.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -43,12 +44,10 @@ void handles_free(struct handles *handles)
 /* It has expired from the start. */
 static struct handle *add(struct handles *handles, const struct ib_address *to)
 {
-    struct handle *handle = malloc(sizeof *handle);
-    if (!handle || !map_put(&handles->by_address, key_of(to), handle)) {
-        free(handle);
+    struct handle *handle = map_put_new(&handles->by_address, key_of(to), sizeof *handle);
+    if (!handle)
         return NULL;
-    }
-    *handle = (struct handle){.key = key_of(to)};
+    handle->key = key_of(to);
     list_init(&handle->idle);
     return handle;
 }

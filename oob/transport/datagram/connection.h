@@ -2,7 +2,7 @@
  * a `struct socket` until it has keys, and connection.c makes it a `struct connection` afterwards. */
 #pragma once
 
-#include "base/containers/map.h"
+#include "oob/core/map_entry.h"
 #include "oob/transport/datagram/cookie.h"
 #include "oob/transport/datagram/demux.h"
 #include "oob/transport/datagram/initial.h"

@@ -2,7 +2,6 @@
  * can show it, and only for some seconds. */
 #pragma once
 
-#include "base/clock.h"
 #include "oob/transport/datagram/packet.h"
 #include "oob/transport/datagram_socket.h"
 

@@ -36,8 +36,8 @@ static int add(struct demux *demux, const struct datagram_path *path, uint64_t n
                struct datagram_conn **added)
 {
     struct datagram_socket *socket = demux->socket;
-    struct datagram_conn *conn = calloc(1, sizeof *conn);
-    int error = conn && map_put(&demux->by_name, map_key(number, dialled), conn) ? 0 : -ENOMEM;
+    struct datagram_conn *conn = map_put_new(&demux->by_name, map_key(number, dialled), sizeof *conn);
+    int error = conn ? 0 : -ENOMEM;
     if (!error && socket->calls->hold)
         error = socket->calls->hold(socket, path);
     if (error) {

@@ -56,7 +56,7 @@ static void take_question(struct datagram_conn *conn, const struct slice *slice,
     }
     conn->question = length;
     bool is_read = !conn->reliable && !conn->closed;
-    initial_take_question(&conn->initial, is_read ? slice : &(struct slice){.have = slice->have});
+    initial_take_slice(&conn->initial, is_read ? slice : &(struct slice){.have = slice->have});
     notify(conn);
     datagram_handshake_answer(conn);
 }

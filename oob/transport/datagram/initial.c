@@ -77,8 +77,8 @@ static struct slice next_slice(const struct initial *initial, size_t length)
     return slice;
 }
 
-/* Returns whether it told anything new. Bytes for which there is no memory count as lost on the way. */
-static bool take_slice(struct initial *initial, const struct slice *slice)
+/* Bytes for which there is no memory count as lost on the way. */
+bool initial_take_slice(struct initial *initial, const struct slice *slice)
 {
     bool acknowledges = slice->have > initial->sent.taken && slice->have <= initial->sent.length;
     if (acknowledges)
@@ -115,17 +115,12 @@ void initial_take_answer(struct initial *initial, const struct slice *slice)
         return;
     initial->token = slice->token;
     size_t had = initial->received.length;
-    if (!take_slice(initial, slice))
+    if (!initial_take_slice(initial, slice))
         return;
     initial->promised = MAX(initial->promised, slice->total);
     if (initial->received.length > had && initial->sent.taken == initial->sent.length)
         initial->awaits_reply = false;
     ask_afresh(initial);
-}
-
-void initial_take_question(struct initial *initial, const struct slice *slice)
-{
-    take_slice(initial, slice);
 }
 
 bool initial_answer(const struct initial *initial, size_t length, struct slice *slice)

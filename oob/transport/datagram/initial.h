@@ -56,7 +56,8 @@ void initial_take_answer(struct initial *initial, const struct slice *slice);
 
 /* ---- The callee ---- */
 
-void initial_take_question(struct initial *initial, const struct slice *slice);
+/* Returns whether it told anything new. */
+bool initial_take_slice(struct initial *initial, const struct slice *slice);
 
 /* To a datagram of this length. Returns whether the answer holds all that the dialler lacks. */
 bool initial_answer(const struct initial *initial, size_t length, struct slice *slice);

@@ -39,7 +39,7 @@ static void sets_of_every_size_survive_packing_and_inverting(void **state)
             if (!member)
                 rankset_add(&set, rank);
         }
-        rankset_invert(&set);
+        rankset_complement(&set, &set);
         check_against(&set, model);
 
         size_t length = 0;

@@ -52,7 +52,7 @@ static void a_client_that_comes_first_finds_a_process_by_name(void **state)
     start(job, STORE);
     SIM_AWAIT(job->sim, 3 * SECOND, client->done.count);
     SIM_CHECK(job->sim, client->done.status == RH_OK && answer_says(&client->met, "store.0 on node1"));
-    SIM_CHECK(job->sim, !client->oob->dynamic->relay.circuits.count);
+    SIM_CHECK(job->sim, !client->oob->dynamic->circuits.count);
     SIM_AWAIT(job->sim, 4 * SECOND, client->done.status == RH_NOT_FOUND);
     SIM_CHECK(job->sim, !job->ranks[SERVER]->oob->failure);
     job_free(job);
@@ -86,7 +86,7 @@ static void talk_by_relay(uint64_t seed)
     oob_leave(client->oob, NEVER);
     SIM_AWAIT(sim, 10 * MILLISECOND, client->left.count && member_verdict(store, origin) == RH_PEER_LEFT);
     sim_run(sim, 10 * MILLISECOND);
-    SIM_CHECK(sim, !store->oob->dynamic->relay.circuits.count);
+    SIM_CHECK(sim, !store->oob->dynamic->circuits.count);
     job_free(job);
 }
 
