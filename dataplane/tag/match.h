@@ -1,6 +1,10 @@
-/* Matches receives with messages. Each waits in a queue for its tag and source, so an exact tag is matched in
- * constant time however many others wait; only receives with a mask are searched in turn. Entries live inside
- * their owners. */
+/* Matches receives with messages, in a time that does not depend on how many others wait. Entries live inside
+ * their owners.
+ *
+ * A table sorts entries into queues by their source and by the bits of their tag that its mask selects.
+ * Posted receives have a table for each mask in use, and a message is looked up in all of those. Unmatched
+ * messages have one table, so that each costs a fixed amount of memory. Its mask follows the receives: when
+ * searches have passed over several times as many messages as there are, the messages are sorted again. */
 #pragma once
 
 #include "base/containers/list.h"
@@ -17,7 +21,8 @@ struct pattern {
 
 struct posted {
     struct list node;
-    struct match_queue *queue; /* NULL with a mask */
+    struct match_table *table; /* NULL if all were taken by other masks */
+    struct match_queue *queue;
     uint64_t order;
     struct pattern pattern;
 };
@@ -32,17 +37,32 @@ struct unmatched {
     uint64_t tag;
 };
 
-enum { MATCH_QUEUE_SIZE = 64 }; /* at most */
+enum {
+    MATCH_QUEUE_SIZE = 48, /* at most */
+    MATCH_MASKS = 8,       /* beside RH_EXACT_TAG; receives with further masks are searched in turn */
+};
+
+struct match_table {
+    uint64_t mask;
+    struct map queues;
+    struct match_queue *recent; /* kept even when empty, since the same tag tends to come again */
+    size_t members;
+    size_t any_source; /* receives among them for RH_ANY_PEER */
+};
 
 struct matcher {
     struct pool *pool;
-    struct map queues;
-    struct match_queue *recent; /* kept even when empty, since the same tag tends to come again */
-    struct list masked;
-    struct list unmatched;
     uint64_t posts;
-    size_t any_source;       /* posted receives for RH_ANY_PEER */
-    size_t any_source_exact; /* those of them without a mask */
+    struct match_table exact;
+    struct match_table masked[MATCH_MASKS];
+    size_t masked_count; /* tables from here on have no members */
+    struct list untabled;
+
+    struct list unmatched; /* oldest first */
+    struct match_table held;
+    bool is_sorted; /* false if memory ran out while sorting them, so that `held` is empty */
+    size_t unmatched_count;
+    size_t passed_over; /* by searches, since they were last sorted */
 };
 
 void matcher_init(struct matcher *matcher, struct pool *pool);
