@@ -21,7 +21,6 @@ struct rail_set {
     struct list bulk;   /* requests with bytes for stripe() */
     struct {
         uint64_t round;
-        size_t frames;
         size_t bytes; /* held back */
     } burst;
     struct list in_corked;

@@ -7,7 +7,6 @@ enum {
     FIRST_BLOCK = 2048 - sizeof(struct tx_buffer),
     FULL_BLOCK = (64 << 10) - sizeof(struct tx_buffer),
     FULL_BURST = 128 << 10,
-    LONG_BURST = 8, /* frames */
 };
 
 static void append(struct endpoint *endpoint, struct rail *rail, struct tx_buffer *buffer)
@@ -86,12 +85,9 @@ NOINLINE void tx_urgent(struct endpoint *endpoint, struct frame *frame)
     tx_schedule(endpoint);
 }
 
-/* Whoever sent a long burst last time will likely send one again, and then its first frame is better held
- * too: one write instead of two. A wrong guess costs the time until the caller's next wait. */
 bool tx_is_idle(const struct endpoint *endpoint)
 {
-    return endpoint->rails.burst.round != endpoint->dp->rails.round &&
-           endpoint->rails.burst.frames < LONG_BURST;
+    return endpoint->rails.burst.round != endpoint->dp->rails.round;
 }
 
 static size_t full_burst(const struct endpoint *endpoint)
@@ -103,11 +99,7 @@ static size_t full_burst(const struct endpoint *endpoint)
 bool tx_offer(struct endpoint *endpoint, size_t bytes)
 {
     bool alone = tx_is_idle(endpoint);
-    if (endpoint->rails.burst.round != endpoint->dp->rails.round) {
-        endpoint->rails.burst.round = endpoint->dp->rails.round;
-        endpoint->rails.burst.frames = 0;
-    }
-    endpoint->rails.burst.frames++;
+    endpoint->rails.burst.round = endpoint->dp->rails.round;
     endpoint->rails.burst.bytes += bytes;
     if (alone || endpoint->rails.burst.bytes >= full_burst(endpoint))
         tx_write(endpoint);

@@ -172,6 +172,21 @@ static void burst_takes_few_writes_and_leaves_without_another_call(void **state)
     assert_true(strcmp(link_name(), "tcp") != 0 || counters_of(rank[0], 1).writes < COUNT);
 }
 
+static void lone_message_after_a_burst_leaves_within_its_call(void **state)
+{
+    (void)state;
+    enum { COUNT = 20 };
+    start_job(2);
+    exchange(0, 1);
+    for (uint32_t number = 0; number < COUNT; number++)
+        ok(rh_send(rank[0], 1, TAG, &number, sizeof number, NULL));
+    drain(COUNT);
+    ok(rh_flush(rank[0], 1, PATIENCE, NULL));
+    uint64_t before = counters_of(rank[0], 1).bytes_sent;
+    ok(rh_send(rank[0], 1, TAG, zeros(COPIED), COPIED, NULL));
+    assert_true(counters_of(rank[0], 1).bytes_sent >= before + COPIED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +199,7 @@ int main(void)
         job_test(poll_wakes_a_sender_that_was_told_busy),
         job_test(accesses_to_a_stopped_peer_end_in_busy_and_resume),
         job_test(burst_takes_few_writes_and_leaves_without_another_call),
+        job_test(lone_message_after_a_burst_leaves_within_its_call),
     };
     return run_on_every_link(tests);
 }
