@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum sleeper_state { SLEEPER_DOZING, SLEEPER_ASLEEP, SLEEPER_WOKEN };
+enum sleeper_state { SLEEPER_YIELDING, SLEEPER_ASLEEP, SLEEPER_WOKEN };
 
 /* Returns at once unless the word still holds `value`. The time is absolute, on the monotonic clock. */
 static void futex_wait(atomic_uint *word, unsigned value, nanos until)
@@ -34,14 +34,14 @@ void lock_wake(struct lock *lock)
     futex_wake(&lock->state);
 }
 
-void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos sleeps_until, nanos until)
+void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos yields_until, nanos until)
 {
-    unsigned dozing = SLEEPER_DOZING;
-    atomic_init(&sleeper->state, dozing);
+    unsigned yielding = SLEEPER_YIELDING;
+    atomic_init(&sleeper->state, yielding);
     lock_give(lock);
-    while (atomic_load(&sleeper->state) == dozing && clock_now() < sleeps_until)
+    while (atomic_load(&sleeper->state) == yielding && clock_now() < yields_until)
         sched_yield();
-    if (atomic_compare_exchange_strong(&sleeper->state, &dozing, SLEEPER_ASLEEP))
+    if (atomic_compare_exchange_strong(&sleeper->state, &yielding, SLEEPER_ASLEEP))
         futex_wait(&sleeper->state, SLEEPER_ASLEEP, until);
     lock_take(lock);
 }

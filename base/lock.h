@@ -36,7 +36,7 @@ static inline void lock_give(struct lock *lock)
         lock_wake(lock);
 }
 
-/* Lets the lock go while it sleeps. Until `sleeps_until` it only yields the processor, so that rousing it
+/* Lets the lock go while it sleeps. Until `yields_until` it only yields the processor, so that waking it
  * costs no system call. It may also return early for no reason. */
-void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos sleeps_until, nanos until);
+void lock_sleep(struct lock *lock, struct sleeper *sleeper, nanos yields_until, nanos until);
 void lock_wake_sleeper(struct sleeper *sleeper);

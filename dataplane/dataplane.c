@@ -66,6 +66,7 @@ void dataplane_free(struct dataplane *dp)
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
         endpoint_free(endpoint);
     map_free(&dp->endpoints);
+    map_free(&dp->cancelled);
     map_free(&dp->rails.probed_rails);
     unreported_free(&dp->rma.forgotten);
     free_values(&dp->handles);

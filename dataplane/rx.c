@@ -77,7 +77,7 @@ bool rx_begin_data(struct endpoint *endpoint, struct rx_frame *rx_frame)
     rx_frame->request = request;
     rx_frame->memory = &request->memory;
     rx_frame->position = frame->position;
-    rx_frame->room = frame->length;
+    rx_frame->room = request->flags & REQUEST_CANCELLED ? 0 : frame->length;
     return true;
 }
 
@@ -109,7 +109,8 @@ static bool begin(struct rail *rail, const uint8_t *remote_iov, const uint8_t *w
     case FRAME_CTS:
         return send_take_cts(endpoint, frame);
     case FRAME_WITHDRAW:
-        return unexpected_take_cancel(endpoint, frame);
+        return frame->flags & FRAME_OF_GET ? rma_target_cancel_get(endpoint, frame)
+                                           : unexpected_take_cancel(endpoint, frame);
     case FRAME_GET:
         return rma_target_get(endpoint, frame, remote_iov);
     case FRAME_ATOMIC:

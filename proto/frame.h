@@ -16,7 +16,7 @@ enum frame_kind {
     FRAME_MESSAGE = 1,    /* tag; word: immediate data */
     FRAME_RTS,            /* tag, id, total; word: immediate data; payload: the start of the message */
     FRAME_CTS,            /* id of the RTS, reply: id for the data, total: bytes wanted */
-    FRAME_WITHDRAW,       /* id of the RTS */
+    FRAME_WITHDRAW,       /* id of the RTS, or of the get */
     FRAME_DATA,           /* id, position */
     FRAME_PUT,            /* id (0: answer only a refusal), rkey, offset, end_offset */
     FRAME_GET,            /* id, rkey, offset, end_offset, position, total */
@@ -47,6 +47,7 @@ enum {
     FRAME_SMALL = 1 << 2,     /* RTS: within the sender's eager limit */
     FRAME_OVERDRAFT = 1 << 3, /* RTS: takes no credit */
     FRAME_STRIDED = 1 << 2,   /* put, get: the remote iov is block, stride and bytes to skip; else extents */
+    FRAME_OF_GET = 1 << 2,    /* withdraw */
     FRAME_FETCH = 1 << 2,     /* atomic */
     FRAME_ANSWER = 1 << 2,    /* credit: answers a request */
     FRAME_RECEIVER_WAITS = 1 << 3, /* credit: the receiver waits for a message with such a tag */

@@ -257,7 +257,7 @@ static int enter_domain(struct ep *ep)
 }
 
 /* A send that nothing has matched would hold up the close, and libfabric says to discard it. Injected data
- * has been promised to the peer, and stays. */
+ * has been promised to the peer, and stays, as do writes. */
 static void leave_domain(struct ep *ep)
 {
     struct domain *domain = ep->domain;
@@ -269,7 +269,7 @@ static void leave_domain(struct ep *ep)
     cq_unwatch_ep(ep);
     struct operation *operation;
     TAILQ_FOREACH (operation, &ep->pending, node)
-        if (!operation->copy)
+        if (!operation->copy && !(operation->entry.flags & FI_WRITE))
             rh_cancel(ep->rh, operation->request);
     domain_unlock(domain);
     pthread_rwlock_unlock(&domain->eps_lock);

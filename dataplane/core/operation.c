@@ -9,7 +9,9 @@ void operation_enter(struct endpoint *endpoint, struct request *request, bool fl
 struct request *operation_find(struct endpoint *endpoint, uint64_t id)
 {
     struct request *request = handle_table_find(&endpoint->dp->requests, id);
-    return request && request->endpoint == endpoint && request->state != REQUEST_DONE ? request : NULL;
+    if (UNLIKELY(!request || request->state == REQUEST_DONE))
+        request = map_get(&endpoint->dp->cancelled, map_key(id, 0));
+    return request && request->endpoint == endpoint ? request : NULL;
 }
 
 void operation_check(struct request *request)

@@ -26,6 +26,9 @@ enum request_state {
     REQUEST_DONE,
 };
 
+/* Among a request's flags: it has taken the place of a cancelled put or get; see rma/cancel.h. */
+enum { REQUEST_CANCELLED = 1 << 30 };
+
 enum report { REPORT_BY_HANDLE, REPORT_BY_CALLBACK, REPORT_BY_QUEUE, REPORT_BY_FLUSH, REPORT_TO_NOBODY };
 
 /* The bytes from `next` to `end` of a request's memory, which leave as bulk fragments. */
@@ -81,6 +84,7 @@ struct request {
                     uint64_t rkey;
                     uint64_t end_offset;
                     uint64_t region_serial; /* from the first reply; 0 until then */
+                    uint64_t cancelled_id;  /* with REQUEST_CANCELLED */
                 } put;
                 struct list in_region; /* a reply to a get */
             };

@@ -43,6 +43,20 @@ bool tx_buffer_detach(struct endpoint *endpoint, struct tx_buffer *buffer)
     return true;
 }
 
+static void detach_listed(struct list *buffers, struct request *owner)
+{
+    list_for_each (buffer, buffers, struct tx_buffer, node)
+        if (buffer->owner == owner && !tx_buffer_detach(owner->endpoint, buffer))
+            endpoint_fail_no_memory(owner->endpoint);
+}
+
+void tx_buffer_detach_all(struct request *owner)
+{
+    list_for_each (rail, &owner->endpoint->rails.all, struct rail, node)
+        detach_listed(&rail->kept, owner);
+    detach_listed(&owner->endpoint->rails.resend, owner);
+}
+
 NOINLINE void tx_buffer_free(struct endpoint *endpoint, struct tx_buffer *buffer)
 {
     struct request *owner = buffer->owner;

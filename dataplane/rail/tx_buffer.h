@@ -43,6 +43,10 @@ enum copy_outcome tx_buffer_copy(struct endpoint *endpoint, struct tx_buffer *bu
  * CMA may be detached only if its rail is broken. */
 bool tx_buffer_detach(struct endpoint *endpoint, struct tx_buffer *buffer);
 
+/* The same for all fragments of a request, which the caller holds. They must go out whole, and perhaps again.
+ * If memory runs out, the endpoint fails. */
+void tx_buffer_detach_all(struct request *owner);
+
 /* May complete the owner. */
 void tx_buffer_free(struct endpoint *endpoint, struct tx_buffer *buffer);
 void tx_buffer_free_all(struct endpoint *endpoint, struct list *buffers);

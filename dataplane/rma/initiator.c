@@ -147,9 +147,13 @@ rh_status rma_get(struct dataplane *dp, struct target *source, struct layout *bu
     struct endpoint *endpoint = admit(dp, source->peer, completion, &status);
     if (!endpoint)
         return status;
+    if (completion.op->flags & RH_NOTIFY && !send_can_wait(endpoint))
+        return RH_BUSY;
     struct request *request = open_access(endpoint, REQUEST_GET, buffer->total, completion);
     if (!request)
         return RH_NO_MEMORY;
+    request->tag = completion.op->notify_tag;
+    request->immediate = completion.op->immediate;
     layout_move(&request->memory, buffer);
     guard_buffer(dp, &request->memory, request->length, RH_WRITE);
 
@@ -211,8 +215,7 @@ static void store_fetched(const struct layout *memory, uint64_t value)
     layout_write(memory, 0, memory->total == sizeof narrow ? (void *)&narrow : (void *)&value, memory->total);
 }
 
-/* The target would refuse the rest as well. */
-static void stop_putting(struct request *request)
+void rma_stop_putting(struct request *request)
 {
     if (list_empty(&request->node))
         return;
@@ -240,7 +243,7 @@ bool rma_take_reply(struct request *request, const struct frame *frame)
     enum refusal refusal = refusal_in(request, frame);
     if (refusal != REFUSAL_NONE) {
         operation_refuse(request, refusal);
-        stop_putting(request);
+        rma_stop_putting(request); /* the target would refuse the rest as well */
     } else if (request->kind == REQUEST_ATOMIC) {
         store_fetched(&request->memory, frame->value);
     }
@@ -254,6 +257,8 @@ void rma_end(struct request *request)
     if (endpoint->rma.accesses-- >= ACCESSES_AHEAD / 2)
         endpoint->dp->event_seq++; /* somebody may have been told "busy" */
     layout_free(&request->put.target, &endpoint->dp->pool);
-    if (request->kind == REQUEST_PUT && request->flags & RH_NOTIFY && request->status == RH_OK)
+    if (UNLIKELY(request->flags & REQUEST_CANCELLED))
+        map_remove(&endpoint->dp->cancelled, map_key(request->put.cancelled_id, 0));
+    if (request->flags & RH_NOTIFY && request->status == RH_OK)
         send_notification(endpoint, request->tag, request->immediate);
 }

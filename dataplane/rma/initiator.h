@@ -26,5 +26,8 @@ rh_status rma_atomic(struct dataplane *dp, const struct target *target, const rh
 
 bool rma_take_reply(struct request *request, const struct frame *frame);
 
+/* Gives up the part of a put that is in no frame yet. */
+void rma_stop_putting(struct request *request);
+
 /* For operation_finish(). */
 void rma_end(struct request *request);

@@ -40,14 +40,6 @@ struct region *region_admit(struct dataplane *dp, uint64_t rkey, unsigned rights
     return *refusal ? NULL : region;
 }
 
-/* Frames that have been framed must go out whole, and perhaps again, so they get a copy. */
-static void detach_all(struct endpoint *endpoint, struct list *buffers, const struct request *get_reply)
-{
-    list_for_each (buffer, buffers, struct tx_buffer, node)
-        if (buffer->owner == get_reply && !tx_buffer_detach(endpoint, buffer))
-            endpoint_fail_no_memory(endpoint);
-}
-
 /* Only closing the link stops the peer from reading by CMA. The frames go again on the next rail, from their
  * copies. */
 static void revoke_cma(struct rail *rail, const struct request *get_reply)
@@ -60,16 +52,11 @@ static void revoke_cma(struct rail *rail, const struct request *get_reply)
 static void cut_short(struct request *get_reply)
 {
     struct endpoint *endpoint = get_reply->endpoint;
-    struct bulk_cursor *bulk_cursor = &get_reply->bulk_cursor;
-    if (bulk_cursor->next < bulk_cursor->end)
-        rma_target_refuse(endpoint, bulk_cursor->id, bulk_cursor->end - bulk_cursor->next, REFUSAL_NO_REGION);
-    list_remove(&get_reply->node);
     get_reply->holds++;
-    list_for_each (rail, &endpoint->rails.all, struct rail, node) {
+    rma_target_stop(get_reply, REFUSAL_NO_REGION);
+    list_for_each (rail, &endpoint->rails.all, struct rail, node)
         revoke_cma(rail, get_reply);
-        detach_all(endpoint, &rail->kept, get_reply);
-    }
-    detach_all(endpoint, &endpoint->rails.resend, get_reply);
+    tx_buffer_detach_all(get_reply);
     operation_unhold(get_reply);
 }
 

@@ -38,7 +38,7 @@ static void reply(struct endpoint *endpoint, uint64_t id, uint64_t length, uint6
         tx_urgent(endpoint, &frame);
 }
 
-void rma_target_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal)
+static void refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal)
 {
     reply(endpoint, id, length, 0, refusal);
 }
@@ -156,7 +156,7 @@ bool rma_target_get(struct endpoint *endpoint, const struct frame *frame, const 
                                 ? NULL
                                 : region_admit(dp, frame->rkey, RH_READ, frame->end_offset, &refusal);
     if (!region) {
-        rma_target_refuse(endpoint, frame->id, frame->total, refusal);
+        refuse(endpoint, frame->id, frame->total, refusal);
         return true;
     }
     struct layout memory;
@@ -171,6 +171,26 @@ bool rma_target_get(struct endpoint *endpoint, const struct frame *frame, const 
         endpoint_fail_no_memory(endpoint);
     tx_schedule(endpoint);
     return answered;
+}
+
+void rma_target_stop(struct request *get_reply, enum refusal refusal)
+{
+    struct bulk_cursor *cursor = &get_reply->bulk_cursor;
+    if (!list_empty(&get_reply->node))
+        refuse(get_reply->endpoint, cursor->id, cursor->end - cursor->next, refusal);
+    list_remove(&get_reply->node);
+}
+
+/* A get with a long list of extents has several replies. */
+bool rma_target_cancel_get(struct endpoint *endpoint, const struct frame *frame)
+{
+    list_for_each (request, &endpoint->rails.bulk, struct request, node) {
+        if (request->kind == REQUEST_GET_REPLY && request->bulk_cursor.id == frame->id) {
+            rma_target_stop(request, REFUSAL_WITHDRAWN);
+            operation_check(request);
+        }
+    }
+    return true;
 }
 
 static uint64_t combine(rh_atomic_kind kind, uint64_t old, uint64_t operand, uint64_t expected)
@@ -226,7 +246,7 @@ bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame)
     else if (region && region->guarded && !guard_probe_word(layout_pointer(region->base + frame->offset)))
         refusal = REFUSAL_FAULT;
     if (!region || refusal) {
-        rma_target_refuse(endpoint, frame->id, width, refusal);
+        refuse(endpoint, frame->id, width, refusal);
         return true;
     }
     void *word = layout_pointer(region->base + frame->offset);

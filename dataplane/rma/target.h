@@ -16,4 +16,7 @@ bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame);
 
 void rma_target_end(struct request *get_reply);
 
-void rma_target_refuse(struct endpoint *endpoint, uint64_t id, uint64_t length, enum refusal refusal);
+/* Refuses the part of a reply to a get that is in no frame yet. */
+void rma_target_stop(struct request *get_reply, enum refusal refusal);
+
+bool rma_target_cancel_get(struct endpoint *endpoint, const struct frame *frame);

@@ -228,17 +228,17 @@ static void describe(struct request *request, uint64_t tag, uint32_t immediate, 
 static rh_status copy_to_backlog(struct endpoint *endpoint, uint64_t tag, struct layout *data,
                                  const rh_op *op)
 {
-    struct request *via = request_open_silent(endpoint->dp, REQUEST_SEND, endpoint->peer);
-    if (!via)
+    struct request *internal = request_open_silent(endpoint->dp, REQUEST_SEND, endpoint->peer);
+    if (!internal)
         return RH_NO_MEMORY;
-    describe(via, tag, op->immediate, op->header_length + data->total);
-    if (!equip(endpoint, via, op, data, true)) {
-        request_discard(endpoint->dp, via);
+    describe(internal, tag, op->immediate, op->header_length + data->total);
+    if (!equip(endpoint, internal, op, data, true)) {
+        request_discard(endpoint->dp, internal);
         return RH_NO_MEMORY;
     }
-    via->flags = SEND_INTERNAL;
-    endpoint_charge(endpoint, sizeof *via);
-    queue_up(endpoint, via);
+    internal->flags = SEND_INTERNAL;
+    endpoint_charge(endpoint, sizeof *internal);
+    queue_up(endpoint, internal);
     return RH_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "dataplane/core/explain.h"
 #include "dataplane/core/queue.h"
+#include "dataplane/rma/cancel.h"
 #include "dataplane/rma/flush.h"
 #include "dataplane/tag/receive.h"
 #include "dataplane/tag/send.h"
@@ -184,13 +185,15 @@ rh_status rh_cancel(rh_context *rh, rh_request *request)
         return RH_INVALID;
     context_lock(rh);
     struct request *found = request_find_to_cancel(&rh->dp, request);
-    if (found && found->kind == REQUEST_RECEIVE)
+    rh_status status = found ? RH_OK : no_such_request(rh, "rh_cancel", NULL);
+    if (found && (found->kind == REQUEST_PUT || found->kind == REQUEST_GET))
+        status = rma_cancel(found) ? RH_OK : RH_NO_MEMORY;
+    else if (found && found->kind == REQUEST_RECEIVE)
         receive_cancel(&rh->dp, found);
     else if (found && found->kind == REQUEST_SEND)
         send_cancel(found);
     else if (found)
         control_op_cancel(rh, found);
-    rh_status status = found ? RH_OK : no_such_request(rh, "rh_cancel", NULL);
     context_unlock(rh);
     return status;
 }

@@ -151,7 +151,7 @@ rh_status rh_get_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote
     if (!argument_context(abi, rh))
         return RH_INVALID;
     struct call call;
-    call_begin(&call, rh, "rh_get_with", op, 0, request);
+    call_begin(&call, rh, "rh_get_with", op, RH_NOTIFY, request);
     call_take_layout(&call, buffer);
     return transfer_checked(&call, rma_get, peer, source);
 }

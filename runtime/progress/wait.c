@@ -11,7 +11,7 @@ enum { SOCKET_LOOKS_PER_CLOCK = 8, RING_LOOKS_PER_CLOCK = 64, CALLS_PER_TURN = 4
 static const nanos ATTEND_EVERY = 500 * MILLISECOND;
 
 /* After one thread has had to follow another, for how long they are taken to share a processor. */
-static const nanos COMPANY_LASTS = 10 * MILLISECOND;
+static const nanos SHARING_LASTS = 10 * MILLISECOND;
 
 /* The kernel takes a yield as advice, so even that is kept short where others need the processor. */
 static const nanos OVERSUBSCRIBED_SPIN_MAX = 500 * MICROSECOND;
@@ -73,8 +73,8 @@ static void wake(struct wait *wait)
     if (wait != waiters->leader)
         return;
     atomic_store_explicit(&waiters->interrupt, true, memory_order_relaxed);
-    if (waiters->leader_sleeps && !waiters->alarm_rung) {
-        waiters->alarm_rung = true;
+    if (waiters->leader_sleeps && !waiters->leader_woken) {
+        waiters->leader_woken = true;
         poller_wake(&wait->rh->poller);
     }
 }
@@ -174,15 +174,15 @@ static nanos sleep_on_links(struct wait *wait, struct poller_view *view, nanos n
 {
     rh_context *rh = wait->rh;
     struct waiters *waiters = &rh->waiters;
-    bool cool = poller_arm_all(&rh->poller);
+    bool armed = poller_arm_all(&rh->poller);
     take_lead(wait, view, true);
-    int timeout_ms = cool ? clock_timeout_ms(now, waiters->leader_wakes_at) : 1;
+    int timeout_ms = armed ? clock_timeout_ms(now, waiters->leader_wakes_at) : 1;
     context_unlock(rh);
     poller_look(view, now, timeout_ms);
     context_lock(rh);
-    if (waiters->alarm_rung)
+    if (waiters->leader_woken)
         poller_rearm(&rh->poller);
-    waiters->alarm_rung = false;
+    waiters->leader_woken = false;
     waiters->leader_sleeps = false;
     return clock_now();
 }
@@ -194,7 +194,7 @@ static nanos spin_time(const rh_context *rh)
     nanos longest = rh->poller.count ? rh->settings.data.spin : 0;
     if (rh->waiters.oversubscribed)
         longest = MIN(longest, OVERSUBSCRIBED_SPIN_MAX);
-    return rh->waiters.expectant ? longest : longest / 5;
+    return rh->waiters.spins_long ? longest : longest / 5;
 }
 
 /* A program that watches the descriptor needs every link in the poll set. */
@@ -215,7 +215,7 @@ static nanos lead(struct wait *wait, nanos now)
 
     nanos began = now;
     bool sleeps = wait->deadline > now;
-    bool gives_way = waiters->oversubscribed || now < waiters->followed_at + COMPANY_LASTS;
+    bool gives_way = waiters->oversubscribed || now < waiters->followed_at + SHARING_LASTS;
     nanos spins_for = spin_time(rh);
     if (spins_for || !sleeps) {
         take_lead(wait, &view, false);
@@ -227,7 +227,7 @@ static nanos lead(struct wait *wait, nanos now)
     }
     if (sleeps)
         now = sleep_on_links(wait, &view, now);
-    waiters->expectant = now - began < rh->settings.data.spin && now < waiters->leader_wakes_at;
+    waiters->spins_long = now - began < rh->settings.data.spin && now < waiters->leader_wakes_at;
     waiters->leader = NULL;
     rh->dp.dispatch_follows = !waiters->dispatching;
     deliver(rh, &view, now, busy_poll_after(wait, sleeps));

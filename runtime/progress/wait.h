@@ -37,14 +37,14 @@ struct waiters {
     struct wait *leader;
     atomic_bool interrupt; /* makes the leader come back for the lock */
     bool leader_sleeps;
-    bool alarm_rung;
+    bool leader_woken;
     nanos leader_wakes_at;
     uint64_t leader_saw;    /* poller.changes */
     uint64_t seq_signalled; /* to the waiters */
     bool dispatching;
     bool exiting;        /* the process is, so no call is due */
     bool oversubscribed; /* the host has more ranks than processors */
-    bool expectant;      /* the last turn was answered within data.spin */
+    bool spins_long;     /* the last turn was answered within data.spin */
     nanos followed_at;   /* when a thread last found that there was a leader */
 };
 

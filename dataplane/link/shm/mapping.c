@@ -11,20 +11,20 @@
 #include <unistd.h>
 
 /* One byte, with room for one descriptor. */
-struct parcel {
+struct fd_message {
     char byte;
     struct iovec piece;
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr message;
 };
 
-static void user_message_init(struct parcel *parcel)
+static void fd_message_init(struct fd_message *fd_message)
 {
-    *parcel = (struct parcel){
-        .piece = {&parcel->byte, 1},
-        .message = {.msg_iov = &parcel->piece,
+    *fd_message = (struct fd_message){
+        .piece = {&fd_message->byte, 1},
+        .message = {.msg_iov = &fd_message->piece,
                     .msg_iovlen = 1,
-                    .msg_control = parcel->control,
+                    .msg_control = fd_message->control,
                     .msg_controllen = CMSG_LEN(sizeof(int))},
     };
 }
@@ -41,13 +41,13 @@ static int map(int fd, size_t capacity, struct ring *ring)
 
 static int pass(int socket, int fd)
 {
-    struct parcel parcel;
-    user_message_init(&parcel);
-    struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+    struct fd_message fd_message;
+    fd_message_init(&fd_message);
+    struct cmsghdr *header = CMSG_FIRSTHDR(&fd_message.message);
     *header =
         (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(header), &fd, sizeof fd);
-    return sendmsg(socket, &parcel.message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+    return sendmsg(socket, &fd_message.message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
 /* On either side the file may be a standard descriptor for a moment. So it is emptied of anything printed so
@@ -98,15 +98,15 @@ static int check_and_map(int fd, struct ring *ring)
 
 int mapping_receive(int socket, struct ring *ring)
 {
-    struct parcel parcel;
-    user_message_init(&parcel);
+    struct fd_message fd_message;
+    fd_message_init(&fd_message);
     descriptor_reserve_standard();
-    ssize_t got = recvmsg(socket, &parcel.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    ssize_t got = recvmsg(socket, &fd_message.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (got <= 0)
         return got ? -errno : -ECONNRESET;
-    const struct cmsghdr *header = CMSG_FIRSTHDR(&parcel.message);
+    const struct cmsghdr *header = CMSG_FIRSTHDR(&fd_message.message);
     if (!header || header->cmsg_type != SCM_RIGHTS)
-        return parcel.message.msg_flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
+        return fd_message.message.msg_flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
     int fd;
     memcpy(&fd, CMSG_DATA(header), sizeof fd);
     fd = descriptor_adopt(fd);

@@ -86,7 +86,7 @@ void ring_attach(struct ring *ring, struct ring_memory *memory, size_t capacity)
 /* Copies as much as there is room for. */
 void ring_write(struct ring *ring, struct iov_iter *from);
 
-/* Lends at most 1 GiB. False if there is no room. */
+/* Passes the address of at most 1 GiB. False if there is no room. */
 bool ring_write_cma(struct ring *ring, struct iovec piece);
 
 bool ring_has_room(struct ring *ring);

@@ -103,7 +103,7 @@ static FLATTEN ssize_t shm_read(struct link *link, const struct iovec *pieces, s
     return error ? error : (ssize_t)(capacity - to.left);
 }
 
-static ssize_t send_rts(struct shm_link *shm, size_t written)
+static ssize_t finish_write(struct shm_link *shm, size_t written)
 {
     if (!written)
         return -EAGAIN;
@@ -117,7 +117,7 @@ static FLATTEN ssize_t shm_write(struct link *link, const struct iovec *pieces, 
     struct iov_iter from = iov_iter_over(pieces, count);
     size_t length = from.left;
     ring_write(&shm->outgoing, &from);
-    return send_rts(shm, length - from.left);
+    return finish_write(shm, length - from.left);
 }
 
 static bool shm_prefers_cma(struct link *link, size_t length, size_t piece_length)
@@ -134,7 +134,7 @@ static ssize_t shm_write_cma(struct link *link, const struct iovec *pieces, size
     size_t by_cma = 0;
     for (size_t i = 0; i < count && cma_make(&shm->outgoing, pieces[i]); i++)
         by_cma += pieces[i].iov_len;
-    return send_rts(shm, by_cma);
+    return finish_write(shm, by_cma);
 }
 
 static void shm_await_room(struct link *link, bool wanted)

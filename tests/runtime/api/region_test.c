@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -360,6 +361,83 @@ static void put_to_a_stopped_target_completes_only_when_it_runs_again(void **sta
     completes(rank[0], request);
 }
 
+static void cancelled_put_gives_its_buffer_back_while_the_target_is_stopped(void **state)
+{
+    (void)state;
+    enum { HUGE = 64 << 20 };
+    rh_key key = start_job_with_child(HUGE + EAGER);
+    uint8_t *data = mmap(NULL, HUGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memset(data, 1, HUGE);
+    const uint8_t *other = pattern(EAGER, 1);
+    rh_request *cancelled;
+    rh_request *kept;
+    stop_child();
+    ok(rh_put(rank[0], 1, key, 0, data, HUGE, &cancelled));
+    ok(rh_put(rank[0], 1, key, HUGE, other, EAGER, &kept));
+    stays_pending(rank[0], cancelled);
+    ok(rh_cancel(rank[0], cancelled));
+    gives(RH_CANCELLED, rh_test(rank[0], cancelled, NULL));
+    munmap(data, HUGE);
+    gives(RH_TIMEOUT, rh_flush(rank[0], 1, A_WHILE, NULL));
+
+    signal_child(SIGCONT);
+    completes(rank[0], kept);
+    ok(rh_flush(rank[0], 1, PATIENCE, NULL));
+    uint8_t *tail = zeros(1 + EAGER);
+    ok(rh_get(rank[0], 1, key, HUGE - 1, tail, 1 + EAGER, &kept));
+    completes(rank[0], kept);
+    assert_int_equal(tail[0], 0);
+    assert_memory_equal(tail + 1, other, EAGER);
+}
+
+static void cancelled_get_never_touches_its_buffer_again(void **state)
+{
+    (void)state;
+    enum { HUGE = 256 << 20 };
+    rh_key key = start_job_with_child(HUGE);
+    for (int turn = 0; turn < 4; turn++) {
+        uint8_t *buffer = mmap(NULL, HUGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        uint64_t before = counters_of(rank[0], 1).bytes_received;
+        rh_request *request;
+        if (turn == 0)
+            stop_child();
+        ok(rh_get(rank[0], 1, key, 0, buffer, HUGE, &request));
+        poll_until(rank[0], turn == 0 || counters_of(rank[0], 1).bytes_received > before + EAGER);
+        ok(rh_cancel(rank[0], request));
+        rh_status status = rh_test(rank[0], request, NULL);
+        assert_true(status == RH_CANCELLED || (turn > 0 && status == RH_OK));
+        mprotect(buffer, HUGE, PROT_NONE);
+        signal_child(SIGCONT);
+        ok(rh_flush(rank[0], 1, PATIENCE, NULL));
+        assert_true(turn > 0 || counters_of(rank[0], 1).bytes_received < before + HUGE / 2);
+        munmap(buffer, HUGE);
+    }
+    assert_int_equal(counters_of(rank[0], 1).rails_failed, 0);
+}
+
+static void get_notifies_its_target_once_the_data_has_come(void **state)
+{
+    (void)state;
+    start_job(2);
+    uint8_t *memory = pattern(LARGE, 1);
+    rh_key key = offer(rank[1], memory, LARGE, RH_READ);
+    for (uint32_t i = 0; i < COUNT_OF(lengths); i++) {
+        rh_layout buffer = rh_buffer(zeros(lengths[i]), lengths[i]);
+        rh_remote outside = rh_remote_range(key, LARGE, lengths[i]);
+        rh_remote inside = rh_remote_range(key, 0, lengths[i]);
+        rh_op op = {.flags = RH_NOTIFY, .notify_tag = TAG, .immediate = 99};
+        rh_request *notified;
+        ok(rh_recv(rank[1], 0, TAG, RH_EXACT_TAG, NULL, 0, &notified));
+        ok(rh_get_with(rank[0], 1, &outside, &buffer, &op, NULL));
+        gives(RH_REFUSED, rh_flush(rank[0], 1, PATIENCE, NULL));
+        op.immediate = i;
+        ok(rh_get_with(rank[0], 1, &inside, &buffer, &op, NULL));
+        assert_int_equal(completes(rank[1], notified).immediate, i);
+        touch(rank[0]);
+        assert_memory_equal(buffer.base, memory, lengths[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -376,6 +454,9 @@ int main(void)
         job_test(region_is_destroyed_at_once_although_its_reader_is_stuck),
         job_test(put_that_straddles_two_regions_of_one_number_is_refused),
         job_test(put_to_a_stopped_target_completes_only_when_it_runs_again),
+        job_test(cancelled_put_gives_its_buffer_back_while_the_target_is_stopped),
+        job_test(cancelled_get_never_touches_its_buffer_again),
+        job_test(get_notifies_its_target_once_the_data_has_come),
     };
     return run_on_every_link(tests);
 }

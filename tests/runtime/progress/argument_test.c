@@ -224,7 +224,7 @@ static void choices_must_fit_the_operation(void **state)
     refused("flag", rh_send_with(rh, 0, TAG, &one_byte, &(rh_op){.flags = RH_NOTIFY}, NULL));
     refused("flag", rh_recv_with(rh, 0, TAG, 0, &one_byte, &(rh_op){.flags = RH_MATCHED}, &request));
     refused("flag", rh_put_with(rh, 0, &one_remote_byte, &one_byte, &(rh_op){.flags = RH_MATCHED}, NULL));
-    refused("flag", rh_get_with(rh, 0, &one_remote_byte, &one_byte, &(rh_op){.flags = RH_NOTIFY}, NULL));
+    refused("flag", rh_get_with(rh, 0, &one_remote_byte, &one_byte, &(rh_op){.flags = RH_MATCHED}, NULL));
     refused("flag", rh_atomic(rh, 0, no_key, 0, &add, &(rh_op){.flags = 1 << 30}, NULL));
     refused("both",
             rh_send_with(rh, 0, TAG, &one_byte, &(rh_op){.callback = never_called, .queue = queue}, NULL));

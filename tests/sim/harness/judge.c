@@ -22,7 +22,8 @@ static struct task *sender_of(struct traffic_run *run, int rank, const rh_messag
     struct task *sent = run->tasks[message->immediate];
     TASK_CHECK(run, sent, sent->rank == message->peer && sent->peer == rank && sent->tag == message->tag);
     TASK_CHECK(run, sent, message->length == (sent->kind == TASK_SEND ? sent->length : 0));
-    TASK_CHECK(run, sent, sent->status != RH_CANCELLED && sent->status != RH_REFUSED);
+    TASK_CHECK(run, sent,
+               (sent->status != RH_CANCELLED || sent->kind == TASK_PUT) && sent->status != RH_REFUSED);
     return sent;
 }
 
@@ -104,7 +105,8 @@ static void judge_flush(struct traffic_run *run, struct task *flush, rh_status s
 static bool has_cause(const struct traffic_run *run, const struct task *task, const rh_result *result)
 {
     if (result->status == RH_CANCELLED)
-        return task->cancelled ? !task->taker : run->ranks[task->rank].node->dp.leaving;
+        return task->cancelled ? !task->taker || task->kind == TASK_PUT
+                               : run->ranks[task->rank].node->dp.leaving;
     if (result->status == RH_REFUSED)
         return task->destroyed;
     return (result->status != RH_PROTOCOL || run->has_rogue) && run->parted[task->rank][result->peer];

@@ -2,6 +2,7 @@
 #include "traffic.h"
 
 #include "dataplane/core/handle.h"
+#include "dataplane/rma/cancel.h"
 #include "dataplane/rma/flush.h"
 #include "dataplane/rma/initiator.h"
 #include "dataplane/rma/region.h"
@@ -168,15 +169,18 @@ struct task *traffic_start(struct traffic_run *run, struct task wanted)
 void traffic_cancel(struct traffic_run *run, struct task *task)
 {
     struct node *node = run->ranks[task->rank].node;
-    if (task->kind > TASK_RECEIVE || task->done || task->quiet || !node_is_running(node))
+    if (task->kind >= TASK_ATOMIC || task->done || task->quiet || !node_is_running(node))
         return;
     traffic_trace(run, task, "is cancelled");
     task->cancelled = true;
     struct request *request = request_find(node_enter(node), task->handle);
     if (task->kind == TASK_SEND)
         send_cancel(request);
-    else
+    else if (task->kind == TASK_RECEIVE)
         receive_cancel(&node->dp, request);
+    else
+        TASK_CHECK(run, task,
+                   rma_cancel(request) && (request->state == REQUEST_DONE || task_is_excused(run, task)));
     node_settle(node);
 }
 
