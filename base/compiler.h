@@ -25,7 +25,7 @@
 #endif
 
 /* A fast path is the ordinary code again, inlined as a whole so that what it knows of its case folds away.
- * What is APART stays a call, or the whole library would be inlined with it. */
+ * What is NOINLINE stays a call, or the whole library would be inlined with it. */
 #define FLATTEN __attribute__((flatten))
 #define NOINLINE __attribute__((noinline))
 

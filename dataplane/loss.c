@@ -2,10 +2,11 @@
 
 /* A buffer with an owner is of a send that is still under way, and a notification right behind its put fails
  * with that. */
-static size_t count_in_tx_buffers(const struct list *buffers, uint64_t acknowledged)
+static size_t count_in_tx_buffers(const struct list *buffers, const struct rail *rail)
 {
     size_t count = 0;
     list_for_each (buffer, buffers, struct tx_buffer, node) {
+        size_t acknowledged = rail_acknowledged_in(rail, buffer);
         struct frame frame;
         for (size_t at = buffer->start; at < buffer->used; at += (size_t)frame.iov_size + frame.length) {
             at += (size_t)frame_decode(&frame, buffer->bytes + at, buffer->used - at);
@@ -20,10 +21,10 @@ static size_t count_in_tx_buffers(const struct list *buffers, uint64_t acknowled
 
 size_t loss_count_messages(const struct endpoint *endpoint)
 {
-    size_t count =
-        count_in_tx_buffers(&endpoint->rails.parked, 0) + count_in_tx_buffers(&endpoint->rails.resend, 0);
+    size_t count = count_in_tx_buffers(&endpoint->rails.parked, NULL) +
+                   count_in_tx_buffers(&endpoint->rails.resend, NULL);
     list_for_each (rail, &endpoint->rails.all, struct rail, node)
-        count += count_in_tx_buffers(&rail->kept, rail->acknowledged - rail->freed);
+        count += count_in_tx_buffers(&rail->kept, rail);
     list_for_each (request, &endpoint->moving, struct request, in_endpoint)
         count += request->kind == REQUEST_SEND && request->report == REPORT_TO_NOBODY;
     return count;

@@ -293,7 +293,7 @@ static bool is_readable(const struct rail *rail)
     return rail->state == RAIL_WORKING && !endpoint_is_over(rail->endpoint);
 }
 
-static FLATTEN void parse(struct rail *rail, const uint8_t *bytes, size_t available)
+static NOINLINE FLATTEN void parse(struct rail *rail, const uint8_t *bytes, size_t available)
 {
     struct rx *rx = &rail->rx;
     for (size_t used = 1; available && used && is_readable(rail); available -= used, bytes += used)
@@ -349,7 +349,7 @@ static void plan_read(const struct rx *rx, uint8_t *rx_buffer, size_t occupied, 
 }
 
 /* True if the link may have more. */
-static bool read_once(struct rail *rail)
+static NOINLINE bool read_stream(struct rail *rail)
 {
     struct dataplane *dp = rail->endpoint->dp;
     struct rx *rx = &rail->rx;
@@ -382,7 +382,31 @@ static bool read_once(struct rail *rail)
     if (direct)
         count_stored(rail, direct);
     parse(rail, rx_buffer->bytes, occupied + (size_t)got - direct);
-    return (size_t)got == plan.total || (rx->rx_frame.active && rail->link->kind->write_cma);
+    return (size_t)got == plan.total || rail->in_place;
+}
+
+/* Frames that were not all taken stay in the link, where the peer finds them to send again. Nothing may point
+ * to them afterwards, not even a message for a handler. */
+static bool read_once(struct rail *rail)
+{
+    const uint8_t *frames;
+    ssize_t length = rail->in_place ? rail->in_place->peek(rail->link, &frames) : 0;
+    if (length < 0 && length != -EAGAIN)
+        rail_break(rail, errno_text((int)-length));
+    if (length <= 0)
+        return !length && read_stream(rail);
+    if (UNLIKELY(rail_is_mid_frame(rail)))
+        return endpoint_reject(rail->endpoint, "a frame inside another");
+    struct dataplane *dp = rail->endpoint->dp;
+    bool dispatch_follows = dp->dispatch_follows;
+    rail->traffic.reads++;
+    rail->traffic.bytes_received += (size_t)length;
+    dp->dispatch_follows = false;
+    parse(rail, frames, (size_t)length);
+    dp->dispatch_follows = dispatch_follows;
+    if (is_readable(rail))
+        rail->in_place->consume(rail->link);
+    return true;
 }
 
 /* No credit holds back what a peer asks for. Its answers are what is kept more after reading than before. */

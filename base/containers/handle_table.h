@@ -32,12 +32,6 @@ void handle_table_free(struct handle_table *slots);
 void *handle_table_take(struct handle_table *slots);
 void handle_table_give(struct handle_table *slots, struct slot *slot);
 
-/* Whether the next handle_table_take() is sure to succeed. */
-static inline bool handle_table_has_spare(const struct handle_table *slots)
-{
-    return slots->free;
-}
-
 /* These give NULL unless the object is in use. Indexes run up to `count`. */
 void *handle_table_find(const struct handle_table *slots, uint64_t id);
 void *handle_table_at(const struct handle_table *slots, size_t index);

@@ -54,10 +54,8 @@ const struct final_status *endpoint_final_status_of_unused(const struct dataplan
     return !final_status && dp->final_status_lost ? &unknown : final_status;
 }
 
-struct endpoint *endpoint_for(struct dataplane *dp, rh_peer peer, rh_status *status)
+static NOINLINE struct endpoint *find_or_create(struct dataplane *dp, rh_peer peer, rh_status *status)
 {
-    if (dp->recent && dp->recent->peer == peer)
-        return dp->recent;
     struct endpoint *endpoint = endpoint_find(dp, peer);
     if (!endpoint) {
         const struct final_status *final_status = endpoint_final_status_of_unused(dp, peer);
@@ -68,6 +66,11 @@ struct endpoint *endpoint_for(struct dataplane *dp, rh_peer peer, rh_status *sta
     return endpoint;
 }
 
+struct endpoint *endpoint_for(struct dataplane *dp, rh_peer peer, rh_status *status)
+{
+    return dp->recent && dp->recent->peer == peer ? dp->recent : find_or_create(dp, peer, status);
+}
+
 struct endpoint *endpoint_open_for(struct dataplane *dp, rh_peer peer, rh_status *status)
 {
     struct endpoint *endpoint = endpoint_for(dp, peer, status);
@@ -76,13 +79,6 @@ struct endpoint *endpoint_open_for(struct dataplane *dp, rh_peer peer, rh_status
         return NULL;
     }
     return endpoint;
-}
-
-struct endpoint *endpoint_in_use(struct dataplane *dp, rh_peer peer)
-{
-    if (UNLIKELY(!dp->recent || dp->recent->peer != peer))
-        dp->recent = endpoint_find(dp, peer);
-    return dp->recent && dp->recent->state == ENDPOINT_OPEN && !dp->leaving ? dp->recent : NULL;
 }
 
 void endpoint_free(struct endpoint *endpoint)

@@ -61,9 +61,6 @@ struct endpoint *endpoint_for(struct dataplane *dp, rh_peer peer, rh_status *sta
 /* The same, but only while operations can start. */
 struct endpoint *endpoint_open_for(struct dataplane *dp, rh_peer peer, rh_status *status);
 
-/* The same, but only if it exists; it gives no cause. */
-struct endpoint *endpoint_in_use(struct dataplane *dp, rh_peer peer);
-
 struct endpoint *endpoint_find(const struct dataplane *dp, rh_peer peer);
 
 /* For a peer that has no endpoint; NULL while it may get one. */

@@ -124,7 +124,8 @@ NOINLINE struct iov_iter layout_iter(const struct layout *layout, uint64_t posit
 void layout_read(const struct layout *layout, uint64_t position, void *to, size_t length)
 {
     if (!layout_is_plain(layout)) {
-        struct iov_iter iter = layout_iter(layout, position, length);
+        struct layout copy = *layout; /* for the reason given at LAYOUT_PASS */
+        struct iov_iter iter = layout_iter(&copy, position, length);
         iov_iter_read(&iter, to, length);
     } else if (length) {
         copy_bytes(to, layout_pointer(layout->base + position), length);
@@ -134,7 +135,8 @@ void layout_read(const struct layout *layout, uint64_t position, void *to, size_
 void layout_write(const struct layout *layout, uint64_t position, const void *from, size_t length)
 {
     if (!layout_is_plain(layout)) {
-        struct iov_iter iter = layout_iter(layout, position, length);
+        struct layout copy = *layout; /* for the reason given at LAYOUT_PASS */
+        struct iov_iter iter = layout_iter(&copy, position, length);
         iov_iter_write(&iter, from, length);
     } else if (length) {
         copy_bytes(layout_pointer(layout->base + position), from, length);

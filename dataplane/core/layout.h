@@ -66,6 +66,17 @@ static inline void layout_move(struct layout *to, struct layout *from)
     from->pieces = NULL;
 }
 
+/* Makes a call that is not inlined with a copy of a layout, whose list it may take over. Given the layout's
+ * own address, it would keep all of the caller's variables around it out of registers. */
+#define LAYOUT_PASS(copy, original, call)                                                                    \
+    ({                                                                                                       \
+        struct layout copy;                                                                                  \
+        layout_move(&copy, original);                                                                        \
+        rh_status status_ = (call);                                                                          \
+        (original)->pieces = copy.pieces;                                                                    \
+        status_;                                                                                             \
+    })
+
 static inline void layout_free(struct layout *layout, struct pool *pool)
 {
     if (layout->pieces)

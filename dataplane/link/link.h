@@ -19,6 +19,27 @@ struct link_health {
     uint64_t retransmits;
 };
 
+/* Whole frames that lie in a link's own buffer. */
+struct link_frames {
+    struct iovec bytes;
+    uint64_t end; /* the rail's count of frames given, after the last of them */
+};
+
+/* For a link whose buffer both sides can reach. Frames are written and read there, and need no other copy. */
+struct link_in_place {
+    /* Room for at least so many bytes, or nothing. Only commit() may follow, for that many or more. */
+    struct iovec (*reserve)(struct link *link, size_t least);
+    void (*commit)(struct link *link, size_t length, uint64_t end);
+
+    /* Gives out, oldest first and each once, all that was committed and that the peer may not have taken. */
+    bool (*next_unread)(struct link *link, struct link_frames *frames);
+
+    /* The length of the frames that come next, which stay until consume(); or a negated errno; or 0, and only
+     * then may read() be called. */
+    ssize_t (*peek)(struct link *link, const uint8_t **frames);
+    void (*consume)(struct link *link);
+};
+
 struct link_kind {
     const char *name;
     size_t full_burst; /* the bytes that are worth holding back for one write; 0 for the usual */
@@ -32,6 +53,8 @@ struct link_kind {
      * or the link is closed. A CMA read that fails leaves zeros where the bytes were to go. */
     bool (*prefers_cma)(struct link *link, size_t length, size_t piece_length);
     ssize_t (*write_cma)(struct link *link, const struct iovec *pieces, size_t count);
+
+    const struct link_in_place *in_place; /* optional */
 
     /* Whether dataplane_writable() is wanted. It is asked for anew each time that it has come. */
     void (*await_room)(struct link *link, bool wanted);

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { WRITE_PIECES = 256 };
 
@@ -17,6 +18,7 @@ struct rail *rail_new(struct endpoint *endpoint, struct link *link)
         return NULL;
     rail->endpoint = endpoint;
     rail->link = link;
+    rail->in_place = link->kind->in_place;
     rail->id = link->path.rail_id;
     rail->used_at = endpoint->dp->now;
     rail->health.round_trip = link->kind->health(link).round_trip;
@@ -43,12 +45,88 @@ struct rail *rail_find(const struct endpoint *endpoint, uint64_t id)
     return NULL;
 }
 
+static void note_written(struct rail *rail, size_t length)
+{
+    rail->traffic.writes++;
+    rail->traffic.bytes_sent += length;
+    rail->used_at = rail->endpoint->dp->now;
+}
+
+static void commit(struct rail *rail)
+{
+    size_t length = (size_t)(rail->reserved.at - rail->reserved.start);
+    if (!length)
+        return;
+    rail->in_place->commit(rail->link, length, rail->given);
+    rail->reserved.start = rail->reserved.at = rail->reserved.end = NULL;
+    note_written(rail, length);
+    endpoint_arm_timer(rail->endpoint);
+}
+
+NOINLINE FLATTEN bool rail_reserve(struct rail *rail, size_t size)
+{
+    commit(rail);
+    struct iovec room = rail->cursor ? (struct iovec){0} : rail->in_place->reserve(rail->link, size);
+    rail->reserved.start = rail->reserved.at = room.iov_base;
+    rail->reserved.end = iov_offset(room.iov_base, room.iov_len);
+    return room.iov_len;
+}
+
+/* The peer could have changed them. False unless they are whole frames. */
+static bool count_frames(struct tx_buffer *block)
+{
+    struct frame frame;
+    size_t at = 0;
+    for (; at < block->used; block->frames += frame_is_counted(&frame)) {
+        int header = frame_decode(&frame, block->bytes + at, block->used - at);
+        if (header <= 0)
+            return false;
+        at += (size_t)header + frame.iov_size + frame.length;
+    }
+    return at == block->used && block->frames <= block->end;
+}
+
+static bool keep_frames(struct rail *rail, const struct link_frames *frames, struct list **behind)
+{
+    struct tx_buffer *block = tx_buffer_new(rail->endpoint, frames->bytes.iov_len);
+    if (!block) {
+        endpoint_fail_no_memory(rail->endpoint);
+        return false;
+    }
+    memcpy(block->bytes, frames->bytes.iov_base, block->capacity);
+    block->used = block->written = block->capacity;
+    block->end = frames->end;
+    bool is_sound = count_frames(block);
+    if (!is_sound || !block->frames) {
+        tx_buffer_free(rail->endpoint, block);
+        return is_sound || endpoint_reject(rail->endpoint, "changes to frames that were not its own");
+    }
+    while (*behind != &rail->kept && CONTAINER_OF(*behind, struct tx_buffer, node)->end < block->end)
+        *behind = (*behind)->next;
+    list_append(*behind, &block->node);
+    return true;
+}
+
+COLD bool rail_keep_unread(struct rail *rail)
+{
+    if (!rail->in_place || !rail->link)
+        return true;
+    commit(rail);
+    struct list *behind = rail->kept.next;
+    for (struct link_frames frames; rail->in_place->next_unread(rail->link, &frames);)
+        if (frames.end > rail->acknowledged && !keep_frames(rail, &frames, &behind))
+            return false;
+    return true;
+}
+
 void rail_append(struct rail *rail, struct tx_buffer *buffer)
 {
+    commit(rail);
     list_append(&rail->kept, &buffer->node);
     if (!rail->cursor)
         rail->cursor = buffer;
     rail->given += buffer->frames;
+    buffer->end = rail->given;
     if (buffer->bulk)
         stripe_note_given(rail, buffer->payload);
     else if (buffer->frames)
@@ -57,14 +135,12 @@ void rail_append(struct rail *rail, struct tx_buffer *buffer)
 
 void rail_say(struct rail *rail, const struct frame *frame)
 {
-    size_t size = frame_header_size(frame->kind);
-    struct tx_buffer *block = tx_block(rail->endpoint, rail, size);
-    if (!block) {
+    uint8_t *to = tx_space(rail->endpoint, rail, frame_header_size(frame->kind), false);
+    if (!to) {
         endpoint_fail_no_memory(rail->endpoint);
         return;
     }
-    frame_encode(frame, block->bytes + block->used);
-    block->used += size;
+    frame_encode(frame, to);
     tx_cork(rail->endpoint);
 }
 
@@ -95,9 +171,8 @@ NOINLINE void rail_ask_for_ack(struct rail *rail)
 static void free_acknowledged(struct rail *rail)
 {
     for (struct tx_buffer *first; (first = list_first(&rail->kept, struct tx_buffer, node));) {
-        if (first == rail->cursor || rail->freed + first->frames > rail->acknowledged)
+        if (first == rail->cursor || first->end > rail->acknowledged)
             return;
-        rail->freed += first->frames;
         if (first->bulk)
             stripe_note_acknowledged(rail, first->payload);
         tx_buffer_free(rail->endpoint, first);
@@ -151,9 +226,7 @@ static void gather(const struct rail *rail, struct batch *batch)
 
 static void advance(struct rail *rail, size_t length)
 {
-    rail->traffic.writes++;
-    rail->traffic.bytes_sent += length;
-    rail->used_at = rail->endpoint->dp->now;
+    note_written(rail, length);
     for (struct tx_buffer *buffer; (buffer = rail->cursor);) {
         size_t step = MIN(length, tx_buffer_size(buffer) - buffer->written);
         buffer->written += step;
@@ -205,6 +278,7 @@ static void write_once(struct rail *rail)
 void rail_write(struct rail *rail)
 {
     struct endpoint *endpoint = rail->endpoint;
+    commit(rail);
     if (rail->state != RAIL_WORKING || rail->blocked)
         return;
     if (rail->cursor) {

@@ -33,10 +33,16 @@ struct rail {
     struct traffic traffic;
     nanos used_at;
 
+    const struct link_in_place *in_place; /* its link's, or NULL */
+    struct {
+        uint8_t *start;
+        uint8_t *at;
+        uint8_t *end;
+    } reserved; /* in the link; all NULL, or else it has some frames */
+
     /* Sending. These numbers count frames from the rail's start. */
     struct list kept;
     struct tx_buffer *cursor; /* the first that is not wholly written */
-    uint64_t freed;           /* before the first kept transmit buffer */
     uint64_t acknowledged;
     uint64_t given;
     uint64_t ordered_until; /* just after the last ordered frame */
@@ -92,6 +98,14 @@ struct rail *rail_find(const struct endpoint *endpoint, uint64_t id);
 
 void rail_append(struct rail *rail, struct tx_buffer *buffer);
 
+/* For a rail that writes in place: commits what is reserved, and reserves anew. False if the frame has to go
+ * to a transmit buffer, because the link is full or earlier ones wait there. */
+bool rail_reserve(struct rail *rail, size_t size);
+
+/* Copies the frames that lie only in the link, and are not acknowledged, to transmit buffers. If that fails,
+ * so does the endpoint. */
+bool rail_keep_unread(struct rail *rail);
+
 /* Queues a frame that is not counted. */
 void rail_say(struct rail *rail, const struct frame *frame);
 
@@ -121,6 +135,13 @@ void rail_break(struct rail *rail, const char *cause);
 
 /* For how long it may stall before it is closed, when there is no other. */
 nanos rail_longest_timeout(const struct rail *rail);
+
+/* How many frames of one of its transmit buffers are acknowledged. With NULL, none are. */
+static inline size_t rail_acknowledged_in(const struct rail *rail, const struct tx_buffer *buffer)
+{
+    uint64_t before = buffer->end - buffer->frames;
+    return rail && rail->acknowledged > before ? (size_t)MIN(rail->acknowledged - before, buffer->frames) : 0;
+}
 
 static inline bool rail_is_mid_frame(const struct rail *rail)
 {

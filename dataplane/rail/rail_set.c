@@ -41,27 +41,26 @@ bool endpoint_has_output(const struct endpoint *endpoint)
     return !list_empty(&endpoint->rails.parked) || stripe_has_work(endpoint);
 }
 
-static bool any_has_data(const struct list *buffers, uint64_t skip)
+static bool any_has_data(const struct list *buffers, const struct rail *rail)
 {
-    list_for_each (buffer, buffers, struct tx_buffer, node) {
-        size_t skipped = (size_t)MIN(skip, buffer->frames);
-        if (tx_buffer_has_data(buffer, skipped))
+    list_for_each (buffer, buffers, struct tx_buffer, node)
+        if (tx_buffer_has_data(buffer, rail_acknowledged_in(rail, buffer)))
             return true;
-        skip -= skipped;
-    }
     return false;
 }
 
-bool endpoint_has_undelivered(const struct endpoint *endpoint)
+bool endpoint_has_undelivered(struct endpoint *endpoint)
 {
+    bool has_data = false;
     list_for_each (rail, &endpoint->rails.all, struct rail, node)
-        if (any_has_data(&rail->kept, rail->acknowledged - rail->freed))
-            return true;
+        has_data |= !rail_keep_unread(rail) || any_has_data(&rail->kept, rail);
+    if (has_data)
+        return true;
     list_for_each (request, &endpoint->rails.bulk, struct request, node)
         if (request->kind != REQUEST_GET_REPLY)
             return true;
-    return endpoint->tag.sends_ahead || any_has_data(&endpoint->rails.parked, 0) ||
-           any_has_data(&endpoint->rails.resend, 0);
+    return endpoint->tag.sends_ahead || any_has_data(&endpoint->rails.parked, NULL) ||
+           any_has_data(&endpoint->rails.resend, NULL);
 }
 
 static NOINLINE void seek_room(struct endpoint *endpoint)

@@ -105,6 +105,7 @@ void recovery_close_broken(struct rail *rail)
     } else {
         tell_of_failure(rail);
     }
+    rail_keep_unread(rail);
     recovery_close_link(rail);
     drop_uncounted(rail);
     rail->closing.at = dp->now;
@@ -143,8 +144,7 @@ static void queue_again(struct rail *rail)
     struct list ordered;
     list_init(&ordered);
     for (struct tx_buffer *buffer; (buffer = list_first(&rail->kept, struct tx_buffer, node));) {
-        size_t taken = (size_t)MIN(rail->acknowledged - rail->freed, buffer->frames);
-        rail->freed += taken;
+        size_t taken = rail_acknowledged_in(rail, buffer);
         if (taken == buffer->frames) {
             tx_buffer_free(endpoint, buffer);
             continue;

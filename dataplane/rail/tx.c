@@ -28,30 +28,46 @@ static NOINLINE struct tx_buffer *add_block(struct endpoint *endpoint, struct ra
     return block;
 }
 
-struct tx_buffer *tx_block(struct endpoint *endpoint, struct rail *rail, size_t size)
+/* A block's frames are counted without a gap, so none is added after frames that were written in place. */
+static struct tx_buffer *block_with_room(struct endpoint *endpoint, struct rail *rail, size_t size)
 {
     struct tx_buffer *last = list_last(rail ? &rail->kept : &endpoint->rails.parked, struct tx_buffer, node);
-    if (UNLIKELY(!last || last->capacity - last->used < size))
+    if (UNLIKELY(!last || last->capacity - last->used < size || (rail && last->end != rail->given)))
         return add_block(endpoint, rail, last, size);
     if (rail && !rail->cursor)
         rail->cursor = last;
     return last;
 }
 
+uint8_t *tx_space(struct endpoint *endpoint, struct rail *rail, size_t size, bool counted)
+{
+    if (rail && rail->in_place &&
+        (size <= (size_t)(rail->reserved.end - rail->reserved.at) || rail_reserve(rail, size))) {
+        rail->given += counted;
+        rail->reserved.at += size;
+        return rail->reserved.at - size;
+    }
+    struct tx_buffer *block = block_with_room(endpoint, rail, size);
+    if (!block)
+        return NULL;
+    block->used += size;
+    block->frames += counted;
+    if (rail)
+        block->end = rail->given += counted;
+    return block->bytes + block->used - size;
+}
+
 uint8_t *tx_copy(struct endpoint *endpoint, struct frame *frame)
 {
     struct rail *primary = endpoint->rails.primary;
-    size_t size = frame_header_size(frame->kind) + frame->iov_size + frame->length;
-    struct tx_buffer *block = tx_block(endpoint, primary, size);
-    if (!block)
+    uint8_t *to =
+        tx_space(endpoint, primary, frame_header_size(frame->kind) + frame->iov_size + frame->length, true);
+    if (!to)
         return NULL;
     frame->sequence = endpoint->rails.next_sent++;
-    uint8_t *rest = frame_encode(frame, block->bytes + block->used);
-    block->used += size;
-    block->frames++;
     if (primary)
-        primary->ordered_until = ++primary->given;
-    return rest;
+        primary->ordered_until = primary->given;
+    return frame_encode(frame, to);
 }
 
 struct tx_buffer *tx_zcopy(struct endpoint *endpoint, struct frame *frame, size_t own, struct request *owner,

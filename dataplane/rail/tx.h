@@ -33,8 +33,9 @@ void tx_cork(struct endpoint *endpoint);
 void tx_schedule(struct endpoint *endpoint);
 void tx_write(struct endpoint *endpoint);
 
-/* The block at the end of a rail (or of the parked frames, for NULL), with room for `size` more bytes. */
-struct tx_buffer *tx_block(struct endpoint *endpoint, struct rail *rail, size_t size);
+/* Room for one frame at the end of a rail, or with NULL of the parked frames. The caller fills it before it
+ * makes another call. NULL if memory ran out. */
+uint8_t *tx_space(struct endpoint *endpoint, struct rail *rail, size_t size, bool counted);
 
 /* Picks a primary rail if there is none and the order allows it, and gives it the parked frames. */
 void tx_choose_primary(struct endpoint *endpoint);

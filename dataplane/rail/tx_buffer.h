@@ -8,6 +8,7 @@
 struct tx_buffer {
     struct list node;
     size_t frames;   /* counted ones */
+    uint64_t end;    /* its rail's count of frames given, after the last of them */
     bool bulk;       /* one frame that may take any rail */
     bool by_cma;     /* the peer may be reading the payload where it is; see link.h */
     size_t start;    /* of the first frame that is still wanted */

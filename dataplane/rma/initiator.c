@@ -61,7 +61,7 @@ static void notify_in_step(struct endpoint *endpoint, const rh_op *op)
     credit_spend(&endpoint->tag.credit, credit_cost(0));
 }
 
-static void put_in_bulk(struct request *request, struct target *target, struct layout *data)
+static NOINLINE void put_in_bulk(struct request *request, struct target *target, struct layout *data)
 {
     request->bulk_cursor = (struct bulk_cursor){.end = data->total, .id = request->slot.id};
     request->put.rkey = target->rkey;
@@ -127,17 +127,6 @@ rh_status rma_put(struct dataplane *dp, struct target *target, struct layout *da
     endpoint->counters.puts++;
     tx_offer(endpoint, FRAME_HEADER_MAX + length);
     return RH_OK;
-}
-
-bool rma_put_fast_path(struct dataplane *dp, rh_peer peer, uint64_t rkey, uint64_t offset, const void *data,
-                       size_t length, rh_request **handle)
-{
-    if (length == 0 || offset + length < offset || !endpoint_in_use(dp, peer))
-        return false;
-    struct target target = {
-        .peer = peer, .rkey = rkey, .end_offset = offset + length, .offsets = layout_range(offset, length)};
-    struct layout buffer = layout_buffer(data, length);
-    return rma_put(dp, &target, &buffer, completion_plain(handle)) == RH_OK;
 }
 
 rh_status rma_get(struct dataplane *dp, struct target *source, struct layout *buffer,

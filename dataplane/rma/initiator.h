@@ -15,9 +15,6 @@ struct target {
 
 rh_status rma_put(struct dataplane *dp, struct target *target, struct layout *data,
                   struct completion completion);
-/* The same for a buffer within the copy limit. False, with nothing done, if it has to take the long way. */
-bool rma_put_fast_path(struct dataplane *dp, rh_peer peer, uint64_t rkey, uint64_t offset, const void *data,
-                       size_t length, rh_request **handle);
 
 rh_status rma_get(struct dataplane *dp, struct target *source, struct layout *buffer,
                   struct completion completion);

@@ -246,10 +246,8 @@ static struct unmatched *search(struct matcher *matcher, const struct pattern *p
     return NULL;
 }
 
-struct unmatched *matcher_find_unmatched(struct matcher *matcher, const struct pattern *pattern)
+NOINLINE struct unmatched *matcher_find_unmatched(struct matcher *matcher, const struct pattern *pattern)
 {
-    if (list_empty(&matcher->unmatched))
-        return NULL;
     if (UNLIKELY(matcher->passed_over > PASSES_PER_SORT * matcher->unmatched_count + PASSED_OVER_LEAST))
         sort_again(matcher, pattern->mask);
     if (!matcher->is_sorted || matcher->held.mask & ~pattern->mask)

@@ -92,7 +92,8 @@ bool receive_take_refusal(struct request *request, const struct frame *frame)
 
 static struct unexpected *find_unexpected(struct dataplane *dp, const struct pattern *pattern)
 {
-    struct unmatched *unmatched = matcher_find_unmatched(&dp->tag.matcher, pattern);
+    struct matcher *matcher = &dp->tag.matcher;
+    struct unmatched *unmatched = matcher->unmatched_count ? matcher_find_unmatched(matcher, pattern) : NULL;
     return unmatched ? CONTAINER_OF(unmatched, struct unexpected, unmatched) : NULL;
 }
 
@@ -107,8 +108,8 @@ static struct request *open_receive(struct dataplane *dp, rh_peer peer, uint64_t
     return request;
 }
 
-static rh_status receive_unexpected(struct unexpected *unexpected, struct layout *buffer,
-                                    struct completion completion)
+static NOINLINE rh_status receive_unexpected(struct unexpected *unexpected, struct layout *buffer,
+                                             struct completion completion)
 {
     struct endpoint *endpoint = unexpected->endpoint;
     struct request *request =
@@ -147,7 +148,7 @@ rh_status receive_start(struct dataplane *dp, const struct pattern *pattern, str
 {
     struct unexpected *unexpected = find_unexpected(dp, pattern);
     if (unexpected)
-        return receive_unexpected(unexpected, buffer, completion);
+        return LAYOUT_PASS(copy, buffer, receive_unexpected(unexpected, &copy, completion));
 
     rh_status status = RH_OK;
     struct endpoint *endpoint =
@@ -155,15 +156,6 @@ rh_status receive_start(struct dataplane *dp, const struct pattern *pattern, str
     if (!endpoint && pattern->peer != RH_ANY_PEER)
         return status;
     return post(dp, endpoint, pattern, buffer, completion);
-}
-
-bool receive_fast_path(struct dataplane *dp, struct pattern pattern, void *buffer, size_t capacity,
-                       rh_request **handle)
-{
-    struct endpoint *endpoint = endpoint_in_use(dp, pattern.peer);
-    struct layout memory = layout_buffer(buffer, capacity);
-    return endpoint && list_empty(&dp->tag.matcher.unmatched) &&
-           post(dp, endpoint, &pattern, &memory, completion_plain(handle)) == RH_OK;
 }
 
 rh_claim *receive_claim(struct unexpected *unexpected)

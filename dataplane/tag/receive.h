@@ -9,10 +9,6 @@ rh_status receive_start(struct dataplane *dp, const struct pattern *pattern, str
 rh_status receive_claimed(struct dataplane *dp, rh_claim *claim, struct layout *buffer,
                           struct completion completion);
 
-/* The same for a buffer, while no message at all waits. False if it did nothing. */
-bool receive_fast_path(struct dataplane *dp, struct pattern pattern, void *buffer, size_t capacity,
-                       rh_request **handle);
-
 rh_status receive_discard(struct dataplane *dp, rh_claim *claim, struct completion completion);
 
 /* RH_TIMEOUT if no such message waits, or the peer's status if none can come. `claim` and `result` may be

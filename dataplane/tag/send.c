@@ -266,30 +266,6 @@ static rh_status send_copy(struct endpoint *endpoint, uint64_t tag, struct layou
     return send_can_wait(endpoint) ? copy_to_backlog(endpoint, tag, data, op) : RH_BUSY;
 }
 
-bool send_fast_path(struct dataplane *dp, rh_peer peer, uint64_t tag, const void *data, size_t length,
-                    rh_request **handle)
-{
-    struct endpoint *endpoint = endpoint_in_use(dp, peer);
-    if (!endpoint || !send_can_go(endpoint, length) || !endpoint_has_room(endpoint) ||
-        !handle_table_has_spare(&dp->requests))
-        return false;
-    struct completion completion = completion_plain(handle);
-    struct layout buffer = layout_buffer(data, length);
-    /* Before the write, which can end a put whose notification would take the spare request. */
-    struct request *request = handle ? request_open(dp, REQUEST_SEND, peer, completion) : NULL;
-    if (UNLIKELY(copy_out(endpoint, tag, &buffer, completion.op) != RH_OK)) {
-        if (request)
-            request_discard(dp, request);
-        return false;
-    }
-    endpoint->counters.messages_sent++;
-    if (request) {
-        describe(request, tag, 0, length);
-        request_complete(dp, request);
-    }
-    return true;
-}
-
 void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immediate)
 {
     struct layout nothing = {0};
@@ -332,16 +308,11 @@ static bool is_copied(const struct dataplane *dp, size_t length, const struct la
            (length <= dp->copy_limit || (length <= dp->settings->data.eager_limit && layout_is_fine(data)));
 }
 
-rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *data, void *fragment,
-                     struct completion completion)
+static NOINLINE rh_status send_by_request(struct endpoint *endpoint, uint64_t tag, struct layout *data,
+                                          void *fragment, struct completion completion)
 {
-    rh_status status;
-    struct endpoint *endpoint = endpoint_open_for(dp, peer, &status);
-    if (!endpoint)
-        return status;
-    if (!endpoint_has_room(endpoint))
-        return RH_BUSY;
-    struct request *request = request_open(dp, REQUEST_SEND, peer, completion);
+    struct dataplane *dp = endpoint->dp;
+    struct request *request = request_open(dp, REQUEST_SEND, endpoint->peer, completion);
     if (!request)
         return RH_NO_MEMORY;
     describe(request, tag, completion.op->immediate, completion.op->header_length + data->total);
@@ -352,8 +323,8 @@ rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct la
     if (!fragment)
         guard_buffer(dp, data, data->total, RH_READ);
     bool copied = is_copied(dp, request->length, data, completion.op);
-    status = copied ? send_copy(endpoint, tag, data, completion.op)
-                    : send_from_memory(endpoint, request, data, fragment, completion.op);
+    rh_status status = copied ? send_copy(endpoint, tag, data, completion.op)
+                              : send_from_memory(endpoint, request, data, fragment, completion.op);
     if (UNLIKELY(status != RH_OK)) {
         request_discard(dp, request);
         return status;
@@ -361,6 +332,38 @@ rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct la
     endpoint->counters.messages_sent++;
     if (copied) {
         fragment_recycle(dp, fragment);
+        request_complete(dp, request);
+    }
+    return RH_OK;
+}
+
+rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *data, void *fragment,
+                     struct completion completion)
+{
+    rh_status status;
+    struct endpoint *endpoint = endpoint_open_for(dp, peer, &status);
+    if (UNLIKELY(!endpoint))
+        return status;
+    if (UNLIKELY(!endpoint_has_room(endpoint)))
+        return RH_BUSY;
+    const rh_op *op = completion.op;
+    size_t length = op->header_length + data->total;
+    if (length > dp->copy_limit || op->flags & SEND_FLAGS || fragment || !send_can_go(endpoint, length))
+        return LAYOUT_PASS(copy, data, send_by_request(endpoint, tag, &copy, fragment, completion));
+
+    /* The message is done within this call, so a request serves only to report that. */
+    struct request *request = NULL;
+    if (!completion_is_unsignaled(completion) &&
+        !(request = request_open(dp, REQUEST_SEND, peer, completion)))
+        return RH_NO_MEMORY;
+    if (UNLIKELY(copy_out(endpoint, tag, data, op) != RH_OK)) {
+        if (request)
+            request_discard(dp, request);
+        return RH_NO_MEMORY;
+    }
+    endpoint->counters.messages_sent++;
+    if (request) {
+        describe(request, tag, op->immediate, length);
         request_complete(dp, request);
     }
     return RH_OK;

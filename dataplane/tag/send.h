@@ -15,11 +15,6 @@ enum { SEND_FLAGS = RH_MATCHED | RH_DELIVERED };
 rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct layout *data, void *fragment,
                      struct completion completion);
 
-/* The same for a buffer within the copy limit. False, with nothing done, if it cannot be copied out at
- * once. */
-bool send_fast_path(struct dataplane *dp, rh_peer peer, uint64_t tag, const void *data, size_t length,
-                    rh_request **handle);
-
 /* An empty message on the library's own behalf, which is never told "busy". */
 void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immediate);
 

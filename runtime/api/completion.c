@@ -87,14 +87,23 @@ static rh_status reap(rh_context *rh, const char *function, const rh_request *ha
     return request ? request_reap(&rh->dp, request, result) : no_such_request(rh, function, result);
 }
 
+static NOINLINE FLATTEN rh_status await_one(rh_context *rh, rh_request *handle, int timeout_ms,
+                                            rh_result *result)
+{
+    struct request_wait one = {{.rh = rh, .is_over = all_are_done}, &handle, 1, 0};
+    return wait_prepared(&one.wait, timeout_ms) == RH_OK ? reap(rh, "rh_wait", handle, result)
+                                                         : time_out(&one, timeout_ms, result);
+}
+
 FLATTEN rh_status rh_wait_abi(int abi, rh_context *rh, rh_request *request, int timeout_ms, rh_result *result)
 {
     if (!argument_context(abi, rh))
         return result_set(result, RH_INVALID, NULL);
-    struct request_wait one = {{.rh = rh, .is_over = all_are_done}, &request, 1, 0};
     context_lock(rh);
-    rh_status status = wait_until(&one.wait, timeout_ms) == RH_OK ? reap(rh, "rh_wait", request, result)
-                                                                  : time_out(&one, timeout_ms, result);
+    wait_prepare(rh);
+    struct request *found = request_find(&rh->dp, request);
+    rh_status status = found && found->state == REQUEST_DONE ? request_reap(&rh->dp, found, result)
+                                                             : await_one(rh, request, timeout_ms, result);
     context_unlock(rh);
     return status;
 }

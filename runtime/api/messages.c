@@ -20,9 +20,11 @@ static void send_checked(struct call *call, rh_peer peer, uint64_t tag, void *fr
     }
 }
 
-static NOINLINE rh_status send_buffer(rh_context *rh, rh_peer peer, uint64_t tag, const void *data,
-                                      size_t length, rh_request **request)
+FLATTEN rh_status rh_send(rh_context *rh, rh_peer peer, uint64_t tag, const void *data, size_t length,
+                          rh_request **request)
 {
+    if (!context_is_usable(rh))
+        return RH_INVALID;
     struct call call;
     call_begin(&call, rh, "rh_send", NULL, 0, request);
     call_take_buffer(&call, data, length);
@@ -30,23 +32,8 @@ static NOINLINE rh_status send_buffer(rh_context *rh, rh_peer peer, uint64_t tag
     return call_end(&call);
 }
 
-FLATTEN rh_status rh_send(rh_context *rh, rh_peer peer, uint64_t tag, const void *data, size_t length,
-                          rh_request **request)
-{
-    if (!context_is_usable(rh))
-        return RH_INVALID;
-    if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
-        context_lock_to_start(rh);
-        bool sent = send_fast_path(&rh->dp, peer, tag, data, length, request);
-        context_unlock(rh);
-        if (sent)
-            return RH_OK;
-    }
-    return send_buffer(rh, peer, tag, data, length, request);
-}
-
-rh_status rh_send_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, const rh_layout *data,
-                           const rh_op *op, rh_request **request)
+FLATTEN rh_status rh_send_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, const rh_layout *data,
+                                   const rh_op *op, rh_request **request)
 {
     if (!argument_context(abi, rh))
         return RH_INVALID;
@@ -72,33 +59,19 @@ static rh_status receive_checked(struct call *call, const struct pattern *patter
     return call_end(call);
 }
 
-static NOINLINE rh_status receive_buffer(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,
-                                         void *buffer, size_t capacity, rh_request **request)
+FLATTEN rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer,
+                          size_t capacity, rh_request **request)
 {
+    if (!context_is_usable(rh))
+        return RH_INVALID;
     struct call call;
     call_begin(&call, rh, "rh_recv", NULL, 0, request);
     call_take_buffer(&call, buffer, capacity);
     return receive_checked(&call, &(struct pattern){peer, tag, mask});
 }
 
-FLATTEN rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask, void *buffer,
-                          size_t capacity, rh_request **request)
-{
-    if (!context_is_usable(rh))
-        return RH_INVALID;
-    if (request && peer != RH_ANY_PEER && argument_is_buffer(buffer, capacity)) {
-        context_lock_to_start(rh);
-        bool posted =
-            receive_fast_path(&rh->dp, (struct pattern){peer, tag, mask}, buffer, capacity, request);
-        context_unlock(rh);
-        if (posted)
-            return RH_OK;
-    }
-    return receive_buffer(rh, peer, tag, mask, buffer, capacity, request);
-}
-
-rh_status rh_recv_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,
-                           const rh_layout *buffer, const rh_op *op, rh_request **request)
+FLATTEN rh_status rh_recv_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,
+                                   const rh_layout *buffer, const rh_op *op, rh_request **request)
 {
     if (!argument_context(abi, rh))
         return RH_INVALID;

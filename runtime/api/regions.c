@@ -1,4 +1,4 @@
-/* The public calls for regions, puts, gets and atomics. A region's handle is its token. */
+/* The public calls for regions, puts, gets and atomics. A region's handle is its rkey. */
 #include "base/random.h"
 #include "dataplane/core/handle.h"
 #include "dataplane/rma/region.h"
@@ -32,8 +32,8 @@ rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned r
     return call_end(&call);
 }
 
-/* No token is 0. */
-static uint64_t token_for(uint64_t number)
+/* No rkey is 0. */
+static uint64_t rkey_for(uint64_t number)
 {
     return number + 1;
 }
@@ -45,18 +45,18 @@ rh_status rh_region_create_numbered(rh_context *rh, uint64_t number, void *base,
         return RH_INVALID;
     struct call call;
     call_begin(&call, rh, "rh_region_create_numbered", NULL, 0, NULL);
-    call_check(&call, token_for(number), "the number may not be UINT64_MAX");
+    call_check(&call, rkey_for(number), "the number may not be UINT64_MAX");
     check_region(&call, base, length, rights, region);
     if (call.status != RH_OK)
         return call_end(&call);
-    call.status = region_create(&rh->dp, token_for(number), base, length, rights);
-    *region = call.status == RH_OK ? handle_from_id(token_for(number)) : NULL;
+    call.status = region_create(&rh->dp, rkey_for(number), base, length, rights);
+    *region = call.status == RH_OK ? handle_from_id(rkey_for(number)) : NULL;
     return call_end(&call);
 }
 
 rh_key rh_key_from_number(uint64_t number)
 {
-    return frame_key_of(token_for(number));
+    return frame_key_of(rkey_for(number));
 }
 
 rh_key rh_region_key(const rh_region *region)
@@ -97,29 +97,16 @@ static rh_status transfer_checked(struct call *call, transfer_fn *transfer, rh_p
     return call_end(call);
 }
 
-static NOINLINE rh_status put_buffer(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset,
-                                     const void *data, size_t length, rh_request **request)
-{
-    struct call call;
-    rh_remote target = rh_remote_range(key, offset, length);
-    call_begin(&call, rh, "rh_put", NULL, 0, request);
-    call_take_buffer(&call, data, length);
-    return transfer_checked(&call, rma_put, peer, &target);
-}
-
 FLATTEN rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, const void *data,
                          size_t length, rh_request **request)
 {
     if (!context_is_usable(rh))
         return RH_INVALID;
-    if (length <= rh->dp.copy_limit && argument_is_buffer(data, length)) {
-        context_lock_to_start(rh);
-        bool started = rma_put_fast_path(&rh->dp, peer, frame_rkey_of(&key), offset, data, length, request);
-        context_unlock(rh);
-        if (started)
-            return RH_OK;
-    }
-    return put_buffer(rh, peer, key, offset, data, length, request);
+    struct call call;
+    rh_remote target = rh_remote_range(key, offset, length);
+    call_begin(&call, rh, "rh_put", NULL, 0, request);
+    call_take_buffer(&call, data, length);
+    return transfer_checked(&call, rma_put, peer, &target);
 }
 
 rh_status rh_put_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *target,

@@ -36,13 +36,19 @@ rh_status argument_wrong_locked(rh_context *rh, const char *function, const char
     return RH_INVALID;
 }
 
-rh_status argument_peer(rh_context *rh, const char *function, rh_peer peer, rh_peer also)
+static NOINLINE rh_status check_outside_peer(rh_context *rh, const char *function, rh_peer peer)
 {
-    if (context_knows(rh, peer) || (also && peer == also))
+    if (context_knows(rh, peer))
         return RH_OK;
     return argument_wrong_locked(rh, function, "there is no peer %" PRId64 "; the job has ranks 0 to %d%s",
                                  peer, rh->identity.size - 1,
                                  rh->tombstones.count ? ", and a process that has ended is forgotten" : "");
+}
+
+rh_status argument_peer(rh_context *rh, const char *function, rh_peer peer, rh_peer also)
+{
+    bool is_rank = (uint64_t)peer < (uint64_t)rh->identity.size;
+    return is_rank || (also && peer == also) ? RH_OK : check_outside_peer(rh, function, peer);
 }
 
 bool argument_control(const rh_context *rh, const char *function)
@@ -125,16 +131,11 @@ static bool begin_list(struct call *call, struct layout *layout, size_t count)
     return call->status == RH_OK;
 }
 
-void call_take_layout(struct call *call, const rh_layout *layout)
+static NOINLINE void take_pieces(struct call *call, const rh_layout *layout)
 {
-    call_check(call, layout, "the layout is NULL");
-    if (call->status != RH_OK)
-        return;
     bool possible = true;
     if (!layout->pieces) {
-        call_check(
-            call, layout->base || !layout->count || (!layout->length && layout->count == 1) || layout->stride,
-            "the list of pieces is NULL");
+        call_check(call, layout->base || !layout->count || layout->stride, "the list of pieces is NULL");
         possible = layout_strided(&call->memory, (uintptr_t)layout->base, layout->length, layout->stride,
                                   layout->count);
         call_check(call, !possible || layout->base || !call->memory.total, "the buffer is NULL");
@@ -147,6 +148,21 @@ void call_take_layout(struct call *call, const rh_layout *layout)
     }
     if (call->status == RH_OK)
         call_check(call, possible && call->memory.total <= PTRDIFF_MAX, "the layout's size is impossible");
+}
+
+void call_take_layout(struct call *call, const rh_layout *layout)
+{
+    call_check(call, layout, "the layout is NULL");
+    if (call->status != RH_OK)
+        return;
+    if (!layout->pieces && layout->count == 1 && argument_is_buffer(layout->base, layout->length)) {
+        call->memory = layout_buffer(layout->base, layout->length);
+        return;
+    }
+    struct call copy = {.rh = call->rh, .function = call->function}; /* for the reason given at LAYOUT_PASS */
+    take_pieces(&copy, layout);
+    call->status = copy.status;
+    layout_move(&call->memory, &copy.memory);
 }
 
 /* Offsets that wrap are for the target to refuse, like any others that are out of bounds. */
@@ -189,10 +205,9 @@ void call_take_remote(struct call *call, rh_peer peer, const rh_remote *remote)
 bool call_retries(struct call *call)
 {
     struct dataplane *dp = &call->rh->dp;
-    if (!dp->wants_reading || call->retried)
+    if (!UNLIKELY(dp->wants_reading) || call->retried)
         return false;
     call->retried = true;
-    dataplane_run_deferred(dp);
     wait_look(call->rh);
     if (call->status != RH_BUSY)
         return false;

@@ -53,7 +53,7 @@ static bool call_handler(rh_context *rh)
 }
 
 /* A bounded turn, since callbacks that start operations could otherwise keep a wait past its deadline. */
-static void dispatch(rh_context *rh)
+static NOINLINE void dispatch(rh_context *rh)
 {
     rh->waiters.dispatching = true;
     for (int calls = 0; calls < CALLS_PER_TURN && !rh->waiters.exiting; calls++) {
@@ -108,8 +108,9 @@ static void deliver(rh_context *rh, const struct poller_view *view, nanos now, e
     dataplane_run_deferred(dp);
 }
 
-void wait_look(rh_context *rh)
+NOINLINE void wait_look(rh_context *rh)
 {
+    dataplane_run_deferred(&rh->dp);
     if (rh->waiters.leader)
         return;
     struct poller_view view;
@@ -274,12 +275,22 @@ static bool take_turn(struct wait *wait, nanos now)
     return now < wait->deadline;
 }
 
-NOINLINE rh_status wait_until(struct wait *wait, int timeout_ms)
+void wait_prepare(rh_context *rh)
 {
-    rh_context *rh = wait->rh;
     dataplane_uncork(&rh->dp);
     if (UNLIKELY(may_dispatch(rh)))
         dispatch(rh);
+}
+
+NOINLINE rh_status wait_until(struct wait *wait, int timeout_ms)
+{
+    wait_prepare(wait->rh);
+    return wait_prepared(wait, timeout_ms);
+}
+
+NOINLINE rh_status wait_prepared(struct wait *wait, int timeout_ms)
+{
+    rh_context *rh = wait->rh;
     bool over = wait->is_over(wait);
     if (over && !wait->always_looks)
         return RH_OK;

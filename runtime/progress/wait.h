@@ -51,6 +51,11 @@ struct waiters {
 /* RH_OK or RH_TIMEOUT. The lock is held before and after, and let go in between. */
 rh_status wait_until(struct wait *wait, int timeout_ms);
 
+/* Its two halves, for a caller that can tell in between whether it has to wait at all. The first sends what
+ * is corked, and runs the handlers and callbacks that are due. */
+void wait_prepare(rh_context *rh);
+rh_status wait_prepared(struct wait *wait, int timeout_ms);
+
 /* Takes in what has come, without waiting or running the application's code, unless a leader is at it. */
 void wait_look(rh_context *rh);
 

@@ -12,6 +12,7 @@ enum {
 };
 
 static const uint32_t BY_CMA = UINT32_C(1) << 31;
+static const uint32_t WHOLE_FRAMES = UINT32_C(1) << 30;
 
 static uint32_t slots_for(size_t capacity)
 {
@@ -50,32 +51,45 @@ static uint32_t chunk_offset(const struct ring *ring)
     return ring->own.bytes & (ring->capacity - 1);
 }
 
+/* Frames do not go round the end of the area, but leave out what remains of it. */
+static uint32_t gap_before(const struct ring *ring, size_t length)
+{
+    uint32_t rest = ring->capacity - chunk_offset(ring);
+    return length > rest ? rest : 0;
+}
+
 /* ---- The writer ---- */
 
-static uint32_t slots_used(const struct ring *ring)
+uint32_t ring_slots_used(const struct ring *ring)
 {
     return (uint32_t)(ring->own.slots - ring->taken.slots);
 }
 
-static uint32_t chunk_room(const struct ring *ring)
+static uint32_t chunk_room(const struct ring *ring, uint32_t gap)
 {
-    uint32_t used = ring->own.bytes - ring->taken.bytes;
-    return used < ring->capacity ? MIN(ring->capacity - used, ring->capacity - chunk_offset(ring)) : 0;
+    uint64_t used = (uint64_t)(ring->own.bytes - ring->taken.bytes) + gap;
+    uint32_t rest = gap ? ring->capacity : ring->capacity - chunk_offset(ring);
+    return used < ring->capacity ? MIN(ring->capacity - (uint32_t)used, rest) : 0;
 }
 
-static bool has_known_room(const struct ring *ring)
+static bool has_known_room(const struct ring *ring, size_t length)
 {
-    return slots_used(ring) < ring->slot_count && chunk_room(ring);
+    return ring_slots_used(ring) < ring->slot_count && chunk_room(ring, gap_before(ring, length)) >= length;
 }
 
 /* The reader's words are a cache miss away, so they are read only when the ring seems full. */
-bool ring_has_room(struct ring *ring)
+static bool has_room_for(struct ring *ring, size_t length)
 {
-    if (has_known_room(ring))
+    if (has_known_room(ring, length))
         return true;
     ring->taken.slots = atomic_load(&ring->memory->slots_taken);
     ring->taken.bytes = atomic_load(&ring->memory->bytes_taken) & ~(uint32_t)(LINE - 1);
-    return has_known_room(ring);
+    return has_known_room(ring, length);
+}
+
+bool ring_has_room(struct ring *ring)
+{
+    return has_room_for(ring, 1);
 }
 
 static void publish(struct ring *ring, struct ring_slot *slot, uint32_t length)
@@ -92,7 +106,7 @@ void ring_write(struct ring *ring, struct iov_iter *from)
         uint8_t *to = slot->bytes;
         size_t length = from->left;
         if (length > RING_INLINE) {
-            length = MIN(MIN(length, CHUNK_MAX), chunk_room(ring));
+            length = MIN(MIN(length, CHUNK_MAX), chunk_room(ring, 0));
             to = ring->chunks + chunk_offset(ring);
             ring->own.bytes += (uint32_t)roundup(length, (size_t)LINE);
         }
@@ -116,6 +130,28 @@ bool ring_write_cma(struct ring *ring, struct iovec piece)
     return true;
 }
 
+struct iovec ring_reserve(struct ring *ring, size_t least)
+{
+    if (least > ring->capacity / 4 || !has_room_for(ring, least))
+        return (struct iovec){0};
+    uint32_t gap = gap_before(ring, least);
+    return (struct iovec){ring->chunks + (gap ? 0 : chunk_offset(ring)),
+                          MIN(chunk_room(ring, gap), MAX(least, CHUNK_MAX))};
+}
+
+uint8_t *ring_commit(struct ring *ring, size_t length)
+{
+    struct ring_slot *slot = own_slot(ring);
+    ring->own.bytes += gap_before(ring, length);
+    uint8_t *frames = ring->chunks + chunk_offset(ring);
+    if (length <= RING_INLINE)
+        frames = memcpy(slot->bytes, frames, RING_INLINE);
+    else
+        ring->own.bytes += (uint32_t)roundup(length, (size_t)LINE);
+    publish(ring, slot, WHOLE_FRAMES | (uint32_t)length);
+    return frames;
+}
+
 /* ---- The reader ---- */
 
 static enum ring_front open_slot(struct ring *ring)
@@ -125,26 +161,25 @@ static enum ring_front open_slot(struct ring *ring)
     if (generation != generations_done(ring) + 1)
         return generation == generations_done(ring) ? RING_EMPTY : RING_CORRUPT;
     uint32_t word = atomic_load_explicit(&slot->length, memory_order_relaxed);
-    uint32_t length = word & ~BY_CMA;
-    bool by_cma = word & BY_CMA;
-    bool chunk = !by_cma && length > RING_INLINE;
-    if (length == 0 || (chunk && length > ring->capacity - chunk_offset(ring)))
+    uint32_t length = word & ~(BY_CMA | WHOLE_FRAMES);
+    enum ring_front kind = word & BY_CMA ? RING_CMA : word & WHOLE_FRAMES ? RING_FRAMES : RING_BYTES;
+    bool chunk = kind != RING_CMA && length > RING_INLINE;
+    uint32_t gap = chunk ? gap_before(ring, length) : 0;
+    if (length == 0 || (gap && (kind == RING_BYTES || length > ring->capacity)))
         return RING_CORRUPT;
 
     ring->open.left = length;
-    ring->open.by_cma = by_cma;
-    ring->open.chunk = chunk ? roundup(length, (uint32_t)LINE) : 0;
-    ring->open.address = (uintptr_t)(chunk ? ring->chunks + chunk_offset(ring) : slot->bytes);
-    if (by_cma)
+    ring->open.kind = kind;
+    ring->open.chunk = chunk ? gap + roundup(length, (uint32_t)LINE) : 0;
+    ring->open.address = (uintptr_t)(!chunk ? slot->bytes : ring->chunks + (gap ? 0 : chunk_offset(ring)));
+    if (kind == RING_CMA)
         memcpy(&ring->open.address, slot->bytes, sizeof ring->open.address);
-    return by_cma ? RING_CMA : RING_BYTES;
+    return kind;
 }
 
 enum ring_front ring_front(struct ring *ring)
 {
-    if (!ring->open.left)
-        return open_slot(ring);
-    return ring->open.by_cma ? RING_CMA : RING_BYTES;
+    return ring->open.left ? ring->open.kind : open_slot(ring);
 }
 
 void ring_consume(struct ring *ring, size_t length)
@@ -170,7 +205,8 @@ enum ring_front ring_read(struct ring *ring, struct iov_iter *to)
 
 bool ring_make_room(struct ring *ring)
 {
-    if (slots_used(ring) < ring->slot_count / 4 && ring->own.bytes - ring->taken.bytes < ring->capacity / 4)
+    if (ring_slots_used(ring) < ring->slot_count / 4 &&
+        ring->own.bytes - ring->taken.bytes < ring->capacity / 4)
         return false;
     ring->taken = ring->own;
     atomic_store(&ring->memory->bytes_taken, ring->taken.bytes);

@@ -6,6 +6,10 @@
  * nothing that it finds in the ring, so the other can spoil the bytes but cannot make it reach outside the
  * ring.
  *
+ * Short frames are written and read where they lie. Such a slot holds only whole frames, and the reader gives
+ * it back only after it has taken them all. So the writer finds in the ring whatever it may have to send
+ * again.
+ *
  * There is no system call here, and no lock: a `struct ring` is one side's, and has one user at a time. */
 #pragma once
 
@@ -26,7 +30,7 @@ enum {
 
 struct ring_slot {
     _Atomic uint32_t generation; /* written last */
-    _Atomic uint32_t length;     /* its top bit marks a CMA slot, with the address in `bytes` */
+    _Atomic uint32_t length;     /* two high bits mark whole frames, and an address in `bytes` */
     uint8_t bytes[RING_INLINE];
 };
 
@@ -53,6 +57,8 @@ struct ring_memory {
     alignas(RING_APART) struct ring_slot slots[];
 };
 
+enum ring_front { RING_EMPTY, RING_BYTES, RING_FRAMES, RING_CMA, RING_CORRUPT };
+
 struct ring_place {
     uint64_t slots;
     uint32_t bytes;
@@ -71,7 +77,7 @@ struct ring {
         uint64_t address;
         uint32_t left;
         uint32_t chunk; /* the room that it takes among the chunks */
-        bool by_cma;
+        enum ring_front kind;
     } open;
 };
 
@@ -86,16 +92,22 @@ void ring_attach(struct ring *ring, struct ring_memory *memory, size_t capacity)
 /* Copies as much as there is room for. */
 void ring_write(struct ring *ring, struct iov_iter *from);
 
-/* Passes the address of at most 1 GiB. False if there is no room. */
+/* Passes the address of less than 1 GiB. False if there is no room. */
 bool ring_write_cma(struct ring *ring, struct iovec piece);
+
+/* Room for whole frames, of at least `least` bytes; or nothing. No other write may come before ring_commit(),
+ * which is given a length from `least` up, and returns where the frames then lie. */
+struct iovec ring_reserve(struct ring *ring, size_t least);
+uint8_t *ring_commit(struct ring *ring, size_t length);
 
 bool ring_has_room(struct ring *ring);
 
+/* The slots that the reader may not have taken yet are the last so many. */
+uint32_t ring_slots_used(const struct ring *ring);
+
 /* ---- The reader ---- */
 
-enum ring_front { RING_EMPTY, RING_BYTES, RING_CMA, RING_CORRUPT };
-
-/* What comes next. For bytes or a CMA slot, ring.open says where they are. */
+/* What comes next. Unless the ring is empty or corrupt, ring.open says where it is. */
 enum ring_front ring_front(struct ring *ring);
 void ring_consume(struct ring *ring, size_t length);
 

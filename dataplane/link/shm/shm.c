@@ -1,6 +1,7 @@
 #include "dataplane/link/shm/shm.h"
 
 #include "base/random.h"
+#include "dataplane/core/layout.h"
 #include "dataplane/link/shm/cma.h"
 #include "dataplane/link/shm/mapping.h"
 
@@ -16,6 +17,12 @@ enum {
     FULL_BURST = 8 << 10,
 };
 
+/* What the writer remembers of a slot of whole frames, since the peer could change the ring. */
+struct committed {
+    uint64_t slot;
+    struct link_frames frames;
+};
+
 struct shm_link {
     struct link link;
     struct watch watch;
@@ -28,6 +35,8 @@ struct shm_link {
     uint32_t seq_seen;
     bool wants_room;
     bool hung_up;
+    uint64_t first_unread;       /* the slots before it have been given out by next_unread() */
+    struct committed *committed; /* one for each outgoing slot */
 };
 
 static struct shm_link *shm_of(struct link *link)
@@ -82,24 +91,27 @@ static NOINLINE int fetch(struct shm_link *shm, struct iov_iter *to)
     return error == -EFAULT ? -EREMOTEIO : error;
 }
 
+static void make_room(struct shm_link *shm)
+{
+    if (ring_make_room(&shm->incoming)) {
+        atomic_fetch_add(&shm->incoming.memory->event_seq, 1);
+        ring_doorbell(shm);
+    }
+}
+
 /* A read ends before a CMA slot, so that the caller can say where the payload belongs. */
 static FLATTEN ssize_t shm_read(struct link *link, const struct iovec *pieces, size_t count)
 {
     struct shm_link *shm = shm_of(link);
-    int error = UNLIKELY(!shm->incoming.memory) ? meet(shm) : 0;
-    if (error)
-        return error;
+    int error = 0;
     struct iov_iter to = iov_iter_over(pieces, count);
     size_t capacity = to.left;
     enum ring_front front = ring_read(&shm->incoming, &to);
     if (to.left == capacity && front == RING_CMA)
         error = fetch(shm, &to);
     else if (to.left == capacity)
-        return front == RING_CORRUPT ? -EPROTO : shm->hung_up ? 0 : -EAGAIN;
-    if (ring_make_room(&shm->incoming)) {
-        atomic_fetch_add(&shm->incoming.memory->event_seq, 1);
-        ring_doorbell(shm);
-    }
+        return front == RING_CORRUPT ? -EPROTO : front == RING_EMPTY && shm->hung_up ? 0 : -EAGAIN;
+    make_room(shm);
     return error ? error : (ssize_t)(capacity - to.left);
 }
 
@@ -118,6 +130,56 @@ static FLATTEN ssize_t shm_write(struct link *link, const struct iovec *pieces, 
     size_t length = from.left;
     ring_write(&shm->outgoing, &from);
     return finish_write(shm, length - from.left);
+}
+
+static FLATTEN struct iovec shm_reserve(struct link *link, size_t least)
+{
+    return ring_reserve(&shm_of(link)->outgoing, least);
+}
+
+static FLATTEN void shm_commit(struct link *link, size_t length, uint64_t end)
+{
+    struct shm_link *shm = shm_of(link);
+    uint64_t slot = shm->outgoing.own.slots;
+    uint8_t *frames = ring_commit(&shm->outgoing, length);
+    shm->committed[slot & (shm->outgoing.slot_count - 1)] = (struct committed){slot, {{frames, length}, end}};
+    ring_doorbell(shm);
+}
+
+static bool shm_next_unread(struct link *link, struct link_frames *frames)
+{
+    struct shm_link *shm = shm_of(link);
+    const struct ring *ring = &shm->outgoing;
+    uint64_t used = MIN(MIN(ring_slots_used(ring), ring->slot_count), ring->own.slots);
+    for (uint64_t slot = MAX(shm->first_unread, ring->own.slots - used); slot < ring->own.slots; slot++) {
+        const struct committed *committed = &shm->committed[slot & (ring->slot_count - 1)];
+        if (committed->slot == slot && committed->frames.bytes.iov_len) {
+            *frames = committed->frames;
+            shm->first_unread = slot + 1;
+            return true;
+        }
+    }
+    return false;
+}
+
+static FLATTEN ssize_t shm_peek(struct link *link, const uint8_t **frames)
+{
+    struct shm_link *shm = shm_of(link);
+    int error = UNLIKELY(!shm->incoming.memory) ? meet(shm) : 0;
+    if (error)
+        return error;
+    enum ring_front front = ring_front(&shm->incoming);
+    *frames = layout_pointer(shm->incoming.open.address);
+    if (front == RING_FRAMES)
+        return shm->incoming.open.left;
+    return front == RING_EMPTY && !shm->hung_up ? -EAGAIN : 0;
+}
+
+static FLATTEN void shm_consume(struct link *link)
+{
+    struct shm_link *shm = shm_of(link);
+    ring_consume(&shm->incoming, shm->incoming.open.left);
+    make_room(shm);
 }
 
 static bool shm_prefers_cma(struct link *link, size_t length, size_t piece_length)
@@ -168,6 +230,7 @@ static void release(struct watch *watch)
     struct shm_link *shm = CONTAINER_OF(watch, struct shm_link, watch);
     mapping_free(&shm->outgoing);
     mapping_free(&shm->incoming);
+    free(shm->committed);
     free(shm);
 }
 
@@ -189,6 +252,8 @@ static const struct link_kind shm_kind = {
     .write = shm_write,
     .prefers_cma = shm_prefers_cma,
     .write_cma = shm_write_cma,
+    .in_place =
+        &(const struct link_in_place){shm_reserve, shm_commit, shm_next_unread, shm_peek, shm_consume},
     .await_room = shm_await_room,
     .health = shm_health,
     .describe = shm_describe,
@@ -247,6 +312,9 @@ static int set_up(struct shm_link *shm)
         links->unusable(links->user, -error);
         return error;
     }
+    shm->committed = calloc(shm->outgoing.slot_count, sizeof *shm->committed);
+    if (!shm->committed)
+        return -ENOMEM;
     set_words(shm);
     return poller_add(links->poller, &shm->watch) ? 0 : -errno;
 }
