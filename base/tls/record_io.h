@@ -26,7 +26,7 @@ struct record_io {
 
 void record_io_free(struct record_io *io);
 
-/* Frees the spools that are empty. */
+/* Frees the buffers that are empty. */
 void record_io_trim(struct record_io *io);
 
 bool record_io_have_whole(const struct record_io *io);

@@ -16,12 +16,15 @@ enum { RECORDS_PER_KEY = 1 << 16 };
 /* The one handshake message that a Railhead process sends later on. It asks for no update in return. */
 static const uint8_t KEY_UPDATE[] = {SSL3_MT_KEY_UPDATE, 0, 0, 1, 0};
 
+enum { DIRECT_LEAST = 1024 };
+
 struct tls {
     struct tls_handshake *handshake; /* NULL once the handshake has ended well */
     struct record_io io;
     struct traffic_key keys[2];
     struct iovec unread; /* of the record that was opened last */
     bool keeps_buffers;
+    bool allows_unchecked;
     bool owes_byte; /* see tls_write() */
     int read_error; /* these are negated, and for good */
     int write_error;
@@ -68,6 +71,11 @@ void tls_keep_buffers(struct tls *tls)
     tls->keeps_buffers = true;
 }
 
+void tls_allow_unchecked(struct tls *tls, bool allowed)
+{
+    tls->allows_unchecked = allowed;
+}
+
 static void rest(struct tls *tls)
 {
     if (!tls->keeps_buffers && !tls->unread.iov_len)
@@ -81,18 +89,29 @@ bool tls_holds_input(const struct tls *tls)
     return !tls->handshake && (tls->unread.iov_len || tls->read_error || record_io_have_whole(&tls->io));
 }
 
-/* It decrypts in the record buffer, so that nothing reaches the caller's memory before its tag is checked. */
-static int open_next(struct tls *tls)
+/* Where the caller allows it, a long record is decrypted straight into the next piece. */
+static uint8_t *destination(const struct tls *tls, struct iovec record, struct iov_iter to)
+{
+    size_t length = record.iov_len - MIN(record.iov_len, RECORD_HEADER + RECORD_TRAILER);
+    struct iovec room = iov_iter_next(&to);
+    bool direct = tls->allows_unchecked && length >= DIRECT_LEAST && room.iov_len >= length;
+    return direct ? room.iov_base : (uint8_t *)record.iov_base + RECORD_HEADER;
+}
+
+static int open_next(struct tls *tls, struct iov_iter *to)
 {
     struct iovec record = record_io_take(&tls->io);
+    uint8_t *bytes = destination(tls, record, *to);
     struct content content;
-    if (!traffic_key_open(&tls->keys[KEY_IN], record.iov_base, record.iov_len, &content)) {
+    if (!traffic_key_open(&tls->keys[KEY_IN], record.iov_base, record.iov_len, bytes, &content)) {
         ERR_clear_error(); /* this may be the application's thread */
         return -EBADMSG;
     }
-    uint8_t *bytes = (uint8_t *)record.iov_base + RECORD_HEADER;
     if (content.type == SSL3_RT_APPLICATION_DATA) {
-        tls->unread = (struct iovec){bytes, content.length};
+        if (bytes == (uint8_t *)record.iov_base + RECORD_HEADER)
+            tls->unread = (struct iovec){bytes, content.length};
+        else
+            iov_iter_take(to, content.length);
         return 0;
     }
     if (content.type != SSL3_RT_HANDSHAKE || content.length != sizeof KEY_UPDATE ||
@@ -104,7 +123,7 @@ static int open_next(struct tls *tls)
 static void unseal(struct tls *tls, struct iov_iter *to)
 {
     if (!tls->unread.iov_len)
-        tls->read_error = open_next(tls);
+        tls->read_error = open_next(tls, to);
     size_t length = MIN(to->left, tls->unread.iov_len);
     iov_iter_write(to, tls->unread.iov_base, length);
     tls->unread = (struct iovec){iov_offset(tls->unread.iov_base, length), tls->unread.iov_len - length};
@@ -142,8 +161,7 @@ static bool seal(struct tls *tls, uint8_t type, struct iov_iter *from)
     uint8_t *record = record_io_room(&tls->io, RECORD_HEADER + length + RECORD_TRAILER);
     if (!record)
         return false;
-    iov_iter_read(from, record + RECORD_HEADER, length);
-    if (!traffic_key_seal(&tls->keys[KEY_OUT], record, (struct content){type, length}))
+    if (!traffic_key_seal(&tls->keys[KEY_OUT], record, (struct content){type, length}, from))
         return false;
     tls->io.out.end += RECORD_HEADER + length + RECORD_TRAILER;
     return true;

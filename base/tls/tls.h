@@ -29,6 +29,10 @@ int tls_handshake_step(struct tls *tls);
 /* A session frees its buffers whenever it is idle, unless it is told this. */
 void tls_keep_buffers(struct tls *tls);
 
+/* Whether reads may put bytes into the caller's memory before they are checked, which spares a copy. Such
+ * bytes never count as read, and are wiped before the read returns. */
+void tls_allow_unchecked(struct tls *tls, bool allowed);
+
 /* As channel_read() and channel_write(). Bytes that were altered on their way give -EBADMSG. */
 ssize_t tls_read(struct tls *tls, const struct iovec *pieces, size_t count);
 ssize_t tls_write(struct tls *tls, const struct iovec *pieces, size_t count);

@@ -6,7 +6,11 @@
 #include <openssl/ssl3.h>
 #include <string.h>
 
-enum { KEY_BYTES = 16, TAG_BYTES = 16 };
+enum {
+    KEY_BYTES = 16,
+    TAG_BYTES = 16,
+    COPIED_PIECE = 1024 /* a shorter one costs less to copy than to pass */
+};
 
 /* HKDF-Expand-Label, with no context. */
 static bool expand(const struct traffic_key *key, const char *label, uint8_t *bytes, size_t length)
@@ -57,8 +61,8 @@ void traffic_key_free(struct traffic_key *key)
     explicit_bzero(key, sizeof *key);
 }
 
-/* The header is authenticated, and the `length` bytes after it are also encrypted. */
-static bool run_cipher(struct traffic_key *key, uint8_t *record, size_t length)
+/* The header is authenticated, and not encrypted. */
+static bool begin_record(struct traffic_key *key, const uint8_t *record)
 {
     uint8_t nonce[TRAFFIC_IV_BYTES];
     memcpy(nonce, key->iv, sizeof nonce);
@@ -67,38 +71,64 @@ static bool run_cipher(struct traffic_key *key, uint8_t *record, size_t length)
     key->sequence++;
     int done;
     return EVP_CipherInit_ex2(key->cipher, NULL, NULL, nonce, key->seals, NULL) &&
-           EVP_CipherUpdate(key->cipher, NULL, &done, record, RECORD_HEADER) &&
-           EVP_CipherUpdate(key->cipher, record + RECORD_HEADER, &done, record + RECORD_HEADER, (int)length);
+           EVP_CipherUpdate(key->cipher, NULL, &done, record, RECORD_HEADER);
 }
 
-bool traffic_key_seal(struct traffic_key *key, uint8_t *record, struct content content)
+static bool run_cipher(struct traffic_key *key, uint8_t *to, const uint8_t *from, size_t length)
+{
+    int done;
+    return !length || EVP_CipherUpdate(key->cipher, to, &done, from, (int)length);
+}
+
+bool traffic_key_seal(struct traffic_key *key, uint8_t *record, struct content content, struct iov_iter *from)
 {
     size_t body = content.length + RECORD_TRAILER;
     const uint8_t header[RECORD_HEADER] = {SSL3_RT_APPLICATION_DATA, 3, 3, (uint8_t)(body >> 8),
                                            (uint8_t)body};
     memcpy(record, header, sizeof header);
-    record[RECORD_HEADER + content.length] = content.type;
-    uint8_t *tag = record + RECORD_HEADER + body - TAG_BYTES;
+    bool good = begin_record(key, record);
+    uint8_t *plain = record + RECORD_HEADER; /* from here to `at`, bytes are copied and not yet encrypted */
+    uint8_t *at = plain;
+    for (const uint8_t *end = at + content.length; at < end;) {
+        struct iovec piece = iov_iter_take(from, (size_t)(end - at));
+        if (piece.iov_len < COPIED_PIECE) {
+            memcpy(at, piece.iov_base, piece.iov_len);
+        } else {
+            good = good && run_cipher(key, plain, plain, (size_t)(at - plain)) &&
+                   run_cipher(key, at, piece.iov_base, piece.iov_len);
+            plain = at + piece.iov_len;
+        }
+        at += piece.iov_len;
+    }
+    *at++ = content.type;
     int done;
-    return run_cipher(key, record, body - TAG_BYTES) && EVP_CipherFinal_ex(key->cipher, tag, &done) &&
-           EVP_CIPHER_CTX_ctrl(key->cipher, EVP_CTRL_AEAD_GET_TAG, TAG_BYTES, tag) == 1;
+    return good && run_cipher(key, plain, plain, (size_t)(at - plain)) &&
+           EVP_CipherFinal_ex(key->cipher, at, &done) &&
+           EVP_CIPHER_CTX_ctrl(key->cipher, EVP_CTRL_AEAD_GET_TAG, TAG_BYTES, at) == 1;
 }
 
-bool traffic_key_open(struct traffic_key *key, uint8_t *record, size_t length, struct content *content)
+bool traffic_key_open(struct traffic_key *key, uint8_t *record, size_t length, uint8_t *to,
+                      struct content *content)
 {
     if (length < RECORD_HEADER + RECORD_TRAILER)
         return false;
-    uint8_t *tag = record + length - TAG_BYTES;
-    size_t inner = length - RECORD_HEADER - TAG_BYTES;
+    uint8_t *body = record + RECORD_HEADER;
+    size_t count = length - RECORD_HEADER - RECORD_TRAILER;
+    size_t apart = to == body ? 0 : count;
+    uint8_t *tag = body + count + 1;
     int done;
-    if (!run_cipher(key, record, inner) ||
+    if (!begin_record(key, record) || !run_cipher(key, to, body, apart) ||
+        !run_cipher(key, body + apart, body + apart, count + 1 - apart) ||
         EVP_CIPHER_CTX_ctrl(key->cipher, EVP_CTRL_AEAD_SET_TAG, TAG_BYTES, tag) != 1 ||
-        EVP_CipherFinal_ex(key->cipher, tag, &done) != 1)
+        EVP_CipherFinal_ex(key->cipher, tag, &done) != 1) {
+        explicit_bzero(to, count);
         return false;
+    }
 
     /* Zeros after the type are padding. */
-    while (inner > 1 && !record[RECORD_HEADER + inner - 1])
-        inner--;
-    *content = (struct content){record[RECORD_HEADER + inner - 1], inner - 1};
+    uint8_t type = body[count];
+    while (count && !type)
+        type = to[--count];
+    *content = (struct content){type, count};
     return true;
 }

@@ -3,6 +3,8 @@
  * for a small record. For base/tls/tls.c. */
 #pragma once
 
+#include "base/containers/iov_iter.h"
+
 #include <openssl/types.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -35,7 +37,11 @@ bool traffic_key_update(struct traffic_key *key);
 
 void traffic_key_free(struct traffic_key *key);
 
-/* Both work in place, on content that starts RECORD_HEADER bytes into the record. Sealing needs room for the
- * trailer. Opening is false for a record that is not the next one of the other end. */
-bool traffic_key_seal(struct traffic_key *key, uint8_t *record, struct content content);
-bool traffic_key_open(struct traffic_key *key, uint8_t *record, size_t length, struct content *content);
+/* Makes a record of the next content.length bytes. It needs room for the header and the trailer too. */
+bool traffic_key_seal(struct traffic_key *key, uint8_t *record, struct content content,
+                      struct iov_iter *from);
+
+/* `to` is RECORD_HEADER bytes into the record, or else has room for all but the header and the trailer. False
+ * for a record that is not the next one of the other end, and then `to` holds zeros. */
+bool traffic_key_open(struct traffic_key *key, uint8_t *record, size_t length, uint8_t *to,
+                      struct content *content);

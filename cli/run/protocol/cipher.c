@@ -73,10 +73,13 @@ static bool renew_if_due(struct traffic_key *key)
 
 bool cipher_seal(struct cipher *cipher, struct evbuffer *plain, struct evbuffer *sealed)
 {
+    uint8_t bytes[RECORD_CONTENT_MAX];
     uint8_t record[RECORD_MAX];
-    for (int length; (length = evbuffer_remove(plain, record + RECORD_HEADER, RECORD_CONTENT_MAX)) > 0;) {
+    for (int length; (length = evbuffer_remove(plain, bytes, sizeof bytes)) > 0;) {
+        struct iovec piece = {bytes, (size_t)length};
+        struct iov_iter from = iov_iter_over(&piece, 1);
         struct content content = {SSL3_RT_APPLICATION_DATA, (size_t)length};
-        if (!traffic_key_seal(&cipher->sealing, record, content) || !renew_if_due(&cipher->sealing) ||
+        if (!traffic_key_seal(&cipher->sealing, record, content, &from) || !renew_if_due(&cipher->sealing) ||
             evbuffer_add(sealed, record, RECORD_HEADER + content.length + RECORD_TRAILER) != 0)
             return false;
     }
@@ -94,7 +97,7 @@ bool cipher_open(struct cipher *cipher, struct evbuffer *sealed, struct evbuffer
             break;
         evbuffer_remove(sealed, record, length);
         struct content content;
-        if (!traffic_key_open(&cipher->opening, record, length, &content) ||
+        if (!traffic_key_open(&cipher->opening, record, length, record + RECORD_HEADER, &content) ||
             !renew_if_due(&cipher->opening) ||
             evbuffer_add(plain, record + RECORD_HEADER, content.length) != 0)
             return false;
