@@ -14,6 +14,7 @@ struct shared {
     struct lock lock;
     struct sleeper sleeper;
     long count;
+    int intrusions;
 };
 
 static void *count_up(void *argument)
@@ -32,7 +33,7 @@ static void *count_up(void *argument)
     return NULL;
 }
 
-static void one_thread_at_a_time_holds_it_and_the_last_rouses_a_sleeper(void **state)
+static void one_thread_at_a_time_holds_it_and_the_last_wakes_a_sleeper(void **state)
 {
     (void)state;
     struct shared shared = {0};
@@ -46,6 +47,46 @@ static void one_thread_at_a_time_holds_it_and_the_last_rouses_a_sleeper(void **s
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
     assert_int_equal(shared.count, THREADS * TURNS);
+}
+
+enum { INTRUSIONS = 300 };
+
+static void *intrude(void *argument)
+{
+    struct shared *shared = argument;
+    for (int turn = 0; turn < INTRUSIONS; turn++) {
+        while (!atomic_load(&shared->lock.biased_to))
+            sched_yield();
+        lock_take(&shared->lock);
+        long before = shared->count;
+        sched_yield();
+        shared->count = before + 1;
+        shared->intrusions++;
+        lock_give(&shared->lock);
+    }
+    return NULL;
+}
+
+static void another_thread_takes_it_from_its_favourite_again_and_again(void **state)
+{
+    (void)state;
+    struct shared shared = {0};
+    lock_allow_bias(&shared.lock);
+    assert_true(shared.lock.may_be_biased);
+    pthread_t intruder;
+    assert_int_equal(pthread_create(&intruder, NULL, intrude, &shared), 0);
+    long own = 0;
+    for (bool done = false; !done; own++) {
+        lock_take(&shared.lock);
+        long before = shared.count;
+        if (own % 5000 == 0)
+            sched_yield();
+        shared.count = before + 1;
+        done = shared.intrusions == INTRUSIONS;
+        lock_give(&shared.lock);
+    }
+    pthread_join(intruder, NULL);
+    assert_int_equal(shared.count, own + INTRUSIONS);
 }
 
 static void a_sleep_ends_at_its_deadline_with_the_lock_held(void **state)
@@ -62,7 +103,8 @@ static void a_sleep_ends_at_its_deadline_with_the_lock_held(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(one_thread_at_a_time_holds_it_and_the_last_rouses_a_sleeper),
+        cmocka_unit_test(one_thread_at_a_time_holds_it_and_the_last_wakes_a_sleeper),
+        cmocka_unit_test(another_thread_takes_it_from_its_favourite_again_and_again),
         cmocka_unit_test(a_sleep_ends_at_its_deadline_with_the_lock_held),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
