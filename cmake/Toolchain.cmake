@@ -22,6 +22,8 @@ add_compile_options($<$<BOOL:${RAILHEAD_CAN_CLEAR_UNIONS}>:-fzero-init-padding-b
 if(RAILHEAD_SANITIZE)
     set(sanitize_option -fsanitize=${RAILHEAD_SANITIZE})
     add_compile_options(${sanitize_option} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    # The fences order accesses between processes, which ThreadSanitizer does not see anyway.
+    add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
     # Enough for a report with lines, in far less time than a full build takes.
     set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -g1")
     add_link_options(${sanitize_option})
@@ -32,9 +34,13 @@ endif()
 # do this and leave plain machine code in the static library, which any compiler must be able to link.
 set(lto_compile_options "")
 set(lto_link_options "")
-if(RAILHEAD_LTO AND NOT RAILHEAD_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Debug AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+if(RAILHEAD_LTO AND NOT RAILHEAD_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
     include(CheckLinkerFlag)
-    check_linker_flag(C "-flto=auto;-ffat-lto-objects;-fuse-linker-plugin" RAILHEAD_LTO_WORKS)
+    if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+        check_linker_flag(C "-flto=auto;-ffat-lto-objects;-fuse-linker-plugin" RAILHEAD_LTO_WORKS)
+    elseif(CMAKE_C_COMPILER_ID STREQUAL Clang) # see Library.cmake
+        check_linker_flag(C "-flto;-Wl,-plugin-opt=-inline-threshold=4000" RAILHEAD_CLANG_LTO_WORKS)
+    endif()
     if(RAILHEAD_LTO_WORKS)
         set(lto_compile_options -flto -ffat-lto-objects)
         set(lto_link_options -flto=auto)
