@@ -165,7 +165,7 @@ static bool has_device(const struct interfaces *interfaces, const char *name)
 static void add_link_local(struct dial *dial, const struct target *target, bool elsewhere)
 {
     const struct interfaces *interfaces = &dial->peer->oob->interfaces;
-    bool zoned = has_device(interfaces, target->zone);
+    bool zoned = target->zone && has_device(interfaces, target->zone);
     bool found = false;
     for (size_t i = 0; i < interfaces->count; i++) {
         const struct interface *interface = &interfaces->items[i];

@@ -83,7 +83,7 @@ static nanos review_idle(struct candidate *candidate, nanos now, bool *starved)
         *starved = true;
         return NEVER;
     }
-    dial->next_start = now + MIN(STAGGER, RACE_TIME / (nanos)list_length(&dial->candidates));
+    dial->next_start = now + MIN(STAGGER, RACE_TIME / (nanos)MAX(list_length(&dial->candidates), 1));
     attempt_begin(candidate);
     return now + SLOT_TIME;
 }

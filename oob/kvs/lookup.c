@@ -134,8 +134,8 @@ void lookup_start(struct oob *oob, struct lookup_callback callback, uint64_t req
                   name, LOOKUPS_MAX, owner == RH_ANY_PEER ? "the server" : peer_label(oob, owner).text);
         lookups = NULL;
     }
-    const struct peer *asked = get.for_server ? oob->kvs->server : peer_find(oob, owner);
-    if (lookups && asked && asked->routing->flows[LANE_OWN].queries >= UNREAD_MAX) {
+    const struct peer *asked = !lookups ? NULL : get.for_server ? oob->kvs->server : peer_find(oob, owner);
+    if (asked && asked->routing->flows[LANE_OWN].queries >= UNREAD_MAX) {
         error_set(&why, RH_LIMIT,
                   "%s: cannot ask for \"%s\": %s has yet to read %d earlier questions and cancellations",
                   oob->label, name, peer_name(asked).text, UNREAD_MAX);

@@ -111,6 +111,7 @@ try_network() { # SEED
     [[ $connects == yes ]] || local -x RAILHEAD_TIMEOUTS_START=4s
     ranks "$A $B $B" railhead check --seconds 0.1 --json
     reap rank1
+    # shellcheck disable=SC2153 # reap sets it
     if [[ $connects == yes || $STATUS == 0 ]]; then
         equal "$STATUS" 0
         succeeds rank0 rank2
