@@ -3,11 +3,21 @@
 #include <limits.h>
 #include <time.h>
 
-nanos clock_now(void)
+static nanos read_clock(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+nanos clock_now(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+nanos clock_now_coarse(void)
+{
+    return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
 nanos clock_deadline(nanos now, int timeout_ms)

@@ -15,6 +15,9 @@ typedef int64_t nanos;
 
 nanos clock_now(void);
 
+/* The same as of the kernel's last tick, a few milliseconds ago at most. It costs far less. */
+nanos clock_now_coarse(void);
+
 /* A timeout of the public API as a deadline; a negative one is NEVER. */
 nanos clock_deadline(nanos now, int timeout_ms);
 

@@ -29,6 +29,16 @@
 #define FLATTEN __attribute__((flatten))
 #define NOINLINE __attribute__((noinline))
 
+/* Asks for a cache line that is about to be written. On x86-64 the builtin would only ask to read it. */
+static inline void cpu_prefetch_to_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* Between two looks at a word that another processor will change. */
 static inline void cpu_relax(void)
 {

@@ -127,7 +127,8 @@ static const struct setting rows[] = {
      .help = "The ring that carries data to one peer on this host, rounded down to a power of two, and 16 KiB "
              "at least. With 0 it goes from 512 KiB down to 32 KiB as the host has more ranks."},
     {FIELD(shm.single_copy), &type_boolean, "true",
-     .help = "Whether long payloads go straight between two processes' memory, where the host allows that."},
+     .help = "Whether long payloads go straight between two processes' memory, where the rings are "
+             "small and the host allows that."},
 
     {FIELD(tcp.send_buffer), &type_size, "0", .min = 0, .max = GIB,
      .help = "Each rail's send buffer in the kernel. With 0 it is chosen automatically."},

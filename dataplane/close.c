@@ -8,6 +8,7 @@
 #include "dataplane/rail/recovery.h"
 #include "dataplane/rail/tx.h"
 #include "dataplane/rma/flush.h"
+#include "dataplane/rma/mapped.h"
 #include "dataplane/rx.h"
 #include "dataplane/tag/receive.h"
 #include "dataplane/tag/unexpected.h"
@@ -67,6 +68,7 @@ void close_endpoint(struct endpoint *endpoint)
     fail_all(&endpoint->flushable, endpoint->final_status.status);
     unexpected_drop_partial(endpoint);
     credit_end(endpoint);
+    mapped_end(endpoint);
     list_remove(&endpoint->rails.in_corked);
     list_remove(&endpoint->in_ticking);
 

@@ -4,6 +4,7 @@
 #include "dataplane/rail/counters.h"
 #include "dataplane/rma/flush.h"
 #include "dataplane/rma/initiator.h"
+#include "dataplane/rma/region.h"
 #include "dataplane/rma/target.h"
 #include "dataplane/tag/fragment.h"
 #include "dataplane/tag/handler.h"
@@ -43,7 +44,7 @@ void dataplane_init(struct dataplane *dp, const struct settings *settings, rh_pe
     matcher_init(&dp->tag.matcher, &dp->pool);
     struct list *lists[] = {&dp->tag.posted_for_any, &dp->callbacks_due, &dp->all,          &dp->scheduled,
                             &dp->rails.corked,       &dp->ticking,       &dp->tag.handling, &dp->tag.starved,
-                            &dp->rails.interfaces,   &dp->replaced};
+                            &dp->rails.interfaces,   &dp->replaced,      &dp->rma.allocated};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
 }
@@ -70,6 +71,8 @@ void dataplane_free(struct dataplane *dp)
     map_free(&dp->rails.probed_rails);
     unreported_free(&dp->rma.forgotten);
     free_values(&dp->handles);
+    list_for_each (region, &dp->rma.allocated, struct region, in_allocated)
+        shared_memory_destroy(&region->shared);
     free_values(&dp->rma.regions);
     free_values(&dp->tag.handlers);
     free_values(&dp->final_statuses);

@@ -92,6 +92,7 @@ void dataplane_attach(struct dataplane *dp, rh_peer peer, struct link *link);
 
 void dataplane_readable(struct link *link);
 void dataplane_writable(struct link *link);
+void dataplane_shared(struct link *link, int fd);
 void dataplane_tick(struct dataplane *dp);
 
 /* Does what the calls since the last one have left to do. Nothing is closed or ended anywhere else, so that

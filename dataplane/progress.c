@@ -5,6 +5,7 @@
 #include "dataplane/rail/recovery.h"
 #include "dataplane/rail/tx.h"
 #include "dataplane/rma/flush.h"
+#include "dataplane/rma/mapped.h"
 #include "dataplane/rx.h"
 #include "dataplane/tag/send.h"
 
@@ -64,6 +65,11 @@ void dataplane_writable(struct link *link)
 {
     link->rail->blocked = false;
     tx_schedule(link->rail->endpoint);
+}
+
+void dataplane_shared(struct link *link, int fd)
+{
+    mapped_add(link->rail->endpoint, fd);
 }
 
 void dataplane_run_deferred(struct dataplane *dp)

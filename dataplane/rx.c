@@ -9,6 +9,7 @@
 #include "dataplane/rail/tx.h"
 #include "dataplane/rma/flush.h"
 #include "dataplane/rma/initiator.h"
+#include "dataplane/rma/mapped.h"
 #include "dataplane/rma/target.h"
 #include "dataplane/tag/receive.h"
 #include "dataplane/tag/send.h"
@@ -56,6 +57,16 @@ static bool take_reply(struct endpoint *endpoint, const struct frame *frame)
     if (request->kind == REQUEST_RECEIVE || request->kind == REQUEST_PULL)
         return receive_take_refusal(request, frame);
     return rma_take_reply(request, frame);
+}
+
+static bool take_withdrawal(struct endpoint *endpoint, const struct frame *frame)
+{
+    if (frame->flags & FRAME_OF_GET)
+        return rma_target_cancel_get(endpoint, frame);
+    if (!(frame->flags & FRAME_OF_REGION))
+        return unexpected_take_cancel(endpoint, frame);
+    mapped_remove(endpoint, frame->id);
+    return true;
 }
 
 /* Empty data would complete a receive whose message is still being read. */
@@ -109,8 +120,7 @@ static bool begin(struct rail *rail, const uint8_t *remote_iov, const uint8_t *w
     case FRAME_CTS:
         return send_take_cts(endpoint, frame);
     case FRAME_WITHDRAW:
-        return frame->flags & FRAME_OF_GET ? rma_target_cancel_get(endpoint, frame)
-                                           : unexpected_take_cancel(endpoint, frame);
+        return take_withdrawal(endpoint, frame);
     case FRAME_GET:
         return rma_target_get(endpoint, frame, remote_iov);
     case FRAME_ATOMIC:
@@ -361,6 +371,7 @@ static NOINLINE bool read_stream(struct rail *rail)
     size_t occupied = rx->partial ? rx->partial_size : 0;
     struct read_plan plan;
     plan_read(rx, rx_buffer->bytes, occupied, &plan);
+    rail->link->reads_into_region = plan.direct && rx->rx_frame.frame.kind == FRAME_PUT;
     ssize_t got = rail->link->kind->read(rail->link, plan.pieces, plan.count);
     if (UNLIKELY(got == -EFAULT) && plan.direct) {
         rx->rx_frame.memory->guarded = true; /* the socket still has the bytes */
@@ -440,12 +451,12 @@ static void take_in(struct rail *rail, int reads, bool until_empty)
         rail_acknowledge(rail, rail);
 }
 
-void rx_read(struct rail *rail)
+FLATTEN void rx_read(struct rail *rail)
 {
     take_in(rail, TURN_READS, false);
 }
 
-void rx_drain(struct rail *rail)
+NOINLINE void rx_drain(struct rail *rail)
 {
     take_in(rail, DRAIN_READS, true);
 }

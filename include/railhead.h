@@ -213,8 +213,8 @@ typedef struct rh_queue rh_queue;
 typedef void rh_callback_fn(rh_context *rh, const rh_result *result);
 
 enum {
-    RH_MATCHED = 1 << 0,   /* A send completes only once a receive or a handler has taken the message. */
-    RH_NOTIFY = 1 << 1,    /* A put is followed by an empty message with `notify_tag` and `immediate`. */
+    RH_MATCHED = 1 << 0, /* A send completes only once a receive or a handler has taken the message. */
+    RH_NOTIFY = 1 << 1,  /* A put or get is followed by an empty message with `notify_tag` and `immediate`. */
     RH_DELIVERED = 1 << 2, /* A send completes only once the peer has the message, matched or not. */
 };
 
@@ -252,8 +252,13 @@ rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t
 #define rh_wait_all(...) rh_wait_all_abi(RH_ABI, __VA_ARGS__)
 
 /* Asks an operation to complete with RH_CANCELLED. This works for a receive or a send that is not yet
- * matched, for a watch, and for a wait for a socket or a rail. The request still completes exactly once. It
- * has its ordinary result if the cancellation came too late, or if the operation cannot be cancelled. */
+ * matched, for a put or a get, for a watch, and for a wait for a socket or a rail. The request still
+ * completes exactly once. It has its ordinary result if the cancellation came too late, or if the operation
+ * cannot be cancelled.
+ *
+ * A put or a get completes within this call, whatever its peer is doing, and its buffer is then free. Any
+ * part of it may still take effect, and a short put may still notify. A later rh_flush() waits until nothing
+ * more of it is on its way. */
 rh_status rh_cancel(rh_context *rh, rh_request *request);
 
 /* Waits until the earlier puts, gets and atomics with `peer` (or RH_ALL_PEERS) have completed. It also waits
@@ -326,7 +331,7 @@ static inline rh_layout rh_iovec(const struct iovec *pieces, size_t count)
  * Messages from one peer match in the order in which they were sent. A receive takes a message whose tag
  * equals the receive's tag in the bits that are set in `mask`. */
 
-#define RH_EXACT_TAG UINT64_MAX  /* With this mask a receive matches in constant time. Others search. */
+#define RH_EXACT_TAG UINT64_MAX  /* With this mask a receive takes only its own tag. */
 #define RH_ANY_TAG ((uint64_t)0) /* This mask matches every tag. */
 
 /* Starts a send, and connects to the peer if necessary. The send completes when the data may be reused. The
@@ -433,6 +438,13 @@ rh_status rh_region_create_numbered(rh_context *rh, uint64_t number, void *base,
                                     unsigned rights, rh_region **region);
 rh_key rh_key_from_number(uint64_t number);
 
+/* Makes a region of `length` zeros in the library's own memory, and sets `*base` to its start, which is
+ * aligned to a page. Peers on this host map it after their first access. Their puts, gets and atomics then
+ * complete within the call, at the speed of memory, and do not end the owner's rh_poll() unless they notify
+ * it. A region with only RH_WRITE is never mapped. The region takes a file descriptor, and a forked child
+ * shares its memory. rh_region_destroy() or rh_finalize() frees the memory. */
+rh_status rh_region_allocate(rh_context *rh, size_t length, unsigned rights, void **base, rh_region **region);
+
 /* Returns the key of a region that has not been destroyed. For NULL, it returns a key that every target
  * refuses. */
 rh_key rh_region_key(const rh_region *region);
@@ -483,7 +495,8 @@ rh_status rh_put_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote
                           const rh_layout *data, const rh_op *op, rh_request **request);
 #define rh_put_with(...) rh_put_with_abi(RH_ABI, __VA_ARGS__)
 
-/* Starts a read from a peer's region. It completes when the bytes are in the buffer, or with RH_REFUSED. */
+/* Starts a read from a peer's region. It completes when the bytes are in the buffer, or with RH_REFUSED. A
+ * notification leaves only then, and so tells the target that it may change the memory. */
 rh_status rh_get(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, void *buffer, size_t length,
                  rh_request **request);
 rh_status rh_get_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *source,

@@ -16,7 +16,7 @@ enum frame_kind {
     FRAME_MESSAGE = 1,    /* tag; word: immediate data */
     FRAME_RTS,            /* tag, id, total; word: immediate data; payload: the start of the message */
     FRAME_CTS,            /* id of the RTS, reply: id for the data, total: bytes wanted */
-    FRAME_WITHDRAW,       /* id of the RTS, or of the get */
+    FRAME_WITHDRAW,       /* id of the RTS or of the get, or the rkey of a region to unmap */
     FRAME_DATA,           /* id, position */
     FRAME_PUT,            /* id (0: answer only a refusal), rkey, offset, end_offset */
     FRAME_GET,            /* id, rkey, offset, end_offset, position, total */
@@ -48,6 +48,7 @@ enum {
     FRAME_OVERDRAFT = 1 << 3, /* RTS: takes no credit */
     FRAME_STRIDED = 1 << 2,   /* put, get: the remote iov is block, stride and bytes to skip; else extents */
     FRAME_OF_GET = 1 << 2,    /* withdraw */
+    FRAME_OF_REGION = 1 << 3, /* withdraw */
     FRAME_FETCH = 1 << 2,     /* atomic */
     FRAME_ANSWER = 1 << 2,    /* credit: answers a request */
     FRAME_RECEIVER_WAITS = 1 << 3, /* credit: the receiver waits for a message with such a tag */

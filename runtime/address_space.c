@@ -2,6 +2,7 @@
 
 #include "base/descriptor.h"
 #include "dataplane/core/guard.h"
+#include "dataplane/rma/region.h"
 #include "runtime/context.h"
 
 #include <fcntl.h>
@@ -105,8 +106,9 @@ static bool is_queryable(struct address_space *space)
 bool address_space_region_can_fault(void *user, const struct layout *memory, unsigned rights)
 {
     struct address_space *space = &((rh_context *)user)->address_space;
-    return is_queryable(space) ? !query_layout(space->maps, memory, rights)
-                               : !parse_range(memory->base, layout_end(memory), rights);
+    bool is_ordinary = is_queryable(space) ? query_layout(space->maps, memory, rights)
+                                           : parse_range(memory->base, layout_end(memory), rights);
+    return !is_ordinary && !region_is_allocated(&((rh_context *)user)->dp, memory);
 }
 
 /* Reading the text would cost more than most transfers. A file that has shrunk has lost its end. */
@@ -114,7 +116,8 @@ bool address_space_buffer_can_fault(void *user, const struct layout *memory, uns
 {
     struct address_space *space = &((rh_context *)user)->address_space;
     if (is_queryable(space))
-        return !query_layout(space->maps, memory, rights);
+        return !query_layout(space->maps, memory, rights) &&
+               !region_is_allocated(&((rh_context *)user)->dp, memory);
     struct layout last = layout_range(layout_end(memory) - 1, 1);
     last.guarded = true;
     return !guard_read(&last, 0, &(char){0}, 1);

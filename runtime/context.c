@@ -14,7 +14,7 @@
 void context_disown(rh_context *rh)
 {
     rh->state = CONTEXT_INHERITED;
-    rh->lock = (struct lock){LOCK_OPEN};
+    rh->lock = (struct lock){0};
     rh->log.level = RH_LOG_OFF;
     rh->waiters.exiting = true;
     rh->event_thread.wakeup_fd = -1;
@@ -112,7 +112,8 @@ static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
     if (status == RH_OK && !rh->log_queue)
         status = error_no_memory(why);
     if (status == RH_OK)
-        status = poller_init(&rh->poller, (struct link_events){dataplane_readable, dataplane_writable}, why);
+        status = poller_init(
+            &rh->poller, (struct link_events){dataplane_readable, dataplane_writable, dataplane_shared}, why);
     if (status == RH_OK)
         status = open_planes(rh, options, why);
     if (status == RH_OK)
@@ -129,6 +130,7 @@ static rh_context *allocate(void)
     rh_context *rh = calloc(1, sizeof *rh);
     if (!rh)
         return NULL;
+    lock_allow_bias(&rh->lock);
     rh->poller = (struct poller){.epoll = -1, .wakeup_fd = -1, .ready_fd = -1};
     rh->shm = bridge_shared_memory(rh);
     rh->progress_thread = (struct progress_thread){.epoll = -1, .timer = -1};

@@ -110,8 +110,10 @@ static inline void context_lock(rh_context *rh)
 static inline void context_lock_to_start(rh_context *rh)
 {
     context_lock(rh);
-    if (UNLIKELY(!rh->progress_thread.sampling))
-        rh->dp.now = clock_now();
+    if (UNLIKELY(!rh->progress_thread.sampling)) {
+        nanos now = clock_now_coarse();
+        rh->dp.now = MAX(rh->dp.now, now);
+    }
 }
 
 /* Settles the data plane, and tells everybody who needs to know what has changed under the lock. */

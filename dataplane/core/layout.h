@@ -28,6 +28,20 @@ static inline struct layout layout_range(uint64_t base, uint64_t length)
     return (struct layout){.total = length, .base = base, .block = length};
 }
 
+/* The same in place, field by field, since a wide copy of fields that were just stored has to wait for them.
+ */
+static inline void layout_set_range(struct layout *layout, uint64_t base, uint64_t length)
+{
+    layout->total = length;
+    layout->base = base;
+    layout->block = length;
+    layout->stride = 0;
+    layout->pieces = NULL;
+    layout->count = 0;
+    layout->capacity = 0;
+    layout->guarded = false;
+}
+
 static inline struct layout layout_buffer(const void *base, size_t length)
 {
     return layout_range((uintptr_t)base, length);

@@ -56,6 +56,9 @@ struct link_kind {
 
     const struct link_in_place *in_place; /* optional */
 
+    /* Optional: passes a file of shared memory to the peer, who may never get it. False if it cannot now. */
+    bool (*share)(struct link *link, int fd);
+
     /* Whether dataplane_writable() is wanted. It is asked for anew each time that it has come. */
     void (*await_room)(struct link *link, bool wanted);
 
@@ -74,4 +77,5 @@ struct link {
     const struct link_kind *kind;
     struct path path;
     struct rail *rail;
+    bool reads_into_region; /* so the program may see each byte of the next read as soon as it is written */
 };

@@ -271,6 +271,24 @@ static void visit_ring(struct poller *poller, struct watch *watch, bool rung, en
         await_doorbell(poller, watch);
 }
 
+bool poller_has_only_rings_due(const struct poller *poller, nanos now)
+{
+    nanos every = poller->ring_count == poller->count ? EPOLL_SELDOM : poller->epoll_every;
+    return poller->ring_count && !poller->socket_count && now - poller->epolled_at < every;
+}
+
+bool poller_visit_rings(struct poller *poller)
+{
+    bool any = false;
+    for (size_t i = 0; i < poller->ring_count; i++) {
+        if (any_changed(poller->rings[i]->words, WATCH_WORDS)) {
+            visit_ring(poller, poller->rings[i], false, BUSY_POLL_NONE);
+            any = true;
+        }
+    }
+    return any;
+}
+
 static void visit_socket(const struct poller *poller, struct watch *watch, bool readable, bool writable)
 {
     if (readable)
@@ -320,9 +338,7 @@ void poller_deliver(struct poller *poller, const struct poller_view *view, enum 
     if (view->epolled_at != poller->epolled_at)
         poller->epoll_every = view->event_count ? EPOLL_OFTEN : MIN(2 * poller->epoll_every, EPOLL_QUIET);
     poller->epolled_at = view->epolled_at;
-    for (size_t i = 0; i < poller->ring_count; i++)
-        if (any_changed(poller->rings[i]->words, WATCH_WORDS))
-            visit_ring(poller, poller->rings[i], false, busy_poll);
+    poller_visit_rings(poller);
     for (size_t i = 0; i < view->socket_count; i++) {
         struct watch *watch = watch_of(poller, view->sockets[i].fd);
         if (watch && !watch->calls)

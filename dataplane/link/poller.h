@@ -50,6 +50,7 @@ struct watch {
 struct link_events {
     void (*readable)(struct link *link);
     void (*writable)(struct link *link);
+    void (*shared)(struct link *link, int fd); /* the peer has passed a file, which stays the link's */
 };
 
 struct poller {
@@ -112,6 +113,11 @@ bool poller_arm_all(struct poller *poller);
 /* Wakes whoever sleeps in poller_look(), until poller_rearm(). */
 void poller_wake(const struct poller *poller);
 void poller_rearm(const struct poller *poller);
+
+/* Whether all that needs a look now are the busy-polled rings. Those can be visited without a view; the
+ * second is true if any was ready. */
+bool poller_has_only_rings_due(const struct poller *poller, nanos now);
+bool poller_visit_rings(struct poller *poller);
 
 /* There is one view at a time, which ends with poller_deliver(). */
 void poller_view(struct poller *poller, struct poller_view *view);

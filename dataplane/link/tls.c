@@ -10,6 +10,7 @@ static void mark_ready_if_input(struct tcp_link *tcp)
 
 static ssize_t read_and_mark_ready(struct link *link, const struct iovec *pieces, size_t count)
 {
+    tls_allow_unchecked(tcp_of(link)->channel.tls, !link->reads_into_region);
     ssize_t moved = channel_read(&tcp_of(link)->channel, pieces, count);
     mark_ready_if_input(tcp_of(link));
     return moved;

@@ -5,6 +5,8 @@
 #include "dataplane/core/operation.h"
 #include "dataplane/rail/tx.h"
 
+#include <stdatomic.h>
+
 static void part_done(struct dataplane *dp, struct request *whole)
 {
     if (--whole->holds == 0)
@@ -81,6 +83,7 @@ static bool flush_endpoint(struct endpoint *endpoint, struct request *whole)
 
 struct request *flush_start(struct dataplane *dp, rh_peer peer)
 {
+    atomic_thread_fence(memory_order_seq_cst); /* for puts into mapped regions */
     rh_request *handle;
     struct request *whole =
         request_open(dp, REQUEST_EXTERNAL, peer, (struct completion){&(rh_op){0}, &handle});

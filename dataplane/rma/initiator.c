@@ -6,6 +6,8 @@
 #include "dataplane/rail/rail_set.h"
 #include "dataplane/rail/stripe.h"
 #include "dataplane/rail/tx.h"
+#include "dataplane/rma/atomic.h"
+#include "dataplane/rma/mapped.h"
 #include "dataplane/tag/send.h"
 
 static struct endpoint *admit(struct dataplane *dp, rh_peer peer, struct completion completion,
@@ -98,6 +100,8 @@ rh_status rma_put(struct dataplane *dp, struct target *target, struct layout *da
                   struct completion completion)
 {
     rh_status status;
+    if (dp->rma.mapped_count && mapped_transfer(dp, REQUEST_PUT, target, data, completion, &status))
+        return status;
     struct endpoint *endpoint = admit(dp, target->peer, completion, &status);
     if (!endpoint)
         return status;
@@ -129,10 +133,12 @@ rh_status rma_put(struct dataplane *dp, struct target *target, struct layout *da
     return RH_OK;
 }
 
-rh_status rma_get(struct dataplane *dp, struct target *source, struct layout *buffer,
-                  struct completion completion)
+NOINLINE rh_status rma_get(struct dataplane *dp, struct target *source, struct layout *buffer,
+                           struct completion completion)
 {
     rh_status status;
+    if (dp->rma.mapped_count && mapped_transfer(dp, REQUEST_GET, source, buffer, completion, &status))
+        return status;
     struct endpoint *endpoint = admit(dp, source->peer, completion, &status);
     if (!endpoint)
         return status;
@@ -173,6 +179,8 @@ rh_status rma_atomic(struct dataplane *dp, const struct target *target, const rh
                      struct completion completion)
 {
     rh_status status;
+    if (dp->rma.mapped_count && mapped_atomic(dp, target, update, completion, &status))
+        return status;
     struct endpoint *endpoint = admit(dp, target->peer, completion, &status);
     if (!endpoint)
         return status;
@@ -196,12 +204,6 @@ rh_status rma_atomic(struct dataplane *dp, const struct target *target, const rh
     endpoint->counters.atomics++;
     tx_offer(endpoint, FRAME_HEADER_MAX);
     return RH_OK;
-}
-
-static void store_fetched(const struct layout *memory, uint64_t value)
-{
-    uint32_t narrow = (uint32_t)value;
-    layout_write(memory, 0, memory->total == sizeof narrow ? (void *)&narrow : (void *)&value, memory->total);
 }
 
 void rma_stop_putting(struct request *request)
@@ -234,7 +236,7 @@ bool rma_take_reply(struct request *request, const struct frame *frame)
         operation_refuse(request, refusal);
         rma_stop_putting(request); /* the target would refuse the rest as well */
     } else if (request->kind == REQUEST_ATOMIC) {
-        store_fetched(&request->memory, frame->value);
+        atomic_store_fetched(&request->memory, frame->value);
     }
     operation_check(request);
     return true;

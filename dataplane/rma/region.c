@@ -1,6 +1,8 @@
 #include "dataplane/rma/region.h"
 
+#include "dataplane/core/handle.h"
 #include "dataplane/core/operation.h"
+#include "dataplane/rail/tx.h"
 #include "dataplane/rma/target.h"
 
 #include <stdlib.h>
@@ -25,10 +27,61 @@ rh_status region_create(struct dataplane *dp, uint64_t rkey, void *base, size_t 
     return RH_OK;
 }
 
-struct region *region_admit(struct dataplane *dp, uint64_t rkey, unsigned rights, uint64_t end_offset,
+rh_status region_allocate(struct dataplane *dp, uint64_t rkey, size_t length, unsigned rights, void **base)
+{
+    rh_status status = region_create(dp, rkey, NULL, 0, rights);
+    if (status != RH_OK)
+        return status;
+    struct region *region = map_get(&dp->rma.regions, map_key(rkey, 0));
+    int error = shared_memory_create(&region->shared, rkey, length, rights);
+    if (error) {
+        region_destroy(dp, rkey);
+        errno = -error;
+        return error == -ENOMEM ? RH_NO_MEMORY : RH_SYSTEM;
+    }
+    *base = region->shared.base;
+    region->base = (uintptr_t)*base;
+    region->length = length;
+    list_append(&dp->rma.allocated, &region->in_allocated);
+    return RH_OK;
+}
+
+bool region_is_allocated(const struct dataplane *dp, const struct layout *memory)
+{
+    list_for_each (region, &dp->rma.allocated, struct region, in_allocated)
+        if (layout_start(memory) >= region->base && layout_end(memory) <= region->base + region->length)
+            return true;
+    return false;
+}
+
+/* A file that was passed on a rail which has since failed may not have arrived. */
+static NOINLINE void share(struct endpoint *endpoint, const struct region *region)
+{
+    struct rail *rail = endpoint->rails.primary;
+    struct map_key key = map_key(region->serial, 0);
+    if (!rail || !rail->link->kind->share || region->shared.fd < 0 ||
+        map_get(&endpoint->rma.shared, key) == handle_from_id(rail->id))
+        return;
+    if (map_put(&endpoint->rma.shared, key, handle_from_id(rail->id)) &&
+        !rail->link->kind->share(rail->link, region->shared.fd))
+        map_put(&endpoint->rma.shared, key, handle_from_id(~rail->id));
+}
+
+static void unshare_and_free(struct dataplane *dp, struct region *region)
+{
+    uint64_t rkey = region->shared.rkey;
+    shared_memory_destroy(&region->shared);
+    list_remove(&region->in_allocated);
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all)
+        if (map_remove(&endpoint->rma.shared, map_key(region->serial, 0)))
+            tx_urgent(endpoint,
+                      &(struct frame){.kind = FRAME_WITHDRAW, .flags = FRAME_OF_REGION, .id = rkey});
+}
+
+struct region *region_admit(struct endpoint *endpoint, uint64_t rkey, unsigned rights, uint64_t end_offset,
                             enum refusal *refusal)
 {
-    struct region *region = map_get(&dp->rma.regions, map_key(rkey, 0));
+    struct region *region = map_get(&endpoint->dp->rma.regions, map_key(rkey, 0));
     if (!region)
         *refusal = REFUSAL_NO_REGION;
     else if ((region->rights & rights) != rights)
@@ -37,6 +90,8 @@ struct region *region_admit(struct dataplane *dp, uint64_t rkey, unsigned rights
         *refusal = REFUSAL_BOUNDS;
     else
         *refusal = REFUSAL_NONE;
+    if (!*refusal && region->shared.header)
+        share(endpoint, region);
     return *refusal ? NULL : region;
 }
 
@@ -77,6 +132,8 @@ rh_status region_destroy(struct dataplane *dp, uint64_t rkey)
     }
     for (struct request *get_reply; (get_reply = list_pop(&region->get_replies, struct request, in_region));)
         cut_short(get_reply);
+    if (region->shared.header)
+        unshare_and_free(dp, region);
     free(region);
     return RH_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dataplane/core/endpoint.h"
+#include "dataplane/link/shm/shared_memory.h"
 
 struct region {
     uint64_t base;
@@ -11,10 +12,19 @@ struct region {
     bool guarded;            /* see guard.h */
     struct list rx_frames;   /* puts that are half read */
     struct list get_replies; /* gets whose answers point into it */
+    struct shared_memory shared; /* if the library has allocated it */
+    struct list in_allocated;
 };
 
 /* `rkey` is random and not 0. RH_BUSY if it is taken, and RH_LIMIT at limits.regions. */
 rh_status region_create(struct dataplane *dp, uint64_t rkey, void *base, size_t length, unsigned rights);
+
+/* The same with memory of the library's, which peers on the host map (mapped.h). After RH_SYSTEM, errno says
+ * why. */
+rh_status region_allocate(struct dataplane *dp, uint64_t rkey, size_t length, unsigned rights, void **base);
+
+/* Whether it lies within one such region. */
+bool region_is_allocated(const struct dataplane *dp, const struct layout *memory);
 
 /* Whether answers to gets point into it, which their acknowledgements will end. */
 bool region_is_being_read(const struct dataplane *dp, uint64_t rkey);
@@ -24,5 +34,5 @@ bool region_is_being_read(const struct dataplane *dp, uint64_t rkey);
 rh_status region_destroy(struct dataplane *dp, uint64_t rkey);
 
 /* The region, if an access with these rights may go as far as `end_offset` in it; else NULL and why not. */
-struct region *region_admit(struct dataplane *dp, uint64_t rkey, unsigned rights, uint64_t end_offset,
+struct region *region_admit(struct endpoint *endpoint, uint64_t rkey, unsigned rights, uint64_t end_offset,
                             enum refusal *refusal);

@@ -1,6 +1,7 @@
 /* What puts, gets, atomics and flushes keep: for one endpoint, and for the whole data plane. */
 #pragma once
 
+#include "base/containers/list.h"
 #include "base/containers/map.h"
 #include "dataplane/core/unreported.h"
 
@@ -15,7 +16,10 @@ struct rma_peer {
     bool notified_late; /* a put's notification was queued after a flush that covers it may have been */
     bool lost_data;     /* it ended without all that was sent, so every flush fails */
 
+    struct map mapped; /* its regions that this process has mapped, by rkey */
+
     /* As the target. */
+    struct map shared; /* the regions that it has been passed, by serial number, to the id of the rail */
     size_t get_replies;
     bool last_put_refused;
     enum refusal quiet_refusal; /* the first of an access without an id, since a flush was last answered */
@@ -24,6 +28,8 @@ struct rma_peer {
 struct rma_space {
     struct map regions;
     uint64_t regions_made;
+    struct list allocated; /* the regions whose memory is the library's */
+    size_t mapped_count;   /* of all peers' regions */
     rh_error undelivered; /* the first thing that leaving could not deliver */
     rh_error unreported;  /* for a flush of all peers: the first failure that has no endpoint to keep it */
     struct unreported forgotten; /* and what endpoints that are freed had kept for single threads */

@@ -5,6 +5,7 @@
 #include "dataplane/core/remote_iov.h"
 #include "dataplane/rail/stripe.h"
 #include "dataplane/rail/tx.h"
+#include "dataplane/rma/atomic.h"
 #include "dataplane/rma/region.h"
 
 enum {
@@ -76,7 +77,7 @@ FLATTEN bool rma_target_put_fast_path(struct endpoint *endpoint, const struct fr
                                       const uint8_t *payload)
 {
     enum refusal refusal;
-    struct region *region = region_admit(endpoint->dp, frame->rkey, RH_WRITE, frame->end_offset, &refusal);
+    struct region *region = region_admit(endpoint, frame->rkey, RH_WRITE, frame->end_offset, &refusal);
     if (!region || region->guarded || frame->iov_size ||
         !remote_iov_is_within(frame->offset, frame->length, frame->end_offset))
         return false;
@@ -90,7 +91,7 @@ bool rma_target_begin_put(struct endpoint *endpoint, struct rx_frame *rx_frame, 
 {
     const struct frame *frame = &rx_frame->frame;
     struct region *region =
-        region_admit(endpoint->dp, frame->rkey, RH_WRITE, frame->end_offset, &rx_frame->refusal);
+        region_admit(endpoint, frame->rkey, RH_WRITE, frame->end_offset, &rx_frame->refusal);
     rx_frame->own.pieces = NULL;
     rx_frame->region_serial = region ? region->serial : 0;
     if (!region)
@@ -154,7 +155,7 @@ bool rma_target_get(struct endpoint *endpoint, const struct frame *frame, const 
     enum refusal refusal = dp->leaving ? REFUSAL_LEAVING : REFUSAL_TOO_MANY;
     struct region *region = dp->leaving || endpoint->rma.get_replies >= GET_REPLIES_MAX
                                 ? NULL
-                                : region_admit(dp, frame->rkey, RH_READ, frame->end_offset, &refusal);
+                                : region_admit(endpoint, frame->rkey, RH_READ, frame->end_offset, &refusal);
     if (!region) {
         refuse(endpoint, frame->id, frame->total, refusal);
         return true;
@@ -193,44 +194,6 @@ bool rma_target_cancel_get(struct endpoint *endpoint, const struct frame *frame)
     return true;
 }
 
-static uint64_t combine(rh_atomic_kind kind, uint64_t old, uint64_t operand, uint64_t expected)
-{
-    switch (kind) {
-    case RH_ADD:
-        return old + operand;
-    case RH_AND:
-        return old & operand;
-    case RH_OR:
-        return old | operand;
-    case RH_XOR:
-        return old ^ operand;
-    case RH_SWAP:
-        return operand;
-    case RH_COMPARE_SWAP:
-        break;
-    }
-    return old == expected ? operand : old;
-}
-
-static uint64_t update_32(uint32_t *word, rh_atomic_kind kind, const struct frame *frame)
-{
-    uint32_t old = __atomic_load_n(word, __ATOMIC_RELAXED);
-    while (!__atomic_compare_exchange_n(word, &old,
-                                        (uint32_t)combine(kind, old, frame->value, (uint32_t)frame->expected),
-                                        true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
-        continue;
-    return old;
-}
-
-static uint64_t update_64(uint64_t *word, rh_atomic_kind kind, const struct frame *frame)
-{
-    uint64_t old = __atomic_load_n(word, __ATOMIC_RELAXED);
-    while (!__atomic_compare_exchange_n(word, &old, combine(kind, old, frame->value, frame->expected), true,
-                                        __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
-        continue;
-    return old;
-}
-
 bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame)
 {
     uint32_t kind = frame->word & 0xff;
@@ -240,7 +203,7 @@ bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame)
     enum refusal refusal;
     unsigned rights = RH_WRITE | (frame->flags & FRAME_FETCH ? RH_READ : 0);
     uint64_t end_offset = frame->offset > UINT64_MAX - width ? UINT64_MAX : frame->offset + width;
-    const struct region *region = region_admit(endpoint->dp, frame->rkey, rights, end_offset, &refusal);
+    const struct region *region = region_admit(endpoint, frame->rkey, rights, end_offset, &refusal);
     if (region && (region->base + frame->offset) % width)
         refusal = REFUSAL_ALIGNMENT;
     else if (region && region->guarded && !guard_probe_word(layout_pointer(region->base + frame->offset)))
@@ -250,7 +213,7 @@ bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame)
         return true;
     }
     void *word = layout_pointer(region->base + frame->offset);
-    uint64_t old = width == 4 ? update_32(word, kind, frame) : update_64(word, kind, frame);
+    uint64_t old = atomic_update(word, width, kind, frame->value, frame->expected);
     endpoint->dp->event_seq++;
     reply(endpoint, frame->id, width, frame->flags & FRAME_FETCH ? old : 0, REFUSAL_NONE);
     return true;

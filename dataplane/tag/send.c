@@ -266,7 +266,7 @@ static rh_status send_copy(struct endpoint *endpoint, uint64_t tag, struct layou
     return send_can_wait(endpoint) ? copy_to_backlog(endpoint, tag, data, op) : RH_BUSY;
 }
 
-void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immediate)
+NOINLINE void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immediate)
 {
     struct layout nothing = {0};
     if (copy_to_backlog(endpoint, tag, &nothing, &(rh_op){.immediate = immediate}) != RH_OK)

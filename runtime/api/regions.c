@@ -1,4 +1,5 @@
 /* The public calls for regions, puts, gets and atomics. A region's handle is its rkey. */
+#include "base/error.h"
 #include "base/random.h"
 #include "dataplane/core/handle.h"
 #include "dataplane/rma/region.h"
@@ -12,24 +13,48 @@ static void check_region(struct call *call, void *base, size_t length, unsigned 
     call_take_buffer(call, base, length);
 }
 
+/* With `allocates`, it sets `*base`. */
+static rh_status create_with_random_key(struct call *call, bool allocates, void **base, size_t length,
+                                        unsigned rights, rh_region **region)
+{
+    if (call->status != RH_OK)
+        return call_end(call);
+    struct dataplane *dp = &call->rh->dp;
+    uint64_t rkey = 0;
+    do {
+        if (!random_fill(&rkey, sizeof rkey))
+            call->status = RH_SYSTEM;
+        else if (!rkey)
+            call->status = RH_BUSY;
+        else
+            call->status = allocates ? region_allocate(dp, rkey, length, rights, base)
+                                     : region_create(dp, rkey, *base, length, rights);
+    } while (call->status == RH_BUSY);
+    if (call->status == RH_SYSTEM)
+        log_error(&call->rh->log, "%s: %s", call->function, errno_text(errno));
+    *region = call->status == RH_OK ? handle_from_id(rkey) : NULL;
+    return call_end(call);
+}
+
 rh_status rh_region_create(rh_context *rh, void *base, size_t length, unsigned rights, rh_region **region)
 {
     if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
-    uint64_t rkey = 0;
     call_begin(&call, rh, "rh_region_create", NULL, 0, NULL);
     check_region(&call, base, length, rights, region);
-    if (call.status != RH_OK)
-        return call_end(&call);
-    do {
-        if (!random_fill(&rkey, sizeof rkey))
-            call.status = RH_SYSTEM;
-        else
-            call.status = rkey ? region_create(&rh->dp, rkey, base, length, rights) : RH_BUSY;
-    } while (call.status == RH_BUSY);
-    *region = call.status == RH_OK ? handle_from_id(rkey) : NULL;
-    return call_end(&call);
+    return create_with_random_key(&call, false, &base, length, rights, region);
+}
+
+rh_status rh_region_allocate(rh_context *rh, size_t length, unsigned rights, void **base, rh_region **region)
+{
+    if (!context_is_usable(rh))
+        return RH_INVALID;
+    struct call call;
+    call_begin(&call, rh, "rh_region_allocate", NULL, 0, NULL);
+    call_check(&call, base, "there is nowhere to put the address");
+    check_region(&call, NULL, 0, rights, region);
+    return create_with_random_key(&call, true, base, length, rights, region);
 }
 
 /* No rkey is 0. */
@@ -79,12 +104,9 @@ rh_status rh_region_destroy(rh_context *rh, rh_region *region)
 typedef rh_status transfer_fn(struct dataplane *dp, struct target *target, struct layout *memory,
                               struct completion completion);
 
-static rh_status transfer_checked(struct call *call, transfer_fn *transfer, rh_peer peer,
-                                  const rh_remote *remote)
+static rh_status transfer_checked(struct call *call, transfer_fn *transfer)
 {
     struct dataplane *dp = &call->rh->dp;
-    call_check_peer(call, peer, 0);
-    call_take_remote(call, peer, remote);
 
     /* A rail's speed is measured from the moment that it is given bulk. */
     if (call->status == RH_OK && call->memory.total > dp->copy_limit)
@@ -103,10 +125,11 @@ FLATTEN rh_status rh_put(rh_context *rh, rh_peer peer, rh_key key, uint64_t offs
     if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
-    rh_remote target = rh_remote_range(key, offset, length);
     call_begin(&call, rh, "rh_put", NULL, 0, request);
     call_take_buffer(&call, data, length);
-    return transfer_checked(&call, rma_put, peer, &target);
+    call_check_peer(&call, peer, 0);
+    call_take_range(&call, peer, &key, offset);
+    return transfer_checked(&call, rma_put);
 }
 
 rh_status rh_put_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *target,
@@ -117,19 +140,22 @@ rh_status rh_put_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote
     struct call call;
     call_begin(&call, rh, "rh_put_with", op, RH_NOTIFY, request);
     call_take_layout(&call, data);
-    return transfer_checked(&call, rma_put, peer, target);
+    call_check_peer(&call, peer, 0);
+    call_take_remote(&call, peer, target);
+    return transfer_checked(&call, rma_put);
 }
 
-rh_status rh_get(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, void *buffer, size_t length,
-                 rh_request **request)
+FLATTEN rh_status rh_get(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, void *buffer,
+                         size_t length, rh_request **request)
 {
     if (!context_is_usable(rh))
         return RH_INVALID;
     struct call call;
-    rh_remote source = rh_remote_range(key, offset, length);
     call_begin(&call, rh, "rh_get", NULL, 0, request);
     call_take_buffer(&call, buffer, length);
-    return transfer_checked(&call, rma_get, peer, &source);
+    call_check_peer(&call, peer, 0);
+    call_take_range(&call, peer, &key, offset);
+    return transfer_checked(&call, rma_get);
 }
 
 rh_status rh_get_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote *source,
@@ -140,7 +166,9 @@ rh_status rh_get_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote
     struct call call;
     call_begin(&call, rh, "rh_get_with", op, RH_NOTIFY, request);
     call_take_layout(&call, buffer);
-    return transfer_checked(&call, rma_get, peer, source);
+    call_check_peer(&call, peer, 0);
+    call_take_remote(&call, peer, source);
+    return transfer_checked(&call, rma_get);
 }
 
 rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint64_t offset,

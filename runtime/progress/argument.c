@@ -120,7 +120,7 @@ void call_take_buffer(struct call *call, const void *base, size_t length)
 {
     call_check(call, base || !length, "the buffer is NULL");
     call_check(call, argument_is_buffer(base, length), "the length is impossible");
-    call->memory = layout_buffer(base, length);
+    layout_set_range(&call->memory, (uintptr_t)base, length);
 }
 
 static bool begin_list(struct call *call, struct layout *layout, size_t count)
@@ -156,7 +156,7 @@ void call_take_layout(struct call *call, const rh_layout *layout)
     if (call->status != RH_OK)
         return;
     if (!layout->pieces && layout->count == 1 && argument_is_buffer(layout->base, layout->length)) {
-        call->memory = layout_buffer(layout->base, layout->length);
+        layout_set_range(&call->memory, (uintptr_t)layout->base, layout->length);
         return;
     }
     struct call copy = {.rh = call->rh, .function = call->function}; /* for the reason given at LAYOUT_PASS */
@@ -166,12 +166,26 @@ void call_take_layout(struct call *call, const rh_layout *layout)
 }
 
 /* Offsets that wrap are for the target to refuse, like any others that are out of bounds. */
+void call_take_range(struct call *call, rh_peer peer, const rh_key *key, uint64_t offset)
+{
+    struct target *target = &call->target;
+    bool wraps = __builtin_add_overflow(offset, call->memory.total, &target->end_offset);
+    target->end_offset |= wraps ? UINT64_MAX : 0;
+    layout_set_range(&target->offsets, wraps ? 0 : offset, call->memory.total);
+    target->peer = peer;
+    target->rkey = frame_rkey_of(key);
+}
+
 void call_take_remote(struct call *call, rh_peer peer, const rh_remote *remote)
 {
     struct target *target = &call->target;
     call_check(call, remote, "the remote side is NULL");
     if (call->status != RH_OK)
         return;
+    if (!remote->extents && remote->count == 1 && remote->length == call->memory.total) {
+        call_take_range(call, peer, &remote->key, remote->offset);
+        return;
+    }
     bool fits = true;
     uint64_t total = 0;
     if (!remote->extents) {

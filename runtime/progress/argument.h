@@ -62,7 +62,8 @@ void call_check(struct call *call, bool holds, const char *otherwise);
 void call_take_buffer(struct call *call, const void *base, size_t length);
 void call_take_layout(struct call *call, const rh_layout *layout);
 
-/* After the local side, whose size it must have. */
+/* These come after the local side, whose size the remote one has. */
+void call_take_range(struct call *call, rh_peer peer, const rh_key *key, uint64_t offset);
 void call_take_remote(struct call *call, rh_peer peer, const rh_remote *remote);
 
 /* If the operation was told "busy" for a cause that reading may have lifted, reads and returns true. It does

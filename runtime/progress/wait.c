@@ -5,7 +5,12 @@
 
 #include <sched.h>
 
-enum { SOCKET_LOOKS_PER_CLOCK = 8, RING_LOOKS_PER_CLOCK = 64, CALLS_PER_TURN = 4096 };
+enum {
+    SOCKET_LOOKS_PER_CLOCK = 8,
+    RING_LOOKS_PER_CLOCK = 64,
+    RING_LOOKS_UNDER_LOCK = 256,
+    CALLS_PER_TURN = 4096
+};
 
 /* How often a wait that is stuck asks after its peer. */
 static const nanos ATTEND_EVERY = 500 * MILLISECOND;
@@ -275,6 +280,41 @@ static bool take_turn(struct wait *wait, nanos now)
     return now < wait->deadline;
 }
 
+static bool may_spin_under_lock(const rh_context *rh, nanos now)
+{
+    const struct waiters *waiters = &rh->waiters;
+    return poller_has_only_rings_due(&rh->poller, now) && list_empty(&waiters->all) &&
+           !waiters->oversubscribed && now >= waiters->followed_at + SHARING_LASTS &&
+           now < rh->dp.next_tick && !rh->dp.unattended && rh->settings.data.spin;
+}
+
+/* An answer through shared memory often comes sooner than the lock can be given up and taken again. So a
+ * thread that is alone first looks at the rings for a few microseconds with the lock held. True if the wait
+ * is over. */
+static FLATTEN bool spin_under_lock(struct wait *wait, nanos now)
+{
+    rh_context *rh = wait->rh;
+    struct dataplane *dp = &rh->dp;
+    progress_thread_pause(rh);
+    dp->now = MAX(dp->now, now);
+    dp->waited_at = now;
+    for (size_t looks = 0; looks < RING_LOOKS_UNDER_LOCK && !lock_is_wanted(&rh->lock);
+         looks += rh->poller.ring_count) {
+        if (!poller_visit_rings(&rh->poller)) {
+            cpu_relax();
+            continue;
+        }
+        dp->wants_reading = false;
+        dataplane_run_deferred(dp);
+        if (may_dispatch(rh) || !rh->poller.ring_count)
+            return false;
+        if (wait->is_over(wait))
+            return true;
+        dataplane_uncork(dp);
+    }
+    return false;
+}
+
 void wait_prepare(rh_context *rh)
 {
     dataplane_uncork(&rh->dp);
@@ -299,6 +339,13 @@ NOINLINE rh_status wait_prepared(struct wait *wait, int timeout_ms)
     wait->began = now;
     wait->attended = now;
     wait->deadline = over ? now : clock_deadline(now, timeout_ms);
+    if (wait->deadline > now && may_spin_under_lock(rh, now)) {
+        if (spin_under_lock(wait, now))
+            return RH_OK;
+        wait_prepare(rh);
+        if (wait->is_over(wait))
+            return RH_OK;
+    }
     for (bool in_time = true; in_time && context_is_usable(rh); now = clock_now()) {
         in_time = take_turn(wait, now);
         if (wait->is_over(wait))

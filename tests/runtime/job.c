@@ -15,7 +15,9 @@ enum { SETTINGS_MAX = 16, SETTING_MAX = 32, THREADS_MAX = 64, URI_MAX = 1024, EX
 static const struct link {
     const char *name;
     const char *variant;
-} links[] = {{"tcp", "tcp.nodelay=true"}, {"shm", "shm.single_copy=true"}, {"shm", "shm.single_copy=false"}};
+} links[] = {{"tcp", "tcp.nodelay=true"},
+             {"shm", "shm.single_copy=true"},
+             {"shm", "shm.ring_size=64KiB"} /* with CMA */};
 
 rh_context *rank[RANKS_MAX];
 static const struct link *current_link;

@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* One byte, with room for one descriptor. */
+/* Bytes that mean nothing, with room for one descriptor. */
 struct fd_message {
-    char byte;
+    char bytes[64];
     struct iovec piece;
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr message;
@@ -21,7 +21,7 @@ struct fd_message {
 static void fd_message_init(struct fd_message *fd_message)
 {
     *fd_message = (struct fd_message){
-        .piece = {&fd_message->byte, 1},
+        .piece = {fd_message->bytes, 1},
         .message = {.msg_iov = &fd_message->piece,
                     .msg_iovlen = 1,
                     .msg_control = fd_message->control,
@@ -39,7 +39,7 @@ static int map(int fd, size_t capacity, struct ring *ring)
     return 0;
 }
 
-static int pass(int socket, int fd)
+int mapping_pass(int socket, int fd)
 {
     struct fd_message fd_message;
     fd_message_init(&fd_message);
@@ -52,12 +52,32 @@ static int pass(int socket, int fd)
 
 /* On either side the file may be a standard descriptor for a moment. So it is emptied of anything printed so
  * far, and left at its sealed end, where no write() succeeds. */
+int mapping_make_file(const char *name, size_t length)
+{
+    descriptor_reserve_standard();
+    int made = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int fd = made < 0 ? -1 : descriptor_adopt(made);
+    if (fd < 0)
+        return -errno;
+    off_t size = (off_t)length;
+    if (!ftruncate(fd, 0) && !ftruncate(fd, size) && lseek(fd, size, SEEK_SET) >= 0 &&
+        !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW))
+        return fd;
+    int error = -errno;
+    descriptor_close(fd);
+    return error;
+}
+
+/* A file that could be made shorter would end this process with SIGBUS. */
+size_t mapping_sealed_size(int fd)
+{
+    struct stat file;
+    int seals = fcntl(fd, F_GET_SEALS);
+    return seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) ? 0 : (size_t)file.st_size;
+}
+
 static int fill_and_pass(int socket, int fd, size_t capacity, const uint64_t *secret, struct ring *ring)
 {
-    off_t size = (off_t)ring_size(capacity);
-    if (ftruncate(fd, 0) || ftruncate(fd, size) || lseek(fd, size, SEEK_SET) < 0 ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
-        return -errno;
     int error = map(fd, capacity, ring);
     if (error)
         return error;
@@ -67,52 +87,57 @@ static int fill_and_pass(int socket, int fd, size_t capacity, const uint64_t *se
     ring->memory->secret = *secret;
     ring->memory->secret_address = (uintptr_t)secret;
     atomic_init(&ring->memory->reader_sleeps, 1);
-    return pass(socket, fd);
+    return mapping_pass(socket, fd);
 }
 
 int mapping_send(int socket, size_t capacity, const uint64_t *secret, struct ring *ring)
 {
-    descriptor_reserve_standard();
-    int made = memfd_create("railhead-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    int fd = made < 0 ? -1 : descriptor_adopt(made);
+    int fd = mapping_make_file("railhead-ring", ring_size(capacity));
     if (fd < 0)
-        return -errno;
+        return fd;
     int error = fill_and_pass(socket, fd, capacity, secret, ring);
     descriptor_close(fd);
     return error;
 }
 
-/* A file that is too short, or could be made so, would end this process with SIGBUS. */
 static int check_and_map(int fd, struct ring *ring)
 {
     uint32_t front[2];
     _Static_assert(offsetof(struct ring_memory, capacity) == sizeof *front, "it follows the version");
-    struct stat file;
-    int seals = fcntl(fd, F_GET_SEALS);
-    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) ||
-        pread(fd, front, sizeof front, 0) != sizeof front || front[0] != RING_VERSION ||
-        (size_t)file.st_size != ring_size(front[1]))
+    if (pread(fd, front, sizeof front, 0) != sizeof front || front[0] != RING_VERSION ||
+        !ring_size(front[1]) || mapping_sealed_size(fd) != ring_size(front[1]))
         return -EPROTO;
     return map(fd, front[1], ring);
 }
 
-int mapping_receive(int socket, struct ring *ring)
+int mapping_read(int socket, size_t most, int *fd)
 {
     struct fd_message fd_message;
     fd_message_init(&fd_message);
+    fd_message.piece.iov_len = MIN(most, sizeof fd_message.bytes);
+    *fd = -EPROTO;
     descriptor_reserve_standard();
     ssize_t got = recvmsg(socket, &fd_message.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (got <= 0)
         return got ? -errno : -ECONNRESET;
     const struct cmsghdr *header = CMSG_FIRSTHDR(&fd_message.message);
-    if (!header || header->cmsg_type != SCM_RIGHTS)
-        return fd_message.message.msg_flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
+    if (header && header->cmsg_type == SCM_RIGHTS) {
+        memcpy(fd, CMSG_DATA(header), sizeof *fd);
+        *fd = descriptor_adopt(*fd);
+        *fd = *fd < 0 ? -errno : *fd;
+    } else if (fd_message.message.msg_flags & MSG_CTRUNC) {
+        *fd = -EMFILE;
+    }
+    return 0;
+}
+
+int mapping_receive(int socket, struct ring *ring)
+{
     int fd;
-    memcpy(&fd, CMSG_DATA(header), sizeof fd);
-    fd = descriptor_adopt(fd);
-    if (fd < 0)
-        return -errno;
-    int error = check_and_map(fd, ring);
+    int error = mapping_read(socket, 1, &fd);
+    if (error || fd < 0)
+        return error ? error : fd;
+    error = check_and_map(fd, ring);
     descriptor_close(fd);
     return error;
 }

@@ -7,6 +7,7 @@
 
 enum {
     LINE = sizeof(struct ring_slot),
+    PREFETCH_MAX = 1 << 10,
     SLOTS_MAX = 256,
     CHUNK_MAX = 8 << 10, /* the reader starts on one while the writer fills the next */
 };
@@ -139,6 +140,15 @@ struct iovec ring_reserve(struct ring *ring, size_t least)
                           MIN(chunk_room(ring, gap), MAX(least, CHUNK_MAX))};
 }
 
+/* The reader still has these lines from the last time round, and each frame would wait to take one from it.
+ */
+static void prefetch_room(const struct ring *ring, size_t length)
+{
+    size_t end = MIN(MIN(2 * length, PREFETCH_MAX), chunk_room(ring, 0));
+    for (size_t at = 0; at < end; at += LINE)
+        cpu_prefetch_to_write(ring->chunks + chunk_offset(ring) + at);
+}
+
 uint8_t *ring_commit(struct ring *ring, size_t length)
 {
     struct ring_slot *slot = own_slot(ring);
@@ -149,6 +159,8 @@ uint8_t *ring_commit(struct ring *ring, size_t length)
     else
         ring->own.bytes += (uint32_t)roundup(length, (size_t)LINE);
     publish(ring, slot, WHOLE_FRAMES | (uint32_t)length);
+    if (length > RING_INLINE && length <= PREFETCH_MAX)
+        prefetch_room(ring, length);
     return frames;
 }
 

@@ -1,5 +1,6 @@
 #include "dataplane/link/shm/shm.h"
 
+#include "base/descriptor.h"
 #include "base/random.h"
 #include "dataplane/core/layout.h"
 #include "dataplane/link/shm/cma.h"
@@ -14,7 +15,8 @@ enum {
     RING_BUDGET = 2 << 20, /* what the outgoing rings share, unless shm.ring_size is set */
     RING_LEAST = 32 << 10,
     RING_MOST = 512 << 10,
-    FULL_BURST = 8 << 10,
+    RING_BEATS_CMA = 128 << 10, /* from this size on, since both sides copy at once and pin no pages */
+    FULL_BURST = 512,           /* so that the reader starts on a burst while the writer goes on */
 };
 
 /* What the writer remembers of a slot of whole frames, since the peer could change the ring. */
@@ -186,7 +188,7 @@ static bool shm_prefers_cma(struct link *link, size_t length, size_t piece_lengt
 {
     struct shm_link *shm = shm_of(link);
     return length >= CMA_SHORTEST && piece_length >= CMA_SHORTEST_PIECE &&
-           shm->links->settings->shm.single_copy &&
+           shm->outgoing.capacity < RING_BEATS_CMA && shm->links->settings->shm.single_copy &&
            atomic_load_explicit(&shm->outgoing.memory->may_use_cma, memory_order_relaxed);
 }
 
@@ -208,6 +210,11 @@ static void shm_await_room(struct link *link, bool wanted)
     atomic_store(&shm->outgoing.memory->writer_waits, 1);
     if (ring_has_room(&shm->outgoing))
         poller_mark_ready(shm->links->poller, &shm->watch);
+}
+
+static bool shm_share(struct link *link, int fd)
+{
+    return !mapping_pass(shm_of(link)->channel.fd, fd);
 }
 
 /* Memory loses nothing, and the peer's host is this one. */
@@ -254,6 +261,7 @@ static const struct link_kind shm_kind = {
     .write_cma = shm_write_cma,
     .in_place =
         &(const struct link_in_place){shm_reserve, shm_commit, shm_next_unread, shm_peek, shm_consume},
+    .share = shm_share,
     .await_room = shm_await_room,
     .health = shm_health,
     .describe = shm_describe,
@@ -262,9 +270,13 @@ static const struct link_kind shm_kind = {
 
 static void drain_doorbell(struct shm_link *shm)
 {
-    char rings[64];
-    ssize_t got = channel_read(&shm->channel, &(struct iovec){rings, sizeof rings}, 1);
-    shm->hung_up |= got <= 0 && got != -EAGAIN;
+    int fd;
+    int error = mapping_read(shm->channel.fd, SIZE_MAX, &fd);
+    shm->hung_up |= error && error != -EAGAIN;
+    if (fd < 0)
+        return;
+    shm->links->poller->events.shared(&shm->link, fd);
+    descriptor_close(fd);
 }
 
 static void visit(struct watch *watch, bool rung)
