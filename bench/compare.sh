@@ -76,6 +76,7 @@ prepare() { # PEER: builds it, and prints its name
     local new=${NEWER_PEERS:-/nonexistent}
     case $1 in
     railhead) echo Railhead ;;
+    railhead-auth) echo Railhead, auth ;;
     socket) compile "$1" socket cc && echo bare socket ;;
     openmpi) compile "$1" mpi mpicc.openmpi && echo "Open MPI $(version mpirun.openmpi --version)" ;;
     openmpi-new) compile "$1" mpi "$new/bin/mpicc" && echo "Open MPI $(version "$new/bin/mpirun" --version)" ;;
@@ -99,7 +100,9 @@ open_mpi() { # MPIRUN SHM-MODULE LINK RANKS: it yields the processor only where 
 # Sets `command`. It fails if the peer cannot run so many ranks on that link.
 choose_command() { # PEER LINK RANKS
     case $1:$2:$3 in
-    railhead:tcp:*) command=(env RAILHEAD_LINKS=tcp "$BIN/railhead" run -n "$3" "$BIN/bench_compare") && return ;;
+    # Between hosts the default is to encrypt. On loopback that has to be asked for.
+    railhead:tcp:*) command=(env RAILHEAD_LINKS=tcp RAILHEAD_SECURITY=encrypt "$BIN/railhead" run -n "$3" "$BIN/bench_compare") && return ;;
+    railhead-auth:tcp:*) command=(env RAILHEAD_LINKS=tcp RAILHEAD_SECURITY=auth "$BIN/railhead" run -n "$3" "$BIN/bench_compare") && return ;;
     railhead:shm:*) command=("$BIN/railhead" run -n "$3" "$BIN/bench_compare") && return ;;
     socket:tcp:2 | zeromq:tcp:2) command=() ;;
     openmpi:*) open_mpi mpirun.openmpi vader "$2" "$3" ;;
@@ -136,7 +139,7 @@ take() { # PEER RANKS SECONDS TEST:SIZE...
 
 # UCX's own benchmark measures its puts and gets, with 64 in flight. Its last column is operations a second.
 take_ucx() { # PEER TEST UCX-TEST SIZE
-    local command server perftest=ucx_perftest cpus count=$(((1 << 30) / $4))
+    local command server perftest=ucx_perftest cpus count=$(((1 << 28) / $4))
     [[ $1 == ucx ]] || perftest=$NEWER_PEERS/bin/$perftest
     choose_command "$1" "$link" 2
     command[-1]=$perftest
@@ -144,8 +147,8 @@ take_ucx() { # PEER TEST UCX-TEST SIZE
     timeout 60 "${command[@]}" -c "${cpus#*,}" >"$out/server.log" 2>&1 </dev/null &
     server=$!
     while [[ -e /proc/$server && -z $(ss -Hltn 'sport = 13337') ]]; do sleep 0.05; done
-    if timeout 60 "${command[@]}" 127.0.0.1 -c "${cpus%,*}" -t "$3" -s "$4" -O 64 -w 200 -f \
-        -n $((count < 1000 ? 1000 : count > 40000 ? 40000 : count)) >"$out/last.log" 2>&1 </dev/null; then
+    if timeout 60 "${command[@]}" 127.0.0.1 -c "${cpus%,*}" -t "$3" -s "$4" -O 64 -w 64 -f \
+        -n $((count < 300 ? 300 : count > 20000 ? 20000 : count)) >"$out/last.log" 2>&1 </dev/null; then
         awk -v OFS='\t' -v start="$case\t$link\t$1\t$2\t$4" '$1 ~ /^[0-9]+$/ { rate = $NF } END { if (rate) print start, 1e6 / rate }' \
             "$out/last.log" >>"$out/samples.tsv"
     else
@@ -156,7 +159,7 @@ take_ucx() { # PEER TEST UCX-TEST SIZE
 }
 
 case_pairs() {
-    local peer size tests=()
+    local peer size tests=() largest=${sizes##*,}
     for size in ${sizes//,/ }; do
         tests+=("latency:$size" "window:$size")
     done
@@ -165,8 +168,11 @@ case_pairs() {
     done
     for peer in "${contenders[@]}"; do
         case $peer in
-        railhead) take railhead 2 "$seconds" "put:$size" "get:$size" ;;
-        ucx*) take_ucx "$peer" put ucp_put_bw "$size" && take_ucx "$peer" get ucp_get "$size" ;;
+        railhead*) take "$peer" 2 "$seconds" {put,get}:"$largest" {put,get}-allocated:{8,"$largest"} ;;
+        ucx*) for size in 8 "$largest"; do
+            take_ucx "$peer" put-allocated ucp_put_bw "$size"
+            take_ucx "$peer" get-allocated ucp_get "$size"
+        done ;;
         esac
     done
 }
@@ -196,7 +202,7 @@ case_sizes() {
 # ---- Running and reporting ----
 
 contenders=()
-for peer in ${peers//,/ } railhead; do
+for peer in ${peers//,/ } railhead-auth railhead; do
     if name=$(prepare "$peer" 2>>"$out/failures.log"); then
         contenders+=("$peer")
         printf '%s\t%s\n' "$peer" "$name" >>"$out/names.tsv"

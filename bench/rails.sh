@@ -53,6 +53,21 @@ case_unequal_rails() {
         "at least 0.95 x" "$ratio >= 0.95"
 }
 
+case_holed_rail() {
+    local host alone ratio
+    two_wires
+    RAILHEAD_NETWORK_INCLUDE=e0 measure_bandwidth
+    alone=$BANDWIDTH
+    for host in A B; do
+        on $host ip link set e1 gso_max_segs 1
+        filter $host 'iifname e1 meta length > 1400 drop'
+    done
+    measure_bandwidth
+    ratio=$(compute "$BANDWIDTH / $alone")
+    row "a sound wire beside one that drops large packets" "$BANDWIDTH against $alone MB/s on it alone: $ratio x" \
+        "at least 0.8 x" "$ratio >= 0.8"
+}
+
 case_capped_flows() {
     local one
     pair

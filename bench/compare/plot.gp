@@ -8,7 +8,7 @@ set grid xtics ytics mytics linecolor "#dddddd" dashtype solid
 set errorbars small
 
 # People who are colour-blind can tell these apart.
-colours = "#d55e00 #0072b2 #009e73 #cc79a7 #56b4e9 #e69f00 #888888 #332288 #000000"
+colours = "#d55e00 #0072b2 #009e73 #cc79a7 #56b4e9 #e69f00 #888888 #332288 #000000 #aa4499"
 
 plot for [i = 0:*] ARG1 index i using 1:3:2:4:xticlabels(5) with yerrorlines title columnheader(3) \
     linecolor rgb word(colours, i % words(colours) + 1) linewidth (i ? 1.5 : 3.5) pointtype i + 4 pointsize 0.6

@@ -1,5 +1,6 @@
 /* This runs Railhead through the public API, with default settings. Its own tests are `put` and `get`, in
- * windows, and `idle-peers`, for latency without and with them. */
+ * windows; `put-allocated` and `get-allocated`, the same on the library's memory; and `idle-peers`, for
+ * latency without and with them. */
 #include "contender.h"
 
 #include <err.h>
@@ -72,8 +73,11 @@ static void rounds_of_accesses(void *argument, long rounds)
 static void test_accesses(const char *name, void *buffer, size_t size)
 {
     rh_region *region;
-    check(rh_region_create(rh, buffer, size, RH_READ | RH_WRITE, &region));
-    struct access access = {!strcmp(name, "put"), rh_region_key(region), buffer, size};
+    if (name[strlen("put")])
+        check(rh_region_allocate(rh, size, RH_READ | RH_WRITE, &(void *){NULL}, &region));
+    else
+        check(rh_region_create(rh, buffer, size, RH_READ | RH_WRITE, &region));
+    struct access access = {!strncmp(name, "put", strlen("put")), rh_region_key(region), buffer, size};
     transfer(&(struct transfer){rh_rank(rh) == 1, !rh_rank(rh), &access.key, sizeof access.key}, 1);
     contender_print(name, size, contender_measure(rounds_of_accesses, &access) / contender_window(size));
     check(rh_region_destroy(rh, region));
@@ -148,7 +152,7 @@ static void test_idle_peers(void *buffer, size_t size)
 
 static bool own_test(const char *name, void *buffer, size_t size)
 {
-    if (!strcmp(name, "put") || !strcmp(name, "get")) {
+    if (!strncmp(name, "put", strlen("put")) || !strncmp(name, "get", strlen("get"))) {
         test_accesses(name, buffer, size);
     } else if (!strcmp(name, "idle-peers")) {
         test_idle_peers(buffer, size);

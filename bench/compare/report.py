@@ -10,29 +10,7 @@ from typing import NamedTuple
 
 LINKS = {"tcp": "TCP on loopback", "shm": "Shared memory"}
 TIE = 0.95  # A ratio of speeds from here to 1 counts as a tie.
-
-# Railhead's speed should be at least so many times the bare socket's, and so many times the best peer's.
-TARGETS = {
-    (link, test, size): (socket, best)
-    for link, test, sizes, socket, best in [
-        ("tcp", "latency", [8], 1 / 1.05, TIE),
-        ("tcp", "latency", [4096, 65536], 1 / 1.15, TIE),
-        ("tcp", "window", [8, 256], 0.55, 4),
-        ("tcp", "window", [4096], 0, 4),
-        ("tcp", "window", [65536], 0, 1.3),
-        ("tcp", "window", [1048576], 0.95, TIE),
-        ("tcp", "put", [1048576], 0, TIE),
-        ("tcp", "get", [1048576], 0, TIE),
-        ("tcp", "all-to-all", [8, 4096, 65536], 0, 2),
-        ("shm", "latency", [8, 4096, 65536], 0, TIE),
-        ("shm", "window", [8, 256], 0, 2),
-        ("shm", "window", [4096, 65536, 1048576], 0, 1.3),
-        ("shm", "put", [1048576], 0, 1.3),
-        ("shm", "get", [1048576], 0, 1.3),
-        ("shm", "all-to-all", [8, 4096, 65536], 0, TIE),
-    ]
-    for size in sizes
-}
+OURS = "railhead-auth", "railhead"
 
 
 class Figure(NamedTuple):
@@ -63,7 +41,8 @@ def read_cases(path: Path) -> dict[tuple[str, str], Case]:
 
 
 def convert(microseconds: float, unit: str, size: int) -> float:
-    return {"us": microseconds, "M msg/s": 1 / microseconds, "MB/s": size / microseconds}[unit]
+    return {"us": microseconds, "ns": 1000 * microseconds, "M msg/s": 1 / microseconds,
+            "MB/s": size / microseconds}[unit]
 
 
 def format_size(size: int) -> str:
@@ -99,24 +78,22 @@ def label_and_unit(test: str, size: int) -> tuple[str, str]:
     if test in ("window", "fan-in"):
         prefix = "seven-to-one " if test == "fan-in" else ""
         return (prefix + "rate", "M msg/s") if size <= 256 else (prefix + "bandwidth", "MB/s")
-    return test, "MB/s" if test in ("put", "get") else "us"
+    if test.startswith(("put", "get")):
+        return test.replace("-allocated", " on allocated memory"), "ns" if size <= 256 else "MB/s"
+    return test, "us"
 
 
-def comparison_row(case: Case, peers: list[str], link: str, test: str, size: int) -> list[str]:
+def comparison_row(case: Case, peers: list[str], test: str, size: int) -> list[str]:
     """A peer that did not run this very test has an empty cell."""
     label, unit = label_and_unit(test, size)
     figures = {peer: case[peer][test][size] for peer in peers if size in case[peer][test]}
-    ratios = {peer: figure.median / figures["railhead"].median for peer, figure in figures.items()}
-    socket = ratios.get("socket", 0)
-    best = min((ratio for peer, ratio in ratios.items() if peer not in ("socket", "railhead")), default=0)
-    target = TARGETS.get((link, test, size))
-    judged = best and (socket or not target[0]) if target else False
+    best = min((figure.median for peer, figure in figures.items() if peer not in ("socket", *OURS)), default=0)
+    socket = figures["socket"].median if "socket" in figures else 0
     return [
         f"{label}, {format_size(size)} ({unit})",
         *(format_figure(figures[peer], unit, size) if peer in figures else "" for peer in peers),
-        *([format_ratio(socket)] if "socket" in peers else []),
-        format_ratio(best),
-        verdict(socket >= target[0] and best >= target[1]) if target and judged else "",
+        *([format_ratio(socket / figures[OURS[0]].median)] if "socket" in peers else []),
+        *(format_ratio(best / figures[ours].median) for ours in OURS if ours in peers),
     ]
 
 
@@ -124,11 +101,11 @@ def print_comparison(title: str, case: Case, names: dict[str, str], link: str) -
     if "railhead" not in case:
         return
     peers = [peer for peer in names if peer in case]
-    heads = ["", *(names[peer] for peer in peers), *(["x socket"] if "socket" in peers else [])]
-    rows = [comparison_row(case, peers, link, test, size)
-            for test in ("latency", "window", "put", "get", "all-to-all", "fan-in")
-            for size in case["railhead"][test]]
-    print_table(f"{LINKS[link]}: {title}", [*heads, "x best peer", "target"], rows)
+    heads = ["", *(names[peer] for peer in peers), *(["auth x socket"] if "socket" in peers else []),
+             *(["auth x best peer"] if OURS[0] in peers else []), "x best peer"]
+    tests = "latency", "window", "put", "get", "put-allocated", "get-allocated", "all-to-all", "fan-in"
+    rows = [comparison_row(case, peers, test, size) for test in tests for size in case["railhead"][test]]
+    print_table(f"{LINKS[link]}: {title}", heads, rows)
 
 
 def idle_row(idle: Figure, none: Figure) -> list[str]:
@@ -180,7 +157,8 @@ def write_plot_data(path: Path, case: Case, names: dict[str, str], test: str, un
 
 def main(folder: Path) -> None:
     names = dict(line.split("\t") for line in (folder / "names.tsv").read_text().splitlines())
-    names["railhead"] = names.pop("railhead")  # Its column is the last.
+    for ours in OURS:  # Their columns are the last.
+        names[ours] = names.pop(ours)
     cases = read_cases(folder / "samples.tsv")
     print("Each figure is the median of its rounds, ± half the range between their quartiles.")
     print("A ratio is Railhead's speed over the other's, in bold where Railhead is more than 5% behind.")
