@@ -63,7 +63,8 @@ void lock_take_mutex(struct lock *lock)
     uintptr_t self = (uintptr_t)pthread_self();
     lock->run = self == lock->last_holder ? lock->run + 1 : 0;
     lock->last_holder = self;
-    if (lock->run >= RUN_FOR_BIAS && lock->may_be_biased && (!lock->favourite || lock->favourite == self)) {
+    if (lock->run >= RUN_FOR_BIAS && lock->may_be_biased && self != lock->background &&
+        (!lock->favourite || lock->favourite == self)) {
         lock->favourite = self;
         atomic_store_explicit(&lock->biased_to, self, memory_order_relaxed);
     }

@@ -27,6 +27,7 @@ struct lock {
     bool held_by_bias;
     bool may_be_biased;
     uintptr_t favourite;
+    uintptr_t background; /* a thread that must not become the favourite, or 0 */
     uintptr_t last_holder;
     unsigned run;
 };

@@ -120,8 +120,12 @@ static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
         status = progress_thread_init(rh, why);
     if (status == RH_OK)
         status = key_rotation_init(rh, why);
-    if (status == RH_OK)
-        status = event_thread_start(&rh->event_thread, why);
+    if (status != RH_OK)
+        return status;
+    lock_take(&rh->lock);
+    status = event_thread_start(&rh->event_thread, why);
+    rh->lock.background = (uintptr_t)rh->event_thread.thread;
+    lock_give(&rh->lock);
     return status;
 }
 

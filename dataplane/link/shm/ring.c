@@ -78,13 +78,15 @@ static bool has_known_room(const struct ring *ring, size_t length)
     return ring_slots_used(ring) < ring->slot_count && chunk_room(ring, gap_before(ring, length)) >= length;
 }
 
-/* The reader's words are a cache miss away, so they are read only when the ring seems full. */
+/* The reader's words are a cache miss away, so they are read only when the ring seems full. They are read in
+ * the opposite order of their writing, so that no chunk is used again while its slot still counts as unread.
+ */
 static bool has_room_for(struct ring *ring, size_t length)
 {
     if (has_known_room(ring, length))
         return true;
-    ring->taken.slots = atomic_load(&ring->memory->slots_taken);
     ring->taken.bytes = atomic_load(&ring->memory->bytes_taken) & ~(uint32_t)(LINE - 1);
+    ring->taken.slots = atomic_load(&ring->memory->slots_taken);
     return has_known_room(ring, length);
 }
 
@@ -221,8 +223,8 @@ bool ring_make_room(struct ring *ring)
         ring->own.bytes - ring->taken.bytes < ring->capacity / 4)
         return false;
     ring->taken = ring->own;
-    atomic_store(&ring->memory->bytes_taken, ring->taken.bytes);
     atomic_store(&ring->memory->slots_taken, (uint32_t)ring->taken.slots);
+    atomic_store(&ring->memory->bytes_taken, ring->taken.bytes);
     return atomic_load(&ring->memory->writer_waits) && atomic_exchange(&ring->memory->writer_waits, 0);
 }
 

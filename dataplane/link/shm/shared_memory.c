@@ -70,6 +70,7 @@ bool shared_memory_map(struct shared_memory *memory, int fd)
         header.length != size - page_size() || header.destroyed ||
         !map(memory, fd, &header, PROT_READ | (header.rights & RH_WRITE ? PROT_WRITE : 0)))
         return false;
+    mprotect(memory->header, page_size(), PROT_READ);
     madvise(memory->header, memory->size, MADV_DONTFORK);
     return true;
 }

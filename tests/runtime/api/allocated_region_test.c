@@ -24,7 +24,7 @@ static int count_mappings(const char *rights)
     assert_non_null(maps);
     int count = 0;
     for (char line[512]; fgets(line, sizeof line, maps);)
-        count += strstr(line, "railhead-region") && strstr(line, rights);
+        count += strstr(line, "railhead-region") && strstr(line, rights) && strstr(line, " 00000000 ");
     fclose(maps);
     return count;
 }
