@@ -248,7 +248,7 @@ static struct link *open_link(rh_context *rh, struct channel *channel)
     if (channel->path.shares_memory)
         return shm_link_open(&rh->shm, channel);
     if (channel->tls)
-        return tls_link_open(&rh->poller, &rh->settings, &rh->log, channel);
+        return tls_link_open(&rh->poller, &rh->record_spares, &rh->settings, &rh->log, channel);
     return tcp_link_open(&rh->poller, &rh->settings, &rh->log, channel);
 }
 

@@ -42,6 +42,7 @@ void context_destroy(rh_context *rh)
     progress_thread_free(&rh->progress_thread);
     wait_fd_free(&rh->wait_fd);
     poller_free(&rh->poller);
+    record_spares_free(&rh->record_spares);
     event_thread_free(&rh->event_thread);
     events_free(&rh->events);
     log_queue_close(rh->log_queue);

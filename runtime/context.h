@@ -52,6 +52,7 @@ struct rh_context {
     struct dataplane dp;
     struct poller poller;
     struct shm_links shm;
+    struct record_spares record_spares;
     struct address_space address_space;
     struct waiters waiters;
     struct polls polls;

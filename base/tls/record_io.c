@@ -20,12 +20,24 @@ static bool record_buffer_grow(struct record_buffer *record_buffer, size_t capac
     return true;
 }
 
-static void record_buffer_trim(struct record_buffer *record_buffer)
+/* The larger one stays as the spare. */
+static void record_buffer_trim(struct record_buffer *buffer, struct record_buffer *spare)
 {
-    if (record_buffer->start < record_buffer->end)
+    if (!buffer->bytes || buffer->start < buffer->end)
         return;
-    free(record_buffer->bytes);
-    *record_buffer = (struct record_buffer){0};
+    bool stays = spare && spare->capacity < buffer->capacity;
+    free(stays ? spare->bytes : buffer->bytes);
+    if (stays)
+        *spare = (struct record_buffer){.bytes = buffer->bytes, .capacity = buffer->capacity};
+    *buffer = (struct record_buffer){0};
+}
+
+static void record_buffer_take_spare(struct record_buffer *buffer, struct record_buffer *spare)
+{
+    if (buffer->bytes)
+        return;
+    *buffer = *spare;
+    *spare = (struct record_buffer){0};
 }
 
 /* 0 if the next is not all there. Of one that is too long, the header alone is enough to refuse it. */
@@ -56,6 +68,8 @@ struct iovec record_io_take(struct record_io *io)
 uint8_t *record_io_room(struct record_io *io, size_t length)
 {
     struct record_buffer *out = &io->out;
+    if (io->spares)
+        record_buffer_take_spare(out, &io->spares->out);
     size_t end = out->end + length;
     if (end > out->capacity && !record_buffer_grow(out, MAX(end, MIN(2 * end, (size_t)RECORD_IO_BATCH))))
         return NULL;
@@ -68,18 +82,27 @@ void record_io_free(struct record_io *io)
     free(io->out.bytes);
 }
 
+void record_spares_free(struct record_spares *spares)
+{
+    free(spares->in.bytes);
+    free(spares->out.bytes);
+}
+
 void record_io_trim(struct record_io *io)
 {
-    record_buffer_trim(&io->in);
-    record_buffer_trim(&io->out);
+    record_buffer_trim(&io->in, io->spares ? &io->spares->in : NULL);
+    record_buffer_trim(&io->out, io->spares ? &io->spares->out : NULL);
 }
 
 ssize_t record_io_receive(struct record_io *io)
 {
     struct record_buffer *in = &io->in;
-    if (in->end == in->capacity && in->capacity < RECORD_IO_BATCH &&
-        !record_buffer_grow(in,
-                            MIN(MAX(4 * in->capacity, (size_t)RECORD_BUFFER_LEAST), (size_t)RECORD_IO_BATCH)))
+    if (io->spares)
+        record_buffer_take_spare(in, &io->spares->in);
+    size_t wanted = io->spares
+                        ? RECORD_IO_BATCH
+                        : MIN(MAX(4 * in->capacity, (size_t)RECORD_BUFFER_LEAST), (size_t)RECORD_IO_BATCH);
+    if (in->end == in->capacity && in->capacity < RECORD_IO_BATCH && !record_buffer_grow(in, wanted))
         return -ENOMEM;
     memmove(in->bytes, in->bytes + in->start, in->end - in->start);
     in->end -= in->start;

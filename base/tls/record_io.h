@@ -17,16 +17,26 @@ struct record_buffer {
     size_t capacity;
 };
 
+/* Empty buffers that several sessions share, under one lock. A session then holds a buffer only while that
+ * has bytes in it, and still need not allocate. All zeros is empty. */
+struct record_spares {
+    struct record_buffer in;
+    struct record_buffer out;
+};
+
+void record_spares_free(struct record_spares *spares);
+
 /* All zeros but `fd` is empty. */
 struct record_io {
     int fd;
     struct record_buffer in;
     struct record_buffer out;
+    struct record_spares *spares; /* or NULL */
 };
 
 void record_io_free(struct record_io *io);
 
-/* Frees the buffers that are empty. */
+/* Gives up the buffers that are empty. */
 void record_io_trim(struct record_io *io);
 
 bool record_io_have_whole(const struct record_io *io);

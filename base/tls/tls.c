@@ -16,14 +16,16 @@ enum { RECORDS_PER_KEY = 1 << 16 };
 /* The one handshake message that a Railhead process sends later on. It asks for no update in return. */
 static const uint8_t KEY_UPDATE[] = {SSL3_MT_KEY_UPDATE, 0, 0, 1, 0};
 
-enum { DIRECT_LEAST = 1024 };
+enum {
+    DIRECT_LEAST = 1024,
+    FIRST_BATCH = 2 * RECORD_CONTENT_MAX, /* short, so that the other end decrypts while this one encrypts */
+};
 
 struct tls {
     struct tls_handshake *handshake; /* NULL once the handshake has ended well */
     struct record_io io;
     struct traffic_key keys[2];
     struct iovec unread; /* of the record that was opened last */
-    bool keeps_buffers;
     bool allows_unchecked;
     bool owes_byte; /* see tls_write() */
     int read_error; /* these are negated, and for good */
@@ -66,9 +68,9 @@ int tls_handshake_step(struct tls *tls)
     return 0;
 }
 
-void tls_keep_buffers(struct tls *tls)
+void tls_share_buffers(struct tls *tls, struct record_spares *spares)
 {
-    tls->keeps_buffers = true;
+    tls->io.spares = spares;
 }
 
 void tls_allow_unchecked(struct tls *tls, bool allowed)
@@ -78,7 +80,7 @@ void tls_allow_unchecked(struct tls *tls, bool allowed)
 
 static void rest(struct tls *tls)
 {
-    if (!tls->keeps_buffers && !tls->unread.iov_len)
+    if (!tls->unread.iov_len)
         record_io_trim(&tls->io);
 }
 
@@ -176,9 +178,9 @@ static bool update_key_if_due(struct tls *tls)
     return seal(tls, SSL3_RT_HANDSHAKE, &from) && traffic_key_update(&tls->keys[KEY_OUT]);
 }
 
-static int seal_batch(struct tls *tls, struct iov_iter *from)
+static int seal_batch(struct tls *tls, struct iov_iter *from, size_t most)
 {
-    while (from->left && tls->io.out.end < RECORD_IO_BATCH)
+    while (from->left && tls->io.out.end < most)
         if (!update_key_if_due(tls) || !seal(tls, SSL3_RT_APPLICATION_DATA, from))
             return -ENOMEM;
     return record_io_send(&tls->io);
@@ -196,8 +198,8 @@ ssize_t tls_write(struct tls *tls, const struct iovec *pieces, size_t count)
     if (!error && tls->owes_byte)
         iov_iter_take(&from, 1);
     size_t written = length - from.left;
-    while (!error && from.left) {
-        error = seal_batch(tls, &from);
+    for (size_t batch = FIRST_BATCH; !error && from.left; batch = MIN(2 * batch, RECORD_IO_BATCH)) {
+        error = seal_batch(tls, &from, batch);
         if (!error || error == -EAGAIN)
             written = length - from.left - (error != 0);
     }

@@ -3,6 +3,8 @@
  * reaches it through its channel, and it does not own the socket. */
 #pragma once
 
+#include "base/tls/record_io.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/uio.h>
@@ -26,8 +28,8 @@ void tls_free(struct tls *tls);
  * does not know the secret or the protocol, or another negated errno. */
 int tls_handshake_step(struct tls *tls);
 
-/* A session frees its buffers whenever it is idle, unless it is told this. */
-void tls_keep_buffers(struct tls *tls);
+/* A session frees its buffers whenever it is idle, unless it has spares to give them to. Those outlive it. */
+void tls_share_buffers(struct tls *tls, struct record_spares *spares);
 
 /* Whether reads may put bytes into the caller's memory before they are checked, which spares a copy. Such
  * bytes never count as read, and are wiped before the read returns. */

@@ -34,14 +34,14 @@ static const struct link_kind tls_kind = {
 };
 
 /* The first frames may have come together with the handshake's last message. */
-struct link *tls_link_open(struct poller *poller, const struct settings *settings, const struct logger *log,
-                           struct channel *channel)
+struct link *tls_link_open(struct poller *poller, struct record_spares *spares,
+                           const struct settings *settings, const struct logger *log, struct channel *channel)
 {
     struct link *link = tcp_link_open(poller, settings, log, channel);
     if (!link)
         return NULL;
     link->kind = &tls_kind;
-    tls_keep_buffers(tcp_of(link)->channel.tls);
+    tls_share_buffers(tcp_of(link)->channel.tls, spares);
     mark_ready_if_input(tcp_of(link));
     return link;
 }
