@@ -101,7 +101,7 @@ holdings() { # NAME: its descriptors, and its resident KiB
 # Each client finds the store by way of the server, and uses it. Every tenth ends without leaving.
 serve_clients() { # COUNT
     PATIENCE=900 gives 0 clients field_client store.0 many "$1"
-    sleep 2 # the time that a verdict and a farewell may take
+    sleep 2 # the time that a final status and a goodbye may take
 }
 
 case_long_lived_server() {
