@@ -49,7 +49,7 @@ case_source_archive_with_only_what_is_required() {
     local module
     while read -r module; do
         cp "$(pkg-config --variable=pcfiledir "$module")/$module.pc" required
-    done < <(sed -En 's/^railhead_require\(\w+ (.*)\)/\1/p' "$checkout/cmake/Toolchain.cmake")
+    done < <(sed -En 's/^railhead_require\(\w+ (.*)\)/\1/p' "$checkout/cmake/Toolchain.cmake" && echo jansson)
 
     as_stranger use 'PKG_CONFIG_LIBDIR=$PWD/required cmake -S railhead-$VERSION -B build -G Ninja -DCMAKE_BUILD_TYPE=None \
             -DRAILHEAD_TESTS=OFF -DRAILHEAD_LTO=OFF -DRAILHEAD_WERROR=ON >/dev/null
