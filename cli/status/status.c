@@ -117,7 +117,7 @@ static int status_main(int argc, char **argv)
     };
     options.selector.word = command_parse(flags, 1, argc, argv).words[0];
     options.timeout = command_duration("--timeout", timeout);
-    options.timeout = command_duration("--stuck", stuck);
+    options.patience = command_duration("--stuck", stuck);
     options.selector.timeout = options.timeout / 2;
     if (options.timeout < TIMEOUT_LEAST)
         command_misused("--timeout: %s is less than 0.1 s", timeout);
