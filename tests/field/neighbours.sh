@@ -8,9 +8,8 @@ container() { # one host with a /dev/shm of 1 MiB
     job 2 127.0.0.1:7000
 }
 
-export RAILHEAD_SHM_RING_SIZE=64KiB # Larger rings have no use for cross-memory attach.
-
 confined() { # "CALL..." "CALL...": what each rank may not do
+    export RAILHEAD_SHM_RING_SIZE=64KiB # Larger rings have no use for cross-memory attach.
     # shellcheck disable=SC2086 # the lists are split on purpose
     rank 0 A field_confined $1 && rank 1 A field_confined $2
     succeeds rank0 rank1
