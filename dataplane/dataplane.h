@@ -61,7 +61,7 @@ struct dataplane {
     struct pool pool;
     struct handle_table requests;
     struct map cancelled; /* what has taken the place of such requests, by their ids */
-    struct map handles; /* claims, fragments and queues */
+    struct map handles;   /* claims, fragments and queues */
     uint64_t last_handle;
     struct list callbacks_due; /* requests */
 

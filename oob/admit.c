@@ -225,8 +225,9 @@ static Wire__Reply check_all(struct oob *oob, const Wire__Hello *hello, struct p
     Wire__Reply reply = check_callee(oob, hello, why);
     if (reply == WIRE__REPLY__ACCEPTED && oob->failure)
         return later(oob, "has failed", why);
-    if (reply == WIRE__REPLY__ACCEPTED)
-        reply = check_caller(oob, hello, peer, why);
+    if (reply != WIRE__REPLY__ACCEPTED)
+        return reply;
+    reply = check_caller(oob, hello, peer, why);
     return reply == WIRE__REPLY__ACCEPTED ? check_standing(*peer, hello, why) : reply;
 }
 

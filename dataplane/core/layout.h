@@ -85,9 +85,9 @@ static inline void layout_move(struct layout *to, struct layout *from)
 #define LAYOUT_PASS(copy, original, call)                                                                    \
     ({                                                                                                       \
         struct layout copy;                                                                                  \
-        layout_move(&copy, original);                                                                        \
+        layout_move(&(copy), original);                                                                      \
         rh_status status_ = (call);                                                                          \
-        (original)->pieces = copy.pieces;                                                                    \
+        (original)->pieces = (copy).pieces;                                                                  \
         status_;                                                                                             \
     })
 

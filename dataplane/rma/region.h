@@ -9,9 +9,9 @@ struct region {
     uint64_t length;
     uint64_t serial; /* tells it from an earlier one with the same rkey; never 0 */
     unsigned rights;
-    bool guarded;            /* see guard.h */
-    struct list rx_frames;   /* puts that are half read */
-    struct list get_replies; /* gets whose answers point into it */
+    bool guarded;                /* see guard.h */
+    struct list rx_frames;       /* puts that are half read */
+    struct list get_replies;     /* gets whose answers point into it */
     struct shared_memory shared; /* if the library has allocated it */
     struct list in_allocated;
 };

@@ -30,7 +30,7 @@ struct rma_space {
     uint64_t regions_made;
     struct list allocated; /* the regions whose memory is the library's */
     size_t mapped_count;   /* of all peers' regions */
-    rh_error undelivered; /* the first thing that leaving could not deliver */
-    rh_error unreported;  /* for a flush of all peers: the first failure that has no endpoint to keep it */
+    rh_error undelivered;  /* the first thing that leaving could not deliver */
+    rh_error unreported;   /* for a flush of all peers: the first failure that has no endpoint to keep it */
     struct unreported forgotten; /* and what endpoints that are freed had kept for single threads */
 };
