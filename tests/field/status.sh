@@ -139,8 +139,8 @@ case_status_names_the_address_of_a_rail_that_a_firewall_cuts() {
 }
 
 case_status_counts_a_wait_as_stuck_only_after_the_given_time() {
-    hosts A
-    stuck "A A" recv:1 recv:0
+    pair
+    stuck "A B" recv:1 recv:0
     await shows A 'blamed("deadlock") == [[0, 1]]'
     shows A '.findings == [] and states == "waiting waiting"' --stuck 600 --timeout 30
     equal "$STATUS" 0
