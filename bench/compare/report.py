@@ -87,7 +87,8 @@ def comparison_row(case: Case, peers: list[str], test: str, size: int) -> list[s
     """A peer that did not run this very test has an empty cell."""
     label, unit = label_and_unit(test, size)
     figures = {peer: case[peer][test][size] for peer in peers if size in case[peer][test]}
-    best = min((figure.median for peer, figure in figures.items() if peer not in ("socket", *OURS)), default=0)
+    others = [figure.median for peer, figure in figures.items() if peer not in ("socket", *OURS)]
+    best = min(others, default=0)
     socket = figures["socket"].median if "socket" in figures else 0
     return [
         f"{label}, {format_size(size)} ({unit})",

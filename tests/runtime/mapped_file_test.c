@@ -74,7 +74,7 @@ static void a_whole_file_is_an_ordinary_region(void **state)
     uint64_t before = *(uint64_t *)mapped;
     ok(rh_atomic(rank[peer], 0, key, 0, &(rh_update){RH_ADD, 8, 5, 0, NULL}, NULL, &request));
     completes(rank[peer], request);
-    assert_int_equal(*(uint64_t *)mapped, before + 5);
+    assert_int_equal(__atomic_load_n((uint64_t *)mapped, __ATOMIC_ACQUIRE), before + 5);
 }
 
 static void accesses_past_the_new_end_fail_alone(void **state)
