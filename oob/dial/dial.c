@@ -69,9 +69,17 @@ static bool take_slot(struct candidate *candidate)
     return true;
 }
 
-static nanos review_idle(struct candidate *candidate, nanos now, bool *starved)
+/* What one pass over a dial's candidates shares. There may be thousands, so they are counted once. */
+struct review_pass {
+    nanos now;
+    size_t candidates;
+    bool starved;
+};
+
+static nanos review_idle(struct candidate *candidate, struct review_pass *pass)
 {
     struct dial *dial = candidate->dial;
+    nanos now = pass->now;
     nanos due = MAX(candidate->due, candidate->worked ? 0 : dial->next_start);
     due = MAX(due, transport_order_begin_at(candidate));
     if (candidate->relayed || candidate->last_resort ||
@@ -80,10 +88,10 @@ static nanos review_idle(struct candidate *candidate, nanos now, bool *starved)
     if (now < due)
         return due;
     if (!take_slot(candidate)) {
-        *starved = true;
+        pass->starved = true;
         return NEVER;
     }
-    dial->next_start = now + MIN(STAGGER, RACE_TIME / (nanos)MAX(list_length(&dial->candidates), 1));
+    dial->next_start = now + MIN(STAGGER, RACE_TIME / (nanos)MAX(pass->candidates, 1));
     attempt_begin(candidate);
     return now + SLOT_TIME;
 }
@@ -131,36 +139,36 @@ static bool is_useful(struct candidate *candidate)
     return dial_has_room(dial, candidate->devices, (uint32_t)dial->peer->oob->settings->network.streams);
 }
 
-static nanos review_connecting(struct candidate *candidate, nanos now)
+static nanos review_connecting(struct candidate *candidate, const struct review_pass *pass)
 {
-    if (now < candidate->began + CONNECT_TIME)
+    if (pass->now < candidate->began + CONNECT_TIME)
         return candidate->began + CONNECT_TIME;
     attempt_time_out(candidate);
 
     /* Slots go out in the list's order, so silent addresses must not stay ahead of those that wait for
      * one. */
-    struct list *all = &candidate->dial->candidates;
-    if (!candidate->worked && list_length(all) > SLOTS_LEAST && !candidate_is_proven(candidate)) {
+    if (!candidate->worked && pass->candidates > SLOTS_LEAST && !candidate_is_proven(candidate)) {
         list_remove(&candidate->node);
-        list_append(all, &candidate->node);
+        list_append(&candidate->dial->candidates, &candidate->node);
     }
     return NEVER;
 }
 
-static nanos review_candidate(struct candidate *candidate, nanos now, bool *starved)
+static nanos review_candidate(struct candidate *candidate, struct review_pass *pass)
 {
+    nanos now = pass->now;
     if (candidate->attempt != ATTEMPT_COMMITTED && !is_useful(candidate)) {
         attempt_abandon(candidate);
         return NEVER;
     }
     if (candidate->attempt == ATTEMPT_NONE)
-        return review_idle(candidate, now, starved);
+        return review_idle(candidate, pass);
     if (candidate->attempt == ATTEMPT_READY)
         return review_ready(candidate, now);
     nanos slot_ends = candidate->began + SLOT_TIME;
     if (now >= slot_ends)
         attempt_free_slot(candidate);
-    nanos next = candidate->attempt == ATTEMPT_CONNECTING ? review_connecting(candidate, now)
+    nanos next = candidate->attempt == ATTEMPT_CONNECTING ? review_connecting(candidate, pass)
                                                           : attempt_inspect(candidate, now);
     return now < slot_ends ? MIN(next, slot_ends) : next;
 }
@@ -196,15 +204,15 @@ static void review(void *owner)
     if (dial->wanted && list_empty(&dial->candidates))
         candidates_gather(dial);
     nanos now = oob_now(dial->peer->oob);
-    bool starved = false;
+    struct review_pass pass = {.now = now, .candidates = list_length(&dial->candidates)};
     list_for_each (candidate, &dial->candidates, struct candidate, node) {
-        timer_hasten(&dial->timer, review_candidate(candidate, now, &starved));
+        timer_hasten(&dial->timer, review_candidate(candidate, &pass));
         timer_hasten(&dial->timer, source_review(candidate, now));
     }
     timer_hasten(&dial->timer, stalls_review(dial, now));
     if (!dial->wanted && !dial_committed(dial))
         free_candidates(dial);
-    set_queued(dial, starved);
+    set_queued(dial, pass.starved);
 }
 
 void dial_init(struct dial *dial, struct peer *peer, Wire__Purpose purpose)

@@ -37,6 +37,7 @@ struct dial {
     nanos bare_since;   /* when it last came to need a connection */
     bool discovered;    /* the peer has said whether it has a queue pair */
     nanos next_start;   /* staggers the race */
+    nanos next_listing; /* of other sources for an address */
     struct list queued; /* while it waits for a slot */
     struct timer timer;
 };

@@ -6,6 +6,10 @@
 #define HEAD_START (250 * MILLISECOND)
 #define BREAKING_TIME SECOND /* for so long, calls that are accepted and break off may do so by chance */
 
+/* Hundreds of addresses may fail at once. Their alternatives are listed one address at a time, so that the
+ * attempts that are under way, and everything else on the loop, get their turn in between. */
+#define LISTING_GAP MILLISECOND
+
 /* So many candidates share the choices for one address, however many those are. */
 enum { AT_ONCE = 32 };
 
@@ -134,9 +138,13 @@ nanos source_review(struct candidate *candidate, nanos now)
                   (!candidate->broke_off || now >= candidate->dial->bare_since + BREAKING_TIME);
     if (!failed && !(connecting && now >= candidate->began + HEAD_START) && !is_displaced(candidate))
         return connecting ? candidate->began + HEAD_START : NEVER;
-    if (interfaces_find(interfaces_of(candidate), &candidate->params.to))
+    if (now < candidate->dial->next_listing)
+        return candidate->dial->next_listing;
+    if (interfaces_find(interfaces_of(candidate), &candidate->params.to)) {
         candidate->has_alternatives = true;
-    else
+    } else {
         list_alternatives(candidate);
+        candidate->dial->next_listing = now + LISTING_GAP;
+    }
     return NEVER;
 }
