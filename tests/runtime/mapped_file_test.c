@@ -71,7 +71,7 @@ static void a_whole_file_is_an_ordinary_region(void **state)
         assert_memory_equal(got, put, lengths[i]);
         assert_memory_equal(mapped + KEPT, put, lengths[i]);
     }
-    uint64_t before = *(uint64_t *)mapped;
+    uint64_t before = __atomic_load_n((uint64_t *)mapped, __ATOMIC_ACQUIRE);
     ok(rh_atomic(rank[peer], 0, key, 0, &(rh_update){RH_ADD, 8, 5, 0, NULL}, NULL, &request));
     completes(rank[peer], request);
     assert_int_equal(__atomic_load_n((uint64_t *)mapped, __ATOMIC_ACQUIRE), before + 5);
