@@ -228,7 +228,7 @@ static Wire__Reply check_all(struct oob *oob, const Wire__Hello *hello, struct p
     if (reply != WIRE__REPLY__ACCEPTED)
         return reply;
     reply = check_caller(oob, hello, peer, why);
-    return reply == WIRE__REPLY__ACCEPTED ? check_standing(*peer, hello, why) : reply;
+    return reply == WIRE__REPLY__ACCEPTED && *peer ? check_standing(*peer, hello, why) : reply;
 }
 
 static void judge(struct oob *oob, const Wire__Hello *hello, struct device_pair devices,
