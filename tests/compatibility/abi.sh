@@ -3,14 +3,15 @@
 source "$(dirname "$0")/../field/harness/case.sh"
 source "$(dirname "$0")/baseline/promises.sh"
 
-describe_library() {
-    need abidw abidiff
-    describe_abi "$(dirname "$(command -v railhead)")/../lib/librailhead.so" >today.abi
-    grep -q "name='rh_result'" today.abi || skip "the library was built without -g"
-}
+exports() { nm --dynamic --defined-only --format=just-symbols "$1"; } # LIBRARY
 
 case_abi_is_kept() {
-    describe_library
+    need abidw abidiff
+    local build
+    build=$(dirname "$(command -v railhead)")/..
+    [[ -e $build/$UNOPTIMISED ]] || skip "a build with sanitizers has no library to describe"
+    diff <(exports "$build/lib/librailhead.so") <(exports "$build/$UNOPTIMISED")
+    describe_abi "$build/$UNOPTIMISED" >today.abi
     abi_is_kept today.abi
 }
 
@@ -18,7 +19,7 @@ case_abi_is_kept() {
 case_abi_check_notices_breaks() {
     need abidw abidiff
     local edit
-    for edit in "s/name='rh_fence'/name='rh_barrier'/g" \
+    for edit in "s/name='rh_fence'/name='rh_renamed'/g" \
         "s/name='RH_TIMEOUT' value='2'/name='RH_TIMEOUT' value='3'/" \
         "/class-decl name='rh_result'/,/<.class-decl/s/offset-in-bits='64'/offset-in-bits='96'/" \
         "/class-decl name='rh_key'/s/size-in-bits='128'/size-in-bits='256'/" \

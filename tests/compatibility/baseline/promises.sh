@@ -2,6 +2,7 @@
 # The project's promises are sorted lines that may only be added to. Each function prints today's, with railhead on the PATH.
 BASELINE=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 INCLUDE=$BASELINE/../../../include
+export UNOPTIMISED=tests/compatibility/librailhead.so # in the build folder
 export LC_ALL=C
 
 # abidiff sees no macro, and no enum that lacks a name. This leaves a program in the working directory.

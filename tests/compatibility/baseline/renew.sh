@@ -18,7 +18,7 @@ fi
 for kind in constants options settings; do
     "list_$kind" >"$BASELINE/$kind.txt"
 done
-describe_abi "$build/lib/librailhead.so" >"$BASELINE/railhead.abi"
+describe_abi "$build/$UNOPTIMISED" >"$BASELINE/railhead.abi"
 for program in "$build"/bin/compatibility_*_test; do
     RENEW=1 "$program" >>output 2>&1 || { cat output && exit 1; }
 done
