@@ -38,12 +38,3 @@ void blob_release(struct blob *blob)
     if (blob && --blob->references == 0)
         free(blob);
 }
-
-/* FNV-1a. */
-uint64_t bytes_hash(const void *bytes, size_t length)
-{
-    uint64_t hash = 0xcbf29ce484222325U;
-    for (size_t i = 0; i < length; i++)
-        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3U;
-    return hash;
-}

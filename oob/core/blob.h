@@ -19,6 +19,3 @@ struct blob *blob_hold(struct blob *blob);
 
 /* Does nothing for NULL. */
 void blob_release(struct blob *blob);
-
-/* For tables; not proof against a chosen collision. */
-uint64_t bytes_hash(const void *bytes, size_t length);

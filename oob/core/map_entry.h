@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/containers/map.h"
+#include "base/hash.h"
 #include "oob/core/blob.h"
 
 #include <stdlib.h>

@@ -1,5 +1,7 @@
 #include "oob/handover/state.h"
 
+#include "base/hash.h"
+
 #define DIAL_BACK_AFTER (200 * MILLISECOND)
 #define LAST_CHANCE (500 * MILLISECOND) /* for a peer whose time was up before the dialling began */
 #define RECHECK (250 * MILLISECOND)

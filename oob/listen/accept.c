@@ -1,5 +1,7 @@
 #include "oob/listen/state.h"
 
+#include "base/hash.h"
+
 #include <stdlib.h>
 #include <string.h>
 

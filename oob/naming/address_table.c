@@ -4,6 +4,8 @@
  *   for each rank: u64 incarnation, u16 port, u32 the offset of its shared card, u32 pid, u24 queue pair
  *   for each shared card: u32 length, and a packed Card without incarnation, port, pid and queue pair */
 #include "oob/naming/address_table.h"
+
+#include "base/hash.h"
 #include "oob/core/map_entry.h"
 
 #include "base/cursor.h"

@@ -1,5 +1,7 @@
 /* This asks the kernel for the host's name, identity, CPUs and descriptor limit. */
 #include "base/text.h"
+
+#include "base/hash.h"
 #include "oob/sys/cgroup.h"
 #include "oob/sys/system.h"
 

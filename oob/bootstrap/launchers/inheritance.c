@@ -1,5 +1,6 @@
 #include "oob/bootstrap/launchers/inheritance.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "config/files/file.h"
 #include "config/files/key_check.h"

@@ -1,6 +1,7 @@
 #include "oob/bootstrap/launchers/launcher.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "config/location.h"
 #include "config/types/type.h"
 #include "oob/bootstrap/launchers/inheritance.h"

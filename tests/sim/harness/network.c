@@ -1,6 +1,8 @@
 /* Hosts, wires and their faults. As on Linux, a host takes a packet for any of its addresses on any
  * device. */
 #include "base/text.h"
+
+#include "base/hash.h"
 #include "world.h"
 
 #include <stdlib.h>

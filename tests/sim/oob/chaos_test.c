@@ -2,6 +2,8 @@
  * killed or leave. All that are left must agree on every fence, and on who is gone and how. */
 #include "job.h"
 
+#include "base/hash.h"
+
 #include <stdio.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "oob/core/rankset.h"
+#include "base/containers/rankset.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
