@@ -11,7 +11,7 @@ include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Module.cmake)
 
-set(library_modules base config proto oob dataplane runtime)
+set(library_modules base config proto oob dataplane collective runtime)
 foreach(folder ${library_modules} cli provider)
     add_subdirectory(${folder})
 endforeach()

@@ -32,6 +32,7 @@ static void tell_of_end(struct dataplane *dp, rh_peer peer)
     rh_error why;
     dataplane_peer_status(dp, peer, &why);
     dp->event_seq++;
+    dataplane_note_peer_change(dp);
     if (!dp->leaving)
         dp->callbacks.event(dp->callbacks.user, RH_EVENT_PEER_GONE, peer, why.status, why.message);
 }
@@ -174,6 +175,7 @@ void close_continue(struct endpoint *endpoint)
 void dataplane_leave(struct dataplane *dp)
 {
     dp->leaving = true;
+    dp->team.due = true;
     receive_cancel_all(dp);
     unexpected_drop_all(dp);
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)

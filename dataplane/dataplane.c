@@ -42,9 +42,11 @@ void dataplane_init(struct dataplane *dp, const struct settings *settings, rh_pe
     };
     handle_table_init(&dp->requests, sizeof(struct request), seed);
     matcher_init(&dp->tag.matcher, &dp->pool);
-    struct list *lists[] = {&dp->tag.posted_for_any, &dp->callbacks_due, &dp->all,          &dp->scheduled,
-                            &dp->rails.corked,       &dp->ticking,       &dp->tag.handling, &dp->tag.starved,
-                            &dp->rails.interfaces,   &dp->replaced,      &dp->rma.allocated};
+    matcher_init(&dp->tag.team_matcher, &dp->pool);
+    struct list *lists[] = {&dp->tag.posted_for_any, &dp->callbacks_due, &dp->all,           &dp->scheduled,
+                            &dp->rails.corked,       &dp->ticking,       &dp->tag.handling,  &dp->tag.starved,
+                            &dp->rails.interfaces,   &dp->replaced,      &dp->rma.allocated, &dp->team.ended,
+                            &dp->team.notices};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
 }
@@ -78,6 +80,7 @@ void dataplane_free(struct dataplane *dp)
     free_values(&dp->final_statuses);
     counters_free(dp);
     matcher_free(&dp->tag.matcher);
+    matcher_free(&dp->tag.team_matcher);
     rx_buffer_release(dp, dp->rails.rx_buffer);
     pool_drain(&dp->pool);
 }

@@ -16,6 +16,7 @@
 #include "dataplane/rail/state.h"
 #include "dataplane/rma/state.h"
 #include "dataplane/tag/state.h"
+#include "dataplane/team/state.h"
 
 /* These must not call back in. A `since` of 0 stands for now. False means that memory ran out. */
 struct dataplane_callbacks {
@@ -32,6 +33,13 @@ struct dataplane_callbacks {
     /* Whether memory must be guarded (guard.h) for RH_READ or RH_WRITE. The second is asked often. */
     bool (*region_can_fault)(void *user, const struct layout *memory, unsigned rights);
     bool (*buffer_can_fault)(void *user, const struct layout *memory, unsigned rights);
+
+    /* Whether a team's message with this tag is to be dropped. */
+    bool (*refuses_team_tag)(void *user, uint64_t tag);
+
+    /* Takes what `team` has collected. Unlike the others it may call back in, though not to run the deferred
+     * work, of which it is a part. */
+    void (*run_teams)(void *user);
 };
 
 struct dataplane {
@@ -57,6 +65,7 @@ struct dataplane {
     struct rail_space rails;
     struct tag_space tag;
     struct rma_space rma;
+    struct team_space team;
 
     struct pool pool;
     struct handle_table requests;
@@ -98,6 +107,17 @@ void dataplane_tick(struct dataplane *dp);
 /* Does what the calls since the last one have left to do. Nothing is closed or ended anywhere else, so that
  * no call has the ground pulled from under it. */
 void dataplane_run_deferred(struct dataplane *dp);
+
+static inline bool dataplane_has_deferred(const struct dataplane *dp)
+{
+    return !list_empty(&dp->scheduled) || dp->team.due;
+}
+
+static inline void dataplane_note_peer_change(struct dataplane *dp)
+{
+    dp->team.peers_changed = true;
+    dp->team.due = true;
+}
 
 /* Writes the corked frames, and runs the deferred work. */
 void dataplane_uncork(struct dataplane *dp);

@@ -2,6 +2,7 @@
  * endpoints that were used lately are looked at, so an idle process is not woken. */
 #include "dataplane/core/endpoint.h"
 #include "dataplane/core/explain.h"
+#include "dataplane/expel.h"
 #include "dataplane/rail/rail_set.h"
 #include "dataplane/rail/tx.h"
 
@@ -154,7 +155,8 @@ static bool has_pending(const struct endpoint *endpoint)
                                     !list_empty(&endpoint->moving));
 }
 
-/* A program that neither waits nor polls has no need to know whether its peers answer. */
+/* A program that neither waits nor polls has no need to know whether its peers answer, unless other
+ * members of a team wait for what it finds. */
 static nanos check_pending(struct endpoint *endpoint)
 {
     struct dataplane *dp = endpoint->dp;
@@ -169,7 +171,7 @@ static nanos check_pending(struct endpoint *endpoint)
         return CONNECT_AFTER;
     if (!endpoint->rails.ever_connected)
         endpoint_want_rails(endpoint, since);
-    if (dp->waiting || dp->now - dp->waited_at < WAITS_JOIN)
+    if (dp->waiting || endpoint->team.used || dp->now - dp->waited_at < WAITS_JOIN)
         return ping_if_quiet(endpoint, since);
     dp->unattended = true;
     return NEVER;
@@ -185,6 +187,8 @@ static nanos check(struct endpoint *endpoint)
     }
     nanos for_answers = check_answers(endpoint);
     nanos for_pending = check_pending(endpoint);
+    nanos for_expulsion = expel_check(endpoint);
+    soonest = MIN(soonest, for_expulsion);
     tx_review_primary(endpoint);
     if (endpoint->dp->leaving) {
         endpoint_schedule(endpoint);

@@ -13,7 +13,8 @@ static size_t count_in_tx_buffers(const struct list *buffers, const struct rail 
             if (acknowledged)
                 acknowledged -= frame_is_counted(&frame);
             else
-                count += frame.kind == FRAME_MESSAGE && !(frame.flags & FRAME_AFTER_PUT) && !buffer->owner;
+                count += frame.kind == FRAME_MESSAGE && !(frame.flags & (FRAME_AFTER_PUT | FRAME_OF_TEAM)) &&
+                         !buffer->owner;
         }
     }
     return count;
@@ -26,6 +27,7 @@ size_t loss_count_messages(const struct endpoint *endpoint)
     list_for_each (rail, &endpoint->rails.all, struct rail, node)
         count += count_in_tx_buffers(&rail->kept, rail);
     list_for_each (request, &endpoint->moving, struct request, in_endpoint)
-        count += request->kind == REQUEST_SEND && request->report == REPORT_TO_NOBODY;
+        count += request->kind == REQUEST_SEND && request->report == REPORT_TO_NOBODY &&
+                 !(request->flags & REQUEST_OF_TEAM);
     return count;
 }

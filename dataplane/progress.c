@@ -72,19 +72,38 @@ void dataplane_shared(struct link *link, int fd)
     mapped_add(link->rail->endpoint, fd);
 }
 
+static void write_corked(struct dataplane *dp)
+{
+    for (struct endpoint *endpoint;
+         (endpoint = list_first(&dp->rails.corked, struct endpoint, rails.in_corked));)
+        tx_write(endpoint);
+}
+
+/* Other members wait for what a team sends, so none of it stays corked. */
+static NOINLINE void run_teams(struct dataplane *dp)
+{
+    dp->team.due = false;
+    dp->rails.round++;
+    dp->callbacks.run_teams(dp->callbacks.user);
+    write_corked(dp);
+}
+
 void dataplane_run_deferred(struct dataplane *dp)
 {
-    for (struct endpoint *endpoint; (endpoint = list_pop(&dp->scheduled, struct endpoint, in_scheduled));)
-        endpoint_progress(endpoint);
+    while (dataplane_has_deferred(dp)) {
+        struct endpoint *endpoint = list_pop(&dp->scheduled, struct endpoint, in_scheduled);
+        if (endpoint)
+            endpoint_progress(endpoint);
+        else
+            run_teams(dp);
+    }
 }
 
 void dataplane_uncork(struct dataplane *dp)
 {
     dp->rails.round++;
     dataplane_run_deferred(dp); /* first, so that what it adds, such as a flush, shares the write */
-    for (struct endpoint *endpoint;
-         (endpoint = list_first(&dp->rails.corked, struct endpoint, rails.in_corked));)
-        tx_write(endpoint);
+    write_corked(dp);
     dataplane_run_deferred(dp);
 }
 

@@ -14,6 +14,7 @@
 #include "dataplane/tag/receive.h"
 #include "dataplane/tag/send.h"
 #include "dataplane/tag/unexpected.h"
+#include "dataplane/team/notice.h"
 
 #include <errno.h>
 #include <string.h>
@@ -134,6 +135,12 @@ static bool begin(struct rail *rail, const uint8_t *remote_iov, const uint8_t *w
     case FRAME_CREDIT_REQUEST:
     case FRAME_CREDIT_RETURN:
         return credit_take_frame(endpoint, frame);
+    case FRAME_NOTICE:
+        return notice_rx_begin(endpoint, rx_frame);
+    case FRAME_EXPEL:
+        endpoint->team.has_expelled_us = true;
+        dataplane_note_peer_change(endpoint->dp);
+        return true;
     case FRAME_GOODBYE:
         if (take_reply(endpoint, &(struct frame){.word = frame->word}))
             close_take_goodbye(endpoint);
@@ -187,6 +194,8 @@ static void finish(struct rail *rail)
         finish_data(endpoint, rx_frame);
     else if (frame->kind == FRAME_PUT)
         rma_target_finish_put(endpoint, rx_frame);
+    else if (frame->kind == FRAME_NOTICE)
+        notice_rx_finish(rx_frame);
 }
 
 void rx_abandon(struct rail *rail)
@@ -203,6 +212,8 @@ void rx_abandon(struct rail *rail)
         tag_rx_abandon(endpoint, rx_frame);
     else if (rx_frame->frame.kind == FRAME_DATA)
         operation_unhold(rx_frame->request);
+    else if (rx_frame->frame.kind == FRAME_NOTICE)
+        notice_free(rx_frame->notice);
 }
 
 static void count_stored(struct rail *rail, size_t length)
@@ -270,13 +281,13 @@ static NOINLINE size_t take_frame(struct rail *rail, const uint8_t *bytes, size_
 
 typedef bool fast_path_fn(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);
 
-/* The same for a whole frame without flags, which needs no rx_frame if the fast path takes it. Else 0. */
+/* The same for a whole, plain frame, which needs no rx_frame if the fast path takes it. Else 0. */
 static size_t take_whole(struct rail *rail, const uint8_t *bytes, size_t available, fast_path_fn *fast_path)
 {
     struct endpoint *endpoint = rail->endpoint;
     struct frame frame;
     int header = frame_decode(&frame, bytes, available);
-    if (header <= 0 || frame.flags || frame.length > available - (size_t)header ||
+    if (header <= 0 || frame.flags & ~FRAME_OF_TEAM || frame.length > available - (size_t)header ||
         frame.sequence != endpoint->rails.next_taken || endpoint->rails.in_ordered_frame ||
         !fast_path(endpoint, &frame, bytes + header))
         return 0;

@@ -18,8 +18,8 @@
  *             the call returns that peer's RH_PEER_ status, or the operation completes with it. A send, put,
  *             get or atomic may return RH_BUSY. During rh_finalize(), a callback that tries to start an
  *             operation gets RH_CANCELLED.
- * Handles     Requests, queues, claims, fragments and regions belong to their context, and end with it at
- *             the latest. Using a handle that has ended gives RH_INVALID.
+ * Handles     Requests, queues, claims, fragments, regions and teams belong to their context, and end with it
+ *             at the latest. Using a handle that has ended gives RH_INVALID.
  * Forking     A context stays with the process that opened it. A forked child's calls treat it as NULL,
  *             except for rh_rank() and the other functions that return a fixed value. The child may open a
  *             context of its own.
@@ -59,12 +59,17 @@ typedef enum rh_status {
     RH_CANCELLED = 11,
     RH_REFUSED = 12,   /* The target found a wrong key, right, range or alignment, or a memory fault. */
     RH_NOT_FOUND = 13, /* No such value exists. */
+    RH_MISMATCH = 14,  /* The members of a team did not all call the same collective. The team is fine. */
 
     /* The peer is gone, and every operation with it fails. rh_peer_status() has the diagnosis. */
     RH_PEER_LEFT = 20,        /* The peer called rh_finalize(). */
     RH_PEER_UNREACHABLE = 21, /* It had no path for timeouts.peer, or was absent for timeouts.start. */
     RH_PEER_LOST = 22,        /* The peer died. */
     RH_PEER_ABORTED = 23,     /* This process called rh_peer_abort(), or the peer called rh_abort(). */
+
+    /* The team has failed, and so does every later collective on it. */
+    RH_REVOKED = 25,  /* rh_team_shrink() gives the survivors a new team. */
+    RH_EXPELLED = 26, /* This process is not among those that may go on. */
 
     /* The program, its settings or the system is at fault. */
     RH_INVALID = 30,    /* An argument is wrong. */
@@ -216,6 +221,7 @@ enum {
     RH_MATCHED = 1 << 0, /* A send completes only once a receive or a handler has taken the message. */
     RH_NOTIFY = 1 << 1,  /* A put or get is followed by an empty message with `notify_tag` and `immediate`. */
     RH_DELIVERED = 1 << 2, /* A send completes only once the peer has the message, matched or not. */
+    RH_UNIFORM = 1 << 3,   /* A collective has the same outcome on all survivors. */
 };
 
 enum { RH_HEADER_MAX = 256 };
@@ -258,7 +264,9 @@ rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t
  *
  * A put or a get completes within this call, whatever its peer is doing, and its buffer is then free. Any
  * part of it may still take effect, and a short put may still notify. A later rh_flush() waits until nothing
- * more of it is on its way. */
+ * more of it is on its way.
+ *
+ * Cancelling a collective revokes its team, since the other members cannot finish without this one. */
 rh_status rh_cancel(rh_context *rh, rh_request *request);
 
 /* Waits until the earlier puts, gets and atomics with `peer` (or RH_ALL_PEERS) have completed. It also waits
@@ -268,7 +276,7 @@ rh_status rh_cancel(rh_context *rh, rh_request *request);
  * A flush completes the operations that have no request, callback or queue, and returns the first failure
  * among them. The next flush reports such a failure. So does the flush of every other thread that is flushing
  * or has such operations unflushed. If a peer has gone without receiving all that was sent to it, every flush
- * that includes it fails until rh_peer_remove(). */
+ * that includes it fails until rh_peer_remove(). Only a flush of RH_ALL_PEERS completes collectives. */
 rh_status rh_flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *why);
 
 /* Sends buffered data, receives what has arrived, and runs handlers and callbacks. With a timeout, it waits
@@ -520,6 +528,177 @@ rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint6
                         const rh_update *update, const rh_op *op, rh_request **request);
 #define rh_atomic(...) rh_atomic_abi(RH_ABI, __VA_ARGS__)
 
+/* ---- Teams ----
+ *
+ * A team is an ordered set of processes, its members, that run collectives together. A member's rank is its
+ * place in the team. Teams may overlap, and each runs its collectives at its own pace. Their traffic never
+ * matches the program's receives. docs/collectives.md is a tour.
+ *
+ * An operation that makes a team stores it when it completes, so the pointer must last until then. It stores
+ * NULL if it fails. */
+
+typedef struct rh_team rh_team;
+
+enum { RH_TEAM_NAME_MAX = 64 /* with the final zero */, RH_TEAM_SIZE_MAX = 1 << 16 };
+
+/* Gets the team of all the job's ranks, which is called "job". Every call gives the same team. */
+rh_status rh_team_of_job(rh_context *rh, rh_team **team);
+
+/* Makes a team of `count` peers at once. They include this process, and may include processes outside the
+ * job. Every member makes this call with the same name and with the members in the same order. Nobody else
+ * takes part. If the same members use a name again, their calls pair up in order. */
+rh_status rh_team_create(rh_context *rh, const char *name, const rh_peer *peers, int count, rh_team **team);
+
+/* Starts a uniform collective that makes a team of the members with the same `colour`. They are ordered by
+ * `key`, and then by their old ranks. A negative colour gives NULL. */
+rh_status rh_team_split(rh_context *rh, rh_team *team, int colour, int key, rh_team **part, const rh_op *op,
+                        rh_request **request);
+
+/* Leaves a team, without waiting for the other members. They can finish the collectives that this process has
+ * completed, and any later one fails. The call returns RH_BUSY while an operation on the team is unfinished.
+ * It does nothing to the job's team. */
+rh_status rh_team_destroy(rh_context *rh, rh_team *team);
+
+/* These functions return -1 if there is no such team or member. */
+int rh_team_rank(rh_context *rh, const rh_team *team);
+int rh_team_size(rh_context *rh, const rh_team *team);
+rh_peer rh_team_peer(rh_context *rh, const rh_team *team, int rank);
+
+/* ---- Collectives ----
+ *
+ * Every member of a team starts the same collectives in the same order, and they run one after another. A
+ * collective goes on while the program computes, and completes on no member until all have started it.
+ * result->tag is its number, which counts from 1. If the members differ in the operation, the type, a count,
+ * the reduction, the root or the flags, it completes on all with RH_MISMATCH.
+ *
+ * Counts and offsets are in elements. A buffer that only the root uses may be NULL elsewhere. The input and
+ * the output must not overlap, except to work in place: then they are the same, or the smaller is this
+ * member's own block within the larger.
+ *
+ * When a member is lost, the team is revoked. A collective then completes with RH_REVOKED and an undefined
+ * output, unless it could still finish with the right result. So it may succeed on some members and fail on
+ * others. With RH_UNIFORM it succeeds on all survivors or on none, and a failure leaves its input whole. That
+ * costs a further barrier, and in place also a copy of the input. */
+
+typedef enum rh_type {
+    RH_INT8,
+    RH_UINT8,
+    RH_INT16,
+    RH_UINT16,
+    RH_INT32,
+    RH_UINT32,
+    RH_INT64,
+    RH_UINT64,
+    RH_FLOAT16, /* This is IEEE 754 binary16. */
+    RH_BFLOAT16,
+    RH_FLOAT32,
+    RH_FLOAT64,
+} rh_type;
+
+/* For a given team size, an element's result has the same bits on every member and in every run. Integers
+ * wrap around. A NaN in any operand gives the positive quiet NaN, and -0 is less than +0. */
+typedef enum rh_reduction {
+    RH_SUM,
+    RH_PRODUCT,
+    RH_MIN,
+    RH_MAX,
+    RH_AVERAGE, /* This divides the sum by the team's size. An integer is rounded towards zero. */
+    RH_BIT_AND, /* The last three are for integers. */
+    RH_BIT_OR,
+    RH_BIT_XOR,
+} rh_reduction;
+
+/* Returns the bytes in one element, or 0 if there is no such type. */
+size_t rh_type_size(rh_type type);
+
+rh_status rh_barrier(rh_context *rh, rh_team *team, const rh_op *op, rh_request **request);
+
+/* Copies the root's buffer to every other member's. */
+rh_status rh_broadcast(rh_context *rh, rh_team *team, void *buffer, size_t count, rh_type type, int root,
+                       const rh_op *op, rh_request **request);
+
+/* These combine the members' inputs element by element, for the root or for all. */
+rh_status rh_reduce(rh_context *rh, rh_team *team, const void *input, void *output, size_t count,
+                    rh_type type, rh_reduction reduction, int root, const rh_op *op, rh_request **request);
+rh_status rh_allreduce(rh_context *rh, rh_team *team, const void *input, void *output, size_t count,
+                       rh_type type, rh_reduction reduction, const rh_op *op, rh_request **request);
+
+/* In the next five, `count` is the length of a block, and a buffer with a block for each member holds them in
+ * the order of their ranks. A gather collects each member's input in the root's output, and an allgather in
+ * every member's. A scatter hands out the blocks of the root's input. A reduce-scatter combines the inputs,
+ * and gives each member its block of the result. An alltoall sends block i of the input to member i. */
+rh_status rh_gather(rh_context *rh, rh_team *team, const void *input, void *output, size_t count,
+                    rh_type type, int root, const rh_op *op, rh_request **request);
+rh_status rh_allgather(rh_context *rh, rh_team *team, const void *input, void *output, size_t count,
+                       rh_type type, const rh_op *op, rh_request **request);
+rh_status rh_scatter(rh_context *rh, rh_team *team, const void *input, void *output, size_t count,
+                     rh_type type, int root, const rh_op *op, rh_request **request);
+rh_status rh_reduce_scatter(rh_context *rh, rh_team *team, const void *input, void *output, size_t count,
+                            rh_type type, rh_reduction reduction, const rh_op *op, rh_request **request);
+rh_status rh_alltoall(rh_context *rh, rh_team *team, const void *input, void *output, size_t count,
+                      rh_type type, const rh_op *op, rh_request **request);
+
+/* The same five with blocks of different lengths. `counts` and `offsets` have an entry for each member, and
+ * the call copies them. If `offsets` is NULL, the blocks lie one after another. Where only the root has many
+ * blocks, the other members may pass NULL for both. An alltoall in place needs the same blocks on both
+ * sides. */
+rh_status rh_gatherv(rh_context *rh, rh_team *team, const void *input, size_t count, void *output,
+                     const size_t *counts, const size_t *offsets, rh_type type, int root, const rh_op *op,
+                     rh_request **request);
+rh_status rh_allgatherv(rh_context *rh, rh_team *team, const void *input, void *output, const size_t *counts,
+                        const size_t *offsets, rh_type type, const rh_op *op, rh_request **request);
+rh_status rh_scatterv(rh_context *rh, rh_team *team, const void *input, const size_t *counts,
+                      const size_t *offsets, void *output, size_t count, rh_type type, int root,
+                      const rh_op *op, rh_request **request);
+rh_status rh_reduce_scatterv(rh_context *rh, rh_team *team, const void *input, const size_t *counts,
+                             const size_t *offsets, void *output, rh_type type, rh_reduction reduction,
+                             const rh_op *op, rh_request **request);
+rh_status rh_alltoallv(rh_context *rh, rh_team *team, const void *input, const size_t *input_counts,
+                       const size_t *input_offsets, void *output, const size_t *output_counts,
+                       const size_t *output_offsets, rh_type type, const rh_op *op, rh_request **request);
+
+/* ---- Going on after a failure ----
+ *
+ * The two functions that list members store the first `capacity` ranks in ascending order, and the number of
+ * all in `*count`. */
+
+/* Returns RH_OK while collectives can succeed on the team, and otherwise RH_REVOKED or RH_EXPELLED. */
+rh_status rh_team_status(rh_context *rh, const rh_team *team, rh_error *why);
+
+/* Lists the members that are known to be lost. Once rh_team_shrink() has succeeded, the list holds exactly
+ * those that the new team lacks. */
+rh_status rh_team_lost(rh_context *rh, const rh_team *team, int *ranks, size_t capacity, size_t *count);
+
+/* Asks all members, and lists those that hold up this process's oldest operation on the team. They have not
+ * started it, or have not answered within the timeout. Lost members are not listed. */
+rh_status rh_team_absent(rh_context *rh, const rh_team *team, int timeout_ms, int *ranks, size_t capacity,
+                         size_t *count);
+
+/* Revokes the team, and has it go on without a member that is stopped or slow. One caller is enough. Every
+ * survivor gives that process up, as by rh_peer_abort(), and the job's fences go on without it. */
+rh_status rh_team_expel(rh_context *rh, rh_team *team, int rank);
+
+/* Starts an operation that gives every survivor the same new team, with the members in their old order. It
+ * revokes the team, unless that has happened. result->tag is the number of the last collective that all
+ * survivors completed, and the new team counts on from there. The caller still destroys the old team.
+ *
+ * Any number of members may be known to have ended. If some merely cannot be reached, the survivors must be
+ * more than half of the team, or half with rank 0. Otherwise the operation completes with RH_EXPELLED, so at
+ * most one side of a partition goes on. Of two members that cannot reach each other, one is left out. */
+rh_status rh_team_shrink(rh_context *rh, rh_team *team, rh_team **survivors, const rh_op *op,
+                         rh_request **request);
+
+/* Starts a uniform collective that admits one process which has asked any member with rh_team_join(). It
+ * gives a new team whose last member is the newcomer, or NULL if nobody has asked. The old team stays
+ * usable. */
+rh_status rh_team_admit(rh_context *rh, rh_team *team, rh_team **larger, const rh_op *op,
+                        rh_request **request);
+
+/* Asks the peer `member` for a place in its team called `name`. The operation completes when the members have
+ * admitted this process, and can be cancelled. A team keeps its name when it shrinks or grows. */
+rh_status rh_team_join(rh_context *rh, rh_peer member, const char *name, rh_team **team, const rh_op *op,
+                       rh_request **request);
+
 /* ---- Control messages ----
  *
  * Control messages travel along the tree of connections that the control plane keeps between the ranks. They
@@ -600,6 +779,10 @@ rh_status rh_watch_abi(int abi, rh_context *rh, rh_peer peer, const char *name, 
  * RH_PEER_LEFT if they all left without calling it. After RH_TIMEOUT, the next call goes on waiting for the
  * same fence. */
 rh_status rh_fence(rh_context *rh, int timeout_ms, rh_error *why);
+
+/* Lists the ranks that the latest fence ended without, which are the same on all ranks. It stores the first
+ * `capacity` of them in ascending order, and the number of all in `*count`. */
+rh_status rh_fence_lost(rh_context *rh, int *ranks, size_t capacity, size_t *count);
 
 /* ---- Peers ---- */
 

@@ -52,6 +52,10 @@ struct oob_callbacks {
      * RH_PEER_LOST, or the reason for a refusal. No hand-over follows it. */
     void (*peer_gone)(void *user, rh_peer peer, const rh_error *why);
 
+    /* The peer's host has shown that the process has ended. Its final status follows, but perhaps only after
+     * a goodbye has had time to come. This may be told more than once. May be NULL. */
+    void (*peer_died)(void *user, rh_peer peer);
+
     /* A peer has taken none of what the control plane has for it for 5 s, or does so again. May be NULL. */
     void (*peer_stalled)(void *user, rh_peer peer, bool stalled, const char *words);
 
@@ -177,6 +181,9 @@ void oob_forgo_shared_memory(struct oob *oob, int error);
  * told, so that its own operations fail. Its place in the tree is not touched. */
 void oob_drop_peer(struct oob *oob, rh_peer number, rh_status reason);
 
+/* Has the job go on without a rank, as if it were cut off. */
+void oob_expel(struct oob *oob, rh_peer number);
+
 /* ---- Publication ---- */
 
 rh_status oob_publish(struct oob *oob, const char *name, const void *value, size_t length, rh_error *why);
@@ -201,6 +208,9 @@ void oob_await_server(struct oob *oob, uint64_t request_id, const char *name);
 
 /* One at a time. */
 void oob_fence(struct oob *oob);
+
+/* Stores the first `capacity` ranks that the latest fence ended without, and returns how many there are. */
+size_t oob_fence_lost(const struct oob *oob, int *ranks, size_t capacity);
 
 /* ---- Control messages, peers by URI, and sockets. No request id is 0. ---- */
 

@@ -36,6 +36,8 @@ static const struct form {
     [FRAME_CREDIT] = {TAG | TOTAL | VALUE, 3, false, 0, 0},
     [FRAME_CREDIT_REQUEST] = {TOTAL, 1, false, 0, 0},
     [FRAME_CREDIT_RETURN] = {TOTAL, 1, false, 0, 0},
+    [FRAME_NOTICE] = {0, 0, false, 0, FRAME_EAGER_MAX},
+    [FRAME_EXPEL] = {0, 0, false, 0, 0},
 
     [FRAME_ACK] = {ID | TOTAL, 2, false, 0, 0},
     [FRAME_PING] = {0, 0, false, 0, 0},

@@ -26,6 +26,8 @@ enum frame_kind {
     FRAME_CREDIT,         /* total; with FRAME_RECEIVER_WAITS, tag and value: its mask */
     FRAME_CREDIT_REQUEST, /* total */
     FRAME_CREDIT_RETURN,  /* total: credit handed back */
+    FRAME_NOTICE,         /* payload: a notice between the members of a team, as in team.proto */
+    FRAME_EXPEL,          /* the sender has expelled the receiver from its teams, and is about to close */
 
     /* These are not counted, and are harmless when repeated. */
     FRAME_ACK,          /* id of a rail, total: frames taken from it */
@@ -41,6 +43,7 @@ enum frame_kind {
 enum {
     FRAME_BULK = 1 << 0,    /* data, put: has no sequence number, and may take any rail */
     FRAME_ACK_NOW = 1 << 1, /* the sender's operation waits for the acknowledgement */
+    FRAME_OF_TEAM = 1 << 4, /* message, RTS, data, credit: the tag or the message is a team's */
 
     /* The other bits depend on the kind. */
     FRAME_AFTER_PUT = 1 << 2, /* message: drop it if the put just before it was refused */
@@ -76,7 +79,7 @@ enum {
     FRAME_EXTENT_SIZE = 16,
     FRAME_STRIDED_SIZE = 24,
     FRAME_IOV_MAX = 512 * FRAME_EXTENT_SIZE,
-    FRAME_EAGER_MAX = 1 << 20,    /* payload of a message or an RTS */
+    FRAME_EAGER_MAX = 1 << 20,    /* payload of a message, an RTS or a notice */
     FRAME_PAYLOAD_MAX = 16 << 20, /* of any other */
 };
 

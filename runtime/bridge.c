@@ -81,11 +81,6 @@ static void dropped(void *user, rh_peer peer, rh_status reason)
     post(run_dropped, &(struct rail_work){.rh = user, .peer = peer, .reason = reason});
 }
 
-static void event(void *rh, rh_event_kind kind, rh_peer peer, rh_status status, const char *message)
-{
-    events_add(rh, kind, peer, status, message);
-}
-
 struct dataplane_callbacks bridge_from_data(rh_context *rh)
 {
     return (struct dataplane_callbacks){.user = rh,
@@ -93,7 +88,7 @@ struct dataplane_callbacks bridge_from_data(rh_context *rh)
                                         .rail_failed = rail_failed,
                                         .rail_released = rail_released,
                                         .dropped = dropped,
-                                        .event = event};
+                                        .event = events_add};
 }
 
 struct shm_work {
@@ -229,6 +224,7 @@ static void peer_met(void *user, rh_peer peer, const char *name)
         events_add(rh, RH_EVENT_PEER_MET, peer, RH_OK, words);
     else
         dropped(rh, peer, RH_NO_MEMORY);
+    collectives_note_return(rh, peer);
     context_unlock(rh);
 }
 
@@ -294,8 +290,16 @@ static void peer_gone(void *user, rh_peer peer, const rh_error *why)
     rh_context *rh = user;
     enter(rh);
     rh->events.unlogged = oob_has_failed(rh->oob);
+    rh->collectives.job_has_failed = oob_has_failed(rh->oob);
     dataplane_end_peer(&rh->dp, peer, why);
     socket_end_peer(rh, peer, why);
+    context_unlock(rh);
+}
+
+static void peer_died(void *rh, rh_peer peer)
+{
+    enter(rh);
+    collectives_note_death(rh, peer);
     context_unlock(rh);
 }
 
@@ -328,6 +332,7 @@ struct oob_callbacks bridge_from_control(rh_context *rh)
         .rail_ready = rail_ready,
         .path_dead = path_dead,
         .peer_gone = peer_gone,
+        .peer_died = peer_died,
         .peer_stalled = peer_stalled,
         .descriptors_short = descriptors_short,
         .peer_met = peer_met,

@@ -18,6 +18,7 @@ void context_disown(rh_context *rh)
     rh->log.level = RH_LOG_OFF;
     rh->waiters.exiting = true;
     rh->event_thread.wakeup_fd = -1;
+    rh->dp.team.due = false;
     list_init(&rh->dp.scheduled);
     list_init(&rh->dp.rails.corked);
 }
@@ -31,6 +32,7 @@ void context_destroy(rh_context *rh)
     if (rh->dp.settings) {
         control_rx_free(&rh->control_rx);
         dataplane_free(&rh->dp);
+        collectives_free(&rh->collectives);
     }
     address_space_free(&rh->address_space);
     control_ops_free(&rh->control_ops);
@@ -98,9 +100,12 @@ static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error
     struct dataplane_callbacks callbacks = rh->oob ? bridge_from_data(rh) : own_rails_callbacks(rh);
     callbacks.region_can_fault = address_space_region_can_fault;
     callbacks.buffer_can_fault = address_space_buffer_can_fault;
+    callbacks.refuses_team_tag = collectives_refuse_tag;
+    callbacks.run_teams = collectives_run;
     dataplane_init(&rh->dp, &rh->settings, rh->identity.rank, seed, &callbacks);
     rh->dp.now = clock_now();
     control_rx_init(rh);
+    collectives_init(rh);
     return RH_OK;
 }
 

@@ -31,6 +31,7 @@
 #include "runtime/progress/progress_thread.h"
 #include "runtime/progress/wait.h"
 #include "runtime/progress/wait_fd.h"
+#include "runtime/teams/collectives.h"
 
 /* An answer that the control plane owes. */
 struct answer {
@@ -67,6 +68,7 @@ struct rh_context {
     struct socket_backlog socket_backlog;
     struct own_rails own_rails;
     struct key_rotation key_rotation;
+    struct collectives collectives;
 
     struct request *join; /* until it completes */
     bool join_started;

@@ -46,8 +46,10 @@ static rh_status leave(rh_context *rh, int timeout_ms, rh_error *why)
 {
     rh->dp.now = clock_now();
     nanos deadline = clock_deadline(rh->dp.now, timeout_ms);
+    collectives_await_unsignaled(rh, timeout_ms, NULL);
     dataplane_leave(&rh->dp);
-    wait_until(&(struct wait){.rh = rh, .is_over = data_has_left, .peer = RH_ANY_PEER}, timeout_ms);
+    wait_until(&(struct wait){.rh = rh, .is_over = data_has_left, .peer = RH_ANY_PEER},
+               clock_timeout_ms(rh->dp.now, deadline));
     if (!context_is_usable(rh))
         return error_set(why, RH_INVALID, "rh_finalize: the context was taken away meanwhile");
     rh_status status = dataplane_finish_leaving(&rh->dp, why);
@@ -84,7 +86,9 @@ rh_status rh_finalize(rh_context *rh, int timeout_ms, rh_error *why)
 static bool has_undelivered(const struct dataplane *dp)
 {
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-        if (!endpoint_is_over(endpoint) && endpoint_has_undelivered(endpoint))
+        if (!endpoint_is_over(endpoint) &&
+            (endpoint_has_undelivered(endpoint) ||
+             (endpoint->team.used && (endpoint_has_output(endpoint) || endpoint->tag.sends_ahead))))
             return true;
     return false;
 }

@@ -6,6 +6,7 @@
 #include "dataplane/rail/rail_set.h"
 #include "oob/status/dials.h"
 #include "runtime/context.h"
+#include "runtime/teams/team_report.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -51,6 +52,7 @@ struct draft {
         Status__Rail items[RAILS_MOST], *list[RAILS_MOST];
         size_t count;
     } rails;
+    struct team_report teams;
 };
 
 /* Keeps the few items with the highest scores, in order. */
@@ -93,11 +95,12 @@ static const char *kind_of(const struct request *request)
 static void explain(rh_context *rh, const struct request *request, rh_error *why)
 {
     const struct control_op *control_op = control_op_find(rh, request->slot.id);
+    rh_peer peer;
     if (control_op)
         control_op_describe(control_op, why);
     else if (request == rh->join)
         error_append(why, "the job has not started");
-    else
+    else if (!collectives_explain(rh, request, &peer, why))
         explain_wait(request, why);
 }
 
@@ -118,8 +121,9 @@ static void add_pending(struct draft *draft)
         Status__Operation *operation = draft->pending.list[i] = &draft->pending.items[i];
         status__operation__init(operation);
         explain(draft->rh, request, &draft->pending.texts[i]);
-        operation->kind = (char *)kind_of(request);
         operation->peer = request->peer;
+        bool is_collective = collectives_explain(draft->rh, request, &operation->peer, NULL);
+        operation->kind = (char *)(is_collective ? "collective" : kind_of(request));
         operation->tag = request->tag;
         operation->age_ms = age_ms(draft, request->began);
         operation->text = draft->pending.texts[i].message;
@@ -151,14 +155,16 @@ static void aim_at_any(const rh_context *rh, const struct awaited *awaited, Stat
     bool any_peer = false;
     size_t cursor = 0;
     for (const struct request *request; (request = awaited_next(rh, awaited, &cursor));) {
-        if (request == rh->join || (request->peer < 0 && request->kind != REQUEST_RECEIVE)) {
+        rh_peer peer = request->peer;
+        collectives_explain(rh, request, &peer, NULL);
+        if (request == rh->join || (peer < 0 && request->kind != REQUEST_RECEIVE)) {
             shown->n_peers = 0;
             return;
         }
-        bool is_new = !has_peer(shown, request->peer);
-        any_peer |= request->peer < 0 || (is_new && shown->n_peers == PEERS_PER_WAIT);
+        bool is_new = !has_peer(shown, peer);
+        any_peer |= peer < 0 || (is_new && shown->n_peers == PEERS_PER_WAIT);
         if (is_new && !any_peer)
-            shown->peers[shown->n_peers++] = request->peer;
+            shown->peers[shown->n_peers++] = peer;
         if (awaited->needs_all)
             break;
     }
@@ -418,7 +424,9 @@ struct blob *status_report(rh_context *rh, Status__Report *report)
     add_waits(draft);
     add_unmatched(draft);
     add_endpoints(draft);
+    team_report_add(&draft->teams, &rh->collectives.teams, report);
     struct blob *packed = blob_pack(&report->base);
+    team_report_free(&draft->teams);
     free(draft);
     return packed;
 }

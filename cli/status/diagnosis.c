@@ -1,5 +1,6 @@
 #include "cli/status/diagnosis.h"
 
+#include "base/containers/map.h"
 #include "base/error.h"
 #include "cli/ui/command.h"
 
@@ -233,6 +234,55 @@ static void report_fence(struct diagnosis *diagnosis)
     name_ranks(diagnosis->snapshot, &finding->ranks, &finding->text);
 }
 
+static const Status__Team *team_in(const Status__Report *report, uint64_t id)
+{
+    for (size_t i = 0; report && i < report->n_teams; i++)
+        if (report->teams[i]->id == id)
+            return report->teams[i];
+    return NULL;
+}
+
+/* A rank whose list of teams is cut short may be anywhere in the others. */
+static bool has_entered(const Status__Report *report, const Status__Team *awaited)
+{
+    const Status__Team *own = team_in(report, awaited->id);
+    return own ? own->started >= awaited->running : report && report->team_count > report->n_teams;
+}
+
+static void report_collective(struct diagnosis *diagnosis, const Status__Team *team)
+{
+    const struct job_snapshot *snapshot = diagnosis->snapshot;
+    struct rankset absent = snapshot_no_ranks(snapshot);
+    rankset_unpack(&absent, team->members.data, team->members.len);
+    rankset_for_each (rank, &absent)
+        if (has_entered(snapshot->ranks[rank].report, team))
+            rankset_remove(&absent, rank);
+    struct finding *finding = rankset_empty(&absent) ? NULL : diagnosis_add(diagnosis, "collective", false);
+    if (finding) {
+        rankset_copy(&finding->ranks, &absent);
+        error_append(&finding->text, "team %s: collective %" PRIu64 ", %s, waits for ", team->name,
+                     team->running, team->call);
+        name_ranks(snapshot, &absent, &finding->text);
+    }
+    rankset_free(&absent);
+}
+
+static void find_collectives(struct diagnosis *diagnosis)
+{
+    struct map seen = {0};
+    for (uint32_t rank = 0; rank < diagnosis->snapshot->size; rank++) {
+        const struct rank_status *rank_status = &diagnosis->snapshot->ranks[rank];
+        for (size_t i = 0; rank_status->report && i < rank_status->report->n_teams; i++) {
+            Status__Team *team = rank_status->report->teams[i];
+            const Status__Team *earlier = team_in(rank_status->first, team->id);
+            if (team->opening && earlier && earlier->running == team->running &&
+                !map_get(&seen, map_key(team->id, 0)) && map_put(&seen, map_key(team->id, 0), team))
+                report_collective(diagnosis, team);
+        }
+    }
+    map_free(&seen);
+}
+
 /* Returns the rank for which this one has long waited, or else this one. */
 static uint32_t awaited_by(const struct job_snapshot *snapshot, uint32_t rank, nanos patience)
 {
@@ -310,6 +360,7 @@ void diagnose(struct diagnosis *diagnosis, const struct job_snapshot *snapshot, 
     find_mismatches(diagnosis, patience, &deadlocked, true);
     find_mismatches(diagnosis, patience, &deadlocked, false);
     report_fence(diagnosis);
+    find_collectives(diagnosis);
     find_holdups(diagnosis, patience, &deadlocked);
     rankset_free(&deadlocked);
 }

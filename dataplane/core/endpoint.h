@@ -25,6 +25,7 @@ struct endpoint {
     struct rail_set rails;
     struct tag_peer tag;
     struct rma_peer rma;
+    struct team_peer team;
 
     size_t kept;           /* bytes of frames, against data.replay_budget */
     size_t answers;        /* of those, roughly how many the peer has asked for */

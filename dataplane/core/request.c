@@ -86,6 +86,10 @@ void request_complete(struct dataplane *dp, struct request *request)
     case REPORT_BY_QUEUE:
         queue_add(dp, request->queue, request);
         break;
+    case REPORT_TO_TEAM:
+        list_append(&dp->team.ended, &request->node);
+        dp->team.due = true;
+        return;
     case REPORT_BY_FLUSH:
     case REPORT_TO_NOBODY:
         release(dp, request);
@@ -111,8 +115,7 @@ struct request *request_find(const struct dataplane *dp, const rh_request *handl
 struct request *request_find_to_cancel(const struct dataplane *dp, const rh_request *handle)
 {
     struct request *request = handle_table_find(&dp->requests, handle_id(handle));
-    return request && request->report != REPORT_BY_FLUSH && request->report != REPORT_TO_NOBODY ? request
-                                                                                                : NULL;
+    return request && request->report < REPORT_BY_FLUSH ? request : NULL;
 }
 
 static COLD void diagnose(struct dataplane *dp, const struct request *request, rh_result *result)

@@ -29,7 +29,17 @@ enum request_state {
 /* Among a request's flags: it has taken the place of a cancelled put or get; see rma/cancel.h. */
 enum { REQUEST_CANCELLED = 1 << 30 };
 
-enum report { REPORT_BY_HANDLE, REPORT_BY_CALLBACK, REPORT_BY_QUEUE, REPORT_BY_FLUSH, REPORT_TO_NOBODY };
+/* Among the flags of a request or of its rh_op: it is a team's send or receive; see team/transfer.h. */
+enum { REQUEST_OF_TEAM = 1 << 29 };
+
+enum report {
+    REPORT_BY_HANDLE,
+    REPORT_BY_CALLBACK,
+    REPORT_BY_QUEUE,
+    REPORT_BY_FLUSH,
+    REPORT_TO_NOBODY,
+    REPORT_TO_TEAM,
+};
 
 /* The bytes from `next` to `end` of a request's memory, which leave as bulk fragments. */
 struct bulk_cursor {
@@ -122,6 +132,11 @@ static inline struct completion completion_plain(rh_request **handle)
 static inline bool completion_is_unsignaled(struct completion completion)
 {
     return !completion.handle && !completion.op->callback && !completion.op->queue;
+}
+
+static inline uint8_t frame_flags_for(unsigned request_flags)
+{
+    return request_flags & REQUEST_OF_TEAM ? FRAME_OF_TEAM : 0;
 }
 
 /* NULL if memory ran out. The caller must then start it, or discard it. Any queue has been checked. */

@@ -57,10 +57,10 @@ bool endpoint_has_undelivered(struct endpoint *endpoint)
     if (has_data)
         return true;
     list_for_each (request, &endpoint->rails.bulk, struct request, node)
-        if (request->kind != REQUEST_GET_REPLY)
+        if (request->kind != REQUEST_GET_REPLY && !(request->flags & REQUEST_OF_TEAM))
             return true;
-    return endpoint->tag.sends_ahead || any_has_data(&endpoint->rails.parked, NULL) ||
-           any_has_data(&endpoint->rails.resend, NULL);
+    return endpoint->tag.sends_ahead > endpoint->tag.team_sends_ahead ||
+           any_has_data(&endpoint->rails.parked, NULL) || any_has_data(&endpoint->rails.resend, NULL);
 }
 
 static NOINLINE void seek_room(struct endpoint *endpoint)

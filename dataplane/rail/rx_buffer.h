@@ -24,6 +24,7 @@ struct rx_frame {
     struct layout own;       /* for `memory` to point at */
     struct request *request; /* held until the frame ends */
     struct unexpected *unexpected;
+    struct notice *notice;
     struct list in_region;
     uint64_t region_serial;
     enum refusal refusal;

@@ -126,6 +126,7 @@ static struct tx_buffer *frame_fragment(struct request *request, size_t length)
 {
     struct bulk_cursor *bulk_cursor = &request->bulk_cursor;
     struct frame frame = {.kind = FRAME_DATA, .flags = FRAME_BULK | FRAME_ACK_NOW, .id = bulk_cursor->id};
+    frame.flags |= frame_flags_for(request->flags);
     frame.length = (uint32_t)length;
     frame.position = bulk_cursor->next + bulk_cursor->bias;
     if (request->kind == REQUEST_PUT) {

@@ -126,6 +126,8 @@ bool tx_buffer_has_data(const struct tx_buffer *buffer, size_t skip)
     for (size_t at = after_counted(buffer, skip); at < buffer->used;) {
         struct frame frame;
         at = step(buffer, at, &frame);
+        if (frame.flags & FRAME_OF_TEAM)
+            continue;
         if (frame.kind == FRAME_MESSAGE || frame.kind == FRAME_RTS || frame.kind == FRAME_PUT ||
             frame.kind == FRAME_ATOMIC || (frame.kind == FRAME_DATA && frame.flags & FRAME_BULK))
             return true;

@@ -16,14 +16,15 @@ static bool awaited_tags_covers(const struct awaited_tags *awaited_tags, struct 
 {
     for (const struct masked_tag *known = awaited_tags->tags;
          known < awaited_tags->tags + awaited_tags->count; known++)
-        if (!(known->mask & (~wanted.mask | (known->tag ^ wanted.tag))))
+        if (known->of_team == wanted.of_team && !(known->mask & (~wanted.mask | (known->tag ^ wanted.tag))))
             return true;
-    return false;
+    return awaited_tags->any;
 }
 
-static bool awaited_tags_has(const struct awaited_tags *awaited_tags, uint64_t tag)
+static bool awaited_tags_has(const struct awaited_tags *awaited_tags, const struct request *send)
 {
-    return awaited_tags_covers(awaited_tags, (struct masked_tag){tag, RH_EXACT_TAG});
+    return awaited_tags_covers(awaited_tags,
+                               (struct masked_tag){send->tag, RH_EXACT_TAG, send->flags & REQUEST_OF_TEAM});
 }
 
 /* False if that is nothing new. */
@@ -34,8 +35,14 @@ static bool awaited_tags_add(struct awaited_tags *awaited_tags, struct masked_ta
     if (awaited_tags->count < AWAITED_TAGS_MAX)
         awaited_tags->tags[awaited_tags->count++] = wanted;
     else
-        *awaited_tags = (struct awaited_tags){1, {{.mask = RH_ANY_TAG}}};
+        awaited_tags->any = true;
     return true;
+}
+
+static void awaited_tags_clear(struct awaited_tags *awaited_tags)
+{
+    awaited_tags->count = 0;
+    awaited_tags->any = false;
 }
 
 void credit_request(struct endpoint *endpoint, size_t cost)
@@ -44,19 +51,19 @@ void credit_request(struct endpoint *endpoint, size_t cost)
     if (credit->state != CREDIT_FLOWING && credit->state != CREDIT_RTS_ONLY)
         return;
     credit->state = CREDIT_REQUESTED;
-    credit->heard.count = 0;
+    awaited_tags_clear(&credit->heard);
     tx_urgent(endpoint, &(struct frame){.kind = FRAME_CREDIT_REQUEST, .total = cost});
 }
 
-void credit_note_held_back(struct credit *credit, uint64_t tag)
+void credit_note_held_back(struct credit *credit, const struct request *send)
 {
-    if (credit->state == CREDIT_REFUSED && awaited_tags_has(&credit->heard, tag))
+    if (credit->state == CREDIT_REFUSED && awaited_tags_has(&credit->heard, send))
         credit->state = CREDIT_PASSING;
 }
 
-void credit_note_launched(struct credit *credit, uint64_t tag)
+void credit_note_launched(struct credit *credit, const struct request *send)
 {
-    if (credit->state == CREDIT_PASSING && awaited_tags_has(&credit->heard, tag))
+    if (credit->state == CREDIT_PASSING && awaited_tags_has(&credit->heard, send))
         credit->state = CREDIT_RTS_ONLY;
 }
 
@@ -104,26 +111,27 @@ void credit_deliver(struct endpoint *endpoint, size_t cost)
 }
 
 /* Any credit that is owed goes instead. If that is too little, the peer asks again and is told then. */
-static void tell_awaited_tags(struct endpoint *endpoint, uint64_t tag, uint64_t mask)
+static void tell_awaited_tags(struct endpoint *endpoint, const struct pattern *pattern)
 {
     if (!is_starved(endpoint))
         return;
+    struct frame frame = {.kind = FRAME_CREDIT, .tag = pattern->tag, .value = pattern->mask};
+    frame.flags = FRAME_RECEIVER_WAITS | (pattern->of_team ? FRAME_OF_TEAM : 0);
     if (endpoint->tag.credit.owed)
         send_credit(endpoint, 0);
-    else if (awaited_tags_add(&endpoint->tag.credit.told, (struct masked_tag){tag, mask}))
-        tx_urgent(
-            endpoint,
-            &(struct frame){.kind = FRAME_CREDIT, .flags = FRAME_RECEIVER_WAITS, .tag = tag, .value = mask});
+    else if (awaited_tags_add(&endpoint->tag.credit.told,
+                              (struct masked_tag){pattern->tag, pattern->mask, pattern->of_team}))
+        tx_urgent(endpoint, &frame);
 }
 
 NOINLINE void credit_await(struct dataplane *dp, const struct pattern *pattern)
 {
     struct endpoint *source = endpoint_find(dp, pattern->peer);
     if (source)
-        tell_awaited_tags(source, pattern->tag, pattern->mask);
+        tell_awaited_tags(source, pattern);
     if (pattern->peer == RH_ANY_PEER)
         list_for_each (endpoint, &dp->tag.starved, struct endpoint, tag.in_starved)
-            tell_awaited_tags(endpoint, pattern->tag, pattern->mask);
+            tell_awaited_tags(endpoint, pattern);
 }
 
 /* A handler always asks for more, but not before it has had what waits for it. */
@@ -133,19 +141,19 @@ NOINLINE void credit_await_for_handlers(struct endpoint *endpoint)
         return;
     size_t position = 0;
     for (const struct handler *handler; (handler = map_next(&endpoint->dp->tag.handlers, &position));)
-        tell_awaited_tags(endpoint, handler->tag, RH_EXACT_TAG);
+        tell_awaited_tags(endpoint, &(struct pattern){.tag = handler->tag, .mask = RH_EXACT_TAG});
 }
 
 static void await_for_receives(struct endpoint *endpoint, const struct list *receives)
 {
     list_for_each (receive, receives, struct request, in_endpoint)
-        tell_awaited_tags(endpoint, receive->posted.pattern.tag, receive->posted.pattern.mask);
+        tell_awaited_tags(endpoint, &receive->posted.pattern);
 }
 
 static void refuse(struct endpoint *endpoint)
 {
     list_append(&endpoint->dp->tag.starved, &endpoint->tag.in_starved);
-    endpoint->tag.credit.told.count = 0;
+    awaited_tags_clear(&endpoint->tag.credit.told);
     await_for_receives(endpoint, &endpoint->tag.posted);
     await_for_receives(endpoint, &endpoint->dp->tag.posted_for_any);
     credit_await_for_handlers(endpoint);
@@ -175,12 +183,13 @@ static void take_request(struct endpoint *endpoint, uint64_t cost)
 static void take_awaited_tags(struct endpoint *endpoint, const struct frame *frame)
 {
     struct credit *credit = &endpoint->tag.credit;
-    awaited_tags_add(&credit->heard, (struct masked_tag){frame->tag, frame->value});
+    awaited_tags_add(&credit->heard,
+                     (struct masked_tag){frame->tag, frame->value, frame->flags & FRAME_OF_TEAM});
     list_for_each (request, &endpoint->tag.backlog, struct request, node) {
         if (credit->state != CREDIT_REFUSED)
             return;
         if (request->kind == REQUEST_SEND)
-            credit_note_held_back(credit, request->tag);
+            credit_note_held_back(credit, request);
     }
 }
 

@@ -14,6 +14,7 @@
 struct dataplane;
 struct endpoint;
 struct pattern;
+struct request;
 
 /* Both sides must agree on these. */
 enum {
@@ -21,6 +22,7 @@ enum {
     CREDIT_PER_MESSAGE = 704,          /* see the assertion in credit.c */
     CREDIT_SHORT_HEAD = RH_HEADER_MAX, /* an RTS carries at least this, and an overdraft no more */
     CREDIT_SENDS_AHEAD = 4096,         /* awaiting a CTS or credit, for one peer; the next is told "busy" */
+    CREDIT_TEAM_SENDS_AHEAD = 2048,    /* the same for teams, each of which has at most one in each lane */
 };
 
 enum credit_state {
@@ -36,9 +38,11 @@ enum { AWAITED_TAGS_MAX = 8 };
 /* The tags that a receiver has said it waits for, since it last refused. Too many count as any tag. */
 struct awaited_tags {
     size_t count;
+    bool any;
     struct masked_tag {
         uint64_t tag;
         uint64_t mask;
+        bool of_team;
     } tags[AWAITED_TAGS_MAX];
 };
 
@@ -86,9 +90,9 @@ static inline bool credit_covers(const struct credit *credit, size_t cost)
 /* Asks for more, unless it has asked already. */
 void credit_request(struct endpoint *endpoint, size_t cost);
 
-/* A message with this tag has joined the backlog, or leaves it. */
-void credit_note_held_back(struct credit *credit, uint64_t tag);
-void credit_note_launched(struct credit *credit, uint64_t tag);
+/* A send has joined the backlog, or leaves it. */
+void credit_note_held_back(struct credit *credit, const struct request *send);
+void credit_note_launched(struct credit *credit, const struct request *send);
 
 /* False if the peer had too little. */
 bool credit_hold(struct endpoint *endpoint, size_t cost);

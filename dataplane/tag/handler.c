@@ -65,7 +65,7 @@ rh_status handler_set(struct dataplane *dp, uint64_t tag, rh_handler_fn *functio
         }
     }
     *handler = (struct handler){function, user, tag};
-    const struct pattern pattern = {RH_ANY_PEER, tag, RH_EXACT_TAG};
+    const struct pattern pattern = {RH_ANY_PEER, tag, RH_EXACT_TAG, false};
     for (struct unmatched *waiting; (waiting = matcher_find_unmatched(&dp->tag.matcher, &pattern));) {
         struct unexpected *unexpected = CONTAINER_OF(waiting, struct unexpected, unmatched);
         unexpected_unlink(unexpected);

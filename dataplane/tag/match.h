@@ -17,6 +17,7 @@ struct pattern {
     rh_peer peer; /* or RH_ANY_PEER */
     uint64_t tag;
     uint64_t mask;
+    bool of_team; /* which of the data plane's two matchers it is for */
 };
 
 struct posted {

@@ -13,9 +13,9 @@ static void tie(struct endpoint *endpoint, struct request *request)
     operation_enter(endpoint, request, false);
 }
 
-struct request *receive_match(struct endpoint *endpoint, uint64_t tag)
+struct request *receive_match(struct endpoint *endpoint, uint64_t tag, bool of_team)
 {
-    struct matcher *matcher = &endpoint->dp->tag.matcher;
+    struct matcher *matcher = tag_matcher(&endpoint->dp->tag, of_team);
     struct posted *posted = matcher_find_posted(matcher, endpoint->peer, tag);
     if (!posted)
         return NULL;
@@ -28,13 +28,14 @@ struct request *receive_match(struct endpoint *endpoint, uint64_t tag)
 bool receive_at_once(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload)
 {
     struct dataplane *dp = endpoint->dp;
-    struct posted *posted = matcher_find_posted(&dp->tag.matcher, endpoint->peer, frame->tag);
+    struct matcher *matcher = tag_matcher(&dp->tag, frame->flags & FRAME_OF_TEAM);
+    struct posted *posted = matcher_find_posted(matcher, endpoint->peer, frame->tag);
     struct request *request = posted ? CONTAINER_OF(posted, struct request, posted) : NULL;
     if (!request || frame->length > MIN(request->memory.total, GUARD_THRESHOLD) ||
         !layout_is_plain(&request->memory))
         return false;
     layout_write(&request->memory, 0, payload, frame->length);
-    matcher_unpost(&dp->tag.matcher, posted);
+    matcher_unpost(matcher, posted);
     list_remove(&request->in_endpoint);
     request->peer = endpoint->peer;
     request->tag = frame->tag;
@@ -92,7 +93,7 @@ bool receive_take_refusal(struct request *request, const struct frame *frame)
 
 static struct unexpected *find_unexpected(struct dataplane *dp, const struct pattern *pattern)
 {
-    struct matcher *matcher = &dp->tag.matcher;
+    struct matcher *matcher = tag_matcher(&dp->tag, pattern->of_team);
     struct unmatched *unmatched = matcher->unmatched_count ? matcher_find_unmatched(matcher, pattern) : NULL;
     return unmatched ? CONTAINER_OF(unmatched, struct unexpected, unmatched) : NULL;
 }
@@ -129,13 +130,15 @@ static rh_status post(struct dataplane *dp, struct endpoint *endpoint, const str
     if (!request)
         return RH_NO_MEMORY;
     /* By fields: the caller has just stored them singly, and one wide load would have to wait for that. */
-    request->posted.pattern = (struct pattern){pattern->peer, pattern->tag, pattern->mask};
-    if (!matcher_post(&dp->tag.matcher, &request->posted)) {
+    request->posted.pattern = (struct pattern){pattern->peer, pattern->tag, pattern->mask, pattern->of_team};
+    if (!matcher_post(tag_matcher(&dp->tag, pattern->of_team), &request->posted)) {
         request_discard(dp, request);
         return RH_NO_MEMORY;
     }
     request->endpoint = endpoint;
     list_append(endpoint ? &endpoint->tag.posted : &dp->tag.posted_for_any, &request->in_endpoint);
+    if (endpoint && pattern->of_team)
+        endpoint->team.used = true;
     if (endpoint)
         endpoint_arm_timer(endpoint);
     if (UNLIKELY(!list_empty(&dp->tag.starved)))
@@ -214,11 +217,16 @@ rh_status receive_probe(struct dataplane *dp, const struct pattern *pattern, rh_
     return *claim ? RH_OK : RH_NO_MEMORY;
 }
 
+static void unpost(struct dataplane *dp, struct request *request)
+{
+    matcher_unpost(tag_matcher(&dp->tag, request->posted.pattern.of_team), &request->posted);
+}
+
 void receive_cancel(struct dataplane *dp, struct request *request)
 {
     if (request->state != REQUEST_WAITING)
         return;
-    matcher_unpost(&dp->tag.matcher, &request->posted);
+    unpost(dp, request);
     list_remove(&request->in_endpoint);
     request->status = RH_CANCELLED;
     request_complete(dp, request);
@@ -236,5 +244,5 @@ void receive_cancel_all(struct dataplane *dp)
 void receive_end(struct request *request)
 {
     if (request->state == REQUEST_WAITING)
-        matcher_unpost(&request->endpoint->dp->tag.matcher, &request->posted);
+        unpost(request->endpoint->dp, request);
 }

@@ -23,7 +23,7 @@ void receive_cancel(struct dataplane *dp, struct request *request);
 void receive_cancel_all(struct dataplane *dp);
 
 /* Takes the oldest posted receive for such a message and ties it to the endpoint; NULL if there is none. */
-struct request *receive_match(struct endpoint *endpoint, uint64_t tag);
+struct request *receive_match(struct endpoint *endpoint, uint64_t tag, bool of_team);
 
 /* Completes the receive that waits for this whole message, if one does and it has room in one piece. */
 bool receive_at_once(struct endpoint *endpoint, const struct frame *frame, const uint8_t *payload);

@@ -22,10 +22,17 @@ bool send_can_go(const struct endpoint *endpoint, size_t length)
 
 bool send_can_wait(struct endpoint *endpoint)
 {
-    if (endpoint->tag.sends_ahead < CREDIT_SENDS_AHEAD)
+    if (endpoint->tag.sends_ahead - endpoint->tag.team_sends_ahead < CREDIT_SENDS_AHEAD)
         return true;
     endpoint->dp->wants_reading = true;
     return false;
+}
+
+/* Teams have an allowance of their own, so that the program's unreceived messages do not stop them. */
+static bool can_wait(struct endpoint *endpoint, const rh_op *op)
+{
+    return op->flags & REQUEST_OF_TEAM ? endpoint->tag.team_sends_ahead < CREDIT_TEAM_SENDS_AHEAD
+                                       : send_can_wait(endpoint);
 }
 
 static void fill(uint8_t *to, const void *header, size_t header_length, const struct layout *data,
@@ -40,6 +47,7 @@ static void leave_queue(struct request *request, enum request_state state)
 {
     struct endpoint *endpoint = request->endpoint;
     request->state = state;
+    endpoint->tag.team_sends_ahead -= (request->flags & REQUEST_OF_TEAM) != 0;
     if (endpoint->tag.sends_ahead-- >= CREDIT_SENDS_AHEAD / 2)
         endpoint->dp->event_seq++; /* somebody may have been told "busy" */
 }
@@ -51,6 +59,7 @@ static bool emit(struct request *request, enum frame_kind kind, size_t length, s
     struct endpoint *endpoint = request->endpoint;
     struct frame frame = {
         .kind = (uint8_t)kind, .length = (uint32_t)length, .word = request->immediate, .tag = request->tag};
+    frame.flags = frame_flags_for(request->flags);
     frame.id = request->slot.id;
     frame.total = request->length;
     if (kind == FRAME_RTS && request->length <= endpoint->dp->settings->data.eager_limit)
@@ -131,7 +140,7 @@ static bool launch(struct request *request)
         credit_request(endpoint, cost);
         return false;
     }
-    credit_note_launched(&endpoint->tag.credit, request->tag);
+    credit_note_launched(&endpoint->tag.credit, request);
     if (!emit(request, whole ? FRAME_MESSAGE : FRAME_RTS, whole ? request->length : head_length(request),
               NULL)) {
         endpoint_fail_no_memory(endpoint);
@@ -179,11 +188,12 @@ static void queue_up(struct endpoint *endpoint, struct request *request)
                  endpoint->rails.primary && tx_is_idle(endpoint);
     list_append(&endpoint->tag.backlog, &request->node);
     endpoint->tag.sends_ahead++;
+    endpoint->tag.team_sends_ahead += (request->flags & REQUEST_OF_TEAM) != 0;
     if (alone) {
         launch_alone(request);
         return;
     }
-    credit_note_held_back(&endpoint->tag.credit, request->tag);
+    credit_note_held_back(&endpoint->tag.credit, request);
     if (first && launch(request)) {
         tx_offer(endpoint, length);
     } else {
@@ -236,7 +246,7 @@ static rh_status copy_to_backlog(struct endpoint *endpoint, uint64_t tag, struct
         request_discard(endpoint->dp, internal);
         return RH_NO_MEMORY;
     }
-    internal->flags = SEND_INTERNAL;
+    internal->flags = SEND_INTERNAL | (op->flags & REQUEST_OF_TEAM);
     endpoint_charge(endpoint, sizeof *internal);
     queue_up(endpoint, internal);
     return RH_OK;
@@ -247,6 +257,7 @@ static rh_status copy_out(struct endpoint *endpoint, uint64_t tag, const struct 
     size_t length = op->header_length + data->total;
     struct frame frame;
     frame_init(&frame, FRAME_MESSAGE, length);
+    frame.flags = frame_flags_for(op->flags);
     frame.word = op->immediate;
     frame.tag = tag;
     uint8_t *to = tx_copy(endpoint, &frame);
@@ -263,7 +274,7 @@ static rh_status send_copy(struct endpoint *endpoint, uint64_t tag, struct layou
 {
     if (send_can_go(endpoint, op->header_length + data->total))
         return copy_out(endpoint, tag, data, op);
-    return send_can_wait(endpoint) ? copy_to_backlog(endpoint, tag, data, op) : RH_BUSY;
+    return can_wait(endpoint, op) ? copy_to_backlog(endpoint, tag, data, op) : RH_BUSY;
 }
 
 NOINLINE void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immediate)
@@ -285,7 +296,7 @@ static COLD void end_unsent(struct endpoint *endpoint, struct request *request)
 static rh_status send_from_memory(struct endpoint *endpoint, struct request *request, struct layout *data,
                                   void *fragment, const rh_op *op)
 {
-    if (!send_can_wait(endpoint))
+    if (!can_wait(endpoint, op))
         return RH_BUSY;
     const struct dataplane *dp = endpoint->dp;
     size_t longest_copy = data->guarded ? dp->settings->data.eager_limit : dp->copy_limit;
@@ -344,9 +355,11 @@ rh_status send_start(struct dataplane *dp, rh_peer peer, uint64_t tag, struct la
     struct endpoint *endpoint = endpoint_open_for(dp, peer, &status);
     if (UNLIKELY(!endpoint))
         return status;
-    if (UNLIKELY(!endpoint_has_room(endpoint)))
-        return RH_BUSY;
     const rh_op *op = completion.op;
+    if (op->flags & REQUEST_OF_TEAM)
+        endpoint->team.used = true;
+    if (UNLIKELY(!endpoint_has_room(endpoint)) && !(op->flags & REQUEST_OF_TEAM))
+        return RH_BUSY;
     size_t length = op->header_length + data->total;
     if (length > dp->copy_limit || op->flags & SEND_FLAGS || fragment || !send_can_go(endpoint, length))
         return LAYOUT_PASS(copy, data, send_by_request(endpoint, tag, &copy, fragment, completion));
@@ -405,7 +418,7 @@ bool send_take_refusal(struct request *request, const struct frame *frame)
         return endpoint_reject(endpoint, "a reply that fits no RTS");
     leave_queue(request, REQUEST_MOVING);
     operation_refuse(request, frame->word);
-    if (request->report == REPORT_TO_NOBODY)
+    if (request->report == REPORT_TO_NOBODY && !(request->flags & REQUEST_OF_TEAM))
         operation_note_unreported(endpoint, request->status, request->refusal);
     operation_check(request);
     return true;

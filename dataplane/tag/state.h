@@ -6,8 +6,9 @@
 
 struct tag_peer {
     struct credit credit;
-    struct list backlog; /* sends that wait for credit, and what is behind them */
-    size_t sends_ahead;  /* in the backlog, or awaiting a CTS */
+    struct list backlog;     /* sends that wait for credit, and what is behind them */
+    size_t sends_ahead;      /* in the backlog, or awaiting a CTS */
+    size_t team_sends_ahead; /* among those */
 
     struct list posted;          /* receives */
     struct request *interrupted; /* a receive that was matched when its rail failed */
@@ -24,10 +25,16 @@ struct tag_peer {
 
 struct tag_space {
     struct matcher matcher;
-    struct list posted_for_any; /* receives from RH_ANY_PEER */
+    struct matcher team_matcher; /* so that the program's receives never see a team's messages */
+    struct list posted_for_any;  /* receives from RH_ANY_PEER */
     struct map handlers;
     struct list handling; /* endpoints that wait for their handlers to run */
     struct list starved;  /* endpoints that were refused credit */
     size_t granted;       /* credit beyond the guaranteed shares, against data.receive_budget */
     size_t fragments_out;
 };
+
+static inline struct matcher *tag_matcher(struct tag_space *space, bool of_team)
+{
+    return of_team ? &space->team_matcher : &space->matcher;
+}

@@ -31,6 +31,7 @@ static struct unexpected *make(struct endpoint *endpoint, const struct frame *fr
     unexpected->place = UNEXPECTED_UNLINKED;
     unexpected->small = frame->flags & FRAME_SMALL && unexpected->envelope.length <= FRAME_EAGER_MAX;
     unexpected->being_pulled = false;
+    unexpected->of_team = frame->flags & FRAME_OF_TEAM;
     unexpected->cost = 0;
     unexpected->capacity = capacity;
     list_init(&unexpected->in_rendezvous);
@@ -42,6 +43,11 @@ static struct unexpected *make(struct endpoint *endpoint, const struct frame *fr
     return unexpected;
 }
 
+static bool is_handled(const struct dataplane *dp, uint64_t tag, bool of_team)
+{
+    return handler_find(dp, tag) && !of_team;
+}
+
 static bool is_sound(struct endpoint *endpoint, const struct frame *frame)
 {
     if (frame->kind != FRAME_RTS)
@@ -49,7 +55,7 @@ static bool is_sound(struct endpoint *endpoint, const struct frame *frame)
     uint64_t longest = frame->flags & FRAME_OVERDRAFT ? MIN(frame->total, CREDIT_SHORT_HEAD) : frame->total;
     if (frame->id == 0 || frame->length > longest)
         return endpoint_reject(endpoint, "a malformed RTS");
-    if (endpoint->tag.rts_count >= CREDIT_SENDS_AHEAD + ACCESSES_AHEAD)
+    if (endpoint->tag.rts_count >= CREDIT_SENDS_AHEAD + CREDIT_TEAM_SENDS_AHEAD + ACCESSES_AHEAD)
         return endpoint_reject(endpoint, "too many RTS frames");
     return true;
 }
@@ -58,7 +64,8 @@ FLATTEN bool tag_rx_fast_path(struct endpoint *endpoint, const struct frame *fra
 {
     size_t cost = credit_cost(frame->length);
     if (endpoint->tag.interrupted || !credit_covers(&endpoint->tag.credit, cost) ||
-        handler_find(endpoint->dp, frame->tag) || !receive_at_once(endpoint, frame, payload))
+        is_handled(endpoint->dp, frame->tag, frame->flags & FRAME_OF_TEAM) ||
+        !receive_at_once(endpoint, frame, payload))
         return false;
     credit_hold(endpoint, cost);
     credit_deliver(endpoint, cost);
@@ -78,11 +85,12 @@ bool tag_rx_begin(struct endpoint *endpoint, struct rx_frame *rx_frame, const ui
     if (is_dropped(endpoint, frame))
         return true;
 
-    bool handled = handler_find(dp, frame->tag);
+    bool of_team = frame->flags & FRAME_OF_TEAM;
+    bool handled = is_handled(dp, frame->tag, of_team);
     rx_frame->request = endpoint->tag.interrupted;
     endpoint->tag.interrupted = NULL;
     if (!rx_frame->request && !handled)
-        rx_frame->request = receive_match(endpoint, frame->tag);
+        rx_frame->request = receive_match(endpoint, frame->tag, of_team);
     if (rx_frame->request) {
         rx_frame->memory = &rx_frame->request->memory;
         guard_buffer(dp, rx_frame->memory, envelope_of(frame).length, RH_WRITE);
@@ -134,7 +142,7 @@ void tag_rx_finish(struct endpoint *endpoint, struct rx_frame *rx_frame)
     unexpected_route(unexpected);
 }
 
-static void refuse(struct unexpected *unexpected, enum refusal refusal)
+void unexpected_refuse(struct unexpected *unexpected, enum refusal refusal)
 {
     if (unexpected->envelope.id)
         tx_urgent(unexpected->endpoint,
@@ -147,8 +155,11 @@ void unexpected_route(struct unexpected *unexpected)
     struct dataplane *dp = unexpected->endpoint->dp;
     dp->event_seq++;
     if (dp->leaving)
-        refuse(unexpected, REFUSAL_LEAVING);
-    else if (handler_find(dp, unexpected->envelope.tag))
+        unexpected_refuse(unexpected, REFUSAL_LEAVING);
+    else if (unexpected->of_team &&
+             dp->callbacks.refuses_team_tag(dp->callbacks.user, unexpected->envelope.tag))
+        unexpected_refuse(unexpected, REFUSAL_WITHDRAWN);
+    else if (is_handled(dp, unexpected->envelope.tag, unexpected->of_team))
         handler_queue(unexpected);
     else
         unexpected_match(unexpected);
@@ -159,28 +170,28 @@ void unexpected_match(struct unexpected *unexpected)
     struct endpoint *endpoint = unexpected->endpoint;
     struct dataplane *dp = endpoint->dp;
     uint64_t tag = unexpected->envelope.tag;
-    struct request *request = receive_match(endpoint, tag);
+    struct request *request = receive_match(endpoint, tag, unexpected->of_team);
     if (request) {
         receive_fill(request, unexpected);
         return;
     }
     unexpected->unmatched.peer = endpoint->peer;
     unexpected->unmatched.tag = tag;
-    if (!matcher_hold(&dp->tag.matcher, &unexpected->unmatched)) {
+    if (!matcher_hold(tag_matcher(&dp->tag, unexpected->of_team), &unexpected->unmatched)) {
         unexpected_free(unexpected);
         endpoint_fail_no_memory(endpoint);
         return;
     }
     unexpected->place = UNEXPECTED_UNMATCHED;
-    endpoint->tag.unmatched++;
+    endpoint->tag.unmatched += !unexpected->of_team;
 }
 
 void unexpected_unlink(struct unexpected *unexpected)
 {
     struct endpoint *endpoint = unexpected->endpoint;
     if (unexpected->place == UNEXPECTED_UNMATCHED) {
-        matcher_unhold(&endpoint->dp->tag.matcher, &unexpected->unmatched);
-        endpoint->tag.unmatched--;
+        matcher_unhold(tag_matcher(&endpoint->dp->tag, unexpected->of_team), &unexpected->unmatched);
+        endpoint->tag.unmatched -= !unexpected->of_team;
     } else if (unexpected->place == UNEXPECTED_HANDLED) {
         list_remove(&unexpected->in_handled);
         if (UNLIKELY(!list_empty(&endpoint->tag.in_starved)))
@@ -232,7 +243,7 @@ bool unexpected_take_cancel(struct endpoint *endpoint, const struct frame *frame
 {
     list_for_each (unexpected, &endpoint->tag.rendezvous, struct unexpected, in_rendezvous)
         if (unexpected->envelope.id == frame->id && is_untaken(unexpected))
-            refuse(unexpected, REFUSAL_WITHDRAWN);
+            unexpected_refuse(unexpected, REFUSAL_WITHDRAWN);
     handler_resume(endpoint);
     return true;
 }
@@ -247,12 +258,13 @@ void unexpected_drop_partial(struct endpoint *endpoint)
 
 void unexpected_drop_all(struct dataplane *dp)
 {
-    list_for_each (unmatched, &dp->tag.matcher.unmatched, struct unmatched, by_age)
-        refuse(CONTAINER_OF(unmatched, struct unexpected, unmatched), REFUSAL_LEAVING);
+    for (int of_team = 0; of_team < 2; of_team++)
+        list_for_each (unmatched, &tag_matcher(&dp->tag, of_team)->unmatched, struct unmatched, by_age)
+            unexpected_refuse(CONTAINER_OF(unmatched, struct unexpected, unmatched), REFUSAL_LEAVING);
     list_for_each (endpoint, &dp->all, struct endpoint, in_all)
         list_for_each (unexpected, &endpoint->tag.handled, struct unexpected, in_handled)
             if (!unexpected->being_pulled)
-                refuse(unexpected, REFUSAL_LEAVING);
+                unexpected_refuse(unexpected, REFUSAL_LEAVING);
     for (struct unexpected *claimed; (claimed = handle_close_any(dp, HANDLE_CLAIM));)
-        refuse(claimed, REFUSAL_LEAVING);
+        unexpected_refuse(claimed, REFUSAL_LEAVING);
 }

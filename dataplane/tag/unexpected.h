@@ -22,6 +22,7 @@ struct unexpected {
     enum unexpected_place place;
     bool small; /* a handler gets it whole */
     bool being_pulled;
+    bool of_team;
     uint32_t cost;
     uint32_t capacity; /* of `bytes` */
     struct list in_rendezvous;
@@ -54,6 +55,9 @@ void unexpected_unlink(struct unexpected *unexpected);
 
 /* Returns its credit and memory. */
 void unexpected_free(struct unexpected *unexpected);
+
+/* The same, after telling a sender who waits why it is dropped. */
+void unexpected_refuse(struct unexpected *unexpected, enum refusal refusal);
 
 /* Tells the sender by a CTS how much of its message to send, and under which id. */
 void unexpected_send_cts(struct unexpected *unexpected, uint64_t wanted, uint64_t reply);

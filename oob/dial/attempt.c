@@ -79,6 +79,8 @@ static void conclude(struct candidate *candidate, enum outcome outcome, const ch
     timer_soon(&dial->timer);
     if (dial->purpose == WIRE__PURPOSE__CONTROL)
         hooks_of(candidate)->attempt_ended(dial->peer);
+    else if (outcome == OUTCOME_REFUSED && dial_proves_local_death(dial))
+        peer_report_death(oob, dial->peer->number);
 }
 
 /* A refusal while nothing works says more about the peer than about the path. */
@@ -157,6 +159,7 @@ static void break_off(struct candidate *candidate, int error)
     if (accepted && alive > candidate->began + SECOND && !proxy_may_accept(candidate))
         dial->heard = MAX(dial->heard, alive);
     candidate->broke_off = accepted;
+    candidate->refused = error == ECONNREFUSED;
 
     if (error == EMFILE || error == ENFILE) {
         conclude(candidate, OUTCOME_FAILED,
@@ -249,6 +252,7 @@ static void succeed(struct candidate *candidate, const Wire__Answer *answer)
     candidate->circuit = NULL;
     hooks_of(candidate)->accepted(dial->peer, answer);
     candidate->worked = true;
+    candidate->refused = false;
     learn_of_path(candidate, socket, answer);
     dial_establish(dial, candidate->id, candidate->devices);
     conclude(candidate, OUTCOME_REACHED, "connected");

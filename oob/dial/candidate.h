@@ -66,6 +66,7 @@ struct candidate {
     nanos inspect_at;
     bool lacked_segment; /* when it was last inspected */
     bool broke_off;      /* the last attempt did, after the call was accepted */
+    bool refused;        /* the last call that failed was */
     nanos due;
     nanos backoff;
 

@@ -82,6 +82,9 @@ bool dial_finds_host(const struct dial *dial);
 /* Its host answers that no such process is there. */
 bool dial_proves_death(const struct dial *dial);
 
+/* The same, and its Unix socket is gone too. No filter can feign that, so it needs no time to settle. */
+bool dial_proves_local_death(const struct dial *dial);
+
 /* Every address leads to something that will never let this process in; gives the status for that. */
 rh_status dial_refusal(const struct dial *dial);
 

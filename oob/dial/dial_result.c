@@ -86,6 +86,14 @@ bool dial_proves_death(const struct dial *dial)
     return (denied_where_proven || (denied && denied == tried)) && !dial_finds_host(dial);
 }
 
+bool dial_proves_local_death(const struct dial *dial)
+{
+    list_for_each (candidate, &dial->candidates, struct candidate, node)
+        if (candidate->params.unix_domain && candidate->refused)
+            return dial_proves_death(dial);
+    return false;
+}
+
 rh_status dial_refusal(const struct dial *dial)
 {
     rh_status status = RH_OK;

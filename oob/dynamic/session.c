@@ -175,6 +175,13 @@ static void give_final_status(struct peer *peer, rh_status status)
     session_end(peer, &why, RH_OK);
 }
 
+static void end_for_death(struct peer *peer)
+{
+    if (peer->session->met)
+        peer_report_death(peer->oob, peer->number);
+    give_final_status(peer, peer->session->met ? RH_PEER_LOST : RH_PEER_UNREACHABLE);
+}
+
 /* A relay may have dropped the ping, or its answer. */
 static nanos ask_again(struct peer *peer, nanos now)
 {
@@ -207,7 +214,7 @@ static nanos judge(struct peer *peer, nanos now)
     if (!expected && !session->met && dial_refusal(dial) != RH_OK)
         give_final_status(peer, dial_refusal(dial));
     else if (settled && dial_proves_death(dial))
-        give_final_status(peer, session->met ? RH_PEER_LOST : RH_PEER_UNREACHABLE);
+        end_for_death(peer);
     else if (session->probed && now >= session->unconnected_since + peer->oob->platform->stall_timeout &&
              !dial_finds_host(dial))
         give_final_status(peer, RH_PEER_LOST);

@@ -138,6 +138,16 @@ void oob_fence(struct oob *oob)
     timer_soon(&oob->job->fence.timer);
 }
 
+size_t oob_fence_lost(const struct oob *oob, int *ranks, size_t capacity)
+{
+    const struct fence *fence = &oob->job->fence;
+    size_t count = 0;
+    for (uint32_t rank = 0; fence->ended && rank < oob->size; rank++)
+        if ((rankset_has(&fence->lost, rank) || rankset_has(&fence->left, rank)) && count++ < capacity)
+            ranks[count - 1] = (int)rank;
+    return count;
+}
+
 void fence_fail(struct oob *oob, const rh_error *why)
 {
     if (!oob->job->fence.entered)

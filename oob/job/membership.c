@@ -58,6 +58,7 @@ static void send_ranks(struct oob *oob, const struct rankset *ranks, struct peer
     membership.left = pack_exits(oob, ranks, EXIT_REASON_LEFT);
     membership.died = pack_exits(oob, ranks, EXIT_REASON_DIED);
     membership.cut_off = pack_exits(oob, ranks, EXIT_REASON_CUT_OFF);
+    membership.expelled = pack_exits(oob, ranks, EXIT_REASON_EXPELLED);
     membership.fence = oob->job->membership.fence;
     membership.called = oob_pack_ranks(oob, &oob->job->membership.called);
     if (peer)
@@ -67,6 +68,7 @@ static void send_ranks(struct oob *oob, const struct rankset *ranks, struct peer
     free(membership.left.data);
     free(membership.died.data);
     free(membership.cut_off.data);
+    free(membership.expelled.data);
     free(membership.called.data);
 }
 
@@ -111,6 +113,7 @@ static void describe(struct oob *oob, uint32_t rank, enum exit_reason reason, rh
         [EXIT_REASON_LEFT] = "has left the job",
         [EXIT_REASON_DIED] = "is lost: it ended without leaving the job",
         [EXIT_REASON_CUT_OFF] = "is lost: the job found no path to it within timeouts.peer",
+        [EXIT_REASON_EXPELLED] = "is lost: a team has expelled it",
     };
     error_set(why, reason == EXIT_REASON_LEFT ? RH_PEER_LEFT : RH_PEER_LOST, "%s: %s %s", oob->label,
               peer_label(oob, rank).text, words[reason]);
@@ -148,7 +151,9 @@ void membership_record(struct oob *oob, uint32_t rank, enum exit_reason reason, 
             leave_granted(oob);
         else
             oob_fail_because(oob, RH_PEER_LOST,
-                             "the job could not reach this process, and has gone on without it");
+                             reason == EXIT_REASON_EXPELLED
+                                 ? "a team has expelled this process, and the job has gone on without it"
+                                 : "the job could not reach this process, and has gone on without it");
         return;
     }
     note(oob, rank, reason);
@@ -172,6 +177,8 @@ void membership_record(struct oob *oob, uint32_t rank, enum exit_reason reason, 
     }
     rh_error why;
     describe(oob, rank, reason, &why);
+    if (reason == EXIT_REASON_DIED)
+        peer_report_death(oob, rank);
     membership_drop_peer(oob, rank, &why);
 }
 
@@ -183,6 +190,12 @@ void membership_declare(struct oob *oob, uint32_t rank, enum exit_reason reason)
     describe(oob, rank, reason, &why);
     log_info(oob->log, "%s", why.message);
     membership_record(oob, rank, reason, NULL);
+}
+
+void oob_expel(struct oob *oob, rh_peer number)
+{
+    if (oob->joined && !oob_is_open(oob) && !oob->leaving && number < oob->size)
+        membership_declare(oob, (uint32_t)number, EXIT_REASON_EXPELLED);
 }
 
 void membership_say_goodbye(struct oob *oob)
@@ -216,6 +229,7 @@ void membership_take(struct peer *peer, const Wire__Membership *membership)
     note_called(&oob->job->membership, membership->fence, &ranks);
     take_exits(peer, &ranks, membership->died, EXIT_REASON_DIED);
     take_exits(peer, &ranks, membership->cut_off, EXIT_REASON_CUT_OFF);
+    take_exits(peer, &ranks, membership->expelled, EXIT_REASON_EXPELLED);
     take_exits(peer, &ranks, membership->left, EXIT_REASON_LEFT);
     rankset_free(&ranks);
 }

@@ -4,7 +4,13 @@
 
 #include "oob/peer/peer.h"
 
-enum exit_reason { EXIT_REASON_LEFT, EXIT_REASON_DIED, EXIT_REASON_CUT_OFF, EXIT_REASONS };
+enum exit_reason {
+    EXIT_REASON_LEFT,
+    EXIT_REASON_DIED,
+    EXIT_REASON_CUT_OFF,
+    EXIT_REASON_EXPELLED,
+    EXIT_REASONS
+};
 
 /* Proof of death waits this long for a goodbye that is on its way. */
 #define DEATH_GRACE (400 * MILLISECOND)

@@ -179,6 +179,12 @@ static void report_end_of_messages(struct oob *oob, rh_peer number, const rh_err
         oob->callbacks.user_messages_ended(oob->callbacks.user, number, why);
 }
 
+void peer_report_death(struct oob *oob, rh_peer number)
+{
+    if (oob->callbacks.peer_died)
+        oob->callbacks.peer_died(oob->callbacks.user, number);
+}
+
 void peer_report_unused(struct oob *oob, rh_peer number, const rh_error *why)
 {
     report_final_status(oob, number, why);

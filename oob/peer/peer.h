@@ -114,3 +114,6 @@ void peer_stop_routing(struct peer *peer, const rh_error *why);
 
 /* Tells the runtime of the end of a rank that has never been used. */
 void peer_report_unused(struct oob *oob, rh_peer number, const rh_error *why);
+
+/* Tells the driver that a peer has certainly ended, ahead of its final status. */
+void peer_report_death(struct oob *oob, rh_peer number);

@@ -13,7 +13,8 @@ static const nanos CALL_COST = 50 * MICROSECOND;
 bool awaited_may_be(const struct request *request)
 {
     return request && request->state != REQUEST_DONE && request->kind != REQUEST_FLUSH &&
-           request->kind != REQUEST_PULL && request->kind != REQUEST_GET_REPLY;
+           request->kind != REQUEST_PULL && request->kind != REQUEST_GET_REPLY &&
+           !(request->flags & REQUEST_OF_TEAM);
 }
 
 /* Other traffic does not interrupt a run of waits for one request. */

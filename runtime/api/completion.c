@@ -66,7 +66,9 @@ static COLD rh_status time_out(const struct request_wait *waiting, int timeout_m
     rh_peer peer = request->peer;
     rh_error why;
     result_begin_timeout(rh, timeout_ms, &why);
-    if (!control_op_explain(rh, request, &why)) {
+    if (collectives_explain(rh, request, &peer, &why)) {
+        result_explain_dialling(rh, peer, &why);
+    } else if (!control_op_explain(rh, request, &why)) {
         explain_wait(request, &why);
         result_explain_dialling(rh, peer, &why);
     }
@@ -201,6 +203,8 @@ rh_status rh_cancel(rh_context *rh, rh_request *request)
         receive_cancel(&rh->dp, found);
     else if (found && found->kind == REQUEST_SEND)
         send_cancel(found);
+    else if (found && teams_cancel(&rh->collectives.teams, found))
+        collectives_schedule(rh);
     else if (found)
         control_op_cancel(rh, found);
     context_unlock(rh);
@@ -245,8 +249,13 @@ static rh_status flush(rh_context *rh, rh_peer peer, int timeout_ms, rh_error *w
 {
     bool has_control = !list_empty(&rh->control_tx.quiet);
     uint64_t last_order = rh->control_tx.last_order;
-    nanos began = has_control ? clock_now() : 0;
-    rh_status status = completion_await_flush(rh, peer, timeout_ms);
+    bool has_collectives = peer == RH_ALL_PEERS && !list_empty(&rh->collectives.unsignaled);
+    nanos began = has_control || has_collectives ? clock_now() : 0;
+    if (has_collectives && collectives_await_unsignaled(rh, timeout_ms, why) != RH_OK)
+        return RH_TIMEOUT;
+    int left_ms =
+        has_collectives ? clock_timeout_ms(clock_now(), clock_deadline(began, timeout_ms)) : timeout_ms;
+    rh_status status = completion_await_flush(rh, peer, left_ms);
     if (status == RH_NO_MEMORY)
         return error_no_memory(why);
     if (status != RH_OK) {

@@ -1,6 +1,6 @@
 /* The public calls that add peers and list them. */
 #include "base/error.h"
-#include "dataplane/endpoint_table.h"
+#include "runtime/control/numbering.h"
 #include "runtime/progress/argument.h"
 
 #include <stdlib.h>
@@ -61,33 +61,10 @@ struct numbering {
     rh_error *why;
 };
 
-/* Operations can name an outsider only once it has an endpoint. */
-static rh_status make_known(rh_context *rh, rh_peer peer, rh_error *why)
-{
-    char name[CHANNEL_PEER_NAME_MAX];
-    oob_peer_name(rh->oob, peer, name);
-    context_lock(rh);
-    bool known = context_knows(rh, peer) || endpoint_table_meet(&rh->dp, peer, name);
-    context_unlock(rh);
-    return known ? error_clear(why) : error_no_memory(why);
-}
-
-/* On the event thread, so that the peer can neither come nor go between the three looks. */
 static void number_peer(void *argument)
 {
     struct numbering *work = argument;
-    rh_context *rh = work->rh;
-    work->status = oob_number_peer(rh->oob, work->uri, false, &work->peer, work->why);
-    if (work->status == RH_NOT_FOUND) {
-        context_lock(rh);
-        work->peer = tombstones_find(rh, work->uri, strcspn(work->uri, "@"));
-        context_unlock(rh);
-        work->status = work->peer == RH_ANY_PEER
-                           ? oob_number_peer(rh->oob, work->uri, true, &work->peer, work->why)
-                           : RH_OK;
-    }
-    if (work->status == RH_OK)
-        work->status = make_known(rh, work->peer, work->why);
+    work->status = peer_number_by_uri(work->rh, work->uri, &work->peer, work->why);
 }
 
 rh_status rh_peer_from_uri(rh_context *rh, const char *uri, rh_peer *peer, rh_error *why)

@@ -67,7 +67,7 @@ FLATTEN rh_status rh_recv(rh_context *rh, rh_peer peer, uint64_t tag, uint64_t m
     struct call call;
     call_begin(&call, rh, "rh_recv", NULL, 0, request);
     call_take_buffer(&call, buffer, capacity);
-    return receive_checked(&call, &(struct pattern){peer, tag, mask});
+    return receive_checked(&call, &(struct pattern){peer, tag, mask, false});
 }
 
 FLATTEN rh_status rh_recv_with_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint64_t mask,
@@ -78,7 +78,7 @@ FLATTEN rh_status rh_recv_with_abi(int abi, rh_context *rh, rh_peer peer, uint64
     struct call call;
     call_begin(&call, rh, "rh_recv_with", op, 0, request);
     call_take_layout(&call, buffer);
-    return receive_checked(&call, &(struct pattern){peer, tag, mask});
+    return receive_checked(&call, &(struct pattern){peer, tag, mask, false});
 }
 
 rh_status rh_recv_claimed_abi(int abi, rh_context *rh, rh_claim *claim, const rh_layout *buffer,
@@ -132,7 +132,7 @@ rh_status rh_probe_abi(int abi, rh_context *rh, rh_peer peer, uint64_t tag, uint
     if (!argument_context(abi, rh))
         return result_set(result, RH_INVALID, NULL);
     struct probe probe = {{.rh = rh, .is_over = probe_is_over, .peer = peer, .aim = WAIT_TO_PROBE},
-                          {peer, tag, mask}};
+                          {peer, tag, mask, false}};
     context_lock(rh);
     rh_status status = argument_peer(rh, "rh_probe", peer, RH_ANY_PEER);
     if (status == RH_OK)

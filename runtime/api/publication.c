@@ -360,3 +360,26 @@ rh_status rh_fence(rh_context *rh, int timeout_ms, rh_error *why)
     context_unlock(rh);
     return status;
 }
+
+struct lost_query {
+    const struct oob *oob;
+    int *ranks;
+    size_t capacity;
+    size_t *count;
+};
+
+static void list_lost(void *argument)
+{
+    const struct lost_query *query = argument;
+    *query->count = oob_fence_lost(query->oob, query->ranks, query->capacity);
+}
+
+rh_status rh_fence_lost(rh_context *rh, int *ranks, size_t capacity, size_t *count)
+{
+    if (!argument_control(rh, "rh_fence_lost"))
+        return RH_INVALID;
+    if (!count || (capacity && !ranks))
+        return argument_wrong(rh, "rh_fence_lost", "there is nowhere to put the list");
+    event_thread_call(&rh->event_thread, list_lost, &(struct lost_query){rh->oob, ranks, capacity, count});
+    return RH_OK;
+}

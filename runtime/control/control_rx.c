@@ -154,7 +154,7 @@ static rh_status add_handler(rh_context *rh, uint64_t tag, rh_handler_fn *functi
         }
     }
     *handler = (struct control_handler){function, user};
-    const struct pattern pattern = {RH_ANY_PEER, tag, RH_EXACT_TAG};
+    const struct pattern pattern = {RH_ANY_PEER, tag, RH_EXACT_TAG, false};
     for (struct pending_message *pending_message;
          (pending_message = take_unmatched(&rh->control_rx, &pattern));)
         route(rh, pending_message);
@@ -242,7 +242,7 @@ rh_status rh_control_recv_abi(int abi, rh_context *rh, rh_peer peer, uint64_t ta
     call_take_layout(&call, buffer);
     struct control_op *control_op = control_op_open(&call, &receive_kind, peer, "");
     if (control_op)
-        start_receive(&call, control_op, &(struct pattern){peer, tag, mask});
+        start_receive(&call, control_op, &(struct pattern){peer, tag, mask, false});
     return call_end(&call);
 }
 
@@ -265,7 +265,7 @@ void control_rx_deliver(rh_context *rh, rh_peer peer, struct blob *message)
 void control_rx_drop_peer(rh_context *rh, rh_peer peer)
 {
     for (struct pending_message *pending_message;
-         (pending_message = take_unmatched(&rh->control_rx, &(struct pattern){peer, 0, RH_ANY_TAG}));)
+         (pending_message = take_unmatched(&rh->control_rx, &(struct pattern){peer, 0, RH_ANY_TAG, false}));)
         message_free(rh, pending_message);
     list_for_each (pending_message, &rh->control_rx.handled, struct pending_message, unmatched.by_age) {
         if (pending_message->unmatched.peer != peer)
@@ -277,7 +277,7 @@ void control_rx_drop_peer(rh_context *rh, rh_peer peer)
 
 bool control_rx_holds(rh_context *rh, rh_peer peer)
 {
-    return matcher_find_unmatched(&rh->control_rx.matcher, &(struct pattern){peer, 0, RH_ANY_TAG});
+    return matcher_find_unmatched(&rh->control_rx.matcher, &(struct pattern){peer, 0, RH_ANY_TAG, false});
 }
 
 void control_rx_init(rh_context *rh)
@@ -288,7 +288,7 @@ void control_rx_init(rh_context *rh)
 
 void control_rx_free(struct control_rx *control_rx)
 {
-    const struct pattern any = {RH_ANY_PEER, 0, RH_ANY_TAG};
+    const struct pattern any = {RH_ANY_PEER, 0, RH_ANY_TAG, false};
     for (struct pending_message *pending_message; (pending_message = take_unmatched(control_rx, &any));)
         list_append(&control_rx->handled, &pending_message->unmatched.by_age);
     list_for_each (pending_message, &control_rx->handled, struct pending_message, unmatched.by_age) {

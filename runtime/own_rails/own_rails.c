@@ -199,11 +199,6 @@ static void dropped(void *rh, rh_peer peer, rh_status reason)
     (void)reason;
 }
 
-static void event(void *rh, rh_event_kind kind, rh_peer peer, rh_status status, const char *message)
-{
-    events_add(rh, kind, peer, status, message);
-}
-
 struct dataplane_callbacks own_rails_callbacks(rh_context *rh)
 {
     return (struct dataplane_callbacks){.user = rh,
@@ -211,7 +206,7 @@ struct dataplane_callbacks own_rails_callbacks(rh_context *rh)
                                         .rail_failed = rail_failed,
                                         .rail_released = rail_released,
                                         .dropped = dropped,
-                                        .event = event};
+                                        .event = events_add};
 }
 
 /* ---- The hand-over ---- */

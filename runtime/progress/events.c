@@ -54,8 +54,9 @@ static struct kept_event *least_missed(const struct events *events)
     return least;
 }
 
-void events_add(rh_context *rh, rh_event_kind kind, rh_peer peer, rh_status status, const char *message)
+void events_add(void *context, rh_event_kind kind, rh_peer peer, rh_status status, const char *message)
 {
+    rh_context *rh = context;
     struct events *events = &rh->events;
     if (!events->unlogged)
         log_write(&rh->log, level_of(kind, status), "%s", message);

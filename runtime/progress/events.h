@@ -16,5 +16,5 @@ struct events {
     bool unlogged; /* they only repeat a failure that has been reported */
 };
 
-void events_add(rh_context *rh, rh_event_kind kind, rh_peer peer, rh_status status, const char *message);
+void events_add(void *context, rh_event_kind kind, rh_peer peer, rh_status status, const char *message);
 void events_free(struct events *events);

@@ -8,7 +8,7 @@ NOINLINE void context_publish(rh_context *rh)
         dataplane_run_deferred(&rh->dp);
         if (!list_empty(&rh->waiters.all))
             waiters_notify(rh);
-    } while (!list_empty(&rh->dp.scheduled));
+    } while (dataplane_has_deferred(&rh->dp));
     if (rh->wait_fd.epoll >= 0)
         wait_fd_update(rh);
     if (!rh->progress_thread.sampling)
@@ -30,7 +30,7 @@ static NOINLINE void publish_and_unlock(rh_context *rh)
 
 void context_unlock(rh_context *rh)
 {
-    if (!list_empty(&rh->dp.scheduled) || !list_empty(&rh->waiters.all) || rh->wait_fd.epoll >= 0 ||
+    if (dataplane_has_deferred(&rh->dp) || !list_empty(&rh->waiters.all) || rh->wait_fd.epoll >= 0 ||
         !rh->progress_thread.sampling || rh->log_is_due)
         publish_and_unlock(rh);
     else

@@ -1,7 +1,7 @@
 /* These tests pin what the control plane sends besides protobuf messages, and inside their bytes. */
+#include "base/containers/rankset.h"
 #include "oob/auth/handshake.h"
 #include "oob/bootstrap/launchers/derived_ports.h"
-#include "oob/core/rankset.h"
 #include "oob/core/user_message.h"
 #include "oob/naming/address_table.h"
 #include "oob/naming/card.h"

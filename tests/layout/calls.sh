@@ -2,7 +2,7 @@
 # Calls between folders point one way. This asks the objects which symbols they define and which they use.
 source "$(dirname "$0")/../field/harness/case.sh"
 top=$(realpath "$(dirname "$0")/../..")
-modules=(base config proto oob dataplane runtime cli)
+modules=(base config proto oob dataplane collective runtime cli)
 shopt -s nullglob # some sources are left out of a build
 
 symbols() { # NM_OPTION MODULE...: prints "SYMBOL FOLDER" for the objects of every source file

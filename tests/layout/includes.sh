@@ -3,7 +3,7 @@
 # search path, which comes in SEARCH_PATH_<module>.
 source "$(dirname "$0")/../field/harness/case.sh"
 top=$(realpath "$(dirname "$0")/../..")
-modules=(base config proto oob dataplane runtime cli)
+modules=(base config proto oob dataplane collective runtime cli)
 
 sees() { # MODULE OTHER
     local search_path=SEARCH_PATH_$1
@@ -30,7 +30,8 @@ case_no_module_sees_one_above_it() {
     sees_only base
     sees_only config base
     sees_only proto base
-    sees_only runtime oob dataplane proto config base
+    sees_only collective proto base
+    sees_only runtime oob dataplane collective proto config base
 }
 
 case_no_include_goes_round_the_search_path() {

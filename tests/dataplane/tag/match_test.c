@@ -78,7 +78,8 @@ static void oldest_that_fits_is_matched_and_nothing_is_left_behind(void **state)
         if (rand_r(&seed) % 10 < posting)
             post(&matcher, step,
                  (struct pattern){rand_r(&seed) % 4 - 1, tag,
-                                  masks[(size_t)rand_r(&seed) % (step / 600 % 2 ? COUNT_OF(masks) : 6)]});
+                                  masks[(size_t)rand_r(&seed) % (step / 600 % 2 ? COUNT_OF(masks) : 6)],
+                                  false});
         else
             arrive(&matcher, step, rand_r(&seed) % 3, tag);
         if (rand_r(&seed) % 8 == 0)
@@ -109,7 +110,7 @@ static void masked_receives_in_reverse_order_pass_over_few_messages(void **state
     for (size_t i = STEPS; i--;) {
         size_t before = matcher.passed_over;
         assert_ptr_equal(
-            matcher_find_unmatched(&matcher, &(struct pattern){1, i, masks[i % COUNT_OF(masks)]}),
+            matcher_find_unmatched(&matcher, &(struct pattern){1, i, masks[i % COUNT_OF(masks)], false}),
             &messages[i].entry);
         passed_over += matcher.passed_over - (matcher.passed_over < before ? 0 : before);
         matcher_unhold(&matcher, &messages[i].entry);
@@ -125,7 +126,7 @@ static void masked_receives_wait_in_queues_of_their_own(void **state)
     struct matcher matcher;
     matcher_init(&matcher, &pool);
     for (size_t i = 0; i < STEPS; i++) {
-        receives[i].entry.pattern = (struct pattern){1, i, UINT32_MAX};
+        receives[i].entry.pattern = (struct pattern){1, i, UINT32_MAX, false};
         assert_true(matcher_post(&matcher, &receives[i].entry));
     }
     assert_int_equal(matcher.masked[0].queues.count, STEPS);

@@ -170,7 +170,7 @@ static void a_delivered_send_of_crumbs_waits_until_they_have_come(void **state)
     rh_request *sent = NULL;
     rh_request *received = NULL;
     layout_strided(&crumbs, (uintptr_t)memory, CRUMB, sizeof *memory, CRUMBS);
-    receive_start(node_enter(receiver), &(struct pattern){0, 1, RH_EXACT_TAG}, &room,
+    receive_start(node_enter(receiver), &(struct pattern){0, 1, RH_EXACT_TAG, false}, &room,
                   completion_plain(&received));
     node_settle(receiver);
     send_start(node_enter(sender), 1, 1, &crumbs, NULL,

@@ -1,6 +1,7 @@
 #include "node.h"
 
 #include "dataplane/dump.h"
+#include "dataplane/team/notice.h"
 #include "world.h"
 
 #include <stdlib.h>
@@ -210,6 +211,19 @@ void node_settle(struct node *node)
         sim_schedule(node->sim, &node->push, STAND_IN_AFTER >> sim_random(node->sim, 10));
 }
 
+/* A node has no teams, but a fuzzer may send it their frames. It keeps half of those. */
+static bool refuses_team_tag(void *node, uint64_t tag)
+{
+    (void)node;
+    return tag & 1;
+}
+
+static void run_teams(void *node)
+{
+    for (struct notice *notice; (notice = notice_next(&((struct node *)node)->dp));)
+        notice_free(notice);
+}
+
 struct node *node_open(struct member *member)
 {
     struct node *node = sim_allocate(sizeof *node);
@@ -230,7 +244,9 @@ struct node *node_open(struct member *member)
                                                  .dropped = dropped,
                                                  .event = event,
                                                  .region_can_fault = can_fault,
-                                                 .buffer_can_fault = can_fault});
+                                                 .buffer_can_fault = can_fault,
+                                                 .refuses_team_tag = refuses_team_tag,
+                                                 .run_teams = run_teams});
     member->tenant = &node->tenant;
     return node;
 }

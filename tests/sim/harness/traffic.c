@@ -130,7 +130,8 @@ static rh_status start(struct traffic_run *run, struct dataplane *dp, struct tas
     if (task->kind == TASK_RECEIVE && task->claim)
         return receive_claimed(dp, task->claim, memory, completion);
     if (task->kind == TASK_RECEIVE)
-        return receive_start(dp, &(struct pattern){task->peer, task->tag, task->mask}, memory, completion);
+        return receive_start(dp, &(struct pattern){task->peer, task->tag, task->mask, false}, memory,
+                             completion);
     if (task_is_access(task))
         return start_access(run, task, memory, completion);
     task->handle = handle_from_id(dataplane_flush(dp, task->peer)->slot.id);
