@@ -1,4 +1,4 @@
-foreach(name hello heat farm tensor_server tensor_client own_protocol own_rails)
+foreach(name hello heat farm train tensor_server tensor_client own_protocol own_rails)
     add_executable(${name} ${name}.c)
-    target_link_libraries(${name} PRIVATE railhead::railhead)
+    target_link_libraries(${name} PRIVATE railhead::railhead m)
 endforeach()

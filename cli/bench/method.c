@@ -75,9 +75,28 @@ double method_measure(const struct method *method, rounds_fn *run, void *argumen
     return method_median(times, (size_t)count);
 }
 
+double method_measure_together(rounds_fn *run, double (*largest)(void *argument, double own), void *argument)
+{
+    enum { TRIALS = 2, TRIAL_ROUNDS = 5 };
+    double times[TRIALS + METHOD_BATCHES];
+    for (int i = 0; i < TRIALS + METHOD_BATCHES; i++) {
+        long rounds = i < TRIALS ? TRIAL_ROUNDS : (long)(METHOD_BATCH_SECONDS / times[TRIALS - 1]) + 1;
+        largest(argument, 0);
+        times[i] = largest(argument, method_time(run, argument, rounds));
+    }
+    return method_median(times + TRIALS, METHOD_BATCHES);
+}
+
+static cpu_set_t allowed; /* These are the CPUs from before the first pinning. */
+
+void method_unpin(void)
+{
+    if (CPU_COUNT(&allowed))
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 bool method_pin(int rank, int most)
 {
-    static cpu_set_t allowed; /* These are the CPUs from before the first call. */
     if (!CPU_COUNT(&allowed) && sched_getaffinity(0, sizeof allowed, &allowed) != 0)
         return false;
     cpu_set_t own = {0};

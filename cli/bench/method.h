@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define METHOD_BATCH_SECONDS 0.04
+
 enum {
     METHOD_WINDOW = 64,
     METHOD_BATCHES = 15,
@@ -46,6 +48,10 @@ rounds_fn method_exchange; /* Its argument is a struct message_round. */
 double method_time(rounds_fn *run, void *argument, long rounds);
 double method_measure(const struct method *method, rounds_fn *run, void *argument);
 
+/* The method for collectives: all ranks start a batch together, and the slowest gives its time. `largest`
+ * returns the largest of the ranks' values on each of them. */
+double method_measure_together(rounds_fn *run, double (*largest)(void *argument, double own), void *argument);
+
 /* Returns rank 0's value on every rank. */
 double method_broadcast(const struct method *method, double value);
 
@@ -54,3 +60,4 @@ double method_median(double *values, size_t count);
 
 /* Pins the calling thread of rank 0 or 1 to every other CPU, up to `most`. It fails if there are too few. */
 bool method_pin(int rank, int most);
+void method_unpin(void);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 enum { WARM_UP_ROUNDS = 20, PAGE = 4096, LEAVE_TIMEOUT_MS = 30000 };
-#define BATCH_SECONDS 0.04
 
 static struct pair *joined;
 
@@ -39,9 +38,10 @@ bool pair_join(struct pair *pair)
     }
     int rank = rh_rank(rh);
     *pair = (struct pair){.rh = rh, .leads = rank == 0, .other = rank == 0 ? 1 : 0};
-    pair->method = (struct method){
-        rank,         2, transfer, BATCH_SECONDS * (double)METHOD_BATCHES, METHOD_BATCHES, WARM_UP_ROUNDS,
-        show_progress};
+    pair->method = (struct method){rank,           2,
+                                   transfer,       METHOD_BATCH_SECONDS * (double)METHOD_BATCHES,
+                                   METHOD_BATCHES, WARM_UP_ROUNDS,
+                                   show_progress};
     joined = pair;
     if (rank < 2)
         method_pin(rank, 1); /* With one CPU this fails, and both ranks stay on it. */

@@ -1,4 +1,5 @@
 /* `railhead check` joins the job, runs the schedule, and gathers every rank's results at rank 0. */
+#include "cli/check/collectives.h"
 #include "cli/check/paths/path_check.h"
 #include "cli/check/schedule.h"
 #include "cli/ui/command.h"
@@ -54,7 +55,8 @@ static void gather_results(struct checker *checker)
 
 static void exchange(struct checker *checker, nanos deadline)
 {
-    schedule_run(checker, deadline);
+    schedule_run(checker, deadline - (deadline - clock_now()) / 5);
+    collectives_check(checker, deadline);
     progress_clear(&checker->progress);
     rh_counters counters;
     if (rh_peer_counters(checker->rh, RH_ALL_PEERS, &counters) == RH_OK)
@@ -112,12 +114,12 @@ static int check_main(int argc, char **argv)
 
 const struct command check_command = {
     .name = "check",
-    .summary = "verify traffic between every pair, as a rank of a job",
+    .summary = "verify traffic between every pair and among all, as a rank of a job",
     .synopsis = "[OPTION...]",
     .help = "Checks a job's network:  railhead run -n 4 railhead check\n\n"
             "Every pair of ranks exchanges numbered messages, puts, gets and atomics of mixed sizes,\n"
-            "at least once, and compares every byte. Rank 0 reports what was lost, duplicated or\n"
-            "corrupt. The exit status is 0 only if all was right.\n\n"
+            "at least once, and compares every byte. Then all ranks check every collective. Rank 0\n"
+            "reports what was lost, duplicated or corrupt. The exit status is 0 only if all was right.\n\n"
             "With --paths it prints a matrix of latency and bandwidth for each interface, and lists slow\n"
             "and dead paths, and settings that differ. It fails only if two hosts have no path at all.\n",
     .main = check_main,

@@ -88,8 +88,11 @@ void checker_fault(struct checker *checker, enum counter counter, const char *fo
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    command_fail("%s: %s from rank %d: %s", rh_name(checker->rh), checker->batch.name, (int)checker->partner,
-                 text);
+    if (checker->partner == RH_ALL_PEERS)
+        command_fail("%s: %s: %s", rh_name(checker->rh), checker->batch.name, text);
+    else
+        command_fail("%s: %s from rank %d: %s", rh_name(checker->rh), checker->batch.name,
+                     (int)checker->partner, text);
 }
 
 bool checker_fail(struct checker *checker, rh_status status, const char *diagnosis)

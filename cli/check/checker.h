@@ -61,7 +61,7 @@ struct checker {
     rh_queue *queue;
 
     /* These describe the current pairing. */
-    rh_peer partner;
+    rh_peer partner; /* During the collectives this is RH_ALL_PEERS. */
     uint64_t step_tag;
     rh_key partner_pattern;
     rh_key partner_target;
