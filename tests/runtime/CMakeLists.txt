@@ -1,5 +1,6 @@
 railhead_tests(USES railhead::railhead Threads::Threads)
 target_link_libraries(runtime_descriptor_test PRIVATE PkgConfig::libevent)
+target_link_libraries(runtime_collective_test PRIVATE collective_reference)
 railhead_cases()
 
 # It loads the library by itself, so as to choose what comes first.
