@@ -85,15 +85,19 @@ static void tombstone_remove(struct teams *teams, struct tombstone *tombstone)
     free(tombstone);
 }
 
-static bool answer_from(struct teams *teams, const struct tombstone *tombstone, rh_peer peer, Team__Kind kind)
+static bool send_answer(struct teams *teams, const struct tombstone *tombstone, rh_peer peer)
 {
-    if (kind != TEAM__KIND__PREPARE && kind != TEAM__KIND__PROMISE && kind != TEAM__KIND__WELCOME)
-        return true;
     Team__Notice *answer = team__notice__unpack(NULL, tombstone->length, tombstone->answer);
     if (answer)
         notice_send(teams, peer, answer);
     team__notice__free_unpacked(answer, NULL);
     return answer != NULL;
+}
+
+static bool answer_from(struct teams *teams, const struct tombstone *tombstone, rh_peer peer, Team__Kind kind)
+{
+    bool asks = kind == TEAM__KIND__PREPARE || kind == TEAM__KIND__PROMISE || kind == TEAM__KIND__WELCOME;
+    return !asks || send_answer(teams, tombstone, peer);
 }
 
 void tombstone_add(struct teams *teams, const Team__Notice *answer)
@@ -119,11 +123,22 @@ void tombstone_add(struct teams *teams, const Team__Notice *answer)
     }
 }
 
-bool teams_refuse_tag(const struct teams *teams, uint64_t tag)
+/* The sender may be a member's next run, which nobody else will tell that the team has ended. */
+bool teams_refuse_message(struct teams *teams, rh_peer peer, uint64_t tag)
 {
-    const struct team *team = team_find(teams, tag & TAG_OF_TEAM);
-    return team ? team->agreement.state != AGREEMENT_IDLE
-                : map_get(&teams->tombstones, map_key(tag & TAG_OF_TEAM, 0)) != NULL;
+    struct team *team = team_find(teams, tag & TAG_OF_TEAM);
+    if (!team) {
+        const struct tombstone *tombstone = map_get(&teams->tombstones, map_key(tag & TAG_OF_TEAM, 0));
+        if (tombstone)
+            send_answer(teams, tombstone, peer);
+        return tombstone != NULL;
+    }
+    if (UNLIKELY(team_has_concluded(team))) {
+        struct draft end;
+        agreement_draft_end(&end, team);
+        notice_send(teams, peer, &end.notice);
+    }
+    return team->agreement.state != AGREEMENT_IDLE;
 }
 
 /* ---- Routing ---- */
@@ -159,6 +174,8 @@ static void take_departure(struct team *team, int from, const Team__Notice *noti
     team_note_condition(team, from, notice->condition);
     if (team->entered > notice->number)
         team_revoke_for_loss(team, notice->number + 1);
+    if (team->entered < notice->number) /* it completed that one with an earlier run of this process */
+        team_revoke_for_loss(team, 0);
 }
 
 /* What a member says once it has been given up counts for nothing, except that a decision stays one. */

@@ -26,7 +26,7 @@ struct operation *operation_new(struct team *team, unsigned kind, size_t extra, 
     operation->maker = NULL;
     operation->made = NULL;
     operation->memory = NULL;
-    operation->saved_to = NULL;
+    operation->saved = false;
     operation->exchange = NULL;
     return operation;
 }
@@ -46,8 +46,8 @@ void operation_submit(struct operation *operation)
     const struct call_summary *call = &operation->summary;
     uint64_t word = (uint64_t)call->root << 32 | (uint32_t)call->flags << 24 |
                     (uint32_t)call->reduction << 16 | (uint32_t)call->type << 8 | call->kind;
-    operation->signature = hash_add(hash_add(call->counts, word), call->count) | 1;
     operation->number = call->kind == CALL_SHRINK ? NOT_REVOKED : ++team->started;
+    operation->signature = hash_add(hash_add(call->counts + operation->number, word), call->count) | 1;
     list_append(&team->operations, &operation->node);
     team_schedule(team);
 }
@@ -71,31 +71,40 @@ static void summarise(struct operation *operation)
     summary->count = length >> __builtin_ctzl(type_size(collective->type));
 }
 
-/* The part of the input that the output overwrites, which is none unless it works in place. */
-static struct span overwritten_input(const struct collective *collective, int rank, int size)
+/* The block of the input for `rank`, if the output overwrites it. */
+static struct span overwritten_input(const struct operation *operation, int rank)
 {
-    struct span own = collective_input_for(collective, rank);
-    if (collective->kind == COLLECTIVE_ALLTOALL && collective->in_place) {
-        size_t end = 0;
-        for (int other = 0; other < size; other++) {
-            struct span block = collective_input_for(collective, other);
-            end = MAX(end, block.length ? block.offset + block.length : 0);
-        }
-        return (struct span){0, end};
-    }
-    return collective->in_place && collective_reduces(collective->kind) ? own : (struct span){0, 0};
+    const struct collective *collective = &operation->collective;
+    bool overwritten = collective->kind == COLLECTIVE_ALLTOALL ||
+                       (collective_reduces(collective->kind) && rank == operation->team->rank);
+    return overwritten ? collective_input_for(collective, rank) : (struct span){0, 0};
 }
 
 /* An earlier operation may still be writing the input, so the copy is made only when this one begins. */
 static bool reserve_copy(struct operation *operation)
 {
-    const struct team *team = operation->team;
-    size_t length = overwritten_input(&operation->collective, team->rank, team->size).length;
-    if (!length)
-        return true;
-    operation->saved_length = length;
-    operation->memory = malloc(length);
-    return operation->memory;
+    size_t length = 0;
+    for (int rank = 0; operation->collective.in_place && rank < operation->team->size; rank++)
+        length += overwritten_input(operation, rank).length;
+    operation->memory = length ? malloc(length) : NULL;
+    return operation->memory || !length;
+}
+
+enum direction { SAVE, RESTORE };
+
+/* What lies between the blocks is not this operation's. */
+static NOINLINE void copy_input(struct operation *operation, enum direction direction)
+{
+    uint8_t *copy = operation->memory;
+    for (int rank = 0; rank < operation->team->size; rank++) {
+        struct span block = overwritten_input(operation, rank);
+        if (!block.length)
+            continue;
+        uint8_t *own = (uint8_t *)operation->collective.input + block.offset;
+        memcpy(direction == SAVE ? copy : own, direction == SAVE ? own : copy, block.length);
+        copy += block.length;
+    }
+    operation->saved = true;
 }
 
 bool team_start_collective(struct team *team, const struct collective *collective, bool uniform, void *owner)
@@ -149,8 +158,8 @@ void call_describe(const struct call_summary *summary, rh_error *why)
 static void complete(struct operation *operation, uint64_t number, const rh_error *why)
 {
     const struct transport *transport = team_transport(operation->team);
-    if (UNLIKELY(why) && operation->saved_to)
-        memcpy(operation->saved_to, operation->memory, operation->saved_length);
+    if (UNLIKELY(why) && operation->saved)
+        copy_input(operation, RESTORE);
     if (UNLIKELY(why) && operation->made)
         *operation->made = NULL;
     list_remove(&operation->node);
@@ -294,10 +303,8 @@ static void begin(struct operation *operation)
     }
     team->entered = operation->number;
     operation->phase = PHASE_WORKING;
-    if (UNLIKELY(operation->memory) && !operation->maker) {
-        operation->saved_to = operation->collective.output;
-        memcpy(operation->memory, operation->saved_to, operation->saved_length);
-    }
+    if (UNLIKELY(operation->memory) && !operation->maker)
+        copy_input(operation, SAVE);
     operation_run(operation, &operation->collective);
 }
 

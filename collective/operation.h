@@ -62,8 +62,7 @@ struct operation {
     rh_team **made;
 
     uint8_t *memory;   /* from malloc: the saved input, or whatever a maker needs */
-    uint8_t *saved_to; /* where that input goes back to after a failure */
-    size_t saved_length;
+    bool saved;        /* the input is in there, and goes back after a failure */
     uint8_t *exchange; /* from malloc, after a mismatch */
     bool has_counts;   /* the exchange has got as far as those */
 

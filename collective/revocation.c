@@ -71,12 +71,13 @@ static void give_up(struct team *team, int rank)
     struct member *member = &team->members[rank];
     rh_peer peer = team->peers[rank];
     bool expelled = member->condition == MEMBER_EXPELLED || member->condition == MEMBER_FENCED;
-    if ((!expelled && member->condition != MEMBER_DEAD) || peer == RH_ANY_PEER ||
+    bool may_hold_up = member->condition == MEMBER_EXCLUDED && run_is_busy(&team->run);
+    if ((!expelled && !may_hold_up && member->condition != MEMBER_DEAD) || peer == RH_ANY_PEER ||
         transport->condition(transport->user, peer, NULL) != MEMBER_WELL)
         return;
     team->expelling += expelled && !member->expelling;
     member->expelling |= expelled;
-    transport->give_up(transport->user, peer, expelled ? MEMBER_EXPELLED : MEMBER_DEAD);
+    transport->give_up(transport->user, peer, expelled ? MEMBER_EXPELLED : member->condition);
 }
 
 /* Leaving is how every team ends, so by itself that revokes nothing. */

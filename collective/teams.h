@@ -54,8 +54,8 @@ bool teams_take_notice(struct teams *teams, rh_peer peer, const uint8_t *bytes, 
 /* Some peer's condition has changed. */
 void teams_review_peers(struct teams *teams);
 
-/* Whether a message with this tag will never be received. */
-bool teams_refuse_tag(const struct teams *teams, uint64_t tag);
+/* Whether a message with this tag will never be received. If so, its sender may be told why. */
+bool teams_refuse_message(struct teams *teams, rh_peer peer, uint64_t tag);
 
 bool teams_have_member(const struct teams *teams, rh_peer peer);
 

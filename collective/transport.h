@@ -57,7 +57,8 @@ struct transport {
     enum condition (*condition)(void *user, rh_peer peer, rh_error *why);
 
     /* Gives up a peer: at once if it is MEMBER_DEAD, and after an attempt to tell it if it is
-     * MEMBER_EXPELLED. teams_review_peers() follows. */
+     * MEMBER_EXPELLED. One that is MEMBER_EXCLUDED is given up only if it stops answering while transfers
+     * with it are pending. teams_review_peers() follows. */
     void (*give_up)(void *user, rh_peer peer, enum condition condition);
 
     /* Has the job go on without an expelled peer. */

@@ -35,7 +35,7 @@ struct dataplane_callbacks {
     bool (*buffer_can_fault)(void *user, const struct layout *memory, unsigned rights);
 
     /* Whether a team's message with this tag is to be dropped. */
-    bool (*refuses_team_tag)(void *user, uint64_t tag);
+    bool (*refuses_team_message)(void *user, rh_peer peer, uint64_t tag);
 
     /* Takes what `team` has collected. Unlike the others it may call back in, though not to run the deferred
      * work, of which it is a part. */

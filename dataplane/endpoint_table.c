@@ -38,6 +38,15 @@ static void vacate(struct dataplane *dp, rh_peer peer)
     free_spent(dp);
 }
 
+static void drop_unmatched(struct matcher *matcher, rh_peer peer)
+{
+    list_for_each (unmatched, &matcher->unmatched, struct unmatched, by_age)
+        if (unmatched->peer == peer)
+            unexpected_free(CONTAINER_OF(unmatched, struct unexpected, unmatched));
+}
+
+/* The program may still want the messages of the peer's last run. A collective must not take them for the new
+ * run's. */
 bool endpoint_table_meet(struct dataplane *dp, rh_peer peer, const char *name)
 {
     dataplane_run_deferred(dp);
@@ -48,8 +57,10 @@ bool endpoint_table_meet(struct dataplane *dp, rh_peer peer, const char *name)
         old->rma.lost_data = false;
     }
     bool is_new = !old || endpoint_is_over(old);
-    if (is_new)
+    if (is_new) {
+        drop_unmatched(&dp->tag.team_matcher, peer);
         vacate(dp, peer);
+    }
 
     rh_status status;
     struct endpoint *endpoint = endpoint_for(dp, peer, &status);
@@ -77,9 +88,8 @@ bool endpoint_table_forget(struct dataplane *dp, rh_peer peer)
 
 void endpoint_table_drop_messages(struct dataplane *dp, rh_peer peer)
 {
-    list_for_each (unmatched, &dp->tag.matcher.unmatched, struct unmatched, by_age)
-        if (unmatched->peer == peer)
-            unexpected_free(CONTAINER_OF(unmatched, struct unexpected, unmatched));
+    drop_unmatched(&dp->tag.matcher, peer);
+    drop_unmatched(&dp->tag.team_matcher, peer);
     struct endpoint *endpoint = endpoint_find(dp, peer);
     if (!endpoint)
         return;

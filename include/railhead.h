@@ -266,7 +266,9 @@ rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t
  * part of it may still take effect, and a short put may still notify. A later rh_flush() waits until nothing
  * more of it is on its way.
  *
- * Cancelling a collective revokes its team, since the other members cannot finish without this one. */
+ * Cancelling a collective revokes its team, since the other members cannot finish without this one. It
+ * completes once no member can touch its buffers, so a member that is stopped in the middle of it must be
+ * expelled. */
 rh_status rh_cancel(rh_context *rh, rh_request *request);
 
 /* Waits until the earlier puts, gets and atomics with `peer` (or RH_ALL_PEERS) have completed. It also waits
@@ -546,7 +548,8 @@ rh_status rh_team_of_job(rh_context *rh, rh_team **team);
 
 /* Makes a team of `count` peers at once. They include this process, and may include processes outside the
  * job. Every member makes this call with the same name and with the members in the same order. Nobody else
- * takes part. If the same members use a name again, their calls pair up in order. */
+ * takes part. If the same members use a name again, their calls pair up in order. A restarted process counts
+ * its calls afresh, so use a new name after a restart. */
 rh_status rh_team_create(rh_context *rh, const char *name, const rh_peer *peers, int count, rh_team **team);
 
 /* Starts a uniform collective that makes a team of the members with the same `colour`. They are ordered by

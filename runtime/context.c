@@ -100,7 +100,7 @@ static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error
     struct dataplane_callbacks callbacks = rh->oob ? bridge_from_data(rh) : own_rails_callbacks(rh);
     callbacks.region_can_fault = address_space_region_can_fault;
     callbacks.buffer_can_fault = address_space_buffer_can_fault;
-    callbacks.refuses_team_tag = collectives_refuse_tag;
+    callbacks.refuses_team_message = collectives_refuse_message;
     callbacks.run_teams = collectives_run;
     dataplane_init(&rh->dp, &rh->settings, rh->identity.rank, seed, &callbacks);
     rh->dp.now = clock_now();

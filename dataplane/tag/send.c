@@ -246,7 +246,7 @@ static rh_status copy_to_backlog(struct endpoint *endpoint, uint64_t tag, struct
         request_discard(endpoint->dp, internal);
         return RH_NO_MEMORY;
     }
-    internal->flags = SEND_INTERNAL | (op->flags & REQUEST_OF_TEAM);
+    internal->flags = SEND_INTERNAL;
     endpoint_charge(endpoint, sizeof *internal);
     queue_up(endpoint, internal);
     return RH_OK;
@@ -274,7 +274,7 @@ static rh_status send_copy(struct endpoint *endpoint, uint64_t tag, struct layou
 {
     if (send_can_go(endpoint, op->header_length + data->total))
         return copy_out(endpoint, tag, data, op);
-    return can_wait(endpoint, op) ? copy_to_backlog(endpoint, tag, data, op) : RH_BUSY;
+    return send_can_wait(endpoint) ? copy_to_backlog(endpoint, tag, data, op) : RH_BUSY;
 }
 
 NOINLINE void send_notification(struct endpoint *endpoint, uint64_t tag, uint32_t immediate)
@@ -312,10 +312,11 @@ static rh_status send_from_memory(struct endpoint *endpoint, struct request *req
     return RH_OK;
 }
 
-/* Scattered crumbs are packed like a small message, as long as the message is eager. */
+/* Scattered crumbs are packed like a small message, as long as the message is eager. A team's send is not
+ * done while it waits for credit, since nothing else holds a collective back. */
 static bool is_copied(const struct dataplane *dp, size_t length, const struct layout *data, const rh_op *op)
 {
-    return !(op->flags & SEND_FLAGS) && !data->guarded &&
+    return !(op->flags & (SEND_FLAGS | REQUEST_OF_TEAM)) && !data->guarded &&
            (length <= dp->copy_limit || (length <= dp->settings->data.eager_limit && layout_is_fine(data)));
 }
 

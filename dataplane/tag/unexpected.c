@@ -157,7 +157,8 @@ void unexpected_route(struct unexpected *unexpected)
     if (dp->leaving)
         unexpected_refuse(unexpected, REFUSAL_LEAVING);
     else if (unexpected->of_team &&
-             dp->callbacks.refuses_team_tag(dp->callbacks.user, unexpected->envelope.tag))
+             dp->callbacks.refuses_team_message(dp->callbacks.user, unexpected->endpoint->peer,
+                                                unexpected->envelope.tag))
         unexpected_refuse(unexpected, REFUSAL_WITHDRAWN);
     else if (is_handled(dp, unexpected->envelope.tag, unexpected->of_team))
         handler_queue(unexpected);

@@ -9,6 +9,7 @@ struct team_peer {
     nanos expelling_since;   /* 0 unless this process has begun to expel the peer */
     bool knows_of_expulsion; /* or will, before it can act on anything else */
     bool has_expelled_us;
+    bool left_out; /* of a team that still waits for a transfer with it, so it must answer or be given up */
 };
 
 struct team_space {

@@ -21,7 +21,9 @@ FLATTEN rh_status team_transfer_send(struct dataplane *dp, rh_peer peer, uint64_
         .flags = REQUEST_OF_TEAM, .header = header, .header_length = header ? sizeof *header : 0};
     struct layout memory = layout_buffer(data.iov_base, data.iov_len);
     rh_request *handle = NULL;
-    bool is_copied = op.header_length + data.iov_len <= dp->copy_limit;
+    size_t length = op.header_length + data.iov_len;
+    const struct endpoint *endpoint = endpoint_find(dp, peer);
+    bool is_copied = length <= dp->copy_limit && endpoint && send_can_go(endpoint, length);
     rh_status status =
         send_start(dp, peer, tag, &memory, NULL, (struct completion){&op, is_copied ? NULL : &handle});
     if (UNLIKELY(status != RH_OK))
@@ -83,4 +85,15 @@ const struct request *team_transfer_find(const struct dataplane *dp, uint64_t ta
             found = request;
     }
     return found;
+}
+
+bool team_transfer_is_pending(const struct endpoint *endpoint)
+{
+    for (size_t index = 0; index < endpoint->dp->requests.count; index++) {
+        const struct request *request = handle_table_at(&endpoint->dp->requests, index);
+        if (is_pending_with(request, 0, 0) && request->peer == endpoint->peer &&
+            request->report == REPORT_TO_TEAM)
+            return true;
+    }
+    return false;
 }

@@ -27,3 +27,6 @@ void team_transfer_cancel(struct dataplane *dp, uint64_t tag, uint64_t mask);
 
 /* A pending transfer with such a tag, and a receive if there is one; or NULL. */
 const struct request *team_transfer_find(const struct dataplane *dp, uint64_t tag, uint64_t mask);
+
+/* Whether any team waits for a transfer with this peer. */
+bool team_transfer_is_pending(const struct endpoint *endpoint);

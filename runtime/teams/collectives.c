@@ -119,6 +119,8 @@ static void give_up(void *user, rh_peer peer, enum condition known)
         dataplane_end_peer(&rh->dp, peer, &(rh_error){RH_NO_MEMORY, "this process ran out of memory"});
     else if (known == MEMBER_DEAD)
         end_dead_peer(rh, peer, endpoint_name(endpoint));
+    else if (known == MEMBER_EXCLUDED)
+        endpoint->team.left_out = true;
     else
         expel_begin(endpoint);
 }
@@ -188,9 +190,9 @@ void collectives_run(void *user)
     teams_progress(&rh->collectives.teams);
 }
 
-bool collectives_refuse_tag(void *rh, uint64_t tag)
+bool collectives_refuse_message(void *rh, rh_peer peer, uint64_t tag)
 {
-    return teams_refuse_tag(&((rh_context *)rh)->collectives.teams, tag);
+    return teams_refuse_message(&((rh_context *)rh)->collectives.teams, peer, tag);
 }
 
 /* Only ranks and members are remembered, so that a server's many clients leave nothing behind. */

@@ -18,7 +18,7 @@ void collectives_free(struct collectives *collectives);
 
 /* The data plane's two callbacks. */
 void collectives_run(void *rh);
-bool collectives_refuse_tag(void *rh, uint64_t tag);
+bool collectives_refuse_message(void *rh, rh_peer peer, uint64_t tag);
 
 /* Follows each call to `teams`, so that it makes progress before the lock is let go. */
 void collectives_schedule(rh_context *rh);

@@ -101,6 +101,41 @@ case_a_stopped_rank_is_named_and_expelled() {
     succeeds rank0 rank1 rank3
 }
 
+case_a_stopped_rank_that_only_one_gives_up_holds_nobody() {
+    pair
+    shape A e0 100mbit
+    job 3
+    ranks "A A B" field_left_out
+    await stopped "${PID[rank2]}"
+    cue abort
+    succeeds rank0 rank1
+    says rank1 '2 go on'
+}
+
+restart_rank_1() { # VALUE
+    kill -KILL "${PID[rank1]}"
+    reap rank1
+    rank 1 B field_rerun "$1"
+}
+
+case_a_restarted_rank_shares_no_collective_with_its_last_run() {
+    pair
+    export RAILHEAD_JOB=train RAILHEAD_MEMBERSHIP=open RAILHEAD_PEERS=10.0.0.1:7000,10.0.0.2:7000
+    export RAILHEAD_KEY="a key for the field cases"
+    ranks "A B" field_rerun 1
+    await said rank1 started
+    restart_rank_1 20
+    await said rank1 started
+    cue add
+    await said rank0 'the sum|team job'
+    says rank0 'the sum is 21'
+    restart_rank_1 300
+    await said rank1 'team job'
+    never_says rank1 'the sum' 'timed out'
+    cue end
+    succeeds rank0 rank1
+}
+
 case_processes_of_different_jobs_make_a_team() {
     pair
     export RAILHEAD_KEY="a key for the field cases"

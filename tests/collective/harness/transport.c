@@ -166,6 +166,8 @@ static void fire_expulsion(struct event *event)
 static void give_up(void *user, rh_peer peer, enum condition known)
 {
     struct process *process = user;
+    if (known == MEMBER_EXCLUDED) /* here a cancelled transfer needs nothing from its peer */
+        return;
     world_check(process->world, known != MEMBER_DEAD || peer_of(process, peer)->dead);
     if (known == MEMBER_DEAD)
         learn(process, (int)peer, MEMBER_DEAD);
@@ -235,7 +237,7 @@ static void fire_message(struct event *event)
             end(process, pending, RH_OK);
         return;
     }
-    if (teams_refuse_tag(&process->teams, packet->tag))
+    if (teams_refuse_message(&process->teams, packet->event.peer, packet->tag))
         refuse(packet);
     else
         list_append(&process->unexpected, &event->node);

@@ -15,6 +15,7 @@
 static rh_context *rh;
 static rh_team *team;
 static uint64_t completed;
+static uint64_t agreed; /* the last collective that every survivor is known to have completed */
 static uint64_t history;
 static uint64_t member_sum;
 
@@ -42,7 +43,7 @@ static void take_team(rh_team *next)
     history = hash_add(hash_add(history, member_sum), completed);
 }
 
-static void shrink(const rh_result *failure, bool uniform)
+static void shrink(const rh_result *failure)
 {
     if (failure->status != RH_REVOKED)
         die("%s", failure->message);
@@ -51,11 +52,11 @@ static void shrink(const rh_result *failure, bool uniform)
     rh_result result = finish(rh_team_shrink(rh, team, &next, NULL, &request), &request);
     if (result.status != RH_OK)
         die("%s", result.message);
-    EXPECT(result.tag == completed || (!uniform && result.tag < completed));
+    EXPECT(result.tag == completed || (result.tag == completed - 1 && result.tag >= agreed));
     size_t lost;
     EXPECT_OK(rh_team_lost(rh, team, NULL, 0, &lost));
     EXPECT((int)lost == rh_team_size(rh, team) - rh_team_size(rh, next));
-    completed = result.tag;
+    agreed = completed = result.tag;
     take_team(next);
     say("team of %d after collective %llu, history %llx", rh_team_size(rh, team),
         (unsigned long long)completed, (unsigned long long)history);
@@ -75,10 +76,11 @@ static bool step(uint64_t *data, size_t length, bool uniform, bool wishes_to_sto
     for (size_t i = 1; i < length && (uniform || result.status == RH_OK); i++)
         EXPECT(data[i] == (result.status == RH_OK ? member_sum : own) * (i + completed));
     if (result.status != RH_OK) {
-        shrink(&result, uniform);
+        shrink(&result);
         return false;
     }
     EXPECT(result.tag == ++completed);
+    agreed = uniform ? completed : agreed;
     return uniform && data[0] == (uint64_t)rh_team_size(rh, team);
 }
 

@@ -367,6 +367,23 @@ static void a_stopped_member_is_expelled_from_the_fence_too(void **state)
     goes_on_alone(request, data);
 }
 
+static void a_failure_restores_the_blocks_and_not_what_lies_between(void **state)
+{
+    (void)state;
+    start_job(2);
+    const size_t counts[] = {1, 1};
+    const size_t offsets[] = {1, 3};
+    int32_t data[] = {0, 11, 0, 13};
+    rh_request *request;
+    ok(rh_alltoallv(rank[0], job_team(0), data, counts, offsets, data, counts, offsets, RH_INT32,
+                    &(rh_op){.flags = RH_UNIFORM}, &request));
+    stays_pending(rank[0], request);
+    data[0] = data[2] = 7;
+    ok(rh_cancel(rank[0], request));
+    ends_with(RH_CANCELLED, rank[0], request);
+    assert_memory_equal(data, ((int32_t[]){7, 11, 7, 13}), sizeof data);
+}
+
 static void leaving_cancels_what_cannot_finish(void **state)
 {
     (void)state;
@@ -394,6 +411,7 @@ int main(void)
         job_test(cancelling_revokes_the_team_and_a_shrink_keeps_all),
         job_test(a_dead_member_is_listed),
         job_test(a_stopped_member_is_expelled_from_the_fence_too),
+        job_test(a_failure_restores_the_blocks_and_not_what_lies_between),
         job_test(leaving_cancels_what_cannot_finish),
     };
     return run_on_every_link(tests);

@@ -212,8 +212,9 @@ void node_settle(struct node *node)
 }
 
 /* A node has no teams, but a fuzzer may send it their frames. It keeps half of those. */
-static bool refuses_team_tag(void *node, uint64_t tag)
+static bool refuses_team_message(void *node, rh_peer peer, uint64_t tag)
 {
+    (void)peer;
     (void)node;
     return tag & 1;
 }
@@ -245,7 +246,7 @@ struct node *node_open(struct member *member)
                                                  .event = event,
                                                  .region_can_fault = can_fault,
                                                  .buffer_can_fault = can_fault,
-                                                 .refuses_team_tag = refuses_team_tag,
+                                                 .refuses_team_message = refuses_team_message,
                                                  .run_teams = run_teams});
     member->tenant = &node->tenant;
     return node;
