@@ -5,10 +5,11 @@
 #include <string.h>
 
 /* The baseline knows a frame by its place in this list, so add to the end. */
-static const uint8_t kinds[] = {
-    FRAME_MESSAGE,       FRAME_RTS,    FRAME_CTS,   FRAME_WITHDRAW, FRAME_DATA,         FRAME_PUT,
-    FRAME_GET,           FRAME_ATOMIC, FRAME_REPLY, FRAME_FLUSH,    FRAME_CREDIT,       FRAME_CREDIT_REQUEST,
-    FRAME_CREDIT_RETURN, FRAME_ACK,    FRAME_PING,  FRAME_RAIL_FIN, FRAME_RAIL_FIN_ACK, FRAME_GOODBYE};
+static const uint8_t kinds[] = {FRAME_MESSAGE,       FRAME_RTS,     FRAME_CTS,    FRAME_WITHDRAW,
+                                FRAME_DATA,          FRAME_PUT,     FRAME_GET,    FRAME_ATOMIC,
+                                FRAME_REPLY,         FRAME_FLUSH,   FRAME_CREDIT, FRAME_CREDIT_REQUEST,
+                                FRAME_CREDIT_RETURN, FRAME_ACK,     FRAME_PING,   FRAME_RAIL_FIN,
+                                FRAME_RAIL_FIN_ACK,  FRAME_GOODBYE, FRAME_NOTICE, FRAME_EXPEL};
 
 /* A field's first byte on the wire tells which it is. */
 static struct frame frame_of(uint8_t kind)
@@ -27,6 +28,8 @@ static struct frame frame_of(uint8_t kind)
     frame.expected = field + 10;
     if (kind == FRAME_MESSAGE || kind == FRAME_RTS || kind == FRAME_DATA || kind == FRAME_PUT)
         frame.length = 0x030201;
+    if (kind == FRAME_NOTICE)
+        frame.length = 0x0201;
     if (kind == FRAME_PUT || kind == FRAME_GET)
         frame.iov_size = 0x0120;
     return frame;
@@ -56,7 +59,7 @@ static void flags_and_refusals_keep_their_numbers(void **state)
     (void)state;
     SPECIMEN_NUMBERS("flag", FRAME_BULK, FRAME_ACK_NOW, FRAME_AFTER_PUT, FRAME_SMALL, FRAME_STRIDED,
                      FRAME_FETCH, FRAME_ANSWER, FRAME_RECEIVER_WAITS, FRAME_OVERDRAFT, FRAME_HAVE_YOURS,
-                     FRAME_RELEASED, FRAME_OF_GET, FRAME_OF_REGION);
+                     FRAME_RELEASED, FRAME_OF_GET, FRAME_OF_REGION, FRAME_OF_TEAM);
     SPECIMEN_NUMBERS("error", REFUSAL_NO_REGION, REFUSAL_RIGHTS, REFUSAL_BOUNDS, REFUSAL_ALIGNMENT,
                      REFUSAL_TOO_MANY, REFUSAL_WITHDRAWN, REFUSAL_LEAVING, REFUSAL_FAULT);
 }

@@ -2,6 +2,7 @@
  * the numbers that lead to it: 1.7.2 is field 2 of the message in field 7 of the first outermost message. */
 #include "proto/control.pb-c.h"
 #include "proto/status.pb-c.h"
+#include "proto/team.pb-c.h"
 #include "specimen.h"
 
 #include <stdbool.h>
@@ -151,7 +152,7 @@ static void every_message_and_field_is_as_stored(void **state)
     const ProtobufCMessageDescriptor *const outermost[] = {
         &wire__hello__descriptor,    &wire__answer__descriptor,     &wire__message__descriptor,
         &wire__routed__descriptor,   &status__question__descriptor, &status__update__descriptor,
-        &status__report__descriptor,
+        &status__report__descriptor, &team__notice__descriptor,
     };
     for (size_t i = 0; i < COUNT_OF(outermost); i++)
         check_message(outermost[i], (char[]){(char)('1' + i), '\0'});

@@ -231,13 +231,48 @@ static bool look_inside(void)
     return seen;
 }
 
+/* Each rank adds half of the source to the other's zeros. */
+static bool reduce(rh_team *const teams[2], size_t length, unsigned flags)
+{
+    const rh_op op = {.flags = flags};
+    unsigned char *buffers[] = {sink, region};
+    rh_request *requests[2];
+    for (int i = 0; i < 2; i++) {
+        memcpy(buffers[i], source, length);
+        memset(buffers[i] + (size_t)i * (length / 2), 0, length / 2);
+        if (!ok(rh_allreduce(rank[i], teams[i], buffers[i], buffers[i], length, RH_UINT8, RH_SUM, &op,
+                             &requests[i])))
+            return false;
+    }
+    return complete(requests[0], requests[1]) && arrived(sink, length) && arrived(region, length);
+}
+
+static bool use_teams(void)
+{
+    static rh_team *parts[2], *survivors[2];
+    rh_team *whole;
+    rh_request *requests[2];
+    for (int i = 0; i < 2; i++)
+        if (!ok(rh_team_of_job(rank[i], &whole)) ||
+            !ok(rh_team_split(rank[i], whole, 0, -i, &parts[i], NULL, &requests[i])))
+            return false;
+    if (!complete(requests[0], requests[1]) || !reduce(parts, SMALL, 0) || !reduce(parts, LARGE, RH_UNIFORM))
+        return false;
+    for (int i = 0; i < 2; i++)
+        if (!ok(rh_team_shrink(rank[i], parts[i], &survivors[i], NULL, &requests[i])))
+            return false;
+    return complete(requests[0], requests[1]) && ok(rh_team_destroy(rank[0], parts[0])) &&
+           reduce(survivors, SMALL, 0);
+}
+
 static bool exchange(void)
 {
     const size_t lengths[] = {SMALL, EAGER, LARGE};
     for (size_t i = 0; i < sizeof lengths / sizeof *lengths; i++)
         if (!send_expected(lengths[i]) || !send_unexpected(lengths[i]) || !put_and_get(lengths[i]))
             return false;
-    return send_to_self() && add_to_word() && send_control() && send_fragment_to_handler() && look_inside();
+    return send_to_self() && add_to_word() && send_control() && send_fragment_to_handler() && use_teams() &&
+           look_inside();
 }
 
 /* Every connection is made again, and the next message needs a new rail. */

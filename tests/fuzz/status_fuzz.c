@@ -57,13 +57,21 @@ static void tell_report(struct job_snapshot *snapshot, uint32_t rank, uint64_t r
     endpoint.n_rails = 1;
     endpoint.rails = (Status__Rail *[]){&rail};
 
+    Status__Team team = STATUS__TEAM__INIT;
+    team.name = "job";
+    team.call = "barrier";
+    team.started = team.running = rank ? 2 : 1;
+    team.opening = true;
+    team.members = (ProtobufCBinaryData){8, (uint8_t[8]){[4] = SIZE}};
+
     Status__Report report = STATUS__REPORT__INIT;
     report.rank = rank;
     report.host = "node";
     report.phase = STATUS__PHASE__JOINED;
     report.clock_ns = round * SECOND;
     report.n_waits = report.n_endpoints = report.n_pending = report.n_unmatched = 1;
-    report.n_dials = 1;
+    report.n_dials = report.n_teams = 1;
+    report.teams = (Status__Team *[]){&team};
     report.dials = (Status__Dial *[]){&dial};
     report.waits = (Status__Wait *[]){&wait};
     report.endpoints = (Status__Endpoint *[]){&endpoint};
