@@ -4,7 +4,7 @@ add_library(bench_method STATIC ${PROJECT_SOURCE_DIR}/cli/bench/method.c ${PROJE
 target_include_directories(bench_method PUBLIC ${PROJECT_BINARY_DIR}/views/cli)
 target_link_libraries(bench_method PUBLIC railhead::railhead railhead_base)
 
-foreach(name api instructions openssl windows)
+foreach(name api instructions openssl recovery windows)
     add_executable(bench_${name} ${name}.c)
     target_link_libraries(bench_${name} PRIVATE bench_method)
 endforeach()
