@@ -7,7 +7,7 @@
 #include "base/compiler.h"
 #include "collective/algorithm/algorithms.h"
 
-enum { SEGMENT = 512 << 10, PART_ALIGNMENT = 64 };
+enum { SEGMENT = 512 << 10, PART_ALIGNMENT = 64, UNSPLIT_MAX = 64 << 10 };
 
 /* One segment, as this member sees it. */
 struct view {
@@ -80,11 +80,20 @@ static void fold(const struct view *view, bool folded)
         lane_receive(view->lane, run->rank - 1, view->output, view->length);
 }
 
+/* At the top of a short allreduce, partners exchange what they hold and both combine it. That moves as many
+ * bytes as splitting it, in one step and not two. */
+static bool is_unsplit(const struct view *view, int level)
+{
+    return view->run->collective.kind == COLLECTIVE_ALLREDUCE && level == view->run->butterfly.levels - 1 &&
+           view->length >> level <= UNSPLIT_MAX;
+}
+
 static void halve(const struct view *view, int level)
 {
     const struct run *run = view->run;
-    struct span own = part_of(view, view->node, level);
-    struct span other = part_of(view, view->node ^ 1 << level, level);
+    int splits = level - is_unsplit(view, level);
+    struct span own = part_of(view, view->node, splits);
+    struct span other = part_of(view, view->node ^ 1 << level, splits);
     if (collective_reduces(run->collective.kind)) {
         const uint8_t *held =
             level || butterfly_is_paired(run->butterfly, run->rank) ? view->output : view->input;
@@ -110,9 +119,11 @@ static void double_up(const struct view *view, int level)
 {
     const struct run *run = view->run;
     int partner = view->node ^ 1 << level;
-    struct span own = part_of(view, view->node, level);
+    struct span own = part_of(view, view->node, level - is_unsplit(view, level));
     if (level == run->butterfly.levels - 1)
         reduction_finish(&run->reducer, view->output + own.offset, own.length, run->size);
+    if (is_unsplit(view, level))
+        return;
     if (collects(view, partner, level))
         send_part(view, level, view->output, own);
     if (collects(view, view->node, level))

@@ -212,7 +212,7 @@ static void costs_grow_as_the_manual_says_up_to_1024_members(void **state)
 
         size_t length = 64 * (size_t)KIB;
         struct cost halving = cost_of(ALLREDUCE, (int)p, length);
-        assert_int_equal(halving.steps, lg + 2 * lg);
+        assert_int_equal(halving.steps, lg + 2 * lg - 1); /* its top level is short, and so is not split */
         assert_int_equal(halving.bytes, 2 * length * (p - 1) / p);
 
         if (lg < 3)
