@@ -4,6 +4,7 @@ project(railhead VERSION 0.1.0 LANGUAGES C
 
 option(RAILHEAD_TESTS "Build the tests, which need cmocka" ${PROJECT_IS_TOP_LEVEL})
 option(RAILHEAD_LTO "Optimise the libraries and the command across files, where the compiler can" ON)
+option(RAILHEAD_PYTHON "Build the Python package, which needs the headers of Python 3.11 or later" OFF)
 option(RAILHEAD_WERROR "Treat warnings as errors" OFF)
 set(RAILHEAD_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
@@ -17,6 +18,9 @@ foreach(folder ${library_modules} cli provider)
 endforeach()
 include(cmake/Library.cmake)
 include(cmake/Install.cmake)
+if(RAILHEAD_PYTHON)
+    add_subdirectory(python)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL OR RAILHEAD_TESTS)
     add_subdirectory(examples)

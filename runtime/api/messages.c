@@ -117,7 +117,10 @@ static COLD void explain_probe(rh_context *rh, const struct pattern *pattern, in
     const struct endpoint *endpoint = endpoint_find(&rh->dp, pattern->peer);
     rh_error why;
     result_begin_timeout(rh, timeout_ms, &why);
-    error_append(&why, "no message with tag %#" PRIx64 " has come", pattern->tag);
+    if (pattern->mask == RH_ANY_TAG)
+        error_append(&why, "no message has come");
+    else
+        error_append(&why, "no message with tag %#" PRIx64 " has come", pattern->tag);
     if (endpoint)
         error_append(&why, " from %s", endpoint_name(endpoint));
     else if (pattern->peer != RH_ANY_PEER)
