@@ -115,7 +115,7 @@ static PyObject *open_context(struct context *self, PyObject *arguments)
         return raise_status(RH_INVALID, "a context is opened only once");
     if (!PyArg_ParseTuple(arguments, "O!zIi|iiO", &PyTuple_Type, &settings, &options.file, &options.flags,
                           &self->log_fd, &group.rank, &group.size, &gatherer.function) ||
-        !(self->regions = PyDict_New()) || !(self->returned = PyList_New(0)) ||
+        !(self->regions = PyDict_New()) || !(self->kept = PyList_New(0)) ||
         !(options.settings = list_strings(settings)))
         return NULL;
     options.flags |= RH_SURVIVE_ABORT;
@@ -162,6 +162,7 @@ static PyObject *finalize(struct context *self, PyObject *arguments)
     PyEval_RestoreThread(thread);
     requests_end_all(self);
     PyDict_Clear(self->regions);
+    PyList_SetSlice(self->kept, 0, PY_SSIZE_T_MAX, NULL);
     Py_DECREF((PyObject *)self);
     return status == RH_OK ? Py_NewRef(Py_None) : raise_status(status, why.message);
 }
@@ -183,7 +184,7 @@ static PyObject *is_closed(struct context *self, void *unused)
 
 static void free_context(struct context *self)
 {
-    Py_XDECREF(self->returned);
+    Py_XDECREF(self->kept);
     Py_XDECREF(self->events);
     Py_XDECREF(self->regions);
     free(self->unreported.message);

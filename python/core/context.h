@@ -23,9 +23,10 @@ struct context {
     size_t unswept_bytes;
     struct outcome unreported; /* the first failure of a request that the program dropped */
 
-    PyObject *returned; /* a list of messages whose receives were abandoned too late */
-    PyObject *events;   /* a list of those read ahead, or NULL until the program has asked for one */
-    PyObject *regions;  /* for the handle of each, what holds its memory */
+    uint64_t serial;
+    PyObject *kept;    /* see order.h */
+    PyObject *events;  /* a list of those read ahead, or NULL until the program has asked for one */
+    PyObject *regions; /* for the handle of each, what holds its memory */
 
     int log_fd;
     char *_Atomic wrong_argument; /* the log's last word on one, from malloc */

@@ -1,6 +1,6 @@
 /* Sends, receives and probes. The commonest are whole methods here, since a call through Python would cost as
  * much as the message. */
-#include "request.h"
+#include "order.h"
 
 static PyTypeObject *status_type;
 static PyObject *message_type;
@@ -35,47 +35,6 @@ static PyObject *status_of(struct request *request)
     return status;
 }
 
-/* ---- Messages that were given back. The list has a Status and a Message for each. ---- */
-
-static void return_message(struct request *request, PyObject *message)
-{
-    PyObject *entry = Py_BuildValue("NO", status_of(request), message);
-    if (entry)
-        PyList_Append(request->context->returned, entry);
-    Py_XDECREF(entry);
-}
-
-/* Describes the oldest that matches, and returns its place or -1. */
-static Py_ssize_t find_returned(const struct request *request, rh_result *result, PyObject **message)
-{
-    PyObject *returned = request->context->returned;
-    for (Py_ssize_t i = 0; i < PyList_Size(returned); i++) {
-        PyObject *entry = PyList_GetItem(returned, i);
-        PyObject *status = PyTuple_GetItem(entry, 0);
-        rh_peer peer = PyLong_AsLongLong(PyStructSequence_GetItem(status, 0));
-        uint64_t tag = PyLong_AsUnsignedLongLong(PyStructSequence_GetItem(status, 1));
-        if ((request->peer != RH_ANY_PEER && request->peer != peer) || (tag ^ request->tag) & request->mask)
-            continue;
-        *message = PyTuple_GetItem(entry, 1);
-        result->peer = peer;
-        result->tag = tag;
-        result->length = (size_t)PyByteArray_Size(*message);
-        return i;
-    }
-    return -1;
-}
-
-/* Returns a new reference, or NULL if none matches. */
-static PyObject *take_returned(const struct request *request, rh_result *result)
-{
-    PyObject *message = NULL;
-    Py_ssize_t place = find_returned(request, result, &message);
-    Py_XINCREF(message);
-    if (message)
-        PySequence_DelItem(request->context->returned, place);
-    return message;
-}
-
 /* It is not filled with zeros first. */
 static PyObject *new_message(size_t length)
 {
@@ -98,63 +57,90 @@ static rh_status start_send(struct request *request, int timeout_ms, rh_result *
                         is_copied ? NULL : &request->handle);
 }
 
-static rh_status start_receive_into(struct request *request, int timeout_ms, rh_result *result)
-{
-    (void)timeout_ms;
-    const struct buffer *buffer = &request->buffers[0];
-    PyObject *message = take_returned(request, result);
-    if (!message)
-        return rh_recv_with(request->context->rh, request->peer, request->tag, request->mask, &buffer->layout,
-                            NULL, &request->handle);
-    buffer_write(buffer, PyByteArray_AsString(message), Py_MIN(result->length, buffer->length));
-    Py_DECREF(message);
-    return result->length > buffer->length ? RH_TRUNCATED : RH_OK;
-}
-
-static void give_back_copy(struct request *request)
-{
-    PyObject *message = new_message(request->outcome.length);
-    if (!message)
-        return;
-    buffer_read(&request->buffers[0], PyByteArray_AsString(message), request->outcome.length);
-    return_message(request, message);
-    Py_DECREF(message);
-}
-
-static rh_status probe(struct request *request, int timeout_ms, rh_claim **claim, rh_result *result)
+static rh_status probe(struct request *request, struct pattern pattern, int timeout_ms, rh_claim **claim,
+                       rh_result *result)
 {
     struct unlocked call = context_enter(request->context, timeout_ms);
-    rh_status status =
-        rh_probe(call.rh, request->peer, request->tag, request->mask, timeout_ms, claim, result);
+    rh_status status = rh_probe(call.rh, pattern.peer, pattern.tag, pattern.mask, timeout_ms, claim, result);
     context_leave(request->context, call);
     return status;
 }
 
+/* The library does not know of queued receives, so a later one must leave their messages to them. */
+static rh_status claim_in_turn(struct request *request, int timeout_ms, rh_claim **claim, rh_result *result)
+{
+    struct pattern pattern = pattern_of(request);
+    if (!order_has_rival(request, pattern))
+        return probe(request, pattern, timeout_ms, claim, result);
+    rh_status status = probe(request, pattern, timeout_ms, NULL, result);
+    if (status != RH_OK)
+        return status;
+    pattern = (struct pattern){result->peer, result->tag, RH_EXACT_TAG};
+    return order_has_rival(request, pattern) ? RH_BUSY : probe(request, pattern, 0, claim, result);
+}
+
+static rh_status start_receive_into(struct request *request, int timeout_ms, rh_result *result)
+{
+    const struct buffer *buffer = &request->buffers[0];
+    PyObject *message;
+    rh_status status = order_take_returned(request, result, &message);
+    if (status == RH_OK) {
+        buffer_write(buffer, PyByteArray_AsString(message), Py_MIN(result->length, buffer->length));
+        Py_DECREF(message);
+        return result->length > buffer->length ? RH_TRUNCATED : RH_OK;
+    }
+    if (status != RH_NOT_FOUND)
+        return status;
+    if (!order_has_rival(request, pattern_of(request)))
+        return rh_recv_with(request->context->rh, request->peer, request->tag, request->mask, &buffer->layout,
+                            NULL, &request->handle);
+    rh_claim *claim;
+    status = claim_in_turn(request, timeout_ms, &claim, result);
+    return status == RH_OK
+               ? rh_recv_claimed(request->context->rh, claim, &buffer->layout, NULL, &request->handle)
+               : status;
+}
+
+static void give_back_copy(struct request *request)
+{
+    if (request->state != REQUEST_ENDED || !(request->object = new_message(request->outcome.length)))
+        return;
+    buffer_read(&request->buffers[0], PyByteArray_AsString(request->object), request->outcome.length);
+    if (order_keep(request))
+        order_give_back(request);
+}
+
 static rh_status start_probe(struct request *request, int timeout_ms, rh_result *result)
 {
-    PyObject *message;
-    return find_returned(request, result, &message) >= 0 ? RH_OK : probe(request, timeout_ms, NULL, result);
+    return order_find_returned(request, result)
+               ? RH_OK
+               : probe(request, pattern_of(request), timeout_ms, NULL, result);
 }
 
 /* A message that there is no memory for is dropped, or its sender would wait for ever. */
 static rh_status start_receive(struct request *request, int timeout_ms, rh_result *result)
 {
-    if ((request->object = take_returned(request, result)))
-        return RH_OK;
-    rh_claim *claim;
-    rh_status status = probe(request, timeout_ms, &claim, result);
+    rh_claim *claim = NULL;
+    rh_status status = order_take_returned(request, result, &request->object);
+    if (status == RH_NOT_FOUND) {
+        status = claim_in_turn(request, timeout_ms, &claim, result);
+        request->serial = status == RH_OK ? ++request->context->serial : request->serial;
+    }
     if (status != RH_OK)
         return status;
-    request->object = new_message(result->length);
+    request->outcome = (struct outcome){RH_OK, result->peer, result->tag, result->length, NULL};
+    if (claim)
+        request->object = new_message(result->length);
     if (!request->context->rh)
         return RH_CANCELLED;
-    if (!request->object) {
+    if (!request->object || !order_keep(request)) {
         PyErr_Clear();
-        rh_recv_claimed(request->context->rh, claim, NULL, NULL, NULL);
+        if (claim)
+            rh_recv_claimed(request->context->rh, claim, NULL, NULL, NULL);
         return RH_NO_MEMORY;
     }
     rh_layout buffer = rh_buffer(PyByteArray_AsString(request->object), result->length);
-    return rh_recv_claimed(request->context->rh, claim, &buffer, NULL, &request->handle);
+    return claim ? rh_recv_claimed(request->context->rh, claim, &buffer, NULL, &request->handle) : RH_OK;
 }
 
 static bool set_field(PyObject *message, PyObject *name, PyObject *value)
@@ -173,17 +159,12 @@ static PyObject *message_of(struct request *request)
     return whole ? Py_NewRef(request->object) : NULL;
 }
 
-static void give_back_message(struct request *request)
-{
-    return_message(request, request->object);
-}
-
 static const struct kind send_kind = {start_send, .order = ORDER_BY_PEER};
 static const struct kind receive_into_kind = {start_receive_into, status_of, give_back_copy,
-                                              .order = ORDER_NONE};
+                                              ORDER_OF_RECEIVES, .blocks = true};
 static const struct kind probe_kind = {start_probe, status_of, .blocks = true, .is_idle = true};
-static const struct kind receive_kind = {start_receive,    message_of,     give_back_message,
-                                         ORDER_BY_PATTERN, .blocks = true, .is_idle = true};
+static const struct kind receive_kind = {start_receive,     message_of,     order_give_back,
+                                         ORDER_OF_RECEIVES, .blocks = true, .is_idle = true};
 
 /* ---- Arguments ---- */
 

@@ -143,7 +143,7 @@ static void dequeue(struct request *first)
 }
 
 /* Memory that the program has dropped is released after a bounded number of further operations. */
-static void sweep_if_due(struct context *context)
+void requests_sweep_if_due(struct context *context)
 {
     if (context->started_count > context->sweep_at_count + SWEEP_MARGIN ||
         (context->started_count && context->unswept_bytes > SWEEP_BYTES))
@@ -153,7 +153,6 @@ static void sweep_if_due(struct context *context)
 void request_begin(struct request *request)
 {
     struct context *context = request->context;
-    sweep_if_due(context);
     for (struct request *first = context->queued; first && request->kind->order; first = first->next) {
         if (must_follow(request, first)) {
             enqueue(request, first);
@@ -163,6 +162,7 @@ void request_begin(struct request *request)
     rh_result result;
     clear(&result, request->peer);
     rh_status status = request->kind->start(request, 0, &result);
+    request->is_blocked = status == RH_BUSY;
     if (is_later(status))
         enqueue(request, NULL);
     else
@@ -181,6 +181,7 @@ static bool try_queued(struct request *first, int timeout_ms, rh_result *result)
         status = first->kind->start(first, timeout_ms, result);
         first->in_call = false;
     }
+    first->is_blocked = status == RH_BUSY;
     if (is_later(status))
         return false;
     dequeue(first);
@@ -252,7 +253,8 @@ void request_step(struct request *request, int timeout_ms, rh_result *result)
         context_yield();
         return;
     }
-    bool can_block = request->state == REQUEST_STARTED || (request->link && request->kind->blocks);
+    bool can_block =
+        request->state == REQUEST_STARTED || (request->link && request->kind->blocks && !request->is_blocked);
     if (can_block && !others_need_trying(request)) {
         attend_alone(request, timeout_ms, result);
         return;
@@ -260,7 +262,7 @@ void request_step(struct request *request, int timeout_ms, rh_result *result)
     enum request_state before = request->state;
     requests_start_queued(context);
     attend_alone(request, timeout_ms == 1, result);
-    if (request->state != before)
+    if (request->state != before || !timeout_ms)
         return;
     struct unlocked call = context_enter(context, timeout_ms);
     rh_poll(call.rh, timeout_ms);
@@ -277,6 +279,26 @@ void request_cancel(struct request *request)
         return;
     end_with(request, RH_CANCELLED, "");
     requests_start_queued(request->context);
+}
+
+void request_restart(struct request *request)
+{
+    rh_result result;
+    rh_cancel(request->context->rh, request->handle);
+    rh_status status = rh_test(request->context->rh, request->handle, &result);
+    if (status == RH_TIMEOUT)
+        return;
+    if (status == RH_CANCELLED) {
+        link_out(request);
+        request->context->started_count--;
+        request->handle = NULL;
+        request->state = REQUEST_NEW;
+        request_begin(request);
+    } else {
+        record_completion(request, status, &result);
+        conclude(request);
+    }
+    Py_DECREF((PyObject *)request);
 }
 
 /* Returns how many have completed, which it moves to the front. */

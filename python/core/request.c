@@ -1,5 +1,5 @@
 /* What a program does with a request. */
-#include "request.h"
+#include "order.h"
 
 #include <math.h>
 
@@ -13,6 +13,8 @@ PyTypeObject *request_type;
 
 struct request *request_new(struct context *context, const struct kind *kind, rh_peer peer)
 {
+    if (context_is_usable(context))
+        requests_sweep_if_due(context);
     struct request *request =
         context_check(context) ? (struct request *)PyType_GenericAlloc(request_type, 0) : NULL;
     if (!request)
@@ -20,6 +22,7 @@ struct request *request_new(struct context *context, const struct kind *kind, rh
     request->context = (struct context *)Py_NewRef((PyObject *)context);
     request->kind = kind;
     request->peer = peer;
+    request->serial = ++context->serial;
     return request;
 }
 
@@ -44,6 +47,7 @@ static PyObject *value_of(struct request *request)
 static PyObject *take_outcome(struct request *request)
 {
     request->seen = true;
+    order_forget(request);
     buffer_release(&request->buffers[0]);
     if (request->outcome.status != RH_OK)
         return raise_outcome(&request->outcome);
@@ -84,8 +88,8 @@ PyObject *request_adopt(struct request *request, rh_status status)
 
 static void give_back(struct request *request)
 {
-    if (request->state != REQUEST_ENDED || request->outcome.status != RH_OK || request->seen ||
-        !request->kind->give_back)
+    if (request->outcome.status != RH_OK || request->seen || !request->kind->give_back ||
+        (request->state != REQUEST_ENDED && !request->is_kept))
         return;
     PyObject *raised[3];
     PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
@@ -93,7 +97,8 @@ static void give_back(struct request *request)
     if (PyErr_Occurred())
         PyErr_WriteUnraisable(NULL);
     PyErr_Restore(raised[0], raised[1], raised[2]);
-    request->outcome.status = RH_CANCELLED;
+    if (!request->is_returned)
+        request->outcome.status = RH_CANCELLED;
     buffer_release(&request->buffers[0]);
 }
 
@@ -101,7 +106,7 @@ static void give_back(struct request *request)
 static void note_unseen(struct request *request)
 {
     struct outcome *outcome = &request->outcome;
-    if (request->kind->is_idle)
+    if (request->kind->is_idle && request->kind->order != ORDER_OF_RECEIVES)
         give_back(request);
     if (outcome->status == RH_OK && request->overtaken) {
         outcome->status = RH_TRUNCATED;
@@ -167,7 +172,7 @@ static enum waited wait_for(struct request *request, double seconds, rh_result *
         double left_ms = isinf(seconds) ? SLICE_MS : (deadline - now()) * 1000;
         is_last = left_ms < 1;
         request_step(request, is_last ? seconds > 0 : (int)Py_MIN(left_ms, SLICE_MS), result);
-        if (request->state != REQUEST_ENDED && PyErr_CheckSignals() < 0)
+        if ((request->state != REQUEST_ENDED || request->kind->give_back) && PyErr_CheckSignals() < 0)
             return WAIT_RAISED;
     }
     return WAIT_ENDED;
@@ -209,7 +214,7 @@ static void cancel_and_linger(struct request *request)
 static void abandon(struct request *request)
 {
     give_back(request);
-    request->overtaken = request->state != REQUEST_ENDED;
+    request->overtaken = request->state != REQUEST_ENDED && !request->is_kept;
     request->seen = !request->kind->give_back;
     request->overtaken &= !request->seen;
 }

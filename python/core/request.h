@@ -14,8 +14,9 @@ struct request;
 /* Which queued requests a new one must stay behind. */
 enum order {
     ORDER_NONE,
-    ORDER_BY_PEER,    /* those of any kind with this order and the same peer */
-    ORDER_BY_PATTERN, /* those of its kind with the same peer, tag and mask */
+    ORDER_BY_PEER,     /* those of any kind with this order and the same peer */
+    ORDER_BY_PATTERN,  /* those of its kind with the same peer, tag and mask */
+    ORDER_OF_RECEIVES, /* the same, and order.h has more to say */
 };
 
 struct kind {
@@ -43,7 +44,11 @@ struct request {
     const struct kind *kind;
     enum request_state state;
     rh_request *handle;
-    bool in_call;   /* a thread is in the library for it, without the GIL */
+    bool in_call;    /* a thread is in the library for it, without the GIL */
+    uint64_t serial; /* its place among the requests, and once it has a message, among the messages */
+    bool is_blocked; /* its last attempt gave RH_BUSY */
+    bool is_kept;    /* see order.h for these two */
+    bool is_returned;
     bool cancelled; /* or asked to be */
     bool seen;      /* the program has had the outcome, or has given up on it */
     bool overtaken; /* it was abandoned, and still wrote to the program's buffer */
@@ -105,10 +110,14 @@ void request_step(struct request *request, int timeout_ms, rh_result *result);
 
 void request_cancel(struct request *request);
 
+/* Takes a started receive back from the library, unless it has matched, and starts it anew. */
+void request_restart(struct request *request);
+
 void requests_start_queued(struct context *context);
 
 /* Ends the requests that have completed in the library. */
 void requests_sweep(struct context *context);
+void requests_sweep_if_due(struct context *context);
 
 /* After rh_finalize(). */
 void requests_end_all(struct context *context);

@@ -81,6 +81,42 @@ def test_cancelled_receives_lose_no_message(pair, into):
     run(main())
 
 
+def test_a_task_is_woken_whatever_other_tasks_start_meanwhile(pair):
+    one, other = pair
+
+    async def main():
+        tasks = [
+            asyncio.ensure_future(other.irecv_into(bytearray(1), 0, 1)),
+            asyncio.ensure_future(other.irecv(0, 2)),
+        ]
+        await asyncio.sleep(A_WHILE)
+        one.send(b"x", 1, 1)
+        one.flush()
+        assert not other.irecv(0, 3).test()
+        for _ in range(10):  # turns of the loop, in which nothing else arrives
+            await asyncio.sleep(0)
+        assert tasks[0].done()
+        tasks[1].cancel()
+
+    run(main())
+
+
+def test_a_cancelled_task_hands_its_message_to_one_that_waits(pair):
+    one, other = pair
+    buffers = [bytearray(1), bytearray(1)]
+
+    async def main():
+        tasks = [asyncio.ensure_future(other.irecv_into(buffer)) for buffer in buffers]
+        await asyncio.sleep(A_WHILE)
+        one.send(b"x", 1)
+        one.flush()
+        tasks[0].cancel()
+        await tasks[1]
+
+    run(main())
+    assert buffers[1] == b"x"
+
+
 def test_a_fast_sender_is_held_back_without_stopping_the_loop(start_job):
     one, other = start_job(2, {"data.receive_budget": "1MiB", "data.replay_budget": "1MiB"})
 

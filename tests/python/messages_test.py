@@ -53,6 +53,21 @@ def test_receives_that_allocate_keep_their_order(pair):
     assert [request.wait(PATIENCE)[0] for request in reversed(requests)] == [3, 2, 1, 0]
 
 
+def test_receives_of_both_kinds_match_in_the_order_of_their_start(pair):
+    one, other = pair
+    buffers = [bytearray(1), bytearray(1)]
+    requests = [
+        other.irecv(0, 4),
+        other.irecv_into(buffers[0]),
+        other.irecv(tag=4),
+        other.irecv_into(buffers[1], 0),
+    ]
+    for data, tag in (b"a", 5), (b"b", 4), (b"c", 4), (b"d", 4):
+        one.send(data, 1, tag)
+    last, third, _, first = [request.wait(PATIENCE) for request in reversed(requests)]
+    assert [first, buffers[0], third, buffers[1]] == [b"b", b"a", b"c", b"d"]
+
+
 def random_view(rng, shape):
     order = rng.sample(range(len(shape)), len(shape))
     steps = [rng.choice([1, 1, 2, -1]) for _ in shape]
@@ -179,6 +194,12 @@ def test_a_dropped_receive_that_allocates_loses_no_message(pair):
     other.probe()
     other.irecv().test()
     assert other.recv(timeout=PATIENCE) == b"a"
+    sent = [one.isend(data, 1, tag) for tag, data in enumerate([bytes(LARGE), b"b", b"c"])]
+    other.probe(tag=2)
+    held = [other.irecv(), other.irecv()]
+    while held:
+        held.pop()
+    assert [len(other.recv(timeout=PATIENCE)) for _ in sent] == [LARGE, 1, 1]
 
 
 def test_sends_wait_in_order_for_a_receiver_that_is_behind(start_job):

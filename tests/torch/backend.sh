@@ -71,7 +71,7 @@ case_errors_name_the_rank_and_the_host() {
     succeeds rank0 rank1
     says rank0 '^cuda: .*cpu:railhead,cuda:nccl' '^mismatch: .*allreduce of 2 float32' \
         '^timeout: .*waits for rank 2 \(torch\.2 on hostB\).*after 1 s' '^wait: .*after 0\.1 s.*torch\.2 on hostB' \
-        '^short: .*rank 2 \(torch\.2 on hostB\) sent 4 bytes' '^death: .*has lost rank 2 \(torch\.2 on hostB\)'
+        '^polled: .*after 0\.2 s' '^short: .*rank 2 \(torch\.2 on hostB\) sent 4 bytes' '^death: .*has lost rank 2 \(torch\.2 on hostB\)'
     says rank1 '^timeout: .*member 0 has cancelled' '^death: .*has lost rank 2'
 }
 

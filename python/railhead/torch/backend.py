@@ -1,6 +1,9 @@
 """torch.distributed's operations, on a team."""
 
 import atexit
+import contextlib
+import re
+import time
 import weakref
 from collections.abc import Sequence
 from datetime import timedelta
@@ -30,7 +33,7 @@ _REDUCTIONS = {
     ReduceOp.BXOR: Op.BXOR,
 }
 _RANKS_NAMED = 8
-_CLOSE_TIMEOUT = 30.0
+_CLOSE_TIMEOUT, _EXIT_TIMEOUT, _CHECK_INTERVAL = 30.0, 5.0, 0.5
 
 
 def _reduction(options: Any) -> Op:
@@ -57,7 +60,10 @@ class RailheadBackend(Backend):
         self._options = Backend.Options("railhead", timeout)
         self._seconds = timeout.total_seconds()
         self._tag_prefix = tag_prefix << 32
+        self.elastic_team: Team | None = None
+        """Under ElasticDDP, any wait ends once this team has failed, since the awaited rank may have given up."""
         self._completer = Completer()
+        self._last_collective: Request[Any] | None = None
         _backends.add(self)
         forward_queries()
 
@@ -108,55 +114,68 @@ class RailheadBackend(Backend):
         ]
         return ", ".join(names) + (f" and {len(ranks) - len(names)} more" if len(ranks) > len(names) else "")
 
-    def _explain(self, error: Error) -> str:
+    def _explain(self, error: Error, seconds: float = 1.0) -> str:
         try:
-            absent = self.team.absent() if isinstance(error, Timeout) else []
+            absent = self.team.absent(min(seconds, 1.0)) if isinstance(error, Timeout) else []
             ranks, verb = (absent, "still waits for") if absent else (self.team.lost(), "has lost")
             culprits = f"rank {self.team.rank} {verb} {self._name(ranks)}: " if ranks else ""
         except Error:  # the group has been destroyed, or the peer forgotten
             culprits = ""
         return f"railhead: {culprits}{error}"
 
-    def _wait(self, request: Request[Any], seconds: float | None, limit: float | None = None) -> Any:
-        """A collective that passes its limit is cancelled, which tells the other ranks at once."""
+    def _wait_in_slices(self, request: Request[Any], seconds: float) -> Any:
+        deadline = time.monotonic() + seconds
+        while self.elastic_team and deadline - time.monotonic() > _CHECK_INTERVAL:
+            with contextlib.suppress(Timeout):
+                return request.wait(_CHECK_INTERVAL)
+            self.elastic_team.check()
+        return request.wait(max(deadline - time.monotonic(), 0.001))
+
+    def _wait(
+        self, request: Request[Any], limit: float = 0, since: float = 0, *, gives_up: bool = True
+    ) -> Any:
+        """An operation that is given up is cancelled, which for a collective tells the other ranks at once."""
+        limit = limit if limit > 0 else self._seconds
         try:
-            return request.wait(seconds or limit or self._seconds)
+            if not self.elastic_team and not since:
+                return request.wait(limit)
+            return self._wait_in_slices(request, limit - (since and time.monotonic() - since))
         except Timeout as error:
-            message = self._explain(error)
+            message = re.sub(r"after \S+ s", f"after {limit:g} s", self._explain(error, limit), count=1)
             if request.test():
-                return self._wait(request, None)
-            if seconds:
+                return self._wait(request)
+            if not gives_up:
                 raise WaitTimeout(message) from error
-            request.cancel()
-            request._abandon()
-            raise DistBackendError(message) from error
+            cause: Error = error
         except Error as error:
-            raise DistBackendError(self._explain(error)) from error
+            message, cause = self._explain(error), error
+        request.cancel()
+        request._abandon()
+        raise DistBackendError(message) from cause
 
     def _run(self, options: Any, outputs: Sequence[Tensor], *steps: Step) -> Work | None:
         """PyTorch needs no work for a call that is not asynchronous."""
         limit = options.timeout.total_seconds()
         if options.asyncOp:
-            return self._work(steps, outputs, limit, is_collective=True)
+            self._last_collective = steps[-1][0] if steps else self._last_collective
+            return self._work(steps, outputs, limit if limit > 0 else self._seconds)
         for request, rest in steps:
-            value = self._wait(request, None, limit if limit > 0 else None)
+            value = self._wait(request, limit)
             if rest:
                 rest(value)
         return None
 
-    def _work(
-        self,
-        steps: Sequence[Step],
-        outputs: Sequence[Tensor],
-        limit: float = 0,
-        *,
-        is_collective: bool = False,
-    ) -> RailheadWork:
+    def _work(self, steps: Sequence[Step], outputs: Sequence[Tensor], limit: float = 0) -> RailheadWork:
+        """A collective has a limit, which counts from now. A send or a receive counts from each wait."""
+        began = time.monotonic() if limit else 0
+
+        def wait(request: Request[Any], seconds: float | None) -> Any:
+            return (
+                self._wait(request, seconds, gives_up=False) if seconds else self._wait(request, limit, began)
+            )
+
         return RailheadWork(
-            steps,
-            list(outputs),
-            lambda request, seconds: self._wait(request, seconds, limit if limit > 0 else None),
-            lambda task: self._completer.submit(task, is_collective),
+            steps, list(outputs), wait, lambda task: self._completer.submit(task, limit > 0), began + limit
         )
 
     # ---- Collectives on one tensor from each rank ----
@@ -184,7 +203,7 @@ class RailheadBackend(Backend):
             raise DistBackendError("railhead can only sum sparse tensors")
         own = tensor.detach().coalesce()
         entries = torch.empty(self.team.size, dtype=torch.int64, device="cpu")
-        self._wait(self.team.iallgather(reading(entries.new_tensor([own._nnz()])), reading(entries)), None)
+        self._wait(self.team.iallgather(reading(entries.new_tensor([own._nnz()])), reading(entries)))
         counts, steps, gathered = entries.tolist(), [], []
         for part in own.indices().t(), own.values():
             gathered.append(part.new_empty(sum(counts), *part.shape[1:]))
@@ -221,7 +240,7 @@ class RailheadBackend(Backend):
         return self._run(options, [], (self.team.ibarrier(), None))
 
     def monitored_barrier(self, options: Any, wait_all_ranks: bool = False) -> None:
-        self._wait(self.team.ibarrier(), None, max(options.timeout.total_seconds(), 0))
+        self._wait(self.team.ibarrier(), options.timeout.total_seconds())
 
     # ---- Collectives on a tensor with a block for each rank ----
 
@@ -372,7 +391,15 @@ class RailheadBackend(Backend):
             self.context._close_unasked(timeout)
         self._completer.finish_collectives()
 
+    def _drain(self, seconds: float) -> None:
+        """The other ranks may still need this one for a collective that nobody here waits for."""
+        if self._last_collective:
+            with contextlib.suppress(DistBackendError):
+                self._wait(self._last_collective, seconds)
+        self._last_collective = None
+
     def shutdown(self) -> None:
+        self._drain(self._seconds)
         self._completer.finish_collectives()
         self._close(_CLOSE_TIMEOUT)
 
@@ -391,6 +418,8 @@ _backends: weakref.WeakSet[RailheadBackend] = weakref.WeakSet()
 @atexit.register
 def _end_threads() -> None:
     """A thread that is inside PyTorch when the interpreter ends would crash the process."""
+    for backend in list(_backends):
+        backend._drain(_EXIT_TIMEOUT)
     _close_all()
     for backend in list(_backends):
         backend._completer.finish_all()

@@ -60,15 +60,17 @@ def _join_through(store: dist.Store, rank: int, size: int) -> tuple[Context, Tea
 def _create(options: _DistributedBackendOptions, own_options: object) -> RailheadBackend:
     global _world
     ranks = options.global_ranks_in_group
-    name = str(options.group_id)[:63]
+    name = str(options.group_id)[:40]
     world = _world if ranks and _world and not _world.backend.is_shut_down else None
     launched = rendezvous.launched if _is_launched(options.store) else None
-    epoch = world.epoch if world else 0
+    epoch = world.epoch if world else _world.epoch + 1 if _world and launched and not ranks else 0
     if isinstance(own_options, Members):
         context, team, epoch = own_options
     elif world:
         context = world.backend.context
-        team = context.create_team(name, [world.backend.team.peers[rank] for rank in ranks])
+        team = context.create_team(
+            f"{name} in epoch {epoch}" if epoch else name, [world.backend.team.peers[rank] for rank in ranks]
+        )
     elif launched:
         context = launched
         team = context.create_team(name if ranks else WORLD_TEAM, ranks or range(context.size))
@@ -77,6 +79,9 @@ def _create(options: _DistributedBackendOptions, own_options: object) -> Railhea
     backend = RailheadBackend(context, team, options.timeout, zlib.crc32(f"{epoch}/{name}".encode()))
     backend.owns_team = not isinstance(own_options, Members)
     backend.owns_context = backend.owns_team and not world and not launched
+    backend.elastic_team = (
+        team if isinstance(own_options, Members) else world.backend.elastic_team if world else None
+    )
     if not ranks:
         _world = _World(backend, epoch)
     return backend

@@ -1,6 +1,7 @@
 """Operations that are under way, as PyTorch sees them."""
 
 import functools
+import math
 import queue
 import threading
 import time
@@ -35,12 +36,14 @@ class RailheadWork(Work):
         outputs: list[torch.Tensor],
         waiter: Waiter,
         submit: Callable[[Callable[[], None]], None],
+        deadline: float,
     ) -> None:
         super().__init__()
         self._steps = list(steps)
         self._outputs = outputs
         self._waiter = waiter
         self._submit = submit
+        self._deadline = deadline or math.inf
         self._lock = threading.Lock()
         self._error: Exception | None = None
         self._future: Future[Any] | None = None
@@ -72,7 +75,8 @@ class RailheadWork(Work):
         return True
 
     def is_completed(self) -> bool:
-        if not self._error and not all(request.test() for request, _ in tuple(self._steps)):
+        may_run = not self._error and time.monotonic() < self._deadline
+        if may_run and not all(request.test() for request, _ in tuple(self._steps)):
             return False
         self._finish()
         return True

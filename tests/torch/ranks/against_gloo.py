@@ -214,5 +214,16 @@ again = work.get_future().then(
 assert again.wait()[0] == size * size
 
 dist.monitored_barrier()
+
+# Nothing of a group reaches the next, and its collectives end even if nobody waits for them.
+if rank == 0:
+    dist.irecv(torch.zeros(1), 1)
+dist.destroy_process_group()
+dist.init_process_group("railhead")
+value = torch.tensor([float(rank)])
+if rank < 2:
+    dist.send(value, 0) if rank else dist.recv(value, 1)
+work = dist.broadcast(value, 0, async_op=True)
+assert rank == 0 or work.wait() and value == 1
 dist.destroy_process_group()
 print("all agree")

@@ -34,7 +34,12 @@ fails("mismatch", lambda: dist.all_reduce(torch.ones(1 + rank // 2)))
 hasty = dist.new_group(timeout=timedelta(seconds=1 if rank == 0 else 100))
 if rank != 2:
     fails("timeout", lambda: dist.all_reduce(torch.ones(1), group=hasty))
+polled = dist.new_group(timeout=timedelta(seconds=0.2))
 if rank == 0:
+    work = dist.barrier(polled, async_op=True)
+    while not work.is_completed():
+        pass
+    fails("polled", work.wait)
     value = torch.zeros(1)
     work = dist.irecv(value, 2)
     fails("wait", lambda: work.wait(timedelta(seconds=0.1)))
