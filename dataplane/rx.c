@@ -125,7 +125,7 @@ static bool begin(struct rail *rail, const uint8_t *remote_iov, const uint8_t *w
     case FRAME_GET:
         return rma_target_get(endpoint, frame, remote_iov);
     case FRAME_ATOMIC:
-        return rma_target_atomic(endpoint, frame);
+        return rma_target_atomic(endpoint, frame, remote_iov);
     case FRAME_REPLY:
         return take_reply(endpoint, frame);
     case FRAME_FLUSH:

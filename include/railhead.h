@@ -435,6 +435,10 @@ typedef struct rh_key {
 
 enum { RH_READ = 1 << 0, RH_WRITE = 1 << 1 }; /* These are peers' rights. A fetching atomic needs both. */
 
+/* With this beside the rights, peers give the owner's addresses in place of offsets. Such a region refuses
+ * lists of extents. rh_region_allocate() does not take it. */
+enum { RH_BY_ADDRESS = 1 << 2 };
+
 /* Opens memory to the peers that have its key, until rh_region_destroy(). The caller still owns the memory,
  * and the library neither pins nor copies it. Regions may overlap. If the memory is a mapped file that
  * shrinks, the library refuses accesses to the lost pages. */
@@ -513,7 +517,29 @@ rh_status rh_get_with_abi(int abi, rh_context *rh, rh_peer peer, const rh_remote
                           const rh_layout *buffer, const rh_op *op, rh_request **request);
 #define rh_get_with(...) rh_get_with_abi(RH_ABI, __VA_ARGS__)
 
-typedef enum rh_atomic_kind { RH_ADD, RH_AND, RH_OR, RH_XOR, RH_SWAP, RH_COMPARE_SWAP } rh_atomic_kind;
+typedef enum rh_atomic_kind {
+    RH_ADD,
+    RH_AND,
+    RH_OR,
+    RH_XOR,
+    RH_SWAP,
+    RH_COMPARE_SWAP,
+
+    /* Only rh_accumulate() takes the rest. */
+    RH_MULTIPLY,
+    RH_KEEP_LESSER,
+    RH_KEEP_GREATER,
+    RH_LOGICAL_AND, /* These three store 0 or 1. */
+    RH_LOGICAL_OR,
+    RH_LOGICAL_XOR,
+    RH_FETCH_ONLY,
+    RH_MASKED_SWAP,     /* This stores only the bits that are set in `expected`. */
+    RH_SWAP_IF_UNEQUAL, /* These five compare `expected`, on the left, with the element. */
+    RH_SWAP_IF_LESS,
+    RH_SWAP_IF_LESS_OR_EQUAL,
+    RH_SWAP_IF_GREATER,
+    RH_SWAP_IF_GREATER_OR_EQUAL,
+} rh_atomic_kind;
 
 typedef struct rh_update {
     rh_atomic_kind kind;
@@ -529,6 +555,34 @@ typedef struct rh_update {
 rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint64_t offset,
                         const rh_update *update, const rh_op *op, rh_request **request);
 #define rh_atomic(...) rh_atomic_abi(RH_ABI, __VA_ARGS__)
+
+typedef enum rh_type {
+    RH_INT8,
+    RH_UINT8,
+    RH_INT16,
+    RH_UINT16,
+    RH_INT32,
+    RH_UINT32,
+    RH_INT64,
+    RH_UINT64,
+    RH_FLOAT16, /* This is IEEE 754 binary16. */
+    RH_BFLOAT16,
+    RH_FLOAT32,
+    RH_FLOAT64,
+} rh_type;
+
+/* Returns the bytes in one element, or 0 if there is no such type. */
+size_t rh_type_size(rh_type type);
+
+enum { RH_ACCUMULATE_MAX = 4096 }; /* in bytes */
+
+/* Like rh_atomic(), for `count` elements of any type but the 16-bit floats. Each element changes atomically.
+ * One process's calls for one peer take effect in order. The call copies `operands` and `expected`, which may
+ * be NULL if the kind has no use for them. Unless `fetched` is NULL, it gets the old elements. Bitwise kinds
+ * need an integer type, and RH_FETCH_ONLY needs only the right RH_READ. */
+rh_status rh_accumulate(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, rh_atomic_kind kind,
+                        rh_type type, size_t count, const void *operands, const void *expected, void *fetched,
+                        const rh_op *op, rh_request **request);
 
 /* ---- Teams ----
  *
@@ -583,21 +637,6 @@ rh_peer rh_team_peer(rh_context *rh, const rh_team *team, int rank);
  * others. With RH_UNIFORM it succeeds on all survivors or on none, and a failure leaves its input whole. That
  * costs a further barrier, and in place also a copy of the input. */
 
-typedef enum rh_type {
-    RH_INT8,
-    RH_UINT8,
-    RH_INT16,
-    RH_UINT16,
-    RH_INT32,
-    RH_UINT32,
-    RH_INT64,
-    RH_UINT64,
-    RH_FLOAT16, /* This is IEEE 754 binary16. */
-    RH_BFLOAT16,
-    RH_FLOAT32,
-    RH_FLOAT64,
-} rh_type;
-
 /* For a given team size, an element's result has the same bits on every member and in every run. Integers
  * wrap around. A NaN in any operand gives the positive quiet NaN, and -0 is less than +0. */
 typedef enum rh_reduction {
@@ -610,9 +649,6 @@ typedef enum rh_reduction {
     RH_BIT_OR,
     RH_BIT_XOR,
 } rh_reduction;
-
-/* Returns the bytes in one element, or 0 if there is no such type. */
-size_t rh_type_size(rh_type type);
 
 rh_status rh_barrier(rh_context *rh, rh_team *team, const rh_op *op, rh_request **request);
 

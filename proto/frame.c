@@ -30,7 +30,7 @@ static const struct form {
     [FRAME_DATA] = {ID | POSITION, 2, true, 0, FRAME_PAYLOAD_MAX},
     [FRAME_PUT] = {ID | RKEY | OFFSET | END_OFFSET, 4, true, FRAME_IOV_MAX, FRAME_PAYLOAD_MAX},
     [FRAME_GET] = {ID | RKEY | OFFSET | END_OFFSET | POSITION | TOTAL, 6, false, FRAME_IOV_MAX, 0},
-    [FRAME_ATOMIC] = {ID | RKEY | OFFSET | VALUE | EXPECTED, 5, false, 0, 0},
+    [FRAME_ATOMIC] = {ID | RKEY | OFFSET | VALUE | EXPECTED, 5, false, FRAME_IOV_MAX, 0},
     [FRAME_REPLY] = {ID | TOTAL | VALUE, 3, false, 0, 0},
     [FRAME_FLUSH] = {ID, 1, false, 0, 0},
     [FRAME_CREDIT] = {TAG | TOTAL | VALUE, 3, false, 0, 0},

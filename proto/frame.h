@@ -53,7 +53,8 @@ enum {
     FRAME_OF_GET = 1 << 2,    /* withdraw */
     FRAME_OF_REGION = 1 << 3, /* withdraw */
     FRAME_FETCH = 1 << 2,     /* atomic */
-    FRAME_ANSWER = 1 << 2,    /* credit: answers a request */
+    FRAME_ARRAY = 1 << 3, /* atomic: `word` has a type for the width, `value` a count, and the iov operands */
+    FRAME_ANSWER = 1 << 2,         /* credit: answers a request */
     FRAME_RECEIVER_WAITS = 1 << 3, /* credit: the receiver waits for a message with such a tag */
     FRAME_HAVE_YOURS = 1 << 2,     /* RAIL_FIN */
     FRAME_RELEASED = 1 << 3,       /* RAIL_FIN: closed for being idle, and not to be replaced */

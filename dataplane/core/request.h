@@ -32,6 +32,9 @@ enum { REQUEST_CANCELLED = 1 << 30 };
 /* Among the flags of a request or of its rh_op: it is a team's send or receive; see team/transfer.h. */
 enum { REQUEST_OF_TEAM = 1 << 29 };
 
+/* A get that brings the old elements of an atomic. Its `immediate` is their width. */
+enum { REQUEST_FETCHES_ARRAY = 1 << 28 };
+
 enum report {
     REPORT_BY_HANDLE,
     REPORT_BY_CALLBACK,

@@ -15,10 +15,9 @@ static uint64_t combine(rh_atomic_kind kind, uint64_t old, uint64_t operand, uin
         return old ^ operand;
     case RH_SWAP:
         return operand;
-    case RH_COMPARE_SWAP:
-        break;
+    default:
+        return old == expected ? operand : old;
     }
-    return old == expected ? operand : old;
 }
 
 static uint64_t update_32(uint32_t *word, rh_atomic_kind kind, uint64_t operand, uint64_t expected)

@@ -10,6 +10,8 @@
 #include "dataplane/rma/mapped.h"
 #include "dataplane/tag/send.h"
 
+#include <string.h>
+
 static struct endpoint *admit(struct dataplane *dp, rh_peer peer, struct completion completion,
                               rh_status *status)
 {
@@ -206,6 +208,50 @@ rh_status rma_atomic(struct dataplane *dp, const struct target *target, const rh
     return RH_OK;
 }
 
+static uint8_t *put_array(uint8_t *to, const void *array, size_t count, unsigned width)
+{
+    accumulation_reorder(memcpy(to, array, count * width), count, width);
+    return to + count * width;
+}
+
+/* The old elements come back as the data of a get. */
+rh_status rma_accumulate(struct dataplane *dp, const struct target *target,
+                         const struct accumulation *accumulation, struct completion completion)
+{
+    rh_status status;
+    struct endpoint *endpoint = admit(dp, target->peer, completion, &status);
+    if (!endpoint)
+        return status;
+    unsigned width = accumulation_width(accumulation);
+    size_t length = accumulation->count * width;
+    struct request *request =
+        open_access(endpoint, accumulation->fetched ? REQUEST_GET : REQUEST_ATOMIC, length, completion);
+    if (!request)
+        return RH_NO_MEMORY;
+    request->memory = layout_buffer(accumulation->fetched, accumulation->fetched ? length : 0);
+    request->flags |= accumulation->fetched ? REQUEST_FETCHES_ARRAY : 0;
+    request->immediate = accumulation->fetched ? width : 0;
+
+    struct frame frame;
+    frame_init(&frame, FRAME_ATOMIC, 0);
+    frame.flags = FRAME_ARRAY | (accumulation->fetched ? FRAME_FETCH : 0);
+    frame.iov_size = (uint16_t)accumulation_wire_length(accumulation);
+    frame.word = accumulation->kind | accumulation->type << 8;
+    frame.id = request->slot.id;
+    frame.rkey = target->rkey;
+    frame.offset = target->offsets.base;
+    frame.value = accumulation->count;
+    frame.expected = 0;
+    uint8_t *to = emit(endpoint, &frame);
+    if (to && accumulation_has_operands(accumulation))
+        to = put_array(to, accumulation->operands, accumulation->count, width);
+    if (to && accumulation_has_expected(accumulation))
+        put_array(to, accumulation->expected, accumulation->count, width);
+    endpoint->counters.atomics++;
+    tx_offer(endpoint, FRAME_HEADER_MAX + frame.iov_size);
+    return RH_OK;
+}
+
 void rma_stop_putting(struct request *request)
 {
     if (list_empty(&request->node))
@@ -250,6 +296,9 @@ void rma_end(struct request *request)
     layout_free(&request->put.target, &endpoint->dp->pool);
     if (UNLIKELY(request->flags & REQUEST_CANCELLED))
         map_remove(&endpoint->dp->cancelled, map_key(request->put.cancelled_id, 0));
+    if (UNLIKELY(request->flags & REQUEST_FETCHES_ARRAY) && request->status == RH_OK)
+        accumulation_reorder(layout_pointer(request->memory.base), request->memory.total / request->immediate,
+                             request->immediate);
     if (request->flags & RH_NOTIFY && request->status == RH_OK)
         send_notification(endpoint, request->tag, request->immediate);
 }

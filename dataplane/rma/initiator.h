@@ -4,6 +4,7 @@
 #pragma once
 
 #include "dataplane/core/endpoint.h"
+#include "dataplane/rma/accumulate.h"
 
 /* Memory at a peer. */
 struct target {
@@ -20,6 +21,9 @@ rh_status rma_get(struct dataplane *dp, struct target *source, struct layout *bu
                   struct completion completion);
 rh_status rma_atomic(struct dataplane *dp, const struct target *target, const rh_update *update,
                      struct completion completion);
+
+rh_status rma_accumulate(struct dataplane *dp, const struct target *target,
+                         const struct accumulation *accumulation, struct completion completion);
 
 bool rma_take_reply(struct request *request, const struct frame *frame);
 

@@ -20,8 +20,14 @@ rh_status region_create(struct dataplane *dp, uint64_t rkey, void *base, size_t 
     }
     *region = (struct region){
         .base = (uintptr_t)base, .length = length, .serial = ++dp->rma.regions_made, .rights = rights};
+    if (rights & RH_BY_ADDRESS) {
+        region->lowest_offset = region->base;
+        region->length += region->base;
+        region->base = 0;
+    }
     struct layout memory = layout_buffer(base, length);
-    region->guarded = length && dp->callbacks.region_can_fault(dp->callbacks.user, &memory, rights);
+    region->guarded =
+        length && dp->callbacks.region_can_fault(dp->callbacks.user, &memory, rights & (RH_READ | RH_WRITE));
     list_init(&region->rx_frames);
     list_init(&region->get_replies);
     return RH_OK;
@@ -78,15 +84,22 @@ static void unshare_and_free(struct dataplane *dp, struct region *region)
                       &(struct frame){.kind = FRAME_WITHDRAW, .flags = FRAME_OF_REGION, .id = rkey});
 }
 
-struct region *region_admit(struct endpoint *endpoint, uint64_t rkey, unsigned rights, uint64_t end_offset,
-                            enum refusal *refusal)
+/* Only a list of extents can reach below its frame's offset. */
+static bool begins_too_low(const struct region *region, const struct frame *frame)
 {
-    struct region *region = map_get(&endpoint->dp->rma.regions, map_key(rkey, 0));
+    bool has_extents = frame->kind != FRAME_ATOMIC && frame->iov_size && !(frame->flags & FRAME_STRIDED);
+    return region->lowest_offset && (has_extents || frame->offset < region->lowest_offset);
+}
+
+struct region *region_admit(struct endpoint *endpoint, const struct frame *frame, unsigned rights,
+                            uint64_t end_offset, enum refusal *refusal)
+{
+    struct region *region = map_get(&endpoint->dp->rma.regions, map_key(frame->rkey, 0));
     if (!region)
         *refusal = REFUSAL_NO_REGION;
     else if ((region->rights & rights) != rights)
         *refusal = REFUSAL_RIGHTS;
-    else if (end_offset > region->length)
+    else if (end_offset > region->length || begins_too_low(region, frame))
         *refusal = REFUSAL_BOUNDS;
     else
         *refusal = REFUSAL_NONE;

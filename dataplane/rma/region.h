@@ -7,7 +7,8 @@
 struct region {
     uint64_t base;
     uint64_t length;
-    uint64_t serial; /* tells it from an earlier one with the same rkey; never 0 */
+    uint64_t lowest_offset; /* a region that is reached by address begins at 0, and refuses all below this */
+    uint64_t serial;        /* tells it from an earlier one with the same rkey; never 0 */
     unsigned rights;
     bool guarded;                /* see guard.h */
     struct list rx_frames;       /* puts that are half read */
@@ -34,5 +35,5 @@ bool region_is_being_read(const struct dataplane *dp, uint64_t rkey);
 rh_status region_destroy(struct dataplane *dp, uint64_t rkey);
 
 /* The region, if an access with these rights may go as far as `end_offset` in it; else NULL and why not. */
-struct region *region_admit(struct endpoint *endpoint, uint64_t rkey, unsigned rights, uint64_t end_offset,
-                            enum refusal *refusal);
+struct region *region_admit(struct endpoint *endpoint, const struct frame *frame, unsigned rights,
+                            uint64_t end_offset, enum refusal *refusal);

@@ -5,6 +5,7 @@
 #include "dataplane/core/remote_iov.h"
 #include "dataplane/rail/stripe.h"
 #include "dataplane/rail/tx.h"
+#include "dataplane/rma/accumulate.h"
 #include "dataplane/rma/atomic.h"
 #include "dataplane/rma/region.h"
 
@@ -77,7 +78,7 @@ FLATTEN bool rma_target_put_fast_path(struct endpoint *endpoint, const struct fr
                                       const uint8_t *payload)
 {
     enum refusal refusal;
-    struct region *region = region_admit(endpoint, frame->rkey, RH_WRITE, frame->end_offset, &refusal);
+    struct region *region = region_admit(endpoint, frame, RH_WRITE, frame->end_offset, &refusal);
     if (!region || region->guarded || frame->iov_size ||
         !remote_iov_is_within(frame->offset, frame->length, frame->end_offset))
         return false;
@@ -90,8 +91,7 @@ FLATTEN bool rma_target_put_fast_path(struct endpoint *endpoint, const struct fr
 bool rma_target_begin_put(struct endpoint *endpoint, struct rx_frame *rx_frame, const uint8_t *remote_iov)
 {
     const struct frame *frame = &rx_frame->frame;
-    struct region *region =
-        region_admit(endpoint, frame->rkey, RH_WRITE, frame->end_offset, &rx_frame->refusal);
+    struct region *region = region_admit(endpoint, frame, RH_WRITE, frame->end_offset, &rx_frame->refusal);
     rx_frame->own.pieces = NULL;
     rx_frame->region_serial = region ? region->serial : 0;
     if (!region)
@@ -155,7 +155,7 @@ bool rma_target_get(struct endpoint *endpoint, const struct frame *frame, const 
     enum refusal refusal = dp->leaving ? REFUSAL_LEAVING : REFUSAL_TOO_MANY;
     struct region *region = dp->leaving || endpoint->rma.get_replies >= GET_REPLIES_MAX
                                 ? NULL
-                                : region_admit(endpoint, frame->rkey, RH_READ, frame->end_offset, &refusal);
+                                : region_admit(endpoint, frame, RH_READ, frame->end_offset, &refusal);
     if (!region) {
         refuse(endpoint, frame->id, frame->total, refusal);
         return true;
@@ -194,25 +194,78 @@ bool rma_target_cancel_get(struct endpoint *endpoint, const struct frame *frame)
     return true;
 }
 
-bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame)
+/* At most two pages lie under the elements. */
+static bool faults(const struct region *region, uint64_t address, size_t length, unsigned rights)
 {
-    uint32_t kind = frame->word & 0xff;
-    uint32_t width = frame->word >> 8;
-    if (kind > RH_COMPARE_SWAP || (width != 4 && width != 8))
-        return endpoint_reject(endpoint, "an unknown atomic");
+    uint8_t scratch[RH_ACCUMULATE_MAX];
+    struct layout memory = layout_range(address, length);
+    memory.guarded = true;
+    if (!region->guarded || !(rights & RH_WRITE))
+        return region->guarded && !guard_read(&memory, 0, scratch, length);
+    const uint64_t word = ~(uint64_t)(sizeof(uint32_t) - 1);
+    return !guard_probe_word(layout_pointer(address & word)) ||
+           !guard_probe_word(layout_pointer((address + length - 1) & word));
+}
+
+/* Returns the elements of an atomic, or refuses it and returns NULL. */
+static void *admit_atomic(struct endpoint *endpoint, const struct frame *frame, unsigned width, size_t length,
+                          bool changes)
+{
     enum refusal refusal;
-    unsigned rights = RH_WRITE | (frame->flags & FRAME_FETCH ? RH_READ : 0);
-    uint64_t end_offset = frame->offset > UINT64_MAX - width ? UINT64_MAX : frame->offset + width;
-    const struct region *region = region_admit(endpoint, frame->rkey, rights, end_offset, &refusal);
+    unsigned rights = (changes ? RH_WRITE : 0) | (frame->flags & FRAME_FETCH || !changes ? RH_READ : 0);
+    uint64_t end_offset = frame->offset > UINT64_MAX - length ? UINT64_MAX : frame->offset + length;
+    const struct region *region = region_admit(endpoint, frame, rights, end_offset, &refusal);
     if (region && (region->base + frame->offset) % width)
         refusal = REFUSAL_ALIGNMENT;
-    else if (region && region->guarded && !guard_probe_word(layout_pointer(region->base + frame->offset)))
+    else if (region && faults(region, region->base + frame->offset, length, rights))
         refusal = REFUSAL_FAULT;
-    if (!region || refusal) {
-        refuse(endpoint, frame->id, width, refusal);
+    if (region && !refusal)
+        return layout_pointer(region->base + frame->offset);
+    refuse(endpoint, frame->id, length, refusal);
+    return NULL;
+}
+
+static NOINLINE bool accumulate(struct endpoint *endpoint, const struct frame *frame, const uint8_t *arrays)
+{
+    struct accumulation accumulation = {frame->word & 0xff, frame->word >> 8, frame->value,
+                                        .operands = arrays};
+    unsigned width = accumulation_width(&accumulation);
+    if (!width || !frame->id || !frame->value || frame->value > RH_ACCUMULATE_MAX / width ||
+        frame->iov_size != accumulation_wire_length(&accumulation))
+        return endpoint_reject(endpoint, "an unknown atomic");
+    size_t length = accumulation.count * width;
+    void *elements = admit_atomic(endpoint, frame, width, length, accumulation_has_operands(&accumulation));
+    if (!elements)
         return true;
+    struct frame data;
+    frame_init(&data, FRAME_DATA, length);
+    data.id = frame->id;
+    data.position = 0;
+    if (frame->flags & FRAME_FETCH && !(accumulation.fetched = tx_copy(endpoint, &data))) {
+        endpoint_fail_no_memory(endpoint);
+        return false;
     }
-    void *word = layout_pointer(region->base + frame->offset);
+    accumulation.expected = accumulation_has_expected(&accumulation) ? arrays + length : NULL;
+    accumulation_apply(&accumulation, elements);
+    endpoint->dp->event_seq++;
+    if (accumulation.fetched)
+        tx_schedule(endpoint);
+    else
+        reply(endpoint, frame->id, length, 0, REFUSAL_NONE);
+    return true;
+}
+
+bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame, const uint8_t *arrays)
+{
+    if (frame->flags & FRAME_ARRAY)
+        return accumulate(endpoint, frame, arrays);
+    uint32_t kind = frame->word & 0xff;
+    uint32_t width = frame->word >> 8;
+    if (kind > RH_COMPARE_SWAP || (width != 4 && width != 8) || frame->iov_size)
+        return endpoint_reject(endpoint, "an unknown atomic");
+    void *word = admit_atomic(endpoint, frame, width, width, true);
+    if (!word)
+        return true;
     uint64_t old = atomic_update(word, width, kind, frame->value, frame->expected);
     endpoint->dp->event_seq++;
     reply(endpoint, frame->id, width, frame->flags & FRAME_FETCH ? old : 0, REFUSAL_NONE);

@@ -12,7 +12,7 @@ bool rma_target_begin_put(struct endpoint *endpoint, struct rx_frame *rx_frame, 
 void rma_target_finish_put(struct endpoint *endpoint, struct rx_frame *rx_frame);
 bool rma_target_get(struct endpoint *endpoint, const struct frame *frame, const uint8_t *remote_iov);
 void rma_target_flush(struct endpoint *endpoint, const struct frame *frame);
-bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame);
+bool rma_target_atomic(struct endpoint *endpoint, const struct frame *frame, const uint8_t *arrays);
 
 void rma_target_end(struct request *get_reply);
 

@@ -8,7 +8,8 @@
 static void check_region(struct call *call, void *base, size_t length, unsigned rights, rh_region **region)
 {
     call_check(call, region, "there is nowhere to put the region");
-    call_check(call, rights && !(rights & ~(unsigned)(RH_READ | RH_WRITE)),
+    call_check(call,
+               rights & (RH_READ | RH_WRITE) && !(rights & ~(unsigned)(RH_READ | RH_WRITE | RH_BY_ADDRESS)),
                "the rights must be RH_READ, RH_WRITE or both");
     call_take_buffer(call, base, length);
 }
@@ -53,6 +54,7 @@ rh_status rh_region_allocate(rh_context *rh, size_t length, unsigned rights, voi
     struct call call;
     call_begin(&call, rh, "rh_region_allocate", NULL, 0, NULL);
     call_check(&call, base, "there is nowhere to put the address");
+    call_check(&call, !(rights & RH_BY_ADDRESS), "an allocated region cannot be reached by address");
     check_region(&call, NULL, 0, rights, region);
     return create_with_random_key(&call, true, base, length, rights, region);
 }
@@ -186,6 +188,32 @@ rh_status rh_atomic_abi(int abi, rh_context *rh, rh_peer peer, rh_key key, uint6
     const struct target target = {.peer = peer, .rkey = frame_rkey_of(&key), .offsets.base = offset};
     while (call.status == RH_OK) {
         call.status = rma_atomic(&rh->dp, &target, update, call.completion);
+        if (!call_retries(&call))
+            break;
+    }
+    return call_end(&call);
+}
+
+rh_status rh_accumulate(rh_context *rh, rh_peer peer, rh_key key, uint64_t offset, rh_atomic_kind kind,
+                        rh_type type, size_t count, const void *operands, const void *expected, void *fetched,
+                        const rh_op *op, rh_request **request)
+{
+    if (!context_is_usable(rh))
+        return RH_INVALID;
+    const struct accumulation accumulation = {kind, type, count, operands, expected, fetched};
+    unsigned width = accumulation_width(&accumulation);
+    struct call call;
+    call_begin(&call, rh, "rh_accumulate", op, 0, request);
+    call_check_peer(&call, peer, 0);
+    call_check(&call, width, "there is no such kind of update for that type");
+    call_check(&call, count && count <= RH_ACCUMULATE_MAX / MAX(width, 1U),
+               "the elements must have 1 to 4,096 bytes");
+    call_check(&call, operands || !accumulation_has_operands(&accumulation), "the operands are NULL");
+    call_check(&call, expected || !accumulation_has_expected(&accumulation),
+               "the expected elements are NULL");
+    const struct target target = {.peer = peer, .rkey = frame_rkey_of(&key), .offsets.base = offset};
+    while (call.status == RH_OK) {
+        call.status = rma_accumulate(&rh->dp, &target, &accumulation, call.completion);
         if (!call_retries(&call))
             break;
     }

@@ -36,6 +36,80 @@ static void puts_and_gets_need_no_call_by_the_target(void **state)
     put_and_get_back(1);
 }
 
+static rh_status accumulate(rh_key key, uint64_t offset, rh_atomic_kind kind, rh_type type, size_t count,
+                            const void *operands, const void *expected, void *fetched)
+{
+    rh_request *request;
+    rh_status status = rh_accumulate(rank[0], 1, key, offset, kind, type, count, operands, expected, fetched,
+                                     NULL, &request);
+    return status == RH_OK ? rh_wait(rank[0], request, PATIENCE, NULL) : status;
+}
+
+static void arrays_change_element_by_element(void **state)
+{
+    (void)state;
+    start_job(2);
+    static const struct {
+        rh_atomic_kind kind;
+        int16_t after[3];
+    } steps[] = {
+        {RH_ADD, {3, 5, 12}},
+        {RH_MULTIPLY, {-10, 0, 35}},
+        {RH_KEEP_LESSER, {-2, 0, 5}},
+        {RH_KEEP_GREATER, {5, 5, 7}},
+        {RH_LOGICAL_AND, {1, 0, 1}},
+        {RH_LOGICAL_XOR, {0, 1, 0}},
+        {RH_FETCH_ONLY, {5, 5, 5}},
+        {RH_COMPARE_SWAP, {5, 0, 5}},
+        {RH_SWAP_IF_UNEQUAL, {-2, 5, 7}},
+        {RH_SWAP_IF_LESS, {-2, 5, 5}},
+        {RH_SWAP_IF_GREATER_OR_EQUAL, {5, 0, 7}},
+        {RH_MASKED_SWAP, {5, 0, 7}},
+    };
+    const int16_t before[] = {5, 5, 5};
+    int16_t *memory = (int16_t *)zeros(sizeof before);
+    rh_key key = offer(rank[1], memory, sizeof before, RH_READ | RH_WRITE);
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        int16_t fetched[3];
+        ok(accumulate(key, 0, RH_SWAP, RH_INT16, 3, before, NULL, NULL));
+        ok(accumulate(key, 0, steps[i].kind, RH_INT16, 3, (int16_t[]){-2, 0, 7}, (int16_t[]){4, 5, 6},
+                      fetched));
+        assert_memory_equal(fetched, before, sizeof before);
+        ok(accumulate(key, 0, RH_FETCH_ONLY, RH_INT16, 3, NULL, NULL, fetched));
+        assert_memory_equal(fetched, steps[i].after, sizeof before);
+    }
+    gives(RH_REFUSED, accumulate(key, 2, RH_ADD, RH_INT16, 3, before, NULL, NULL));
+    gives(RH_REFUSED, accumulate(key, 1, RH_ADD, RH_INT16, 1, before, NULL, NULL));
+    gives(RH_INVALID, accumulate(key, 0, RH_XOR, RH_FLOAT32, 1, before, NULL, NULL));
+    gives(RH_INVALID, accumulate(key, 0, RH_ADD, RH_INT8, RH_ACCUMULATE_MAX + 1, before, NULL, NULL));
+}
+
+static void region_by_address_admits_only_its_own_addresses(void **state)
+{
+    (void)state;
+    start_job(2);
+    double *memory = (double *)zeros(3 * sizeof *memory);
+    rh_key key = offer(rank[1], memory + 1, sizeof *memory, RH_READ | RH_WRITE | RH_BY_ADDRESS);
+    double value = 1.5;
+    rh_request *request;
+    ok(rh_put(rank[0], 1, key, (uintptr_t)(memory + 1), &value, sizeof value, &request));
+    completes(rank[0], request);
+    ok(accumulate(key, (uintptr_t)(memory + 1), RH_MULTIPLY, RH_FLOAT64, 1, &value, NULL, NULL));
+    const uint64_t outside[] = {0, (uintptr_t)memory, (uintptr_t)(memory + 2)};
+    for (size_t i = 0; i < COUNT_OF(outside); i++) {
+        gives(RH_REFUSED, accumulate(key, outside[i], RH_ADD, RH_FLOAT64, 1, &value, NULL, NULL));
+        ok(rh_get(rank[0], 1, key, outside[i], &value, sizeof value, &request));
+        ends_with(RH_REFUSED, rank[0], request);
+    }
+    const rh_extent extents[] = {{(uintptr_t)(memory + 1), 4}, {(uintptr_t)memory, 4}};
+    const rh_remote remote = rh_remote_extents(key, extents, 2);
+    const rh_layout data = rh_buffer(&value, sizeof value);
+    ok(rh_put_with(rank[0], 1, &remote, &data, NULL, &request));
+    ends_with(RH_REFUSED, rank[0], request);
+    touch(rank[1]);
+    assert_memory_equal(memory, ((double[]){0, 2.25, 0}), 3 * sizeof *memory);
+}
+
 static void numbered_region_needs_no_key_exchange(void **state)
 {
     (void)state;
@@ -442,6 +516,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         job_test(puts_and_gets_need_no_call_by_the_target),
+        job_test(arrays_change_element_by_element),
+        job_test(region_by_address_admits_only_its_own_addresses),
         job_test(numbered_region_needs_no_key_exchange),
         job_test(own_region_is_like_any_other),
         job_test(bad_access_is_refused_and_touches_nothing),
