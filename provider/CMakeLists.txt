@@ -16,6 +16,7 @@ endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(railhead_provider MODULE ${sources})
+target_include_directories(railhead_provider PRIVATE .)
 target_compile_options(railhead_provider PRIVATE ${lto_compile_options})
 target_compile_definitions(railhead_provider PRIVATE
                            PROVIDER_MAJOR=${PROJECT_VERSION_MAJOR} PROVIDER_MINOR=${PROJECT_VERSION_MINOR})

@@ -8,14 +8,6 @@ static struct av *av_of(struct fid_av *fid)
     return container_of(fid, struct av, fid);
 }
 
-fi_addr_t av_find(const struct av *av, const struct name *name)
-{
-    for (fi_addr_t address = 0; address < av->capacity; address++)
-        if (av_get(av, address) && !memcmp(&av->entries[address].name, name, NAME_IDENTITY_SIZE))
-            return address;
-    return FI_ADDR_NOTAVAIL;
-}
-
 static bool grow(struct av *av)
 {
     size_t capacity = 2 * av->capacity + 16;
@@ -32,8 +24,9 @@ static bool grow(struct av *av)
 static int insert_one(struct av *av, const struct name *name, fi_addr_t *address)
 {
     char uri[NAME_URI_MAX];
+    struct name_location first;
     *address = FI_ADDR_NOTAVAIL;
-    if (!name_uri(name, uri))
+    if (name_has_identity(name) ? !name_uri(name, uri) : !name_location(name, 0, &first) || first.is_wildcard)
         return FI_EADDRNOTAVAIL;
     while (av_get(av, av->lowest_free))
         av->lowest_free++;
@@ -44,25 +37,43 @@ static int insert_one(struct av *av, const struct name *name, fi_addr_t *address
     return 0;
 }
 
-static int av_insert(struct fid_av *fid, const void *names, size_t count, fi_addr_t *addresses,
-                     uint64_t flags, void *context)
+static int insert_all(struct av *av, uint32_t format, const char *names, size_t count, fi_addr_t *addresses,
+                      uint64_t flags, void *context)
 {
     if (flags & ~(FI_MORE | FI_SYNC_ERR))
         return -FI_EBADFLAGS;
     if (count && (!names || (flags & FI_SYNC_ERR && !context)))
         return -FI_EINVAL;
-    struct av *av = av_of(fid);
     int inserted = 0;
     domain_lock(av->domain);
     for (size_t i = 0; i < count; i++) {
         fi_addr_t unwanted;
-        int error = insert_one(av, (const struct name *)names + i, addresses ? &addresses[i] : &unwanted);
+        struct name name;
+        names += address_to_name(format, names, &name);
+        int error = insert_one(av, &name, addresses ? &addresses[i] : &unwanted);
         if (flags & FI_SYNC_ERR)
             ((int *)context)[i] = error;
         inserted += !error;
     }
     domain_unlock(av->domain);
     return inserted;
+}
+
+static int av_insert(struct fid_av *fid, const void *names, size_t count, fi_addr_t *addresses,
+                     uint64_t flags, void *context)
+{
+    return insert_all(av_of(fid), av_of(fid)->domain->address_format, names, count, addresses, flags,
+                      context);
+}
+
+static int av_insertsvc(struct fid_av *fid, const char *node, const char *service, fi_addr_t *address,
+                        uint64_t flags, void *context)
+{
+    struct name name = {0}; /* If it stays invalid, the insertion reports that. */
+    if (!node || !service)
+        return -FI_EINVAL;
+    name_resolve(&name, node, service, 0, address_format_family(av_of(fid)->domain->address_format));
+    return insert_all(av_of(fid), FI_FORMAT_UNSPEC, (const char *)&name, 1, address, flags, context);
 }
 
 /* Connections stay until either endpoint closes: what was sent must still arrive, and the peer may go on
@@ -93,18 +104,21 @@ static int av_lookup(struct fid_av *fid, fi_addr_t address, void *name, size_t *
     struct av *av = av_of(fid);
     domain_lock(av->domain);
     const struct av_entry *entry = av_get(av, address);
+    union address found;
     if (entry)
-        provider_copy_out(name, capacity, &entry->name, sizeof entry->name);
+        provider_copy_out(name, capacity, &found,
+                          address_from_name(av->domain->address_format, &entry->name, &found));
     domain_unlock(av->domain);
     return entry ? 0 : -FI_EINVAL;
 }
 
-static const char *av_straddr(struct fid_av *fid, const void *name, char *buffer, size_t *capacity)
+static const char *av_straddr(struct fid_av *fid, const void *address, char *buffer, size_t *capacity)
 {
-    (void)fid;
+    struct name name;
+    address_to_name(av_of(fid)->domain->address_format, address, &name);
     char uri[NAME_URI_MAX];
     *capacity =
-        (size_t)snprintf(buffer, *capacity, "%s", name_uri(name, uri) ? uri : "(no name of Railhead's)") + 1;
+        (size_t)snprintf(buffer, *capacity, "%s", name_uri(&name, uri) ? uri : "(no name of Railhead's)") + 1;
     return buffer;
 }
 
@@ -124,7 +138,7 @@ static struct fi_ops fid_ops = FID_OPS(av_close, UNSUPPORTED, UNSUPPORTED);
 static struct fi_ops_av av_ops = {
     .size = sizeof av_ops,
     .insert = av_insert,
-    .insertsvc = UNSUPPORTED,
+    .insertsvc = av_insertsvc,
     .insertsym = UNSUPPORTED,
     .remove = av_remove,
     .lookup = av_lookup,
@@ -146,85 +160,4 @@ int av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **
         attr->type = FI_AV_TABLE;
     *fid = &av->fid;
     return 0;
-}
-
-/* ---- Peer numbers ---- */
-
-/* Peer numbers are never reused, so a table of them all would grow with every client of a server. */
-enum { SOURCES = 4096 };
-
-struct av_peer {
-    rh_peer peer;
-    uint64_t generation; /* This is the generation of the AV entry. */
-};
-
-struct source {
-    rh_peer peer;
-    fi_addr_t address;
-    uint64_t generation; /* This is the generation of the AV. */
-};
-
-bool peers_init(struct peers *peers, bool with_sources)
-{
-    *peers = (struct peers){.sources = with_sources ? calloc(SOURCES, sizeof *peers->sources) : NULL};
-    return peers->sources || !with_sources;
-}
-
-void peers_free(struct peers *peers)
-{
-    free(peers->by_address);
-    free(peers->sources);
-}
-
-static bool grow_peers(struct peers *peers, size_t capacity)
-{
-    struct av_peer *by_address = reallocarray(peers->by_address, capacity, sizeof *by_address);
-    if (!by_address)
-        return false;
-    memset(by_address + peers->capacity, 0, (capacity - peers->capacity) * sizeof *by_address);
-    peers->by_address = by_address;
-    peers->capacity = capacity;
-    return true;
-}
-
-rh_status peers_number(struct peers *peers, rh_context *rh, const struct av *av, fi_addr_t address,
-                       rh_peer *peer, rh_error *why)
-{
-    if (address >= peers->capacity && !grow_peers(peers, av->capacity)) {
-        snprintf(why->message, sizeof why->message, "%s", rh_status_text(RH_NO_MEMORY));
-        return why->status = RH_NO_MEMORY;
-    }
-    const struct av_entry *entry = &av->entries[address];
-    struct av_peer *av_peer = &peers->by_address[address];
-    if (av_peer->generation != entry->generation) {
-        char uri[NAME_URI_MAX];
-        name_uri(&entry->name, uri);
-        if (rh_peer_from_uri(rh, uri, &av_peer->peer, why) != RH_OK)
-            return why->status;
-        av_peer->generation = entry->generation;
-    }
-    *peer = av_peer->peer;
-    return RH_OK;
-}
-
-static fi_addr_t search(rh_context *rh, const struct av *av, rh_peer peer)
-{
-    rh_peer_info *row;
-    size_t count;
-    if (rh_peer_list(rh, peer, &row, &count) != RH_OK)
-        return FI_ADDR_NOTAVAIL;
-    struct name name;
-    bool named = count && name_from_process(&name, row->name);
-    free(row);
-    return named ? av_find(av, &name) : FI_ADDR_NOTAVAIL;
-}
-
-fi_addr_t peers_address(struct peers *peers, rh_context *rh, const struct av *av, rh_peer peer)
-{
-    if (!peers->sources || peer < 0 || !av || !av->generation)
-        return FI_ADDR_NOTAVAIL;
-    struct source *source = &peers->sources[peer % SOURCES];
-    if (source->peer != peer || source->generation != av->generation)
-        *source = (struct source){peer, search(rh, av, peer), av->generation};
-    return source->address;
 }

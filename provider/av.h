@@ -2,7 +2,7 @@
  * connection. The domain's lock guards it. */
 #pragma once
 
-#include "bootstrap/name.h"
+#include "bootstrap/address.h"
 #include "domain.h"
 
 struct av_entry {
@@ -26,24 +26,3 @@ static inline const struct av_entry *av_get(const struct av *av, fi_addr_t addre
 {
     return address < av->capacity && av->entries[address].generation ? &av->entries[address] : NULL;
 }
-
-/* Compares only the name's identity. Returns FI_ADDR_NOTAVAIL if it is absent. */
-fi_addr_t av_find(const struct av *av, const struct name *name);
-
-/* This maps an address vector's addresses to one context's peer numbers, and back. A peer is added on first
- * use. */
-struct peers {
-    struct av_peer *by_address; /* An fi_addr_t indexes this. */
-    size_t capacity;
-    struct source *sources; /* This caches addresses by peer number. It is NULL without FI_SOURCE. */
-};
-
-bool peers_init(struct peers *peers, bool with_sources);
-void peers_free(struct peers *peers);
-
-/* The address must be in the vector. */
-rh_status peers_number(struct peers *peers, rh_context *rh, const struct av *av, fi_addr_t address,
-                       rh_peer *peer, rh_error *why);
-
-/* Returns FI_ADDR_NOTAVAIL if the peer is not in the AV, or sources are not reported. */
-fi_addr_t peers_address(struct peers *peers, rh_context *rh, const struct av *av, rh_peer peer);

@@ -1,127 +1,22 @@
 #include "ep.h"
 
-#include "bootstrap/job_key.h"
-#include "cq.h"
+#include "context.h"
+#include "core/cntr.h"
+#include "core/cq.h"
+#include "core/transfer.h"
 #include "info.h"
 #include "mr.h"
-#include "transfer.h"
 
-#include <inttypes.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_collective.h>
-#include <rdma/providers/fi_log.h>
-#include <stdio.h>
 #include <stdlib.h>
+
+/* libfabric's own providers start with this. */
+enum { MIN_MULTI_RECV = 16384 };
 
 static struct ep *ep_of_fid(struct fid *fid)
 {
     return container_of(fid, struct ep, fid.fid);
-}
-
-/* ---- The Railhead context behind an endpoint ---- */
-
-/* Only a stopped peer can use up this time, since one without a path fails at timeouts.peer. */
-enum { CLOSE_TIMEOUT_MS = 60000 };
-
-void ep_define_parameters(void)
-{
-    fi_param_define(&provider, "report", FI_PARAM_BOOL,
-                    "Write each endpoint's counters to stderr when it is closed (default: no)");
-}
-
-static long launcher_rank(void)
-{
-    static const char *const variables[] = {"PMIX_RANK", "PMI_RANK", "RAILHEAD_RANK", "SLURM_PROCID"};
-    for (size_t i = 0; i < count_of(variables); i++) {
-        const char *value = getenv(variables[i]);
-        if (value)
-            return strtol(value, NULL, 10);
-    }
-    return -1;
-}
-
-static rh_status context_init(const struct name *name, const char *key, rh_context **rh, rh_error *why)
-{
-    char job[NAME_JOB_MAX];
-    char settings[2][256];
-    name_job(name, job);
-    snprintf(settings[0], sizeof settings[0], "job=%s", job);
-    snprintf(settings[1], sizeof settings[1], "key=%s", key ? key : "");
-    const rh_options options = {
-        .flags = RH_NO_JOB | RH_NEED_JOB_KEY,
-        .settings = (const char *[]){settings[0], key ? settings[1] : NULL, NULL},
-    };
-    return rh_init(&options, rh, why);
-}
-
-/* Returns 0 or a negative error. Failures go to stderr, since libfabric has only a number for them, and by
- * default no log. */
-static int context_open(rh_context **rh, struct name *name)
-{
-    if (!name_generate(name, launcher_rank()))
-        return -errno;
-    rh_error why;
-    rh_status status = context_init(name, NULL, rh, &why);
-    const char *key;
-    if (status == RH_DENIED && job_key_has_launcher() && job_key_agree(&key, &why) == RH_OK)
-        status = context_init(name, key, rh, &why);
-    if (status != RH_OK) {
-        fprintf(stderr, PROVIDER_NAME ": cannot open an endpoint: %s\n", why.message);
-        return status == RH_DENIED ? -FI_ENOKEY : -provider_errno(status);
-    }
-    if (name_add_addresses(name, rh_uri(*rh)))
-        return 0;
-    fprintf(stderr, PROVIDER_NAME ": no address of %s fits in an endpoint's name; advertise a shorter one\n",
-            rh_uri(*rh));
-    rh_finalize(*rh, 0, NULL);
-    return -FI_EADDRNOTAVAIL;
-}
-
-/* Prints one line of JSON in one write, since all ranks share stderr. */
-static void report(rh_context *rh)
-{
-    rh_counters counters;
-    char *line = NULL;
-    size_t length;
-    FILE *out =
-        rh_peer_counters(rh, RH_ALL_PEERS, &counters) == RH_OK ? open_memstream(&line, &length) : NULL;
-    if (!out)
-        return;
-    fprintf(out,
-            "{\"railhead\": \"%s\", \"messages_sent\": %" PRIu64 ", \"messages_received\": %" PRIu64
-            ", \"puts\": %" PRIu64 ", \"gets\": %" PRIu64 ", \"atomics\": %" PRIu64
-            ", \"rails_opened\": %" PRIu64 ", \"rails_failed\": %" PRIu64 ", \"frames_resent\": %" PRIu64
-            ", \"bytes_sent\": %" PRIu64,
-            rh_name(rh), counters.messages_sent, counters.messages_received, counters.puts, counters.gets,
-            counters.atomics, counters.rails_opened, counters.rails_failed, counters.frames_resent,
-            counters.bytes_sent);
-    char interface[RH_INTERFACE_MAX];
-    for (size_t i = 0; rh_interface_counters(rh, i, interface, &counters) == RH_OK; i++) {
-        fputs(", \"bytes_sent_by_", out);
-        for (const unsigned char *at = (unsigned char *)interface; *at; at++)
-            fprintf(out, *at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
-        fprintf(out, "\": %" PRIu64, counters.bytes_sent);
-    }
-    fputs("}\n", out);
-    if (!fclose(out))
-        fputs(line, stderr);
-    free(line);
-}
-
-/* Delivers what was sent. Callbacks run meanwhile. */
-static void context_close(rh_context *rh)
-{
-    int wanted = 0;
-    if (!fi_param_get_bool(&provider, "report", &wanted) && wanted)
-        report(rh);
-    rh_error why;
-    rh_status status = rh_finalize(rh, CLOSE_TIMEOUT_MS, &why);
-
-    /* No queue is left to take an entry. A peer that has closed, though, wanted nothing more. */
-    if (status == RH_PEER_LEFT)
-        FI_WARN(&provider, FI_LOG_EP_CTRL, "%s\n", why.message);
-    else if (status != RH_OK)
-        fprintf(stderr, PROVIDER_NAME ": closing an endpoint: %s\n", why.message);
 }
 
 /* ---- Setting up ---- */
@@ -146,6 +41,25 @@ static int bind_cq(struct ep *ep, struct cq *cq, uint64_t flags)
     return 0;
 }
 
+/* Counting peers' accesses would take FI_RMA_EVENT. */
+static int bind_cntr(struct ep *ep, struct cntr *cntr, uint64_t flags)
+{
+    static const uint64_t ways[] = {
+        [CNTR_SEND] = FI_SEND, [CNTR_RECV] = FI_RECV, [CNTR_READ] = FI_READ, [CNTR_WRITE] = FI_WRITE};
+    if (!flags || flags & ~(FI_SEND | FI_RECV | FI_READ | FI_WRITE))
+        return -FI_EBADFLAGS;
+    for (size_t i = 0; i < CNTR_WAYS; i++)
+        if (cntr->domain != ep->domain || (flags & ways[i] && ep->cntrs[i]))
+            return -FI_EINVAL;
+    for (size_t i = 0; i < CNTR_WAYS; i++) {
+        if (flags & ways[i]) {
+            ep->cntrs[i] = cntr;
+            cntr->refcount++;
+        }
+    }
+    return 0;
+}
+
 static int bind_av(struct ep *ep, struct av *av)
 {
     if (av->domain != ep->domain || ep->av)
@@ -164,6 +78,8 @@ static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
         error = -FI_EOPBADSTATE;
     else if (other->fclass == FI_CLASS_CQ)
         error = bind_cq(ep, container_of(other, struct cq, fid.fid), flags);
+    else if (other->fclass == FI_CLASS_CNTR)
+        error = bind_cntr(ep, container_of(other, struct cntr, fid.fid), flags);
     else if (other->fclass == FI_CLASS_AV)
         error = bind_av(ep, container_of(other, struct av, fid.fid));
     domain_unlock(ep->domain);
@@ -174,10 +90,14 @@ static int ep_enable(struct ep *ep)
 {
     if (!ep->av)
         return -FI_ENOAV;
-    if (!ep->tx.cq && !ep->rx.cq && ep->caps & (FI_SEND | FI_RECV))
+    if (!ep->tx.cq && !ep->rx.cq && !ep->cntrs[CNTR_SEND] && !ep->cntrs[CNTR_RECV] &&
+        ep->caps & (FI_SEND | FI_RECV))
         return -FI_ENOCQ;
     ep->state = EP_ENABLED;
-    return -provider_errno(rma_listen(ep));
+    notification_listen(ep);
+    if (ep->caps & FI_TAGGED)
+        context_announce(&ep->name);
+    return 0;
 }
 
 static int access_flags(struct ep *ep, int command, uint64_t *flags)
@@ -210,19 +130,34 @@ static int ep_control(struct fid *fid, int command, void *argument)
 
 static int ep_getname(struct fid *fid, void *name, size_t *capacity)
 {
-    return provider_copy_out(name, capacity, &ep_of_fid(fid)->name, sizeof(struct name)) ? 0 : -FI_ETOOSMALL;
+    const struct ep *ep = ep_of_fid(fid);
+    union address address;
+    size_t size = address_from_name(ep->domain->address_format, &ep->name, &address);
+    return !size ? -FI_EADDRNOTAVAIL : provider_copy_out(name, capacity, &address, size) ? 0 : -FI_ETOOSMALL;
 }
 
 static int ep_getopt(struct fid *fid, int level, int option, void *value, size_t *size)
 {
-    (void)fid, (void)level, (void)option, (void)value, (void)size;
-    return -FI_ENOPROTOOPT;
+    struct ep *ep = ep_of_fid(fid);
+    if (level != FI_OPT_ENDPOINT || option != FI_OPT_MIN_MULTI_RECV)
+        return -FI_ENOPROTOOPT;
+    domain_lock(ep->domain);
+    bool fits = provider_copy_out(value, size, &ep->min_multi_recv, sizeof ep->min_multi_recv);
+    domain_unlock(ep->domain);
+    return fits ? 0 : -FI_ETOOSMALL;
 }
 
 static int ep_setopt(struct fid *fid, int level, int option, const void *value, size_t size)
 {
-    (void)fid, (void)level, (void)option, (void)value, (void)size;
-    return -FI_ENOPROTOOPT;
+    struct ep *ep = ep_of_fid(fid);
+    if (level != FI_OPT_ENDPOINT || option != FI_OPT_MIN_MULTI_RECV)
+        return -FI_ENOPROTOOPT;
+    if (size != sizeof ep->min_multi_recv)
+        return -FI_EINVAL;
+    domain_lock(ep->domain);
+    memcpy(&ep->min_multi_recv, value, size);
+    domain_unlock(ep->domain);
+    return 0;
 }
 
 static ssize_t ep_cancel(struct fid *fid, void *context)
@@ -234,7 +169,8 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
         if (operation->entry.op_context == context)
             break;
     if (operation && context)
-        rh_cancel(ep->rh, operation->request);
+        operation_cancel(operation);
+    backlog_resume(ep);
     domain_unlock(ep->domain);
     return 0;
 }
@@ -250,7 +186,7 @@ static int enter_domain(struct ep *ep)
     LIST_INSERT_HEAD(&domain->eps, ep, node);
     int error = mr_register_all(ep);
     if (!error)
-        error = cq_watch_ep(ep);
+        error = waitset_watch_ep(ep);
     domain_unlock(domain);
     pthread_rwlock_unlock(&domain->eps_lock);
     return error;
@@ -266,18 +202,35 @@ static void leave_domain(struct ep *ep)
     ep->state = EP_CLOSING;
     LIST_REMOVE(ep, node);
     mr_deregister_all(ep);
-    cq_unwatch_ep(ep);
+    waitset_unwatch_ep(ep);
     struct operation *operation;
     TAILQ_FOREACH (operation, &ep->pending, node)
-        if (!operation->copy && !(operation->entry.flags & FI_WRITE))
+        if (operation->request && !operation->copy && !(operation->entry.flags & FI_WRITE))
             rh_cancel(ep->rh, operation->request);
     domain_unlock(domain);
     pthread_rwlock_unlock(&domain->eps_lock);
 }
 
+/* An inject has been promised to the peer even if it waits behind a fence. */
+static bool holds_inject(struct ep *ep)
+{
+    bool found = false;
+    const struct operation *operation;
+    domain_lock(ep->domain);
+    TAILQ_FOREACH (operation, &ep->pending, node)
+        found |= operation->backlog && operation->saved->silent;
+    domain_unlock(ep->domain);
+    return found;
+}
+
 static int ep_close(struct fid *fid)
 {
     struct ep *ep = ep_of_fid(fid);
+    for (int64_t deadline = waitset_deadline(CONTEXT_CLOSE_TIMEOUT_MS);
+         holds_inject(ep) && !waitset_has_passed(deadline);) {
+        rh_poll(ep->rh, 1);
+        domain_progress(ep->domain);
+    }
     leave_domain(ep);
     context_close(ep->rh);
     domain_lock(ep->domain);
@@ -287,6 +240,9 @@ static int ep_close(struct fid *fid)
         ep->tx.cq->refcount--;
     if (ep->rx.cq)
         ep->rx.cq->refcount--;
+    for (size_t i = 0; i < CNTR_WAYS; i++)
+        if (ep->cntrs[i])
+            ep->cntrs[i]->refcount--;
     if (ep->av)
         ep->av->refcount--;
     ep->domain->refcount--;
@@ -332,9 +288,14 @@ int ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **fid
         .tx.flags = info->tx_attr ? info->tx_attr->op_flags : 0,
         .rx.flags = info->rx_attr ? info->rx_attr->op_flags : 0,
         .pending = TAILQ_HEAD_INITIALIZER(ep->pending),
+        .min_multi_recv = MIN_MULTI_RECV,
     };
-    int error =
-        peers_init(&ep->peers, info->caps & FI_SOURCE) ? context_open(&ep->rh, &ep->name) : -FI_ENOMEM;
+    backlog_init(&ep->untagged_receives);
+    struct name source = {0};
+    if (info->src_addr)
+        address_to_name(info->addr_format, info->src_addr, &source);
+    int error = peers_init(&ep->peers, info->caps & FI_SOURCE) ? context_open(&source, &ep->rh, &ep->name)
+                                                               : -FI_ENOMEM;
     if (error) {
         peers_free(&ep->peers);
         free(ep);

@@ -2,7 +2,7 @@
  * report, and inserting addresses and registering memory are synchronous. */
 #pragma once
 
-#include "provider.h"
+#include "core/provider.h"
 
 #include <rdma/fi_eq.h>
 

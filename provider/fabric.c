@@ -1,71 +1,12 @@
-#include "provider.h"
-
-#include "cq.h"
+/* This has libfabric's entry point, and the fabric. */
+#include "context.h"
+#include "core/cntr.h"
+#include "core/cq.h"
 #include "domain.h"
-#include "ep.h"
 #include "eq.h"
 #include "info.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-
-ssize_t provider_enosys(void)
-{
-    return -FI_ENOSYS;
-}
-
-int provider_errno(rh_status status)
-{
-    switch (status) {
-    case RH_OK:
-        return 0;
-    case RH_BUSY:
-        return FI_EAGAIN;
-    case RH_TRUNCATED:
-        return FI_ETRUNC;
-    case RH_CANCELLED:
-        return FI_ECANCELED;
-    case RH_REFUSED:
-        return FI_EACCES;
-    case RH_NOT_FOUND:
-        return FI_ENOMSG;
-    case RH_PEER_LEFT:
-        return FI_ESHUTDOWN;
-    case RH_PEER_UNREACHABLE:
-        return FI_EHOSTUNREACH;
-    case RH_PEER_LOST:
-        return FI_ECONNRESET;
-    case RH_PEER_ABORTED:
-        return FI_ECONNABORTED;
-    case RH_INVALID:
-    case RH_BAD_CONFIG:
-        return FI_EINVAL;
-    case RH_DENIED:
-        return FI_EKEYREJECTED;
-    case RH_NO_MEMORY:
-        return FI_ENOMEM;
-    default:
-        return FI_EIO;
-    }
-}
-
-const char *provider_strerror(int status, const void *diagnosis, char *buffer, size_t capacity)
-{
-    const char *text = diagnosis ? diagnosis : rh_status_text((rh_status)status);
-    if (!buffer || !capacity)
-        return text;
-    snprintf(buffer, capacity, "%s", text);
-    return buffer;
-}
-
-bool provider_copy_out(void *buffer, size_t *capacity, const void *value, size_t size)
-{
-    bool fits = size <= *capacity;
-    if (buffer)
-        memcpy(buffer, value, fits ? size : *capacity);
-    *capacity = size;
-    return fits && buffer;
-}
 
 static int fabric_close(struct fid *fid)
 {
@@ -83,6 +24,8 @@ static int fabric_trywait(struct fid_fabric *fabric, struct fid **fids, int coun
     for (int i = 0; i < count && !error; i++) {
         if (fids[i]->fclass == FI_CLASS_CQ)
             error = cq_trywait(container_of(fids[i], struct cq, fid.fid));
+        else if (fids[i]->fclass == FI_CLASS_CNTR)
+            error = cntr_trywait(container_of(fids[i], struct cntr, fid.fid));
         else if (fids[i]->fclass != FI_CLASS_EQ)
             error = -FI_EINVAL;
     }
@@ -113,17 +56,17 @@ static int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid, voi
     return 0;
 }
 
-struct fi_provider provider = {
-    .version = FI_VERSION(PROVIDER_MAJOR, PROVIDER_MINOR),
-    .fi_version = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
-    .name = PROVIDER_NAME,
-    .getinfo = info_get,
-    .fabric = fabric_open,
-};
+/* libfabric passes over a provider that is older than the API which a program asks for, and MPICH asks for
+ * the library's own. So one binary declares the version that loads it, up to the last whose additions it
+ * knows. */
+#define API_VERSION_MAX FI_VERSION(2, 6)
 
 FI_EXT_INI;
 FI_EXT_INI
 {
-    ep_define_parameters();
+    provider.getinfo = info_get;
+    provider.fabric = fabric_open;
+    provider.fi_version = MIN(fi_version(), API_VERSION_MAX);
+    context_define_parameters();
     return &provider;
 }

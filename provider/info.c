@@ -1,7 +1,8 @@
 #include "info.h"
 
-#include "bootstrap/name.h"
+#include "bootstrap/address.h"
 
+#include <netdb.h>
 #include <rdma/providers/fi_log.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,10 +12,14 @@
 #define ACCESSES (FI_RMA | FI_ATOMIC)
 #define ACCESS_WAYS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TRANSMIT_CAPS (MESSAGES | ACCESSES | FI_SEND | FI_READ | FI_WRITE)
+#define TRANSMIT_CAPS (MESSAGES | ACCESSES | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
 #define RECEIVE_CAPS                                                                                         \
-    (MESSAGES | ACCESSES | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_SOURCE)
+    (MESSAGES | ACCESSES | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_SOURCE |       \
+     FI_MULTI_RECV)
 #define ALL_CAPS (TRANSMIT_CAPS | RECEIVE_CAPS | REACH | FI_REMOTE_CQ_DATA)
+
+#define ORDERS                                                                                               \
+    (FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 
 /* Alternating bits say that a tag has no structure. */
 #define ANY_TAG_FORMAT (UINT64_C(0xaaaaaaaaaaaaaaaa) >> (64 - INFO_TAG_BITS))
@@ -42,7 +47,7 @@ static bool is_ours(const char *name)
 static bool transmit_fits(const struct fi_tx_attr *tx)
 {
     return HOLDS(within(tx->caps, ALL_CAPS)) && HOLDS(within(tx->op_flags, INFO_TX_FLAGS)) &&
-           HOLDS(within(tx->msg_order, FI_ORDER_SAS)) && HOLDS(tx->comp_order == FI_ORDER_NONE) &&
+           HOLDS(within(tx->msg_order, ORDERS)) && HOLDS(!tx->comp_order) &&
            HOLDS(tx->inject_size <= INFO_INJECT_SIZE) && HOLDS(tx->size <= INFO_QUEUE_SIZE) &&
            HOLDS(tx->iov_limit <= INFO_IOV_LIMIT) && HOLDS(tx->rma_iov_limit <= 1);
 }
@@ -50,7 +55,7 @@ static bool transmit_fits(const struct fi_tx_attr *tx)
 static bool receive_fits(const struct fi_rx_attr *rx)
 {
     return HOLDS(within(rx->caps, ALL_CAPS)) && HOLDS(within(rx->op_flags, INFO_RX_FLAGS)) &&
-           HOLDS(within(rx->msg_order, FI_ORDER_SAS)) && HOLDS(rx->comp_order == FI_ORDER_NONE) &&
+           HOLDS(within(rx->msg_order, ORDERS)) && HOLDS(!rx->comp_order) &&
            HOLDS(rx->iov_limit <= INFO_IOV_LIMIT);
 }
 
@@ -58,7 +63,9 @@ static bool endpoint_fits(const struct fi_ep_attr *ep)
 {
     return HOLDS(ep->type == FI_EP_UNSPEC || ep->type == FI_EP_RDM) &&
            HOLDS(ep->protocol == FI_PROTO_UNSPEC) && HOLDS(ep->max_msg_size <= PTRDIFF_MAX) &&
-           HOLDS(!ep->max_order_raw_size && !ep->max_order_war_size && !ep->max_order_waw_size) &&
+           HOLDS(ep->max_order_raw_size <= RH_ACCUMULATE_MAX) &&
+           HOLDS(ep->max_order_war_size <= RH_ACCUMULATE_MAX) &&
+           HOLDS(ep->max_order_waw_size <= RH_ACCUMULATE_MAX) &&
            HOLDS(ep->mem_tag_format >> INFO_TAG_BITS == 0) &&
            HOLDS(ep->tx_ctx_cnt <= 1 && ep->rx_ctx_cnt <= 1) && HOLDS(!ep->auth_key_size);
 }
@@ -67,17 +74,26 @@ static bool domain_fits(const struct fi_domain_attr *domain)
 {
     return HOLDS(is_ours(domain->name)) && HOLDS(within(domain->caps, REACH)) &&
            HOLDS(domain->mr_key_size <= sizeof(uint64_t)) && HOLDS(domain->mr_iov_limit <= 1) &&
-           HOLDS(domain->cq_data_size <= sizeof(uint32_t)) && HOLDS(!domain->cntr_cnt) &&
+           HOLDS(domain->cq_data_size <= sizeof(uint32_t)) &&
            HOLDS(domain->max_ep_tx_ctx <= 1 && domain->max_ep_rx_ctx <= 1) &&
            HOLDS(!domain->max_ep_stx_ctx && !domain->max_ep_srx_ctx) && HOLDS(!domain->auth_key_size);
 }
 
+static bool is_address(uint32_t format, const void *address, size_t length)
+{
+    union address padded = {0};
+    struct name name;
+    memcpy(&padded, address, MIN(length, sizeof padded));
+    return address_to_name(format, &padded, &name) == length &&
+           name_location(&name, 0, &(struct name_location){0});
+}
+
 bool info_fits(const struct fi_info *hints)
 {
-    bool basic_regions = hints->domain_attr && hints->domain_attr->mr_mode == FI_MR_BASIC;
-    return HOLDS(within(hints->caps, ALL_CAPS)) && HOLDS(hints->addr_format == FI_FORMAT_UNSPEC) &&
-           HOLDS(!hints->src_addr) &&
-           HOLDS(!hints->dest_addr || hints->dest_addrlen == sizeof(struct name)) && HOLDS(!basic_regions) &&
+    return HOLDS(within(hints->caps, ALL_CAPS)) && HOLDS(address_format_is_known(hints->addr_format)) &&
+           HOLDS(!hints->src_addr || is_address(hints->addr_format, hints->src_addr, hints->src_addrlen)) &&
+           HOLDS(!hints->dest_addr ||
+                 is_address(hints->addr_format, hints->dest_addr, hints->dest_addrlen)) &&
            (!hints->tx_attr || transmit_fits(hints->tx_attr)) &&
            (!hints->rx_attr || receive_fits(hints->rx_attr)) &&
            (!hints->ep_attr || endpoint_fits(hints->ep_attr)) &&
@@ -103,7 +119,7 @@ static void describe_endpoint(struct fi_info *info, const struct fi_info *hints)
     *info->tx_attr = (struct fi_tx_attr){
         .caps = info->caps & TRANSMIT_CAPS,
         .op_flags = FI_INJECT_COMPLETE | (hints->tx_attr ? hints->tx_attr->op_flags : 0),
-        .msg_order = FI_ORDER_SAS,
+        .msg_order = ORDERS,
         .inject_size = INFO_INJECT_SIZE,
         .size = INFO_QUEUE_SIZE,
         .iov_limit = INFO_IOV_LIMIT,
@@ -112,7 +128,7 @@ static void describe_endpoint(struct fi_info *info, const struct fi_info *hints)
     *info->rx_attr = (struct fi_rx_attr){
         .caps = info->caps & RECEIVE_CAPS,
         .op_flags = hints->rx_attr ? hints->rx_attr->op_flags : 0,
-        .msg_order = FI_ORDER_SAS,
+        .msg_order = ORDERS,
         .size =
             hints->rx_attr && hints->rx_attr->size > INFO_QUEUE_SIZE ? hints->rx_attr->size : INFO_QUEUE_SIZE,
         .iov_limit = INFO_IOV_LIMIT,
@@ -120,11 +136,21 @@ static void describe_endpoint(struct fi_info *info, const struct fi_info *hints)
     *info->ep_attr = (struct fi_ep_attr){
         .type = FI_EP_RDM,
         .max_msg_size = PTRDIFF_MAX,
+        .max_order_raw_size = RH_ACCUMULATE_MAX,
+        .max_order_war_size = RH_ACCUMULATE_MAX,
+        .max_order_waw_size = RH_ACCUMULATE_MAX,
         .mem_tag_format = hints->ep_attr && hints->ep_attr->mem_tag_format ? hints->ep_attr->mem_tag_format
                                                                            : ANY_TAG_FORMAT,
         .tx_ctx_cnt = 1,
         .rx_ctx_cnt = 1,
     };
+}
+
+/* The provider needs no mode. But an application that can use virtual addresses gets them, since its windows
+ * then need no exchange of base addresses. */
+static int choose_mr_mode(int offered)
+{
+    return offered == INFO_MR_BASIC || offered == INFO_MR_SCALABLE ? offered : offered & FI_MR_VIRT_ADDR;
 }
 
 /* Some applications insist on getting exactly the threading and progress that they asked for. */
@@ -137,10 +163,11 @@ static void describe_domain(struct fi_domain_attr *domain, const struct fi_domai
         .data_progress = asked->data_progress ? asked->data_progress : FI_PROGRESS_AUTO,
         .resource_mgmt = FI_RM_ENABLED,
         .av_type = asked->av_type,
-        .mr_mode = asked->mr_mode == FI_MR_SCALABLE ? FI_MR_SCALABLE : 0,
+        .mr_mode = choose_mr_mode(asked->mr_mode),
         .mr_key_size = sizeof(uint64_t),
         .cq_data_size = sizeof(uint32_t),
         .cq_cnt = OBJECTS_MAX,
+        .cntr_cnt = OBJECTS_MAX,
         .ep_cnt = OBJECTS_MAX,
         .tx_ctx_cnt = OBJECTS_MAX,
         .rx_ctx_cnt = OBJECTS_MAX,
@@ -153,35 +180,62 @@ static void describe_domain(struct fi_domain_attr *domain, const struct fi_domai
     };
 }
 
-static bool copy_destination(struct fi_info *info, const struct fi_info *hints)
+struct names {
+    struct name source;
+    struct name destination; /* This is all zeros if there is none. */
+};
+
+/* The source is a wildcard unless it is given. */
+static bool find_names(const char *node, const char *service, uint64_t flags, const struct fi_info *hints,
+                       struct names *names)
 {
-    if (!hints->dest_addr)
-        return true;
-    info->dest_addr = malloc(hints->dest_addrlen);
-    if (info->dest_addr)
-        memcpy(info->dest_addr, hints->dest_addr, info->dest_addrlen = hints->dest_addrlen);
-    return info->dest_addr;
+    int family = address_format_family(hints->addr_format);
+    *names = (struct names){0};
+    if (hints->src_addr)
+        address_to_name(hints->addr_format, hints->src_addr, &names->source);
+    else
+        name_resolve(&names->source, NULL, "0", AI_PASSIVE, family);
+    if (hints->dest_addr)
+        address_to_name(hints->addr_format, hints->dest_addr, &names->destination);
+    int how = (flags & FI_SOURCE ? AI_PASSIVE : 0) | (flags & FI_NUMERICHOST ? AI_NUMERICHOST : 0);
+    return (!node && !service) ||
+           name_resolve(flags & FI_SOURCE ? &names->source : &names->destination, node, service, how, family);
 }
 
-/* An endpoint's name is more than a host and a port, so there is no answer for a node or a service. */
+static bool copy_address(uint32_t format, const struct name *name, void **to, size_t *length)
+{
+    union address address;
+    *length =
+        name_location(name, 0, &(struct name_location){0}) ? address_from_name(format, name, &address) : 0;
+    *to = *length ? malloc(*length) : NULL;
+    if (*to)
+        memcpy(*to, &address, *length);
+    return *to || !*length;
+}
+
 int info_get(uint32_t version, const char *node, const char *service, uint64_t flags,
              const struct fi_info *hints, struct fi_info **info)
 {
-    (void)flags;
     static const struct fi_info no_hints;
     static const struct fi_domain_attr any_domain;
     hints = hints ? hints : &no_hints;
     *info = NULL;
-    if (!HOLDS(version >= FI_VERSION(1, 5)) || !HOLDS(!node && !service) || !info_fits(hints))
+    struct names names;
+    if (!info_fits(hints) || !HOLDS(find_names(node, service, flags, hints, &names)))
         return -FI_ENODATA;
     struct fi_info *offer = fi_allocinfo();
     if (!offer)
         return -FI_ENOMEM;
     offer->caps = grant(hints->caps);
+    offer->addr_format = hints->addr_format;
     describe_endpoint(offer, hints);
     describe_domain(offer->domain_attr, hints->domain_attr ? hints->domain_attr : &any_domain);
+    if (version < FI_VERSION(1, 5) && offer->domain_attr->mr_mode != INFO_MR_BASIC)
+        offer->domain_attr->mr_mode = INFO_MR_SCALABLE;
     offer->fabric_attr->name = strdup(PROVIDER_NAME);
-    if (!offer->domain_attr->name || !offer->fabric_attr->name || !copy_destination(offer, hints)) {
+    if (!offer->domain_attr->name || !offer->fabric_attr->name ||
+        !copy_address(offer->addr_format, &names.source, &offer->src_addr, &offer->src_addrlen) ||
+        !copy_address(offer->addr_format, &names.destination, &offer->dest_addr, &offer->dest_addrlen)) {
         fi_freeinfo(offer);
         return -FI_ENOMEM;
     }

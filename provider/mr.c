@@ -2,6 +2,7 @@
 
 #include "ep.h"
 
+#include <endian.h>
 #include <stdlib.h>
 
 struct registration {
@@ -26,7 +27,8 @@ static int register_with(struct mr *mr, rh_context *rh)
         return -FI_ENOMEM;
     registration->rh = rh;
     rh_status status = rh_region_create_numbered(rh, mr->fid.key, mr->memory.iov_base, mr->memory.iov_len,
-                                                 mr->rights, &registration->region);
+                                                 mr->rights | (mr->domain->by_address ? RH_BY_ADDRESS : 0),
+                                                 &registration->region);
     if (status != RH_OK) {
         free(registration);
         return status == RH_BUSY ? -FI_ENOKEY : -provider_errno(status);
@@ -103,7 +105,32 @@ static int mr_close(struct fid *fid)
     return 0;
 }
 
-static struct fi_ops fid_ops = FID_OPS(mr_close, UNSUPPORTED, UNSUPPORTED);
+/* A raw key is the ordinary one, in little-endian order. */
+static int mr_control(struct fid *fid, int command, void *argument)
+{
+    const struct mr *mr = container_of(fid, struct mr, fid.fid);
+    if (command != FI_GET_RAW_MR)
+        return -FI_ENOSYS;
+    const struct fi_mr_raw_attr *raw = argument;
+    uint64_t key = htole64(mr->fid.key);
+    *raw->base_addr = mr->domain->by_address ? (uintptr_t)mr->memory.iov_base : 0;
+    return provider_copy_out(raw->raw_key, raw->key_size, &key, sizeof key) ? 0 : -FI_ETOOSMALL;
+}
+
+int mr_control_domain(struct fid *domain, int command, void *argument)
+{
+    (void)domain;
+    if (command != FI_MAP_RAW_MR)
+        return command == FI_UNMAP_KEY ? 0 : -FI_ENOSYS;
+    const struct fi_mr_map_raw *map = argument;
+    if (map->key_size != sizeof *map->key)
+        return -FI_EINVAL;
+    memcpy(map->key, map->raw_key, sizeof *map->key);
+    *map->key = le64toh(*map->key);
+    return 0;
+}
+
+static struct fi_ops fid_ops = FID_OPS(mr_close, UNSUPPORTED, mr_control);
 
 static int mr_reg(struct fid *owner, const void *base, size_t length, uint64_t access, uint64_t offset,
                   uint64_t key, uint64_t flags, struct fid_mr **fid, void *context)
@@ -113,9 +140,9 @@ static int mr_reg(struct fid *owner, const void *base, size_t length, uint64_t a
         return -FI_EBADFLAGS;
     if (offset || (!base && length))
         return -FI_EINVAL;
-    if (rights && key == FI_KEY_NOTAVAIL)
-        return -FI_EKEYREJECTED;
     struct domain *domain = container_of(owner, struct domain, fid.fid);
+    if (rights && key == FI_KEY_NOTAVAIL && !domain->chooses_keys)
+        return -FI_EKEYREJECTED;
     struct mr *mr = malloc(sizeof *mr);
     if (!mr)
         return -FI_ENOMEM;
@@ -124,6 +151,8 @@ static int mr_reg(struct fid *owner, const void *base, size_t length, uint64_t a
                       .memory = {(void *)base, length},
                       .rights = rights};
     domain_lock(domain);
+    if (domain->chooses_keys)
+        mr->fid.key = ++domain->last_key;
     int error = rights ? publish(mr) : 0;
     domain_unlock(domain);
     if (error) {
@@ -145,6 +174,8 @@ static int mr_regv(struct fid *owner, const struct iovec *iov, size_t count, uin
 
 static int mr_regattr(struct fid *owner, const struct fi_mr_attr *attr, uint64_t flags, struct fid_mr **fid)
 {
+    if (!domain_has_short_structs(container_of(owner, struct domain, fid.fid)) && attr->auth_key_size)
+        return -FI_ENOSYS;
     return mr_regv(owner, attr->mr_iov, attr->iov_count, attr->access, attr->offset, attr->requested_key,
                    flags, fid, attr->context);
 }

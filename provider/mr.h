@@ -6,6 +6,9 @@
 
 extern struct fi_ops_mr mr_ops;
 
+/* Answers the commands to a domain that map raw keys. */
+int mr_control_domain(struct fid *domain, int command, void *argument);
+
 /* Registers the domain's MRs with a new endpoint. Returns 0 or a negative error. */
 int mr_register_all(struct ep *ep);
 

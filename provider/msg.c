@@ -1,5 +1,5 @@
 /* These are the calls of fi_msg(3) and fi_tagged(3). No memory needs a descriptor. */
-#include "transfer.h"
+#include "core/transfer.h"
 
 static ssize_t msg_start(struct fid_ep *fid, uint64_t way, const struct fi_msg *message, uint64_t flags,
                          bool silent)

@@ -1,7 +1,5 @@
-/* These are the calls of fi_rma(3). An address in an MR is an offset from its start. */
-#include "transfer.h"
-
-#include <rdma/providers/fi_log.h>
+/* These are the calls of fi_rma(3). */
+#include "core/transfer.h"
 
 static ssize_t start(struct fid_ep *fid, uint64_t way, const struct fi_msg_rma *message, uint64_t flags,
                      bool silent)
@@ -112,24 +110,3 @@ struct fi_ops_rma rma_ops = {
     .writedata = write_with_data,
     .injectdata = inject_with_data,
 };
-
-static void on_written(rh_context *rh, const rh_message *message, void *user)
-{
-    (void)rh;
-    struct ep *ep = user;
-    if (!ep->rx.cq)
-        return;
-    const rh_result result = {.peer = message->peer, .tag = message->tag, .immediate = message->immediate};
-    domain_lock(ep->domain);
-    struct operation *operation = operation_begin(ep, &ep->rx, FI_RMA | FI_REMOTE_WRITE, NULL);
-    if (operation)
-        operation_finish(operation, &result);
-    else
-        FI_WARN(&provider, FI_LOG_CQ, "out of memory: the completion of a peer's write is lost\n");
-    domain_unlock(ep->domain);
-}
-
-rh_status rma_listen(struct ep *ep)
-{
-    return rh_handler_set(ep->rh, TAG_WRITTEN, on_written, ep);
-}

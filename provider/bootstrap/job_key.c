@@ -1,4 +1,4 @@
-#include "job_key.h"
+#include "bootstrap/job_key.h"
 
 #include <errno.h>
 #include <pthread.h>

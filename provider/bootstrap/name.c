@@ -1,7 +1,8 @@
-#include "name.h"
+#include "bootstrap/name.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,6 @@
 
 enum { VERSION = 1, RANK_AT = 1, RANK_SIZE = 4, RANDOM_AT = 5, RANDOM_SIZE = 7, PORT_SIZE = 2 };
 enum { LENGTH_BITS = 0x3f, IS_TEXT = 0x40, HAS_PORT = 0x80 };
-enum { HOST_MAX = 64 };
 #define NO_RANK UINT32_MAX
 
 static void put(uint8_t *to, uint64_t value, size_t size)
@@ -98,15 +98,45 @@ bool name_add_addresses(struct name *name, const char *uri)
         at += strlen("tcp://");
         const char *colon = memrchr(at, ':', strcspn(at, ","));
         int brackets = *at == '[';
-        char host[HOST_MAX];
-        if (colon &&
-            snprintf(host, sizeof host, "%.*s", (int)(colon - at) - 2 * brackets, at + brackets) < HOST_MAX)
+        char host[NAME_HOST_MAX];
+        if (colon && snprintf(host, sizeof host, "%.*s", (int)(colon - at) - 2 * brackets, at + brackets) <
+                         NAME_HOST_MAX)
             pack(&packing, host, strtoul(colon + 1, NULL, 10));
     }
     return packing.used > NAME_IDENTITY_SIZE;
 }
 
+bool name_from_socket(struct name *name, const struct sockaddr *address, socklen_t length)
+{
+    char host[NAME_HOST_MAX];
+    char port[sizeof "65535"];
+    if (getnameinfo(address, length, host, sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV) !=
+        0)
+        return false;
+    identify(name, 0, 0);
+    struct packing packing = {name, NAME_IDENTITY_SIZE, 0};
+    pack(&packing, host, strtoul(port, NULL, 10));
+    return packing.used > NAME_IDENTITY_SIZE;
+}
+
+bool name_resolve(struct name *name, const char *node, const char *service, int flags, int family)
+{
+    struct addrinfo *found;
+    if (getaddrinfo(node, service,
+                    &(struct addrinfo){.ai_flags = flags, .ai_family = family, .ai_socktype = SOCK_STREAM},
+                    &found) != 0)
+        return false;
+    bool made = name_from_socket(name, found->ai_addr, found->ai_addrlen);
+    freeaddrinfo(found);
+    return made;
+}
+
 /* ---- Unpacking ---- */
+
+bool name_has_identity(const struct name *name)
+{
+    return get(name->bytes + RANDOM_AT, RANDOM_SIZE) != 0;
+}
 
 static bool is_visible(const uint8_t *text, size_t length)
 {
@@ -116,38 +146,57 @@ static bool is_visible(const uint8_t *text, size_t length)
     return true;
 }
 
-static bool unpack_host(unsigned kind, const uint8_t *from, char host[HOST_MAX])
+static bool unpack_host(unsigned kind, const uint8_t *from, char host[NAME_HOST_MAX])
 {
     size_t length = kind & LENGTH_BITS;
     if (kind & IS_TEXT)
         return is_visible(from, length) &&
-               snprintf(host, HOST_MAX, "%.*s", (int)length, (const char *)from) > 0;
+               snprintf(host, NAME_HOST_MAX, "%.*s", (int)length, (const char *)from) > 0;
     if (length == sizeof(struct in_addr))
-        return inet_ntop(AF_INET, from, host, HOST_MAX);
-    return length == sizeof(struct in6_addr) && inet_ntop(AF_INET6, from, host, HOST_MAX);
+        return inet_ntop(AF_INET, from, host, NAME_HOST_MAX);
+    return length == sizeof(struct in6_addr) && inet_ntop(AF_INET6, from, host, NAME_HOST_MAX);
+}
+
+/* Returns what follows the address at `at`, or NULL if it is invalid. `*port` starts as that of the last. */
+static const uint8_t *unpack(const struct name *name, const uint8_t *at, char host[NAME_HOST_MAX],
+                             uint16_t *port)
+{
+    unsigned kind = *at++;
+    size_t size = (kind & LENGTH_BITS) + (kind & HAS_PORT ? PORT_SIZE : 0);
+    if (name->bytes[0] != VERSION || size > (size_t)(name->bytes + sizeof name->bytes - at) ||
+        !unpack_host(kind, at, host))
+        return NULL;
+    if (kind & HAS_PORT)
+        *port = (uint16_t)get(at + size - PORT_SIZE, PORT_SIZE);
+    return at + size;
+}
+
+bool name_location(const struct name *name, size_t index, struct name_location *location)
+{
+    const uint8_t *at = name->bytes + NAME_IDENTITY_SIZE;
+    location->port = 0;
+    for (size_t i = 0; i <= index && at; i++)
+        at = at < name->bytes + sizeof name->bytes ? unpack(name, at, location->host, &location->port) : NULL;
+    location->is_wildcard = at && (!strcmp(location->host, "0.0.0.0") || !strcmp(location->host, "::"));
+    return at;
 }
 
 bool name_uri(const struct name *name, char uri[NAME_URI_MAX])
 {
     char job[NAME_JOB_MAX];
     name_job(name, job);
-    size_t used = (size_t)snprintf(uri, NAME_URI_MAX, "%s.0", job);
+    size_t used = name_has_identity(name) ? (size_t)snprintf(uri, NAME_URI_MAX, "%s.0@", job) : 0;
     const uint8_t *end = name->bytes + sizeof name->bytes;
-    uint64_t port = 0;
+    uint16_t port = 0;
     for (const uint8_t *at = name->bytes + NAME_IDENTITY_SIZE; at < end && *at && used < NAME_URI_MAX;) {
-        unsigned kind = *at++;
-        size_t size = (kind & LENGTH_BITS) + (kind & HAS_PORT ? PORT_SIZE : 0);
-        char host[HOST_MAX];
-        if (size > (size_t)(end - at) || !unpack_host(kind, at, host))
+        const char *separator = port ? "," : "";
+        char host[NAME_HOST_MAX];
+        at = unpack(name, at, host, &port);
+        if (!at || !port)
             return false;
-        char separator = port ? ',' : '@';
-        at += size;
-        port = kind & HAS_PORT ? get(at - PORT_SIZE, PORT_SIZE) : port;
-        if (!port)
-            return false;
-        used += (size_t)snprintf(uri + used, NAME_URI_MAX - used,
-                                 strchr(host, ':') ? "%ctcp://[%s]:%" PRIu64 : "%ctcp://%s:%" PRIu64,
-                                 separator, host, port);
+        used +=
+            (size_t)snprintf(uri + used, NAME_URI_MAX - used,
+                             strchr(host, ':') ? "%stcp://[%s]:%u" : "%stcp://%s:%u", separator, host, port);
     }
-    return name->bytes[0] == VERSION && port && used < NAME_URI_MAX;
+    return port && used < NAME_URI_MAX;
 }

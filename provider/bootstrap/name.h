@@ -9,13 +9,15 @@
  *   1 byte    its length; plus 0x40 if it is a host's name; plus 0x80 if its port is not that of the last
  *   the address, and any port in 2 bytes
  *
- * Numbers are big-endian. */
+ * Numbers are big-endian. A name that is made from a node and a service has zeros for the rank and the random
+ * bytes, and one address, which may be a wildcard or lack a port. */
 #pragma once
 
 #include <rdma/fabric.h>
 #include <stdbool.h>
+#include <sys/socket.h>
 
-enum { NAME_IDENTITY_SIZE = 12, NAME_JOB_MAX = 32, NAME_URI_MAX = 512 };
+enum { NAME_IDENTITY_SIZE = 12, NAME_JOB_MAX = 32, NAME_HOST_MAX = 64, NAME_URI_MAX = 512 };
 
 struct name {
     uint8_t bytes[FI_NAME_MAX];
@@ -34,5 +36,19 @@ void name_job(const struct name *name, char job[NAME_JOB_MAX]);
 /* Recovers the identity, but no addresses, from a process's name. */
 bool name_from_process(struct name *name, const char *process);
 
-/* Returns false if the bytes are not a valid name. */
+/* These make a name without an identity. The first works like getaddrinfo(). */
+bool name_resolve(struct name *name, const char *node, const char *service, int flags, int family);
+bool name_from_socket(struct name *name, const struct sockaddr *address, socklen_t length);
+bool name_has_identity(const struct name *name);
+
+struct name_location {
+    char host[NAME_HOST_MAX];
+    uint16_t port; /* This may be 0. */
+    bool is_wildcard;
+};
+
+/* Gives one of the addresses. Returns false beyond the last, or if the bytes are no name. */
+bool name_location(const struct name *name, size_t index, struct name_location *location);
+
+/* Returns false if the bytes are not a name that can be dialled. One without an identity gives host:port. */
 bool name_uri(const struct name *name, char uri[NAME_URI_MAX]);

@@ -27,6 +27,6 @@ endforeach()
 
 if(TARGET fuzz_name) # the provider is a module, which cannot be linked
     target_sources(fuzz_name PRIVATE ${PROJECT_SOURCE_DIR}/provider/bootstrap/name.c)
-    target_include_directories(fuzz_name PRIVATE ${PROJECT_SOURCE_DIR}/provider/bootstrap)
+    target_include_directories(fuzz_name PRIVATE ${PROJECT_SOURCE_DIR}/provider)
     target_link_libraries(fuzz_name PRIVATE PkgConfig::libfabric)
 endif()

@@ -2,7 +2,7 @@
  * packed names no address that it did not have. */
 #include "fuzz.h"
 
-#include "name.h"
+#include "bootstrap/name.h"
 #include "oob/naming/uri.h"
 
 #include <ctype.h>
@@ -16,6 +16,8 @@ static void unpack_any(const uint8_t *bytes, size_t length)
         return;
     for (const char *at = uri; *at; at++)
         REQUIRE(isgraph((unsigned char)*at));
+    if (!name_has_identity(&name))
+        return;
     struct name identity;
     REQUIRE(name_from_process(&identity, uri));
     REQUIRE(memcmp(identity.bytes, name.bytes, NAME_IDENTITY_SIZE) == 0);

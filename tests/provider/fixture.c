@@ -31,7 +31,11 @@ struct fi_info *hints_for(uint64_t caps)
 
 void open_domain(uint64_t caps)
 {
-    struct fi_info *hints = hints_for(caps);
+    open_domain_with(hints_for(caps));
+}
+
+void open_domain_with(struct fi_info *hints)
+{
     ok(fi_getinfo(VERSION, NULL, NULL, 0, hints, &info));
     fi_freeinfo(hints);
     ok(fi_fabric(info->fabric_attr, &fabric, NULL));

@@ -35,6 +35,7 @@ extern struct fid_av *av;
 struct fi_info *hints_for(uint64_t caps);
 
 void open_domain(uint64_t caps);
+void open_domain_with(struct fi_info *hints); /* It frees them. */
 
 /* The flags are FI_SELECTIVE_COMPLETION or 0. The endpoint is enabled, and not yet in the AV. */
 void open_node(int number, uint64_t bind_flags);

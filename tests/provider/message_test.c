@@ -215,8 +215,8 @@ static void wrong_transfers_start_nothing(void **state)
     gives(-FI_EINVAL, fi_send(ep, NULL, 1, NULL, 0, NULL));
     gives(-FI_EINVAL, fi_sendv(ep, NULL, NULL, 1, 0, NULL));
     gives(-FI_EINVAL, fi_trecvmsg(ep, &(struct fi_msg_tagged){0}, FI_PEEK | FI_CLAIM));
-    gives(-FI_EBADFLAGS, fi_sendmsg(ep, &(struct fi_msg){0}, FI_FENCE));
-    gives(-FI_EBADFLAGS, fi_recvmsg(ep, &(struct fi_msg){0}, FI_MULTI_RECV));
+    gives(-FI_EBADFLAGS, fi_sendmsg(ep, &(struct fi_msg){0}, FI_COMMIT_COMPLETE));
+    gives(-FI_EINVAL, fi_recvmsg(ep, &(struct fi_msg){0}, FI_MULTI_RECV));
     gives(-FI_EBADFLAGS, fi_recvmsg(ep, &(struct fi_msg){0}, FI_PEEK));
     gives(-FI_EBADFLAGS, fi_trecvmsg(ep, &(struct fi_msg_tagged){0}, FI_DISCARD));
     stays_empty(node[0].tx);

@@ -39,14 +39,13 @@ static void only_what_works_is_offered(void **state)
     ok(offer_for(hints_for(FI_TAGGED), &offer));
     assert_int_equal(offer.caps, FI_TAGGED | FI_SEND | FI_RECV | FI_LOCAL_COMM | FI_REMOTE_COMM);
     is_refused(caps = FI_COLLECTIVE);
-    is_refused(caps = FI_MSG | FI_MULTI_RECV);
-    is_refused(addr_format = FI_SOCKADDR_IN);
+    is_refused(caps = FI_RMA | FI_RMA_EVENT);
+    is_refused(addr_format = FI_SOCKADDR_IB);
     is_refused(ep_attr->type = FI_EP_MSG);
     is_refused(ep_attr->mem_tag_format = UINT64_MAX);
     is_refused(tx_attr->msg_order = FI_ORDER_WAW);
     is_refused(tx_attr->op_flags = FI_COMMIT_COMPLETE);
     is_refused(domain_attr->cq_data_size = 8);
-    is_refused(domain_attr->mr_mode = FI_MR_BASIC);
 }
 
 static void objects_are_set_up_and_closed_in_order(void **state)
@@ -365,9 +364,9 @@ static void atomics_change_one_integer(void **state)
     fails_with(FI_EACCES, node[0].tx, NULL);
     ok(fi_compare_atomicvalid(ep, FI_INT64, FI_CSWAP, &count));
     gives(-FI_EOPNOTSUPP, fi_atomicvalid(ep, FI_INT64, FI_CSWAP, &count));
-    gives(-FI_EOPNOTSUPP, fi_atomicvalid(ep, FI_DOUBLE, FI_SUM, &count));
-    gives(-FI_EOPNOTSUPP, fi_atomic(ep, &old, 1, NULL, 1, 8, 1, FI_INT32, FI_MAX, NULL));
-    gives(-FI_EINVAL, fi_atomic(ep, words.narrow, 2, NULL, 1, 8, 1, FI_INT32, FI_SUM, NULL));
+    gives(-FI_EOPNOTSUPP, fi_atomicvalid(ep, FI_DOUBLE, FI_BOR, &count));
+    gives(-FI_EOPNOTSUPP, fi_atomic(ep, &old, 1, NULL, 1, 8, 1, FI_FLOAT_COMPLEX, FI_SUM, NULL));
+    gives(-FI_EINVAL, fi_atomic(ep, words.narrow, 0, NULL, 1, 8, 1, FI_INT32, FI_SUM, NULL));
     ok(fi_close(&region->fid));
     assert_true(old == 2 && words.wide == 10 && words.narrow[0] == -7 && words.narrow[1] == 0);
 }

@@ -1,7 +1,7 @@
 /* In the libfabric provider "railhead", each endpoint is a Railhead context in no job. The provider only
  * translates: the library matches, buffers, connects and recovers.
  *
- * This header has what every object shares. fabric.c defines it, along with libfabric's entry point. */
+ * This header has what every object shares. */
 #pragma once
 
 #include <railhead.h>
@@ -9,6 +9,16 @@
 #include <rdma/providers/fi_prov.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* libfabric's headers have these two before 2.0. */
+#ifndef container_of
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#endif
+#ifndef count_of
+#define count_of(array) (sizeof(array) / sizeof((array)[0]))
+#endif
 
 #define PROVIDER_NAME "railhead"
 
