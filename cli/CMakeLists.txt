@@ -2,6 +2,14 @@
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
 railhead_module(cli USES runtime LIBRARIES PkgConfig::libevent PkgConfig::jansson)
 
+# As in oob/, only PMIx's header is needed.
+if(RAILHEAD_PMIX AND pmix_FOUND)
+    get_source_file_property(pmix_options ../oob/bootstrap/launchers/pmix.c DIRECTORY ../oob COMPILE_OPTIONS)
+    set_source_files_properties(run/mpi/pmix_server.c PROPERTIES COMPILE_DEFINITIONS HAVE_PMIX COMPILE_OPTIONS "${pmix_options}")
+endif()
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE libraries)
+set_source_files_properties(mpi/environment.c PROPERTIES COMPILE_DEFINITIONS INSTALLED_PROVIDER_FOLDER="${libraries}/libfabric")
+
 add_executable(railhead_command main.c)
 add_executable(railhead::command ALIAS railhead_command)
 target_link_libraries(railhead_command PRIVATE railhead_cli)

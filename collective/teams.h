@@ -8,7 +8,7 @@
 #include "base/containers/list.h"
 #include "base/containers/map.h"
 #include "base/containers/pool.h"
-#include "base/containers/rankset.h"
+#include "base/rankset.h"
 #include "collective/algorithm/lane.h"
 
 struct team;

@@ -33,7 +33,7 @@ _railhead() {
             argument=${argument:-VALUE}
         elif [[ $argument ]]; then
             argument=''
-        elif [[ ${COMP_WORDS[at]} == -* ]] && ! [[ $operands != 0 && $command == run ]]; then
+        elif [[ ${COMP_WORDS[at]} == -* ]] && ! [[ $operands != 0 && $command =~ ^(run|mpi)$ ]]; then
             argument=$(_railhead_argument "$help" "${COMP_WORDS[at]}")
         else
             operands=$((operands + 1))
@@ -48,11 +48,11 @@ _railhead() {
     NAME*) _railhead_offer -e ;;
     ?*) ;;
     *)
-        if [[ $command == run && $operands != 0 ]]; then
+        if [[ $command =~ ^(run|mpi)$ && $operands != 0 ]]; then
             _railhead_offer_paths -f
         elif [[ $word == -* ]]; then
             _railhead_offer -W "$(sed -En 's/^  (-.,|   ) (--[a-z-]+).*/\2/p' <<<"$help")"
-        elif [[ $command == run ]]; then
+        elif [[ $command =~ ^(run|mpi)$ ]]; then
             _railhead_offer_paths -c
         elif [[ $operands == 0 && $help =~ ^Usage:\ railhead\ [a-z]+\ ([a-z]+\|[a-z|]+) ]]; then
             _railhead_offer -W "${BASH_REMATCH[1]//|/ }"

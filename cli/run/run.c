@@ -19,7 +19,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { RANKS_MAX = 65536, HOST_FILE_MAX = 4 * 1024 * 1024, DESCRIPTORS_PER_HOST = 3, SPARE_DESCRIPTORS = 32 };
+enum {
+    RANKS_MAX = 65536,
+    HOST_FILE_MAX = 4 * 1024 * 1024,
+    DESCRIPTORS_PER_HOST = 3,
+    TUNNEL_DESCRIPTORS = 4,
+    SPARE_DESCRIPTORS = 32
+};
 
 struct run_options {
     const char *ranks;
@@ -100,6 +106,11 @@ static void place_ranks(struct run_plan *plan, const struct run_options *options
         command_require(hosts_map_ranks(&plan->hosts, plan->size, &why), why.message);
     if (plan->hosts.count == 1 && shell_host_is_local(plan, plan->hosts.items[0].name))
         hosts_free(&plan->hosts);
+    for (int i = 0; i < plan->hosts.count; i++)
+        plan_add_agents(plan, (struct layout_run){1, plan->hosts.items[i].ranks});
+    for (int left = plan->hosts.count ? 0 : plan->size, capacity = agent_capacity(); left > 0;
+         left -= capacity)
+        plan_add_agents(plan, (struct layout_run){1, MIN(left, capacity)});
 }
 
 /* ---- The program and its environment ---- */
@@ -169,12 +180,16 @@ static void prepare_for_hosts(struct run_plan *plan, const char *file)
     rh_error why;
     if (file)
         command_require(file_read(file, YAML_BYTES_MAX, &plan->yaml, &plan->yaml_length, &why), why.message);
-    struct rlimit files;
+    struct rlimit files = {RLIM_INFINITY, RLIM_INFINITY};
     rlim_t needed = (rlim_t)plan->hosts.count * DESCRIPTORS_PER_HOST + SPARE_DESCRIPTORS;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < needed &&
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){needed, files.rlim_max}) != 0)
         exit(command_fail("%d hosts take %lu descriptors; raise the hard limit of `ulimit -n`",
                           plan->hosts.count, (unsigned long)needed));
+    rlim_t wanted =
+        MIN(needed + (rlim_t)plan->hosts.count * TUNNEL_DESCRIPTORS + SPARE_DESCRIPTORS, files.rlim_max);
+    if (files.rlim_cur < wanted)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, files.rlim_max});
 }
 
 /* Replaces the placeholders that main() has put in for closed standard descriptors with /dev/null. */
@@ -218,6 +233,7 @@ static int launch(struct run_plan *plan, const struct run_options *options)
         prepare_here(plan, &settings);
 
     int status = launcher_main(plan);
+    free(plan->layout);
     free(plan->yaml);
     keys_free(plan->keys);
     free(plan->variables.items);
@@ -246,6 +262,7 @@ static int run_main(int argc, char **argv)
         {"bind", 0, NULL, "give each rank its own part of its host's cores", .on = &plan.bind},
         {"tag", 0, NULL, "begin each line of output with its rank", .on = &plan.tag},
         {"keep-going", 'k', NULL, "let the other ranks run on when one fails", .on = &plan.keep_going},
+        {"no-mpi", 0, NULL, "set no variables for MPI or libfabric", .on = &plan.no_mpi},
         {"time-limit", 't', "S", "end the job after so many seconds", .text = &time_limit},
         {"grace", 0, "S", "how long ranks get to end before they are killed (3)", .text = &grace},
         {0},
@@ -264,6 +281,7 @@ const struct command run_command = {
     .summary = "start a job",
     .synopsis = "[-n N] [--hosts LIST] [OPTION...] PROGRAM [ARGUMENT...]",
     .help = "Starts N ranks of PROGRAM as a job: on this host, or on others by ssh.\n"
+            "An MPI program needs no option, and runs on Railhead's libfabric provider.\n"
             "The job gets a fresh key, unless the settings give `key` or `key_file`.\n"
             "The `launch` section of the settings can name the hosts and the program instead.\n\n"
             "Rank 0 gets standard input, output comes in whole lines, and signals are passed on.\n"

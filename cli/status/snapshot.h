@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "base/containers/rankset.h"
+#include "base/rankset.h"
 #include "proto/status.pb-c.h"
 
 struct rank_status {

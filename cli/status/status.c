@@ -1,6 +1,7 @@
 /* `railhead status` asks a running job for its state, and says which ranks the others wait for. */
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/status/mpi_query.h"
 #include "cli/status/print.h"
 #include "cli/status/query.h"
 #include "cli/ui/command.h"
@@ -35,7 +36,9 @@ static rh_status take_snapshot(struct status_options *options, struct job_snapsh
     nanos deadline = clock_now() + options->timeout;
     struct query_targets targets;
     rh_status status = query_targets_find(&targets, options->selector, why);
-    if (status == RH_OK)
+    if (status == RH_OK && targets.mpi.count)
+        query_mpi_job(&targets, deadline - clock_now(), snapshot);
+    else if (status == RH_OK)
         status = query_job(&targets, deadline - clock_now(), snapshot, why);
     if (status == RH_OK && *targets.job)
         options->selector.job = memcpy(options->job, targets.job, sizeof options->job);

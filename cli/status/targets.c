@@ -1,7 +1,8 @@
 #include "cli/status/targets.h"
 
 #include "base/error.h"
-#include "cli/discovery/discovery.h"
+#include "cli/mpi/announcements.h"
+#include "cli/run/protocol/tunnel.h"
 #include "cli/ui/command.h"
 
 #include <stdlib.h>
@@ -39,6 +40,11 @@ static int job_length(const struct admin_socket *admin_socket)
 {
     const char *dot = strrchr(admin_socket->name, '.');
     return dot ? (int)(dot - admin_socket->name) : 0;
+}
+
+static bool is_launcher(const struct admin_socket *admin_socket)
+{
+    return !strcmp(admin_socket->name + job_length(admin_socket), DISCOVERY_SUFFIX);
 }
 
 static bool same_job(const struct admin_socket *one, const struct admin_socket *other)
@@ -81,15 +87,27 @@ static rh_status check_for_one_job(const struct admin_socket *sockets, size_t co
     return RH_INVALID;
 }
 
-/* The launcher's answer replaces the user's settings. If ranks run on this host, they are tried first. */
+static bool any_has_endpoint(const struct discovery_ranks *ranks)
+{
+    for (uint32_t i = 0; i < ranks->count; i++)
+        if (ranks->items[i].uri)
+            return true;
+    return false;
+}
+
+/* The launcher's answer replaces the user's settings. If ranks run on this host, they are tried first, even
+ * if they also use MPI. */
 static rh_status ask_launcher(struct query_targets *targets, const struct admin_socket *admin_socket,
                               nanos timeout, rh_error *why)
 {
     struct settings settings;
     bool needed = targets->count == 0;
-    rh_status status = discovery_ask(admin_socket, needed ? timeout : timeout / 8, &settings, why);
+    rh_status status =
+        discovery_ask(admin_socket, needed ? timeout : timeout / 8, &settings, &targets->mpi, why);
     if (status != RH_OK)
         return needed ? status : RH_OK;
+    if (!needed || !any_has_endpoint(&targets->mpi))
+        discovery_ranks_free(&targets->mpi);
     settings_free(&targets->settings);
     targets->settings = settings;
     return add_settings(targets, why);
@@ -102,12 +120,20 @@ static rh_status add_sockets(struct query_targets *targets, struct admin_socket 
     rh_status status = check_for_one_job(sockets, count, why);
     text_copy(targets->job, MIN(sizeof targets->job, (size_t)job_length(sockets) + 1), sockets->name);
     for (size_t i = 0; i < count && status == RH_OK; i++) {
-        if (!strcmp(sockets[i].name + job_length(&sockets[i]), DISCOVERY_SUFFIX))
+        if (is_launcher(&sockets[i]))
             status = ask_launcher(targets, &sockets[i], timeout, why);
         else
             add(targets, &(struct query_target){.admin_socket = sockets[i]});
     }
     return status;
+}
+
+/* A tunnel is no job, and neither is an MPI rank's endpoint while a launcher can speak for it. */
+static bool is_chosen(const struct admin_socket *admin_socket, const char *word, bool has_launcher)
+{
+    if (!strncmp(admin_socket->name, TUNNEL_PREFIX, strlen(TUNNEL_PREFIX)))
+        return false;
+    return word ? is_called(admin_socket, word) : !has_launcher || endpoint_rank(admin_socket->name) < 0;
 }
 
 static rh_status find_here(struct query_targets *targets, const char *word, nanos timeout, rh_error *why)
@@ -116,8 +142,11 @@ static rh_status find_here(struct query_targets *targets, const char *word, nano
     size_t all;
     size_t count = 0;
     int error = admin_socket_list(&sockets, &all);
+    bool has_launcher = false;
     for (size_t i = 0; i < all; i++)
-        if (!word || is_called(&sockets[i], word))
+        has_launcher |= is_launcher(&sockets[i]);
+    for (size_t i = 0; i < all; i++)
+        if (is_chosen(&sockets[i], word, has_launcher))
             sockets[count++] = sockets[i];
 
     rh_status status = RH_NOT_FOUND;
@@ -175,5 +204,6 @@ void query_targets_free(struct query_targets *targets)
     for (size_t i = 0; i < targets->count; i++)
         free(targets->items[i].uri);
     free(targets->items);
+    discovery_ranks_free(&targets->mpi);
     settings_free(&targets->settings);
 }

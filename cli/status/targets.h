@@ -1,6 +1,7 @@
 /* The targets are the processes through which a job can be queried. They follow from the user's arguments. */
 #pragma once
 
+#include "cli/discovery/discovery.h"
 #include "config/settings.h"
 #include "oob/naming/uri.h"
 #include "oob/sys/admin_socket.h"
@@ -16,6 +17,7 @@ struct query_targets {
     char job[JOB_NAME_MAX + 1]; /* This is set if the job was found on this host. */
     bool one_process;           /* The user named one process, and not its job. */
     struct settings settings;   /* These give the key. */
+    struct discovery_ranks mpi; /* An MPI job has these in place of `items`. */
 };
 
 struct job_selector {

@@ -9,8 +9,8 @@
  * is the ordinary code, run again. */
 #pragma once
 
-#include "base/containers/rankset.h"
 #include "base/error.h"
+#include "base/rankset.h"
 #include "oob/core/timer.h"
 #include "oob/oob.h"
 

@@ -15,8 +15,11 @@ case_ranks_learn_their_place() {
     never_says second "$(awk 'NR == 1 { print $4 "|" $5 }' first.log)"
 }
 
+# Every rank also has a socket for PMI-1.
 case_rank_0_alone_inherits_the_listening_socket() {
     gives 0 job railhead run -n 3 sh -c 'echo $RAILHEAD_RANK $(ls -l /proc/$$/fd | grep -c socket:)' </dev/null
+    equal "$(sort job.log | xargs)" "0 2 1 1 2 1"
+    gives 0 job railhead run -n 3 --no-mpi sh -c 'echo $RAILHEAD_RANK $(ls -l /proc/$$/fd | grep -c socket:)$FI_PROVIDER' </dev/null
     equal "$(sort job.log | xargs)" "0 1 1 0 2 0"
 }
 

@@ -1,5 +1,5 @@
 /* These tests pin what the control plane sends besides protobuf messages, and inside their bytes. */
-#include "base/containers/rankset.h"
+#include "base/rankset.h"
 #include "oob/auth/handshake.h"
 #include "oob/bootstrap/launchers/derived_ports.h"
 #include "oob/core/user_message.h"

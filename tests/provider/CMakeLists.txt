@@ -9,5 +9,5 @@ target_compile_definitions(provider_support PRIVATE PROVIDER_FOLDER="$<TARGET_FI
 if(NOT RAILHEAD_SANITIZE)
     add_executable(provider_pair ranks/pair.c)
     target_link_libraries(provider_pair PRIVATE provider_support)
-    railhead_cases(HEAVY programs.sh)
+    railhead_cases(HEAVY programs.sh launched.sh)
 endif()

@@ -3,16 +3,6 @@
 HERE=$(realpath "$(dirname "$0")")
 source "$(dirname "$0")/mpi.sh"
 
-counted() { # NAME COUNTER: summed over the endpoints that reported
-    sed -En "s/.*\"$2\": ([0-9]+).*/\\1/p" "$1.log" | awk '{ sum += $1 } END { printf "%.0f", sum }'
-}
-
-carried() { # NAME ENDPOINTS MESSAGES: that many sent at least so many, some between the hosts
-    equal "$(grep -c '"messages_sent": [1-9]' "$1.log")" "$2"
-    holds "$(counted "$1" messages_received) >= $3"
-    holds "$(counted "$1" bytes_sent_by_e0) + $(counted "$1" bytes_sent_by_e1) > 0"
-}
-
 # The ranks may outnumber the cores, and Open MPI would spin.
 run() { mpi job "$1" "${ON_RAILHEAD[@]}" --mca mpi_yield_when_idle 1 "${@:2}"; } # RANKS_PER_HOST COMMAND...
 
@@ -77,8 +67,6 @@ case_netpipe_integrity() {
     never_says job 'failed$|Integrity check failed'
     carried job 2 200
 }
-
-need_mpi4py() { /usr/bin/python3 -c 'import mpi4py' 2>/dev/null || skip "python3-mpi4py is not installed"; }
 
 case_mpi4py() {
     need_mpi4py
@@ -187,8 +175,6 @@ while True:
     ((STATUS != 0))
     says job 'cannot reach rank[01]-[0-9a-f]+\.0 on host[AB]'
 }
-
-has_crossed() { (($(received B e0) + $(received B e1) >= $1)); } # BYTES
 
 start_hpcc() {
     need hpcc

@@ -1,9 +1,11 @@
 #include "cli/run/agent/agent.h"
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "cli/discovery/discovery.h"
 #include "cli/run/agent/child.h"
 #include "cli/run/job/signals.h"
+#include "cli/run/mpi/service.h"
 #include "cli/run/protocol/stdin_forwarding.h"
 
 #include <errno.h>
@@ -20,12 +22,20 @@
 #define PORT_CHECK_INTERVAL_MAX (10 * SECOND)
 
 enum { SPARE_DESCRIPTORS = 32, BACKLOG_MAX = 4 * AGENT_CHUNK_MAX };
-enum { WATCH_SIGNALS, WATCH_STDIN, WATCH_CHANNEL, WATCH_OUTPUT = WATCH_CHANNEL + AGENT_CHANNEL_WATCHES };
+enum { DESCRIPTORS_PER_RANK = CHILD_DESCRIPTORS + MPI_DESCRIPTORS_PER_RANK };
+enum {
+    WATCH_SIGNALS,
+    WATCH_STDIN,
+    WATCH_MPI,
+    WATCH_CHANNEL,
+    WATCH_OUTPUT = WATCH_CHANNEL + AGENT_CHANNEL_WATCHES
+};
 
 struct agent {
     const struct run_plan *plan;
     struct agent_channel *channel;
     struct stdin_pipe stdin_pipe;
+    struct mpi_service *mpi; /* This is NULL with --no-mpi. */
     int signals;
     struct child *children;
     int started;
@@ -40,9 +50,9 @@ struct agent {
 int agent_capacity(void)
 {
     struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) != 0 || files.rlim_max < SPARE_DESCRIPTORS + CHILD_DESCRIPTORS)
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0 || files.rlim_max < SPARE_DESCRIPTORS + DESCRIPTORS_PER_RANK)
         return 1;
-    return (int)((MIN(files.rlim_max, (rlim_t)INT_MAX) - SPARE_DESCRIPTORS) / CHILD_DESCRIPTORS);
+    return (int)((MIN(files.rlim_max, (rlim_t)INT_MAX) - SPARE_DESCRIPTORS) / DESCRIPTORS_PER_RANK);
 }
 
 rh_status agent_change_directory(const char *directory, rh_error *why)
@@ -56,15 +66,30 @@ rh_status agent_change_directory(const char *directory, rh_error *why)
     return RH_OK;
 }
 
+/* Returns what child_start() does. */
+static int start_rank(struct agent *agent, struct spawn_options *options, int rank, rh_error *why)
+{
+    options->pmi_fd = agent->mpi ? mpi_service_add_rank(agent->mpi, rank) : -1;
+    if (!agent->plan->no_mpi && options->pmi_fd < 0) {
+        error_set_errno(why, errno, "cannot prepare to serve MPI");
+        return STATUS_CANNOT_RUN;
+    }
+    int status = child_start(&agent->children[agent->started], options, rank, why);
+    descriptor_close(options->pmi_fd);
+    return status;
+}
+
 static void start_ranks(struct agent *agent, struct placement placement)
 {
-    struct spawn_options options = {.plan = agent->plan, .local_ranks = placement.local_ranks};
+    struct spawn_options options = {agent->plan, placement.local_ranks, .first_rank = placement.ranks.first};
     getrlimit(RLIMIT_NOFILE, &options.files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){options.files.rlim_max, options.files.rlim_max});
+    if (!agent->plan->no_mpi)
+        agent->mpi = mpi_service_open(agent->plan, placement.ranks, agent->channel);
 
     for (int rank = placement.ranks.first; rank_range_has(placement.ranks, rank); rank++) {
         rh_error why;
-        int status = child_start(&agent->children[agent->started], &options, rank, &why);
+        int status = start_rank(agent, &options, rank, &why);
         if (status) {
             agent_channel_send(agent->channel, &(struct agent_message){AGENT_MSG_START_FAILED, rank, status,
                                                                        why.message, strlen(why.message)});
@@ -122,6 +147,8 @@ static void report_exit(struct agent *agent, struct child *child, int status)
 {
     child->running = false;
     drain_output(agent, child);
+    if (agent->mpi)
+        mpi_service_progress(agent->mpi);
     struct agent_message message = {
         .kind = AGENT_MSG_EXITED, .rank = child->rank, .value = WEXITSTATUS(status)};
     if (WIFSIGNALED(status)) {
@@ -190,6 +217,10 @@ static void take_messages(struct agent *agent)
             end_ranks(agent, message.value);
         else if (message.kind == AGENT_MSG_INPUT)
             stdin_pipe_take(&agent->stdin_pipe, &message);
+        else if (message.kind == AGENT_MSG_TUNNEL && agent->running)
+            agent_channel_offer_tunnel(agent->channel, agent->children->rank);
+        else if (agent->mpi)
+            mpi_service_take(agent->mpi, &message);
     }
 }
 
@@ -219,6 +250,8 @@ static bool step(struct agent *agent)
     struct pollfd *watched = agent->watched;
     watched[WATCH_SIGNALS] = (struct pollfd){.fd = agent->signals, .events = POLLIN};
     watched[WATCH_STDIN] = stdin_pipe_watch(&agent->stdin_pipe);
+    watched[WATCH_MPI] =
+        (struct pollfd){.fd = agent->mpi ? mpi_service_descriptor(agent->mpi) : -1, .events = POLLIN};
     agent_channel_watch(agent->channel, &watched[WATCH_CHANNEL]);
 
     /* While the launcher's reader is slow, the ranks wait on their full pipes. */
@@ -233,6 +266,8 @@ static bool step(struct agent *agent)
     for (int i = 0; i < streams; i++)
         if (watched[WATCH_OUTPUT + i].revents)
             forward_output(agent, &agent->children[i / CHILD_STREAMS], i % CHILD_STREAMS);
+    if (watched[WATCH_MPI].revents)
+        mpi_service_progress(agent->mpi);
     if (watched[WATCH_SIGNALS].revents)
         take_signals(agent);
     if (watched[WATCH_STDIN].revents)
@@ -250,6 +285,8 @@ static void finish(struct agent *agent)
     children_kill_all();
     for (int i = 0; i < agent->started; i++)
         drain_output(agent, &agent->children[i]);
+    if (agent->mpi)
+        mpi_service_close(agent->mpi);
 
     agent_disconnect(agent->channel);
 }

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "cli/run/agent/binding.h"
+#include "cli/run/job/environment.h"
 #include "cli/run/job/signals.h"
 #include "oob/bootstrap/launchers/inheritance.h"
 
@@ -9,7 +10,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -23,13 +23,6 @@ enum { READER, WRITER };
 enum { FIRST_INHERITED_FD = 10 };
 
 /* ---- Between fork and exec ---- */
-
-static bool export_number(const char *name, int value)
-{
-    char text[16];
-    snprintf(text, sizeof text, "%d", value);
-    return setenv(name, text, 1) == 0;
-}
 
 static int keep_across_exec(int fd)
 {
@@ -49,7 +42,17 @@ static bool take_root(int root_fd)
     if (root_fd < 0)
         return true;
     int fd = keep_across_exec(root_fd);
-    return fd >= 0 && export_number("RAILHEAD_LISTEN_FD", fd);
+    return fd >= 0 && job_env_export_number("RAILHEAD_LISTEN_FD", fd);
+}
+
+static bool take_mpi(const struct spawn_options *options, int rank)
+{
+    if (options->pmi_fd < 0)
+        return true;
+    int fd = keep_across_exec(options->pmi_fd);
+    return fd >= 0 && job_env_export_number("PMI_FD", fd) && job_env_export_number("PMI_RANK", rank) &&
+           job_env_export_number("PMIX_RANK", rank) &&
+           job_env_export_number("MPI_LOCALRANKID", rank - options->first_rank);
 }
 
 static bool give_up_input(void)
@@ -68,9 +71,10 @@ static void become_rank(const struct spawn_options *options, int rank, int pipes
         return;
     if (dup2(pipes[OUTPUT][WRITER], STDOUT_FILENO) < 0 || dup2(pipes[ERRORS][WRITER], STDERR_FILENO) < 0)
         return;
-    if (!export_number("RAILHEAD_RANK", rank) || !(rank == 0 ? take_root(plan->root_fd) : give_up_input()))
+    if (!job_env_export_number("RAILHEAD_RANK", rank) ||
+        !(rank == 0 ? take_root(plan->root_fd) : give_up_input()))
         return;
-    if (!inheritance_note() || setrlimit(RLIMIT_NOFILE, &options->files) != 0)
+    if (!take_mpi(options, rank) || !inheritance_note() || setrlimit(RLIMIT_NOFILE, &options->files) != 0)
         return;
     if (plan->bind && !binding_take_part(rank - options->local_ranks.first, options->local_ranks.count))
         return;

@@ -21,11 +21,12 @@ struct child {
     int death_pipe;
 };
 
-/* All ranks of one agent start with these options. */
 struct spawn_options {
     const struct run_plan *plan;
     struct rank_range local_ranks;
-    struct rlimit files; /* This is their limit on descriptors. */
+    int first_rank;      /* This is the agent's first. */
+    struct rlimit files; /* This is the limit on descriptors. */
+    int pmi_fd;          /* This is the rank's own, or -1. */
 };
 
 /* Returns 0 once the program runs. Otherwise it returns the status that a shell would give, and there is

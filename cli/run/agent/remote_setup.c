@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "cli/mpi/environment.h"
 #include "cli/run/agent/agent.h"
 #include "cli/run/job/environment.h"
 #include "cli/run/job/job_key.h"
@@ -17,8 +18,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* The parameters are the grace period, the heartbeat timeout and the binding. The host's name follows. */
-enum { PARAMETER_BYTES = 8, PARAMETERS_LENGTH = 3 * PARAMETER_BYTES };
+/* The parameters are the grace period, the heartbeat timeout, the binding, whether to serve MPI and the size
+ * of the job. The host's name follows. */
+enum { PARAMETER_BYTES = 8, PARAMETERS_LENGTH = 5 * PARAMETER_BYTES };
 
 /* ---- The launcher ---- */
 
@@ -35,7 +37,7 @@ static bool is_forwarded(const char *variable)
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (strncmp(variable, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
-    return false;
+    return mpi_environment_has(variable);
 }
 
 static void send_directory(struct agent_channel *channel, const char *chosen)
@@ -64,12 +66,17 @@ void remote_setup_send(struct agent_channel *channel, const struct run_plan *pla
                                                             .length = plan->yaml_length});
     if (plan->keys)
         send_text(channel, AGENT_MSG_KEYS, plan->keys, 0);
+    for (const struct layout_run *run = plan->layout; run < plan->layout + plan->layout_count; run++)
+        agent_channel_send(channel,
+                           &(struct agent_message){AGENT_MSG_LAYOUT, run->agents, .value = run->ranks});
 
     uint8_t parameters[PARAMETERS_LENGTH + HOST_LENGTH_MAX];
     struct cursor cursor = cursor_over(parameters, sizeof parameters);
     cursor_put(&cursor, (uint64_t)plan->grace, PARAMETER_BYTES);
     cursor_put(&cursor, (uint64_t)plan->silence, PARAMETER_BYTES);
     cursor_put(&cursor, plan->bind, PARAMETER_BYTES);
+    cursor_put(&cursor, plan->no_mpi, PARAMETER_BYTES);
+    cursor_put(&cursor, (uint64_t)plan->size, PARAMETER_BYTES);
     cursor_put_bytes(&cursor, host, strlen(host));
     agent_channel_send(channel, &(struct agent_message){AGENT_MSG_PARAMETERS, ranks.first, ranks.count,
                                                         parameters, sizeof parameters - cursor.left});
@@ -142,6 +149,8 @@ static void take_parameters(struct remote_setup *setup, const struct agent_messa
     setup->plan.grace = (nanos)cursor_get(&cursor, PARAMETER_BYTES);
     setup->channel.silence = (nanos)cursor_get(&cursor, PARAMETER_BYTES);
     setup->plan.bind = cursor_get(&cursor, PARAMETER_BYTES);
+    setup->plan.no_mpi = cursor_get(&cursor, PARAMETER_BYTES);
+    setup->plan.size = (int)cursor_get(&cursor, PARAMETER_BYTES);
     cursor_get_bytes(&cursor, setup->host, MIN(cursor.left, sizeof setup->host - 1));
 }
 
@@ -158,6 +167,8 @@ static bool receive_setup(struct remote_setup *setup)
             provide_settings(setup, &message);
         else if (message.kind == AGENT_MSG_KEYS)
             provide_keys(setup, &message);
+        else if (message.kind == AGENT_MSG_LAYOUT)
+            plan_add_agents(&setup->plan, (struct layout_run){message.rank, message.value});
         else if (message.kind == AGENT_MSG_PARAMETERS)
             take_parameters(setup, &message);
     }

@@ -8,7 +8,7 @@
 /* This option after `railhead run` makes the process a remote agent. */
 #define REMOTE_AGENT_OPTION "--agent"
 
-/* The launcher calls this. It also sends its RAILHEAD_* variables, PATH and LD_LIBRARY_PATH. */
+/* The launcher calls this. It also sends its RAILHEAD_* variables, those of MPI, PATH and LD_LIBRARY_PATH. */
 void remote_setup_send(struct agent_channel *channel, const struct run_plan *plan, struct rank_range ranks,
                        const char *host);
 

@@ -23,6 +23,13 @@ void job_env_export(const char *name, const char *value)
         exit(command_fail("cannot set %s: %s", name, strerror(errno)));
 }
 
+bool job_env_export_number(const char *name, int value)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", value);
+    return setenv(name, text, 1) == 0;
+}
+
 void job_env_export_random(const char *name, const char *prefix, size_t count)
 {
     unsigned char bytes[RANDOM_MAX];

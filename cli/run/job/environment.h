@@ -6,6 +6,9 @@
 
 void job_env_export(const char *name, const char *value);
 
+/* On failure it returns false and sets errno. */
+bool job_env_export_number(const char *name, int value);
+
 /* The value is the prefix, and then up to 32 random bytes in hexadecimal. */
 void job_env_export_random(const char *name, const char *prefix, size_t count);
 

@@ -172,11 +172,13 @@ void agent_handle_progress(struct agent_handle *agent, const struct pollfd watch
                            bool child_exited)
 {
     bool exited = child_exited && agent->pid && waitpid(agent->pid, &agent->status, WNOHANG) > 0;
-    if (exited)
+    if (exited) {
         agent->pid = 0;
+        agent->exited_at = clock_now();
+    }
     if (exited || watched[AGENT_CHANNEL_WATCHES].revents)
         shell_read_stderr(&agent->shell);
-    if (watched[0].revents || watched[1].revents)
+    if (watched[0].revents || watched[1].revents || agent->channel.tunnel.rh)
         agent_channel_progress(&agent->channel);
     /* The stream's end may never come, since ssh can leave a process behind that shares its connection. */
     while (exited && agent_channel_progress(&agent->channel))
@@ -273,6 +275,26 @@ static void explain_corruption(struct agent_handle *agent)
                  "or a login script has left a process that writes to its output");
 }
 
+static void take_end_of_tunnel(struct agent_handle *agent)
+{
+    if (agent->running) {
+        describe_failure(agent);
+        error_append(&agent->error, "%s", agent->channel.tunnel.why.message);
+    }
+    close_agent(agent);
+}
+
+/* The remote shell's own fate explains more, if it ends at about the same time. */
+static bool only_tunnel_has_ended(const struct agent_handle *agent, nanos now)
+{
+    const struct agent_channel *channel = &agent->channel;
+    if (!channel->reads_tunnel || !channel->broken)
+        return false;
+    return !agent->running ||
+           (agent->pid ? channel->tunnel.why.status == RH_PEER_UNREACHABLE || now >= agent->due
+                       : now - agent->exited_at > EXIT_TIMEOUT);
+}
+
 static void take_exit(struct agent_handle *agent, nanos now)
 {
     nanos retry_at = now + (FIRST_BACKOFF << (agent->tries - 1));
@@ -319,7 +341,10 @@ void agent_handle_advance(struct agent_handle *agent, nanos polled_at)
     } else if (agent->channel.corrupt && agent->running) {
         explain_corruption(agent);
         close_agent(agent);
-    } else if (!agent->pid || polled_at >= agent->due) {
+    } else if (only_tunnel_has_ended(agent, polled_at)) {
+        take_end_of_tunnel(agent);
+    } else if ((!agent->pid && (!agent->channel.reads_tunnel || agent->channel.broken)) ||
+               polled_at >= agent->due) {
         release(agent);
         take_exit(agent, clock_now());
     } else if (agent->channel.broken) {

@@ -24,6 +24,7 @@ struct agent_handle {
     enum agent_state state;
     pid_t pid;  /* This is 0 once the process is reaped. */
     int status; /* This is then its wait status. */
+    nanos exited_at;
     struct agent_channel channel;
     struct shell shell;
     int tries;

@@ -3,9 +3,9 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "cli/discovery/discovery.h"
-#include "cli/run/agent/agent.h"
 #include "cli/run/job/signals.h"
 #include "cli/run/launcher/agent_handle.h"
+#include "cli/run/launcher/mpi_job.h"
 #include "cli/run/launcher/output.h"
 #include "cli/run/protocol/stdin_forwarding.h"
 #include "cli/ui/progress.h"
@@ -20,8 +20,11 @@
 #define SLOW_START (5 * SECOND)
 #define PROGRESS_TICK (250 * MILLISECOND)
 
+/* A job that is over by then is not held up by making tunnels. */
+#define TUNNEL_DELAY (200 * MILLISECOND)
+
 enum { STATUS_OUT_OF_TIME = 124 }; /* timeout(1) uses the same. */
-enum { WATCH_SIGNALS, WATCH_INPUT, WATCH_DOOR, WATCH_AGENTS };
+enum { WATCH_SIGNALS, WATCH_INPUT, WATCH_DOOR, WATCH_TUNNELS, WATCH_AGENTS };
 
 struct launcher {
     const struct run_plan *plan;
@@ -39,6 +42,11 @@ struct launcher {
     int admin_socket; /* `railhead status` connects here; it may be -1. */
     nanos slow_at;    /* It then says which host delays the start. */
     struct progress progress;
+    nanos tunnels_at;
+    rh_context *tunnels; /* This is NULL until then, and for a job on this host. */
+
+    struct mpi_job mpi;
+    bool bypass_reported;
 
     nanos out_of_time_at;
     bool time_limit_unreported;
@@ -174,6 +182,43 @@ static void print_agent_text(struct launcher *launcher, const char *prefix, cons
     print_message(launcher, text.message);
 }
 
+/* MPI has no way to go on after an abort, even with --keep-going. */
+static void take_abort(struct launcher *launcher, const struct agent_handle *agent,
+                       const struct agent_message *message)
+{
+    end_job(launcher, message->value);
+    rh_error text;
+    name_rank(&text, "", agent, message->rank);
+    if (message->length)
+        error_set(&text, RH_OK, "%s%s%.*s", agent->host ? agent->host : "", agent->host ? ": " : "",
+                  (int)message->length, (const char *)message->bytes);
+    else
+        error_append(&text, " called MPI_Abort with status %d; ending the job", message->value);
+    print_message(launcher, text.message);
+}
+
+static void take_mpi_message(struct launcher *launcher, const struct agent_handle *agent,
+                             const struct agent_message *message)
+{
+    mpi_job_take(&launcher->mpi, message);
+    if (message->kind == AGENT_MSG_MPI_INIT && launcher->tunnels_at != NEVER)
+        launcher->tunnels_at = 0;
+    if (message->kind == AGENT_MSG_MPI_ENDPOINT && launcher->admin_socket < 0)
+        launcher->admin_socket = discovery_open();
+    if (message->kind == AGENT_MSG_MPI_ABORT && !launcher->ending)
+        take_abort(launcher, agent, message);
+    if (message->kind == AGENT_MSG_MPI_FINALIZE && message->length && !launcher->bypass_reported) {
+        launcher->bypass_reported = true;
+        print_agent_text(launcher, "MPI did not use Railhead in ", agent, message);
+    }
+    int unfinalized = launcher->ending ? -1 : mpi_job_take_unfinalized(&launcher->mpi);
+    if (unfinalized >= 0) {
+        take_failure(launcher, EXIT_FAILURE);
+        output_message(&launcher->output, "rank %d of an MPI job exited without calling MPI_Finalize%s",
+                       unfinalized, launcher->ending ? "; ending the job" : "");
+    }
+}
+
 static void take_message(struct launcher *launcher, struct agent_handle *agent,
                          const struct agent_message *message)
 {
@@ -193,7 +238,10 @@ static void take_message(struct launcher *launcher, struct agent_handle *agent,
         agent->port = (uint16_t)message->value;
     } else if (message->kind == AGENT_MSG_INPUT_REQUEST) {
         launcher->input_requested = true;
+    } else if (message->kind == AGENT_MSG_TUNNEL && launcher->tunnels) {
+        agent_channel_dial_tunnel(&agent->channel, launcher->tunnels, message);
     }
+    take_mpi_message(launcher, agent, message);
 }
 
 static void report_agent_error(struct launcher *launcher, struct agent_handle *agent)
@@ -235,6 +283,7 @@ static nanos advance_start(struct launcher *launcher)
         launcher_for_each (agent, launcher)
             agent_handle_start(agent, launcher->root ? launcher->root : "");
         launcher->started = true;
+        launcher->tunnels_at = clock_now() + TUNNEL_DELAY;
         return NEVER;
     }
     if (clock_now() >= launcher->slow_at)
@@ -244,16 +293,32 @@ static nanos advance_start(struct launcher *launcher)
     return clock_now() + PROGRESS_TICK;
 }
 
-static void start_agents(struct launcher *launcher, int count, int capacity)
+static void open_tunnels(struct launcher *launcher)
+{
+    launcher->tunnels_at = NEVER;
+    launcher->tunnels = launcher->ending ? NULL : tunnel_context_open();
+    launcher_for_each (agent, launcher)
+        if (launcher->tunnels && agent->state == AGENT_RUNNING)
+            agent_channel_send(&agent->channel, &(struct agent_message){.kind = AGENT_MSG_TUNNEL});
+}
+
+static int ranks_of_agent(const struct run_plan *plan, int index)
+{
+    const struct layout_run *run = plan->layout;
+    for (; index >= run->agents; run++)
+        index -= run->agents;
+    return run->ranks;
+}
+
+static void start_agents(struct launcher *launcher, int count)
 {
     const struct run_plan *plan = launcher->plan;
     for (int first = 0; launcher->agent_count < count;) {
         int index = launcher->agent_count++;
         struct agent_handle *agent = &launcher->agents[index];
         const struct host *host = plan->hosts.count ? &plan->hosts.items[index] : NULL;
-        *agent =
-            (struct agent_handle){plan, host ? host->name : NULL,
-                                  .ranks = {first, host ? host->ranks : MIN(capacity, plan->size - first)}};
+        *agent = (struct agent_handle){plan, host ? host->name : NULL,
+                                       .ranks = {first, ranks_of_agent(plan, index)}};
         first += agent->ranks.count;
         if (host)
             agent_handle_connect(agent);
@@ -296,6 +361,9 @@ static struct pollfd *watches_of(const struct launcher *launcher, const struct a
 static nanos await_events(struct launcher *launcher)
 {
     nanos wake_at = launcher->started || launcher->ending ? NEVER : advance_start(launcher);
+    if (clock_now() >= launcher->tunnels_at)
+        open_tunnels(launcher);
+    wake_at = MIN(wake_at, launcher->tunnels_at);
     nanos output_at = output_advance(&launcher->output);
     nanos urgent_at = handle_urgent(launcher);
     check_output(launcher);
@@ -305,6 +373,8 @@ static nanos await_events(struct launcher *launcher)
     watched[WATCH_SIGNALS] = (struct pollfd){.fd = launcher->signals, .events = POLLIN};
     watched[WATCH_INPUT] = launcher->input_requested ? stdin_source() : (struct pollfd){.fd = -1};
     watched[WATCH_DOOR] = (struct pollfd){.fd = launcher->admin_socket, .events = POLLIN};
+    watched[WATCH_TUNNELS] =
+        (struct pollfd){.fd = launcher->tunnels ? rh_descriptor(launcher->tunnels) : -1, .events = POLLIN};
     launcher_for_each (agent, launcher) {
         agent_handle_watch(agent, watches_of(launcher, agent));
         wake_at = MIN(wake_at, agent_handle_deadline(agent));
@@ -317,7 +387,10 @@ static nanos await_events(struct launcher *launcher)
 
 static void answer_discovery(struct launcher *launcher)
 {
-    struct discovery_info info = {.root = launcher->root, .security = launcher->plan->security};
+    struct discovery_info info = {
+        .root = launcher->root ? launcher->root : getenv("RAILHEAD_ROOT"),
+        .security = launcher->plan->security,
+        .mpi = {launcher->mpi.ranks, launcher->mpi.ranks ? (uint32_t)launcher->plan->size : 0}};
     launcher_for_each (agent, launcher)
         if (agent->port && agent->state != AGENT_CLOSED)
             discovery_add(&info, agent->host, agent->port);
@@ -336,6 +409,8 @@ static bool step(struct launcher *launcher)
         launcher->input_requested = !stdin_forward(&launcher->agents[0].channel);
     if (launcher->watched[WATCH_DOOR].revents)
         answer_discovery(launcher);
+    if (launcher->watched[WATCH_TUNNELS].revents)
+        rh_poll(launcher->tunnels, 0);
 
     bool child_exited = launcher->child_exited;
     bool open = false;
@@ -353,22 +428,25 @@ static bool step(struct launcher *launcher)
 
 int launcher_main(const struct run_plan *plan)
 {
-    int capacity = agent_capacity();
-    int agents = plan->hosts.count ? plan->hosts.count : (plan->size - 1) / capacity + 1;
+    int agents = 0;
+    for (int i = 0; i < plan->layout_count; i++)
+        agents += plan->layout[i].agents;
     nanos now = clock_now();
     struct launcher launcher = {
         .plan = plan,
         .signals = signals_open(),
-        .agents = calloc((size_t)agents, sizeof *launcher.agents),
+        .agents = calloc((size_t)MAX(agents, 1), sizeof *launcher.agents),
         .watched = calloc(WATCH_AGENTS + (size_t)agents * AGENT_HANDLE_WATCHES, sizeof *launcher.watched),
         .admin_socket = plan->hosts.count ? discovery_open() : -1,
         .slow_at = now + SLOW_START,
         .out_of_time_at = plan->time_limit == NEVER ? NEVER : now + plan->time_limit,
+        .tunnels_at = NEVER,
     };
+    launcher.mpi = (struct mpi_job){plan->size, launcher.agents, agents, .unfinalized = -1};
     if (launcher.signals >= 0 && launcher.agents && launcher.watched &&
         output_open(&launcher.output, plan, launcher.signals, handle_urgent, &launcher)) {
         progress_start(&launcher.progress);
-        start_agents(&launcher, agents, capacity);
+        start_agents(&launcher, agents);
         while (step(&launcher))
             continue;
         progress_clear(&launcher.progress);
@@ -378,6 +456,9 @@ int launcher_main(const struct run_plan *plan)
         launcher.status = command_fail("cannot start: %s", strerror(errno));
     }
     descriptor_close(launcher.admin_socket);
+    if (launcher.tunnels)
+        rh_finalize(launcher.tunnels, 0, NULL);
+    mpi_job_free(&launcher.mpi);
     free(launcher.root);
     free(launcher.watched);
     free(launcher.agents);

@@ -7,13 +7,12 @@
 #include <errno.h>
 #include <event2/buffer.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* The header holds the kind, the rank, the value and the length. */
 enum { FIELD = 4, HEADER = 4 * FIELD };
-
-/* This is enough for any file of settings. */
-enum { LENGTH_MAX = 16 * 1024 * 1024 };
 
 enum { HEARTBEATS_PER_TIMEOUT = 4 };
 
@@ -36,8 +35,20 @@ bool agent_channel_open(struct agent_channel *channel, int in, int out)
     return false;
 }
 
+/* What an agent has sent last is the news of its ranks' exits, so it must arrive. */
+static void close_tunnel(struct agent_channel *channel)
+{
+    if (!channel->owns_context) {
+        tunnel_close(&channel->tunnel);
+        return;
+    }
+    rh_finalize(channel->tunnel.rh, channel->broken ? 0 : clock_timeout_ms(0, channel->silence), NULL);
+    free(channel->tunnel.chunk);
+}
+
 void agent_channel_close(struct agent_channel *channel)
 {
+    close_tunnel(channel);
     struct evbuffer *buffers[] = {channel->incoming, channel->outgoing, channel->to_encrypt,
                                   channel->to_decrypt};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
@@ -56,12 +67,25 @@ size_t agent_channel_backlog(const struct agent_channel *channel)
     return evbuffer_get_length(channel->outgoing);
 }
 
+static size_t shell_backlog(const struct agent_channel *channel)
+{
+    return channel->writes_tunnel ? channel->before_switch : agent_channel_backlog(channel);
+}
+
 /* A failure is left for the reading side to find, after the messages that came before it. */
 static void write_some(struct agent_channel *channel)
 {
-    if (agent_channel_backlog(channel) && evbuffer_write(channel->outgoing, channel->out) < 0 &&
-        errno != EAGAIN)
-        evbuffer_drain(channel->outgoing, agent_channel_backlog(channel));
+    size_t length = shell_backlog(channel);
+    if (length) {
+        int written = evbuffer_write_atmost(channel->outgoing, channel->out, (ssize_t)length);
+        bool failed = written < 0 && errno != EAGAIN;
+        if (failed)
+            evbuffer_drain(channel->outgoing, length);
+        if (channel->writes_tunnel)
+            channel->before_switch -= failed ? length : (size_t)MAX(written, 0);
+    }
+    if (channel->writes_tunnel && !channel->before_switch)
+        tunnel_write(&channel->tunnel, channel->outgoing);
 }
 
 /* Only a whole record counts as a sign of life. One with an altered length could be awaited for hours. */
@@ -72,6 +96,26 @@ static void decrypt_records(struct agent_channel *channel)
     channel->broken |= channel->corrupt;
     if (evbuffer_get_length(channel->incoming) > before)
         channel->received_at = clock_now();
+}
+
+/* Something follows at once in the tunnel, by which the agent learns which peer the launcher is. */
+static void switch_writing(struct agent_channel *channel)
+{
+    agent_channel_send(channel, &(struct agent_message){.kind = AGENT_MSG_SWITCH});
+    channel->before_switch = agent_channel_backlog(channel);
+    channel->writes_tunnel = true;
+    agent_channel_send(channel, &(struct agent_message){.kind = AGENT_MSG_HEARTBEAT});
+}
+
+static bool read_tunnel(struct agent_channel *channel)
+{
+    size_t before = evbuffer_get_length(channel->to_decrypt);
+    channel->broken = !tunnel_read(&channel->tunnel, channel->to_decrypt);
+    bool arrived = evbuffer_get_length(channel->to_decrypt) > before;
+    decrypt_records(channel);
+    if (!channel->writes_tunnel && channel->tunnel.peer != RH_ANY_PEER)
+        switch_writing(channel);
+    return arrived && !channel->broken;
 }
 
 static bool read_some(struct agent_channel *channel)
@@ -110,27 +154,55 @@ void agent_channel_send(struct agent_channel *channel, const struct agent_messag
 
 void agent_channel_watch(const struct agent_channel *channel, struct pollfd watched[AGENT_CHANNEL_WATCHES])
 {
-    bool writing = !channel->broken && agent_channel_backlog(channel);
-    watched[0] = (struct pollfd){.fd = channel->broken ? -1 : channel->in, .events = POLLIN};
+    bool writing = !channel->broken && shell_backlog(channel);
+    watched[0] =
+        (struct pollfd){.fd = channel->broken || channel->reads_tunnel ? -1 : channel->in, .events = POLLIN};
     watched[1] = (struct pollfd){.fd = writing ? channel->out : -1, .events = POLLOUT};
+    watched[2] = (struct pollfd){.fd = channel->owns_context ? rh_descriptor(channel->tunnel.rh) : -1,
+                                 .events = POLLIN};
 }
 
 bool agent_channel_progress(struct agent_channel *channel)
 {
     if (channel->broken)
         return false;
+    if (channel->owns_context)
+        rh_poll(channel->tunnel.rh, 0);
+    if (tunnel_connects(&channel->tunnel))
+        switch_writing(channel);
     write_some(channel);
-    return read_some(channel);
+    return channel->reads_tunnel ? read_tunnel(channel) : read_some(channel);
+}
+
+void agent_channel_offer_tunnel(struct agent_channel *channel, int rank)
+{
+    rh_context *rh = channel->tunnel.rh ? NULL : tunnel_context_open();
+    if (!rh)
+        return;
+    channel->owns_context = true;
+    tunnel_await(&channel->tunnel, rh);
+    agent_channel_send(channel, &(struct agent_message){AGENT_MSG_TUNNEL, rank, .bytes = rh_uri(rh),
+                                                        .length = strlen(rh_uri(rh))});
+}
+
+void agent_channel_dial_tunnel(struct agent_channel *channel, rh_context *rh,
+                               const struct agent_message *offer)
+{
+    char *uri = channel->tunnel.rh ? NULL : strndup(offer->bytes, offer->length);
+    if (uri)
+        tunnel_dial(&channel->tunnel, rh, uri);
+    free(uri);
 }
 
 static bool is_valid(const struct agent_message *message)
 {
-    if (message->length > LENGTH_MAX || message->rank < 0 || message->value < 0)
+    if (message->length > AGENT_MESSAGE_MAX || message->rank < 0 || message->value < 0)
         return false;
     if (message->kind == AGENT_MSG_KILLED || message->kind == AGENT_MSG_SIGNAL ||
         message->kind == AGENT_MSG_END)
         return message->value > 0 && message->value < NSIG;
-    return (message->kind != AGENT_MSG_EXITED && message->kind != AGENT_MSG_START_FAILED) ||
+    return (message->kind != AGENT_MSG_EXITED && message->kind != AGENT_MSG_START_FAILED &&
+            message->kind != AGENT_MSG_MPI_ABORT) ||
            message->value <= UINT8_MAX;
 }
 
@@ -165,6 +237,12 @@ bool agent_channel_next(struct agent_channel *channel, struct agent_message *mes
     /* A suspended launcher sends no heartbeats. */
     if (message->kind == AGENT_MSG_SIGNAL && (message->value == SIGSTOP || message->value == SIGCONT))
         channel->peer_suspended = message->value == SIGSTOP;
+    if (message->kind == AGENT_MSG_SWITCH && channel->tunnel.chunk && !channel->reads_tunnel &&
+        !channel->corrupt) {
+        *message = (struct agent_message){.kind = AGENT_MSG_HEARTBEAT, .bytes = ""};
+        channel->reads_tunnel = true;
+        read_tunnel(channel);
+    }
     return true;
 }
 

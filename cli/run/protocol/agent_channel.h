@@ -1,10 +1,12 @@
 /* An agent channel is the stream between the launcher and one agent. Each end queues messages, and sends them
  * when poll() allows. The end of the stream tells either side that the other has gone. A host that loses
- * power ends no stream, so across hosts both sides send heartbeats. There they also encrypt. */
+ * power ends no stream, so across hosts both sides send heartbeats. There they also encrypt, and the
+ * stream moves from the remote shell to a tunnel. */
 #pragma once
 
 #include "base/clock.h"
 #include "cli/run/protocol/cipher.h"
+#include "cli/run/protocol/tunnel.h"
 
 #include <poll.h>
 #include <stdbool.h>
@@ -42,7 +44,27 @@ enum agent_message_kind {
 
     AGENT_MSG_LISTENING, /* The agent reports that `rank` listens on the port `value`. */
     AGENT_MSG_KEYS,      /* During setup, `bytes` are the key file. */
+    AGENT_MSG_LAYOUT,    /* During setup, the next `rank` agents have `value` ranks each. */
+
+    /* The agent sends these for MPI. A fence's `value` is its protocol. */
+    AGENT_MSG_MPI_INIT,
+    AGENT_MSG_MPI_FINALIZE, /* Any `bytes` say why the rank has not used the provider. */
+    AGENT_MSG_MPI_ABORT,    /* End the job with the status `value`. Any `bytes` are the agent's own reason. */
+    AGENT_MSG_MPI_ENDPOINT, /* `bytes` are the URI of the rank's endpoint. */
+    AGENT_MSG_FENCE,        /* All its ranks are at a fence, and `bytes` are what they have published. */
+
+    /* The launcher ends a fence with these. */
+    AGENT_MSG_FENCE_DATA,
+    AGENT_MSG_FENCE_END,
+
+    AGENT_MSG_TUNNEL, /* The launcher asks for one, and the agent answers with its URI in `bytes`. */
+    AGENT_MSG_SWITCH, /* The rest of this direction comes through the tunnel. */
 };
+
+enum mpi_protocol { MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX, MPI_PROTOCOLS };
+
+/* This is enough for any file of settings. */
+enum { AGENT_MESSAGE_MAX = 16 * 1024 * 1024 };
 
 /* One message carries at most this much of a rank's input or output. */
 enum { AGENT_CHUNK_MAX = 64 * 1024 };
@@ -68,13 +90,20 @@ struct agent_channel {
     struct evbuffer *to_encrypt; /* A message passes through here to `outgoing`. */
     struct evbuffer *to_decrypt; /* Part of a record waits here for the rest. */
 
+    struct tunnel tunnel;
+    bool owns_context; /* An agent's channel polls and closes its tunnel's context. The launcher does its own.
+                        */
+    bool reads_tunnel;
+    bool writes_tunnel;
+    size_t before_switch; /* So much of `outgoing` must still go through the remote shell. */
+
     nanos silence; /* This is the heartbeat timeout. It starts as NEVER, which turns heartbeats off. */
     nanos received_at;
     nanos heartbeat_sent_at;
     bool peer_suspended; /* The timeout does not apply for now. */
 };
 
-enum { AGENT_CHANNEL_WATCHES = 2 };
+enum { AGENT_CHANNEL_WATCHES = 3 };
 
 /* Takes over the descriptors, even on failure. They may be the same socket. */
 bool agent_channel_open(struct agent_channel *channel, int in, int out);
@@ -85,6 +114,11 @@ bool agent_channel_send_banner(struct agent_channel *channel);
 
 /* The launcher calls this with the banner's public key. It fails if the key is invalid, or memory ran out. */
 bool agent_channel_answer_banner(struct agent_channel *channel, const char *hexadecimal);
+
+/* The agent calls this at AGENT_MSG_TUNNEL, and the launcher the second at the answer. */
+void agent_channel_offer_tunnel(struct agent_channel *channel, int rank);
+void agent_channel_dial_tunnel(struct agent_channel *channel, rh_context *rh,
+                               const struct agent_message *offer);
 
 /* Queues a message, and never blocks. */
 void agent_channel_send(struct agent_channel *channel, const struct agent_message *message);

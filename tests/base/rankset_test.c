@@ -1,4 +1,4 @@
-#include "base/containers/rankset.h"
+#include "base/rankset.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
