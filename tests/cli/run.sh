@@ -23,6 +23,12 @@ case_rank_0_alone_inherits_the_listening_socket() {
     equal "$(sort job.log | xargs)" "0 1 1 0 2 0"
 }
 
+case_a_stray_call_to_the_port_of_pmix_does_no_harm() {
+    TMPDIR=/nowhere gives 0 job railhead run -n 1 bash -c \
+        'exec 3<>"/dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}"; echo hello >&3; cat <&3 2>/dev/null; echo done'
+    equal "$(<job.log)" "done"
+}
+
 case_settings_file_reaches_the_ranks() {
     echo 'job: train' >job.yaml
     gives 0 job railhead run -n 1 --config job.yaml sh -c 'cd / && echo $RAILHEAD_JOB && cat "$RAILHEAD_CONFIG"'

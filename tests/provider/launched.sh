@@ -81,6 +81,13 @@ case_status_shows_an_mpi_job() {
     reap job
 }
 
+# The reader pauses for longer than the launcher and its agent may be silent, with the end of the output unread.
+case_output_waits_for_a_slow_reader_beyond_the_remote_shell() {
+    shell_cluster
+    RAILHEAD_LAUNCH_SILENCE=3s on A railhead run --hosts hostB sh -c 'sleep 1; seq 70000' | { sleep 6 && cat; } >got
+    seq 70000 | cmp - got
+}
+
 case_intel_mpi_runs_its_benchmarks() {
     need "$CONDA/intel-mpi/bin/IMB-MPI1"
     shell_cluster

@@ -175,7 +175,9 @@ static void on_readable(struct mpi_service *service, struct mpi_watch *watch)
     char bytes[PMI_LINE_MAX];
     ssize_t count = read(watch->fd, bytes, sizeof bytes);
     if (count <= 0 || evbuffer_add(client->incoming, bytes, (size_t)count) != 0) {
-        mpi_watch_close(service, watch);
+        mpi_watch_remove(service, watch);
+        close(watch->fd);
+        watch->fd = -1;
         return;
     }
     for (;;) {

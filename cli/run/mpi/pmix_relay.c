@@ -1,6 +1,7 @@
 /* Starting libpmix's server takes several times as long as starting a job, and most jobs never call it. So
  * the ranks are given a port of the agent's. The first connection starts the server, and a thread for each
  * connection copies between the two. */
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "cli/run/mpi/state.h"
 
@@ -12,6 +13,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { CHUNK = 16384, OPEN_FOLDERS_MAX = 8 };
@@ -83,23 +85,61 @@ static rh_status start_server(struct mpi_service *service, rh_error *why)
     return why->status;
 }
 
+/* A client's first message names its job. Any other caller, such as a port scanner, must not affect the job.
+ */
+static bool is_client(const struct mpi_service *service, int fd)
+{
+    char greeting[CHUNK];
+    ssize_t length = recv(fd, greeting, sizeof greeting, MSG_PEEK);
+    return length > 0 && memmem(greeting, (size_t)length, service->job, strlen(service->job) + 1);
+}
+
+static void fail(struct mpi_service *service, const rh_error *why)
+{
+    service->pmix->state = RELAY_FAILED;
+    mpi_report_failure(service, why->message);
+}
+
 /* After a failure a client is left waiting, until the launcher ends it. If it were refused, Open MPI would
  * run on as a job of one rank. */
-static void on_connection(struct mpi_service *service, struct mpi_watch *listener)
+static void on_greeting(struct mpi_service *service, struct mpi_watch *caller)
 {
     struct pmix_relay *pmix = service->pmix;
-    int client = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
-    if (pmix->state == RELAY_FAILED || (client < 0 && (errno == EAGAIN || errno == ECONNABORTED)))
+    int client = caller->fd;
+    mpi_watch_remove(service, caller);
+    free(caller);
+    if (!is_client(service, client)) {
+        close(client);
         return;
-    rh_error why = {0};
-    int error = client < 0 ? errno : 0;
-    if (!error && (pmix->state == RELAY_SERVING || start_server(service, &why) == RH_OK))
-        error = relay(client, pmix->server_port);
-    if (error)
+    }
+    rh_error why;
+    if (pmix->state == RELAY_UNUSED) {
+        pmix->state = RELAY_SERVING;
+        if (start_server(service, &why) != RH_OK)
+            fail(service, &why);
+    }
+    int error = pmix->state == RELAY_SERVING ? relay(client, pmix->server_port) : 0;
+    if (error) {
         error_set_errno(&why, error, "cannot connect a rank to the PMIx server");
-    pmix->state = why.status == RH_OK ? RELAY_SERVING : RELAY_FAILED;
-    if (why.status != RH_OK)
-        mpi_report_failure(service, why.message);
+        fail(service, &why);
+    }
+}
+
+static void on_connection(struct mpi_service *service, struct mpi_watch *listener)
+{
+    struct mpi_watch *caller = command_allocate(1, sizeof *caller);
+    *caller = (struct mpi_watch){accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC), on_greeting};
+    if (mpi_watch_add(service, caller))
+        return; // NOLINT(clang-analyzer-unix.Malloc): the epoll set has the pointer
+    descriptor_close(caller->fd);
+    free(caller);
+    if (errno == EAGAIN || errno == ECONNABORTED)
+        return;
+    rh_error why;
+    error_set_errno(&why, errno, "cannot take a rank's call to the PMIx server");
+    mpi_watch_remove(service, listener);
+    if (service->pmix->state == RELAY_SERVING)
+        fail(service, &why);
 }
 
 /* These are what PMIx_server_setup_fork() would give. A client takes the server's version from the name of

@@ -17,11 +17,9 @@ bool mpi_watch_add(struct mpi_service *service, struct mpi_watch *watch)
                                        &(struct epoll_event){EPOLLIN, {.ptr = watch}}) == 0;
 }
 
-void mpi_watch_close(struct mpi_service *service, struct mpi_watch *watch)
+void mpi_watch_remove(struct mpi_service *service, struct mpi_watch *watch)
 {
     epoll_ctl(service->epoll, EPOLL_CTL_DEL, watch->fd, NULL);
-    close(watch->fd);
-    watch->fd = -1;
 }
 
 /* ---- Telling the launcher ---- */

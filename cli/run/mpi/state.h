@@ -24,7 +24,7 @@ struct mpi_watch {
 
 /* Returns false and sets errno on failure. */
 bool mpi_watch_add(struct mpi_service *service, struct mpi_watch *watch);
-void mpi_watch_close(struct mpi_service *service, struct mpi_watch *watch);
+void mpi_watch_remove(struct mpi_service *service, struct mpi_watch *watch);
 
 /* These tell the launcher. A fence is reported once all the agent's ranks have come to it. */
 void mpi_report_init(struct mpi_service *service, int rank);

@@ -35,14 +35,13 @@ bool agent_channel_open(struct agent_channel *channel, int in, int out)
     return false;
 }
 
-/* What an agent has sent last is the news of its ranks' exits, so it must arrive. */
 static void close_tunnel(struct agent_channel *channel)
 {
     if (!channel->owns_context) {
         tunnel_close(&channel->tunnel);
         return;
     }
-    rh_finalize(channel->tunnel.rh, channel->broken ? 0 : clock_timeout_ms(0, channel->silence), NULL);
+    rh_finalize(channel->tunnel.rh, 0, NULL);
     free(channel->tunnel.chunk);
 }
 
@@ -237,6 +236,7 @@ bool agent_channel_next(struct agent_channel *channel, struct agent_message *mes
     /* A suspended launcher sends no heartbeats. */
     if (message->kind == AGENT_MSG_SIGNAL && (message->value == SIGSTOP || message->value == SIGCONT))
         channel->peer_suspended = message->value == SIGSTOP;
+    channel->broken |= message->kind == AGENT_MSG_GOODBYE;
     if (message->kind == AGENT_MSG_SWITCH && channel->tunnel.chunk && !channel->reads_tunnel &&
         !channel->corrupt) {
         *message = (struct agent_message){.kind = AGENT_MSG_HEARTBEAT, .bytes = ""};
@@ -300,11 +300,24 @@ bool agent_channel_await(struct agent_channel *channel, struct agent_message *me
     return true;
 }
 
+static bool wait_and_discard(struct agent_channel *channel)
+{
+    bool alive = wait_once(channel);
+    for (struct agent_message ignored; agent_channel_next(channel, &ignored);)
+        continue;
+    return alive;
+}
+
+/* What is in a tunnel would go with this process, however long the launcher's reader takes. */
 void agent_channel_flush(struct agent_channel *channel)
 {
-    while (agent_channel_backlog(channel) && wait_once(channel))
-        for (struct agent_message ignored; agent_channel_next(channel, &ignored);)
-            continue;
+    while (agent_channel_backlog(channel) && wait_and_discard(channel))
+        continue;
+    if (!channel->writes_tunnel)
+        return;
+    agent_channel_send(channel, &(struct agent_message){.kind = AGENT_MSG_GOODBYE});
+    while (wait_and_discard(channel))
+        continue;
 }
 
 /* ---- The exchange of public keys ---- */

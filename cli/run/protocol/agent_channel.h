@@ -57,8 +57,10 @@ enum agent_message_kind {
     AGENT_MSG_FENCE_DATA,
     AGENT_MSG_FENCE_END,
 
-    AGENT_MSG_TUNNEL, /* The launcher asks for one, and the agent answers with its URI in `bytes`. */
-    AGENT_MSG_SWITCH, /* The rest of this direction comes through the tunnel. */
+    AGENT_MSG_TUNNEL,  /* The launcher asks for one, and the agent answers with its URI in `bytes`. */
+    AGENT_MSG_SWITCH,  /* The rest of this direction comes through the tunnel. */
+    AGENT_MSG_GOODBYE, /* The agent has sent all through the tunnel, and waits for the launcher to close it.
+                        */
 };
 
 enum mpi_protocol { MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX, MPI_PROTOCOLS };

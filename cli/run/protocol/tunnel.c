@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TAG = 1, CHUNK_MAX = 16384, CHUNKS_AT_ONCE = 16, NAME_BYTES = 8 };
+enum { CHUNK_MAX = 16384, CHUNKS_AT_ONCE = 16, NAME_BYTES = 8 };
 
 /* The ports in the settings are counted out for the ranks. A small budget keeps a slow reader's back
  * pressure. */
@@ -42,7 +42,7 @@ rh_context *tunnel_context_open(void)
 static void receive(struct tunnel *tunnel)
 {
     tunnel->request = NULL;
-    if (rh_recv(tunnel->rh, tunnel->peer, TAG, RH_EXACT_TAG, tunnel->chunk, CHUNK_MAX, &tunnel->request) !=
+    if (rh_recv(tunnel->rh, tunnel->peer, 0, RH_ANY_TAG, tunnel->chunk, CHUNK_MAX, &tunnel->request) !=
             RH_OK &&
         rh_peer_status(tunnel->rh, tunnel->peer, &tunnel->why) == RH_OK)
         error_set(&tunnel->why, RH_NO_MEMORY, "out of memory");
@@ -82,7 +82,10 @@ bool tunnel_read(struct tunnel *tunnel, struct evbuffer *to)
         rh_status status = rh_test(tunnel->rh, tunnel->request, &result);
         if (status == RH_TIMEOUT)
             break;
-        if (status != RH_OK || evbuffer_add(to, tunnel->chunk, result.length) != 0) {
+        if (status == RH_OK && result.tag != tunnel->received++) {
+            tunnel->request = NULL;
+            error_set(&tunnel->why, RH_PEER_LEFT, "its agent ended before it had sent everything");
+        } else if (status != RH_OK || evbuffer_add(to, tunnel->chunk, result.length) != 0) {
             tunnel->request = NULL;
             error_set(&tunnel->why, status == RH_OK ? RH_NO_MEMORY : status, "%s", result.message);
         } else {
@@ -99,9 +102,10 @@ void tunnel_write(struct tunnel *tunnel, struct evbuffer *from)
     rh_limits limits;
     rh_context_limits(tunnel->rh, &limits);
     for (size_t length; (length = MIN(evbuffer_get_length(from), MIN(limits.copy_limit, CHUNK_MAX)));) {
-        if (rh_send(tunnel->rh, tunnel->peer, TAG, evbuffer_pullup(from, (ssize_t)length), length, NULL) ==
-            RH_BUSY)
+        if (rh_send(tunnel->rh, tunnel->peer, tunnel->sent, evbuffer_pullup(from, (ssize_t)length), length,
+                    NULL) == RH_BUSY)
             return;
+        tunnel->sent++;
         evbuffer_drain(from, length);
     }
 }
