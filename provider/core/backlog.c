@@ -31,9 +31,12 @@ void backlog_remove(struct operation *operation)
         LIST_REMOVE(backlog, node);
 }
 
-static void resume(struct backlog *backlog)
+/* Programs keep several multi-receive buffers posted, which must not cost every poll a look. */
+static void resume(const struct ep *ep, struct backlog *backlog)
 {
     for (struct operation *first; (first = TAILQ_FIRST(&backlog->operations));) {
+        if (backlog == &ep->untagged_receives && ep->multi_recv)
+            return;
         backlog_remove(first);
         if (!transfer_resume(first)) {
             backlog_prepend(backlog, first);
@@ -47,7 +50,7 @@ void backlog_resume(struct ep *ep)
     ep->has_backlog = false;
     for (struct backlog *backlog = LIST_FIRST(&ep->backlogs), *next; backlog; backlog = next) {
         next = LIST_NEXT(backlog, node);
-        resume(backlog);
+        resume(ep, backlog);
     }
     notification_listen(ep);
 }

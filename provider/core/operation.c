@@ -35,8 +35,10 @@ static void detach(struct operation *operation)
         operation->target->under_way--;
     if (operation->backlog)
         backlog_remove(operation);
-    if (operation->ep->multi_recv == operation)
+    if (operation->ep->multi_recv == operation) {
         operation->ep->multi_recv = NULL;
+        operation->ep->has_backlog = true;
+    }
 }
 
 void operation_drop(struct operation *operation)

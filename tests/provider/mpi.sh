@@ -79,6 +79,7 @@ shell_cluster() {
     wire A B e1 10.1.0.1/24 10.1.0.2/24
     resolve A hostA 10.0.0.1
     resolve A hostB 10.0.0.2
+    resolve B hostA 10.0.0.1
     # shellcheck disable=SC2016
     printf '%s\n' '#!/bin/sh' 'read -r command' 'exec sh -c "$command"' >shelld
     # shellcheck disable=SC2016
