@@ -242,8 +242,10 @@ void flush_advance(struct endpoint *endpoint)
     }
 }
 
+/* A caller whose flush has timed out may be polling, in order to try again. */
 void flush_end(struct request *flush)
 {
+    flush->endpoint->dp->event_seq += flush->flush.whole->report == REPORT_TO_NOBODY;
     flush->endpoint->rma.flushes_in_backlog -= !list_empty(&flush->node);
     part_done(flush->endpoint->dp, flush->flush.whole);
 }

@@ -110,6 +110,20 @@ static void region_by_address_admits_only_its_own_addresses(void **state)
     assert_memory_equal(memory, ((double[]){0, 2.25, 0}), 3 * sizeof *memory);
 }
 
+static void poll_ends_when_a_flush_that_timed_out_can_succeed(void **state)
+{
+    (void)state;
+    start_job(2);
+    rh_key key = offer(rank[1], zeros(1), 1, RH_WRITE);
+    for (int i = 0; i < 20; i++) {
+        ok(rh_put(rank[0], 1, key, 0, "x", 1, NULL));
+        rh_status status;
+        while ((status = rh_flush(rank[0], 1, 0, NULL)) == RH_TIMEOUT)
+            ok(rh_poll(rank[0], PATIENCE));
+        ok(status);
+    }
+}
+
 static void numbered_region_needs_no_key_exchange(void **state)
 {
     (void)state;
@@ -518,6 +532,7 @@ int main(void)
         job_test(puts_and_gets_need_no_call_by_the_target),
         job_test(arrays_change_element_by_element),
         job_test(region_by_address_admits_only_its_own_addresses),
+        job_test(poll_ends_when_a_flush_that_timed_out_can_succeed),
         job_test(numbered_region_needs_no_key_exchange),
         job_test(own_region_is_like_any_other),
         job_test(bad_access_is_refused_and_touches_nothing),
