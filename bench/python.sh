@@ -5,7 +5,7 @@
 #
 # That Python has those three and railhead installed. MPI is the prefix of mpi4py's Open MPI.
 programs=$(dirname "$(readlink -f "$0")")/python
-source "$programs/../table.sh"
+source "$(dirname "$0")/table.sh"
 
 : "${PYTHON:?must name a Python that has railhead}"
 export OMP_NUM_THREADS=1

@@ -102,7 +102,7 @@ static struct miscount first_miscount(const struct operation *operation)
 {
     const struct team *team = operation->team;
     const struct collective *collective = &operation->collective;
-    size_t element = type_size(collective->type);
+    size_t element = MAX(type_size(collective->type), 1);
     for (int rank = 0; rank < team->size; rank++) {
         if (!collective_connects(collective, rank, team->rank))
             continue;

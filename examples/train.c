@@ -1,6 +1,7 @@
 /* Trains a classifier by data-parallel logistic regression, and goes on when ranks die or come back.
  *
- * Run it with: export RAILHEAD_KEY=$(railhead keygen); railhead run -n 4 --keep-going ./train
+ * Link it with -lm. Run it with:
+ *   export RAILHEAD_KEY=$(railhead keygen); railhead run -n 4 --keep-going ./train
  * Kill any rank, and start a replacement with the command that the survivors print. */
 #include <err.h>
 #include <math.h>

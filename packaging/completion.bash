@@ -54,8 +54,8 @@ _railhead() {
             _railhead_offer -W "$(sed -En 's/^  (-.,|   ) (--[a-z-]+).*/\2/p' <<<"$help")"
         elif [[ $command =~ ^(run|mpi)$ ]]; then
             _railhead_offer_paths -c
-        elif [[ $operands == 0 && $help =~ ^Usage:\ railhead\ [a-z]+\ ([a-z]+\|[a-z|]+) ]]; then
-            _railhead_offer -W "${BASH_REMATCH[1]//|/ }"
+        elif [[ $operands == 0 && ${help%%$'\n'*} == *TEST* ]]; then
+            _railhead_offer -W "$(sed -En 's/^  ([a-z]+)(,( [a-z]+))? .*/\1\3/p; s/^The tests (.*) and (.*) run .*/\1 \2/p' <<<"$help" | tr -d ,)"
         elif [[ ${help%%$'\n'*} == *FILE* ]]; then
             _railhead_offer_paths -f
         fi

@@ -20,6 +20,7 @@ struct round {
     size_t count; /* of a block */
     uint32_t *input;
     uint32_t *output;
+    bool has_met; /* The first barrier has ended. Only byte order can make that one mismatch. */
 };
 
 /* Rank r's input is r + 1 times this, so that a sum is easy to foresee. */
@@ -95,14 +96,21 @@ static void verify(const struct round *round, enum kind kind)
 }
 
 /* A revocation reaches every rank, and after a failure in a pair it is no news. */
-static bool finish(struct checker *checker, rh_status status, rh_request *const *request)
+static bool finish(const struct round *round, rh_status status, rh_request *const *request)
 {
+    struct checker *checker = round->checker;
     rh_result result = {0};
     if (status == RH_OK)
         status = rh_wait(checker->rh, *request, checker->timeout_ms, &result);
     checker_progress(checker);
     if (status == RH_OK)
         return true;
+    if (status == RH_MISMATCH && !round->has_met) {
+        progress_clear(&checker->progress);
+        if (checker->rank == 0)
+            command_fail("collectives are left out, since the ranks differ in byte order");
+        return false;
+    }
     if (status == RH_TIMEOUT)
         rh_cancel(checker->rh, *request);
     if (checker->results.counters[FAILURES] || (status == RH_REVOKED && checker->rank != 0))
@@ -126,9 +134,9 @@ static bool run_round(struct round *round)
             round->input[(size_t)block * round->count + i] =
                 ((uint32_t)checker->rank + 1) * element(round, block, i);
     for (enum kind kind = 0; kind < KINDS; kind++) {
-        rh_request *request;
+        rh_request *request = NULL;
         memset(round->output, 0, (size_t)round->size * round->count * sizeof *round->output);
-        if (!finish(checker, start(round, kind, &request), &request))
+        if (!finish(round, start(round, kind, &request), &request))
             return false;
         verify(round, kind);
     }
@@ -143,10 +151,11 @@ void collectives_check(struct checker *checker, nanos deadline)
                           .size = rh_size(rh),
                           .input = (uint32_t *)(void *)checker->send_arena,
                           .output = (uint32_t *)(void *)checker->target->bytes};
-    rh_request *request;
+    rh_request *request = NULL;
     rh_status status = rh_team_of_job(rh, &round.team);
-    if (!finish(checker, status == RH_OK ? rh_barrier(rh, round.team, NULL, &request) : status, &request))
+    if (!finish(&round, status == RH_OK ? rh_barrier(rh, round.team, NULL, &request) : status, &request))
         return;
+    round.has_met = true;
     uint32_t *more = round.output;
     do {
         progress_show(&checker->progress, "checking: %.0f s left, collectives, %" PRIu64 " operations here",
@@ -154,7 +163,7 @@ void collectives_check(struct checker *checker, nanos deadline)
         if (!run_round(&round))
             return;
         *more = ++round.number < LENGTHS || clock_now() < deadline;
-    } while (finish(checker, rh_allreduce(rh, round.team, more, more, 1, RH_UINT32, RH_MIN, NULL, &request),
+    } while (finish(&round, rh_allreduce(rh, round.team, more, more, 1, RH_UINT32, RH_MIN, NULL, &request),
                     &request) &&
              *more);
 }

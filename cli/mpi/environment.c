@@ -16,31 +16,27 @@
 enum library { ANY, OPEN_MPI, MPICH, INTEL_MPI, LIBRARIES };
 
 static const struct variable {
-    enum library library;
     const char *name;
     const char *value;
+    enum library library;
     bool chooses; /* Another value means another transport. */
 } variables[] = {
-    {ANY, "FI_PROVIDER", "railhead", true},
+    {"FI_PROVIDER", "railhead", ANY, true},
 
-    {OPEN_MPI, "OMPI_MCA_pml", "cm", true},
-    {OPEN_MPI, "OMPI_MCA_mtl", "ofi", true},
-    {OPEN_MPI, "OMPI_MCA_btl", "self,ofi", true},
-    {OPEN_MPI, "OMPI_MCA_osc", "^ucx", false},
+    {"OMPI_MCA_pml", "cm", OPEN_MPI, true},
+    {"OMPI_MCA_mtl", "ofi", OPEN_MPI, true},
+    {"OMPI_MCA_btl", "self,ofi", OPEN_MPI, true},
+    {"OMPI_MCA_osc", "^ucx", OPEN_MPI, false},
 
-    {MPICH, "MPIR_CVAR_CH4_NETMOD", "ofi", true},
+    {"MPIR_CVAR_CH4_NETMOD", "ofi", MPICH, true},
 
-    {INTEL_MPI, "I_MPI_OFI_PROVIDER", "railhead", true},
+    {"I_MPI_OFI_PROVIDER", "railhead", INTEL_MPI, true},
 };
-
-#define for_each_variable(variable)                                                                          \
-    for (const struct variable *variable = variables; (variable) < variables + COUNT_OF(variables);          \
-         (variable)++)
 
 static bool is_chosen_otherwise(enum library library)
 {
-    for_each_variable(variable)
-    {
+    for (const struct variable *variable = variables; variable < variables + COUNT_OF(variables);
+         variable++) {
         const char *value = getenv(variable->name);
         if ((variable->library == ANY || variable->library == library) && variable->chooses && value &&
             *value && strcmp(value, variable->value) != 0)
@@ -117,8 +113,8 @@ rh_status mpi_environment_export(const char *program, bool one_host, rh_error *w
     if (status != RH_OK)
         return status;
     bool exported = export_provider_path(folder) && export_window_choice(program, one_host);
-    for_each_variable(variable)
-    {
+    for (const struct variable *variable = variables; variable < variables + COUNT_OF(variables);
+         variable++) {
         const char *value = getenv(variable->name);
         if (!is_chosen_otherwise(variable->library) && !(value && *value))
             exported &= setenv(variable->name, variable->value, 1) == 0;

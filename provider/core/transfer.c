@@ -312,7 +312,7 @@ static void note_start(const struct start *start)
     if (!operation) {
         if (ep->cntrs[CNTR_SEND])
             cntr_count(ep->cntrs[CNTR_SEND], true);
-    } else if (!is_receive(start->transfer)) {
+    } else if (start->av_peer && !is_receive(start->transfer)) {
         operation->target = start->av_peer;
         operation->target->under_way++;
     } else if (operation->entry.flags & FI_MULTI_RECV) {

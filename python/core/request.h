@@ -92,7 +92,7 @@ PyObject *request_adopt(struct request *request, rh_status status);
 PyObject *request_discard(struct request *request);
 
 /* Waits as a blocking call does, and returns the value. It takes the reference, and passes NULL through. */
-PyObject *request_finish(PyObject *request, double seconds);
+PyObject *request_finish(PyObject *object, double seconds);
 
 /* None and NULL are infinite. False with an exception. */
 bool to_seconds(PyObject *timeout, double *seconds);

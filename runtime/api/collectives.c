@@ -41,7 +41,7 @@ static NOINLINE void take_blocks(struct call *call, const struct side *side, siz
                                  struct extent *extent)
 {
     call_check(call, side->counts, "the list of counts is NULL");
-    if (call->status == RH_OK && !(extent->blocks = malloc((size_t)size * sizeof *extent->blocks)))
+    if (call->status == RH_OK && !(extent->blocks = calloc((size_t)size, sizeof *extent->blocks)))
         call->status = RH_NO_MEMORY;
     size_t first = SIZE_MAX;
     size_t next = 0;

@@ -60,7 +60,7 @@ static uint64_t check_members(struct call *call, const rh_peer *peers, int count
     struct map seen = {0};
     uint64_t identity = 0;
     call_check(call, peers && count > 0 && count <= RH_TEAM_SIZE_MAX, "a team has 1 to 65,536 members");
-    for (int rank = 0; call->status == RH_OK && rank < count; rank++) {
+    for (int rank = 0; peers && call->status == RH_OK && rank < count; rank++) {
         struct map_key key = map_key((uint64_t)peers[rank], 0);
         call_check_peer(call, peers[rank], 0);
         call_check(call, !map_get(&seen, key), "a peer is listed twice");

@@ -17,7 +17,7 @@ void collectives_init(rh_context *rh);
 void collectives_free(struct collectives *collectives);
 
 /* The data plane's two callbacks. */
-void collectives_run(void *rh);
+void collectives_run(void *user);
 bool collectives_refuse_message(void *rh, rh_peer peer, uint64_t tag);
 
 /* Follows each call to `teams`, so that it makes progress before the lock is let go. */

@@ -137,8 +137,8 @@ static void any_difference_is_named_on_all_and_spares_the_team(void **state)
     for (uint64_t seed = 0; seed < 600; seed++) {
         int size = 2 + (int)(seed % 9);
         struct world *world = world_new(size, size, seed);
-        struct test_call call =
-            test_call_of(world_random(world, KINDS), RH_INT32, world_random(world, 2) ? 5 : 3000, size, seed);
+        struct test_call call = test_call_of((enum kind)world_random(world, KINDS), RH_INT32,
+                                             world_random(world, 2) ? 5 : 3000, size, seed);
         struct member_part *parts = make_parts(world, &call);
         int odd = (int)world_random(world, (uint64_t)size);
         vary(&call, world_random(world, 6), size);

@@ -96,17 +96,17 @@ case_cmake_project_finds_the_package() {
     runs_static ./static
 }
 
-compile_against_installed() { # SOURCE
+compile_against_installed() { # SOURCE [LIBRARY...]
     local found
     read -ra found < <(pkg-config --cflags --libs railhead)
-    gives 0 compiler "$CC" ${CFLAGS:+"$CFLAGS"} -Wall -Wextra -Werror "$1" -o "$(basename "$1" .c)" "${found[@]}"
+    gives 0 compiler "$CC" ${CFLAGS:+"$CFLAGS"} -Wall -Wextra -Werror "$1" -o "$(basename "$1" .c)" "${found[@]}" "${@:2}"
 }
 
 case_examples_need_only_what_is_installed() {
     install_railhead
     local example
     for example in "$checkout"/examples/*.c; do
-        compile_against_installed "$example"
+        compile_against_installed "$example" -lm
     done
     LD_LIBRARY_PATH=$lib gives 0 job "$prefix/bin/railhead" run -n 4 ./heat
 }

@@ -11,3 +11,10 @@ if(NOT RAILHEAD_SANITIZE)
     target_link_libraries(provider_pair PRIVATE provider_support)
     railhead_cases(HEAVY programs.sh launched.sh)
 endif()
+
+# launched.sh compiles this with each MPI. The target is for clang-tidy, which needs its options.
+pkg_check_modules(mpich QUIET IMPORTED_TARGET mpich)
+if(mpich_FOUND)
+    add_library(provider_mpi_checks OBJECT EXCLUDE_FROM_ALL ranks/mpi_checks.c)
+    target_link_libraries(provider_mpi_checks PRIVATE PkgConfig::mpich)
+endif()

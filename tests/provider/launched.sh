@@ -66,12 +66,16 @@ case_openmpi4_ends_as_mpi_says() { ends_as_mpi_says openmpi4; }
 case_openmpi5_ends_as_mpi_says() { ends_as_mpi_says openmpi5; }
 case_mpich5_ends_as_mpi_says() { ends_as_mpi_says mpich5; }
 
+shows_four() {
+    on A railhead status --json >status.json || true
+    jq -e '[.ranks[]?.pid // 0 | select(. > 0)] | length == 4' status.json >/dev/null
+}
+
 case_status_shows_an_mpi_job() {
     need jq
     compile openmpi5
     shell_cluster
     launch ./checks idle
-    shows_four() { on A railhead status --json >status.json || true; jq -e '[.ranks[]?.pid // 0 | select(. > 0)] | length == 4' status.json; }
     await shows_four
     equal "$(jq -r '[.ranks[].host] | join(" ")' status.json)" "hostA hostA hostB hostB"
     kill -STOP "$(jq '.ranks[3].pid' status.json)"

@@ -45,7 +45,7 @@ case_completion() {
     offers "" run -n ""
     offers --tag run --hosts a : 4 --ta
     offers "" run --bind ./train --ta
-    offers bandwidth bench --size 8 ba
+    offers "bandwidth barrier" bench --size 8 ba
     offers job.yaml config job.
     offers "" nonsense --
 }

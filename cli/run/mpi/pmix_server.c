@@ -150,8 +150,10 @@ void pmix_server_take(struct mpi_service *service, const struct agent_message *m
 
 /* ---- Starting ---- */
 
+// NOLINTBEGIN(bugprone-macro-parentheses): an array takes only a bare string
 #define INFO(name, kind, member, content)                                                                    \
     ((pmix_info_t){.key = name, .value = {kind, .data.member = (content)}})
+// NOLINTEND(bugprone-macro-parentheses)
 #define INFO_TEXT(name, content) INFO(name, PMIX_STRING, string, (char *)(content))
 #define INFO_NUMBER(name, content) INFO(name, PMIX_UINT32, uint32, (uint32_t)(content))
 
@@ -213,23 +215,28 @@ struct layout_texts {
     int host_count;
 };
 
+static void write_ranks(struct text *text, struct rank_range ranks)
+{
+    for (int i = 0; i < ranks.count; i++)
+        text_add(text, "%s%d", i ? "," : text->length ? ";" : "", ranks.first + i);
+}
+
 /* Other hosts get made-up names, since only their number matters and two may be called the same. */
 static void write_layout(const struct mpi_service *service, const char *host, struct layout_texts *texts)
 {
     const struct run_plan *plan = service->plan;
-    int rank = 0;
+    int first = 0;
     for (const struct layout_run *run = plan->layout; run < plan->layout + plan->layout_count; run++) {
-        for (int agent = 0; agent < run->agents; agent++, texts->host_count++) {
-            if (rank == service->ranks.first)
-                text_add(&texts->hosts, "%s%s", rank ? "," : "", host);
+        for (int agent = 0; agent < run->agents; agent++, first += run->ranks) {
+            const char *comma = texts->host_count++ ? "," : "";
+            if (first == service->ranks.first)
+                text_add(&texts->hosts, "%s%s", comma, host);
             else
-                text_add(&texts->hosts, "%shost-of-rank-%d", rank ? "," : "", rank);
-            for (int i = 0; i < run->ranks; i++, rank++)
-                text_add(&texts->ranks, "%s%d", i ? "," : rank ? ";" : "", rank);
+                text_add(&texts->hosts, "%shost-of-rank-%d", comma, first);
+            write_ranks(&texts->ranks, (struct rank_range){first, run->ranks});
         }
     }
-    for (int i = 0; i < service->ranks.count; i++)
-        text_add(&texts->local_ranks, "%s%d", i ? "," : "", service->ranks.first + i);
+    write_ranks(&texts->local_ranks, service->ranks);
 }
 
 /* The library derives each rank's place from the two maps. */

@@ -67,7 +67,7 @@ void mpi_report_fence(struct mpi_service *service, enum mpi_protocol protocol, c
         mpi_report_failure(service, "the ranks of one host have published more than 16 MiB for one fence");
     else
         agent_channel_send(service->channel, &(struct agent_message){AGENT_MSG_FENCE, service->ranks.first,
-                                                                     protocol, data, length});
+                                                                     (int)protocol, data, length});
 }
 
 /* ---- The service ---- */

@@ -61,7 +61,7 @@ class RailheadBackend(Backend):
         self._seconds = timeout.total_seconds()
         self._tag_prefix = tag_prefix << 32
         self.elastic_team: Team | None = None
-        """Under ElasticDDP, any wait ends once this team has failed, since the awaited rank may have given up."""
+        """Under ElasticDDP, a wait ends once this team has failed: the awaited rank may have given up."""
         self._completer = Completer()
         self._last_collective: Request[Any] | None = None
         _backends.add(self)
@@ -134,7 +134,7 @@ class RailheadBackend(Backend):
     def _wait(
         self, request: Request[Any], limit: float = 0, since: float = 0, *, gives_up: bool = True
     ) -> Any:
-        """An operation that is given up is cancelled, which for a collective tells the other ranks at once."""
+        """Giving up cancels the operation, which for a collective tells the other ranks at once."""
         limit = limit if limit > 0 else self._seconds
         try:
             if not self.elastic_team and not since:

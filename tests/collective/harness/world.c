@@ -24,7 +24,8 @@ struct world *world_new(int size, int ranks, uint64_t seed)
         list_init(&process->unexpected);
         struct transport transport = transport_of(process);
         teams_init(&process->teams, &transport, number < ranks ? 0 : (uint64_t)number, number, ranks);
-        process->teams.env.instructions = world_random(world, reduction_instructions() + 1);
+        process->teams.env.instructions =
+            (enum instruction_set)world_random(world, reduction_instructions() + 1);
     }
     return world;
 }

@@ -166,7 +166,7 @@ static void it_completes_in_each_of_the_four_ways(void **state)
     ok(rh_flush(rank[1], RH_ALL_PEERS, PATIENCE, NULL));
     assert_int_equal(*sum, 5);
     assert_int_equal(completes(rank[0], request).tag, 1);
-    poll_until(rank[0], number == 2);
+    poll_until(rank[0], *(volatile uint64_t *)&number == 2);
     rh_result result;
     ok(rh_queue_read(rank[0], queue, &result, 1, 0, &(size_t){0}));
     assert_int_equal(result.tag, 3);
