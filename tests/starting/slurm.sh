@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # A real Slurm, with its controller on H and the nodes hostA and hostB.
 # shellcheck disable=SC2016 # the allocation's shell expands its own variables
+CHECKS=$(realpath "$(dirname "$0")/../provider/ranks/mpi_checks.c")
 source "$(dirname "$0")/../field/harness/ssh.sh"
 source "$(dirname "$0")/../field/harness/launched.sh"
 
@@ -112,6 +113,16 @@ case_srun_pmix() {
     tells_ranks_their_places 2
     aborts
     OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self OMPI_MCA_mpi_yield_when_idle=1 lives_beside_mpi ompi mrMR rmRM
+}
+
+case_srun_puts_mpi_on_railhead() {
+    need mpicc.openmpi
+    mpicc.openmpi -o checks "$CHECKS"
+    with_slurm pmix
+    FI_RAILHEAD_REPORT=1 OMPI_MCA_mpi_yield_when_idle=1 gives 0 job on H srun --nodes 2 --ntasks-per-node 2 \
+        "$(command -v railhead)" mpi ./checks
+    says job '^4 ranks passed, 2 on the first host$' '"bytes_sent_by_e0": [1-9]'
+    never_says job 'did not use'
 }
 
 # Each of these starts its daemons by srun, so the ranks also inherit a step of one task on each node.
