@@ -2,6 +2,8 @@
  * rank's parent, only to see whether the provider was used. */
 #include "cli/mpi/announcements.h"
 #include "cli/mpi/environment.h"
+#include "cli/run/agent/child.h"
+#include "cli/run/job/signals.h"
 #include "cli/ui/command.h"
 
 #include <errno.h>
@@ -10,12 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL = 128 };
 
 static _Noreturn void become_program(char **program, pid_t parent, const sigset_t *mask)
 {
@@ -75,13 +74,8 @@ static int end_like(int status)
 {
     if (!WIFSIGNALED(status))
         return WEXITSTATUS(status);
-    sigset_t none;
-    sigemptyset(&none);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     signal(WTERMSIG(status), SIG_DFL);
-    raise(WTERMSIG(status));
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    return STATUS_SIGNAL + WTERMSIG(status);
+    signal_die(WTERMSIG(status));
 }
 
 static int mpi_main(int argc, char **argv)

@@ -59,8 +59,7 @@ enum agent_message_kind {
 
     AGENT_MSG_TUNNEL,  /* The launcher asks for one, and the agent answers with its URI in `bytes`. */
     AGENT_MSG_SWITCH,  /* The rest of this direction comes through the tunnel. */
-    AGENT_MSG_GOODBYE, /* The agent has sent all through the tunnel, and waits for the launcher to close it.
-                        */
+    AGENT_MSG_GOODBYE, /* The agent has sent all, and waits for the launcher to close the tunnel. */
 };
 
 enum mpi_protocol { MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX, MPI_PROTOCOLS };
@@ -93,8 +92,7 @@ struct agent_channel {
     struct evbuffer *to_decrypt; /* Part of a record waits here for the rest. */
 
     struct tunnel tunnel;
-    bool owns_context; /* An agent's channel polls and closes its tunnel's context. The launcher does its own.
-                        */
+    bool owns_context; /* An agent's channel polls and closes its tunnel's context. */
     bool reads_tunnel;
     bool writes_tunnel;
     size_t before_switch; /* So much of `outgoing` must still go through the remote shell. */

@@ -19,8 +19,9 @@ struct tunnel {
     rh_request *request; /* It is the launcher's dial, and then always a receive. */
     bool dialling;
     char *chunk;
-    uint64_t
-        sent; /* These count chunks, whose tags are their numbers. A sender that gives up may leave a gap. */
+
+    /* These count chunks, whose tags are their numbers. A sender that gives up may leave a gap. */
+    uint64_t sent;
     uint64_t received;
     rh_error why; /* This says why the stream has ended. */
 };
