@@ -20,6 +20,11 @@ nanos clock_now_coarse(void)
     return read_clock(CLOCK_MONOTONIC_COARSE);
 }
 
+nanos clock_epoch_offset(void)
+{
+    return read_clock(CLOCK_REALTIME) - clock_now();
+}
+
 nanos clock_deadline(nanos now, int timeout_ms)
 {
     return timeout_ms < 0 ? NEVER : now + timeout_ms * MILLISECOND;

@@ -18,6 +18,9 @@ nanos clock_now(void);
 /* The same as of the kernel's last tick, a few milliseconds ago at most. It costs far less. */
 nanos clock_now_coarse(void);
 
+/* What to add to it, for the time since 1970. */
+nanos clock_epoch_offset(void);
+
 /* A timeout of the public API as a deadline; a negative one is NEVER. */
 nanos clock_deadline(nanos now, int timeout_ms);
 

@@ -88,6 +88,7 @@ const char *rh_status_text(rh_status status)
         [RH_REFUSED] = "refused by the target",
         [RH_NOT_FOUND] = "not found",
         [RH_MISMATCH] = "the members called different collectives",
+        [RH_CONFLICT] = "the value had another version",
         [RH_PEER_LEFT] = "peer left",
         [RH_PEER_UNREACHABLE] = "peer unreachable",
         [RH_PEER_LOST] = "peer lost",

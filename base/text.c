@@ -34,6 +34,28 @@ void text_add(struct text *text, const char *format, ...)
     text->length += (size_t)length;
 }
 
+void text_add_bytes(struct text *text, const void *bytes, size_t length)
+{
+    if (!make_room(text, length + 1)) {
+        text->failed = true;
+        return;
+    }
+    if (length)
+        memcpy(text->data + text->length, bytes, length);
+    text->length += length;
+    text->data[text->length] = '\0';
+}
+
+void text_add_escaped(struct text *text, const char *string)
+{
+    for (size_t plain; *string; string += plain + (string[plain] != '\0')) {
+        plain = strcspn(string, "\"\\\n");
+        text_add_bytes(text, string, plain);
+        if (string[plain])
+            text_add(text, "\\%c", string[plain] == '\n' ? 'n' : string[plain]);
+    }
+}
+
 char *text_finish(struct text *text)
 {
     struct text done = *text;

@@ -15,6 +15,10 @@ struct text {
 };
 
 void text_add(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+void text_add_bytes(struct text *text, const void *bytes, size_t length);
+
+/* Adds a sanitized string as it stands between quotes, in JSON or in a label of a metric. */
+void text_add_escaped(struct text *text, const char *string);
 
 /* Hands the string to the caller, who frees it, and leaves the text empty. NULL if memory ran out. */
 char *text_finish(struct text *text);

@@ -1,6 +1,7 @@
-# Only the command links Jansson, so railhead.pc does not name it.
-pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
-railhead_module(cli USES runtime LIBRARIES PkgConfig::libevent PkgConfig::jansson)
+# Only the command links these, so railhead.pc does not name them.
+pkg_check_modules(command_libraries REQUIRED IMPORTED_TARGET jansson>=2.11 sqlite3>=3.12 libnghttp2>=1.12 libevent_openssl>=2.1)
+railhead_module(cli USES runtime LIBRARIES PkgConfig::libevent PkgConfig::command_libraries)
+railhead_schemas(railhead_cli serve/etcd/etcd.proto)
 
 # As in oob/, only PMIx's header is needed.
 if(RAILHEAD_PMIX AND pmix_FOUND)

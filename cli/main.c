@@ -10,11 +10,14 @@
 #include <unistd.h>
 
 extern const struct command run_command, mpi_command, status_command, check_command, bench_command,
-    serve_command, publish_command, lookup_command, config_command, info_command, keygen_command;
+    serve_command, publish_command, lookup_command, list_command, health_command, config_command,
+    info_command, keygen_command;
 
 static const struct command *const commands[] = {
-    &run_command,     &mpi_command,    &status_command, &check_command, &bench_command,  &serve_command,
-    &publish_command, &lookup_command, &config_command, &info_command,  &keygen_command, NULL,
+    &run_command,    &mpi_command,   &status_command, &health_command,
+    &check_command,  &bench_command, &serve_command,  &publish_command,
+    &lookup_command, &list_command,  &config_command, &info_command,
+    &keygen_command, NULL,
 };
 
 static void print_usage(FILE *stream)

@@ -15,3 +15,27 @@ function(railhead_module name)
     target_include_directories(railhead_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)
     target_link_libraries(railhead_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES} Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
+
+# railhead_schemas(TARGET file.proto...)
+#
+# Adds their code to the target. FOLDER/NAME.proto becomes a header that is included as "FOLDER/NAME.pb-c.h".
+function(railhead_schemas target)
+    find_program(PROTOC_C protoc-c REQUIRED)
+    set(generated ${PROJECT_BINARY_DIR}/generated)
+    file(MAKE_DIRECTORY ${generated})
+    foreach(schema ${ARGN})
+        cmake_path(ABSOLUTE_PATH schema)
+        cmake_path(RELATIVE_PATH schema BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE stem)
+        cmake_path(REMOVE_EXTENSION stem)
+        set(outputs ${generated}/${stem}.pb-c.c ${generated}/${stem}.pb-c.h)
+        add_custom_command(OUTPUT ${outputs}
+                           COMMAND ${PROTOC_C} --proto_path=${PROJECT_SOURCE_DIR} --c_out=${generated} ${schema}
+                           DEPENDS ${schema})
+        target_sources(${target} PRIVATE ${outputs})
+        set_source_files_properties(${outputs} PROPERTIES COMPILE_OPTIONS -w)
+        list(APPEND all_outputs ${outputs})
+    endforeach()
+    target_include_directories(${target} SYSTEM PUBLIC ${generated})
+    add_custom_target(${target}_schemas DEPENDS ${all_outputs})
+    add_dependencies(${target} ${target}_schemas)
+endfunction()

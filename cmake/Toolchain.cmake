@@ -58,6 +58,7 @@ macro(railhead_require name module)
     list(APPEND required_modules ${module})
 endmacro()
 
+railhead_require(libevent_extra libevent_extra)
 railhead_require(libevent libevent_core)
 railhead_require(protobuf_c libprotobuf-c)
 railhead_require(libyaml yaml-0.1)

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/compiler.h"
 #include "base/containers/map.h"
+#include "base/log.h"
 
 #include <railhead.h>
 #include <stdbool.h>
@@ -12,7 +13,7 @@
 #define VARIABLE_PREFIX "RAILHEAD_"
 #define CONFIG_VARIABLE VARIABLE_PREFIX "CONFIG"
 
-enum { JOB_SIZE_MAX = 1000000 };
+enum { JOB_SIZE_MAX = 1000000, SERVERS_MAX = 64 };
 
 struct string_list {
     char **items;
@@ -64,8 +65,24 @@ struct settings {
     enum launcher_choice launcher;
     enum membership membership;
     char *uri_file;
-    char *server;
+    struct string_list server;
     bool server_keeps;
+
+    struct {
+        bool durable;
+        char *state_file;
+        size_t capacity;
+    } serve;
+
+    struct {
+        struct string_list endpoints;
+        char *prefix;
+        char *ca_file;
+        char *cert_file;
+        char *key_file;
+        char *user;
+        char *password_file;
+    } etcd;
 
     struct {
         struct string_list include;
@@ -144,7 +161,14 @@ struct settings {
     } launch;
 
     struct {
+        struct port_range ports; /* With none, nothing listens. */
+        char *address;
+    } metrics;
+
+    struct {
         rh_log_level level;
+        enum log_format format;
+        bool timestamps;
     } log;
 
     struct map locations; /* See location.h. */

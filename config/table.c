@@ -36,6 +36,8 @@ static const struct word launchers[] = {{"auto", LAUNCHER_AUTO},
 static const struct word levels[] = {{"off", RH_LOG_OFF},   {"error", RH_LOG_ERROR}, {"warn", RH_LOG_WARN},
                                      {"info", RH_LOG_INFO}, {"debug", RH_LOG_DEBUG}, {0}};
 
+static const struct word log_formats[] = {{"text", LOG_TEXT}, {"json", LOG_JSON}, {0}};
+
 /* clang-format off */
 static const struct setting rows[] = {
     {FIELD(job), &type_name, NULL, .min = 1, .max = 64,
@@ -64,8 +66,8 @@ static const struct setting rows[] = {
      .help = "With `open`, the ranks in `peers` start, leave and restart without waiting for each other."},
     {FIELD(uri_file), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
      .help = "A file to which this process writes its URI, in one step, once it listens."},
-    {FIELD(server), &type_text, NULL, .min = 1, .max = 16384,
-     .help = "Where `railhead serve` listens, as host:port or a URI. It gets this process's address and values."},
+    {FIELD(server), &type_addresses, NULL,
+     .help = "Where `railhead serve` listens, as host:port or a URI. It gets this process's address and values. Servers that share an etcd cluster may be listed."},
     {FIELD(server_keeps), &type_boolean, "false",
      .help = "Whether the server keeps this process's values after the process has ended."},
     {FIELD(links), &type_choices, "shm, tcp", .words = links,
@@ -74,6 +76,28 @@ static const struct setting rows[] = {
      .help = "What carries control messages. Of a list, the first that reaches the peer."},
     {FIELD(security), &type_choice, "auto", .words = securities,
      .help = "Peers prove that they hold the key, and `auto` encrypts what passes between hosts. `encrypt` also encrypts TCP within a host, and forbids `rh_socket_connect` and `rh_socket_accept`. `auth` encrypts nothing. With `none`, anyone may join."},
+
+    {FIELD(serve.durable), &type_boolean, "true",
+     .help = "Whether `railhead serve` stores its directory in a file. Otherwise the values end with it."},
+    {FIELD(serve.state_file), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
+     .help = "That file. Without it, one in the user's state directory, named after the host and the port."},
+    {FIELD(serve.capacity), &type_size, "256MiB", .min = MIB, .max = 1024 * GIB,
+     .help = "Memory for a server's names and values."},
+
+    {FIELD(etcd.endpoints), &type_addresses, NULL,
+     .help = "The etcd cluster in which servers share one directory, in place of a file. Each is like `https://etcd1:2379`."},
+    {FIELD(etcd.prefix), &type_text, "/railhead/", .min = 1, .max = 255,
+     .help = "How that directory's keys begin."},
+    {FIELD(etcd.ca_file), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
+     .help = "The authority that has signed etcd's certificates, in place of the system's authorities."},
+    {FIELD(etcd.cert_file), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
+     .help = "The certificate that a server shows to etcd."},
+    {FIELD(etcd.key_file), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
+     .help = "That certificate's private key."},
+    {FIELD(etcd.user), &type_text, NULL, .min = 1, .max = 255,
+     .help = "The etcd user as whom a server logs in."},
+    {FIELD(etcd.password_file), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
+     .help = "A file whose line is that user's password."},
 
     {FIELD(network.include), &type_interfaces, NULL,
      .help = "Use only these interfaces."},
@@ -168,8 +192,17 @@ static const struct setting rows[] = {
     {FIELD(launch.silence), &type_duration, "60s", .min = SECOND, .max = 1000 * HOUR,
      .help = "How long it and a host may hear nothing from each other before that host's ranks are killed."},
 
+    {FIELD(metrics.ports), &type_some_ports, "none",
+     .help = "Ports on which to answer HTTP requests for metrics and health. Each process on a host takes one."},
+    {FIELD(metrics.address), &type_text, NULL, .min = 1, .max = 64,
+     .help = "The IP address on which to answer them, in place of all."},
+
     {FIELD(log.level), &type_choice, "warn", .words = levels,
      .help = "The least serious kind of line that is logged."},
+    {FIELD(log.format), &type_choice, "text", .words = log_formats,
+     .help = "How the log goes to stderr. With `json`, each entry is an object on one line, with `time`, `level`, `process` and `message`."},
+    {FIELD(log.timestamps), &type_boolean, "false",
+     .help = "Whether lines of text begin with the time, in UTC."},
 };
 /* clang-format on */
 

@@ -3,7 +3,7 @@
 
 #include "config/types/type.h"
 
-enum { SETTINGS_MAX = 64, SETTING_NAME_MAX = 64 };
+enum { SETTINGS_MAX = 96, SETTING_NAME_MAX = 64 };
 
 /* The rows of one section are neighbours. */
 const struct setting *setting_first(void);

@@ -33,8 +33,10 @@ static void tell_of_end(struct dataplane *dp, rh_peer peer)
     dataplane_peer_status(dp, peer, &why);
     dp->event_seq++;
     dataplane_note_peer_change(dp);
-    if (!dp->leaving)
-        dp->callbacks.event(dp->callbacks.user, RH_EVENT_PEER_GONE, peer, why.status, why.message);
+    if (dp->leaving)
+        return;
+    dp->verdicts[MIN((unsigned)why.status - RH_PEER_LEFT, VERDICT_KINDS - 1U)]++;
+    dp->callbacks.event(dp->callbacks.user, RH_EVENT_PEER_GONE, peer, why.status, why.message);
 }
 
 static void tell_of_loss(const struct endpoint *endpoint, size_t count)

@@ -45,7 +45,7 @@ void dataplane_init(struct dataplane *dp, const struct settings *settings, rh_pe
     matcher_init(&dp->tag.team_matcher, &dp->pool);
     struct list *lists[] = {&dp->tag.posted_for_any, &dp->callbacks_due, &dp->all,           &dp->scheduled,
                             &dp->rails.corked,       &dp->ticking,       &dp->tag.handling,  &dp->tag.starved,
-                            &dp->rails.interfaces,   &dp->replaced,      &dp->rma.allocated, &dp->team.ended,
+                            &dp->rails.tallies,      &dp->replaced,      &dp->rma.allocated, &dp->team.ended,
                             &dp->team.notices};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);

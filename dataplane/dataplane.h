@@ -42,6 +42,9 @@ struct dataplane_callbacks {
     void (*run_teams)(void *user);
 };
 
+/* Final statuses are counted from RH_PEER_LEFT to RH_PEER_ABORTED, and then all others. */
+enum { VERDICT_KINDS = RH_PEER_ABORTED - RH_PEER_LEFT + 2 };
+
 struct dataplane {
     const struct settings *settings;
     struct dataplane_callbacks callbacks;
@@ -85,6 +88,7 @@ struct dataplane {
     size_t attended;       /* endpoints that had operations pending at the last tick */
     size_t kept;           /* bytes of frames, against data.replay_budget */
     rh_counters retired;   /* of the endpoints that have been freed */
+    uint64_t verdicts[VERDICT_KINDS];
 
     bool leaving;
 };

@@ -18,8 +18,8 @@
  *             the call returns that peer's RH_PEER_ status, or the operation completes with it. A send, put,
  *             get or atomic may return RH_BUSY. During rh_finalize(), a callback that tries to start an
  *             operation gets RH_CANCELLED.
- * Handles     Requests, queues, claims, fragments, regions and teams belong to their context, and end with it
- *             at the latest. Using a handle that has ended gives RH_INVALID.
+ * Handles     Requests, queues, claims, fragments, regions, teams and followers belong to their context, and
+ *             end with it at the latest. Using a handle that has ended gives RH_INVALID.
  * Forking     A context stays with the process that opened it. A forked child's calls treat it as NULL,
  *             except for rh_rank() and the other functions that return a fixed value. The child may open a
  *             context of its own.
@@ -60,6 +60,7 @@ typedef enum rh_status {
     RH_REFUSED = 12,   /* The target found a wrong key, right, range or alignment, or a memory fault. */
     RH_NOT_FOUND = 13, /* No such value exists. */
     RH_MISMATCH = 14,  /* The members of a team did not all call the same collective. The team is fine. */
+    RH_CONFLICT = 15,  /* The value did not have the version that the change was conditional on. */
 
     /* The peer is gone, and every operation with it fails. rh_peer_status() has the diagnosis. */
     RH_PEER_LEFT = 20,        /* The peer called rh_finalize(). */
@@ -258,9 +259,9 @@ rh_status rh_wait_all_abi(int abi, rh_context *rh, rh_request **requests, size_t
 #define rh_wait_all(...) rh_wait_all_abi(RH_ABI, __VA_ARGS__)
 
 /* Asks an operation to complete with RH_CANCELLED. This works for a receive or a send that is not yet
- * matched, for a put or a get, for a watch, and for a wait for a socket or a rail. The request still
- * completes exactly once. It has its ordinary result if the cancellation came too late, or if the operation
- * cannot be cancelled.
+ * matched, for a put or a get, for a watch or a listing, and for a wait for a socket or a rail. The request
+ * still completes exactly once. It has its ordinary result if the cancellation came too late, or if the
+ * operation cannot be cancelled.
  *
  * A put or a get completes within this call, whatever its peer is doing, and its buffer is then free. Any
  * part of it may still take effect, and a short put may still notify. A later rh_flush() waits until nothing
@@ -767,12 +768,15 @@ rh_status rh_control_handler_set(rh_context *rh, uint64_t tag, rh_handler_fn *ha
  * A process publishes small named values, and its peers look them up.
  *
  * If the setting `server` names a `railhead serve` process, that server also holds this process's values
- * while the process lives. It holds the process's URI too, under the process's name. A lookup or a watch with
- * RH_ANY_PEER asks the server, and finds the latest value with that name. A server that holds 256 MiB refuses
- * a value that needs more room, and keeps the old one. rh_publish_with() then completes with RH_LIMIT. After
- * a plain rh_publish(), the refusal is logged at once, and rh_finalize() returns RH_LIMIT.
+ * while the process lives. It holds the process's URI too, under the process's name, and rh_init() fails with
+ * RH_BAD_CONFIG if a live process has that name. A lookup or a watch with RH_ANY_PEER asks the server, and
+ * finds the latest value with that name. docs/service.md is a tour.
  *
- * With `server_keeps`, a value belongs to the server, and lasts until the server stops. All processes with
+ * A server refuses a value, and keeps the old one, if it is full (RH_LIMIT) or cannot write to its disk
+ * (RH_SYSTEM). rh_publish_with() completes with that status. After a plain rh_publish(), the refusal is
+ * logged at once, and rh_finalize() returns it.
+ *
+ * With `server_keeps`, a value belongs to the server, and lasts until it is withdrawn. All processes with
  * that setting share one value for each name. A change takes effect at most once. A change that an outage has
  * delayed does not undo a newer one. rh_finalize() waits for the server to answer the last change, and waits
  * up to timeouts.peer to reach the server. */
@@ -785,16 +789,31 @@ rh_status rh_publish(rh_context *rh, const char *name, const void *value, size_t
  * whatever the server keeps under that name, whichever process published it. */
 rh_status rh_withdraw(rh_context *rh, const char *name);
 
-/* These functions publish and withdraw as operations. They complete once the server has made the change, has
- * a newer one, or has refused it. They wait for a server that is unavailable, and complete at once if no
- * `server` is set. Peers that ask this process see the change whatever the server answers. Both operations
- * need a request, a callback or a queue, and cannot be cancelled. */
+/* These functions publish and withdraw as operations. They complete once the server has stored the change,
+ * has a newer one, or has refused it. result->tag is the version that the change made, if any. They wait for
+ * a server that is unavailable, and complete at once if no `server` is set. Peers that ask this process see
+ * the change whatever the server answers. Both operations need a request, a callback or a queue, and cannot
+ * be cancelled. */
 rh_status rh_publish_with_abi(int abi, rh_context *rh, const char *name, const void *value, size_t length,
                               const rh_op *op, rh_request **request);
 #define rh_publish_with(...) rh_publish_with_abi(RH_ABI, __VA_ARGS__)
 rh_status rh_withdraw_with_abi(int abi, rh_context *rh, const char *name, const rh_op *op,
                                rh_request **request);
 #define rh_withdraw_with(...) rh_withdraw_with_abi(RH_ABI, __VA_ARGS__)
+
+/* These functions change a value at the server only if its version is `expected`, where 0 means that there is
+ * no value. So of several processes that expect the same version, one succeeds. The others complete with
+ * RH_CONFLICT, and change nothing. result->tag is the new version, or after a conflict the version that was
+ * found. It is 0 after a success that an outage has delayed until the value was replaced.
+ *
+ * Without `server_keeps`, a value that was won lasts until this process ends or withdraws it, the server
+ * gives this process up, or another conditional change succeeds. It never comes back, so its holder should
+ * watch it. rh_withdraw_if() gives RH_REFUSED for a value that it cannot remove. Both operations need a
+ * request, a callback or a queue, and cannot be cancelled. */
+rh_status rh_publish_if(rh_context *rh, const char *name, uint64_t expected, const void *value, size_t length,
+                        const rh_op *op, rh_request **request);
+rh_status rh_withdraw_if(rh_context *rh, const char *name, uint64_t expected, const rh_op *op,
+                         rh_request **request);
 
 /* Waits for a value that `peer` has published or will publish. result->length is the value's length, and
  * result->tag is its version. If a fence delivered the value, the lookup returns it as it was at that fence,
@@ -811,6 +830,41 @@ rh_status rh_lookup_abi(int abi, rh_context *rh, rh_peer peer, const char *name,
 rh_status rh_watch_abi(int abi, rh_context *rh, rh_peer peer, const char *name, uint64_t seen,
                        const rh_layout *buffer, const rh_op *op, rh_request **request);
 #define rh_watch(...) rh_watch_abi(RH_ABI, __VA_ARGS__)
+
+typedef struct rh_entry {
+    const char *name;
+    const void *value; /* A zero byte follows it, which `length` does not count. It has no alignment. */
+    size_t length;
+    uint64_t version; /* This is 0 if the entry says that the name was removed. */
+} rh_entry;
+
+/* A listing is one block of memory, which the caller passes to free(). Neither struct ever grows. */
+typedef struct rh_listing {
+    int whole; /* If true, the entries are all that exist, by name. Otherwise they are changes, oldest first.
+                */
+    size_t count;
+    const rh_entry *entries;
+} rh_listing;
+
+/* Starts an operation that gets the server's values whose names begin with `prefix`, as they all were at one
+ * moment. It stores the listing when it completes, so the pointer must last until then. It stores NULL if it
+ * fails. The operation needs a request, a callback or a queue, and can be cancelled. */
+rh_status rh_list(rh_context *rh, const char *prefix, rh_listing **listing, const rh_op *op,
+                  rh_request **request);
+
+/* A follower tells a program how the server's values under a prefix change. Destroying it cancels its
+ * operation. */
+typedef struct rh_follower rh_follower;
+rh_status rh_follower_create(rh_context *rh, const char *prefix, rh_follower **follower);
+rh_status rh_follower_destroy(rh_context *rh, rh_follower *follower);
+
+/* Like rh_list(), but it completes when there is something new. The first listing is whole. The later ones
+ * have every addition and removal, and may skip some of several quick changes of one value. If the follower
+ * may have missed something, because it fell far behind or met another server, it gets a whole listing again,
+ * in place of all that it knew. Cancelling loses nothing. The call returns RH_BUSY while the follower's last
+ * operation is unfinished. */
+rh_status rh_follower_next(rh_context *rh, rh_follower *follower, rh_listing **listing, const rh_op *op,
+                           rh_request **request);
 
 /* Waits until every rank has called it or is gone. Afterwards, lookups see everything that was published
  * before the fence. The first fence that misses a rank names that rank, identically on all ranks, and later

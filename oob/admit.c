@@ -11,7 +11,7 @@ Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct device_pair devic
     struct oob *oob = peer->oob;
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.purpose = dial->purpose;
-    hello.job = oob->job_info->job;
+    hello.job = peer->session && peer->session->between_servers ? oob->alias : oob->job_info->job;
     hello.rank = oob->rank;
     hello.size = oob->size;
     hello.run = oob->run;
@@ -42,9 +42,15 @@ static Wire__Reply later(struct oob *oob, const char *state, rh_error *why)
     return WIRE__REPLY__LATER;
 }
 
+static bool is_for_alias(const struct oob *oob, const Wire__Hello *hello)
+{
+    return *oob->alias && !strcmp(hello->callee_job, oob->alias);
+}
+
 static bool is_for_this_name(const struct oob *oob, const Wire__Hello *hello)
 {
-    return !strcmp(hello->callee_job, oob->job_info->job) && hello->callee_rank == oob->rank;
+    return (!strcmp(hello->callee_job, oob->job_info->job) || is_for_alias(oob, hello)) &&
+           hello->callee_rank == oob->rank;
 }
 
 static Wire__Reply check_callee(struct oob *oob, const Wire__Hello *hello, rh_error *why)
@@ -76,9 +82,7 @@ static Wire__Reply refuse_mistake(struct oob *oob, const rh_error *why)
 static Wire__Reply refuse_duplicate(struct oob *oob, const Wire__Hello *hello, const char *host,
                                     rh_error *why)
 {
-    error_set(why, RH_BAD_CONFIG,
-              "two processes claim to be %s.%u: the first on %s, and a second on %s, which is refused",
-              hello->job, hello->rank, host, hello->card->host);
+    error_set(why, RH_BAD_CONFIG, DUPLICATE_WORDS, hello->job, hello->rank, host, hello->card->host);
     return refuse_mistake(oob, why);
 }
 
@@ -170,6 +174,8 @@ static Wire__Reply check_session(struct oob *oob, const Wire__Hello *hello, stru
 {
     if (!oob->joined)
         return later(oob, "has not joined yet", why);
+    if (!oob->server->id)
+        return later(oob, "has not read its directory yet", why);
     *peer = session_find(oob, hello->job, hello->rank);
     struct session *known = *peer ? (*peer)->session : NULL;
     if (hello->callee_session ? !known || known->own != hello->callee_session : oob->leaving)
@@ -185,6 +191,8 @@ static Wire__Reply check_session(struct oob *oob, const Wire__Hello *hello, stru
         return WIRE__REPLY__REFUSED;
     }
     *peer = session_accept(oob, *peer, hello);
+    if (*peer)
+        (*peer)->session->between_servers = is_for_alias(oob, hello);
     return *peer ? WIRE__REPLY__ACCEPTED : later(oob, "is out of memory", why);
 }
 
@@ -271,6 +279,7 @@ Wire__Answer admit_answer(struct oob *oob, const Wire__Hello *hello, struct devi
         answer.card = &oob->listening->brief_card;
     answer.device = devices.local;
     answer.priority = devices.priority;
+    server_describe(oob, &answer);
     return answer;
 }
 
@@ -290,6 +299,8 @@ void admit_learn(struct peer *peer, const Wire__Answer *answer)
         peer->oob->run = answer->run;
     if (answer->card)
         peer_set_card(peer, answer->card);
+    if (peer->session && answer->directory)
+        peer->session->directory = answer->directory;
     if (peer->session && peer->card)
         session_meet(peer, answer->session);
 }
@@ -304,6 +315,8 @@ void admit_refused(struct dial *dial, const Wire__Answer *answer)
     bool control = dial->purpose == WIRE__PURPOSE__CONTROL;
     if (join_doubts_root(oob))
         return;
+    if (peer->session && peer->session->with_server && why.status == RH_BAD_CONFIG)
+        oob_fail(oob, &why);
     if (peer->session && (control || why.status != RH_PEER_LEFT))
         session_refused(peer, &why);
     else if (answer->reply == WIRE__REPLY__EXPELLED)

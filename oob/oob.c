@@ -22,6 +22,7 @@ struct control_plane {
     struct router router;
     struct kvs kvs;
     struct dynamic dynamic;
+    struct server server;
     struct status_server status_server;
     struct monitor monitor;
 };
@@ -40,6 +41,7 @@ static struct oob *allocate_layers(void)
                             .router = &all->router,
                             .kvs = &all->kvs,
                             .dynamic = &all->dynamic,
+                            .server = &all->server,
                             .status_server = &all->status_server,
                             .monitor = &all->monitor};
     wiring_connect(&all->oob);
@@ -50,12 +52,12 @@ static struct oob *allocate_layers(void)
 static void on_failure(void *owner)
 {
     struct oob *oob = owner;
-    if (oob->joined && !oob->leaving)
+    if (!name_client_end_start(oob, oob->failure) && oob->joined && !oob->leaving)
         log_error(oob->log, "%s", oob->failure->message);
     join_fail(oob, oob->failure);
     listening_stop(oob);
     callers_free(oob);
-    status_server_free(oob);
+    status_server_hang_up(oob);
     parent_link_stop(oob);
     for (uint32_t rank = 0; rank < oob->size; rank++)
         if (rank != oob->rank && !peer_find(oob, rank) && membership_status(oob, rank) == RH_OK)
@@ -93,6 +95,7 @@ static rh_status take_identity(struct oob *oob, struct logger *log, rh_error *wh
     oob->size = (uint32_t)oob->job_info->size;
     oob->incarnation = chance[0] | 1;
     oob->kvs->values.last_version = oob->incarnation >> 16; /* so that a new start repeats no version */
+    server_start(oob);
     oob->run = oob->rank == 0 ? chance[1] | 1 : 0;
     snprintf(oob->name, sizeof oob->name, "%s.%u", oob->job_info->job, oob->rank);
     snprintf(oob->label, sizeof oob->label, "%s on %s", oob->name, oob->platform->host.name);
@@ -158,6 +161,7 @@ static void init_empty(struct oob *oob, struct platform *platform, const struct 
     kvs_init(oob);
     name_client_init(oob);
     list_init(&oob->dynamic->sessions.awaiting_uri);
+    server_init(oob);
     status_server_init(oob);
 }
 
@@ -239,13 +243,14 @@ void oob_close(struct oob *oob)
     status_server_free(oob);
     name_client_free(oob);
     changes_free(oob);
-    name_server_free(oob);
+    following_free(oob);
     connect_requests_free(&oob->dynamic->sessions.awaiting_uri);
     list_for_each (connection, &oob->connections, struct connection, node)
         connection->calls->destroy(connection);
     routing_free(oob);
     job_state_free(oob);
     peers_free(oob);
+    server_free(oob);
     dialling_free(oob);
     map_free(&oob->dynamic->sessions.by_name);
     map_free(&oob->dynamic->circuits);
@@ -271,6 +276,11 @@ struct oob_host_load oob_host_load(const struct oob *oob)
 bool oob_has_failed(const struct oob *oob)
 {
     return oob->failure != NULL;
+}
+
+int oob_port(const struct oob *oob)
+{
+    return oob->listening->port;
 }
 
 uint64_t oob_strays(const struct oob *oob)

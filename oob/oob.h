@@ -20,6 +20,8 @@ struct oob_value {
     const void *data;
     size_t length;
     uint64_t version;
+    uint64_t incarnation; /* these two only for the URI that a process has registered */
+    nanos age;
 };
 
 /* Every `why` is a whole diagnosis, and lasts only for the call. */
@@ -37,6 +39,13 @@ struct oob_callbacks {
 
     /* The answer to oob_lookup(). */
     void (*found)(void *user, uint64_t request_id, struct oob_value value, const rh_error *why);
+
+    /* The answer to oob_await_server() or oob_change_if(). */
+    void (*changed)(void *user, uint64_t request_id, uint64_t version, const rh_error *why);
+
+    /* The answer to oob_follow_next(). The callee owns the listing, unless it gives false to say that the
+     * request has ended otherwise. */
+    bool (*listed)(void *user, uint64_t request_id, rh_listing *listing, const rh_error *why);
 
     /* A lookup that timed out may fare otherwise if it is asked again. May be NULL. */
     void (*lookup_due)(void *user);
@@ -66,8 +75,7 @@ struct oob_callbacks {
      * of an open job has the same number each time that it comes. */
     void (*peer_met)(void *user, rh_peer peer, const char *name);
 
-    /* The answer to oob_add_peer(), oob_send(), oob_await_server() or oob_dial_socket(); the last only if it
-     * fails. */
+    /* The answer to oob_add_peer(), oob_send() or oob_dial_socket(); the last only if it fails. */
     void (*done)(void *user, uint64_t request_id, rh_peer peer, const rh_error *why);
 
     /* The callee owns the user message, and says when it is rid of it with oob_user_message_taken(). */
@@ -109,6 +117,9 @@ struct oob_setup {
 
 /* A process of this job is the one that the setting `server` speaks of, and does not call it. */
 #define SERVER_JOB "railhead"
+
+/* A job whose name begins like this is one of Railhead's own tools. A server does not list it. */
+#define TOOL_JOB_PREFIX SERVER_JOB "-tool-"
 
 enum { OOB_VALUE_NAME_MAX = 255, OOB_VALUE_MAX = 64 * 1024 };
 
@@ -201,10 +212,23 @@ bool oob_lookup_time_out(struct oob *oob, uint64_t request_id, rh_peer owner, co
 
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why);
 
-/* Directly after publishing or withdrawing `name`: `done` comes with the server's answer, or at once if there
- * is no server. A refusal that nobody awaits is logged, and given by `left`. With an empty name, at any time,
- * it comes once the server owes no answer. */
+/* Directly after publishing or withdrawing `name`: `changed` comes with the server's answer, or at once if
+ * there is no server. A refusal that nobody awaits is logged, and given by `left`. With an empty name, at any
+ * time, it comes once the server owes no answer. */
 void oob_await_server(struct oob *oob, uint64_t request_id, const char *name);
+
+/* Publishes at the server, or with a NULL `value` withdraws, if the name has the version `expected`.
+ * `changed` comes unless the call fails. */
+rh_status oob_change_if(struct oob *oob, uint64_t request_id, const char *name, uint64_t expected,
+                        const struct oob_value *value, rh_error *why);
+
+/* Follows the server's names under a prefix. With `once` it ends with its first request. */
+rh_status oob_follow(struct oob *oob, const char *prefix, bool once, uint64_t *id, rh_error *why);
+rh_status oob_unfollow(struct oob *oob, uint64_t id);
+
+/* `listed` comes, unless the call gives RH_BUSY or RH_INVALID, or the request is cancelled. */
+rh_status oob_follow_next(struct oob *oob, uint64_t id, uint64_t request_id);
+void oob_follow_cancel(struct oob *oob, uint64_t request_id);
 
 /* One at a time. */
 void oob_fence(struct oob *oob);
@@ -269,6 +293,35 @@ void oob_explain_server(const struct oob *oob, rh_error *why);
 
 /* Appends whom the fence in progress waits for, as far as this rank knows. */
 void oob_explain_fence(const struct oob *oob, rh_error *why);
+
+struct oob_server_counters {
+    bool available;
+    size_t servers; /* that share the directory */
+    size_t clients; /* of this one */
+    size_t members; /* of them all */
+    size_t names;
+    size_t kept;
+    size_t bytes;
+    size_t watches;
+    size_t followers;
+    uint64_t changes;
+    uint64_t conflicts;
+    uint64_t refusals;
+    uint64_t commits;
+    nanos commit_time;
+};
+
+/* False unless this process is `railhead serve`. */
+bool oob_server_counters(const struct oob *oob, struct oob_server_counters *counters);
+
+/* Whether this process has a server, and whether it is registered there now. */
+bool oob_has_server(const struct oob *oob, bool *registered);
+
+/* This process's packed status report, or NULL if memory ran out. */
+struct blob *oob_report(struct oob *oob);
+
+/* On which it listens. */
+int oob_port(const struct oob *oob);
 
 /* Callers that failed the handshake. */
 uint64_t oob_strays(const struct oob *oob);

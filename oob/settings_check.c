@@ -27,11 +27,22 @@ static rh_status check_uri(const struct settings *settings, char *const *text, s
 
 static rh_status check_server(const struct settings *settings, rh_error *why)
 {
-    struct uri *uri = NULL;
-    rh_error wrong;
-    rh_status status = settings->server ? uri_parse(settings->server, &uri, &wrong) : RH_OK;
-    free(uri);
-    return status == RH_OK ? RH_OK : settings_reject(settings, &settings->server, why, "%s", wrong.message);
+    const struct string_list *servers = &settings->server;
+    if (servers->count > SERVERS_MAX)
+        return settings_reject(settings, servers, why, "at most %d servers may be listed", SERVERS_MAX);
+    for (size_t i = 0; i < servers->count; i++) {
+        struct uri *uri = NULL;
+        rh_error wrong;
+        rh_status status = uri_parse(servers->items[i], &uri, &wrong);
+        free(uri);
+        if (status != RH_OK)
+            return settings_reject(settings, &servers->items[i], why, "%s", wrong.message);
+    }
+    struct address address;
+    if (settings->metrics.address && !address_parse(settings->metrics.address, &address))
+        return settings_reject(settings, &settings->metrics.address, why, "\"%s\" is not an IP address",
+                               settings->metrics.address);
+    return RH_OK;
 }
 
 static rh_status check_peers(const struct settings *settings, rh_error *why)

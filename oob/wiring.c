@@ -15,6 +15,7 @@ struct whole_peer {
     struct routing_peer routing;
     struct kvs_peer kvs;
     struct handover_peer handover;
+    struct client client;
 };
 
 static struct peer *create_peer(struct oob *oob)
@@ -29,12 +30,14 @@ static struct peer *create_peer(struct oob *oob)
                           .member = &whole->member,
                           .routing = &whole->routing,
                           .kvs = &whole->kvs,
-                          .handover = &whole->handover};
+                          .handover = &whole->handover,
+                          .client = &whole->client};
     dial_init(peer->control, peer, WIRE__PURPOSE__CONTROL);
     dial_init(peer->rails, peer, WIRE__PURPOSE__RAIL);
     rails_init(peer);
     flows_init(peer);
     values_init_peer(peer);
+    server_init_peer(peer);
     return peer;
 }
 
@@ -44,6 +47,7 @@ static void destroy_peer(struct peer *peer)
     rails_stop(peer);
     flows_stop(peer);
     values_free_peer(peer);
+    server_free_peer(peer);
     user_messages_free_peer(peer);
     sockets_free(peer);
     session_free(peer);
@@ -83,8 +87,9 @@ static void on_failed(struct peer *peer, const rh_error *why)
 static void on_messages_ended(struct peer *peer, const rh_error *why)
 {
     name_client_forget_peer(peer);
+    server_list_forget_peer(peer, why);
     values_forget_peer(peer, why);
-    name_server_forget_peer(peer);
+    server_forget_peer(peer);
     user_messages_forget_peer(peer, why);
 }
 
@@ -191,7 +196,10 @@ static void dispatch_in_tree(struct peer *peer, const Wire__Message *message)
 
 static void dispatch(struct peer *peer, const Wire__Message *message)
 {
-    (peer->session ? session_take : dispatch_in_tree)(peer, message);
+    if (message->body_case == WIRE__MESSAGE__BODY_CLOCK)
+        server_take_clock(peer, message->clock);
+    else
+        (peer->session ? session_take : dispatch_in_tree)(peer, message);
 }
 
 static bool dispatch_routed(struct peer *origin, const Wire__Routed *routed)
@@ -210,13 +218,12 @@ static bool dispatch_routed(struct peer *origin, const Wire__Routed *routed)
         rails_take_drop(origin, routed->drop);
         break;
     case WIRE__ROUTED__BODY_GET:
+        if (routed->get->for_server)
+            return server_take(origin, routed);
         lookup_take_get(origin, routed->get);
         break;
     case WIRE__ROUTED__BODY_GET_REPLY:
         lookup_take_reply(origin, routed->get_reply);
-        break;
-    case WIRE__ROUTED__BODY_CANCEL:
-        lookup_take_cancel(origin, routed->cancel);
         break;
     case WIRE__ROUTED__BODY_ENTRY_RESULT:
         changes_take_result(origin, routed->entry_result);
@@ -224,12 +231,28 @@ static bool dispatch_routed(struct peer *origin, const Wire__Routed *routed)
     case WIRE__ROUTED__BODY_REPLACED:
         changes_take_replaced(origin, routed->replaced);
         break;
+    case WIRE__ROUTED__BODY_REGISTERED:
+        name_client_take_registered(origin, routed->registered);
+        break;
+    case WIRE__ROUTED__BODY_LISTING:
+        following_take_listing(origin, routed->listing);
+        break;
+    case WIRE__ROUTED__BODY_REGISTRATION:
     case WIRE__ROUTED__BODY_ENTRY:
-        return name_server_take_entry(origin, routed->entry);
+    case WIRE__ROUTED__BODY_CANCEL:
+    case WIRE__ROUTED__BODY_FOLLOW:
+    case WIRE__ROUTED__BODY_UNFOLLOW:
+        return server_take(origin, routed);
     default:
         break;
     }
     return true;
+}
+
+static void on_acknowledged(struct peer *peer)
+{
+    watchers_send_deferred(peer);
+    followers_resume(peer);
 }
 
 /* ---- The job ---- */
@@ -255,6 +278,7 @@ static void on_parent_changed(struct oob *oob)
 
 static void on_leave_began(struct oob *oob)
 {
+    name_client_end_start(oob, &(rh_error){RH_OK, ""});
     user_messages_resume(oob);
     list_for_each (peer, &oob->peers->all, struct peer, node)
         rails_stop(peer);
@@ -336,9 +360,11 @@ static const struct job_hooks job_hooks = {
 static const struct routing_hooks routing_hooks = {
     .received = dispatch_routed,
     .user_message_queued = session_progress,
-    .acknowledged = watchers_send_deferred,
+    .acknowledged = on_acknowledged,
     .is_clogged = relay_is_clogged,
 };
+
+static const struct kvs_hooks kvs_hooks = {.replaced = changes_tell_replaced};
 
 void wiring_connect(struct oob *oob)
 {
@@ -347,4 +373,5 @@ void wiring_connect(struct oob *oob)
     oob->listening->hooks = &accept_hooks;
     oob->job->hooks = &job_hooks;
     oob->router->hooks = &routing_hooks;
+    oob->kvs->hooks = &kvs_hooks;
 }

@@ -1,1 +1,1 @@
-railhead_module(runtime USES oob dataplane collective LIBRARIES PkgConfig::libevent)
+railhead_module(runtime USES oob dataplane collective LIBRARIES PkgConfig::libevent_extra PkgConfig::libevent)

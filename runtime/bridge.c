@@ -178,6 +178,30 @@ static void found(void *rh, uint64_t number, struct oob_value value, const rh_er
     context_unlock(rh);
 }
 
+static void changed(void *rh, uint64_t number, uint64_t version, const rh_error *why)
+{
+    enter(rh);
+    struct control_op *control_op = control_op_find(rh, number);
+    if (control_op) {
+        control_op->request->tag = version;
+        control_op_close(control_op, why);
+    }
+    context_unlock(rh);
+}
+
+static bool listed(void *rh, uint64_t number, rh_listing *listing, const rh_error *why)
+{
+    enter(rh);
+    struct control_op *control_op = control_op_find(rh, number);
+    bool is_taken = control_op;
+    if (control_op) {
+        *control_op->listing = listing;
+        control_op_close(control_op, why);
+    }
+    context_unlock(rh);
+    return is_taken;
+}
+
 static void lookup_due(void *user)
 {
     rh_context *rh = user;
@@ -328,6 +352,8 @@ struct oob_callbacks bridge_from_control(rh_context *rh)
         .left = left,
         .aborted = abort_has_spread,
         .found = found,
+        .changed = changed,
+        .listed = listed,
         .lookup_due = lookup_due,
         .rail_ready = rail_ready,
         .path_dead = path_dead,

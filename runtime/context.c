@@ -26,6 +26,7 @@ void context_disown(rh_context *rh)
 /* Also for a context that is half open: each part's all-zeros or -1 state is harmless to free. */
 void context_destroy(rh_context *rh)
 {
+    process_release_metrics(rh);
     event_thread_stop(&rh->event_thread);
     if (rh->oob)
         oob_close(rh->oob);
@@ -111,8 +112,13 @@ static rh_status open_planes(rh_context *rh, const rh_options *options, rh_error
 
 static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
 {
-    rh->log_queue = log_queue_open(options->log, options->log_user);
-    rh->log = (struct logger){rh->settings.log.level, log_queue_add, rh->log_queue, "railhead"};
+    rh->log_queue = log_queue_open(&rh->log, options->log, options->log_user);
+    rh->log = (struct logger){rh->settings.log.level,
+                              log_queue_add,
+                              rh->log_queue,
+                              "railhead",
+                              options->log ? LOG_TEXT : rh->settings.log.format,
+                              !options->log && rh->settings.log.timestamps};
     rh->abort.survives = options->flags & RH_SURVIVE_ABORT;
     rh_status status = event_thread_init(&rh->event_thread, why);
     if (status == RH_OK && !rh->log_queue)
@@ -120,6 +126,8 @@ static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
     if (status == RH_OK)
         status = poller_init(
             &rh->poller, (struct link_events){dataplane_readable, dataplane_writable, dataplane_shared}, why);
+    if (status == RH_OK && !(options->flags & RH_OWN_RAILS))
+        status = process_offer_metrics(rh, why);
     if (status == RH_OK)
         status = open_planes(rh, options, why);
     if (status == RH_OK)

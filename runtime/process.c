@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "runtime/context.h"
 #include "runtime/leave.h"
+#include "runtime/metrics/http.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -61,6 +62,7 @@ static void disown_in_child(void)
         context_disown(rh);
     list_init(&contexts);
     context_count = 0;
+    metrics_http_disown();
     pthread_mutex_unlock(&lock);
 }
 
@@ -163,4 +165,52 @@ bool process_remove(rh_context *rh)
     }
     pthread_mutex_unlock(&lock);
     return usable;
+}
+
+/* ---- Metrics ---- */
+
+struct report_work {
+    rh_context *rh;
+    struct blob *packed;
+};
+
+static void make_report(void *argument)
+{
+    struct report_work *work = argument;
+    work->packed = oob_report(work->rh->oob);
+}
+
+static size_t collect_reports(struct context_report **reports)
+{
+    size_t count = 0;
+    pthread_mutex_lock(&lock);
+    *reports = calloc(context_count + 1, sizeof **reports);
+    list_for_each (rh, &contexts, rh_context, process.node) {
+        if (!*reports || !rh->oob || !context_is_usable(rh))
+            continue;
+        struct report_work work = {rh, NULL};
+        event_thread_call(&rh->event_thread, make_report, &work);
+        struct context_report *next = &(*reports)[count++];
+        text_copy(next->process, sizeof next->process, rh->identity.name);
+        next->report =
+            work.packed ? status__report__unpack(NULL, work.packed->length, work.packed->bytes) : NULL;
+        blob_release(work.packed);
+    }
+    pthread_mutex_unlock(&lock);
+    return count;
+}
+
+rh_status process_offer_metrics(rh_context *rh, rh_error *why)
+{
+    if (!rh->settings.metrics.ports.first)
+        return RH_OK;
+    rh_status status = metrics_http_acquire(&rh->settings, collect_reports, why);
+    rh->process.offers_metrics = status == RH_OK;
+    return status;
+}
+
+void process_release_metrics(rh_context *rh)
+{
+    if (rh->process.offers_metrics)
+        metrics_http_release();
 }

@@ -13,6 +13,7 @@ struct process_entry {
     bool pausing; /* for a fork: its thread posts `paused`, and then waits for `resumed` */
     sem_t paused;
     sem_t resumed;
+    bool offers_metrics;
 };
 
 /* For a context whose thread runs. */
@@ -20,3 +21,8 @@ void process_add(rh_context *rh);
 
 /* False if the context has been retired meanwhile, and cannot be freed. */
 bool process_remove(rh_context *rh);
+
+/* If the context's settings ask for it, the process answers for all its contexts by HTTP, until the last such
+ * context has released it. */
+rh_status process_offer_metrics(rh_context *rh, rh_error *why);
+void process_release_metrics(rh_context *rh);

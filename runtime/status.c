@@ -6,6 +6,7 @@
 #include "dataplane/rail/rail_set.h"
 #include "oob/status/dials.h"
 #include "runtime/context.h"
+#include "runtime/metrics/samples.h"
 #include "runtime/teams/team_report.h"
 
 #include <stdlib.h>
@@ -53,6 +54,7 @@ struct draft {
         size_t count;
     } rails;
     struct team_report teams;
+    struct samples samples;
 };
 
 /* Keeps the few items with the highest scores, in order. */
@@ -424,6 +426,7 @@ struct blob *status_report(rh_context *rh, Status__Report *report)
     add_waits(draft);
     add_unmatched(draft);
     add_endpoints(draft);
+    samples_take(&draft->samples, rh, report);
     team_report_add(&draft->teams, &rh->collectives.teams, report);
     struct blob *packed = blob_pack(&report->base);
     team_report_free(&draft->teams);

@@ -10,15 +10,6 @@
 
 enum { LEAVE_MS = 2000 };
 
-rh_context *session_open(rh_options options)
-{
-    options.flags = RH_NO_JOB;
-    rh_context *rh;
-    rh_error why;
-    command_require(rh_init(&options, &rh, &why), why.message);
-    return rh;
-}
-
 int session_close(rh_context *rh, int status)
 {
     rh_error why;
@@ -40,6 +31,12 @@ void session_defer_signals(void)
 {
     sigset_t signals = stop_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
+}
+
+bool session_is_told_to_stop(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 && (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
 }
 
 int session_run(rh_context *rh, void (*on_event)(rh_context *rh, const rh_event *event))

@@ -7,6 +7,7 @@
 #include "cli/ui/command.h"
 #include "cli/ui/json_output.h"
 #include "cli/ui/quote.h"
+#include "runtime/metrics/exposition.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -25,6 +26,7 @@ struct status_options {
     nanos timeout;
     nanos patience;
     bool json;
+    bool prometheus;
     bool all;
     bool watch;
     char job[JOB_NAME_MAX + 1]; /* A watch stays with the job that it first found on this host. */
@@ -65,8 +67,29 @@ static int show_failure(const struct status_options *options, rh_error *why)
     return EXIT_NO_ANSWER;
 }
 
+/* A job in trouble has metrics too, so this succeeds. */
+static int show_metrics(struct job_snapshot *snapshot)
+{
+    struct metrics_source *sources = command_allocate(snapshot->size, sizeof *sources);
+    for (uint32_t rank = 0; rank < snapshot->size; rank++)
+        sources[rank] = (struct metrics_source){command_format("%s.%u", snapshot->job, rank),
+                                                snapshot->ranks[rank].report};
+    struct text page = {0};
+    exposition_write(&page, sources, snapshot->size);
+    char *text = command_require_memory(text_finish(&page));
+    fputs(text, stdout);
+    free(text);
+    for (uint32_t rank = 0; rank < snapshot->size; rank++)
+        free((char *)sources[rank].process);
+    free(sources);
+    snapshot_free(snapshot);
+    return EXIT_SUCCESS;
+}
+
 static int show(const struct status_options *options, struct job_snapshot *snapshot)
 {
+    if (options->prometheus)
+        return show_metrics(snapshot);
     struct diagnosis diagnosis;
     diagnose(&diagnosis, snapshot, options->patience);
     if (options->json)
@@ -114,6 +137,8 @@ static int status_main(int argc, char **argv)
         {"all", 'a', NULL, "show every rank, rail and operation reported", .on = &options.all},
         {"watch", 'w', NULL, "ask every 2 s, until the job ends", .on = &options.watch},
         {"json", 0, NULL, "print one line of JSON", .on = &options.json},
+        {"prometheus", 0, NULL, "print each rank's metrics, in Prometheus's text format",
+         .on = &options.prometheus},
         {"timeout", 0, "S", "how long to wait for the ranks' answers (1.5)", .text = &timeout},
         {"stuck", 0, "S", "a wait counts as stuck after so long (1)", .text = &stuck},
         {0},
@@ -124,6 +149,8 @@ static int status_main(int argc, char **argv)
     options.selector.timeout = options.timeout / 2;
     if (options.timeout < TIMEOUT_LEAST)
         command_misused("--timeout: %s is less than 0.1 s", timeout);
+    if (options.prometheus && (options.json || options.watch))
+        command_misused("--prometheus goes with neither --json nor --watch");
     return run(&options);
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "cli/mpi/announcements.h"
-#include "cli/run/protocol/tunnel.h"
 #include "cli/ui/command.h"
+#include "oob/oob.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -128,10 +128,10 @@ static rh_status add_sockets(struct query_targets *targets, struct admin_socket 
     return status;
 }
 
-/* A tunnel is no job, and neither is an MPI rank's endpoint while a launcher can speak for it. */
+/* A tunnel or a lookup is no job, and neither is an MPI rank's endpoint while a launcher can speak for it. */
 static bool is_chosen(const struct admin_socket *admin_socket, const char *word, bool has_launcher)
 {
-    if (!strncmp(admin_socket->name, TUNNEL_PREFIX, strlen(TUNNEL_PREFIX)))
+    if (!strncmp(admin_socket->name, TOOL_JOB_PREFIX, strlen(TOOL_JOB_PREFIX)))
         return false;
     return word ? is_called(admin_socket, word) : !has_launcher || endpoint_rank(admin_socket->name) < 0;
 }

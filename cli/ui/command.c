@@ -54,7 +54,7 @@ void command_misused(const char *format, ...)
 void command_require(rh_status status, const char *diagnosis)
 {
     if (status != RH_OK)
-        exit(command_fail("%s", *diagnosis ? diagnosis : rh_status_text(status)));
+        exit(command_fail("%s", diagnosis && *diagnosis ? diagnosis : rh_status_text(status)));
 }
 
 void *command_require_memory(void *memory)
@@ -214,4 +214,14 @@ uint64_t command_bytes(const char *option, const char *text, uint64_t most)
     if (errno == ERANGE || value > most >> shift)
         command_misused("%s: %s is more than the limit of %" PRIu64 " bytes", option, text, most);
     return value << shift;
+}
+
+char *command_format(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return command_require_memory(length < 0 ? NULL : text);
 }

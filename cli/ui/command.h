@@ -71,3 +71,6 @@ void command_require(rh_status status, const char *diagnosis);
 /* The first returns its argument, and the second is like calloc(). Both exit instead of returning NULL. */
 void *command_require_memory(void *memory);
 void *command_allocate(size_t count, size_t size);
+
+/* Like asprintf(), but it exits if memory runs out. The caller frees the text. */
+char *command_format(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "cli/ui/command.h"
-#include <stdint.h>
 
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -23,13 +23,23 @@ char *quote_plain(const char *text)
     return quoted;
 }
 
-void quote_lines(const char *bytes, size_t length)
+static void print_quoted(const char *bytes, size_t length, bool has_lines)
 {
     for (const char *at = bytes, *next = bytes; at < bytes + length;) {
         uint32_t point = text_decode(&next);
-        bool is_text = is_printable(point) || point == '\n' || point == '\t' ||
+        bool is_text = is_printable(point) || (has_lines && (point == '\n' || point == '\t')) ||
                        (point >= AFTER_CONTROLS && point != TEXT_NO_CHARACTER);
         for (; at < next; at++)
             printf(is_text ? "%c" : "\\x%02x", (unsigned char)*at);
     }
+}
+
+void quote_lines(const char *bytes, size_t length)
+{
+    print_quoted(bytes, length, true);
+}
+
+void quote_line(const char *text)
+{
+    print_quoted(text, strlen(text), false);
 }

@@ -219,6 +219,23 @@ static void print_ports(const struct setting *setting, const void *field, struct
         text_add(out, "%d-%d", range->first, range->last);
 }
 
+static rh_status parse_some_ports(const struct setting *setting, const char *text, void *field, rh_error *why)
+{
+    if (text_same_word(text, "any") || strcmp(text, "0") == 0)
+        return type_reject(setting, why, QUOTED " is not a port range", text);
+    return parse_ports(setting, text_same_word(text, "none") ? "any" : text, field, why);
+}
+
+static void print_some_ports(const struct setting *setting, const void *field, struct text *out)
+{
+    if (((const struct port_range *)field)->first)
+        print_ports(setting, field, out);
+    else
+        text_add(out, "none");
+}
+
+const struct type type_some_ports = {sizeof(struct port_range), parse_some_ports, print_some_ports,
+                                     .syntax = "a port from 1 to 65535, a range such as 9400-9499, or none"};
 const struct type type_integer = {sizeof(int), parse_integer, print_integer, .describe = describe_amount,
                                   .clear = clear_integer};
 const struct type type_size = {sizeof(size_t), parse_size, print_size, .describe = describe_amount};

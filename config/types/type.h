@@ -53,8 +53,9 @@ struct type {
     bool is_verbatim; /* The list's items may hold spaces and commas, so one text is one item. */
 };
 
-/* These store an int, a size_t, nanos and a struct port_range. An int that is unset is `min` - 1. */
-extern const struct type type_integer, type_size, type_duration, type_ports;
+/* These store an int, a size_t, nanos and two kinds of struct port_range. An int that is unset is `min` - 1.
+ */
+extern const struct type type_integer, type_size, type_duration, type_ports, type_some_ports;
 
 /* These store a bool, an enum, an unsigned with the bits of each word, and a struct ranking. */
 extern const struct type type_boolean, type_choice, type_choices, type_ranking;

@@ -3,17 +3,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct interface {
+/* The closed rails of one kind of link on one interface. */
+struct tally {
     struct list node;
-    char name[RH_INTERFACE_MAX];
+    char interface[RH_INTERFACE_MAX];
+    const struct link_kind *kind;
+    bool is_first; /* of its interface */
     rh_counters counters;
 };
 
-static struct interface *find(const struct dataplane *dp, const struct link *link)
+static bool counts(const struct tally *tally, const struct link *link)
 {
-    list_for_each (interface, &dp->rails.interfaces, struct interface, node)
-        if (!strcmp(interface->name, link->path.interface))
-            return interface;
+    return !strcmp(tally->kind->name, link->kind->name) && !strcmp(tally->interface, link->path.interface);
+}
+
+static struct tally *find(const struct dataplane *dp, const struct link *link)
+{
+    list_for_each (tally, &dp->rails.tallies, struct tally, node)
+        if (counts(tally, link))
+            return tally;
     return NULL;
 }
 
@@ -21,11 +29,14 @@ bool counters_prepare(struct dataplane *dp, const struct link *link)
 {
     if (find(dp, link))
         return true;
-    struct interface *interface = calloc(1, sizeof *interface);
-    if (!interface)
+    struct tally *tally = malloc(sizeof *tally);
+    if (!tally)
         return false;
-    text_copy(interface->name, sizeof interface->name, link->path.interface);
-    list_append(&dp->rails.interfaces, &interface->node);
+    *tally = (struct tally){.kind = link->kind, .is_first = true};
+    text_copy(tally->interface, sizeof tally->interface, link->path.interface);
+    list_for_each (other, &dp->rails.tallies, struct tally, node)
+        tally->is_first = tally->is_first && strcmp(other->interface, tally->interface) != 0;
+    list_append(&dp->rails.tallies, &tally->node);
     return true;
 }
 
@@ -60,24 +71,29 @@ void counters_close_rail(const struct rail *rail)
     add_traffic(interface_counters(rail), &rail->traffic);
 }
 
-/* With a name, only the rails on that interface. */
-static void add_open_rails(rh_counters *sum, const struct endpoint *endpoint, const char *name)
+/* With a tally, only the rails that belong to it. */
+static void add_open_rails(rh_counters *sum, const struct endpoint *endpoint, const struct tally *tally)
 {
     list_for_each (rail, &endpoint->rails.all, struct rail, node) {
-        if (!rail->link || (name && strcmp(name, rail->link->path.interface) != 0))
+        if (!rail->link || (tally && !counts(tally, rail->link)))
             continue;
         add_traffic(sum, &rail->traffic);
         sum->rails++;
     }
 }
 
+static void add_closed_rails(rh_counters *sum, const rh_counters *own)
+{
+    add_traffic(sum, &(struct traffic){own->bytes_sent, own->bytes_received, own->writes, own->reads});
+    sum->rails_opened += own->rails_opened;
+    sum->rails_failed += own->rails_failed;
+}
+
 static void add_endpoint(rh_counters *sum, const struct endpoint *endpoint)
 {
     const rh_counters *own = &endpoint->counters;
-    add_traffic(sum, &(struct traffic){own->bytes_sent, own->bytes_received, own->writes, own->reads});
+    add_closed_rails(sum, own);
     add_open_rails(sum, endpoint, NULL);
-    sum->rails_opened += own->rails_opened;
-    sum->rails_failed += own->rails_failed;
     sum->frames_resent += own->frames_resent;
     sum->messages_sent += own->messages_sent;
     sum->messages_received += own->messages_received;
@@ -104,16 +120,36 @@ void counters_of_peer(const struct dataplane *dp, rh_peer peer, rh_counters *cou
             add_endpoint(counters, endpoint);
 }
 
+static void add_tally(rh_counters *sum, const struct dataplane *dp, const struct tally *tally)
+{
+    add_closed_rails(sum, &tally->counters);
+    list_for_each (endpoint, &dp->all, struct endpoint, in_all)
+        add_open_rails(sum, endpoint, tally);
+}
+
 bool counters_of_interface(const struct dataplane *dp, size_t index, char name[RH_INTERFACE_MAX],
                            rh_counters *counters)
 {
-    list_for_each (interface, &dp->rails.interfaces, struct interface, node) {
+    list_for_each (first, &dp->rails.tallies, struct tally, node) {
+        if (!first->is_first || index-- > 0)
+            continue;
+        text_copy(name, RH_INTERFACE_MAX, first->interface);
+        *counters = (rh_counters){0};
+        list_for_each (tally, &dp->rails.tallies, struct tally, node)
+            if (!strcmp(tally->interface, name))
+                add_tally(counters, dp, tally);
+        return true;
+    }
+    return false;
+}
+
+bool counters_of_link(const struct dataplane *dp, size_t index, struct link_counters *link)
+{
+    list_for_each (tally, &dp->rails.tallies, struct tally, node) {
         if (index-- > 0)
             continue;
-        text_copy(name, RH_INTERFACE_MAX, interface->name);
-        *counters = interface->counters;
-        list_for_each (endpoint, &dp->all, struct endpoint, in_all)
-            add_open_rails(counters, endpoint, interface->name);
+        *link = (struct link_counters){.interface = tally->interface, .link = tally->kind->name};
+        add_tally(&link->counters, dp, tally);
         return true;
     }
     return false;
@@ -121,6 +157,6 @@ bool counters_of_interface(const struct dataplane *dp, size_t index, char name[R
 
 void counters_free(struct dataplane *dp)
 {
-    list_for_each (interface, &dp->rails.interfaces, struct interface, node)
-        free(interface);
+    list_for_each (tally, &dp->rails.tallies, struct tally, node)
+        free(tally);
 }

@@ -22,4 +22,13 @@ void counters_of_peer(const struct dataplane *dp, rh_peer peer, rh_counters *cou
 bool counters_of_interface(const struct dataplane *dp, size_t index, char name[RH_INTERFACE_MAX],
                            rh_counters *counters);
 
+struct link_counters {
+    const char *interface; /* these two last as long as the data plane */
+    const char *link;
+    rh_counters counters;
+};
+
+/* The same for each kind of link on each interface. */
+bool counters_of_link(const struct dataplane *dp, size_t index, struct link_counters *link);
+
 void counters_free(struct dataplane *dp);

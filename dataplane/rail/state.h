@@ -43,6 +43,6 @@ struct rail_space {
     uint64_t
         round; /* counts the calls of dataplane_uncork(): a second send within one round starts a burst */
     struct map probed_rails; /* by their group; see keepalive.h */
-    struct list interfaces;  /* their counters */
+    struct list tallies;     /* see counters.c */
     struct rx_buffer *rx_buffer;
 };

@@ -30,7 +30,15 @@ struct rma_space {
     uint64_t regions_made;
     struct list allocated; /* the regions whose memory is the library's */
     size_t mapped_count;   /* of all peers' regions */
-    rh_error undelivered;  /* the first thing that leaving could not deliver */
-    rh_error unreported;   /* for a flush of all peers: the first failure that has no endpoint to keep it */
+    struct {
+        uint64_t puts;
+        uint64_t gets;
+        uint64_t atomics;
+        uint64_t refusals;
+        uint64_t bytes_put;
+        uint64_t bytes_got;
+    } served;             /* by rails */
+    rh_error undelivered; /* the first thing that leaving could not deliver */
+    rh_error unreported;  /* for a flush of all peers: the first failure that has no endpoint to keep it */
     struct unreported forgotten; /* and what endpoints that are freed had kept for single threads */
 };

@@ -28,6 +28,7 @@ static void reply(struct endpoint *endpoint, uint64_t id, uint64_t length, uint6
 {
     if (id == 0 && refusal == REFUSAL_NONE)
         return;
+    endpoint->dp->rma.served.refusals += refusal != REFUSAL_NONE;
     struct frame frame;
     frame_init(&frame, FRAME_REPLY, 0);
     frame.word = refusal;
@@ -70,6 +71,10 @@ static void conclude_put(struct endpoint *endpoint, const struct frame *frame, u
 {
     if (frame_is_ordered(frame))
         endpoint->rma.last_put_refused = refusal != REFUSAL_NONE;
+    if (refusal == REFUSAL_NONE) {
+        endpoint->dp->rma.served.puts++;
+        endpoint->dp->rma.served.bytes_put += frame->length;
+    }
     endpoint->dp->event_seq++;
     reply(endpoint, frame->id, frame->length, region_serial, refusal);
 }
@@ -164,6 +169,8 @@ bool rma_target_get(struct endpoint *endpoint, const struct frame *frame, const 
     uint64_t position;
     if (!decode(endpoint, frame, remote_iov, frame->total, region, &memory, &position))
         return false;
+    dp->rma.served.gets++;
+    dp->rma.served.bytes_got += frame->total;
     bool copied = frame->total <= longest_copied_answer(endpoint, region);
     bool answered = copied ? answer_by_copy(endpoint, frame, &memory, position)
                            : answer_in_bulk(endpoint, frame, region, &memory, position);
@@ -219,6 +226,7 @@ static void *admit_atomic(struct endpoint *endpoint, const struct frame *frame, 
         refusal = REFUSAL_ALIGNMENT;
     else if (region && faults(region, region->base + frame->offset, length, rights))
         refusal = REFUSAL_FAULT;
+    endpoint->dp->rma.served.atomics += region && !refusal;
     if (region && !refusal)
         return layout_pointer(region->base + frame->offset);
     refuse(endpoint, frame->id, length, refusal);

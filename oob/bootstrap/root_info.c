@@ -35,7 +35,7 @@ struct root_info {
 /* The user's own key may be missing on other hosts, so it serves only a job that must also meet a server. */
 static bool has_lasting_key(const struct settings *settings)
 {
-    return settings->key && (!settings->key_is_installed || settings->server);
+    return settings->key && (!settings->key_is_installed || settings->server.count);
 }
 
 static rh_status set_key(struct job_info *info, const uint8_t secret[KEY_TREE_SECRET_BYTES], rh_error *why)

@@ -14,6 +14,8 @@
 #include "oob/core/timer.h"
 #include "oob/oob.h"
 
+enum { ALIAS_MAX = 32 };
+
 struct oob {
     struct platform *platform;
     const struct settings *settings;
@@ -30,6 +32,7 @@ struct oob {
     uint64_t run; /* 0 until the root has told it */
     char name[LOG_NAME_MAX];
     char label[CHANNEL_PEER_NAME_MAX]; /* such as "train.3 on node2" */
+    char alias[ALIAS_MAX]; /* the job by which other servers know it; empty unless there are any */
 
     bool joined; /* and has not failed since */
     bool leaving;
@@ -48,6 +51,7 @@ struct oob {
     struct router *router;
     struct kvs *kvs;
     struct dynamic *dynamic;
+    struct server *server;
     struct status_server *status_server;
     struct monitor *monitor;
 };

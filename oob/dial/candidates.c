@@ -274,7 +274,8 @@ static void add_last_resorts(struct dial *dial)
 static void add_relay(struct dial *dial)
 {
     const struct peer *peer = dial->peer;
-    if (!peer->oob->settings->server || !peer->session || peer->session->with_server || !*peer->job)
+    if (!peer->oob->settings->server.count || !peer->session || peer->session->with_server ||
+        peer->session->between_servers || !*peer->job)
         return;
     struct candidate *candidate = oob_allocate(peer->oob, sizeof *candidate + 1);
     if (!candidate)

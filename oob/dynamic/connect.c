@@ -12,6 +12,7 @@ struct connect_request {
     uint32_t rank;
     struct timer deadline; /* for the server to give the URI */
     char *text;            /* a URI, or a name */
+    char *name;            /* under which the server had that URI, or NULL */
 };
 
 static void connect_request_free(struct connect_request *request)
@@ -19,6 +20,7 @@ static void connect_request_free(struct connect_request *request)
     list_remove(&request->node);
     timer_stop(&request->deadline);
     free(request->text);
+    free(request->name);
     free(request);
 }
 
@@ -53,18 +55,11 @@ static void answer_for_rank(struct oob *oob, struct connect_request *request)
     conclude(request, why.status == RH_OK ? (rh_peer)request->rank : RH_ANY_PEER, &why);
 }
 
-static void readdress(struct peer *peer, struct uri *uri)
-{
-    free(peer->given);
-    peer->given = uri;
-    dial_start_over(peer->control);
-    dial_start_over(peer->rails);
-}
-
 static void await_answer(struct peer *peer, struct connect_request *request)
 {
     request->had_met = peer->session->met;
     peer->session->with_server |= request->request_id == SERVER_REQUEST_ID;
+    peer->session->by_name |= request->name != NULL;
     list_append(&peer->session->connect_requests, &request->node);
     control_signal(peer, WIRE__MESSAGE__BODY_PING);
     session_progress(peer);
@@ -94,7 +89,7 @@ static void start_by_uri(struct oob *oob, struct connect_request *request)
         return;
     }
     if (peer)
-        readdress(peer, uri);
+        session_readdress(peer, uri);
     else
         peer = session_begin(oob, request->job, request->rank, uri);
     if (peer)
@@ -117,8 +112,9 @@ static void take_uri(void *user, uint64_t request_id, struct oob_value value, co
     }
     list_remove(&request->node);
     timer_stop(&request->deadline);
-    free(request->text);
+    request->name = request->text;
     request->text = uri;
+    successor_take_registration(oob, request->name, value);
     start_by_uri(oob, request);
 }
 
@@ -230,11 +226,22 @@ static void restart_request(struct oob *oob, struct connect_request *request)
     start_request(oob, request);
 }
 
+/* The server may know of a successor. */
+static void restart_by_name(struct oob *oob, struct connect_request *request)
+{
+    if (request->name && oob->kvs->server) {
+        free(request->text);
+        request->text = request->name;
+        request->name = NULL;
+    }
+    restart_request(oob, request);
+}
+
 void connect_requests_fail(struct peer *peer, const rh_error *why)
 {
     list_for_each (request, &peer->session->connect_requests, struct connect_request, node) {
         if (request->had_met && !peer->oob->leaving)
-            restart_request(peer->oob, request);
+            restart_by_name(peer->oob, request);
         else
             conclude(request, RH_ANY_PEER, why);
     }
@@ -245,6 +252,7 @@ void session_learn_name(struct peer *peer, const Wire__Answer *answer)
 {
     if (job_name_check(answer->job, NULL) != RH_OK)
         return;
+    server_list_take_answer(peer, answer);
     list_for_each (request, &peer->session->connect_requests, struct connect_request, node) {
         text_copy(request->job, sizeof request->job, answer->job);
         request->rank = answer->rank;

@@ -1,5 +1,7 @@
 #include "oob/dynamic/state.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define ANSWER_TIME (2 * SECOND)
@@ -40,18 +42,53 @@ static void hang_up_on(struct peer *neighbour, Wire__Relayed relayed)
     control_send(neighbour, MESSAGE(RELAYED, .relayed = &relayed));
 }
 
-static void pass_on(struct peer *origin, Wire__Relayed relayed)
+void relay_write_alias(uint64_t incarnation, char alias[ALIAS_MAX])
 {
-    struct peer *target = session_find(origin->oob, relayed.job, relayed.rank);
-    if (!target || !target->session->met) {
-        hang_up_on(origin, relayed);
+    snprintf(alias, ALIAS_MAX, SERVER_JOB "-%" PRIx64, incarnation);
+}
+
+/* The other server that has a member of this name, or NULL. It is dialled if need be. */
+static struct peer *server_for(struct oob *oob, const char *job, uint32_t rank)
+{
+    const struct directory *directory = &oob->kvs->directory;
+    char name[LOG_NAME_MAX];
+    snprintf(name, sizeof name, "%s.%u", job, rank);
+    const struct entry *entry = topic_registration(directory_topic(directory, name));
+    const struct member_record *member = entry ? directory_member(directory, entry->owner) : NULL;
+    uint64_t id = member && member->record ? member->record->server : 0;
+    const Record__Server *record = id == oob->incarnation ? NULL : directory_server(directory, id);
+    if (!record)
+        return NULL;
+    char alias[ALIAS_MAX];
+    relay_write_alias(id, alias);
+    struct peer *server = session_find(oob, alias, 0);
+    struct uri *uri;
+    if (!server && uri_parse(record->uri, &uri, NULL) == RH_OK)
+        server = session_begin(oob, alias, 0, uri);
+    if (server)
+        server->session->between_servers = true;
+    return server;
+}
+
+static void pass_on(struct peer *neighbour, Wire__Relayed relayed)
+{
+    bool from_server = *relayed.origin_job;
+    struct peer *next = session_find(neighbour->oob, relayed.job, relayed.rank);
+    if (next && next->session->met) {
+        relayed.passed_on = true;
+        relayed.job = from_server ? relayed.origin_job : (char *)neighbour->job;
+        relayed.rank = from_server ? relayed.origin_rank : neighbour->rank;
+        relayed.origin_job = "";
+    } else if (!from_server && (next = server_for(neighbour->oob, relayed.job, relayed.rank))) {
+        relayed.origin_job = (char *)neighbour->job;
+        relayed.origin_rank = neighbour->rank;
+    } else {
+        if (!from_server)
+            hang_up_on(neighbour, relayed);
         return;
     }
-    relayed.passed_on = true;
-    relayed.job = (char *)origin->job;
-    relayed.rank = origin->rank;
-    if (has_room(target))
-        control_send(target, MESSAGE(RELAYED, .relayed = &relayed));
+    if (has_room(next))
+        control_send(next, MESSAGE(RELAYED, .relayed = &relayed));
 }
 
 /* ---- The two ends ---- */

@@ -3,7 +3,8 @@
  * theirs.
  *
  * The server keeps nothing for a circuit. It passes each message on by name, drops what it cannot queue, and
- * answers with a hang-up if it does not know the name. What travels outside a tree makes up for losses. */
+ * answers with a hang-up if it does not know the name. For a member of another server that shares its
+ * directory, it passes the message to that server. What travels outside a tree makes up for losses. */
 #pragma once
 
 #include "oob/peer/peer.h"
@@ -17,6 +18,9 @@ struct circuit *relay_call(struct candidate *candidate, const Wire__Hello *hello
 /* Each ends the call: the first makes it the connection, and the second hangs up. */
 struct connection *relay_open(struct circuit *circuit);
 void relay_abandon(struct circuit *circuit);
+
+/* All servers have one name, so between themselves each goes by a job of its own. */
+void relay_write_alias(uint64_t incarnation, char alias[ALIAS_MAX]);
 
 /* The server has gone. */
 void relay_end_all(struct oob *oob);

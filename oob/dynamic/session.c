@@ -6,6 +6,7 @@
 #define GOODBYE_TIME SECOND
 #define RECHECK (100 * MILLISECOND)
 #define PING_PAUSE SECOND
+#define HOST_ANSWER_TIME SECOND /* a contest's, for a process that may be stopped */
 
 static void review(void *owner);
 
@@ -46,6 +47,8 @@ struct peer *session_begin(struct oob *oob, const char *job, uint32_t rank, stru
     text_copy(session->job, sizeof session->job, job);
     session->own = ++all->last_own;
     session->unconnected_since = NEVER;
+    session->probed_at = NEVER;
+    session->troubled_since = NEVER;
     list_init(&session->connect_requests);
     timer_init(&session->timer, &oob->timers, review, peer);
     all->count++;
@@ -57,6 +60,14 @@ struct peer *session_begin(struct oob *oob, const char *job, uint32_t rank, stru
         oob_out_of_memory(oob);
     session_progress(peer);
     return peer;
+}
+
+void session_readdress(struct peer *peer, struct uri *given)
+{
+    free(peer->given);
+    peer->given = given;
+    dial_start_over(peer->control);
+    dial_start_over(peer->rails);
 }
 
 static struct peer *expect_rank(struct oob *oob, uint32_t rank)
@@ -94,6 +105,7 @@ void session_end(struct peer *peer, const rh_error *why, rh_status goodbye)
     session->ended = true;
     session->ended_at = oob_now(oob);
     session->goodbye = session->met ? goodbye : RH_OK;
+    successor_stop(peer);
     peer_stop_routing(peer, why);
     peer_unlist(peer);
     if (!is_rank(peer) && *peer->job)
@@ -169,6 +181,7 @@ static void give_final_status(struct peer *peer, rh_status status)
     if (status == RH_PEER_LOST) {
         error_set(&why, status, "%s: %s is lost: it ended without leaving", oob->label, peer_name(peer).text);
     } else {
+        peer->session->timed_out = true;
         error_set(&why, status, "%s: cannot reach %s", oob->label, peer_name(peer).text);
         dial_explain(peer->control, &why);
     }
@@ -190,8 +203,29 @@ static nanos ask_again(struct peer *peer, nanos now)
     return now + PING_PAUSE;
 }
 
-/* A rank that has not come is waited for without end, unless something is on its way to it. A peer whose name
- * another claims gets only the time to call again, since behind a firewall nothing can prove its death. */
+/* A stopped process cannot answer, but its host does. */
+static bool has_host_answered(const struct peer *peer)
+{
+    struct connection *connection = peer->connection;
+    if (!connection)
+        return dial_finds_host(peer->control);
+    return !peer->proxied && connection->calls->in_transit && !connection->backlog &&
+           !connection->calls->in_transit(connection);
+}
+
+/* Nothing can prove the death of a host that has lost power, so silence has to do. */
+static nanos judge_contest(struct peer *peer, nanos now)
+{
+    struct session *session = peer->session;
+    if (session->probed_at == NEVER || session->answered)
+        return NEVER;
+    session->answered = now >= session->probed_at + HOST_ANSWER_TIME && has_host_answered(peer);
+    if (!session->answered && now >= session->probed_at + CONTEST_TIME)
+        successor_replace(peer);
+    return now + RECHECK;
+}
+
+/* A rank that has not come is waited for without end, unless something is on its way to it. */
 static nanos judge(struct peer *peer, nanos now)
 {
     struct session *session = peer->session;
@@ -215,9 +249,6 @@ static nanos judge(struct peer *peer, nanos now)
         give_final_status(peer, dial_refusal(dial));
     else if (settled && dial_proves_death(dial))
         end_for_death(peer);
-    else if (session->probed && now >= session->unconnected_since + peer->oob->platform->stall_timeout &&
-             !dial_finds_host(dial))
-        give_final_status(peer, RH_PEER_LOST);
     else if (now >= MAX(dial->heard + peer->oob->settings->timeouts.peer,
                         session->unconnected_since + DEATH_GRACE) &&
              !dial_finds_host(dial) && list_empty(&dial->queued))
@@ -234,6 +265,10 @@ static void review(void *owner)
     if (!session->ended)
         control_need(peer, NEED_DIRECT, true);
     nanos now = oob_now(peer->oob);
+    if (!session->ended)
+        timer_hasten(&session->timer, successor_review(peer, now));
+    if (!session->ended)
+        timer_hasten(&session->timer, judge_contest(peer, now));
     nanos next = session->ended ? await_hang_up(peer, now) : judge(peer, now);
     if (next != NEVER)
         timer_hasten(&session->timer, next);
@@ -247,17 +282,24 @@ void session_progress(struct peer *peer)
 
 /* ---- Meeting ---- */
 
+/* An answer that nobody has come back for says nothing about now. */
 enum claim session_contest(struct peer *peer)
 {
     struct session *session = peer->session;
-    if (session->probed && session->answered) {
-        session->probed = false;
+    nanos now = oob_now(peer->oob);
+    bool is_open =
+        session->probed_at != NEVER && (!session->answered || now < session->probed_at + 2 * CONTEST_TIME);
+    if (is_open && session->answered) {
+        session->probed_at = NEVER;
         return CLAIM_DUPLICATE;
     }
-    session->probed = true;
+    if (is_open && peer->connection && peer->connection->calls->in_transit)
+        return CLAIM_PENDING;
+    session->probed_at = is_open ? session->probed_at : now;
     session->answered = false;
     control_doubt(peer);
     control_signal(peer, WIRE__MESSAGE__BODY_PING);
+    session_progress(peer);
     return CLAIM_PENDING;
 }
 
@@ -268,6 +310,7 @@ void session_meet(struct peer *peer, uint64_t theirs)
         return;
     session->met = true;
     session->theirs = theirs;
+    session->met_at = oob_real_time(peer->oob);
     peer->oob->callbacks.peer_met(peer->oob->callbacks.user, peer->number, peer_name(peer).text);
 }
 
@@ -302,7 +345,7 @@ void session_connected(struct peer *peer)
     if (!session->has_connected)
         dial_start_over(peer->control);
     session->has_connected = true;
-    session->probed = false;
+    session->answered = true;
     timer_soon(&peer->rails->timer);
     sockets_progress(peer);
     name_client_send_clock(peer);
@@ -333,8 +376,8 @@ void session_take(struct peer *peer, const Wire__Message *message)
         route_take(peer, message->segment);
     } else if (message->body_case == WIRE__MESSAGE__BODY_RELAYED) {
         relay_take(peer, message->relayed);
-    } else if (message->body_case == WIRE__MESSAGE__BODY_CLOCK) {
-        name_server_take_clock(peer, message->clock);
+    } else if (message->body_case == WIRE__MESSAGE__BODY_HEARTBEAT) {
+        name_client_take_heartbeat(peer, message->heartbeat);
     } else if (message->body_case == WIRE__MESSAGE__BODY_ASK_CLOCK) {
         name_client_send_clock(peer);
     } else if (message->body_case == WIRE__MESSAGE__BODY_PING) {

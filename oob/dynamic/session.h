@@ -9,10 +9,17 @@
 #include "oob/listen/accept.h"
 #include "oob/peer/peer.h"
 
+/* A process whose name another claims has this long to show that it lives. */
+#define CONTEST_TIME (2500 * MILLISECOND)
+
+#define DUPLICATE_WORDS                                                                                      \
+    "two processes claim to be %s.%u: the first on %s, and a second on %s, which is refused"
+
 struct sessions {
     struct map by_name;       /* of other jobs' processes */
     struct list awaiting_uri; /* connect requests that wait for the server to give a URI */
     size_t count;
+    size_t watched; /* see successor.h */
     uint64_t last_own;
 };
 
@@ -28,6 +35,9 @@ rh_status sessions_check_room(const struct oob *oob, rh_error *why);
 
 /* Takes over `given`, which may be NULL. Gives NULL after oob_out_of_memory(). */
 struct peer *session_begin(struct oob *oob, const char *job, uint32_t rank, struct uri *given);
+
+/* Dials it at these addresses, which it takes over, in place of those given earlier. */
+void session_readdress(struct peer *peer, struct uri *given);
 
 /* Gives the final status, and frees the peer soon. It is first told `goodbye`, unless that is RH_OK. */
 void session_end(struct peer *peer, const rh_error *why, rh_status goodbye);

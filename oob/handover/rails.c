@@ -142,6 +142,8 @@ static void pursue(struct peer *peer, nanos since, bool afresh)
     }
     dial_want(peer->rails, true);
     timer_soon(&request->timer);
+    if (peer->session)
+        timer_soon(&peer->session->timer);
 }
 
 void rails_start(struct peer *peer)

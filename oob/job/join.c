@@ -156,7 +156,6 @@ static void complete(struct oob *oob)
     oob->joined = true;
     timer_stop(&oob->job->join.timer);
     oob->job->hooks->started(oob);
-    oob->callbacks.joined(oob->callbacks.user, &(rh_error){RH_OK, ""});
 }
 
 void oob_join(struct oob *oob, const char *root)

@@ -22,7 +22,7 @@ struct fence_payload {
 };
 
 struct job_hooks {
-    void (*started)(struct oob *oob);
+    void (*started)(struct oob *oob); /* it owes the runtime `joined` */
     void (*parent_changed)(struct oob *oob);
     struct fence_payload payload;
 

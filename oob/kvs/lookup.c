@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* The server may be asked so many about its own values, and as many about those that it holds. */
-enum { LOOKUPS_MAX = 4096, WATCHERS_MAX = 2 * LOOKUPS_MAX + LOOKUP_CACHE_MAX };
+enum { LOOKUPS_MAX = 4096, WATCHERS_MAX = 2 * LOOKUPS_MAX + LOOKUP_CACHE_MAX + SUCCESSOR_WATCHES_MAX };
 
 /* Cancelled lookups count towards neither of those, so what they leave on its way has bounds of its own. */
 enum { UNREAD_MAX = 256 * 1024, REPLY_BYTES_MAX = 1024 * 1024 };
@@ -20,7 +20,7 @@ struct query {
     bool for_server;
     union {
         struct lookup_callback callback; /* the requester's */
-        struct list in_all;              /* among values.watchers */
+        struct list in_name;             /* among values.watchers */
     };
     char name[];
 };
@@ -81,10 +81,10 @@ static struct peer *target_of(const struct oob *oob, const struct query *lookup)
     return lookup->for_server ? oob->kvs->server : lookup->peer;
 }
 
-static void answer(struct lookup_callback callback, uint64_t request_id, ProtobufCBinaryData data,
-                   uint64_t version)
+static void answer(struct lookup_callback callback, uint64_t request_id, const Wire__GetReply *reply)
 {
-    struct oob_value value = {data.len ? (void *)data.data : "", data.len, version};
+    struct oob_value value = {reply->data.len ? (void *)reply->data.data : "", reply->data.len,
+                              reply->version, reply->incarnation, reply->age};
     callback.found(callback.user, request_id, value, &(rh_error){RH_OK, ""});
 }
 
@@ -114,7 +114,7 @@ static struct queries *lookups_of(struct oob *oob, rh_peer owner, const char *na
         struct peer *peer = peer_for_use(oob, owner, why);
         return peer ? &peer->kvs->lookups : NULL;
     }
-    if (oob->settings->server)
+    if (oob->settings->server.count)
         return &oob->kvs->server_lookups;
     error_set(why, RH_BAD_CONFIG,
               "%s: only a server can find \"%s\" by its name alone; set `server` to its address", oob->label,
@@ -162,7 +162,7 @@ void oob_lookup(struct oob *oob, uint64_t request_id, rh_peer owner, const char 
     struct lookup_callback runtime = {.found = oob->callbacks.found, .user = oob->callbacks.user};
     const Wire__Value *known = seen ? NULL : values_find(oob, owner, name);
     if (known)
-        answer(runtime, request_id, known->data, known->version);
+        answer(runtime, request_id, &(Wire__GetReply){.data = known->data, .version = known->version});
     else
         lookup_start(oob, runtime, request_id, owner, name, seen);
 }
@@ -201,7 +201,7 @@ void lookup_take_reply(struct peer *peer, const Wire__GetReply *reply)
     if (reply->version) {
         struct lookup_callback callback = lookup->callback;
         lookup_free(oob, lookup);
-        answer(callback, reply->request_id, reply->data, reply->version);
+        answer(callback, reply->request_id, reply);
         return;
     }
     rh_error why;
@@ -229,9 +229,36 @@ void lookups_free(struct oob *oob, struct queries *lookups)
 
 /* ---- The target ---- */
 
+static struct list *watchers_of(const struct oob *oob, const char *name, bool for_server)
+{
+    return map_get(&oob->kvs->values.watchers, map_name_key(name, for_server));
+}
+
+static void watcher_add(struct peer *peer, const Wire__Get *get)
+{
+    struct values *values = &peer->oob->kvs->values;
+    struct query *watcher = query_new(peer->oob, &peer->kvs->watchers, get);
+    struct map_key key = map_name_key(get->name, get->for_server != 0);
+    struct list *others = map_get(&values->watchers, key);
+    if (watcher && !others && (others = map_put_new(&values->watchers, key, sizeof *others)))
+        list_init(others);
+    if (watcher && others) {
+        watcher->peer = peer;
+        list_append(others, &watcher->in_name);
+        values->watcher_count++;
+    } else if (watcher) {
+        query_free(watcher);
+        oob_out_of_memory(peer->oob);
+    }
+}
+
 static void watcher_free(struct query *watcher)
 {
-    list_remove(&watcher->in_all);
+    struct oob *oob = watcher->peer->oob;
+    list_remove(&watcher->in_name);
+    if (list_empty(watchers_of(oob, watcher->name, watcher->for_server)))
+        free(map_remove(&oob->kvs->values.watchers, map_name_key(watcher->name, watcher->for_server)));
+    oob->kvs->values.watcher_count--;
     query_free(watcher);
 }
 
@@ -241,24 +268,30 @@ static bool has_room(const struct peer *peer)
     return flow->queued - flow->acknowledged < REPLY_BYTES_MAX;
 }
 
-static const Wire__Value *value_asked_for(const struct oob *oob, const char *name, bool for_server)
+static Wire__GetReply reply_for(const struct oob *oob, const char *name, bool for_server)
 {
-    return for_server ? name_server_find(oob, name) : values_find(oob, oob->rank, name);
+    Wire__GetReply reply = WIRE__GET_REPLY__INIT;
+    const Wire__Value *own = for_server ? NULL : values_find(oob, oob->rank, name);
+    const struct entry *entry = for_server ? topic_latest(directory_topic(&oob->kvs->directory, name)) : NULL;
+    if (own || entry) {
+        reply.data = own ? own->data : entry->record.data;
+        reply.version = own ? own->version : entry->version;
+    }
+    if (entry && entry->record.is_uri) {
+        reply.incarnation = entry->owner;
+        reply.age = directory_now(oob) - entry->record.stamp;
+    }
+    return reply;
 }
 
-/* `value` is NULL if there is none. False if the requester has seen that version, or the reply must wait. */
-static bool send_reply(struct peer *peer, uint64_t request_id, uint64_t seen, const Wire__Value *value)
+/* False if the requester has seen that version, or the reply must wait. */
+static bool send_reply(struct peer *peer, uint64_t request_id, uint64_t seen, Wire__GetReply reply)
 {
     if (!has_room(peer)) {
         peer->kvs->watchers.deferred = true;
         return false;
     }
-    Wire__GetReply reply = WIRE__GET_REPLY__INIT;
     reply.request_id = request_id;
-    if (value) {
-        reply.data = value->data;
-        reply.version = value->version;
-    }
     if (reply.version != seen)
         flows_send(peer, ROUTED(GET_REPLY, .get_reply = &reply));
     return reply.version != seen;
@@ -271,15 +304,9 @@ void lookup_take_get(struct peer *peer, const Wire__Get *get)
         rh_error why;
         error_set(&why, RH_PROTOCOL, "%s: %s breaks the limits on watches", oob->label, peer_name(peer).text);
         peer_end(peer, &why);
-        return;
+    } else if (!send_reply(peer, get->request_id, get->seen, reply_for(oob, get->name, get->for_server))) {
+        watcher_add(peer, get);
     }
-    const Wire__Value *value = value_asked_for(oob, get->name, get->for_server);
-    bool replied = send_reply(peer, get->request_id, get->seen, value);
-    struct query *watcher = replied ? NULL : query_new(oob, &peer->kvs->watchers, get);
-    if (!watcher)
-        return;
-    watcher->peer = peer;
-    list_append(&oob->kvs->values.watchers, &watcher->in_all);
 }
 
 void watchers_send_deferred(struct peer *peer)
@@ -289,7 +316,7 @@ void watchers_send_deferred(struct peer *peer)
     peer->kvs->watchers.deferred = false;
     list_for_each (watcher, &peer->kvs->watchers.all, struct query, node) {
         if (send_reply(peer, watcher->request_id, watcher->seen,
-                       value_asked_for(peer->oob, watcher->name, watcher->for_server)))
+                       reply_for(peer->oob, watcher->name, watcher->for_server)))
             watcher_free(watcher);
         else if (peer->kvs->watchers.deferred)
             return;
@@ -303,11 +330,16 @@ void lookup_take_cancel(struct peer *peer, uint64_t request_id)
             watcher_free(watcher);
 }
 
-void watchers_notify(struct oob *oob, const char *name, bool as_server, const Wire__Value *value)
+/* The list may be freed with its last item, when the loop has no more use for it. */
+void watchers_notify(struct oob *oob, const char *name, bool as_server)
 {
-    list_for_each (watcher, &oob->kvs->values.watchers, struct query, in_all)
-        if (watcher->for_server == as_server && !strcmp(watcher->name, name) &&
-            send_reply(watcher->peer, watcher->request_id, watcher->seen, value))
+    struct list *watchers = watchers_of(oob, name, as_server);
+    if (!watchers)
+        return;
+    Wire__GetReply reply = reply_for(oob, name, as_server);
+    list_for_each (watcher, watchers, struct query, in_name)
+        if (!strcmp(watcher->name, name) &&
+            send_reply(watcher->peer, watcher->request_id, watcher->seen, reply))
             watcher_free(watcher);
 }
 
@@ -321,7 +353,6 @@ void values_init_peer(struct peer *peer)
 {
     list_init(&peer->kvs->lookups.all);
     list_init(&peer->kvs->watchers.all);
-    list_init(&peer->kvs->entries);
 }
 
 void values_free_peer(struct peer *peer)

@@ -126,7 +126,8 @@ bool oob_lookup_time_out(struct oob *oob, uint64_t request_id, rh_peer owner, co
     entry->asked_at = oob_now(oob);
     if (!entry->answer || !is_in_touch(oob, owner))
         return !entry->answer;
-    struct oob_value value = {entry->answer->bytes, entry->answer->length, entry->version};
+    struct oob_value value = {
+        .data = entry->answer->bytes, .length = entry->answer->length, .version = entry->version};
     oob->callbacks.found(oob->callbacks.user, request_id, value, &(rh_error){RH_OK, ""});
     entry_free(entry);
     return false;

@@ -1,28 +1,32 @@
 /* This sends changes of this process's values to its server, which answers each in order. Whenever the two
  * meet anew, the latest change of each name is sent again, with what the server needs to know it for a repeat
- * and to place it among other members' changes (name_server.h). */
+ * and to place it among other members' changes (server/changes.c). */
 #pragma once
 
 #include "oob/peer/peer.h"
 
-/* The latest change of one name. It lives inside that value, whose version is its number. */
+/* The latest change of one name, which lives inside that value, or a conditional change that awaits its
+ * answer. The value's version is its number. */
 struct change {
     struct list node; /* in changes.current, unless it is never to be sent again */
     const Wire__Value *value;
     nanos made_at;
-    nanos stamp; /* from the answer of this run of the server, or 0 */
+    nanos stamp; /* from the answer of this directory, or 0 */
     bool sent;
     bool answered;
+    bool may_be_at_server; /* this change of the name, or an earlier one */
+    bool conditional;
 };
 
 struct changes {
     struct list current; /* oldest first, as are the waiters */
     struct list waiters;
+    struct list conditions;
     uint64_t last_made;
     uint64_t last_answered;
-    size_t in_flight;     /* since the server was last met */
-    uint64_t incarnation; /* of the server that gave the stamps */
-    rh_error refusal;     /* the first that no waiter has heard of */
+    size_t in_flight;   /* since the server was last met */
+    uint64_t directory; /* that gave the stamps */
+    rh_error refusal;   /* the first that no waiter has heard of */
 };
 
 /* Whether this process has a server; and whether its values are to outlive it there. */
@@ -34,8 +38,11 @@ void changes_free(struct oob *oob);
 /* Its value has just been published or withdrawn. */
 void change_make(struct oob *oob, struct change *change);
 
-/* The server has been met. */
-void changes_send_all(struct oob *oob);
+/* Whether a conditional change of that name awaits its answer. */
+bool changes_may_win(const struct oob *oob, const char *name);
+
+/* A server with this directory has been met. */
+void changes_send_all(struct oob *oob, uint64_t directory);
 
 /* These two do nothing for a peer that is not the server. */
 void changes_take_result(struct peer *peer, const Wire__EntryResult *result);

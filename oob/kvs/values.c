@@ -105,7 +105,7 @@ static void value_free(struct oob *oob, struct value *value)
     free(value);
 }
 
-/* A note of a withdrawal stays while other ranks, or a server that keeps values, may have a copy. */
+/* A note of a withdrawal stays while other ranks, or a server, may have a copy. */
 static void free_if_spent(struct oob *oob, struct value *value)
 {
     bool for_ranks = value->gathered && (!list_empty(&value->dirty) || !list_empty(&value->fenced));
@@ -113,41 +113,60 @@ static void free_if_spent(struct oob *oob, struct value *value)
         value_free(oob, value);
 }
 
-static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
-{
-    struct values *values = &oob->kvs->values;
-    const struct value *old = find(oob, oob->rank, wire->name);
-    size_t own_bytes = values->own_bytes - cost_of(old ? &old->wire : NULL) + cost_of(wire);
-    if (own_bytes > OWN_BYTES_MAX)
-        return error_set(why, RH_LIMIT, "cannot %s \"%s\": a process's values may take %d MiB in all",
-                         wire->withdrawn ? "withdraw" : "publish", wire->name, OWN_BYTES_MAX >> 20);
-    wire->owner = oob->rank;
-    wire->version = ++values->last_version;
-    struct value *value = put(oob, wire);
-    if (!value)
-        return error_no_memory(why);
-    values->own_bytes = own_bytes;
-    list_append_once(&values->dirty, &value->dirty);
-    watchers_notify(oob, value->name, false, wire->withdrawn ? NULL : &value->wire);
-    lookup_cache_drop(oob, oob->rank, value->name);
-    lookup_cache_drop(oob, RH_ANY_PEER, value->name);
-    change_make(oob, &value->change);
-    free_if_spent(oob, value);
-    return RH_OK;
-}
-
 static bool is_name(const char *name)
 {
     return *name && strlen(name) <= OOB_VALUE_NAME_MAX;
 }
 
+/* Checks a change that takes the place of `old`, which may be NULL, and numbers it. */
+static rh_status admit(struct oob *oob, Wire__Value *wire, const struct value *old, rh_error *why)
+{
+    struct values *values = &oob->kvs->values;
+    if (!is_name(wire->name))
+        return error_set(why, RH_INVALID, "a value's name has from 1 to %d bytes", OOB_VALUE_NAME_MAX);
+    if (wire->data.len > OOB_VALUE_MAX)
+        return error_set(why, RH_LIMIT, "cannot publish \"%s\": it has %zu bytes, and a value may have %d",
+                         wire->name, wire->data.len, OOB_VALUE_MAX);
+    if (values->own_bytes - cost_of(old ? &old->wire : NULL) + cost_of(wire) > OWN_BYTES_MAX)
+        return error_set(why, RH_LIMIT, "cannot %s \"%s\": a process's values may take %d MiB in all",
+                         wire->withdrawn ? "withdraw" : "publish", wire->name, OWN_BYTES_MAX >> 20);
+    wire->owner = oob->rank;
+    wire->version = ++values->last_version;
+    return RH_OK;
+}
+
+/* NULL if memory ran out. */
+static struct value *put_own(struct oob *oob, const Wire__Value *wire)
+{
+    struct values *values = &oob->kvs->values;
+    const struct value *old = find(oob, oob->rank, wire->name);
+    size_t old_cost = cost_of(old ? &old->wire : NULL);
+    struct value *value = put(oob, wire);
+    if (!value)
+        return NULL;
+    values->own_bytes += cost_of(wire) - old_cost;
+    list_append_once(&values->dirty, &value->dirty);
+    watchers_notify(oob, value->name, false);
+    lookup_cache_drop(oob, oob->rank, value->name);
+    lookup_cache_drop(oob, RH_ANY_PEER, value->name);
+    return value;
+}
+
+static rh_status change_own(struct oob *oob, Wire__Value *wire, rh_error *why)
+{
+    rh_status status = admit(oob, wire, find(oob, oob->rank, wire->name), why);
+    if (status != RH_OK)
+        return status;
+    struct value *value = put_own(oob, wire);
+    if (!value)
+        return error_no_memory(why);
+    change_make(oob, &value->change);
+    free_if_spent(oob, value);
+    return RH_OK;
+}
+
 rh_status oob_publish(struct oob *oob, const char *name, const void *value, size_t length, rh_error *why)
 {
-    if (!is_name(name))
-        return error_set(why, RH_INVALID, "a value's name has from 1 to %d bytes", OOB_VALUE_NAME_MAX);
-    if (length > OOB_VALUE_MAX)
-        return error_set(why, RH_LIMIT, "cannot publish \"%s\": it has %zu bytes, and a value may have %d",
-                         name, length, OOB_VALUE_MAX);
     Wire__Value wire = WIRE__VALUE__INIT;
     wire.name = (char *)name;
     wire.data = (ProtobufCBinaryData){length, (uint8_t *)value};
@@ -157,12 +176,37 @@ rh_status oob_publish(struct oob *oob, const char *name, const void *value, size
 rh_status oob_withdraw(struct oob *oob, const char *name, rh_error *why)
 {
     bool may_be_kept = server_keeps_values(oob) && is_name(name); /* from an earlier process */
-    if (!values_find(oob, oob->rank, name) && !may_be_kept)
+    if (!values_find(oob, oob->rank, name) && !may_be_kept && !changes_may_win(oob, name))
         return error_set(why, RH_NOT_FOUND, "cannot withdraw \"%.255s\": it is not published", name);
     Wire__Value wire = WIRE__VALUE__INIT;
     wire.name = (char *)name;
     wire.withdrawn = true;
     return change_own(oob, &wire, why);
+}
+
+rh_status values_propose(struct oob *oob, Wire__Value *wire, rh_error *why)
+{
+    rh_status status = admit(oob, wire, NULL, why);
+    if (status == RH_OK)
+        oob->kvs->values.own_bytes += cost_of(wire);
+    return status;
+}
+
+/* The server is not told of it again, since another process may have won the name meanwhile. */
+void values_conclude(struct oob *oob, const Wire__Value *wire, bool succeeded)
+{
+    oob->kvs->values.own_bytes -= cost_of(wire);
+    const struct value *later = find(oob, oob->rank, wire->name);
+    if (!succeeded || (later && later->wire.version > wire->version))
+        return;
+    struct value *value = put_own(oob, wire);
+    if (!value) {
+        oob_out_of_memory(oob);
+        return;
+    }
+    list_remove(&value->change.node);
+    value->change.may_be_at_server = true;
+    free_if_spent(oob, value);
 }
 
 struct change *values_change(const struct oob *oob, const char *name)
@@ -235,13 +279,14 @@ void kvs_init(struct oob *oob)
     list_init(&kvs->values.dirty);
     list_init(&kvs->values.unsent);
     list_init(&kvs->values.sent);
-    list_init(&kvs->values.watchers);
     list_init(&kvs->server_lookups.all);
     list_init(&kvs->lookup_cache.unanswered);
     list_init(&kvs->lookup_cache.answered);
     list_init(&kvs->changes.current);
     list_init(&kvs->changes.waiters);
-    name_server_init(oob);
+    list_init(&kvs->changes.conditions);
+    list_init(&kvs->following.all);
+    directory_init(&kvs->directory);
 }
 
 void values_free(struct oob *oob)
@@ -258,4 +303,5 @@ void values_free(struct oob *oob)
     map_free(&oob->kvs->values.by_name);
     lookups_free(oob, &oob->kvs->server_lookups);
     map_free(&oob->kvs->values.lookups);
+    map_free(&oob->kvs->values.watchers);
 }

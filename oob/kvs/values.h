@@ -22,15 +22,19 @@ struct values {
     struct list unsent; /* these two are for the fence in progress, from this rank and those below it */
     struct list sent;
 
-    struct map lookups;   /* this process's, by request id */
-    struct list watchers; /* other processes' */
+    struct map lookups;  /* this process's, by request id */
+    struct map watchers; /* lists of other processes', by a hash of the name */
+    size_t watcher_count;
 };
+
+/* How many lookups the control plane may have open for itself, to learn of peers that have started again. */
+enum { SUCCESSOR_WATCHES_MAX = 1024 };
 
 /* Who gets the answer to a lookup. */
 struct lookup_callback {
     void (*found)(void *user, uint64_t request_id, struct oob_value value, const rh_error *why);
     void *user;
-    bool is_cached; /* which the limit on watches leaves out */
+    bool is_cached; /* or the control plane's own; the limit on watches leaves both out */
 };
 
 void values_free(struct oob *oob);
@@ -43,6 +47,11 @@ struct change *values_change(const struct oob *oob, const char *name);
 
 /* It will not be sent again. If it is a withdrawal, this may free it. */
 void values_retire_change(struct oob *oob, struct change *change);
+
+/* For a conditional change, which alters this process's values only once it has succeeded. The first checks
+ * it, numbers it and sets room aside. The second gives that back, and with `succeeded` makes the change. */
+rh_status values_propose(struct oob *oob, Wire__Value *wire, rh_error *why);
+void values_conclude(struct oob *oob, const Wire__Value *wire, bool succeeded);
 
 /* ---- For fences ---- */
 
@@ -73,9 +82,8 @@ void lookups_resend_to_server(struct oob *oob);
 void lookups_fail(struct oob *oob, struct queries *lookups, const rh_error *why);
 void lookups_free(struct oob *oob, struct queries *lookups);
 
-/* Tells those who wait for one of this process's values, or for one that it holds as their server. `value` is
- * NULL if there now is none. */
-void watchers_notify(struct oob *oob, const char *name, bool as_server, const Wire__Value *value);
+/* Tells those who wait for one of this process's values, or for one that it holds as their server. */
+void watchers_notify(struct oob *oob, const char *name, bool as_server);
 
 /* There may be room for more routed messages to this peer. */
 void watchers_send_deferred(struct peer *peer);

@@ -16,15 +16,24 @@ struct session {
     bool met;
     bool numbered; /* the runtime has its number, even before they have met */
     bool with_server;
+    bool between_servers; /* so each goes by its alias */
+    uint64_t directory;   /* that it serves */
     bool has_connected;
     rh_status absence; /* a rank's last final status, which holds until it is met again */
     nanos unconnected_since;
 
     struct list connect_requests;
-    bool probed; /* for a rival to its name */
+    nanos probed_at; /* for a rival to its name; NEVER if there is none */
     bool answered;
 
+    /* See dynamic/successor.h. */
+    bool by_name; /* its addresses came from the server */
+    bool watched;
+    nanos met_at;
+    nanos troubled_since;
+
     bool ended;
+    bool timed_out;
     rh_status goodbye; /* what the peer has yet to be told, or RH_OK */
     nanos ended_at;
     struct timer timer;
@@ -56,6 +65,7 @@ struct peer {
     struct routing_peer *routing;
     struct kvs_peer *kvs;
     struct handover_peer *handover;
+    struct client *client;
 };
 
 struct peer_label {

@@ -261,6 +261,7 @@ static void take_data(struct flow *flow, const Wire__Segment *segment)
     flow->filled += segment->data.len;
     flow->received += segment->data.len;
     flow->gap = GAP_NONE;
+    flow->turned_away = false;
     if (flow->filled < message->length)
         return;
     flow->partial = NULL;
@@ -272,16 +273,16 @@ static void take_data(struct flow *flow, const Wire__Segment *segment)
         blob_release(message);
         return;
     }
-    /* As if its last segment had been lost. */
+    /* As if its last segment had found no room. */
     flow->partial = message;
     flow->filled -= segment->data.len;
     flow->received -= segment->data.len;
-    flow->gap = GAP_SEEN;
+    flow->turned_away = true;
 }
 
-void flows_resume(struct peer *peer)
+void flows_resume(struct peer *peer, enum lane lane)
 {
-    struct flow *flow = &peer->routing->flows[LANE_USER];
+    struct flow *flow = &peer->routing->flows[lane];
     if (!flow->turned_away)
         return;
     flow->turned_away = false;

@@ -56,8 +56,8 @@ void flows_send_card(struct peer *peer);
 /* Takes a reference. The user message has arrived once so much of its flow is acknowledged. */
 uint64_t flows_send_user_message(struct peer *peer, struct blob *user_message);
 
-/* There may be room for a user message that was turned away. */
-void flows_resume(struct peer *peer);
+/* There may be room for a message that was turned away. */
+void flows_resume(struct peer *peer, enum lane lane);
 
 /* One that is for this process. */
 void flows_take_segment(struct peer *origin, const Wire__Segment *segment);

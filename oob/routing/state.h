@@ -7,7 +7,7 @@
 #include "oob/routing/user_messages.h"
 
 struct routing_hooks {
-    /* False if the routed message has to come again. */
+    /* False if the routed message has to come again, which it does after flows_resume(). */
     bool (*received)(struct peer *origin, const Wire__Routed *routed);
 
     void (*user_message_queued)(struct peer *peer);

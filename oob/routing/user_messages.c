@@ -159,7 +159,7 @@ void user_messages_resume(struct oob *oob)
 {
     oob->router->overloaded = false;
     list_for_each (peer, &oob->peers->all, struct peer, node)
-        flows_resume(peer);
+        flows_resume(peer, LANE_USER);
 }
 
 void oob_user_message_taken(struct oob *oob, size_t length)

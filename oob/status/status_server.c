@@ -11,7 +11,7 @@
 
 enum { CLIENTS_MAX = 32 };
 
-struct client {
+struct status_client {
     struct list node;
     struct oob *oob;
     uint64_t number;
@@ -20,7 +20,7 @@ struct client {
     struct timer idle;
 };
 
-struct blob *status_server_report(struct oob *oob)
+struct blob *oob_report(struct oob *oob)
 {
     Status__Report report = STATUS__REPORT__INIT;
     report.rank = oob->rank;
@@ -30,6 +30,8 @@ struct blob *status_server_report(struct oob *oob)
     report.fences = oob->job->fence.ended;
     report.at_fence = oob->job->fence.entered;
     report.clock_ns = (uint64_t)oob_now(oob);
+    report.failure = oob->failure ? oob->failure->message : "";
+    report.ready = server_is_ready(oob);
     struct dials dials;
     dials_report(oob, &dials, &report);
     if (!oob->callbacks.report)
@@ -39,7 +41,7 @@ struct blob *status_server_report(struct oob *oob)
 
 static void client_free(void *owner)
 {
-    struct client *client = owner;
+    struct status_client *client = owner;
     direct_query_free(&client->direct_query);
     client->connection->calls->close(client->connection);
     timer_stop(&client->idle);
@@ -53,7 +55,7 @@ static void on_ended(void *owner, int error)
     client_free(owner);
 }
 
-static void answer_for_all(struct client *client, const struct blob *report)
+static void answer_for_all(struct status_client *client, const struct blob *report)
 {
     struct oob *oob = client->oob;
     Status__Overview overview = STATUS__OVERVIEW__INIT;
@@ -71,22 +73,24 @@ static void answer_for_all(struct client *client, const struct blob *report)
 /* A client that has not read the last round's answers gets no new ones, which bounds what is kept for it. */
 static void on_question(void *owner, const uint8_t *bytes, size_t length)
 {
-    struct client *client = owner;
+    struct status_client *client = owner;
     struct connection *connection = client->connection;
     timer_set(&client->idle, oob_now(client->oob) + IDLE_TIME);
     Status__Question *question = status__question__unpack(NULL, length, bytes);
-    struct blob *report = question && !connection->backlog ? status_server_report(client->oob) : NULL;
+    struct blob *report = question && !connection->backlog ? oob_report(client->oob) : NULL;
     if (report && question->alone)
         connection->calls->send(connection, report);
-    else if (report)
+    else if (report && !client->oob->failure)
         answer_for_all(client, report);
+    else if (report)
+        timer_soon(&client->idle);
     blob_release(report);
     status__question__free_unpacked(question, NULL);
 }
 
 void status_server_take_report(struct oob *oob, const Wire__TreeQuery *query)
 {
-    list_for_each (client, &oob->status_server->clients, struct client, node) {
+    list_for_each (client, &oob->status_server->clients, struct status_client, node) {
         if (client->number != query->client || query->rank >= oob->size)
             continue;
         rankset_add(&client->direct_query.heard, query->rank);
@@ -99,15 +103,15 @@ static void admit(struct oob *oob, struct socket *socket)
 {
     struct status_server *server = oob->status_server;
     if (list_length(&server->clients) == CLIENTS_MAX)
-        client_free(list_first(&server->clients, struct client, node));
+        client_free(list_first(&server->clients, struct status_client, node));
     struct connection *connection = tcp_connection_new(&oob->timers, socket, &oob->connections);
-    struct client *client = connection ? malloc(sizeof *client) : NULL;
+    struct status_client *client = connection ? malloc(sizeof *client) : NULL;
     if (!client) {
         if (connection)
             connection->calls->close(connection);
         return;
     }
-    *client = (struct client){.oob = oob, .number = ++server->last_client, .connection = connection};
+    *client = (struct status_client){.oob = oob, .number = ++server->last_client, .connection = connection};
     connection->received = on_question;
     connection->ended = on_ended;
     connection->owner = client;
@@ -183,15 +187,20 @@ void status_server_init(struct oob *oob)
 
 void status_server_review_keys(struct oob *oob)
 {
-    list_for_each (client, &oob->status_server->clients, struct client, node)
+    list_for_each (client, &oob->status_server->clients, struct status_client, node)
         if (keyring_has_withdrawn(oob->keys, client->connection->key))
             client_free(client);
 }
 
+void status_server_hang_up(struct oob *oob)
+{
+    list_for_each (client, &oob->status_server->clients, struct status_client, node)
+        client_free(client);
+}
+
 void status_server_free(struct oob *oob)
 {
-    list_for_each (client, &oob->status_server->clients, struct client, node)
-        client_free(client);
+    status_server_hang_up(oob);
     timer_stop(&oob->status_server->reopen);
     if (oob->status_server->admin_socket)
         oob->platform->calls->close(oob->status_server->admin_socket);

@@ -28,8 +28,8 @@ void status_server_accept(struct oob *oob, struct handshake_io *io, const Wire__
 /* Hangs up on the clients that came in by a key that has been withdrawn. */
 void status_server_review_keys(struct oob *oob);
 
-/* This rank's packed report, or NULL if memory ran out. */
-struct blob *status_server_report(struct oob *oob);
+/* For a control plane that has failed. From then on it answers only about itself, and only on this host. */
+void status_server_hang_up(struct oob *oob);
 
 /* A report has come back through the tree. */
 void status_server_take_report(struct oob *oob, const Wire__TreeQuery *query);

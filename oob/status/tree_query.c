@@ -53,7 +53,7 @@ void tree_query_take(struct peer *peer, const Wire__TreeQuery *query)
         ranks_include(query->route, query->n_route, oob->rank))
         return;
     spread(oob, peer, query);
-    struct blob *report = status_server_report(oob);
+    struct blob *report = oob_report(oob);
     if (!report)
         return;
     Wire__TreeQuery answer = *query;

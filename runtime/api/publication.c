@@ -23,7 +23,8 @@ struct change_work {
     const void *value;
     size_t length;
     bool withdraws;
-    uint64_t request_id; /* or 0 */
+    const uint64_t *expected; /* or NULL */
+    uint64_t request_id;      /* or 0 */
     rh_status status;
 };
 
@@ -42,9 +43,15 @@ static void run_change(void *argument)
     struct change_work *change = argument;
     struct oob *oob = change->rh->oob;
     rh_error why;
-    change->status = change->withdraws ? oob_withdraw(oob, change->name, &why)
-                                       : oob_publish(oob, change->name, change->value, change->length, &why);
-    if (change->status == RH_OK && change->request_id)
+    struct oob_value value = {.data = change->value, .length = change->length};
+    if (change->expected)
+        change->status = oob_change_if(oob, change->request_id, change->name, *change->expected,
+                                       change->withdraws ? NULL : &value, &why);
+    else if (change->withdraws)
+        change->status = oob_withdraw(oob, change->name, &why);
+    else
+        change->status = oob_publish(oob, change->name, change->value, change->length, &why);
+    if (change->status == RH_OK && change->request_id && !change->expected)
         oob_await_server(oob, change->request_id, change->name);
     if (change->status != RH_OK && change->status != RH_NOT_FOUND)
         log_error(&change->rh->log, "%s: %s", change->function, why.message);
@@ -118,6 +125,26 @@ rh_status rh_withdraw_with_abi(int abi, rh_context *rh, const char *name, const 
     if (!argument_context(abi, rh) || check_change(&change) != RH_OK)
         return RH_INVALID;
     return start_change(&change, op, request);
+}
+
+rh_status rh_publish_if(rh_context *rh, const char *name, uint64_t expected, const void *value, size_t length,
+                        const rh_op *op, rh_request **request)
+{
+    struct change_work change = {.rh = rh,
+                                 .function = "rh_publish_if",
+                                 .name = name,
+                                 .value = value,
+                                 .length = length,
+                                 .expected = &expected};
+    return check_change(&change) == RH_OK ? start_change(&change, op, request) : RH_INVALID;
+}
+
+rh_status rh_withdraw_if(rh_context *rh, const char *name, uint64_t expected, const rh_op *op,
+                         rh_request **request)
+{
+    struct change_work change = {
+        .rh = rh, .function = "rh_withdraw_if", .name = name, .withdraws = true, .expected = &expected};
+    return check_change(&change) == RH_OK ? start_change(&change, op, request) : RH_INVALID;
 }
 
 static void run_await_all(void *argument)

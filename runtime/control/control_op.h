@@ -28,6 +28,7 @@ struct control_op {
     union {
         struct posted posted; /* a receive */
         uint64_t seen;        /* a watch */
+        rh_listing **listing;
         struct {
             rh_peer target;
             uint64_t order;

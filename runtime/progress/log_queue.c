@@ -34,8 +34,9 @@ struct log_queue {
     size_t bytes;
     uint64_t added;
     uint64_t written;
-    size_t dropped;          /* since the last line that says so */
-    char name[LOG_NAME_MAX]; /* with which those began */
+    size_t dropped; /* since the last line that says so */
+    const struct logger *source;
+    struct logger teller; /* a copy of that, for such a line */
 
     pthread_t thread;
     bool started;
@@ -60,13 +61,15 @@ static void write_to_stderr(void *unused, rh_log_level level, const char *line)
     }
 }
 
-struct log_queue *log_queue_open(rh_log_fn *sink, void *user)
+struct log_queue *log_queue_open(const struct logger *source, rh_log_fn *sink, void *user)
 {
     struct log_queue *queue = malloc(sizeof *queue);
     if (!queue)
         return NULL;
-    *queue = (struct log_queue){
-        .lock = PTHREAD_MUTEX_INITIALIZER, .sink = sink ? sink : write_to_stderr, .user = user};
+    *queue = (struct log_queue){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                .sink = sink ? sink : write_to_stderr,
+                                .user = user,
+                                .source = source};
     condition_init(&queue->changed);
     list_init(&queue->lines);
     return queue;
@@ -98,15 +101,20 @@ static bool append(struct log_queue *queue, rh_log_level level, const char *text
     return true;
 }
 
+static void append_notice(void *user, rh_log_level level, const char *line)
+{
+    struct log_queue *queue = user;
+    if (append(queue, level, line))
+        queue->dropped = 0;
+}
+
 static void tell_of_dropped(struct log_queue *queue)
 {
     if (!queue->dropped)
         return;
-    char text[2 * LOG_NAME_MAX];
-    snprintf(text, sizeof text, "%s: warning: %zu log lines were dropped here, because they came too fast",
-             queue->name, queue->dropped);
-    if (append(queue, RH_LOG_WARN, text))
-        queue->dropped = 0;
+    queue->teller.level = RH_LOG_WARN;
+    queue->teller.sink = append_notice;
+    log_warn(&queue->teller, "%zu log lines were dropped here, because they came too fast", queue->dropped);
 }
 
 /* The lock is held before and after, and let go in between. */
@@ -158,7 +166,7 @@ void log_queue_add(void *user, rh_log_level level, const char *line)
     if (fits)
         tell_of_dropped(queue);
     if ((!fits || !append(queue, level, line)) && queue->dropped++ == 0)
-        snprintf(queue->name, sizeof queue->name, "%.*s", (int)strcspn(line, ":"), line);
+        queue->teller = *queue->source;
     rouse(queue);
     pthread_mutex_unlock(&queue->lock);
     errno = number;

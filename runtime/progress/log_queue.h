@@ -3,12 +3,12 @@
  * Lines beyond 1 MiB are dropped and counted. Any thread may call these. */
 #pragma once
 
-#include <railhead.h>
+#include "base/log.h"
 
 struct log_queue;
 
-/* A NULL `sink` stands for stderr. NULL if memory ran out. */
-struct log_queue *log_queue_open(rh_log_fn *sink, void *user);
+/* `source` is the logger that adds the lines. A NULL `sink` stands for stderr. NULL if memory ran out. */
+struct log_queue *log_queue_open(const struct logger *source, rh_log_fn *sink, void *user);
 
 /* The rh_log_fn of a logger whose user pointer is the queue. */
 void log_queue_add(void *user, rh_log_level level, const char *line);

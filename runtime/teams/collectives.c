@@ -148,6 +148,11 @@ static void complete(void *user, void *owner, uint64_t number, const rh_error *w
 {
     rh_context *rh = user;
     struct request *request = owner;
+    struct collective_counters *counters = &rh->collectives.counters;
+    counters->succeeded += !why;
+    counters->failed += why != NULL;
+    if (--counters->running == 0)
+        counters->time += clock_now_coarse() - counters->since;
     request->tag = number;
     if (UNLIKELY(request->report == REPORT_BY_FLUSH)) {
         list_remove(&request->in_endpoint);
@@ -220,6 +225,8 @@ void collectives_note_return(rh_context *rh, rh_peer peer)
 
 void collectives_track(rh_context *rh, struct request *request)
 {
+    if (rh->collectives.counters.running++ == 0)
+        rh->collectives.counters.since = clock_now_coarse();
     if (UNLIKELY(request->report == REPORT_BY_FLUSH)) {
         request->remaining = ++rh->collectives.unsignaled_count;
         list_append(&rh->collectives.unsignaled, &request->in_endpoint);

@@ -5,8 +5,18 @@
 #include "collective/teams.h"
 #include "dataplane/core/request.h"
 
+/* The time is by the coarse clock, which is right on average and costs a small collective nothing. */
+struct collective_counters {
+    uint64_t succeeded;
+    uint64_t failed;
+    size_t running;
+    nanos since; /* some have been */
+    nanos time;  /* before that */
+};
+
 struct collectives {
     struct teams teams;
+    struct collective_counters counters;
     struct map dead;           /* peers whose hosts have shown that they have ended */
     bool job_has_failed;       /* so the other ranks may go on without this one */
     struct list unsignaled;    /* requests that report to the next flush, oldest first */

@@ -7,7 +7,7 @@ export PATIENCE=280 # for a build
 
 case_big_endian() {
     need s390x-linux-gnu-gcc qemu-s390x
-    [[ -f $sysroot/usr/include/jansson.h ]] || skip "there are no libraries for s390x; ./dev test --all fetches them"
+    [[ -f $sysroot/usr/include/sqlite3.h ]] || skip "there are no libraries for s390x; ./dev test --all fetches them"
     local libraries=$sysroot/usr/lib/s390x-linux-gnu source programs=()
     for source in "$checkout"/tests/compatibility/*_test.c; do
         programs+=("compatibility_$(basename "$source" .c)")

@@ -20,7 +20,7 @@ case_compiles_with_musl() {
     local own header
     own=/usr/include/$(gcc -print-multiarch)
     mkdir -p borrowed/openssl
-    for header in /usr/include/{asm-generic,event2,jansson.h,jansson_config.h,linux,protobuf-c,yaml.h} "$own/asm"; do
+    for header in /usr/include/{asm-generic,event2,jansson.h,jansson_config.h,linux,nghttp2,protobuf-c,sqlite3.h,yaml.h} "$own/asm"; do
         ln -s "$header" borrowed/
     done
     ln -sf /usr/include/openssl/* "$own"/openssl/* borrowed/openssl/

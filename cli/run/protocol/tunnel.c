@@ -4,6 +4,7 @@
 #include "base/hex.h"
 #include "base/random.h"
 #include "cli/ui/command.h"
+#include "oob/oob.h"
 
 #include <event2/buffer.h>
 #include <stdlib.h>
@@ -16,15 +17,16 @@ enum { CHUNK_MAX = 16384, CHUNKS_AT_ONCE = 16, NAME_BYTES = 8 };
 rh_context *tunnel_context_open(void)
 {
     unsigned char random[NAME_BYTES];
-    char job[sizeof "job=" TUNNEL_PREFIX + 2 * sizeof random];
+    char job[sizeof "job=" TOOL_JOB_PREFIX + 2 * sizeof random];
     if (!random_fill(random, sizeof random))
         return NULL;
-    hex_encode(random, sizeof random, stpcpy(job, "job=" TUNNEL_PREFIX));
+    hex_encode(random, sizeof random, stpcpy(job, "job=" TOOL_JOB_PREFIX));
     const char *const settings[] = {
         job,
         "network.ports=any",
-        "network.advertise=",
-        "server=",
+        "network.advertise=[]",
+        "server=[]",
+        "metrics.ports=none",
         "links=tcp",
         "control=tcp",
         "log.level=off",

@@ -10,9 +10,6 @@
 
 struct evbuffer;
 
-/* The contexts' names begin with this, by which `railhead status` passes them over. */
-#define TUNNEL_PREFIX "railhead-tunnel-"
-
 struct tunnel {
     rh_context *rh;      /* This is NULL if there is no tunnel. */
     rh_peer peer;        /* This is RH_ANY_PEER until the other end is known. */

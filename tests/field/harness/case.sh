@@ -156,6 +156,7 @@ begin_case() {
     WORK=$(mktemp -d)
     cd "$WORK"
     export XDG_CONFIG_HOME=$WORK/config # where no key is installed
+    export XDG_STATE_HOME=$WORK/state
     set -E
     trap end_case EXIT
     trap 'echo "FAILED: ${BASH_SOURCE[0]}:$LINENO: $BASH_COMMAND" >&2' ERR
