@@ -12,3 +12,7 @@ endforeach()
 # compare.sh builds the other contenders itself, from what is installed.
 add_executable(bench_compare compare/railhead.c compare/contender.c ${PROJECT_SOURCE_DIR}/cli/bench/method.c)
 target_link_libraries(bench_compare PRIVATE railhead::railhead Threads::Threads)
+
+# Its clients are bare control planes, which the shared library does not export.
+add_executable(bench_service service.c)
+target_link_libraries(bench_service PRIVATE railhead_oob)
