@@ -8,7 +8,9 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <openssl/crypto.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* fork() and exit() may be called by a signal handler that has interrupted the holder of a lock. So they do
@@ -20,6 +22,10 @@ static const nanos EXIT_TIMEOUT = 4 * SECOND;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list contexts = {&contexts, &contexts};
 static atomic_size_t context_count;
+
+/* This keeps the contexts alive while a scrape waits for their threads. It is taken before `lock`, and never
+ * by fork(). */
+static pthread_mutex_t reporting = PTHREAD_MUTEX_INITIALIZER;
 
 /* ---- Forking ---- */
 
@@ -62,6 +68,7 @@ static void disown_in_child(void)
         context_disown(rh);
     list_init(&contexts);
     context_count = 0;
+    reporting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     metrics_http_disown();
     pthread_mutex_unlock(&lock);
 }
@@ -76,6 +83,7 @@ static void *take_step_everywhere(void *argument)
 {
     const struct exit_step *step = argument;
     nanos deadline = clock_now() + DELIVERY_TIME;
+    pthread_mutex_lock(&reporting);
     pthread_mutex_lock(&lock);
     list_for_each (rh, &contexts, rh_context, process.node)
         if (context_is_usable(rh))
@@ -84,6 +92,7 @@ static void *take_step_everywhere(void *argument)
         if (context_is_usable(rh))
             log_queue_drain(rh->log_queue);
     pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&reporting);
     return NULL;
 }
 
@@ -157,6 +166,7 @@ void process_add(rh_context *rh)
 
 bool process_remove(rh_context *rh)
 {
+    pthread_mutex_lock(&reporting);
     pthread_mutex_lock(&lock);
     bool usable = context_is_usable(rh);
     if (usable) {
@@ -164,6 +174,7 @@ bool process_remove(rh_context *rh)
         context_count--;
     }
     pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&reporting);
     return usable;
 }
 
@@ -180,23 +191,46 @@ static void make_report(void *argument)
     work->packed = oob_report(work->rh->oob);
 }
 
+/* Contexts may have one name, but their series may not. */
+static void name_report(struct context_report *report, rh_context *const *all, size_t index)
+{
+    const char *name = all[index]->identity.name;
+    size_t namesakes = 0;
+    for (size_t i = 0; i < index; i++)
+        namesakes += !strcmp(all[i]->identity.name, name);
+    if (namesakes)
+        snprintf(report->process, sizeof report->process, "%.72s#%zu", name, namesakes + 1);
+    else
+        text_copy(report->process, sizeof report->process, name);
+}
+
+static Status__Report *take_report(rh_context *rh)
+{
+    struct report_work work = {rh, NULL};
+    event_thread_call(&rh->event_thread, make_report, &work);
+    Status__Report *report =
+        work.packed ? status__report__unpack(NULL, work.packed->length, work.packed->bytes) : NULL;
+    blob_release(work.packed);
+    return report;
+}
+
 static size_t collect_reports(struct context_report **reports)
 {
     size_t count = 0;
+    pthread_mutex_lock(&reporting);
     pthread_mutex_lock(&lock);
+    rh_context **all = (rh_context **)calloc(context_count + 1, sizeof(void *));
     *reports = calloc(context_count + 1, sizeof **reports);
-    list_for_each (rh, &contexts, rh_context, process.node) {
-        if (!*reports || !rh->oob || !context_is_usable(rh))
-            continue;
-        struct report_work work = {rh, NULL};
-        event_thread_call(&rh->event_thread, make_report, &work);
-        struct context_report *next = &(*reports)[count++];
-        text_copy(next->process, sizeof next->process, rh->identity.name);
-        next->report =
-            work.packed ? status__report__unpack(NULL, work.packed->length, work.packed->bytes) : NULL;
-        blob_release(work.packed);
-    }
+    list_for_each (rh, &contexts, rh_context, process.node)
+        if (all && *reports && rh->oob && context_is_usable(rh))
+            all[count++] = rh;
     pthread_mutex_unlock(&lock);
+    for (size_t i = 0; i < count; i++) {
+        name_report(&(*reports)[i], all, i);
+        (*reports)[i].report = take_report(all[i]);
+    }
+    pthread_mutex_unlock(&reporting);
+    free((void *)all);
     return count;
 }
 

@@ -30,8 +30,9 @@ static struct http_server {
     struct evhttp *http;
     struct evconnlistener *listener; /* evhttp's */
     pthread_t thread;
-    struct bufferevent *connections[CONNECTIONS_MAX]; /* the latest, open or not */
-    size_t accepted;
+    struct bufferevent *newest;                             /* of a connection that is not in the list yet */
+    struct evhttp_connection *connections[CONNECTIONS_MAX]; /* the oldest first */
+    size_t count;
 } server;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -53,6 +54,8 @@ static int write_health(struct text *out, const struct context_report *reports, 
                         bool needs_ready)
 {
     int code = count ? HTTP_OK : HTTP_SERVUNAVAIL;
+    if (!count)
+        text_add(out, "no context is open\n");
     for (size_t i = 0; i < count; i++) {
         const Status__Report *report = reports[i].report;
         bool is_well = report && !*report->failure && (report->ready || !needs_ready);
@@ -101,25 +104,51 @@ static void answer(struct evhttp_request *request, void *unused)
 
 /* ---- Connections ---- */
 
-/* One that has ended has no callbacks left to hear of this. */
-static void hang_up(struct bufferevent **connection)
+static void forget(struct evhttp_connection *connection, void *unused)
 {
-    if (!*connection)
-        return;
-    bufferevent_trigger_event(*connection, BEV_EVENT_READING | BEV_EVENT_ERROR, 0);
-    bufferevent_decref(*connection);
-    *connection = NULL;
+    (void)unused;
+    size_t kept = 0;
+    for (size_t i = 0; i < server.count; i++)
+        if (server.connections[i] != connection)
+            server.connections[kept++] = server.connections[i];
+    server.count = kept;
 }
 
+/* libevent 2.1 shows a connection before its first request only as the argument of its buffer's callbacks.
+ * The newest caller is the likeliest to be a scrape, so the oldest makes room. */
+static void admit_newest(void)
+{
+    void *connection = NULL;
+    if (!server.newest)
+        return;
+    bufferevent_getcb(server.newest, NULL, NULL, NULL, &connection);
+    bufferevent_decref(server.newest);
+    server.newest = NULL;
+    if (!connection)
+        return;
+    if (server.count == CONNECTIONS_MAX) {
+        struct evhttp_connection *oldest = server.connections[0];
+        forget(oldest, NULL);
+        evhttp_connection_free(oldest);
+    }
+    server.connections[server.count++] = connection;
+    evhttp_connection_set_closecb(connection, forget, NULL);
+}
+
+/* Each turn of the loop accepts one caller, so that a request is read before a crowd behind it can push it
+ * out. */
 static struct bufferevent *make_connection(struct event_base *loop, void *unused)
 {
     (void)unused;
-    struct bufferevent **place = &server.connections[server.accepted++ % CONNECTIONS_MAX];
-    hang_up(place);
-    *place = bufferevent_socket_new(loop, -1, 0);
-    if (*place)
-        bufferevent_incref(*place);
-    return *place;
+    admit_newest();
+    evconnlistener_disable(server.listener);
+    event_active(server.resume, EV_TIMEOUT, 0);
+    server.newest = bufferevent_socket_new(loop, -1, 0);
+    if (!server.newest)
+        return NULL;
+    bufferevent_incref(server.newest);
+    bufferevent_setwatermark(server.newest, EV_READ, 0, (size_t)2 * HEADER_BYTES_MAX);
+    return server.newest;
 }
 
 /* For want of descriptors, which would otherwise keep the thread spinning. */
@@ -134,6 +163,7 @@ static void on_event(evutil_socket_t fd, short events, void *unused)
 {
     (void)fd;
     (void)unused;
+    admit_newest();
     if (events & EV_TIMEOUT)
         evconnlistener_enable(server.listener);
     else
@@ -172,6 +202,9 @@ static int listen_in_range(const char *text, struct port_range ports)
 static rh_status open_socket(const struct settings *settings, rh_error *why)
 {
     const char *address = settings->metrics.address;
+    if (address && !address_parse(address, &(struct address){0}))
+        return settings_reject(settings, &settings->metrics.address, why,
+                               "this is not an IP address, such as 127.0.0.1 or ::1");
     server.socket = listen_in_range(address ? address : "::", settings->metrics.ports);
     if (server.socket == -EAFNOSUPPORT && !address)
         server.socket = listen_in_range("0.0.0.0", settings->metrics.ports);
@@ -219,8 +252,7 @@ static void *run(void *unused)
 
 static void free_server(void)
 {
-    for (size_t i = 0; i < CONNECTIONS_MAX; i++)
-        hang_up(&server.connections[i]);
+    admit_newest();
     if (server.http)
         evhttp_free(server.http);
     if (server.stop)
@@ -236,7 +268,7 @@ static void free_server(void)
 
 static rh_status start(const struct settings *settings, collect_reports_fn *collect, rh_error *why)
 {
-    server = (struct http_server){.collect = collect, .stop_fd = -1};
+    server = (struct http_server){.collect = collect, .socket = -1, .stop_fd = -1};
     rh_status status = open_socket(settings, why);
     int error = status != RH_OK  ? 0
                 : prepare_loop() ? thread_start(&server.thread, run, NULL)

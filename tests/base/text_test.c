@@ -63,12 +63,25 @@ static void words_are_the_same_in_any_case(void **state)
     assert_false(text_same_word("", "K"));
 }
 
+static void escaping_covers_quotes_backslashes_and_newlines(void **state)
+{
+    (void)state;
+    struct text text = {0};
+    text_add_escaped(&text, "");
+    text_add_escaped(&text, "\"a\\\\b\n\nc\xc3\xa9\"");
+    text_add_escaped(&text, "plain");
+    char *string = text_finish(&text);
+    assert_string_equal(string, "\\\"a\\\\\\\\b\\n\\nc\xc3\xa9\\\"plain");
+    free(string);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(text_grows_and_starts_afresh),
         cmocka_unit_test(failure_is_remembered_until_the_end),
         cmocka_unit_test(copy_cuts_and_always_ends),
+        cmocka_unit_test(escaping_covers_quotes_backslashes_and_newlines),
         cmocka_unit_test(defusing_spares_utf8),
         cmocka_unit_test(words_are_the_same_in_any_case),
     };

@@ -38,6 +38,8 @@ case_mistakes_on_the_command_line_are_named() {
     refused 'no test "speed"' bench speed
     refused '"-1" is not a size' bench rate --size -1
     refused 'more than the limit' bench rate --size 99999999999999999999
+    refused 'neither --json nor --watch' status --prometheus --json
+    refused '"train" is not a whole number' health train
     refused '"now" is one argument too many' check now
     refused '"-1" is not a number of seconds' check --seconds -1
 }

@@ -47,6 +47,13 @@ case_completion() {
     offers "" run --bind ./train --ta
     offers "bandwidth barrier" bench --size 8 ba
     offers job.yaml config job.
+    offers health hea
+    offers list li
+    offers --ready health --r
+    offers --prometheus status --p
+    offers --if-version publish --if
+    offers --watch list --json --w
+    offers --json list --watch --j
     offers "" nonsense --
 }
 
