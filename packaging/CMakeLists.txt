@@ -1,7 +1,7 @@
 # Besides the code, a release has manual pages, completion, and the Debian package that `cpack` makes.
 install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME railhead)
 install(FILES ../README.md TYPE DOC)
-install(DIRECTORY ../docs ../examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
+install(DIRECTORY ../docs ../examples kubernetes TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
 
 # The pages come partly from the command itself, which a cross build cannot run.
 find_program(RAILHEAD_HELP2MAN help2man)

@@ -14,9 +14,9 @@ target_link_options(field_allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc
 
 # ThreadSanitizer would back every byte of its 4 GiB with several of real memory.
 if(RAILHEAD_SANITIZE MATCHES thread)
-    railhead_cases(EXCEPT huge HEAVY fabric.sh)
+    railhead_cases(EXCEPT huge HEAVY fabric.sh kubernetes_etcd.sh prometheus.sh)
 else()
-    railhead_cases(HEAVY fabric.sh)
+    railhead_cases(HEAVY fabric.sh kubernetes_etcd.sh prometheus.sh)
     set_tests_properties(field/huge PROPERTIES RUN_SERIAL ON)
 endif()
 set_tests_properties(field/soft_roce PROPERTIES TIMEOUT 1500)
