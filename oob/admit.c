@@ -11,7 +11,7 @@ Wire__Hello admit_hello(struct dial *dial, uint64_t id, struct device_pair devic
     struct oob *oob = peer->oob;
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.purpose = dial->purpose;
-    hello.job = peer->session && peer->session->between_servers ? oob->alias : oob->job_info->job;
+    hello.job = (char *)peer_own_job(peer);
     hello.rank = oob->rank;
     hello.size = oob->size;
     hello.run = oob->run;
@@ -180,10 +180,18 @@ static Wire__Reply check_session(struct oob *oob, const Wire__Hello *hello, stru
     struct session *known = *peer ? (*peer)->session : NULL;
     if (hello->callee_session ? !known || known->own != hello->callee_session : oob->leaving)
         return refuse_ended(oob, why);
-    if (known && known->theirs && peer_incarnation(*peer) != hello->card->incarnation)
+    bool is_rival = known && known->theirs && peer_incarnation(*peer) != hello->card->incarnation;
+    if (is_rival && members_hold_name(*peer, hello->card->incarnation)) {
+        error_set(why, RH_PEER_UNREACHABLE, "%s: %s has called under the name of a member", oob->label,
+                  peer_name(*peer).text);
+        session_end(*peer, why, RH_OK);
+        *peer = session_find(oob, hello->job, hello->rank);
+        known = NULL;
+    } else if (is_rival) {
         return session_contest(*peer) == CLAIM_DUPLICATE
                    ? refuse_duplicate(oob, hello, (*peer)->card->host, why)
                    : later(oob, "is finding out whether an earlier process of this name still lives", why);
+    }
     if (known && hello->session < known->theirs)
         return refuse_ended(oob, why);
     if (!known && sessions_check_room(oob, why) != RH_OK) {
@@ -299,8 +307,10 @@ void admit_learn(struct peer *peer, const Wire__Answer *answer)
         peer->oob->run = answer->run;
     if (answer->card)
         peer_set_card(peer, answer->card);
-    if (peer->session && answer->directory)
+    if (peer->session && answer->directory) {
         peer->session->directory = answer->directory;
+        peer->session->shares_directory = answer->shared;
+    }
     if (peer->session && peer->card)
         session_meet(peer, answer->session);
 }

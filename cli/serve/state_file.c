@@ -315,7 +315,7 @@ rh_status state_file_open(const struct settings *settings, int port, struct stat
     if (status != RH_OK)
         state_file_close(file);
     *opened = status == RH_OK ? file : NULL;
-    return status;
+    return status == RH_OK ? error_clear(why) : status;
 }
 
 void state_file_close(struct state_file *file)

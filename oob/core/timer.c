@@ -2,9 +2,9 @@
 
 #define LATENESS_MAX (100 * MILLISECOND)
 
-static struct timer *timer_of(struct list *node)
+static nanos first_due(const struct timers *timers)
 {
-    return CONTAINER_OF(node, struct timer, node);
+    return timers->pending.first ? timers->pending.first->key : NEVER;
 }
 
 static nanos platform_now(const struct timers *timers)
@@ -44,7 +44,7 @@ static nanos restart_clock(struct timers *timers)
 
 static void update_alarm(struct timers *timers)
 {
-    nanos due = list_empty(&timers->pending) ? NEVER : timer_of(timers->pending.next)->due;
+    nanos due = first_due(timers);
     if (timers->running || due >= timers->alarm)
         return;
     nanos now = timers_now(timers);
@@ -59,9 +59,9 @@ static void ring(void *owner)
     nanos now = restart_clock(timers);
     timers->stops_at = now + LATENESS_MAX;
     timers->running = true;
-    while (!list_empty(&timers->pending) && timer_of(timers->pending.next)->due <= now) {
-        struct timer *timer = list_pop(&timers->pending, struct timer, node);
-        timer->due = NEVER;
+    while (first_due(timers) <= now) {
+        struct timer *timer = CONTAINER_OF(timers->pending.first, struct timer, node);
+        timer_stop(timer);
         timer->fire(timer->owner);
     }
     restart_clock(timers);
@@ -73,7 +73,6 @@ static void ring(void *owner)
 void timers_init(struct timers *timers, struct platform *platform)
 {
     *timers = (struct timers){.platform = platform, .alarm = NEVER, .stops_at = NEVER};
-    list_init(&timers->pending);
     platform->alarm = ring;
     platform->owner = timers;
 }
@@ -81,27 +80,16 @@ void timers_init(struct timers *timers, struct platform *platform)
 void timer_init(struct timer *timer, struct timers *timers, void (*fire)(void *owner), void *owner)
 {
     *timer = (struct timer){.timers = timers, .due = NEVER, .fire = fire, .owner = owner};
-    list_init(&timer->node);
-}
-
-/* The last node that is due no later. Nearly all timers belong at one end, so it looks from both. */
-static struct list *place_for(struct list *pending, nanos due)
-{
-    struct list *front = pending;
-    struct list *back = pending->previous;
-    for (; back != pending && timer_of(back)->due > due; back = back->previous, front = front->next)
-        if (timer_of(front->next)->due > due)
-            return front;
-    return back;
 }
 
 void timer_set(struct timer *timer, nanos due)
 {
-    list_remove(&timer->node);
+    if (timer->due != NEVER)
+        heap_remove(&timer->timers->pending, &timer->node);
     timer->due = due;
     if (due == NEVER)
         return;
-    list_insert_after(place_for(&timer->timers->pending, due), &timer->node);
+    heap_insert(&timer->timers->pending, &timer->node, due);
     update_alarm(timer->timers);
 }
 

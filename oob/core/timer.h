@@ -6,12 +6,13 @@
  * peer. */
 #pragma once
 
+#include "base/containers/heap.h"
 #include "base/containers/list.h"
 #include "oob/core/platform.h"
 
 struct timers {
     struct platform *platform;
-    struct list pending; /* earliest first */
+    struct heap pending;
     nanos alarm;
     bool running;
     nanos lag;      /* of their clock, behind the platform's */
@@ -20,9 +21,9 @@ struct timers {
 };
 
 struct timer {
-    struct list node;
+    struct heap_node node;
     struct timers *timers;
-    nanos due;
+    nanos due; /* NEVER unless it is pending */
     void (*fire)(void *owner);
     void *owner;
 };

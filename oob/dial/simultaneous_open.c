@@ -30,7 +30,7 @@ bool dial_has_room(const struct dial *dial, struct device_pair devices, uint32_t
 static bool sorts_first(const struct dial *dial)
 {
     const struct peer *peer = dial->peer;
-    int order = strcmp(peer->oob->job_info->job, peer->job);
+    int order = strcmp(peer_own_job(peer), peer->job);
     return order ? order < 0 : peer->oob->rank < peer->rank;
 }
 

@@ -5,6 +5,7 @@
 
 #define FIRST_RETRY (20 * MILLISECOND)
 #define RETRY_MAX SECOND
+#define SURVEY_PAUSE_MAX (4 * SECOND) /* while it still has a server */
 #define LAST_ANSWER_TIME SECOND
 #define SILENCE (2200 * MILLISECOND) /* two heartbeats */
 
@@ -55,11 +56,14 @@ static void set_due(struct oob *oob, nanos due)
     timer_hasten(&oob->dynamic->name_client.timer, due);
 }
 
-static void call_again(struct oob *oob)
+/* All members of a server meet its trouble at once, so each waits another time. */
+static void back_off(struct oob *oob, nanos first, nanos most)
 {
     struct name_client *client = &oob->dynamic->name_client;
-    client->backoff = MIN(MAX(2 * client->backoff, FIRST_RETRY), RETRY_MAX);
-    set_due(oob, oob_now(oob) + client->backoff);
+    client->backoff = MIN(MAX(2 * client->backoff, first), most);
+    nanos jitter =
+        (nanos)(hash_add(oob->incarnation, (uint64_t)oob_now(oob)) % (uint64_t)(client->backoff / 2));
+    set_due(oob, oob_now(oob) + client->backoff - jitter);
 }
 
 /* A server may be slow only because all members are calling it, so each move in a row allows more time. */
@@ -92,12 +96,13 @@ static void note_failure(struct oob *oob, const rh_error *why)
         name_client_fail_waits(oob, why);
     if (!oob->failure)
         name_client_end_start(oob, &(rh_error){RH_OK, ""});
-    call_again(oob);
+    back_off(oob, FIRST_RETRY, RETRY_MAX);
 }
 
 static void call(struct oob *oob, const char *uri)
 {
     oob->dynamic->name_client.calling = true;
+    oob->dynamic->name_client.has_choices |= oob->settings->server.count > 1;
     expect_heartbeat(oob);
     oob_add_peer(oob, SERVER_REQUEST_ID, uri);
 }
@@ -129,7 +134,7 @@ static void conclude_survey(struct oob *oob)
     if (uri)
         move_to(oob, uri);
     else if (has_server && why.status != RH_BAD_CONFIG)
-        set_due(oob, oob_now(oob) + RETRY_MAX / 2);
+        back_off(oob, RETRY_MAX / 2, SURVEY_PAUSE_MAX);
     else
         note_failure(oob, &why);
     free(uri);
@@ -171,6 +176,7 @@ static void meet(struct oob *oob, struct peer *peer)
 {
     struct name_client *client = &oob->dynamic->name_client;
     oob->kvs->server = peer;
+    client->has_choices = peer->session && peer->session->shares_directory;
     expect_heartbeat(oob);
     name_client_send_clock(peer);
     Wire__Register registration = WIRE__REGISTER__INIT;
@@ -228,13 +234,19 @@ void name_client_take_heartbeat(struct peer *peer, const Wire__Failure *heartbea
     struct name_client *client = &oob->dynamic->name_client;
     if (peer != oob->kvs->server)
         return;
-    client->has_choices = true;
+    bool was_well = !client->trouble;
     set_trouble(oob, heartbeat->status == RH_OK ? NULL : heartbeat->text);
     if (heartbeat->status == RH_OK)
-        expect_heartbeat(oob);
-    else
-        set_due(oob, MIN(client->due, oob_now(oob)));
-    timer_soon(&client->timer);
+        client->backoff = 0;
+    else if (was_well)
+        back_off(oob, RETRY_MAX / 2, SURVEY_PAUSE_MAX);
+    name_client_hear(peer);
+}
+
+void name_client_hear(struct peer *peer)
+{
+    if (peer == peer->oob->kvs->server && !peer->oob->dynamic->name_client.trouble)
+        expect_heartbeat(peer->oob);
 }
 
 void name_client_forget_peer(struct peer *peer)
@@ -243,10 +255,12 @@ void name_client_forget_peer(struct peer *peer)
     if (peer != oob->kvs->server)
         return;
     oob->kvs->server = NULL;
+    if (oob->dynamic->name_client.registered)
+        oob->dynamic->name_client.backoff = 0;
     oob->dynamic->name_client.registered = false;
     lookup_cache_drop_owners(oob, RH_ANY_PEER, RH_ANY_PEER);
     relay_end_all(oob);
-    call_again(oob);
+    back_off(oob, FIRST_RETRY, RETRY_MAX);
 }
 
 bool oob_has_server(const struct oob *oob, bool *registered)
@@ -309,7 +323,6 @@ void name_client_start(struct oob *oob)
     struct name_client *client = &oob->dynamic->name_client;
     client->started_at = oob_real_time(oob);
     client->start_began = oob_now(oob);
-    client->has_choices = oob->settings->server.count > 1;
     if (server_is_wanted(oob))
         set_due(oob, 0);
     if (server_is_wanted(oob) && !is_tool(oob))

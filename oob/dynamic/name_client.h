@@ -12,7 +12,7 @@ struct name_client {
     bool calling;
     bool registered;
     bool refuses;     /* the last call failed for a cause that needs mending */
-    bool has_choices; /* of servers: several are listed, or one has said that it shares its directory */
+    bool has_choices; /* of servers: it is calling one of several, or has one that shares its directory */
     uint64_t meetings;
     unsigned moves; /* since a server was last heard */
     nanos started_at;
@@ -40,6 +40,7 @@ void name_client_answered(struct oob *oob, rh_peer number, const rh_error *why);
 /* These do nothing for another peer. The second is for each new connection, and for when it asks. */
 void name_client_forget_peer(struct peer *peer);
 void name_client_send_clock(struct peer *peer);
+void name_client_hear(struct peer *peer);
 void name_client_take_registered(struct peer *peer, const Wire__Failure *answer);
 void name_client_take_heartbeat(struct peer *peer, const Wire__Failure *heartbeat);
 

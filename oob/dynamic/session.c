@@ -373,6 +373,7 @@ void session_take(struct peer *peer, const Wire__Message *message)
     } else if (peer->session->ended) {
         return;
     } else if (message->body_case == WIRE__MESSAGE__BODY_SEGMENT) {
+        name_client_hear(peer);
         route_take(peer, message->segment);
     } else if (message->body_case == WIRE__MESSAGE__BODY_RELAYED) {
         relay_take(peer, message->relayed);

@@ -88,7 +88,8 @@ void changes_fail_waiters(struct oob *oob, const rh_error *why)
     list_for_each (waiter, &oob->kvs->changes.waiters, struct waiter, node)
         waiter_end(oob, waiter, 0, why);
     list_for_each (condition, &oob->kvs->changes.conditions, struct condition, node)
-        condition_end(oob, condition, 0, why);
+        if (!condition->change.sent || oob->failure)
+            condition_end(oob, condition, 0, why);
 }
 
 /* ---- Sending ---- */
@@ -110,6 +111,7 @@ static void send_change(struct oob *oob, struct change *change)
     flows_send(oob->kvs->server, ROUTED(ENTRY, .entry = &entry));
     change->sent = true;
     change->answered = false;
+    change->held_back = false;
     change->may_be_at_server = true;
     oob->kvs->changes.in_flight++;
 }
@@ -205,7 +207,10 @@ void changes_send_all(struct oob *oob, uint64_t directory)
     changes->in_flight = 0;
     list_for_each (change, &changes->current, struct change, node) {
         change->stamp = is_new ? 0 : change->stamp;
-        if (is_new || !change->answered || !server_keeps_values(oob))
+        if (!is_new && change->answered && server_keeps_values(oob))
+            continue;
+        change->held_back = change->answered && changes_may_win(oob, change->value->name);
+        if (!change->held_back)
             send_change(oob, change);
     }
     if (!changes->in_flight)
@@ -295,6 +300,9 @@ void changes_take_result(struct peer *peer, const Wire__EntryResult *result)
         condition_end(oob, condition, result->version, &why);
     else
         take_plain_result(oob, result, &why);
+    struct change *earlier = values_change(oob, result->name);
+    if (earlier && earlier->held_back && !list_empty(&earlier->node) && !changes_may_win(oob, result->name))
+        send_change(oob, earlier);
     if (!changes_are_unanswered(oob))
         complete_waiters_for_all(oob);
     leave_progress(oob);

@@ -16,6 +16,7 @@ struct change {
     bool answered;
     bool may_be_at_server; /* this change of the name, or an earlier one */
     bool conditional;
+    bool held_back; /* it was not sent again, since a conditional change may have replaced it */
 };
 
 struct changes {
@@ -48,6 +49,8 @@ void changes_send_all(struct oob *oob, uint64_t directory);
 void changes_take_result(struct peer *peer, const Wire__EntryResult *result);
 void changes_take_replaced(struct peer *peer, const Wire__EntryResult *notice);
 
+/* A conditional change that has been sent may have succeeded, so it waits on unless the control plane fails.
+ */
 void changes_fail_waiters(struct oob *oob, const rh_error *why);
 
 /* Whether the server, met or not, owes an answer. */

@@ -132,6 +132,11 @@ uint64_t peer_incarnation(const struct peer *peer)
     return peer->card ? peer->card->incarnation : 0;
 }
 
+const char *peer_own_job(const struct peer *peer)
+{
+    return peer->session && peer->session->between_servers ? peer->oob->alias : peer->oob->job_info->job;
+}
+
 bool peer_shares_host(const struct peer *peer)
 {
     return peer->card && peer->card->network && peer->card->network == peer->oob->platform->host.network;

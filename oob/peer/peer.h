@@ -18,6 +18,7 @@ struct session {
     bool with_server;
     bool between_servers; /* so each goes by its alias */
     uint64_t directory;   /* that it serves */
+    bool shares_directory;
     bool has_connected;
     rh_status absence; /* a rank's last final status, which holds until it is met again */
     nanos unconnected_since;
@@ -105,6 +106,9 @@ void peer_set_card(struct peer *peer, const Wire__Card *card);
 void peer_take_card(struct peer *peer, const Wire__Card *card);
 
 uint64_t peer_incarnation(const struct peer *peer);
+
+/* The job by which the peer knows this process. */
+const char *peer_own_job(const struct peer *peer);
 
 /* As far as its card shows: hosts that are cloned from one snapshot look like one. */
 bool peer_shares_host(const struct peer *peer);

@@ -143,7 +143,8 @@ static Wire__EntryStatus check_age(const struct proposal *proposal, nanos stamp)
     if (old)
         return old->publisher != proposal->publisher && stamp < old->stamp ? WIRE__ENTRY_STATUS__SUPERSEDED
                                                                            : WIRE__ENTRY_STATUS__APPLIED;
-    bool is_forgotten = proposal->wire->kept && stamp < transaction_horizon(proposal->transaction)->stamp;
+    bool is_forgotten = proposal->wire->kept && stamp < directory_now(proposal->transaction->oob) - RECENT &&
+                        stamp < transaction_horizon(proposal->transaction)->stamp;
     return is_forgotten ? WIRE__ENTRY_STATUS__TOO_OLD : WIRE__ENTRY_STATUS__APPLIED;
 }
 
@@ -219,7 +220,7 @@ static bool needs_next_transaction(const struct proposal *proposal, bool is_stor
     if (wire->conditional)
         return !transaction_rely_on_name(proposal->transaction, wire->name);
     return transaction_has_written(proposal->transaction, wire->name, proposal->owner) &&
-           (is_stored || wire->withdrawn || !is_present(proposal->old));
+           (is_stored || !is_present(proposal->old));
 }
 
 enum decision changes_decide(struct transaction *transaction, struct client_request *request)
@@ -231,9 +232,17 @@ enum decision changes_decide(struct transaction *transaction, struct client_requ
                                 .wire = wire,
                                 .publisher = peer_incarnation(request->client->peer)};
     proposal.member = members_record_of(transaction, request->client);
+    if (!proposal.member && request->client->is_unstored) {
+        request->result = (Wire__EntryResult)WIRE__ENTRY_RESULT__INIT;
+        request->result.status = WIRE__ENTRY_STATUS__NOT_STORED;
+        return DECIDED;
+    }
     if (!proposal.member)
         return DECIDE_LATER;
     proposal.owner = wire->kept ? KEPT : proposal.publisher;
+    /* An earlier change would seem new again, if this transaction committed and were then decided anew. */
+    if (wire->withdrawn && transaction_has_touched(transaction, wire->name, proposal.owner))
+        return DECIDE_NEXT;
     proposal.old = transaction_value(transaction, wire->name, proposal.owner);
     proposal.topic = directory_topic(directory, wire->name);
     proposal.latest = topic_latest(proposal.topic);
@@ -298,12 +307,23 @@ void changes_tell_replaced(struct oob *oob, const struct entry *old)
 
 /* ---- Forgetting ---- */
 
+/* So that servers do not race each other for it. */
+static bool is_first_server(const struct oob *oob)
+{
+    const struct map *servers = &oob->kvs->directory.servers;
+    for (size_t position = 0; map_next(servers, &position);)
+        if (servers->entries[position - 1].key.first < oob->incarnation)
+            return false;
+    return true;
+}
+
 void changes_tidy(struct transaction *transaction)
 {
     const struct directory *directory = &transaction->oob->kvs->directory;
     size_t tombstones = directory->tombstone_count;
     size_t absent = directory->absent_count;
-    if ((tombstones <= TOMBSTONES_MAX && absent <= ABSENT_MEMBERS_MAX) || !transaction_has_room(transaction))
+    if ((tombstones <= TOMBSTONES_MAX && absent <= ABSENT_MEMBERS_MAX) ||
+        !transaction_has_room(transaction) || !is_first_server(transaction->oob))
         return;
     Record__Horizon horizon = *transaction_horizon(transaction);
     list_for_each (entry, &directory->tombstones, struct entry, in_owner) {

@@ -8,8 +8,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#define MOVING_TIME (5 * SECOND)    /* for one that has dropped its session, to register elsewhere */
-#define LEFTOVERS_TIME (2 * SECOND) /* for the server that has begun to remove one, to finish */
+#define MOVING_TIME (5 * SECOND)           /* for one that has dropped its session, to register elsewhere */
+#define LEFTOVERS_TIME (2 * SECOND)        /* for the server that has begun to remove one, to finish */
+#define FAILOVER_TIME (1500 * MILLISECOND) /* more for a contest, since the holder's server may be held up   \
+                                            */
 #define CONTEST_POLL (100 * MILLISECOND)
 
 /* In member_record.expires, for one that has said goodbye. */
@@ -68,7 +70,7 @@ static void write_registration(struct transaction *transaction, const struct cli
 {
     const struct peer *peer = request->client->peer;
     Record__Member record = old ? *old : (Record__Member)RECORD__MEMBER__INIT;
-    record.incomplete = old ? old->incomplete : transaction_horizon(transaction)->members_dropped;
+    record.incomplete = old ? old->incomplete : peer->oob->kvs->directory.horizon.members_dropped;
     record.server = peer->oob->incarnation;
     record.session = request->client->session;
     record.job = (char *)peer->job;
@@ -102,7 +104,8 @@ enum decision members_decide(struct transaction *transaction, struct client_requ
     uint64_t incarnation = peer_incarnation(client->peer);
     const Record__Member *old = transaction_member(transaction, incarnation);
     request->is_duplicate = false;
-    if (request->unstorable && transaction->store->shared)
+    request->client->is_unstored = request->unstorable && transaction->store->shared;
+    if (client->is_unstored)
         return DECIDED;
     if (old && old->session > client->session)
         return DECIDE_LATER;
@@ -142,17 +145,24 @@ void members_answer(struct client_request *request)
     if (request->is_duplicate) {
         describe_duplicate(client->peer, &why);
         callers_complain(oob, &why);
-    } else if (request->verdict != REQUEST_WRITTEN) {
+    } else if (client->is_unstored && *request->routed->registration->uri) {
         error_set(&why, RH_SYSTEM, "%s cannot store anything: %s", oob->label, oob->server->failure);
     }
     Wire__Failure answer = WIRE__FAILURE__INIT;
     answer.status = why.status;
     answer.text = why.message;
     flows_send(client->peer, ROUTED(REGISTERED, .registered = &answer));
-    client->registered = why.status == RH_OK;
+    client->registered = request->verdict == REQUEST_WRITTEN;
     struct member_record *member = directory_member(&oob->kvs->directory, peer_incarnation(client->peer));
     if (member && client->registered)
         review_member(oob, member);
+}
+
+bool members_hold_name(const struct peer *peer, uint64_t incarnation)
+{
+    const struct entry *holder =
+        topic_registration(directory_topic(&peer->oob->kvs->directory, name_of(peer).text));
+    return holder && holder->owner == incarnation;
 }
 
 /* ---- Who attends to a member ---- */
@@ -195,11 +205,11 @@ static nanos time_allowed(const struct oob *oob, const struct member_record *mem
     }
     if (is_attended_here)
         return NEVER;
+    bool is_elsewhere =
+        record->server != oob->incarnation && directory_server(&oob->kvs->directory, record->server);
     if (record->contested)
-        return CONTEST_TIME;
-    if (record->server == oob->incarnation)
-        return MOVING_TIME;
-    return directory_server(&oob->kvs->directory, record->server) ? NEVER : oob->settings->timeouts.peer;
+        return is_elsewhere ? CONTEST_TIME + FAILOVER_TIME : CONTEST_TIME;
+    return is_elsewhere ? NEVER : oob->settings->timeouts.peer;
 }
 
 static void review_member(struct oob *oob, struct member_record *member)
@@ -319,15 +329,23 @@ static void remove_member(struct transaction *transaction, const struct member_r
     }
 }
 
+static bool is_registering(const struct oob *oob, const struct member_record *member)
+{
+    const struct client *client = client_find(oob, member->incarnation);
+    return client && member->record && member->record->server && client->session > member->record->session;
+}
+
 void members_tidy(struct transaction *transaction)
 {
     struct server *server = transaction->oob->server;
     nanos now = oob_now(transaction->oob);
     settle_contests(transaction);
-    if (now < server->next_expiry || server->trouble)
+    if (now < server->next_expiry)
         return;
     server->next_expiry = NEVER;
     list_for_each (member, &server->unattended, struct member_record, in_unattended) {
+        if (member->expires <= now && is_registering(transaction->oob, member))
+            member->expires = now + SECOND;
         server->next_expiry = MIN(server->next_expiry, MAX(member->expires, 0));
         if (member->expires > now)
             continue;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define HEARTBEAT_EVERY SECOND
+#define TIDY_PAUSE SECOND /* after a shared store has refused a transaction */
 
 enum {
     QUEUED_BYTES_MAX = 256 * 1024, /* for each member */
@@ -144,13 +145,24 @@ void server_take_clock(struct peer *peer, nanos theirs)
 
 /* ---- Transactions ---- */
 
-static enum decision decide(struct transaction *transaction, struct client_request *request)
+static bool adds_value(const struct client_request *request)
 {
+    return request->routed->body_case == WIRE__ROUTED__BODY_ENTRY && !request->routed->entry->withdrawn;
+}
+
+/* A change that is likely to fail sits out one transaction, so that the other requests get through. */
+static enum decision decide(struct server *server, struct client_request *request)
+{
+    bool sits_out = request->contended || (server->has_failed && adds_value(request) && !request->unstorable);
     request->verdict = REQUEST_ANSWERED;
+    request->contended = false;
+    if (sits_out)
+        return DECIDE_NEXT;
     if (request->routed->body_case == WIRE__ROUTED__BODY_REGISTRATION)
-        return members_decide(transaction, request);
-    return request->routed->body_case == WIRE__ROUTED__BODY_ENTRY ? changes_decide(transaction, request)
-                                                                  : DECIDED;
+        return members_decide(&server->transaction, request);
+    return request->routed->body_case == WIRE__ROUTED__BODY_ENTRY
+               ? changes_decide(&server->transaction, request)
+               : DECIDED;
 }
 
 /* Members take turns, so that one with many requests holds up no other. */
@@ -161,10 +173,13 @@ static void decide_requests(struct server *server)
     while (transaction_has_room(&server->transaction) && !list_empty(&server->ready)) {
         struct client *client = list_pop(&server->ready, struct client, in_turn);
         struct client_request *request = list_first(&client->requests, struct client_request, node);
-        enum decision decision = decide(&server->transaction, request);
+        const struct list *mark = transaction_mark(&server->transaction);
+        enum decision decision = decide(server, request);
         if (decision == DECIDED || decision == DECIDED_SO_FAR) {
             list_remove(&request->node);
             list_append(&server->decided, &request->node);
+        } else {
+            transaction_rewind(&server->transaction, mark);
         }
         if (decision == DECIDED && !list_empty(&client->requests))
             list_append(&server->ready, &client->in_turn);
@@ -179,20 +194,25 @@ static void review(void *owner)
     struct oob *oob = owner;
     struct server *server = oob->server;
     struct transaction *transaction = &server->transaction;
-    if (!server->id || server->commit_began != NEVER || oob->leaving)
+    if (!server->id || server->commit_began != NEVER || oob->leaving || oob->failure)
         return;
     transaction_begin(transaction, oob, server->store);
-    members_tidy(transaction);
-    changes_tidy(transaction);
+    if (oob_now(oob) >= server->tidy_after && !server->trouble) {
+        members_tidy(transaction);
+        changes_tidy(transaction);
+    }
     decide_requests(server);
-    timer_hasten(&server->timer, server->next_expiry > oob_now(oob) ? server->next_expiry : NEVER);
     const struct store_transaction *packed =
         transaction->write_count || !list_empty(&server->decided) ? transaction_pack(transaction) : NULL;
     if (!packed) {
         transaction_end(transaction);
+        server->has_failed = false;
+        timer_hasten(&server->timer, server->trouble ? NEVER : MAX(server->next_expiry, server->tidy_after));
+        timer_hasten(&server->timer, list_empty(&server->ready) ? NEVER : 0);
         return;
     }
     server->commit_began = oob_real_time(oob);
+    server->based_on = oob->kvs->directory.revision;
     if (packed->write_count || server->store->shared)
         server->store->calls->commit(server->store, packed);
     else
@@ -226,7 +246,17 @@ static void answer_decided(struct server *server, uint64_t revision)
     }
 }
 
-static void requeue_decided(struct server *server, bool has_failed)
+static bool is_contended(const struct client_request *request)
+{
+    const struct oob *oob = request->client->peer->oob;
+    const struct directory *directory = &oob->kvs->directory;
+    const char *name =
+        request->routed->body_case == WIRE__ROUTED__BODY_ENTRY ? request->routed->entry->name : "";
+    return entry_revision(topic_latest(directory_topic(directory, name))) > oob->server->based_on;
+}
+
+/* A withdrawal may make room, so it gets a second chance. */
+static void requeue_decided(struct server *server, enum store_outcome outcome)
 {
     for (struct list *node = server->decided.previous, *before; node != &server->decided; node = before) {
         struct client_request *request = CONTAINER_OF(node, struct client_request, node);
@@ -235,7 +265,8 @@ static void requeue_decided(struct server *server, bool has_failed)
             request_free(request);
             continue;
         }
-        request->unstorable |= has_failed;
+        request->unstorable |= outcome == STORE_FAILED && (server->has_failed || adds_value(request));
+        request->contended = outcome == STORE_OUTDATED && is_contended(request);
         list_remove(node);
         list_insert_after(&request->client->requests, node);
         make_ready(request->client);
@@ -248,14 +279,13 @@ static void note_failure(struct oob *oob, const char *cause)
     if (!*server->failure)
         log_error(oob->log, "cannot store changes: %s", cause);
     text_copy(server->failure, sizeof server->failure, cause);
+    server->tidy_after = server->store->shared ? oob_now(oob) + TIDY_PAUSE : 0;
 }
 
-/* What members_tidy() could not store is tried again, but not at once. */
 void store_finish(struct store *store, enum store_outcome outcome, uint64_t revision, const char *cause)
 {
     struct oob *oob = store->oob;
     struct server *server = oob->server;
-    bool is_idle_failure = outcome == STORE_FAILED && list_empty(&server->decided);
     if (server->transaction.write_count) {
         server->counters.commits++;
         server->counters.commit_time += oob_real_time(oob) - server->commit_began;
@@ -266,10 +296,11 @@ void store_finish(struct store *store, enum store_outcome outcome, uint64_t revi
         answer_decided(server, revision);
     if (outcome == STORE_COMMITTED && server->transaction.packed.has_values)
         *server->failure = '\0';
-    requeue_decided(server, outcome == STORE_FAILED);
+    requeue_decided(server, outcome);
+    server->has_failed = outcome == STORE_FAILED;
     transaction_end(&server->transaction);
     server->commit_began = NEVER;
-    timer_hasten(&server->timer, is_idle_failure ? oob_now(oob) + SECOND : 0);
+    timer_soon(&server->timer);
 }
 
 /* ---- From the store ---- */
@@ -295,7 +326,7 @@ void store_settle(struct store *store, uint64_t revision)
     }
     followers_flush(oob);
     members_review_changed(oob);
-    list_splice_after(&oob->server->ready, &oob->server->blocked);
+    list_splice_after(oob->server->ready.previous, &oob->server->blocked);
     timer_soon(&oob->server->timer);
 }
 
@@ -336,7 +367,7 @@ static void send_heartbeat(struct peer *peer)
     Wire__Failure heartbeat = WIRE__FAILURE__INIT;
     heartbeat.status = trouble ? RH_PEER_UNREACHABLE : RH_OK;
     heartbeat.text = (char *)(trouble ? trouble : "");
-    if (peer->connection && !peer->connection->backlog)
+    if (peer->connection && (trouble || !peer->connection->backlog))
         control_send(peer, MESSAGE(HEARTBEAT, .heartbeat = &heartbeat));
 }
 
@@ -358,8 +389,10 @@ void store_set_trouble(struct store *store, const char *trouble)
     server->trouble = trouble;
     if (!changes)
         return;
-    if (!trouble)
+    if (!trouble) {
         members_review_all(oob);
+        timer_soon(&server->timer);
+    }
     if (server->id)
         log_write(oob->log, RH_LOG_WARN, "%s", trouble ? trouble : "the directory is available again");
     timer_soon(&server->heartbeat);

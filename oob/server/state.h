@@ -20,6 +20,7 @@ struct client {
     struct clock_reading clock;
     uint64_t session; /* 0 until it has asked to register */
     bool registered;
+    bool is_unstored;     /* its registration, so it can only read */
     struct list requests; /* undecided, oldest first */
     size_t unanswered_bytes;
     uint64_t last_unstored; /* the number of a change whose refusal no record has */
@@ -37,6 +38,7 @@ struct client_request {
     nanos came_at;   /* 0 if an outage had delayed it */
     bool challenged; /* a registration has asked whether the name's holder lives */
     bool unstorable; /* it was in a transaction that failed */
+    bool contended;  /* another server changed its name during the last transaction */
 
     /* The decision. */
     enum { REQUEST_ANSWERED, REQUEST_WRITTEN, REQUEST_CHALLENGING } verdict;
@@ -66,6 +68,9 @@ struct server {
     struct transaction transaction;
     struct list decided; /* the requests in it */
     nanos commit_began;  /* NEVER unless the store has it */
+    uint64_t based_on;   /* the directory's revision when it was made */
+    bool has_failed;     /* the one before it */
+    nanos tidy_after;
     struct timer timer;
     struct timer heartbeat;
 
@@ -109,6 +114,9 @@ struct client *client_find(const struct oob *oob, uint64_t incarnation);
 void members_init(struct oob *oob);
 enum decision members_decide(struct transaction *transaction, struct client_request *request);
 void members_answer(struct client_request *request);
+
+/* Whether this incarnation has registered the name that the peer goes by. */
+bool members_hold_name(const struct peer *peer, uint64_t incarnation);
 
 /* The member's record, if the client has registered or does so in this transaction. */
 const Record__Member *members_record_of(struct transaction *transaction, const struct client *client);

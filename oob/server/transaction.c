@@ -72,6 +72,23 @@ static struct touched *touch(struct transaction *transaction, const char *key, b
     return touched;
 }
 
+const struct list *transaction_mark(const struct transaction *transaction)
+{
+    return transaction->all.previous;
+}
+
+void transaction_rewind(struct transaction *transaction, const struct list *mark)
+{
+    for (struct list *node = mark->next, *next; node != &transaction->all; node = next) {
+        struct touched *touched = CONTAINER_OF(node, struct touched, in_all);
+        next = node->next;
+        transaction->guard_count -= touched->guarded;
+        treap_remove(&transaction->by_key, &touched->node);
+        list_remove(node);
+        free(touched);
+    }
+}
+
 /* ---- Reading ---- */
 
 static void guard(struct transaction *transaction, const char *key, bool is_prefix, uint64_t revision)
@@ -128,6 +145,11 @@ bool transaction_rely_on_name(struct transaction *transaction, const char *name)
     if (latest)
         transaction_value(transaction, name, latest->owner);
     return true;
+}
+
+bool transaction_has_touched(const struct transaction *transaction, const char *name, uint64_t owner)
+{
+    return find(transaction, record_key(RECORD_VALUE, name, owner).text);
 }
 
 bool transaction_has_written(const struct transaction *transaction, const char *name, uint64_t owner)

@@ -30,6 +30,10 @@ void transaction_end(struct transaction *transaction);
 /* Whether another step fits. */
 bool transaction_has_room(const struct transaction *transaction);
 
+/* For a step that has read but decides nothing: the second drops what was guarded since the first. */
+const struct list *transaction_mark(const struct transaction *transaction);
+void transaction_rewind(struct transaction *transaction, const struct list *mark);
+
 /* NULL if there is no such record. What they give lasts until that record is written again. */
 const Record__Value *transaction_value(struct transaction *transaction, const char *name, uint64_t owner);
 const Record__Member *transaction_member(struct transaction *transaction, uint64_t incarnation);
@@ -38,6 +42,8 @@ const Record__Horizon *transaction_horizon(struct transaction *transaction);
 /* Relies on all values with this name, as the directory has them. False if it has written one of them. */
 bool transaction_rely_on_name(struct transaction *transaction, const char *name);
 
+/* The first is also true if a shared store is to guard that value. */
+bool transaction_has_touched(const struct transaction *transaction, const char *name, uint64_t owner);
 bool transaction_has_written(const struct transaction *transaction, const char *name, uint64_t owner);
 
 /* These copy the record, and NULL removes it. The first gives the value's index. */

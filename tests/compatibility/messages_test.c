@@ -1,6 +1,7 @@
 /* Every protobuf message is found by reflection, and is encoded with each field alone. A field is known by
  * the numbers that lead to it: 1.7.2 is field 2 of the message in field 7 of the first outermost message. */
 #include "proto/control.pb-c.h"
+#include "proto/directory.pb-c.h"
 #include "proto/status.pb-c.h"
 #include "proto/team.pb-c.h"
 #include "specimen.h"
@@ -150,12 +151,14 @@ static void every_message_and_field_is_as_stored(void **state)
 {
     (void)state;
     const ProtobufCMessageDescriptor *const outermost[] = {
-        &wire__hello__descriptor,    &wire__answer__descriptor,     &wire__message__descriptor,
-        &wire__routed__descriptor,   &status__question__descriptor, &status__update__descriptor,
-        &status__report__descriptor, &team__notice__descriptor,
+        &wire__hello__descriptor,     &wire__answer__descriptor,     &wire__message__descriptor,
+        &wire__routed__descriptor,    &status__question__descriptor, &status__update__descriptor,
+        &status__report__descriptor,  &team__notice__descriptor,     &wire__names__descriptor,
+        &record__value__descriptor,   &record__member__descriptor,   &record__server__descriptor,
+        &record__horizon__descriptor,
     };
     for (size_t i = 0; i < COUNT_OF(outermost); i++)
-        check_message(outermost[i], (char[]){(char)('1' + i), '\0'});
+        check_message(outermost[i], (char[]){"123456789abcdef"[i], '\0'});
 }
 
 int main(void)

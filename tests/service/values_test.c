@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -158,7 +159,7 @@ static void a_value_that_the_server_cannot_keep_is_an_error_to_its_publisher(voi
     for (int i = 0; i < 2; i++) {
         const char *name = i ? "kept" : "own";
         rh_request *request = start_publish(members[i], name, large, sizeof large);
-        assert_says(ends_with(RH_LIMIT, members[i], request).message, "at most 256 MiB");
+        assert_says(ends_with(RH_LIMIT, members[i], request).message, "serve.capacity");
         finds_value(members[i], RH_ANY_PEER, name, "old");
         ok(rh_withdraw_with(members[i], name, NULL, &request));
         completes(members[i], request);
@@ -188,6 +189,81 @@ static void a_change_completes_at_once_without_a_server_and_waits_for_one_that_i
     assert_says(result.message, "the server has not answered for \"colour\"");
 }
 
+static uint64_t change_if(rh_context *rh, uint64_t expected, const char *text, rh_status outcome)
+{
+    rh_request *request;
+    ok(text ? rh_publish_if(rh, "lock", expected, text, strlen(text) + 1, NULL, &request)
+            : rh_withdraw_if(rh, "lock", expected, NULL, &request));
+    return ends_with(outcome, rh, request).tag;
+}
+
+static void a_conditional_change_needs_the_current_version(void **state)
+{
+    (void)state;
+    start_server();
+    rh_context *one = process("job=one", server_setting);
+    rh_context *other = process("job=other", server_setting);
+    uint64_t version = change_if(one, 0, "one", RH_OK);
+    assert_int_equal(change_if(other, 0, "other", RH_CONFLICT), version);
+    gives(RH_NOT_FOUND, rh_withdraw(other, "lock"));
+    assert_int_equal(finds_value(other, RH_ANY_PEER, "lock", "one").tag, version);
+    version = change_if(other, version, "other", RH_OK);
+    change_if(other, version, NULL, RH_OK);
+    assert_int_equal(change_if(one, version, NULL, RH_CONFLICT), 0);
+
+    version = completes(one, start_publish(one, "lock", "plain", 6)).tag;
+    change_if(other, version, NULL, RH_REFUSED);
+    rh_request *request;
+    gives(RH_BAD_CONFIG, rh_publish_if(process("job=alone"), "lock", 0, "", 0, NULL, &request));
+}
+
+static rh_listing *next_listing(rh_context *rh, rh_follower *follower)
+{
+    rh_listing *listing;
+    rh_request *request;
+    ok(rh_follower_next(rh, follower, &listing, NULL, &request));
+    completes(rh, request);
+    return listing;
+}
+
+static void a_follower_loses_nothing_to_a_cancellation(void **state)
+{
+    (void)state;
+    start_server();
+    rh_context *worker = process("job=worker", server_setting);
+    rh_context *router = process("job=router", server_setting);
+    rh_follower *follower;
+    ok(rh_follower_create(router, "worker", &follower));
+    rh_listing *listing = next_listing(router, follower);
+    assert_true(listing->whole && listing->count == 1);
+    assert_string_equal(listing->entries[0].value, rh_uri(worker));
+    free(listing);
+
+    rh_request *request;
+    rh_listing *unused;
+    ok(rh_follower_next(router, follower, &listing, NULL, &request));
+    gives(RH_BUSY, rh_follower_next(router, follower, &unused, NULL, &(rh_request *){NULL}));
+    ok(rh_cancel(router, request));
+    ends_with(RH_CANCELLED, router, request);
+    assert_null(listing);
+    leave(worker);
+    listing = next_listing(router, follower);
+    assert_true(!listing->whole && listing->count == 1 && !listing->entries[0].version);
+    free(listing);
+
+    ok(rh_follower_next(router, follower, &listing, NULL, &request));
+    ok(rh_follower_destroy(router, follower));
+    ends_with(RH_CANCELLED, router, request);
+    gives(RH_INVALID, rh_follower_next(router, follower, &listing, NULL, &request));
+    gives(RH_INVALID, rh_follower_destroy(router, follower));
+
+    ok(rh_list(router, "", &listing, NULL, &request));
+    completes(router, request);
+    assert_true(listing->whole && listing->count == 1);
+    assert_string_equal(listing->entries[0].name, "router.0");
+    free(listing);
+}
+
 static void wrong_arguments_start_nothing(void **state)
 {
     (void)state;
@@ -199,6 +275,9 @@ static void wrong_arguments_start_nothing(void **state)
     gives(RH_INVALID, rh_watch(rh, 0, "name", 0, NULL, NULL, &request));
     gives(RH_INVALID, rh_watch(rh, 0, "name", 0, &nothing, NULL, NULL));
     gives(RH_INVALID, rh_withdraw(rh, NULL));
+    gives(RH_INVALID, rh_list(rh, NULL, &(rh_listing *){NULL}, NULL, &request));
+    gives(RH_INVALID, rh_list(rh, "", NULL, NULL, &request));
+    gives(RH_INVALID, rh_follower_create(rh, "", NULL));
     gives(RH_INVALID, rh_control_recv(rh, 0, TAG, RH_EXACT_TAG, &nothing, NULL, NULL));
     gives(RH_INVALID, rh_control_send(rh, RH_ANY_PEER, TAG, &nothing, NULL, NULL));
     gives(RH_INVALID, rh_peer_add(rh, NULL, NULL, &request));
@@ -242,6 +321,8 @@ int main(void)
         service_test(a_poll_between_two_lookups_sleeps_until_the_value_has_come),
         service_test(a_value_that_the_server_cannot_keep_is_an_error_to_its_publisher),
         service_test(a_change_completes_at_once_without_a_server_and_waits_for_one_that_is_away),
+        service_test(a_conditional_change_needs_the_current_version),
+        service_test(a_follower_loses_nothing_to_a_cancellation),
         service_test(wrong_arguments_start_nothing),
         service_test(exit_without_finalize_delivers_a_kept_value),
     };

@@ -237,6 +237,9 @@ static void on_probed(void *owner, const void *reply)
 {
     struct etcd_store *self = owner;
     const Etcd__KeyValue *head = txn_found(reply, 0);
+    const Etcd__KeyValue *presence = txn_found(reply, 1);
+    if (!presence || presence->mod_revision != self->presence_revision)
+        grpc_fail(self->channel, GRPC_UNAVAILABLE, "this server's lease had ended");
     self->probe = PROBE_ANSWERED;
     self->probed_revision = head ? head->mod_revision : UINT64_MAX;
     confirm(self);
@@ -253,6 +256,7 @@ static void probe(struct etcd_store *self, nanos now)
         return;
     struct txn *txn = txn_new(self->prefix);
     txn_read(txn, ON_SUCCESS, HEAD_KEY);
+    txn_read(txn, ON_SUCCESS, self->presence_key);
     self->probe = PROBE_SENT;
     self->probed_at = now;
     etcd_send(self, &method, txn, answer_time(self));

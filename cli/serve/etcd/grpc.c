@@ -18,7 +18,7 @@
 #include <string.h>
 
 /* A message follows a byte that says whether it is compressed, and its length. */
-enum { PREFIX_BYTES = 5, WINDOW_BYTES = 16 * 1024 * 1024 };
+enum { PREFIX_BYTES = 5, WINDOW_BYTES = 16 * 1024 * 1024, READS_PER_TURN = 64 };
 
 struct grpc_call {
     struct list node;
@@ -244,15 +244,31 @@ static int on_stream_closed(nghttp2_session *session, int32_t stream, uint32_t e
 
 /* ---- The connection ---- */
 
+static void take_bytes(struct grpc_channel *channel, const uint8_t *bytes, size_t length)
+{
+    ssize_t taken = channel->has_failed ? 0 : nghttp2_session_mem_recv(channel->session, bytes, length);
+    if (taken < 0)
+        grpc_fail(channel, GRPC_UNAVAILABLE, nghttp2_strerror((int)taken));
+}
+
+/* libevent reads 4 KiB in each turn of the loop, which on a busy server is too little to keep up with etcd.
+ * It meets any error again at its own next read. */
 static void on_readable(struct bufferevent *socket, void *owner)
 {
     struct grpc_channel *channel = owner;
     struct evbuffer *input = bufferevent_get_input(socket);
-    size_t length = evbuffer_get_length(input);
-    ssize_t taken = nghttp2_session_mem_recv(channel->session, evbuffer_pullup(input, -1), length);
-    evbuffer_drain(input, length);
-    if (taken < 0)
-        grpc_fail(channel, GRPC_UNAVAILABLE, nghttp2_strerror((int)taken));
+    SSL *tls = bufferevent_openssl_get_ssl(socket);
+    take_bytes(channel, evbuffer_pullup(input, -1), evbuffer_get_length(input));
+    evbuffer_drain(input, evbuffer_get_length(input));
+    uint8_t bytes[SSL3_RT_MAX_PLAIN_LENGTH];
+    for (int turn = 0; turn < READS_PER_TURN; turn++) {
+        ssize_t length = tls ? SSL_read(tls, bytes, sizeof bytes)
+                             : recv(bufferevent_getfd(socket), bytes, sizeof bytes, 0);
+        if (length <= 0)
+            break;
+        take_bytes(channel, bytes, (size_t)length);
+    }
+    ERR_clear_error();
     schedule(channel);
 }
 

@@ -54,6 +54,8 @@ static void on_events(void *owner, const void *message)
     for (size_t i = 0; i < reply->n_events; i++) {
         const Etcd__KeyValue *pair = reply->events[i]->kv;
         const Etcd__KeyValue *next = i + 1 < reply->n_events ? reply->events[i + 1]->kv : NULL;
+        if (pair && pair->mod_revision <= self->revision)
+            continue;
         if (!pair || !report(self, pair, reply->events[i]->is_removal))
             return;
         if (next && next->mod_revision == pair->mod_revision)
@@ -64,6 +66,8 @@ static void on_events(void *owner, const void *message)
     }
 }
 
+/* Some releases of etcd drop the removals of a compacted revision at which a watch starts, and say nothing.
+ * So it starts at one that is known already. */
 static void watch(struct etcd_store *self)
 {
     static const struct grpc_method method = {"/etcdserverpb.Watch/Watch", &etcd__watch_reply__descriptor,
@@ -72,7 +76,7 @@ static void watch(struct etcd_store *self)
     Etcd__WatchCreate create = ETCD__WATCH_CREATE__INIT;
     create.key = bytes_of_text(self->prefix);
     create.range_end = bytes_of_text(end);
-    create.start_revision = self->revision + 1;
+    create.start_revision = self->revision;
     Etcd__Watch request = ETCD__WATCH__INIT;
     request.create = &create;
     grpc_call(self->channel, &method, &request.base, 0);

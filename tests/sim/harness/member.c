@@ -1,6 +1,7 @@
 #include "member.h"
 
 #include "base/text.h"
+#include "oob/core/map_entry.h"
 #include "world.h"
 
 #include <errno.h>
@@ -172,6 +173,58 @@ static void on_done(void *user, uint64_t request_id, rh_peer peer, const rh_erro
     note(member, &member->done, why->status, why->message);
 }
 
+static void on_changed(void *user, uint64_t request_id, uint64_t version, const rh_error *why)
+{
+    (void)version;
+    on_done(user, request_id, RH_ANY_PEER, why);
+}
+
+uint64_t member_sees(const struct member *member, const char *name)
+{
+    const uint64_t *version = map_get(&member->view, map_name_key(name, 0));
+    return version ? *version : 0;
+}
+
+static bool on_listed(void *user, uint64_t request_id, rh_listing *listing, const rh_error *why)
+{
+    (void)request_id;
+    struct member *member = user;
+    SIM_CHECK(member->sim, why->status == RH_OK);
+    struct map old = {0};
+    if (listing->whole) {
+        old = member->view;
+        member->view = (struct map){0};
+        member->views++;
+    }
+    for (const rh_entry *entry = listing->entries; entry < listing->entries + listing->count; entry++) {
+        struct map_key key = map_name_key(entry->name, 0);
+        SIM_CHECK(member->sim, entry->version != member_sees(member, entry->name));
+        free(map_remove(&old, key));
+        free(map_remove(&member->view, key));
+        member->removals += !entry->version;
+        if (entry->version)
+            *(uint64_t *)map_put_new(&member->view, key, sizeof entry->version) = entry->version;
+    }
+    member->removals += old.count;
+    map_free_with_values(&old);
+    free(listing);
+    sim_schedule(member->sim, &member->next_listing, 0);
+    return true;
+}
+
+static void ask_for_listing(void *owner)
+{
+    struct member *member = owner;
+    oob_follow_next(member->oob, member->follower, member->follower);
+}
+
+void member_follow(struct member *member, const char *prefix)
+{
+    SIM_CHECK(member->sim, oob_follow(member->oob, prefix, false, &member->follower, NULL) == RH_OK);
+    member->next_listing = (struct sim_event){.fire = ask_for_listing, .owner = member};
+    ask_for_listing(member);
+}
+
 static void on_parcel(void *user, rh_peer peer, struct blob *user_message)
 {
     struct member *member = user;
@@ -278,6 +331,8 @@ struct member *member_open(struct sim *sim, struct sim_host *host, size_t descri
         .fenced = on_fenced,
         .left = on_left,
         .found = on_found,
+        .changed = on_changed,
+        .listed = on_listed,
         .peer_stalled = on_stalled,
         .rail_ready = on_rail,
         .path_dead = on_path_dead,
@@ -301,6 +356,7 @@ void member_kill(struct member *member)
         return;
     log_debug(&member->log, "ends");
     sim_cancel(member->sim, &member->chores);
+    sim_cancel(member->sim, &member->next_listing);
     list_for_each (rail, &member->rails, struct member_rail, node)
         close_rail(rail);
     if (!member->left.count)
@@ -323,6 +379,7 @@ void member_free(struct member *member)
         continue;
     map_free(&member->final_statuses);
     map_free(&member->railed);
+    map_free_with_values(&member->view);
     settings_free(&member->settings);
     free(member);
 }

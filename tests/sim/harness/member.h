@@ -59,6 +59,12 @@ struct member {
     int sockets;  /* each is closed at once */
     struct list parcels;
     size_t parcel_count;
+
+    uint64_t follower; /* and the id of its request */
+    struct sim_event next_listing;
+    struct map view; /* versions, by name */
+    int views;       /* whole listings */
+    size_t removals; /* from the view */
 };
 
 /* `settings` is a list such as "rank=1 size=2". It has a key unless that sets another, or says "keyless". */
@@ -76,6 +82,10 @@ void member_send(struct member *member, rh_peer peer, uint64_t tag, size_t lengt
 
 /* Takes the oldest user message and checks its bytes. Gives its origin, or RH_ANY_PEER if there is none. */
 rh_peer member_take(struct member *member, uint64_t *tag, size_t *length);
+
+/* Keeps `view` current from now on. The second gives a name's version there, or 0. */
+void member_follow(struct member *member, const char *prefix);
+uint64_t member_sees(const struct member *member, const char *name);
 
 /* RH_OK if there has been none. */
 rh_status member_verdict(const struct member *member, rh_peer peer);

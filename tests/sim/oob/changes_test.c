@@ -13,7 +13,7 @@ static struct oob *start(struct job *job, int place, const char *more)
 {
     char settings[128];
     snprintf(settings, sizeof settings, "job=job%d timeouts.peer=6s %s %s", place,
-             place == SERVER ? "network.ports=7000" : "server=10.0.0.1:7000", more);
+             place == SERVER ? "network.ports=7000 serve.capacity=2MiB" : "server=10.0.0.1:7000", more);
     member_free(job->ranks[place]);
     struct member *member = job->ranks[place] = member_open(job->sim, job->hosts[place], 1024, settings);
     oob_join(member->oob, NULL);
@@ -26,7 +26,7 @@ static struct job *start_all(uint64_t seed, bool keeps)
     struct job *job = job_new(seed, PLACES, PLACES, "");
     for (int place = 0; place < PLACES; place++)
         start(job, place, keeps ? "server_keeps=true" : "");
-    SIM_AWAIT(job->sim, SECOND, session_find(job->ranks[SERVER]->oob, "job1", 0)->kvs->clock.own);
+    SIM_AWAIT(job->sim, SECOND, session_find(job->ranks[SERVER]->oob, "job1", 0)->client->clock.own);
     return job;
 }
 
@@ -53,10 +53,15 @@ static void change(struct job *job, int place, const char *name, const char *tex
     SIM_CHECK(job->sim, await_answers(job, place) == RH_OK);
 }
 
+static const struct entry *entry_of(const struct job *job, const char *name)
+{
+    return topic_latest(directory_topic(&job->ranks[SERVER]->oob->kvs->directory, name));
+}
+
 static bool holds(const struct job *job, const char *name, const char *text)
 {
-    const Wire__Value *value = name_server_find(job->ranks[SERVER]->oob, name);
-    return text ? value && !strcmp((const char *)value->data.data, text) : !value;
+    const struct entry *entry = entry_of(job, name);
+    return text ? entry && !strcmp((const char *)entry->data, text) : !entry;
 }
 
 static void cut_off(struct job *job, bool cut)
@@ -74,11 +79,6 @@ static void outlast_association(struct job *job)
 static void fill(struct job *job)
 {
     for (int count = 0; job->ranks[SECOND_MEMBER]->done.status == RH_OK; count++) {
-        if (count % 200 == 0) {
-            oob_leave(job->ranks[SECOND_MEMBER]->oob, NEVER);
-            SIM_AWAIT(job->sim, 10 * SECOND, !job->ranks[SECOND_MEMBER]->oob);
-            start(job, SECOND_MEMBER, "server_keeps=true");
-        }
         char name[16];
         snprintf(name, sizeof name, "filler%d", count);
         oob_publish(job->ranks[SECOND_MEMBER]->oob, name, large, sizeof large, NULL);
@@ -165,13 +165,13 @@ static void a_delayed_change_that_is_the_newest_takes_effect_once(void **state)
     outlast_association(job);
     cut_off(job, false);
     SIM_AWAIT(job->sim, 30 * SECOND, holds(job, "leader", "newer"));
-    uint64_t version = name_server_find(job->ranks[SERVER]->oob, "leader")->version;
+    uint64_t version = entry_of(job, "leader")->version;
 
     cut_off(job, true);
     outlast_association(job);
     cut_off(job, false);
     assert_int_equal(await_answers(job, FIRST), RH_OK);
-    assert_int_equal(name_server_find(job->ranks[SERVER]->oob, "leader")->version, version);
+    assert_int_equal(entry_of(job, "leader")->version, version);
     job_free(job);
 }
 
@@ -196,7 +196,7 @@ static void a_member_whose_clock_stood_still_loses_no_change(void **state)
     struct job *job = start_all(1, true);
     change(job, FIRST, "leader", "first");
     change(job, SECOND_MEMBER, "leader", "older");
-    session_find(job->ranks[SERVER]->oob, "job1", 0)->kvs->clock.own -= 3 * SECOND;
+    session_find(job->ranks[SERVER]->oob, "job1", 0)->client->clock.own -= 3 * SECOND;
     change(job, FIRST, "leader", "newer");
     SIM_CHECK(job->sim, holds(job, "leader", "newer"));
     job_free(job);
@@ -232,7 +232,7 @@ static void a_change_older_than_the_server_s_memory_is_refused(void **state)
         if (count % 1024 == 1023)
             await_answers(job, SECOND_MEMBER);
     }
-    assert_in_range(job->ranks[SERVER]->oob->kvs->name_server.topics.count, 0, TOMBSTONES_MAX + PLACES);
+    assert_int_equal(job->ranks[SERVER]->oob->kvs->directory.tombstone_count, TOMBSTONES_MAX);
     cut_off(job, false);
     assert_int_equal(await_answers(job, FIRST), RH_LIMIT);
     SIM_CHECK(job->sim, holds(job, "leader", NULL));
@@ -253,14 +253,18 @@ static void a_server_remembers_only_so_many_absent_authors(void **state)
     change(job, SECOND_MEMBER, "leader", "newer");
     oob_leave(job->ranks[SECOND_MEMBER]->oob, NEVER);
     outlast_association(job);
-    assert_int_equal(server->kvs->name_server.publishers.by_incarnation.count, 1);
+    assert_int_equal(server->kvs->directory.members.count, 1);
 
-    for (uint64_t count = 1; count <= PUBLISHERS_ABSENT_MAX; count++) {
-        struct peer lost = {.oob = server, .card = &(Wire__Card){.incarnation = count}};
-        publisher_of(&lost);
-        publishers_forget_peer(&lost);
-    }
-    assert_int_equal(server->kvs->name_server.publishers.by_incarnation.count, PUBLISHERS_ABSENT_MAX);
+    Record__Member lost = RECORD__MEMBER__INIT;
+    lost.last_answered = 1;
+    uint8_t bytes[16];
+    ProtobufCBinaryData packed = {record__member__pack(&lost, bytes), bytes};
+    uint64_t revision = server->kvs->directory.revision + 1;
+    for (uint64_t count = 1; count <= ABSENT_MEMBERS_MAX; count++)
+        store_report(server->server->store,
+                     &(struct store_write){record_key(RECORD_MEMBER, "", count).text, &packed}, revision);
+    store_settle(server->server->store, revision);
+    SIM_AWAIT(job->sim, SECOND, server->kvs->directory.members.count == ABSENT_MEMBERS_MAX);
     cut_off(job, false);
     assert_int_equal(await_answers(job, FIRST), RH_LIMIT);
     SIM_CHECK(job->sim, holds(job, "leader", "newer"));

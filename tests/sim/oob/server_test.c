@@ -18,6 +18,11 @@ static struct member *start(struct job *job, int place)
     return job->ranks[place];
 }
 
+static bool holds(const struct oob *server, const char *name)
+{
+    return topic_latest(directory_topic(&server->kvs->directory, name));
+}
+
 static rh_peer add_store(struct member *client)
 {
     int before = client->done.count;
@@ -129,7 +134,7 @@ static void a_relayed_peer_may_be_stopped_but_not_dead(void **state)
     SIM_AWAIT(job->sim, 10 * SECOND, member_verdict(client, number) == RH_PEER_UNREACHABLE);
     SIM_CHECK(job->sim, answer_says(&client->gone, "the server does not know the process"));
     const struct oob *server = job->ranks[SERVER]->oob;
-    SIM_CHECK(job->sim, server->kvs->name_server.topics.count == 1 && server->dynamic->sessions.count == 1);
+    SIM_CHECK(job->sim, server->kvs->directory.name_count == 1 && server->dynamic->sessions.count == 1);
     job_free(job);
 }
 
@@ -180,7 +185,7 @@ static struct member *start_keeper(struct job *job)
 {
     struct member *keeper = open_keeper(job);
     oob_join(keeper->oob, NULL);
-    SIM_AWAIT(job->sim, SECOND, keeper->joined.count);
+    SIM_AWAIT(job->sim, 2 * SECOND, keeper->joined.count);
     return keeper;
 }
 
@@ -195,14 +200,14 @@ static void a_process_that_leaves_at_once_waits_for_the_server_that_keeps_its_va
     start(job, SERVER);
     SIM_AWAIT(job->sim, 3 * SECOND, keeper->left.count);
     const struct oob *server = job->ranks[SERVER]->oob;
-    SIM_CHECK(job->sim, keeper->left.status == RH_OK && name_server_find(server, "colour"));
+    SIM_CHECK(job->sim, keeper->left.status == RH_OK && holds(server, "colour"));
 
     keeper = start_keeper(job);
     oob_publish(keeper->oob, "colour", "blue", 4, NULL);
     oob_withdraw(keeper->oob, "colour", NULL);
     oob_leave(keeper->oob, NEVER);
     SIM_AWAIT(job->sim, SECOND, keeper->left.count);
-    SIM_CHECK(job->sim, keeper->left.status == RH_OK && !name_server_find(server, "colour"));
+    SIM_CHECK(job->sim, keeper->left.status == RH_OK && !holds(server, "colour"));
 
     keeper = start_keeper(job);
     oob_publish(keeper->oob, "colour", "grey", 4, NULL);
@@ -233,7 +238,7 @@ static struct job *start_keeping(void)
     start(job, SERVER);
     oob_publish(start_keeper(job)->oob, "colour", "red", 3, NULL);
     sim_run(job->sim, SECOND);
-    SIM_CHECK(job->sim, name_server_find(job->ranks[SERVER]->oob, "colour"));
+    SIM_CHECK(job->sim, holds(job->ranks[SERVER]->oob, "colour"));
     return job;
 }
 
@@ -249,7 +254,7 @@ static void a_withdrawal_that_is_lost_with_the_server_is_made_again(void **state
         SIM_AWAIT(job->sim, 30 * SECOND, !keeper->oob->kvs->server);
         sim_run(job->sim, 30 * SECOND);
         sim_cut(job->hosts[SERVER], job->hosts[STORE], false);
-        SIM_AWAIT(job->sim, 30 * SECOND, !name_server_find(job->ranks[SERVER]->oob, "colour"));
+        SIM_AWAIT(job->sim, 30 * SECOND, !holds(job->ranks[SERVER]->oob, "colour"));
         SIM_AWAIT(job->sim, SECOND, !keeper->oob->kvs->values.own_bytes);
         job_free(job);
     }
@@ -265,7 +270,7 @@ static void a_predecessor_s_value_is_withdrawn_before_the_server_is_met(void **s
     oob_leave(keeper->oob, NEVER);
     sim_cut(job->hosts[SERVER], job->hosts[STORE], false);
     SIM_AWAIT(job->sim, 7 * SECOND, keeper->left.count);
-    SIM_CHECK(job->sim, keeper->left.status == RH_OK && !name_server_find(job->ranks[SERVER]->oob, "colour"));
+    SIM_CHECK(job->sim, keeper->left.status == RH_OK && !holds(job->ranks[SERVER]->oob, "colour"));
     job_free(job);
 }
 
@@ -333,13 +338,14 @@ static void a_server_takes_no_value_beyond_the_limit(void **state)
     SIM_AWAIT(job->sim, SECOND, store->oob->kvs->server);
     static uint8_t large[OOB_VALUE_MAX + 1];
     oob_publish(store->oob, "fitting", large, sizeof large - 1, NULL);
-    SIM_AWAIT(job->sim, SECOND, name_server_find(server->oob, "fitting"));
+    SIM_AWAIT(job->sim, SECOND, holds(server->oob, "fitting"));
     Wire__Entry entry = WIRE__ENTRY__INIT;
     entry.name = "large";
+    entry.number = UINT64_MAX;
     entry.data = (ProtobufCBinaryData){sizeof large, large};
     flows_send(store->oob->kvs->server, ROUTED(ENTRY, .entry = &entry));
     SIM_AWAIT(job->sim, SECOND, server->gone.status == RH_PROTOCOL);
-    assert_null(name_server_find(server->oob, "large"));
+    assert_false(holds(server->oob, "large"));
     job_free(job);
 }
 

@@ -106,7 +106,7 @@ static void a_lookup_that_is_asked_again_finds_what_holds_by_then(void **state)
     sim_run(job->sim, SECOND);
     assert_true(finds_at_once(asker, "load") && answer_says(&asker->found, "back"));
     sim_run(job->sim, SECOND);
-    assert_true(list_empty(&owner->kvs->values.watchers));
+    assert_int_equal(owner->kvs->values.watcher_count, 0);
     job_free(job);
 }
 
