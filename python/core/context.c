@@ -49,7 +49,8 @@ static void forward_line(void *user, rh_log_level level, const char *line)
 void context_explain(struct context *context, rh_status status, rh_peer peer, char message[RH_DIAGNOSIS_MAX])
 {
     rh_error why = {0};
-    char *wrong = status == RH_INVALID ? atomic_exchange(&context->wrong_argument, NULL) : NULL;
+    bool is_logged = status == RH_INVALID || status == RH_BAD_CONFIG || status == RH_LIMIT;
+    char *wrong = is_logged ? atomic_exchange(&context->wrong_argument, NULL) : NULL;
     if (status >= RH_PEER_LEFT && status <= RH_PEER_ABORTED && peer >= 0)
         rh_peer_status(context->rh, peer, &why);
     snprintf(message, RH_DIAGNOSIS_MAX, "%s", wrong ? wrong : why.message);
@@ -260,5 +261,5 @@ bool context_init_type(PyObject *module)
     return (closed_error = import_from("railhead.errors", "Closed")) &&
            (context_type = (PyTypeObject *)PyType_FromSpec(&spec)) && add_methods(message_methods) &&
            add_methods(region_methods) && add_methods(team_methods) && add_methods(job_methods) &&
-           PyModule_AddType(module, context_type) == 0;
+           add_methods(publication_methods) && PyModule_AddType(module, context_type) == 0;
 }

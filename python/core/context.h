@@ -76,4 +76,4 @@ PyObject *context_result(struct context *context, rh_status status, rh_peer peer
     }
 
 /* Each of these files adds methods to the type. */
-extern PyMethodDef message_methods[], region_methods[], team_methods[], job_methods[];
+extern PyMethodDef message_methods[], region_methods[], team_methods[], job_methods[], publication_methods[];

@@ -24,10 +24,10 @@ bool errors_init(void)
 PyObject *raise_outcome(const struct outcome *outcome)
 {
     bool has_message = outcome->message && *outcome->message;
-    PyObject *error =
-        PyObject_CallFunction(error_for, "iNLK", (int)outcome->status,
-                              text_from(has_message ? outcome->message : rh_status_text(outcome->status)),
-                              (long long)outcome->peer, (unsigned long long)outcome->length);
+    PyObject *error = PyObject_CallFunction(
+        error_for, "iNLKK", (int)outcome->status,
+        text_from(has_message ? outcome->message : rh_status_text(outcome->status)), (long long)outcome->peer,
+        (unsigned long long)outcome->length, (unsigned long long)outcome->tag);
     if (error)
         PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     Py_XDECREF(error);

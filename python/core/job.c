@@ -1,7 +1,7 @@
-/* What concerns the job as a whole: joining, flushes and fences, published values, peers and events. */
+/* What concerns the job as a whole: joining, flushes and fences, peers and events. */
 #include "request.h"
 
-enum { VALUE_MAX = 64 << 10, EVENTS_MAX = 1024 };
+enum { EVENTS_MAX = 1024 };
 
 static rh_status pass_on(rh_status status, const rh_error *why, rh_result *result)
 {
@@ -90,71 +90,6 @@ static PyObject *fence_lost(struct context *self, PyObject *unused)
     return list;
 }
 
-/* ---- Published values ---- */
-
-static PyObject *publish(struct context *self, PyObject *arguments)
-{
-    static const struct kind kind = {0};
-    struct request *request = request_new(self, &kind, RH_ANY_PEER);
-    const char *name;
-    PyObject *value = NULL;
-    if (!request || !PyArg_ParseTuple(arguments, "s|O", &name, &value))
-        return request_discard(request);
-    if (!value)
-        return request_adopt(request, rh_withdraw_with(self->rh, name, NULL, &request->handle));
-    struct buffer *data = &request->buffers[0];
-    if (!buffer_take(data, value, BUFFER_READ) || !buffer_stage(data))
-        return request_discard(request);
-    return request_adopt(
-        request, rh_publish_with(self->rh, name, buffer_start(data), data->length, NULL, &request->handle));
-}
-
-/* The request's object has room for the value, and after that the name. */
-static const char *name_of(const struct request *request)
-{
-    return PyByteArray_AsString(request->object) + VALUE_MAX;
-}
-
-static rh_status start_lookup(struct request *request, int timeout_ms, rh_result *result)
-{
-    const char *name = name_of(request);
-    char *room = PyByteArray_AsString(request->object);
-    struct unlocked call = context_enter(request->context, timeout_ms);
-    rh_status status = rh_lookup(call.rh, request->peer, name, room, VALUE_MAX, timeout_ms, result);
-    context_leave(request->context, call);
-    return status;
-}
-
-static rh_status start_watch(struct request *request, int timeout_ms, rh_result *result)
-{
-    (void)timeout_ms;
-    (void)result;
-    rh_layout room = rh_buffer(PyByteArray_AsString(request->object), VALUE_MAX);
-    return rh_watch(request->context->rh, request->peer, name_of(request), request->tag, &room, NULL,
-                    &request->handle);
-}
-
-static PyObject *value_and_version(struct request *request)
-{
-    return Py_BuildValue("y#K", PyByteArray_AsString(request->object), (Py_ssize_t)request->outcome.length,
-                         (unsigned long long)request->outcome.tag);
-}
-
-/* With a version, it is a watch. */
-static PyObject *look_up(struct context *self, PyObject *arguments)
-{
-    static const struct kind lookup_kind = {start_lookup, value_and_version, .blocks = true, .is_idle = true};
-    static const struct kind watch_kind = {start_watch, value_and_version, .is_idle = true};
-    const char *name;
-    struct request *request =
-        request_new(self, PyTuple_Size(arguments) > 2 ? &watch_kind : &lookup_kind, RH_ANY_PEER);
-    if (!request || !PyArg_ParseTuple(arguments, "Ls|O&", &request->peer, &name, to_uint64, &request->tag) ||
-        !(request->object = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)(VALUE_MAX + strlen(name) + 1))))
-        return request_discard(request);
-    memcpy((char *)name_of(request), name, strlen(name) + 1);
-    return request_submit(request);
-}
-
 /* ---- Peers ---- */
 
 static PyObject *peer_of(struct request *request)
@@ -185,11 +120,16 @@ static PyObject *check_peer(struct context *self, PyObject *arguments)
                : NULL;
 }
 
+/* The library would tell the next flush what the peer did not get, and so fail close(), which flushes. */
 static PyObject *remove_peer(struct context *self, PyObject *arguments)
 {
     rh_peer peer;
-    return take_peer(self, arguments, &peer) ? context_result(self, rh_peer_remove(self->rh, peer), peer)
-                                             : NULL;
+    if (!take_peer(self, arguments, &peer))
+        return NULL;
+    rh_status status = rh_peer_remove(self->rh, peer);
+    if (status == RH_OK)
+        (void)rh_flush(self->rh, peer, 0, NULL);
+    return context_result(self, status, peer);
 }
 
 static PyObject *list_peers(struct context *self, PyObject *arguments)
@@ -304,8 +244,6 @@ PyMethodDef job_methods[] = {METHOD("_join", join, METH_NOARGS, NULL),
                              METHOD("_flush", flush, METH_VARARGS, NULL),
                              METHOD("_fence", fence, METH_NOARGS, NULL),
                              METHOD("_fence_lost", fence_lost, METH_NOARGS, NULL),
-                             METHOD("_publish", publish, METH_VARARGS, NULL),
-                             METHOD("_look_up", look_up, METH_VARARGS, NULL),
                              METHOD("_add_peer", add_peer, METH_VARARGS, NULL),
                              METHOD("_check_peer", check_peer, METH_VARARGS, NULL),
                              METHOD("_remove_peer", remove_peer, METH_VARARGS, NULL),

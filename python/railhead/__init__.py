@@ -19,6 +19,7 @@ from .errors import (
     BadConfig,
     Cancelled,
     Closed,
+    Conflict,
     Denied,
     Error,
     Expelled,
@@ -40,9 +41,10 @@ from .errors import (
     Timeout,
     Truncated,
 )
+from .follower import Follower
 from .region import Region
 from .team import Team
-from .values import Counters, Event, EventKind, Message, Op, PeerInfo, Value
+from .values import Counters, Event, EventKind, Message, Op, PeerInfo, Update, Value
 
 SUM, PROD, MIN, MAX, AVG = Op.SUM, Op.PROD, Op.MIN, Op.MAX, Op.AVG
 BAND, BOR, BXOR, REPLACE = Op.BAND, Op.BOR, Op.BXOR, Op.REPLACE
@@ -53,6 +55,7 @@ __all__ = [
     "join",
     "ijoin",
     "Context",
+    "Follower",
     "Group",
     "Region",
     "Request",
@@ -63,6 +66,7 @@ __all__ = [
     "Message",
     "PeerInfo",
     "Status",
+    "Update",
     "Value",
     "Op",
     "SUM",
@@ -78,6 +82,7 @@ __all__ = [
     "BadConfig",
     "Cancelled",
     "Closed",
+    "Conflict",
     "Denied",
     "Expelled",
     "Invalid",

@@ -56,6 +56,15 @@ def _end_of(request: _core.Request[Any], loop: asyncio.AbstractEventLoop) -> asy
     return ended
 
 
+async def until_ended(request: _core.Request[Any]) -> None:
+    """Cancelling the task leaves the operation running."""
+    if request.test():
+        return
+    loop = asyncio.get_running_loop()
+    with _watching(loop, request._context):
+        await _end_of(request, loop)
+
+
 async def _complete(request: _core.Request[T]) -> T:
     if request.test():
         return request.wait()

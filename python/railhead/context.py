@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, NoReturn, Self, TypeAlias, TypeVar
 from . import _core, _log
 from ._core import Request, Status
 from .errors import Error, Invalid
+from .follower import Follower
 from .region import Region
 from .team import Team
 from .values import Buffer, Counters, Event, EventKind, Op, PeerInfo, Value
@@ -256,21 +257,27 @@ class Context(_core.Context):
 
     # ---- Published values ----
 
-    def publish(self, name: str, value: Buffer, *, timeout: float | None = None) -> None:
-        """Publish up to 64 KiB under a name, for peers and for the server if one is set."""
-        self.ipublish(name, value)._finish(timeout)
+    def publish(
+        self, name: str, value: Buffer, *, if_version: int | None = None, timeout: float | None = None
+    ) -> int:
+        """Publish up to 64 KiB under a name, for peers and for the server if one is set. Return its version.
 
-    def ipublish(self, name: str, value: Buffer) -> Request[None]:
+        With `if_version`, it raises Conflict unless the server's value has that version, where 0 means
+        that there is no value. A timeout does not take the change back.
+        """
+        return self.ipublish(name, value, if_version=if_version)._finish(timeout)
+
+    def ipublish(self, name: str, value: Buffer, *, if_version: int | None = None) -> Request[int]:
         """Start publish()."""
-        return self._publish(name, value)
+        return self._publish(_name(name), value, if_version)
 
-    def withdraw(self, name: str, *, timeout: float | None = None) -> None:
-        """Withdraw a value, or raise NotFound."""
-        self.iwithdraw(name)._finish(timeout)
+    def withdraw(self, name: str, *, if_version: int | None = None, timeout: float | None = None) -> None:
+        """Withdraw a value, or raise NotFound. `if_version` is as for publish()."""
+        self.iwithdraw(name, if_version=if_version)._finish(timeout)
 
-    def iwithdraw(self, name: str) -> Request[None]:
+    def iwithdraw(self, name: str, *, if_version: int | None = None) -> Request[None]:
         """Start withdraw()."""
-        return self._publish(name)
+        return self._withdraw(_name(name), if_version)
 
     def lookup(self, name: str, peer: int | None = None, *, timeout: float | None = None) -> bytes:
         """Wait for a value that the peer publishes. With no peer, ask the server."""
@@ -278,7 +285,7 @@ class Context(_core.Context):
 
     def ilookup(self, name: str, peer: int | None = None) -> Request[bytes]:
         """Start lookup()."""
-        return self._look_up(_ANY_PEER if peer is None else peer, name)._then(lambda found: found[0])
+        return self._look_up(_ANY_PEER if peer is None else peer, _name(name))._then(lambda found: found[0])
 
     def watch(
         self, name: str, peer: int | None = None, seen: int = 0, *, timeout: float | None = None
@@ -288,7 +295,21 @@ class Context(_core.Context):
 
     def iwatch(self, name: str, peer: int | None = None, seen: int = 0) -> Request[Value]:
         """Start watch()."""
-        return self._look_up(_ANY_PEER if peer is None else peer, name, seen)._then(Value._make)
+        return self._look_up(_ANY_PEER if peer is None else peer, _name(name), seen)._then(Value._make)
+
+    def list_values(self, prefix: str = "", *, timeout: float | None = None) -> dict[str, Value]:
+        """Return the server's values whose names begin with the prefix, as they all were at one moment."""
+        return self.ilist_values(prefix)._finish(timeout)
+
+    def ilist_values(self, prefix: str = "") -> Request[dict[str, Value]]:
+        """Start list_values()."""
+        return self._list_values(_name(prefix))._then(
+            lambda listing: {name: Value(data, version) for name, data, version in listing[0]}
+        )
+
+    def follow(self, prefix: str = "") -> Follower:
+        """Begin to follow the server's values whose names begin with the prefix."""
+        return Follower(self, self._create_follower(_name(prefix)))
 
     def fence(self, *, timeout: float | None = None) -> None:
         """Wait until every rank has called it or is gone. Lookups then see all that was published before.
@@ -464,6 +485,11 @@ def _setting(name: str, value: object) -> bytes:
     if isinstance(value, (list, tuple)):
         value = ",".join(map(str, value)) or "[]"
     return os.fsencode(f"{name}={value}")
+
+
+def _name(name: str) -> bytes:
+    """A listing gives bytes that are not UTF-8 as surrogates, and this turns them back."""
+    return str.encode(name, "utf-8", "surrogateescape")
 
 
 def _word(number: int, width: int) -> int:

@@ -35,6 +35,13 @@ class Mismatch(Error):
     """The members of a team did not all call the same collective. The team is fine."""
 
 
+class Conflict(Error):
+    """A conditional change found another version than it expected, and changed nothing."""
+
+    version: int = 0
+    """The version that it found, or 0 if there is no value."""
+
+
 class PeerGone(Error, ConnectionError):
     """The peer is gone, and every operation with it fails."""
 
@@ -106,6 +113,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     12: Refused,
     13: NotFound,
     14: Mismatch,
+    15: Conflict,
     20: PeerLeft,
     21: PeerUnreachable,
     22: PeerLost,
@@ -122,9 +130,11 @@ _BY_STATUS: dict[int, type[Error]] = {
 }
 
 
-def _error_for(status: int, diagnosis: str, peer: int, length: int) -> Error:
+def _error_for(status: int, diagnosis: str, peer: int, length: int, tag: int) -> Error:
     error = _BY_STATUS.get(status, Error)(diagnosis)
     error.peer = peer if peer >= 0 else None
     if isinstance(error, Truncated):
         error.length = length
+    if isinstance(error, Conflict):
+        error.version = tag
     return error

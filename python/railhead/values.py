@@ -36,6 +36,16 @@ class Value(NamedTuple):
     version: int
 
 
+class Update(NamedTuple):
+    """How a follower's values have changed."""
+
+    changes: list[tuple[str, Value | None]]
+    """Each name with its new value, or with None if it was removed. A name may come more than once."""
+
+    whole: bool
+    """Whether it comes from a whole listing: the first, or one after the follower may have missed changes."""
+
+
 class EventKind(enum.IntEnum):
     """What has happened. A rail is one connection that carries data."""
 
