@@ -82,7 +82,7 @@ stop_all() { # NAMES
     done 2>/dev/null
 }
 
-# Only the issue's own size has targets.
+# Only the middle size has targets.
 sized_row() { # NAMES CASE FIGURES TARGET COMPARISON
     if (($1 == 100000)); then row "${@:2}"; else echo "| $2 | $3 | | |"; fi
 }
