@@ -13,10 +13,26 @@ enum { CHANNEL_ADDRESS_MAX = 64, CHANNEL_PEER_NAME_MAX = 192 };
 
 enum path_priority { PATH_STANDBY = -1, PATH_NORMAL = 0, PATH_PREFERRED = 1 };
 
+/* Set in the id of a rail that the two processes set up over another, and the control plane never sees. */
+#define RAIL_ID_RDMA (UINT64_C(1) << 52)
+
+static inline bool rail_id_is_rdma(uint64_t rail_id)
+{
+    return rail_id & RAIL_ID_RDMA;
+}
+
+/* The ids of one series only ever grow. */
+enum { RAIL_ID_SERIES = 3 };
+
+static inline size_t rail_id_series(uint64_t rail_id)
+{
+    return rail_id_is_rdma(rail_id) ? 2 : (size_t)(rail_id & 1);
+}
+
 /* Both ends of a channel agree on `rail_id` and `priority`. */
 struct path {
-    /* Never 0 and never reused between two processes. Its lowest bit says which of the two chose it, and each
-     * chooses ever larger ones. */
+    /* Never 0 and never reused between two processes. For a channel, its lowest bit says which of the two
+     * chose it. */
     uint64_t rail_id;
     uint32_t key; /* the serial number of the one that was proven, or 0 */
     enum path_priority priority;

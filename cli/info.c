@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "cli/ui/command.h"
 #include "oob/settings_check.h"
+#include "runtime/rdma/rdma.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +51,16 @@ static void print_host(const struct settings *settings)
                                                  : "not set; `railhead keygen --install` makes one");
 }
 
+static void print_rdma_ports(const struct settings *settings)
+{
+    struct text ports = {0};
+    rdma_describe_host(settings, &ports);
+    char *lines = text_finish(&ports);
+    if (lines && lines[0])
+        printf("\n%s", lines);
+    free(lines);
+}
+
 static rh_status show(const struct settings *settings, rh_error *why)
 {
     struct interfaces interfaces;
@@ -62,6 +73,7 @@ static rh_status show(const struct settings *settings, rh_error *why)
     if (status == RH_OK) {
         print_host(settings);
         print_interfaces(&interfaces);
+        print_rdma_ports(settings);
     }
     free(interfaces.items);
     return status;
@@ -85,6 +97,7 @@ const struct command info_command = {
     .summary = "list this host's addresses, and which of them would be used",
     .synopsis = "[FILE]",
     .help = "Reads the settings as `railhead config` does, and says of each address on this host whether a\n"
-            "process would offer it to its peers, and why. It opens no port and calls nobody.\n",
+            "process would offer it to its peers, and why. It lists the InfiniBand and RoCE ports too. It\n"
+            "opens no port and calls nobody.\n",
     .main = info_main,
 };

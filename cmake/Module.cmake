@@ -16,6 +16,20 @@ function(railhead_module name)
     target_link_libraries(railhead_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES} Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
+# railhead_verbs_sources(MODULE FOLDER [STUB])
+#
+# The sources in the folder need the headers of libibverbs. Without those, the stub is built in their place.
+function(railhead_verbs_sources module folder)
+    if(RAILHEAD_VERBS AND verbs_FOUND)
+        target_include_directories(railhead_${module} SYSTEM PUBLIC ${verbs_INCLUDE_DIRS})
+        set_source_files_properties(${ARGN} PROPERTIES HEADER_FILE_ONLY ON)
+    else()
+        file(GLOB sources ${folder}/*.c)
+        set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ON)
+        set_source_files_properties(${ARGN} PROPERTIES HEADER_FILE_ONLY OFF)
+    endif()
+endfunction()
+
 # railhead_schemas(TARGET file.proto...)
 #
 # Adds their code to the target. FOLDER/NAME.proto becomes a header that is included as "FOLDER/NAME.pb-c.h".

@@ -201,7 +201,13 @@ static rh_status validate(struct settings *settings, rh_error *why)
                                settings->rank, settings->size - 1);
     if (!settings->links)
         return settings_reject(settings, &settings->links, why,
-                               "nothing could carry data; write shm, tcp or both");
+                               "nothing could carry data; write shm, rdma, tcp or several");
+    if (settings->links & LINK_RDMA)
+        settings->links |= LINK_TCP; /* over which its rails are set up, and to which they fail over */
+    if (settings->rdma.ring_size & (settings->rdma.ring_size - 1))
+        return settings_reject(settings, &settings->rdma.ring_size, why,
+                               "%zu bytes is not a power of two; write a size such as 64KiB",
+                               settings->rdma.ring_size);
     if (!settings->control.count)
         return settings_reject(settings, &settings->control, why,
                                "nothing could carry control messages; write tcp, udp or ud");

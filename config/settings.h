@@ -46,7 +46,9 @@ enum launcher_choice {
     LAUNCHER_KUBERNETES,
 };
 enum control_transport { CONTROL_TCP, CONTROL_UDP, CONTROL_UD };
-enum { LINK_TCP = 1 << 0, LINK_SHM = 1 << 1 };
+enum { LINK_TCP = 1 << 0, LINK_SHM = 1 << 1, LINK_RDMA = 1 << 2 };
+
+enum { RDMA_RING_LEAST = 16 << 10, RDMA_RING_MOST = 512 << 10 };
 
 /* A string that is not set is NULL. */
 struct settings {
@@ -130,6 +132,14 @@ struct settings {
         size_t ring_size; /* The value 0 means automatic. */
         bool single_copy;
     } shm;
+
+    struct {
+        struct string_list devices;
+        int gid_index; /* It is -1 if unset. */
+        size_t ring_size;
+        int service_level;
+        int traffic_class;
+    } rdma;
 
     struct {
         size_t send_buffer; /* For either buffer, 0 leaves the size to the kernel. */

@@ -11,7 +11,7 @@
 #define FIELD(member)                                                                                        \
     .name = #member, .offset = offsetof(struct settings, member), .size = sizeof((struct settings){0}.member)
 
-static const struct word links[] = {{"shm", LINK_SHM}, {"tcp", LINK_TCP}, {0}};
+static const struct word links[] = {{"shm", LINK_SHM}, {"rdma", LINK_RDMA}, {"tcp", LINK_TCP}, {0}};
 
 static const struct word transports[] = {{"tcp", CONTROL_TCP}, {"udp", CONTROL_UDP}, {"ud", CONTROL_UD}, {0}};
 _Static_assert(COUNT_OF(transports) - 1 <= RANKING_MAX, "a ranking has room for them all");
@@ -70,8 +70,8 @@ static const struct setting rows[] = {
      .help = "Where `railhead serve` listens, as host:port or a URI. It gets this process's address and values. Servers that share an etcd cluster may be listed."},
     {FIELD(server_keeps), &type_boolean, "false",
      .help = "Whether the server keeps this process's values after the process has ended."},
-    {FIELD(links), &type_choices, "shm, tcp", .words = links,
-     .help = "What may carry data. Peers on one host use `shm` if both list it and it works, and else `tcp`."},
+    {FIELD(links), &type_choices, "shm, rdma, tcp", .words = links,
+     .help = "What may carry data. Peers on one host use `shm` if both list it and it works, and others `rdma`. Otherwise they use `tcp`, which `rdma` brings along."},
     {FIELD(control), &type_ranking, "tcp", .words = transports,
      .help = "What carries control messages. Of a list, the first that reaches the peer."},
     {FIELD(security), &type_choice, "auto", .words = securities,
@@ -153,6 +153,17 @@ static const struct setting rows[] = {
     {FIELD(shm.single_copy), &type_boolean, "true",
      .help = "Whether long payloads go straight between two processes' memory, where the rings are "
              "small and the host allows that."},
+
+    {FIELD(rdma.devices), &type_devices, NULL,
+     .help = "Use only these devices or ports, such as `mlx5_0` or `mlx5_0:1`. Without it, every active port."},
+    {FIELD(rdma.gid_index), &type_integer, NULL, .min = 0, .max = 255,
+     .help = "The GID by which a port is reached. Without it, RoCE prefers v2 and IPv4."},
+    {FIELD(rdma.ring_size), &type_size, "64KiB", .min = RDMA_RING_LEAST, .max = RDMA_RING_MOST,
+     .help = "The registered ring for each direction of an RDMA rail. It is a power of two."},
+    {FIELD(rdma.service_level), &type_integer, "0", .min = 0, .max = 15,
+     .help = "The InfiniBand service level, or on RoCE the VLAN priority."},
+    {FIELD(rdma.traffic_class), &type_integer, "0", .min = 0, .max = 255,
+     .help = "The traffic class on RoCE, by which switches choose a lossless queue. It is four times the DSCP."},
 
     {FIELD(tcp.send_buffer), &type_size, "0", .min = 0, .max = GIB,
      .help = "Each rail's send buffer in the kernel. With 0 it is chosen automatically."},

@@ -75,6 +75,8 @@ void close_endpoint(struct endpoint *endpoint)
     list_remove(&endpoint->rails.in_corked);
     list_remove(&endpoint->in_ticking);
 
+    if (dp->callbacks.ended)
+        dp->callbacks.ended(dp->callbacks.user, endpoint->peer);
     if (endpoint->final_status_is_ours && !endpoint_is_self(endpoint))
         dp->callbacks.dropped(dp->callbacks.user, endpoint->peer, endpoint->final_status.status);
     tell_of_end(dp, endpoint->peer);

@@ -30,6 +30,10 @@ struct dataplane_callbacks {
 
     void (*event)(void *user, rh_event_kind kind, rh_peer peer, rh_status status, const char *message);
 
+    /* Optional, for whoever sets up RDMA rails: a FRAME_RDMA_SETUP has come, and an endpoint has ended. */
+    void (*take_setup)(void *user, rh_peer peer, const struct path *via, const uint8_t *bytes, size_t length);
+    void (*ended)(void *user, rh_peer peer);
+
     /* Whether memory must be guarded (guard.h) for RH_READ or RH_WRITE. The second is asked often. */
     bool (*region_can_fault)(void *user, const struct layout *memory, unsigned rights);
     bool (*buffer_can_fault)(void *user, const struct layout *memory, unsigned rights);

@@ -19,7 +19,7 @@ void expel_begin(struct endpoint *endpoint)
 static bool lends_memory(const struct rail *rail)
 {
     list_for_each (buffer, &rail->kept, struct tx_buffer, node)
-        if (buffer->by_cma)
+        if (buffer->by_reference)
             return true;
     return false;
 }

@@ -30,6 +30,8 @@ enum {
     ANSWERS_MAX = 64 << 20, /* bytes, beyond data.replay_budget */
 };
 
+_Static_assert((int)FRAME_SETUP_MAX <= (int)WHOLE_PAYLOAD, "such a frame is taken where it lies");
+
 static bool take_ack(struct endpoint *endpoint, const struct frame *frame)
 {
     struct rail *rail = rail_find(endpoint, frame->id);
@@ -140,6 +142,11 @@ static bool begin(struct rail *rail, const uint8_t *remote_iov, const uint8_t *w
     case FRAME_EXPEL:
         endpoint->team.has_expelled_us = true;
         dataplane_note_peer_change(endpoint->dp);
+        return true;
+    case FRAME_RDMA_SETUP:
+        if (endpoint->dp->callbacks.take_setup)
+            endpoint->dp->callbacks.take_setup(endpoint->dp->callbacks.user, endpoint->peer,
+                                               &rail->link->path, whole, frame->length);
         return true;
     case FRAME_GOODBYE:
         if (take_reply(endpoint, &(struct frame){.word = frame->word}))
@@ -369,6 +376,19 @@ static void plan_read(const struct rx *rx, uint8_t *rx_buffer, size_t occupied, 
     plan->total = plan->direct + buffered;
 }
 
+/* A fetch can stall as a write can. */
+static void note_unread(struct rail *rail, int error)
+{
+    if (error == EINPROGRESS) {
+        rail->health.in_doubt = true;
+        endpoint_arm_timer(rail->endpoint);
+    } else if (rail->link->failure) {
+        rail_break(rail, rail->link->failure);
+    } else {
+        rail_break(rail, error ? errno_text(error) : "closed by the peer");
+    }
+}
+
 /* True if the link may have more. */
 static NOINLINE bool read_stream(struct rail *rail)
 {
@@ -383,6 +403,8 @@ static NOINLINE bool read_stream(struct rail *rail)
     struct read_plan plan;
     plan_read(rx, rx_buffer->bytes, occupied, &plan);
     rail->link->reads_into_region = plan.direct && rx->rx_frame.frame.kind == FRAME_PUT;
+    rail->link->may_read_later =
+        rail->link->reads_into_region || (plan.direct && rx->rx_frame.frame.kind == FRAME_DATA);
     ssize_t got = rail->link->kind->read(rail->link, plan.pieces, plan.count);
     if (UNLIKELY(got == -EFAULT) && plan.direct) {
         rx->rx_frame.memory->guarded = true; /* the socket still has the bytes */
@@ -390,7 +412,7 @@ static NOINLINE bool read_stream(struct rail *rail)
     }
     if (got <= 0) {
         if (got != -EAGAIN)
-            rail_break(rail, got ? errno_text((int)-got) : "closed by the peer");
+            note_unread(rail, (int)-got);
         return false;
     }
     rail->traffic.reads++;

@@ -38,6 +38,7 @@ static const struct form {
     [FRAME_CREDIT_RETURN] = {TOTAL, 1, false, 0, 0},
     [FRAME_NOTICE] = {0, 0, false, 0, FRAME_EAGER_MAX},
     [FRAME_EXPEL] = {0, 0, false, 0, 0},
+    [FRAME_RDMA_SETUP] = {0, 0, false, 0, FRAME_SETUP_MAX},
 
     [FRAME_ACK] = {ID | TOTAL, 2, false, 0, 0},
     [FRAME_PING] = {0, 0, false, 0, 0},

@@ -28,6 +28,7 @@ enum frame_kind {
     FRAME_CREDIT_RETURN,  /* total: credit handed back */
     FRAME_NOTICE,         /* payload: a notice between the members of a team, as in team.proto */
     FRAME_EXPEL,          /* the sender has expelled the receiver from its teams, and is about to close */
+    FRAME_RDMA_SETUP,     /* payload: a step in making an RDMA rail, as in rdma.proto */
 
     /* These are not counted, and are harmless when repeated. */
     FRAME_ACK,          /* id of a rail, total: frames taken from it */
@@ -80,6 +81,7 @@ enum {
     FRAME_EXTENT_SIZE = 16,
     FRAME_STRIDED_SIZE = 24,
     FRAME_IOV_MAX = 512 * FRAME_EXTENT_SIZE,
+    FRAME_SETUP_MAX = 8 << 10,
     FRAME_EAGER_MAX = 1 << 20,    /* payload of a message, an RTS or a notice */
     FRAME_PAYLOAD_MAX = 16 << 20, /* of any other */
 };

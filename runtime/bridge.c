@@ -88,6 +88,8 @@ struct dataplane_callbacks bridge_from_data(rh_context *rh)
                                         .rail_failed = rail_failed,
                                         .rail_released = rail_released,
                                         .dropped = dropped,
+                                        .take_setup = rdma_take_setup,
+                                        .ended = rdma_end_peer,
                                         .event = events_add};
 }
 
@@ -280,6 +282,8 @@ static void rail_ready(void *user, rh_peer peer, struct channel *channel)
     struct link *link = open_link(rh, channel);
     if (link) {
         dataplane_attach(&rh->dp, peer, link);
+        if (!channel->path.shares_memory)
+            rdma_meet(rh, peer, &channel->path);
     } else {
         text_copy(failure.cause, sizeof failure.cause, errno_text(errno));
         rail_failed(rh, peer, &failure);

@@ -19,6 +19,7 @@ void context_disown(rh_context *rh)
     rh->waiters.exiting = true;
     rh->event_thread.wakeup_fd = -1;
     rh->dp.team.due = false;
+    rh->poller.ring_count = 0;
     list_init(&rh->dp.scheduled);
     list_init(&rh->dp.rails.corked);
 }
@@ -28,6 +29,7 @@ void context_destroy(rh_context *rh)
 {
     process_release_metrics(rh);
     event_thread_stop(&rh->event_thread);
+    rdma_stop(rh);
     if (rh->oob)
         oob_close(rh->oob);
     if (rh->dp.settings) {
@@ -35,6 +37,7 @@ void context_destroy(rh_context *rh)
         dataplane_free(&rh->dp);
         collectives_free(&rh->collectives);
     }
+    rdma_free(rh);
     address_space_free(&rh->address_space);
     control_ops_free(&rh->control_ops);
     control_tx_free(&rh->control_tx);

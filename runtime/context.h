@@ -31,6 +31,7 @@
 #include "runtime/progress/progress_thread.h"
 #include "runtime/progress/wait.h"
 #include "runtime/progress/wait_fd.h"
+#include "runtime/rdma/rdma.h"
 #include "runtime/teams/collectives.h"
 
 /* An answer that the control plane owes. */
@@ -53,6 +54,7 @@ struct rh_context {
     struct dataplane dp;
     struct poller poller;
     struct shm_links shm;
+    struct rdma rdma;
     struct record_spares record_spares;
     struct address_space address_space;
     struct waiters waiters;

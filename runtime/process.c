@@ -34,6 +34,7 @@ static void pause_context(void *argument)
 {
     rh_context *rh = *(rh_context **)argument;
     context_lock(rh);
+    rdma_prepare_for_fork(rh);
     sem_post(&rh->process.paused);
     sem_wait(&rh->process.resumed);
     context_unlock(rh);

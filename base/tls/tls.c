@@ -10,9 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* AES-GCM is good for 2^24 (RFC 8446, 5.5). */
-enum { RECORDS_PER_KEY = 1 << 16 };
-
 /* The one handshake message that a Railhead process sends later on. It asks for no update in return. */
 static const uint8_t KEY_UPDATE[] = {SSL3_MT_KEY_UPDATE, 0, 0, 1, 0};
 

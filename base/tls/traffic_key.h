@@ -1,6 +1,6 @@
 /* The protection of TLS 1.3 records in one direction, by AES-128-GCM (RFC 8446, 5.2, 5.3, 7.2 and 7.3). The
  * cipher and the key derivation are OpenSSL's. libssl would do the rest too, but takes three times as long
- * for a small record. For base/tls/tls.c. */
+ * for a small record. */
 #pragma once
 
 #include "base/containers/iov_iter.h"
@@ -15,7 +15,8 @@ enum {
     TRAFFIC_IV_BYTES = 12,
     RECORD_HEADER = 5,
     RECORD_CONTENT_MAX = 16384,
-    RECORD_TRAILER = 1 + 16, /* the content's type, and the tag */
+    RECORD_TRAILER = 1 + 16,   /* the content's type, and the tag */
+    RECORDS_PER_KEY = 1 << 16, /* AES-GCM is good for 2^24 (RFC 8446, 5.5) */
 };
 
 struct traffic_key {
@@ -34,6 +35,12 @@ struct content {
 /* These are false if memory ran out. The second goes on to the next secret, after a KeyUpdate. */
 bool traffic_key_set(struct traffic_key *key, const uint8_t secret[TRAFFIC_SECRET_BYTES], bool seals);
 bool traffic_key_update(struct traffic_key *key);
+
+/* For two ends that both count the records, and so need no KeyUpdate. */
+static inline bool traffic_key_renew_if_due(struct traffic_key *key)
+{
+    return key->sequence < RECORDS_PER_KEY || traffic_key_update(key);
+}
 
 void traffic_key_free(struct traffic_key *key);
 

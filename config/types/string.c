@@ -183,6 +183,7 @@ const struct type type_name = {STRING(parse_name, print_text), .describe = descr
 const struct type type_path = {STRING(parse_text, print_text), .syntax = "a path"};
 const struct type type_secret = {STRING(parse_secret, NULL), .describe = describe_text};
 const struct type type_addresses = {LIST(parse_item), .syntax = "a list of addresses"};
+const struct type type_devices = {LIST(parse_item), .syntax = "a list of device names"};
 const struct type type_interfaces = {LIST(parse_interface),
                                      .syntax = "a list of interface names, globs or subnets"};
 const struct type type_words = {LIST(parse_item), .is_verbatim = true,

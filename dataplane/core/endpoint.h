@@ -104,6 +104,8 @@ static inline enum path_priority rail_priority(const struct rail *rail)
 {
     if (rail->endpoint->rails.pinned)
         return rail->id == rail->endpoint->rails.pinned ? PATH_PREFERRED : PATH_STANDBY;
+    if (rail->endpoint->rails.rdma_count && !rail_id_is_rdma(rail->id) && !rail->link->path.shares_memory)
+        return PATH_STANDBY;
     return rail->link->path.priority;
 }
 

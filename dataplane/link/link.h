@@ -44,15 +44,17 @@ struct link_kind {
     const char *name;
     size_t full_burst; /* the bytes that are worth holding back for one write; 0 for the usual */
 
-    /* As channel_read() and channel_write(). */
+    /* As channel_read() and channel_write(). A read may also give -EINPROGRESS, while bytes are fetched. */
     ssize_t (*read)(struct link *link, const struct iovec *pieces, size_t count);
     ssize_t (*write)(struct link *link, const struct iovec *pieces, size_t count);
 
-    /* Optional: whether a payload in such pieces should go by cross-memory attach, and a write that passes
-     * only their addresses. The peer then reads them where they are, at any time until it acknowledges them
-     * or the link is closed. A CMA read that fails leaves zeros where the bytes were to go. */
-    bool (*prefers_cma)(struct link *link, size_t length, size_t piece_length);
-    ssize_t (*write_cma)(struct link *link, const struct iovec *pieces, size_t count);
+    /* Optional: whether a payload in such pieces should go by reference, and a write that passes only their
+     * addresses. The peer then reads them where they are, by cross-memory attach or by RDMA, at any time
+     * until it acknowledges them or the link is closed. Unless closing revokes them at once, the peer finds
+     * out only after its copy, and leaves zeros where the bytes were to go. */
+    bool (*prefers_reference)(struct link *link, size_t length, size_t piece_length);
+    ssize_t (*write_reference)(struct link *link, const struct iovec *pieces, size_t count);
+    bool revokes_references;
 
     const struct link_in_place *in_place; /* optional */
 
@@ -77,5 +79,11 @@ struct link {
     const struct link_kind *kind;
     struct path path;
     struct rail *rail;
-    bool reads_into_region; /* so the program may see each byte of the next read as soon as it is written */
+    const char *failure; /* optional: says more than the errno of a failed read */
+
+    /* The caller sets these for the next read. */
+    bool reads_into_region; /* so the program may see each byte as soon as it is written */
+    bool may_read_later;    /* into the first piece, which it then passes again until that is done */
+
+    bool is_reading; /* into such a piece, which only closing the link stops */
 };

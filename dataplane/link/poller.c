@@ -140,12 +140,19 @@ static bool any_changed(const struct poll_word *words, size_t count)
     return false;
 }
 
+static bool has_changed(struct watch *watch)
+{
+    if (watch->calls->refresh)
+        watch->calls->refresh(watch);
+    return any_changed(watch->words, WATCH_WORDS);
+}
+
 /* The peer changes a poll word and then sees whether the doorbell is wanted; this does the same the other way
  * round. */
 static void await_doorbell(struct poller *poller, struct watch *watch)
 {
     watch->calls->want_doorbell(watch, true);
-    if (any_changed(watch->words, WATCH_WORDS))
+    if (has_changed(watch))
         poller_mark_ready(poller, watch);
 }
 
@@ -218,9 +225,13 @@ void poller_rearm(const struct poller *poller)
 
 void poller_view(struct poller *poller, struct poller_view *view)
 {
-    for (size_t i = 0; i < poller->ring_count; i++)
+    view->refreshed_count = 0;
+    for (size_t i = 0; i < poller->ring_count; i++) {
         for (size_t word = 0; word < WATCH_WORDS; word++)
             view->words[WATCH_WORDS * i + word] = poller->rings[i]->words[word];
+        if (poller->rings[i]->calls->refresh)
+            view->refreshed[view->refreshed_count++] = poller->rings[i];
+    }
     for (size_t i = 0; i < poller->socket_count; i++) {
         view->sockets[i].fd = poller->sockets[i]->fd;
         view->sockets[i].events = POLLIN | (poller->sockets[i]->wants_room ? POLLOUT : 0);
@@ -255,6 +266,8 @@ bool poller_look(struct poller_view *view, nanos now, int timeout_ms)
         view->epolled_at = now;
         view->event_count = epoll_wait(view->epoll, view->events, POLLER_BATCH, timeout_ms);
     }
+    for (size_t i = 0; i < view->refreshed_count; i++)
+        view->refreshed[i]->calls->refresh(view->refreshed[i]);
     return any_ready(view->sockets, view->socket_count) || any_changed(view->words, view->word_count) ||
            view->event_count > 0;
 }
@@ -281,7 +294,7 @@ bool poller_visit_rings(struct poller *poller)
 {
     bool any = false;
     for (size_t i = 0; i < poller->ring_count; i++) {
-        if (any_changed(poller->rings[i]->words, WATCH_WORDS)) {
+        if (has_changed(poller->rings[i])) {
             visit_ring(poller, poller->rings[i], false, BUSY_POLL_NONE);
             any = true;
         }

@@ -25,11 +25,13 @@ struct poll_word {
 
 struct watch;
 
-/* What the poller asks of a link in shared memory. Its descriptor is only a doorbell. */
+/* What the poller asks of a link in shared memory, or of a completion queue. Its descriptor is only a
+ * doorbell. */
 struct watch_calls {
     void (*visit)(struct watch *watch, bool rung); /* tells the data plane, and sets the poll words anew */
     void (*want_doorbell)(struct watch *watch, bool wanted);
     void (*release)(struct watch *watch); /* after poller_remove(), once nobody looks at its poll words */
+    void (*refresh)(struct watch *watch); /* optional: brings the poll words up to date, with no lock held */
 };
 
 /* A link's place in the poll set. */
@@ -80,6 +82,7 @@ struct poller {
 /* What one thread looks at, and what it saw. */
 struct poller_view {
     size_t word_count;
+    size_t refreshed_count;
     size_t socket_count;
     int event_count;
     int epoll;
@@ -87,6 +90,7 @@ struct poller_view {
     nanos epolled_at;
     struct pollfd sockets[POLLER_POLLED_SOCKETS];
     struct poll_word words[WATCH_WORDS * POLLER_POLLED_RINGS];
+    struct watch *refreshed[POLLER_POLLED_RINGS];
     struct epoll_event events[POLLER_BATCH];
 };
 

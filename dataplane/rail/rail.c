@@ -26,6 +26,7 @@ struct rail *rail_new(struct endpoint *endpoint, struct link *link)
     list_init(&rail->kept);
     list_init(&rail->rx.rx_frame.in_region);
     list_append(&endpoint->rails.all, &rail->node);
+    endpoint->rails.rdma_count += rail_id_is_rdma(rail->id);
     keepalive_join(rail);
     return rail;
 }
@@ -193,33 +194,34 @@ bool rail_take_ack(struct rail *rail, uint64_t count)
 struct batch {
     size_t count;
     size_t length;
-    bool by_cma;
+    bool by_reference;
     struct iovec pieces[WRITE_PIECES];
 };
 
 /* Whether the memory of a CMA copy was still valid is known only after the copy. A put would by then have
  * shown the bytes to its target's program. */
-static bool is_for_cma(struct link *link, const struct tx_buffer *buffer)
+static bool goes_by_reference(struct link *link, const struct tx_buffer *buffer)
 {
-    return buffer->owner && !buffer->copy && buffer->owner->kind != REQUEST_PUT && link->kind->prefers_cma &&
-           link->kind->prefers_cma(link, buffer->payload, layout_piece_length(&buffer->owner->memory));
+    return link->kind->prefers_reference && buffer->owner && !buffer->copy &&
+           (buffer->owner->kind != REQUEST_PUT || link->kind->revokes_references) &&
+           link->kind->prefers_reference(link, buffer->payload, layout_piece_length(&buffer->owner->memory));
 }
 
-/* A payload that goes by CMA makes a batch by itself. */
+/* A payload that goes by reference makes a batch by itself. */
 static void gather(const struct rail *rail, struct batch *batch)
 {
     batch->count = 0;
-    batch->by_cma = false;
+    batch->by_reference = false;
     bool more = true;
     for (struct tx_buffer *buffer = rail->cursor; buffer && more && batch->count < WRITE_PIECES;
          buffer = list_next(&rail->kept, buffer, struct tx_buffer, node)) {
-        bool uses_cma = is_for_cma(rail->link, buffer);
-        bool only_header = uses_cma && buffer->written < buffer->used;
+        bool by_reference = goes_by_reference(rail->link, buffer);
+        bool only_header = by_reference && buffer->written < buffer->used;
         size_t room = only_header ? 1 : WRITE_PIECES - batch->count;
         batch->count += tx_buffer_gather(buffer, batch->pieces + batch->count, room, &more);
-        batch->by_cma = uses_cma && !only_header;
-        buffer->by_cma |= batch->by_cma;
-        more &= !uses_cma;
+        batch->by_reference = by_reference && !only_header;
+        buffer->by_reference |= batch->by_reference;
+        more &= !by_reference;
     }
     batch->length = iov_length(batch->pieces, batch->count);
 }
@@ -257,9 +259,9 @@ static void write_once(struct rail *rail)
     const struct link_kind *kind = rail->link->kind;
     struct batch batch;
     gather(rail, &batch);
-    ssize_t written =
-        batch.length ? (batch.by_cma ? kind->write_cma : kind->write)(rail->link, batch.pieces, batch.count)
-                     : 0;
+    ssize_t written = batch.length ? (batch.by_reference ? kind->write_reference
+                                                         : kind->write)(rail->link, batch.pieces, batch.count)
+                                   : 0;
     if (written >= 0)
         advance(rail, (size_t)written);
     if (written == (ssize_t)batch.length)
@@ -299,6 +301,13 @@ COLD void rail_break(struct rail *rail, const char *cause)
     rail->state = RAIL_BROKEN;
     text_copy(rail->closing.cause, sizeof rail->closing.cause, cause);
     endpoint_schedule(rail->endpoint);
+}
+
+void rail_drop_payload(struct rail *rail)
+{
+    rail->rx.rx_frame.room = 0;
+    if (rail->link && rail->link->is_reading)
+        rail_break(rail, "memory was taken back while it was being read into");
 }
 
 /* Through a proxy only the peer's process can answer, and that may have to wait for a processor. */

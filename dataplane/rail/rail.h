@@ -133,6 +133,9 @@ void rail_rest(struct rail *rail);
 /* Marks it for closing. Only the first cause is kept. */
 void rail_break(struct rail *rail, const char *cause);
 
+/* The rest of the payload that it is reading is stored nowhere. That holds once the deferred work has run. */
+void rail_drop_payload(struct rail *rail);
+
 /* For how long it may stall before it is closed, when there is no other. */
 nanos rail_longest_timeout(const struct rail *rail);
 

@@ -82,7 +82,7 @@ bool endpoint_has_room(struct endpoint *endpoint)
 
 static bool admits(const struct endpoint *endpoint, uint64_t rail_id)
 {
-    return rail_id > endpoint->rails.refused_until[rail_id & 1] && !rail_find(endpoint, rail_id);
+    return rail_id > endpoint->rails.refused_until[rail_id_series(rail_id)] && !rail_find(endpoint, rail_id);
 }
 
 static void repeat_fins(struct endpoint *endpoint)
@@ -95,7 +95,7 @@ static void refuse(struct dataplane *dp, rh_peer peer, struct link *link, const 
 {
     struct rail_failure failure = {.rail_id = link->path.rail_id};
     text_copy(failure.cause, sizeof failure.cause, why ? why : "");
-    if (why)
+    if (why && !rail_id_is_rdma(failure.rail_id))
         dp->callbacks.rail_failed(dp->callbacks.user, peer, &failure);
     link->kind->close(link);
 }
@@ -104,8 +104,9 @@ static void tell_of_rail(struct endpoint *endpoint, const struct link *link)
 {
     struct dataplane *dp = endpoint->dp;
     char message[RH_DIAGNOSIS_MAX];
-    snprintf(message, sizeof message, "a %s rail to %s is up: %s (%s) to %s", link->kind->name,
-             endpoint_name(endpoint), link->path.local, link->path.interface, link->path.remote);
+    snprintf(message, sizeof message, "%s %s rail to %s is up: %s (%s) to %s",
+             rail_id_is_rdma(link->path.rail_id) ? "an" : "a", link->kind->name, endpoint_name(endpoint),
+             link->path.local, link->path.interface, link->path.remote);
     if (!endpoint_is_self(endpoint))
         dp->callbacks.event(dp->callbacks.user, RH_EVENT_RAIL_UP, endpoint->peer, RH_OK, message);
 }
@@ -143,7 +144,7 @@ void dataplane_attach(struct dataplane *dp, rh_peer peer, struct link *link)
         free(endpoint->name);
         endpoint->name = name;
     }
-    endpoint->rails.wanted = true;
+    endpoint->rails.wanted |= !rail_id_is_rdma(rail->id);
     endpoint->rails.ever_connected = true;
     endpoint->health.heard = true;
     endpoint_arm_timer(endpoint);
@@ -159,7 +160,8 @@ void dataplane_attach(struct dataplane *dp, rh_peer peer, struct link *link)
 /* When its rails were last used; NEVER if they cannot be released now. */
 static nanos idle_since(struct endpoint *endpoint)
 {
-    if (endpoint->state != ENDPOINT_OPEN || endpoint_is_self(endpoint) || !endpoint_working_rails(endpoint))
+    if (endpoint->state != ENDPOINT_OPEN || endpoint_is_self(endpoint) ||
+        endpoint_working_rails(endpoint) <= endpoint->rails.rdma_count)
         return NEVER;
     nanos since = endpoint_has_output(endpoint) ? NEVER : 0;
     list_for_each (rail, &endpoint->rails.all, struct rail, node) {
@@ -169,11 +171,12 @@ static nanos idle_since(struct endpoint *endpoint)
     return since;
 }
 
-/* The RAIL_FIN is the last frame on the rail. If it gets lost, the peer merely dials again. */
+/* The RAIL_FIN is the last frame on the rail. If it gets lost, the peer merely dials again. An RDMA rail
+ * holds no descriptor, and stays. */
 static void release(struct endpoint *endpoint)
 {
     list_for_each (rail, &endpoint->rails.all, struct rail, node) {
-        if (rail->state != RAIL_WORKING)
+        if (rail->state != RAIL_WORKING || rail_id_is_rdma(rail->id))
             continue;
         rail_say(rail,
                  &(struct frame){

@@ -29,6 +29,7 @@ void recovery_close_link(struct rail *rail)
     rail->state = RAIL_CLOSED;
     if (!rail->link)
         return;
+    rail->endpoint->rails.rdma_count -= rail_id_is_rdma(rail->id);
     keepalive_leave(rail);
     counters_close_rail(rail);
     rail->link->kind->close(rail->link);
@@ -59,8 +60,9 @@ static void tell_of_failure(struct rail *rail)
         keepalive_suspect_group(rail, failure.since);
 
     counters_fail_rail(rail);
-    endpoint->rails.wanted = true;
-    if (!dp->callbacks.rail_failed(dp->callbacks.user, endpoint->peer, &failure))
+    bool was_dialled = !rail_id_is_rdma(rail->id);
+    endpoint->rails.wanted |= was_dialled;
+    if (was_dialled && !dp->callbacks.rail_failed(dp->callbacks.user, endpoint->peer, &failure))
         endpoint_fail_no_memory(endpoint);
     dp->callbacks.event(dp->callbacks.user, RH_EVENT_RAIL_DOWN, endpoint->peer, RH_OK, message);
 }
@@ -196,7 +198,7 @@ void recovery_progress(struct endpoint *endpoint)
 /* Either this side never had the rail, or the RAIL_FIN is a late repeat and the peer ignores the answer. */
 static void answer_for_unknown(struct rail *via, uint64_t id)
 {
-    uint64_t *refused_until = &via->endpoint->rails.refused_until[id & 1];
+    uint64_t *refused_until = &via->endpoint->rails.refused_until[rail_id_series(id)];
     *refused_until = MAX(*refused_until, id);
     rail_say(via, &(struct frame){.kind = FRAME_RAIL_FIN, .flags = FRAME_HAVE_YOURS, .id = id});
 }
@@ -217,7 +219,7 @@ bool recovery_take_fin(struct rail *via, const struct frame *frame)
         if (frame->total < rail->acknowledged || !rail_take_ack(rail, frame->total))
             return endpoint_reject(endpoint, "an impossible final count");
         rail->closing.have_theirs = true;
-        rail->closing.released |= (frame->flags & FRAME_RELEASED) != 0;
+        rail->closing.released |= frame->flags & FRAME_RELEASED && !rail_id_is_rdma(rail->id);
         rail_break(rail, "the peer found it broken");
     }
     rail->closing.they_have_mine |= (frame->flags & FRAME_HAVE_YOURS) != 0;

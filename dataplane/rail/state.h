@@ -1,6 +1,7 @@
 /* What the rails' layer keeps: for one endpoint, and for the whole data plane. */
 #pragma once
 
+#include "base/channel.h"
 #include "base/clock.h"
 #include "base/containers/list.h"
 #include "base/containers/map.h"
@@ -10,7 +11,8 @@ struct rail_set {
     uint64_t pinned; /* the id of the rail to use while it works, or 0 */
     bool wanted;     /* the control plane has been asked for rails */
     bool ever_connected;
-    uint64_t refused_until[2]; /* rail ids, by the side that chose them */
+    uint64_t refused_until[RAIL_ID_SERIES];
+    size_t rdma_count; /* of the rails that have their links; while there are any, TCP stands by */
 
     /* Going out. */
     struct rail *primary;

@@ -50,10 +50,21 @@ static void detach_listed(struct list *buffers, struct request *owner)
             endpoint_fail_no_memory(owner->endpoint);
 }
 
+/* Only closing the link stops the peer from reading. The frames go again on another rail, from their
+ * copies. */
+static void revoke_references(struct rail *rail, const struct request *owner)
+{
+    list_for_each (buffer, &rail->kept, struct tx_buffer, node)
+        if (buffer->owner == owner && buffer->by_reference)
+            rail_break(rail, "memory was taken back while the peer was reading it");
+}
+
 void tx_buffer_detach_all(struct request *owner)
 {
-    list_for_each (rail, &owner->endpoint->rails.all, struct rail, node)
+    list_for_each (rail, &owner->endpoint->rails.all, struct rail, node) {
+        revoke_references(rail, owner);
         detach_listed(&rail->kept, owner);
+    }
     detach_listed(&owner->endpoint->rails.resend, owner);
 }
 
@@ -117,7 +128,7 @@ void tx_buffer_rewind(struct tx_buffer *buffer, size_t count)
 {
     buffer->start = after_counted(buffer, count);
     buffer->written = buffer->start;
-    buffer->by_cma = false;
+    buffer->by_reference = false;
     buffer->frames -= count;
 }
 

@@ -7,14 +7,14 @@
 
 struct tx_buffer {
     struct list node;
-    size_t frames;   /* counted ones */
-    uint64_t end;    /* its rail's count of frames given, after the last of them */
-    bool bulk;       /* one frame that may take any rail */
-    bool by_cma;     /* the peer may be reading the payload where it is; see link.h */
-    size_t start;    /* of the first frame that is still wanted */
-    size_t written;  /* how far the current rail has come, through `bytes` and then the payload */
-    size_t used;     /* of `bytes` */
-    size_t capacity; /* of `bytes`; equal to `used` when a payload follows */
+    size_t frames;     /* counted ones */
+    uint64_t end;      /* its rail's count of frames given, after the last of them */
+    bool bulk;         /* one frame that may take any rail */
+    bool by_reference; /* the peer may be reading the payload where it is; see link.h */
+    size_t start;      /* of the first frame that is still wanted */
+    size_t written;    /* how far the current rail has come, through `bytes` and then the payload */
+    size_t used;       /* of `bytes` */
+    size_t capacity;   /* of `bytes`; equal to `used` when a payload follows */
 
     size_t payload;
     struct request *owner; /* whose memory has the payload, at `position` */
@@ -41,7 +41,7 @@ enum copy_outcome { COPY_MADE, COPY_NO_MEMORY, COPY_FAULT };
 enum copy_outcome tx_buffer_copy(struct endpoint *endpoint, struct tx_buffer *buffer);
 
 /* Copies the payload and lets the owner go, which may complete it. False if memory ran out. One that goes by
- * CMA may be detached only if its rail is broken. */
+ * reference may be detached only if its rail is broken. */
 bool tx_buffer_detach(struct endpoint *endpoint, struct tx_buffer *buffer);
 
 /* The same for all fragments of a request, which the caller holds. They must go out whole, and perhaps again.

@@ -22,7 +22,7 @@ static void drop_incoming_data(struct request *get, struct request *successor)
         if (rx_frame->active && rx_frame->frame.kind == FRAME_DATA && rx_frame->request == get) {
             rx_frame->request = successor;
             rx_frame->memory = &successor->memory;
-            rx_frame->room = 0;
+            rail_drop_payload(rail);
             successor->holds++;
         }
     }

@@ -108,22 +108,10 @@ struct region *region_admit(struct endpoint *endpoint, const struct frame *frame
     return *refusal ? NULL : region;
 }
 
-/* Only closing the link stops the peer from reading by CMA. The frames go again on the next rail, from their
- * copies. */
-static void revoke_cma(struct rail *rail, const struct request *get_reply)
-{
-    list_for_each (buffer, &rail->kept, struct tx_buffer, node)
-        if (buffer->owner == get_reply && buffer->by_cma)
-            rail_break(rail, "a region was destroyed while the peer was reading it");
-}
-
 static void cut_short(struct request *get_reply)
 {
-    struct endpoint *endpoint = get_reply->endpoint;
     get_reply->holds++;
     rma_target_stop(get_reply, REFUSAL_NO_REGION);
-    list_for_each (rail, &endpoint->rails.all, struct rail, node)
-        revoke_cma(rail, get_reply);
     tx_buffer_detach_all(get_reply);
     operation_unhold(get_reply);
 }
@@ -140,7 +128,7 @@ rh_status region_destroy(struct dataplane *dp, uint64_t rkey)
     if (!region)
         return RH_INVALID;
     for (struct rx_frame *rx_frame; (rx_frame = list_pop(&region->rx_frames, struct rx_frame, in_region));) {
-        rx_frame->room = 0;
+        rail_drop_payload(CONTAINER_OF(rx_frame, struct rail, rx.rx_frame));
         rx_frame->refusal = REFUSAL_NO_REGION;
     }
     for (struct request *get_reply; (get_reply = list_pop(&region->get_replies, struct request, in_region));)

@@ -162,8 +162,8 @@ void send_drain_backlog(struct endpoint *endpoint)
 }
 
 /* Writes from the caller's memory first and copies what must be kept afterwards, while the receiver is at
- * work. The send is then complete without waiting for an acknowledgement, unless the link sends it by CMA or
- * many peers have such copies already. */
+ * work. The send is then complete without waiting for an acknowledgement, unless the link sends it by
+ * reference or many peers have such copies already. */
 static void launch_alone(struct request *request)
 {
     struct endpoint *endpoint = request->endpoint;
@@ -174,7 +174,7 @@ static void launch_alone(struct request *request)
     }
     tx_offer(endpoint, request->length);
     if (buffer &&
-        (buffer->by_cma || endpoint->dp->kept > SPARE_COPIES || !tx_buffer_detach(endpoint, buffer)))
+        (buffer->by_reference || endpoint->dp->kept > SPARE_COPIES || !tx_buffer_detach(endpoint, buffer)))
         rail_ask_for_ack(endpoint->rails.primary);
     operation_unhold(request);
 }

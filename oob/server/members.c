@@ -8,10 +8,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#define MOVING_TIME (5 * SECOND)           /* for one that has dropped its session, to register elsewhere */
-#define LEFTOVERS_TIME (2 * SECOND)        /* for the server that has begun to remove one, to finish */
-#define FAILOVER_TIME (1500 * MILLISECOND) /* more for a contest, since the holder's server may be held up   \
-                                            */
+#define MOVING_TIME (5 * SECOND)    /* for one that has dropped its session, to register elsewhere */
+#define LEFTOVERS_TIME (2 * SECOND) /* for the server that has begun to remove one, to finish */
+#define FAILOVER_TIME                                                                                        \
+    (1500 * MILLISECOND) /* more for a contest, since the holder's server may be held up                     \
+                          */
 #define CONTEST_POLL (100 * MILLISECOND)
 
 /* In member_record.expires, for one that has said goodbye. */

@@ -12,6 +12,7 @@ static void break_unproven_rails(rh_context *rh)
 {
     context_lock(rh);
     rh->dp.now = clock_now();
+    rdma_note_key_change(rh);
     list_for_each (endpoint, &rh->dp.all, struct endpoint, in_all)
         list_for_each (rail, &endpoint->rails.all, struct rail, node)
             if (rail->state == RAIL_WORKING && oob_key_is_withdrawn(rh->oob, rail->link->path.key))

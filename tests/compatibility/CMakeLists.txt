@@ -6,6 +6,7 @@ railhead_cases(HEAVY abi.sh)
 # twice. So the files that define the public functions are compiled once more for this, without optimisation.
 if(NOT RAILHEAD_SANITIZE)
     file(GLOB_RECURSE public_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.c ${PROJECT_SOURCE_DIR}/base/error.c)
+    list(FILTER public_sources EXCLUDE REGEX /runtime/rdma/) # It has none, and its files depend on the build.
     add_library(railhead_unoptimised SHARED ${public_sources})
     target_compile_options(railhead_unoptimised PRIVATE -O0 -g)
     target_link_libraries(railhead_unoptimised PRIVATE railhead_runtime)

@@ -10,9 +10,6 @@
 
 enum { RECORD_MAX = RECORD_HEADER + RECORD_CONTENT_MAX + RECORD_TRAILER };
 
-/* Both ends count records, so a change of key needs no message. */
-enum { RECORDS_PER_KEY = 1 << 16 };
-
 struct cipher {
     enum cipher_end end;
     struct key_pair *pair; /* This is freed once the ends have agreed. */
@@ -66,11 +63,6 @@ bool cipher_agree(struct cipher *cipher, const uint8_t other[PUBLIC_KEY_BYTES])
     return agreed;
 }
 
-static bool renew_if_due(struct traffic_key *key)
-{
-    return key->sequence < RECORDS_PER_KEY || traffic_key_update(key);
-}
-
 bool cipher_seal(struct cipher *cipher, struct evbuffer *plain, struct evbuffer *sealed)
 {
     uint8_t bytes[RECORD_CONTENT_MAX];
@@ -79,7 +71,8 @@ bool cipher_seal(struct cipher *cipher, struct evbuffer *plain, struct evbuffer 
         struct iovec piece = {bytes, (size_t)length};
         struct iov_iter from = iov_iter_over(&piece, 1);
         struct content content = {SSL3_RT_APPLICATION_DATA, (size_t)length};
-        if (!traffic_key_seal(&cipher->sealing, record, content, &from) || !renew_if_due(&cipher->sealing) ||
+        if (!traffic_key_seal(&cipher->sealing, record, content, &from) ||
+            !traffic_key_renew_if_due(&cipher->sealing) ||
             evbuffer_add(sealed, record, RECORD_HEADER + content.length + RECORD_TRAILER) != 0)
             return false;
     }
@@ -98,7 +91,7 @@ bool cipher_open(struct cipher *cipher, struct evbuffer *sealed, struct evbuffer
         evbuffer_remove(sealed, record, length);
         struct content content;
         if (!traffic_key_open(&cipher->opening, record, length, record + RECORD_HEADER, &content) ||
-            !renew_if_due(&cipher->opening) ||
+            !traffic_key_renew_if_due(&cipher->opening) ||
             evbuffer_add(plain, record + RECORD_HEADER, content.length) != 0)
             return false;
     }

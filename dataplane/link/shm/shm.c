@@ -257,8 +257,8 @@ static const struct link_kind shm_kind = {
     .full_burst = FULL_BURST,
     .read = shm_read,
     .write = shm_write,
-    .prefers_cma = shm_prefers_cma,
-    .write_cma = shm_write_cma,
+    .prefers_reference = shm_prefers_cma,
+    .write_reference = shm_write_cma,
     .in_place =
         &(const struct link_in_place){shm_reserve, shm_commit, shm_next_unread, shm_peek, shm_consume},
     .share = shm_share,
@@ -298,7 +298,8 @@ static void want_doorbell(struct watch *watch, bool wanted)
         atomic_exchange(&shm->incoming.memory->reader_sleeps, wanted);
 }
 
-static const struct watch_calls watch_calls = {visit, want_doorbell, release};
+static const struct watch_calls watch_calls = {
+    .visit = visit, .want_doorbell = want_doorbell, .release = release};
 
 static size_t capacity_for(const struct shm_links *links)
 {

@@ -5,15 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 
-/* RoCE v2 crosses routers, and of its addresses IPv4 is the likeliest to be set up on every host. */
-static int merit_of(const struct ibv_gid_entry *entry)
-{
-    struct in6_addr ip;
-    memcpy(&ip, entry->gid.raw, GID_BYTES);
-    int reach = IN6_IS_ADDR_V4MAPPED(&ip) ? 3 : IN6_IS_ADDR_LINKLOCAL(&ip) ? 1 : 2;
-    return reach + (entry->gid_type == IBV_GID_TYPE_ROCE_V2 ? 3 : 0);
-}
-
 static bool query_gid(const struct adapter *adapter, int index, struct ibv_gid_entry *entry)
 {
     return !adapter->verbs._ibv_query_gid_ex(adapter->context, adapter->address.port, (uint32_t)index, entry,
@@ -27,9 +18,9 @@ static rh_status choose_gid(struct adapter *adapter, int wanted, rh_error *why)
     for (int index = 0; index < adapter->gid_count; index++) {
         struct ibv_gid_entry entry;
         if ((wanted >= 0 && index != wanted) || !query_gid(adapter, index, &entry) ||
-            merit_of(&entry) <= best)
+            gid_merit(&entry) <= best)
             continue;
-        best = merit_of(&entry);
+        best = gid_merit(&entry);
         struct in6_addr ip;
         memcpy(&ip, entry.gid.raw, GID_BYTES);
         memcpy(adapter->address.gid, &ip, GID_BYTES);
@@ -60,20 +51,14 @@ bool adapter_follow_gid(struct adapter *adapter)
     return false;
 }
 
-/* The exported function fills only the fields that the struct first had, which are all that is needed. */
 static rh_status try_port(struct adapter *adapter, uint8_t number, const struct settings *settings,
                           rh_error *why)
 {
-    struct ibv_port_attr port = {0};
-    int error =
-        adapter->verbs.ibv_query_port(adapter->context, number, (struct _compat_ibv_port_attr *)&port);
-    if (error)
-        return error_set_errno(why, error, "cannot query port %u of %s", number, adapter->name);
+    struct ibv_port_attr port;
+    rh_status status = verbs_query_active_port(&adapter->verbs, adapter->context, number, &port, why);
+    if (status != RH_OK)
+        return status;
     bool ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
-    if (port.state != IBV_PORT_ACTIVE)
-        return error_set(why, RH_SYSTEM, "port %u of %s is not active (its state is \"%s\"); check %s",
-                         number, adapter->name, adapter->verbs.ibv_port_state_str(port.state),
-                         ethernet ? "that its network interface is up" : "its cable and the subnet manager");
     adapter->mtu = (size_t)128 << port.active_mtu;
     adapter->address = (struct ib_address){.lid = ethernet ? 0 : port.lid, .port = number};
     bool needs_gid = ethernet || port.flags & IBV_QPF_GRH_REQUIRED || settings->ud.gid_index >= 0;

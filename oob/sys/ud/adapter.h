@@ -1,9 +1,9 @@
 /* One port of an RDMA device, chosen by the `ud` settings, and how it is addressed. */
 #pragma once
 
+#include "base/verbs/port.h"
 #include "config/settings.h"
 #include "oob/naming/ib_address.h"
-#include "oob/sys/ud/verbs.h"
 
 struct adapter {
     struct verbs verbs;

@@ -22,7 +22,7 @@ static void defaults_need_no_input(void **state)
     assert_int_equal(settings->size, 0);
     assert_int_equal(settings->listen_fd, -1);
     assert_int_equal(settings->network.ports.last, 0);
-    assert_int_equal(settings->links, LINK_SHM | LINK_TCP);
+    assert_int_equal(settings->links, LINK_SHM | LINK_RDMA | LINK_TCP);
     assert_int_equal(settings->security, SECURITY_AUTO);
     assert_int_equal(settings->timeouts.peer, 30 * SECOND);
     assert_int_equal(settings->data.eager_limit, 128 * KIB);
@@ -99,7 +99,7 @@ static void choices_are_checked(void **state)
     assert_refused(SETTINGS("log.level=loud"), "*write off, error, warn, info or debug");
     assert_refused(SETTINGS("tcp.nodelay=maybe"), "*write true or false");
     assert_refused(&(rh_options){.yaml = "links: []"},
-                   "*links: nothing could carry data; write shm, tcp or both");
+                   "*links: nothing could carry data; write shm, rdma, tcp or several");
 }
 
 static void control_is_a_list_in_order_of_preference(void **state)

@@ -4,6 +4,7 @@
 
 #include <infiniband/verbs.h>
 #include <railhead.h>
+#include <stdbool.h>
 
 /* clang-format off */
 #define VERBS_FUNCTIONS(X) \
@@ -15,7 +16,7 @@
     X(ibv_create_cq) X(ibv_destroy_cq) X(ibv_get_cq_event) \
     X(ibv_ack_cq_events) X(ibv_create_qp) X(ibv_modify_qp) \
     X(ibv_destroy_qp) X(ibv_create_ah) X(ibv_destroy_ah) \
-    X(ibv_get_async_event) X(ibv_ack_async_event)
+    X(ibv_get_async_event) X(ibv_ack_async_event) X(ibv_wc_status_str)
 /* clang-format on */
 
 /* Macros of the same names, which would call the library directly. */
@@ -26,7 +27,15 @@ struct verbs {
 #define MEMBER(name) __typeof__(name) *(name);
     VERBS_FUNCTIONS(MEMBER)
 #undef MEMBER
+    int (*ibv_is_fork_initialized)(void); /* NULL before rdma-core 35 */
 };
 
 /* RH_NOT_FOUND if the host lacks it. Once loaded it stays, as its drivers expect. */
 rh_status verbs_load(struct verbs *verbs, rh_error *why);
+
+/* Whether registered memory stays the parent's when the process forks. */
+bool verbs_survive_fork(const struct verbs *verbs);
+
+/* It fails for a port that is not active, and says what to check. */
+rh_status verbs_query_active_port(const struct verbs *verbs, struct ibv_context *context, uint8_t number,
+                                  struct ibv_port_attr *port, rh_error *why);
