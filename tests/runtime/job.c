@@ -19,8 +19,13 @@ static const struct link {
              {"shm", "shm.single_copy=true"},
              {"shm", "shm.ring_size=64KiB"} /* with CMA */};
 
+/* These need a device, so they run only when LINK names one. */
+static const struct link sealed_rdma = {"rdma", "security=auto"};
+static const struct link plain_rdma = {"rdma", "security=auth"};
+
 rh_context *rank[RANKS_MAX];
 static const struct link *current_link;
+static const struct link *chosen_link; /* which a test with a child may have to leave */
 static pid_t child;
 
 static struct allocation {
@@ -90,15 +95,88 @@ rh_context *open_rank(int number, int size, const char *const *settings)
     return rank[number];
 }
 
-void start_job_with(int size, const char *const *settings)
+rh_rail_info rails_of(int from, int to, const char *link, size_t *count)
+{
+    rh_rail_info sum = {0};
+    rh_rail_info rail;
+    *count = 0;
+    for (size_t index = 0; rh_rail_describe(rank[from], to, index, &rail) == RH_OK; index++) {
+        if (strcmp(rail.link, link) != 0)
+            continue;
+        ++*count;
+        rail.bytes_sent += sum.bytes_sent;
+        rail.bytes_received += sum.bytes_received;
+        sum = rail;
+    }
+    return sum;
+}
+
+size_t rdma_rails(int from, int to)
+{
+    size_t count;
+    rails_of(from, to, "rdma", &count);
+    return count;
+}
+
+void await_rdma_rails(int from, int to, size_t count)
+{
+    for (int64_t deadline = now_ms() + PATIENCE; rdma_rails(from, to) != count; rh_poll(rank[from], 1))
+        must(now_ms() < deadline);
+}
+
+static uint64_t sent_by_rdma(int from, int to)
+{
+    return rails_of(from, to, "rdma", &(size_t){0}).bytes_sent;
+}
+
+/* Messages stay on the TCP rail until it has delivered those that it has. */
+void await_rdma_traffic(int from, int to)
+{
+    enum { LENGTH = 512 }; /* more than the frames that a rail sends by itself meanwhile */
+    static const char message[LENGTH];
+    char buffer[LENGTH];
+    uint64_t before;
+    int64_t deadline = now_ms() + PATIENCE;
+    do {
+        must(now_ms() < deadline);
+        before = sent_by_rdma(from, to);
+        rh_request *received;
+        ok(rh_recv(rank[to], from, EXCHANGE_TAG, RH_EXACT_TAG, buffer, LENGTH, &received));
+        ok(rh_send(rank[from], to, EXCHANGE_TAG, message, LENGTH, NULL));
+        completes(rank[to], received);
+        ok(rh_flush(rank[from], to, PATIENCE, NULL));
+    } while (sent_by_rdma(from, to) < before + LENGTH);
+}
+
+static bool is_on_rdma(void)
+{
+    return !strcmp(current_link->name, "rdma");
+}
+
+static void connect_by_rdma(int size)
+{
+    for (int from = 0; from < size; from++)
+        for (int to = 0; to < size; to++)
+            if (from != to)
+                await_rdma_traffic(from, to);
+}
+
+void join_job(int size)
 {
     rh_request *joined[RANKS_MAX];
-    for (int number = 0; number < size; number++) {
-        open_rank(number, size, settings);
+    for (int number = 0; number < size; number++)
         ok(rh_join(rank[number], rh_uri(rank[0]), &joined[number]));
-    }
     for (int number = 0; number < size; number++)
         completes(rank[number], joined[number]);
+}
+
+void start_job_with(int size, const char *const *settings)
+{
+    for (int number = 0; number < size; number++)
+        open_rank(number, size, settings);
+    join_job(size);
+    if (is_on_rdma())
+        connect_by_rdma(size);
 }
 
 static _Noreturn void be_child(int from_parent, size_t region_length)
@@ -116,6 +194,8 @@ static _Noreturn void be_child(int from_parent, size_t region_length)
 /* The fork comes first, while this process has no other thread. */
 rh_key start_job_with_child(size_t region_length)
 {
+    if (is_on_rdma() && getenv("VERBS_MODEL"))
+        current_link = &links[0];
     int ends[2];
     assert_return_code(pipe(ends), 0);
     child = fork();
@@ -133,6 +213,10 @@ rh_key start_job_with_child(size_t region_length)
     completes(rank[0], request);
     ok(rh_recv(rank[0], 1, EXCHANGE_TAG, RH_EXACT_TAG, &key, sizeof key, &request));
     completes(rank[0], request);
+    if (is_on_rdma()) {
+        poll_until(rank[0], rdma_rails(0, 1));
+        ok(rh_flush(rank[0], 1, PATIENCE, NULL));
+    }
     return key;
 }
 
@@ -175,19 +259,33 @@ int end_job(void **state)
     }
     was_logged("");
     other_sink = NULL;
+    current_link = chosen_link;
     return 0;
+}
+
+static int run_on(const struct link *link, const struct CMUnitTest *tests, size_t count)
+{
+    if (getenv("ONLY"))
+        cmocka_set_test_filter(getenv("ONLY"));
+    current_link = link;
+    chosen_link = link;
+    print_message("links: %s, %s\n", link->name, link->variant);
+    return _cmocka_run_group_tests(link->name, tests, count, NULL, NULL);
+}
+
+int run_on_rdma_link(bool sealed, const struct CMUnitTest *tests, size_t count)
+{
+    return run_on(sealed ? &sealed_rdma : &plain_rdma, tests, count);
 }
 
 int run_on_links(size_t most, const struct CMUnitTest *tests, size_t count)
 {
+    const char *asked = getenv("LINK");
+    if (asked && (!strcmp(asked, "rdma") || !strcmp(asked, "rdma-auth")))
+        return run_on_rdma_link(!strcmp(asked, "rdma"), tests, count);
     int failed = 0;
-    if (getenv("ONLY"))
-        cmocka_set_test_filter(getenv("ONLY"));
-    for (size_t i = 0; i < COUNT_OF(links) && i < most; i++) {
-        current_link = &links[i];
-        print_message("links: %s, %s\n", current_link->name, current_link->variant);
-        failed += _cmocka_run_group_tests(current_link->name, tests, count, NULL, NULL);
-    }
+    for (size_t i = 0; i < COUNT_OF(links) && i < most; i++)
+        failed += run_on(&links[i], tests, count);
     return failed;
 }
 

@@ -35,8 +35,12 @@ void start_job_with(int size, const char *const *settings);
 /* Listens as one rank, without joining. */
 rh_context *open_rank(int number, int size, const char *const *settings);
 
+/* Has the ranks that are open join. It makes no rail. */
+void join_job(int size);
+
 /* A job of two, whose rank 1 is a child process that can be stopped and killed. It offers a region of zeros,
- * whose key this returns, and otherwise makes no call. A rail to it is up. */
+ * whose key this returns, and otherwise makes no call. A rail to it is up. VERBS_MODEL in the
+ * environment says that the RDMA devices exist only in this process, and such a job then uses TCP. */
 rh_key start_job_with_child(size_t region_length);
 void stop_child(void);
 void signal_child(int number);
@@ -48,8 +52,10 @@ rh_status leave(int number, int timeout_ms, rh_error *why);
 #define run_on_every_link(tests) run_on_links(SIZE_MAX, tests, COUNT_OF(tests))
 #define run_on_first_link(tests) run_on_links(1, tests, COUNT_OF(tests))
 int end_job(void **state);
-/* ONLY in the environment picks tests by a pattern. */
+/* ONLY in the environment picks tests by a pattern. LINK=rdma or LINK=rdma-auth runs them on that link alone,
+ * and start_job() then returns once RDMA carries the messages between all ranks. */
 int run_on_links(size_t most, const struct CMUnitTest *tests, size_t count);
+int run_on_rdma_link(bool sealed, const struct CMUnitTest *tests, size_t count);
 const char *link_name(void);
 
 /* Whether a rank has logged this since the last call. */
@@ -97,6 +103,14 @@ rh_counters counters_of(rh_context *rh, rh_peer peer);
 
 /* A message from one rank to another, under a tag of its own; all sent earlier have then come too. */
 void exchange(int from, int to);
+
+/* The last of a rank's working rails of one link to another rank, with the bytes of them all. */
+rh_rail_info rails_of(int from, int to, const char *link, size_t *count);
+size_t rdma_rails(int from, int to);
+void await_rdma_rails(int from, int to, size_t count);
+
+/* Sends messages until one has gone by RDMA. */
+void await_rdma_traffic(int from, int to);
 
 /* Orders this thread's use of a region with the library's, in a way that ThreadSanitizer can see. */
 void touch(rh_context *rh);
