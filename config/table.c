@@ -66,7 +66,7 @@ static const struct setting rows[] = {
      .help = "With `open`, the ranks in `peers` start, leave and restart without waiting for each other."},
     {FIELD(uri_file), &type_path, NULL, .min = 1, .max = PATH_MAX - 1,
      .help = "A file to which this process writes its URI, in one step, once it listens."},
-    {FIELD(server), &type_addresses, NULL,
+    {FIELD(server), &type_servers, NULL,
      .help = "Where `railhead serve` listens, as host:port or a URI. It gets this process's address and values. Servers that share an etcd cluster may be listed."},
     {FIELD(server_keeps), &type_boolean, "false",
      .help = "Whether the server keeps this process's values after the process has ended."},

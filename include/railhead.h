@@ -902,7 +902,8 @@ rh_status rh_peer_status(rh_context *rh, rh_peer peer, rh_error *why);
  * frozen. Between the ranks of a closed job, the abort is final. Other processes may connect again. */
 rh_status rh_peer_abort(rh_context *rh, rh_peer peer);
 
-/* Aborts a peer, unless it has ended, and also drops its messages that nothing has received or claimed. */
+/* Aborts a peer, unless it has ended, and also drops its messages that nothing has received or claimed.
+ * If it has missed data, one more flush reports that, unless one has already. */
 rh_status rh_peer_remove(rh_context *rh, rh_peer peer);
 
 typedef struct rh_peer_info {

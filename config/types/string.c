@@ -175,6 +175,15 @@ static void print_list(const struct setting *setting, const void *field, struct 
     text_add(out, "]");
 }
 
+static void print_one_or_list(const struct setting *setting, const void *field, struct text *out)
+{
+    const struct string_list *list = field;
+    if (list->count == 1)
+        print_string(list->items[0], out);
+    else
+        print_list(setting, field, out);
+}
+
 #define STRING(parse, print) sizeof(char *), parse, print, .clear = clear_text
 #define LIST(parse) sizeof(struct string_list), parse, print_list, .clear = clear_list, .is_list = true
 
@@ -183,6 +192,9 @@ const struct type type_name = {STRING(parse_name, print_text), .describe = descr
 const struct type type_path = {STRING(parse_text, print_text), .syntax = "a path"};
 const struct type type_secret = {STRING(parse_secret, NULL), .describe = describe_text};
 const struct type type_addresses = {LIST(parse_item), .syntax = "a list of addresses"};
+const struct type type_servers = {
+    sizeof(struct string_list), parse_item,      print_one_or_list,
+    .clear = clear_list,        .is_list = true, .syntax = "an address, or a list of addresses"};
 const struct type type_devices = {LIST(parse_item), .syntax = "a list of device names"};
 const struct type type_interfaces = {LIST(parse_interface),
                                      .syntax = "a list of interface names, globs or subnets"};

@@ -65,7 +65,8 @@ extern const struct type type_boolean, type_choice, type_choices, type_ranking;
 extern const struct type type_text, type_name, type_path, type_secret;
 
 /* These store a struct string_list. The control plane checks the addresses. */
-extern const struct type type_addresses, type_devices, type_interfaces, type_words, type_variables;
+extern const struct type type_addresses, type_servers, type_devices, type_interfaces, type_words,
+    type_variables;
 
 void type_clear(const struct setting *setting, void *field);
 void type_describe(const struct setting *setting, struct text *out);

@@ -9,7 +9,8 @@ static const uint8_t kinds[] = {FRAME_MESSAGE,       FRAME_RTS,     FRAME_CTS,  
                                 FRAME_DATA,          FRAME_PUT,     FRAME_GET,    FRAME_ATOMIC,
                                 FRAME_REPLY,         FRAME_FLUSH,   FRAME_CREDIT, FRAME_CREDIT_REQUEST,
                                 FRAME_CREDIT_RETURN, FRAME_ACK,     FRAME_PING,   FRAME_RAIL_FIN,
-                                FRAME_RAIL_FIN_ACK,  FRAME_GOODBYE, FRAME_NOTICE, FRAME_EXPEL};
+                                FRAME_RAIL_FIN_ACK,  FRAME_GOODBYE, FRAME_NOTICE, FRAME_EXPEL,
+                                FRAME_RDMA_SETUP};
 
 /* A field's first byte on the wire tells which it is. */
 static struct frame frame_of(uint8_t kind)

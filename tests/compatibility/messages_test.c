@@ -2,6 +2,7 @@
  * the numbers that lead to it: 1.7.2 is field 2 of the message in field 7 of the first outermost message. */
 #include "proto/control.pb-c.h"
 #include "proto/directory.pb-c.h"
+#include "proto/rdma.pb-c.h"
 #include "proto/status.pb-c.h"
 #include "proto/team.pb-c.h"
 #include "specimen.h"
@@ -155,7 +156,7 @@ static void every_message_and_field_is_as_stored(void **state)
         &wire__routed__descriptor,    &status__question__descriptor, &status__update__descriptor,
         &status__report__descriptor,  &team__notice__descriptor,     &wire__names__descriptor,
         &record__value__descriptor,   &record__member__descriptor,   &record__server__descriptor,
-        &record__horizon__descriptor,
+        &record__horizon__descriptor, &rdma__setup__descriptor,
     };
     for (size_t i = 0; i < COUNT_OF(outermost); i++)
         check_message(outermost[i], (char[]){"123456789abcdef"[i], '\0'});
