@@ -282,7 +282,12 @@ void oob_explain_server(const struct oob *oob, rh_error *why)
         error_append(why, "\n  the server at %.200s has not answered", servers->items[0]);
     else
         error_append(why, "\n  none of the %zu servers has answered", servers->count);
-    if (client->calling)
+
+    /* A call that has ended has tried every address, and the present one may only just have begun. */
+    const char *addresses = client->trouble ? strchr(client->trouble, '\n') : NULL;
+    if (addresses)
+        error_append(why, "%s", addresses);
+    else if (client->calling)
         oob_explain_connect(oob, SERVER_REQUEST_ID, why);
     else if (oob->dynamic->server_list.servers)
         server_list_explain(oob, why);

@@ -86,7 +86,7 @@ EOF
     RAILHEAD_RANK=0 spawn rank0 field_idle 600
     RAILHEAD_RANK=1 spawn rank1 field_idle 600
     equal "$(railhead lookup --server "$(cat server.uri)" --wait --timeout "$PATIENCE" train.1)" train.1@tcp://127.0.0.1:7002
-    await said server '^met train.1 on '
+    await said server '^railhead.0: info: met train.1 on '
 }
 
 case_each_way_to_miss_the_server_is_named() {
