@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(railhead VERSION 0.1.0 LANGUAGES C
+project(railhead VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Gets the processes of a cluster job talking, and keeps them talking")
 
 option(RAILHEAD_TESTS "Build the tests, which need cmocka" ${PROJECT_IS_TOP_LEVEL})

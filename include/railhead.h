@@ -41,7 +41,7 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-#define RH_VERSION "0.1.0"
+#define RH_VERSION "0.2.0"
 #define RH_ABI 1
 #define RH_FOREVER (-1)
 
