@@ -31,7 +31,7 @@ static void dump_rail(const struct rail *rail, struct text *text)
     struct link_health health = link->kind->health(link);
     text_add(text, "%s on %s, %s -> %s%s%s\n", link->kind->name, link->path.interface, link->path.local,
              link->path.remote, rail == rail->endpoint->rails.primary ? ", primary" : "",
-             priorities[link->path.priority + 1]);
+             priorities[rail_priority(rail) + 1]);
     text_add(text, "    bytes      %" PRIu64 " out, %" PRIu64 " in\n", rail->traffic.bytes_sent,
              rail->traffic.bytes_received);
     text_add(text, "    frames     %" PRIu64 " out (%" PRIu64 " unacknowledged%s), %" PRIu64 " in\n",

@@ -354,6 +354,7 @@ static void add_rails(struct draft *draft, const struct endpoint *endpoint, Stat
         item->retransmits = health.retransmits;
         item->outstanding = health.outstanding;
         item->delivered = health.delivered;
+        item->standby = rail_priority(rail) == PATH_STANDBY;
     }
 }
 
@@ -455,4 +456,12 @@ bool status_finds_no_path(rh_context *rh, rh_peer peer, nanos stall_timeout, rh_
     struct path_query query = {rh->oob, peer, stall_timeout, why, false};
     event_thread_call(&rh->event_thread, query_paths, &query);
     return query.none;
+}
+
+bool status_expects_rdma_rails(rh_context *rh, rh_peer peer)
+{
+    context_lock(rh);
+    bool expects = rdma_is_being_set_up(rh, peer);
+    context_unlock(rh);
+    return expects;
 }

@@ -9,3 +9,6 @@ struct blob *status_report(rh_context *rh, Status__Report *report);
 
 /* As dials_find_no_path(), for an application's thread that does not hold the lock. */
 bool status_finds_no_path(rh_context *rh, rh_peer peer, nanos stall_timeout, rh_error *why);
+
+/* As rdma_is_being_set_up(), for such a thread. */
+bool status_expects_rdma_rails(rh_context *rh, rh_peer peer);

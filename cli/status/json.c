@@ -45,7 +45,8 @@ static json_t *endpoint_json(const struct rank_status *rank_status, const Status
                                  "remote", json_from_text(rail->remote));
         json_extend(item, traffic_json(rail->bytes_sent, rail->bytes_received,
                                        rank_rail_rates(rank_status, endpoint, rail)));
-        json_extend(item, json_pack("{sI}", "retransmits", integer(rail->retransmits)));
+        json_extend(
+            item, json_pack("{sI sb}", "retransmits", integer(rail->retransmits), "standby", rail->standby));
         json_append(rails, item);
     }
     return json_pack("{so so ss sI so}", "peer", peer_json(endpoint->peer), "name",

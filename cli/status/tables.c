@@ -83,7 +83,8 @@ static void add_rails(struct text_table *table, const struct rank_status *rank_s
         text_table_add(table, "%s", endpoint->name);
         text_table_add(table, "%s", contact_name(endpoint));
         bool by_device = strcmp(rail->link, rail->interface) != 0;
-        text_table_add(table, by_device ? "%s %s" : "%s", rail->link, rail->interface);
+        text_table_add(table, "%s%s%s%s", rail->link, by_device ? " " : "", by_device ? rail->interface : "",
+                       rail->standby ? " (standby)" : "");
         text_table_add(table, "%s", rail->remote);
         add_traffic(table, rail->bytes_sent, rail->bytes_received,
                     rank_rail_rates(rank_status, endpoint, rail));

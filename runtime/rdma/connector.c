@@ -237,6 +237,17 @@ void rdma_meet(rh_context *rh, rh_peer number, const struct path *path)
     connector_wake(peer);
 }
 
+bool rdma_is_being_set_up(const rh_context *rh, rh_peer number)
+{
+    const struct rdma_peer *peer = peer_of(rh, number);
+    if (!peer || peer->connector->has_no_device)
+        return false;
+    list_for_each (path, &peer->paths, struct rdma_path, node)
+        if (path->link && path->state != PATH_UP)
+            return true;
+    return !peer->ports;
+}
+
 /* A message that is dropped leaves the two on TCP. */
 void rdma_take_setup(void *rh, rh_peer number, const struct path *via, const uint8_t *bytes, size_t length)
 {

@@ -19,6 +19,13 @@ void rdma_meet(rh_context *rh, rh_peer peer, const struct path *path)
     rh->rdma.considered = true;
 }
 
+bool rdma_is_being_set_up(const rh_context *rh, rh_peer peer)
+{
+    (void)rh;
+    (void)peer;
+    return false;
+}
+
 void rdma_take_setup(void *rh, rh_peer peer, const struct path *via, const uint8_t *bytes, size_t length)
 {
     (void)rh;

@@ -20,6 +20,10 @@ struct rdma {
 /* A TCP rail has been attached. */
 void rdma_meet(rh_context *rh, rh_peer peer, const struct path *path);
 
+/* Whether the peer has yet to tell its ports, or a rail to it is half made. A peer that does not use RDMA
+ * never tells them. */
+bool rdma_is_being_set_up(const rh_context *rh, rh_peer peer);
+
 /* These two are the data plane's callbacks. */
 void rdma_take_setup(void *rh, rh_peer peer, const struct path *via, const uint8_t *bytes, size_t length);
 void rdma_end_peer(void *rh, rh_peer peer);

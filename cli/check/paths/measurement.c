@@ -1,5 +1,6 @@
 #include "cli/check/paths/measurement.h"
 
+#include "base/channel.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/ui/command.h"
@@ -17,6 +18,9 @@
  * CONFIRMATION. A single check could fall between two attempts on a path that is only slow. */
 #define SILENCE (1500 * MILLISECOND)
 #define CONFIRMATION SECOND
+
+/* RDMA rails follow the first TCP rail. This is longer than their probe waits for an answer. */
+#define RDMA_SETUP_TIME (5 * SECOND)
 
 #define SAMPLE_TIME (50 * MILLISECOND)
 
@@ -36,6 +40,7 @@ struct partner {
     rh_request *no_path_request; /* This is pending until the partner reports that it finds no path. */
     char *no_path;               /* This holds the diagnosis, once this host has reported the same. */
     nanos no_path_since;         /* This is 0 while there may be a path. */
+    nanos rdma_due;
     bool failed;
 };
 
@@ -173,7 +178,8 @@ static void end_key_exchange(struct measurement *measurement, rh_status status, 
     if (partner->no_path_request && rh_cancel(measurement->rh, partner->no_path_request) == RH_OK)
         rh_test(measurement->rh, partner->no_path_request, NULL);
     free(partner->no_path);
-    *partner = (struct partner){.key = partner->key, .failed = partner->failed};
+    *partner = (struct partner){
+        .key = partner->key, .rdma_due = clock_now() + RDMA_SETUP_TIME, .failed = partner->failed};
 }
 
 /* Returns how many partners have yet to send their keys. */
@@ -220,6 +226,23 @@ struct measurement *measurement_open(struct path_check *check, struct progress *
                       check->leader_count - waiting, check->leader_count);
     }
     return measurement;
+}
+
+static void await_own_rdma_rails(struct measurement *measurement)
+{
+    nanos due = measurement->partners[measurement->current].rdma_due;
+    while (status_expects_rdma_rails(measurement->rh, peer_of(measurement)) && clock_now() < due)
+        rh_poll(measurement->rh, POLL_MS);
+}
+
+/* Only the end that offers the rails knows that no more will come, so each tells the other when it is done.
+ */
+static void await_rdma_rails(struct measurement *measurement)
+{
+    uint64_t nothing;
+    await_own_rdma_rails(measurement);
+    if (send_number(measurement, 0) && receive_number(measurement, &nothing))
+        await_own_rdma_rails(measurement);
 }
 
 /* ---- Measuring ---- */
@@ -294,17 +317,29 @@ static bool find_rail(const struct measurement *measurement, uint64_t id, rh_rai
     return false;
 }
 
-/* Returns the speed in Mbit/s, or 0 if the device does not report one. */
-static uint64_t device_speed(const char *interface)
+static double number_in(const char *path)
 {
     char text[64];
-    snprintf(text, sizeof text, "/sys/class/net/%s/speed", interface);
-    FILE *file = fopen(text, "re");
+    FILE *file = fopen(path, "re");
     if (!file)
         return 0;
-    long speed = fgets(text, sizeof text, file) ? strtol(text, NULL, 10) : 0;
+    double number = fgets(text, sizeof text, file) ? strtod(text, NULL) : 0;
     fclose(file);
-    return (uint64_t)MAX(speed, 0);
+    return MAX(number, 0);
+}
+
+/* Returns the speed in Mbit/s, or 0 if the device does not report one. */
+static uint64_t device_speed(const rh_rail_info *rail)
+{
+    char path[128];
+    const char *colon = strrchr(rail->interface, ':');
+    if (rail_id_is_rdma(rail->id) && colon) {
+        snprintf(path, sizeof path, "/sys/class/infiniband/%.*s/ports/%s/rate",
+                 (int)(colon - rail->interface), rail->interface, colon + 1);
+        return (uint64_t)(number_in(path) * 1000);
+    }
+    snprintf(path, sizeof path, "/sys/class/net/%s/speed", rail->interface);
+    return (uint64_t)number_in(path);
 }
 
 /* A rail that fails meanwhile gets no figures, and an event reports it. */
@@ -321,12 +356,13 @@ static bool measure_rail(struct measurement *measurement, const rh_rail_info *ra
     if (!find_rail(measurement, rail->id, &after))
         return true;
     measures[MEASURE_RETRANSMITS] = after.retransmits - rail->retransmits;
-    measures[MEASURE_OWN_MBITS] = device_speed(rail->interface);
+    measures[MEASURE_OWN_MBITS] = device_speed(rail);
+    measures[MEASURE_IS_RDMA] = rail_id_is_rdma(rail->id);
 
     struct path_result *path = path_check_add(measurement->check, measurement->current, CONDITION_OK);
     memcpy(path->measures, measures, sizeof measures);
     text_copy(path->interface, sizeof path->interface,
-              strcmp(rail->link, "tcp") == 0 ? rail->interface : rail->link);
+              strcmp(rail->link, "tcp") == 0 || measures[MEASURE_IS_RDMA] ? rail->interface : rail->link);
     text_copy(path->local, sizeof path->local, rail->local);
     text_copy(path->remote, sizeof path->remote, rail->remote);
     return true;
@@ -349,7 +385,7 @@ static void answer_measurements(struct measurement *measurement)
     for (uint64_t id; receive_number(measurement, &id) && id;) {
         rh_rail_info rail;
         rh_rail_pin(measurement->rh, peer_of(measurement), id);
-        send_number(measurement, find_rail(measurement, id, &rail) ? device_speed(rail.interface) : 0);
+        send_number(measurement, find_rail(measurement, id, &rail) ? device_speed(&rail) : 0);
     }
 }
 
@@ -359,6 +395,8 @@ void measurement_run(struct measurement *measurement, int partner)
     while (take_keys(measurement) && measurement->partners[partner].key_request)
         rh_poll(measurement->rh, POLL_MS);
     measurement->current = partner;
+    if (!measurement->partners[partner].failed)
+        await_rdma_rails(measurement);
     bool measures_now = measurement->check->own < partner;
     for (int turn = 0; turn < 2 && !measurement->partners[partner].failed;
          turn++, measures_now = !measures_now)

@@ -49,8 +49,9 @@ static void print_cell(const struct path_result *path)
     printf(" %*s", CELL_WIDTH, text);
 }
 
-static void print_matrix(const struct path_check *check, const char *interface)
+static void print_matrix(const struct path_check *check, const struct path_result *first)
 {
+    const char *interface = first->interface;
     size_t count = (size_t)check->leader_count;
     const struct path_result **cells = command_allocate(count * count, sizeof(struct path_result *));
     for (const struct path_result *path = check->paths; path < check->paths + check->path_count; path++) {
@@ -62,7 +63,8 @@ static void print_matrix(const struct path_check *check, const char *interface)
     for (size_t i = 0; i < count; i++)
         width = MAX(width, (int)strlen(path_check_label(check, i)));
 
-    printf("%s: latency (us) / bandwidth (MB/s), from each row to each column\n%*s", interface, width, "");
+    printf("%s%s: latency (us) / bandwidth (MB/s), from each row to each column\n%*s",
+           first->measures[MEASURE_IS_RDMA] ? "rdma " : "", interface, width, "");
     for (size_t to = 0; to < count; to++)
         printf(" %*.*s", CELL_WIDTH, CELL_WIDTH, path_check_label(check, to));
     for (size_t from = 0; from < count; from++) {
@@ -87,7 +89,7 @@ static void print_for_people(const struct path_check *check, const size_t *total
 {
     for (size_t i = 0; i < check->path_count; i++)
         if (path_is_first_of_interface(check->paths, i))
-            print_matrix(check, check->paths[i].interface);
+            print_matrix(check, &check->paths[i]);
     for (size_t i = 0; i < check->path_count; i++)
         if (condition_of(&check->paths[i]) != CONDITION_OK)
             print_problem(check, &check->paths[i]);
@@ -109,12 +111,12 @@ static json_t *path_json(const struct path_check *check, const struct path_resul
                                "to", json_from_text(path_check_label(check, path->measures[MEASURE_TO])),
                                "state", condition_names[condition_of(path)]);
     if (path_is_rail(path))
-        json_extend(object,
-                    json_pack("{so so so so so sI}", "interface", json_from_text(path->interface), "local",
-                              json_from_text(path->local), "remote", json_from_text(path->remote),
-                              "latency_us", json_from_double(microseconds(path), 1), "mb_per_s",
-                              json_from_double(megabytes(path), 1), "retransmits",
-                              (json_int_t)path->measures[MEASURE_RETRANSMITS]));
+        json_extend(object, json_pack("{so sb so so so so sI}", "interface", json_from_text(path->interface),
+                                      "rdma", path->measures[MEASURE_IS_RDMA] != 0, "local",
+                                      json_from_text(path->local), "remote", json_from_text(path->remote),
+                                      "latency_us", json_from_double(microseconds(path), 1), "mb_per_s",
+                                      json_from_double(megabytes(path), 1), "retransmits",
+                                      (json_int_t)path->measures[MEASURE_RETRANSMITS]));
     if (condition_of(path) != CONDITION_OK)
         json_extend(object, json_pack("{so}", "cause", json_from_text(path->cause)));
     return object;

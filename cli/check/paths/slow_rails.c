@@ -46,6 +46,8 @@ static void add_cause(const uint64_t *measures, const uint64_t *typical, rh_erro
         error_append(text, "the %s's device runs at %" PRIu64 " Mbit/s, and others at %" PRIu64,
                      own_lags ? "sender" : "receiver", own_lags ? own : far,
                      typical[own_lags ? MEASURE_OWN_MBITS : MEASURE_FAR_MBITS]);
+    else if (measures[MEASURE_IS_RDMA])
+        error_append(text, "look at the port's error counters, and for a busy host or a shared link");
     else if (measures[MEASURE_RETRANSMITS])
         error_append(text, "it loses packets (%" PRIu64 " were sent again)", measures[MEASURE_RETRANSMITS]);
     else
