@@ -28,6 +28,9 @@ static const struct link *current_link;
 static const struct link *chosen_link; /* which a test with a child may have to leave */
 static pid_t child;
 
+/* The messages by which start_job() waited for RDMA. */
+static uint64_t own_messages[RANKS_MAX][RANKS_MAX];
+
 static struct allocation {
     struct allocation *next;
     void *memory;
@@ -130,12 +133,13 @@ static uint64_t sent_by_rdma(int from, int to)
 }
 
 /* Messages stay on the TCP rail until it has delivered those that it has. */
-void await_rdma_traffic(int from, int to)
+uint64_t await_rdma_traffic(int from, int to)
 {
     enum { LENGTH = 512 }; /* more than the frames that a rail sends by itself meanwhile */
     static const char message[LENGTH];
     char buffer[LENGTH];
     uint64_t before;
+    uint64_t count = 0;
     int64_t deadline = now_ms() + PATIENCE;
     do {
         must(now_ms() < deadline);
@@ -145,7 +149,9 @@ void await_rdma_traffic(int from, int to)
         ok(rh_send(rank[from], to, EXCHANGE_TAG, message, LENGTH, NULL));
         completes(rank[to], received);
         ok(rh_flush(rank[from], to, PATIENCE, NULL));
+        count++;
     } while (sent_by_rdma(from, to) < before + LENGTH);
+    return count;
 }
 
 static bool is_on_rdma(void)
@@ -157,8 +163,7 @@ static void connect_by_rdma(int size)
 {
     for (int from = 0; from < size; from++)
         for (int to = 0; to < size; to++)
-            if (from != to)
-                await_rdma_traffic(from, to);
+            own_messages[from][to] = from == to ? 0 : await_rdma_traffic(from, to);
 }
 
 void join_job(int size)
@@ -260,6 +265,7 @@ int end_job(void **state)
     was_logged("");
     other_sink = NULL;
     current_link = chosen_link;
+    memset(own_messages, 0, sizeof own_messages);
     return 0;
 }
 
@@ -377,6 +383,12 @@ rh_counters counters_of(rh_context *rh, rh_peer peer)
 {
     rh_counters counters;
     must(rh_peer_counters(rh, peer, &counters) == RH_OK);
+    for (int other = 0; other < RANKS_MAX && rh_rank(rh) >= 0 && rh_rank(rh) < RANKS_MAX; other++) {
+        if (peer != other && peer != RH_ALL_PEERS)
+            continue;
+        counters.messages_sent -= own_messages[rh_rank(rh)][other];
+        counters.messages_received -= own_messages[other][rh_rank(rh)];
+    }
     return counters;
 }
 

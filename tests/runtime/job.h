@@ -99,6 +99,8 @@ uint8_t *pattern(size_t length, unsigned seed);
 bool is_zero(const void *memory, size_t length);
 
 rh_key offer(rh_context *rh, void *memory, size_t length, unsigned rights);
+
+/* The counts of messages leave out those of start_job(). */
 rh_counters counters_of(rh_context *rh, rh_peer peer);
 
 /* A message from one rank to another, under a tag of its own; all sent earlier have then come too. */
@@ -109,8 +111,8 @@ rh_rail_info rails_of(int from, int to, const char *link, size_t *count);
 size_t rdma_rails(int from, int to);
 void await_rdma_rails(int from, int to, size_t count);
 
-/* Sends messages until one has gone by RDMA. */
-void await_rdma_traffic(int from, int to);
+/* Sends messages until one has gone by RDMA, and returns how many. */
+uint64_t await_rdma_traffic(int from, int to);
 
 /* Orders this thread's use of a region with the library's, in a way that ThreadSanitizer can see. */
 void touch(rh_context *rh);

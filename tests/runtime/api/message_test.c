@@ -249,7 +249,9 @@ static void probe_describes_a_message_and_leaves_it(void **state)
     start_job(2);
     rh_result result;
     gives(RH_TIMEOUT, rh_probe(rank[1], 0, TAG, RH_EXACT_TAG, 1, NULL, &result));
-    assert_says(result.message, "no message with tag 0x7 has come from rank 0");
+    bool have_met = !strcmp(link_name(), "rdma"); /* and so know each other's names */
+    assert_says(result.message, have_met ? "no message with tag 0x7 has come from test.0"
+                                         : "no message with tag 0x7 has come from rank 0");
     rh_layout data = rh_buffer(zeros(LARGE), LARGE);
     ok(rh_send_with(rank[0], 1, TAG, &data, &(rh_op){.immediate = 5}, NULL));
     for (int i = 0; i < 2; i++) {
