@@ -1,4 +1,12 @@
 # Language, warnings, sanitizers, optimisation and the libraries that Railhead stands on.
+set(least_GNU 8)
+set(least_Clang 11) # for -fno-semantic-interposition
+set(least ${least_${CMAKE_C_COMPILER_ID}})
+if(least AND CMAKE_C_COMPILER_VERSION VERSION_LESS least)
+    message(FATAL_ERROR "Railhead needs GCC ${least_GNU} or Clang ${least_Clang} or later, but ${CMAKE_C_COMPILER} is version "
+                        "${CMAKE_C_COMPILER_VERSION}. Name a newer one in CC, and configure a new build folder.")
+endif()
+
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo)
 endif()
@@ -36,7 +44,7 @@ set(lto_compile_options "")
 set(lto_link_options "")
 if(RAILHEAD_LTO AND NOT RAILHEAD_SANITIZE AND NOT CMAKE_BUILD_TYPE STREQUAL Debug)
     include(CheckLinkerFlag)
-    if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 10) # for -flto=auto
         check_linker_flag(C "-flto=auto;-ffat-lto-objects;-fuse-linker-plugin" RAILHEAD_LTO_WORKS)
     elseif(CMAKE_C_COMPILER_ID STREQUAL Clang) # see Library.cmake
         check_linker_flag(C "-flto;-Wl,-plugin-opt=-inline-threshold=4000" RAILHEAD_CLANG_LTO_WORKS)
@@ -51,23 +59,31 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
-# railhead_require(NAME MODULE) gives the target PkgConfig::NAME, and notes that the static library needs it.
-macro(railhead_require name module)
-    pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${module})
+# railhead_require(NAME MODULE PRODUCT VERSION) gives the target PkgConfig::NAME, and notes that the static library needs it.
+macro(railhead_require name module product version)
+    pkg_check_modules(${name} IMPORTED_TARGET ${module}>=${version})
+    if(NOT ${name}_FOUND)
+        execute_process(COMMAND ${PKG_CONFIG_EXECUTABLE} --modversion ${module}
+                        OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+        if(found STREQUAL "")
+            set(found "no ${module}")
+        else()
+            set(found "${module} ${found}")
+        endif()
+        message(FATAL_ERROR "Railhead needs ${product} ${version} or later, but pkg-config finds ${found}. "
+                            "Install one with its headers, or name its lib/pkgconfig in PKG_CONFIG_PATH.")
+    endif()
     list(APPEND required_targets PkgConfig::${name})
     list(APPEND required_modules ${module})
 endmacro()
 
-railhead_require(libevent_extra libevent_extra)
-railhead_require(libevent libevent_core)
-railhead_require(protobuf_c libprotobuf-c)
-railhead_require(libyaml yaml-0.1)
-railhead_require(libssl libssl)
-railhead_require(libcrypto libcrypto)
-
-foreach(library libssl libcrypto)
-    if(${library}_VERSION VERSION_LESS 3.0)
-        message(FATAL_ERROR "Railhead needs OpenSSL 3.0 or later, but pkg-config finds ${library} ${${library}_VERSION}. "
-                            "Install a newer one, name its lib/pkgconfig in PKG_CONFIG_PATH, and configure a new build folder.")
-    endif()
-endforeach()
+# This is the first stable release with bufferevent_getcb() and evhttp_set_bevcb().
+railhead_require(libevent_extra libevent_extra libevent 2.1.8)
+railhead_require(libevent libevent_core libevent 2.1.8)
+# The schemas are proto3.
+railhead_require(protobuf_c libprotobuf-c protobuf-c 1.3.0)
+# Every release has the functions that are used, and this is the first with a file for pkg-config.
+railhead_require(libyaml yaml-0.1 libyaml 0.1.4)
+# EVP_MAC and EVP_KDF are new in 3.0.
+railhead_require(libssl libssl OpenSSL 3.0)
+railhead_require(libcrypto libcrypto OpenSSL 3.0)

@@ -3,7 +3,7 @@ railhead_module(oob USES base config proto LIBRARIES PkgConfig::libevent PkgConf
 # Only the header: the library is loaded by a process that PMIx has started.
 option(RAILHEAD_PMIX "Start under launchers that speak PMIx, if its header is found" ON)
 if(RAILHEAD_PMIX)
-    pkg_check_modules(pmix pmix)
+    pkg_check_modules(pmix pmix>=3.1) # for pmix_nspace_t and PMIX_OPERATION_SUCCEEDED
 endif()
 if(RAILHEAD_PMIX AND pmix_FOUND)
     list(TRANSFORM pmix_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE pmix_options)

@@ -29,4 +29,6 @@ if(NOT RAILHEAD_SANITIZE) # libfabric says nothing of a provider that fails to l
 endif()
 set_target_properties(railhead_provider PROPERTIES OUTPUT_NAME railhead-fi RAILHEAD_SHIPPED ON
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/libfabric INSTALL_RPATH $ORIGIN/..)
-install(TARGETS railhead_provider DESTINATION ${CMAKE_INSTALL_LIBDIR}/libfabric)
+if(RAILHEAD_INSTALL)
+    install(TARGETS railhead_provider DESTINATION ${CMAKE_INSTALL_LIBDIR}/libfabric)
+endif()
