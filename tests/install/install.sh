@@ -56,6 +56,12 @@ case_libraries_export_exactly_what_the_header_declares() {
     defined_symbols "$lib/librailhead.a" | diff declared.log -
 }
 
+case_functions_have_the_version_of_the_release_that_added_them() {
+    gives 0 symbols nm --dynamic --defined-only "$BUILD/lib/librailhead.so"
+    says symbols ' rh_send@@RAILHEAD_0$' ' rh_allreduce@@RAILHEAD_0\.2$'
+    equal "$(grep -c '@@RAILHEAD_0$' symbols.log)" 69
+}
+
 case_static_library_holds_only_machine_code() {
     install_railhead
     gives 0 sections readelf --sections --wide "$lib/librailhead.a"
@@ -67,6 +73,7 @@ case_versions_agree() {
     equal "$(pkg-config --modversion railhead)" "$VERSION"
     equal "$("$prefix/bin/railhead" --version)" "railhead $VERSION"
     equal "$(basename "$(readlink -f "$lib/librailhead.so")")" "librailhead.so.$VERSION"
+    grep -qF "railhead_${VERSION}_amd64.deb" "$prefix/share/doc/railhead/docs/installing.md"
 }
 
 case_c11_program_links_shared_by_pkg_config() {
@@ -94,6 +101,31 @@ case_cmake_project_finds_the_package() {
     gives 0 build cmake --build .
     runs_shared ./shared
     runs_static ./static
+    gives 0 target cmake --build . --target job
+    says target "$VERSION: rank 0 heard from 1"
+}
+
+case_manuals_lines_for_linking_work() {
+    install_railhead
+    local lines
+    mapfile -t lines < <(sed -n 's/^cc //p' "$prefix/share/doc/railhead/docs/installing.md")
+    equal "${#lines[@]}" 2
+    cp "$outside/program.c" hello.c
+    gives 0 compiler sh -c "$CC $CFLAGS ${lines[0]}"
+    runs_shared ./hello
+    gives 0 compiler sh -c "$CC $CFLAGS ${lines[1]}"
+    runs_static ./hello
+}
+
+case_links_in_the_installed_manual_resolve() {
+    install_railhead
+    local page target
+    grep -rEo --include='*.md' '\]\([^):#[:space:]]+[)#]' "$prefix/share/doc/railhead" | sed -E 's/\]\(//; s/.$//' >links.log
+    says links '/guide\.md:\.\./include/railhead\.h$'
+    while IFS=: read -r page target; do
+        [[ -e ${page%/*}/$target ]] || echo "${page#"$prefix/"}: $target"
+    done <links.log >dead.log
+    equal "$(<dead.log)" ""
 }
 
 compile_against_installed() { # SOURCE [LIBRARY...]

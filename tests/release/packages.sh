@@ -28,7 +28,10 @@ case_debian_package() {
     gives 0 cpack cpack --config "$BUILD/CPackConfig.cmake" -B .
     gives 0 fields dpkg-deb --field railhead_"$VERSION"_*.deb
     says fields '^Package: railhead$' '^Depends: .*libevent-core' '^Depends: .*libjansson' '^Depends: .*libyaml-dev'
-    never_says fields '^Depends: .*pmix'
+    never_says fields '^Depends: .*(pmix|fabric|verbs)'
+    says fields '^Suggests: .*libfabric1' collectives RDMA MPI
+    gives 0 triggers dpkg-deb --info railhead_*.deb triggers
+    says triggers '^activate-noawait ldconfig$'
     gives 0 contents dpkg-deb --contents railhead_*.deb
     equal "$(grep -Ev '^[-d]rw[-x]r-[-x]r-[-x] root/root .* \./(usr/.*)?$|^l' contents.log)" ""
     says contents 'usr/share/bash-completion/completions/railhead$'
@@ -39,6 +42,7 @@ case_debian_package() {
         LD_LIBRARY_PATH=$PKG_CONFIG_PATH/.. root/usr/bin/railhead run -n 2 ./hello
         man -M root/usr/share/man rh_send'
     says use '\.1: hello from .*\.0$' 'rh_status rh_send\('
+    zgrep -q "^railhead ($VERSION) " root/usr/share/doc/railhead/changelog.gz
     grep -qx 'ExecStart="/usr/bin/railhead" serve' root/usr/lib/systemd/system/railhead.service
 }
 
@@ -49,10 +53,11 @@ case_source_archive_with_only_what_is_required() {
     local module
     while read -r module; do
         cp "$(pkg-config --variable=pcfiledir "$module")/$module.pc" required
-    done < <(sed -En 's/^railhead_require\(\w+ (.*)\)/\1/p' "$checkout/cmake/Toolchain.cmake" && echo jansson)
+    done < <(sed -En 's/^railhead_require\(\w+ (\S+) .*/\1/p' "$checkout/cmake/Toolchain.cmake" &&
+        printf '%s\n' jansson sqlite3 libnghttp2 libevent_openssl libevent)
 
     as_stranger use 'PKG_CONFIG_LIBDIR=$PWD/required cmake -S railhead-$VERSION -B build -G Ninja -DCMAKE_BUILD_TYPE=None \
-            -DRAILHEAD_TESTS=OFF -DRAILHEAD_LTO=OFF -DRAILHEAD_WERROR=ON >/dev/null
+            -DBUILD_TESTING=OFF -DRAILHEAD_LTO=OFF -DRAILHEAD_WERROR=ON >/dev/null
         cmake --build build --parallel 2 --target railhead railhead_static railhead_manual >build.log
         cmake --install build --prefix installed >/dev/null
         rm -r build railhead-$VERSION
@@ -75,8 +80,16 @@ case_fetch_content() {
         cmake -S fetching -B build -G Ninja -DCMAKE_BUILD_TYPE=None -DRAILHEAD_LTO=OFF \
             -DREPOSITORY="file://$PWD/railhead-$VERSION" >/dev/null
         cmake --build build --parallel 2 >build.log
-        cmake --build build --target job'
+        cmake --build build --target job
+        cmake --install build --prefix installed >/dev/null'
     says use '\.0: hello from .*\.1$' '\.0: hello from .*\.2$'
+    equal "$(find installed ! -type d)" installed/bin/hello
+    finds_nothing find build -path '*railhead-build/tests'
+
+    as_stranger asked 'cmake build -DRAILHEAD_INSTALL=ON >/dev/null
+        cmake --build build --parallel 2 >build.log
+        cmake --install build --prefix installed'
+    says asked 'installed/bin/railhead$' 'installed/include/railhead\.h$' '/railhead-config\.cmake$'
 }
 
 run_case "$@"
