@@ -118,5 +118,6 @@ void leave_retire(rh_context *rh, int timeout_ms)
     rh->state = CONTEXT_RETIRED;
     context_unlock(rh);
     event_thread_stop(&rh->event_thread);
+    rdma_stop(rh);
     log_queue_drain(rh->log_queue);
 }

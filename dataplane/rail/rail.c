@@ -199,12 +199,16 @@ struct batch {
 };
 
 /* Whether the memory of a CMA copy was still valid is known only after the copy. A put would by then have
- * shown the bytes to its target's program. */
+ * shown the bytes to its target's program. An RDMA read has no such fault, but goes only into memory that an
+ * operation has set aside, which a message that has yet to be matched lacks. */
 static bool goes_by_reference(struct link *link, const struct tx_buffer *buffer)
 {
-    return link->kind->prefers_reference && buffer->owner && !buffer->copy &&
-           (buffer->owner->kind != REQUEST_PUT || link->kind->revokes_references) &&
-           link->kind->prefers_reference(link, buffer->payload, layout_piece_length(&buffer->owner->memory));
+    const struct request *owner = buffer->owner;
+    if (!link->kind->prefers_reference || !owner || buffer->copy)
+        return false;
+    bool suits = link->kind->revokes_references ? buffer->bulk || owner->kind != REQUEST_SEND
+                                                : owner->kind != REQUEST_PUT;
+    return suits && link->kind->prefers_reference(link, buffer->payload, layout_piece_length(&owner->memory));
 }
 
 /* A payload that goes by reference makes a batch by itself. */

@@ -182,10 +182,12 @@ static void progress_closed(struct rail *rail)
     if (!rail->closing.fin_due)
         return;
     rail->closing.fin_due = false;
-    say_on_all(rail->endpoint, &(struct frame){.kind = FRAME_RAIL_FIN,
-                                               .flags = rail->closing.have_theirs ? FRAME_HAVE_YOURS : 0,
-                                               .id = rail->id,
-                                               .total = rail->taken});
+    struct frame fin = {.kind = FRAME_RAIL_FIN, .id = rail->id, .total = rail->taken};
+    if (rail->closing.have_theirs)
+        fin.flags |= FRAME_HAVE_YOURS;
+    if (rail->closing.released && rail->endpoint->rails.rdma_count)
+        fin.flags |= FRAME_RELEASED; /* it may overtake the one on the rail itself */
+    say_on_all(rail->endpoint, &fin);
 }
 
 void recovery_progress(struct endpoint *endpoint)

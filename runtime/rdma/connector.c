@@ -128,8 +128,9 @@ static void started_copying(struct rdma_links *links)
 
 static void probed(void *owner)
 {
-    const struct rdma_path *path = owner;
-    connector_wake(path->peer);
+    struct rdma_path *path = owner;
+    if (!setup_attach_if_proven(path))
+        connector_wake(path->peer);
 }
 
 static void closing(void *owner)

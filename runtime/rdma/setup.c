@@ -63,6 +63,14 @@ static void give_up(struct rdma_path *path, const char *cause)
     close_path(path, cause);
 }
 
+/* The peer may attach its end, and would then write to a ring that nobody reads. */
+static void give_up_unattached(struct rdma_peer *peer)
+{
+    list_for_each (path, &peer->paths, struct rdma_path, node)
+        if (path->link && path->state != PATH_UP)
+            give_up(path, "the peer is leaving");
+}
+
 static void free_path(struct rdma_path *path)
 {
     list_remove(&path->node);
@@ -211,15 +219,20 @@ static void take_setup(struct rdma_peer *peer, const struct received_setup *rece
 /* ---- Reviewing ---- */
 
 /* If the data plane refuses it, it is closed at once. */
-static void attach(struct rdma_path *path)
+bool setup_attach_if_proven(struct rdma_path *path)
 {
     struct rdma_peer *peer = path->peer;
+    const struct connector *connector = peer->connector;
+    if (path->state != PATH_PROBING || !rdma_link_is_proven(path->link) || !peer->endpoint ||
+        path->key_changes != connector->key_changes || connector->has_forked)
+        return false;
     path->state = PATH_UP;
     path->due = NEVER;
     path->has_worked = true;
-    dataplane_attach(&peer->connector->rh->dp, peer->endpoint->peer, path->link);
+    dataplane_attach(&connector->rh->dp, peer->endpoint->peer, path->link);
     if (path->link)
         rdma_link_wake(path->link);
+    return true;
 }
 
 static void review_probe(struct rdma_path *path)
@@ -230,9 +243,7 @@ static void review_probe(struct rdma_path *path)
         give_up(path, path->link->failure);
     else if (path->state == PATH_PROBING && path->key_changes != connector->key_changes)
         give_up(path, "the keys have changed");
-    else if (rdma_link_is_proven(path->link))
-        attach(path);
-    else if (path->due <= connector->rh->dp.now)
+    else if (!setup_attach_if_proven(path) && path->due <= connector->rh->dp.now)
         give_up(path, "no answer to a probe");
 }
 
@@ -281,8 +292,10 @@ nanos setup_review(struct rdma_peer *peer)
         rdma__setup__free_unpacked(received->setup, NULL);
         free(received);
     }
-    if (!is_open(peer))
+    if (!is_open(peer)) {
+        give_up_unattached(peer);
         return NEVER;
+    }
     list_for_each (path, &peer->paths, struct rdma_path, node)
         review_path(path);
     nanos now = connector->rh->dp.now;

@@ -114,6 +114,9 @@ bool paths_have_all_failed(const struct rdma_peer *peer);
 /* Does what is due for the peer, and returns when there will be more. It may let go of the lock. */
 nanos setup_review(struct rdma_peer *peer);
 
+/* For any thread, since the peer starts to write as soon as its own end is proven. */
+bool setup_attach_if_proven(struct rdma_path *path);
+
 /* Closes what is not attached, and frees the paths. */
 void setup_end(struct rdma_peer *peer);
 

@@ -55,7 +55,7 @@ static int make_queue_pair(struct rc_pair *pair)
                     .max_recv_sge = 1,
                     .max_inline_data = wish},
         };
-        pair->qp = pair->verbs->ibv_create_qp(pair->domain, &attributes);
+        pair->qp = pair->device->verbs.ibv_create_qp(pair->domain, &attributes);
         pair->inline_max = attributes.cap.max_inline_data;
         if (pair->qp || !wish)
             return pair->qp ? 0 : errno;
@@ -64,7 +64,7 @@ static int make_queue_pair(struct rc_pair *pair)
 
 static int modify(struct rc_pair *pair, struct ibv_qp_attr attributes, int fields)
 {
-    return pair->verbs->ibv_modify_qp(pair->qp, &attributes, IBV_QP_STATE | fields);
+    return pair->device->verbs.ibv_modify_qp(pair->qp, &attributes, IBV_QP_STATE | fields);
 }
 
 static int prepare(struct rc_pair *pair, bool may_be_read)
@@ -86,13 +86,13 @@ static int prepare(struct rc_pair *pair, bool may_be_read)
 
 int rc_pair_open(struct rc_pair *pair, const struct rc_setup *setup)
 {
-    pair->verbs = &setup->device->verbs;
+    pair->device = setup->device;
     pair->port = *setup->port;
     pair->ring_size = setup->ring_size;
     int error = completion_queue_join(setup->device, setup->poller, &pair->member);
     if (error)
         return error;
-    pair->domain = pair->verbs->ibv_alloc_pd(setup->device->context);
+    pair->domain = pair->device->verbs.ibv_alloc_pd(setup->device->context);
     error = pair->domain ? make_memory(pair) : errno;
     if (!error)
         error = make_queue_pair(pair);
@@ -150,7 +150,7 @@ void rc_pair_stop(struct rc_pair *pair)
     if (!pair->qp)
         return;
     modify(pair, (struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, 0);
-    pair->verbs->ibv_destroy_qp(pair->qp);
+    pair->device->verbs.ibv_destroy_qp(pair->qp);
     pair->qp = NULL;
 }
 
@@ -162,20 +162,20 @@ void rc_pair_close(struct rc_pair *pair)
     if (pair->incoming)
         munmap(pair->incoming, mapped_size(pair));
     if (pair->domain)
-        pair->verbs->ibv_dealloc_pd(pair->domain);
+        pair->device->verbs.ibv_dealloc_pd(pair->domain);
     if (pair->member.queue)
         completion_queue_leave(&pair->member);
 }
 
 struct ibv_mr *rc_pair_register(struct rc_pair *pair, struct iovec memory, int access)
 {
-    return pair->verbs->ibv_reg_mr(pair->domain, memory.iov_base, memory.iov_len, access);
+    return pair->device->verbs.ibv_reg_mr(pair->domain, memory.iov_base, memory.iov_len, access);
 }
 
 void rc_pair_deregister(struct rc_pair *pair, struct ibv_mr **region)
 {
     if (*region)
-        pair->verbs->ibv_dereg_mr(*region);
+        pair->device->verbs.ibv_dereg_mr(*region);
     *region = NULL;
 }
 

@@ -29,7 +29,7 @@ struct rc_address {
 
 struct rc_pair {
     struct completion_member member;
-    const struct verbs *verbs;
+    const struct rdma_device *device;
     struct rdma_port port;
     struct rc_address own;
     struct remote_memory their_ring;

@@ -34,7 +34,7 @@ static void completed(struct completion_member *member, uint8_t work, const stru
     if (completion->status == IBV_WC_WR_FLUSH_ERR) {
         rdma_fail(rdma, ECONNABORTED, "its queue pair went into the error state");
     } else if (completion->status != IBV_WC_SUCCESS) {
-        rdma_fail(rdma, ECONNABORTED, rdma->pair.verbs->ibv_wc_status_str(completion->status));
+        rdma_fail(rdma, ECONNABORTED, rdma->pair.device->verbs.ibv_wc_status_str(completion->status));
     } else if (work == WORK_RECEIVE) {
         take_arrival(rdma, completion);
     } else {
@@ -188,7 +188,7 @@ int rdma_link_start(struct link *link, const struct rdma_link_terms *theirs, boo
 bool rdma_link_is_proven(struct link *link)
 {
     const struct rdma_link *rdma = rdma_of(link);
-    return rdma->probe.completed && rdma->probe.heard && !rdma->error;
+    return rdma->probe.completed && rdma->probe.heard && !rdma->error && !rdma->pair.device->retired;
 }
 
 void rdma_link_wake(struct link *link)

@@ -6,14 +6,15 @@
 #include "base/tls/traffic_key.h"
 #include "dataplane/link/rdma/rc_pair.h"
 
-/* What a context's links have in common. The functions must not call back in. */
+/* What a context's links have in common. */
 struct rdma_links {
     struct poller *poller;
     const struct settings *settings;
     bool avoids_references; /* since registering met the limit on locked memory */
 
     void (*started_copying)(struct rdma_links *links);
-    void (*probed)(void *owner); /* the link is proven, or has failed */
+    void (*probed)(
+        void *owner); /* the link is proven or has failed; only this may call back in, to attach it */
     void (*closing)(void *owner);
 };
 
@@ -26,7 +27,7 @@ struct rdma_link_setup {
     bool sealed;
 };
 
-/* What one end tells the other, over a rail that keeps it secret. */
+/* What one end tells the other, over a rail that is encrypted or stays within the host. */
 struct rdma_link_terms {
     struct rc_address address;
     uint8_t secret[TRAFFIC_SECRET_BYTES]; /* for what this end seals */

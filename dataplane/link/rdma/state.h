@@ -9,7 +9,7 @@
 enum {
     RECORD_OVERHEAD = RECORD_HEADER + RECORD_TRAILER, /* of sealing */
     REFERENCE_BYTES = 16,                             /* address:8 key:4 length:4 */
-    REFERENCE_LEAST = 32 << 10,                       /* for less, a copy is cheaper than a registration */
+    REFERENCE_LEAST = 16 << 10,                       /* the smallest fragment that a slow rail is given */
     REFERENCES_MAX = 4,                               /* so that little of the program's memory is pinned */
 };
 
