@@ -1,4 +1,4 @@
-foreach(name hello heat farm train tensor_server tensor_client own_protocol own_rails)
+foreach(name hello resets echo_service heat farm train tensor_server tensor_client own_protocol own_rails)
     add_executable(${name} ${name}.c)
-    target_link_libraries(${name} PRIVATE railhead::railhead m)
+    target_link_libraries(${name} PRIVATE railhead::railhead Threads::Threads m)
 endforeach()

@@ -12,6 +12,21 @@ case_own_rails() {
     says example '^1000 numbers arrived in order, over 4 rails$'
 }
 
+case_resets() {
+    gives 0 job railhead run -n 4 resets
+    says job '^Connections broke [0-9]{3,} times' '^All [0-9]+ allreduces of 512 KiB were right'
+}
+
+case_echo_service() {
+    export RAILHEAD_KEY="a key for the example" RAILHEAD_SERVER=localhost:7000
+    spawn server railhead serve
+    RAILHEAD_JOB=echo spawn service echo_service
+    gives 0 first echo_service echo.0 hello
+    gives 0 second echo_service echo.0 again
+    says first '^echo.0 says: hello$'
+    says second '^echo.0 says: again$'
+}
+
 case_heat() {
     local size
     for size in 1 2 9; do
