@@ -104,10 +104,11 @@ static int av_lookup(struct fid_av *fid, fi_addr_t address, void *name, size_t *
     struct av *av = av_of(fid);
     domain_lock(av->domain);
     const struct av_entry *entry = av_get(av, address);
-    union address found;
-    if (entry)
-        provider_copy_out(name, capacity, &found,
-                          address_from_name(av->domain->address_format, &entry->name, &found));
+    if (entry) {
+        union address found;
+        size_t length = address_from_name(av->domain->address_format, &entry->name, &found);
+        provider_copy_out(name, capacity, &found, length);
+    }
     domain_unlock(av->domain);
     return entry ? 0 : -FI_EINVAL;
 }
