@@ -59,7 +59,7 @@ enter_guest() { # CASE
     printf 'export PATH=%q BIN=%q TMPDIR=/run/tmp PATIENCE=600 FIELD_IN_GUEST=1\nbash %q %q &>/run/job/output\necho $? >/run/job/status\n' \
         "$PATH" "${PATH%%:*}" "$GUEST_SCRIPT" "$1" >job/command
     # The simplest processor is the quickest to emulate.
-    timeout 1400 qemu-system-x86_64 -accel tcg -cpu qemu64 -m 768 -nodefaults -nic none -display none -no-reboot \
+    timeout 1400 qemu-system-x86_64 -accel tcg -cpu qemu64 -smp "${GUEST_CPUS:-1}" -m 768 -nodefaults -nic none -display none -no-reboot \
         -serial file:console.log -kernel "$GUEST_CACHE/kernel" -initrd "$GUEST_CACHE/initrd" \
         -append 'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check' \
         -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
