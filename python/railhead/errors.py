@@ -24,7 +24,10 @@ class Cancelled(Error):
 
 
 class Refused(Error):
-    """The target of a put, a get or an atomic found a wrong key, right, range or alignment."""
+    """The target of a put, a get or an atomic found a wrong key, right, range or alignment.
+
+    A conditional withdrawal raises it too, for a value that this process cannot remove.
+    """
 
 
 class NotFound(Error, LookupError):

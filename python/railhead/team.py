@@ -15,9 +15,9 @@ B = TypeVar("B")
 Counts: TypeAlias = Sequence[int] | None
 Description: TypeAlias = tuple[int, tuple[int, ...]]
 
-_BARRIER, _BROADCAST, _REDUCE, _ALLREDUCE, _GATHER, _ALLGATHER, _SCATTER, _REDUCE_SCATTER, _ALLTOALL = range(
-    9
-)
+# These are in the order of the kinds in python/core/collectives.c.
+_BARRIER, _BROADCAST, _REDUCE, _ALLREDUCE = range(4)
+_GATHER, _ALLGATHER, _SCATTER, _REDUCE_SCATTER, _ALLTOALL = range(4, 9)
 
 
 class Team:

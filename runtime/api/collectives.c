@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+_Static_assert(RH_ABI == 1, "first give every call that takes an rh_op an _abi form: docs/compatibility.md");
+
 /* One buffer, as the caller has described it. */
 struct side {
     const void *base;
