@@ -30,5 +30,5 @@ if(SKBUILD)
     install(TARGETS railhead_python DESTINATION railhead COMPONENT python)
     install(TARGETS railhead_command RUNTIME_DEPENDENCY_SET needed DESTINATION railhead/bin COMPONENT python)
     install(RUNTIME_DEPENDENCY_SET needed DESTINATION railhead/lib COMPONENT python
-            PRE_INCLUDE_REGEXES "^lib(event|jansson|protobuf-c|yaml)" PRE_EXCLUDE_REGEXES ".")
+            PRE_INCLUDE_REGEXES "^lib(event|jansson|nghttp2|protobuf-c|sqlite3|yaml)" PRE_EXCLUDE_REGEXES ".")
 endif()

@@ -9,7 +9,8 @@ struct state_file;
 
 /* Opens or makes the file that the settings name, or else the default one for this port, which is 0 for any.
  * No other process can open it meanwhile. A damaged file is refused, and left as it is. */
-rh_status state_file_open(const struct settings *settings, int port, struct state_file **file, rh_error *why);
+rh_status state_file_open(const struct settings *settings, int port, struct state_file **opened,
+                          rh_error *why);
 void state_file_close(struct state_file *file);
 
 const char *state_file_path(const struct state_file *file);

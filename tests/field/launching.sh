@@ -131,7 +131,7 @@ case_ssh_orphans_of_a_killed_agent() {
     start_sleepers
     kill -KILL "$AGENT"
     fails job
-    says job 'lost hostB, with ranks 1 to 1: ssh'
+    says job 'lost hostB, with rank 1: ssh'
     no_rank_stays
 }
 
@@ -140,7 +140,7 @@ case_ssh_orphans_of_a_power_cut() {
     two_servers
     RAILHEAD_LAUNCH_SILENCE=4s start_sleepers --keep-going
     on B ip link set e0 down
-    await said job 'lost hostB, with ranks 1 to 1: it has said nothing'
+    await said job 'lost hostB, with rank 1: it has said nothing'
     await gone "${PROGRAMS[1]}"
     ! gone "${PROGRAMS[0]}" || fail "the other host's rank was ended too"
     kill -INT "${PID[job]}"

@@ -207,7 +207,9 @@ bool agent_handle_next(struct agent_handle *agent, struct agent_message *message
 
 static void describe_failure(struct agent_handle *agent)
 {
-    if (agent->state == AGENT_RUNNING)
+    if (agent->state == AGENT_RUNNING && agent->ranks.count == 1)
+        error_set(&agent->error, RH_PEER_LOST, "lost %s, with rank %d: ", agent->host, agent->ranks.first);
+    else if (agent->state == AGENT_RUNNING)
         error_set(&agent->error, RH_PEER_LOST, "lost %s, with ranks %d to %d: ", agent->host,
                   agent->ranks.first, agent->ranks.first + agent->ranks.count - 1);
     else
