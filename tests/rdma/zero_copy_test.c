@@ -98,6 +98,17 @@ static void large_get_is_read_and_leaves_no_registration(void **state)
     }
 }
 
+/* A rail that seems slow is given such fragments. */
+static void small_fragments_of_a_large_message_are_read_too(void **state)
+{
+    (void)state;
+    model_reset(ONE_PORT);
+    connect_hosts("data.fragment_size=16KiB");
+    await_rdma(1);
+    transfer(pattern(LENGTH, 1), zeros(LENGTH), LENGTH);
+    assert_in_range(model_counts().bytes_read, LENGTH - COPIED_MOST, LENGTH);
+}
+
 /* A registration that was kept would go on naming the old pages. */
 static void buffer_that_is_mapped_again_sends_its_new_bytes(void **state)
 {
@@ -212,6 +223,7 @@ int main(void)
         hosts_test(large_message_is_read_and_leaves_no_registration),
         hosts_test(large_put_is_read_and_leaves_no_registration),
         hosts_test(large_get_is_read_and_leaves_no_registration),
+        hosts_test(small_fragments_of_a_large_message_are_read_too),
         hosts_test(buffer_that_is_mapped_again_sends_its_new_bytes),
         hosts_test(cancelled_put_is_read_no_further),
         hosts_test(cancelled_get_is_written_no_further),
