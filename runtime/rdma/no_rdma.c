@@ -10,9 +10,9 @@ static bool is_asked_for(const struct settings *settings)
     return settings->links & LINK_RDMA && settings_given(settings, &settings->links);
 }
 
-void rdma_meet(rh_context *rh, rh_peer peer, const struct path *path)
+void rdma_meet(rh_context *rh, rh_peer number, const struct path *path)
 {
-    (void)peer;
+    (void)number;
     (void)path;
     if (!rh->rdma.considered && is_asked_for(&rh->settings))
         log_warn(&rh->log, "TCP carries the data in place of RDMA: " ABSENCE);
@@ -26,19 +26,19 @@ bool rdma_is_being_set_up(const rh_context *rh, rh_peer peer)
     return false;
 }
 
-void rdma_take_setup(void *rh, rh_peer peer, const struct path *via, const uint8_t *bytes, size_t length)
+void rdma_take_setup(void *rh, rh_peer number, const struct path *via, const uint8_t *bytes, size_t length)
 {
     (void)rh;
-    (void)peer;
+    (void)number;
     (void)via;
     (void)bytes;
     (void)length;
 }
 
-void rdma_end_peer(void *rh, rh_peer peer)
+void rdma_end_peer(void *rh, rh_peer number)
 {
     (void)rh;
-    (void)peer;
+    (void)number;
 }
 
 void rdma_note_key_change(rh_context *rh)

@@ -18,15 +18,15 @@ struct rdma {
 /* ---- Under the context's lock ---- */
 
 /* A TCP rail has been attached. */
-void rdma_meet(rh_context *rh, rh_peer peer, const struct path *path);
+void rdma_meet(rh_context *rh, rh_peer number, const struct path *path);
 
 /* Whether the peer has yet to tell its ports, or a rail to it is half made. A peer that does not use RDMA
  * never tells them. */
 bool rdma_is_being_set_up(const rh_context *rh, rh_peer peer);
 
 /* These two are the data plane's callbacks. */
-void rdma_take_setup(void *rh, rh_peer peer, const struct path *via, const uint8_t *bytes, size_t length);
-void rdma_end_peer(void *rh, rh_peer peer);
+void rdma_take_setup(void *rh, rh_peer number, const struct path *via, const uint8_t *bytes, size_t length);
+void rdma_end_peer(void *rh, rh_peer number);
 
 /* Rails that are half made may have been agreed under a key that is now withdrawn, and start again. */
 void rdma_note_key_change(rh_context *rh);

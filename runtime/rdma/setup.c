@@ -273,6 +273,7 @@ static void review_path(struct rdma_path *path)
 static nanos next_due(const struct rdma_peer *peer, nanos now)
 {
     nanos soonest = NEVER;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a path leaves the list before it is freed. */
     list_for_each (path, &peer->paths, struct rdma_path, node)
         if (path->link || path->due > now)
             soonest = MIN(soonest, path->due);

@@ -35,10 +35,10 @@ static void sleeping_waiter_is_woken_by_the_completion_channel(void **state)
 
 static _Thread_local size_t allocations;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming) */
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t nmemb, size_t size);
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming) */
 
 __attribute__((visibility("default"))) void *malloc(size_t size)
 {
