@@ -1,5 +1,5 @@
-/* qemu-user has no process_vm_readv(), and the ring's tests read only their own process. This copies through a pipe, so
- * that an unreadable address is an error and not a signal. */
+/* qemu-user has no process_vm_readv(), and the ring's tests read only their own process. This copies through
+ * a pipe, so that an unreadable address is an error and not a signal. */
 #include <errno.h>
 #include <limits.h>
 #include <sys/param.h>
@@ -19,6 +19,7 @@ static size_t copy(const int ends[2], char *to, const char *from, size_t length)
 }
 
 /* The library gives both lists the same lengths. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the names in glibc are reserved
 ssize_t process_vm_readv(pid_t pid, const struct iovec *to, unsigned long to_count, const struct iovec *from,
                          unsigned long from_count, unsigned long flags)
 {
