@@ -1,13 +1,13 @@
 /* `railhead config` validates the settings, and prints those in effect. */
+#include "cli/run/run.h"
 #include "cli/ui/command.h"
+#include "config/environment.h"
 #include "config/print.h"
 #include "config/settings.h"
 #include "oob/oob.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 /* Prints `text`, and frees it. */
 static int put(char *text)
@@ -17,31 +17,17 @@ static int put(char *text)
     return EXIT_SUCCESS;
 }
 
-static void warn_of_ignored_variables(const struct logger *log)
-{
-    for (char **entry = environ; *entry; entry++)
-        if (environment_ignores(*entry))
-            log_warn(log, "%.*s is not a setting, and is ignored", (int)strcspn(*entry, "="), *entry);
-}
-
-/* The message stands alone, so that an editor finds file:line:column at its start. */
-static int report(const rh_error *why)
-{
-    fprintf(stderr, "%s\n", why->message);
-    return EXIT_FAILURE;
-}
-
 static int show_settings(const char *file, bool with_origins)
 {
+    const struct logger log = {.level = RH_LOG_WARN, .name = "railhead config"};
     struct settings settings;
     rh_error why;
-    if (settings_load(&settings, &(rh_options){.file = file}, &why) != RH_OK)
-        return report(&why);
-    const struct logger log = {.level = RH_LOG_WARN, .name = "railhead config"};
-    warn_of_ignored_variables(&log);
-    int status = oob_check_settings(&settings, &log, &why) == RH_OK
-                     ? put(print_settings(&settings, with_origins))
-                     : report(&why);
+    command_require(settings_load_as(READER_CHECKER, &settings, &(rh_options){.file = file}, &why),
+                    why.message);
+    environment_warn(&log);
+    command_require(oob_check_settings(&settings, &log, &why), why.message);
+    run_check_settings(&settings, &log);
+    int status = put(print_settings(&settings, with_origins));
     settings_free(&settings);
     return status;
 }
@@ -68,6 +54,8 @@ const struct command config_command = {
     .help =
         "Reads FILE, or else the file that RAILHEAD_CONFIG names, and then the RAILHEAD_* variables, as a\n"
         "process on this host would. Prints the result as YAML that loads again, but never the key.\n"
+        "It checks the `launch` section and its host file as `railhead run` would.\n"
         "A mistake is reported with its file, line and column, and the exit status is 1.\n",
+    .has_bare_failures = true,
     .main = config_main,
 };

@@ -1,6 +1,7 @@
 /* `railhead info` lists this host's addresses, and says which of them a process would use. */
 #include "base/error.h"
 #include "cli/ui/command.h"
+#include "config/environment.h"
 #include "oob/settings_check.h"
 #include "runtime/rdma/rdma.h"
 
@@ -86,6 +87,7 @@ static int info_main(int argc, char **argv)
     rh_error why;
     rh_status status = settings_load(&settings, &(rh_options){.file = operands.words[0]}, &why);
     if (status == RH_OK) {
+        environment_warn(&(struct logger){.level = RH_LOG_WARN, .name = "railhead info"});
         status = show(&settings, &why);
         settings_free(&settings);
     }

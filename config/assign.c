@@ -1,7 +1,6 @@
 #include "config/assign.h"
 
 #include "base/error.h"
-#include "config/files/file.h"
 #include "config/types/type.h"
 
 #include <stdlib.h>
@@ -37,16 +36,11 @@ static rh_status check_printable(const char *text, rh_error *why)
     return RH_OK;
 }
 
-static rh_status parse_path(const struct setting *setting, const char *text,
-                            const struct source_location *location, void *field, rh_error *why)
+/* path_resolve() parses it later. */
+static rh_status keep_path(const char *text, char **field, rh_error *why)
 {
-    char *path = NULL;
-    rh_status status =
-        file_resolve(text, location->layer == LAYER_FILE ? location->source : NULL, &path, why);
-    if (status == RH_OK)
-        status = setting->type->parse(setting, path, field, why);
-    free(path);
-    return status;
+    *field = strdup(text);
+    return *field ? RH_OK : error_no_memory(why);
 }
 
 static rh_status parse(struct settings *settings, const struct setting *setting, struct span span,
@@ -58,7 +52,7 @@ static rh_status parse(struct settings *settings, const struct setting *setting,
     void *field = setting_field(setting, settings);
     rh_status status = check_printable(text, why);
     if (status == RH_OK && setting->type == &type_path)
-        status = parse_path(setting, text, location, field, why);
+        status = keep_path(text, field, why);
     else if (status == RH_OK)
         status = setting->type->parse(setting, text, field, why);
     explicit_bzero(text, span.length); /* It may be the key. */

@@ -12,6 +12,7 @@ struct source_location {
     const char *source; /* This names a file, a variable or a field of rh_options. */
     size_t line;        /* Lines and columns count from 1, and are 0 outside YAML. */
     size_t column;
+    bool used_variables; /* The value is a path in which $NAME was expanded. */
 };
 
 /* As the index of an item, this means the whole setting. */

@@ -2,91 +2,15 @@
 
 #include "base/error.h"
 #include "config/assign.h"
+#include "config/environment.h"
 #include "config/files/file.h"
 #include "config/files/key_file.h"
-#include "config/types/suggest.h"
+#include "config/paths.h"
 #include "config/types/type.h"
 #include "config/yaml_parser.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-/* ---- The environment ---- */
-
-enum { PREFIX_LENGTH = sizeof VARIABLE_PREFIX - 1, NAME_MAX_LENGTH = 2 * SETTING_NAME_MAX };
-
-/* Returns the value of an entry that has the prefix, and otherwise NULL. */
-static const char *split(const char *entry, char name[NAME_MAX_LENGTH])
-{
-    const char *equals = strchr(entry, '=');
-    if (!equals || strncmp(entry, VARIABLE_PREFIX, PREFIX_LENGTH) != 0)
-        return NULL;
-    text_copy(name, MIN((size_t)(equals - entry) + 1, NAME_MAX_LENGTH), entry);
-    text_sanitize(name);
-    return equals + 1;
-}
-
-/* Kubernetes sets NAME_PORT for every Service, and one may be called railhead or railhead-ui. */
-static bool is_of_a_service(const char *name, const char *value)
-{
-    static const char *const schemes[] = {"tcp://", "udp://", "sctp://"};
-    if (!strcmp(name, VARIABLE_PREFIX "PORT"))
-        return true; /* Its value does not matter, since scripts use the name too. */
-    for (size_t i = 0; i < COUNT_OF(schemes) && !strcmp(strrchr(name, '_'), "_PORT"); i++)
-        if (!strncmp(value, schemes[i], strlen(schemes[i])))
-            return true;
-    return false;
-}
-
-/* Finds the variable that `name` is, or was meant to be. `*setting` is NULL for the one that names the
- * file. */
-static bool recognise(const char *name, char meant[SETTING_NAME_MAX], const struct setting **setting)
-{
-    *setting = setting_find_variable(name + PREFIX_LENGTH);
-    if (!*setting && strcmp(name, CONFIG_VARIABLE) != 0)
-        *setting = setting_suggest(name + PREFIX_LENGTH);
-    if (*setting)
-        setting_variable(*setting, meant);
-    else
-        text_copy(meant, SETTING_NAME_MAX, CONFIG_VARIABLE);
-    return *setting || suggest_is_close(name + PREFIX_LENGTH, meant + PREFIX_LENGTH);
-}
-
-static rh_status read_entry(struct settings *settings, const char *entry, rh_error *why)
-{
-    char name[NAME_MAX_LENGTH];
-    char meant[SETTING_NAME_MAX];
-    const struct setting *setting;
-    const char *value = split(entry, name);
-    if (!value || !*value || is_of_a_service(name, value) || !recognise(name, meant, &setting))
-        return RH_OK;
-    if (strcmp(name, meant) != 0)
-        return error_set(why, RH_BAD_CONFIG, "%s is not a setting; did you mean %s?", name, meant);
-    struct source_location location = {.layer = LAYER_ENVIRONMENT, .source = name};
-    return setting ? assign(settings, setting, value, &location, why) : RH_OK;
-}
-
-/* A variable whose name is nearly a setting's is an error. Any other is ignored, since launchers, scripts and
- * container systems also make names with this prefix. */
-static rh_status read_environment(struct settings *settings, rh_error *why)
-{
-    rh_status status = RH_OK;
-    for (char **entry = environ; entry && *entry && status == RH_OK; entry++)
-        status = read_entry(settings, *entry, why);
-    return status;
-}
-
-bool environment_ignores(const char *entry)
-{
-    char name[NAME_MAX_LENGTH];
-    char meant[SETTING_NAME_MAX];
-    const struct setting *setting;
-    const char *value = split(entry, name);
-    return value && (is_of_a_service(name, value) || !recognise(name, meant, &setting));
-}
-
-/* ---- Loading ---- */
 
 static rh_status read_defaults(struct settings *settings, rh_error *why)
 {
@@ -165,17 +89,38 @@ static rh_status read_code(struct settings *settings, const rh_options *options,
 
 /* Of key and key_file, the one from the later layer counts. In one layer that is key, which a launcher
  * sets without knowing what else is there. */
-static rh_status choose_key(struct settings *settings, rh_error *why)
+static void choose_key(struct settings *settings)
+{
+    const struct setting *key = setting_find("key");
+    const struct setting *key_file = setting_find("key_file");
+    if (location_get(settings, key_file, LOCATION_WHOLE)->layer <=
+        location_get(settings, key, LOCATION_WHOLE)->layer)
+        type_clear(key_file, &settings->key_file);
+    else
+        type_clear(key, &settings->key);
+}
+
+static rh_status read_key_file(struct settings *settings, rh_error *why)
 {
     const struct setting *key_file = setting_find("key_file");
-    const struct source_location *location = location_get(settings, key_file, LOCATION_WHOLE);
-    if (location->layer <= location_get(settings, setting_find("key"), LOCATION_WHOLE)->layer) {
-        type_clear(key_file, &settings->key_file);
-        return RH_OK;
-    }
-    type_clear(setting_find("key"), &settings->key);
     settings->key_file_stamp = keys_stamp(settings->key_file);
-    return location_prefix(location, key_file, keys_read(settings->key_file, &settings->key, why), why);
+    return location_prefix(location_get(settings, key_file, LOCATION_WHOLE), key_file,
+                           keys_read(settings->key_file, &settings->key, why), why);
+}
+
+/* Ranks read the launcher's file too, but need not have the variables that its own paths name. */
+static rh_status resolve_paths(struct settings *settings, const rh_options *options,
+                               enum settings_reader reader, rh_error *why)
+{
+    setting_for_each (row) {
+        if (row->type != &type_path)
+            continue;
+        bool is_needed = reader != READER_RANK || strncmp(row->name, "launch.", strlen("launch.")) != 0;
+        rh_status status = path_resolve(settings, row, !(options->flags & RH_NO_ENVIRONMENT), why);
+        if (status != RH_OK && (is_needed || status != RH_BAD_CONFIG))
+            return status;
+    }
+    return RH_OK;
 }
 
 static rh_status use_installed_key(struct settings *settings, const rh_options *options, rh_error *why)
@@ -221,23 +166,26 @@ static rh_status validate(struct settings *settings, rh_error *why)
     return RH_OK;
 }
 
-static rh_status load(struct settings *settings, const rh_options *options, bool with_installed_key,
-                      rh_error *why)
+rh_status settings_load_as(enum settings_reader reader, struct settings *settings, const rh_options *options,
+                           rh_error *why)
 {
     *settings = (struct settings){0};
     rh_status status = read_defaults(settings, why);
     if (status == RH_OK)
         status = read_file(settings, options, why);
     if (status == RH_OK && !(options->flags & RH_NO_ENVIRONMENT))
-        status = read_environment(settings, why);
+        status = environment_read(settings, why);
     if (options->flags & RH_NO_JOB)
         clear_job(settings);
     if (status == RH_OK)
         status = read_code(settings, options, why);
-    if (status == RH_OK && with_installed_key)
+    if (status == RH_OK && reader != READER_LAUNCHER)
         status = use_installed_key(settings, options, why);
+    choose_key(settings);
     if (status == RH_OK)
-        status = choose_key(settings, why);
+        status = resolve_paths(settings, options, reader, why);
+    if (status == RH_OK && settings->key_file)
+        status = read_key_file(settings, why);
     if (status == RH_OK)
         status = validate(settings, why);
     if (status == RH_OK)
@@ -248,13 +196,7 @@ static rh_status load(struct settings *settings, const rh_options *options, bool
 
 rh_status settings_load(struct settings *settings, const rh_options *options, rh_error *why)
 {
-    return load(settings, options ? options : &(rh_options){0}, true, why);
-}
-
-rh_status settings_load_without_installed_key(struct settings *settings, const rh_options *options,
-                                              rh_error *why)
-{
-    return load(settings, options ? options : &(rh_options){0}, false, why);
+    return settings_load_as(READER_RANK, settings, options ? options : &(rh_options){0}, why);
 }
 
 void settings_free(struct settings *settings)

@@ -189,14 +189,17 @@ struct settings {
  * meanwhile. */
 rh_status settings_load(struct settings *settings, const rh_options *options, rh_error *why);
 
-/* A launcher uses this, since it makes a key where no setting gives one. */
-rh_status settings_load_without_installed_key(struct settings *settings, const rh_options *options,
-                                              rh_error *why);
+enum settings_reader {
+    READER_RANK,     /* A path under `launch` that cannot be expanded is left unset. */
+    READER_LAUNCHER, /* The installed key is left out, since a launcher makes a key. */
+    READER_CHECKER,  /* Whatever either of those would refuse is refused. */
+};
+
+/* settings_load() is this with READER_RANK. */
+rh_status settings_load_as(enum settings_reader reader, struct settings *settings, const rh_options *options,
+                           rh_error *why);
 
 void settings_free(struct settings *settings);
-
-/* Tells whether an entry of `environ` has the prefix, but is no setting. */
-bool environment_ignores(const char *entry);
 
 /* Returns RH_BAD_CONFIG, for an error that only the code that uses a setting can find. The message begins
  * with the value's location, such as "job.yaml:4:5: peers: ". `value` is the address of a field of

@@ -35,7 +35,7 @@ static yaml_mark_t mark_at(const struct input *input, size_t offset)
     return mark;
 }
 
-/* Returns a hint about white space on this line that looks right and is not, or "". */
+/* Returns a hint about something on this line that looks right and is not, or "". */
 static const char *hint_for_line(const struct input *input, size_t line)
 {
     const char *start = input->bytes;
@@ -43,6 +43,8 @@ static const char *hint_for_line(const struct input *input, size_t line)
         line -= *start == '\n';
     if (start[strspn(start, " ")] == '\t')
         return "; indent with spaces, not tabs";
+    if (strncmp(start, "```", strlen("```")) == 0)
+        return "; remove this line, which belongs to Markdown";
     bool has_no_break = memmem(start, strcspn(start, "\n"), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE));
     return has_no_break ? "; replace the no-break space (U+00A0) with a plain one" : "";
 }

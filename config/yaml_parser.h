@@ -26,5 +26,6 @@ rh_status yaml_settings_read(struct settings *settings, const char *bytes, size_
 
 static inline struct source_location location_of_mark(const struct source_location *text, yaml_mark_t mark)
 {
-    return (struct source_location){text->layer, text->source, mark.line + 1, mark.column + 1};
+    return (struct source_location){text->layer, text->source, .line = mark.line + 1,
+                                    .column = mark.column + 1};
 }

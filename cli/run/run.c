@@ -1,4 +1,7 @@
 /* `railhead run` turns the command line and the settings into a plan. An option wins over a setting. */
+#include "cli/run/run.h"
+
+#include "base/error.h"
 #include "base/text.h"
 #include "cli/run/agent/agent.h"
 #include "cli/run/agent/remote_setup.h"
@@ -8,16 +11,20 @@
 #include "cli/run/launcher/launcher.h"
 #include "cli/run/launcher/remote_shell.h"
 #include "cli/ui/progress.h"
+#include "config/environment.h"
 #include "config/files/file.h"
 #include "config/files/key_file.h"
 #include "config/settings.h"
 #include "config/yaml_parser.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+#define TOO_MANY "%ld ranks are more than the limit of %d"
 
 enum {
     RANKS_MAX = 65536,
@@ -36,32 +43,43 @@ struct run_options {
     struct operands program;
 };
 
+/* Exits after a failure, with the location of `value` if that is one of the settings. */
+static void require_of(const struct settings *settings, const void *value, rh_status status,
+                       const rh_error *fault)
+{
+    rh_error why;
+    if (status != RH_OK)
+        command_require(settings_reject(settings, value, &why, "%s", fault->message), why.message);
+}
+
 /* ---- The hosts ---- */
 
-static void read_host_file(struct hosts *hosts, const char *path)
+static void read_host_file(struct hosts *hosts, const struct settings *settings, const char *const *path)
 {
     char *text;
     rh_error why;
-    command_require(file_read_text(path, HOST_FILE_MAX, &text, NULL, &why), why.message);
-    rh_status status = hosts_add_file(hosts, text, path, &why);
+    require_of(settings, path, file_read_text(*path, HOST_FILE_MAX, &text, NULL, &why), &why);
+    rh_status status = hosts_add_file(hosts, text, *path, &why);
     free(text);
     command_require(status, why.message);
 }
 
-/* The settings split a list at every comma, even within a range, so it is joined again here. */
+/* The settings split a list at every comma and space, even within a range, so it is joined again here. */
 static void read_launch_hosts(struct hosts *hosts, const struct settings *settings)
 {
     const struct string_list *items = &settings->launch.hosts;
     struct text text = {0};
-    for (size_t i = 0; i < items->count; i++)
-        text_add(&text, "%s%s", i ? "," : "", items->items[i]);
+    bool is_in_range = false;
+    for (size_t i = 0; i < items->count; i++) {
+        text_add(&text, "%s%s", is_in_range ? "," : " ", items->items[i]);
+        for (const char *at = items->items[i]; *at; at++)
+            is_in_range = *at == '[' || (is_in_range && *at != ']');
+    }
     char *list = command_require_memory(text_finish(&text));
-    rh_error fault;
     rh_error why;
-    rh_status status = hosts_add(hosts, list, (struct host_attributes){0}, &fault);
+    rh_status status = hosts_add(hosts, list, (struct host_attributes){0}, &why);
     free(list);
-    if (status != RH_OK)
-        command_require(settings_reject(settings, items, &why, "%s", fault.message), why.message);
+    require_of(settings, items, status, &why);
 }
 
 static void choose_hosts(struct hosts *hosts, const struct run_options *options,
@@ -74,13 +92,13 @@ static void choose_hosts(struct hosts *hosts, const struct run_options *options,
     if (options->hosts.count && !hosts->count)
         command_misused("--hosts names no host");
     if (options->host_file)
-        read_host_file(hosts, options->host_file);
+        read_host_file(hosts, settings, &options->host_file);
     if (hosts->count)
         return;
     if (settings->launch.hosts.count)
         read_launch_hosts(hosts, settings);
     if (settings->launch.host_file)
-        read_host_file(hosts, settings->launch.host_file);
+        read_host_file(hosts, settings, (const char *const *)&settings->launch.host_file);
 }
 
 static int choose_size(const struct hosts *hosts, const struct run_options *options,
@@ -91,21 +109,33 @@ static int choose_size(const struct hosts *hosts, const struct run_options *opti
     long size = settings->size ? settings->size : hosts_slots(hosts);
     if (size == 0)
         command_misused("say how many ranks to start, such as -n 4");
+    rh_error why;
+    if (size > RANKS_MAX && settings->size)
+        command_require(settings_reject(settings, &settings->size, &why, TOO_MANY, size, RANKS_MAX),
+                        why.message);
     if (size > RANKS_MAX)
-        command_misused("%ld ranks are more than the limit of %d", size, RANKS_MAX);
+        exit(command_fail(TOO_MANY, size, RANKS_MAX));
     return (int)size;
+}
+
+/* Leaves no hosts in the plan if all ranks run on this one. */
+static void map_ranks(struct run_plan *plan, const struct run_options *options,
+                      const struct settings *settings)
+{
+    rh_error why;
+    plan->size = choose_size(&plan->hosts, options, settings);
+    if (plan->hosts.count)
+        require_of(settings, options->ranks ? NULL : &settings->size,
+                   hosts_map_ranks(&plan->hosts, plan->size, &why), &why);
+    if (plan->hosts.count == 1 && shell_host_is_local(plan, plan->hosts.items[0].name))
+        hosts_free(&plan->hosts);
 }
 
 static void place_ranks(struct run_plan *plan, const struct run_options *options,
                         const struct settings *settings)
 {
-    rh_error why;
     choose_hosts(&plan->hosts, options, settings);
-    plan->size = choose_size(&plan->hosts, options, settings);
-    if (plan->hosts.count)
-        command_require(hosts_map_ranks(&plan->hosts, plan->size, &why), why.message);
-    if (plan->hosts.count == 1 && shell_host_is_local(plan, plan->hosts.items[0].name))
-        hosts_free(&plan->hosts);
+    map_ranks(plan, options, settings);
     for (int i = 0; i < plan->hosts.count; i++)
         plan_add_agents(plan, (struct layout_run){1, plan->hosts.items[i].ranks});
     for (int left = plan->hosts.count ? 0 : plan->size, capacity = agent_capacity(); left > 0;
@@ -133,33 +163,46 @@ static void choose_program(struct words *program, struct operands given, const s
 
 /* A bare NAME gets the launcher's own value, if it has one. No message shows a value, which may be the
  * key. */
-static void choose_variable(struct words *variables, char *entry)
+static rh_status choose_variable(struct words *variables, char *entry, rh_error *why)
 {
     size_t length = strcspn(entry, "=");
     int word = (int)strcspn(entry, " ");
     if (length == 0 || memchr(entry, ' ', length))
-        command_misused("\"%.*s%s\" is not a variable; write NAME or NAME=VALUE", word, entry,
-                        entry[word] ? " ..." : "");
+        return error_set(why, RH_BAD_CONFIG, "\"%.*s%s\" is not a variable; write NAME or NAME=VALUE", word,
+                         entry, entry[word] ? " ..." : "");
     if (entry[length])
         words_add(variables, entry);
     for (char **own = environ; !entry[length] && *own; own++)
         if (strncmp(*own, entry, length) == 0 && (*own)[length] == '=')
             words_add(variables, *own);
+    return RH_OK;
 }
 
 static void choose_variables(struct run_plan *plan, const struct run_options *options,
                              const struct settings *settings)
 {
-    for (size_t i = 0; i < settings->launch.environment.count; i++)
-        choose_variable(&plan->variables, settings->launch.environment.items[i]);
+    rh_error why;
+    const struct string_list *given = &settings->launch.environment;
+    for (size_t i = 0; i < given->count; i++)
+        require_of(settings, &given->items[i], choose_variable(&plan->variables, given->items[i], &why),
+                   &why);
     for (size_t i = 0; i < options->variables.count; i++)
-        choose_variable(&plan->variables, options->variables.items[i]);
+        if (choose_variable(&plan->variables, options->variables.items[i], &why) != RH_OK)
+            command_misused("%s", why.message);
     if (progress_has_terminal() && !plan->tag)
         words_add(&plan->variables, PROGRESS_VARIABLE "=1");
     unsetenv(PROGRESS_VARIABLE);
 }
 
 /* ---- Getting ready ---- */
+
+static void enter_directory(const struct run_plan *plan, const struct settings *settings)
+{
+    rh_error why;
+    const void *setting = plan->directory == settings->launch.directory ? &settings->launch.directory : NULL;
+    if (plan->directory)
+        require_of(settings, setting, agent_change_directory(plan->directory, &why), &why);
+}
 
 /* The root listens before any rank starts, so nobody has to retry and no other process can take the port. */
 static void prepare_here(struct run_plan *plan, const struct settings *settings)
@@ -171,12 +214,12 @@ static void prepare_here(struct run_plan *plan, const struct settings *settings)
     free(root);
     for (size_t i = 0; i < plan->variables.count; i++)
         putenv(plan->variables.items[i]);
-    if (plan->directory)
-        command_require(agent_change_directory(plan->directory, &why), why.message);
+    enter_directory(plan, settings);
 }
 
-static void prepare_for_hosts(struct run_plan *plan, const char *file)
+static void prepare_for_hosts(struct run_plan *plan, const struct settings *settings, const char *file)
 {
+    job_env_export_paths(settings);
     rh_error why;
     if (file)
         command_require(file_read(file, YAML_BYTES_MAX, &plan->yaml, &plan->yaml_length, &why), why.message);
@@ -202,6 +245,39 @@ static void fill_standard_descriptors(void)
     close(nowhere);
 }
 
+/* A scheduler may write the host file only when the job starts, and on another host. */
+static bool warn_if_host_file_is_absent(const struct settings *settings, const struct logger *log)
+{
+    const char *path = settings->launch.host_file;
+    if (!path || access(path, F_OK) == 0 || errno != ENOENT)
+        return false;
+    rh_error why;
+    settings_reject(settings, &settings->launch.host_file, &why, "cannot read %s: %s", path,
+                    errno_text(ENOENT));
+    log_warn(log, "%s", why.message);
+    return true;
+}
+
+void run_check_settings(const struct settings *settings, const struct logger *log)
+{
+    const struct run_options none = {0};
+    struct run_plan plan = {.rsh = settings->launch.rsh, .directory = settings->launch.directory};
+    bool knows_hosts = !warn_if_host_file_is_absent(settings, log);
+    if (knows_hosts)
+        choose_hosts(&plan.hosts, &none, settings);
+    else
+        read_launch_hosts(&plan.hosts, settings);
+    /* Other launchers start larger jobs, so a size alone is not held to this one's limit. */
+    if (knows_hosts && (plan.hosts.count || (settings->size && settings->launch.command.count)))
+        map_ranks(&plan, &none, settings);
+    choose_variables(&plan, &none, settings);
+    job_key_check(&plan.variables);
+    if (knows_hosts && !plan.hosts.count)
+        enter_directory(&plan, settings);
+    free(plan.variables.items);
+    hosts_free(&plan.hosts);
+}
+
 /* Reads the settings as the ranks will, so that a mistake is reported once and nothing starts. */
 static int launch(struct run_plan *plan, const struct run_options *options)
 {
@@ -210,9 +286,10 @@ static int launch(struct run_plan *plan, const struct run_options *options)
     const char *file = options->file ? options->file : getenv(CONFIG_VARIABLE);
     struct settings settings;
     rh_error why;
-    command_require(
-        settings_load_without_installed_key(&settings, &(rh_options){.file = options->file}, &why),
-        why.message);
+    command_require(settings_load_as(READER_LAUNCHER, &settings, &(rh_options){.file = options->file}, &why),
+                    why.message);
+    environment_warn(&(struct logger){settings.log.level, .name = "railhead run",
+                                      .format = settings.log.format, .timestamps = settings.log.timestamps});
     plan->rsh = plan->rsh ? plan->rsh : settings.launch.rsh;
     plan->directory = plan->directory ? plan->directory : settings.launch.directory;
     plan->silence = settings.launch.silence;
@@ -228,7 +305,7 @@ static int launch(struct run_plan *plan, const struct run_options *options)
     file = file && *file ? file : NULL;
     job_env_describe(settings.job, plan->size, file);
     if (plan->hosts.count)
-        prepare_for_hosts(plan, file);
+        prepare_for_hosts(plan, &settings, file);
     else
         prepare_here(plan, &settings);
 
@@ -263,7 +340,7 @@ static int run_main(int argc, char **argv)
         {"tag", 0, NULL, "begin each line of output with its rank", .on = &plan.tag},
         {"keep-going", 'k', NULL, "let the other ranks run on when one fails", .on = &plan.keep_going},
         {"no-mpi", 0, NULL, "set no variables for MPI or libfabric", .on = &plan.no_mpi},
-        {"time-limit", 't', "S", "end the job after so many seconds", .text = &time_limit},
+        {"time-limit", 't', "S", "end the job after so long, such as 90 or 1h30m", .text = &time_limit},
         {"grace", 0, "S", "how long ranks get to end before they are killed (3)", .text = &grace},
         {0},
     };

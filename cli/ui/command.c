@@ -1,6 +1,7 @@
 #include "cli/ui/command.h"
 
 #include "base/text.h"
+#include "config/types/type.h"
 
 #include <assert.h>
 #include <ctype.h>
@@ -24,19 +25,22 @@ int command_run(const struct command *chosen, int argc, char **argv)
     return command->main(argc, argv);
 }
 
-static void PRINTF_LIKE(1, 0) print_error(const char *format, va_list arguments)
+static void PRINTF_LIKE(2, 0) print_error(bool is_named, const char *format, va_list arguments)
 {
     char text[MESSAGE_MAX];
     vsnprintf(text, sizeof text, format, arguments);
     text_sanitize_lines(text); /* It may quote a peer. */
-    fprintf(stderr, "railhead %s: %s\n", command->name, text);
+    if (is_named)
+        fprintf(stderr, "railhead %s: %s\n", command->name, text);
+    else
+        fprintf(stderr, "%s\n", text);
 }
 
 int command_fail(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_error(format, arguments);
+    print_error(!command->has_bare_failures, format, arguments);
     va_end(arguments);
     return EXIT_FAILURE;
 }
@@ -45,7 +49,7 @@ void command_misused(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_error(format, arguments);
+    print_error(true, format, arguments);
     va_end(arguments);
     fprintf(stderr, "Try 'railhead %s --help'.\n", command->name);
     exit(EXIT_USAGE);
@@ -180,9 +184,17 @@ double command_seconds(const char *option, const char *text)
 {
     char *end;
     double value = strtod(text, &end);
-    if (end == text || (*end && strcmp(end, "s") != 0) || !(value >= 0 && value <= YEAR_SECONDS))
-        command_misused("%s: \"%s\" is not a number of seconds from 0 to a year, such as 10 or 0.5", option,
-                        text);
+    bool is_valid = end != text && (!*end || strcmp(end, "s") == 0);
+    nanos duration;
+    if (!is_valid && duration_parse(text, &duration)) {
+        value = clock_seconds(duration);
+        is_valid = true;
+    }
+    if (!is_valid || !(value >= 0 && value <= YEAR_SECONDS))
+        command_misused(
+            "%s: \"%s\" is not a number of seconds or a duration, from 0 to a year; write it like "
+            "10, 0.5, 2min or 1m30s",
+            option, text);
     return value;
 }
 

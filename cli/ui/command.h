@@ -14,10 +14,11 @@ enum { EXIT_USAGE = 2 };
 
 struct command {
     const char *name;
-    const char *summary;  /* `railhead --help` shows these few words. */
-    const char *synopsis; /* This follows the name in the usage line. */
-    const char *help;     /* These lines come between the usage line and the options. */
-    bool takes_program;   /* Options end at the first operand, since the rest belong to another program. */
+    const char *summary;    /* `railhead --help` shows these few words. */
+    const char *synopsis;   /* This follows the name in the usage line. */
+    const char *help;       /* These lines come between the usage line and the options. */
+    bool takes_program;     /* Options end at the first operand, since the rest belong to another program. */
+    bool has_bare_failures; /* A failure omits "railhead NAME: ", so that an editor finds file:line:column. */
     int (*main)(int argc, char **argv);
 };
 
@@ -53,7 +54,8 @@ struct operands {
 /* Exits after --help, and after a mistake. `flags` may be NULL, and `most` is -1 for any number. */
 struct operands command_parse(const struct flag *flags, int most, int argc, char **argv);
 
-/* These read an option's argument, or exit with a message that names the option. */
+/* These read an option's argument, or exit with a message that names the option. A time is a number of
+ * seconds, or a duration as in the settings. */
 int command_integer(const char *option, const char *text, int least, int most);
 double command_seconds(const char *option, const char *text);
 nanos command_duration(const char *option, const char *text);

@@ -117,11 +117,7 @@ static rh_status add_folder(struct text *text, const char *beside, rh_error *why
 rh_status file_resolve(const char *path, const char *beside, char **absolute, rh_error *why)
 {
     struct text text = {0};
-    const char *home = strncmp(path, "~/", 2) == 0 ? secure_getenv("HOME") : NULL;
-    if (home) {
-        text_add(&text, "%s", home);
-        path++;
-    } else if (path[0] != '/') {
+    if (path[0] != '/') {
         rh_status status = add_folder(&text, beside ? beside : "", why);
         if (status != RH_OK)
             return status;

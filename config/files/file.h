@@ -18,5 +18,5 @@ void file_remove_byte_order_marks(char *text);
 char *file_next_line(char **rest);
 
 /* Makes a path absolute. It starts at the folder of the file `beside`, or with NULL at the working
- * directory. "~/" is the home directory. */
+ * directory. */
 rh_status file_resolve(const char *path, const char *beside, char **absolute, rh_error *why);

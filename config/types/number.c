@@ -37,7 +37,9 @@ static const struct quantity durations = {
                           {"ns", 1}, {0}},
     (const struct unit[]){{"\u00b5s", MICROSECOND}, {"\u03bcs", MICROSECOND}, {"sec", SECOND},
                           {"second", SECOND}, {"seconds", SECOND}, {"m", MINUTE}, {"min", MINUTE},
-                          {"minute", MINUTE}, {"minutes", MINUTE}, {"hour", HOUR}, {"hours", HOUR}, {0}},
+                          {"minute", MINUTE}, {"minutes", MINUTE}, {"hour", HOUR}, {"hours", HOUR},
+                          {"secs", SECOND}, {"mins", MINUTE}, {"hr", HOUR}, {"hrs", HOUR}, {"d", 24 * HOUR},
+                          {"day", 24 * HOUR}, {"days", 24 * HOUR}, {0}},
 };
 /* clang-format on */
 
@@ -96,6 +98,44 @@ static int64_t scale(int64_t whole, int64_t billionths, int64_t factor)
     return whole * factor + factor / billion * billionths + factor % billion * billionths / billion;
 }
 
+/* Steps over the name of a unit and the spaces around it. Returns 0 if it is no unit of time. */
+static int64_t read_time_unit(const char **at)
+{
+    char name[16];
+    *at += strspn(*at, " ");
+    size_t length = strcspn(*at, " .0123456789");
+    text_copy(name, MIN(length + 1, sizeof name), *at);
+    *at += length;
+    *at += strspn(*at, " ");
+    return factor_of(&durations, name);
+}
+
+bool duration_parse(const char *text, nanos *duration)
+{
+    *duration = 0;
+    int64_t previous = INT64_MAX;
+    do {
+        const char *start = text;
+        int64_t whole = read_digits(&text);
+        int64_t billionths = read_fraction(&text);
+        int64_t factor = text == start ? 0 : read_time_unit(&text);
+        if (!factor || factor >= previous || (factor == 1 && billionths))
+            return false;
+        int64_t part = scale(whole, billionths, factor);
+        *duration = part > INT64_MAX - *duration ? INT64_MAX : *duration + part;
+        previous = factor;
+    } while (*text);
+    return true;
+}
+
+static rh_status check_range(const struct setting *setting, const char *text, int64_t amount, rh_error *why)
+{
+    if (amount < setting->min || amount > setting->max)
+        return type_reject(setting, why, QUOTED " is too %s", text,
+                           amount < setting->min ? "small" : "large");
+    return RH_OK;
+}
+
 static rh_status parse_amount(const struct setting *setting, const char *text, int64_t *amount, rh_error *why)
 {
     const struct quantity *quantity = quantity_of(setting);
@@ -112,10 +152,7 @@ static rh_status parse_amount(const struct setting *setting, const char *text, i
     if (!has_number || !factor || (factor == 1 && billionths))
         return type_reject(setting, why, QUOTED " is not %s", text, quantity->noun);
     *amount = scale(whole, billionths, factor);
-    if (*amount < setting->min || *amount > setting->max)
-        return type_reject(setting, why, QUOTED " is too %s", text,
-                           *amount < setting->min ? "small" : "large");
-    return RH_OK;
+    return check_range(setting, text, *amount, why);
 }
 
 static void print_amount(const struct setting *setting, int64_t amount, struct text *out)
@@ -170,7 +207,9 @@ static void print_size(const struct setting *setting, const void *field, struct 
 
 static rh_status parse_duration(const struct setting *setting, const char *text, void *field, rh_error *why)
 {
-    return parse_amount(setting, text, field, why);
+    if (duration_parse(text, field))
+        return check_range(setting, text, *(nanos *)field, why);
+    return parse_amount(setting, text, field, why); /* It takes a bare 0, and explains a mistake. */
 }
 
 static void print_duration(const struct setting *setting, const void *field, struct text *out)

@@ -92,6 +92,23 @@ static void print_text(const struct setting *setting, const void *field, struct 
         text_add(out, "null");
 }
 
+/* Each "$" is doubled, so that the path is not expanded when it is loaded again. */
+static void print_path(const struct setting *setting, const void *field, struct text *out)
+{
+    const char *path = *(char *const *)field;
+    if (!path || !strchr(path, '$')) {
+        print_text(setting, field, out);
+        return;
+    }
+    struct text text = {0};
+    for (; *path; path++)
+        text_add(&text, "%c%s", *path, *path == '$' ? "$" : "");
+    char *escaped = text_finish(&text);
+    out->failed |= !escaped;
+    print_text(setting, &escaped, out);
+    free(escaped);
+}
+
 static void describe_text(const struct setting *setting, struct text *out)
 {
     if (setting->type == &type_name)
@@ -189,7 +206,7 @@ static void print_one_or_list(const struct setting *setting, const void *field, 
 
 const struct type type_text = {STRING(parse_text, print_text), .describe = describe_text};
 const struct type type_name = {STRING(parse_name, print_text), .describe = describe_text};
-const struct type type_path = {STRING(parse_text, print_text), .syntax = "a path"};
+const struct type type_path = {STRING(parse_text, print_path), .syntax = "a path"};
 const struct type type_secret = {STRING(parse_secret, NULL), .describe = describe_text};
 const struct type type_addresses = {LIST(parse_item), .syntax = "a list of addresses"};
 const struct type type_servers = {

@@ -68,6 +68,10 @@ extern const struct type type_text, type_name, type_path, type_secret;
 extern const struct type type_addresses, type_servers, type_devices, type_interfaces, type_words,
     type_variables;
 
+/* Reads numbers with units, the largest unit first, such as "1.5s" or "1m30s". A duration that is too long
+ * becomes INT64_MAX. */
+bool duration_parse(const char *text, nanos *duration);
+
 void type_clear(const struct setting *setting, void *field);
 void type_describe(const struct setting *setting, struct text *out);
 

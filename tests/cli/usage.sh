@@ -44,6 +44,16 @@ case_mistakes_on_the_command_line_are_named() {
     refused '"-1" is not a number of seconds' check --seconds -1
 }
 
+case_options_take_durations() {
+    gives 0 run railhead run -n 1 --time-limit 2min --grace 1m30s railhead check --seconds 0ms --timeout '1 h'
+    gives 124 run railhead run -n 1 --time-limit 0m0.2s sleep 60
+    says run '0\.2 s'
+    gives 124 run railhead run -n 1 --time-limit 2e-1 sleep 60
+    says run '0\.2 s'
+    gives 2 run railhead run -n 1 --time-limit 1m30 true
+    gives 2 run railhead run -n 1 --time-limit 366d true
+}
+
 case_output_that_cannot_be_written_is_a_failure() {
     gives 1 version sh -c 'railhead --version >/dev/full'
     gives 1 run sh -c 'railhead run -n 2 echo hello >/dev/full'

@@ -48,6 +48,65 @@ case_ignored_variable_is_mentioned() {
     never_says config crimson
 }
 
+case_ignored_variable_gets_a_suggestion() {
+    RAILHEAD_DEBUG=1 RAILHEAD_PORT=7000 RAILHEAD_RDMA_DEV=a gives 0 run railhead run -n 1 true
+    says run 'RAILHEAD_DEBUG .*did you mean RAILHEAD_LOG_LEVEL\?' 'RAILHEAD_PORT .*RAILHEAD_NETWORK_PORTS\?' \
+        'RAILHEAD_RDMA_DEV .*RAILHEAD_RDMA_DEVICES\?'
+    RAILHEAD_ENCRYPT=1 gives 1 run railhead run -n 1 true
+    says run 'RAILHEAD_ENCRYPT is not a setting; did you mean RAILHEAD_SECURITY=encrypt\?'
+}
+
+case_variables_of_railhead_and_kubernetes_draw_no_warning() {
+    gives 0 config env RAILHEAD_AS_GLOO=1 RAILHEAD{,_AUTH,_ETCD}_{SERVICE_HOST=10.0.0.1,SERVICE_PORT{,_TLS}=80} \
+        RAILHEAD{,_AUTH,_ETCD}_PORT{,_80_TCP}=tcp://10.0.0.1:80 RAILHEAD{,_AUTH}_PORT_53_UDP_{PROTO=udp,PORT=53,ADDR=10.0.0.1} \
+        railhead run -n 1 railhead config
+    never_says config warning
+}
+
+refused_alike() { # YAML PATTERN
+    echo "$1" >job.yaml
+    gives 1 config railhead config job.yaml
+    says config "$2"
+    gives 1 run railhead run --rsh false --config job.yaml true
+    equal "$(cat run.log)" "railhead run: $(cat config.log)"
+}
+
+# shellcheck disable=SC2016 # Railhead expands the variable
+case_config_refuses_what_run_refuses() {
+    refused_alike 'launch.hosts: n[3-1]' '^job.yaml:1:15: launch.hosts: .*no proper range'
+    refused_alike 'launch.hosts: [a:0]' 'not a number of slots'
+    printf 'a\nb slot=2\n' >hosts
+    refused_alike 'launch.host_file: hosts' '/hosts:2: "slot" is not known'
+    refused_alike 'launch.host_file: .' '^job.yaml:1:19: launch.host_file: cannot read'
+    refused_alike 'launch.host_file: $NO_SUCH_VARIABLE' 'NO_SUCH_VARIABLE is not set'
+    echo 'a max_slots=2' >hosts
+    refused_alike '{size: 3, launch.host_file: hosts}' '^job.yaml:1:8: size: max_slots allows'
+    refused_alike '{size: 70000, launch.command: a}' '^job.yaml:1:8: size: 70000 ranks are more'
+    refused_alike '{size: 1, launch.environment: [=1]}' '^job.yaml:1:32: launch.environment: "=1" is not a variable'
+    refused_alike '{size: 1, launch.environment: [RAILHEAD_KEY=short]}' 'too short'
+    refused_alike '{size: 1, launch.directory: absent}' '^job.yaml:1:29: launch.directory: '
+}
+
+case_config_accepts_what_may_be_for_elsewhere() {
+    RAILHEAD_SIZE=70000 gives 0 large railhead config
+    RAILHEAD_LAUNCH_HOSTS='a 2 n[1,3,5] 4' RAILHEAD_LAUNCH_DIRECTORY=absent gives 0 remote railhead config
+    RAILHEAD_LAUNCH_HOST_FILE=absent gives 0 later railhead config
+    says later 'warning: RAILHEAD_LAUNCH_HOST_FILE: cannot read .*/absent'
+}
+
+# shellcheck disable=SC2016 # Railhead and the remote shell expand the variables
+case_other_hosts_get_the_paths_that_the_launcher_expanded() {
+    printf '#!/bin/sh\nunset PLACE NODES\nexec sh -c "$2"\n' >rsh
+    chmod +x rsh
+    echo 'a 1 b 1' >hosts
+    railhead keygen job.key
+    printf '%s\n' 'shared_directory: $PLACE/meet' 'key_file: $PLACE/job.key' 'launch.host_file: $NODES' \
+        'network.include: [lo]' >job.yaml
+    PLACE=$PWD NODES=hosts gives 0 run railhead run --rsh "$PWD/rsh" --config job.yaml \
+        sh -c 'echo "$RAILHEAD_SHARED_DIRECTORY" && railhead info >/dev/null'
+    equal "$(cat run.log)" "$PWD/meet"$'\n'"$PWD/meet"
+}
+
 case_new_keys_differ_and_are_accepted() {
     local key
     key=$(railhead keygen)

@@ -105,13 +105,24 @@ static void variables_of_other_programs_are_passed_over(void **state)
                                     "RAILHEAD_HOME=/opt",
                                     "RAILHEAD_VERSION=1",
                                     "RAILHEAD_=1"};
-    for (size_t at = 0; at < COUNT_OF(entries); at++) {
+    for (size_t at = 0; at < COUNT_OF(entries); at++)
         putenv(entries[at]);
-        assert_true(environment_ignores(entries[at]));
-    }
     assert_null(load(NULL)->root);
-    assert_false(environment_ignores("RAILHEAD_CONFIG=job.yaml"));
-    assert_false(environment_ignores("PATH=/bin"));
+}
+
+static void variable_that_asks_for_security_is_refused(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"RAILHEAD_ENCRYPT", "RAILHEAD_ENCYRPT", "RAILHEAD_USE_TLS",
+                                        "RAILHEAD_ssl",     "RAILHEAD_SECURE",  "RAILHEAD_ENABLE_ENCRYPTION"};
+    for (size_t at = 0; at < COUNT_OF(names); at++) {
+        setenv(names[at], "1", 1);
+        assert_refused(NULL, "* is not a setting; did you mean RAILHEAD_SECURITY*?");
+        load(&(rh_options){.flags = RH_NO_ENVIRONMENT});
+        unsetenv(names[at]);
+    }
+    setenv("RAILHEAD_ENCRYPT", "0", 1);
+    assert_int_equal(load(NULL)->security, SECURITY_AUTO);
 }
 
 static void wrong_option_in_code_is_explained(void **state)
@@ -204,6 +215,7 @@ int main(void)
         fixture_test(each_variable_is_found_by_its_exact_name),
         fixture_test(misspelt_variable_is_refused),
         fixture_test(variables_of_other_programs_are_passed_over),
+        fixture_test(variable_that_asks_for_security_is_refused),
         fixture_test(wrong_option_in_code_is_explained),
         fixture_test(key_file_is_beside_its_yaml_file),
         fixture_test(a_key_file_may_hold_several),

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "cli/ui/command.h"
 #include "config/files/file.h"
-#include "config/settings.h"
+#include "config/location.h"
 #include "oob/bootstrap/launchers/inheritance.h"
 
 #include <errno.h>
@@ -85,4 +85,18 @@ void job_env_describe(const char *job, int size, const char *file)
         job_env_export_random("RAILHEAD_JOB", "job-", NAME_BYTES);
     if (file)
         export_config(file);
+}
+
+void job_env_export_paths(const struct settings *settings)
+{
+    setting_for_each (row) {
+        char *const *path = setting_field(row, settings);
+        bool is_for_ranks = path != &settings->key_file && path != &settings->launch.host_file &&
+                            path != &settings->launch.directory;
+        if (!is_for_ranks || !location_get(settings, row, LOCATION_WHOLE)->used_variables)
+            continue;
+        char variable[SETTING_NAME_MAX];
+        setting_variable(row, variable);
+        job_env_export(variable, *path);
+    }
 }

@@ -20,3 +20,6 @@ void job_env_reset(void);
 
 /* Exports the job's name, its size and its file of settings. `job` and `file` may be NULL. */
 void job_env_describe(const char *job, int size, const char *file);
+
+/* Exports each path in which a variable was expanded, since other hosts may lack that variable. */
+void job_env_export_paths(const struct settings *settings);

@@ -167,14 +167,34 @@ static size_t entry_length(const char *text)
     return length;
 }
 
+bool hosts_is_number(const char *text, size_t length)
+{
+    return length && strspn(text, DIGITS) >= length;
+}
+
+/* In "a 2 b 4", as LSF writes it, a number after a name and a space gives that host's slots. */
+static rh_status take_spaced_slots(const char **rest, struct host_attributes *attributes, rh_error *why)
+{
+    const char *next = *rest + strspn(*rest, " \t");
+    size_t length = entry_length(next);
+    if (!hosts_is_number(next, length))
+        return RH_OK;
+    *rest = next + length;
+    return hosts_read_slots(next, length, &attributes->slots, why);
+}
+
 rh_status hosts_add(struct hosts *hosts, const char *list, struct host_attributes attributes, rh_error *why)
 {
     rh_status status = RH_OK;
     for (list += strspn(list, SEPARATORS); *list && status == RH_OK; list += strspn(list, SEPARATORS)) {
-        size_t length = entry_length(list);
-        status = add_entry(&(struct list_entry){.hosts = hosts, .attributes = attributes, .why = why}, list,
-                           length);
+        struct list_entry entry = {.hosts = hosts, .attributes = attributes, .why = why};
+        const char *text = list;
+        size_t length = entry_length(text);
         list += length;
+        if (!hosts_is_number(text, strcspn(text, ":" SEPARATORS)))
+            status = take_spaced_slots(&list, &entry.attributes, why);
+        if (status == RH_OK)
+            status = add_entry(&entry, text, length);
     }
     return status;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <railhead.h>
+#include <stdbool.h>
 
 enum { HOSTS_MAX = 4096, SLOTS_MAX = 65536, HOST_LENGTH_MAX = 300, HOST_EXPANSIONS_MAX = 2 * 1024 * 1024 };
 
@@ -27,14 +28,17 @@ struct host_attributes {
     const char *user;
 };
 
-/* Adds a list such as "a,b:4,node[01-16]:2". A host that is named again gets more slots. */
+/* Adds a list such as "a,b:4,node[01-16]:2" or "a 2 b 4". A host that is named again gets more slots. */
 rh_status hosts_add(struct hosts *hosts, const char *list, struct host_attributes attributes, rh_error *why);
 
-/* Adds the lines of a host file as Open MPI, Hydra or PBS has it. It cuts up `text`. */
+/* Adds the lines of a host file as Open MPI, Hydra, PBS, LSF or SGE has it. It cuts up `text`. */
 rh_status hosts_add_file(struct hosts *hosts, char *text, const char *path, rh_error *why);
 
 /* Reads a number of slots from the first `length` bytes of `text`. */
 rh_status hosts_read_slots(const char *text, size_t length, int *slots, rh_error *why);
+
+/* Tells whether the first `length` bytes of `text` are digits, and there is at least one. */
+bool hosts_is_number(const char *text, size_t length);
 
 long hosts_slots(const struct hosts *hosts);
 

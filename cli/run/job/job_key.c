@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/run/job/environment.h"
 #include "config/files/key_file.h"
+#include "config/paths.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -60,17 +61,28 @@ static const char *take_key_variable(struct words *variables)
 
 static void load_variable(struct settings *settings, const char *variable)
 {
-    char *assignment;
-    if (asprintf(&assignment, "%s%s", begins(variable, KEY "=") ? "key" : "key_file", strchr(variable, '=')) <
-        0)
-        exit(command_fail("out of memory"));
     rh_error why;
+    char *path = NULL;
+    if (begins(variable, KEY_FILE "=") && path_expand(strchr(variable, '=') + 1, &path, &why) != RH_OK)
+        exit(command_fail("the ranks' " KEY_FILE ": %s", why.message));
+    char *assignment =
+        path ? command_format("key_file=%s", path) : command_format("key%s", strchr(variable, '='));
+    free(path);
     const rh_options options = {.flags = RH_NO_ENVIRONMENT, .settings = (const char *[]){assignment, NULL}};
     rh_status status = settings_load(settings, &options, &why);
     keys_free(assignment);
     if (status != RH_OK) /* The message begins by naming rh_options. */
         exit(command_fail("the ranks' %.*s%s", (int)strcspn(variable, "="), variable,
                           why.message + strcspn(why.message, ":")));
+}
+
+void job_key_check(struct words *variables)
+{
+    struct settings chosen = {0};
+    const char *variable = take_key_variable(variables);
+    if (variable)
+        load_variable(&chosen, variable);
+    settings_free(&chosen);
 }
 
 void job_key_export(struct run_plan *plan, const struct settings *settings)

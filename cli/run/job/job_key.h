@@ -9,3 +9,6 @@ void job_key_export(struct run_plan *plan, const struct settings *settings);
 
 /* An agent calls this, since its host may lack the launcher's key file or have another under that name. */
 rh_status job_key_provide(const char *keys, rh_error *why);
+
+/* Exits as job_key_export() would if a key among the ranks' variables is refused. It removes those keys. */
+void job_key_check(struct words *variables);

@@ -89,10 +89,30 @@ static void files_of_other_launchers_are_read(void **state)
     file_gives("n[1-2] slots=2\r\nm\r\n", 0, "n1/2 n2/2 m/1");
 }
 
+static void files_of_lsf_and_sge_are_read(void **state)
+{
+    (void)state;
+    file_gives("a 2\nb\t4 # big\nc 1 max_slots=2 user=me\n", 0, "a/2 b/4 me@c/1");
+    file_gives(
+        "a.lan 2 all.q@a.lan UNDEFINED\nb 4 all.q@b.lan <NULL>\nc 1 q@c 0,0:0,1\nd 3 q@d 1\na.lan 1 long.q@a",
+        0, "a.lan/3 b/4 c/1 d/3");
+    file_gives("a 2 b 4 a 1 \n", 0, "a/3 b/4");
+    file_gives("me@a 2 me@b 4", 0, "me@a/2 me@b/4");
+    file_gives("a b b b c c", 0, "a/1 b/3 c/2");
+    list_gives("a 2 10.0.0.1 4 n[1-2] 3", "a/2 10.0.0.1/4 n1/3 n2/3");
+    list_gives("1 2,3", "1/1 2/1 3/1");
+}
+
 static void mistakes_in_a_file_have_their_line(void **state)
 {
     (void)state;
-    file_gives("a\r\n\r\nb 4\r\n", 0, "hosts:3: \"4\" cannot follow a host");
+    file_gives("a\r\n\r\nb 4x\r\n", 0, "hosts:3: \"4x\" cannot follow a host");
+    file_gives("a 0", 0, "hosts:1: \"0\" is not a number of slots");
+    file_gives("a 2 4", 0, "\"4\" cannot follow a host");
+    file_gives("a 2 b", 0, "\"b\" cannot follow a host");
+    file_gives("a slots 4", 0, "\"slots\" cannot follow a host");
+    file_gives("10.0.0.1 node1", 0, "\"node1\" cannot follow a host");
+    file_gives("a:2 4", 0, "given twice");
     file_gives("a b slots=2", 0, "hosts:1: \"b\" cannot follow a host");
     file_gives("a slot=4", 0, "hosts:1: \"slot\" is not known");
     file_gives("a slots=", 0, "is not a number of slots");
@@ -132,6 +152,7 @@ int main(void)
         cmocka_unit_test(ranges_that_repeat_without_end_are_refused),
         cmocka_unit_test(mistakes_in_a_list_are_named),
         cmocka_unit_test(files_of_other_launchers_are_read),
+        cmocka_unit_test(files_of_lsf_and_sge_are_read),
         cmocka_unit_test(mistakes_in_a_file_have_their_line),
         cmocka_unit_test(ranks_fill_the_slots_and_go_round_again),
     };

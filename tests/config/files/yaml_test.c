@@ -123,8 +123,8 @@ static void broken_yaml_is_explained(void **state)
 static void what_a_paste_left_behind_is_named(void **state)
 {
     (void)state;
-    assert_yaml_refused("```yaml\njob: a\n```\n",
-                        "job.yaml:1:1: found character that cannot start any token");
+    assert_yaml_refused("```yaml\njob: a\n```\n", "job.yaml:1:1: found character that cannot start any "
+                                                  "token; remove this line, which belongs to Markdown");
     assert_yaml_refused("{\"job\": \"a\",\n // ours\n \"size\": 2}",
                         "job.yaml:3:*: did not find expected ',' or '}'*");
     assert_yaml_refused("job:\u00a0a\nsize: 2\n", "job.yaml:*no-break space*");

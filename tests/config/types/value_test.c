@@ -62,6 +62,20 @@ static void durations_need_units(void **state)
     assert_refused(SETTINGS("timeouts.peer=-3s"), "*is not a duration*");
 }
 
+static void durations_may_have_several_parts(void **state)
+{
+    (void)state;
+    assert_int_equal(load(SETTINGS("timeouts.peer=1m30s"))->timeouts.peer, 90 * SECOND);
+    assert_int_equal(load(SETTINGS("timeouts.peer=1 h 30 min"))->timeouts.peer, 90 * MINUTE);
+    assert_int_equal(load(SETTINGS("timeouts.peer=1d2h0m1.5s"))->timeouts.peer,
+                     26 * HOUR + 1500 * MILLISECOND);
+    assert_refused(SETTINGS("timeouts.peer=1m30"), "*is not a duration*");
+    assert_refused(SETTINGS("timeouts.peer=30s1m"), "*is not a duration*");
+    assert_refused(SETTINGS("timeouts.peer=1m1m"), "*is not a duration*");
+    assert_refused(SETTINGS("timeouts.peer=1000h1s"), "*is too large*");
+    assert_refused(SETTINGS("timeouts.peer=99999999999h99999999999999m"), "*is too large*");
+}
+
 static void numbers_never_wrap(void **state)
 {
     (void)state;
@@ -163,6 +177,7 @@ int main(void)
         fixture_test(defaults_need_no_input),
         fixture_test(sizes_take_units),
         fixture_test(durations_need_units),
+        fixture_test(durations_may_have_several_parts),
         fixture_test(numbers_never_wrap),
         fixture_test(ports_are_one_or_a_range),
         fixture_test(choices_are_checked),

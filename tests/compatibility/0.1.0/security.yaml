@@ -1,0 +1,2 @@
+key_file: train.key    # railhead keygen train.key
+security: encrypt
