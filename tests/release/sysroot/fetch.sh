@@ -12,7 +12,8 @@ options=(-qq -o APT::Architecture="$architecture" -o APT::Architectures::="$arch
     -o Dir::State::Lists="$PWD/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$PWD")
 
 apt-get "${options[@]}" update || true # one source may lack the architecture
-mapfile -t libraries < <(apt-cache "${options[@]}" depends "${@:3}" | awk '$1 == "Depends:" && $2 !~ /^libc6/ { print $2 }')
+# The cross compiler brings the C library. A name in angle brackets is a virtual package, which has nothing to download.
+mapfile -t libraries < <(apt-cache "${options[@]}" depends "${@:3}" | awk '$1 == "Depends:" && $2 !~ /^(libc6|<)/ { print $2 }')
 apt-get "${options[@]}" download "${@:3}" "${libraries[@]}"
 for package in *.deb; do
     dpkg-deb --extract "$package" root
