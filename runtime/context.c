@@ -3,6 +3,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/random.h"
+#include "config/environment.h"
 #include "oob/bootstrap/launchers/launcher.h"
 #include "runtime/bridge.h"
 #include "runtime/progress/argument.h"
@@ -133,6 +134,8 @@ static rh_status start(rh_context *rh, const rh_options *options, rh_error *why)
         status = process_offer_metrics(rh, why);
     if (status == RH_OK)
         status = open_planes(rh, options, why);
+    if (status == RH_OK && !(options->flags & RH_NO_ENVIRONMENT) && rh->identity.rank == 0)
+        environment_warn(&rh->log);
     if (status == RH_OK)
         status = progress_thread_init(rh, why);
     if (status == RH_OK)

@@ -52,6 +52,8 @@ case_ignored_variable_gets_a_suggestion() {
     RAILHEAD_DEBUG=1 RAILHEAD_PORT=7000 RAILHEAD_RDMA_DEV=a gives 0 run railhead run -n 1 true
     says run 'RAILHEAD_DEBUG .*did you mean RAILHEAD_LOG_LEVEL\?' 'RAILHEAD_PORT .*RAILHEAD_NETWORK_PORTS\?' \
         'RAILHEAD_RDMA_DEV .*RAILHEAD_RDMA_DEVICES\?'
+    RAILHEAD_DEBUG=1 gives 0 program hello
+    says program 'RAILHEAD_DEBUG .*did you mean RAILHEAD_LOG_LEVEL\?'
     RAILHEAD_ENCRYPT=1 gives 1 run railhead run -n 1 true
     says run 'RAILHEAD_ENCRYPT is not a setting; did you mean RAILHEAD_SECURITY=encrypt\?'
 }
