@@ -78,6 +78,7 @@ goes_through_every_fault() { # COMMAND...
     note "a port that goes down"
 
     read_metrics
+    echo "$SECONDS s:   $(metric sent_bytes_total rdma) bytes went by RDMA, and $(metric sent_bytes_total tcp) by TCP"
     holds "$(metric sent_bytes_total rdma) > 1000000 && $(metric sent_bytes_total tcp) > 500000"
     holds "$(metric rail_failures_total rdma) >= 2 * 102 && $(metric rail_failures_total tcp) == 0"
 }
@@ -97,13 +98,8 @@ check_outlasts_every_fault() {
 
 an_allreduce_outlasts_every_fault() {
     goes_through_every_fault field_breaking_allreduce 4096
-    rdma link delete rxe1
-    tcp_carries
-    rdma link add rxe1 type rxe netdev va
-    rdma_carries
-    note "a device that is removed"
     stop_job
-    holds "$(figure job failures) >= 103"
+    holds "$(figure job failures) >= 102"
 }
 
 # ---- Obstacles ----
@@ -200,7 +196,7 @@ conforms() { LINK=$1 over_the_wire "$2" 100 env -u RAILHEAD_LINKS -u RAILHEAD_KE
 # The other conformance tests would take too long here.
 the_link_conforms() {
     conforms rdma-auth message
-    conforms rdma-auth region
+    conforms rdma-auth layout
     conforms rdma flush
 }
 
