@@ -138,9 +138,9 @@ listening() { [[ $(ss -Hltn "sport = $1") ]]; } # PORT
 
 the_provider_uses_it() {
     local -x FI_PROVIDER_PATH=$BIN/../lib/libfabric FI_PROVIDER=railhead
-    RAILHEAD_RDMA_DEVICES=rxe1 spawn server fi_pingpong -p railhead -e rdm -c -S 4096 -I 1000 -B 7100
+    RAILHEAD_RDMA_DEVICES=rxe1 spawn server fi_pingpong -p railhead -e rdm -c -S 16384 -I 200 -B 7100
     await listening 7100
-    RAILHEAD_RDMA_DEVICES=rxe2 over_the_wire client 200 fi_pingpong -p railhead -e rdm -c -S 4096 -I 1000 -P 7100 127.0.0.1
+    RAILHEAD_RDMA_DEVICES=rxe2 over_the_wire client 200 fi_pingpong -p railhead -e rdm -c -S 16384 -I 200 -P 7100 127.0.0.1
     succeeds server
 }
 
