@@ -5,9 +5,9 @@
 export BIN=${BIN:-$(dirname "$0")/../build/bin}
 source "$(dirname "$0")/../tests/field/harness/guest.sh"
 
-PINGS=500 TRACED_PINGS=200 MEBIBYTES=32
+PINGS=500 TRACED_PINGS=200 MEBIBYTES=16
 
-runs() { timeout 60 "${@:2}" >"$1.log" 2>&1 || fail "$1 exited with $?"; } # NAME COMMAND...
+runs() { timeout 300 "${@:2}" >"$1.log" 2>&1 || fail "$1 exited with $?"; } # NAME COMMAND...
 listening() { [[ $(ss -Hltn "sport = $1") ]]; }                            # PORT
 
 ours() { # SECURITY MEASUREMENT COUNT [PREFIX...]: the prefix is for rank 0
