@@ -7,6 +7,8 @@
 
 enum {
     SMALLEST_FRAGMENT = 16 << 10,
+    SMALLEST_RDMA_FRAGMENT =
+        32 << 10, /* the receiver would gather a shorter one in its buffer, and copy it */
     PACKED_FRAGMENT = 64 << 10,
     TURN_BYTES = 8 << 20, /* what one call writes before other peers, and reading, get their turn */
 };
@@ -119,7 +121,8 @@ static size_t quota(const struct stripe_set *stripe_set, const struct rail *rail
             return 0;
         bytes = MIN(bytes, short_by);
     }
-    return (size_t)MIN(MAX(bytes, (double)SMALLEST_FRAGMENT), (double)dp->settings->data.fragment_size);
+    double least = rail_id_is_rdma(rail->id) ? SMALLEST_RDMA_FRAGMENT : SMALLEST_FRAGMENT;
+    return (size_t)MIN(MAX(bytes, least), (double)dp->settings->data.fragment_size);
 }
 
 static struct tx_buffer *frame_fragment(struct request *request, size_t length)

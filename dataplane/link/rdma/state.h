@@ -9,8 +9,8 @@
 enum {
     RECORD_OVERHEAD = RECORD_HEADER + RECORD_TRAILER, /* of sealing */
     REFERENCE_BYTES = 16,                             /* address:8 key:4 length:4 */
-    REFERENCE_LEAST = 16 << 10,                       /* the smallest fragment that a slow rail is given */
-    REFERENCES_MAX = 4,                               /* so that little of the program's memory is pinned */
+    REFERENCE_LEAST = 16 << 10, /* below the smallest fragment that a slow rail is given */
+    REFERENCES_MAX = 4,         /* so that little of the program's memory is pinned */
 };
 
 /* A payload that the peer has been told to read where it is. */
