@@ -58,7 +58,7 @@ enum {
     FRAME_ANSWER = 1 << 2,         /* credit: answers a request */
     FRAME_RECEIVER_WAITS = 1 << 3, /* credit: the receiver waits for a message with such a tag */
     FRAME_HAVE_YOURS = 1 << 2,     /* RAIL_FIN */
-    FRAME_RELEASED = 1 << 3,       /* RAIL_FIN: closed for being idle, and not to be replaced */
+    FRAME_RELEASED = 1 << 3,       /* RAIL_FIN: closed on purpose, and not to be dialled again */
 };
 
 enum refusal {

@@ -307,11 +307,18 @@ COLD void rail_break(struct rail *rail, const char *cause)
     endpoint_schedule(rail->endpoint);
 }
 
+/* An RDMA rail is made anew without the control plane, so nobody needs to hear of a failure. */
+COLD void rail_revoke(struct rail *rail)
+{
+    rail->closing.released |= rail->state == RAIL_WORKING && rail_id_is_rdma(rail->id);
+    rail_break(rail, "memory was taken back in the middle of a transfer");
+}
+
 void rail_drop_payload(struct rail *rail)
 {
     rail->rx.rx_frame.room = 0;
     if (rail->link && rail->link->is_reading)
-        rail_break(rail, "memory was taken back while it was being read into");
+        rail_revoke(rail);
 }
 
 /* Through a proxy only the peer's process can answer, and that may have to wait for a processor. */

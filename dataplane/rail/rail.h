@@ -133,6 +133,9 @@ void rail_rest(struct rail *rail);
 /* Marks it for closing. Only the first cause is kept. */
 void rail_break(struct rail *rail, const char *cause);
 
+/* The same, to stop the peer or the adapter from reaching the program's memory. */
+void rail_revoke(struct rail *rail);
+
 /* The rest of the payload that it is reading is stored nowhere. That holds once the deferred work has run. */
 void rail_drop_payload(struct rail *rail);
 

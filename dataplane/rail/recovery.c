@@ -100,12 +100,12 @@ void recovery_close_broken(struct rail *rail)
     struct dataplane *dp = endpoint->dp;
     if (endpoint_is_self(endpoint)) {
         endpoint_fail_no_memory(endpoint); /* nothing else breaks this link, and nobody would replace it */
-    } else if (rail->closing.released) {
+    } else if (!rail->closing.released) {
+        tell_of_failure(rail);
+    } else if (!rail_id_is_rdma(rail->id)) {
         endpoint->rails.wanted = false;
         if (!dp->callbacks.rail_released(dp->callbacks.user, endpoint->peer, rail->id))
             endpoint_fail_no_memory(endpoint);
-    } else {
-        tell_of_failure(rail);
     }
     rail_keep_unread(rail);
     recovery_close_link(rail);
@@ -185,7 +185,7 @@ static void progress_closed(struct rail *rail)
     struct frame fin = {.kind = FRAME_RAIL_FIN, .id = rail->id, .total = rail->taken};
     if (rail->closing.have_theirs)
         fin.flags |= FRAME_HAVE_YOURS;
-    if (rail->closing.released && rail->endpoint->rails.rdma_count)
+    if (rail->closing.released && (rail->endpoint->rails.rdma_count || rail_id_is_rdma(rail->id)))
         fin.flags |= FRAME_RELEASED; /* it may overtake the one on the rail itself */
     say_on_all(rail->endpoint, &fin);
 }
@@ -221,7 +221,7 @@ bool recovery_take_fin(struct rail *via, const struct frame *frame)
         if (frame->total < rail->acknowledged || !rail_take_ack(rail, frame->total))
             return endpoint_reject(endpoint, "an impossible final count");
         rail->closing.have_theirs = true;
-        rail->closing.released |= frame->flags & FRAME_RELEASED && !rail_id_is_rdma(rail->id);
+        rail->closing.released |= (frame->flags & FRAME_RELEASED) != 0;
         rail_break(rail, "the peer found it broken");
     }
     rail->closing.they_have_mine |= (frame->flags & FRAME_HAVE_YOURS) != 0;

@@ -56,7 +56,7 @@ static void revoke_references(struct rail *rail, const struct request *owner)
 {
     list_for_each (buffer, &rail->kept, struct tx_buffer, node)
         if (buffer->owner == owner && buffer->by_reference)
-            rail_break(rail, "memory was taken back while the peer was reading it");
+            rail_revoke(rail);
 }
 
 void tx_buffer_detach_all(struct request *owner)

@@ -196,7 +196,7 @@ conforms() { LINK=$1 over_the_wire "$2" 100 env -u RAILHEAD_LINKS -u RAILHEAD_KE
 # The other conformance tests would take too long here.
 the_link_conforms() {
     conforms rdma-auth message
-    conforms rdma-auth layout
+    conforms rdma-auth region
     conforms rdma flush
 }
 
