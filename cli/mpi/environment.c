@@ -76,8 +76,11 @@ static rh_status find_provider(char folder[PATH_MAX], rh_error *why)
         if (access(path, R_OK) == 0 && realpath(dirname(path), folder))
             return RH_OK;
     }
-    return error_set(why, RH_NOT_FOUND,
-                     "there is no " PROVIDER_FILE " in %s/%s; build Railhead with libfabric", own, places[0]);
+    return error_set(
+        why, RH_NOT_FOUND,
+        "there is no " PROVIDER_FILE
+        " in %s/%s; use a railhead that was built with libfabric, which the Python package's is not",
+        own, places[0]);
 }
 
 static bool export_provider_path(const char *folder)

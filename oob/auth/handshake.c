@@ -407,6 +407,8 @@ void handshake_describe_refusal(const struct handshake *handshake, enum handshak
     else if (result == HANDSHAKE_UNKNOWN_USER)
         snprintf(words, capacity,
                  "it has not shown that it is this user's; meeting through a proxy takes a key");
+    else if (handshake->keys->keyless)
+        snprintf(words, capacity, "it has a key, and this process has none; give it the same key_file");
     else
         snprintf(words, capacity, "it has another key");
 }

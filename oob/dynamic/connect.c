@@ -269,6 +269,8 @@ void oob_explain_connect(const struct oob *oob, uint64_t request_id, rh_error *w
         if (request->request_id != request_id)
             continue;
         error_append(why, "\n  its address is not known yet");
+        if (oob->kvs->server)
+            error_append(why, "; `railhead list` shows the names that the server has");
         oob_explain_server(oob, why);
     }
     list_for_each (peer, &oob->peers->all, struct peer, node) {

@@ -88,7 +88,9 @@ static void note_failure(struct oob *oob, const rh_error *why)
     if (why->status == RH_BAD_CONFIG && client->start_began != NEVER)
         oob_fail(oob, why);
     if (!client->trouble && !oob->leaving && !oob->failure && !(is_tool(oob) && why->status >= RH_INVALID))
-        log_warn(oob->log, "still trying to reach the server: %s", why->message);
+        log_warn(oob->log, "%s: %s",
+                 why->status >= RH_INVALID ? "cannot use the server" : "still trying to reach the server",
+                 why->message);
     client->refuses = why->status >= RH_INVALID;
     set_trouble(oob, why->message);
     leave_progress(oob);

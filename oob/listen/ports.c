@@ -179,7 +179,11 @@ static rh_status bind_addresses(struct oob *oob, const struct interfaces *expect
     struct port_range range = ports_to_try(oob);
     struct address failed = {0};
     int error = try_range(oob, expected, range, &failed);
-    if (error == -EADDRINUSE && range.first && (range.last > range.first || !oob->job_info->own))
+    if (error == -EADDRINUSE && range.first && range.last == range.first && !oob->job_info->own)
+        return error_set(why, RH_LIMIT,
+                         "%s: another process on this host has port %u, and each needs its own", oob->label,
+                         range.first);
+    if (error == -EADDRINUSE && range.last > range.first)
         return error_set(
             why, RH_LIMIT,
             "%s: the port range %u-%u is used up; network.ports needs a port for each process on a host",

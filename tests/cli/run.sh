@@ -177,6 +177,8 @@ case_program_that_cannot_start_is_named_once() {
     gives 127 job railhead run -n 8 no-such-program
     equal "$(<job.log)" "railhead run: cannot start rank 0: no-such-program: No such file or directory"
     touch data
+    gives 127 job railhead run -n 1 data
+    says job 'write \./data, or put its interpreter before it'
     gives 126 job railhead run -n 8 --keep-going ./data
     says job 'Permission denied'
 }

@@ -98,7 +98,7 @@ case_each_way_to_miss_the_server_is_named() {
     RAILHEAD_KEY='the key of a stranger' gives 1 stranger railhead lookup --server 127.0.0.1:7000 --timeout "$PATIENCE" colour
     says stranger 'has another key'
     gives 1 second railhead serve --port 7000
-    says second 7000
+    says second 'another process on this host has port 7000'
     gives 2 usage railhead publish colour
 }
 

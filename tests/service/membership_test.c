@@ -63,7 +63,7 @@ static void many_are_added_at_once_and_each_gets_its_own_answer(void **state)
     gives(RH_DENIED, rh_wait_all(rh, requests, 5, PATIENCE, results, NULL));
     pass_message(rh, results[0].peer, one);
     pass_message(rh, results[1].peer, two);
-    assert_says(results[2].message, "has another key");
+    assert_says(results[2].message, "it has a key, and this process has none");
     assert_says(results[3].message, "the process there is one.0");
     gives(RH_INVALID, results[4].status);
     assert_int_equal(add(rh, rh_uri(two)), results[1].peer);

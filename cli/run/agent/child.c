@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -84,6 +85,13 @@ static void become_rank(const struct spawn_options *options, int rank, int pipes
 
 /* ---- In the agent ---- */
 
+static void explain_exec(const char *program, int number, rh_error *why)
+{
+    error_set_errno(why, number, "%s", program);
+    if (number == ENOENT && !strchr(program, '/') && access(program, F_OK) == 0)
+        error_append(why, " in PATH; write ./%s, or put its interpreter before it", program);
+}
+
 static int take_end(int *end)
 {
     int fd = *end;
@@ -133,7 +141,7 @@ int child_start(struct child *child, const struct spawn_options *options, int ra
     int number = spawn(options, rank, pipes, &pid);
     if (number) {
         close_pipes(pipes);
-        error_set_errno(why, number, "%s", options->plan->program[0]);
+        explain_exec(options->plan->program[0], number, why);
         return number == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
     }
     *child = (struct child){.rank = rank, .pid = pid, .running = true};
