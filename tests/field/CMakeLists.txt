@@ -33,7 +33,7 @@ else()
     railhead_cases(HEAVY fabric.sh kubernetes_etcd.sh prometheus.sh rdma.sh)
     set_tests_properties(field/huge PROPERTIES RUN_SERIAL ON)
 endif()
-set_tests_properties(field/soft_roce field/rdma_rails PROPERTIES TIMEOUT 1500)
+set_tests_properties(field/soft_roce field/rdma_rails PROPERTIES TIMEOUT 1500 COST 200) # so that they start first
 set_tests_properties(field/both_dial field/few_descriptors field/flood PROPERTIES PROCESSORS 2)
 
 # It tells a slow wire from the others by measuring them, which busy neighbours would spoil.

@@ -15,9 +15,9 @@ wheel=$(echo railhead-*-cp311-abi3-linux_*.whl)
 "$torch/bin/python" -m pip --python fresh/bin/python install --quiet --no-index "$wheel"
 gives 0 job fresh/bin/railhead run -n 2 fresh/bin/python "$top/examples/hello.py"
 says job 'hello from .*\.0' 'hello from .*\.1'
-for binary in fresh/lib/*/site-packages/railhead/{_core.abi3.so,bin/railhead}; do
-    equal "$(ldd "$binary" | grep -v "$PWD/fresh/" | grep -Eo '^\s*lib[a-z]+' | sort | xargs)" "libc libcrypto libssl"
-done
+needs_of_host() { ldd "$1" | grep -v "$PWD/fresh/" | grep -Eo '^\s*lib[a-z]+' | sort | xargs; } # BINARY
+equal "$(needs_of_host fresh/lib/*/site-packages/railhead/_core.abi3.so)" "libc libcrypto libssl"
+equal "$(needs_of_host fresh/lib/*/site-packages/railhead/bin/railhead)" "libc libcrypto libm libssl"
 [[ -f $(echo fresh/lib/*/site-packages/railhead/py.typed) ]]
 
 "$torch/bin/python" -m venv --without-pip --system-site-packages "$venv"
