@@ -139,6 +139,7 @@ serve_without_a_key() {
     cp "$(command -v railhead)" .
     chmod a+rx . railhead
     export RAILHEAD_SERVER=127.0.0.1:7000
+    install -d -o 61001 -g 61001 -m 700 "$XDG_STATE_HOME"
     spawn store setpriv --reuid 61001 --regid 61001 --clear-groups ./railhead serve
     await said store tcp://
     as_user 61001 ./railhead publish colour red

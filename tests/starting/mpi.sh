@@ -159,7 +159,7 @@ case_ssh_loops_of_the_manual() {
     with_hydra
     ln -s "$(program starting_whereabouts)" train
     example own sh 2 >launch
-    start job H sh launch train hostA hostA hostB hostB
+    start job H bash launch train hostA hostA hostB hostB
     succeeds job
     two_and_two job
 
