@@ -32,7 +32,7 @@ include(field/harness/Cases.cmake)
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 if(RAILHEAD_SANITIZE MATCHES thread)
     # These have one thread, and would take a third of the time.
-    list(FILTER folders EXCLUDE REGEX "/(sim|fuzz)/CMakeLists.txt$")
+    list(FILTER folders EXCLUDE REGEX "/(config|dataplane|fuzz|layout|proto|sim)/CMakeLists.txt$")
 endif()
 foreach(file ${folders})
     cmake_path(GET file PARENT_PATH folder)

@@ -8,7 +8,8 @@ rm -rf "$venv"
 [[ -x $torch/bin/python ]] || skip "PyTorch is not installed; ./dev test --all installs it with micromamba"
 begin_case
 
-"$torch/bin/python" -m pip wheel --quiet --no-index --no-deps --no-build-isolation "$top"
+# Optimising across files would compile the library once for the module, and again for the command.
+"$torch/bin/python" -m pip wheel --quiet --no-index --no-deps --no-build-isolation -C cmake.define.RAILHEAD_LTO=OFF "$top"
 wheel=$(echo railhead-*-cp311-abi3-linux_*.whl)
 
 /usr/bin/python3 -m venv --without-pip fresh
