@@ -8,7 +8,7 @@
 /* ---- Split ---- */
 
 struct choice {
-    int32_t colour;
+    int32_t color;
     int32_t key;
 };
 
@@ -24,8 +24,8 @@ static const struct choice *choices_of(const struct operation *operation)
 
 static uint64_t id_of_part(const struct operation *operation)
 {
-    int32_t colour = choices_of(operation)[operation->team->rank].colour;
-    return colour < 0 ? 0 : team_id_from(operation->team->id, operation->number, (uint64_t)colour);
+    int32_t color = choices_of(operation)[operation->team->rank].color;
+    return color < 0 ? 0 : team_id_from(operation->team->id, operation->number, (uint64_t)color);
 }
 
 static int by_key_and_rank(const void *one, const void *other)
@@ -41,10 +41,10 @@ static struct team *make_part(struct operation *operation, uint64_t id)
     const struct choice *choices = choices_of(operation);
     struct place *places =
         (struct place *)(void *)(operation->extra + (size_t)parent->size * sizeof *choices);
-    int32_t colour = choices[parent->rank].colour;
+    int32_t color = choices[parent->rank].color;
     int size = 0;
     for (int rank = 0; rank < parent->size; rank++)
-        if (choices[rank].colour == colour)
+        if (choices[rank].color == color)
             places[size++] = (struct place){choices[rank].key, rank};
     qsort(places, (size_t)size, sizeof *places, by_key_and_rank);
     int own = 0;
@@ -52,7 +52,7 @@ static struct team *make_part(struct operation *operation, uint64_t id)
         own++;
 
     char name[RH_TEAM_NAME_MAX];
-    snprintf(name, sizeof name, "%.50s/%" PRId32, parent->name, colour);
+    snprintf(name, sizeof name, "%.50s/%" PRId32, parent->name, color);
     struct team *part = team_new(parent->teams, id, name, own, size, 0);
     if (!part)
         return NULL;
@@ -62,7 +62,7 @@ static struct team *make_part(struct operation *operation, uint64_t id)
     return part;
 }
 
-bool team_start_split(struct team *team, int colour, int key, rh_team **made, void *owner)
+bool team_start_split(struct team *team, int color, int key, rh_team **made, void *owner)
 {
     static const struct maker maker = {NULL, id_of_part, make_part};
     size_t extra = (size_t)team->size * (sizeof(struct choice) + sizeof(struct place));
@@ -70,7 +70,7 @@ bool team_start_split(struct team *team, int colour, int key, rh_team **made, vo
     if (!operation)
         return false;
     struct choice *own = (struct choice *)(void *)operation->extra + team->rank;
-    *own = (struct choice){colour, key};
+    *own = (struct choice){color, key};
     operation->collective = (struct collective){.kind = COLLECTIVE_ALLGATHER,
                                                 .length = sizeof *own,
                                                 .input = (uint8_t *)own,

@@ -90,7 +90,7 @@ bool team_finds_absent(const struct team *team, int rank);
 /* It copies the lists of blocks. */
 bool team_start_collective(struct team *team, const struct collective *collective, bool uniform, void *owner);
 
-bool team_start_split(struct team *team, int colour, int key, rh_team **made, void *owner);
+bool team_start_split(struct team *team, int color, int key, rh_team **made, void *owner);
 bool team_start_shrink(struct team *team, rh_team **made, void *owner);
 bool team_start_admit(struct team *team, rh_team **made, void *owner);
 bool teams_start_join(struct teams *teams, rh_peer member, const char *name, const char *uri, rh_team **made,

@@ -607,9 +607,9 @@ rh_status rh_team_of_job(rh_context *rh, rh_team **team);
  * its calls afresh, so use a new name after a restart. */
 rh_status rh_team_create(rh_context *rh, const char *name, const rh_peer *peers, int count, rh_team **team);
 
-/* Starts a uniform collective that makes a team of the members with the same `colour`. They are ordered by
- * `key`, and then by their old ranks. A negative colour gives NULL. */
-rh_status rh_team_split(rh_context *rh, rh_team *team, int colour, int key, rh_team **part, const rh_op *op,
+/* Starts a uniform collective that makes a team of the members with the same `color`. They are ordered by
+ * `key`, and then by their old ranks. A negative color gives NULL. */
+rh_status rh_team_split(rh_context *rh, rh_team *team, int color, int key, rh_team **part, const rh_op *op,
                         rh_request **request);
 
 /* Leaves a team, without waiting for the other members. They can finish the collectives that this process has

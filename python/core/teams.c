@@ -53,15 +53,15 @@ static PyObject *create(struct context *self, PyObject *arguments)
 static PyObject *split(struct context *self, PyObject *arguments)
 {
     rh_team *team;
-    int colour;
+    int color;
     int key;
-    struct request *request = PyArg_ParseTuple(arguments, "O&ii", to_handle, &team, &colour, &key)
+    struct request *request = PyArg_ParseTuple(arguments, "O&ii", to_handle, &team, &color, &key)
                                   ? request_new(self, &maker_kind, RH_ANY_PEER)
                                   : NULL;
     if (!request)
         return NULL;
     return request_adopt(request,
-                         rh_team_split(self->rh, team, colour, key, &request->team, NULL, &request->handle));
+                         rh_team_split(self->rh, team, color, key, &request->team, NULL, &request->handle));
 }
 
 static PyObject *derive(struct context *context, PyObject *handle, typeof(rh_team_shrink) *start)

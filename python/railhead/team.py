@@ -258,16 +258,16 @@ class Team:
     def _derive_any(self, made: tuple[Description | None, int]) -> "Team | None":
         return made[0] and self._derive(made[0])
 
-    def split(self, colour: int | None, key: int = 0, *, timeout: float | None = None) -> "Team | None":
-        """Make a team of the members with the same colour, ordered by key and then by rank.
+    def split(self, color: int | None, key: int = 0, *, timeout: float | None = None) -> "Team | None":
+        """Make a team of the members with the same color, ordered by key and then by rank.
 
-        All members call it. One whose colour is None or negative gets None.
+        All members call it. One whose color is None or negative gets None.
         """
-        return self.isplit(colour, key)._finish(timeout)
+        return self.isplit(color, key)._finish(timeout)
 
-    def isplit(self, colour: int | None, key: int = 0) -> Request["Team | None"]:
+    def isplit(self, color: int | None, key: int = 0) -> Request["Team | None"]:
         """Start split()."""
-        request = self._context._split(self._handle, -1 if colour is None else colour, key)
+        request = self._context._split(self._handle, -1 if color is None else color, key)
         return request._then(self._derive_any)
 
     def shrink(self, *, timeout: float | None = None) -> "Team":

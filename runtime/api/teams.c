@@ -113,7 +113,7 @@ static struct team *begin_making(struct call *call, rh_context *rh, const char *
     return call_take_team(call, parent);
 }
 
-rh_status rh_team_split(rh_context *rh, rh_team *team, int colour, int key, rh_team **part, const rh_op *op,
+rh_status rh_team_split(rh_context *rh, rh_team *team, int color, int key, rh_team **part, const rh_op *op,
                         rh_request **request)
 {
     if (!context_is_usable(rh))
@@ -122,7 +122,7 @@ rh_status rh_team_split(rh_context *rh, rh_team *team, int colour, int key, rh_t
     struct team *parent =
         begin_making(&call, rh, "rh_team_split", team, part, (struct completion){op, request});
     struct request *owner = call_open_request(&call);
-    return call_end_with(&call, owner, owner && team_start_split(parent, colour, key, part, owner));
+    return call_end_with(&call, owner, owner && team_start_split(parent, color, key, part, owner));
 }
 
 rh_status rh_team_shrink(rh_context *rh, rh_team *team, rh_team **survivors, const rh_op *op,
