@@ -17,10 +17,15 @@ target_link_libraries(bench_compare PRIVATE railhead::railhead Threads::Threads)
 add_executable(bench_service service.c)
 target_link_libraries(bench_service PRIVATE railhead_oob)
 
+# A field test uses this too.
+add_library(bench_allocations OBJECT allocations.c)
+target_include_directories(bench_allocations INTERFACE .)
+target_link_options(bench_allocations INTERFACE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc)
+
 # It counts the library's own allocations and verbs, so it links the library statically.
 if(RAILHEAD_VERBS AND verbs_FOUND)
     add_executable(bench_rdma rdma.c ${PROJECT_SOURCE_DIR}/cli/bench/method.c)
     target_include_directories(bench_rdma PRIVATE ${PROJECT_BINARY_DIR}/views/cli)
-    target_link_libraries(bench_rdma PRIVATE railhead_runtime)
-    target_link_options(bench_rdma PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=dlsym)
+    target_link_libraries(bench_rdma PRIVATE railhead_runtime bench_allocations)
+    target_link_options(bench_rdma PRIVATE LINKER:--wrap=dlsym)
 endif()

@@ -3,7 +3,8 @@
  *
  *   bench_rdma latency|allocations|bandwidth|zero-copy COUNT
  *
- * The linker sends the library's calls to the allocator, and its look-ups in libibverbs, through here. */
+ * The linker sends the library's look-ups in libibverbs through here. */
+#include "allocations.h"
 #include "base/clock.h"
 #include "base/compiler.h"
 #include "cli/bench/method.h"
@@ -25,40 +26,11 @@ static char buffers[WINDOW][LARGE];
 
 /* ---- Counting ---- */
 
-static _Atomic uint64_t allocations;
 static _Atomic uint64_t bytes_read_in_place;
 static __typeof__(ibv_create_qp) *real_create_qp;
 static __typeof__(ibv_post_send) *real_post_send;
 
-__typeof__(malloc) __real_malloc, __wrap_malloc;
-__typeof__(calloc) __real_calloc, __wrap_calloc;
-__typeof__(realloc) __real_realloc, __wrap_realloc;
-__typeof__(aligned_alloc) __real_aligned_alloc, __wrap_aligned_alloc;
 __typeof__(dlsym) __real_dlsym, __wrap_dlsym;
-
-void *__wrap_malloc(size_t size)
-{
-    allocations++;
-    return __real_malloc(size);
-}
-
-void *__wrap_calloc(size_t count, size_t size)
-{
-    allocations++;
-    return __real_calloc(count, size);
-}
-
-void *__wrap_realloc(void *old, size_t size)
-{
-    allocations++;
-    return __real_realloc(old, size);
-}
-
-void *__wrap_aligned_alloc(size_t alignment, size_t size)
-{
-    allocations++;
-    return __real_aligned_alloc(alignment, size);
-}
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **refused)
 {
@@ -152,11 +124,11 @@ static double latency(size_t count)
 /* The two calls mark the stretch in strace's output. */
 static double allocations_per_message(size_t count)
 {
-    uint64_t before = allocations;
+    uint64_t before = allocations_so_far();
     (void)getppid();
     ping_pong(count);
     (void)getppid();
-    return (double)(allocations - before) / (double)(2 * count);
+    return (double)(allocations_so_far() - before) / (double)(2 * count);
 }
 
 /* This is in MiB/s, as perftest and UCX give it. Rank 0 receives. */

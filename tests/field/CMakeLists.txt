@@ -10,7 +10,7 @@ foreach(source ${programs})
     target_link_libraries(field_${name} PRIVATE field_rank)
     add_dependencies(field_programs field_${name})
 endforeach()
-target_link_options(field_allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc)
+target_link_libraries(field_allocations PRIVATE bench_allocations)
 
 # These two break their own queue pairs.
 if(RAILHEAD_VERBS AND verbs_FOUND)

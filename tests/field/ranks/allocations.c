@@ -1,45 +1,15 @@
 /* Once warm, a pass of messages, puts, gets and atomics of every kind of size makes no allocation.
  *
- * The linker sends the library's calls to the allocator through the wrappers here. A pool may still grow when
- * timing first brings a new peak, so it is enough that one of several passes is clean on both ranks. */
+ * A pool may still grow when timing first brings a new peak, so it is enough that one of several passes is
+ * clean on both ranks. */
+#include "allocations.h"
+
 #include "rank.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { PASSES = 20, ROUNDS = 20, WINDOW = 16, LARGEST = 256 * 1024 };
-
-static _Atomic uint64_t allocations;
-
-__typeof__(malloc) __real_malloc, __wrap_malloc;
-__typeof__(calloc) __real_calloc, __wrap_calloc;
-__typeof__(realloc) __real_realloc, __wrap_realloc;
-__typeof__(aligned_alloc) __real_aligned_alloc, __wrap_aligned_alloc;
-
-void *__wrap_malloc(size_t size)
-{
-    allocations++;
-    return __real_malloc(size);
-}
-
-void *__wrap_calloc(size_t count, size_t size)
-{
-    allocations++;
-    return __real_calloc(count, size);
-}
-
-void *__wrap_realloc(void *old, size_t size)
-{
-    allocations++;
-    return __real_realloc(old, size);
-}
-
-void *__wrap_aligned_alloc(size_t alignment, size_t size)
-{
-    allocations++;
-    return __real_aligned_alloc(alignment, size);
-}
 
 static struct {
     uint64_t word;
@@ -68,10 +38,10 @@ static void run_round(rh_context *rh, rh_key key, size_t size)
 static uint64_t run_pass(rh_context *rh, rh_key key)
 {
     static const size_t sizes[] = {8, 1000, 20000, LARGEST};
-    uint64_t before = allocations;
+    uint64_t before = allocations_so_far();
     for (size_t round = 0; round < ROUNDS * COUNT_OF(sizes); round++)
         run_round(rh, key, sizes[round % COUNT_OF(sizes)]);
-    uint64_t mine = allocations - before;
+    uint64_t mine = allocations_so_far() - before;
     uint64_t theirs;
     send_now(rh, 1 - rh_rank(rh), 1, &mine, sizeof mine);
     receive_now(rh, 1 - rh_rank(rh), 1, &theirs, sizeof theirs);
@@ -81,7 +51,7 @@ static uint64_t run_pass(rh_context *rh, rh_key key)
 int main(void)
 {
     rh_context *rh = join();
-    EXPECT(allocations > 0);
+    EXPECT(allocations_so_far() > 0);
     offer(rh, "shared", &shared, sizeof shared, RH_READ | RH_WRITE);
     rh_key key = key_of(rh, 1 - rh_rank(rh), "shared");
     uint64_t count = 1;
