@@ -29,7 +29,7 @@ figures_python() {
 figures_provider() { env -u MPI MPIS="openmpi5 mpich5" ROUNDS=3 bench/provider.sh; }
 
 names=("$@")
-(($#)) || names=(compare api rails collectives python provider scale control service rdma)
+(($#)) || names=(compare api rails collectives python provider scale control launch service rdma)
 mkdir -p "$out"
 outcome=0
 for name in "${names[@]}"; do

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Sixteen ranks on four hosts with two rails run `railhead check` through random faults, once at each level:
 #
-#   BIN=build/bin [DURATION=1200] [SEED=1] bench/soak.sh [auth] [encrypt]
+#   BIN=build/bin [DURATION=1200] [SEED=1] bench/soak.sh [auto] [auth]
 #
 # DURATION is in seconds, for each level. SEED picks the faults. It fails unless every row is met.
 source "$(dirname "$0")/table.sh"
@@ -125,7 +125,7 @@ reconnects: $wrong lost, doubled, corrupt or failed" "none" "$wrong == 0"
         "$(quarter 4 2) <= 1.1 * $(quarter 2 2)"
 }
 
+case_auto() { soak auto; }
 case_auth() { soak auth; }
-case_encrypt() { soak encrypt; }
 
 run_case "$@"
