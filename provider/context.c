@@ -14,6 +14,8 @@ void context_define_parameters(void)
 {
     fi_param_define(&provider, "report", FI_PARAM_BOOL,
                     "Write each endpoint's counters to stderr when it is closed (default: no)");
+    fi_param_define(&provider, "yield", FI_PARAM_BOOL,
+                    "Yield the processor when a completion queue is polled in vain (default: no)");
 }
 
 static long launcher_rank(void)

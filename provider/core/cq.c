@@ -2,6 +2,7 @@
 
 #include "core/operation.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -54,7 +55,10 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *entries, size_t capacity, f
     if (count > 0)
         return count;
     domain_progress(cq->domain);
-    return pop_entries(cq, entries, capacity, sources);
+    count = pop_entries(cq, entries, capacity, sources);
+    if (count == -FI_EAGAIN && cq->yields)
+        sched_yield();
+    return count;
 }
 
 static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t capacity)
@@ -230,12 +234,15 @@ int cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **
     struct cq *cq = malloc(sizeof *cq);
     if (!cq)
         return -FI_ENOMEM;
+    int yields = 0;
+    fi_param_get_bool(&provider, "yield", &yields);
     *cq = (struct cq){
         .fid = {{FI_CLASS_CQ, context, &fid_ops}, &cq_ops},
         .domain = container_of(domain, struct domain, fid),
         .entry_size = entry_sizes[attr->format],
         .done = TAILQ_HEAD_INITIALIZER(cq->done),
         .capacity = MAX(attr->size, CAPACITY_MIN),
+        .yields = yields,
     };
     cq->waitset = waitset_make(cq->domain, attr->wait_obj);
     cq->domain->refcount++;

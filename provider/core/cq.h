@@ -13,6 +13,7 @@ struct cq {
     struct operations done;
     size_t count;
     size_t capacity;
+    bool yields;     /* The poller shares its core, perhaps with the rank that it waits for. */
     char *diagnosis; /* It explains the last error, for a reader without a buffer. */
 
     struct waitset waitset;

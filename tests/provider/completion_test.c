@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -159,6 +160,38 @@ static void entry_without_error_data_is_not_written_through(void **state)
     assert_true(entry.err == FI_ENOMSG && !entry.err_data && !entry.err_data_size);
 }
 
+static _Thread_local int yields;
+
+/* The provider finds this before the C library's. */
+__attribute__((visibility("default"))) int sched_yield(void)
+{
+    yields++;
+    return 0;
+}
+
+static int yields_of_a_poll(struct fid_cq *cq)
+{
+    int before = yields;
+    gives(-FI_EAGAIN, fi_cq_read(cq, &(struct fi_cq_tagged_entry){0}, 1));
+    return yields - before;
+}
+
+static void vain_poll_yields_only_when_asked_to(void **state)
+{
+    (void)state;
+    struct fid_cq *plain;
+    struct fid_cq *yielding;
+    open_domain(FI_MSG);
+    ok(fi_cq_open(domain, &(struct fi_cq_attr){0}, &plain, NULL));
+    setenv("FI_RAILHEAD_YIELD", "1", 1);
+    ok(fi_cq_open(domain, &(struct fi_cq_attr){0}, &yielding, NULL));
+    unsetenv("FI_RAILHEAD_YIELD");
+    gives(0, yields_of_a_poll(plain));
+    gives(1, yields_of_a_poll(yielding));
+    ok(fi_close(&plain->fid));
+    ok(fi_close(&yielding->fid));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -168,6 +201,7 @@ int main(void)
         provider_test(fence_holds_back_what_follows_for_that_peer),
         provider_test(full_queue_pushes_back_and_loses_nothing),
         provider_test(entry_without_error_data_is_not_written_through),
+        provider_test(vain_poll_yields_only_when_asked_to),
     };
     return run_tests_on_provider(tests);
 }

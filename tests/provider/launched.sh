@@ -117,6 +117,17 @@ case_the_users_choice_of_transport_holds() {
     never_says job bytes_sent 'did not use'
 }
 
+case_ranks_that_share_a_core_yield_it() {
+    local info=("$CONDA/openmpi/bin/ompi_info" --param mpi all --level 9 --parsable) core
+    need "${info[0]}"
+    pair
+    core=$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)
+    gives 0 job on A taskset -c "$core" railhead run -n 2 "${info[@]}"
+    says job 'mpi_yield_when_idle:value:true'
+    gives 0 job on A taskset -c "$core" railhead run -n 1 "${info[@]}"
+    says job 'mpi_yield_when_idle:value:false'
+}
+
 case_an_mpi_without_libfabric_is_told_so() {
     need mpicc.mpich
     pair

@@ -72,14 +72,15 @@ void mpi_report_fence(struct mpi_service *service, enum mpi_protocol protocol, c
 
 /* ---- The service ---- */
 
-/* An MPI library spins while it waits, unless its launcher says that the ranks share cores. */
+/* An MPI library spins while it waits, unless its launcher says that the ranks share cores. MPICH spins in
+ * the provider even then. */
 static bool export_crowding(int ranks)
 {
     cpu_set_t cpus;
     if (sched_getaffinity(0, sizeof cpus, &cpus) != 0 || CPU_COUNT(&cpus) >= ranks)
         return true;
-    return setenv("OMPI_MCA_mpi_oversubscribe", "1", 0) == 0 &&
-           setenv("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1", 0) == 0;
+    return setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0) == 0 &&
+           setenv("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1", 0) == 0 && setenv("FI_RAILHEAD_YIELD", "1", 0) == 0;
 }
 
 static void point_at_provider(struct mpi_service *service)
