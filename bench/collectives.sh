@@ -32,7 +32,7 @@ compare() { # LINK RANKS NAME:BYTES...
         done
         paste ours.values theirs.values | awk '{ printf "%.2f\n", $1 / $2 }' >ratios
         ratio=$(median ratios)
-        row "${item%:*} of ${item#*:} B, $2 ranks, $1" "$(median ours.values) us, against $(median theirs.values): $ratio x" \
+        row "${item%:*} of ${item#*:} B, $2 ranks, $1" "$(median ours.values) us, against $(median theirs.values): $(with_spread ratios) x" \
             "at most 1 x" "$ratio <= 1"
     done
 }
@@ -72,7 +72,7 @@ case_recovery() {
         gives 137 job railhead run -n 4 --keep-going bench_recovery $((round % 4))
         figure job value >>recoveries
     done
-    row "from a kill to the next allreduce, 4 ranks" "$(median recoveries) ms, and at worst $(sort -g recoveries | tail -n 1)" \
+    row "from a kill to the next allreduce, 4 ranks" "$(with_spread recoveries) ms, and at worst $(sort -g recoveries | tail -n 1)" \
         "under 8 ms" "$(median recoveries) < 8"
 }
 

@@ -4,16 +4,9 @@
 #   BIN=build/bin bench/control.sh [RANKS]
 export BIN=${BIN:-$(dirname "$0")/../build/bin}
 source "$(dirname "$0")/../tests/field/harness/field.sh"
+source "$(dirname "$0")/statistics.sh"
 
 RANKS=${1:-256}
-
-timed() { # TRANSPORT: adds its seconds to TRANSPORT.times
-    local since=$EPOCHREALTIME
-    RAILHEAD_CONTROL=$1 railhead run -n "$RANKS" railhead check --seconds 0 >"$1.log" 2>&1 </dev/null
-    awk "BEGIN { printf \"%.3f\\n\", $EPOCHREALTIME - $since }" >>"$1.times"
-}
-
-median() { sort -n "$1.times" | sed -n 5p; } # TRANSPORT: of nine
 
 counter() { awk -v "name=$1" -v "column=$2" '$1 == name && $2 ~ /^[0-9]/ { print $column }' /proc/net/snmp; }
 tcp_calls() { counter Tcp: 6; }
@@ -35,14 +28,15 @@ case_start() {
     for _ in {1..9}; do
         for transport in tcp udp; do
             before=$(tcp_calls)
-            timed $transport
+            RAILHEAD_CONTROL=$transport timed $transport railhead run -n "$RANKS" railhead check --seconds 0
             calls[$transport]=$((${calls[$transport]:-0} + $(tcp_calls) - before))
         done
     done
     printf '%s\n' "| $RANKS ranks | seconds | against TCP | TCP connections made | control sockets of rank 0 |" '|---|---|---|---|---|'
     for transport in tcp udp; do
         sockets_of_root $transport >sockets
-        echo "| $transport | $(median $transport) | $(awk "BEGIN { printf \"%.2f\", $(median $transport) / $(median tcp) }") |" \
+        echo "| $transport | $(with_spread $transport.times) |" \
+            "$(awk "BEGIN { printf \"%.2f\", $(median $transport.times) / $(median tcp.times) }") |" \
             "$((calls[$transport] / 9)) | $(<sockets) |"
     done
     echo "The target for UDP is at most 1.2, with one socket."

@@ -26,17 +26,23 @@ figures_python() {
         PYTHON=$MPI/bin/python bench/python.sh
 }
 
-figures_provider() { env -u MPI MPIS="openmpi5 mpich5" ROUNDS=3 bench/provider.sh; }
+take() { # NAME
+    case $1 in
+    compare) figures_compare ;;
+    api) figures_api ;;
+    python) figures_python ;;
+    provider) env -u MPI MPIS="openmpi5 mpich5" ROUNDS=3 bench/provider.sh ;;
+    *) "bench/$1.sh" ;;
+    esac
+}
 
 names=("$@")
 (($#)) || names=(compare api rails collectives python provider scale control launch service rdma)
 mkdir -p "$out"
 outcome=0
 for name in "${names[@]}"; do
-    command=("figures_$name")
-    declare -F "${command[0]}" >/dev/null || command=("bench/$name.sh")
     echo "== $name, after $SECONDS s"
-    "${command[@]}" 2>"$out/$name.log" | tee "$out/$name.md" || {
+    take "$name" 2>"$out/$name.log" | tee "$out/$name.md" || {
         echo "$name failed; see $out/$name.log" >&2
         outcome=1
     }

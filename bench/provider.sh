@@ -6,19 +6,18 @@
 SOURCE=$(realpath "$(dirname "$0")/compare")
 export BIN=${BIN:-$(dirname "$0")/../build/bin}
 source "$(dirname "$0")/../tests/provider/mpi.sh"
+source "$(dirname "$0")/statistics.sh"
 
-measure() { # SIDE TEST:SIZE VARIABLE...: adds the microseconds for one message to SIDE.figures
-    gives 0 job on A env "${@:3}" railhead run --hosts hostA,hostB ./contender 0.4 "$2"
-    sed -n "s/^${2/:/ } //p" job.log | grep . >>"$1.figures"
+measure() { # SIDE TEST:SIZE FIGURE VARIABLE...: FIGURE is a formula of `x`, the microseconds for one message
+    gives 0 job on A env "${@:4}" railhead run --hosts hostA,hostB ./contender 0.4 "$2"
+    sed -n "s/^${2/:/ } //p" job.log | grep . | awk "{ x = \$1; print $3 }" >>"$1.figures"
 }
 
-median() { sort -g "$1.figures" | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'; } # SIDE
-
-row() { # CASE FIGURE TARGET: FIGURE is a formula of `x`, the median of each side
-    awk -v name="$1" "function figure(x) { return $2 } BEGIN {
-        ours = figure($(median ours)); theirs = figure($(median theirs))
-        printf \"| $MPI | %s | %.3g | %.3g | %.2f | $3 | %s |\n\", name, ours, theirs, ours / theirs,
-            (ours / theirs $3) ? \"met\" : \"MISSED\" }"
+row() { # CASE TARGET
+    local ratio
+    ratio=$(awk "BEGIN { printf \"%.2f\", $(median ours.figures) / $(median theirs.figures) }")
+    echo "| $MPI | $1 | $(with_spread ours.figures) | $(with_spread theirs.figures) | $ratio | $2 |" \
+        "$(awk "BEGIN { print ($ratio $2) ? \"met\" : \"MISSED\" }") |"
     rm -- *.figures
 }
 
@@ -26,26 +25,24 @@ compare() { # CASE TEST:SIZE FIGURE TARGET WIRES SECURITY: the two sides take tu
     local round tcp=(OMPI_MCA_pml=ob1 "OMPI_MCA_btl=self,tcp" "OMPI_MCA_btl_tcp_if_include=$5")
     [[ $MPI != mpich5 ]] || tcp=(FI_PROVIDER=tcp MPIR_CVAR_CH4_NETMOD=ofi "FI_TCP_IFACE=${5%%,*}")
     for ((round = 0; round < ${ROUNDS:-5}; round++)); do
-        measure ours "$2" "RAILHEAD_NETWORK_INCLUDE=$5" "RAILHEAD_SECURITY=$6"
-        measure theirs "$2" "${tcp[@]}"
+        measure ours "$2" "$3" "RAILHEAD_NETWORK_INCLUDE=$5" "RAILHEAD_SECURITY=$6"
+        measure theirs "$2" "$3" "${tcp[@]}"
     done
-    row "$1" "$3" "$4"
-}
-
-timed() { # SIDE COMMAND...: adds its seconds to SIDE.figures
-    local since=$EPOCHREALTIME
-    gives 0 job on A env TMPDIR="$PWD" "${@:2}" </dev/null
-    awk "BEGIN { print $EPOCHREALTIME - $since }" >>"$1.figures"
+    row "$1" "$4"
 }
 
 compare_starts() {
-    local own=(--allow-run-as-root --host "hostA:32,hostB:32" --bind-to none --mca plm_rsh_agent "$PWD/rsh"
+    local round own=(--allow-run-as-root --host "hostA:32,hostB:32" --bind-to none --mca plm_rsh_agent "$PWD/rsh"
         --mca pml ob1 --mca btl "self,tcp" --mca mpi_yield_when_idle 1)
     [[ $MPI != mpich5 ]] || own=(-hosts "hostA:32,hostB:32" -launcher rsh -launcher-exec "$PWD/rsh" -genv FI_PROVIDER tcp
         -genv MPIR_CVAR_CH4_NETMOD ofi -genv MPIR_CVAR_ENABLE_HEAVY_YIELD 1)
-    timed ours railhead run --hosts hostA:32,hostB:32 "$PWD/barrier"
-    timed theirs "$MPIRUN" "${own[@]}" "$PWD/barrier"
-    row "64 ranks start, meet and end (s)" x "<= 1"
+    for ((round = 0; round < ${ROUNDS:-5}; round++)); do
+        timed ours on A env TMPDIR="$PWD" railhead run --hosts hostA:32,hostB:32 "$PWD/barrier"
+        timed theirs on A env TMPDIR="$PWD" "$MPIRUN" "${own[@]}" "$PWD/barrier"
+    done
+    mv ours.times ours.figures
+    mv theirs.times theirs.figures
+    row "64 ranks start, meet and end (s)" "<= 1"
 }
 
 begin_case

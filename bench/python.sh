@@ -37,7 +37,8 @@ compare() { # LIBRARY LINK CASE BYTES UNIT COMPARISON
     done
     paste railhead.values "$1.values" | awk '{ printf "%.2f\n", $1 / $2 }' >ratios
     ratio=$(median ratios)
-    row "$3 at $4 B, $2" "$(median railhead.values) $5, against $(median "$1.values") for $1: $ratio x" "$6 x" "$ratio $6"
+    row "$3 at $4 B, $2" "$(median railhead.values) $5, against $(median "$1.values") for $1: $(with_spread ratios) x" \
+        "$6 x" "$ratio $6"
 }
 
 case_messages() {
@@ -73,7 +74,7 @@ compare_torch() { # "HOST HOST" DESCRIPTION [NAME=SPEED_UP...]
         paste "$name.gloo" "$name.railhead" | awk '{ printf "%.2f\n", $1 / $2 }' >ratios
         ratio=$(median ratios)
         target=$(printf '%s\n' "${@:3}" "$name=1" | sed -n "/^$name=/{s///p;q}")
-        row "$name, $2" "$(median "$name.railhead") us, against $(median "$name.gloo") for Gloo: $ratio x as fast" \
+        row "$name, $2" "$(median "$name.railhead") us, against $(median "$name.gloo") for Gloo: $(with_spread ratios) x as fast" \
             ">= $target x" "$ratio >= $target"
     done < <(grep ^figure rank0.log)
 }

@@ -6,12 +6,6 @@
 # MPI is the prefix of the Open MPI to compare with.
 source "$(dirname "$0")/table.sh"
 
-timed() { # NAME COMMAND...: adds its seconds to NAME.times
-    local since=$EPOCHREALTIME
-    "${@:2}" >"$1.log" 2>&1 </dev/null
-    awk "BEGIN { printf \"%.2f\\n\", $EPOCHREALTIME - $since }" >>"$1.times"
-}
-
 case_against_open_mpi() {
     local tools=${MPI:-/usr}/bin ours theirs _
     need "$tools/mpicc" "$tools/mpirun"
@@ -30,7 +24,7 @@ END
     done
     timed theirs "$tools/mpirun" --allow-run-as-root --oversubscribe -n 256 ./barrier
     ours=$(median ours.times) theirs=$(median theirs.times)
-    row "256 ranks start, fence and stop" "$ours s (\`true\`: $(median bare.times) s), against $theirs s for \
+    row "256 ranks start, fence and stop" "$(with_spread ours.times) s (\`true\`: $(with_spread bare.times) s), against $theirs s for \
 $("$tools/mpirun" --version | sed -n '1s/.*(\(.*\))/\1/p'): $(compute "$theirs / $ours") x" "at least 15 x" \
         "$theirs / $ours >= 15"
 }
@@ -58,7 +52,8 @@ case_thousand_ranks() {
         done
     done
     small=$(median of256.times) large=$(median of1024.times)
-    row "1,024 ranks on 16 hosts" "$large s, against $small s for 256: $(compute "$large / $small") x" \
+    row "1,024 ranks on 16 hosts" \
+        "$(with_spread of1024.times) s, against $(with_spread of256.times) s for 256: $(compute "$large / $small") x" \
         "at most 5 x" "$large / $small <= 5"
 }
 
@@ -71,7 +66,8 @@ case_start_with_encryption() {
         done
     done
     encrypted=$(median auto.times) plain=$(median auth.times)
-    row "256 ranks on 4 hosts" "$encrypted s, against $plain s with auth: $(compute "$encrypted / $plain") x" \
+    row "256 ranks on 4 hosts" \
+        "$(with_spread auto.times) s, against $(with_spread auth.times) s with auth: $(compute "$encrypted / $plain") x" \
         "at most 1.5 x" "$encrypted / $plain <= 1.5"
 }
 

@@ -97,7 +97,8 @@ measure() { # STORE NAMES
     RESIDENT[$size]=$(server_mib VmRSS) rate=$(compute "$size / ${PUBLISHING[$size]}")
     sized_row "$size" "$1: $size names and $clients clients" "${RESIDENT[$size]} MiB resident \
 ($(server_mib VmHWM) at most); registered in ${JOINING[$size]} s" "under 200 MiB" "${RESIDENT[$size]} < 200"
-    sized_row "$size" "$1: listing $((size / 10)) of them" "${LISTING[$size]} ms" "under 100 ms" "${LISTING[$size]} < 100"
+    sized_row "$size" "$1: listing $((size / 10)) of them" "$(with_spread list.times) ms" \
+        "under 100 ms" "${LISTING[$size]} < 100"
     sized_row "$size" "$1: publishing them" "${rate%.*} a second; ${PUBLISHING[$size]} s, and ${WORKING[$size]} s of the \
 server's processor time" "at least 10,000 a second" "$rate >= 10000"
     stop_all "$size"

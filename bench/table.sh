@@ -11,11 +11,10 @@ if [[ -z ${ONE_CASE:-} ]]; then
     exit $outcome
 fi
 source "$(dirname "${BASH_SOURCE[0]}")/../tests/field/harness/field.sh"
+source "$(dirname "${BASH_SOURCE[0]}")/statistics.sh"
 
 row() { # CASE FIGURES TARGET COMPARISON
     echo "| $1 | $2 | $3 | $(awk "BEGIN { print ($4) ? \"met\" : \"MISSED\" }") |"
 }
 
 compute() { awk "BEGIN { printf \"%.3f\", $1 }"; } # EXPRESSION
-
-median() { sort -g "$1" | awk '{ value[NR] = $1 } END { print value[int((NR + 1) / 2)] }'; } # FILE: a number a line
