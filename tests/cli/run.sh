@@ -17,9 +17,9 @@ case_ranks_learn_their_place() {
 
 # Every rank also has a socket for PMI-1.
 case_rank_0_alone_inherits_the_listening_socket() {
-    gives 0 job railhead run -n 3 sh -c 'echo $RAILHEAD_RANK $(ls -l /proc/$$/fd | grep -c socket:)' </dev/null
+    gives 0 job railhead run -n 3 sh -c 'echo $RAILHEAD_RANK $(ls -l /proc/self/fd | grep -c socket:)' </dev/null
     equal "$(sort job.log | xargs)" "0 2 1 1 2 1"
-    gives 0 job railhead run -n 3 --no-mpi sh -c 'echo $RAILHEAD_RANK $(ls -l /proc/$$/fd | grep -c socket:)$FI_PROVIDER' </dev/null
+    gives 0 job railhead run -n 3 --no-mpi sh -c 'echo $RAILHEAD_RANK $(ls -l /proc/self/fd | grep -c socket:)$FI_PROVIDER' </dev/null
     equal "$(sort job.log | xargs)" "0 1 1 0 2 0"
 }
 

@@ -44,7 +44,7 @@ static void exchange(rh_context *rh, uint64_t round, void *out, void *in)
     if (round == ROUNDS / 2)
         leave_child_behind();
     if (round % 10 == 0) /* NOLINTNEXTLINE(cert-env33-c): the call is what is tested */
-        EXPECT(system("! ls -l /proc/$$/fd | grep socket:") == 0);
+        EXPECT(system("! ls -l /proc/self/fd | grep socket:") == 0);
     receive_now(rh, other, 0, in, LENGTH);
     await_status(rh, request, RH_OK);
     EXPECT(pattern_matches(in, LENGTH, round));

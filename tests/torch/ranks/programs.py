@@ -15,8 +15,9 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 torch.set_num_threads(1)
 backend = sys.argv[1]
 dist.init_process_group(backend)
-dist.destroy_process_group()
-dist.init_process_group(backend)
+if backend == "railhead":  # Gloo may find a peer's former address in torchrun's store.
+    dist.destroy_process_group()
+    dist.init_process_group(backend)
 rank = dist.get_rank()
 mesh = init_device_mesh("cpu", (2,))
 
