@@ -20,7 +20,7 @@ case_resets() {
 case_echo_service() {
     export RAILHEAD_KEY="a key for the example" RAILHEAD_SERVER=localhost:7000
     spawn server railhead serve
-    RAILHEAD_JOB=echo spawn service echo_service
+    RAILHEAD_JOB="echo" spawn service echo_service
     gives 0 first echo_service echo.0 hello
     gives 0 second echo_service echo.0 again
     says first '^echo.0 says: hello$'
