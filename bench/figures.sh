@@ -13,7 +13,7 @@ figures_compare() {
     local compare=(env "NEWER_PEERS=$MPI" bench/compare.sh --out "$out/compare")
     "${compare[@]}" --rounds 5 --seconds 0.03 pairs >/dev/null &&
         "${compare[@]}" --add --rounds 3 --seconds 0.05 crowd idle sizes memory &&
-        cp "$out"/compare/*.svg docs/performance/
+        cp "$out"/compare/*.svg docs/performance/ && ! grep -s . "$out/compare/failures.log" >&2
 }
 
 figures_api() {

@@ -121,13 +121,13 @@ static double latency(size_t count)
     return median;
 }
 
-/* The two calls mark the stretch in strace's output. */
+/* The two calls mark the stretch in a trace of system calls. */
 static double allocations_per_message(size_t count)
 {
     uint64_t before = allocations_so_far();
-    (void)getppid();
+    (void)getsid(0);
     ping_pong(count);
-    (void)getppid();
+    (void)getsid(0);
     return (double)(allocations_so_far() - before) / (double)(2 * count);
 }
 

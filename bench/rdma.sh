@@ -10,11 +10,10 @@ PINGS=500 TRACED_PINGS=200 MEBIBYTES=16
 runs() { timeout 300 "${@:2}" >"$1.log" 2>&1 || fail "$1 exited with $?"; } # NAME COMMAND...
 listening() { [[ $(ss -Hltn "sport = $1") ]]; }                            # PORT
 
-ours() { # SECURITY MEASUREMENT COUNT [PREFIX...]: the prefix is for rank 0
+ours() { # SECURITY MEASUREMENT COUNT
     # shellcheck disable=SC2016
-    RAILHEAD_SECURITY=$1 RAILHEAD_LINKS=rdma,tcp PREFIX=${*:4} runs railhead railhead run -n 2 sh -c '
-        [ "$RAILHEAD_RANK" = 0 ] || PREFIX=
-        RAILHEAD_RDMA_DEVICES=rxe$((1 + RAILHEAD_RANK)) exec taskset -c "$RAILHEAD_RANK" $PREFIX bench_rdma "$@"' sh "$2" "$3"
+    RAILHEAD_SECURITY=$1 RAILHEAD_LINKS=rdma,tcp runs railhead railhead run -n 2 sh -c '
+        RAILHEAD_RDMA_DEVICES=rxe$((1 + RAILHEAD_RANK)) exec taskset -c "$RAILHEAD_RANK" bench_rdma "$@"' sh "$2" "$3"
     figure railhead figure
 }
 
@@ -69,21 +68,36 @@ compare_bandwidth() {
     done
 }
 
-# Soft-RoCE's driver writes to the device for each post, and an emulated clock may need the kernel. Real hosts do neither.
+# The kernel's own tracer hardly changes the timing. strace would stop a thread while it holds the lock.
+traced() { # COMMAND...: writes the system calls to the file `trace`
+    local tracing=/sys/kernel/tracing
+    mount -t tracefs none $tracing
+    echo 16384 >$tracing/buffer_size_kb
+    echo 1 | tee $tracing/events/syscalls/sys_enter_*/enable >/dev/null
+    echo 0 >$tracing/events/syscalls/sys_enter_clock_gettime/enable
+    "$@"
+    echo 0 >$tracing/tracing_on
+    cat $tracing/trace >trace
+}
+
+# Soft-RoCE's driver writes a command to the device for each post, and an emulated clock may need the kernel. Real hosts
+# do neither. Railhead's only other write is of 8 bytes, to an eventfd.
 count_calls() {
-    local allocations own driver names
-    allocations=$(ours auto allocations $TRACED_PINGS)
+    local allocations own polls driver names
+    allocations=$(traced ours auto allocations $TRACED_PINGS)
     row "allocations for a small message" "$allocations" none "$allocations == 0"
-    # strace makes every answer later than a wait would spin for.
-    RAILHEAD_DATA_SPIN=1s ours auto allocations $TRACED_PINGS strace -y -e 'trace=!clock_gettime' -o trace >/dev/null
-    read -r own driver names < <(awk -F '(' -v messages=$((2 * TRACED_PINGS)) '
-        /^getppid/ { inside = !inside; next }
-        inside && /^write\([0-9]+<\/dev\/infiniband/ { driver++; next }
-        inside { own++; calls[$1]++ }
-        END { printf "%.2f %.2f", own / messages, driver / messages
+    read -r own polls driver names < <(awk -v messages=$((2 * TRACED_PINGS)) '
+        !thread && /bench_rdma.*sys_getsid/ { thread = $1; next }
+        $1 != thread { next }
+        /sys_getsid/ { exit }
+        /sys_write\(/ && !/count: (0x)?8\)/ { driver++; next }
+        /sys_epoll_wait\(.*timeout: 0\)/ { polls++; next }
+        match($0, /sys_[a-z_0-9]+/) { own++; calls[substr($0, RSTART + 4, RLENGTH - 4)]++ }
+        END { printf "%.2f %.2f %.2f", own / messages, polls / messages, driver / messages
               for (name in calls) printf " %s %.2f,", name, calls[name] / messages
               print "" }' trace)
-    row "system calls for a small message, under strace" "$own (${names:+$names }and $driver by Soft-RoCE's driver)" none "$own == 0"
+    row "system calls for a small message" "$own (${names:+$names }and $driver by Soft-RoCE's driver)" none "$own == 0 && $driver > 0"
+    row "looks at the other links, which a spinning wait takes every 40 us" "$polls calls to epoll_wait" none "$polls == 0"
 }
 
 count_copies() {
@@ -94,7 +108,7 @@ count_copies() {
 
 begin_case
 shopt -s inherit_errexit
-need bench_rdma ib_send_lat ib_read_bw ucx_perftest strace ss
+need bench_rdma ib_send_lat ib_read_bw ucx_perftest ss
 GUEST_CPUS=2 enter_guest table
 ip link set lo up
 roce_pair

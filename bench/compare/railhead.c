@@ -98,12 +98,13 @@ static void greet_from_outside(rh_context *outsider, const char *uri)
 /* One process holds them all, until its input ends. */
 static int be_idle_peers(char **uris)
 {
-    static const char *const of_the_job[] = {"JOB", "RANK", "SIZE", "ROOT", "LISTEN_FD"};
+    static const char *const of_the_job[] = {"JOB", "RANK", "ROOT", "LISTEN_FD"};
     for (size_t i = 0; i < sizeof of_the_job / sizeof *of_the_job; i++) {
         char name[32];
         snprintf(name, sizeof name, "RAILHEAD_%s", of_the_job[i]);
         unsetenv(name);
     }
+    setenv("RAILHEAD_SIZE", "1", 1);
     for (int i = 0; i < IDLE_PEERS; i++) {
         rh_context *outsider;
         rh_error why;
