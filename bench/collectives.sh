@@ -66,14 +66,20 @@ case_unequal_rails() {
     row "allreduce of 64 MiB over 800 + 200 Mbit/s" "$share of their sum" "at least 0.9" "$share >= 0.9"
 }
 
-case_recovery() {
+recover() { # LINKS
     local round
     for ((round = 0; round < 21; round++)); do
-        gives 137 job railhead run -n 4 --keep-going bench_recovery $((round % 4))
-        figure job value >>recoveries
+        RAILHEAD_LINKS=$1 gives 137 job railhead run -n 4 --keep-going bench_recovery $((round % 4))
+        figure job value >>"$1.times"
     done
-    row "from a kill to the next allreduce, 4 ranks" "$(with_spread recoveries) ms, and at worst $(sort -g recoveries | tail -n 1)" \
-        "under 8 ms" "$(median recoveries) < 8"
+}
+
+case_recovery() {
+    recover shm
+    recover tcp
+    row "from a kill to the next allreduce, 4 ranks" "$(with_spread shm.times) ms, and at worst $(sort -g shm.times | tail -n 1)" \
+        "under 8 ms" "$(median shm.times) < 8"
+    echo "| the same over TCP | $(with_spread tcp.times) ms | | |"
 }
 
 run_case "$@"

@@ -22,6 +22,17 @@ case_launch() {
     printf '%s\n' '| on 16 hosts | seconds |' '|---|---|' "| railhead run true | $(with_spread railhead.times) |" \
         "| railhead run, and the ranks join, fence and leave | $(with_spread joined.times) |" \
         "| mpirun true | $(with_spread mpirun.times) |"
+    time_serving_mpi
+}
+
+time_serving_mpi() {
+    local _
+    for _ in {1..60}; do
+        timed serving on H railhead run -n 64 true
+        timed plain on H railhead run -n 64 --no-mpi true
+    done
+    echo "| on one host: railhead run -n 64 true | $(with_spread serving.times) |"
+    echo "| the same with --no-mpi | $(with_spread plain.times) |"
 }
 
 run_case launch
