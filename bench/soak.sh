@@ -74,21 +74,19 @@ fault_new_key() {
 
 # ---- Watching ----
 
-sample() { # adds the ranks' descriptors and resident KiB, each summed, to the file `samples`
+sample() { # PERCENT: adds that share of the time, and the ranks' descriptors and resident KiB, each summed, to the file `samples`
     local name descriptors=() statuses=()
     for name in "${!PID[@]}"; do
         descriptors+=("/proc/${PID[$name]}"/fd/*)
         statuses+=("/proc/${PID[$name]}/status")
     done
     { cat "${statuses[@]}" || true; } 2>/dev/null |
-        awk -v descriptors=${#descriptors[@]} '/^RssAnon:/ { kib += $2 } END { print descriptors, kib }' >>samples
+        awk -v start="$1 ${#descriptors[@]}" '/^RssAnon:/ { kib += $2 } END { print start, kib }' >>samples
 }
 
-# The first quarter is for warming up: pools fill, and every pair meets.
-quarter() { # NUMBER COLUMN: the median of the samples in it
-    awk -v quarter="$1" -v column="$2" -v count="$(wc -l <samples)" \
-        'int(4 * (NR - 1) / count) + 1 == quarter { print $column }' samples >quarter
-    median quarter
+during() { # FROM-TO COLUMN: the median of the samples between those percentages
+    awk -v from="${1%-*}" -v to="${1#*-}" -v column="$2" 'from <= $1 && $1 < to { print $column }' samples >part
+    median part
 }
 
 soak() { # LEVEL
@@ -105,7 +103,7 @@ soak() { # LEVEL
     done
     await_traffic B e0
     while ((SECONDS < end)) && ! gone "${PID[rank0]}"; do
-        sample
+        sample $((100 - 100 * (end - SECONDS) / DURATION))
         "${faults[RANDOM % ${#faults[@]}]}" "${HOSTS[RANDOM % 4]}" "e$((RANDOM % 2))"
         count=$((count + 1))
         sleep 1
@@ -119,10 +117,16 @@ report() { # LEVEL FAULTS
     local wrong=$(($(figure rank0 lost) + $(figure rank0 duplicated) + $(figure rank0 corrupt) + $(figure rank0 failures)))
     row "$1, $DURATION s" "$(figure rank0 operations) operations through $2 faults and $(figure rank0 reconnects) \
 reconnects: $wrong lost, doubled, corrupt or failed" "none" "$wrong == 0"
-    row "$1, descriptors" "$(quarter 2 1) in the second quarter, $(quarter 4 1) in the last" "within 10%" \
-        "$(quarter 4 1) <= 1.1 * $(quarter 2 1)"
-    row "$1, memory" "$(quarter 2 2) KiB in the second quarter, $(quarter 4 2) in the last" "within 10%" \
-        "$(quarter 4 2) <= 1.1 * $(quarter 2 2)"
+    # Each phase starts by warming up: pools fill, and every pair meets. Collectives have the last fifth.
+    growth "$1, descriptors" 2 25-45 90-99
+    growth "$1, KiB of memory in pairs" 3 25-45 58-78
+    growth "$1, KiB of memory in collectives" 3 84-90 93-99
+}
+
+growth() { # CASE COLUMN EARLY LATE
+    local early late
+    early=$(during "$3" "$2") late=$(during "$4" "$2")
+    row "$1" "$early, and later $late" "within 10%" "$late <= 1.1 * $early"
 }
 
 case_auto() { soak auto; }
