@@ -25,7 +25,7 @@ endforeach()
 
 foreach(name control status)
     target_sources(fuzz_${name} PRIVATE spoil.c)
-    target_link_options(fuzz_${name} PRIVATE LINKER:--wrap=protobuf_c_message_unpack)
+    target_link_options(fuzz_${name} PRIVATE LINKER:--wrap=protobuf_c_message_unpack,--wrap=protobuf_c_message_pack)
 endforeach()
 
 if(TARGET fuzz_name) # the provider is a module, which cannot be linked

@@ -5,6 +5,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 __typeof__(protobuf_c_message_unpack) __real_protobuf_c_message_unpack, __wrap_protobuf_c_message_unpack;
+__typeof__(protobuf_c_message_pack) __real_protobuf_c_message_pack, __wrap_protobuf_c_message_pack;
 
 enum { FIELD_MAX = 300, SMALL = 0x80 };
 enum how { SET, DESCEND, REMOVE, SET_ALONE, HOWS };
@@ -110,11 +111,22 @@ static ProtobufCMessage *spoil(ProtobufCMessage *message, struct cursor *input)
 static struct cursor steps;
 static uint64_t to_pass;
 
+/* What is unpacked where it was just packed is a process's own copy, which no peer can alter. */
+static const uint8_t *last_packed;
+
+size_t __wrap_protobuf_c_message_pack(const ProtobufCMessage *message, uint8_t *bytes)
+{
+    last_packed = bytes;
+    return __real_protobuf_c_message_pack(message, bytes);
+}
+
 ProtobufCMessage *__wrap_protobuf_c_message_unpack(const ProtobufCMessageDescriptor *type,
                                                    ProtobufCAllocator *allocator, size_t length,
                                                    const uint8_t *bytes)
 {
     ProtobufCMessage *message = __real_protobuf_c_message_unpack(type, allocator, length, bytes);
+    if (bytes == last_packed)
+        return message;
     for (; message && steps.left && !steps.failed && to_pass == 0; to_pass = cursor_get(&steps, 1))
         message = spoil(message, &steps);
     to_pass--;

@@ -66,9 +66,9 @@ void remote_setup_send(struct agent_channel *channel, const struct run_plan *pla
                                                             .length = plan->yaml_length});
     if (plan->keys)
         send_text(channel, AGENT_MSG_KEYS, plan->keys, 0);
-    for (const struct layout_run *run = plan->layout; run < plan->layout + plan->layout_count; run++)
-        agent_channel_send(channel,
-                           &(struct agent_message){AGENT_MSG_LAYOUT, run->agents, .value = run->ranks});
+    for (size_t i = 0; i < plan->layout_count; i++)
+        agent_channel_send(channel, &(struct agent_message){AGENT_MSG_LAYOUT, plan->layout[i].agents,
+                                                            .value = plan->layout[i].ranks});
 
     uint8_t parameters[PARAMETERS_LENGTH + HOST_LENGTH_MAX];
     struct cursor cursor = cursor_over(parameters, sizeof parameters);
