@@ -66,7 +66,7 @@ void remote_setup_send(struct agent_channel *channel, const struct run_plan *pla
                                                             .length = plan->yaml_length});
     if (plan->keys)
         send_text(channel, AGENT_MSG_KEYS, plan->keys, 0);
-    for (size_t i = 0; i < plan->layout_count; i++)
+    for (int i = 0; i < plan->layout_count; i++)
         agent_channel_send(channel, &(struct agent_message){AGENT_MSG_LAYOUT, plan->layout[i].agents,
                                                             .value = plan->layout[i].ranks});
 
