@@ -163,6 +163,9 @@ void oob_abort(struct oob *oob, int status, const char *message);
 /* Has the launcher kill the job, if it can. Any thread may call it, and it may block or never return. */
 void oob_abort_launcher(struct oob *oob, int status, const char *message);
 
+/* Returns when this process may exit for another rank's abort, unless the launcher kills it first. */
+void oob_await_launcher(struct oob *oob, int status);
+
 /* Accepts only these keys from now on, which are as config/files/key_file.h gives them. Control connections
  * that were made with another are dialled anew; for rails, that is the caller's task. False if memory ran
  * out. */

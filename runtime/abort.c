@@ -27,6 +27,7 @@ void abort_has_spread(void *user, int status, const char *words)
         log_error(&rh->log, "%s", words);
     log_queue_drain(rh->log_queue);
     flush_output();
+    oob_await_launcher(rh->oob, status);
     _exit(status);
 }
 

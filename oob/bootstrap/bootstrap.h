@@ -63,6 +63,9 @@ struct bootstrap_method {
     /* Asks the launcher to kill every rank, and need not return. */
     void (*abort)(struct job_info *info, int status, const char *message);
 
+    /* For a launcher that must hear of an abort before any rank exits. The other ranks wait here. */
+    void (*await_abort)(struct job_info *info, int status);
+
     void (*release)(struct job_info *info);
 };
 

@@ -80,6 +80,12 @@ void oob_abort_launcher(struct oob *oob, int status, const char *message)
         oob->job_info->method->abort(oob->job_info, status, message);
 }
 
+void oob_await_launcher(struct oob *oob, int status)
+{
+    if (oob->job_info->method->await_abort)
+        oob->job_info->method->await_abort(oob->job_info, status);
+}
+
 void abort_init(struct oob *oob)
 {
     timer_init(&oob->job->aborting.timer, &oob->timers, review, oob);

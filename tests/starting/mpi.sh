@@ -47,6 +47,26 @@ gives_up_on_an_absentee() {
     reap job
 }
 
+# Starts a job in which that rank aborts at the cue "stop". RANK.pids holds the ids of a rank and its parent.
+prepare_to_abort() { # RANK
+    rm -f ./*.cue
+    cue hold
+    launch sh -c 'echo $$ $PPID >"${PMI_RANK:-$PMIX_RANK}.pids"; exec "$0" "$1"' "$(program starting_aborter)" "$1"
+    await test -e running.cue
+}
+
+# Rank 0 waits for the stopped rank's answer, so the others are ready to exit long before it asks the launcher.
+aborts_past_a_stopped_rank() {
+    local rank
+    prepare_to_abort 0
+    read -r rank _ <3.pids
+    kill -STOP "$rank"
+    await stopped "$rank"
+    cue stop
+    exits 42 job
+    await gone "$rank"
+}
+
 in_hexadecimal() { od -An -v -tx1 | tr -d ' \n'; }
 
 # The key may show as bytes, as text, or as PMI's hexadecimal of that text.
@@ -72,6 +92,11 @@ case_mpirun() {
     LAUNCHER+=(-x RAILHEAD_SECURITY=encrypt)
     tells_ranks_their_places 2
     aborts
+}
+
+case_mpirun_aborts_past_a_stopped_rank() {
+    with_mpirun
+    aborts_past_a_stopped_rank
 }
 
 case_mpirun_never_carries_the_key() {
@@ -115,6 +140,27 @@ case_hydra() {
     many_addresses
     tells_ranks_their_places 2
     holds "$(grep '^0/4' job.log | wc -c) > 1024"
+}
+
+case_hydra_aborts_past_a_stopped_rank() {
+    with_hydra
+    aborts_past_a_stopped_rank
+}
+
+case_hydra_gives_status_and_cause_through_a_slow_proxy() {
+    local proxy rank
+    with_hydra
+    prepare_to_abort 2
+    read -r _ proxy <2.pids
+    kill -STOP "$proxy"
+    await stopped "$proxy"
+    cue stop
+    await said job '\.1: .* aborted the job with status 42'
+    read -r rank _ <1.pids
+    ! gone "$rank" || fail "rank 1 has exited before Hydra knows of the abort"
+    kill -CONT "$proxy"
+    exits 42 job
+    says job '^last words of 2$' '\.2: .*aborting the job with status 42: the mesh is torn'
 }
 
 case_hydra_never_carries_the_key() {

@@ -7,8 +7,14 @@
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
 
-#define ABORT_TIME (2 * SECOND)
+#define OUTPUT_TIME (5 * SECOND)  /* for Hydra to read what the aborting rank has written */
+#define ORIGIN_TIME (10 * SECOND) /* for that rank to tell the job, and then Hydra */
+#define KILL_TIME (2 * SECOND)
 
 /* A value may hold no space, and launchers cut one short of the 1,024 bytes that they promise. So bytes go in
  * hexadecimal pieces, each under a key that has the context, the round, the rank and the offset. */
@@ -98,14 +104,48 @@ static rh_status fetch(struct job_info *info, const struct round *round, int ran
     return RH_OK;
 }
 
-/* No reply comes: the wait is for the kill. Slurm would report that kill in place of the status. */
+static bool has_unread_output(int fd)
+{
+    struct stat status;
+    int unread = 0;
+    return !fstat(fd, &status) && S_ISFIFO(status.st_mode) && !ioctl(fd, FIONREAD, &unread) && unread > 0;
+}
+
+/* Hydra's proxy passes a request on before any output that is also waiting, and mpiexec exits at an abort. */
+static void await_output_read(void)
+{
+    nanos deadline = clock_now() + OUTPUT_TIME;
+    while ((has_unread_output(STDOUT_FILENO) || has_unread_output(STDERR_FILENO)) && clock_now() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+}
+
+/* No reply comes: the wait is for the kill. */
+static void ask_hydra_to_abort(int status)
+{
+    struct pmi_reply reply;
+    pmi_channel_ask(clock_now() + KILL_TIME, "", &reply, NULL, "cmd=abort exitcode=%d", status);
+}
+
+/* Slurm would report its kill in place of the status. */
 static void abort_job(struct job_info *info, int status, const char *message)
 {
     (void)info;
     (void)message;
-    struct pmi_reply reply;
-    if (!is_slurms())
-        pmi_channel_ask(clock_now() + ABORT_TIME, "", &reply, NULL, "cmd=abort exitcode=%d", status);
+    if (is_slurms())
+        return;
+    await_output_read();
+    ask_hydra_to_abort(status);
+}
+
+/* Hydra takes an exit for a crash. It then reports a status of its own, and kills that host's other ranks,
+ * perhaps the aborting one before it has told the job. If that rank never asks Hydra, this one does. */
+static void await_abort(struct job_info *info, int status)
+{
+    (void)info;
+    if (is_slurms())
+        return;
+    pmi_channel_await_end(clock_now() + ORIGIN_TIME);
+    ask_hydra_to_abort(status);
 }
 
 /* After a failed start the channel stays held, so that the launcher ends the ranks that wait for this one. */
@@ -121,4 +161,5 @@ const struct bootstrap_method bootstrap_pmi = {.identify = identify,
                                                .share = share,
                                                .fetch = fetch,
                                                .abort = abort_job,
+                                               .await_abort = await_abort,
                                                .release = release};

@@ -36,6 +36,11 @@ static ino_t socket_at(int fd)
     return is_unix && !fstat(fd, &status) ? status.st_ino : 0;
 }
 
+static bool is_open(void)
+{
+    return channel.socket && channel.socket == socket_at(channel.fd);
+}
+
 /* Each of these returns 0 or an errno value. Whether the descriptor blocks is not this library's to
  * change. */
 static int await_ready(short events, nanos deadline)
@@ -78,7 +83,7 @@ static int receive_reply(struct pmi_reply *reply, nanos deadline)
 static rh_status converse(const char *request, const char *wanted, nanos deadline, struct pmi_reply *reply,
                           rh_error *why)
 {
-    if (!channel.socket || channel.socket != socket_at(channel.fd))
+    if (!is_open())
         return error_set(why, RH_BAD_CONFIG,
                          "the launcher's socket, PMI_FD=%d, has been closed, as by MPI_Finalize() or by a "
                          "program between the launcher and this one",
@@ -155,6 +160,14 @@ rh_status pmi_channel_ask(nanos deadline, const char *wanted, struct pmi_reply *
     rh_status status = converse(request, wanted, deadline, reply, why);
     pthread_mutex_unlock(&channel.lock);
     return status;
+}
+
+/* It takes no lock, so that another thread may still ask. The descriptor is fixed once the channel is held.
+ */
+void pmi_channel_await_end(nanos deadline)
+{
+    if (is_open())
+        await_ready(POLLRDHUP, deadline);
 }
 
 /* A destructor runs after the program's own exit handlers, one of which may be MPI's end. */

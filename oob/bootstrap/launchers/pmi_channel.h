@@ -19,3 +19,6 @@ void pmi_channel_release(void);
 /* Sends a request, and waits for a reply whose `cmd` is `wanted` and which reports no failure. */
 rh_status pmi_channel_ask(nanos deadline, const char *wanted, struct pmi_reply *reply, rh_error *why,
                           const char *format, ...) PRINTF_LIKE(5, 6);
+
+/* Waits until the launcher closes the connection, unless MPI already has. Only for one who holds it. */
+void pmi_channel_await_end(nanos deadline);
