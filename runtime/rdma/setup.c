@@ -255,7 +255,8 @@ static bool peer_has_port(const struct rdma_peer *peer, const struct rdma_port *
     return false;
 }
 
-/* A pair whose port has gone is forgotten, so that it is tried at once when the port returns. */
+/* A pair whose port has gone is tried at once when the port returns. It is remembered only if it has worked.
+ */
 static void review_path(struct rdma_path *path)
 {
     const struct rdma_peer *peer = path->peer;
@@ -266,7 +267,11 @@ static void review_path(struct rdma_path *path)
         give_up(path, is_here ? "the peer's port went down" : "its port went down");
     else if (path->link && path->state != PATH_UP)
         review_probe(path);
-    if (!path->link && !(is_here && is_there && peer->makes_offers))
+    if (path->link || (is_here && is_there && peer->makes_offers))
+        return;
+    if (path->has_worked && peer->makes_offers)
+        path->due = path->pause = 0;
+    else
         free_path(path);
 }
 

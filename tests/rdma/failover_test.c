@@ -67,6 +67,22 @@ static void black_hole_is_found_by_the_adapter(void **state)
     come_back(1);
 }
 
+/* A switch may take a while to forward on a port that has just come up. */
+static void port_that_comes_back_late_is_remembered_to_have_worked(void **state)
+{
+    (void)state;
+    start_hosts((struct model_setup){.devices = 2, .ports = 1, .retry_ms = 100});
+    fail_over(take_port_down, 0);
+    poll_until(rank[0], model_counts().queue_pairs == 0);
+    drop_in_silence();
+    model_set_port_active(1, 1, true);
+    poll_until(rank[0], model_counts().queue_pairs == 2);
+    poll_until(rank[0], model_counts().queue_pairs == 0);
+    model_plug(1, 1, 0);
+    come_back(1);
+    assert_int_equal(warnings_with("no RDMA path"), 0);
+}
+
 /* Some adapters retry for many seconds, whatever they are asked. */
 static void black_hole_is_found_without_the_adapter(void **state)
 {
@@ -146,7 +162,10 @@ int main(void)
         hosts_test(black_hole_is_found_by_the_adapter), hosts_test(queue_pair_errors_lose_nothing),
         hosts_test(rdma_and_tcp_fail_together),
     };
-    const struct CMUnitTest sealed[] = {hosts_test(black_hole_is_found_without_the_adapter)};
+    const struct CMUnitTest sealed[] = {
+        hosts_test(black_hole_is_found_without_the_adapter),
+        hosts_test(port_that_comes_back_late_is_remembered_to_have_worked),
+    };
     const struct CMUnitTest plain[] = {
         hosts_test(read_that_never_ends_is_given_up),
         hosts_test(device_fails_and_comes_back),
