@@ -48,7 +48,17 @@ impair() { tc -batch - <<<"qdisc replace dev va root netem $*"$'\n'"qdisc replac
 repair() { tc -batch - <<<$'qdisc del dev va root\nqdisc del dev vb root'; }
 has_dropped() { pause && (($(tc -s qdisc show dev va | sed -En 's/.*dropped ([0-9]+).*/\1/p') >= $1)); } # PACKETS
 
-broke_them_all() { pause && [[ $(<job.log) == *'broke queue pair 100'* ]]; }
+# When its device goes down, Soft-RoCE may send one packet in a loop until the neighbour entry expires. That holds
+# the guest's only processor, by default for up to 53 s.
+expire_neighbours_soon() {
+    local device
+    for device in /proc/sys/net/ipv4/neigh/v[ab]; do
+        echo 1000 >"$device/base_reachable_time_ms"
+        echo 1 >"$device/delay_first_probe_time"
+    done
+}
+
+broke_them_all() { pause && [[ $(<job.log) == *'broke rail 100'* ]]; }
 
 note() { echo "$SECONDS s:   $1; $(grep 'with a failure' job.log | tail -n 1 || true)"; } # WHAT
 
@@ -210,6 +220,7 @@ case_rdma_rails() {
     mkfifo silence
     ip link set lo up
     roce_pair
+    expire_neighbours_soon
     export RAILHEAD_KEY=a-key-for-the-fabric RAILHEAD_LINKS=rdma,tcp
     local step
     for step in "${STEPS[@]}"; do
