@@ -39,6 +39,8 @@ static COLD struct endpoint *create(struct dataplane *dp, rh_peer peer)
     init_lists(endpoint);
     endpoint->tag.credit = CREDIT_AT_START;
     list_append(&dp->all, &endpoint->in_all);
+    if (dp->leaving)
+        endpoint_schedule(endpoint); /* to be closed like the others, since leaving waits for it too */
     return endpoint;
 }
 

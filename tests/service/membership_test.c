@@ -234,6 +234,47 @@ static void a_uri_finds_the_last_words_of_an_ended_peer_and_then_nobody(void **s
     assert_says(ends_with(RH_PEER_UNREACHABLE, store, request).message, "cannot reach client.0");
 }
 
+struct departure {
+    rh_context *rh;
+    rh_error why;
+};
+
+static void *depart(void *argument)
+{
+    struct departure *departure = argument;
+    finalize(departure->rh, &departure->why);
+    return NULL;
+}
+
+/* The store is kept from leaving by a message that has yet to be received. */
+static void a_process_that_is_met_during_finalize_does_not_hold_it_up(void **state)
+{
+    (void)state;
+    static char sent[1 << 20];
+    static char got[sizeof sent];
+    rh_context *store = process("job=store", "key=the same sixteen");
+    rh_context *reader = process("job=reader", "key=the same sixteen");
+    rh_context *idler = process("job=idler", "key=the same sixteen");
+    rh_context *latecomer = process("job=latecomer", "key=the same sixteen");
+    char *uri = strdup(rh_uri(store));
+    pass_message(idler, add(idler, uri), store);
+    rh_peer sender = add(reader, uri);
+    ok(rh_send(store, pass_message(reader, sender, store), TAG, sent, sizeof sent, NULL));
+
+    struct departure departure = {.rh = store};
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, depart, &departure), 0);
+    gives(RH_PEER_LEFT, await_event(idler, RH_EVENT_PEER_GONE).status);
+    add(latecomer, uri);
+    free(uri);
+    rh_request *request;
+    ok(rh_recv(reader, sender, TAG, RH_EXACT_TAG, got, sizeof got, &request));
+    completes(reader, request);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_string_equal(departure.why.message, "");
+    gives(RH_PEER_LEFT, await_event(latecomer, RH_EVENT_PEER_GONE).status);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -245,6 +286,7 @@ int main(void)
         service_test(a_refusal_reaches_its_thread_after_the_peer_is_forgotten),
         service_test(a_uri_gives_a_number_at_once_and_operations_wait_for_the_meeting),
         service_test(a_uri_finds_the_last_words_of_an_ended_peer_and_then_nobody),
+        service_test(a_process_that_is_met_during_finalize_does_not_hold_it_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
