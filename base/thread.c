@@ -4,6 +4,10 @@
 
 #include <signal.h>
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 int thread_start(pthread_t *thread, void *(*body)(void *argument), void *argument)
 {
     sigset_t all;
@@ -33,6 +37,9 @@ bool semaphore_wait_until(sem_t *semaphore, nanos deadline)
     while (timed_wait(semaphore, deadline))
         if (clock_now() >= deadline)
             return false;
+#ifdef __SANITIZE_THREAD__
+    __tsan_acquire(semaphore); /* it follows sem_post() and sem_wait(), but not sem_clockwait() */
+#endif
     return true;
 }
 
