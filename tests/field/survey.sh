@@ -68,8 +68,6 @@ case_survey_names_every_cut_pair() {
     says rank1 'cannot reach train.2 on hostC' '10\.0\.0\.3:[0-9]+ +no answer' '10\.0\.0\.4:[0-9]+ +no answer'
 }
 
-dropped() { (($(on "$1" nft list table inet f | sed -En 's/.*counter packets ([0-9]+).*/\1/p') >= $2)); } # HOST COUNT
-
 # Host B cannot call host C. The other way round, the handshake is held up for longer than B takes to find that out.
 case_survey_waits_for_a_slow_path() {
     switched A B C
@@ -77,7 +75,7 @@ case_survey_waits_for_a_slow_path() {
     filter B 'ip saddr 10.0.0.3 tcp flags & psh != 0 drop'
     job 3
     RAILHEAD_TIMEOUTS_PEER=10m ranks "A B C" railhead check --paths --timeout 600
-    await dropped C 8
+    await has_filtered C 8
     unfilter B
     succeeds rank{0..2}
     says rank0 '^ok: hosts 3, rails measured 6, .* unreachable 0,'

@@ -210,11 +210,14 @@ case_hpcc_through_resets() {
     holds "$(counted job rails_failed) >= 4"
 }
 
+# A cut between two messages would leave nothing to send again, so the wire first loses a packet that can only be data.
 case_hpcc_through_a_cut_wire() {
     start_hpcc
     await has_crossed 200000
     local busier=e0 host
     (($(received B e0) > $(received B e1))) || busier=e1
+    filter B "iifname $busier meta length > 1000 counter drop"
+    await has_filtered B 1
     for host in A B; do
         filter $host "iifname $busier drop"
     done

@@ -131,6 +131,10 @@ filter() { # HOST RULE: an nftables rule for its input
     on "$1" nft "add table inet f; add chain inet f i { type filter hook input priority 0; }; add rule inet f i $2"
 }
 
+has_filtered() { # HOST COUNT: so many packets, by its one rule with a counter
+    (($(on "$1" nft list table inet f | sed -En 's/.*counter packets ([0-9]+).*/\1/p') >= $2))
+}
+
 # The hosts' MTU is larger than what gets through, and nothing says so.
 drop_large() { # HOST PEER DEVICE BYTES: packets from the peer that are longer
     on "$2" ip link set "$3" gso_max_segs 1
