@@ -2,6 +2,7 @@
 # Each MPI runs on Railhead with no option: under `railhead run`, and under its own launcher with `railhead mpi`.
 HERE=$(realpath "$(dirname "$0")")
 source "$(dirname "$0")/mpi.sh"
+source "$(dirname "$0")/../field/harness/hydra.sh"
 
 compile() { # MPI
     choose_mpi "$1"
@@ -130,6 +131,7 @@ case_ranks_that_share_a_core_yield_it() {
 
 case_an_mpi_without_libfabric_is_told_so() {
     need mpicc.mpich
+    need_hydra
     pair
     MPICC=(mpicc.mpich)
     compile_barrier
@@ -152,6 +154,10 @@ case_without_libpmix_open_mpi_is_refused() {
 
 runs_under_its_own_launcher() { # MPI OPTION...
     compile "$1"
+    if [[ $1 == mpich5 ]]; then
+        need_hydra "$MPIRUN"
+        MPIRUN=mpiexec.hydra
+    fi
     pair
     resolve A hostA 10.0.0.1
     FI_RAILHEAD_REPORT=1 gives 0 job on A env TMPDIR="$PWD" "$MPIRUN" "${@:2}" -n 2 "$(command -v railhead)" mpi ./checks

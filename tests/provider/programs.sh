@@ -2,6 +2,7 @@
 # Programs that know nothing of Railhead run on its provider. Each case also reads Railhead's own counters.
 HERE=$(realpath "$(dirname "$0")")
 source "$(dirname "$0")/mpi.sh"
+source "$(dirname "$0")/../field/harness/hydra.sh"
 
 # The ranks may outnumber the cores, and Open MPI would spin.
 run() { mpi job "$1" "${ON_RAILHEAD[@]}" --mca mpi_yield_when_idle 1 "${@:2}"; } # RANKS_PER_HOST COMMAND...
@@ -138,7 +139,8 @@ case_mpi_spawn_without_a_key_says_what_to_set() {
 
 # The client waits for the server's name before it opens an endpoint, so the two cannot agree on a key.
 case_rank_that_opens_an_endpoint_alone_says_what_to_set() {
-    need fi_pingpong mpiexec.hydra
+    need fi_pingpong
+    need_hydra
     find_provider
     pair
     resolve A hostA 10.0.0.1
@@ -151,7 +153,7 @@ case_rank_that_opens_an_endpoint_alone_says_what_to_set() {
 }
 
 case_ranks_of_hydra_agree_on_a_key() {
-    need mpiexec.hydra
+    need_hydra
     find_provider
     pair
     resolve A hostA 10.0.0.1

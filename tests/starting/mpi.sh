@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016 # the ranks expand their own variables
 source "$(dirname "$0")/../field/harness/ssh.sh"
 source "$(dirname "$0")/../field/harness/launched.sh"
+source "$(dirname "$0")/../field/harness/hydra.sh"
 
 launch() { start job H "${LAUNCHER[@]}" "$@"; }
 
@@ -17,7 +18,7 @@ with_mpirun() { # [HOSTS]
 }
 
 with_hydra() { # [HOSTS]
-    need mpiexec.hydra
+    need_hydra
     cluster A B
     serve_ssh A B
     LAUNCHER=(mpiexec.hydra -launcher ssh -launcher-exec "$PWD/bin/ssh" -hosts "${1:-hostA:2,hostB:2}" -n 4)

@@ -3,9 +3,11 @@
 # shellcheck disable=SC2016 # the ranks expand their own variables
 source "$(dirname "$0")/../field/harness/field.sh"
 source "$(dirname "$0")/../field/harness/launched.sh"
+source "$(dirname "$0")/../field/harness/hydra.sh"
 
 with_launchers() {
-    need mpirun.openmpi mpiexec.hydra
+    need mpirun.openmpi
+    need_hydra
     hosts A
     resolve A hostA 127.0.0.1
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_orte_tmpdir_base=$PWD \
