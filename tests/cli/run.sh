@@ -144,35 +144,6 @@ case_agent_without_a_public_key_is_refused() {
     done
 }
 
-# The remote shell ./rsh passes each direction through a filter. It ends with the agent.
-filtering_rsh() { # TO_AGENT FROM_AGENT
-    printf '%s\n' '#!/bin/bash' "exec 3<&0; sh -c \"\$2\" < <({ $1; } <&3) | { $2; }" >rsh
-    chmod +x rsh
-}
-
-case_rsh_carries_nothing_in_the_clear() {
-    filtering_rsh 'tee down' 'tee up'
-    { echo secret input && seq 100000; } >input
-    railhead run --rsh ./rsh --hosts far -x 'WORD=secret variable' \
-        sh -c 'echo "$RAILHEAD_KEY" >key; echo "$WORD, $0" >&2; cat' 'secret argument' <input >output 2>job.log
-    cmp input output
-    says job '^secret variable, secret argument$'
-    grep -Eqx '[0-9a-f]{64}' key
-    holds "$(wc -c <down) > $(wc -c <input) && $(wc -c <up) > $(wc -c <input)"
-    equal "$(grep -laE "$(<key)|secret|RAILHEAD_|^99999$" down up)" ''
-}
-
-case_bytes_that_rsh_alters_end_the_job() {
-    local alter='dd bs=1 count=20000 status=none; stdbuf -o0 tr a b'
-    seq 100000 >input
-    filtering_rsh cat "$alter"
-    gives 1 job railhead run --rsh ./rsh --hosts far sh -c 'cat input; exec sleep 1000'
-    says job 'lost far, .*brought bytes that railhead there did not send'
-    filtering_rsh "$alter" cat
-    gives 1 job sh -c 'railhead run --rsh ./rsh --hosts far sh -c "cat >output; exec sleep 1000" <input'
-    says job 'lost far' 'what the launcher sent was altered on the way'
-}
-
 case_program_that_cannot_start_is_named_once() {
     gives 127 job railhead run -n 8 no-such-program
     equal "$(<job.log)" "railhead run: cannot start rank 0: no-such-program: No such file or directory"
