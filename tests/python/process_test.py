@@ -18,6 +18,7 @@ def test_ranks_join_under_the_command(run_script):
         with railhead.join() as job:
             ranks = job.team.allgather_pyobj(job.rank)
             print(ranks, job.local_size, len(job.peers()), job.counters().rails > 0)
+            job.fence()
     """,
     )
     assert output == "[0, 1, 2] 3 3 True\n" * 3
