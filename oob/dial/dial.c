@@ -96,12 +96,16 @@ static nanos review_idle(struct candidate *candidate, struct review_pass *pass)
     return now + SLOT_TIME;
 }
 
+/* A slow commitment gives way, unless it is for a program's own socket. The peer's program may have that one
+ * already, and would find it closed. */
 static nanos review_ready(struct candidate *candidate, nanos now)
 {
     nanos turn = transport_order_commit_at(candidate);
     if (now < turn)
         return turn;
     struct candidate *rival = dial_committed(candidate->dial);
+    if (rival && candidate->dial->purpose == WIRE__PURPOSE__SOCKET)
+        return NEVER;
     if (rival && now < rival->began + COMMIT_TIME)
         return rival->began + COMMIT_TIME;
     if (rival) {

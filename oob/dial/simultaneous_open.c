@@ -116,11 +116,12 @@ static void forget_stale(struct dial *dial, const Wire__Hello *hello)
         dial_forget(dial, stale->id);
 }
 
-/* Whether an attempt of this side's, whose answer is still out, goes before the peer's. */
+/* Whether an attempt of this side's, whose answer is still out, goes before the peer's. A program's own
+ * sockets never tie, since each side has asked for its own. */
 static bool wins_tie(struct dial *dial, const Wire__Hello *hello)
 {
     struct candidate *own = dial_committed(dial);
-    if (!own)
+    if (!own || dial->purpose == WIRE__PURPOSE__SOCKET)
         return false;
     if (peer_has(hello, own->id))
         return true;

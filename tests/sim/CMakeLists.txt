@@ -2,7 +2,7 @@ railhead_tests(USES railhead_oob railhead_dataplane)
 
 # The control plane's tests again, on datagrams.
 foreach(transport udp ud)
-    foreach(name changes chaos fence joining keys membership messages server verdicts)
+    foreach(name changes chaos fence joining keys membership messages server sockets verdicts)
         add_test(NAME sim/${transport}/${name} COMMAND sim_${name}_test)
         set_tests_properties(sim/${transport}/${name} PROPERTIES TIMEOUT 300 ENVIRONMENT SIM_CONTROL=${transport})
     endforeach()

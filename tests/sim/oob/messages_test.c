@@ -216,23 +216,6 @@ static void a_fence_carries_a_withdrawal(void **state)
     job_free(job);
 }
 
-static void each_socket_that_is_asked_for_comes_to_both_ends(void **state)
-{
-    (void)state;
-    struct job *job = job_running(1, 3, 3, "timeouts.peer=3s");
-    for (uint64_t request_id = 1; request_id <= 4; request_id++) {
-        oob_dial_socket(job->ranks[1]->oob, request_id, 2);
-        oob_dial_socket(job->ranks[2]->oob, request_id, 1);
-    }
-    oob_cancel_socket(job->ranks[1]->oob, 2, 2);
-    sim_run(job->sim, SECOND);
-    SIM_CHECK(job->sim, job->ranks[1]->sockets == 7 && job->ranks[2]->sockets == 7);
-    sim_cut(job->hosts[1], job->hosts[2], true);
-    oob_dial_socket(job->ranks[1]->oob, 5, 2);
-    SIM_AWAIT(job->sim, 4 * SECOND, answer_says(&job->ranks[1]->done, "no answer"));
-    job_free(job);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,7 +229,6 @@ int main(void)
         cmocka_unit_test(leaving_delivers_what_was_sent_or_says_that_it_could_not),
         cmocka_unit_test(a_watch_sees_every_change_and_the_owners_end),
         cmocka_unit_test(a_fence_carries_a_withdrawal),
-        cmocka_unit_test(each_socket_that_is_asked_for_comes_to_both_ends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
