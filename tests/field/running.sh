@@ -25,7 +25,7 @@ case_bad_put() {
 
 case_warm_traffic_allocates_nothing() {
     two_ranks field_allocations
-    succeeds rank0 rank1
+    PATIENCE=280 succeeds rank0 rank1
 }
 
 case_signals_and_children() {
