@@ -131,7 +131,7 @@ case_ranks_that_share_a_core_yield_it() {
 
 case_an_mpi_without_libfabric_is_told_so() {
     need mpicc.mpich
-    need_hydra
+    need_hydra mpiexec.hydra
     pair
     MPICC=(mpicc.mpich)
     compile_barrier

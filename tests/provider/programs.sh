@@ -140,7 +140,7 @@ case_mpi_spawn_without_a_key_says_what_to_set() {
 # The client waits for the server's name before it opens an endpoint, so the two cannot agree on a key.
 case_rank_that_opens_an_endpoint_alone_says_what_to_set() {
     need fi_pingpong
-    need_hydra
+    need_hydra mpiexec.hydra
     find_provider
     pair
     resolve A hostA 10.0.0.1
@@ -153,7 +153,7 @@ case_rank_that_opens_an_endpoint_alone_says_what_to_set() {
 }
 
 case_ranks_of_hydra_agree_on_a_key() {
-    need_hydra
+    need_hydra mpiexec.hydra
     find_provider
     pair
     resolve A hostA 10.0.0.1

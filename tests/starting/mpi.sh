@@ -18,7 +18,7 @@ with_mpirun() { # [HOSTS]
 }
 
 with_hydra() { # [HOSTS]
-    need_hydra
+    need_hydra mpiexec.hydra
     cluster A B
     serve_ssh A B
     LAUNCHER=(mpiexec.hydra -launcher ssh -launcher-exec "$PWD/bin/ssh" -hosts "${1:-hostA:2,hostB:2}" -n 4)

@@ -7,7 +7,7 @@ source "$(dirname "$0")/../field/harness/hydra.sh"
 
 with_launchers() {
     need mpirun.openmpi
-    need_hydra
+    need_hydra mpiexec.hydra
     hosts A
     resolve A hostA 127.0.0.1
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_orte_tmpdir_base=$PWD \

@@ -129,7 +129,7 @@ case_srun_puts_mpi_on_railhead() {
 # Each of these starts its daemons by srun, so the ranks also inherit a step of one task on each node.
 case_launchers_inside_an_allocation() {
     need mpirun.openmpi
-    need_hydra
+    need_hydra mpiexec.hydra
     with_slurm pmix
     local allocate=(salloc --nodes 2 --ntasks-per-node 2)
     start job H "${allocate[@]}" mpirun.openmpi --allow-run-as-root --bind-to none --mca orte_tmpdir_base "$PWD/tmp" \
@@ -149,7 +149,7 @@ case_launchers_inside_an_allocation() {
 # The outer step has one task, as an interactive one does, and passes its variables on.
 case_srun_inside_a_launch_of_one() {
     need mpirun.openmpi
-    need_hydra
+    need_hydra mpiexec.hydra
     with_slurm none
     railhead keygen --install
     local inner outer
@@ -173,7 +173,7 @@ case_srun_inside_a_launch_of_one() {
 }
 
 case_launches_of_one_inside_a_step_stay_apart() {
-    need_hydra
+    need_hydra mpiexec.hydra
     with_slurm pmi2
     launch mpiexec.hydra -launcher fork -hosts localhost -n 1 starting_whereabouts
     succeeds job
